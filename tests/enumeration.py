@@ -1,16 +1,16 @@
 """Small random networks, and their whole joint distribution, to check inference against."""
 
-import os
 from pathlib import Path
 
 import numpy as np
 import pytest
+from locations import DATA
 
 from runout.bayes import Network
 
 
 def public(name: str) -> Path:
-    path = Path(os.environ.get("RUNOUT_DATA", Path(__file__).parents[2] / "shared/data")) / name
+    path = DATA / name
     if not path.exists():
         pytest.skip("the public data sets are not here; set RUNOUT_DATA")
     return path

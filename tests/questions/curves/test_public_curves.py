@@ -1,12 +1,9 @@
-import os
-from pathlib import Path
-
 import numpy as np
 import pytest
+from locations import DATA
 
 import runout
 
-DATA = Path(os.environ.get("RUNOUT_DATA", Path(__file__).parents[3] / "shared" / "data"))
 pytestmark = pytest.mark.skipif(not DATA.exists(), reason="The public data sets are not here.")
 
 

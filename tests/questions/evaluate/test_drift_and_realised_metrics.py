@@ -1,10 +1,9 @@
 """Drift, values out of range, and realised against promised figures."""
 
-from pathlib import Path
-
 import numpy as np
 import polars as pl
 import pytest
+from locations import SAVED
 from plants import command, line, quick
 from sklearn.metrics import roc_auc_score
 
@@ -14,7 +13,6 @@ from runout.data.sample import Sample
 from runout.simulate.wafers import die_table
 
 pytestmark = pytest.mark.xdist_group("serve")
-SAVED = Path(__file__).parents[1] / "saved"
 
 
 def reported(findings):

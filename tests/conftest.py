@@ -1,16 +1,16 @@
+"""Fixtures that the tests of the service, the saved files and `evaluate` share."""
+
 import json
 import threading
 from contextlib import contextmanager
-from pathlib import Path
 
 import httpx
 import pytest
+from locations import SAVED
 from plants import line, quick
 
 from runout.web.listening import Listener
 from runout.web.service import Shelf, build_app
-
-SAVED = Path(__file__).parents[1] / "saved"
 
 
 @contextmanager

@@ -4,11 +4,11 @@ from contextlib import closing
 from dataclasses import replace
 from datetime import datetime, timedelta
 from itertools import pairwise
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
+from locations import SAVED
 from polars.testing import assert_frame_equal
 from single_threaded import one_algebra_thread  # noqa: F401
 
@@ -23,7 +23,6 @@ pytestmark = [
     pytest.mark.xdist_group("watch"),
     pytest.mark.filterwarnings("ignore::runout.FindingWarning"),
 ]
-SAVED = Path(__file__).parents[1] / "saved"
 REASONS = pl.col("^reason_.$")
 
 

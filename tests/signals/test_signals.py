@@ -1,8 +1,6 @@
-import os
-from pathlib import Path
-
 import numpy as np
 import pytest
+from locations import DATA
 from scipy import signal, stats
 
 from runout import InputError, signals
@@ -10,7 +8,6 @@ from runout.read.files import read_signals
 from runout.signals import Bearing, diagnose
 from runout.simulate.bearings import GEOMETRY, simulate_vibration
 
-DATA = Path(os.environ.get("RUNOUT_DATA", Path(__file__).parents[3] / "shared" / "data"))
 RATE, BEARING = 12_000, Bearing(*GEOMETRY)
 TIME = np.arange(RATE) / RATE
 

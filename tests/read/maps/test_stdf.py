@@ -1,19 +1,16 @@
 """STDF as testers write it, from a small writer of our own, and one public file."""
 
 import gzip
-import os
 import struct
-from pathlib import Path
 
 import numpy as np
 import pytest
+from locations import DATA
 
 import runout
 from runout.data.errors import InputError
 from runout.data.maps import MapRoles
 from runout.read.maps import read_wafers
-
-DATA = Path(os.environ.get("RUNOUT_DATA", Path(__file__).parents[3] / "shared" / "data"))
 
 
 class Writer:

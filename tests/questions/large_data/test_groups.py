@@ -3,11 +3,11 @@
 import tomllib
 import warnings
 from datetime import datetime
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
+from locations import SAVED
 from plants import command, line, quick
 from polars.testing import assert_frame_equal
 
@@ -115,7 +115,7 @@ def test_life_with_readings_past_the_threshold(groups, tmp_path):
     ("case", "main"), [("forecast", "series"), ("wafers", "dies"), ("curves", "traces")]
 )
 def test_saved_models_of_the_other_questions(case, main, groups, tmp_path):
-    saved, file = Path(__file__).parents[1] / "saved" / case, tmp_path / "a.parquet"
+    saved, file = SAVED / case, tmp_path / "a.parquet"
     table, model = pl.read_csv(saved / f"{main}.csv", try_parse_dates=True), runout.load(saved)
     table.write_parquet(file)
     others = {"future": saved / "future.csv"} if case == "forecast" else {}
