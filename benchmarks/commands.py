@@ -21,8 +21,8 @@ import httpx
 from common import RUNOUT, best_of, timed
 
 import runout
-from runout.questions._registry import DEMOS, module_of
-from runout.questions._spec import flag
+from runout.pipeline.registry import DEMOS, module_of
+from runout.pipeline.spec import flag
 from runout.simulate.fab import simulate_fab
 
 SIZES = {"small": 0.2, "usual": 1, "large": 10}

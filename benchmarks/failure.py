@@ -10,10 +10,10 @@ import polars as pl
 from common import DATA, RUNOUT, best_of, run_chosen, timed
 
 import runout
-from runout.assess.events import count_events
 from runout.data.fleet import Timeline, on_axis
 from runout.series.windows import rolling
 from runout.simulate.fleet import simulate_fleet
+from runout.validation.events import count_events
 
 AZURE = DATA / "azure-pdm"
 LOGS = {

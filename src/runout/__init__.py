@@ -7,8 +7,8 @@ from runout.data.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from runout.data.errors import InputError
-    from runout.questions._ask import run
-    from runout.questions._functions import (
+    from runout.pipeline.driver import run
+    from runout.pipeline.functions import (
         anomaly,
         curves,
         describe,
@@ -20,9 +20,9 @@ if TYPE_CHECKING:
         quality,
         wafers,
     )
-    from runout.questions._model import FindingWarning, Model, load
-    from runout.questions._result import Result
-    from runout.questions._score import score
+    from runout.pipeline.model import FindingWarning, Model, load
+    from runout.pipeline.result import Result
+    from runout.pipeline.scoring import score
     from runout.questions.curves.scores import curve_scores
 
 __version__ = "0.1.0"
@@ -62,24 +62,24 @@ _PUBLIC_PACKAGES = (
 _export = lazy_exports(
     __name__,
     {
-        "FindingWarning": "questions._model",
+        "FindingWarning": "pipeline.model",
         "InputError": "data.errors",
-        "Model": "questions._model",
-        "Result": "questions._result",
-        "anomaly": "questions._functions",
+        "Model": "pipeline.model",
+        "Result": "pipeline.result",
+        "anomaly": "pipeline.functions",
         "curve_scores": "questions.curves.scores",
-        "curves": "questions._functions",
-        "describe": "questions._functions",
-        "diagnose": "questions._functions",
-        "evaluate": "questions._functions",
-        "failure": "questions._functions",
-        "forecast": "questions._functions",
-        "life": "questions._functions",
-        "load": "questions._model",
-        "quality": "questions._functions",
-        "run": "questions._ask",
-        "score": "questions._score",
-        "wafers": "questions._functions",
+        "curves": "pipeline.functions",
+        "describe": "pipeline.functions",
+        "diagnose": "pipeline.functions",
+        "evaluate": "pipeline.functions",
+        "failure": "pipeline.functions",
+        "forecast": "pipeline.functions",
+        "life": "pipeline.functions",
+        "load": "pipeline.model",
+        "quality": "pipeline.functions",
+        "run": "pipeline.driver",
+        "score": "pipeline.scoring",
+        "wafers": "pipeline.functions",
     },
 )
 

@@ -1,6 +1,6 @@
 import numpy as np
 
-from runout.assess.events import count_events
+from runout.validation.events import count_events
 
 
 def test_an_alarm_that_never_stops_is_a_false_alarm_in_every_window():

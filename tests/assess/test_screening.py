@@ -2,12 +2,12 @@ import numpy as np
 import polars as pl
 import pytest
 
-from runout.assess.baselines import trivial_classifiers, trivial_labellers
 from runout.assess.duplicates import linked
 from runout.assess.leaks import class_leak, number_leak
 from runout.assess.outliers import absurd_targets
-from runout.assess.verdict import judge
 from runout.data.hints import is_id_like, is_lot_like
+from runout.validation.baselines import trivial_classifiers, trivial_labellers
+from runout.validation.verdict import judge
 
 RNG = np.random.default_rng(0)
 N = 2000

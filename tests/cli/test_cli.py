@@ -5,7 +5,7 @@ import sys
 import pytest
 from plants import command, line, quick
 
-from runout.questions._registry import QUESTIONS
+from runout.pipeline.registry import QUESTIONS
 
 
 def test_help_imports_nothing_heavy():

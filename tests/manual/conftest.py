@@ -9,7 +9,7 @@ import pytest
 import xlsxwriter
 from plants import line
 
-from runout.questions._registry import module_of
+from runout.pipeline.registry import module_of
 from runout.simulate.bonding import simulate_bonding
 from runout.simulate.fab import simulate_fab
 from runout.simulate.fleet import simulate_fleet

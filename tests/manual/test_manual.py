@@ -12,7 +12,7 @@ import pytest
 
 from runout.cli import main
 from runout.cli._parser import parse
-from runout.questions._registry import QUESTIONS, module_of
+from runout.pipeline.registry import QUESTIONS, module_of
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

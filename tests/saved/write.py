@@ -13,10 +13,10 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-
-import runout
 from runout.questions._registry import module_of
 from runout.questions._study import study_text
+
+import runout
 from runout.simulate.bonding import simulate_bonding
 from runout.simulate.callouts import simulate_callouts
 from runout.simulate.curing import simulate_curing

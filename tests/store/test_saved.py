@@ -8,8 +8,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import runout
-from runout.questions._registry import QUESTIONS
-from runout.questions._study import read_study
+from runout.pipeline.registry import QUESTIONS
+from runout.pipeline.study_file import read_study
 
 pytestmark = pytest.mark.xdist_group("serve")
 SAVED = Path(__file__).parents[1] / "saved"

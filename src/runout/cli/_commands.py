@@ -12,8 +12,8 @@ from runout.cli import _terminal
 from runout.data.address import Address, is_address
 from runout.data.errors import InputError
 from runout.data.work import announce
-from runout.questions._registry import module_of
-from runout.questions._spec import Spec
+from runout.pipeline.registry import module_of
+from runout.pipeline.spec import Spec
 from runout.store.files import check_writable
 
 
@@ -31,7 +31,7 @@ def carry_out(command: str, options: dict[str, Any]) -> None:
     if command == "demo":
         _demo(out or _new_folder("demo"), **options)
     elif command == "run":
-        from runout.questions._study import read_study
+        from runout.pipeline.study_file import read_study
 
         spec = read_study(Path(options["study"]))
         _answer(spec, out or _new_folder(spec.question), cluster)
@@ -47,7 +47,7 @@ def _new_folder(name: str) -> Path:
 
 
 def _answer(spec: Spec, folder: Path, cluster: str | None = None) -> None:
-    from runout.questions._ask import ask  # and with it the report, which scoring does without
+    from runout.pipeline.driver import ask  # and with it the report, which scoring does without
 
     check_writable(folder)
     with _terminal.progress_bar():
@@ -66,7 +66,7 @@ def _demo(folder: Path, question: str, seed: int) -> None:
 
 
 def _score(out: str, model: str, main: list[str], **options: Any) -> None:
-    from runout.questions._score import score_to
+    from runout.pipeline.scoring import score_to
 
     with _terminal.progress_bar():
         tally = score_to(out, model, main=main or None, **options)

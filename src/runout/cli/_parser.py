@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 from runout import __version__
 from runout.data.errors import without_passwords
-from runout.questions._registry import DEMOS, QUESTIONS, module_of
+from runout.pipeline.registry import DEMOS, QUESTIONS, module_of
 
 _OUT_HELP = "Where the results go (default: a new folder under ./runout-out)."
 # Commands that keep running. Each has a module here with ``add_options`` and ``carry_out``.
@@ -95,7 +95,7 @@ def _add_spec(parser: argparse.ArgumentParser, question: str) -> None:
 def _add_scoring_options(parser: argparse.ArgumentParser) -> None:
     """Every question's inputs and switches; the model refuses those that are not its own."""
     from runout.data.roles import ReadOptions
-    from runout.questions._spec import flag
+    from runout.pipeline.spec import flag
 
     specs = [module_of(question, "spec").SPEC for question in QUESTIONS]
     owners = {
@@ -118,7 +118,7 @@ def _add_cluster(group: Any, work: str) -> None:
 
 
 def _add_field(group: Any, spec: Any, name: str, option: Any) -> None:
-    from runout.questions._spec import flag
+    from runout.pipeline.spec import flag
 
     settings: dict[str, Any] = {"help": option.description.replace("%", "%%")}
     if name == spec.positional:

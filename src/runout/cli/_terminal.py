@@ -15,8 +15,8 @@ from runout.data.words import counted
 from runout.data.work import watched_by
 
 if TYPE_CHECKING:
-    from runout.questions._result import Result
-    from runout.questions._score import Tally
+    from runout.pipeline.result import Result
+    from runout.pipeline.scoring import Tally
 
 _VERDICT_STYLES = {"useful": "bold green", "weak": "bold yellow", "no signal": "bold red"}
 _MOST_FINDINGS = 12

@@ -101,7 +101,7 @@ def carry_out(options: dict[str, Any]) -> None:
 def _watcher(options: dict[str, Any], stack: ExitStack) -> "Watcher":
     from runout import live
     from runout.cli._terminal import say
-    from runout.questions._model import MODEL_FILE, load
+    from runout.pipeline.model import MODEL_FILE, load
 
     file, webhook = options.get("file"), options.get("webhook", os.environ.get(WEBHOOK_VARIABLE))
     source = live.Subscription(options["mqtt"]) if file is None else live.GrowingFile(file)
@@ -132,8 +132,8 @@ def _watcher(options: dict[str, Any], stack: ExitStack) -> "Watcher":
 
 
 def _length(options: dict[str, Any], name: str, *, is_dated: bool) -> float | None:
-    from runout.questions._lengths import seconds
-    from runout.questions._spec import flag
+    from runout.data.durations import seconds
+    from runout.pipeline.spec import flag
 
     if name not in options:
         return None

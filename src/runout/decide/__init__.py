@@ -1,6 +1,6 @@
 """Costs and policies: what to do with a unit of a given risk."""
 
-from runout.decide._outlook import Aim, Outlook, Tuning, shown_outcomes
+from runout.decide._outlook import Aim, Outlook, shown_outcomes
 from runout.decide._policy import (
     ACTIONS,
     INSPECT,
@@ -13,7 +13,7 @@ from runout.decide._policy import (
 )
 from runout.decide._review import blanket_costs, review, sweep
 
-PARTS = (Aim, Costs, Demands, Policy, Tuning)
+PARTS = (Aim, Costs, Demands, Policy)
 
 __all__ = [
     "ACTIONS",
@@ -26,7 +26,6 @@ __all__ = [
     "Demands",
     "Outlook",
     "Policy",
-    "Tuning",
     "blanket_costs",
     "learn_policy",
     "review",

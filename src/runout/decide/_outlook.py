@@ -1,4 +1,4 @@
-"""From the members' outputs to a unit's prediction, risk and action: in folds and in scoring."""
+"""What is predicted, and each unit's prediction, risk and action."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
@@ -8,8 +8,7 @@ import numpy as np
 import polars as pl
 
 from runout.data.target import Target
-from runout.decide._policy import ACTIONS, PASS, Costs, Demands, Policy, learn_policy
-from runout.models import Blend, Spread, fit_blend, probabilities
+from runout.decide._policy import ACTIONS, PASS, Costs, Demands, Policy
 
 
 @dataclass(frozen=True)
@@ -128,43 +127,3 @@ def shown_outcomes(aim: Aim, values: np.ndarray) -> pl.Series:
     is_whole = whole.cast(pl.String).equals(labels)
     codes = np.where(np.isnan(numbers), aim.classes, numbers).astype(np.int64)
     return (whole if is_whole else labels)[codes]
-
-
-@dataclass(frozen=True)
-class Tuning:
-    """All that is learned from held-out outputs: the blend, its spread and the policy."""
-
-    blend: Blend
-    spread: Spread | None = None
-    policy: Policy | None = None
-
-    @classmethod
-    def learn(cls, aim: Aim, member_outputs: np.ndarray, y: np.ndarray) -> "Tuning":
-        blend = fit_blend(member_outputs, y, aim.classes)
-        spread = None if aim.classes else Spread.learn(blend.output(member_outputs)[:, 0], y)
-        tuning = cls(blend, spread)
-        risk = tuning.outlook(aim, member_outputs).risk
-        if risk is None:
-            return tuning
-        return replace(tuning, policy=learn_policy(risk, aim.is_bad(y), aim.costs, aim.demands))
-
-    def outlook(self, aim: Aim, member_outputs: np.ndarray) -> Outlook:
-        output = self.blend.output(member_outputs)
-        if self.spread:
-            outlook = _numeric_outlook(aim, output, self.spread)
-        else:
-            each = probabilities(output)
-            outlook = Outlook(
-                output, each.argmax(axis=1), each, risk=each[:, aim.target.bad_codes].sum(axis=1)
-            )
-        return outlook.decided(aim, self.policy)
-
-
-def _numeric_outlook(aim: Aim, output: np.ndarray, spread: Spread) -> Outlook:
-    predicted, chances = output[:, 0], []
-    if aim.bad_below is not None:
-        chances.append(spread.chance_below(aim.bad_below, predicted))
-    if aim.bad_above is not None:
-        chances.append(1 - spread.chance_below(aim.bad_above, predicted))
-    risk = np.sum(chances, axis=0).clip(0, 1) if chances else None
-    return Outlook(output, predicted, None, *spread.interval(predicted), risk)

@@ -15,7 +15,7 @@ from runout.live._machine import Machine
 from runout.live._readings import LONE_MACHINE
 from runout.live._scorer import Scored
 from runout.live._state import State, now_in_words
-from runout.questions._stream import Follower
+from runout.pipeline.stream import Follower
 
 ALARM, SILENT = "alarm", "silent"
 _SEVERAL = "other inputs"

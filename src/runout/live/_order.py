@@ -6,7 +6,7 @@ import numpy as np
 
 from runout.live._machine import Machine
 from runout.live._readings import Readings
-from runout.questions._stream import Follower
+from runout.pipeline.stream import Follower
 
 _GAP = 1.5  # usual steps, from which a reading may be missing
 

@@ -14,9 +14,9 @@ from runout.data.findings import Finding
 from runout.data.fleet import Fleet, as_written
 from runout.live._machine import ACCEPTED, AHEAD, HELD, LATE, STRAY, TOO_MANY, Gate, Machine, Tail
 from runout.live._readings import Readings
-from runout.questions._model import Model
-from runout.questions._registry import module_of
-from runout.questions._stream import Follower
+from runout.pipeline.model import Model
+from runout.pipeline.registry import module_of
+from runout.pipeline.stream import Follower
 from runout.read import Source, reread_fleet
 from runout.series.memory import Memory
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from statistics import median_high
 
 from runout.live._machine import Machine
-from runout.questions._stream import Follower
+from runout.pipeline.stream import Follower
 
 _STEPS = 5  # readings that may fail to come
 _SHORTEST = 60.0  # seconds

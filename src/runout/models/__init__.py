@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from runout.data.lazy import lazy_exports
 from runout.models import networks
 from runout.models._blend import Blend, fit_blend, member_outputs, probabilities
+from runout.models._calibration import Tuning
 from runout.models._catalogue import CLASSES_ONLY, MEMBERS, choose_members, fitter
 from runout.models._effort import Effort
 from runout.models._imbalance import rebalanced
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 PARTS = (
     *(Blend, Forest, KernelMember, LinearMember, Scaler, ShiftedMember, Spread, TreeMember),
+    Tuning,
     *networks.PARTS,
 )
 ESTIMATORS = (
@@ -70,6 +72,7 @@ __all__ = [
     "ShiftedMember",
     "Spread",
     "TreeMember",
+    "Tuning",
     "choose_members",
     "fit_blend",
     "fit_net",

@@ -9,7 +9,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from runout import InputError
-from runout.assess.visits import Goal, Watch
 from runout.decide import Costs
 from runout.features.fleet import Norms
 from runout.questions.failure._case import open_case
@@ -18,6 +17,7 @@ from runout.questions.failure._interval import best_age, parts_of
 from runout.questions.failure._plans import choose_scheme
 from runout.questions.failure.spec import FailureSpec
 from runout.simulate.fleet import simulate_fleet
+from runout.validation.visits import Goal, Watch
 
 START = datetime(2025, 1, 1)
 DAY = 86_400

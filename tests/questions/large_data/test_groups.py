@@ -12,8 +12,8 @@ from plants import command, line, quick
 from polars.testing import assert_frame_equal
 
 import runout
-from runout.questions import _score
-from runout.questions._groups import learning, memory, scoring
+from runout.pipeline import scoring as _score
+from runout.pipeline.large import learning, memory, scoring
 from runout.questions.failure import _case, _large
 from runout.questions.failure.spec import FailureSpec
 from runout.read.groups import _dealer

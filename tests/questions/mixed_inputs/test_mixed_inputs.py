@@ -13,7 +13,7 @@ from runout.simulate.surfaces import simulate_surface
 
 pytestmark = [
     pytest.mark.xdist_group("mixed"),
-    pytest.mark.filterwarnings("ignore::runout.questions._model.FindingWarning"),
+    pytest.mark.filterwarnings("ignore::runout.pipeline.model.FindingWarning"),
 ]
 MOTOR = {"sample_rate": 12_000, "bearing": GEOMETRY, "speed": 1800}
 

@@ -3,7 +3,7 @@ import time
 import pytest
 from plants import line
 
-from runout.questions._registry import DEMOS, QUESTIONS, module_of
+from runout.pipeline.registry import DEMOS, QUESTIONS, module_of
 from runout.web.app import Shelf
 from runout.web.app._bench import Bench
 from runout.web.app._forms import checked, field_at_fault, fields_of

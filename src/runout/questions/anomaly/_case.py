@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from runout.data.durations import seconds
 from runout.data.error_codes import error_codes
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.fleet import on_axis
 from runout.data.target import interpret_target
 from runout.data.words import counted, number
-from runout.questions._lengths import seconds
 from runout.questions.anomaly._files import inspected
 from runout.questions.anomaly._images import learn_pictures
 from runout.questions.anomaly._intake import Intake, take_in

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from runout.assess.events import runs
 from runout.data.units import beside_keys
 from runout.data.words import percent
 from runout.explain import REASONS
@@ -13,6 +12,7 @@ from runout.features import stretch_words
 from runout.questions.anomaly._checks import KINDS, NEW_MODE
 from runout.questions.anomaly._scored import LEAST_BLAME, OWN_WORDS, Scored
 from runout.questions.anomaly._sheet import Sheet
+from runout.validation.events import runs
 
 _ONSET = 50  # rows; later, the fault has spread to sensors that only suffer from it
 _SHORTEST_LULL = 10  # rows without an alarm that part two events

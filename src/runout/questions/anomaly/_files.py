@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from runout.data.durations import seconds
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.roles import ReadOptions, Roles
 from runout.data.units import Units
 from runout.data.words import counted
-from runout.questions._files.images import Album
-from runout.questions._files.rows import Rows, named_by_link, new_units_of, units_of
-from runout.questions._files.signals import SignalPlan, SignalTable
-from runout.questions._lengths import seconds
+from runout.pipeline.attachments.images import Album
+from runout.pipeline.attachments.rows import Rows, named_by_link, new_units_of, units_of
+from runout.pipeline.attachments.signals import SignalPlan, SignalTable
 from runout.questions.anomaly._images import Inspection, Inspector
 from runout.questions.anomaly._modes import FEWEST_ROWS
 from runout.questions.anomaly._sheet import Sheet, sheet_of_units

@@ -9,7 +9,7 @@ from runout.data.errors import InputError
 from runout.data.examples import sample_rows
 from runout.data.findings import Finding
 from runout.data.work import spread
-from runout.questions._files.images import Album, ImagePlan
+from runout.pipeline.attachments.images import Album, ImagePlan
 from runout.vision import PatchBank, oddness, representatives
 
 _MOST_PATCHES_HELD = 250_000  # of the pictures that a bank is drawn from, at one time

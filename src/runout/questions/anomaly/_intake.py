@@ -13,8 +13,8 @@ from runout.data.fleet import Fleet
 from runout.data.hints import is_id_like, is_lot_like, is_time_like
 from runout.data.roles import ReadOptions
 from runout.data.units import Units
-from runout.questions._files.fleet import read_recorded_fleet, reread_recorded_fleet
-from runout.questions._files.signals import SignalPlan
+from runout.pipeline.attachments.fleet import read_recorded_fleet, reread_recorded_fleet
+from runout.pipeline.attachments.signals import SignalPlan
 from runout.questions.anomaly import _files
 from runout.questions.anomaly._images import Inspector
 from runout.questions.anomaly._sheet import Sheet, sheet_of_fleet, sheet_of_units, usual_step

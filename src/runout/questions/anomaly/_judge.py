@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from runout.assess.events import count_events, runs
-from runout.assess.verdict import Judgement, judge
 from runout.data.codes import group_codes
 from runout.decide import Costs
 from runout.questions.anomaly._case import Labelled
 from runout.questions.anomaly._events import episodes
 from runout.questions.anomaly._sheet import Sheet
+from runout.validation.events import count_events, runs
 from runout.validation.metrics import Scorecard, alarms, means, ranking, ratio, values_of
 from runout.validation.resampling import Estimate, estimate
+from runout.validation.verdict import Judgement, judge
 
 _BLOCKS = 30
 

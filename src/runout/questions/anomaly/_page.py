@@ -5,7 +5,6 @@ import polars as pl
 
 from runout.data.content import Block, Cell, Chart, Grid, KeyFigure, Page, Section, Series
 from runout.data.words import counted, duration, number, percent
-from runout.questions._sections.skill import metric_name, with_interval
 from runout.questions.anomaly._events import Event, id_columns, stamps
 from runout.questions.anomaly._judge import Marks
 from runout.questions.anomaly._outcome import Outcome
@@ -18,6 +17,7 @@ from runout.questions.anomaly._pictures import (
     trace_chart,
 )
 from runout.questions.anomaly._sheet import Sheet
+from runout.report.sections.skill import metric_name, with_interval
 from runout.series.changes import Change
 
 _LISTED = 20

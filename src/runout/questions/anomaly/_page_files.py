@@ -4,9 +4,9 @@ import numpy as np
 
 from runout.data.content import Block, Picture, Pictures, Section
 from runout.data.words import number
-from runout.questions._files.charts import signal_blocks
-from runout.questions._files.images import THUMBNAIL
-from runout.questions._files.signals import SignalTable
+from runout.pipeline.attachments.charts import signal_blocks
+from runout.pipeline.attachments.images import THUMBNAIL
+from runout.pipeline.attachments.signals import SignalTable
 from runout.questions.anomaly._images import Inspection
 from runout.questions.anomaly._outcome import Outcome
 from runout.vision import with_heat

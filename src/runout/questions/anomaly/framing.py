@@ -7,9 +7,9 @@ import polars as pl
 
 from runout.assess.drift import Usual
 from runout.data.units import beside_keys
-from runout.questions._files.charts import fault_counts
-from runout.questions._model import Model
-from runout.questions._result import Result
+from runout.pipeline.attachments.charts import fault_counts
+from runout.pipeline.model import Model
+from runout.pipeline.result import Result
 from runout.questions.anomaly._case import open_case
 from runout.questions.anomaly._cleaned import cleaned_tables
 from runout.questions.anomaly._events import events_table, id_columns, stamps

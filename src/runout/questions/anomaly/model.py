@@ -10,9 +10,9 @@ from runout.data.errors import InputError
 from runout.data.findings import Finding
 from runout.data.units import beside_keys
 from runout.models import detectors
-from runout.questions._files import images, signals
-from runout.questions._needs import Need, need_of_fleet, needs_of_units
-from runout.questions._spec import Inputs
+from runout.pipeline.attachments import images, signals
+from runout.pipeline.needs import Need, need_of_fleet, needs_of_units
+from runout.pipeline.spec import Inputs
 from runout.questions.anomaly._baselines import Baselines, Drift
 from runout.questions.anomaly._checks import Checks
 from runout.questions.anomaly._events import events_table, find_events

@@ -6,11 +6,11 @@ from typing import Annotated, ClassVar, Self
 
 from pydantic import BeforeValidator, model_validator
 
+from runout.data.durations import seconds
 from runout.data.roles import Layout, Roles
-from runout.questions._files.options import ImageOptions, SignalOptions, require_source
-from runout.questions._lengths import seconds
-from runout.questions._prepare import PrepareOptions
-from runout.questions._spec import (
+from runout.pipeline.attachments.options import ImageOptions, SignalOptions, require_source
+from runout.pipeline.prepare_options import PrepareOptions
+from runout.pipeline.spec import (
     Column,
     Columns,
     Duration,

@@ -8,8 +8,8 @@ from runout.data.errors import InputError
 from runout.data.fleet import Fleet
 from runout.data.roles import Roles
 from runout.data.words import number
-from runout.questions._spec import Inputs
-from runout.questions._stream import QUIET_READINGS, Advance, Follower, anchors
+from runout.pipeline.spec import Inputs
+from runout.pipeline.stream import QUIET_READINGS, Advance, Follower, anchors
 from runout.questions.anomaly._fronts import SEQUENCE, WINDOW
 from runout.questions.anomaly._intake import Intake
 from runout.questions.anomaly._scored import Scored, cautions

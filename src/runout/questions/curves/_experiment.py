@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from runout.assess.verdict import Judgement, judge
 from runout.data.errors import InputError, listed
 from runout.data.examples import sample_rows
 from runout.data.findings import Finding
@@ -23,6 +22,7 @@ from runout.functional import (
 from runout.questions.curves._response import HeldOut, Response, hold_out
 from runout.questions.curves._sensors import Sensor
 from runout.validation.splits import dealt
+from runout.validation.verdict import Judgement, judge
 
 BASELINE = "the mean curve"
 _FEWEST_RUNS, _MOST_LEVELS = 6, 12

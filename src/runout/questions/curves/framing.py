@@ -12,8 +12,8 @@ from runout.data.findings import Finding
 from runout.data.units import Units, beside_keys
 from runout.data.work import serial_algebra
 from runout.functional import fit_joint
-from runout.questions._model import Model
-from runout.questions._result import Result
+from runout.pipeline.model import Model
+from runout.pipeline.result import Result
 from runout.questions.curves._evidence import Evidence
 from runout.questions.curves._experiment import Experiment, run_experiment
 from runout.questions.curves._groups import Grouping, find_clusters, groupings, oddest

@@ -22,8 +22,8 @@ from runout.functional import (
     summarise,
     take,
 )
-from runout.questions._needs import Need, needs_of_units
-from runout.questions._spec import Inputs
+from runout.pipeline.needs import Need, needs_of_units
+from runout.pipeline.spec import Inputs
 from runout.questions.curves._oddness import Yardstick
 from runout.questions.curves._spans import Spans, cautions_about
 from runout.read import Reading, reread_units

@@ -11,7 +11,7 @@ from runout.data.findings import Finding
 from runout.data.units import beside_keys
 from runout.data.work import limited_to, serial_algebra
 from runout.functional import decompose_and_score
-from runout.questions._model import FindingWarning
+from runout.pipeline.model import FindingWarning
 from runout.questions.curves._ideals import golden_rows
 from runout.questions.curves._intake import (
     FEWEST_CURVES,

@@ -5,8 +5,8 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, model_validator
 
 from runout.data.roles import Layout, Roles
-from runout.questions._prepare import PrepareOptions
-from runout.questions._spec import Column, Columns, Number, Placeholder, Sources, as_texts, option
+from runout.pipeline.prepare_options import PrepareOptions
+from runout.pipeline.spec import Column, Columns, Number, Placeholder, Sources, as_texts, option
 
 Count = Annotated[int | None, Placeholder("N")]
 _MOST_FACTORS = 20

@@ -5,7 +5,7 @@ from typing import Any
 
 from runout.assess.survey.sheet import Sheet
 from runout.data.content import Page, Section
-from runout.questions._result import Result
+from runout.pipeline.result import Result
 from runout.questions.describe import _data_sections as data
 from runout.questions.describe import _headline as headline
 from runout.questions.describe import _outcome_sections as outcome

@@ -7,8 +7,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, model_validator
 
-from runout.questions._options import ClassOptions
-from runout.questions._spec import Column, Columns, Placeholder, Sources, option
+from runout.pipeline.options import ClassOptions
+from runout.pipeline.spec import Column, Columns, Placeholder, Sources, option
 
 Bounds = tuple[float | None, float | None]
 

@@ -18,8 +18,8 @@ from runout.data.sample import Sample
 from runout.data.units import beside_keys
 from runout.data.words import percent
 from runout.data.work import announce
-from runout.questions._model import Model
-from runout.questions._result import Result
+from runout.pipeline.model import Model
+from runout.pipeline.result import Result
 from runout.questions.diagnose._cases import Cases, read_cases
 from runout.questions.diagnose._page_learning import arc_blocks, with_trial
 from runout.questions.diagnose._page_query import query_page

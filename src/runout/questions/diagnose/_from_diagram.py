@@ -5,7 +5,7 @@ from dataclasses import replace
 from runout import bayes
 from runout.data.content import Block, Chart, Grid, KeyFigure, Page, Section, Series
 from runout.data.words import number, percent
-from runout.questions._result import Result
+from runout.pipeline.result import Result
 from runout.questions.diagnose._page_query import belief_drawing, worded
 from runout.questions.diagnose._query import states_of
 from runout.questions.diagnose.spec import DiagnoseSpec

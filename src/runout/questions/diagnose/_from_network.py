@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from runout.bayes import Coding, Diagnosis
 from runout.data.content import Section
-from runout.questions._model import Model
-from runout.questions._result import Result
+from runout.pipeline.model import Model
+from runout.pipeline.result import Result
 from runout.questions.diagnose._page_query import query_page
 from runout.questions.diagnose._query import Query, as_asked
 from runout.questions.diagnose._scorers import CaseModel

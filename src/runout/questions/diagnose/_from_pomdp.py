@@ -9,8 +9,8 @@ from runout.bayes import Policy, Pomdp
 from runout.data.content import Chart, Grid, KeyFigure, Page, Section, Series
 from runout.data.errors import InputError, listed
 from runout.data.words import counted, number, percent
-from runout.questions._model import Model
-from runout.questions._result import Result
+from runout.pipeline.model import Model
+from runout.pipeline.result import Result
 from runout.questions.diagnose._scorers import BeliefModel
 from runout.questions.diagnose.spec import DiagnoseSpec, amounts
 from runout.store.files import plain

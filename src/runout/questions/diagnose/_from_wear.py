@@ -10,8 +10,8 @@ from runout.data.errors import InputError
 from runout.data.findings import Finding
 from runout.data.sample import Sample
 from runout.data.work import announce
-from runout.questions._model import Model
-from runout.questions._result import Result
+from runout.pipeline.model import Model
+from runout.pipeline.result import Result
 from runout.questions.diagnose._from_pomdp import mean_of
 from runout.questions.diagnose._page_wear import Outlook, wear_page
 from runout.questions.diagnose._replay import Fit, replay

@@ -8,8 +8,8 @@ import numpy as np
 from runout.bayes import Learner, Network
 from runout.data.content import Block, Grid, KeyFigure, Page, Section
 from runout.data.words import counted, percent
-from runout.questions._sections.skill import gain_words, with_interval
 from runout.questions.diagnose._trial import Trial
+from runout.report.sections.skill import gain_words, with_interval
 
 _METRICS = {
     "accuracy": "Right fault first",

@@ -9,11 +9,11 @@ import polars as pl
 from runout.data.content import Chart, Grid, KeyFigure, Mark, Page, Section, Series, Tone
 from runout.data.findings import Finding
 from runout.data.words import counted, number, percent
-from runout.questions._sections.skill import BASELINE_WORDS, gain_words
 from runout.questions.diagnose._replay import Replay
 from runout.questions.diagnose._wear_model import UpkeepModel
 from runout.questions.diagnose.spec import DiagnoseSpec
 from runout.questions.life._records import Records
+from runout.report.sections.skill import BASELINE_WORDS, gain_words
 from runout.validation.resampling import Estimate
 
 _TONES: dict[str, Tone] = {"run": "good", "inspect": "ink", "repair": "caution", "replace": "bad"}

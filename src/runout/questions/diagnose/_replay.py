@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 
 from runout import bayes
-from runout.assess.verdict import Judgement, judge
 from runout.bayes import Histories, Pomdp, Upkeep, WearModel
 from runout.data.examples import sample_rows
 from runout.data.work import announce
@@ -15,6 +14,7 @@ from runout.questions.diagnose.spec import DiagnoseSpec
 from runout.questions.life._records import Records
 from runout.survival import Lives
 from runout.validation.splits import dealt, splits_of
+from runout.validation.verdict import Judgement, judge
 
 _FOLDS = 3
 _MOST_LIVES = 400  # of each kind, failed and not, to learn the stages from

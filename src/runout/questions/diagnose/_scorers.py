@@ -14,8 +14,8 @@ from runout.data.sample import Sample
 from runout.data.units import beside_keys
 from runout.data.words import counted
 from runout.data.work import slices
-from runout.questions._needs import Column, Need, columns_of
-from runout.questions._spec import Inputs
+from runout.pipeline.needs import Column, Need, columns_of
+from runout.pipeline.spec import Inputs
 from runout.read import Reading, Table, TableForm, match_names, read_table, reread_units
 
 _CELLS_AT_ONCE = 4_000_000

@@ -8,7 +8,6 @@ import numpy as np
 
 from runout import bayes
 from runout.assess.duplicates import linked, twin_codes
-from runout.assess.verdict import Judgement, judge
 from runout.bayes import MISSING
 from runout.data.codes import group_codes
 from runout.data.errors import InputError
@@ -20,6 +19,7 @@ from runout.questions.diagnose._cases import Cases
 from runout.validation.metrics import Scorecard, log_losses, means, values_of
 from runout.validation.resampling import Estimate, clusters_of, estimate
 from runout.validation.splits import Split, dealt, forward, parts_of, splits_of
+from runout.validation.verdict import Judgement, judge
 
 _FOLDS, _FOLDS_WHEN_LARGE, _LARGE = 5, 3, 200_000  # cells of the table
 _MOST_ROWS = 30_000

@@ -11,8 +11,8 @@ from runout.data.errors import InputError
 from runout.data.findings import Finding
 from runout.data.sample import Sample
 from runout.data.units import beside_keys
-from runout.questions._needs import Need, columns_of_log, need_of_fleet
-from runout.questions._spec import Inputs
+from runout.pipeline.needs import Need, columns_of_log, need_of_fleet
+from runout.pipeline.spec import Inputs
 from runout.questions.life._intake import Intake
 from runout.questions.life._records import Records
 from runout.series.monitoring import held

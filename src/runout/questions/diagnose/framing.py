@@ -5,7 +5,7 @@ from pathlib import Path
 from runout import bayes
 from runout.data.address import Address, is_address
 from runout.data.errors import InputError
-from runout.questions._result import Result
+from runout.pipeline.result import Result
 from runout.questions.diagnose._from_cases import from_cases
 from runout.questions.diagnose._from_diagram import from_diagram
 from runout.questions.diagnose._from_network import from_network

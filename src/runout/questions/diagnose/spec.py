@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, model_validator
 
 from runout.data.errors import InputError
 from runout.data.roles import Roles
-from runout.questions._spec import (
+from runout.pipeline.spec import (
     Column,
     Columns,
     Label,

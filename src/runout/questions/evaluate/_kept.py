@@ -6,13 +6,13 @@ from typing import Literal
 
 import numpy as np
 
-from runout.assess.record import Record
 from runout.data.content import Block, Grid, Page, Section
 from runout.data.words import number
-from runout.questions._promise import Promise
-from runout.questions._sections.skill import metric_name, with_interval
+from runout.pipeline.expected import Promise
+from runout.report.sections.skill import metric_name, with_interval
 from runout.validation.metrics import LOSSES, ratio
 from runout.validation.resampling import Estimate, estimate
+from runout.validation.scores import Record
 
 Standing = Literal["worse", "as promised", "better"]
 

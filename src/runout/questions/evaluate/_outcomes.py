@@ -10,7 +10,7 @@ from runout.data.errors import InputError
 from runout.data.findings import Finding
 from runout.data.fleet import Fleet, Timeline
 from runout.data.words import counted
-from runout.questions._promise import Promise
+from runout.pipeline.expected import Promise
 from runout.questions.evaluate._claims import INTERVAL, Claims, read_claims
 from runout.questions.evaluate.spec import EvaluateSpec
 from runout.read import FleetReading, find_column, read_fleet, read_log

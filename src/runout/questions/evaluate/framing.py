@@ -5,28 +5,28 @@ from typing import Any
 
 import numpy as np
 
-from runout.assess.baselines import guesses
-from runout.assess.events import count_events
-from runout.assess.record import Record
 from runout.data.content import KeyFigure, Page, Section
+from runout.data.durations import seconds
 from runout.data.errors import InputError
 from runout.data.fleet import on_axis
 from runout.data.words import duration, number
 from runout.decide import Demands, Outlook, Policy, learn_policy
 from runout.models import fit_blend, probabilities
-from runout.questions._lengths import seconds
-from runout.questions._model import load
-from runout.questions._promise import Promise
-from runout.questions._result import Result
-from runout.questions._sections.decision import action_words, decision_blocks
-from runout.questions._sections.skill import claim, gain_words, key_figures, placed, skill_blocks
+from runout.pipeline.expected import Promise
+from runout.pipeline.model import load
+from runout.pipeline.result import Result
 from runout.questions.evaluate._claims import Claims, read_claims
 from runout.questions.evaluate._kept import Kept
 from runout.questions.evaluate._outcomes import claims_of_model
 from runout.questions.evaluate.spec import EvaluateSpec
+from runout.report.sections.decision import action_words, decision_blocks
+from runout.report.sections.skill import claim, gain_words, key_figures, placed, skill_blocks
 from runout.store.files import plain
+from runout.validation.baselines import guesses
+from runout.validation.events import count_events
 from runout.validation.metrics import confusion
 from runout.validation.resampling import clusters_of
+from runout.validation.scores import Record
 from runout.validation.splits import dealt, splits_of
 
 _FOLDS = 5

@@ -7,8 +7,8 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, model_validator
 
 from runout.data.roles import Roles
-from runout.questions._options import ClassOptions, DecisionOptions
-from runout.questions._spec import Column, Columns, Duration, Number, Placeholder, Sources, option
+from runout.pipeline.options import ClassOptions, DecisionOptions
+from runout.pipeline.spec import Column, Columns, Duration, Number, Placeholder, Sources, option
 
 
 def _as_absolute(path: Any) -> Any:

@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from runout.assess.visits import Goal, Watch
 from runout.data.errors import InputError
 from runout.data.examples import Kind
 from runout.data.findings import Finding
@@ -22,6 +21,7 @@ from runout.questions.failure._opening import length_on, open_plant
 from runout.questions.failure._outlook import Brief
 from runout.questions.failure.spec import FailureSpec
 from runout.read import FleetReading
+from runout.validation.visits import Goal, Watch
 
 YEAR = 365.25 * DAY
 _EVERY_READING_UP_TO = 300_000

@@ -12,8 +12,8 @@ from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.fleet import Fleet, Log, Timeline, on_axis
 from runout.features.fleet import Entries, Records
-from runout.questions._needs import Need, columns_of, columns_of_log, need_of_fleet
-from runout.questions._spec import Inputs, flag
+from runout.pipeline.needs import Need, columns_of, columns_of_log, need_of_fleet
+from runout.pipeline.spec import Inputs, flag
 from runout.questions.failure._attributes import AttributePlan, described
 from runout.questions.failure._columns import LogPlan, require_columns
 from runout.questions.failure._files import (

@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from runout.assess.visits import Watch
 from runout.data.fleet import Timeline
 from runout.features.fleet import Entries
 from runout.questions.failure._inputs import Plant
 from runout.series.windows import entries_up_to, following, latest, picked
+from runout.validation.visits import Watch
 
 _SOONER_THAN_CHANCE = 0.25
 _SILENT_FAILURES = 12.0  # so many expected, and none logged: the log does not cover that time

@@ -17,10 +17,10 @@ from runout.data.sample import Sample
 from runout.data.traces import joined_runs
 from runout.data.work import in_turn
 from runout.features.fleet import FleetCoder, Matrix, usual_interval
-from runout.questions._groups.divisions import for_learning
-from runout.questions._groups.learning import sample_finding
-from runout.questions._groups.scoring import merged, naming
-from runout.questions._spec import Inputs
+from runout.pipeline.large.divisions import for_learning
+from runout.pipeline.large.learning import sample_finding
+from runout.pipeline.large.scoring import merged, naming
+from runout.pipeline.spec import Inputs
 from runout.questions.failure._case import Case, Pace, looks, open_case, step_for
 from runout.questions.failure._files import known_later, read_beside
 from runout.questions.failure._inputs import InputPlan, Plant, reopen

@@ -7,13 +7,13 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from runout.data.durations import is_plain, size_of
 from runout.data.error_codes import codes_in
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.fleet import Fleet, Log
 from runout.features.fleet import round_span
-from runout.questions._lengths import is_plain, size_of
-from runout.questions._spec import flag
+from runout.pipeline.spec import flag
 from runout.questions.failure._attributes import plan_attributes
 from runout.questions.failure._columns import (
     LogPlan,

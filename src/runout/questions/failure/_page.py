@@ -8,11 +8,11 @@ from scipy.special import expit
 
 from runout.data.content import Block, Cell, Grid, KeyFigure, Page, Section
 from runout.data.words import counted, number, percent
-from runout.questions._sections.skill import BASELINE_WORDS, blend_words, gain_words, with_interval
 from runout.questions.failure._evidence import Evidence
 from runout.questions.failure._page_machines import machine_blocks, why_blocks
 from runout.questions.failure._page_results import failure_blocks, moment_blocks
 from runout.questions.failure._review import FEWEST_TO_JUDGE, FEWEST_TO_TRUST
+from runout.report.sections.skill import BASELINE_WORDS, blend_words, gain_words, with_interval
 
 _FEWEST_LISTED, _MOST_LISTED = 5, 50
 

@@ -7,13 +7,13 @@ import numpy as np
 
 from runout.data.content import Block, Cell, Chart, Grid, Series, Tone
 from runout.data.words import counted, number, percent
-from runout.questions._sections.skill import (
+from runout.questions.failure._evidence import Evidence
+from runout.report.sections.skill import (
     BASELINE_WORDS,
     against_baselines,
     calibration_chart,
     with_interval,
 )
-from runout.questions.failure._evidence import Evidence
 
 _TONES: tuple[Tone, ...] = ("model", "caution", "baseline")
 _LEAST_RATE_SHOWN = 1.0  # false alarms for each failure

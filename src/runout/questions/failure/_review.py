@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 from scipy.special import betaincinv, expit
 
-from runout.assess.baselines import with_lift
-from runout.assess.record import Record
-from runout.assess.verdict import Judgement, judge
-from runout.assess.visits import thresholds_over
 from runout.data.examples import sample_rows
 from runout.data.target import Target
 from runout.decide import Aim, Outlook
 from runout.questions.failure._interval import best_age, parts_of
 from runout.questions.failure._trial import Trial
 from runout.validation import metrics
+from runout.validation.baselines import with_lift
 from runout.validation.resampling import Estimate, estimate
+from runout.validation.scores import Record
+from runout.validation.verdict import Judgement, judge
+from runout.validation.visits import thresholds_over
 
 FEWEST_TO_JUDGE, FEWEST_TO_TRUST = 5, 20  # held-out failures
 _FEWEST_CLUSTERS = 20

@@ -17,8 +17,8 @@ from runout.data.words import counted, percent
 from runout.data.work import announce
 from runout.explain import Attribution, Driver, rank_drivers
 from runout.models import choose_members
-from runout.questions._model import Model
-from runout.questions._result import Result
+from runout.pipeline.model import Model
+from runout.pipeline.result import Result
 from runout.questions.failure._case import Case, open_case
 from runout.questions.failure._evidence import Evidence
 from runout.questions.failure._large import LargeFleet

@@ -16,8 +16,8 @@ from runout.data.work import announce, slices
 from runout.decide import Costs
 from runout.features import fleet as fleet_features
 from runout.features.fleet import FleetCoder, usual_interval
-from runout.questions._needs import Need
-from runout.questions._spec import Inputs
+from runout.pipeline.needs import Need
+from runout.pipeline.spec import Inputs
 from runout.questions.failure._attributes import AttributePlan
 from runout.questions.failure._columns import LogPlan
 from runout.questions.failure._inputs import InputPlan, Plant, reopen

@@ -4,10 +4,10 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BeforeValidator, model_validator
 
+from runout.data.durations import as_length, size_of
 from runout.data.roles import Roles
-from runout.questions._lengths import as_length, size_of
-from runout.questions._options import CostOptions
-from runout.questions._spec import (
+from runout.pipeline.options import CostOptions
+from runout.pipeline.spec import (
     Column,
     Columns,
     Length,

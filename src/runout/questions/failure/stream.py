@@ -9,8 +9,8 @@ from runout.data.errors import InputError
 from runout.data.findings import Finding
 from runout.data.fleet import Fleet, Log
 from runout.data.words import percent
-from runout.questions._spec import Inputs
-from runout.questions._stream import Advance, Follower, Logs, anchors
+from runout.pipeline.spec import Inputs
+from runout.pipeline.stream import Advance, Follower, Logs, anchors
 from runout.questions.failure._files import Files, known_later, read_beside
 from runout.questions.failure._inputs import DAY, assemble, logs_as_in_training
 from runout.questions.failure._outlook import DOWN

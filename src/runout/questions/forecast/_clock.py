@@ -9,10 +9,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from runout.data.durations import is_plain, size_of
 from runout.data.errors import InputError
 from runout.data.fleet import as_written, on_axis
 from runout.data.words import counted, number
-from runout.questions._lengths import is_plain, size_of
 
 HOUR, DAY, WEEK, YEAR = 3600.0, 86400.0, 604800.0, 365.2425 * 86400
 _FIRST_MONDAY = 4 * DAY

@@ -9,11 +9,11 @@ import polars as pl
 from runout.data.content import Block, Cell, Chart, Grid, KeyFigure, Page, Section, Series
 from runout.data.findings import Finding
 from runout.data.words import counted, number, percent
-from runout.questions._sections.skill import BASELINE_WORDS, gain_words
 from runout.questions.forecast._drawing import gallery, times, when
 from runout.questions.forecast._evidence import LIKELY, POSSIBLE, Evidence
 from runout.questions.forecast._page_model import model_blocks, why_blocks
 from runout.questions.forecast._page_skill import skill_blocks, validation_blocks
+from runout.report.sections.skill import BASELINE_WORDS, gain_words
 
 
 def build_page(evidence: Evidence, findings: Sequence[Finding]) -> Page:

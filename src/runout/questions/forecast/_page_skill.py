@@ -5,10 +5,10 @@ import polars as pl
 
 from runout.data.content import Block, Cell, Chart, Grid, Series
 from runout.data.words import counted, number, percent
-from runout.questions._sections.skill import BASELINE_WORDS, with_interval
 from runout.questions.forecast._drawing import gallery, times
 from runout.questions.forecast._evidence import Evidence
 from runout.questions.forecast._review import Review
+from runout.report.sections.skill import BASELINE_WORDS, with_interval
 
 _REPLAYS = 6
 

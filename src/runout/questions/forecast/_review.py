@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from runout.assess.verdict import Judgement, judge
 from runout.questions.forecast._backtest import Backtest, step_size
 from runout.questions.forecast._baselines import MEAN
 from runout.questions.forecast._history import History
 from runout.validation.metrics import ratio
 from runout.validation.resampling import Estimate, estimate
+from runout.validation.verdict import Judgement, judge
 
 _ENOUGH_SERIES = 10  # to resample whole series
 _MOST_STRETCHES = 30

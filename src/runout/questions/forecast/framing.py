@@ -12,8 +12,8 @@ from runout.data.errors import InputError
 from runout.data.findings import Finding
 from runout.data.work import serial_algebra, spread_folds
 from runout.models.networks import require_torch
-from runout.questions._model import Model
-from runout.questions._result import Result
+from runout.pipeline.model import Model
+from runout.pipeline.result import Result
 from runout.questions.forecast._backtest import ARIMA, run_backtest
 from runout.questions.forecast._evidence import Evidence
 from runout.questions.forecast._history import History, Memory

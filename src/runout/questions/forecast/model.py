@@ -11,8 +11,8 @@ from runout.data.findings import Finding
 from runout.data.units import beside_keys
 from runout.data.work import spread
 from runout.models import networks
-from runout.questions._needs import Need, columns_of, need_of_fleet
-from runout.questions._spec import Inputs
+from runout.pipeline.needs import Need, columns_of, need_of_fleet
+from runout.pipeline.spec import Inputs
 from runout.questions.forecast._clock import Clock
 from runout.questions.forecast._forecaster import Forecaster
 from runout.questions.forecast._history import Floats, History, Memory

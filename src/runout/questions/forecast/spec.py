@@ -4,10 +4,10 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, model_validator
 
+from runout.data.durations import is_plain, size_of
 from runout.data.errors import listed
 from runout.data.roles import Roles
-from runout.questions._lengths import is_plain, size_of
-from runout.questions._spec import (
+from runout.pipeline.spec import (
     Column,
     Columns,
     Length,

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from runout.assess.verdict import Judgement, judge
 from runout.questions.life._forecast import Forecast, Terms
 from runout.questions.life._records import Records
 from runout.survival import (
@@ -21,6 +20,7 @@ from runout.validation.metrics import means
 from runout.validation.prognostics import remaining_life, within_alpha
 from runout.validation.resampling import Estimate, estimate
 from runout.validation.splits import dealt
+from runout.validation.verdict import Judgement, judge
 
 FEWEST_FAILURES = 3
 STAGES = (0.1, 0.3, 0.5, 0.7, 0.9)

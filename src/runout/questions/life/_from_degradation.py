@@ -9,7 +9,7 @@ from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.words import counted, number
 from runout.data.work import serial_algebra, spread_folds
-from runout.questions._result import Result
+from runout.pipeline.result import Result
 from runout.questions.life._backtest import FEWEST_FAILURES, fleet_law, folds_of, run_backtest
 from runout.questions.life._costs import prices_of
 from runout.questions.life._evidence import Evidence, held_out_table, terms_of

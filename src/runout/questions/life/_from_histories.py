@@ -15,7 +15,7 @@ from runout.explain import rank_drivers
 from runout.features.wear import wear_lookback
 from runout.models import fitter
 from runout.models.networks import CELLS
-from runout.questions._result import Result
+from runout.pipeline.result import Result
 from runout.questions.life._backtest import FEWEST_FAILURES, fleet_law, folds_of, run_backtest
 from runout.questions.life._costs import prices_of
 from runout.questions.life._evidence import Evidence, held_out_table, terms_of

@@ -7,13 +7,12 @@ import numpy as np
 import polars as pl
 
 from runout.assess.drift import Usual
-from runout.assess.verdict import Judgement, judge
+from runout.data.durations import is_plain
 from runout.data.errors import InputError
 from runout.data.findings import Finding
 from runout.data.words import counted, number
-from runout.questions._lengths import is_plain
-from runout.questions._model import Model
-from runout.questions._result import Result
+from runout.pipeline.model import Model
+from runout.pipeline.result import Result
 from runout.questions.life._costs import prices_of
 from runout.questions.life._lifetime_model import (
     LifetimeModel,
@@ -37,6 +36,7 @@ from runout.survival import (
 from runout.validation.metrics import means
 from runout.validation.resampling import Estimate, estimate
 from runout.validation.splits import dealt
+from runout.validation.verdict import Judgement, judge
 
 _CLEARLY_BETTER = 2.0  # in log-likelihood
 _FOLDS = 5

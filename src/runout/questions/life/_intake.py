@@ -11,9 +11,9 @@ from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.fleet import Fleet
 from runout.data.words import counted
-from runout.questions._files.fleet import read_recorded_fleet, reread_recorded_fleet
-from runout.questions._files.signals import SignalPlan
-from runout.questions._spec import Inputs
+from runout.pipeline.attachments.fleet import read_recorded_fleet, reread_recorded_fleet
+from runout.pipeline.attachments.signals import SignalPlan
+from runout.pipeline.spec import Inputs
 from runout.questions.life._leaks import leaking_sensors
 from runout.questions.life._records import Calendar, Event, Records, logged_events
 from runout.questions.life.spec import LifeSpec

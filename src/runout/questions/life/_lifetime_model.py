@@ -15,8 +15,8 @@ from runout.data.sample import Sample
 from runout.data.units import beside_keys
 from runout.data.words import counted, number
 from runout.explain import REASONS
-from runout.questions._needs import Need, columns_of
-from runout.questions._spec import Inputs
+from runout.pipeline.needs import Need, columns_of
+from runout.pipeline.spec import Inputs
 from runout.questions.life._forecast import FAILED, PLAN, REPLACE_NOW, RUN_ON, as_frame
 from runout.questions.life._status import failed_flags
 from runout.read import Table, TableForm, as_in_training, find_column, read_table

@@ -6,12 +6,12 @@ import polars as pl
 from runout.data.content import Block, Cell, Chart, Gallery, Grid, KeyFigure, Page, Section, Series
 from runout.data.examples import sample_rows
 from runout.data.words import counted, number, percent
-from runout.questions._files.charts import signal_blocks
-from runout.questions._sections.skill import gain_words, with_interval
+from runout.pipeline.attachments.charts import signal_blocks
 from runout.questions.life._evidence import Evidence
 from runout.questions.life._forecast import BEYOND, FAILED, PLAN, REPLACE_NOW, REPLACED
 from runout.questions.life._page_skill import skill_blocks, validation_blocks, worded
 from runout.questions.life._records import Records
+from runout.report.sections.skill import gain_words, with_interval
 from runout.survival import LEVELS
 from runout.validation.resampling import Estimate
 

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from runout.assess.verdict import Judgement
 from runout.data.content import Block, Chart, Grid, KeyFigure, Mark, Page, Section, Series
 from runout.data.findings import Finding
 from runout.data.words import counted, number, percent
-from runout.questions._sections.skill import gain_words, with_interval
 from runout.questions.life._forecast import FAILED, REPLACE_NOW
 from runout.questions.life.spec import LifeSpec
+from runout.report.sections.skill import gain_words, with_interval
 from runout.survival import KaplanMeier, LifeLaw, Lifetimes, noise_at, predictive_remaining
 from runout.validation.resampling import Estimate
+from runout.validation.verdict import Judgement
 
 _NAMES = {"weibull": "Weibull", "lognormal": "lognormal"}
 _AXES = {"weibull": "ln(-ln(share surviving))", "lognormal": "Normal score of the share failed"}

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from runout.assess.verdict import USEFUL_GAIN
 from runout.data.content import Block, Chart, Grid, Mark, Series
 from runout.data.examples import sample_rows
 from runout.data.words import counted, number, percent
-from runout.questions._sections.skill import BASELINE_WORDS
 from runout.questions.life._backtest import Backtest, units_of
 from runout.questions.life._evidence import Evidence
+from runout.report.sections.skill import BASELINE_WORDS
 from runout.validation.prognostics import ALPHA
 from runout.validation.resampling import Estimate
+from runout.validation.verdict import USEFUL_GAIN
 
 _METRICS = {
     "rmse": "RMSE",

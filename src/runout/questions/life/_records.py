@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from runout.data.durations import is_plain, size_of
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.fleet import Fleet
 from runout.data.roles import ReadOptions
 from runout.data.words import counted
-from runout.questions._files.signals import SignalTable
-from runout.questions._lengths import is_plain, size_of
+from runout.pipeline.attachments.signals import SignalTable
 from runout.questions.life._status import failed_flags
 from runout.read import FleetReading, read_log
 from runout.survival import Lives

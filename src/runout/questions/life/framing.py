@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-from runout.questions._result import Result
+from runout.pipeline.result import Result
 from runout.questions.life.spec import LifeSpec
 
 

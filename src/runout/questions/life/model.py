@@ -12,9 +12,9 @@ from runout.data.units import beside_keys
 from runout.data.words import counted
 from runout.data.work import slices
 from runout.models import NetMember
-from runout.questions._files import signals
-from runout.questions._needs import Need, columns_of_log, need_of_fleet
-from runout.questions._spec import Inputs
+from runout.pipeline.attachments import signals
+from runout.pipeline.needs import Need, columns_of_log, need_of_fleet
+from runout.pipeline.spec import Inputs
 from runout.questions.life._forecast import Forecast, Terms, scored_table
 from runout.questions.life._forecasters import Learned, Panel, Wearing
 from runout.questions.life._intake import Intake

@@ -6,11 +6,11 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, model_validator
 
+from runout.data.durations import size_of
 from runout.data.errors import listed
 from runout.data.roles import Roles
-from runout.questions._files.options import SignalOptions
-from runout.questions._lengths import size_of
-from runout.questions._spec import (
+from runout.pipeline.attachments.options import SignalOptions
+from runout.pipeline.spec import (
     Column,
     Columns,
     Length,

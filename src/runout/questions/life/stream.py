@@ -10,8 +10,8 @@ from runout.data.findings import Finding
 from runout.data.fleet import Fleet
 from runout.data.words import number
 from runout.explain import REASONS
-from runout.questions._spec import Inputs
-from runout.questions._stream import QUIET_READINGS, Advance, Follower, Logs
+from runout.pipeline.spec import Inputs
+from runout.pipeline.stream import QUIET_READINGS, Advance, Follower, Logs
 from runout.questions.life._forecast import FAILED, REPLACE_NOW, REPLACED, scored_table
 from runout.questions.life._forecasters import Wearing
 from runout.questions.life._records import Event, Records, logged_events

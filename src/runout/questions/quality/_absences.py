@@ -10,7 +10,7 @@ from runout.data.errors import InputError
 from runout.data.findings import Finding
 from runout.data.units import Units
 from runout.data.words import counted
-from runout.questions._spec import flag
+from runout.pipeline.spec import flag
 from runout.questions.quality._inputs import Attachments
 
 _FEWEST_TO_LEARN_FROM = 10

@@ -9,6 +9,7 @@ from runout.assess.duplicates import linked, twin_codes
 from runout.assess.outliers import absurd_targets
 from runout.assess.screening import DURATION, Screening, screen
 from runout.data.codes import group_codes
+from runout.data.durations import seconds
 from runout.data.error_codes import Codes, codes_in_units, units_without_codes
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
@@ -20,7 +21,6 @@ from runout.data.words import counted, number
 from runout.decide import Aim, Demands
 from runout.features import History
 from runout.functional import check_sensors
-from runout.questions._lengths import seconds
 from runout.questions.quality._absences import screen_absences
 from runout.questions.quality._inputs import Attached, read_inputs
 from runout.questions.quality.model import outcomes_to_recall

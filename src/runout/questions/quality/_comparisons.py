@@ -6,8 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from runout.assess.record import Record
-from runout.assess.verdict import judge
 from runout.data.findings import Finding
 from runout.data.units import Units
 from runout.data.words import percent
@@ -18,6 +16,8 @@ from runout.questions.quality._plans import Scheme, quick_scheme, random_scheme,
 from runout.questions.quality._trial import Trial
 from runout.questions.quality.spec import IMBALANCE
 from runout.validation.resampling import Estimate
+from runout.validation.scores import Record
+from runout.validation.verdict import judge
 
 _FLATTERY = 0.05  # of the baseline's loss
 _SHARES_SEEN = (0.25, 0.5, 0.75, 1.0)

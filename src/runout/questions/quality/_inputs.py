@@ -11,10 +11,10 @@ from runout.data.maps import Maps, Sites
 from runout.data.roles import Roles
 from runout.data.units import Units
 from runout.data.words import counted
-from runout.questions._files.images import Album, ImagePlan
-from runout.questions._files.rows import Rows, named_by_link, new_units_of, units_of
-from runout.questions._files.signals import SignalPlan, SignalTable
-from runout.questions._spec import Inputs, flag
+from runout.pipeline.attachments.images import Album, ImagePlan
+from runout.pipeline.attachments.rows import Rows, named_by_link, new_units_of, units_of
+from runout.pipeline.attachments.signals import SignalPlan, SignalTable
+from runout.pipeline.spec import Inputs, flag
 from runout.questions.quality._maps import MapPlan, map_embedding, matched, read_maps, table_of
 from runout.questions.quality.spec import QualitySpec
 from runout.read import Reading, read_units, reread_units

@@ -7,12 +7,12 @@ from typing import Any
 
 import polars as pl
 
-from runout.assess.record import Record
-from runout.assess.verdict import judge
 from runout.data.units import Units
 from runout.data.work import spread
 from runout.questions.quality._case import Case
 from runout.questions.quality._comparisons import QuickTrials, figures_of
+from runout.validation.scores import Record
+from runout.validation.verdict import judge
 
 ALL = "all"
 

@@ -12,7 +12,7 @@ from runout.data.findings import Finding
 from runout.data.maps import MapRoles, Maps, Sites, Wafers
 from runout.data.roles import ReadOptions
 from runout.data.units import Embedding, Units
-from runout.questions._files.rows import Rows
+from runout.pipeline.attachments.rows import Rows
 from runout.read.files import Listing, Pairing
 
 

@@ -2,11 +2,16 @@
 
 import polars as pl
 
-from runout.assess.verdict import USEFUL_GAIN
 from runout.data.content import Block, Grid, Page, Section
 from runout.data.words import counted, duration, percent
-from runout.questions._sections.decision import action_words, decision_blocks
-from runout.questions._sections.skill import (
+from runout.questions.quality._evidence import Evidence
+from runout.questions.quality._page_compare import comparison_blocks, early_blocks, kind_blocks
+from runout.questions.quality._page_deeper import deeper_blocks
+from runout.questions.quality._page_inputs import input_blocks
+from runout.questions.quality._page_rules import coefficient_blocks, tree_blocks
+from runout.questions.quality._page_why import why_blocks
+from runout.report.sections.decision import action_words, decision_blocks
+from runout.report.sections.skill import (
     blend_words,
     claim,
     gain_words,
@@ -14,12 +19,7 @@ from runout.questions._sections.skill import (
     placed,
     skill_blocks,
 )
-from runout.questions.quality._evidence import Evidence
-from runout.questions.quality._page_compare import comparison_blocks, early_blocks, kind_blocks
-from runout.questions.quality._page_deeper import deeper_blocks
-from runout.questions.quality._page_inputs import input_blocks
-from runout.questions.quality._page_rules import coefficient_blocks, tree_blocks
-from runout.questions.quality._page_why import why_blocks
+from runout.validation.verdict import USEFUL_GAIN
 
 _WORK_LIST_ROWS = 15
 _CHOSEN = "That is the saved model's; each fold chose its own without the units counted here."

@@ -6,8 +6,8 @@ import numpy as np
 
 from runout.data.content import Block, Cell, Chart, Grid, Series
 from runout.data.words import number
-from runout.questions._sections.skill import headline_metrics, metric_name, with_interval
 from runout.questions.quality._evidence import Evidence
+from runout.report.sections.skill import headline_metrics, metric_name, with_interval
 from runout.validation.resampling import Estimate
 
 _GAIN = "Gain is the share of the best baseline's log loss or squared error that is removed."

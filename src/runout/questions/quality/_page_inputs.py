@@ -5,8 +5,8 @@ import numpy as np
 from runout.data.content import Block, Picture, Pictures
 from runout.data.maps import NO_DIE, Maps
 from runout.data.words import number, percent
-from runout.questions._files.charts import signal_blocks
-from runout.questions._files.images import THUMBNAIL, Album
+from runout.pipeline.attachments.charts import signal_blocks
+from runout.pipeline.attachments.images import THUMBNAIL, Album
 from runout.questions.quality._evidence import Evidence
 
 _SHOWN = 6

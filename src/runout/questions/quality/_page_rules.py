@@ -2,9 +2,9 @@
 
 from runout.data.content import Block, Cell, Grid
 from runout.data.words import number, percent
-from runout.questions._sections.skill import metric_name
 from runout.questions.quality._evidence import Evidence
 from runout.questions.quality._readable import TreeRule
+from runout.report.sections.skill import metric_name
 
 _TERMS_SHOWN = 12
 _BLANK = "\N{NO-BREAK SPACE}"

@@ -5,17 +5,17 @@ from functools import cached_property
 
 import numpy as np
 
-from runout.assess.baselines import guesses
-from runout.assess.crossfit import FoldFit, cross_fit
-from runout.assess.recipe import Recipe
-from runout.assess.record import Record
-from runout.decide import Outlook, Tuning
-from runout.models import probabilities
+from runout.decide import Outlook
+from runout.models import Tuning, probabilities
+from runout.pipeline.blend import Recipe
+from runout.pipeline.crossfit import FoldFit, cross_fit
 from runout.questions.quality._case import Case
 from runout.questions.quality._plans import Scheme, spare_rows
 from runout.questions.quality.model import Predictor
+from runout.validation.baselines import guesses
 from runout.validation.metrics import log_losses
 from runout.validation.resampling import clusters_of
+from runout.validation.scores import Record
 
 _CLEAR_GAIN = 1.0  # standard errors
 

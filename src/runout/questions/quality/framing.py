@@ -7,19 +7,19 @@ import numpy as np
 import polars as pl
 
 from runout.assess.drift import Usual
-from runout.assess.recipe import Recipe
 from runout.data.errors import listed
 from runout.data.findings import Finding
 from runout.data.sample import Sample
 from runout.data.units import beside_keys
 from runout.data.work import serial_algebra, spread
-from runout.decide import Tuning, shown_outcomes
+from runout.decide import shown_outcomes
 from runout.explain import Attribution, Driver, rank_agreement, rank_drivers
 from runout.features import FeatureStore
-from runout.models import choose_members
-from runout.questions._files.charts import fault_counts
-from runout.questions._model import Model
-from runout.questions._result import Result
+from runout.models import Tuning, choose_members
+from runout.pipeline.attachments.charts import fault_counts
+from runout.pipeline.blend import Recipe
+from runout.pipeline.model import Model
+from runout.pipeline.result import Result
 from runout.questions.quality._case import Case, open_case
 from runout.questions.quality._comparisons import (
     QuickTrials,

@@ -19,13 +19,13 @@ from runout.data.target import Target
 from runout.data.units import Embedding, Units, beside_keys
 from runout.data.words import counted
 from runout.data.work import serial_algebra, slices, spread
-from runout.decide import Aim, Outlook, Tuning
+from runout.decide import Aim, Outlook
 from runout.explain import Attribution, attribute, unit_reasons
 from runout.features import FeatureSet, FeatureStore, History
-from runout.models import Member, member_outputs
-from runout.questions._files import images, signals
-from runout.questions._needs import Need, needs_of_units
-from runout.questions._spec import Inputs
+from runout.models import Member, Tuning, member_outputs
+from runout.pipeline.attachments import images, signals
+from runout.pipeline.needs import Need, needs_of_units
+from runout.pipeline.spec import Inputs
 from runout.questions.quality._inputs import Attachments, lacking_findings
 from runout.questions.quality._maps import MapPlan
 from runout.read import Reading

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self
 from pydantic import BeforeValidator, model_validator
 
 from runout.data.roles import Layout, Roles
-from runout.questions._files.options import ImageOptions, SignalOptions, require_source
-from runout.questions._map_options import MapOptions
-from runout.questions._options import ClassOptions, DecisionOptions
-from runout.questions._prepare import PrepareOptions
-from runout.questions._spec import (
+from runout.pipeline.attachments.options import ImageOptions, SignalOptions, require_source
+from runout.pipeline.map_options import MapOptions
+from runout.pipeline.options import ClassOptions, DecisionOptions
+from runout.pipeline.prepare_options import PrepareOptions
+from runout.pipeline.spec import (
     Column,
     Columns,
     Duration,

@@ -10,8 +10,6 @@ from runout.data.errors import listed
 from runout.data.findings import Finding
 from runout.data.maps import Sites
 from runout.data.words import counted, number, percent
-from runout.questions._sections.decision import action_words, decision_blocks
-from runout.questions._sections.skill import blend_words, claim, gain_words, key_figures
 from runout.questions.wafers._page_measured import strongest_terms
 from runout.questions.wafers._page_model import call_blocks, skill_of, unlike_new, why_blocks
 from runout.questions.wafers._page_survey import (
@@ -22,6 +20,8 @@ from runout.questions.wafers._page_survey import (
 )
 from runout.questions.wafers._survey import Survey
 from runout.questions.wafers._trial import Trial
+from runout.report.sections.decision import action_words, decision_blocks
+from runout.report.sections.skill import blend_words, claim, gain_words, key_figures
 
 _CHOSEN = "That is the saved model's; each fold chose its own without the units counted here."
 

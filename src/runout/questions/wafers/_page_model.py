@@ -5,11 +5,11 @@ import polars as pl
 
 from runout.data.content import Block, Cell, Chart, Grid, Series
 from runout.data.words import counted, percent
-from runout.questions._sections.skill import against_baselines, placed, skill_blocks
 from runout.questions.wafers._pictures import gallery, marked_maps, stacked_maps
 from runout.questions.wafers._predictor import answers_of
 from runout.questions.wafers._scored import UNLIKE, has_call, with_die_keys
 from runout.questions.wafers._trial import Trial
+from runout.report.sections.skill import against_baselines, placed, skill_blocks
 from runout.validation.metrics import confusion
 
 _SHOWN, _WORK_LIST, _MOST_DRIVERS, _MOST_CONFUSED = 12, 20, 10, 15

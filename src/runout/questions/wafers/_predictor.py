@@ -6,10 +6,10 @@ import numpy as np
 
 from runout.data.maps import PASSED, Maps
 from runout.data.work import slices, spread
-from runout.decide import Aim, Outlook, Tuning
+from runout.decide import Aim, Outlook
 from runout.explain import Attribution
 from runout.features import Place
-from runout.models import Member
+from runout.models import Member, Tuning
 from runout.models.map_net import SIDE, MapNet
 from runout.questions.wafers._patterns import Patterns
 from runout.questions.wafers._subjects import Subjects

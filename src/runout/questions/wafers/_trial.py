@@ -6,14 +6,12 @@ from functools import cached_property, partial
 import numpy as np
 import polars as pl
 
-from runout.assess.baselines import guesses
-from runout.assess.record import Record
 from runout.data.examples import sample_rows
 from runout.data.units import beside_keys
 from runout.data.work import spread, spread_folds
-from runout.decide import Outlook, Tuning, shown_outcomes
+from runout.decide import Outlook, shown_outcomes
 from runout.explain import Attribution, Driver, rank_drivers
-from runout.models import fit_blend
+from runout.models import Tuning, fit_blend
 from runout.questions.wafers._case import Case
 from runout.questions.wafers._learning import fit_panel, fit_spotters, warm_up
 from runout.questions.wafers._predictor import Panel, Predictor, answers_of
@@ -21,7 +19,9 @@ from runout.questions.wafers._scheme import Scheme
 from runout.questions.wafers._scored import has_call, scored
 from runout.spatial import Library
 from runout.validation import metrics
+from runout.validation.baselines import guesses
 from runout.validation.resampling import Estimate, clusters_of, estimate
+from runout.validation.scores import Record
 from runout.validation.splits import Fold
 
 _EXPLAINED = 400  # rows, for the drivers

@@ -12,8 +12,8 @@ from runout.data.findings import Finding
 from runout.data.maps import MapRoles, Wafers
 from runout.data.units import beside_keys
 from runout.data.work import announce, serial_algebra
-from runout.questions._model import Model
-from runout.questions._result import Result
+from runout.pipeline.model import Model
+from runout.pipeline.result import Result
 from runout.questions.wafers._case import open_case
 from runout.questions.wafers._page import model_page, survey_page
 from runout.questions.wafers._scheme import scheme_of

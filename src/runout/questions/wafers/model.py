@@ -15,8 +15,8 @@ from runout.data.units import beside_keys
 from runout.data.words import counted
 from runout.data.work import serial_algebra
 from runout.models import map_net
-from runout.questions._needs import Column, Need
-from runout.questions._spec import Inputs
+from runout.pipeline.needs import Column, Need
+from runout.pipeline.spec import Inputs
 from runout.questions.wafers._patterns import Patterns
 from runout.questions.wafers._predictor import Predictor, answers_of
 from runout.questions.wafers._scored import (

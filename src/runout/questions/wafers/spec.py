@@ -5,9 +5,9 @@ from typing import Any, ClassVar, Self
 
 from pydantic import field_validator, model_validator
 
-from runout.questions._map_options import MapOptions
-from runout.questions._options import ClassOptions, DecisionOptions
-from runout.questions._spec import Column, Columns, Names, Sources, flag, option
+from runout.pipeline.map_options import MapOptions
+from runout.pipeline.options import ClassOptions, DecisionOptions
+from runout.pipeline.spec import Column, Columns, Names, Sources, flag, option
 
 MODELS = ("boosting", "svm", "cnn", "lasso")
 _NEED_A_TARGET = ("models", "split", "positive", *DecisionOptions.model_fields)

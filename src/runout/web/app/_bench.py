@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from runout.data.errors import InputError
-from runout.questions._registry import DEMOS, QUESTIONS, module_of
+from runout.pipeline.registry import DEMOS, QUESTIONS, module_of
 from runout.web.app import _tasks
 from runout.web.app._forms import (
     checked,

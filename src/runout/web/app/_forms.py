@@ -6,8 +6,8 @@ from pathlib import PurePath
 from typing import Any
 
 from runout.data.errors import InputError
-from runout.questions._registry import QUESTIONS, module_of
-from runout.questions._spec import Option, Spec, as_word, flag
+from runout.pipeline.registry import QUESTIONS, module_of
+from runout.pipeline.spec import Option, Spec, as_word, flag
 from runout.web.app._shelf import INPUTS, Study
 
 # An option whose value is a folder or another computer would reach beyond the workbench.

@@ -7,9 +7,9 @@ from typing import Any
 import polars as pl
 
 from runout.data.work import announce
-from runout.questions._ask import ask
-from runout.questions._model import MODEL_FILE, load
-from runout.questions._registry import module_of
+from runout.pipeline.driver import ask
+from runout.pipeline.model import MODEL_FILE, load
+from runout.pipeline.registry import module_of
 from runout.store.files import staged, write_table
 from runout.web.app._jobs import Outcome
 

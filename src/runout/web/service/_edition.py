@@ -13,7 +13,7 @@ from runout.assess.drift import DRIFT, FEWEST_ROWS, OUT_OF_RANGE
 from runout.assess.recent_inputs import RecentInputs
 from runout.data.findings import Finding, Garbled
 from runout.data.sample import Sample
-from runout.questions._model import load
+from runout.pipeline.model import load
 from runout.web.service._examples import example_body
 from runout.web.service._form import FieldError, Form, Rows
 

@@ -3,8 +3,8 @@
 from datetime import datetime, timedelta
 from typing import Any
 
-from runout.questions._model import Model
-from runout.questions._needs import Column, Need
+from runout.pipeline.model import Model
+from runout.pipeline.needs import Column, Need
 from runout.web.service._form import Form, Rows
 
 _START = datetime(2025, 1, 1)

@@ -9,9 +9,9 @@ import polars as pl
 from pydantic_core import from_json
 
 from runout.data.errors import InputError, listed
-from runout.questions._model import Model
-from runout.questions._needs import Need
-from runout.questions._registry import module_of
+from runout.pipeline.model import Model
+from runout.pipeline.needs import Need
+from runout.pipeline.registry import module_of
 from runout.read import Received
 
 MAIN = "table"  # stands for the main input of any question

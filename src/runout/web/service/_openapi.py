@@ -8,8 +8,8 @@ from typing import Any
 from jinja2 import Template
 
 from runout import __version__
-from runout.questions._needs import Column, Need
-from runout.questions._registry import QUESTIONS
+from runout.pipeline.needs import Column, Need
+from runout.pipeline.registry import QUESTIONS
 from runout.web.service._examples import example_body
 from runout.web.service._shelf import Edition, Shelf
 

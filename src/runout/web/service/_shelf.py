@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from runout.data.errors import InputError
-from runout.questions._model import MODEL_FILE
+from runout.pipeline.model import MODEL_FILE
 from runout.web.service._edition import Edition
 
 log = logging.getLogger("runout.serve")

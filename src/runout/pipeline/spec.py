@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, get_a
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from runout.data.address import Address, is_address
+from runout.data.durations import as_duration, as_length
 from runout.data.errors import InputError
 from runout.data.roles import DateOrder, DecimalMark, ReadOptions
-from runout.questions._lengths import as_duration, as_length
 
 if TYPE_CHECKING:
     from runout.data.sample import Sample

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from runout.assess.recipe import Panel, Recipe
 from runout.data.work import serial_algebra, spread_folds
 from runout.models import member_outputs
+from runout.pipeline.blend import Panel, Recipe
 from runout.validation.splits import Fold
 
 

@@ -7,8 +7,8 @@ import tomli_w
 
 from runout.data.address import Address, is_address
 from runout.data.errors import InputError, listed
-from runout.questions._registry import QUESTIONS, module_of
-from runout.questions._spec import IN_MEMORY, Spec
+from runout.pipeline.registry import QUESTIONS, module_of
+from runout.pipeline.spec import IN_MEMORY, Spec
 
 FORMAT_VERSION = 1
 _NOT_FILES = (IN_MEMORY, "-")

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from runout.data.work import announce, limited_to, on_cluster
-from runout.questions._groups.learning import answer_within_memory
-from runout.questions._promise import promise_of
-from runout.questions._registry import QUESTIONS, module_of
-from runout.questions._result import Result
-from runout.questions._spec import Spec
-from runout.questions._study import read_study
+from runout.pipeline.expected import promise_of
+from runout.pipeline.large.learning import answer_within_memory
+from runout.pipeline.registry import QUESTIONS, module_of
+from runout.pipeline.result import Result
+from runout.pipeline.spec import Spec
+from runout.pipeline.study_file import read_study
 
 
 def ask(spec: Spec, cluster: str | None = None) -> Result:

@@ -7,7 +7,7 @@ import polars as pl
 
 from runout.data.content import Block, Cell, Chart, Grid, Mark, Series, Tone
 from runout.data.words import number
-from runout.questions._files.signals import SignalTable
+from runout.pipeline.attachments.signals import SignalTable
 from runout.signals import diagnose, envelope_spectrum, spectral_kurtosis, spectrum
 
 _SAMPLES_DRAWN = 1500

@@ -5,7 +5,7 @@ from typing import Annotated, Self
 from pydantic import BeforeValidator, model_validator
 
 from runout.data.steps import Step, as_steps
-from runout.questions._spec import Placeholder, Spec, as_names, option
+from runout.pipeline.spec import Placeholder, Spec, as_names, option
 
 Steps = Annotated[tuple[str, ...], BeforeValidator(as_names), Placeholder("STEP,...")]
 

@@ -12,8 +12,8 @@ from runout.data.findings import Finding, condensed
 from runout.data.recording import FEWEST_SAMPLES, Recording
 from runout.data.roles import ReadOptions
 from runout.data.words import counted, duration, number
-from runout.questions._files.options import SignalOptions, as_amount
-from runout.questions._files.rows import Rows, each_file, row_means
+from runout.pipeline.attachments.options import SignalOptions, as_amount
+from runout.pipeline.attachments.rows import Rows, each_file, row_means
 from runout.read import find_column
 from runout.read.files import Link, Listing, Paired, Pairing, read_recording
 from runout.signals import Bearing, feature_names, measure, resampled

@@ -4,11 +4,11 @@ from contextlib import suppress
 
 from runout.data.findings import Finding
 from runout.data.words import counted
-from runout.questions._groups import memory
-from runout.questions._groups.divisions import for_learning, main_sources
-from runout.questions._registry import module_of
-from runout.questions._result import Result
-from runout.questions._spec import Spec
+from runout.pipeline.large import memory
+from runout.pipeline.large.divisions import for_learning, main_sources
+from runout.pipeline.registry import module_of
+from runout.pipeline.result import Result
+from runout.pipeline.spec import Spec
 from runout.read.groups import Dealer, NotDivisible, parquet_size
 from runout.store.spool import spool_in
 

@@ -13,10 +13,10 @@ from runout.data.errors import InputError
 from runout.data.findings import Finding
 from runout.data.sample import Sample
 from runout.data.target import Target
-from runout.questions._needs import Need
-from runout.questions._promise import Promise
-from runout.questions._registry import QUESTIONS, module_of
-from runout.questions._spec import Inputs
+from runout.pipeline.expected import Promise
+from runout.pipeline.needs import Need
+from runout.pipeline.registry import QUESTIONS, module_of
+from runout.pipeline.spec import Inputs
 from runout.store.archive import Archive, write_archive
 from runout.store.files import staged
 

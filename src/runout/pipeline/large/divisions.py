@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from runout.questions._spec import Inputs, flag
+from runout.pipeline.spec import Inputs, flag
 from runout.read import FleetReading, Reading, as_in_training
 from runout.read.groups import FILE_TAG, Division, NotDivisible, parquet_size
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from runout.assess.visits import needless_episodes
+from runout.validation.visits import needless_episodes
 
 
 @dataclass(frozen=True)

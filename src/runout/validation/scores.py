@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from runout.assess.baselines import trivial_classifiers, trivial_labellers, with_lift
-from runout.assess.verdict import Judgement, judge
 from runout.decide import Aim, Outlook, Policy, blanket_costs, review
 from runout.validation import metrics
+from runout.validation.baselines import trivial_classifiers, trivial_labellers, with_lift
 from runout.validation.resampling import Estimate, estimate
+from runout.validation.verdict import Judgement, judge
 
 
 @dataclass(frozen=True)

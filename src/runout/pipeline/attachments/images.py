@@ -10,8 +10,8 @@ from runout import vision
 from runout.data.examples import sample_rows
 from runout.data.findings import Finding
 from runout.data.units import Embedding
-from runout.questions._files.options import ImageOptions
-from runout.questions._files.rows import Rows, each_file, row_means
+from runout.pipeline.attachments.options import ImageOptions
+from runout.pipeline.attachments.rows import Rows, each_file, row_means
 from runout.read.files import Levels, Link, Listing, Paired, Pairing, levels_of, read_picture
 from runout.vision import Backbone, one_thread_each, open_backbone
 

@@ -11,9 +11,9 @@ import polars as pl
 
 from runout.data.content import Page, Verdict
 from runout.data.findings import Finding
-from runout.questions._model import MODEL_FILE, Model
-from runout.questions._spec import Spec
-from runout.questions._study import study_text
+from runout.pipeline.model import MODEL_FILE, Model
+from runout.pipeline.spec import Spec
+from runout.pipeline.study_file import study_text
 from runout.report import render
 from runout.store.files import check_spares_inputs, plain, staged, write_json, write_table
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, model_validator
 
-from runout.questions._spec import Names, Placeholder, Sources, Spec, as_label, flag, option
+from runout.pipeline.spec import Names, Placeholder, Sources, Spec, as_label, flag, option
 
 DEFAULT_BACKBONE = "facebook/dinov2-small"
 

@@ -7,9 +7,9 @@ from typing import Any
 from runout.data.errors import InputError
 from runout.data.fleet import Fleet
 from runout.data.roles import ReadOptions, Roles
-from runout.questions._files.options import SignalOptions
-from runout.questions._files.rows import Rows
-from runout.questions._files.signals import SignalPlan, SignalTable
+from runout.pipeline.attachments.options import SignalOptions
+from runout.pipeline.attachments.rows import Rows
+from runout.pipeline.attachments.signals import SignalPlan, SignalTable
 from runout.read import FleetReading, Source, read_fleet, reread_fleet
 from runout.read.files import FILE, list_recordings
 

@@ -15,11 +15,11 @@ from runout.data.address import Address, is_address
 from runout.data.errors import InputError
 from runout.data.findings import Finding
 from runout.data.work import announce, limited_to, on_cluster
-from runout.questions._groups import memory
-from runout.questions._groups.divisions import for_scoring, main_sources
-from runout.questions._groups.scoring import Scores, score_groups
-from runout.questions._model import MODEL_FILE, FindingWarning, Model, load
-from runout.questions._spec import Spec
+from runout.pipeline.large import memory
+from runout.pipeline.large.divisions import for_scoring, main_sources
+from runout.pipeline.large.scoring import Scores, score_groups
+from runout.pipeline.model import MODEL_FILE, FindingWarning, Model, load
+from runout.pipeline.spec import Spec
 from runout.read.groups import CELLS_PER_GROUP, Dealer, NotDivisible, parquet_size
 from runout.store import database
 from runout.store.files import check_spares_inputs, check_writable, staged, write_blocks

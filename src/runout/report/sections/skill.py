@@ -4,14 +4,14 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from runout.assess.record import Record
-from runout.assess.verdict import Judgement
 from runout.data.content import Block, Cell, Chart, Grid, KeyFigure, Series
 from runout.data.examples import sample_rows
 from runout.data.words import number, percent
 from runout.decide import sweep
 from runout.validation.metrics import confusion
 from runout.validation.resampling import Estimate
+from runout.validation.scores import Record
+from runout.validation.verdict import Judgement
 
 BASELINE_WORDS = {
     "random": "a random guess",

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import model_validator
 
-from runout.questions._spec import Label, Number, Spec, flag, option
+from runout.pipeline.spec import Label, Number, Spec, flag, option
 
 if TYPE_CHECKING:
     from runout.decide import Costs, Demands

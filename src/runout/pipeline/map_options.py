@@ -4,7 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, model_validator
 
-from runout.questions._spec import Column, Columns, Placeholder, Spec, as_texts, option
+from runout.pipeline.spec import Column, Columns, Placeholder, Spec, as_texts, option
 
 Bins = Annotated[tuple[str, ...], BeforeValidator(as_texts), Placeholder("BIN,...")]
 

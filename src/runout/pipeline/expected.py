@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
+from runout.data.durations import size_of
 from runout.data.target import Target
-from runout.questions._lengths import size_of
 from runout.store.files import plain
 
 if TYPE_CHECKING:
-    from runout.questions._result import Result
+    from runout.pipeline.result import Result
 
 
 @dataclass(frozen=True)

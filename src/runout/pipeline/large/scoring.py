@@ -12,7 +12,7 @@ from runout.assess.drift import Digest
 from runout.data.errors import InputError
 from runout.data.findings import Finding
 from runout.data.work import in_turn
-from runout.questions._model import Model
+from runout.pipeline.model import Model
 from runout.read.groups import KEY, ROW, Dealer, Division, Group, keys_of
 from runout.store.spool import Spool
 

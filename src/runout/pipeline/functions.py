@@ -1,6 +1,6 @@
 """The questions as Python functions."""
 
-from runout.questions._ask import function_for
+from runout.pipeline.driver import function_for
 
 quality = function_for("quality")
 failure = function_for("failure")

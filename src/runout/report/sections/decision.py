@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from runout.assess.record import Record
 from runout.data.content import Block, Cell, Chart, Grid, Mark, Series
 from runout.data.words import number, percent
+from runout.validation.scores import Record
 
 
 def _scale(record: Record) -> tuple[str, Callable[[float], str]]:
