@@ -19,7 +19,8 @@ import numpy as np
 import polars as pl
 
 from runout.data.roles import ReadOptions, Roles
-from runout.read import read_table, read_units
+from runout.read import read_table
+from runout.schema.units import read_units
 
 POINTS, SENSORS = 200, 5
 BLOCK_ROWS = 200_000

@@ -24,8 +24,8 @@ import psutil
 from common import DATA, PEERS, RUNOUT, run_chosen
 
 import runout
-from runout.assess.drift import DRIFT, OUT_OF_RANGE, Usual
-from runout.data.sample import Sample
+from runout.schema.drift.reference import DRIFT, OUT_OF_RANGE, Usual
+from runout.schema.drift.sample import Sample
 
 SCRATCH = tempfile.TemporaryDirectory()
 FOLDER = Path(SCRATCH.name)

@@ -13,7 +13,7 @@ from wafers_peers import LOT2, WM811K, timed_maps
 
 import runout
 from runout.data.work import limited_to
-from runout.read.maps import read_wafers
+from runout.schema.maps import read_wafers
 from runout.simulate.wafers import simulate_modules, simulate_thickness
 from runout.spatial import Maps, map_features
 

@@ -2,10 +2,10 @@ import numpy as np
 import polars as pl
 import pytest
 
-from runout.assess.duplicates import linked
-from runout.assess.leaks import class_leak, number_leak
-from runout.assess.outliers import absurd_targets
-from runout.data.hints import is_id_like, is_lot_like
+from runout.schema.duplicates import linked
+from runout.schema.hints import is_id_like, is_lot_like
+from runout.schema.leaks import class_leak, number_leak
+from runout.schema.outliers import absurd_targets
 from runout.validation.baselines import trivial_classifiers, trivial_labellers
 from runout.validation.verdict import judge
 

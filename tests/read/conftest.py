@@ -21,7 +21,7 @@ def save(tmp_path):
 def either_path(request, monkeypatch):
     """Run a test on the path of small files and on that of large ones."""
     if request.param == "typed at once":
-        monkeypatch.setattr("runout.read._load.TYPED_FROM", 0)
+        monkeypatch.setattr("runout.read.load.TYPED_FROM", 0)
 
 
 @pytest.fixture

@@ -6,7 +6,8 @@ import pytest
 
 from runout import InputError
 from runout.data.roles import ReadOptions, Roles
-from runout.read import read_fleet, read_units
+from runout.schema.fleet import read_fleet
+from runout.schema.units import read_units
 
 ORDERS = {
     "by unit": lambda rows: rows,

@@ -3,9 +3,9 @@ import polars as pl
 import pytest
 from plants import found, line, quick
 
-from runout.data.error_codes import error_codes
 from runout.questions.failure._case import open_case
 from runout.questions.failure.spec import FailureSpec
+from runout.schema.error_codes import error_codes
 from runout.simulate.bonding import simulate_bonding
 from runout.simulate.fleet import simulate_fleet
 

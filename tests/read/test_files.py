@@ -329,7 +329,7 @@ def test_missing_sources(tmp_path):
 
 
 def test_unpacked_size_is_limited(save, monkeypatch):
-    monkeypatch.setattr("runout.read._limits.MAX_UNPACKED", 100)
+    monkeypatch.setattr("runout.read.limits.MAX_UNPACKED", 100)
     for packed in (gzip.compress(TEXT.encode()), zipped(a=TEXT)):
         with pytest.raises(InputError, match="unpacks to more than the limit"):
             read_table(save(packed))

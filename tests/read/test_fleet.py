@@ -7,7 +7,7 @@ import pytest
 
 from runout import InputError
 from runout.data.roles import ReadOptions, Roles
-from runout.read import FleetReading, read_fleet, read_log, reread_fleet
+from runout.schema.fleet import FleetReading, read_fleet, read_log, reread_fleet
 
 READINGS = """machine,stamp,force,mode
 M2,2024-03-01 02:00,5,idle

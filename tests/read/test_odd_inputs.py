@@ -7,7 +7,8 @@ from polars.testing import assert_frame_equal
 
 from runout.data.errors import InputError
 from runout.data.roles import ReadOptions, Roles
-from runout.read import read_table, read_units, reread_units
+from runout.read import read_table
+from runout.schema.units import read_units, reread_units
 
 PATTERNS = pytest.mark.parametrize("name", ["*", "^a.*$"])
 
@@ -68,7 +69,7 @@ def test_a_table_of_words_is_read(save, text):
 
 
 def test_leading_zeros_far_down_a_large_file_are_kept(save, monkeypatch):
-    monkeypatch.setattr("runout.read._load.TYPED_FROM", 0)
+    monkeypatch.setattr("runout.read.load.TYPED_FROM", 0)
     rows = [f"{100 + n % 900},{10 + n % 90},{n}.5" for n in range(500)]
     rows[300] = "007,40,1.5"
     frame = read_table(save("\n".join(["code,count,x", *rows]))).frame
@@ -76,8 +77,8 @@ def test_leading_zeros_far_down_a_large_file_are_kept(save, monkeypatch):
 
 
 def test_a_fraction_of_a_second_and_a_stray_space_far_down_are_seen(monkeypatch):
-    monkeypatch.setattr("runout.read._labels._MANY", 10)
-    monkeypatch.setattr("runout.read._columns._MANY", 10)
+    monkeypatch.setattr("runout.read.cells.labels._MANY", 10)
+    monkeypatch.setattr("runout.read.cells.columns._MANY", 10)
     cells = {"at": ["2026-03-01 10:00:05"] * 50 + ["2026-03-01 10:00:05.25"]}
     frame = read_table(pl.DataFrame(cells | {"tool": ["ab"] * 50 + ["ab "]})).frame
     assert (frame[-1, "at"].microsecond, frame[-1, "tool"]) == (250_000, "ab")
@@ -97,8 +98,8 @@ def test_long_traces_come_out_as_short_ones_do(tmp_path, monkeypatch, first, as_
         }
     )
     before, (plain, _) = frame["y"].to_list(), units_of(frame)
-    monkeypatch.setattr("runout.read._frames._PIECE", 8)
-    monkeypatch.setattr("runout.read._frames._RUNS_FROM", 0)
+    monkeypatch.setattr("runout.read.formats.frames._PIECE", 8)
+    monkeypatch.setattr("runout.read.formats.frames._RUNS_FROM", 0)
     if as_file:
         frame.write_parquet(source := tmp_path / "long.parquet", row_group_size=7)
     units, _ = units_of(source)

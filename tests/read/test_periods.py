@@ -6,8 +6,8 @@ import polars as pl
 import pytest
 
 from runout.data.roles import ReadOptions, Roles
-from runout.read import read_fleet, reread_fleet
-from runout.read._periods import holds_periods
+from runout.read.cells.periods import holds_periods
+from runout.schema.fleet import read_fleet, reread_fleet
 
 MONTHS = [datetime(2023, 11, 1), datetime(2023, 12, 1), datetime(2024, 1, 1)]
 QUARTERS = [datetime(2023, 7, 1), datetime(2023, 10, 1), datetime(2024, 1, 1)]

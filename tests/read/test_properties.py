@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 from read.views import content, train
 
 from runout.data.errors import InputError
-from runout.read import read_table, reread_units
+from runout.read import read_table
+from runout.schema.units import reread_units
 
 quick = settings(
     derandomize=True,

@@ -4,7 +4,8 @@ import polars as pl
 import pytest
 from read.views import train
 
-from runout.read import read_table, reread_units
+from runout.read import read_table
+from runout.schema.units import reread_units
 
 
 @pytest.mark.parametrize(

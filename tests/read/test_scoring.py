@@ -9,7 +9,7 @@ from read.views import content, curves, kinds, train
 
 from runout.data.errors import InputError
 from runout.data.roles import ReadOptions
-from runout.read import reread_units
+from runout.schema.units import reread_units
 
 TABLE = """part;made;lot;code;force;tool;note;result
 p1;13/02/2024;1;007;1.234,5;Etch;x;good

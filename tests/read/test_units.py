@@ -7,7 +7,9 @@ import pytest
 from read.views import content, curves, kinds, train
 
 from runout.data.errors import InputError
-from runout.read import join_tables, read_table, reread_units
+from runout.read import read_table
+from runout.schema.join import join_tables
+from runout.schema.units import reread_units
 
 STACKED = pl.DataFrame(
     {

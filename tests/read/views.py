@@ -5,7 +5,8 @@ import math
 from itertools import pairwise
 
 from runout.data.roles import ReadOptions, Roles
-from runout.read import Reading, read_units
+from runout.schema.input_schema import Reading
+from runout.schema.units import read_units
 
 
 def train(tables=(), traces=(), options=None, **roles):

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from runout.bayes._network import MISSING, match
-from runout.data.target import as_labels
+from runout.schema.target import as_labels
 
 MOST_BINS = 8
 MOST_LABELS = 30

@@ -7,7 +7,6 @@ import polars as pl
 from numpy.typing import NDArray
 
 from runout.data.findings import Finding
-from runout.data.hints import is_lot_like
 from runout.data.roles import Roles
 from runout.data.traces import Traces
 
@@ -50,9 +49,3 @@ def beside_keys(keys: pl.DataFrame, scores: pl.DataFrame) -> pl.DataFrame:
     """Put the user's columns before ours, renaming any of theirs that clash."""
     renamed = [c.alias(f"{c.name} (input)") if c.name in scores.columns else c for c in keys]
     return pl.DataFrame([*renamed, *scores])
-
-
-def lots_in_id(units: Units) -> list[pl.Series]:
-    """A lot that helps to name the units gathers them all the same."""
-    parts = [units.keys[name] for name in units.roles.id]
-    return [part for part in parts if len(parts) > 1 and is_lot_like(part)]

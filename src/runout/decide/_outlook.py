@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from runout.data.target import Target
 from runout.decide._policy import ACTIONS, PASS, Costs, Demands, Policy
+from runout.schema.target import Target
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 
 from runout.data.fleet import on_axis
-from runout.data.hints import is_tool_like
-from runout.data.target import as_labels
 from runout.data.units import Units
+from runout.schema.hints import is_tool_like
+from runout.schema.target import as_labels
 from runout.validation.recent import recent_sums
 
 ROUTE = "route of steps"

@@ -8,7 +8,6 @@ from typing import Any
 
 import polars as pl
 
-from runout.assess.recent_inputs import WINDOW
 from runout.data.findings import Finding
 from runout.data.words import counted, duration
 from runout.live._machine import Machine
@@ -16,6 +15,7 @@ from runout.live._readings import LONE_MACHINE
 from runout.live._scorer import Scored
 from runout.live._state import State, now_in_words
 from runout.pipeline.stream import Follower
+from runout.schema.drift.recent import WINDOW
 
 ALARM, SILENT = "alarm", "silent"
 _SEVERAL = "other inputs"

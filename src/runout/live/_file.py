@@ -9,8 +9,8 @@ from typing import Any, BinaryIO
 from runout.data.errors import InputError
 from runout.live._source import BYTES_PER_READING, Batch, Tell
 from runout.live._state import State
-from runout.read import FleetReading
-from runout.read.lines import HEAD_ROWS, LineForm
+from runout.schema.fleet import FleetReading
+from runout.schema.fleet.lines import HEAD_ROWS, LineForm
 
 _MARK_BYTES = 512
 _FINISHED_AFTER = 1.0  # seconds without a write, after which a last line needs no line end

@@ -12,8 +12,8 @@ from runout.data.errors import InputError
 from runout.live._broker import Broker, Denied, cause_of, wait_for
 from runout.live._source import BYTES_PER_READING, Batch, Tell
 from runout.live._state import State, connect, put, transaction
-from runout.read import FleetReading
-from runout.read.lines import LONGEST_MESSAGE, json_cells
+from runout.schema.fleet import FleetReading
+from runout.schema.fleet.lines import LONGEST_MESSAGE, json_cells
 
 WAIT_FOR_GAPS = 5.0  # seconds
 _AT_LEAST_ONCE = 1

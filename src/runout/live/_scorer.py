@@ -17,7 +17,8 @@ from runout.live._readings import Readings
 from runout.pipeline.model import Model
 from runout.pipeline.registry import module_of
 from runout.pipeline.stream import Follower
-from runout.read import Source, reread_fleet
+from runout.read import Source
+from runout.schema.fleet import reread_fleet
 from runout.series.memory import Memory
 
 WATCHED = ("anomaly", "failure", "life")

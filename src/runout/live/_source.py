@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from runout.live._state import State
-from runout.read import FleetReading
-from runout.read.lines import Cells
+from runout.schema.fleet import FleetReading
+from runout.schema.fleet.lines import Cells
 
 Tell = Callable[[str], None]
 BYTES_PER_READING = 160  # wider readings come in batches of fewer

@@ -10,11 +10,9 @@ from contextlib import ExitStack
 import numpy as np
 import polars as pl
 
-from runout.assess.recent_inputs import RecentInputs
 from runout.data.errors import InputError
 from runout.data.findings import Finding
 from runout.data.fleet import Fleet
-from runout.data.sample import Sample
 from runout.data.words import counted
 from runout.data.work import slices
 from runout.live._alerts import AlertLog
@@ -27,7 +25,9 @@ from runout.live._silence import Silence
 from runout.live._source import Batch, Source, Tell
 from runout.live._state import State, transaction
 from runout.read import Source as Input
-from runout.read.lines import Refusals, typed
+from runout.schema.drift.recent import RecentInputs
+from runout.schema.drift.sample import Sample
+from runout.schema.fleet.lines import Refusals, typed
 
 _PAUSE = 0.2  # seconds between two looks at a source that has been caught up with
 _TRAIL = 60

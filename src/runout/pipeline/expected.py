@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from runout.data.durations import size_of
-from runout.data.target import Target
+from runout.schema.target import Target
 from runout.store.files import plain
 
 if TYPE_CHECKING:

@@ -8,15 +8,15 @@ from typing import Any, Protocol
 
 import polars as pl
 
-from runout.assess.drift import Usual
 from runout.data.errors import InputError
 from runout.data.findings import Finding
-from runout.data.sample import Sample
-from runout.data.target import Target
 from runout.pipeline.expected import Promise
 from runout.pipeline.needs import Need
 from runout.pipeline.registry import QUESTIONS, module_of
 from runout.pipeline.spec import Inputs
+from runout.schema.drift.reference import Usual
+from runout.schema.drift.sample import Sample
+from runout.schema.target import Target
 from runout.store.archive import Archive, write_archive
 from runout.store.files import staged
 

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
-from runout.read import FleetReading, Reading, TableForm
+from runout.read import TableForm
+from runout.schema.fleet import FleetReading
+from runout.schema.input_schema import Reading
 
 Kind = Literal["number", "time", "text"]
 _KINDS: dict[str, Kind] = {"number": "number", "time": "time"}

@@ -20,7 +20,7 @@ from runout.pipeline.large.divisions import for_scoring, main_sources
 from runout.pipeline.large.scoring import Scores, score_groups
 from runout.pipeline.model import MODEL_FILE, FindingWarning, Model, load
 from runout.pipeline.spec import Spec
-from runout.read.groups import CELLS_PER_GROUP, Dealer, NotDivisible, parquet_size
+from runout.schema.partition import CELLS_PER_GROUP, Dealer, NotDivisible, parquet_size
 from runout.store import database
 from runout.store.files import check_spares_inputs, check_writable, staged, write_blocks
 from runout.store.spool import spool_in

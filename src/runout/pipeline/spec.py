@@ -17,7 +17,7 @@ from runout.data.errors import InputError
 from runout.data.roles import DateOrder, DecimalMark, ReadOptions
 
 if TYPE_CHECKING:
-    from runout.data.sample import Sample
+    from runout.schema.drift.sample import Sample
 
 IN_MEMORY = "<data frame>"
 _REMEDIES = {

@@ -17,7 +17,8 @@ from runout.data.errors import InputError
 from runout.data.findings import Finding
 from runout.data.fleet import Fleet
 from runout.data.traces import Traces
-from runout.read import FleetReading, Source, read_table
+from runout.read import Source, read_table
+from runout.schema.fleet import FleetReading
 from runout.series.memory import Memory
 
 Content = TypeVar("Content")

@@ -1,49 +1,39 @@
-"""Files and frames to typed data."""
+"""Files and frames to typed tables. Roles are decided in ``runout.schema``."""
 
-from runout.read._crossing import crosses
-from runout.read._fleet import FleetReading, as_in_training, read_fleet, reread_fleet
-from runout.read._join import join_tables
-from runout.read._labels import id_text, respellings
-from runout.read._logs import places_in, read_attributes, read_log
-from runout.read._names import find_column, hints_at_axis, match_names, names_a_tag, names_an_id
-from runout.read._reading import Reading
-from runout.read._received import Received
-from runout.read._roles import inferred, role_columns
-from runout.read._scoring import reread_units
-from runout.read._sources import Source
-from runout.read._survey import Files, read_files
-from runout.read._table import Table, TableForm, read_table
-from runout.read._text import read_text
-from runout.read._training import read_units
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from runout.read.cells.labels import id_text, respellings
+from runout.read.formats.encoding import read_text
+from runout.read.names import find_column, hints_at_axis, match_names, names_a_tag, names_an_id
+from runout.read.sources.files import Source
+from runout.read.sources.received import Received
+from runout.read.table import Table, TableForm, read_table
+
+if TYPE_CHECKING:
+    from runout.schema.units import read_units, reread_units
 
 __all__ = [
-    "Files",
-    "FleetReading",
-    "Reading",
     "Received",
     "Source",
     "Table",
     "TableForm",
-    "as_in_training",
-    "crosses",
     "find_column",
     "hints_at_axis",
     "id_text",
-    "inferred",
-    "join_tables",
     "match_names",
     "names_a_tag",
     "names_an_id",
-    "places_in",
-    "read_attributes",
-    "read_files",
-    "read_fleet",
-    "read_log",
     "read_table",
     "read_text",
     "read_units",
-    "reread_fleet",
     "reread_units",
     "respellings",
-    "role_columns",
 ]
+
+
+def __getattr__(name: str) -> object:
+    """The manual gives these two functions of ``runout.schema`` under this package."""
+    if name not in ("read_units", "reread_units"):
+        raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
+    return getattr(import_module("runout.schema.units"), name)

@@ -8,8 +8,8 @@ from plants import command, line, quick
 from sklearn.metrics import roc_auc_score
 
 import runout
-from runout.assess.drift import Usual
-from runout.data.sample import Sample
+from runout.schema.drift.reference import Usual
+from runout.schema.drift.sample import Sample
 from runout.simulate.wafers import die_table
 
 pytestmark = pytest.mark.xdist_group("serve")

@@ -16,7 +16,7 @@ from runout.pipeline import scoring as _score
 from runout.pipeline.large import learning, memory, scoring
 from runout.questions.failure import _case, _large
 from runout.questions.failure.spec import FailureSpec
-from runout.read.groups import _dealer
+from runout.schema.partition import partitioner
 from runout.store import spool
 
 pytestmark = [
@@ -28,7 +28,7 @@ pytestmark = [
 @pytest.fixture(autouse=True)
 def little_memory(monkeypatch):
     monkeypatch.setattr(spool, "_BYTES_IN_MEMORY", 20_000)
-    monkeypatch.setattr(_dealer, "_CELLS_PER_PIECE", 15_000)
+    monkeypatch.setattr(partitioner, "_CELLS_PER_PIECE", 15_000)
     monkeypatch.setattr(scoring, "_ROWS_PER_BLOCK", 1500)
 
 

@@ -12,7 +12,8 @@ from scipy.io import savemat, wavfile
 
 from runout import InputError
 from runout.data.roles import Roles
-from runout.read.files import Listing, levels_of, list_pictures, pair, read_picture, read_signals
+from runout.read.files import Listing, levels_of, list_pictures, read_picture, read_signals
+from runout.schema.pairing import pair
 from runout.simulate.bearings import simulate_vibration
 from runout.simulate.surfaces import simulate_surface
 

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import runout
-from runout.read.maps import read_wafers
+from runout.schema.maps import read_wafers
 
 FAILS = np.arange(100) % 10 == 3
 PLACES = {"x": np.arange(100) % 10, "y": np.arange(100) // 10}

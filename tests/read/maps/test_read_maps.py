@@ -7,7 +7,7 @@ import pytest
 
 from runout.data.errors import InputError
 from runout.data.maps import MapRoles
-from runout.read.maps import read_wafers
+from runout.schema.maps import read_wafers
 from runout.simulate.wafers import die_table, draw_map
 
 RNG = np.random.default_rng(0)

@@ -10,7 +10,7 @@ from locations import DATA
 import runout
 from runout.data.errors import InputError
 from runout.data.maps import MapRoles
-from runout.read.maps import read_wafers
+from runout.schema.maps import read_wafers
 
 
 class Writer:

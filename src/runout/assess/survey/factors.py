@@ -9,8 +9,8 @@ from scipy.special import chdtrc
 
 from runout.assess.survey.drilldown import Factor
 from runout.assess.survey.sheet import Codes, Floats
-from runout.data.hints import is_lot_like
-from runout.data.target import as_labels
+from runout.schema.hints import is_lot_like
+from runout.schema.target import as_labels
 
 _EQUIPMENT = re.compile(
     r"tool|chamber|operator|shift|machine|station|line|head|spindle|cavity|mou?ld|press(?!u)|oven"

@@ -11,14 +11,14 @@ from runout.assess.survey.modes import valleys
 from runout.assess.survey.remarks import GRADES, Grade, Remark
 from runout.assess.survey.sheet import Codes, Floats, Sheet, keys_of, numbers_of
 from runout.assess.survey.timing import timing_remarks
-from runout.data.error_codes import error_codes
 from runout.data.errors import listed
 from runout.data.examples import sample_rows
 from runout.data.findings import Finding
-from runout.data.hints import is_id_like
-from runout.data.target import as_labels
 from runout.data.words import counted, number, percent
 from runout.data.work import spread
+from runout.schema.error_codes import error_codes
+from runout.schema.hints import is_id_like
+from runout.schema.target import as_labels
 
 _FEWEST_LEVELS = 10  # with fewer, a number is a state or a code rather than a measurement
 _FEWEST_VALUES = 30

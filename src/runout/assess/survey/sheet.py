@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from runout.data.target import as_labels
+from runout.schema.target import as_labels
 
 Floats = NDArray[np.float64]
 Codes = NDArray[np.int64]

@@ -10,8 +10,9 @@ from runout.data.roles import ReadOptions, Roles
 from runout.pipeline.attachments.options import SignalOptions
 from runout.pipeline.attachments.rows import Rows
 from runout.pipeline.attachments.signals import SignalPlan, SignalTable
-from runout.read import FleetReading, Source, read_fleet, reread_fleet
+from runout.read import Source
 from runout.read.files import FILE, list_recordings
+from runout.schema.fleet import FleetReading, read_fleet, reread_fleet
 
 
 def read_recorded_fleet(

@@ -12,7 +12,8 @@ from runout.data.findings import Finding
 from runout.data.units import Embedding
 from runout.pipeline.attachments.options import ImageOptions
 from runout.pipeline.attachments.rows import Rows, each_file, row_means
-from runout.read.files import Levels, Link, Listing, Paired, Pairing, levels_of, read_picture
+from runout.read.files import Levels, Listing, levels_of, read_picture
+from runout.schema.pairing import Link, Paired, Pairing
 from runout.vision import Backbone, one_thread_each, open_backbone
 
 Outcome = TypeVar("Outcome")

@@ -14,8 +14,11 @@ from runout.data.roles import ReadOptions, Roles
 from runout.data.units import Units
 from runout.data.words import counted
 from runout.data.work import spread
-from runout.read import Reading, id_text, read_units
-from runout.read.files import Listing, Paired, Pairing, pair
+from runout.read import id_text
+from runout.read.files import Listing
+from runout.schema.input_schema import Reading
+from runout.schema.pairing import Paired, Pairing, pair
+from runout.schema.units import read_units
 
 Outcome = TypeVar("Outcome")
 

@@ -15,7 +15,8 @@ from runout.data.words import counted, duration, number
 from runout.pipeline.attachments.options import SignalOptions, as_amount
 from runout.pipeline.attachments.rows import Rows, each_file, row_means
 from runout.read import find_column
-from runout.read.files import Link, Listing, Paired, Pairing, read_recording
+from runout.read.files import Listing, read_recording
+from runout.schema.pairing import Link, Paired, Pairing
 from runout.signals import Bearing, feature_names, measure, resampled
 
 _SAME_RATE = 0.01

@@ -5,8 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from runout.pipeline.spec import Inputs, flag
-from runout.read import FleetReading, Reading, as_in_training
-from runout.read.groups import FILE_TAG, Division, NotDivisible, parquet_size
+from runout.schema.fleet import FleetReading, as_in_training
+from runout.schema.input_schema import Reading
+from runout.schema.partition import FILE_TAG, Division, NotDivisible, parquet_size
 
 _LOGS = ("failures", "maintenance")
 _DIVISIONS = {

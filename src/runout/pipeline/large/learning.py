@@ -9,7 +9,7 @@ from runout.pipeline.large.divisions import for_learning, main_sources
 from runout.pipeline.registry import module_of
 from runout.pipeline.result import Result
 from runout.pipeline.spec import Spec
-from runout.read.groups import Dealer, NotDivisible, parquet_size
+from runout.schema.partition import Dealer, NotDivisible, parquet_size
 from runout.store.spool import spool_in
 
 # About the peak memory of learning, per cell of the input that is held.

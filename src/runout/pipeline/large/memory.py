@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from runout.data.errors import InputError
-from runout.read.groups import NotDivisible
+from runout.schema.partition import NotDivisible
 
 _BYTES_PER_CELL = 8
 

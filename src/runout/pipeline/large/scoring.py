@@ -8,12 +8,12 @@ from typing import Any
 
 import polars as pl
 
-from runout.assess.drift import Digest
 from runout.data.errors import InputError
 from runout.data.findings import Finding
 from runout.data.work import in_turn
 from runout.pipeline.model import Model
-from runout.read.groups import KEY, ROW, Dealer, Division, Group, keys_of
+from runout.schema.drift.reference import Digest
+from runout.schema.partition import KEY, ROW, Dealer, Division, Group, keys_of
 from runout.store.spool import Spool
 
 _ROWS_PER_BLOCK = 500_000

@@ -6,11 +6,9 @@ import numpy as np
 import polars as pl
 
 from runout.data.durations import seconds
-from runout.data.error_codes import error_codes
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.fleet import on_axis
-from runout.data.target import interpret_target
 from runout.data.words import counted, number
 from runout.questions.anomaly._files import inspected
 from runout.questions.anomaly._images import learn_pictures
@@ -19,6 +17,8 @@ from runout.questions.anomaly._learn import folds_of, require_enough
 from runout.questions.anomaly._sheet import Sheet
 from runout.questions.anomaly.spec import AnomalySpec
 from runout.read import Source, read_table
+from runout.schema.error_codes import error_codes
+from runout.schema.target import interpret_target
 from runout.validation.splits import parts_of
 
 _PARTS_OF_A_BANK = 5

@@ -20,8 +20,11 @@ from runout.questions.anomaly._images import Inspection, Inspector
 from runout.questions.anomaly._modes import FEWEST_ROWS
 from runout.questions.anomaly._sheet import Sheet, sheet_of_units
 from runout.questions.anomaly.spec import AnomalySpec
-from runout.read import Reading, Source, read_units, reread_units
-from runout.read.files import Listing, Pairing, list_pictures, list_recordings
+from runout.read import Source
+from runout.read.files import Listing, list_pictures, list_recordings
+from runout.schema.input_schema import Reading
+from runout.schema.pairing import Pairing
+from runout.schema.units import read_units, reread_units
 
 _WINDOW = "window"
 

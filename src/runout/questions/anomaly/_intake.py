@@ -10,7 +10,6 @@ import polars as pl
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.fleet import Fleet
-from runout.data.hints import is_id_like, is_lot_like, is_time_like
 from runout.data.roles import ReadOptions
 from runout.data.units import Units
 from runout.pipeline.attachments.fleet import read_recorded_fleet, reread_recorded_fleet
@@ -19,18 +18,13 @@ from runout.questions.anomaly import _files
 from runout.questions.anomaly._images import Inspector
 from runout.questions.anomaly._sheet import Sheet, sheet_of_fleet, sheet_of_units, usual_step
 from runout.questions.anomaly.spec import AnomalySpec
-from runout.read import (
-    FleetReading,
-    Reading,
-    Source,
-    crosses,
-    find_column,
-    names_a_tag,
-    read_table,
-    read_units,
-    reread_units,
-)
+from runout.read import Source, find_column, names_a_tag, read_table
 from runout.read.files import list_recordings
+from runout.schema.axes import crosses
+from runout.schema.fleet import FleetReading
+from runout.schema.hints import is_id_like, is_lot_like, is_time_like
+from runout.schema.input_schema import Reading
+from runout.schema.units import read_units, reread_units
 
 _ROWS_TO_JUDGE_BY = 20_000
 _ALIKE = 0.5  # the correlation of neighbouring rows from which they are not independent

@@ -10,11 +10,11 @@ import polars as pl
 
 from runout.data.findings import Finding
 from runout.data.fleet import Fleet, as_written, on_axis
-from runout.data.sample import Sample
 from runout.data.steps import Step
-from runout.data.target import as_labels
 from runout.data.units import Units
 from runout.features import FeatureStore
+from runout.schema.drift.sample import Sample
+from runout.schema.target import as_labels
 from runout.series.memory import NO_MEMORY, Memory
 
 Shape = Literal["rows", "stream", "traces", "images"]

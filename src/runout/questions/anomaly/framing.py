@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from runout.assess.drift import Usual
 from runout.data.units import beside_keys
 from runout.pipeline.attachments.charts import fault_counts
 from runout.pipeline.model import Model
@@ -21,6 +20,7 @@ from runout.questions.anomaly._scored import in_input_order
 from runout.questions.anomaly._sheet import Sheet
 from runout.questions.anomaly.model import AnomalyModel
 from runout.questions.anomaly.spec import AnomalySpec
+from runout.schema.drift.reference import Usual
 from runout.series.changes import Change
 from runout.store.files import plain
 from runout.validation.metrics import means

@@ -15,7 +15,9 @@ from runout.questions.anomaly._intake import Intake
 from runout.questions.anomaly._scored import Scored, cautions
 from runout.questions.anomaly._sheet import Sheet, sheet_of_fleet
 from runout.questions.anomaly.model import AnomalyModel
-from runout.read import FleetReading, Reading, TableForm
+from runout.read import TableForm
+from runout.schema.fleet import FleetReading
+from runout.schema.input_schema import Reading
 from runout.series.memory import Memory
 
 _LOOK_BACK = 6  # rows that the lags, and the levels that they are taken from, reach over

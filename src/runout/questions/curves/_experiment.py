@@ -9,7 +9,6 @@ import polars as pl
 from runout.data.errors import InputError, listed
 from runout.data.examples import sample_rows
 from runout.data.findings import Finding
-from runout.data.target import as_labels
 from runout.data.units import Units
 from runout.data.words import counted
 from runout.functional import (
@@ -21,6 +20,7 @@ from runout.functional import (
 )
 from runout.questions.curves._response import HeldOut, Response, hold_out
 from runout.questions.curves._sensors import Sensor
+from runout.schema.target import as_labels
 from runout.validation.splits import dealt
 from runout.validation.verdict import Judgement, judge
 

@@ -14,7 +14,8 @@ from runout.data.units import Units
 from runout.functional import Decomposition, FitOptions, Preparation, learn_preparation
 from runout.questions.curves.model import prepare_all
 from runout.questions.curves.spec import CurvesSpec
-from runout.read import Reading, read_units
+from runout.schema.input_schema import Reading
+from runout.schema.units import read_units
 
 FEWEST_CURVES = 3
 

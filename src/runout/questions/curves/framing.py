@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from runout.assess.drift import Usual
 from runout.data.errors import InputError
 from runout.data.findings import Finding
 from runout.data.units import Units, beside_keys
@@ -22,7 +21,9 @@ from runout.questions.curves._page import build_page
 from runout.questions.curves._sensors import Fitted, Sensor, fit_sensors
 from runout.questions.curves.model import CurvesModel, score_columns
 from runout.questions.curves.spec import CurvesSpec
-from runout.read import Reading, find_column
+from runout.read import find_column
+from runout.schema.drift.reference import Usual
+from runout.schema.input_schema import Reading
 from runout.store.files import plain
 
 _COLOURS_UNASKED = 3

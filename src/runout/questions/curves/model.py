@@ -10,7 +10,6 @@ import polars as pl
 from runout import functional
 from runout.data.errors import InputError
 from runout.data.findings import Finding
-from runout.data.sample import Sample
 from runout.data.traces import Traces
 from runout.data.units import Units, beside_keys
 from runout.data.work import serial_algebra, spread
@@ -26,7 +25,9 @@ from runout.pipeline.needs import Need, needs_of_units
 from runout.pipeline.spec import Inputs
 from runout.questions.curves._oddness import Yardstick
 from runout.questions.curves._spans import Spans, cautions_about
-from runout.read import Reading, reread_units
+from runout.schema.drift.sample import Sample
+from runout.schema.input_schema import Reading
+from runout.schema.units import reread_units
 
 
 @dataclass(frozen=True)

@@ -9,20 +9,13 @@ from runout.assess.survey.outcomes import is_fixed
 from runout.assess.survey.sheet import Sheet, keys_of
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
-from runout.data.hints import is_time_like
 from runout.data.roles import Roles
 from runout.data.words import counted
 from runout.questions.describe.spec import Bounds, DescribeSpec
-from runout.read import (
-    find_column,
-    hints_at_axis,
-    id_text,
-    inferred,
-    names_an_id,
-    read_files,
-    respellings,
-    role_columns,
-)
+from runout.read import find_column, hints_at_axis, id_text, names_an_id, respellings
+from runout.schema.hints import is_time_like
+from runout.schema.roles import inferred, role_columns
+from runout.schema.tables import read_files
 
 _SAMPLE = 100_000
 _MOST_CANDIDATES = 30  # ids and times stand near the front of a wide table

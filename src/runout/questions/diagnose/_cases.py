@@ -11,10 +11,12 @@ from runout import bayes
 from runout.bayes import MISSING, Coding, Knowledge, Network
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
-from runout.data.hints import is_id_like, is_lot_like, is_time_like
 from runout.data.units import Units
 from runout.questions.diagnose.spec import DiagnoseSpec
-from runout.read import Reading, find_column, match_names, read_units
+from runout.read import find_column, match_names
+from runout.schema.hints import is_id_like, is_lot_like, is_time_like
+from runout.schema.input_schema import Reading
+from runout.schema.units import read_units
 
 FEWEST_CASES, MOST_COLUMNS, MOST_FAULTS = 30, 150, 100
 _GIVES_AWAY = 0.97  # of the uncertainty about the fault

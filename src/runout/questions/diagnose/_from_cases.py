@@ -7,14 +7,12 @@ import numpy as np
 import polars as pl
 
 from runout import bayes
-from runout.assess.drift import Usual
 from runout.bayes import MISSING, Network
 from runout.data.content import Page, Section
 from runout.data.errors import listed
 from runout.data.extras import require
 from runout.data.findings import Finding
 from runout.data.fleet import as_written
-from runout.data.sample import Sample
 from runout.data.units import beside_keys
 from runout.data.words import percent
 from runout.data.work import announce
@@ -27,6 +25,8 @@ from runout.questions.diagnose._query import Query, as_asked
 from runout.questions.diagnose._scorers import CaseModel
 from runout.questions.diagnose._trial import Trial, run_trial
 from runout.questions.diagnose.spec import DiagnoseSpec
+from runout.schema.drift.reference import Usual
+from runout.schema.drift.sample import Sample
 from runout.store.files import plain
 
 _HALVES, _HALVES_WHEN_LARGE, _LARGE = 20, 10, 200_000  # cells of the table

@@ -5,10 +5,8 @@ from typing import Any
 import numpy as np
 
 from runout import bayes
-from runout.assess.drift import Usual
 from runout.data.errors import InputError
 from runout.data.findings import Finding
-from runout.data.sample import Sample
 from runout.data.work import announce
 from runout.pipeline.model import Model
 from runout.pipeline.result import Result
@@ -19,6 +17,8 @@ from runout.questions.diagnose._wear_model import Gauge, UpkeepModel
 from runout.questions.diagnose.spec import DiagnoseSpec
 from runout.questions.life._intake import open_records
 from runout.questions.life.spec import LifeSpec
+from runout.schema.drift.reference import Usual
+from runout.schema.drift.sample import Sample
 from runout.store.files import plain
 
 FEWEST_FAILURES, MOST_SENSORS = 3, 200

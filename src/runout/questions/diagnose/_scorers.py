@@ -10,13 +10,15 @@ from runout.bayes import MISSING, Coding, Diagnosis, Policy, conflict, contribut
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.fleet import as_written
-from runout.data.sample import Sample
 from runout.data.units import beside_keys
 from runout.data.words import counted
 from runout.data.work import slices
 from runout.pipeline.needs import Column, Need, columns_of
 from runout.pipeline.spec import Inputs
-from runout.read import Reading, Table, TableForm, match_names, read_table, reread_units
+from runout.read import Table, TableForm, match_names, read_table
+from runout.schema.drift.sample import Sample
+from runout.schema.input_schema import Reading
+from runout.schema.units import reread_units
 
 _CELLS_AT_ONCE = 4_000_000
 _CONFLICTS_NAMED = 3

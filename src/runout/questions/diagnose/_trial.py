@@ -7,15 +7,15 @@ from functools import cached_property
 import numpy as np
 
 from runout import bayes
-from runout.assess.duplicates import linked, twin_codes
 from runout.bayes import MISSING
 from runout.data.codes import group_codes
 from runout.data.errors import InputError
 from runout.data.examples import sample_rows
 from runout.data.fleet import on_axis
-from runout.data.units import lots_in_id
 from runout.data.work import announce
 from runout.questions.diagnose._cases import Cases
+from runout.schema.duplicates import linked, twin_codes
+from runout.schema.hints import lots_in_id
 from runout.validation.metrics import Scorecard, log_losses, means, values_of
 from runout.validation.resampling import Estimate, clusters_of, estimate
 from runout.validation.splits import Split, dealt, forward, parts_of, splits_of

@@ -9,12 +9,12 @@ import polars as pl
 from runout.bayes import Histories, Policy, WearModel
 from runout.data.errors import InputError
 from runout.data.findings import Finding
-from runout.data.sample import Sample
 from runout.data.units import beside_keys
 from runout.pipeline.needs import Need, columns_of_log, need_of_fleet
 from runout.pipeline.spec import Inputs
 from runout.questions.life._intake import Intake
 from runout.questions.life._records import Records
+from runout.schema.drift.sample import Sample
 from runout.series.monitoring import held
 from runout.series.regimes import Regimes, learn_regimes
 from runout.survival import Lives

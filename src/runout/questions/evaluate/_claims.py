@@ -9,11 +9,12 @@ import polars as pl
 from runout.data.codes import group_codes
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
-from runout.data.target import Target, as_labels, interpret_target
 from runout.data.words import counted
 from runout.decide import ACTIONS, Aim, Demands, Outlook
 from runout.questions.evaluate.spec import EvaluateSpec
-from runout.read import find_column, read_units
+from runout.read import find_column
+from runout.schema.target import Target, as_labels, interpret_target
+from runout.schema.units import read_units
 from runout.validation.metrics import ranking, values_of
 
 INTERVAL = ("lower", "upper")  # the columns of a scored file

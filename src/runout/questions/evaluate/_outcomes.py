@@ -13,7 +13,8 @@ from runout.data.words import counted
 from runout.pipeline.expected import Promise
 from runout.questions.evaluate._claims import INTERVAL, Claims, read_claims
 from runout.questions.evaluate.spec import EvaluateSpec
-from runout.read import FleetReading, find_column, read_fleet, read_log
+from runout.read import find_column
+from runout.schema.fleet import FleetReading, read_fleet, read_log
 from runout.series.windows import following, latest, picked
 
 _FAILED, _LIFE = "failed in time", "remaining life"

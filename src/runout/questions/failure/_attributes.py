@@ -8,9 +8,10 @@ import polars as pl
 
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
-from runout.data.hints import is_id_like
 from runout.questions.failure._columns import is_remark, require_columns
-from runout.read import Table, TableForm, join_tables
+from runout.read import Table, TableForm
+from runout.schema.hints import is_id_like
+from runout.schema.join import join_tables
 
 
 @dataclass(frozen=True)

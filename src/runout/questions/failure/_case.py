@@ -20,7 +20,7 @@ from runout.questions.failure._leaks import early_repairs, leaking_columns
 from runout.questions.failure._opening import length_on, open_plant
 from runout.questions.failure._outlook import Brief
 from runout.questions.failure.spec import FailureSpec
-from runout.read import FleetReading
+from runout.schema.fleet import FleetReading
 from runout.validation.visits import Goal, Watch
 
 YEAR = 365.25 * DAY

@@ -14,16 +14,8 @@ from runout.data.findings import Finding
 from runout.data.fleet import Fleet, Log
 from runout.data.roles import ReadOptions
 from runout.data.traces import Traces
-from runout.read import (
-    FleetReading,
-    Source,
-    Table,
-    TableForm,
-    places_in,
-    read_attributes,
-    read_log,
-    respellings,
-)
+from runout.read import Source, Table, TableForm, respellings
+from runout.schema.fleet import FleetReading, places_in, read_attributes, read_log
 
 Sources = Mapping[str, Sequence[Source]]
 _MOST_MOMENTS = 20_000_000

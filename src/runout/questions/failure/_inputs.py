@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from runout.data.error_codes import Codes, traces_without_codes
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.fleet import Fleet, Log, Timeline, on_axis
@@ -24,7 +23,9 @@ from runout.questions.failure._files import (
     short_name,
     unmatched,
 )
-from runout.read import FleetReading, Source, as_in_training, id_text, reread_fleet, respellings
+from runout.read import Source, id_text, respellings
+from runout.schema.error_codes import Codes, traces_without_codes
+from runout.schema.fleet import FleetReading, as_in_training, reread_fleet
 
 DAY = 86_400.0
 

@@ -13,7 +13,6 @@ import polars as pl
 
 from runout.data.findings import Finding
 from runout.data.fleet import Fleet, Timeline
-from runout.data.sample import Sample
 from runout.data.traces import joined_runs
 from runout.data.work import in_turn
 from runout.features.fleet import FleetCoder, Matrix, usual_interval
@@ -28,8 +27,9 @@ from runout.questions.failure._labels import Downtime
 from runout.questions.failure._opening import length_on, may_sum_up_days
 from runout.questions.failure.model import FailureModel
 from runout.questions.failure.spec import FailureSpec
-from runout.read import places_in, read_fleet
-from runout.read.groups import CELLS_PER_GROUP, ROW, Chunk, Dealer, Group, NotDivisible, Part
+from runout.schema.drift.sample import Sample
+from runout.schema.fleet import places_in, read_fleet
+from runout.schema.partition import CELLS_PER_GROUP, ROW, Chunk, Dealer, Group, NotDivisible, Part
 from runout.store.spool import spool_in
 
 _ROWS_OF_THE_USUAL = 1_000_000

@@ -5,13 +5,13 @@ from collections.abc import Collection
 import numpy as np
 import polars as pl
 
-from runout.assess.leaks import marks, number_leak
 from runout.data.codes import codes_of
 from runout.data.errors import listed
 from runout.data.examples import sample_rows
 from runout.data.findings import Finding
 from runout.features.fleet import Records
 from runout.questions.failure._labels import Outcomes, just_before
+from runout.schema.leaks import marks, number_leak
 from runout.series.windows import counts, latest, time_since
 
 _MOST_ROWS = 50_000

@@ -8,7 +8,6 @@ import numpy as np
 import polars as pl
 
 from runout.data.durations import is_plain, size_of
-from runout.data.error_codes import codes_in
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.fleet import Fleet, Log
@@ -25,7 +24,9 @@ from runout.questions.failure._columns import (
 from runout.questions.failure._files import Files, known_later, on_grid, read_beside, short_name
 from runout.questions.failure._inputs import DAY, InputPlan, Plant, assemble, with_attributes
 from runout.questions.failure.spec import FailureSpec
-from runout.read import FleetReading, Source, find_column, id_text, read_fleet
+from runout.read import Source, find_column, id_text
+from runout.schema.error_codes import codes_in
+from runout.schema.fleet import FleetReading, read_fleet
 
 _LOOKS_PER_HORIZON = 4
 _FEWEST_MIDNIGHTS = 5

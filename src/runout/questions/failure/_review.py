@@ -8,10 +8,10 @@ import numpy as np
 from scipy.special import betaincinv, expit
 
 from runout.data.examples import sample_rows
-from runout.data.target import Target
 from runout.decide import Aim, Outlook
 from runout.questions.failure._interval import best_age, parts_of
 from runout.questions.failure._trial import Trial
+from runout.schema.target import Target
 from runout.validation import metrics
 from runout.validation.baselines import with_lift
 from runout.validation.resampling import Estimate, estimate

@@ -7,11 +7,9 @@ import numpy as np
 import polars as pl
 from scipy.special import expit
 
-from runout.assess.drift import Usual
 from runout.data.errors import InputError
 from runout.data.examples import sample_rows
 from runout.data.findings import Finding
-from runout.data.sample import Sample
 from runout.data.units import beside_keys
 from runout.data.words import counted, percent
 from runout.data.work import announce
@@ -28,6 +26,8 @@ from runout.questions.failure._review import FEWEST_TO_TRUST, Review, leaderboar
 from runout.questions.failure._trial import Trial
 from runout.questions.failure.model import FailureModel, PastFailures
 from runout.questions.failure.spec import FailureSpec
+from runout.schema.drift.reference import Usual
+from runout.schema.drift.sample import Sample
 from runout.store.files import plain
 
 _MEMBERS = ("boosting", "extra-trees")

@@ -9,7 +9,6 @@ from runout import models
 from runout.data.errors import listed
 from runout.data.findings import Finding
 from runout.data.fleet import Timeline, on_axis
-from runout.data.sample import Sample
 from runout.data.units import beside_keys
 from runout.data.words import counted
 from runout.data.work import announce, slices
@@ -23,6 +22,7 @@ from runout.questions.failure._columns import LogPlan
 from runout.questions.failure._inputs import InputPlan, Plant, reopen
 from runout.questions.failure._labels import Downtime
 from runout.questions.failure._outlook import DOWN, Brief, Head, Predictor
+from runout.schema.drift.sample import Sample
 
 _CELLS_AT_ONCE = 50_000_000
 

@@ -15,7 +15,7 @@ from runout.questions.failure._files import Files, known_later, read_beside
 from runout.questions.failure._inputs import DAY, assemble, logs_as_in_training
 from runout.questions.failure._outlook import DOWN
 from runout.questions.failure.model import FailureModel
-from runout.read import FleetReading, as_in_training
+from runout.schema.fleet import FleetReading, as_in_training
 from runout.series.memory import Memory
 
 

@@ -13,13 +13,14 @@ from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.fleet import Fleet
 from runout.data.roles import ReadOptions
-from runout.data.sample import Sample
 from runout.data.units import beside_keys
 from runout.questions.forecast._clock import Clock
 from runout.questions.forecast._history import Floats, History, Key, Memory, held_forward
 from runout.questions.forecast._placing import Placer, Rows
 from runout.questions.forecast._repairs import Repairs
-from runout.read import FleetReading, reread_fleet, respellings
+from runout.read import respellings
+from runout.schema.drift.sample import Sample
+from runout.schema.fleet import FleetReading, reread_fleet
 
 ROW_COUNT = "step"  # the time column where the input has none
 TARGET_COLUMN = "sensor"  # names the target in outputs, where there are several

@@ -8,7 +8,6 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from runout.assess.drift import Usual
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.fleet import Fleet
@@ -18,7 +17,9 @@ from runout.questions.forecast._history import History
 from runout.questions.forecast._intake import Intake, Known, Plan, column_of, read_plan, time_of
 from runout.questions.forecast._repairs import Repairs
 from runout.questions.forecast.spec import ForecastSpec
-from runout.read import find_column, read_fleet
+from runout.read import find_column
+from runout.schema.drift.reference import Usual
+from runout.schema.fleet import read_fleet
 
 MOST_HORIZON, MOST_FORECASTS = 10_000, 10_000_000
 MOST_LABELS, MOST_INPUTS, MOST_WATCHED = 30, 200, 100

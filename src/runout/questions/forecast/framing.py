@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from runout.assess.drift import Usual
 from runout.data.errors import InputError
 from runout.data.findings import Finding
 from runout.data.work import serial_algebra, spread_folds
@@ -27,6 +26,7 @@ from runout.questions.forecast._repairs import Repairs
 from runout.questions.forecast._review import review
 from runout.questions.forecast.model import ForecastModel, Mixture
 from runout.questions.forecast.spec import ForecastSpec
+from runout.schema.drift.reference import Usual
 from runout.store.files import plain
 
 _WINDOWS = (48, 128)

@@ -21,7 +21,7 @@ from runout.questions.forecast._limit import Limit
 from runout.questions.forecast._networks import Layout, Networks
 from runout.questions.forecast._recipe import Recipe
 from runout.questions.forecast._repairs import Repairs
-from runout.read import FleetReading, reread_fleet
+from runout.schema.fleet import FleetReading, reread_fleet
 from runout.series import Arima, Forecast, Season, Terms
 
 OWN_PAST, SEASON = "its own past", "the season"

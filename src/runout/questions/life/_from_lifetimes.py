@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from runout.assess.drift import Usual
 from runout.data.durations import is_plain
 from runout.data.errors import InputError
 from runout.data.findings import Finding
@@ -23,6 +22,7 @@ from runout.questions.life._lifetime_table import open_lifetimes
 from runout.questions.life._page_lifetimes import Study, build_page
 from runout.questions.life._records import unit_of
 from runout.questions.life.spec import LifeSpec
+from runout.schema.drift.reference import Usual
 from runout.store.files import plain
 from runout.survival import (
     FAMILIES,

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from runout.data.error_codes import Codes, codes_in, without_codes
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.fleet import Fleet
@@ -17,7 +16,9 @@ from runout.pipeline.spec import Inputs
 from runout.questions.life._leaks import leaking_sensors
 from runout.questions.life._records import Calendar, Event, Records, logged_events
 from runout.questions.life.spec import LifeSpec
-from runout.read import FleetReading, as_in_training, find_column, match_names
+from runout.read import find_column, match_names
+from runout.schema.error_codes import Codes, codes_in, without_codes
+from runout.schema.fleet import FleetReading, as_in_training
 from runout.survival import Expression, ended_at_threshold
 
 _ZERO_CELSIUS = 273.15

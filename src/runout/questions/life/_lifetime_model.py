@@ -11,7 +11,6 @@ from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.fleet import as_written
 from runout.data.roles import ReadOptions
-from runout.data.sample import Sample
 from runout.data.units import beside_keys
 from runout.data.words import counted, number
 from runout.explain import REASONS
@@ -19,7 +18,9 @@ from runout.pipeline.needs import Need, columns_of
 from runout.pipeline.spec import Inputs
 from runout.questions.life._forecast import FAILED, PLAN, REPLACE_NOW, RUN_ON, as_frame
 from runout.questions.life._status import failed_flags
-from runout.read import Table, TableForm, as_in_training, find_column, read_table
+from runout.read import Table, TableForm, find_column, read_table
+from runout.schema.drift.sample import Sample
+from runout.schema.fleet import as_in_training
 from runout.survival import LifeLaw, predictive_remaining
 
 OTHER = "any other"

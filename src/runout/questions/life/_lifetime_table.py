@@ -14,7 +14,8 @@ from runout.questions.life._lifetime_model import (
 )
 from runout.questions.life._status import failed_flags
 from runout.questions.life.spec import LifeSpec
-from runout.read import Table, find_column, inferred, names_an_id
+from runout.read import Table, find_column, names_an_id
+from runout.schema.roles import inferred
 from runout.survival import (
     Lifetimes,
 )

@@ -16,7 +16,7 @@ from runout.data.roles import ReadOptions
 from runout.data.words import counted
 from runout.pipeline.attachments.signals import SignalTable
 from runout.questions.life._status import failed_flags
-from runout.read import FleetReading, read_log
+from runout.schema.fleet import FleetReading, read_log
 from runout.survival import Lives
 
 _SECONDS_PER_HOUR = 3600.0

@@ -1,11 +1,11 @@
 """The result of either approach to readings."""
 
-from runout.assess.drift import Usual
 from runout.pipeline.attachments.charts import fault_counts
 from runout.pipeline.model import Model
 from runout.pipeline.result import Result
 from runout.questions.life._evidence import Evidence, backtest_table, with_cautions
 from runout.questions.life._page import build_page
+from runout.schema.drift.reference import Usual
 from runout.store.files import plain
 
 

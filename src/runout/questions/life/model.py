@@ -7,7 +7,6 @@ import polars as pl
 
 from runout import models, survival
 from runout.data.findings import Finding
-from runout.data.sample import Sample
 from runout.data.units import beside_keys
 from runout.data.words import counted
 from runout.data.work import slices
@@ -20,6 +19,7 @@ from runout.questions.life._forecasters import Learned, Panel, Wearing
 from runout.questions.life._intake import Intake
 from runout.questions.life._lifetime_model import Covariate, LifetimeModel, TableIntake
 from runout.questions.life._records import Calendar, Records
+from runout.schema.drift.sample import Sample
 from runout.series.regimes import Regimes
 
 _ROWS_AT_ONCE = 20_000

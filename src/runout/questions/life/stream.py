@@ -17,7 +17,7 @@ from runout.questions.life._forecasters import Wearing
 from runout.questions.life._records import Event, Records, logged_events
 from runout.questions.life._status import failed_flags
 from runout.questions.life.model import LifeModel
-from runout.read import FleetReading, as_in_training
+from runout.schema.fleet import FleetReading, as_in_training
 from runout.series.memory import NO_MEMORY, Memory
 from runout.series.trends import first_values
 

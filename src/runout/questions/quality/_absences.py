@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from runout.assess.leaks import marks
 from runout.data.errors import InputError
 from runout.data.findings import Finding
 from runout.data.units import Units
 from runout.data.words import counted
 from runout.pipeline.spec import flag
 from runout.questions.quality._inputs import Attachments
+from runout.schema.leaks import marks
 
 _FEWEST_TO_LEARN_FROM = 10
 

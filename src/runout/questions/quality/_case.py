@@ -5,16 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from runout.assess.duplicates import linked, twin_codes
-from runout.assess.outliers import absurd_targets
-from runout.assess.screening import DURATION, Screening, screen
 from runout.data.codes import group_codes
 from runout.data.durations import seconds
-from runout.data.error_codes import Codes, codes_in_units, units_without_codes
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.fleet import on_axis
-from runout.data.target import interpret_target
 from runout.data.traces import Traces
 from runout.data.units import Units
 from runout.data.words import counted, number
@@ -25,7 +20,13 @@ from runout.questions.quality._absences import screen_absences
 from runout.questions.quality._inputs import Attached, read_inputs
 from runout.questions.quality.model import outcomes_to_recall
 from runout.questions.quality.spec import QualitySpec
-from runout.read import Reading, find_column
+from runout.read import find_column
+from runout.schema.duplicates import linked, twin_codes
+from runout.schema.error_codes import Codes, codes_in_units, units_without_codes
+from runout.schema.input_schema import Reading
+from runout.schema.outliers import absurd_targets
+from runout.schema.screening import DURATION, Screening, screen
+from runout.schema.target import interpret_target
 from runout.validation.splits import given_parts
 
 FEWEST_UNITS = 20

@@ -17,8 +17,10 @@ from runout.pipeline.attachments.signals import SignalPlan, SignalTable
 from runout.pipeline.spec import Inputs, flag
 from runout.questions.quality._maps import MapPlan, map_embedding, matched, read_maps, table_of
 from runout.questions.quality.spec import QualitySpec
-from runout.read import Reading, read_units, reread_units
-from runout.read.files import Pairing, list_pictures, list_recordings
+from runout.read.files import list_pictures, list_recordings
+from runout.schema.input_schema import Reading
+from runout.schema.pairing import Pairing
+from runout.schema.units import read_units, reread_units
 
 KINDS = ("maps", "images", "signals")
 

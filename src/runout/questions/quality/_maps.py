@@ -13,7 +13,8 @@ from runout.data.maps import MapRoles, Maps, Sites, Wafers
 from runout.data.roles import ReadOptions
 from runout.data.units import Embedding, Units
 from runout.pipeline.attachments.rows import Rows
-from runout.read.files import Listing, Pairing
+from runout.read.files import Listing
+from runout.schema.pairing import Pairing
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class MapPlan:
 def read_maps(
     sources: Sequence[Any], roles: MapRoles, options: ReadOptions, *, scoring: bool = False
 ) -> Wafers:
-    from runout.read.maps import read_wafers  # a model without maps should not wait for this
+    from runout.schema.maps import read_wafers  # a model without maps should not wait for this
 
     return read_wafers(sources, roles, options, scoring=scoring)
 

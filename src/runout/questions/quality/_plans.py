@@ -7,16 +7,16 @@ from itertools import product
 
 import numpy as np
 
-from runout.assess.duplicates import linked
 from runout.data.codes import group_codes
 from runout.data.errors import InputError
 from runout.data.examples import sample_rows
 from runout.data.fleet import on_axis
 from runout.data.roles import SPLIT_WORDS
 from runout.data.traces import Traces
-from runout.data.units import lots_in_id
 from runout.data.words import counted
 from runout.questions.quality._case import Case
+from runout.schema.duplicates import linked
+from runout.schema.hints import lots_in_id
 from runout.validation.splits import Plan, Split, crossed, forward, given
 
 _MOST_ROWS_TO_COMPARE = 20_000

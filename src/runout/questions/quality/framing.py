@@ -6,10 +6,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from runout.assess.drift import Usual
 from runout.data.errors import listed
 from runout.data.findings import Finding
-from runout.data.sample import Sample
 from runout.data.units import beside_keys
 from runout.data.work import serial_algebra, spread
 from runout.decide import shown_outcomes
@@ -38,6 +36,8 @@ from runout.questions.quality._readable import coefficients, small_tree
 from runout.questions.quality._trial import Trial
 from runout.questions.quality.model import Predictor, QualityModel
 from runout.questions.quality.spec import QualitySpec
+from runout.schema.drift.reference import Usual
+from runout.schema.drift.sample import Sample
 from runout.store.files import plain
 
 

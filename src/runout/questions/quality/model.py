@@ -7,15 +7,11 @@ import numpy as np
 import polars as pl
 
 from runout import decide, features, models
-from runout.assess.screening import Admission
 from runout.data.codes import coded
-from runout.data.error_codes import Codes, units_without_codes
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.fleet import on_axis
 from runout.data.maps import MapRoles
-from runout.data.sample import Sample
-from runout.data.target import Target
 from runout.data.units import Embedding, Units, beside_keys
 from runout.data.words import counted
 from runout.data.work import serial_algebra, slices, spread
@@ -28,7 +24,11 @@ from runout.pipeline.needs import Need, needs_of_units
 from runout.pipeline.spec import Inputs
 from runout.questions.quality._inputs import Attachments, lacking_findings
 from runout.questions.quality._maps import MapPlan
-from runout.read import Reading
+from runout.schema.drift.sample import Sample
+from runout.schema.error_codes import Codes, units_without_codes
+from runout.schema.input_schema import Reading
+from runout.schema.screening import Admission
+from runout.schema.target import Target
 
 _ROWS_PER_BLOCK = 2048
 

@@ -5,18 +5,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from runout.assess.leaks import class_leak
 from runout.data.errors import InputError, listed
 from runout.data.examples import sample_rows
 from runout.data.findings import Finding
-from runout.data.hints import is_id_like
 from runout.data.maps import Wafers
-from runout.data.target import Target, as_labels, interpret_target
 from runout.data.words import counted
 from runout.decide import Aim, Demands
 from runout.questions.wafers._patterns import Patterns, clean_label, mixed_patterns, plain_patterns
 from runout.questions.wafers._subjects import DieInputs, Subjects
 from runout.questions.wafers.spec import WafersSpec
+from runout.schema.hints import is_id_like
+from runout.schema.leaks import class_leak
+from runout.schema.target import Target, as_labels, interpret_target
 
 _FEWEST, _FEWEST_OF_A_CLASS = 20, 5
 _MOST_LABELS = 32  # of a column that describes dies, such as the test site

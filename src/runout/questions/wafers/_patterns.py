@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from runout.data.errors import InputError
-from runout.data.target import MOST_CLASSES, Target, as_labels
+from runout.schema.target import MOST_CLASSES, Target, as_labels
 
 _JOINS = re.compile(r"\s*[+,;|&]\s*")
 _CLEAN = re.compile(

@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from runout.assess.duplicates import linked
 from runout.data.codes import group_codes
 from runout.data.errors import InputError
 from runout.data.findings import Finding
 from runout.data.fleet import on_axis
-from runout.data.hints import is_lot_like, is_time_like
 from runout.data.maps import Wafers
 from runout.data.words import counted
 from runout.questions.wafers._case import Case
+from runout.schema.duplicates import linked
+from runout.schema.hints import is_lot_like, is_time_like
 from runout.validation.splits import Fold, Plan, Split, crossed, forward, given, given_parts
 
 _FEWEST_LOTS = 3

@@ -7,8 +7,8 @@ import polars as pl
 
 from runout.data.errors import InputError, listed
 from runout.data.maps import Maps, Wafers
-from runout.data.sample import Sample
-from runout.data.target import as_labels
+from runout.schema.drift.sample import Sample
+from runout.schema.target import as_labels
 from runout.spatial import MapFeature, Measures, map_features
 
 _REACH = 2  # dies to each side that count as neighbours

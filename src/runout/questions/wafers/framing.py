@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from runout.assess.drift import Usual
 from runout.data.codes import group_codes
 from runout.data.findings import Finding
 from runout.data.maps import MapRoles, Wafers
@@ -23,7 +22,8 @@ from runout.questions.wafers._survey import Survey
 from runout.questions.wafers._trial import Trial
 from runout.questions.wafers.model import WafersModel, without_blank_maps
 from runout.questions.wafers.spec import WafersSpec
-from runout.read.maps import read_wafers
+from runout.schema.drift.reference import Usual
+from runout.schema.maps import read_wafers
 from runout.spatial import Library
 from runout.store.files import plain
 

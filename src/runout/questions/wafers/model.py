@@ -10,7 +10,6 @@ from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.maps import MapRoles, Wafers
 from runout.data.roles import ReadOptions
-from runout.data.target import Target
 from runout.data.units import beside_keys
 from runout.data.words import counted
 from runout.data.work import serial_algebra
@@ -28,7 +27,8 @@ from runout.questions.wafers._scored import (
     with_die_keys,
 )
 from runout.questions.wafers._subjects import DieInputs, Subjects
-from runout.read.maps import read_wafers
+from runout.schema.maps import read_wafers
+from runout.schema.target import Target
 from runout.spatial import Library
 
 

@@ -1,5 +1,1 @@
-"""Die tables, arrays and STDF files to wafers."""
-
-from runout.read.maps._read import read_wafers
-
-__all__ = ["read_wafers"]
+"""Wafer maps in NumPy's files and in STDF files."""

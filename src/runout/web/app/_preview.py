@@ -13,11 +13,11 @@ from runout.assess.survey.grades import ColumnGrade, grade_columns
 from runout.assess.survey.sheet import Sheet
 from runout.bayes import Diagnosis, read_model
 from runout.data.errors import InputError
-from runout.data.hints import is_lot_like
 from runout.data.roles import ReadOptions
 from runout.questions.describe._inputs import read_inputs
 from runout.questions.describe.spec import DescribeSpec
-from runout.read.groups import parquet_size
+from runout.schema.hints import is_lot_like
+from runout.schema.partition import parquet_size
 from runout.web.app._shelf import INPUTS, Study, files_under
 from runout.web.app._tasks import first_rows
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from runout.assess.survey.grades import ColumnGrade
-from runout.data.hints import words_of
+from runout.schema.hints import words_of
 from runout.web.app._forms import fields_of, spec_of
 from runout.web.app._preview import Preview
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from contextvars import copy_context
 from typing import Any, TypeVar
 
-from runout.assess.drift import FEWEST_ROWS
+from runout.schema.drift.reference import FEWEST_ROWS
 from runout.web.service._edition import Answer, Edition
 from runout.web.service._form import MAIN, Form, Rows
 

@@ -9,11 +9,11 @@ from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
 
-from runout.assess.drift import DRIFT, FEWEST_ROWS, OUT_OF_RANGE
-from runout.assess.recent_inputs import RecentInputs
 from runout.data.findings import Finding, Garbled
-from runout.data.sample import Sample
 from runout.pipeline.model import load
+from runout.schema.drift.recent import RecentInputs
+from runout.schema.drift.reference import DRIFT, FEWEST_ROWS, OUT_OF_RANGE
+from runout.schema.drift.sample import Sample
 from runout.web.service._examples import example_body
 from runout.web.service._form import FieldError, Form, Rows
 

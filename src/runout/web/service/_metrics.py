@@ -12,7 +12,7 @@ from prometheus_client import (
 )
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
-from runout.assess.drift import OUT_OF_RANGE
+from runout.schema.drift.reference import OUT_OF_RANGE
 from runout.web.service._edition import Answer
 from runout.web.service._shelf import Shelf
 

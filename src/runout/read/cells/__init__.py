@@ -1,0 +1,1 @@
+"""Untyped cells to numbers, times and labels."""

@@ -1,0 +1,1 @@
+"""Each file format to untyped cells under their column names."""

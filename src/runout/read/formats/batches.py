@@ -1,0 +1,56 @@
+"""Many small files with one header, read as one: a folder may hold a file for every unit."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from runout.read.formats.margins import SUMMARY
+from runout.read.sources.files import File
+
+_MAX_FILE = 2**23
+_MAX_BATCH = 2**26
+
+
+@dataclass
+class Batch:
+    """Files that follow one another. Without a ``header`` there is only one."""
+
+    files: list[File]
+    header: bytes = b""
+    rows: list[int] = field(default_factory=list)
+    size: int = 0
+
+    def merged(self) -> File:
+        bodies = (file.read(start=len(self.header)).rstrip(b"\r\n") for file in self.files)
+        return File(self.files[0].name, self.header + b"".join(b + b"\n" for b in bodies if b))
+
+
+def batches(files: Iterable[File]) -> Iterator[Batch]:
+    batch = None
+    for file in files:
+        header, rows = _plain_rows(file)
+        if batch and header and header == batch.header and batch.size < _MAX_BATCH:
+            batch.files.append(file)
+        else:
+            if batch:
+                yield batch
+            batch = Batch([file], header)
+        batch.rows.append(rows)
+        batch.size += file.size
+    if batch:
+        yield batch
+
+
+def _plain_rows(file: File) -> tuple[bytes, int]:
+    """The first line and the number of others, unless the file needs a look of its own."""
+    if file.is_workbook or file.size > _MAX_FILE:
+        return b"", 0
+    header, end, body = file.read().partition(b"\n")
+    body = body.rstrip(b"\r\n")
+    if not end or not body.isascii():  # files of a folder may differ in their encoding
+        return b"", 0
+    last = body[body.rfind(b"\n") + 1 :]
+    separator = max(b"\t;,|", key=header.count)
+    first_cell = last.partition(bytes([separator]))[0].decode().strip('" ')
+    if body and (last.count(separator) != header.count(separator) or SUMMARY.match(first_cell)):
+        return b"", 0
+    return header + end, body.count(b"\n") + bool(body)

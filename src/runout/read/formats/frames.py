@@ -1,0 +1,255 @@
+"""Inputs that come with types: data frames, Parquet and JSON."""
+
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import takewhile
+from pathlib import Path, PurePath
+from typing import Any
+from urllib.parse import unquote
+
+import numpy as np
+import polars as pl
+
+from runout.data.address import Address
+from runout.data.errors import InputError, listed
+from runout.data.work import slices
+from runout.read.cells.numbers import EXACT_INTEGERS
+from runout.read.cells.runs import changes
+from runout.read.limits import check_columns
+from runout.read.names import numbered
+from runout.read.raw import Hints, Raw, column_names
+from runout.read.sources.files import File
+from runout.read.sources.parts import Part
+from runout.store.database import fetch
+
+_NAME = "the data frame"
+_PIECE = 2**22  # rows
+_RUNS_FROM = 2**14  # rows
+_NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
+_CALENDAR = ("year", "month", "week", "day", "hour", "date", "dt")  # these only repeat a time
+
+
+def read_frame(source: object, hints: Hints, name: str = _NAME) -> Raw:
+    if isinstance(source, pl.DataFrame | pl.LazyFrame):
+        whole = source.collect() if isinstance(source, pl.LazyFrame) else source
+        if hints.compact or not {*map(type, whole.dtypes)} <= {pl.Float64, pl.String}:
+            return _plain(name, whole.get_columns(), hints)
+        check_columns(name, whole.width)
+        raw = Raw(name, whole.clone())
+        raw.frame.columns = column_names(whole.columns, name, raw.findings)
+        return raw
+    pandas = sys.modules.get("pandas")
+    if isinstance(source, pl.Series) or (pandas and isinstance(source, pandas.Series)):
+        label = getattr(source, "name", None) or "value"
+        return read_frame(source.to_frame(label), hints, name)
+    if pandas is None or not isinstance(source, pandas.DataFrame):
+        raise InputError(
+            f"A {type(source).__name__} cannot be read. Give a path, or a polars or pandas frame."
+        )
+    frame: Any = source
+    if isinstance(frame.index, pandas.DatetimeIndex | pandas.PeriodIndex) and not frame.index.name:
+        # Beside a column of times, an index without a name only repeats it.
+        is_spare = "time" in frame.columns or any(kind.kind == "M" for kind in frame.dtypes)
+        frame = frame if is_spare else frame.rename_axis("time")
+    if any(name is not None and name not in frame.columns for name in frame.index.names):
+        frame = frame.reset_index(allow_duplicates=True)
+    header = list(frame.columns) != list(range(frame.shape[1]))
+    names = [" ".join(map(str, n)) if isinstance(n, tuple) else str(n) for n in frame.columns]
+    columns = [_from_pandas(frame.iloc[:, place]) for place in range(frame.shape[1])]
+    raw = _plain(name, columns, hints, names if header else numbered(len(names)))
+    raw.header = header
+    return raw
+
+
+def _from_pandas(column: Any) -> pl.Series:
+    """Convert through numpy, because polars' own conversion needs pyarrow."""
+    if column.dtype.name.startswith("period"):
+        column = column.dt.to_timestamp()
+    if getattr(column.dtype, "tz", None) is not None:
+        return pl.Series(
+            column.dt.tz_convert(None).dt.as_unit("us").to_numpy()
+        ).dt.replace_time_zone("UTC")
+    if column.dtype.kind in "mM":
+        return pl.Series(column.dt.as_unit("us").to_numpy())
+    if column.dtype.kind == "f":
+        return pl.Series(column.to_numpy(dtype="float64", na_value=float("nan")), nan_to_null=True)
+    if column.dtype.kind in "iub" and not column.hasnans:
+        return pl.Series(column.to_numpy())
+    cells = zip(column.astype(object), column.isna(), strict=True)
+    return pl.Series([None if missing else str(cell) for cell, missing in cells], dtype=pl.String)
+
+
+def read_database(address: Address, hints: Hints) -> Raw:
+    columns = fetch(address)
+    # A table goes by its own name, as a file does.
+    name = address.table or f"the query of {address.short_name or address.database}"
+    raw = _plain(name, columns, hints, [column.name for column in columns])
+    raw.source = raw.name
+    return raw
+
+
+def read_part(part: Part, hints: Hints) -> list[Raw]:
+    raws: list[Raw] = []
+    for chunk in part.chunks:
+        raw = _plain(chunk.name, chunk.frame.get_columns(), hints)
+        raw.source, raw.decimal = chunk.name, chunk.decimal
+        raw.findings += () if raws else part.findings
+        raws.append(raw)
+    return raws
+
+
+def read_parquet(file: File, hints: Hints) -> Raw:
+    with as_parquet(file.name):
+        scan = scan_parquet(file)
+        height = scan.select(pl.len()).collect().item()
+        is_long = hints.compact and height > _PIECE
+        columns = _in_pieces(scan, height, hints) if is_long else scan.collect().get_columns()
+    return _plain(file.name, columns, hints)
+
+
+@contextmanager
+def as_parquet(name: str) -> Iterator[None]:
+    """Refuse a file that the block finds damaged."""
+    try:
+        yield
+    except (pl.exceptions.PolarsError, OSError) as error:
+        raise InputError(
+            f"{name} cannot be read as Parquet ({str(error).splitlines()[0]}). Write it again."
+        ) from None
+
+
+def scan_parquet(file: File) -> pl.LazyFrame:
+    """With the columns that a partitioned table keeps in its folders' names: ``machine=M1/``."""
+    content = file.content.resolve() if isinstance(file.content, Path) else file.content
+    scan = pl.scan_parquet(content, glob=False, hive_partitioning=False)
+    schema = scan.collect_schema()
+    is_dated = any(kind.is_temporal() for kind in schema.values())
+    for folder in takewhile(lambda part: "=" in part[1:], PurePath(file.name).parts[-2::-1]):
+        name, value = map(unquote, folder.split("=", 1))
+        if name not in schema and not (is_dated and name.lower() in _CALENDAR):
+            cell = pl.lit(None if value == _NO_VALUE else value, pl.String)
+            scan = scan.with_columns(cell.alias(name))
+    return scan.drop("__index_level_0__", strict=False)
+
+
+def _in_pieces(scan: pl.LazyFrame, height: int, hints: Hints) -> list[pl.Series]:
+    """Long traces, with each column of numbers in one array that need never be copied."""
+    schema = list(scan.collect_schema().items())
+
+    def read(place: int) -> pl.Series:
+        (name, kind), own = schema[place], scan.select(pl.nth(place))
+        if _may_name_units(name, place, hints) and not kind.is_float():
+            return _by_runs(own.collect().to_series())
+        if not kind.is_float() and not kind.is_integer():
+            return own.collect().to_series()
+        values, blanks = np.empty(height), 0
+        for rows in slices(height, _PIECE):
+            piece = narrow(own.slice(rows.start, _PIECE).collect().to_series().alias(""))
+            if piece.dtype != pl.Float64:
+                return own.collect().to_series()
+            values[rows], blanks = piece.to_numpy(), blanks + piece.null_count()
+        return pl.Series(name, values, nan_to_null=blanks > 0)
+
+    # Ids come first, since they take the most room on their way.
+    places = sorted(range(len(schema)), key=lambda place: schema[place][1].is_float())
+    columns = {place: read(place) for place in places}
+    return [columns[place] for place in range(len(schema))]
+
+
+def _may_name_units(name: str, place: int, hints: Hints) -> bool:
+    return hints.compact and (place == 0 or hints.wants_text(name))
+
+
+def _by_runs(column: pl.Series) -> pl.Series:
+    """Ids that come in long runs as Categorical, so that each is turned to text only once."""
+    if len(column) < _RUNS_FROM or not (column.dtype.is_integer() or column.dtype == pl.String):
+        return column
+    starts = changes(column.alias("id").to_frame(), ["id"]).arg_true()
+    if len(starts) > len(column) / 4:
+        return column
+    names = column.alias("id").gather(starts).cast(pl.String).cast(pl.Categorical)
+    lengths = np.diff(starts.to_numpy(), append=len(column))
+    codes = pl.Series(column.name, np.repeat(names.to_physical().fill_null(0).to_numpy(), lengths))
+    if column.has_nulls():
+        codes = codes.set(column.is_null(), None)
+    return codes.cat.to(pl.Categorical())
+
+
+def read_json(file: File, hints: Hints) -> Raw:
+    """JSON Lines, or one array of records."""
+    try:
+        frame = pl.read_ndjson(file.read(), infer_schema_length=None)
+    except pl.exceptions.PolarsError:
+        frame = _untidy_json(file)
+    return _plain(file.name, frame.get_columns(), hints)
+
+
+def _untidy_json(file: File) -> pl.DataFrame:
+    """Records over several lines, in an array or with NaN; else the line at fault."""
+    text = file.read().decode("utf-8-sig", "replace")
+    decoder = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
+    records: list[Any] = []
+    place = 0
+    try:
+        while place < len(text):
+            if text[place].isspace():
+                place += 1
+                continue
+            value, place = decoder.raw_decode(text, place)
+            records += value if isinstance(value, list) else [value]
+    except json.JSONDecodeError as error:
+        raise InputError(
+            f"{file.name}, line {error.lineno:,}: not valid JSON ({error.msg}). "
+            "Mend or remove that line."
+        ) from None
+    if not all(isinstance(record, dict) for record in records):
+        raise InputError(f"{file.name} holds JSON that is not records. Write an object per row.")
+    return pl.json_normalize(records, infer_schema_length=None, strict=False)
+
+
+def _plain(
+    name: str, columns: list[pl.Series], hints: Hints, names: list[str] | None = None
+) -> Raw:
+    """Narrow every column to Float64, Datetime or text."""
+    while names is None and any(column.dtype == pl.Struct for column in columns):
+        columns = [field for column in columns for field in _fields(column)]
+    check_columns(name, len(columns))
+    raw = Raw(name, pl.DataFrame(), files=[(name, len(columns[0]) if columns else 0)])
+    names = column_names(names or [column.name for column in columns], name, raw.findings)
+    columns = [column.alias(label) for column, label in zip(columns, names, strict=True)]
+    odd = [c.name for c in columns if c.dtype.is_nested() or c.dtype in (pl.Binary, pl.Object)]
+    if odd:
+        raw.note("unreadable_columns", f"left out {listed(odd)}: cells hold lists or objects.", odd)
+    narrowed = []
+    for place, column in enumerate(c for c in columns if c.name not in odd):
+        is_id = _may_name_units(column.name, place, hints)
+        cells = _by_runs(column) if is_id else column
+        narrowed.append(cells if is_id and cells.dtype == pl.Categorical() else narrow(cells))
+    raw.frame = pl.DataFrame(narrowed)
+    return raw
+
+
+def _fields(column: pl.Series) -> list[pl.Series]:
+    if column.dtype != pl.Struct:
+        return [column]
+    return [
+        field.alias(f"{column.name}.{field.name}") for field in column.alias("").struct.unnest()
+    ]
+
+
+def narrow(column: pl.Series) -> pl.Series:
+    if column.dtype in (pl.Float64, pl.String):
+        return column
+    if column.dtype == pl.Datetime:
+        return column.dt.cast_time_unit("us")
+    if column.dtype == pl.Date:
+        return column.cast(pl.Datetime("us"))
+    if column.dtype == pl.Duration:
+        return column.dt.total_microseconds() / 1e6
+    if column.dtype.is_numeric() or column.dtype == pl.Null:
+        numbers = column.cast(pl.Float64)
+        if column.dtype.is_float() or not (numbers.abs() >= EXACT_INTEGERS).any():
+            return numbers
+    return column.cast(pl.String)

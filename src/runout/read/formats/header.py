@@ -1,0 +1,185 @@
+"""Where a table starts, among titles and rows of units."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise, takewhile
+from typing import Literal
+
+from runout.read.cells.numbers import LOOKS_NUMERIC, NO_READING
+from runout.read.cells.times import LOOKS_CLOCK, looks_dated
+from runout.read.names import name_key, name_number
+from runout.read.raw import Hints
+
+Rows = Sequence[Sequence[str]]
+CellKind = Literal["blank", "number", "time", "gap", "word"]
+HEAD_ROWS = 120
+_MAX_UNIT_ROWS = 3
+_NO_READING = re.compile(NO_READING)
+
+
+@dataclass(frozen=True)
+class Top:
+    """The rows above the data. ``header`` is the row of names, if there is one."""
+
+    header: int | None
+    first_data: int
+    titles: tuple[str, ...] = ()
+    unit_rows: tuple[str, ...] = ()
+
+
+def cell_kind(cell: str) -> CellKind:
+    if not cell:
+        return "blank"
+    if LOOKS_NUMERIC.fullmatch(cell):
+        return "time" if cell.count(".") == 2 and looks_dated(cell) else "number"
+    if looks_dated(cell) or LOOKS_CLOCK.match(cell):
+        return "time"
+    return "gap" if _NO_READING.match(cell) else "word"
+
+
+def find_top(rows: Rows, hints: Hints) -> Top:
+    """Find the header in the first rows of a file, whose cells are trimmed."""
+    head = _Head(rows, hints)
+    start = head.start()
+    titles = tuple(joined(rows[place]) for place in head.used if place < start)
+    if not head.is_header(start):
+        return Top(None, start, titles)
+    below = [place for place in head.used[:-1] if place > start][:_MAX_UNIT_ROWS]
+    units = list(takewhile(head.holds_units, below))
+    return Top(start, max([start, *units]) + 1, titles, tuple(joined(rows[i]) for i in units))
+
+
+class _Head:
+    """The first rows of a file. The later of them show what a row of data looks like."""
+
+    def __init__(self, rows: Rows, hints: Hints) -> None:
+        self.rows, self.hints = rows, hints
+        self.filled = [sum(map(bool, row)) for row in rows]
+        self.used = [place for place, count in enumerate(self.filled) if count]
+        later = self.used[len(self.used) // 2 :][-12:]
+        self.body = [rows[place] for place in later]
+        self.kinds = _column_kinds(self.body)
+        self.usual = sorted(self.filled[place] for place in later)[len(later) // 2]
+
+    def values(self, place: int) -> list[bool]:
+        """For each cell of a row that lies in a column of values, whether it is one too."""
+        row = self.rows[place]
+        cells = [(cell_kind(row[i]), kind) for i, kind in self.kinds.items() if i < len(row)]
+        return [found == kind for found, kind in cells if found not in ("blank", "gap")]
+
+    def start(self) -> int:
+        """The row of names or, where there is none, the first row of data."""
+        top: list[int] = []
+        for place in self.used:
+            top.append(place)
+            values = self.values(place)
+            if self.filled[place] >= self.usual and all(values) and (values or not self.kinds):
+                break
+        wide = [place for place in top if self.filled[place] > self.usual / 2]
+        if named := [place for place in wide if not all(self.values(place))]:
+            return max(named, key=self._rank)
+        first = next((p for p in top if p in wide or not self._words(p)), top[-1])
+        # Too few names straight above the data are a faulty header, which must not pass as a title.
+        above = first - 1
+        faulty = above in top and 1 < self.filled[above] == len(self._words(above))
+        return above if faulty and not self.is_header(first) else first
+
+    def _rank(self, place: int) -> tuple[float, ...]:
+        """How much a row of words looks like the header, rather than a title or units."""
+        row, values = self.rows[place], sum(self.values(place))
+        return (
+            min(self.filled[place], 0.8 * self.usual),
+            sum(name_key(row[i]) in self.hints.names for i in self._words(place)),
+            not row[0].endswith((":", "=")),
+            not 0 < values < 3,  # a setting and its value; more numbers may be an axis
+            place if not values and place and not self.filled[place - 1] else 0,
+        )
+
+    def _words(self, place: int) -> list[int]:
+        return [i for i, cell in enumerate(self.rows[place]) if cell_kind(cell) == "word"]
+
+    def holds_units(self, place: int) -> bool:
+        row, values = self.rows[place], self.values(place)
+        if len(row) > 1 and all(re.fullmatch(r"[\[(]?[-=\s]*[\])]?", cell) for cell in row):
+            return True
+        words = {row[i] for i in self._words(place)}
+        recurs = any(words.intersection(other) for other in self.body if other is not row)
+        labelled = len(values) < 2 and any(i not in self.kinds for i in self._words(place))
+        wordy = bool(values) and not labelled and sum(values) <= len(values) / 5
+        return wordy and not recurs and not _has_code(row, self.kinds)
+
+    def is_header(self, place: int) -> bool:
+        below = [self.rows[other] for other in self.used if other > place]
+        return _is_header(self.rows[place], below, self.values(place), self.hints)
+
+
+def _has_code(row: Sequence[str], kinds: dict[int, CellKind]) -> bool:
+    """Whether a row has something like a serial number, which a row of units never has."""
+    return any(re.search(r"\d\d|[A-Z]\d$", c) for i, c in enumerate(row) if i not in kinds)
+
+
+def joined(row: Sequence[str]) -> str:
+    return " ".join(cell for cell in row if cell)[:60]
+
+
+def _column_kinds(body: Rows) -> dict[int, CellKind]:
+    """The columns that hold numbers or times. The edges of a wide table tell enough."""
+    width = max(map(len, body))
+    kinds: dict[int, CellKind] = {}
+    for place in [place for place in range(width) if place < 40 or place >= width - 20]:
+        counts = Counter(cell_kind(row[place]) for row in body if place < len(row))
+        kind: CellKind = "number" if counts["number"] >= counts["time"] else "time"
+        if counts[kind] and counts[kind] >= counts["word"]:
+            kinds[place] = kind
+    return kinds
+
+
+def _is_header(row: Sequence[str], below: Rows, values: list[bool], hints: Hints) -> bool:
+    names = [cell for cell in row if cell]
+    known = [cell for cell in names if name_key(cell) in hints.names]
+    if hints.headerless:
+        return len(known) > len(names) / 2
+    if any(name_number(cell) is None for cell in known) or len(known) > max(2, len(names) / 2):
+        return True
+    if not below:
+        return all(cell_kind(cell) in ("word", "gap") for cell in names)
+
+    def column(place: int) -> list[str]:
+        return [other[place] for other in below if place < len(other) and other[place]]
+
+    words = [place for place, cell in enumerate(row) if cell_kind(cell) == "word"]
+    if not all(values):  # a word on top of numbers
+        return not any(values) or not words or any(row[i] not in column(i) for i in words)
+    if not values:
+        return not any(row[place] in column(place) for place in words)
+
+    # Numbers on top of numbers are names only where they form an axis.
+    axis = _steps(row)
+    if not _one_way(axis) or any(row[place] in column(place) for place in words):
+        return False
+    for place in words:
+        cells = column(place)
+        coded = all(re.search(r"\d", cell) for cell in cells) and not re.search(r"\d", row[place])
+        if coded or len(set(cells)) <= len(cells) / 4:
+            return True
+    others = [_steps(other) for other in below[:20]]
+    if not row[0] and all(other[0] for other in below):
+        return True
+    if len(axis) >= 3 and _even(axis) and not any(map(_even, others)):
+        return True
+    return len(axis) >= 8 and not any(map(_one_way, others))
+
+
+def _steps(row: Sequence[str]) -> list[float]:
+    numbers = [number for cell in row if (number := name_number(cell)) is not None]
+    return [after - before for before, after in pairwise(numbers)]
+
+
+def _one_way(steps: list[float]) -> bool:
+    return len(steps) > 1 and (min(steps) > 0 or max(steps) < 0)
+
+
+def _even(steps: list[float]) -> bool:
+    return _one_way(steps) and max(steps) - min(steps) < 0.02 * abs(steps[0])

@@ -1,0 +1,134 @@
+"""Any source to the untyped tables that it holds."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import polars as pl
+
+from runout.data.address import Address, is_address
+from runout.data.errors import InputError
+from runout.data.findings import Finding
+from runout.data.roles import ReadOptions
+from runout.read.cells.times import check_timezone
+from runout.read.formats.batches import Batch, batches
+from runout.read.formats.delimited import read_delimited
+from runout.read.formats.encoding import CODE_PAGES, UTF_8, decode, read_head
+from runout.read.formats.frames import read_database, read_frame, read_json, read_parquet, read_part
+from runout.read.formats.prose import holds_no_table
+from runout.read.formats.workbook import read_workbook
+from runout.read.names import name_key
+from runout.read.raw import Hints, Raw
+from runout.read.sources.files import File, Source, files_in
+from runout.read.sources.parts import Part
+from runout.read.sources.received import Received
+
+# Below this many bytes every cell is read as text first, so that no guess rests on a sample.
+TYPED_FROM = 2**21
+_CONTROL = re.compile(r"[\x00-\x08]")
+
+
+def load(source: Source, options: ReadOptions, hints: Hints) -> list[Raw]:
+    """The tables of one source. Files with nothing in them are left out, with a finding."""
+    check_timezone(options.timezone)
+    if isinstance(source, Part):
+        return read_part(source, hints)
+    findings: list[Finding] = []
+    raws: list[Raw] = []
+    if isinstance(source, Received):
+        raws.append(_read_received(source, options, hints))
+    elif isinstance(source, str | os.PathLike) and is_address(source):
+        raws.append(read_database(Address(os.fspath(source)), hints))
+    elif isinstance(source, str | os.PathLike):
+        size = 0
+        for batch in batches(files_in(source, findings)):
+            size += batch.size
+            typed = size > TYPED_FROM and options.decimal != "comma" and not hints.commas
+            whole = _read_batch(batch, options, hints, typed)
+            for file in batch.files if whole is None else ():
+                raws.append(read_file(file, options, hints, typed))
+                if len(raws) == 1 and raws[0].header:
+                    names = map(name_key, raws[0].frame.columns)
+                    hints = replace(hints, names=hints.names.union(names))
+            raws += [whole] if whole else []
+        for raw in raws:
+            raw.source = os.fspath(source)
+            raw.name = raw.source if len(raw.files) > 1 else raw.name
+    else:
+        raws.append(read_frame(source, hints))
+    if not any(raw.frame.width for raw in raws):
+        raise InputError(f"{raws[0].name} is empty. Export it again.")
+    findings += [Finding("empty_files", f"{r.name} is empty.") for r in raws if not r.frame.width]
+    raws = [raw for raw in raws if raw.frame.width]
+    raws[0].findings += findings
+    return raws
+
+
+def _read_received(source: Received, options: ReadOptions, hints: Hints) -> Raw:
+    """Never unpacked, so the size of a request bounds its cost."""
+    if isinstance(source.content, pl.DataFrame):
+        return read_frame(source.content, hints, source.name)
+    file = File(source.name, source.content)
+    if file.read(4) == b"PAR1":
+        raise _no_table(file)
+    return read_file(file, options, hints, typed=False)
+
+
+def _read_batch(batch: Batch, options: ReadOptions, hints: Hints, typed: bool) -> Raw | None:
+    """Read several files at once, if that meets nothing which needs a file's name to report."""
+    if len(batch.files) == 1 or not any(batch.rows):
+        return None
+    try:
+        raw = read_file(batch.merged(), options, hints, typed)
+    except InputError:
+        return None
+    if raw.findings or not raw.header or raw.frame.height != sum(batch.rows):
+        return None
+    counts = [(file.name, rows) for file, rows in zip(batch.files, batch.rows, strict=True)]
+    raw.files = [file for file in counts if file[1]]
+    raw.note_empty([name for name, rows in counts if not rows])
+    return raw
+
+
+def read_file(file: File, options: ReadOptions, hints: Hints, typed: bool) -> Raw:
+    if file.is_workbook:
+        return read_workbook(file, options.sheet, hints)
+    if file.read(4) == b"PAR1":
+        return read_parquet(file, hints)
+    if file.read(16) == b"SQLite format 3\0":
+        raise InputError(
+            f"{file.name} is an SQLite database. Name one of its tables, in quotes: "
+            f"'sqlite:///{file.name}?table=NAME'."
+        )
+    head, encoding = read_head(file)
+    # polars maps UTF-8 as it lies. Anything else, old Mac line ends too, is rewritten for it.
+    tail = file.read(start=max(file.size - 1, 0))
+    if encoding not in UTF_8 or re.search(r"\r[^\n]|\x00", head) or tail in (b"\x00", b"\x1a"):
+        text, encoding = decode(file.read())
+        text = text.rstrip("\x00\x1a")  # what DOS, or a logger that lost power, leaves at the end
+        if not encoding or len(_CONTROL.findall(text, 0, 10_000)) > 50:
+            raise _no_table(file)
+        file = File(file.name, re.sub(r"\r+\n|\r", "\n", text).replace("\x00", "").encode())
+        head, _ = read_head(file)
+    if not head.strip():
+        return Raw(file.name, pl.DataFrame())
+    if re.match(r'\s*(\[\s*)?\{\s*"', head) or file.name.endswith((".jsonl", ".ndjson", ".json")):
+        return read_json(file, hints)
+    if holds_no_table(head):
+        raise _no_table(file)
+    raw = read_delimited(file, head, hints, typed=typed)
+    if encoding in CODE_PAGES:
+        raw.note("encoding", f"read as {encoding}. If letters look wrong, save it as UTF-8.")
+    return raw
+
+
+def _no_table(file: File) -> InputError:
+    return InputError(
+        f"{file.name} is not a table that Runout reads. "
+        "Save it as CSV, Excel, Parquet or JSON Lines."
+    )
+
+
+def load_all(sources: Sequence[Source], options: ReadOptions, hints: Hints) -> list[Raw]:
+    return [raw for source in sources for raw in load(source, options, hints)]

@@ -1,0 +1,93 @@
+"""Sorts the sources of maps by what they hold: STDF, arrays or tables."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from runout.data.address import is_address
+from runout.data.errors import InputError
+from runout.data.findings import Finding
+from runout.data.roles import ReadOptions
+from runout.read.load import load, read_file
+from runout.read.maps.arrays import MAGIC, Stack, holds_grids, load_array, stack_of
+from runout.read.maps.stdf import Tested, read_stdf
+from runout.read.maps.stdf_records import FIRST_RECORDS
+from runout.read.raw import Hints, Raw
+from runout.read.sources.files import TABLES, File, FileKind, files_in, stem
+from runout.read.sources.parts import Part
+
+_OWN_FILES = r"\.(stdf?(_?\d+)?|np[yz])$"
+_KIND = FileKind(
+    re.compile(f"{TABLES.pattern.pattern}|{_OWN_FILES}", re.IGNORECASE), "maps", FIRST_RECORDS
+)
+_IN_MEMORY = "the array"
+_PICKLES = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
+
+
+@dataclass
+class Inputs:
+    tested: list[Tested] = field(default_factory=list)
+    stacks: list[Stack] = field(default_factory=list)
+    tables: list[Raw] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+
+
+def sorted_inputs(sources: Sequence[Any], options: ReadOptions, hints: Hints) -> Inputs:
+    inputs = Inputs()
+    for source in sources:
+        if isinstance(source, np.ndarray | list):
+            inputs.stacks.append(stack_of(_IN_MEMORY, {"maps": source}))
+        elif isinstance(source, Mapping) or holds_grids(source):
+            inputs.stacks.append(stack_of(_IN_MEMORY, dict(source)))
+        elif (
+            not isinstance(source, str | os.PathLike)
+            or is_address(source)
+            or isinstance(source, Part)
+        ):
+            inputs.tables += load(source, options, hints)
+        else:
+            _add_files(source, options, hints, inputs)
+    return inputs
+
+
+def _add_files(
+    source: str | os.PathLike[str], options: ReadOptions, hints: Hints, inputs: Inputs
+) -> None:
+    archives: dict[str, dict[str, np.ndarray]] = {}
+    tables: list[File] = []
+    noted: list[Finding] = []
+    before = len(inputs.tested)
+    for file in files_in(source, noted, _KIND):
+        head = file.read(8)
+        if head.startswith(FIRST_RECORDS):
+            inputs.tested.append(read_stdf(file))
+        elif head.startswith(MAGIC):
+            holder, dot, member = file.name.removesuffix(".npy").rpartition(".npz/")
+            name, key = (holder + ".npz", member) if dot else (file.name, "maps")
+            archives.setdefault(name, {})[key] = load_array(file)
+        elif head.startswith(_PICKLES):
+            raise InputError(
+                f"{file.name} is a pickle, which is not safe to open. Load it in Python, and pass "
+                "the maps as arrays or save them with numpy.savez."
+            )
+        elif re.search(_OWN_FILES, stem(file.name), re.IGNORECASE):
+            raise InputError(
+                f"{file.name} does not begin as its name promises: it is damaged at byte offset 0 "
+                "and nothing in it is sound. Copy it again."
+            )
+        else:
+            tables.append(file)
+    inputs.stacks += [stack_of(name, arrays) for name, arrays in archives.items()]
+    is_on_disk = all(isinstance(file.content, Path) for file in tables)
+    if is_on_disk and not archives and len(inputs.tested) == before:
+        inputs.tables += load(source, options, hints)  # reads many small files at once
+        return
+    inputs.findings += noted
+    for file in tables:
+        raw = read_file(file, options, hints, typed=False)
+        inputs.tables += [raw] if raw.frame.width else []

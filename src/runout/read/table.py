@@ -1,0 +1,192 @@
+"""Typed tables, and the form that lets later files be read alike."""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from runout.data.errors import InputError, listed
+from runout.data.findings import Finding
+from runout.data.roles import ReadOptions
+from runout.data.work import spread
+from runout.read.cells.columns import ColumnReader, ColumnType, Demand
+from runout.read.cells.numbers import decimal_mark
+from runout.read.cells.runs import changes
+from runout.read.load import load
+from runout.read.names import match_names, name_key
+from runout.read.raw import Hints, Raw, group_alike, stack
+from runout.read.sources.files import Source
+
+_LONG = 50_000
+_MAX_FINDINGS = 10  # of one kind, for one table
+_DEFAULTS = ReadOptions()
+_NUMBER = ColumnType("number")
+
+
+@dataclass(frozen=True)
+class TableForm:
+    """The types of a table's columns. ``positions`` lists them all where it had no header."""
+
+    types: Mapping[str, ColumnType] = field(default_factory=dict)
+    positions: tuple[str, ...] = ()
+
+    def to_dict(self) -> dict[str, Any]:
+        types = {
+            name: {key: list(v) if key == "spellings" else v for key, v in asdict(t).items() if v}
+            for name, t in self.types.items()
+        }
+        return {"types": types, "positions": list(self.positions)}
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> "TableForm":
+        types = {
+            name: _NUMBER
+            if entry == {"kind": "number"}
+            else ColumnType(**{**entry, "spellings": tuple(entry.get("spellings", ()))})
+            for name, entry in data["types"].items()
+        }
+        return cls(types, tuple(data["positions"]))
+
+
+@dataclass(frozen=True)
+class Table:
+    """A table whose columns are Float64, String or Datetime. Missing values are null."""
+
+    name: str
+    frame: pl.DataFrame
+    findings: tuple[Finding, ...] = ()
+    invalid: dict[str, int] = field(default_factory=dict)  # cells that were turned to missing
+    form: TableForm = field(default_factory=TableForm)
+
+    @property
+    def unclear_dates(self) -> tuple[str, ...]:
+        """Columns of dates that stayed text because they can be read in two ways."""
+        return tuple(name for name, t in self.form.types.items() if t.kind == "unclear date")
+
+
+def read_table(
+    source: Source,
+    options: ReadOptions = _DEFAULTS,
+    *,
+    text_columns: Sequence[str] = (),
+    time_columns: Sequence[str] = (),
+    learned: TableForm | None = None,
+) -> Table:
+    """Read a path, folder, glob, ``-`` or data frame; the files of one source are stacked.
+
+    ``text_columns`` are read as ids. ``time_columns`` must be times or running numbers: serial
+    dates are converted there and ambiguous dates refused. Names that the table lacks are passed
+    over. ``learned``, the ``form`` of an earlier table, makes its columns come out alike.
+    """
+    forms = [learned] if learned else []
+    hints = hints_from(forms, named=[*text_columns, *time_columns], text=text_columns)
+    raw = load_alike(source, options, hints)
+    if learned:
+        raw.spell_as(list(learned.types))
+    demands: dict[str, Demand] = {}
+    demands |= dict.fromkeys(match_names(text_columns, raw.frame.columns).values(), "id")
+    demands |= dict.fromkeys(match_names(time_columns, raw.frame.columns).values(), "time")
+    return settle(raw, options, demands, learned.types if learned else {})
+
+
+def load_alike(source: Source, options: ReadOptions, hints: Hints) -> Raw:
+    """The files of one source, stacked. They must have the same columns."""
+    first, *others = group_alike(load(source, options, hints))
+    if others:
+        raise InputError(
+            f"{first[0].name} and {others[0][0].name} have different columns "
+            f"({listed(first[0].frame.columns, 4)} against {listed(others[0][0].frame.columns, 4)})"
+            ". Give them as separate inputs, or narrow the pattern."
+        )
+    return stack(first)
+
+
+def hints_from(
+    forms: Sequence[TableForm], *, named: Collection[str] = (), text: Collection[str] = ()
+) -> Hints:
+    types = [item for form in forms for item in form.types.items()]
+    return Hints(
+        names=frozenset(map(name_key, [*named, *(name for name, _ in types)])),
+        text=frozenset(map(name_key, [*text, *(name for name, t in types if t.kind == "text")])),
+        width=max((len(form.positions) for form in forms), default=0),
+        headerless=bool(forms) and all(form.positions for form in forms),
+        commas=any(t.decimal == "comma" for _, t in types),
+    )
+
+
+def settle(
+    raw: Raw, options: ReadOptions, demands: Mapping[str, Demand], learned: Mapping[str, ColumnType]
+) -> Table:
+    """Type every column. ``raw`` gives up its cells, so that memory is held once."""
+    decimal = raw.decimal or decimal_mark(raw.frame)
+    cells = {column.name: column for column in raw.frame}
+    done = {
+        name: (column, _NUMBER)
+        for name, column in cells.items()
+        if name not in demands and _is_read_already(column, learned.get(name))
+    }
+    readers = {
+        name: ColumnReader(
+            raw.name, name, options, demands.get(name, "any"), learned.get(name), decimal, raw.files
+        )
+        for name in cells
+        if name not in done
+    }
+    # Work on one Series uses one core, and long columns of text take by far the most.
+    slow = [name for name in readers if len(cells[name]) > _LONG and cells[name].dtype == pl.String]
+    names, raw.frame = raw.frame.columns, raw.frame.clear()
+
+    def read(name: str) -> tuple[pl.Series, ColumnType]:
+        return _read_column(readers[name], cells.pop(name))
+
+    done |= dict(zip(slow, spread(read, slow), strict=True))
+    done = {name: done.get(name) or read(name) for name in names}
+    columns = [own.alias(name) if name in readers else own for name, (own, _) in done.items()]
+    types = {name: form for name, (_, form) in done.items()}
+    invalid = {name: reader.invalid for name, reader in readers.items() if reader.invalid}
+    findings = [finding for reader in readers.values() for finding in reader.findings]
+    form = TableForm(types, () if raw.header else tuple(types))
+    noted = (*raw.findings, *_capped(raw.name, findings))
+    return Table(raw.name, pl.DataFrame(columns), noted, invalid, form)
+
+
+def _is_read_already(column: pl.Series, learned: ColumnType | None) -> bool:
+    """Finite numbers where training had numbers, which is most of a wide table."""
+    is_numbers = learned is not None and learned.kind == "number" and column.dtype == pl.Float64
+    return is_numbers and math.isfinite(column.sum())
+
+
+def _read_column(reader: ColumnReader, cells: pl.Series) -> tuple[pl.Series, ColumnType]:
+    """Categorical cells are read once per distinct value, and stay Categorical if text."""
+    if cells.dtype != pl.Categorical:
+        return reader.read(cells)
+    runs = cells.filter(changes(cells.to_frame(), [cells.name])) if reader.demand == "id" else cells
+    distinct = runs.unique()
+    trial = replace(reader, findings=[])
+    text = distinct.cast(pl.String)
+    values, form = trial.read(text)
+    folded = reader.demand == "id" or text.str.to_lowercase().n_unique() == len(text)
+    if trial.findings or not folded:  # counts and row numbers need the real rows
+        return reader.read(cells.cast(pl.String))
+    if values.dtype == pl.String:
+        if values.equals(text):
+            return cells, form
+        values = values.cast(pl.Categorical)
+    codes = (distinct.to_physical() + 1).fill_null(0).to_numpy()
+    places = np.zeros(codes.max() + 1, dtype=np.uint32)
+    places[codes] = np.arange(len(codes))
+    return values.gather(pl.Series(places[(cells.to_physical() + 1).fill_null(0).to_numpy()])), form
+
+
+def _capped(source: str, findings: list[Finding]) -> list[Finding]:
+    """Sum up the findings of one kind after the first few: a historian has many tags."""
+    kept: list[Finding] = []
+    for kind in dict.fromkeys(finding.kind for finding in findings):
+        alike = [finding for finding in findings if finding.kind == kind]
+        kept += alike[:_MAX_FINDINGS]
+        if rest := tuple(name for finding in alike[_MAX_FINDINGS:] for name in finding.columns):
+            kept.append(Finding(kind, f"{source}: the like was found in {listed(rest)}.", rest))
+    return kept

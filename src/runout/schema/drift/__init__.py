@@ -1,0 +1,1 @@
+"""What a model's inputs were like in training, and whether new inputs differ."""

@@ -1,0 +1,39 @@
+"""Drift in inputs that arrive a few rows at a time."""
+
+import threading
+
+import numpy as np
+
+from runout.data.findings import Finding
+from runout.schema.drift.reference import Usual
+from runout.schema.drift.sample import Sample
+
+WINDOW = 1000  # rows
+_LOOK_EVERY = 100
+
+
+class RecentInputs:
+    """The latest rows that a model has scored. Its memory and its cost per row are constant."""
+
+    def __init__(self, usual: Usual) -> None:
+        self._usual = usual
+        self._values = np.empty((WINDOW, len(usual.names)))
+        self._machines = np.zeros(WINDOW, np.int64)
+        self._rows = self._looked_at = 0
+        self._lock = threading.Lock()
+        self.drift: list[Finding] = []  # as of the last look
+
+    def add(self, sample: Sample) -> list[Finding]:
+        """Take in new rows, oldest first. Return those out of range, and what drifts now."""
+        values = self._usual.coder.matrix(sample)
+        with self._lock:
+            self._rows += len(values)
+            slots = np.arange(self._rows - min(len(values), WINDOW), self._rows) % WINDOW
+            self._values[slots] = values[-WINDOW:]
+            if sample.machines is not None:
+                self._machines[slots] = sample.machines[-WINDOW:]
+            if self._rows - self._looked_at >= _LOOK_EVERY:
+                self._looked_at, held = self._rows, min(self._rows, WINDOW)
+                machines = None if sample.machines is None else self._machines[:held]
+                self.drift = self._usual.drift(self._values[:held], machines, held, "latest rows")
+        return [*self._usual.outside(self._usual.spill(values)), *self.drift]

@@ -1,0 +1,244 @@
+"""Whether new inputs are like those that a model learned from.
+
+Rows of a plant are not independent: lots, shifts and machines differ. A textbook test would
+therefore cry drift daily. Here a batch has drifted only if it lies further from the training data
+than stretches of that data, of the same length, lay from the rest of it.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from operator import add
+
+import numpy as np
+
+from runout.data.errors import listed
+from runout.data.findings import Finding
+from runout.data.words import counted, number, percent
+from runout.data.work import slices
+from runout.schema.drift.sample import Sample
+from runout.schema.drift.tallies import (
+    DECILES,
+    Coder,
+    Digest,
+    Spill,
+    bounds_of,
+    commonest,
+    deciles_of,
+    shares_of,
+    thinned,
+)
+
+DRIFT, OUT_OF_RANGE = "drift", "out_of_range"
+FEWEST_ROWS = 30
+_FALSE_REPORTS = 0.01  # aimed at per batch, over all its columns
+_TAIL = 0.85  # a distance is the largest of many gaps, so it varies less than a normal one
+_LEAST_DISTANCE = 0.15  # a shift of 0.4 standard deviations
+_STRETCHES, _ROWS_PER_STRETCH = 24, 400
+_MOST_ROWS, _ROWS_PER_DIGEST = 20_000, 4000
+_CELLS_AT_ONCE = 500_000
+_COMMON, _FAR = 0.01, 5.0  # rare values outside the range count only this many margins out
+_ROWS_FOR_A_RANGE = 400  # fewer show less of the true range, so their margins are wider
+_MOST_NAMED = 5
+
+
+@dataclass(frozen=True)
+class Usual:
+    """The training data in brief. Arrays have a column per input; text goes by rank of label."""
+
+    names: tuple[str, ...]
+    sources: tuple[str, ...]  # the column or sensor that each is taken from
+    labels: tuple[tuple[str, ...], ...]  # of text: the commonest
+    bounds: np.ndarray  # the least and the greatest value
+    margins: np.ndarray  # how far below and above them a value is still no surprise
+    deciles: np.ndarray
+    shares: np.ndarray  # of the rows, as `shares_of` counts them
+    sizes: np.ndarray  # of stretches, in rows
+    wander: np.ndarray  # per size: the typical distance of a stretch of time
+    machine_wander: np.ndarray  # and of one machine's stretch
+    machines: int
+    floors: np.ndarray  # distances that never count
+
+    @classmethod
+    def learn(cls, sample: Sample) -> "Usual | None":
+        """None where there is too little to go by. Each machine's rows must stand together."""
+        count, names = len(sample), tuple(sample.columns)
+        if count < FEWEST_ROWS:
+            return None
+        labels = tuple(map(commonest, sample.columns.values()))
+        coder = Coder(names, labels)
+        values = coder.matrix(sample.only(thinned(np.arange(count), _MOST_ROWS)))
+        is_text = np.array([bool(each) for each in labels])
+        deciles = np.column_stack([deciles_of(column) for column in values.T])
+        deciles[:, is_text] = np.arange(len(DECILES))[:, None]
+        bounds = np.array([bounds_of(column) for column in sample.columns.values()]).T
+        shares = shares_of(values, deciles)
+
+        def distances(stretches: Iterable[np.ndarray]) -> np.ndarray:
+            """Of each stretch from the rest of the rows."""
+            parts = ((sample.only(thinned(r, _ROWS_PER_STRETCH)), len(r)) for r in stretches)
+            return np.array(
+                [
+                    np.abs(shares_of(coder.matrix(part), deciles) - shares).max(axis=0)
+                    / max(1 - rows / count, 0.5)
+                    for part, rows in parts
+                ]
+            )
+
+        def wander(runs: list[np.ndarray]) -> np.ndarray:
+            each = (distances(_stretches(runs, size)) for size in sizes)
+            return np.array([np.sqrt(np.mean(own**2, axis=0)) for own in each])
+
+        sizes = np.unique(np.minimum(4 ** np.arange(16), count // 4))
+        rows = np.arange(count)
+        in_time = rows if sample.times is None else np.argsort(sample.times, kind="stable")
+        over_time = wander([in_time])
+        runs = [in_time]
+        if sample.machines is not None:
+            runs = np.split(rows, np.flatnonzero(np.diff(sample.machines)) + 1)
+        # Machines that wear are alike at the start of their records, and again at the end.
+        thirds = zip(*(np.array_split(run, 3) for run in runs), strict=True)
+        ages = distances(third for third in map(np.concatenate, thirds) if len(third))
+        tails = np.fmax(np.abs(bounds - deciles[[0, -1]]), (bounds[1] - bounds[0]) / 10)
+        tails *= max(1, np.sqrt(_ROWS_FOR_A_RANGE / count))
+        return cls(
+            names=names,
+            sources=tuple(sample.sensors.get(name, name) for name in names),
+            labels=labels,
+            bounds=bounds,
+            margins=tails + 1e-9 * np.abs(bounds),
+            deciles=deciles,
+            shares=shares,
+            sizes=sizes,
+            wander=over_time,
+            machine_wander=wander(runs) if len(runs) > 1 else np.zeros_like(over_time),
+            machines=len(runs),
+            floors=np.maximum(ages.max(axis=0), _LEAST_DISTANCE),
+        )
+
+    @cached_property
+    def coder(self) -> Coder:
+        return Coder(self.names, self.labels)
+
+    @cached_property
+    def _fences(self) -> np.ndarray:
+        return self.bounds + self.margins * [[-1], [1]]
+
+    def findings(self, sample: Sample) -> list[Finding]:
+        """Inputs of a batch that leave the range, or drift in all of it or in its last quarter."""
+        return self.judged([self.digest(sample)])
+
+    def digest(self, sample: Sample) -> Digest:
+        """What ``judged`` needs of one part of a batch. Parts share no machines."""
+        blocks = slices(len(sample), _CELLS_AT_ONCE // len(self.names) + 1)
+        spills = [self.spill(self.coder.matrix(sample, block)) for block in blocks]
+        if len(sample) > _ROWS_PER_DIGEST:
+            sample = sample.only(thinned(np.arange(len(sample)), _ROWS_PER_DIGEST))
+        return Digest(reduce(add, spills), self.coder.matrix(sample), sample.times, sample.machines)
+
+    def judged(self, digests: Sequence[Digest]) -> list[Finding]:
+        """The findings of a batch that was scored in parts."""
+        whole = Digest.joined(digests)
+        values, machines, rows = whole.values, whole.machines, whole.spill.rows
+        drift = self.drift(values, machines, rows, "rows")
+        if not drift and whole.times is not None:
+            last = np.argsort(whole.times, kind="stable")[-(len(values) // 4) :]
+            machines = None if machines is None else machines[last]
+            drift = self.drift(values[last], machines, rows // 4, "latest rows")
+        return self.outside(whole.spill) + drift
+
+    def spill(self, values: np.ndarray) -> Spill:
+        """How far rows x inputs reach beyond the training range and its margins."""
+        counts = ((values < self._fences[0]) | (values > self._fences[1])).sum(axis=0)
+        if not counts.any():
+            return Spill(len(values), counts, *self.bounds)
+        low = np.fmin(self.bounds[0], np.fmin.reduce(values))
+        return Spill(len(values), counts, low, np.fmax(self.bounds[1], np.fmax.reduce(values)))
+
+    def outside(self, spill: Spill) -> list[Finding]:
+        """Inputs with values well beyond all that training held."""
+        rows, counts, low, high = spill.rows, spill.counts, spill.low, spill.high
+        if not counts.any():
+            return []
+        with np.errstate(divide="ignore", invalid="ignore"):
+            below, above = np.nan_to_num(np.abs([low, high] - self.bounds) / self.margins)
+        reach = np.maximum(below, above)
+        places = np.flatnonzero((counts > 0) & ((counts > _COMMON * rows) | (reach > _FAR)))
+        messages = {
+            place: f"'{self.names[place]}' is outside the range of training "
+            f"({' to '.join(number(bound, 4) for bound in self.bounds[:, place])}) in "
+            f"{counted(int(counts[place]), 'row')}, as far as "
+            f"{number((low if below[place] > above[place] else high)[place], 4)}. The model has "
+            "seen nothing like it: check the sensor and its unit."
+            for place in places[np.argsort(-counts[places], kind="stable")]
+        }
+        return self._named(OUT_OF_RANGE, messages, "Also outside the range of training")
+
+    def drift(
+        self, values: np.ndarray, machines: np.ndarray | None, rows: int, noun: str
+    ) -> list[Finding]:
+        """Inputs that have moved. ``values`` may be an even selection from so many ``rows``."""
+        if rows < FEWEST_ROWS:
+            return []
+        shares = shares_of(values, self.deciles)
+        excess = np.abs(shares - self.shares).max(axis=0) / self._limits(rows, machines)
+        places = np.flatnonzero(excess > 1)
+        messages = {
+            place: f"'{self.names[place]}' has drifted: in {rows:,} {noun} "
+            f"{self._change(place, values[:, place], shares[:, place])}. Once outcomes are known, "
+            "check the model with runout evaluate --model."
+            for place in places[np.argsort(-excess[places], kind="stable")]
+        }
+        return self._named(DRIFT, messages, "Also drifted")
+
+    def _limits(self, rows: int, machines: np.ndarray | None) -> np.ndarray:
+        def at(table: np.ndarray, size: float) -> np.ndarray:
+            steps = np.arange(len(self.sizes))
+            place = np.interp(np.log(size), np.log(self.sizes), steps)
+            return np.maximum(1 - np.abs(steps - place), 0) @ table
+
+        variance = at(self.wander, rows) ** 2 + self.machine_wander[-1] ** 2 / self.machines
+        if machines is not None:
+            count = len(np.unique(machines))
+            variance += at(self.machine_wander, rows / count) ** 2 / count
+        deviations = _TAIL * np.sqrt(2 * np.log(len(self.names) / _FALSE_REPORTS))
+        return np.maximum(deviations * np.sqrt(variance), 1.25 * self.floors)
+
+    def _change(self, place: int, values: np.ndarray, shares: np.ndarray) -> str:
+        then, labels = self.shares[:, place], self.labels[place]
+
+        def stated(what: str, now: float, before: float) -> str:
+            return f"it is {what} {percent(now)} of the time, against {percent(before)} in training"
+
+        gaps = np.abs(shares - then)
+        if gaps[-1] > 0.7 * gaps.max():
+            return stated("missing", 1 - shares[-1], 1 - then[-1])
+        if labels:
+            now, before = (np.diff([0, *own[: len(labels)], own[-1]]) for own in (shares, then))
+            rank = int(np.argmax(now - before))
+            what = f"'{labels[rank]}'" if rank < len(labels) else "a new or rare label"
+            return stated(what, now[rank], before[rank])
+        lately, usually = (
+            "{1} (mostly {0} to {2})".format(*(number(value, 4) for value in own[[0, 4, 8]]))
+            for own in (deciles_of(values), self.deciles[:, place])
+        )
+        return f"its median is {lately}, against {usually} in training"
+
+    def _named(self, kind: str, messages: dict[int, str], also: str) -> list[Finding]:
+        """A finding per source for the first few, and one for the rest."""
+        by_source: dict[str, str] = {}
+        for place, message in messages.items():
+            by_source.setdefault(self.sources[place], message)
+        found = [Finding(kind, message, (source,)) for source, message in by_source.items()]
+        if rest := tuple(by_source)[_MOST_NAMED:]:
+            found[_MOST_NAMED:] = [Finding(kind, f"{also}: {listed(rest)}.", rest)]
+        return found
+
+
+def _stretches(runs: list[np.ndarray], size: int) -> Iterable[np.ndarray]:
+    """Stretches of neighbouring rows, spread evenly over the runs and along them."""
+    places = np.linspace(0, len(runs), _STRETCHES, endpoint=False).astype(int)
+    shares = np.random.default_rng(0).permutation(np.linspace(0, 1, _STRETCHES))
+    for place, share in zip(places, shares, strict=True):
+        start = int(share * max(len(runs[place]) - size, 0))
+        yield runs[place][start : start + size]

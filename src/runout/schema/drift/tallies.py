@@ -1,0 +1,110 @@
+"""Inputs boiled down to the counts and shares by which ``drift`` compares them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+from operator import add
+
+import numpy as np
+import polars as pl
+
+from runout.schema.drift.sample import Sample
+
+DECILES = np.arange(1, 10) / 10
+
+
+@dataclass(frozen=True)
+class Spill:
+    """Per input: how many of some rows lie beyond the range of training, and how far."""
+
+    rows: int
+    counts: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+    def __add__(self, other: "Spill") -> "Spill":
+        low, high = np.fmin(self.low, other.low), np.fmax(self.high, other.high)
+        return Spill(self.rows + other.rows, self.counts + other.counts, low, high)
+
+
+@dataclass(frozen=True)
+class Digest:
+    """A batch of any size in bounded space: the spill of all its rows, and a selection of them."""
+
+    spill: Spill
+    values: np.ndarray
+    times: np.ndarray | None
+    machines: np.ndarray | None
+
+    @classmethod
+    def joined(cls, parts: Sequence["Digest"]) -> "Digest":
+        """Every part is thinned as much as the one that was thinned most."""
+        if len(parts) == 1:
+            return parts[0]
+        share = min(len(part.values) / part.spill.rows for part in parts)
+        values, times, machines = [], [], []
+        for place, part in enumerate(parts):
+            kept = thinned(np.arange(len(part.values)), round(share * part.spill.rows))
+            values.append(part.values[kept])
+            times += [] if part.times is None else [part.times[kept]]
+            machines += [] if part.machines is None else [part.machines[kept] * len(parts) + place]
+        return cls(
+            reduce(add, (part.spill for part in parts)),
+            np.concatenate(values),
+            np.concatenate(times) if len(times) == len(parts) else None,
+            np.concatenate(machines) if machines else None,
+        )
+
+
+@dataclass(frozen=True)
+class Coder:
+    names: tuple[str, ...]
+    labels: tuple[tuple[str, ...], ...]
+
+    def matrix(self, sample: Sample, rows: slice = slice(None)) -> np.ndarray:
+        """Rows x inputs, with the rank of each label in its place."""
+        columns = [sample.columns[name] for name in self.names]
+        return np.array(
+            [
+                _ranks(column[rows], labels) if isinstance(column, pl.Series) else column[rows]
+                for column, labels in zip(columns, self.labels, strict=True)
+            ],
+            np.float64,
+        ).T
+
+
+def _ranks(text: pl.Series, labels: tuple[str, ...]) -> list[float]:
+    known: dict[str | None, float] = {label: rank for rank, label in enumerate(labels)}
+    known[None] = np.nan
+    return [known.get(cell, len(DECILES)) for cell in text.to_list()]
+
+
+def commonest(column: np.ndarray | pl.Series) -> tuple[str, ...]:
+    if not isinstance(column, pl.Series):
+        return ()
+    counts = column.alias("label").drop_nulls().value_counts()
+    return tuple(counts.sort("count", "label", descending=True)["label"].head(len(DECILES)))
+
+
+def bounds_of(column: np.ndarray | pl.Series) -> tuple[float, float]:
+    if isinstance(column, pl.Series):
+        return np.nan, np.nan
+    return float(np.fmin.reduce(column)), float(np.fmax.reduce(column))
+
+
+def deciles_of(values: np.ndarray) -> np.ndarray:
+    known = np.sort(values[~np.isnan(values)])
+    return known[(DECILES * len(known)).astype(int)] if len(known) else DECILES * np.nan
+
+
+def shares_of(values: np.ndarray, deciles: np.ndarray) -> np.ndarray:
+    """Of the rows: up to each decile, below each (values may tie), and known at all."""
+    edges = [*deciles, *np.nextafter(deciles, -np.inf), np.inf]
+    return np.array([np.count_nonzero(values <= edge, axis=0) for edge in edges]) / len(values)
+
+
+def thinned(rows: np.ndarray, most: int) -> np.ndarray:
+    """At random, since every nth row may be the same machine or hour."""
+    if len(rows) <= most:
+        return rows
+    return rows[np.sort(np.random.default_rng(len(rows)).integers(0, len(rows), most))]

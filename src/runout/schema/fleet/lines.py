@@ -1,0 +1,280 @@
+"""Readings that come a line or a message at a time. A bad one costs only itself."""
+
+import codecs
+import csv
+import json
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from runout.data.errors import InputError, listed
+from runout.data.fleet import Fleet
+from runout.data.roles import DecimalMark, ReadOptions
+from runout.read.cells.numbers import decimal_mark
+from runout.read.formats.encoding import CODE_PAGES, decode
+from runout.read.formats.header import HEAD_ROWS, find_top
+from runout.read.formats.separators import Splitter, cells_of, find_separator
+from runout.read.names import match_names
+from runout.read.raw import Raw, column_names
+from runout.read.sources.received import Received
+from runout.read.table import hints_from
+from runout.schema.fleet.records import FleetReading, names_by_count, reread_fleet
+from runout.schema.units.scoring import require
+
+LONGEST_MESSAGE = 2**20  # characters
+_LONGEST_CELL = 200
+_HOPELESS = 12  # rows that fail alike, with none read between, before the rest are given up
+_JSON = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
+Refusals = list[tuple[int, str]]  # the place of a line or message, and the cause
+
+
+def wanted_by(reading: FleetReading) -> list[str]:
+    """The columns that are read: the id and the time first."""
+    keys = [*reading.roles.id, *filter(None, [reading.roles.time])]
+    clocks = [name for name, each in reading.form.types.items() if each.kind == "clock"]
+    days = [name for name, each in reading.form.types.items() if clocks and each.kind == "time"]
+    return list(dict.fromkeys([*keys, *reading.sensors, *reading.columns, *clocks, *days]))
+
+
+@dataclass
+class Cells:
+    """Text under the model's names. A message may hold several rows."""
+
+    names: list[str]
+    decimal: DecimalMark = "point"
+    values: list[Any] = field(default_factory=list)  # row after row: many lists would be slow
+    places: list[int] = field(default_factory=list)  # of each row's line or message
+    refused: Refusals = field(default_factory=list)
+
+
+def json_cells(
+    messages: Sequence[str], reading: FleetReading, ids: Sequence[Sequence[str]] | None = None
+) -> Cells:
+    """Each message is an object, or a list of them. ``ids`` stand in where one names no machine."""
+    cells, count = Cells(wanted_by(reading)), len(reading.roles.id)
+
+    @cache
+    def spelled(keys: tuple[str, ...]) -> list[str | None]:
+        found = match_names(cells.names, keys)
+        return [found.get(name) for name in cells.names]
+
+    for place, message in enumerate(messages):
+        try:
+            records = _records(message)
+        except ValueError as error:
+            cells.refused.append((place, str(error)))
+            continue
+        for record in records:
+            row = list(map(record.get, spelled(tuple(record))))
+            if ids and len(ids[place]) == count and not any(row[:count]):
+                row[:count] = ids[place]
+            cells.values += row
+            cells.places.append(place)
+    return cells
+
+
+def _records(message: str) -> list[dict]:
+    if len(message) > LONGEST_MESSAGE:
+        raise ValueError(f"it is longer than {LONGEST_MESSAGE:,} characters")
+    try:
+        content = _JSON.decode(message) if message.strip() else []
+        records = content if isinstance(content, list) else [content]
+        if not all(type(record) is dict for record in records):
+            raise ValueError("it is JSON, but not an object with a value per column")
+        if "\\u" in message:
+            json.dumps(records, ensure_ascii=False).encode()
+        is_flat = message.count("{") == 1 and "[" not in message
+        return records if is_flat else [_flattened(record) for record in records]
+    except json.JSONDecodeError as error:
+        raise ValueError(f"it is not valid JSON ({error.msg})") from None
+    except (RecursionError, UnicodeError):
+        raise ValueError("it is nested too deeply, or holds half a character") from None
+
+
+def _flattened(record: dict) -> dict:
+    """A nested value goes by its path, such as ``values.flow``, and by its own name."""
+    flat = {key: value for key, value in record.items() if not isinstance(value, dict | list)}
+    for key, value in record.items():
+        for name, inner in _flattened(value).items() if isinstance(value, dict) else ():
+            flat[f"{key}.{name}"] = inner
+            flat.setdefault(name, inner)
+    return flat
+
+
+@dataclass(frozen=True)
+class LineForm:
+    """How the lines of one file are laid out. Without a separator they are JSON."""
+
+    separator: str | Splitter | None = None
+    names: tuple[str, ...] = ()
+    top: int = 0  # lines above the data
+    header: tuple[str, ...] = ()  # a logger writes it again when it restarts
+    decimal: DecimalMark = "point"
+    encoding: str = ""  # where the first lines show it: a later one alone may be too short to tell
+
+    @classmethod
+    def of(cls, name: str, start: bytes, reading: FleetReading) -> "LineForm | None":
+        """From a file's first lines; None while they are too few to tell."""
+        start = b"\n".join(start.split(b"\n", HEAD_ROWS)[:HEAD_ROWS]).lstrip(b"\0")
+        if b"\0" in start[:200] or re.search(rb"\r[^\r\n]|\A\s*[\[{]\s*\n", start):
+            raise InputError(
+                f"{name} cannot be followed line by line. It must be CSV or JSON Lines, not "
+                "compressed, in UTF-8 or a Windows code page, with a line feed after each line."
+            )
+        head, encoding = cls().lines(start), decode(start)[1].removeprefix("ascii")
+        filled = [line for line in head if line.strip()]
+        if any(re.match(r'\s*\[?\s*\{\s*"', line) for line in filled[:3]):
+            return cls(encoding=encoding)
+        if not filled:
+            return None
+        separator = find_separator(head)
+        rows = [_split(line, separator) or [] for line in head]
+        wanted = wanted_by(reading)
+        top = find_top(rows, hints_from([reading.form], named=wanted))
+        header = () if top.header is None else tuple(rows[top.header])
+        needed = {*reading.roles.id * (not reading.id_from_files), reading.roles.time}
+        needed |= {*reading.sensors, *reading.columns} - {reading.roles.target}
+        try:
+            if header:
+                given = column_names([header[0].removeprefix("# "), *header[1:]], name, [])
+            else:
+                width = len(rows[top.first_data])
+                given = names_by_count(Raw(name, pl.DataFrame([[]] * width, orient="col")), reading)
+            found = {column: own for own, column in match_names(wanted, given).items()}
+            require(name, [own for own in wanted if own in needed], list(found.values()))
+        except InputError:
+            if len(filled) < 2:
+                return None
+            raise
+        sample = pl.Series(
+            [cell for row in rows[top.first_data :] for cell in row], dtype=pl.String
+        )
+        learned = next((t.decimal for t in reading.form.types.values() if t.decimal), None)
+        plain = separator == "," and '"' not in "".join(head)
+        decimal = None if plain else decimal_mark(sample.to_frame()) or learned
+        names = tuple(found.get(column, "") for column in given)
+        return cls(separator, names, top.first_data, header, decimal or "point", encoding)
+
+    def lines(self, data: bytes) -> list[str]:
+        """The lines of a piece of the file, without what a logger that lost power leaves behind."""
+        data = data.translate(None, b"\r\0\x1a").removeprefix(codecs.BOM_UTF8)
+        encoding = self.encoding or decode(data)[1]
+        # Noise can make a piece look like any encoding, or like none.
+        return data.decode(encoding if encoding in CODE_PAGES else "utf_8", "replace").split("\n")
+
+    def cells(self, lines: Sequence[str], reading: FleetReading, ids: Sequence[str] = ()) -> Cells:
+        """``ids`` name the machine where the file does not."""
+        if self.separator is None:
+            return json_cells(lines, reading, [ids] * len(lines) if ids else None)
+        lacks_ids = bool(ids) and reading.roles.id[0] not in self.names
+        cells, width = (
+            Cells([*self.names, *reading.roles.id * lacks_ids], self.decimal),
+            len(self.names),
+        )
+        header, more = list(self.header), [*ids] * lacks_ids
+        for place, line in enumerate(lines):
+            row = _split(line, self.separator)
+            if row is None:
+                cells.refused.append((place, "a quote opens and is not closed, or a cell is huge"))
+            elif len(row) < width or any(row[width:]):
+                if any(row):
+                    cells.refused.append((place, f"it has {len(row)} cells, and not {width}"))
+            elif any(row) and row != header:
+                cells.values += row[:width] + more
+                cells.places.append(place)
+        return cells
+
+
+def _split(line: str, separator: str | Splitter) -> list[str] | None:
+    try:
+        row = None if line.count('"') % 2 else cells_of(line, separator)
+    except csv.Error:
+        return None
+    if row and ('"' in line or " " in line):
+        return [cell.strip().strip('"') for cell in row]
+    return row
+
+
+def typed(
+    cells: Cells, reading: FleetReading, options: ReadOptions, check: Callable[[Fleet], None]
+) -> Iterator[tuple[Fleet, np.ndarray]]:
+    """Parts read as ``runout score`` reads them, each with the rows of ``cells`` that it holds.
+
+    Rows that cannot be read, or that ``check`` refuses, join ``cells.refused``.
+    """
+    if not cells.places:
+        return
+    options = replace(options, decimal=options.decimal or cells.decimal)
+    frame, time = _frame(cells, reading, options), reading.roles.time
+
+    def refuse(rows: np.ndarray, cause: str) -> None:
+        cells.refused.extend((cells.places[row], cause) for row in rows.tolist())
+
+    def read(rows: np.ndarray) -> Fleet:
+        fleet = reread_fleet([Received("The reading", frame[rows])], reading, options)
+        if len(fleet.rows) < len(rows):
+            raise InputError("The reading has no time that can be read.")
+        check(fleet)
+        return fleet
+
+    rows = np.arange(frame.height)
+    for cause, fault in _faults(reading, frame).items():
+        is_faulty = frame.select(fault.fill_null(False)).to_series().to_numpy()[rows]
+        refuse(rows[is_faulty], cause)
+        rows = rows[~is_faulty]
+    # Times of one spelling are read together, so that those of another cannot outvote them.
+    groups = [rows] * bool(len(rows))
+    if time and len(rows):
+        shape = frame[time].gather(rows).str.replace_all(r"\d+", "9").str.replace_all(r"\pL+", "a")
+        if reading.form.types[time].counted_as:
+            shape += frame[time].gather(rows).str.find(r"\D|$").cast(pl.String)
+        codes = shape.rank("dense").to_numpy()
+        order = np.argsort(codes, kind="stable")
+        groups = np.split(rows[order], np.flatnonzero(np.diff(codes[order])) + 1)
+    for group in sorted(groups, key=lambda rows: rows[0]):
+        waiting, failures = [group], 0
+        while waiting:
+            part = waiting.pop()
+            try:
+                fleet = read(part)
+            except InputError as error:
+                if len(part) > 1 and failures < _HOPELESS:
+                    waiting += np.array_split(part, 2)[::-1]
+                    continue
+                failures += 1
+                refuse(part, re.sub(r"^The reading[,:]? ?", "", str(error)).rstrip("."))
+            else:
+                failures = 0
+                yield fleet, part[fleet.rows]
+
+
+def _frame(cells: Cells, reading: FleetReading, options: ReadOptions) -> pl.DataFrame:
+    given = {name: cells.values[k :: len(cells.names)] for k, name in enumerate(cells.names)}
+    blank = [None] * len(cells.places)
+    frame = pl.DataFrame(
+        pl.Series(name, given.get(name, blank), pl.String, strict=False)
+        for name in wanted_by(reading)
+    ).select(pl.all().str.strip_chars().replace("", None))
+    if options.decimal == "comma":
+        return frame
+    numbers = (frame[name].cast(pl.Float64, strict=False) for name in reading.sensors)
+    return frame.with_columns(c for c in numbers if c.count() == frame[c.name].count())
+
+
+def _faults(reading: FleetReading, frame: pl.DataFrame) -> dict[str, pl.Expr]:
+    keys = [*reading.roles.id, *filter(None, [reading.roles.time])]
+    values = [*reading.sensors, *filter(None, [reading.roles.target])]
+    blank = [pl.lit(frame[name].is_null()) for name in values if name in frame]
+    return {
+        **{f"it has no '{name}'": pl.lit(frame[name].is_null()) for name in keys},
+        f"it has no value for any of {listed(reading.sensors, 4)}": pl.all_horizontal(blank),
+        f"a cell is longer than {_LONGEST_CELL} characters": pl.any_horizontal(
+            pl.lit(pl.repeat(False, frame.height, eager=True)),
+            pl.col(pl.String).str.len_chars() > _LONGEST_CELL,
+        ),
+    }

@@ -1,0 +1,169 @@
+"""Logs keyed by machine and time, and tables keyed by machine, matched to a fleet."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from runout.data.errors import InputError, listed
+from runout.data.findings import Finding
+from runout.data.fleet import Fleet, Log, on_axis
+from runout.data.roles import ReadOptions
+from runout.read.cells.columns import ColumnType, Demand
+from runout.read.cells.labels import id_text
+from runout.read.names import hints_at_axis, names_an_axis, names_an_id
+from runout.read.raw import Raw
+from runout.read.sources.files import Source
+from runout.read.table import Table, TableForm, hints_from, load_alike, settle
+from runout.schema.fleet.build import check_same_clock, spelled_like
+from runout.schema.fleet.records import FleetReading
+from runout.schema.fleet.roles import dated_column, names_a_machine, with_time_of_day
+from runout.schema.ids import is_text
+from runout.schema.join import OWN
+from runout.schema.units.assemble import as_text
+
+_PLACE = OWN + "place"
+
+
+def read_log(
+    source: Source,
+    fleet: Fleet,
+    reading: FleetReading,
+    options: ReadOptions,
+    *,
+    learned: TableForm | None = None,
+    needs_id: bool = True,
+) -> tuple[Log, TableForm]:
+    """Read a row per event. Also return the form that, as ``learned``, reads later logs alike.
+
+    The machine and the time are found under the fleet's names for them or by what they hold. A
+    log may be empty. It may name no machine if the fleet has only one, or without ``needs_id``.
+    """
+    raw = _load(source, fleet, options, learned)
+    if fleet.time is None:
+        raise InputError(
+            f"{raw.name} cannot be placed among readings that have no time. Give --time."
+        )
+    ids = find_ids(raw, fleet.ids)
+    if needs_id and not ids and len(fleet) > 1:
+        raise _no_machine(raw, fleet.roles.id)
+    named = [c.name for c in raw.frame if names_a_machine(c.name) and c.n_unique() > 1]
+    if named and not fleet.roles.id:
+        raise InputError(
+            f"{raw.name} is about several machines ('{named[0]}'), but the readings were taken as "
+            "those of one. Give --id, or keep only that machine's entries."
+        )
+    time = _find_time(raw, fleet, ids)
+    demands: dict[str, Demand] = {**dict.fromkeys(ids, "id"), time: "time"}
+    types = dict(learned.types) if learned else {}
+    # What the readings showed of the order of day and month, a short log may leave open.
+    own = reading.form.types.get(fleet.time.name, ColumnType("number"))
+    hinted = replace(options, date_order=options.date_order or own.date_order)
+    if not fleet.is_dated and raw.frame[time].cast(pl.String).str.contains(r"^[\d.,]+$").all():
+        types[time] = ColumnType("number")  # large counts of cycles are no Excel days
+    table = as_text(settle(raw, hinted, demands, types))
+    frame, findings = with_time_of_day(table, time), list(table.findings)
+
+    known = frame.drop_nulls([*ids, time])
+    if lost := frame.height - known.height:
+        message = f"{raw.name}: left out {lost:,} rows with no {listed([*ids, time])}."
+        findings.append(Finding("missing_ids", message, (*ids, time)))
+    if known.height:
+        check_same_clock(fleet.time, known[time], "the readings", raw.name)
+    frame = spelled_like(known.sort(time, maintain_order=True), fleet.ids.select(ids))
+    names = pl.DataFrame([frame[name] for name in ids])
+    machines = places_in(fleet.ids, names) if ids else np.full(frame.height, -(len(fleet) > 1))
+    rest = pl.DataFrame([column for column in frame if column.name not in (*ids, time)])
+    form = TableForm({n: t for n, t in table.form.types.items() if n in rest.columns})
+    return Log(raw.name, names, machines, on_axis(frame[time]), rest, tuple(findings)), form
+
+
+def read_attributes(
+    source: Source, fleet: Fleet, options: ReadOptions, *, learned: TableForm | None = None
+) -> Table:
+    """Read a table without times. If it names machines, it does so as the fleet does."""
+    raw = _load(source, fleet, options, learned)
+    ids = find_ids(raw, fleet.ids)
+    demands: dict[str, Demand] = dict.fromkeys(ids, "id")
+    table = as_text(settle(raw, options, demands, learned.types if learned else {}))
+    form = TableForm({name: t for name, t in table.form.types.items() if name not in ids})
+    return replace(table, frame=spelled_like(table.frame, fleet.ids.select(ids)), form=form)
+
+
+def places_in(known: pl.DataFrame, ids: pl.DataFrame) -> NDArray[np.int64]:
+    """The row of ``known``, whose rows are distinct, that each row of ``ids`` equals; else -1."""
+    found = ids.join(known.with_row_index(_PLACE), ids.columns, how="left", maintain_order="left")
+    return found[_PLACE].cast(pl.Int64).fill_null(-1).to_numpy()
+
+
+def _load(source: Source, fleet: Fleet, options: ReadOptions, learned: TableForm | None) -> Raw:
+    keys = [*fleet.roles.id, *filter(None, [fleet.roles.time])]
+    hints = hints_from([learned] if learned else [], named=keys, text=fleet.roles.id)
+    raw = load_alike(source, options, hints)
+    raw.spell_as([*keys, *(learned.types if learned else ())])
+    return raw
+
+
+def find_ids(raw: Raw, known: pl.DataFrame) -> list[str]:
+    """The fleet's id columns, which the file then has under their names; none if it lacks them."""
+    ids = known.columns
+    present = [name for name in ids if name in raw.frame]
+    if len(present) == len(ids):
+        return ids
+    if present:
+        raise _no_machine(raw, ids)
+    if len(ids) > 1:
+        return []
+    wanted = _loosely(known[ids[0]]).implode()
+    fits = []
+    for column in raw.frame:
+        named = names_a_machine(column.name) or names_an_id(column.name)
+        # Small numbers match by chance, so a column of them must also be named as an id.
+        if named or is_text(column):
+            held = _loosely(column)
+            common = held.is_in(wanted).sum()
+            if common > min(len(held), len(known)) / 2 and (
+                is_text(column) or "operat" not in column.name.lower()
+            ):
+                fits.append((not names_a_machine(column.name), -common, column.name))
+        if names_a_machine(column.name):
+            fits.append((True, 0, column.name))
+    if not fits:
+        return []
+    name = min(fits)[-1]
+    raw.note("inferred_role", f"took '{name}' for the machine, which the readings call '{ids[0]}'.")
+    raw.frame = raw.frame.rename({name: ids[0]})
+    return ids
+
+
+def _loosely(cells: pl.Series) -> pl.Series:
+    text = id_text(cells.unique()).str.to_lowercase().str.strip_chars_start("0")
+    return text.drop_nulls().unique()
+
+
+def _find_time(raw: Raw, fleet: Fleet, ids: Sequence[str]) -> str:
+    free = [name for name in raw.frame.columns if name not in ids]
+    if fleet.roles.time in free:
+        return fleet.roles.time
+    named = [n for n in free if names_an_axis(n) or hints_at_axis(n) or "cycle" in n.lower()]
+    numbers = [name for name in free if not is_text(raw.frame[name])]
+    dated = dated_column(raw, free)
+    counted = named[0] if named else numbers[0] if len(numbers) == 1 else None
+    name = (dated or counted) if fleet.is_dated else (counted or dated)
+    if name is None and not raw.frame.height and free:
+        name = free[0]
+    if name is None:
+        raise InputError(
+            f"{raw.name} has no column of times: its columns are {listed(raw.frame.columns)}. "
+            f"Add one, named '{fleet.roles.time}' as in the readings."
+        )
+    return name
+
+
+def _no_machine(raw: Raw, ids: Sequence[str]) -> InputError:
+    return InputError(
+        f"{raw.name} does not say which machine a row is about: its columns are "
+        f"{listed(raw.frame.columns)}. Add {listed(ids)}, as in the readings."
+    )

@@ -1,0 +1,266 @@
+"""Reading the records of a fleet, and later ones the same way."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import polars as pl
+
+from runout.data.errors import InputError, listed
+from runout.data.findings import Finding
+from runout.data.fleet import Fleet
+from runout.data.roles import ReadOptions, Roles
+from runout.read.cells.columns import ColumnType
+from runout.read.cells.numbers import decimal_mark
+from runout.read.cells.periods import calendar_columns, join_calendar
+from runout.read.load import load_all
+from runout.read.names import find_column, names_an_axis
+from runout.read.raw import Raw, group_alike, stack
+from runout.read.sources.files import Source
+from runout.read.table import Table, TableForm, hints_from, settle
+from runout.schema.fleet.build import build_fleet, join_in_time
+from runout.schema.fleet.roles import files_overlap, holds_times, infer_roles, with_time_of_day
+from runout.schema.input_schema import tupled
+from runout.schema.roles import FILE_ID, demands, inferred, resolve, role_columns
+from runout.schema.tables import bounded
+from runout.schema.traces.reshape import pivot_tags, tag_and_value
+from runout.schema.traces.stacked import is_digits
+from runout.schema.units.scoring import require, wrong_width
+
+
+@dataclass(frozen=True)
+class FleetReading:
+    """Everything that `reread_fleet` needs. It holds no paths, and of the data only labels."""
+
+    roles: Roles
+    options: ReadOptions
+    form: TableForm
+    sensors: tuple[str, ...]  # later files must have these
+    columns: tuple[str, ...]  # and may have these
+    id_from_files: bool = False
+    tag_and_value: tuple[str, ...] = ()  # the two columns of a historian export
+    tags: tuple[str, ...] = ()
+
+    def without(self, columns: Iterable[str]) -> "FleetReading":
+        """The same reading, but neither demanding nor returning these sensors and columns."""
+        gone = set(columns)
+        sensors, kept = (
+            tuple(name for name in names if name not in gone)
+            for names in (self.sensors, self.columns)
+        )
+        return replace(self, sensors=sensors, columns=kept)
+
+    def to_dict(self) -> dict[str, Any]:
+        def plain(data: Mapping[str, Any]) -> dict[str, Any]:
+            return {key: list(v) if isinstance(v, tuple) else v for key, v in data.items()}
+
+        parts = {"roles": plain(asdict(self.roles)), "options": asdict(self.options)}
+        return {**plain(vars(self)), **parts, "form": self.form.to_dict()}
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> "FleetReading":
+        parts = {"roles": Roles(**tupled(data["roles"])), "options": ReadOptions(**data["options"])}
+        return cls(**{**tupled(data), **parts, "form": TableForm.from_dict(data["form"])})
+
+
+def read_fleet(
+    sources: Sequence[Source],
+    roles: Roles,
+    options: ReadOptions,
+    *,
+    keep: Sequence[str] = (),
+    needs_sensors: bool = True,
+) -> tuple[Fleet, FleetReading]:
+    """Read a row per reading of one or many machines; also return how they were read.
+
+    Files with other columns than the first are joined to it by machine and time. ``keep`` names
+    columns, such as a status, that are no sensors: like the target, group, split and step they
+    are found in ``Fleet.columns``, spelled as in ``keep``.
+    """
+    text = [name for name in (*roles.id, roles.group, roles.split, *roles.ignore) if name]
+    hints = hints_from([], named=[*role_columns(roles), *keep], text=text)
+    raws = _stacked(load_all(sources, options, replace(hints, compact=True)))
+    first = raws[0]
+    positions = () if first.header else tuple(first.frame.columns)
+    from_files = roles.id == (FILE_ID,) and FILE_ID not in first.frame
+    for raw in raws if from_files else ():
+        _name_by_files(raw)
+    roles = resolve(replace(roles, time=roles.time or roles.along, along=None), raws, raws)
+    if roles.time in roles.id:
+        raise InputError(f"Column '{roles.time}' is given as both --id and --time. Drop one.")
+    for raw in raws:
+        raw.spell_as(keep)
+    for name in keep:
+        find_column(name, [n for raw in raws for n in raw.frame.columns], where=first.name)
+    roles = _with_calendar(raws, roles, keep)
+    roles = infer_roles(first, roles, keep, id_is_settled=from_files)
+    undecided = not roles.id and len(first.files) > 1 and FILE_ID not in first.frame
+    if undecided:
+        _name_by_files(first)
+
+    pair: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()
+    tables = []
+    for raw in raws:
+        raw.spell_as(role_columns(roles))
+        own = _own_roles(raw, replace(roles, id=(FILE_ID,)) if undecided else roles)
+        spare = replace(own, ignore=(*own.ignore, *keep))
+        if found := own.time and tag_and_value(raw, spare):
+            pair, tags = found, (*tags, *pivot_tags(raw, own, *found))
+        tables.append(_typed(raw, own, options, {}))
+    if undecided:
+        tables[0], roles = _settle_files(tables[0], roles)
+        from_files = bool(roles.id)
+
+    table = join_in_time(tables, roles)
+    table, sensors, columns = _sort_out(table, roles, keep)
+    if needs_sensors and not sensors:
+        raise InputError(
+            f"{table.name} has no column of readings: besides the id and the time it has "
+            f"{listed(columns) or 'nothing'}. Give a file with a column of numbers per sensor."
+        )
+    form = TableForm(table.form.types, positions)
+    reading = FleetReading(roles, options, form, sensors, columns, from_files, pair, tags)
+    return build_fleet(table, roles, sensors, columns), reading
+
+
+def reread_fleet(
+    sources: Sequence[Source], learned: FleetReading, options: ReadOptions | None = None
+) -> Fleet:
+    """Read a fleet to score. Whatever ``options`` sets replaces what training was given."""
+    options = as_in_training(options, learned.options)
+    roles, types = learned.roles, learned.form.types
+    hints = hints_from([learned.form], named=[*role_columns(roles), *learned.tag_and_value])
+    raws = _stacked(load_all(sources, options, replace(hints, compact=True)))
+    keys = [*roles.id, *filter(None, [roles.time])]
+    undecided = not roles.id and len(raws[0].files) > 1
+    clocks = [n for n, t in types.items() if t.kind in ("clock", "time")]
+    wanted = {*keys, *learned.sensors, *learned.columns, *clocks}
+    tables: list[Table] = []
+    for raw in raws:
+        if not raw.header:
+            raw.frame.columns = names_by_count(raw, learned)
+        raw.spell_as([*keys, *learned.tag_and_value, *types])
+        if (learned.id_from_files and FILE_ID not in raw.frame) or (undecided and not tables):
+            _name_by_files(raw)
+        calendar = calendar_columns(raw.frame.columns)
+        if calendar[-1:] == [roles.time] and types[calendar[-1]].kind == "time":
+            join_calendar(raw, calendar)
+        if not tables:
+            require(raw.name, keys, raw.frame.columns)
+        own = _own_roles(raw, replace(roles, id=(FILE_ID,)) if undecided else roles)
+        if learned.tags and set(learned.tag_and_value) <= set(raw.frame.columns):
+            tag, value = learned.tag_and_value
+            pivot_tags(raw, own, tag, value, learned.tags)
+        extra = [name for name in raw.frame.columns if name not in wanted and name not in own.id]
+        tables.append(_typed(raw, replace(own, ignore=tuple(extra)), options, types))
+    if undecided:
+        tables[0], roles = _settle_files(tables[0], roles)
+    table = join_in_time(tables, roles)
+    require(table.name, learned.sensors, table.frame.columns)
+    columns = [name for name in learned.columns if name in table.frame]
+    return build_fleet(table, roles, learned.sensors, columns)
+
+
+def as_in_training(options: ReadOptions | None, trained: ReadOptions) -> ReadOptions:
+    """The decimal mark and the date order are kept by column: a new file may show others."""
+    options = options or ReadOptions()
+    timezone = options.timezone or trained.timezone
+    return replace(options, sheet=options.sheet or trained.sheet, timezone=timezone)
+
+
+def _stacked(files: Sequence[Raw]) -> list[Raw]:
+    if not files:
+        raise InputError("There is nothing to read. Give a file of readings.")
+    raws = [stack(group) for group in group_alike(files)]
+    for raw in raws:
+        if not raw.frame.height:
+            raise InputError(f"{raw.name} has a header but no rows. Export it again.")
+    return raws
+
+
+def _with_calendar(raws: Sequence[Raw], roles: Roles, keep: Sequence[str]) -> Roles:
+    """Columns of year and month are one time, where nothing else tells it."""
+    first = raws[0]
+    taken = {*role_columns(replace(roles, time=None)), *keep}
+    free = [name for name in first.frame.columns if name not in taken]
+    if not (calendar := calendar_columns(free)) or roles.time not in (None, calendar[-1]):
+        return roles
+    others = (first.frame[name] for name in free if name not in calendar)
+    if not roles.time and any(holds_times(c) or names_an_axis(c.name) for c in others):
+        return roles
+    joined = [join_calendar(raw, calendar) for raw in raws if {*calendar} <= {*raw.frame.columns}]
+    return replace(roles, time=calendar[-1]) if joined[0] else roles
+
+
+def _name_by_files(raw: Raw) -> None:
+    raw.frame = raw.frame.with_columns(raw.per_file(raw.file_labels(), FILE_ID))
+
+
+def _own_roles(raw: Raw, roles: Roles) -> Roles:
+    time = roles.time if roles.time in raw.frame.columns else None
+    return replace(roles, id=tuple(name for name in roles.id if name in raw.frame), time=time)
+
+
+def _typed(raw: Raw, roles: Roles, options: ReadOptions, types: Mapping[str, ColumnType]) -> Table:
+    raw.decimal = raw.decimal or decimal_mark(raw.frame)
+    raw.frame = raw.frame.drop(roles.ignore, strict=False)
+    table = bounded(settle(raw, options, demands(roles), types))
+    return replace(table, frame=with_time_of_day(table, roles.time))
+
+
+def _settle_files(table: Table, roles: Roles) -> tuple[Table, Roles]:
+    """Several files without an id are several machines, unless one takes up where another ends."""
+    frame = table.frame
+    if roles.time is None or files_overlap(frame[roles.time], frame[FILE_ID]):
+        finding = inferred(table.name, "--id", [FILE_ID], "a machine for each file")
+        roles = replace(roles, id=(FILE_ID,))
+    else:
+        message = (
+            f"{table.name}: the files follow one another in time, so they were read as one "
+            f"machine. Give --id {FILE_ID} if each is a machine or a run of its own."
+        )
+        finding, frame = Finding("inferred_role", message), frame.drop(FILE_ID)
+    return replace(table, frame=frame, findings=(*table.findings, finding)), roles
+
+
+def _sort_out(
+    table: Table, roles: Roles, keep: Sequence[str]
+) -> tuple[Table, tuple[str, ...], tuple[str, ...]]:
+    """Tell sensors from the other columns."""
+    frame, types = table.frame, dict(table.form.types)
+    names = [name for name in frame.columns if name not in (*roles.id, roles.time)]
+    free = [name for name in names if name not in (*role_columns(roles), *keep)]
+    for name in free:  # readings padded with zeros were kept as text, in case they were ids
+        if types[name].kind == "text" and frame[name].count() and is_digits(frame[name]):
+            frame = frame.with_columns(frame[name].cast(pl.String).cast(float))
+            types[name] = ColumnType("number")
+    numbers = [name for name in free if types[name].kind == "number"]
+    counters = [name for name in numbers if _is_counter(frame[name])]
+    findings = table.findings
+    if counters:
+        message = f"{table.name}: {listed(counters)} count rows or time, and are no sensors."
+        findings += (Finding("unused_columns", message, tuple(counters)),)
+    sensors = tuple(name for name in numbers if name not in counters)
+    table = replace(table, frame=frame, form=TableForm(types), findings=findings)
+    return table, sensors, tuple(name for name in names if name not in sensors)
+
+
+def _is_counter(column: pl.Series) -> bool:
+    """Whether a column is a second axis, or the row numbers that pandas and R write."""
+    steps = column.head(1000).diff().drop_nulls()
+    if names_an_axis(column.name):
+        return (steps > 0).sum() > 0.9 * len(steps) > 0
+    return column.name in ("column_1", "Unnamed: 0") and len(steps) > 1 and bool((steps == 1).all())
+
+
+def names_by_count(raw: Raw, learned: FleetReading) -> list[str]:
+    """Name the columns of a file without a header, which may lack those that are not needed."""
+    roles, positions = learned.roles, learned.form.positions
+    needed = {*roles.id, roles.time, *learned.sensors, *learned.tag_and_value}
+    spare = [name for name in positions if name not in needed]
+    for absent in ([], [roles.target], learned.columns, [*learned.columns, *roles.ignore], spare):
+        present = [name for name in positions if name not in absent]
+        if len(present) == raw.frame.width:
+            return present
+    raise wrong_width(raw, [positions] if positions else [])

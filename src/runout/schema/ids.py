@@ -1,0 +1,166 @@
+"""Which columns name the unit, where the user has not said. Works on untyped cells."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from runout.data.errors import InputError, listed
+from runout.data.roles import Roles
+from runout.read.cells.labels import id_text
+from runout.read.cells.runs import changes, distinct
+from runout.read.formats.header import cell_kind
+from runout.read.names import names_a_tag, names_an_axis, names_an_id
+from runout.read.raw import Raw
+from runout.schema.roles import role_columns
+
+_SAMPLE = 60
+_HEAD = 200_000  # rows that show a pattern as well as all would
+
+
+def _sample(column: pl.Series) -> list[str]:
+    cells = id_text(column.gather_every(len(column) // _SAMPLE + 1)).drop_nulls()
+    return cells.to_list() or id_text(column.drop_nulls().head(_SAMPLE)).drop_nulls().to_list()
+
+
+def is_text(column: pl.Series) -> bool:
+    cells = _sample(column) if column.dtype != pl.Float64 else []
+    return sum(cell_kind(cell) == "word" for cell in cells) > len(cells) / 2
+
+
+def is_dated(column: pl.Series) -> bool:
+    cells = _sample(column) if column.dtype != pl.Float64 else []
+    return sum(cell_kind(cell) == "time" for cell in cells) > len(cells) / 2
+
+
+def could_name(column: pl.Series) -> bool:
+    """Whether the cells are words or whole numbers, not measurements."""
+    cells = _sample(column)
+    return bool(cells) and (all(cell.lstrip("-").isdigit() for cell in cells) or is_text(column))
+
+
+def free_columns(raw: Raw, roles: Roles) -> list[str]:
+    """The columns without a role. A group may also be part of an id."""
+    taken = set(role_columns(roles)) - {roles.group}
+    return [name for name in raw.frame.columns if name not in taken]
+
+
+def named_id(raw: Raw, roles: Roles, *, or_text: bool = False) -> tuple[str, ...]:
+    """A column with a value of its own in each row, and a name that says it is an id."""
+    free = [name for name in free_columns(raw, roles) if name != roles.group]
+    named = [name for name in free if names_an_id(name)]
+    for name in named + [name for name in free[:2] if or_text and is_text(raw.frame[name])]:
+        column = id_text(raw.frame[name])
+        if could_name(column) and not column.has_nulls() and column.n_unique() == len(column):
+            return (name,)
+    return ()
+
+
+def shared_id(table: Raw, other: Raw, roles: Roles, *, is_traces: bool) -> tuple[str, ...]:
+    """The columns that two inputs share, if they tell the table's rows apart."""
+    if not (table.header and other.header):
+        return ()
+    free = free_columns(table, roles)
+    other.spell_as(free)
+    ours, theirs = table.frame, other.frame
+    shared = [name for name in free if name in theirs and not (is_traces and names_an_axis(name))]
+    shared = [n for n in shared if could_name(ours[n]) or (not is_traces and is_dated(ours[n]))]
+    labels = [name for name in shared if names_an_id(name) or is_text(ours[name])]
+    names = labels if labels and distinct(ours, labels) > 0.9 * ours.height else shared
+    if not names:
+        return ()
+    counts = distinct(ours, names), distinct(theirs, names)
+    if counts[0] <= ours.height / 2 and (is_traces or counts[1] < theirs.height):
+        return ()
+    for name in sorted(names, key=lambda name: not names_an_id(name)) if len(names) > 1 else ():
+        if (distinct(ours, [name]), distinct(theirs, [name])) == counts:
+            return (name,)
+    return tuple(names)
+
+
+def holds_ids(column: pl.Series, ids: pl.Series) -> bool:
+    """Whether a table's column tells most rows apart, and overlaps these ids by over half."""
+    held, wanted = (
+        id_text(cells.unique()).str.to_lowercase().str.strip_chars_start("0").drop_nulls().unique()
+        for cells in (column, ids)
+    )
+    common = held.is_in(wanted.implode()).sum()
+    return len(held) > len(column) / 2 and common > min(len(held), len(wanted)) / 2
+
+
+def column_holding(table: Raw, ids: pl.Series, roles: Roles) -> str | None:
+    """The one column of a table that holds these ids."""
+    # Small numbers match by chance, so a column of them must also be named as an id.
+    frame, ids = table.frame, ids.unique()
+    names = [n for n in free_columns(table, roles) if names_an_id(n) or is_text(frame[n])]
+    fits = [name for name in names if holds_ids(frame[name], ids)]
+    return fits[0] if len(fits) == 1 else None
+
+
+def stacked_id(raw: Raw, roles: Roles, *, may_be_rows: bool) -> tuple[str | None, list[str]]:
+    """The column whose name or runs say it is the unit of stacked rows, and all that might be."""
+    frame = raw.frame
+    candidates: dict[str, int] = {}
+    free = [name for name in free_columns(raw, roles) if name != roles.group]
+    for place, name in enumerate(free):
+        named = names_an_id(name)
+        if names_a_tag(name) or names_an_axis(name) or (place > 30 and not named):
+            continue
+        if not could_name(frame[name]):
+            continue
+        if named or is_text(frame[name]):
+            count = distinct(frame, [name])
+            fits = (
+                named or changes(frame, [name]).sum() == count or _pairs_with_axis(raw, name, roles)
+            )
+        else:
+            count = int(changes(frame, [name]).sum())
+            fits = place == 0 and restarts_a_counter(raw, name, free)
+        if fits and 1 < count <= frame.height / 2:
+            candidates[name] = count
+    names = list(candidates)
+    if roles.target in frame.columns:
+        labelled = frame[[*names, roles.target]].filter(changes(frame, [*names, roles.target]))
+        labels = id_text(labelled[roles.target]).str.to_lowercase()
+        labelled = labelled.with_columns(labels).drop_nulls()
+        steady = [
+            n for n in names if distinct(labelled, [n, roles.target]) == distinct(labelled, [n])
+        ]
+        # Where nothing else is possible, an unsteady target is refused later, naming the unit.
+        names = steady if steady or may_be_rows else names
+    # The unit is the finest of them: each of the others has one value within it.
+    for name in sorted(names, key=lambda name: (-candidates[name], not names_an_id(name))):
+        if len(names) == 1 or distinct(frame, names) == candidates[name]:
+            return name, names
+    return None, names
+
+
+def _pairs_with_axis(raw: Raw, name: str, roles: Roles) -> bool:
+    """Whether, in shuffled rows, this column and a restarting axis tell the rows apart."""
+    axes = [roles.along] if roles.along else list(filter(names_an_axis, raw.frame.columns))
+    if not axes or axes[0] not in raw.frame:
+        return False
+    head = raw.frame.head(_HEAD)
+    apart = distinct(head, [name, axes[0]]) == head.height
+    return apart and distinct(head, axes[:1]) <= head.height / 2
+
+
+def restarts_a_counter(raw: Raw, name: str, free: Sequence[str]) -> bool:
+    """Whether another column rises within each run of this one, and starts again at the next."""
+    head = raw.frame.head(_HEAD)
+    starts = changes(head, [name])
+    if starts.sum() != distinct(head, [name]):
+        return False
+    for other in [other for other in free[:4] if other != name]:
+        steps = id_text(head[other]).cast(pl.Float64, strict=False).diff()
+        if (steps > 0).fill_null(False).equals(~starts):
+            return True
+    return False
+
+
+def no_id(raw: Raw, candidates: Sequence[str]) -> InputError:
+    what = "It might be" if candidates else "The columns are"
+    return InputError(
+        f"{raw.name}: it is not clear which rows make one unit. {what} "
+        f"{listed(candidates or raw.frame.columns, 12)}. Give --id COLUMN (or several, with "
+        "commas), or --layout rows or --layout columns if each row or column is a whole curve."
+    )

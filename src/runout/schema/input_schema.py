@@ -1,0 +1,103 @@
+"""What reading the training files taught, for reading later ones alike."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+from runout.data.roles import Layout, ReadOptions, Roles
+from runout.read.table import TableForm
+
+
+@dataclass(frozen=True)
+class TracePlan:
+    """How one set of trace files becomes traces."""
+
+    layout: Layout
+    form: TableForm = field(default_factory=TableForm)
+    sensors: Mapping[str, str] = field(default_factory=dict)  # name in the file: name in Traces
+    carried: tuple[str, ...] = ()  # columns with one value per unit
+    along: str | None = None
+    day: str | None = None  # the dates that go with an axis of times of day
+    step: str | None = None
+    id_column: str | None = None  # the files' own name for the id, where it is not the table's
+    id_from_files: bool = False
+    tag: str | None = None  # the column that names each row's sensor
+    value: str | None = None  # and, in stacked traces, the one that holds its reading
+    tags: tuple[str, ...] = ()  # the names in that column; file names where each file is a sensor
+    curves: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # columns, in rows layout
+    ragged: bool = False  # curves in rows differ in length, so later files may in width
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            **vars(self),
+            "form": self.form.to_dict(),
+            # Pairs, because their order counts and a JSON writer may sort keys.
+            "sensors": [list(pair) for pair in self.sensors.items()],
+            "curves": [[name, list(columns)] for name, columns in self.curves.items()],
+            "carried": list(self.carried),
+            "tags": list(self.tags),
+        }
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> "TracePlan":
+        return cls(
+            **{
+                **tupled(data),
+                "form": TableForm.from_dict(data["form"]),
+                "sensors": dict(data["sensors"]),
+                "curves": {name: tuple(columns) for name, columns in data["curves"]},
+            }
+        )
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Everything that `reread_units` needs. It holds no paths, and of the data only labels."""
+
+    roles: Roles
+    options: ReadOptions
+    facts: tuple[str, ...]
+    tables: tuple[TableForm, ...] = ()
+    traces: tuple[TracePlan, ...] = ()
+    apart: tuple[str, ...] = ()  # second names of columns that two inputs held differently
+    needs_id: bool = True
+
+    def without(self, columns: Iterable[str]) -> "Reading":
+        """The same reading, but neither demanding nor returning these facts and sensors.
+
+        A set of traces that loses all its sensors is no longer among ``Units.traces``.
+        """
+        gone = set(columns)
+        plans = tuple(
+            replace(plan, sensors={k: name for k, name in plan.sensors.items() if name not in gone})
+            for plan in self.traces
+        )
+        return replace(self, facts=tuple(n for n in self.facts if n not in gone), traces=plans)
+
+    def to_dict(self) -> dict[str, Any]:
+        roles = {**asdict(self.roles), "id": [*self.roles.id], "ignore": [*self.roles.ignore]}
+        return {
+            "roles": roles,
+            "options": asdict(self.options),
+            "facts": list(self.facts),
+            "tables": [form.to_dict() for form in self.tables],
+            "traces": [plan.to_dict() for plan in self.traces],
+            "apart": list(self.apart),
+            "needs_id": self.needs_id,
+        }
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> "Reading":
+        return cls(
+            Roles(**tupled(data["roles"])),
+            ReadOptions(**data["options"]),
+            tuple(data["facts"]),
+            tuple(map(TableForm.from_dict, data["tables"])),
+            tuple(map(TracePlan.from_dict, data["traces"])),
+            tuple(data["apart"]),
+            data["needs_id"],
+        )
+
+
+def tupled(data: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: tuple(value) if isinstance(value, list) else value for key, value in data.items()}

@@ -1,0 +1,114 @@
+"""Further tables beside the maps: labels and lots per wafer, or later outcomes per die."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import polars as pl
+
+from runout.data.errors import InputError, listed
+from runout.data.findings import Finding
+from runout.data.maps import MapRoles, Wafers
+from runout.data.roles import ReadOptions
+from runout.read.cells.columns import Demand
+from runout.read.cells.labels import respellings
+from runout.read.raw import Raw
+from runout.read.table import Table, settle
+from runout.schema.maps.roles import present, suggested
+
+_ROW = "\0row"
+
+
+def typed(raw: Raw, roles: MapRoles, options: ReadOptions, demands: Mapping[str, Demand]) -> Table:
+    """Type a table's columns as their roles demand."""
+    columns = raw.frame.columns
+    asked: list[tuple[str | None, Demand]] = [
+        (suggested("group", columns), "label"),
+        (roles.group, "label"),
+        (roles.split, "label"),
+        (roles.time, "time"),
+        *((name, "id") for name in roles.id),
+    ]
+    own = {column: demand for name, demand in asked if (column := present(name, columns))}
+    return settle(raw, options, own | dict(demands), {})
+
+
+def with_table(wafers: Wafers, raw: Raw, options: ReadOptions) -> Wafers:
+    """Join a table on the ids that it shares, and on x and y if it has them."""
+    roles, dies = wafers.roles, wafers.dies
+    wanted = {name: present(name, raw.frame.columns) for name in roles.id}
+    if not wanted[roles.id[-1]]:
+        wanted[roles.id[-1]] = suggested("id", raw.frame.columns)
+    places = {
+        name: present(name, raw.frame.columns) or suggested(role, raw.frame.columns)
+        for role, name in zip("xy", dies.places.columns if dies else (), strict=False)
+    }
+    is_per_die = bool(places) and all(places.values())
+    names = {
+        theirs: ours
+        for ours, theirs in (wanted | places if is_per_die else wanted).items()
+        if theirs
+    }
+    raw.frame = raw.frame.rename(names)
+    table = typed(raw, roles, options, dict.fromkeys(places if is_per_die else (), "number"))
+    ids = [name for name in roles.id if name in names.values()]
+    frame = table.frame.cast({pl.Categorical: pl.String}).with_columns(
+        _spelled_as(table.frame[name].cast(pl.String), wafers.keys[name]) for name in ids
+    )
+    findings = [*wafers.findings, *table.findings]
+    if dies and is_per_die:
+        if (
+            roles.bin
+            and present(roles.bin, frame.columns)
+            and not present(roles.target, frame.columns)
+        ):
+            raise InputError(f"{raw.name} holds dies too, but in other columns. Give them apart.")
+        ours = dies.places.hstack(wafers.keys[dies.wafer])
+        added = _matched(ours, frame, [*ids, *places], "dies", raw.name, findings)
+        held = [*dies.columns.columns, *wafers.facts.columns, *roles.id]
+        dies = replace(dies, columns=pl.DataFrame([*dies.columns, *added.drop(held, strict=False)]))
+        return replace(wafers, dies=dies, findings=tuple(findings))
+    if not ids:
+        raise InputError(
+            f"{raw.name} has no column {listed(roles.id)} to match its {frame.height:,} rows to "
+            f"the {len(wafers):,} wafers. Its columns are {listed(frame.columns)}."
+        )
+    added = _matched(wafers.keys, frame, ids, "wafers", raw.name, findings)
+    facts = pl.DataFrame([*wafers.facts, *added.drop(wafers.facts.columns, strict=False)])
+    return replace(wafers, facts=facts, findings=tuple(findings))
+
+
+def _spelled_as(text: pl.Series, known: pl.Series) -> pl.Series:
+    return text.replace(respellings(text, known, one_to_one=True))
+
+
+def _matched(
+    ours: pl.DataFrame,
+    theirs: pl.DataFrame,
+    on: list[str],
+    noun: str,
+    name: str,
+    findings: list[Finding],
+) -> pl.DataFrame:
+    """Their other columns, with a row for each of ours."""
+    if len(on) < ours.width and ours.select(on).n_unique() < ours.n_unique():
+        lacking = listed(name for name in ours.columns if name not in on)
+        raise InputError(f"{name} needs {lacking} too: {listed(on)} alone fits several {noun}.")
+    theirs = theirs.unique(maintain_order=True).drop_nulls(on)
+    if (repeated := theirs.filter(theirs.select(on).is_duplicated())).height:
+        example = ", ".join(f"{column} {repeated[column][0]}" for column in on)
+        raise InputError(
+            f"{name} has differing rows for {example}. Keep one, and join several patterns with +."
+        )
+    joined = ours.select(on).join(
+        theirs.with_row_index(_ROW), on=on, how="left", maintain_order="left"
+    )
+    if not joined[_ROW].count():
+        raise InputError(
+            f"No row of {name} matches the {noun} by {listed(on)}: it has "
+            f"{listed(theirs[on[-1]].unique(maintain_order=True), 3)}, and they have "
+            f"{listed(ours[on[-1]].unique(maintain_order=True), 3)}."
+        )
+    if spare := theirs.height - joined[_ROW].drop_nulls().n_unique():
+        message = f"{name}: {spare:,} of {theirs.height:,} rows match none of the {noun}."
+        findings.append(Finding("unmatched_rows", message, tuple(on)))
+    return joined.drop(_ROW, *on)

@@ -1,0 +1,219 @@
+"""The road from any sources of maps to ``Wafers``."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from runout.data.errors import InputError, listed
+from runout.data.findings import Finding
+from runout.data.maps import MapRoles, Wafers
+from runout.data.roles import ReadOptions
+from runout.data.words import percent
+from runout.read.cells.columns import Demand
+from runout.read.maps import stdf
+from runout.read.maps.sources import Inputs, sorted_inputs
+from runout.read.names import find_column, natural_order, unused_name
+from runout.read.raw import Raw, group_alike, stack
+from runout.read.table import hints_from
+from runout.schema.maps.dies import measured_wafers, tested_wafers
+from runout.schema.maps.from_arrays import as_stack, from_arrays, is_grid
+from runout.schema.maps.join import typed, with_table
+from runout.schema.maps.roles import (
+    FAIL_FLAG,
+    bare,
+    located,
+    present,
+    settled,
+    suggested,
+    with_lot_in_id,
+)
+
+_PASS_WORDS = ("pass", "passed", "p", "good", "ok")
+_YES, _NO = ("1", "true", "yes", "y"), ("0", "false", "no", "n")
+_DEFAULTS = ReadOptions()
+
+
+def read_wafers(
+    sources: Sequence[Any],
+    roles: MapRoles = MapRoles(),  # noqa: B008
+    options: ReadOptions = _DEFAULTS,
+    *,
+    scoring: bool = False,
+) -> Wafers:
+    """Read die tables, STDF files or arrays, and tables of further columns per wafer or per die.
+
+    With ``scoring`` the roles are those of an earlier reading, and outcomes may be absent.
+    """
+    if not sources:
+        raise InputError("Name the maps: die tables, STDF files or arrays.")
+    named = [roles.x, roles.y, roles.bin, roles.target, roles.group, roles.time, roles.split]
+    hints = hints_from([], named=[*roles.id, *roles.value, *filter(None, named)], text=roles.id)
+    inputs = sorted_inputs(sources, options, replace(hints, compact=True))
+    grids = [raw for raw in inputs.tables if is_grid(raw, roles)]
+    inputs.stacks += [as_stack(each) for raw in grids for each in raw.split()]
+    tables = [
+        stack(alike) for alike in group_alike([r for r in inputs.tables if not is_grid(r, roles)])
+    ]
+    if inputs.tested and inputs.stacks:
+        raise InputError("The maps are partly STDF and partly arrays. Give one kind at a time.")
+    if inputs.tested:
+        wafers = _from_stdf(inputs, roles, scoring)
+    elif inputs.stacks:
+        wafers = from_arrays(inputs.stacks, tables, roles, options, scoring)
+    elif tables:
+        tables.sort(key=lambda raw: _rank(raw, roles), reverse=True)
+        wafers = _from_table(tables.pop(0), roles, options, scoring)
+    else:
+        raise InputError(f"{sources[0]} is empty. Export it again.")
+    for raw in tables:
+        wafers = with_table(wafers, raw, options)
+    wafers = replace(wafers, findings=(*inputs.findings, *wafers.findings))
+    return _with_other_roles(wafers, scoring)
+
+
+def _rank(raw: Raw, roles: MapRoles) -> tuple[bool, bool, int]:
+    """The table of the dies themselves ranks highest."""
+    columns = raw.frame.columns
+    content = present(next(iter(roles.value), roles.bin), columns) or suggested("bin", columns)
+    return located(roles, columns), bool(content), raw.frame.height
+
+
+def _from_table(raw: Raw, roles: MapRoles, options: ReadOptions, scoring: bool) -> Wafers:
+    findings: list[Finding] = []
+    roles = settled(roles, raw.frame.columns, raw.name, findings, scoring=scoring)
+    if not (roles.bin or roles.value or present(roles.target, raw.frame.columns) or scoring):
+        raise InputError(
+            f"{raw.name} has no column named like a bin. Name one with --bin, or a measurement "
+            f"with --value: the columns are {listed(raw.frame.columns, 20)}."
+        )
+    if not raw.frame.height:
+        raise InputError(f"{raw.name} has a header but no rows. Export it again.")
+    is_unnamed = not roles.id
+    if is_unnamed:
+        roles = replace(roles, id=(unused_name("wafer", raw.frame.columns),))
+        raw.frame = raw.frame.with_columns(raw.per_file(raw.file_labels(), roles.id[0]))
+    demands: dict[str, Demand] = dict.fromkeys((str(roles.x), str(roles.y), *roles.value), "number")
+    table = typed(raw, roles, options, demands | ({roles.bin: "label"} if roles.bin else {}))
+    frame = table.frame.drop_nulls(roles.id)
+    if frame.is_empty():
+        raise InputError(f"{raw.name}: {listed(roles.id)} is blank in every row. Check --id.")
+    if blank := table.frame.height - frame.height:
+        message = f"{raw.name}: {blank:,} rows without {listed(roles.id)} are left out."
+        findings.append(Finding("blank_ids", message, roles.id))
+    roles = with_lot_in_id(frame, roles, raw.name, findings)
+    if roles.value:
+        wafers = measured_wafers(raw.name, frame, roles)
+    else:
+        bins = ["1"]
+        if roles.bin:
+            bins = frame[roles.bin].drop_nulls().unique().cast(pl.String).to_list()
+        passing = _passing(roles, bins, _usual(roles, bins), raw.name, findings, scoring)
+        wafers = tested_wafers(raw.name, frame, roles, passing if roles.bin else bins)
+        if roles.bin and not roles.pass_bin and "0" not in passing:
+            findings += _doubt_of_zero(frame[roles.bin], raw.name)
+    places = frame.select(roles.x, roles.y, *roles.id).n_unique() if is_unnamed else frame.height
+    if places <= frame.height / 2:
+        raise InputError(
+            f"{raw.name} repeats most positions, so it holds several wafers. Name what tells them "
+            f"apart with --id: the columns are {listed(frame.drop(roles.id).columns, 20)}."
+        )
+    return replace(wafers, findings=(*findings, *table.findings, *wafers.findings))
+
+
+def _usual(roles: MapRoles, bins: Sequence[str]) -> tuple[str, ...]:
+    """In a column of yes and no, its name says which of them passes."""
+    if not {code.casefold() for code in bins} <= {*_YES, *_NO}:
+        return ("1",)
+    return _NO if re.fullmatch(FAIL_FLAG, bare(roles.bin or "")) else _YES
+
+
+def _doubt_of_zero(bins: pl.Series, name: str) -> list[Finding]:
+    share = int((bins.cast(pl.String) == "0").sum()) / len(bins)
+    message = (
+        f"{name}: {percent(share)} of the dies are in bin 0, which is taken to fail. If it is the "
+        "passing bin, give --pass-bin 0."
+    )
+    return [Finding("doubtful_pass_bin", message, (bins.name,))] * (share > 0.5)
+
+
+def _passing(
+    roles: MapRoles,
+    bins: Sequence[str],
+    usual: Sequence[str],
+    name: str,
+    findings: list[Finding],
+    scoring: bool,
+) -> list[str]:
+    """The bins that pass, as the files spell them."""
+
+    def among(wanted: Sequence[str]) -> list[str]:
+        keys = {re.sub(r"^0+(?=\d)", "", code.casefold()) for code in wanted}
+        found = (code for code in bins if re.sub(r"^0+(?=\d)", "", code.casefold()) in keys)
+        return sorted(found, key=natural_order)
+
+    passing = among(roles.pass_bin) if roles.pass_bin else among(usual) or among(_PASS_WORDS)
+    if not passing and not scoring and roles.bin:
+        raise InputError(
+            f"{name}: no die is in bin {listed(roles.pass_bin or usual[:1])}. Name the passing "
+            f"ones with --pass-bin: the bins are {listed(sorted(bins, key=natural_order), 20)}."
+        )
+    if not passing and scoring:
+        message = f"{name}: no die is in a passing bin. Are the bins numbered as in training?"
+        findings.append(Finding("no_passing_dies", message))
+    elif not roles.pass_bin and [code.lstrip("0") for code in passing] != ["1"]:
+        message = f"{name}: bins {listed(passing)} are taken to pass. Change that with --pass-bin."
+        findings.append(Finding("inferred_role", message))
+    return passing
+
+
+def _from_stdf(inputs: Inputs, roles: MapRoles, scoring: bool) -> Wafers:
+    tested = stdf.joined(inputs.tested)
+    name = "The STDF file" + "s" * (len(inputs.tested) > 1)
+    columns, findings = tested.parts.columns, list(tested.findings)
+    bin_column = present(roles.bin, columns) if scoring else roles.bin
+    own = replace(roles, id=(stdf.LOT, stdf.WAFER), x="x", y="y", bin=bin_column or stdf.HARD_BIN)
+    own = settled(own, columns, name, findings, scoring=False)
+    if own.value:
+        placed = tested.parts.filter(pl.col("x") != stdf.NO_COORDINATE)
+        last = placed.unique([*own.id, "x", "y"], keep="last", maintain_order=True)
+        wafers = measured_wafers(name, last.select(*own.id, "x", "y", *own.value), own)
+        return replace(wafers, findings=(*findings, *wafers.findings))
+    stated = tested.bins.filter(pl.col("column") == own.bin).group_by("bin")
+    verdicts = stated.agg(pl.col("name", "passes").last(ignore_nulls=True))
+    usual = verdicts.filter("passes")["bin"].to_list()
+    usual += ["1"] if not usual or "1" not in verdicts.drop_nulls("passes")["bin"] else []
+    bins = tested.parts[str(own.bin)].cast(pl.String).drop_nulls().unique().to_list()
+    # A tester's file is never misread where all its parts fail.
+    passing = _passing(own, bins, usual, name, findings, scoring or not roles.pass_bin)
+    parts = tested.parts.drop({stdf.HARD_BIN, stdf.SOFT_BIN} - {str(own.bin)})
+    wafers = tested_wafers(name, parts, own, passing, stdf.PART)
+    assert wafers.bins is not None
+    named = wafers.bins.join(verdicts.drop("passes"), on="bin", how="left")
+    return replace(wafers, bins=named, limits=tested.limits, findings=(*findings, *wafers.findings))
+
+
+def _with_other_roles(wafers: Wafers, scoring: bool) -> Wafers:
+    """Spell the roles that any of the tables may hold, and take a lot for the group."""
+    per_wafer = [*wafers.keys.columns, *wafers.facts.columns]
+    per_die = wafers.dies.columns.columns if wafers.dies else []
+    roles = wafers.roles
+
+    def find(name: str | None, role: str) -> str | None:
+        if scoring or not name:
+            return present(name, per_wafer + per_die)
+        column = find_column(name, per_wafer + per_die, where="The input", option=f"--{role}")
+        if column in per_die and role not in ("target", "ignore"):
+            raise InputError(f"--{role} '{column}' differs within a wafer, which is never split.")
+        return column
+
+    found: dict[str, Any] = {
+        role: find(getattr(roles, role), role) for role in ("target", "group", "time", "split")
+    }
+    ignore = tuple(filter(None, (find(name, "ignore") for name in roles.ignore)))
+    free = [name for name in per_wafer if name not in (*ignore, found["target"])]
+    if not found["group"] and (lot := suggested("group", free)):
+        found["group"] = lot
+    return replace(wafers, roles=replace(roles, ignore=ignore, **found))

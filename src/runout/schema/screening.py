@@ -1,0 +1,205 @@
+"""Which inputs the model may see, and a finding for each that it may not."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from runout.data.errors import listed
+from runout.data.findings import Finding
+from runout.data.traces import Traces
+from runout.data.units import Units
+from runout.data.words import counted, number
+from runout.schema.hints import is_id_like, is_lot_like, is_time_like
+from runout.schema.leaks import class_leak, cut_short, marks, number_leak, ratio_leaks
+
+DURATION = "duration"  # what --trust calls the length of the traces
+_SHORTEST_USEFUL = 0.1  # of the usual duration
+_TRUST = "If it is known before the outcome, keep it with --trust."
+
+
+@dataclass(frozen=True)
+class Admission:
+    """The inputs of a model. Scoring narrows new units in the same way."""
+
+    facts: tuple[str, ...]
+    sensors: tuple[tuple[str, ...], ...]  # per set of traces
+    up_to: tuple[float | None, ...]  # per set: how much of each trace is read
+
+    def narrow(self, units: Units) -> Units:
+        # A trusted part of the id is an input too.
+        columns = {column.name: column for column in (*units.keys, *units.facts)}
+        narrowed = []
+        for sensors, limit in zip(self.sensors, self.up_to, strict=True):
+            traces = next(each for each in units.traces if sensors[0] in each.sensors).only(sensors)
+            narrowed.append(traces if limit is None else traces.up_to(limit))
+        facts = pl.DataFrame([columns[name] for name in self.facts])
+        return replace(units, facts=facts, traces=tuple(narrowed))
+
+
+@dataclass(frozen=True)
+class Screening:
+    admission: Admission
+    trainable: np.ndarray  # False for units whose missing trace would give their outcome away
+    times: tuple[pl.Series, ...]  # columns without a role that look like a time
+    lots: tuple[pl.Series, ...]  # or like a lot
+    findings: tuple[Finding, ...]
+
+
+def screen(
+    units: Units,
+    y: np.ndarray,
+    classes: int,
+    rows: np.ndarray,
+    trust: Collection[str],
+    up_to: Sequence[float | None],
+) -> Screening:
+    """Judge every input on ``rows``. These checks only ever take inputs away."""
+    screener = _Screener(units, y[rows], classes, rows, trust)
+    facts = [column.name for column in units.facts if screener.admits(column)]
+    facts = screener.without_ratios([units.facts[name] for name in facts])
+    facts += [name for name in units.roles.id if name in trust]
+    kept = []
+    for traces, asked in zip(units.traces, up_to, strict=True):
+        sensors, limit = screener.admitted_traces(traces if asked is None else traces.up_to(asked))
+        kept += [(sensors, asked if limit is None else limit)] if sensors else []
+    admission = Admission(
+        tuple(facts), tuple(s for s, _ in kept), tuple(limit for _, limit in kept)
+    )
+    times, lots = (
+        tuple(units.facts[n] for n in screener.hints[k]) for k in ("time_like", "lot_like")
+    )
+    return Screening(admission, screener.trainable, times, lots, tuple(screener.all_findings()))
+
+
+class _Screener:
+    def __init__(
+        self, units: Units, y: np.ndarray, classes: int, rows: np.ndarray, trust: Collection[str]
+    ) -> None:
+        self.y, self.rows, self.trust = y, rows, trust
+        self.outcomes = [y == code for code in range(classes)]
+        self.tests = max(units.facts.width + sum(len(each.sensors) for each in units.traces), 1)
+        self.trainable = np.ones(len(units), dtype=bool)
+        self.findings: list[Finding] = []
+        self.hints: dict[str, list[str]] = {kind: [] for kind in _LEFT_OUT}
+
+    def all_findings(self) -> list[Finding]:
+        grouped = [
+            Finding(kind, f"{_LEFT_OUT[kind]}: {listed(names)}.", tuple(names))
+            for kind, names in self.hints.items()
+            if names
+        ]
+        return [*self.findings, *grouped]
+
+    def admits(self, whole: pl.Series) -> bool:
+        column, name = whole.gather(self.rows), whole.name
+        if column.n_unique() == 1:
+            kind = "constant"
+        elif column.dtype.is_temporal():
+            kind = "time_like" if is_time_like(column) else "date"
+        elif name in self.trust:
+            return True
+        elif is_time_like(column):
+            kind = "time_like"
+        elif is_lot_like(column):
+            kind = "lot_like"
+        elif is_id_like(column) and not self._blank_leaks(column):
+            kind = "id_like"
+        else:
+            return not self._leaks(column)
+        self.hints[kind].append(name)
+        return False
+
+    def without_ratios(self, columns: Sequence[pl.Series]) -> list[str]:
+        """The names of these columns, less the counts from which the target was worked out."""
+        doubted = (column.gather(self.rows) for column in columns if column.name not in self.trust)
+        names = [] if self.outcomes else ratio_leaks(list(doubted), self.y)
+        if names:
+            message = (
+                f"{listed(names)} give the outcome away and were left out: the target is their "
+                "ratio. Keep one that is known before the outcome with --trust."
+            )
+            self.findings.append(Finding("leak", message, tuple(names)))
+        return [column.name for column in columns if column.name not in names]
+
+    def _blank_leaks(self, column: pl.Series) -> bool:
+        filled = column.is_not_null().to_numpy()
+        return any(marks(filled, outcome, self.tests) for outcome in self.outcomes)
+
+    def _leaks(self, column: pl.Series) -> bool:
+        if self.outcomes:
+            how = class_leak(column, self.outcomes, self.tests)
+        else:
+            how = number_leak(column, self.y)
+        if how:
+            message = f"'{column.name}' gives the outcome away and was left out: {how}. {_TRUST}"
+            self.findings.append(Finding("leak", message, (column.name,)))
+        return how is not None
+
+    def admitted_traces(self, traces: Traces) -> tuple[tuple[str, ...], float | None]:
+        """The sensors to keep, and how much of each trace."""
+        absent = traces.lengths[self.rows] == 0
+        if DURATION not in self.trust and any(marks(absent, o, self.tests) for o in self.outcomes):
+            self._keep_from_training(traces.lengths == 0, "have no trace")
+        named = zip(traces.sensors, traces.values, strict=True)
+        sensors = tuple(name for name, values in named if self._admits_sensor(traces, name, values))
+        if DURATION in self.trust or not sensors:
+            return sensors, None
+        return sensors, self._common_duration(traces.only(sensors))
+
+    def _admits_sensor(self, traces: Traces, name: str, values: np.ndarray) -> bool:
+        low, high = (traces.per_unit(pick, values)[self.rows] for pick in (np.fmin, np.fmax))
+        if not np.fmax.reduce(high) > np.fmin.reduce(low):
+            self.hints["constant"].append(name)
+            return False
+        if name in self.trust or not self.outcomes:
+            return True
+        # A measurement may well separate good from bad. A status flag, or an absence, is suspect.
+        is_flag = len(np.unique(np.r_[low, high])) <= 6
+        told = low + 1e3 * high if is_flag else low * 0
+        has_trace = traces.lengths[self.rows] > 0
+        told[~has_trace] = np.nanmedian(told)
+        return not self._leaks(pl.Series(name, told, nan_to_null=True))
+
+    def _common_duration(self, traces: Traces) -> float | None:
+        """How much of the traces every unit has, if a trace's early end gives the outcome away."""
+        ends = traces.per_unit(np.maximum, traces.along)
+        for values in traces.values:
+            if (missing := np.isnan(values)).any():
+                ends = np.fmin(
+                    ends, traces.per_unit(np.fmax, np.where(missing, np.nan, traces.along))
+                )
+        durations = ends - traces.starts
+        short = cut_short(durations[self.rows], self.outcomes, self.tests)
+        if short is None:
+            return None
+        shortest = _SHORTEST_USEFUL * np.nanmedian(durations[self.rows][~short])
+        limit = float(durations[self.rows][durations[self.rows] >= shortest].min())
+        message = (
+            f"The traces of {counted(int(short.sum()), 'unit')} stop early, almost only with one "
+            f"outcome, which gives it away. Only the first {number(limit)} "
+            f"{traces.unit or f'along {traces.axis}'} of every trace are used. If an early end is "
+            f"known before the outcome, use whole traces with --trust {DURATION}."
+        )
+        self.findings.append(Finding("leak", message, (traces.axis, *traces.sensors)))
+        self._keep_from_training(durations < limit, "have hardly any trace")
+        return limit
+
+    def _keep_from_training(self, units: np.ndarray, why: str) -> None:
+        if count := int(units[self.rows].sum()):
+            self.trainable &= ~units
+            message = (
+                f"{counted(count, 'unit')} {why}, which gives their outcome away, and were left "
+                f"out of training and validation. Keep them with --trust {DURATION}."
+            )
+            self.findings.append(Finding("leak", message))
+
+
+_LEFT_OUT = {
+    "constant": "Left out because they never vary",
+    "id_like": "Left out because they name units rather than measure them (keep with --trust)",
+    "lot_like": "Left out because they look like lots, which never recur (see --group)",
+    "time_like": "Left out because they say when a unit was made (see --time)",
+    "date": "Left out because they are dates",
+}

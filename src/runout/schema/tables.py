@@ -1,0 +1,119 @@
+"""Reads whatever was named as tables: like files stacked, unlike ones apart."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import PurePath
+from typing import cast
+
+import polars as pl
+
+from runout.data.errors import InputError
+from runout.data.findings import Finding
+from runout.data.roles import ReadOptions, Roles
+from runout.read.load import load_all
+from runout.read.names import names_a_tag, names_an_axis, numbered, unused_name
+from runout.read.raw import Raw, group_alike, stack
+from runout.read.sources.files import Source
+from runout.read.table import Table, hints_from, settle
+from runout.schema.ids import is_dated, is_text
+from runout.schema.join import join_tables
+from runout.schema.roles import FILE_ID, demands, resolve, role_columns
+from runout.schema.traces.reshape import pivot_tags, tag_and_value
+
+_LARGEST = 1e37  # anything larger is a code, such as the 9.9e37 of an overloaded instrument
+
+
+@dataclass(frozen=True)
+class Files:
+    tables: list[Table]  # those that have rows
+    roles: Roles  # as the tables spell them
+    file_columns: dict[str, str]  # for each table of several files, the column that names them
+    findings: list[Finding]
+
+
+def read_files(sources: Sequence[Source], roles: Roles, options: ReadOptions) -> Files:
+    """Read every source."""
+    hints = hints_from([], named=role_columns(roles), text=roles.id)
+    raws: list[Raw] = []
+    findings: list[Finding] = []
+    file_columns = {}
+    for group in group_alike(load_all(sources, options, hints)):
+        raw = stack(group)
+        raw.name = unused_name(_short_name(raw), [earlier.name for earlier in raws])
+        if not raw.frame.height:
+            raw.note("empty_files", "there are no rows under its header.")
+            findings += raw.findings
+            continue
+        raw.spell_as([name for earlier in raws for name in earlier.frame.columns])
+        if len(raw.files) > 1:
+            file_columns[raw.name] = column = unused_name(FILE_ID, raw.frame.columns)
+            labels = raw.per_file(raw.file_labels(), column)
+            raw.frame = raw.frame.with_columns(labels.cast(pl.String))
+        raws.append(raw)
+    if not raws:
+        raise InputError(f"{findings[-1].message} Export it again.")
+
+    if side_by_side := _are_side_by_side(raws):
+        for place, raw in enumerate(raws):
+            if not raw.header:
+                before = sum(one.frame.width for one in raws[:place] if not one.header)
+                raw.frame.columns = numbered(raw.frame.width, before + 1)
+    for raw in raws:
+        _spread_tags(raw, roles)
+    roles = resolve(roles, raws, [])
+    roles = replace(roles, id=tuple(name for name in roles.id if name != roles.time))
+    tables = [bounded(settle(raw, options, demands(roles), {})) for raw in raws]
+    if side_by_side:
+        tables = [replace(join_tables(tables), name=" + ".join(raw.name for raw in raws))]
+    findings += [finding for table in tables for finding in table.findings]
+    return Files(tables, roles, file_columns, findings)
+
+
+def _short_name(raw: Raw) -> str:
+    """A file's own name, or for several that of the folder or archive that holds them all."""
+    first, *others = (PurePath(name) for name, _ in raw.files)
+    if not others:
+        return first.name
+    homes = (home for home in first.parents if all(home in path.parents for path in others))
+    return f"{next(homes, PurePath()).name or first.name} ({len(raw.files):,} files)"
+
+
+def _are_side_by_side(raws: Sequence[Raw]) -> bool:
+    """Whether the files hold other columns of the same rows: equally long, with no shared name."""
+    names = [name for raw in raws if raw.header for name in raw.frame.columns]
+    equal = len({raw.frame.height for raw in raws}) == 1
+    return len(raws) > 1 and equal and len(set(names)) == len(names)
+
+
+def _spread_tags(raw: Raw, roles: Roles) -> None:
+    """Give each tag of a historian export a column, so that each is graded on its own."""
+    tags = [column.name for column in raw.frame if names_a_tag(column.name) and is_text(column)]
+    if not tags:
+        return
+    raw.spell_as(role_columns(roles))
+    ids = [name for name in roles.id if name in raw.frame.columns and name != roles.time]
+    if any(names_an_axis(name) or is_dated(raw.frame[name]) for name in ids):
+        return
+    own = replace(roles, id=tuple(ids))
+    if (pair := tag_and_value(raw, own)) and pair[0] in tags:
+        columns = pivot_tags(raw, own, *pair)
+        raw.note("tags_as_columns", f"read the {len(columns):,} values of '{pair[0]}' as columns.")
+
+
+def bounded(table: Table) -> Table:
+    for column in table.frame:
+        if column.dtype.is_float() and any(
+            abs(cast("float", extreme or 0)) > _LARGEST for extreme in (column.min(), column.max())
+        ):
+            name, huge = column.name, column.abs() > _LARGEST
+            count = int(huge.sum())
+            message = (
+                f"{table.name}, column '{name}': {count:,} absurdly large values count as missing."
+            )
+            table = replace(
+                table,
+                frame=table.frame.with_columns(column.set(huge.fill_null(False), None)),
+                invalid={**table.invalid, name: table.invalid.get(name, 0) + count},
+                findings=(*table.findings, Finding("invalid_values", message, (name,))),
+            )
+    return table

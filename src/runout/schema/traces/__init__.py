@@ -1,0 +1,1 @@
+"""Tables of sensor samples, in any layout, to ``Traces``."""

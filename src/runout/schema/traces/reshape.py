@@ -1,0 +1,153 @@
+"""Turning columns of curves and historian exports into plain stacked traces, still untyped."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from runout.data.errors import InputError, listed
+from runout.data.roles import Roles
+from runout.read.cells.labels import as_learned, id_text, unify_case
+from runout.read.cells.runs import distinct
+from runout.read.names import (
+    hints_at_axis,
+    match_names,
+    names_a_tag,
+    names_a_value,
+    names_an_axis,
+    natural_order,
+    tidy,
+    unused_name,
+)
+from runout.read.raw import Raw
+from runout.schema.ids import free_columns, is_dated, is_text
+from runout.schema.join import OWN
+from runout.schema.roles import role_columns
+from runout.schema.traces.layouts import CURVE
+
+FILE_TAG = OWN + "sensor"
+_REPEAT = OWN + "repeat"
+_MAX_CELLS = 2**28
+
+
+def unpivot_units(raw: Raw, roles: Roles, id_name: str) -> Raw:
+    """A column per unit to a row per sample. Blanks at a column's end are no samples."""
+    frame = raw.frame.drop(match_names(roles.ignore, raw.frame.columns).values())
+    first = frame.columns[0]
+    along = match_names([roles.along], frame.columns).get(roles.along) if roles.along else None
+    if along is None and (names_an_axis(first) or hints_at_axis(first) or is_dated(frame[first])):
+        along = first
+    pieces = []
+    for column in frame.drop(along or []):
+        cells = column.cast(pl.String).str.strip_chars()
+        filled = (cells != "").fill_null(False).arg_true()
+        piece = pl.DataFrame({CURVE: cells}).with_columns(pl.lit(column.name).alias(id_name))
+        piece = piece.with_columns(frame[along]) if along else piece
+        pieces.append(piece.head(filled[-1] + 1 if len(filled) else 1))
+    if not pieces:
+        raise InputError(f"{raw.name} has only the axis '{along}'. Add a column per unit.")
+    return Raw(raw.name, pl.concat(pieces), True, raw.findings)
+
+
+def ids_span_files(raw: Raw, ids: Sequence[str]) -> bool:
+    """Whether the same units come again in each file, so that the files are sensors."""
+    if len(raw.files) < 2 or not ids:
+        return False
+    files = raw.per_file([str(place) for place in range(len(raw.files))], FILE_TAG)
+    frame = raw.frame.with_columns(files)
+    return distinct(frame, [*ids, FILE_TAG]) > 1.5 * distinct(frame, ids)
+
+
+def tag_with_files(raw: Raw, learned: Sequence[str] = ()) -> tuple[str, ...]:
+    """Add a column that names each row's sensor after its file, or after the like file before."""
+    labels = [tidy(label) for label in raw.file_labels()]
+    if learned:
+        by_length = sorted(learned, key=len, reverse=True)
+        named = [next((s for s in by_length if s.casefold() in x.casefold()), "") for x in labels]
+        if not all(named) and len(labels) != len(learned):
+            raise InputError(
+                f"In training each of the files {listed(learned)} held a sensor, but "
+                f"{listed(labels)} are not named so. Give as many files, in the same order."
+            )
+        labels = named if all(named) else list(learned)
+    elif len(set(labels)) < len(labels):  # data frames have no names
+        labels = [f"{CURVE}_{place + 1}" for place in range(len(labels))]
+    raw.frame = raw.frame.with_columns(raw.per_file(labels, FILE_TAG))
+    return tuple(labels)
+
+
+def tag_and_value(raw: Raw, roles: Roles) -> tuple[str, str] | None:
+    """The two columns of a historian export: whose reading a row is, and the reading."""
+    frame = raw.frame
+    free = [n for n in free_columns(raw, roles) if n != roles.group and not names_an_axis(n)]
+    tags, values = list(filter(names_a_tag, free)), list(filter(names_a_value, free))
+    rest = [name for name in free if name not in tags + values]
+    if len(rest) <= 3 and not (tags and values):
+        rest = [name for name in rest if not is_dated(frame[name])]
+        words = [name for name in rest if is_text(frame[name])]
+        values = values or [name for name in rest if name not in words]
+        axis = _axis(raw, roles) if words and len(values) == 1 and not tags else None
+        # Without a telling name, only stamps that repeat tell a tag from a recipe step.
+        if axis and distinct(frame, [*roles.id, axis]) <= frame.height / 1.5:
+            tags = [n for n in words if distinct(frame, [*roles.id, axis, n]) == frame.height]
+    if len(tags) != 1 or len(values) != 1:
+        return None
+    several = distinct(frame, [*roles.id, tags[0]]) > distinct(frame, roles.id)
+    return (tags[0], values[0]) if several else None
+
+
+def _axis(raw: Raw, roles: Roles) -> str | None:
+    names = raw.frame.columns
+    dated = (name for name in names if is_dated(raw.frame[name]))
+    given = [name for name in (roles.along, roles.time) if name in names]
+    found = [*given, *filter(names_an_axis, names), *dated]
+
+    def varies(name: str, frame: pl.DataFrame) -> bool:
+        return distinct(frame, [*roles.id, name]) > distinct(frame, roles.id)
+
+    # The first rows nearly always show it, and counting all stamps takes seconds.
+    return next((n for n in found if varies(n, raw.frame.head(1000)) or varies(n, raw.frame)), None)
+
+
+def tag_names(column: pl.Series, learned: Sequence[str]) -> pl.Series:
+    """Sensor names as they would be spelled in a header."""
+    cells = column.cast(pl.String) if column.dtype == pl.Categorical else id_text(column)
+    names = cells.replace({cell: tidy(cell) or None for cell in cells.unique().drop_nulls()})
+    return as_learned(names, learned, one_to_one=False) if learned else unify_case(names)[0]
+
+
+def pivot_tags(
+    raw: Raw, roles: Roles, tag: str, value: str, learned: Sequence[str] = ()
+) -> tuple[str, ...]:
+    """Give each tag a column, and list them. ``learned`` tags get one even if no row has them."""
+    frame = raw.frame.with_columns(tag_names(raw.frame[tag], learned).alias(tag))
+    if blank := frame[tag].null_count():
+        raw.note("missing_tags", f"left out {blank:,} rows with no '{tag}'.", [tag])
+        frame = frame.drop_nulls(tag)
+    axis = roles.along if roles.along in frame.columns else _axis(raw, roles)
+    keys = [*roles.id, *([axis] if axis else [])]
+    others = [name for name in frame.columns if name not in (*keys, tag, value)]
+    if not learned:
+        kept, stamps = role_columns(roles), distinct(frame, keys)
+        per_tag = [n for n in others if n not in kept and distinct(frame, [*keys, n]) > stamps]
+        if per_tag:
+            raw.note("unused_columns", f"left out {listed(per_tag)}, which vary by tag.", per_tag)
+        others = [name for name in others if name not in per_tag]
+
+    frame = frame.with_columns(pl.int_range(pl.len()).over(*keys, tag).alias(_REPEAT))
+    keys.append(_REPEAT)
+    wide = frame.group_by(keys, maintain_order=True).agg(pl.col(others).drop_nulls().first())
+    parts = {key[0]: part for key, part in frame[[*keys, tag, value]].group_by(tag)}
+    names = list(learned) or sorted(parts, key=natural_order)
+    if wide.height * len(names) > max(_MAX_CELLS, 4 * frame.height):
+        raise InputError(
+            f"{raw.name}: {len(names):,} tags with time stamps of their own are too many for one "
+            "axis. Export them at a common interval, or as a file per tag."
+        )
+    if absent := [name for name in names if name not in parts]:
+        raw.note("missing_sensors", f"no readings of {listed(absent)}.", absent)
+    for name in names:
+        part = parts.get(name, frame.clear())[[*keys, value]]
+        part = part.rename({value: unused_name(name, wide.columns)})
+        wide = wide.join(part, on=keys, how="left", nulls_equal=True, maintain_order="left")
+    raw.frame, raw.files = wide.drop(_REPEAT), [(raw.name, wide.height)]
+    return tuple(names)
