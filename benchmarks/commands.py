@@ -21,7 +21,7 @@ import httpx
 from common import RUNOUT, best_of, timed
 
 import runout
-from runout.pipeline.registry import DEMOS, module_of
+from runout.pipeline.registry import QUESTIONS, has_demo, module_of
 from runout.pipeline.spec import flag
 from runout.simulate.fab import simulate_fab
 
@@ -100,7 +100,7 @@ def main() -> None:
     sizes = [size for size in SIZES if f"--{size}" in words] or SIZES
     for question in questions:
         with tempfile.TemporaryDirectory() as scratch:
-            if "--cold" in words and question in DEMOS:
+            if "--cold" in words and question in QUESTIONS and has_demo(question):
                 demo = [*RUNOUT, "demo", question, "--out", f"{scratch}/out"]
                 cold, warm = (timed(demo, NUMBA_CACHE_DIR=scratch)[0] for _ in range(2))
                 print(f"| `{question}` | {cold:.0f} s | {warm:.1f} s |", flush=True)

@@ -1,9 +1,11 @@
 """Manufacturing analytics: from a plant's files to a validated model and a costed decision."""
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from runout.data.lazy import lazy_exports
+from runout.pipeline.registry import QUESTIONS as _QUESTIONS
 
 if TYPE_CHECKING:
     from runout.data.errors import InputError
@@ -85,8 +87,14 @@ _export = lazy_exports(
 
 
 def __getattr__(name: str) -> object:
-    return import_module(f"{__name__}.{name}") if name in _PUBLIC_PACKAGES else _export(name)
+    if name in _PUBLIC_PACKAGES:
+        return import_module(f"{__name__}.{name}")
+    # ``from runout import read`` comes here too, and must not look for plug-ins.
+    is_own = name in __all__ or name.startswith("_") or find_spec(f"{__name__}.{name}")
+    if not is_own and name in _QUESTIONS:
+        return import_module("runout.pipeline.functions").function_for(name)
+    return _export(name)
 
 
 def __dir__() -> list[str]:
-    return [*__all__, *_PUBLIC_PACKAGES]
+    return list({*__all__, *_PUBLIC_PACKAGES, *_QUESTIONS})

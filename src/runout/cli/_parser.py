@@ -1,12 +1,13 @@
 """The command line's grammar. Only the spec of the command in hand is imported."""
 
 import argparse
+from collections.abc import Iterable
 from importlib import import_module
 from typing import Any, NoReturn
 
 from runout import __version__
 from runout.data.errors import without_passwords
-from runout.pipeline.registry import DEMOS, QUESTIONS, module_of
+from runout.pipeline.registry import BUILT_IN, QUESTIONS, has_demo, module_of
 
 _OUT_HELP = "Where the results go (default: a new folder under ./runout-out)."
 # Commands that keep running. Each has a module here with ``add_options`` and ``carry_out``.
@@ -15,6 +16,7 @@ SERVICES = {
     "serve": "Score over HTTP.",
     "watch": "Score live readings and raise alerts.",
 }
+_OTHER_COMMANDS = ("score", "run", "demo", *SERVICES)
 _GROUPS = ("inputs", "roles", "decision", "model", "reading", "running")
 
 
@@ -33,8 +35,11 @@ def parse(arguments: list[str]) -> dict[str, Any]:
             name, help=text, description=text, argument_default=argparse.SUPPRESS
         )
 
-    for question, text in QUESTIONS.items():
-        subparser = command(question, text)
+    is_built_in = bool(arguments) and arguments[0] in (*BUILT_IN, *_OTHER_COMMANDS)
+    for question in BUILT_IN if is_built_in else QUESTIONS:
+        if question in _OTHER_COMMANDS:
+            continue
+        subparser = command(question, QUESTIONS[question])
         if arguments[:1] == [question]:
             _add_spec(subparser, question)
 
@@ -42,7 +47,7 @@ def parse(arguments: list[str]) -> dict[str, Any]:
     score.add_argument("model", metavar="MODEL", help="A model.runout file, or its folder.")
     score.add_argument("main", metavar="FILE", nargs="*", default=[], help="The main input.")
     if arguments[:1] == ["score"]:
-        _add_scoring_options(score)
+        _add_scoring_options(score, arguments)
     score.add_argument(
         "--out",
         metavar="FILE",
@@ -64,7 +69,9 @@ def parse(arguments: list[str]) -> dict[str, Any]:
     repeat.add_argument("--out", metavar="DIR", help=_OUT_HELP)
 
     demo = command("demo", "Simulate a process and answer a question about it.")
-    demo.add_argument("question", nargs="?", choices=DEMOS, default=DEMOS[0])
+    if arguments[:1] == ["demo"]:
+        demos = [question for question in QUESTIONS if has_demo(question)]
+        demo.add_argument("question", nargs="?", choices=demos, default=demos[0])
     demo.add_argument("--seed", metavar="N", type=int, default=0, help="Simulate other data.")
     demo.add_argument("--out", metavar="DIR", help=_OUT_HELP)
 
@@ -92,24 +99,33 @@ def _add_spec(parser: argparse.ArgumentParser, question: str) -> None:
     groups["running"].add_argument("--out", metavar="DIR", help=_OUT_HELP)
 
 
-def _add_scoring_options(parser: argparse.ArgumentParser) -> None:
+def _add_scoring_options(parser: argparse.ArgumentParser, arguments: list[str]) -> None:
     """Every question's inputs and switches; the model refuses those that are not its own."""
-    from runout.data.roles import ReadOptions
     from runout.pipeline.spec import flag
 
-    specs = [module_of(question, "spec").SPEC for question in QUESTIONS]
+    owners, switches = _scoring_options(BUILT_IN)
+    known = map(flag, (*owners, *switches, "out", "threads", "rows_at_once", "cluster"))
+    if {word.partition("=")[0] for word in arguments if word.startswith("-")}.difference(known):
+        owners, switches = _scoring_options(QUESTIONS)  # a plug-in's option, or --help
+    for name, spec in owners.items():
+        _add_field(parser, spec, name, spec.options()[name])
+    for name, text in switches.items():
+        parser.add_argument(flag(name), action="store_true", help=text)
+
+
+def _scoring_options(questions: Iterable[str]) -> tuple[dict[str, Any], dict[str, str]]:
+    """The spec that describes each option with a value, and the help of each switch."""
+    from runout.data.roles import ReadOptions
+
+    specs = [module_of(question, "spec").SPEC for question in questions]
     owners = {
         name: spec
         for spec in specs[::-1]
         for name in spec.source_fields()
         if name != spec.positional
     }
-    for name, spec in (owners | dict.fromkeys(ReadOptions.__dataclass_fields__, specs[0])).items():
-        _add_field(parser, spec, name, spec.options()[name])
-    for name, text in {
-        name: text for spec in specs for name, text in spec.scoring_switches.items()
-    }.items():
-        parser.add_argument(flag(name), action="store_true", help=text)
+    switches = {name: text for spec in specs for name, text in spec.scoring_switches.items()}
+    return owners | dict.fromkeys(ReadOptions.__dataclass_fields__, specs[0]), switches
 
 
 def _add_cluster(group: Any, work: str) -> None:

@@ -3,7 +3,7 @@ import time
 import pytest
 from plants import line
 
-from runout.pipeline.registry import DEMOS, QUESTIONS, module_of
+from runout.pipeline.registry import QUESTIONS, has_demo, module_of
 from runout.web.app import Shelf
 from runout.web.app._bench import Bench
 from runout.web.app._forms import checked, field_at_fault, fields_of
@@ -145,7 +145,7 @@ def test_a_form_has_every_option_that_stays_inside_the_study(question):
     assert left_out <= {"backbone", "rows_at_once"}
 
 
-@pytest.mark.parametrize("question", DEMOS)
+@pytest.mark.parametrize("question", [name for name in QUESTIONS if has_demo(name)])
 def test_an_example_fills_its_form_as_the_suggestions_would(question, tmp_path):
     study = Bench(Shelf(tmp_path)).example(question)
     filled = study.card["options"]

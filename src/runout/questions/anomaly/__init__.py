@@ -1,1 +1,3 @@
-"""Is it behaving abnormally?"""
+"""The question ``anomaly``."""
+
+TEXT = "Is it behaving abnormally?"

@@ -1,1 +1,3 @@
-"""How do the curves differ, and what shapes them?"""
+"""The question ``curves``."""
+
+TEXT = "How do the curves differ, and what shapes them?"

@@ -1,1 +1,3 @@
-"""What happened, where, and is this data fit for modelling?"""
+"""The question ``describe``."""
+
+TEXT = "What happened, where, and is this data fit for modelling?"

@@ -1,1 +1,3 @@
-"""What caused it, and what should be done?"""
+"""The question ``diagnose``."""
+
+TEXT = "What caused it, and what should be done?"

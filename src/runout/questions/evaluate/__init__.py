@@ -1,1 +1,3 @@
-"""Is this model, made elsewhere, any good?"""
+"""The question ``evaluate``."""
+
+TEXT = "Is this model, made elsewhere, any good?"

@@ -1,1 +1,3 @@
-"""Which machine fails soon, and from what?"""
+"""The question ``failure``."""
+
+TEXT = "Which machine fails soon, and from what?"

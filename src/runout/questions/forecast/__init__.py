@@ -1,1 +1,3 @@
-"""Where is it heading?"""
+"""The question ``forecast``."""
+
+TEXT = "Where is it heading?"

@@ -1,1 +1,3 @@
-"""How long has it left?"""
+"""The question ``life``."""
+
+TEXT = "How long has it left?"

@@ -1,1 +1,3 @@
-"""Which units will be bad, or what will they yield?"""
+"""The question ``quality``."""
+
+TEXT = "Which units will be bad, or what will they yield?"

@@ -1,1 +1,3 @@
-"""Which pattern is on this wafer, is its tool healthy, and which dies will fail later?"""
+"""The question ``wafers``."""
+
+TEXT = "Which pattern is on this wafer?"

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from runout.data.errors import InputError
-from runout.pipeline.registry import DEMOS, QUESTIONS, module_of
+from runout.pipeline.registry import QUESTIONS, has_demo, module_of
 from runout.web.app import _tasks
 from runout.web.app._forms import (
     checked,
@@ -29,7 +29,7 @@ class Bench:
         self.jobs = Jobs()
 
     def example(self, question: str) -> Study:
-        if question not in DEMOS:
+        if question not in list(QUESTIONS) or not has_demo(question):
             raise InputError(f"There is no example '{question}'.")
         study = self.shelf.start()
         try:
@@ -128,7 +128,7 @@ def catalogue() -> list[dict[str, Any]]:
         {
             "name": name,
             "text": text,
-            "example": name in DEMOS,
+            "example": has_demo(name),
             "fields": [*fields_of(name).values()],
             "scoring": [*scoring_fields(name).values()],
         }
