@@ -10,7 +10,7 @@ from common import DATA, PEERS, RUNOUT, best_of, run_chosen, timed
 from sklearn.metrics import roc_auc_score
 
 import runout
-from runout.data.work import limited_to
+from runout.data.parallel import limit_threads
 from runout.explain import shap_values
 from runout.models import IsolationForest
 from runout.simulate.pumps import simulate_stationary
@@ -179,7 +179,7 @@ def isolation_forest():
     rng = np.random.default_rng(0)
     x, bad = rng.normal(size=(1_000_000, 20)), rng.random(1_000_000) < 0.01
     x[bad] *= 1.5
-    with tempfile.TemporaryDirectory() as folder, limited_to(1):
+    with tempfile.TemporaryDirectory() as folder, limit_threads(1):
         np.savez(file := Path(folder) / "rows.npz", x=x, bad=bad)
         theirs, auc, their_shap = map(float, subprocess.check_output([*PEER, file]).split())
         ours = best_of(2, lambda: IsolationForest(100).fit(x).anomaly_score(x))

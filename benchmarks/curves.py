@@ -18,7 +18,7 @@ import polars as pl
 from common import PEERS, RUNOUT, best_of, run_chosen, timed
 
 import runout
-from runout.data.work import limited_to
+from runout.data.parallel import limit_threads
 from runout.functional import Align, BasisFit
 from runout.functional._ragged import from_matrix
 
@@ -103,7 +103,7 @@ def alignment() -> dict:
     np.save(FOLDER / "warped.npy", curves)
     theirs, traces = peer("alignment", FOLDER / "warped.npy"), from_matrix(curves, np.arange(500.0))
     fastest = f"{theirs['peer']} on {theirs['threads']} threads"
-    with limited_to(1):
+    with limit_threads(1):
         alone = best_of(2, lambda: Align().fit_transform(traces))
     ours = best_of(2, lambda: Align().fit_transform(curves))
     return {fastest: versus(ours, theirs["seconds"]), "Runout on one thread": f"{alone:.3g} s"}

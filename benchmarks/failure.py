@@ -10,7 +10,7 @@ import polars as pl
 from common import DATA, RUNOUT, best_of, run_chosen, timed
 
 import runout
-from runout.data.fleet import Timeline, on_axis
+from runout.data.fleet import Timeline, time_as_numbers
 from runout.series.windows import rolling
 from runout.simulate.fleet import simulate_fleet
 from runout.validation.events import count_events
@@ -48,7 +48,9 @@ def azure_daily() -> str:
     result = runout.failure(daily_means(), horizon="48h", test_from="2015-08-01", **LOGS)
     rows = result.predictions.drop_nulls("failed")
     flags = (rows[name].to_numpy() == 1 for name in ("failed", "alarm"))
-    events = count_events(rows["machineID"].cast(int).to_numpy(), on_axis(rows["date"]), *flags)
+    events = count_events(
+        rows["machineID"].cast(int).to_numpy(), time_as_numbers(rows["date"]), *flags
+    )
     recounted = f"{events.caught} caught at {YEAR * events.false_alarms / events.exposure:.2f}"
     return f"{per_failure(result)}; as runout evaluate counts, {recounted}"
 

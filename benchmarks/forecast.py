@@ -17,7 +17,7 @@ from common import DATA, PEERS, run_chosen
 from scipy.signal import lfilter
 
 import runout
-from runout.data.work import limited_to, thread_count
+from runout.data.parallel import limit_threads, thread_count
 from runout.series import fit_arima, fit_many
 
 SHARE = 10 if "--small" in sys.argv else 1
@@ -70,7 +70,7 @@ def drawn(kind, count: int, length: int, seed: int = 0) -> np.ndarray:
 
 def ours(series: np.ndarray, horizon: int, **options) -> dict:
     """Fit and forecast each series, as the peer does."""
-    with limited_to(THREADS):
+    with limit_threads(THREADS):
         fit_many(series[:1], **options)[0].forecast(1)
         start, cpu = time.perf_counter(), time.process_time()
         forecasts = [fit.forecast(horizon) for fit in fit_many(series, **options)]

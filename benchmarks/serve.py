@@ -25,7 +25,7 @@ from common import DATA, PEERS, RUNOUT, run_chosen
 
 import runout
 from runout.schema.drift.reference import DRIFT, OUT_OF_RANGE, Usual
-from runout.schema.drift.sample import Sample
+from runout.schema.drift.sample import InputSample
 
 SCRATCH = tempfile.TemporaryDirectory()
 FOLDER = Path(SCRATCH.name)
@@ -121,7 +121,7 @@ def soak() -> dict:
     return totals | {"MB": memory}
 
 
-def simulated(kind: str, rows: int, rng: np.random.Generator, shift: float = 0.0) -> Sample:
+def simulated(kind: str, rows: int, rng: np.random.Generator, shift: float = 0.0) -> InputSample:
     """Twenty inputs of unit variance from a steady process; ``shift`` moves the first."""
     x, machines = rng.normal(size=(rows, 20)), None
     if kind == "lots of 25":
@@ -135,7 +135,7 @@ def simulated(kind: str, rows: int, rng: np.random.Generator, shift: float = 0.0
     x[:, 0] += shift
     x = np.exp(x) if kind == "long tails" else x
     times = np.arange(rows) * 1.0 if machines is None else np.arange(rows) % (rows // 20) * 1.0
-    return Sample({f"x{place}": column for place, column in enumerate(x.T)}, times, machines)
+    return InputSample({f"x{place}": column for place, column in enumerate(x.T)}, times, machines)
 
 
 def drift() -> dict:

@@ -12,7 +12,7 @@ from common import PEERS, RUNOUT, best_of, run_chosen, timed
 from wafers_peers import LOT2, WM811K, timed_maps
 
 import runout
-from runout.data.work import limited_to
+from runout.data.parallel import limit_threads
 from runout.schema.maps import read_wafers
 from runout.simulate.wafers import simulate_modules, simulate_thickness
 from runout.spatial import Maps, map_features
@@ -44,7 +44,7 @@ def wm811k(*options: str) -> dict:
 def features() -> dict:
     """Milliseconds per map, each on one thread."""
     grids = timed_maps()
-    with limited_to(1):
+    with limit_threads(1):
         ours = best_of(3, lambda: map_features(Maps.of(grids)))
     theirs = peer("features")["seconds"]
     each = {"runout": ours, "scikit-image": theirs}

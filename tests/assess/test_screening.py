@@ -2,10 +2,10 @@ import numpy as np
 import polars as pl
 import pytest
 
-from runout.schema.duplicates import linked
+from runout.schema.duplicates import connected_groups
 from runout.schema.hints import is_id_like, is_lot_like
 from runout.schema.leaks import class_leak, number_leak
-from runout.schema.outliers import absurd_targets
+from runout.schema.outliers import target_outliers
 from runout.validation.baselines import trivial_classifiers, trivial_labellers
 from runout.validation.verdict import judge
 
@@ -65,13 +65,13 @@ def test_copies_and_grades_of_a_number_are_leaks_but_causes_are_not():
 def test_isolated_absurd_targets_go_and_runs_of_low_yield_stay(changes, expected):
     y, rows = 95 + NOISE[:400], np.arange(400)
     y[list(changes)] = list(changes.values())
-    assert np.flatnonzero(absurd_targets(y, rows, rows, None)).tolist() == expected
+    assert np.flatnonzero(target_outliers(y, rows, rows, None)).tolist() == expected
 
 
 @pytest.mark.parametrize("seed", range(10))
 def test_a_long_tail_is_not_absurd(seed):
     y, rows = np.random.default_rng(seed).lognormal(0, 0.8, 500), np.arange(500)
-    assert not absurd_targets(y, rows, rows, None).any()
+    assert not target_outliers(y, rows, rows, None).any()
 
 
 def test_baselines_give_the_reference_values():
@@ -98,7 +98,7 @@ def test_the_verdict_follows_the_low_end_of_the_gain(kept, verdict):
 
 
 def test_chains_of_shared_codes_make_one_group():
-    assert linked(5, [np.array([0, 0, 1, 1, 2]), np.array([5, 6, 6, 7, 8])]).tolist() == [
+    assert connected_groups(5, [np.array([0, 0, 1, 1, 2]), np.array([5, 6, 6, 7, 8])]).tolist() == [
         0,
         0,
         0,

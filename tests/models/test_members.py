@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.linear_model import Lasso, LogisticRegression
 
-from runout.data.examples import Examples, Kind
+from runout.data.examples import Examples, FeatureKind
 from runout.models import (
     CLASSES_ONLY,
     MEMBERS,
@@ -25,7 +25,9 @@ def examples(classes, n=300, seed=0):
     x[rng.random(n) < 0.1, 3], x[:, 6], x[:, 7] = np.nan, 4, rng.integers(0, 12, n)
     if classes:
         y = np.digitize(y, [1.5] if classes == 2 else [-1.5, 1.5]) * 1.0
-    return Examples(x, y, classes, np.array([Kind.NUMBER] * 7 + [Kind.CATEGORY], np.int8))
+    return Examples(
+        x, y, classes, np.array([FeatureKind.NUMBER] * 7 + [FeatureKind.CATEGORY], np.int8)
+    )
 
 
 @pytest.mark.parametrize(

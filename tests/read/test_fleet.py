@@ -7,7 +7,7 @@ import pytest
 
 from runout import InputError
 from runout.data.roles import ReadOptions, Roles
-from runout.schema.fleet import FleetReading, read_fleet, read_log, reread_fleet
+from runout.schema.fleet import FleetSchema, read_fleet, read_log, reread_fleet
 
 READINGS = """machine,stamp,force,mode
 M2,2024-03-01 02:00,5,idle
@@ -30,7 +30,7 @@ def write(tmp_path):
 
 def fleet_of(*sources, **roles):
     fleet, reading = read_fleet(sources, Roles(**roles), ReadOptions())
-    restored = FleetReading.from_dict(json.loads(json.dumps(reading.to_dict())))
+    restored = FleetSchema.from_dict(json.loads(json.dumps(reading.to_dict())))
     again = reread_fleet(sources, restored)
     assert again.ids.equals(fleet.ids)
     np.testing.assert_array_equal(again.traces.values, fleet.traces.values)

@@ -5,14 +5,14 @@ import math
 from itertools import pairwise
 
 from runout.data.roles import ReadOptions, Roles
-from runout.schema.input_schema import Reading
+from runout.schema.input_schema import InputSchema
 from runout.schema.units import read_units
 
 
 def train(tables=(), traces=(), options=None, **roles):
     """Read units, and pass what was learned through JSON as a saved model does."""
     units, reading = read_units(tables, traces, Roles(**roles), options or ReadOptions())
-    restored = Reading.from_dict(json.loads(json.dumps(reading.to_dict(), sort_keys=True)))
+    restored = InputSchema.from_dict(json.loads(json.dumps(reading.to_dict(), sort_keys=True)))
     assert restored == reading
     return units, restored
 

@@ -3,15 +3,15 @@ import numpy as np
 import pytest
 
 from runout.data.content import (
-    Band,
     Beeswarm,
-    Dial,
-    Network,
+    NetworkDiagram,
     Page,
-    Panel,
     Profiler,
+    ProfilerBand,
+    ProfilerCurve,
     Section,
     Series,
+    Slider,
     SwarmRow,
     Waterfall,
     WhatIf,
@@ -31,12 +31,14 @@ def drawings():
         SwarmRow(NAME, random.normal(0, 0.1, 300)),
         SwarmRow("empty", [np.nan]),
     ]
-    dials = [Dial("heat", ["10", "20", "30"], 1), Dial(NAME, ["off", "<i>on</i>"], 0)]
+    dials = [Slider("heat", ["10", "20", "30"], 1), Slider(NAME, ["off", "<i>on</i>"], 0)]
     # The terms are 1, heat and heat x switch.
     factors = [np.array([[1, -1, -1], [1, 0, 0], [1, 1, 1]]), np.array([[1, 1, 0], [1, 1, 1]])]
-    band = Band("95% band", np.full(11, 9.0), np.diag([0, 16.0, 0])[None], np.ones((1, 11)))
+    band = ProfilerBand("95% band", np.full(11, 9.0), np.diag([0, 16.0, 0])[None], np.ones((1, 11)))
     target = Series("target", X, 2 * X, "dashed", "bad")
-    panel = Panel("time", NAME, "predicted", X, np.array([X, X / 2, X * 0 + 3]), band, [target])
+    panel = ProfilerCurve(
+        "time", NAME, "predicted", X, np.array([X, X / 2, X * 0 + 3]), band, [target]
+    )
     nodes = [NAME, *(f"upper chamber pressure {i}" for i in range(29))]
     arcs = [(i, (i * 7 + 1) % 30, (i + 1) / 30) for i in range(30)]
     return [
@@ -45,7 +47,7 @@ def drawings():
         Waterfall("force", "", "yield", 90, STEPS, "force"),
         WhatIf("what if", "", "yield", dials, np.array([[1, 2], [3, 4], [5, np.nan]])),
         Profiler("profiler", "", dials, factors, [panel], [("Best", [2, 1])]),
-        Network("network", "", nodes, arcs),
+        NetworkDiagram("network", "", nodes, arcs),
     ]
 
 
@@ -123,5 +125,5 @@ def test_a_slider_hides_weak_arcs_and_labels_do_not_collide(live):
 
 
 def test_drawings_without_values_say_so():
-    empty = [Beeswarm("", "", "", []), Waterfall("", "", "", 1, []), Network("", "", [], [])]
+    empty = [Beeswarm("", "", "", []), Waterfall("", "", "", 1, []), NetworkDiagram("", "", [], [])]
     assert render(Page("", "", sections=[Section("", empty)])).count("no values to draw") == 3

@@ -1,7 +1,7 @@
 import browser
 import numpy as np
 
-from runout.data.content import Chart, Grid, KeyFigure, Mark, Page, Section, Series
+from runout.data.content import Chart, KeyFigure, Mark, Page, ReportTable, Section, Series
 from runout.data.findings import Finding
 from runout.report import render
 
@@ -32,7 +32,7 @@ def every_kind_of_block():
         Chart("Days", "", "day", "units", [Series("n", days, range(28), "bars")], wide=True),
         Chart("Tools", "", "tool", "units", [Series("n", sensors, range(6), "bars")]),
         Chart("Cloud", "", "x", "y", [Series("n", x, y, "points")]),
-        Grid("Models", "Held out.", ["model", *"abcdefgh"], [["blend", *y[1:9]]] * 3, [0]),
+        ReportTable("Models", "Held out.", ["model", *"abcdefgh"], [["blend", *y[1:9]]] * 3, [0]),
     ]
     return Page(
         "Quality of bonded wafers",
@@ -57,7 +57,7 @@ def test_markup_in_names_stays_text(tmp_path):
     name = " ".join(MARKUP[:3] + MARKUP[4:6])
     series = [Series(name, MARKUP, range(1, 8), "hbars"), Series("other", ["z"], [1], "hbars")]
     chart = Chart(name, name, name, name, series, [Mark("x", 2, label="<b>%{y}</b>")])
-    blocks = [name, chart, Grid(name, name, [name], [[name]]), Finding("kind", name)]
+    blocks = [name, chart, ReportTable(name, name, [name], [[name]]), Finding("kind", name)]
     figures = [KeyFigure(name, name, name)]
     page = Page(name, name, "weak", name, name, figures, [Section(name, blocks)], name)
     with browser.opened(written(tmp_path, page)) as (live, errors, requests):

@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 
-from runout.data.content import Chart, Grid, Mark, Page, Section, Series
+from runout.data.content import Chart, Mark, Page, ReportTable, Section, Series
 from runout.data.findings import Finding
 from runout.report import render
 
@@ -78,14 +78,14 @@ def test_the_axis_follows_the_values(x, kind, axis):
     ],
 )
 def test_numbers_are_worded_and_set_right(cells, shown):
-    html = html_of(Grid("Grid", "", ["n"], [[cell] for cell in cells]))
+    html = html_of(ReportTable("Grid", "", ["n"], [[cell] for cell in cells]))
     assert re.findall(r'<td class="number">(.*?)</td>', html) == shown
 
 
 def test_a_huge_page_is_cut_with_notes_to_under_ten_megabytes():
     noise = np.random.default_rng(0).normal(size=(5, 2400))
     chart = chart_of(*(Series("s", noise[0], y) for y in noise))
-    grid = Grid("Grid", "", ["a", "b"], [["x" * 9000, 1.5]] * 50_000)
+    grid = ReportTable("Grid", "", ["a", "b"], [["x" * 9000, 1.5]] * 50_000)
     html = html_of(*[chart] * 8, grid, *[Finding("kind", "message")] * 5000)
     assert len(html.encode()) < 10_000_000
     assert html.count('class="plot"') == 8

@@ -6,7 +6,7 @@ from scipy.stats import multivariate_normal
 
 from runout import series
 from runout.data.errors import InputError
-from runout.data.work import limited_to
+from runout.data.parallel import limit_threads
 from runout.series import auto_arima, decompose, fit_arima, fit_many
 
 TWENTY = np.r_[
@@ -209,7 +209,7 @@ def test_decomposition_finds_the_planted_parts():
 
 def test_many_series_are_fitted_alike_on_any_number_of_threads():
     rows = [arma(np.random.default_rng(seed), 80 + seed, [0.6]) for seed in range(6)]
-    with limited_to(2):
+    with limit_threads(2):
         fits = fit_many(rows, order=(1, 0, 1))
     assert [f.aic for f in fits] == [fit_arima(y, (1, 0, 1)).aic for y in rows]
 

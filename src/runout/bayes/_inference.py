@@ -9,7 +9,7 @@ from runout.bayes._elimination import Tape, plan
 from runout.bayes._loopy import loopy_beliefs
 from runout.bayes._network import MISSING, Evidence, Network
 from runout.data.errors import InputError, listed
-from runout.data.work import slices, spread
+from runout.data.parallel import parallel_map, slices
 
 CELLS_AT_ONCE = 2_000_000
 _CELLS_PER_PLAN = 10_000  # summed in the time that planning takes for one variable
@@ -34,13 +34,13 @@ def infer(network: Network, allowed: np.ndarray) -> Beliefs:
     values, logs, exact = np.empty(allowed.shape), np.full(count, np.nan), np.zeros(count, bool)
     for rows, tape in _groups(network, _observed(network, allowed)):
         parts = [rows[part] for part in slices(len(rows), CELLS_AT_ONCE // (tape.cells + 1) + 1)]
-        outcomes = spread(tape.beliefs, [allowed[part] for part in parts])
+        outcomes = parallel_map(tape.beliefs, [allowed[part] for part in parts])
         for part, outcome in zip(parts, outcomes, strict=True):
             values[part], logs[part] = outcome
         exact[rows] = True
     rest, widest = np.flatnonzero(~exact), max(table.size for table in network.tables)
     parts = [rest[part] for part in slices(len(rest), min(CELLS_AT_ONCE // widest + 1, 1000))]
-    approximated = spread(partial(loopy_beliefs, network), [allowed[part] for part in parts])
+    approximated = parallel_map(partial(loopy_beliefs, network), [allowed[part] for part in parts])
     for part, beliefs in zip(parts, approximated, strict=True):
         values[part] = beliefs
     return Beliefs(values, logs, exact)

@@ -14,7 +14,7 @@ from runout.bayes._network import MISSING, Network, draw
 from runout.bayes._structure import Knowledge, Parents, search
 from runout.data.errors import InputError
 from runout.data.examples import sample_rows
-from runout.data.work import announce, slices
+from runout.data.parallel import report_progress, slices
 
 MOST_ROWS_TO_SEARCH = 50_000
 _EM_ROUNDS, _EM_CELLS = 12, 100_000_000
@@ -111,7 +111,7 @@ class Learner:
         some = codes[sample_rows(np.arange(len(codes)), MOST_ROWS_TO_SEARCH, self.seed)]
         rng, found = np.random.default_rng(self.seed), np.zeros((len(network), len(network)))
         for pair in range(repeats // 2):
-            announce("Testing the arcs", pair, repeats // 2)
+            report_progress("Testing the arcs", pair, repeats // 2)
             for half in np.array_split(rng.permutation(len(some)), 2):
                 again = self._arcs(self._filled(network, some[half]), quick=True)
                 for child, parents in enumerate(again):

@@ -12,7 +12,7 @@ from scipy.sparse.linalg import LinearOperator, bicgstab
 
 from runout.bayes._pomdp import Policy, Pomdp
 from runout.data.errors import InputError
-from runout.data.work import announce
+from runout.data.parallel import report_progress
 
 _EXPANSIONS, _BACKUPS = 8, 12
 _RUNS, _EXPLORE = 16, 0.1
@@ -36,7 +36,7 @@ def solve_pomdp(model: Pomdp, *, points: int = 400, steps: int = 150, seed: int 
     tolerance = _SETTLED * (sighted.vectors.max() - policy.vectors.min())
     beliefs = np.vstack([model.start, np.eye(count)[: count if count <= points // 4 else 0]])
     for expansion in range(_EXPANSIONS):
-        announce("Solving", expansion, _EXPANSIONS)
+        report_progress("Solving", expansion, _EXPANSIONS)
         # The first runs act as if the state would soon be seen, which finds the rewards.
         met = _met(model, policy if expansion else sighted, steps, rng)
         beliefs = _with_farthest(beliefs, met, points * (expansion + 1) // _EXPANSIONS)

@@ -11,7 +11,7 @@ from typing import Any
 from runout.cli import _terminal
 from runout.data.address import Address, is_address
 from runout.data.errors import InputError
-from runout.data.work import announce
+from runout.data.parallel import report_progress
 from runout.pipeline.registry import module_of
 from runout.pipeline.spec import Spec
 from runout.store.files import check_writable
@@ -52,7 +52,7 @@ def _answer(spec: Spec, folder: Path, cluster: str | None = None) -> None:
     check_writable(folder)
     with _terminal.progress_bar():
         result = ask(spec, cluster)
-        announce("Writing")
+        report_progress("Writing")
         result.save(folder)
     _terminal.show_result(result, folder)
 

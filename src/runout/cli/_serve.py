@@ -9,7 +9,7 @@ from typing import Any
 from runout.cli._listening import add_listening_options
 from runout.data.errors import InputError
 from runout.data.extras import require
-from runout.data.work import limited_to, serial_algebra
+from runout.data.parallel import limit_threads, single_threaded_blas
 from runout.web.listening import Listener
 
 _MOST_BODY_MB = 32
@@ -60,5 +60,5 @@ def carry_out(options: dict[str, Any]) -> None:
     print(f"Its columns and an example: {listener.url}/docs. Ctrl-C stops.", flush=True)
     gc.freeze()  # else a full collection walks every library's objects, and a request waits
     # For good: requests on several threads would undo one another's passing limits.
-    with serial_algebra(), limited_to(options["threads"]):
+    with single_threaded_blas(), limit_threads(options["threads"]):
         listener.run(app, most_bytes, public=("/health",))

@@ -11,8 +11,8 @@ from rich.console import Console
 from rich.text import Text
 
 from runout.data.findings import Finding
-from runout.data.words import counted
-from runout.data.work import watched_by
+from runout.data.formatting import counted
+from runout.data.parallel import send_progress_to
 
 if TYPE_CHECKING:
     from runout.pipeline.result import Result
@@ -43,7 +43,7 @@ def progress_bar() -> Iterator[None]:
                 stages[stage] = bar.add_task(stage, total=total or None)
             bar.update(stages[stage], completed=done, total=total or None)
 
-        with watched_by(update):
+        with send_progress_to(update):
             yield
 
 

@@ -72,10 +72,10 @@ def carry_out(options: dict[str, Any]) -> None:
     if (once := "once" in options) and "mqtt" in options:
         raise InputError("--once stops at the end of a --file. A topic has no end.")
     from runout.cli._terminal import say
-    from runout.data.work import limited_to
+    from runout.data.parallel import limit_threads
 
     with ExitStack() as stack:
-        stack.enter_context(limited_to(options.get("threads")))
+        stack.enter_context(limit_threads(options.get("threads")))
         listener = None
         if not once and "no_page" not in options:
             listener = Listener.open(options["host"], options["port"])

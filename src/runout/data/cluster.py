@@ -22,7 +22,7 @@ _SAME_EVERYWHERE = ("runout", "numpy", "polars", "scikit-learn", "lightgbm")
 
 
 @contextmanager
-def connected(address: str) -> Iterator["Cluster"]:
+def connected(address: str) -> Iterator["DaskCluster"]:
     """A scheduler's workers, once it is clear that they would compute what this process does."""
     try:
         client = distributed.Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
@@ -32,12 +32,12 @@ def connected(address: str) -> Iterator["Cluster"]:
             "Give the address that 'dask scheduler' prints, such as tcp://10.0.0.5:8786."
         ) from None
     with client:
-        cluster = Cluster(client, address)
+        cluster = DaskCluster(client, address)
         cluster.check_versions()
         yield cluster
 
 
-class Cluster:
+class DaskCluster:
     def __init__(self, client: Any, address: str) -> None:
         self._client, self._address = client, address
 
@@ -109,7 +109,7 @@ def _run(task: bytes, item: bytes) -> bytes:
     """On a worker. Each call unpacks a task of its own, so threads share nothing."""
     from threadpoolctl import threadpool_limits
 
-    from runout.data.work import as_worker
+    from runout.data.parallel import as_worker
 
     function, argument = pickle.loads(task), pickle.loads(item)
     as_worker()

@@ -18,18 +18,18 @@ def with_arrays(table: pl.DataFrame) -> dict[str, np.ndarray | pl.Series]:
     return {name: arrays[name] if name in arrays else table[name] for name in names}
 
 
-def codes_of(column: pl.Series) -> np.ndarray:
+def rank_codes(column: pl.Series) -> np.ndarray:
     """The rank of each value among the distinct ones, from 1; zero where it is missing."""
     return column.rank("dense").fill_null(0).cast(pl.Int64).to_numpy()
 
 
 def group_codes(column: pl.Series) -> np.ndarray:
     """Equal codes for equal labels; a row without a label stands alone."""
-    codes = codes_of(column)
+    codes = rank_codes(column)
     return np.where(codes > 0, codes, codes.max() + 1 + np.arange(len(codes)))
 
 
-def coded(text: pl.Series) -> tuple[list[str], np.ndarray]:
+def encode_labels(text: pl.Series) -> tuple[list[str], np.ndarray]:
     """The distinct labels in order, and each cell's place among them; -1 for a blank."""
     if len(text) > FEW_CELLS:
         codes = text.rank("dense").cast(pl.Int64).fill_null(0).to_numpy() - 1

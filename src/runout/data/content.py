@@ -55,7 +55,7 @@ class Chart:
 
 
 @dataclass(frozen=True)
-class Grid:
+class ReportTable:
     """A table; ``emphasis`` lists the rows that stand out."""
 
     title: str
@@ -97,7 +97,7 @@ class Waterfall:
 
 
 @dataclass(frozen=True)
-class Dial:
+class Slider:
     """A slider with a worded value at each position."""
 
     name: str
@@ -112,12 +112,12 @@ class WhatIf:
     title: str
     caption: str
     y_label: str
-    inputs: Sequence[Dial]
+    inputs: Sequence[Slider]
     values: Array
 
 
 @dataclass(frozen=True)
-class Band:
+class ProfilerBand:
     """With terms t, the half-width is sqrt(floor + sum over k of t'C[k]t * weights[k])."""
 
     name: str
@@ -127,7 +127,7 @@ class Band:
 
 
 @dataclass(frozen=True)
-class Panel:
+class ProfilerCurve:
     """One curve of a profiler: the sum of each term times its shape."""
 
     x_label: str
@@ -135,7 +135,7 @@ class Panel:
     name: str
     x: Numbers
     shapes: Array  # terms x points
-    band: Band | None = None
+    band: ProfilerBand | None = None
     references: Sequence[Series] = ()  # stand still behind the curve
 
 
@@ -149,14 +149,14 @@ class Profiler:
 
     title: str
     caption: str
-    inputs: Sequence[Dial]
+    inputs: Sequence[Slider]
     factors: Sequence[Array]
-    panels: Sequence[Panel]
+    panels: Sequence[ProfilerCurve]
     presets: Sequence[tuple[str, Sequence[int]]] = ()  # buttons that set every dial
 
 
 @dataclass(frozen=True)
-class Belief:
+class NodeProbabilities:
     """The probabilities of a node's states."""
 
     states: Sequence[str]
@@ -165,7 +165,7 @@ class Belief:
 
 
 @dataclass(frozen=True)
-class Network:
+class NetworkDiagram:
     """A directed graph. An arc is (from, to, strength from 0 to 1).
 
     With a belief for each node it has no cycles, and is drawn from the causes downward.
@@ -175,11 +175,11 @@ class Network:
     caption: str
     nodes: Sequence[str]
     arcs: Sequence[tuple[int, int, float]]
-    beliefs: Sequence[Belief] = ()
+    beliefs: Sequence[NodeProbabilities] = ()
 
 
 @dataclass(frozen=True)
-class Gallery:
+class ChartGallery:
     """Many like charts, shown one at a time: the reader picks by title."""
 
     label: str
@@ -196,7 +196,7 @@ class Picture:
 
 
 @dataclass(frozen=True)
-class Scale:
+class ColourScale:
     """Colours numbers from ``low`` to ``high``; with ``bands``, in steps that draw contours."""
 
     label: str
@@ -206,19 +206,21 @@ class Scale:
 
 
 @dataclass(frozen=True)
-class Pictures:
+class PictureGrid:
     """Small pictures side by side. Numbers are coloured by ``scale``, or else index ``key``."""
 
     title: str
     caption: str
     pictures: Sequence[Picture]
     key: Sequence[tuple[str, Tone]] = ()
-    scale: Scale | None = None
+    scale: ColourScale | None = None
     square: bool = False  # stretch each to a square, as the oblong dies of a round wafer need
 
 
-Drawing = Chart | Beeswarm | Waterfall | WhatIf | Profiler | Network
-Block = str | Drawing | Gallery | Pictures | Grid | Finding  # a plain string is a paragraph
+Drawing = Chart | Beeswarm | Waterfall | WhatIf | Profiler | NetworkDiagram
+Block = (
+    str | Drawing | ChartGallery | PictureGrid | ReportTable | Finding
+)  # a plain string is a paragraph
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 
-class Kind(IntEnum):
+class FeatureKind(IntEnum):
     """What a column of a feature matrix holds, and so which models can use it."""
 
     NUMBER = 0
@@ -19,7 +19,7 @@ class Kind(IntEnum):
     READING = 6  # one sensor at one point in time, for networks alone
 
 
-NUMBERS = (Kind.NUMBER, Kind.SHAPE, Kind.PAIR)
+NUMBERS = (FeatureKind.NUMBER, FeatureKind.SHAPE, FeatureKind.PAIR)
 _MOST_STEPS = 48
 
 
@@ -71,7 +71,7 @@ class Examples:
         """Rows x outputs: the numbers, or indicators of the classes."""
         return outputs_of(self.y, self.classes)
 
-    def columns(self, *kinds: Kind) -> NDArray[np.int64]:
+    def columns(self, *kinds: FeatureKind) -> NDArray[np.int64]:
         """The features of these kinds."""
         return np.flatnonzero(np.isin(self.kinds, kinds))
 

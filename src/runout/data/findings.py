@@ -14,11 +14,11 @@ class Finding:
 
 
 @dataclass(frozen=True)
-class Garbled(Finding):
+class GarbledCells(Finding):
     """Cells count as missing although they hold more than a logger's word for no reading."""
 
 
-def condensed(findings: Iterable[Finding]) -> list[Finding]:
+def condense_findings(findings: Iterable[Finding]) -> list[Finding]:
     """The first of each kind with a count of the rest, where many files share a habit."""
     by_kind: dict[str, list[Finding]] = {}
     for finding in findings:

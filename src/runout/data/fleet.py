@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from runout.data.findings import Finding
 from runout.data.roles import Roles
 from runout.data.traces import Traces
-from runout.data.units import beside_keys
+from runout.data.units import prepend_keys
 
 
 @dataclass(frozen=True)
@@ -57,17 +57,19 @@ class Fleet:
     def keys(self, machines: np.ndarray, along: np.ndarray) -> pl.DataFrame:
         """The id and time columns of a scored file with a row for each of these moments."""
         ids = [column.gather(machines) for column in self.ids]
-        return pl.DataFrame(ids if self.time is None else [*ids, as_written(self.stamps(along))])
+        return pl.DataFrame(
+            ids if self.time is None else [*ids, running_number_text(self.stamps(along))]
+        )
 
     def in_input_order(self, scores: pl.DataFrame) -> pl.DataFrame:
         """A row of scores per sample, behind its id and time, in the order of the input's rows."""
         ids = [column.gather(self.machines) for column in self.ids]
-        keys = pl.DataFrame(ids if self.time is None else [*ids, as_written(self.time)])
-        return beside_keys(keys, scores)[np.argsort(self.rows, kind="stable")]
+        keys = pl.DataFrame(ids if self.time is None else [*ids, running_number_text(self.time)])
+        return prepend_keys(keys, scores)[np.argsort(self.rows, kind="stable")]
 
 
 @dataclass(frozen=True)
-class Log:
+class EventLog:
     """Things that happened to machines, in order of time. Every part has a row per entry."""
 
     name: str
@@ -109,13 +111,13 @@ class Timeline:
         return Timeline(self.times + by, self.offsets)
 
 
-def as_written(time: pl.Series) -> pl.Series:
+def running_number_text(time: pl.Series) -> pl.Series:
     """A running number without the ``.0`` that it did not have in the input."""
     whole = time.dtype.is_float() and ((time == time.floor()) & (time.abs() < 2**53)).all()
     return time.cast(pl.Int64) if whole else time
 
 
-def on_axis(time: pl.Series) -> NDArray[np.float64]:
+def time_as_numbers(time: pl.Series) -> NDArray[np.float64]:
     """A time column as numbers: dates are seconds since 1970, and a blank is NaN."""
     numbers = time.to_physical().cast(pl.Float64).to_numpy()
     return numbers / 1e6 if time.dtype == pl.Datetime else numbers

@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from runout.data.findings import Finding
-from runout.data.traces import joined_runs
+from runout.data.traces import gather_runs
 
 NO_DIE, PASSED, FAILED = 0, 1, 2
 
@@ -72,7 +72,7 @@ class Sites:
     def take(self, rows: np.ndarray) -> "Sites":
         """The wafers at these places; -1 gives one without sites."""
         lengths = np.where(rows >= 0, self.lengths[rows], 0)
-        kept, offsets = joined_runs(self.offsets[rows], lengths)
+        kept, offsets = gather_runs(self.offsets[rows], lengths)
         return replace(
             self, positions=self.positions[kept], values=self.values[kept], offsets=offsets
         )

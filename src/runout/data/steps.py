@@ -8,7 +8,7 @@ from runout.data.errors import InputError, listed
 
 
 @dataclass(frozen=True)
-class Form:
+class StepSyntax:
     """How a step is written. A default of NaN means that the number must be given."""
 
     usage: str = ""
@@ -26,7 +26,7 @@ def _is_filter(window: float, order: float, derivative: float) -> bool:
     return _whole(window, order, derivative) and window % 2 == 1 and fits
 
 
-_RANGE = Form(
+_RANGE = StepSyntax(
     ":LOW:HIGH, with LOW under HIGH; either may be blank",
     (-math.inf, math.inf),
     lambda low, high: low < high and (math.isfinite(low) or math.isfinite(high)),
@@ -34,25 +34,31 @@ _RANGE = Form(
 FORMS = {
     "axis": _RANGE,
     "values": _RANGE,
-    "grid": Form(":POINTS, 2 to 100000", (math.nan,), lambda n: _whole(n) and 2 <= n <= 1e5),
-    "bin": Form(":WIDTH, above 0", (math.nan,), lambda width: width > 0),
-    "thin": Form(":N, to keep every Nth sample", (math.nan,), lambda n: _whole(n) and 1 <= n < 1e9),
-    **dict.fromkeys(("centre", "scale", "minmax", "snv"), Form()),
-    **dict.fromkeys(("sqrt", "square", "exp", "logit", "negate"), Form()),
-    "log": Form(":OFFSET, which is added first", (0.0,)),
-    "standardise": Form(learns=True),
-    "msc": Form(learns=True),
-    "savgol": Form(
+    "grid": StepSyntax(":POINTS, 2 to 100000", (math.nan,), lambda n: _whole(n) and 2 <= n <= 1e5),
+    "bin": StepSyntax(":WIDTH, above 0", (math.nan,), lambda width: width > 0),
+    "thin": StepSyntax(
+        ":N, to keep every Nth sample", (math.nan,), lambda n: _whole(n) and 1 <= n < 1e9
+    ),
+    **dict.fromkeys(("centre", "scale", "minmax", "snv"), StepSyntax()),
+    **dict.fromkeys(("sqrt", "square", "exp", "logit", "negate"), StepSyntax()),
+    "log": StepSyntax(":OFFSET, which is added first", (0.0,)),
+    "standardise": StepSyntax(learns=True),
+    "msc": StepSyntax(learns=True),
+    "savgol": StepSyntax(
         ":WINDOW:ORDER:DERIVATIVE, with WINDOW odd and above ORDER, and DERIVATIVE <= ORDER <= 6",
         (11.0, 2.0, 0.0),
         _is_filter,
     ),
-    "detrend": Form(":DEGREE, 0 to 6", (1.0,), lambda degree: _whole(degree) and degree <= 6),
-    "baseline": Form(":STIFFNESS, above 0 and at most 1", (0.05,), lambda share: 0 < share <= 1),
-    **dict.fromkeys(("align:start", "align:max", "align:min", "align:unit"), Form()),
-    "align:step": Form(learns=True),
-    "align:dtw": Form(":WINDOW, above 0 and at most 1", (1.0,), lambda w: 0 < w <= 1, learns=True),
-    "align:dtw-open": Form(learns=True),
+    "detrend": StepSyntax(":DEGREE, 0 to 6", (1.0,), lambda degree: _whole(degree) and degree <= 6),
+    "baseline": StepSyntax(
+        ":STIFFNESS, above 0 and at most 1", (0.05,), lambda share: 0 < share <= 1
+    ),
+    **dict.fromkeys(("align:start", "align:max", "align:min", "align:unit"), StepSyntax()),
+    "align:step": StepSyntax(learns=True),
+    "align:dtw": StepSyntax(
+        ":WINDOW, above 0 and at most 1", (1.0,), lambda w: 0 < w <= 1, learns=True
+    ),
+    "align:dtw-open": StepSyntax(learns=True),
 }
 _SPELLINGS = {"center": "centre", "standardize": "standardise"}
 

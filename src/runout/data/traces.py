@@ -50,7 +50,7 @@ class Traces:
 
     def samples_of(self, units: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The samples of these units, and each unit's offset in them."""
-        return joined_runs(self.offsets[units], self.offsets[units + 1] - self.offsets[units])
+        return gather_runs(self.offsets[units], self.offsets[units + 1] - self.offsets[units])
 
     @property
     def by_sensor(self) -> dict[str, NDArray[np.float64]]:
@@ -91,7 +91,7 @@ class Traces:
         )
 
 
-def joined_runs(starts: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def gather_runs(starts: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The places in these runs of a flat array, and each run's offset among them."""
     offsets = np.r_[0, np.cumsum(lengths)]
     return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths), offsets

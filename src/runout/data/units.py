@@ -45,7 +45,7 @@ class Units:
         return self.count
 
 
-def beside_keys(keys: pl.DataFrame, scores: pl.DataFrame) -> pl.DataFrame:
+def prepend_keys(keys: pl.DataFrame, scores: pl.DataFrame) -> pl.DataFrame:
     """Put the user's columns before ours, renaming any of theirs that clash."""
     renamed = [c.alias(f"{c.name} (input)") if c.name in scores.columns else c for c in keys]
     return pl.DataFrame([*renamed, *scores])

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from runout.data.work import slices, spread
+from runout.data.parallel import parallel_map, slices
 from runout.features import STRETCHES, FeatureSet, FeatureStore, Place
 from runout.models import Blend, Member
 
@@ -59,7 +59,7 @@ def attribute(
         values[part] = sources.by_place(np.einsum("rfo,ro->rf", each, contrast[part]))
         base[part] = contrast[part] @ start
 
-    spread(explain, slices(len(rows), _ROWS_PER_BLOCK), "Finding reasons")
+    parallel_map(explain, slices(len(rows), _ROWS_PER_BLOCK), "Finding reasons")
     return Attribution(rows, sources.places, values, base)
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from runout.data.words import number
+from runout.data.formatting import number
 from runout.explain._attribution import Attribution, strongest_stretch
 from runout.features import stretch_words
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from runout.data.examples import Kind, sample_rows
+from runout.data.examples import FeatureKind, sample_rows
 from runout.data.units import Embedding
 from runout.features._sources import Feature, Place
 
@@ -43,9 +43,13 @@ class EmbeddingCoder:
         return [np.isnan(values).all(axis=1, keepdims=True), scores, values]
 
     @property
-    def kinds(self) -> list[Kind]:
-        own = Kind.NUMBER if self.labels else Kind.FILTER
-        return [Kind.NUMBER, *[Kind.SHAPE] * self.loadings.shape[1], *[own] * len(self.mean)]
+    def kinds(self) -> list[FeatureKind]:
+        own = FeatureKind.NUMBER if self.labels else FeatureKind.FILTER
+        return [
+            FeatureKind.NUMBER,
+            *[FeatureKind.SHAPE] * self.loadings.shape[1],
+            *[own] * len(self.mean),
+        ]
 
     @property
     def places(self) -> list[Place]:

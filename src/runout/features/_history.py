@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from runout.data.fleet import on_axis
+from runout.data.fleet import time_as_numbers
 from runout.data.units import Units
 from runout.schema.hints import is_tool_like
 from runout.schema.target import as_labels
@@ -77,7 +77,7 @@ class History:
                 else nothing.fill_null("")
             )
 
-        numbers = {"time": on_axis(units.time), "outcome": outcome}
+        numbers = {"time": time_as_numbers(units.time), "outcome": outcome}
         labels = {f"key {k}": label(key) for k, key in enumerate(self.keys)}
         return pl.DataFrame(numbers | {"id": label(units.roles.id)} | labels, nan_to_null=True)
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from runout.data.examples import Kind
+from runout.data.examples import FeatureKind
 from runout.features._set import FeatureSet, FeatureStore
 
 
@@ -40,7 +40,9 @@ class Mixer:
 
     def plain_feature(self, source: str, like: np.ndarray) -> tuple[str, np.ndarray] | None:
         """The name and values of the source's plain feature that follows ``like`` most closely."""
-        plain = [k for k in self._own[source] if self.features.features[k].kind == Kind.NUMBER]
+        plain = [
+            k for k in self._own[source] if self.features.features[k].kind == FeatureKind.NUMBER
+        ]
         if not plain:
             return None
         values = self.x[:, plain].astype(np.float64)

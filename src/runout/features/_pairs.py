@@ -6,7 +6,7 @@ from itertools import combinations
 
 import numpy as np
 
-from runout.data.examples import Kind
+from runout.data.examples import FeatureKind
 from runout.features._sources import Feature, Place
 
 _MOST_COLUMNS = 8
@@ -32,7 +32,7 @@ class Pair:
     def feature(self) -> Feature:
         shares = {Place(self.first): self.first_share, Place(self.second): 1 - self.first_share}
         return Feature(
-            f"{self.first} {self.operation} {self.second}", shares, Kind.PAIR, self.origin
+            f"{self.first} {self.operation} {self.second}", shares, FeatureKind.PAIR, self.origin
         )
 
 

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from runout.data.examples import Course, Examples, Kind
+from runout.data.examples import Course, Examples, FeatureKind
+from runout.data.parallel import slices
 from runout.data.steps import Step
 from runout.data.units import Units
-from runout.data.work import slices
 from runout.features._embedding import EmbeddingCoder
 from runout.features._sources import Feature, Place, Sources
 from runout.features._table import Columns, TableCoder
@@ -161,11 +161,11 @@ class FeatureSet:
             kinds = np.array(coder.kinds, np.int8)
             own, stop = stop + np.arange(len(kinds)), stop + len(kinds)
             if isinstance(coder, TraceCoder):
-                readings = own[kinds == Kind.READING].reshape(len(coder.layout.sensors), -1)
+                readings = own[kinds == FeatureKind.READING].reshape(len(coder.layout.sensors), -1)
                 runs.setdefault(coder.trace_set, []).append(self.kept.searchsorted(readings.T))
                 static.append(own[:1])  # its duration
             else:
-                static.append(own[np.isin(kinds, (Kind.NUMBER, Kind.SHAPE))])
+                static.append(own[np.isin(kinds, (FeatureKind.NUMBER, FeatureKind.SHAPE))])
         sets = [np.vstack(each) for each in runs.values()]
         longest = max(map(len, sets))
         sets = [np.pad(s, ((longest - len(s), 0), (0, 0)), constant_values=-1) for s in sets]
@@ -210,7 +210,7 @@ def learn_features(
     kinds = np.array([kind for coder in every.coders for kind in coder.kinds], np.int8)
     every = replace(every, kept=np.arange(len(kinds)))
     matrix = every.matrix(store, rows)
-    kept = np.union1d(_varying(matrix), np.flatnonzero(kinds == Kind.READING))
+    kept = np.union1d(_varying(matrix), np.flatnonzero(kinds == FeatureKind.READING))
     # Packed to the left in place: a second matrix of this size may not fit in memory.
     for part in slices(len(rows), _ROWS_PER_BLOCK):
         matrix[part, : len(kept)] = matrix[part].take(kept, axis=1)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from runout.data.examples import Kind
-from runout.data.words import number
+from runout.data.examples import FeatureKind
+from runout.data.formatting import number
 
 STRETCHES = 8  # reasons name eighths of a segment
 
@@ -31,7 +31,7 @@ class Feature:
 
     name: str
     places: Mapping[Place, float]
-    kind: Kind = Kind.NUMBER
+    kind: FeatureKind = FeatureKind.NUMBER
     origin: float = 0.0  # was subtracted from its values
     opposite: str = ""  # of an indicator: the words for where it is not set
 

@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from runout.data.codes import coded, with_arrays
-from runout.data.examples import Kind, outputs_of, sample_rows
+from runout.data.codes import encode_labels, with_arrays
+from runout.data.examples import FeatureKind, outputs_of, sample_rows
 from runout.features._pairs import Pair, learn_pairs
 from runout.features._sources import Feature, Place
 
@@ -28,7 +28,7 @@ class Columns:
             if isinstance(column, np.ndarray):
                 self.numbers[name] = column
             elif column.dtype == pl.String:
-                self.categories[name] = coded(column)
+                self.categories[name] = encode_labels(column)
             else:
                 self.numbers[name] = column.cast(pl.Float64).to_numpy()
 
@@ -57,7 +57,7 @@ class CategoryCoder:
         labels = (*self.categories[:_MOST_INDICATORS], "missing")
         features = [_indicator(self.name, label) for label in labels]
         if len(self.categories) >= _FEWEST_TO_GROUP:
-            features.append(Feature(self.name, {Place(self.name): 1.0}, Kind.CATEGORY))
+            features.append(Feature(self.name, {Place(self.name): 1.0}, FeatureKind.CATEGORY))
         return features
 
 
@@ -101,7 +101,7 @@ class TableCoder:
         return [np.array(vectors).reshape(len(vectors), len(rows)).T, *blocks]
 
     @property
-    def kinds(self) -> list[Kind]:
+    def kinds(self) -> list[FeatureKind]:
         return [feature.kind for feature in self.features]
 
     @property

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from runout.data.examples import Kind, sample_rows
+from runout.data.examples import FeatureKind, sample_rows
 from runout.data.traces import Traces
 from runout.features._sources import STRETCHES, Feature, Place, stretch_words
 from runout.features._trace_layout import Detail, Segment, TraceLayout, extents
@@ -90,15 +90,15 @@ class TraceCoder:
         return Place(f"duration of {step}{of_set}")
 
     @property
-    def kinds(self) -> list[Kind]:
+    def kinds(self) -> list[FeatureKind]:
         """The kinds of ``features``, which are slow to word."""
         measures = [
             measure.kind for measure in measures_at(self.layout.detail, self.layout.filters)
         ]
         learned = sum(len(each.functions) + _RESIDUAL_PARTS for each in self.components if each)
         sensors = len(self.layout.sensors)
-        readings = [Kind.READING] * (sensors * self.segment.readings)
-        return [Kind.NUMBER, *measures * sensors, *[Kind.SHAPE] * learned, *readings]
+        readings = [FeatureKind.READING] * (sensors * self.segment.readings)
+        return [FeatureKind.NUMBER, *measures * sensors, *[FeatureKind.SHAPE] * learned, *readings]
 
     @property
     def places(self) -> list[Place]:
@@ -130,7 +130,7 @@ class TraceCoder:
                     features.append(_spread_over("oddness", places[k : k + width], np.ones(width)))
         for sensor in self.layout.sensors:
             for place in self.stretches(sensor):
-                reading = _spread_over("reading", [place], np.ones(1), Kind.READING)
+                reading = _spread_over("reading", [place], np.ones(1), FeatureKind.READING)
                 features += [reading] * (self.segment.readings // STRETCHES)
         return features
 
@@ -147,7 +147,7 @@ def _spread_over(
     name: str,
     places: list[Place],
     weights: np.ndarray,
-    kind: Kind = Kind.SHAPE,
+    kind: FeatureKind = FeatureKind.SHAPE,
     origin: float = 0.0,
 ) -> Feature:
     shares = dict(zip(places, (weights / weights.sum()).tolist(), strict=True))

@@ -5,10 +5,10 @@ from functools import cache
 
 import numpy as np
 
-from runout.data.examples import Kind
+from runout.data.examples import FeatureKind
 from runout.data.kernels import kernel
+from runout.data.parallel import parallel_map, slices
 from runout.data.traces import Traces
-from runout.data.work import slices, spread
 from runout.features._sources import STRETCHES
 from runout.features._trace_layout import Detail, Segment, TraceLayout, segment_samples
 from runout.functional import to_grid
@@ -24,7 +24,7 @@ _NAMED_FILTERS = ("change", "bend")
 class Measure:
     name: str
     stretches: range = range(STRETCHES)
-    kind: Kind = Kind.NUMBER
+    kind: FeatureKind = FeatureKind.NUMBER
 
     @property
     def is_level(self) -> bool:
@@ -42,7 +42,9 @@ class Measured:
     readings: np.ndarray  # units x sensors x the segment's readings
 
 
-def _parts(names: tuple[str, ...], count: int, kind: Kind = Kind.NUMBER) -> list[Measure]:
+def _parts(
+    names: tuple[str, ...], count: int, kind: FeatureKind = FeatureKind.NUMBER
+) -> list[Measure]:
     width = STRETCHES // count
     stretches = [range(part * width, (part + 1) * width) for part in range(count)]
     return [Measure(name, stretch, kind) for name in names for stretch in stretches]
@@ -67,10 +69,10 @@ def measures_at(detail: int, filters: int) -> tuple[Measure, ...]:
             for lag in _LAGS
             for name in _NAMED_FILTERS
         )
-        measures += _parts(textures, 4, Kind.SHAPE) + _parts(textures, 1, Kind.SHAPE)
+        measures += _parts(textures, 4, FeatureKind.SHAPE) + _parts(textures, 1, FeatureKind.SHAPE)
         shapes = tuple(f"shape {k + 1}" for k in range(len(_LAGS) * filters))
-        measures += _parts(shapes[: len(_LAGS) * _FILTERS_BY_QUARTER], 4, Kind.FILTER)
-        measures += _parts(shapes, 1, Kind.TEXTURE)
+        measures += _parts(shapes[: len(_LAGS) * _FILTERS_BY_QUARTER], 4, FeatureKind.FILTER)
+        measures += _parts(shapes, 1, FeatureKind.TEXTURE)
     return tuple(measures)
 
 
@@ -108,7 +110,7 @@ def measure_segment(traces: Traces, layout: TraceLayout, segment: Segment) -> Me
                 result.readings[units, index] = runs.mean(axis=2)
 
     mean_length = max(len(traces.along) // max(n, 1), segment.size)
-    spread(measure, slices(n, max(_SAMPLES_PER_TASK // mean_length, 1)), "Measuring traces")
+    parallel_map(measure, slices(n, max(_SAMPLES_PER_TASK // mean_length, 1)), "Measuring traces")
     return result
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from runout.data.errors import InputError
-from runout.data.kernels import frozen, kernel
+from runout.data.kernels import kernel, read_only
 from runout.data.steps import Step
 from runout.data.traces import Traces
 from runout.functional._grid import observed_grid
@@ -137,8 +137,8 @@ def _progress(traces: Traces) -> tuple[np.ndarray, np.ndarray]:
     """The share of its step that has passed at each sample, and units x steps of durations."""
     assert traces.steps is not None
     shares, durations = np.zeros(len(traces.along)), np.zeros((len(traces), len(traces.step_names)))
-    samples = frozen(traces.along, float), frozen(traces.steps, np.int32)
-    _time_steps(*samples, frozen(traces.offsets, np.int64), shares, durations)
+    samples = read_only(traces.along, float), read_only(traces.steps, np.int32)
+    _time_steps(*samples, read_only(traces.offsets, np.int64), shares, durations)
     return shares, durations
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from runout.data.examples import sample_rows
-from runout.data.words import counted, number
+from runout.data.formatting import counted, number
 from runout.functional._bases import bsplines, fourier, roughness, strongest_wavelets
 from runout.functional._components import Components, direct_fpca
 from runout.functional._projection import Basis

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from runout.data.work import serial_algebra, slices, spread, thread_count
+from runout.data.parallel import parallel_map, single_threaded_blas, slices, thread_count
 from runout.functional._smooth import smooth
 
 MOST_AUTOMATIC = 20
@@ -120,8 +120,8 @@ def _sketched_rows(curves: np.ndarray, mean: np.ndarray, rank: int) -> tuple[np.
     for _ in range(3):
         basis = np.linalg.qr(basis)[0]
         # Our threads and those of the linear algebra library would block each other.
-        with serial_algebra() if min(len(shares), thread_count()) > 1 else nullcontext():
-            parts = spread(partial(_image, mean=mean, basis=basis), shares)
+        with single_threaded_blas() if min(len(shares), thread_count()) > 1 else nullcontext():
+            parts = parallel_map(partial(_image, mean=mean, basis=basis), shares)
         image, total = np.sum([part for part, _ in parts], axis=0), sum(t for _, t in parts)
         probed, basis = basis, image
     # The Nystrom step turns the last image into singular vectors without another pass.

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from runout.data.examples import sample_rows
+from runout.data.parallel import parallel_map, slices
 from runout.data.traces import Traces
-from runout.data.work import slices, spread
 from runout.functional._basis_fit import BASES, basis_fpca, fit_basis
 from runout.functional._common_grid import CommonGrid, learn_grid
 from runout.functional._components import Components, direct_fpca
@@ -84,7 +84,7 @@ def decompose_and_score(
             part = take(traces, rows[some])
             scores[rows[some]] = fit.scores(grid.place(part, part.values[0]))
 
-    spread(score, slices(len(rows), _ROWS_PER_BLOCK))
+    parallel_map(score, slices(len(rows), _ROWS_PER_BLOCK))
     return fit, scores
 
 
@@ -109,7 +109,7 @@ def _to_learn_from(
         part = take(part, own)
         curves[first : first + len(own)] = grid.place(part, part.values[0])
 
-    spread(place, blocks(traces))
+    parallel_map(place, blocks(traces))
     return grid, curves
 
 
@@ -127,7 +127,7 @@ def decompose_on(
     else:
         if len(holed) > len(absent):
             latent = partial = fit_partial(curves)
-            spread(
+            parallel_map(
                 lambda rows: np.copyto(curves[rows], partial.completed(curves[rows])),
                 slices(len(curves), _ROWS_PER_BLOCK),
             )

@@ -8,8 +8,8 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, clone
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_array, check_is_fitted
 
+from runout.data.parallel import single_threaded_blas
 from runout.data.traces import Traces
-from runout.data.work import serial_algebra
 from runout.functional._basis_fit import BASES, basis_fpca, fit_basis, for_the_record, is_settled
 from runout.functional._common_grid import sparse_grid
 from runout.functional._components import Components, direct_fpca
@@ -204,7 +204,7 @@ class BasisFit(ClassNamePrefixFeaturesOutMixin, CurveTransformer):
     def _fit(self, curves: np.ndarray, options: FitOptions) -> np.ndarray:
         self.latent_ = None if _is_complete(curves) else fit_partial(curves)
         curves = self.latent_.completed(curves) if self.latent_ else curves
-        with serial_algebra():  # the products are too small to share
+        with single_threaded_blas():  # the products are too small to share
             self.state_, self.selection_ = fit_basis(curves, self.grid_, options)
         self.basis_, self._n_features_out = self.state_.functions, len(self.state_.functions)
         return curves

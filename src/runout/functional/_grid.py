@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from runout.data.kernels import frozen, kernel
-from runout.data.work import slices, spread
+from runout.data.kernels import kernel, read_only
+from runout.data.parallel import parallel_map, slices
 
 _CELLS_PER_TASK = 2**20
 
@@ -45,8 +45,8 @@ def _gridded(
     *,
     blanks: bool,
 ) -> NDArray[np.float64]:
-    offsets = frozen(offsets, np.int64)
-    along, values = frozen(along, np.float64), frozen(values, np.float64)
+    offsets = read_only(offsets, np.int64)
+    along, values = read_only(along, np.float64), read_only(values, np.float64)
     if len(along) != len(values) or offsets[0] < 0 or offsets[-1] > len(along):
         raise ValueError("along, values and offsets do not describe the same samples.")
     if size < 2 or np.any(np.diff(offsets) < 0):
@@ -58,7 +58,7 @@ def _gridded(
         own = offsets[rows.start : rows.stop + 1]
         _fill_grid(along, values, own, float(start), float(stop), blanks, grid[rows])
 
-    spread(fill, slices(len(grid), _CELLS_PER_TASK // size + 1))
+    parallel_map(fill, slices(len(grid), _CELLS_PER_TASK // size + 1))
     return grid
 
 

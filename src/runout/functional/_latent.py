@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from runout.data.examples import sample_rows
-from runout.data.words import counted
+from runout.data.formatting import counted
 from runout.functional._bases import bsplines, roughness
 from runout.functional._components import Components
 from runout.functional._reference import column_means, level_and_scale

@@ -8,10 +8,10 @@ import numpy as np
 from runout.data.errors import InputError, listed
 from runout.data.examples import sample_rows
 from runout.data.findings import Finding
+from runout.data.formatting import counted
+from runout.data.parallel import parallel_map
 from runout.data.steps import Step, as_steps
 from runout.data.traces import Traces
-from runout.data.words import counted
-from runout.data.work import spread
 from runout.functional import _value_steps as value_steps
 from runout.functional._axis_steps import AXIS_STEPS, align_to_recipe, learn_recipe
 from runout.functional._ragged import blocks, joined, take
@@ -89,7 +89,9 @@ class Preparation:
             )
             if absent := [name for name in needed if name not in traces.sensors]:
                 raise InputError(f"The step '{stage.step}' needs the sensors {listed(absent)}.")
-        parts = spread(lambda units: self._block(take(traces, units)), blocks(traces), "Preparing")
+        parts = parallel_map(
+            lambda units: self._block(take(traces, units)), blocks(traces), "Preparing"
+        )
         losses = sum(lost for _, lost in parts) * np.ones((len(self.stages), 1), dtype=np.int64)
         findings = [
             _loss(stage.step, dict(zip(traces.sensors, lost.tolist(), strict=True)))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from runout.data.work import serial_algebra, slices, spread
+from runout.data.parallel import parallel_map, single_threaded_blas, slices
 
 _CELLS_WORTH_THREADS = 2**21
 _CELLS_PER_TILE = 2**17  # stays in cache while each of its strips is multiplied
@@ -34,8 +34,8 @@ class Basis:
                     tile = np.hstack([tile[:, points] @ part for points, part in strips])
                 np.matmul(tile, mixer, out=result[rows])
 
-        with serial_algebra():
-            spread(fill, slices(len(curves), max(_CELLS_PER_TILE // curves.shape[1], 64)))
+        with single_threaded_blas():
+            parallel_map(fill, slices(len(curves), max(_CELLS_PER_TILE // curves.shape[1], 64)))
         return result
 
     def _strips(self) -> tuple[list[tuple[slice, np.ndarray]], np.ndarray]:

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from runout.data.kernels import frozen
+from runout.data.kernels import read_only
 from runout.data.traces import Traces
 
 _SAMPLES_PER_BLOCK = 2**18
@@ -84,7 +84,11 @@ def curve_mean(traces: Traces, values: np.ndarray) -> np.ndarray:
 
 def arrays_of(traces: Traces, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Axis, values and offsets as kernels take them."""
-    return frozen(traces.along, float), frozen(values, float), frozen(traces.offsets, np.int64)
+    return (
+        read_only(traces.along, float),
+        read_only(values, float),
+        read_only(traces.offsets, np.int64),
+    )
 
 
 def from_matrix(curves: np.ndarray, along: np.ndarray, sensor: str = "curve") -> Traces:

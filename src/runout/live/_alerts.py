@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from runout.data.findings import Finding
-from runout.data.words import counted, duration
+from runout.data.formatting import counted, duration
 from runout.live._machine import Machine
 from runout.live._readings import LONE_MACHINE
 from runout.live._scorer import Scored

@@ -9,8 +9,8 @@ from typing import Any, BinaryIO
 from runout.data.errors import InputError
 from runout.live._source import BYTES_PER_READING, Batch, Tell
 from runout.live._state import State
-from runout.schema.fleet import FleetReading
-from runout.schema.fleet.lines import HEAD_ROWS, LineForm
+from runout.schema.fleet import FleetSchema
+from runout.schema.fleet.lines import HEAD_ROWS, LineFormat
 
 _MARK_BYTES = 512
 _FINISHED_AFTER = 1.0  # seconds without a write, after which a last line needs no line end
@@ -39,11 +39,11 @@ class GrowingFile:
 
     def __init__(self, path: str | Path) -> None:
         self._path, self.name = Path(path), str(path)
-        self._form: LineForm | None = None
+        self._form: LineFormat | None = None
         if not self._path.is_file():
             raise InputError(f"There is no file at '{path}'. Give the file that the logger writes.")
 
-    def attach(self, state: State, reading: FleetReading, tell: Tell) -> None:
+    def attach(self, state: State, reading: FleetSchema, tell: Tell) -> None:
         self._reading, self._tell = reading, tell
 
     def start(self) -> None:
@@ -90,7 +90,7 @@ class GrowingFile:
             if place.line < HEAD_ROWS or self._form is None:
                 stream.seek(0)
                 head = stream.read(min(end, size))
-                self._form = LineForm.of(self.name, head, self._reading)
+                self._form = LineFormat.of(self.name, head, self._reading)
             if self._form is None:
                 return None
             after = _Place(end, place.line + len(lines), _mark(stream, end))

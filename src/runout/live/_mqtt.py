@@ -12,7 +12,7 @@ from runout.data.errors import InputError
 from runout.live._broker import Broker, Denied, cause_of, wait_for
 from runout.live._source import BYTES_PER_READING, Batch, Tell
 from runout.live._state import State, connect, put, transaction
-from runout.schema.fleet import FleetReading
+from runout.schema.fleet import FleetSchema
 from runout.schema.fleet.lines import LONGEST_MESSAGE, json_cells
 
 WAIT_FOR_GAPS = 5.0  # seconds
@@ -40,7 +40,7 @@ class Subscription:
         self._first_seen: dict[int, float] = {}
         self._error: Exception | None = None
 
-    def attach(self, state: State, reading: FleetReading, tell: Tell) -> None:
+    def attach(self, state: State, reading: FleetSchema, tell: Tell) -> None:
         self._state, self._reading, self._tell = state, reading, tell
         # Under this name the broker keeps what arrives while nobody is connected.
         self._was_subscribed = state.get("was_subscribed", False)

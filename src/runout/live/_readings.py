@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from runout.data.fleet import Fleet, on_axis
+from runout.data.fleet import Fleet, time_as_numbers
 
 LONE_MACHINE = "the machine"
 EARLIER = -1  # the place of a reading from another batch
@@ -102,7 +102,7 @@ def _arrays(fleet: Fleet, places: np.ndarray) -> tuple[np.ndarray, ...]:
     def objects(columns: list[pl.Series], count: int) -> np.ndarray:
         return np.array([c.to_list() for c in columns], object).reshape(len(columns), count).T
 
-    others = [on_axis(column) for column in fleet.columns if column.dtype != pl.String]
+    others = [time_as_numbers(column) for column in fleet.columns if column.dtype != pl.String]
     return (
         objects(fleet.ids.get_columns(), len(fleet))[fleet.machines],
         np.column_stack([fleet.traces.along, *fleet.traces.values, *others]),

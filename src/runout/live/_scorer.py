@@ -11,7 +11,7 @@ import polars as pl
 
 from runout.data.errors import InputError
 from runout.data.findings import Finding
-from runout.data.fleet import Fleet, as_written
+from runout.data.fleet import Fleet, running_number_text
 from runout.live._machine import ACCEPTED, AHEAD, HELD, LATE, STRAY, TOO_MANY, Gate, Machine, Tail
 from runout.live._readings import Readings
 from runout.pipeline.model import Model
@@ -199,7 +199,7 @@ class StreamScorer:
         table = pl.DataFrame(
             [
                 pl.Series("machine", names).gather(fleet.machines[samples]),
-                as_written(fleet.stamps(times)).alias("time"),
+                running_number_text(fleet.stamps(times)).alias("time"),
                 *self._labels(fleet, samples),
                 *advance.scores,
             ]
@@ -226,7 +226,10 @@ class StreamScorer:
     def _labels(self, fleet: Fleet, samples: np.ndarray) -> list[pl.Series]:
         if not (names := self.follower.labels):
             return []
-        parts = [as_written(fleet.columns[name].gather(samples)).cast(pl.String) for name in names]
+        parts = [
+            running_number_text(fleet.columns[name].gather(samples)).cast(pl.String)
+            for name in names
+        ]
         return pl.select(unit=pl.concat_str(parts, separator=", ", ignore_nulls=True)).get_columns()
 
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from runout.live._state import State
-from runout.schema.fleet import FleetReading
-from runout.schema.fleet.lines import Cells
+from runout.schema.fleet import FleetSchema
+from runout.schema.fleet.lines import TextRows
 
 Tell = Callable[[str], None]
 BYTES_PER_READING = 160  # wider readings come in batches of fewer
@@ -14,7 +14,7 @@ BYTES_PER_READING = 160  # wider readings come in batches of fewer
 
 @dataclass(frozen=True)
 class Batch:
-    cells: Cells
+    cells: TextRows
     contents: list[str]  # the lines or messages
     where: Callable[[int], str]  # names the place of one
     position: Callable[[list[int]], Any]  # what to go on from, given the places left for later
@@ -26,7 +26,7 @@ class Source(Protocol):
     name: str  # for people, without any password
     is_finite: bool  # there is a moment at which all of it has been read
 
-    def attach(self, state: State, reading: FleetReading, tell: Tell) -> None: ...
+    def attach(self, state: State, reading: FleetSchema, tell: Tell) -> None: ...
 
     def start(self) -> None: ...
 

@@ -13,8 +13,8 @@ import polars as pl
 from runout.data.errors import InputError
 from runout.data.findings import Finding
 from runout.data.fleet import Fleet
-from runout.data.words import counted
-from runout.data.work import slices
+from runout.data.formatting import counted
+from runout.data.parallel import slices
 from runout.live._alerts import AlertLog
 from runout.live._couriers import Courier, Destination
 from runout.live._machine import ACCEPTED, LATE, REPEATED
@@ -26,8 +26,8 @@ from runout.live._source import Batch, Source, Tell
 from runout.live._state import State, transaction
 from runout.read import Source as Input
 from runout.schema.drift.recent import RecentInputs
-from runout.schema.drift.sample import Sample
-from runout.schema.fleet.lines import Refusals, typed
+from runout.schema.drift.sample import InputSample
+from runout.schema.fleet.lines import Refusals, read_text_rows
 
 _PAUSE = 0.2  # seconds between two looks at a source that has been caught up with
 _TRAIL = 60
@@ -141,7 +141,7 @@ class Watcher:
 
     def _take(self, batch: Batch) -> None:
         cells, scorer = batch.cells, self.scorer
-        parts = list(typed(cells, scorer.follower.reading, scorer.options, self._check))
+        parts = list(read_text_rows(cells, scorer.follower.reading, scorer.options, self._check))
         refusals, places = cells.refused, np.array([*cells.places, EARLIER])
         if len(refusals) > 2 and not parts and not scorer.machines and self.source.is_finite:
             place, cause = min(refusals)
@@ -201,7 +201,7 @@ class Watcher:
             codes = {name: zlib.crc32(name.encode()) for name in outcome.added}
             machines = np.array([codes[name] for name in accepted.names()])
             findings = self._recent.add(
-                Sample(columns, machines=machines if accepted.ids.size else None)
+                InputSample(columns, machines=machines if accepted.ids.size else None)
             )
             # To an anomaly model such inputs are an alarm, which is sent already.
             is_news = self.scorer.model.question != "anomaly"

@@ -12,7 +12,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from runout.data.examples import Examples, Kind
+from runout.data.examples import Examples, FeatureKind
 from runout.models._blend import probabilities
 from runout.models._catalogue import fitter
 from runout.models._effort import Effort
@@ -44,8 +44,8 @@ class MemberEstimator(BaseEstimator):
         X, y = validate_data(self, X, y, y_numeric=not is_classifier, **self._checks())
         settings = self.get_params()
         seed, class_weight, categorical = (settings.pop(name, None) for name in _SHARED)
-        kinds = np.full(X.shape[1], Kind.NUMBER, np.int8)
-        kinds[list(() if categorical is None else categorical)] = Kind.CATEGORY
+        kinds = np.full(X.shape[1], FeatureKind.NUMBER, np.int8)
+        kinds[list(() if categorical is None else categorical)] = FeatureKind.CATEGORY
         outcomes, classes, weights = self._outcomes(y, class_weight)
         examples = Examples(X, outcomes, classes, kinds, weights)
         effort = Effort(

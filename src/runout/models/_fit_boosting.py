@@ -6,7 +6,7 @@ from typing import Any
 import lightgbm
 import numpy as np
 
-from runout.data.examples import NUMBERS, Examples, Kind
+from runout.data.examples import NUMBERS, Examples, FeatureKind
 from runout.models._effort import Effort, affordable
 from runout.models._members import TreeMember
 from runout.trees import Forest, from_lightgbm
@@ -28,7 +28,7 @@ def fit_boosting(
     max_leaf_nodes: int | None = None,
 ) -> TreeMember:
     """The size of the trees follows that of the data; nothing is searched for."""
-    columns = examples.columns(*NUMBERS, Kind.CATEGORY)
+    columns = examples.columns(*NUMBERS, FeatureKind.CATEGORY)
     if len(columns) > 2 * _KEPT_BY_PILOT and len(examples.y) * len(columns) > effort.rows(
         _MOST_CELLS
     ):
@@ -80,7 +80,7 @@ def _boost(examples: Examples, rounds: int, chosen: dict[str, Any]) -> Forest:
         examples.x,
         (examples.y - centre) / scale,
         weight=None if examples.weights is None else examples.shares,
-        categorical_feature=examples.columns(Kind.CATEGORY).tolist(),
+        categorical_feature=examples.columns(FeatureKind.CATEGORY).tolist(),
         params=settings,
     )
     forest = from_lightgbm(lightgbm.train(settings, data, rounds, keep_training_booster=True))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from runout.data.examples import NUMBERS, Examples, Kind
+from runout.data.examples import NUMBERS, Examples, FeatureKind
 from runout.models._effort import Effort, affordable, inner_splits
 from runout.models._members import TreeMember
 from runout.trees import Forest, from_sklearn, pruned
@@ -77,7 +77,7 @@ def _ranked_categories(sample: Examples) -> tuple[Examples, dict[int, np.ndarray
     targets = sample.targets
     outcome = targets[:, targets.var(axis=0).argmax()]
     x, ranks = sample.x.astype(np.float32), {}
-    for column in sample.columns(Kind.CATEGORY):
+    for column in sample.columns(FeatureKind.CATEGORY):
         known = x[:, column] >= 0
         codes = x[known, column].astype(np.int64)
         counts = np.bincount(codes)
@@ -115,7 +115,7 @@ def fit_cart(
     examples: Examples, effort: Effort, *, criterion: str = "gini", ccp_alpha: float | None = None
 ) -> TreeMember:
     """Without ``ccp_alpha``, inner folds choose how far to prune."""
-    columns = examples.columns(*NUMBERS, Kind.CATEGORY)
+    columns = examples.columns(*NUMBERS, FeatureKind.CATEGORY)
     sample = affordable(examples, columns, effort.rows(_MOST_ROWS), effort.seed)
     if not sample.classes:
         centre, sample = sample.y.mean(), replace(sample, y=sample.y - sample.y.mean())
@@ -137,7 +137,7 @@ def fit_cart(
 
 def fit_small_tree(examples: Examples, effort: Effort) -> TreeMember:
     """A tree to read: a few leaves, plain features only, and no split that chance would give."""
-    columns = examples.columns(Kind.NUMBER, Kind.PAIR)
+    columns = examples.columns(FeatureKind.NUMBER, FeatureKind.PAIR)
     columns = columns if len(columns) else examples.columns(*NUMBERS)  # pictures have no others
     most = int(np.clip(_CELLS_FOR_SMALL_TREE // max(len(columns), 1), 2000, _MOST_ROWS))
     sample, ranks = _ranked_categories(affordable(examples, columns, most, effort.seed))

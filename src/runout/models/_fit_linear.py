@@ -8,7 +8,7 @@ from scipy.special import ndtr, stdtr
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
-from runout.data.examples import NUMBERS, Examples, Kind
+from runout.data.examples import NUMBERS, Examples, FeatureKind
 from runout.models._effort import Effort, affordable, inner_splits, prior_log_odds
 from runout.models._lasso_path import sigmoid
 from runout.models._members import LinearMember, Scaler
@@ -26,7 +26,9 @@ def fit_linear(examples: Examples, effort: Effort, *, textbook: bool = False) ->
     Unless ``textbook``, far-out inputs are pulled in and data too wide to fit is screened first,
     which leaves the coefficients without valid tests.
     """
-    columns = examples.columns(Kind.NUMBER, Kind.SHAPE)  # picked pairs would void the tests too
+    columns = examples.columns(
+        FeatureKind.NUMBER, FeatureKind.SHAPE
+    )  # picked pairs would void the tests too
     sample = affordable(examples, columns, effort.rows(_MOST_ROWS), effort.seed)
     scaler = Scaler.learn(sample.x, clip=not textbook)
     z = scaler.apply(sample.x).astype(np.float64)

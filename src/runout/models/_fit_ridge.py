@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from runout.data.examples import NUMBERS, Examples, Kind
+from runout.data.examples import NUMBERS, Examples, FeatureKind
 from runout.models._effort import Effort, affordable
 from runout.models._kernel import KernelMember
 from runout.models._members import LinearMember, Scaler
@@ -51,12 +51,12 @@ def _prepared(examples: Examples, effort: Effort, columns: np.ndarray) -> tuple[
 
 def fit_ridge(examples: Examples, effort: Effort) -> LinearMember:
     """Ridge regression on every feature, the random filters of traces among them."""
-    return _ridge_on(examples, effort, examples.columns(*NUMBERS, Kind.FILTER))
+    return _ridge_on(examples, effort, examples.columns(*NUMBERS, FeatureKind.FILTER))
 
 
 def fit_texture(examples: Examples, effort: Effort) -> LinearMember:
     """Ridge regression on textures alone, which carry over to patterns that have moved."""
-    return _ridge_on(examples, effort, examples.columns(Kind.TEXTURE))
+    return _ridge_on(examples, effort, examples.columns(FeatureKind.TEXTURE))
 
 
 def _ridge_on(examples: Examples, effort: Effort, columns: np.ndarray) -> LinearMember:

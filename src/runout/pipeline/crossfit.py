@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from runout.data.work import serial_algebra, spread_folds
+from runout.data.parallel import cluster_map, single_threaded_blas
 from runout.models import member_outputs
 from runout.pipeline.blend import Panel, Recipe
 from runout.validation.splits import Fold
@@ -69,8 +69,8 @@ def cross_fit(
             job_for(*split).light &= light or not is_alone
     longest_first = sorted(jobs.values(), key=lambda job: (job.light, -len(job.rows)))
     recipe.warm_up(longest_first[0].rows)
-    with serial_algebra():
-        done = spread_folds(lambda job: job.run(recipe), longest_first, stage)
+    with single_threaded_blas():
+        done = cluster_map(lambda job: job.run(recipe), longest_first, stage)
     jobs.update({job.rows.tobytes(): job for job in done})
 
     fits = []

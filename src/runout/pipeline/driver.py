@@ -4,7 +4,7 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from runout.data.work import announce, limited_to, on_cluster
+from runout.data.parallel import limit_threads, report_progress, use_cluster
 from runout.pipeline.expected import promise_of
 from runout.pipeline.large.learning import answer_within_memory
 from runout.pipeline.result import Result
@@ -14,8 +14,8 @@ from runout.pipeline.study_file import read_study
 
 def ask(spec: Spec, cluster: str | None = None) -> Result:
     """Answer the question that a spec describes, with its folds on a Dask ``cluster`` if given."""
-    announce("Reading")
-    with limited_to(spec.threads), on_cluster(cluster):
+    report_progress("Reading")
+    with limit_threads(spec.threads), use_cluster(cluster):
         result = answer_within_memory(spec)
     if result.model:
         result = replace(result, model=replace(result.model, promise=promise_of(result)))

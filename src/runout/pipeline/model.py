@@ -15,7 +15,7 @@ from runout.pipeline.needs import Need
 from runout.pipeline.registry import QUESTIONS, module_of
 from runout.pipeline.spec import Inputs
 from runout.schema.drift.reference import Usual
-from runout.schema.drift.sample import Sample
+from runout.schema.drift.sample import InputSample
 from runout.schema.target import Target
 from runout.store.archive import Archive, write_archive
 from runout.store.files import staged
@@ -68,7 +68,7 @@ class Model:
 
     def score_with_sample(
         self, main: Any = None, /, **inputs: Any
-    ) -> tuple[pl.DataFrame, list[Finding], Sample | None]:
+    ) -> tuple[pl.DataFrame, list[Finding], InputSample | None]:
         """For callers that score in parts: the inputs are returned, not judged for drift."""
         sources = self.inputs(main, inputs)
         return *self.state.score(sources), sources.seen

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
-from runout.read import TableForm
-from runout.schema.fleet import FleetReading
-from runout.schema.input_schema import Reading
+from runout.read import TableSchema
+from runout.schema.fleet import FleetSchema
+from runout.schema.input_schema import InputSchema
 
 Kind = Literal["number", "time", "text"]
 _KINDS: dict[str, Kind] = {"number": "number", "time": "time"}
@@ -38,12 +38,12 @@ class Need:
 
 
 def columns_of(
-    form: TableForm | Mapping[str, Any],
+    form: TableSchema | Mapping[str, Any],
     required: Iterable[str | None],
     optional: Iterable[str | None] = (),
 ) -> tuple[Column, ...]:
     """Columns with the types that they were read with. One that the form lacks is text."""
-    types = (form if isinstance(form, TableForm) else TableForm.from_dict(form)).types
+    types = (form if isinstance(form, TableSchema) else TableSchema.from_dict(form)).types
     needed = dict.fromkeys(filter(None, required), True)
     needed |= {name: False for name in optional if name and name not in needed}
     return tuple(
@@ -57,12 +57,12 @@ def columns_of(
 def needs_of_units(
     saved: Mapping[str, Any], option: str = "table", *, independent: bool = False
 ) -> list[Need]:
-    """From a saved ``Reading``: one table with a row per unit, and each set of traces."""
-    reading = Reading.from_dict(saved)
+    """From a saved ``InputSchema``: one table with a row per unit, and each set of traces."""
+    reading = InputSchema.from_dict(saved)
     roles, needs = reading.roles, []
     ids = roles.id * reading.needs_id
     if reading.tables:
-        form = TableForm({n: t for each in reading.tables[::-1] for n, t in each.types.items()})
+        form = TableSchema({n: t for each in reading.tables[::-1] for n, t in each.types.items()})
         facts = [name for name in reading.facts if name in form.types]
         optional = [name for name in (*roles.id, roles.time, roles.group) if name in form.types]
         columns = columns_of(form, [*(n for n in ids if n in form.types), *facts], optional)
@@ -87,8 +87,8 @@ def needs_of_units(
 def need_of_fleet(
     saved: Mapping[str, Any], option: str = "readings", used: Iterable[str | None] = ()
 ) -> Need:
-    """From a saved ``FleetReading``. Besides the sensors, the ``used`` columns must be there."""
-    reading = FleetReading.from_dict(saved)
+    """From a saved ``FleetSchema``. Besides the sensors, the ``used`` columns must be there."""
+    reading = FleetSchema.from_dict(saved)
     required = [*reading.roles.id, reading.roles.time, *reading.sensors, *used]
     return Need(option, columns_of(reading.form, required, reading.columns), shape="series")
 
@@ -97,6 +97,6 @@ def columns_of_log(
     readings: Mapping[str, Any], form: Mapping[str, Any], used: Iterable[str | None]
 ) -> tuple[Column, ...]:
     """The columns of a log: the machine and time as in the readings, then its own."""
-    reading = FleetReading.from_dict(readings)
+    reading = FleetSchema.from_dict(readings)
     keys = columns_of(reading.form, [*reading.roles.id, reading.roles.time])
     return (*keys, *columns_of(form, used))

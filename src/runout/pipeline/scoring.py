@@ -14,13 +14,13 @@ import polars as pl
 from runout.data.address import Address, is_address
 from runout.data.errors import InputError
 from runout.data.findings import Finding
-from runout.data.work import announce, limited_to, on_cluster
+from runout.data.parallel import limit_threads, report_progress, use_cluster
 from runout.pipeline.large import memory
 from runout.pipeline.large.divisions import for_scoring, main_sources
 from runout.pipeline.large.scoring import Scores, score_groups
 from runout.pipeline.model import MODEL_FILE, FindingWarning, Model, load
 from runout.pipeline.spec import Spec
-from runout.schema.partition import CELLS_PER_GROUP, Dealer, NotDivisible, parquet_size
+from runout.schema.partition import CELLS_PER_GROUP, CannotPartition, Partitioner, parquet_size
 from runout.store import database
 from runout.store.files import check_spares_inputs, check_writable, staged, write_blocks
 from runout.store.spool import spool_in
@@ -77,7 +77,7 @@ def score_to(out: Location, model: Model | Location, **options: Any) -> Tally:
     # The scores will need as much room as their spool, and /tmp may be memory.
     beside = None if isinstance(destination, Address) else _existing(destination.absolute())
     with _scoring(_opened(model), beside, **options) as scores:
-        announce("Writing")
+        report_progress("Writing")
         if isinstance(destination, Address):
             database.append(counted(scores.blocks), destination)
         else:
@@ -127,14 +127,14 @@ def _scoring(
 ) -> Iterator[Scores]:
     limits = Spec.checked({"threads": threads, "rows_at_once": rows_at_once})
     inputs = model.inputs(main, given)
-    announce("Reading")
-    with limited_to(limits.threads), on_cluster(cluster):
+    report_progress("Reading")
+    with limit_threads(limits.threads), use_cluster(cluster):
         noticed, size = [], parquet_size(main_sources(model.question, inputs))
         try:
             if cells := _cells_per_group(*size, limits.rows_at_once, cluster):
                 division = for_scoring(model.question, model.state, inputs)
-                dealer = Dealer(division, inputs, cells)
-        except NotDivisible as reason:
+                dealer = Partitioner(division, inputs, cells)
+        except CannotPartition as reason:
             memory.check_fits_whole(*size, reason)
             cells, message = 0, f"Scored in one piece, on this computer, because {reason}."
             noticed.append(Finding("not_divided", message))

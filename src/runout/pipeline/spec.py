@@ -17,7 +17,7 @@ from runout.data.errors import InputError
 from runout.data.roles import DateOrder, DecimalMark, ReadOptions
 
 if TYPE_CHECKING:
-    from runout.schema.drift.sample import Sample
+    from runout.schema.drift.sample import InputSample
 
 IN_MEMORY = "<data frame>"
 _REMEDIES = {
@@ -90,7 +90,7 @@ class Inputs(dict[str, Any]):
     """What ``score`` was given: a tuple of sources per field, and the question's switches."""
 
     options = ReadOptions()
-    seen: "Sample | None" = None  # left by the scorer: what it read, to be judged for drift
+    seen: "InputSample | None" = None  # left by the scorer: what it read, to be judged for drift
 
 
 @dataclass(frozen=True)

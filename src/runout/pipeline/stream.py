@@ -18,7 +18,7 @@ from runout.data.findings import Finding
 from runout.data.fleet import Fleet
 from runout.data.traces import Traces
 from runout.read import Source, read_table
-from runout.schema.fleet import FleetReading
+from runout.schema.fleet import FleetSchema
 from runout.series.memory import Memory
 
 Content = TypeVar("Content")
@@ -41,7 +41,7 @@ class Advance:
 
 @dataclass
 class Follower:
-    reading: FleetReading
+    reading: FleetSchema
     step: float  # the usual time between readings; like the next two, on the fleet's axis
     calm: float  # so long without an alarm ends an episode
     headline: str  # the column that says how a machine is

@@ -7,17 +7,17 @@ from runout.read.cells.labels import id_text, respellings
 from runout.read.formats.encoding import read_text
 from runout.read.names import find_column, hints_at_axis, match_names, names_a_tag, names_an_id
 from runout.read.sources.files import Source
-from runout.read.sources.received import Received
-from runout.read.table import Table, TableForm, read_table
+from runout.read.sources.received import ReceivedData
+from runout.read.table import Table, TableSchema, read_table
 
 if TYPE_CHECKING:
     from runout.schema.units import read_units, reread_units
 
 __all__ = [
-    "Received",
+    "ReceivedData",
     "Source",
     "Table",
-    "TableForm",
+    "TableSchema",
     "find_column",
     "hints_at_axis",
     "id_text",

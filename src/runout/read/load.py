@@ -12,37 +12,37 @@ from runout.data.errors import InputError
 from runout.data.findings import Finding
 from runout.data.roles import ReadOptions
 from runout.read.cells.times import check_timezone
-from runout.read.formats.batches import Batch, batches
+from runout.read.formats.batches import FileBatch, batch_files
 from runout.read.formats.delimited import read_delimited
 from runout.read.formats.encoding import CODE_PAGES, UTF_8, decode, read_head
 from runout.read.formats.frames import read_database, read_frame, read_json, read_parquet, read_part
 from runout.read.formats.prose import holds_no_table
 from runout.read.formats.workbook import read_workbook
 from runout.read.names import name_key
-from runout.read.raw import Hints, Raw
+from runout.read.raw import RawTable, ReadHints
 from runout.read.sources.files import File, Source, files_in
-from runout.read.sources.parts import Part
-from runout.read.sources.received import Received
+from runout.read.sources.parts import SourcePart
+from runout.read.sources.received import ReceivedData
 
 # Below this many bytes every cell is read as text first, so that no guess rests on a sample.
 TYPED_FROM = 2**21
 _CONTROL = re.compile(r"[\x00-\x08]")
 
 
-def load(source: Source, options: ReadOptions, hints: Hints) -> list[Raw]:
+def load(source: Source, options: ReadOptions, hints: ReadHints) -> list[RawTable]:
     """The tables of one source. Files with nothing in them are left out, with a finding."""
     check_timezone(options.timezone)
-    if isinstance(source, Part):
+    if isinstance(source, SourcePart):
         return read_part(source, hints)
     findings: list[Finding] = []
-    raws: list[Raw] = []
-    if isinstance(source, Received):
+    raws: list[RawTable] = []
+    if isinstance(source, ReceivedData):
         raws.append(_read_received(source, options, hints))
     elif isinstance(source, str | os.PathLike) and is_address(source):
         raws.append(read_database(Address(os.fspath(source)), hints))
     elif isinstance(source, str | os.PathLike):
         size = 0
-        for batch in batches(files_in(source, findings)):
+        for batch in batch_files(files_in(source, findings)):
             size += batch.size
             typed = size > TYPED_FROM and options.decimal != "comma" and not hints.commas
             whole = _read_batch(batch, options, hints, typed)
@@ -65,7 +65,7 @@ def load(source: Source, options: ReadOptions, hints: Hints) -> list[Raw]:
     return raws
 
 
-def _read_received(source: Received, options: ReadOptions, hints: Hints) -> Raw:
+def _read_received(source: ReceivedData, options: ReadOptions, hints: ReadHints) -> RawTable:
     """Never unpacked, so the size of a request bounds its cost."""
     if isinstance(source.content, pl.DataFrame):
         return read_frame(source.content, hints, source.name)
@@ -75,7 +75,9 @@ def _read_received(source: Received, options: ReadOptions, hints: Hints) -> Raw:
     return read_file(file, options, hints, typed=False)
 
 
-def _read_batch(batch: Batch, options: ReadOptions, hints: Hints, typed: bool) -> Raw | None:
+def _read_batch(
+    batch: FileBatch, options: ReadOptions, hints: ReadHints, typed: bool
+) -> RawTable | None:
     """Read several files at once, if that meets nothing which needs a file's name to report."""
     if len(batch.files) == 1 or not any(batch.rows):
         return None
@@ -91,7 +93,7 @@ def _read_batch(batch: Batch, options: ReadOptions, hints: Hints, typed: bool) -
     return raw
 
 
-def read_file(file: File, options: ReadOptions, hints: Hints, typed: bool) -> Raw:
+def read_file(file: File, options: ReadOptions, hints: ReadHints, typed: bool) -> RawTable:
     if file.is_workbook:
         return read_workbook(file, options.sheet, hints)
     if file.read(4) == b"PAR1":
@@ -112,7 +114,7 @@ def read_file(file: File, options: ReadOptions, hints: Hints, typed: bool) -> Ra
         file = File(file.name, re.sub(r"\r+\n|\r", "\n", text).replace("\x00", "").encode())
         head, _ = read_head(file)
     if not head.strip():
-        return Raw(file.name, pl.DataFrame())
+        return RawTable(file.name, pl.DataFrame())
     if re.match(r'\s*(\[\s*)?\{\s*"', head) or file.name.endswith((".jsonl", ".ndjson", ".json")):
         return read_json(file, hints)
     if holds_no_table(head):
@@ -130,5 +132,5 @@ def _no_table(file: File) -> InputError:
     )
 
 
-def load_all(sources: Sequence[Source], options: ReadOptions, hints: Hints) -> list[Raw]:
+def load_all(sources: Sequence[Source], options: ReadOptions, hints: ReadHints) -> list[RawTable]:
     return [raw for source in sources for raw in load(source, options, hints)]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from runout.data.errors import listed
-from runout.data.findings import Finding, condensed
+from runout.data.findings import Finding, condense_findings
 from runout.data.roles import DecimalMark
 from runout.read.cells.labels import id_text
 from runout.read.cells.numbers import FRAGILE
@@ -15,7 +15,7 @@ from runout.read.sources.files import stem
 
 
 @dataclass(frozen=True)
-class Hints:
+class ReadHints:
     """What is known of a file before it is opened. Names are held as their ``name_key``."""
 
     names: frozenset[str] = frozenset()  # a row that has some of these is a header
@@ -31,7 +31,7 @@ class Hints:
 
 
 @dataclass
-class Raw:
+class RawTable:
     """Columns are String or Categorical, or Float64 or Datetime where that was beyond doubt."""
 
     name: str
@@ -53,12 +53,14 @@ class Raw:
             message = f"Passed over files with a header but no rows: {listed(files, 2)}."
             self.findings.append(Finding("empty_files", message))
 
-    def split(self) -> Iterator["Raw"]:
+    def split(self) -> Iterator["RawTable"]:
         """Each file on its own."""
         start = 0
         for place, (name, rows) in enumerate(self.files):
             findings = [] if place else self.findings
-            yield Raw(name, self.frame.slice(start, rows), self.header, findings, [], self.source)
+            yield RawTable(
+                name, self.frame.slice(start, rows), self.header, findings, [], self.source
+            )
             start += rows
 
     def spell_as(self, names: Sequence[str]) -> None:
@@ -101,12 +103,12 @@ def column_names(cells: Sequence[object], source: str, findings: list[Finding]) 
     return names
 
 
-def group_alike(raws: Sequence[Raw], *, ragged: bool = False) -> list[list[Raw]]:
+def group_alike(raws: Sequence[RawTable], *, ragged: bool = False) -> list[list[RawTable]]:
     """Group files that have the same columns, or lack only a few of the other's.
 
     Files without a header must be equally wide, unless they may be ``ragged`` curves.
     """
-    groups: list[tuple[set[str], list[Raw]]] = []
+    groups: list[tuple[set[str], list[RawTable]]] = []
     for raw in raws:
         for keys, members in groups:
             if raw.frame.columns == members[-1].frame.columns:
@@ -123,7 +125,7 @@ def group_alike(raws: Sequence[Raw], *, ragged: bool = False) -> list[list[Raw]]
     return [members for _, members in groups]
 
 
-def stack(raws: Sequence[Raw]) -> Raw:
+def stack_tables(raws: Sequence[RawTable]) -> RawTable:
     """Put files one below another. The parts give up their cells, so memory is held once."""
     if len(raws) == 1:
         return raws[0]
@@ -135,11 +137,11 @@ def stack(raws: Sequence[Raw]) -> Raw:
     filled = [raw for raw in raws if raw.frame.height] or list(raws[:1])
     sources = list(dict.fromkeys(raw.source or raw.name for raw in raws))
     more = f" and {len(sources) - 2:,} more" if len(sources) > 2 else ""
-    whole = Raw(
+    whole = RawTable(
         " + ".join(sources[:2]) + more,
         pl.DataFrame([_stack_column(name, filled) for name in names]),
         raws[0].header,
-        condensed([finding for raw in raws for finding in raw.findings]),
+        condense_findings([finding for raw in raws for finding in raw.findings]),
         [file for raw in filled for file in raw.files],
         decimal=raws[0].decimal if len({raw.decimal for raw in raws}) == 1 else None,
     )
@@ -153,7 +155,7 @@ def stack(raws: Sequence[Raw]) -> Raw:
     return whole
 
 
-def _stack_column(name: str, raws: Sequence[Raw]) -> pl.Series:
+def _stack_column(name: str, raws: Sequence[RawTable]) -> pl.Series:
     parts = [raw.frame.get_column(name, default=None) for raw in raws]
     filled = [part for part in parts if part is not None and part.count()]
     types = {part.dtype for part in filled}

@@ -10,13 +10,13 @@ import polars as pl
 from runout.data.address import is_address
 from runout.data.errors import InputError
 from runout.data.findings import Finding
+from runout.data.parallel import slices
 from runout.data.roles import DecimalMark, ReadOptions
-from runout.data.work import slices
 from runout.read.cells.numbers import decimal_mark
 from runout.read.formats.frames import as_parquet, scan_parquet
 from runout.read.load import load
 from runout.read.names import match_names
-from runout.read.raw import Hints, Raw, group_alike
+from runout.read.raw import RawTable, ReadHints, group_alike
 from runout.read.sources.files import File, Source, files_in
 
 
@@ -35,7 +35,7 @@ class Shard:
 
 
 @dataclass(eq=False)
-class Stream:
+class TableStream:
     """The tables of one source that would be stacked."""
 
     option: str
@@ -128,13 +128,13 @@ def parquet_size(sources: Sequence[Source]) -> tuple[int, int]:
 
 
 def open_streams(
-    option: str, place: int, source: Source, options: ReadOptions, hints: Hints
-) -> list[Stream] | None:
+    option: str, place: int, source: Source, options: ReadOptions, hints: ReadHints
+) -> list[TableStream] | None:
     """None if a file has no header, which only the model's own reader can make up for."""
     findings: list[Finding] = []
     if files := _parquet_files(source, findings):
         shards = [_shard(file) for file in files]
-        raws = [Raw(shard.name, pl.DataFrame(schema=shard.columns)) for shard in shards]
+        raws = [RawTable(shard.name, pl.DataFrame(schema=shard.columns)) for shard in shards]
     else:
         loaded = load(source, options, hints)
         raws = [each for raw in loaded for each in _files_of(raw)]
@@ -145,22 +145,22 @@ def open_streams(
     shard_of = {id(raw): shard for raw, shard in zip(raws, shards, strict=True)}
     streams = []
     for alike in group_alike(raws):
-        labels = Raw("", pl.DataFrame(), files=[(raw.name, 0) for raw in alike]).file_labels()
+        labels = RawTable("", pl.DataFrame(), files=[(raw.name, 0) for raw in alike]).file_labels()
         own = [replace(shard_of[id(r)], label=n) for r, n in zip(alike, labels, strict=True)]
         name = alike[0].name if len(alike) == 1 else str(source)
-        streams.append(Stream(option, place, name, own, alike[0].decimal))
+        streams.append(TableStream(option, place, name, own, alike[0].decimal))
     streams[0].findings = findings
     return streams
 
 
-def _files_of(raw: Raw) -> Iterator[Raw]:
+def _files_of(raw: RawTable) -> Iterator[RawTable]:
     decimal = raw.decimal or decimal_mark(raw.frame)
     return (replace(each, decimal=decimal) for each in raw.split())
 
 
-def stacks_of(streams: Sequence[Stream]) -> list[list[Stream]]:
+def stacks_of(streams: Sequence[TableStream]) -> list[list[TableStream]]:
     """The streams of each option that would be stacked, across its sources."""
-    heads = [Raw(s.option, pl.DataFrame(schema=s.shards[0].columns)) for s in streams]
+    heads = [RawTable(s.option, pl.DataFrame(schema=s.shards[0].columns)) for s in streams]
     stream_of = {id(head): stream for head, stream in zip(heads, streams, strict=True)}
     return [
         [stream_of[id(head)] for head in alike]

@@ -10,14 +10,14 @@ import polars as pl
 
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
+from runout.data.parallel import parallel_map
 from runout.data.roles import ReadOptions
-from runout.data.work import spread
 from runout.read.cells.columns import ColumnReader, ColumnType, Demand
 from runout.read.cells.numbers import decimal_mark
-from runout.read.cells.runs import changes
+from runout.read.cells.runs import run_starts
 from runout.read.load import load
 from runout.read.names import match_names, name_key
-from runout.read.raw import Hints, Raw, group_alike, stack
+from runout.read.raw import RawTable, ReadHints, group_alike, stack_tables
 from runout.read.sources.files import Source
 
 _LONG = 50_000
@@ -27,7 +27,7 @@ _NUMBER = ColumnType("number")
 
 
 @dataclass(frozen=True)
-class TableForm:
+class TableSchema:
     """The types of a table's columns. ``positions`` lists them all where it had no header."""
 
     types: Mapping[str, ColumnType] = field(default_factory=dict)
@@ -41,7 +41,7 @@ class TableForm:
         return {"types": types, "positions": list(self.positions)}
 
     @classmethod
-    def from_dict(cls, data: Mapping[str, Any]) -> "TableForm":
+    def from_dict(cls, data: Mapping[str, Any]) -> "TableSchema":
         types = {
             name: _NUMBER
             if entry == {"kind": "number"}
@@ -59,7 +59,7 @@ class Table:
     frame: pl.DataFrame
     findings: tuple[Finding, ...] = ()
     invalid: dict[str, int] = field(default_factory=dict)  # cells that were turned to missing
-    form: TableForm = field(default_factory=TableForm)
+    form: TableSchema = field(default_factory=TableSchema)
 
     @property
     def unclear_dates(self) -> tuple[str, ...]:
@@ -73,7 +73,7 @@ def read_table(
     *,
     text_columns: Sequence[str] = (),
     time_columns: Sequence[str] = (),
-    learned: TableForm | None = None,
+    learned: TableSchema | None = None,
 ) -> Table:
     """Read a path, folder, glob, ``-`` or data frame; the files of one source are stacked.
 
@@ -89,10 +89,10 @@ def read_table(
     demands: dict[str, Demand] = {}
     demands |= dict.fromkeys(match_names(text_columns, raw.frame.columns).values(), "id")
     demands |= dict.fromkeys(match_names(time_columns, raw.frame.columns).values(), "time")
-    return settle(raw, options, demands, learned.types if learned else {})
+    return type_columns(raw, options, demands, learned.types if learned else {})
 
 
-def load_alike(source: Source, options: ReadOptions, hints: Hints) -> Raw:
+def load_alike(source: Source, options: ReadOptions, hints: ReadHints) -> RawTable:
     """The files of one source, stacked. They must have the same columns."""
     first, *others = group_alike(load(source, options, hints))
     if others:
@@ -101,14 +101,14 @@ def load_alike(source: Source, options: ReadOptions, hints: Hints) -> Raw:
             f"({listed(first[0].frame.columns, 4)} against {listed(others[0][0].frame.columns, 4)})"
             ". Give them as separate inputs, or narrow the pattern."
         )
-    return stack(first)
+    return stack_tables(first)
 
 
 def hints_from(
-    forms: Sequence[TableForm], *, named: Collection[str] = (), text: Collection[str] = ()
-) -> Hints:
+    forms: Sequence[TableSchema], *, named: Collection[str] = (), text: Collection[str] = ()
+) -> ReadHints:
     types = [item for form in forms for item in form.types.items()]
-    return Hints(
+    return ReadHints(
         names=frozenset(map(name_key, [*named, *(name for name, _ in types)])),
         text=frozenset(map(name_key, [*text, *(name for name, t in types if t.kind == "text")])),
         width=max((len(form.positions) for form in forms), default=0),
@@ -117,8 +117,11 @@ def hints_from(
     )
 
 
-def settle(
-    raw: Raw, options: ReadOptions, demands: Mapping[str, Demand], learned: Mapping[str, ColumnType]
+def type_columns(
+    raw: RawTable,
+    options: ReadOptions,
+    demands: Mapping[str, Demand],
+    learned: Mapping[str, ColumnType],
 ) -> Table:
     """Type every column. ``raw`` gives up its cells, so that memory is held once."""
     decimal = raw.decimal or decimal_mark(raw.frame)
@@ -142,13 +145,13 @@ def settle(
     def read(name: str) -> tuple[pl.Series, ColumnType]:
         return _read_column(readers[name], cells.pop(name))
 
-    done |= dict(zip(slow, spread(read, slow), strict=True))
+    done |= dict(zip(slow, parallel_map(read, slow), strict=True))
     done = {name: done.get(name) or read(name) for name in names}
     columns = [own.alias(name) if name in readers else own for name, (own, _) in done.items()]
     types = {name: form for name, (_, form) in done.items()}
     invalid = {name: reader.invalid for name, reader in readers.items() if reader.invalid}
     findings = [finding for reader in readers.values() for finding in reader.findings]
-    form = TableForm(types, () if raw.header else tuple(types))
+    form = TableSchema(types, () if raw.header else tuple(types))
     noted = (*raw.findings, *_capped(raw.name, findings))
     return Table(raw.name, pl.DataFrame(columns), noted, invalid, form)
 
@@ -163,7 +166,9 @@ def _read_column(reader: ColumnReader, cells: pl.Series) -> tuple[pl.Series, Col
     """Categorical cells are read once per distinct value, and stay Categorical if text."""
     if cells.dtype != pl.Categorical:
         return reader.read(cells)
-    runs = cells.filter(changes(cells.to_frame(), [cells.name])) if reader.demand == "id" else cells
+    runs = (
+        cells.filter(run_starts(cells.to_frame(), [cells.name])) if reader.demand == "id" else cells
+    )
     distinct = runs.unique()
     trial = replace(reader, findings=[])
     text = distinct.cast(pl.String)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 
-from runout.data.content import Grid
+from runout.data.content import ReportTable
 from runout.report._limits import Limits, cut_note
 
 BLANK = "\N{EN DASH}"
@@ -25,7 +25,7 @@ class GridView:
     notes: list[str]
 
 
-def grid_view(grid: Grid, limits: Limits) -> GridView:
+def grid_view(grid: ReportTable, limits: Limits) -> GridView:
     """The grid as text, cut to the limits."""
     names, rows = grid.columns[: limits.columns], grid.rows[: limits.rows]
     cells = [[row[i] if i < len(row) else None for row in rows] for i in range(len(names))]

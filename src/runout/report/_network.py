@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from runout.data.content import Belief, Dial, Network
+from runout.data.content import NetworkDiagram, NodeProbabilities, Slider
 from runout.report._limits import Limits, cut_note
 from runout.report._views import ChartView
 
@@ -14,7 +14,7 @@ _MOST_STATES = 6  # in one box
 _ARCS_PER_NODE = 1.5  # shown at the start; more make a tangle
 
 
-def network_view(network: Network, limits: Limits) -> ChartView:
+def network_view(network: NetworkDiagram, limits: Limits) -> ChartView:
     """The graph, with a slider that goes from all arcs to the strongest alone."""
     count = min(len(network.nodes), limits.series if network.beliefs else limits.categories)
     arcs = [
@@ -48,11 +48,11 @@ def network_view(network: Network, limits: Limits) -> ChartView:
         wide=True,
         notes=cut_note(count, len(network.nodes), "nodes"),
         data=data if count else None,
-        dials=[Dial("Hide arcs weaker than", labels, start)] if len(cuts) > 1 else [],
+        dials=[Slider("Hide arcs weaker than", labels, start)] if len(cuts) > 1 else [],
     )
 
 
-def _box(belief: Belief, limits: Limits) -> dict[str, Any]:
+def _box(belief: NodeProbabilities, limits: Limits) -> dict[str, Any]:
     """The likeliest states, in their own order, and the rest as one."""
     shares = np.nan_to_num(np.asarray(belief.shares, dtype=float))
     room = _MOST_STATES - (len(shares) > _MOST_STATES)

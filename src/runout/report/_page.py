@@ -12,7 +12,7 @@ from typing import Any
 import jinja2
 
 from runout.data import content
-from runout.data.content import Block, Drawing, Gallery, Grid, Page, Pictures
+from runout.data.content import Block, ChartGallery, Drawing, Page, PictureGrid, ReportTable
 from runout.data.findings import Finding
 from runout.report._charts import chart_view
 from runout.report._grids import grid_view
@@ -32,7 +32,7 @@ _VIEWS: dict[type, Callable[[Any, Limits], ChartView]] = {
     content.Waterfall: waterfall_view,
     content.WhatIf: what_if_view,
     content.Profiler: profiler_view,
-    content.Network: network_view,
+    content.NetworkDiagram: network_view,
 }
 
 
@@ -49,7 +49,7 @@ def render(page: Page) -> str:
 
 def _render(page: Page, limits: Limits) -> str:
     sections = page.sections[: limits.blocks]
-    has_charts = any(isinstance(b, Drawing | Gallery) for one in sections for b in one.blocks)
+    has_charts = any(isinstance(b, Drawing | ChartGallery) for one in sections for b in one.blocks)
     scripts = _scripts() if has_charts else {}
     return _template().render(
         page=page,
@@ -76,12 +76,12 @@ def _runs(blocks: Sequence[Block], limits: Limits) -> Iterator[tuple[str, list[A
 def _view(block: Block, limits: Limits) -> tuple[str, Any]:
     if isinstance(block, Drawing):
         return "charts", _VIEWS[type(block)](block, limits)
-    if isinstance(block, Gallery):
+    if isinstance(block, ChartGallery):
         charts = [chart_view(chart, limits) for chart in block.charts[: limits.blocks]]
         return "galleries", (block.label, charts)
-    if isinstance(block, Pictures):
+    if isinstance(block, PictureGrid):
         return "pictures", pictures_view(block, limits)
-    if isinstance(block, Grid):
+    if isinstance(block, ReportTable):
         return "grids", grid_view(block, limits)
     return ("findings", block) if isinstance(block, Finding) else ("paragraphs", block)
 

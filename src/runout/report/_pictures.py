@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from runout.data.content import Pictures, Scale
-from runout.data.words import number
+from runout.data.content import ColourScale, PictureGrid
+from runout.data.formatting import number
 from runout.report._limits import Limits, cut_note
 from runout.report._views import TONES
 
@@ -28,7 +28,7 @@ class PicturesView:
     notes: list[str]
 
 
-def pictures_view(block: Pictures, limits: Limits) -> PicturesView:
+def pictures_view(block: PictureGrid, limits: Limits) -> PicturesView:
     """The pictures, cut to the limits in number and size."""
     shown, scale = block.pictures[: limits.categories], block.scale
     side = max(limits.points // _POINTS_PER_PIXEL_OF_SIDE, 32)
@@ -48,7 +48,7 @@ def pictures_view(block: Pictures, limits: Limits) -> PicturesView:
     )
 
 
-def _worded(scale: Scale, limits: Limits) -> tuple[str, str, str, str]:
+def _worded(scale: ColourScale, limits: Limits) -> tuple[str, str, str, str]:
     ends = max(abs(scale.low), abs(scale.high))
     digits = 2 + int(np.log10(max(ends / (scale.high - scale.low or np.inf), 1)) + 0.5)
     low, high = number(scale.low, digits), number(scale.high, digits)
@@ -59,7 +59,7 @@ def _channels(colours: list[str]) -> np.ndarray:
     return np.array([list(bytes.fromhex(colour[1:])) for colour in colours], np.uint8)
 
 
-def _coloured(pixels: np.ndarray, block: Pictures) -> np.ndarray:
+def _coloured(pixels: np.ndarray, block: PictureGrid) -> np.ndarray:
     """Rows x columns x RGB, or RGBA where numbers may be missing."""
     if pixels.ndim == 3:
         return pixels.astype(np.uint8)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from runout.data.content import Array, Chart, Dial, Panel, Profiler, WhatIf
+from runout.data.content import Array, Chart, Profiler, ProfilerCurve, Slider, WhatIf
 from runout.report._charts import chart_view
 from runout.report._limits import Limits
 from runout.report._views import TONES, ChartView, LegendEntry, finite, short
@@ -58,7 +58,7 @@ def profiler_view(block: Profiler, limits: Limits) -> ChartView:
     )
 
 
-def _panel(panel: Panel, legend: dict[str, LegendEntry], limits: Limits) -> dict[str, Any]:
+def _panel(panel: ProfilerCurve, legend: dict[str, LegendEntry], limits: Limits) -> dict[str, Any]:
     """One curve's data; its names join the legend."""
     x, most = finite(panel.x), max(limits.points // 40, 40)
     keep = np.unique(np.linspace(0, len(x) - 1, most).round().astype(np.intp))
@@ -90,8 +90,8 @@ def _rows(table: Array) -> list[list[float | None]]:
     return [short(row) for row in np.nan_to_num(finite(table))]
 
 
-def _dials(dials: Sequence[Dial], limits: Limits) -> list[Dial]:
+def _dials(dials: Sequence[Slider], limits: Limits) -> list[Slider]:
     return [
-        Dial(limits.clip(dial.name), [limits.clip(text) for text in dial.labels], int(dial.start))
+        Slider(limits.clip(dial.name), [limits.clip(text) for text in dial.labels], int(dial.start))
         for dial in dials
     ]

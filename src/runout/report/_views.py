@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from runout.data.content import Dial, Values
+from runout.data.content import Slider, Values
 
 # Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
 TONES = {
@@ -40,7 +40,7 @@ class ChartView:
     legend: Sequence[LegendEntry] = ()
     notes: Sequence[str] = ()
     shaded: bool = False  # shows the key from low to high
-    dials: Sequence[Dial] = ()
+    dials: Sequence[Slider] = ()
     presets: Sequence[str] = ()
 
 

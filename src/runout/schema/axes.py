@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from runout.read.cells.labels import id_text
-from runout.read.cells.runs import changes
+from runout.read.cells.runs import run_starts
 from runout.read.names import hints_at_axis, names_a_tag, names_an_axis, names_an_id
 from runout.schema.ids import could_name
 
@@ -104,7 +104,7 @@ def _likelier(head: pl.DataFrame, one: str, other: str, readings: Sequence[str])
         is_unit = hints_at_axis(other)
     else:
         gain = _smoothness(head, one, other, readings) - _smoothness(head, other, one, readings)
-        runs = changes(head, [one]).sum(), changes(head, [other]).sum()
+        runs = run_starts(head, [one]).sum(), run_starts(head, [other]).sum()
         is_unit = gain > 0 if abs(gain) > _SMOOTHER else runs[0] <= runs[1]
     return (one, other) if is_unit else (other, one)
 

@@ -3,13 +3,13 @@
 import numpy as np
 import polars as pl
 
-from runout.data.codes import codes_of
+from runout.data.codes import rank_codes
 from runout.data.units import Units
 
 _MOST_REPEATS = 20
 
 
-def twin_codes(units: Units) -> list[np.ndarray]:
+def duplicate_codes(units: Units) -> list[np.ndarray]:
     """A code per unit for each way of being the same: by id, and by having identical inputs."""
     codes = []
     if units.roles.id:
@@ -39,12 +39,12 @@ def twin_codes(units: Units) -> list[np.ndarray]:
 
 def _row_codes(frame: pl.DataFrame) -> np.ndarray:
     """Equal codes for equal rows. Rows that are wholly blank are equal to none."""
-    codes = codes_of(frame.to_struct())
+    codes = rank_codes(frame.to_struct())
     blank = frame.select(pl.all_horizontal(pl.all().is_null())).to_series().to_numpy()
     return np.where(blank, len(codes) + 1 + np.arange(len(codes)), codes)
 
 
-def linked(count: int, codes: list[np.ndarray]) -> np.ndarray:
+def connected_groups(count: int, codes: list[np.ndarray]) -> np.ndarray:
     """Label each unit by the first unit that it is tied to, through any chain of shared codes."""
     label = np.arange(count)
     while True:

@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 
 from runout.data.findings import Finding
+from runout.data.formatting import counted, number
 from runout.data.traces import Traces
 from runout.data.units import Units
-from runout.data.words import counted, number
 
 Codes = dict[str, list[float]]  # by sensor or column
 Named = Mapping[str, np.ndarray]

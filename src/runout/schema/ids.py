@@ -7,10 +7,10 @@ import polars as pl
 from runout.data.errors import InputError, listed
 from runout.data.roles import Roles
 from runout.read.cells.labels import id_text
-from runout.read.cells.runs import changes, distinct
+from runout.read.cells.runs import count_distinct, run_starts
 from runout.read.formats.header import cell_kind
 from runout.read.names import names_a_tag, names_an_axis, names_an_id
-from runout.read.raw import Raw
+from runout.read.raw import RawTable
 from runout.schema.roles import role_columns
 
 _SAMPLE = 60
@@ -38,13 +38,13 @@ def could_name(column: pl.Series) -> bool:
     return bool(cells) and (all(cell.lstrip("-").isdigit() for cell in cells) or is_text(column))
 
 
-def free_columns(raw: Raw, roles: Roles) -> list[str]:
+def free_columns(raw: RawTable, roles: Roles) -> list[str]:
     """The columns without a role. A group may also be part of an id."""
     taken = set(role_columns(roles)) - {roles.group}
     return [name for name in raw.frame.columns if name not in taken]
 
 
-def named_id(raw: Raw, roles: Roles, *, or_text: bool = False) -> tuple[str, ...]:
+def named_id(raw: RawTable, roles: Roles, *, or_text: bool = False) -> tuple[str, ...]:
     """A column with a value of its own in each row, and a name that says it is an id."""
     free = [name for name in free_columns(raw, roles) if name != roles.group]
     named = [name for name in free if names_an_id(name)]
@@ -55,7 +55,9 @@ def named_id(raw: Raw, roles: Roles, *, or_text: bool = False) -> tuple[str, ...
     return ()
 
 
-def shared_id(table: Raw, other: Raw, roles: Roles, *, is_traces: bool) -> tuple[str, ...]:
+def shared_id(
+    table: RawTable, other: RawTable, roles: Roles, *, is_traces: bool
+) -> tuple[str, ...]:
     """The columns that two inputs share, if they tell the table's rows apart."""
     if not (table.header and other.header):
         return ()
@@ -65,14 +67,14 @@ def shared_id(table: Raw, other: Raw, roles: Roles, *, is_traces: bool) -> tuple
     shared = [name for name in free if name in theirs and not (is_traces and names_an_axis(name))]
     shared = [n for n in shared if could_name(ours[n]) or (not is_traces and is_dated(ours[n]))]
     labels = [name for name in shared if names_an_id(name) or is_text(ours[name])]
-    names = labels if labels and distinct(ours, labels) > 0.9 * ours.height else shared
+    names = labels if labels and count_distinct(ours, labels) > 0.9 * ours.height else shared
     if not names:
         return ()
-    counts = distinct(ours, names), distinct(theirs, names)
+    counts = count_distinct(ours, names), count_distinct(theirs, names)
     if counts[0] <= ours.height / 2 and (is_traces or counts[1] < theirs.height):
         return ()
     for name in sorted(names, key=lambda name: not names_an_id(name)) if len(names) > 1 else ():
-        if (distinct(ours, [name]), distinct(theirs, [name])) == counts:
+        if (count_distinct(ours, [name]), count_distinct(theirs, [name])) == counts:
             return (name,)
     return tuple(names)
 
@@ -87,7 +89,7 @@ def holds_ids(column: pl.Series, ids: pl.Series) -> bool:
     return len(held) > len(column) / 2 and common > min(len(held), len(wanted)) / 2
 
 
-def column_holding(table: Raw, ids: pl.Series, roles: Roles) -> str | None:
+def column_holding(table: RawTable, ids: pl.Series, roles: Roles) -> str | None:
     """The one column of a table that holds these ids."""
     # Small numbers match by chance, so a column of them must also be named as an id.
     frame, ids = table.frame, ids.unique()
@@ -96,7 +98,7 @@ def column_holding(table: Raw, ids: pl.Series, roles: Roles) -> str | None:
     return fits[0] if len(fits) == 1 else None
 
 
-def stacked_id(raw: Raw, roles: Roles, *, may_be_rows: bool) -> tuple[str | None, list[str]]:
+def stacked_id(raw: RawTable, roles: Roles, *, may_be_rows: bool) -> tuple[str | None, list[str]]:
     """The column whose name or runs say it is the unit of stacked rows, and all that might be."""
     frame = raw.frame
     candidates: dict[str, int] = {}
@@ -108,47 +110,51 @@ def stacked_id(raw: Raw, roles: Roles, *, may_be_rows: bool) -> tuple[str | None
         if not could_name(frame[name]):
             continue
         if named or is_text(frame[name]):
-            count = distinct(frame, [name])
+            count = count_distinct(frame, [name])
             fits = (
-                named or changes(frame, [name]).sum() == count or _pairs_with_axis(raw, name, roles)
+                named
+                or run_starts(frame, [name]).sum() == count
+                or _pairs_with_axis(raw, name, roles)
             )
         else:
-            count = int(changes(frame, [name]).sum())
+            count = int(run_starts(frame, [name]).sum())
             fits = place == 0 and restarts_a_counter(raw, name, free)
         if fits and 1 < count <= frame.height / 2:
             candidates[name] = count
     names = list(candidates)
     if roles.target in frame.columns:
-        labelled = frame[[*names, roles.target]].filter(changes(frame, [*names, roles.target]))
+        labelled = frame[[*names, roles.target]].filter(run_starts(frame, [*names, roles.target]))
         labels = id_text(labelled[roles.target]).str.to_lowercase()
         labelled = labelled.with_columns(labels).drop_nulls()
         steady = [
-            n for n in names if distinct(labelled, [n, roles.target]) == distinct(labelled, [n])
+            n
+            for n in names
+            if count_distinct(labelled, [n, roles.target]) == count_distinct(labelled, [n])
         ]
         # Where nothing else is possible, an unsteady target is refused later, naming the unit.
         names = steady if steady or may_be_rows else names
     # The unit is the finest of them: each of the others has one value within it.
     for name in sorted(names, key=lambda name: (-candidates[name], not names_an_id(name))):
-        if len(names) == 1 or distinct(frame, names) == candidates[name]:
+        if len(names) == 1 or count_distinct(frame, names) == candidates[name]:
             return name, names
     return None, names
 
 
-def _pairs_with_axis(raw: Raw, name: str, roles: Roles) -> bool:
+def _pairs_with_axis(raw: RawTable, name: str, roles: Roles) -> bool:
     """Whether, in shuffled rows, this column and a restarting axis tell the rows apart."""
     axes = [roles.along] if roles.along else list(filter(names_an_axis, raw.frame.columns))
     if not axes or axes[0] not in raw.frame:
         return False
     head = raw.frame.head(_HEAD)
-    apart = distinct(head, [name, axes[0]]) == head.height
-    return apart and distinct(head, axes[:1]) <= head.height / 2
+    apart = count_distinct(head, [name, axes[0]]) == head.height
+    return apart and count_distinct(head, axes[:1]) <= head.height / 2
 
 
-def restarts_a_counter(raw: Raw, name: str, free: Sequence[str]) -> bool:
+def restarts_a_counter(raw: RawTable, name: str, free: Sequence[str]) -> bool:
     """Whether another column rises within each run of this one, and starts again at the next."""
     head = raw.frame.head(_HEAD)
-    starts = changes(head, [name])
-    if starts.sum() != distinct(head, [name]):
+    starts = run_starts(head, [name])
+    if starts.sum() != count_distinct(head, [name]):
         return False
     for other in [other for other in free[:4] if other != name]:
         steps = id_text(head[other]).cast(pl.Float64, strict=False).diff()
@@ -157,7 +163,7 @@ def restarts_a_counter(raw: Raw, name: str, free: Sequence[str]) -> bool:
     return False
 
 
-def no_id(raw: Raw, candidates: Sequence[str]) -> InputError:
+def unclear_id_error(raw: RawTable, candidates: Sequence[str]) -> InputError:
     what = "It might be" if candidates else "The columns are"
     return InputError(
         f"{raw.name}: it is not clear which rows make one unit. {what} "

@@ -5,15 +5,15 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from runout.data.roles import Layout, ReadOptions, Roles
-from runout.read.table import TableForm
+from runout.read.table import TableSchema
 
 
 @dataclass(frozen=True)
-class TracePlan:
+class TraceSchema:
     """How one set of trace files becomes traces."""
 
     layout: Layout
-    form: TableForm = field(default_factory=TableForm)
+    form: TableSchema = field(default_factory=TableSchema)
     sensors: Mapping[str, str] = field(default_factory=dict)  # name in the file: name in Traces
     carried: tuple[str, ...] = ()  # columns with one value per unit
     along: str | None = None
@@ -39,11 +39,11 @@ class TracePlan:
         }
 
     @classmethod
-    def from_dict(cls, data: Mapping[str, Any]) -> "TracePlan":
+    def from_dict(cls, data: Mapping[str, Any]) -> "TraceSchema":
         return cls(
             **{
-                **tupled(data),
-                "form": TableForm.from_dict(data["form"]),
+                **lists_to_tuples(data),
+                "form": TableSchema.from_dict(data["form"]),
                 "sensors": dict(data["sensors"]),
                 "curves": {name: tuple(columns) for name, columns in data["curves"]},
             }
@@ -51,18 +51,18 @@ class TracePlan:
 
 
 @dataclass(frozen=True)
-class Reading:
+class InputSchema:
     """Everything that `reread_units` needs. It holds no paths, and of the data only labels."""
 
     roles: Roles
     options: ReadOptions
     facts: tuple[str, ...]
-    tables: tuple[TableForm, ...] = ()
-    traces: tuple[TracePlan, ...] = ()
+    tables: tuple[TableSchema, ...] = ()
+    traces: tuple[TraceSchema, ...] = ()
     apart: tuple[str, ...] = ()  # second names of columns that two inputs held differently
     needs_id: bool = True
 
-    def without(self, columns: Iterable[str]) -> "Reading":
+    def without(self, columns: Iterable[str]) -> "InputSchema":
         """The same reading, but neither demanding nor returning these facts and sensors.
 
         A set of traces that loses all its sensors is no longer among ``Units.traces``.
@@ -87,17 +87,17 @@ class Reading:
         }
 
     @classmethod
-    def from_dict(cls, data: Mapping[str, Any]) -> "Reading":
+    def from_dict(cls, data: Mapping[str, Any]) -> "InputSchema":
         return cls(
-            Roles(**tupled(data["roles"])),
+            Roles(**lists_to_tuples(data["roles"])),
             ReadOptions(**data["options"]),
             tuple(data["facts"]),
-            tuple(map(TableForm.from_dict, data["tables"])),
-            tuple(map(TracePlan.from_dict, data["traces"])),
+            tuple(map(TableSchema.from_dict, data["tables"])),
+            tuple(map(TraceSchema.from_dict, data["traces"])),
             tuple(data["apart"]),
             data["needs_id"],
         )
 
 
-def tupled(data: Mapping[str, Any]) -> dict[str, Any]:
+def lists_to_tuples(data: Mapping[str, Any]) -> dict[str, Any]:
     return {key: tuple(value) if isinstance(value, list) else value for key, value in data.items()}

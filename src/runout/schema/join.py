@@ -9,7 +9,7 @@ from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.read.cells.labels import id_text, respellings
 from runout.read.names import find_column, match_names, unused_name
-from runout.read.table import Table, TableForm
+from runout.read.table import Table, TableSchema
 
 # A header cannot hold a line break, so names that start with one are the reader's own.
 OWN = "\n"
@@ -59,7 +59,9 @@ def join_tables(
                 message = f"{other.name} has other values of '{name}'; they are named '{second}'."
                 findings.append(Finding("repeated_names", message, (second,)))
         invalid = {**other.invalid, **whole.invalid}
-        whole = Table(whole.name, pl.DataFrame(columns), tuple(findings), invalid, TableForm(types))
+        whole = Table(
+            whole.name, pl.DataFrame(columns), tuple(findings), invalid, TableSchema(types)
+        )
     return whole
 
 

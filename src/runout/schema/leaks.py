@@ -11,7 +11,7 @@ from math import lgamma, log
 import numpy as np
 import polars as pl
 
-from runout.data.codes import codes_of
+from runout.data.codes import rank_codes
 
 _FEWEST_FLAGGED = 5
 _FEWEST_ROWS = 15
@@ -22,7 +22,9 @@ _MOST_CODES = 40  # with more values, repeated units or whole bad lots would exp
 _MOST_COUNTS, _MOST_ROWS = 30, 2000
 
 
-def marks(flag: np.ndarray, outcome: np.ndarray, tests: int, purity: float = 0.98) -> bool:
+def flag_marks_outcome(
+    flag: np.ndarray, outcome: np.ndarray, tests: int, purity: float = 0.98
+) -> bool:
     """Whether a flag is set almost only on units with an outcome, or on nearly all of them."""
     flagged, hits, total = int(flag.sum()), int((flag & outcome).sum()), int(outcome.sum())
     if hits < _FEWEST_FLAGGED or total == len(outcome):
@@ -44,22 +46,26 @@ def _log_choose(n: int, k: int) -> float:
 
 def class_leak(column: pl.Series, outcomes: list[np.ndarray], tests: int) -> str | None:
     """How a column gives away one of the outcomes (a mask per class), or None."""
-    codes = codes_of(column)
+    codes = rank_codes(column)
     sizes = np.bincount(codes)
     for outcome in outcomes:
         hits = np.bincount(codes, outcome, len(sizes))
         others = sizes - hits
-        if marks(codes == 0, outcome, tests) or marks(codes > 0, outcome, tests):
+        if flag_marks_outcome(codes == 0, outcome, tests) or flag_marks_outcome(
+            codes > 0, outcome, tests
+        ):
             return "whether it is blank follows the outcome"
         usual = others.argmax()
-        if others[usual] >= 0.9 * others.sum() and marks(codes != usual, outcome, tests):
+        if others[usual] >= 0.9 * others.sum() and flag_marks_outcome(
+            codes != usual, outcome, tests
+        ):
             return "it leaves its usual value almost only for units of one outcome"
         # Each unit is judged by the others with its value, or rare values would always match.
         called = hits[codes] - outcome > (sizes[codes] - 1) / 2
         if (
             len(sizes) <= _MOST_CODES
             and _agree(called, outcome, 0.95)
-            and marks(called, outcome, tests)
+            and flag_marks_outcome(called, outcome, tests)
         ):
             return "each of its values goes with one outcome"
         if column.dtype != pl.String and _separates(codes, outcome, tests):
@@ -80,12 +86,12 @@ def _separates(codes: np.ndarray, outcome: np.ndarray, tests: int) -> bool:
     lead = np.r_[0, np.cumsum(np.bincount(codes, 1.0 - 2 * outcome))]
     stop = int((lead - np.minimum.accumulate(lead)).argmax())
     outside = (codes < lead[: stop + 1].argmin()) | (codes >= stop)
-    return _agree(outside, outcome, 0.98) and marks(outside, outcome, tests)
+    return _agree(outside, outcome, 0.98) and flag_marks_outcome(outside, outcome, tests)
 
 
 def number_leak(column: pl.Series, y: np.ndarray) -> str | None:
     """How a column gives away a numeric target, or None."""
-    codes = codes_of(column)
+    codes = rank_codes(column)
     known = codes > 0
     if known.sum() < _FEWEST_ROWS or np.ptp(codes[known]) == 0 or np.ptp(y[known]) == 0:
         return None
@@ -128,13 +134,15 @@ def ratio_leaks(columns: Sequence[pl.Series], y: np.ndarray) -> list[str]:
     return [name for name in counts if name in found]
 
 
-def cut_short(durations: np.ndarray, outcomes: list[np.ndarray], tests: int) -> np.ndarray | None:
+def truncated_trace_leak(
+    durations: np.ndarray, outcomes: list[np.ndarray], tests: int
+) -> np.ndarray | None:
     """The units whose trace ends early, if that happens almost only with one outcome."""
     for outcome in outcomes:
         others = durations[~outcome & ~np.isnan(durations)]
         if len(others):
             usual = np.quantile(others, 0.02, method="lower")
             for short in (durations < usual, durations < 0.9 * usual):
-                if marks(short, outcome, tests, purity=0.9):
+                if flag_marks_outcome(short, outcome, tests, purity=0.9):
                     return short
     return None

@@ -8,7 +8,7 @@ _RUN_REACH = 5
 _IMPOSSIBLE_FACTOR = 8
 
 
-def absurd_targets(
+def target_outliers(
     y: np.ndarray, learn: np.ndarray, order: np.ndarray, groups: np.ndarray | None
 ) -> np.ndarray:
     """A mask of the few values that lie far from all others and come alone.

@@ -10,9 +10,9 @@ import polars as pl
 
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
-from runout.data.words import counted
+from runout.data.formatting import counted
 from runout.read.cells.labels import id_text
-from runout.read.files.listing import Listing, path_parts
+from runout.read.files.listing import FileListing, path_parts
 
 Words = tuple[str, ...]
 Hit = tuple[int, int, str]  # a file, its row, and what else its name says
@@ -50,7 +50,7 @@ class Pairing:
     def columns(self) -> set[str]:
         return {name for link in self.links for name in link.columns}
 
-    def units_in(self, listing: Listing) -> list[str]:
+    def units_in(self, listing: FileListing) -> list[str]:
         """Without a table: the keys of the units that these files show."""
         if len(self.links) > 1:
             raise InputError(f"Give the table whose columns {listed(self.columns)} name the files.")
@@ -65,7 +65,7 @@ class Pairing:
 
 
 @dataclass(frozen=True)
-class Paired:
+class PairedFiles:
     """The arrays have an entry for each file that belongs to a row."""
 
     pairing: Pairing
@@ -75,9 +75,9 @@ class Paired:
     findings: tuple[Finding, ...]
 
 
-def pair(
-    listing: Listing, table: pl.DataFrame, keys: Sequence[Words], known: Pairing | None = None
-) -> Paired:
+def pair_files(
+    listing: FileListing, table: pl.DataFrame, keys: Sequence[Words], known: Pairing | None = None
+) -> PairedFiles:
     """Match files by one of the ``keys``, or by any column that names them."""
     matcher, findings = _Matcher(listing, table), []
     if known:
@@ -112,7 +112,7 @@ def pair(
         message += f"view and were left out: {listed([listing.labels[k] for k in spare], 3)}."
         findings.append(Finding("unmatched_files", message))
     pairing = known or Pairing(tuple(link for link, _ in found), views)
-    return Paired(pairing, files, rows, which, (*listing.findings, *findings))
+    return PairedFiles(pairing, files, rows, which, (*listing.findings, *findings))
 
 
 def _could_name(column: pl.Series) -> bool:
@@ -138,7 +138,7 @@ def _views(hits: list[Hit]) -> Words:
 
 
 class _Matcher:
-    def __init__(self, listing: Listing, table: pl.DataFrame) -> None:
+    def __init__(self, listing: FileListing, table: pl.DataFrame) -> None:
         self.listing, self.table = listing, table
 
     def links(self, keys: Sequence[Words]) -> list[tuple[Link, list[Hit]]]:

@@ -9,7 +9,7 @@ from runout.data.findings import Finding
 from runout.data.roles import Roles
 from runout.read.cells.columns import Demand
 from runout.read.names import find_column
-from runout.read.raw import Raw
+from runout.read.raw import RawTable
 
 _SINGLE = ("target", "time", "along", "step", "group", "split")
 FILE_ID = "file"  # the id's name where file names are the ids and no table names it
@@ -26,7 +26,7 @@ def unit_columns(roles: Roles) -> list[str]:
     return [name for name in (roles.target, roles.time, roles.group, roles.split) if name]
 
 
-def demands(roles: Roles) -> dict[str, Demand]:
+def required_types(roles: Roles) -> dict[str, Demand]:
     asked: list[tuple[str | None, Demand]] = [
         (roles.step, "label"),
         (roles.group, "label"),
@@ -38,12 +38,12 @@ def demands(roles: Roles) -> dict[str, Demand]:
     return {name: demand for name, demand in asked if name}
 
 
-def inferred(source: str, option: str, value: Sequence[str], reason: str) -> Finding:
+def inferred_role(source: str, option: str, value: Sequence[str], reason: str) -> Finding:
     message = f"{source}: took {option} {','.join(value)}, {reason}."
     return Finding("inferred_role", message, () if option == "--layout" else tuple(value))
 
 
-def resolve(roles: Roles, tables: Sequence[Raw], traces: Sequence[Raw]) -> Roles:
+def resolve_roles(roles: Roles, tables: Sequence[RawTable], traces: Sequence[RawTable]) -> Roles:
     """Spell each role as the files do, and make all files spell it alike."""
     raws = [*tables, *traces]
 

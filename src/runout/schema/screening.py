@@ -8,11 +8,17 @@ import polars as pl
 
 from runout.data.errors import listed
 from runout.data.findings import Finding
+from runout.data.formatting import counted, number
 from runout.data.traces import Traces
 from runout.data.units import Units
-from runout.data.words import counted, number
 from runout.schema.hints import is_id_like, is_lot_like, is_time_like
-from runout.schema.leaks import class_leak, cut_short, marks, number_leak, ratio_leaks
+from runout.schema.leaks import (
+    class_leak,
+    flag_marks_outcome,
+    number_leak,
+    ratio_leaks,
+    truncated_trace_leak,
+)
 
 DURATION = "duration"  # what --trust calls the length of the traces
 _SHORTEST_USEFUL = 0.1  # of the usual duration
@@ -125,7 +131,7 @@ class _Screener:
 
     def _blank_leaks(self, column: pl.Series) -> bool:
         filled = column.is_not_null().to_numpy()
-        return any(marks(filled, outcome, self.tests) for outcome in self.outcomes)
+        return any(flag_marks_outcome(filled, outcome, self.tests) for outcome in self.outcomes)
 
     def _leaks(self, column: pl.Series) -> bool:
         if self.outcomes:
@@ -140,7 +146,9 @@ class _Screener:
     def admitted_traces(self, traces: Traces) -> tuple[tuple[str, ...], float | None]:
         """The sensors to keep, and how much of each trace."""
         absent = traces.lengths[self.rows] == 0
-        if DURATION not in self.trust and any(marks(absent, o, self.tests) for o in self.outcomes):
+        if DURATION not in self.trust and any(
+            flag_marks_outcome(absent, o, self.tests) for o in self.outcomes
+        ):
             self._keep_from_training(traces.lengths == 0, "have no trace")
         named = zip(traces.sensors, traces.values, strict=True)
         sensors = tuple(name for name, values in named if self._admits_sensor(traces, name, values))
@@ -171,7 +179,7 @@ class _Screener:
                     ends, traces.per_unit(np.fmax, np.where(missing, np.nan, traces.along))
                 )
         durations = ends - traces.starts
-        short = cut_short(durations[self.rows], self.outcomes, self.tests)
+        short = truncated_trace_leak(durations[self.rows], self.outcomes, self.tests)
         if short is None:
             return None
         shortest = _SHORTEST_USEFUL * np.nanmedian(durations[self.rows][~short])

@@ -12,33 +12,33 @@ from runout.data.findings import Finding
 from runout.data.roles import ReadOptions, Roles
 from runout.read.load import load_all
 from runout.read.names import names_a_tag, names_an_axis, numbered, unused_name
-from runout.read.raw import Raw, group_alike, stack
+from runout.read.raw import RawTable, group_alike, stack_tables
 from runout.read.sources.files import Source
-from runout.read.table import Table, hints_from, settle
+from runout.read.table import Table, hints_from, type_columns
 from runout.schema.ids import is_dated, is_text
 from runout.schema.join import join_tables
-from runout.schema.roles import FILE_ID, demands, resolve, role_columns
+from runout.schema.roles import FILE_ID, required_types, resolve_roles, role_columns
 from runout.schema.traces.reshape import pivot_tags, tag_and_value
 
 _LARGEST = 1e37  # anything larger is a code, such as the 9.9e37 of an overloaded instrument
 
 
 @dataclass(frozen=True)
-class Files:
+class SourceTables:
     tables: list[Table]  # those that have rows
     roles: Roles  # as the tables spell them
     file_columns: dict[str, str]  # for each table of several files, the column that names them
     findings: list[Finding]
 
 
-def read_files(sources: Sequence[Source], roles: Roles, options: ReadOptions) -> Files:
+def read_files(sources: Sequence[Source], roles: Roles, options: ReadOptions) -> SourceTables:
     """Read every source."""
     hints = hints_from([], named=role_columns(roles), text=roles.id)
-    raws: list[Raw] = []
+    raws: list[RawTable] = []
     findings: list[Finding] = []
     file_columns = {}
     for group in group_alike(load_all(sources, options, hints)):
-        raw = stack(group)
+        raw = stack_tables(group)
         raw.name = unused_name(_short_name(raw), [earlier.name for earlier in raws])
         if not raw.frame.height:
             raw.note("empty_files", "there are no rows under its header.")
@@ -60,16 +60,16 @@ def read_files(sources: Sequence[Source], roles: Roles, options: ReadOptions) ->
                 raw.frame.columns = numbered(raw.frame.width, before + 1)
     for raw in raws:
         _spread_tags(raw, roles)
-    roles = resolve(roles, raws, [])
+    roles = resolve_roles(roles, raws, [])
     roles = replace(roles, id=tuple(name for name in roles.id if name != roles.time))
-    tables = [bounded(settle(raw, options, demands(roles), {})) for raw in raws]
+    tables = [bounded(type_columns(raw, options, required_types(roles), {})) for raw in raws]
     if side_by_side:
         tables = [replace(join_tables(tables), name=" + ".join(raw.name for raw in raws))]
     findings += [finding for table in tables for finding in table.findings]
-    return Files(tables, roles, file_columns, findings)
+    return SourceTables(tables, roles, file_columns, findings)
 
 
-def _short_name(raw: Raw) -> str:
+def _short_name(raw: RawTable) -> str:
     """A file's own name, or for several that of the folder or archive that holds them all."""
     first, *others = (PurePath(name) for name, _ in raw.files)
     if not others:
@@ -78,14 +78,14 @@ def _short_name(raw: Raw) -> str:
     return f"{next(homes, PurePath()).name or first.name} ({len(raw.files):,} files)"
 
 
-def _are_side_by_side(raws: Sequence[Raw]) -> bool:
+def _are_side_by_side(raws: Sequence[RawTable]) -> bool:
     """Whether the files hold other columns of the same rows: equally long, with no shared name."""
     names = [name for raw in raws if raw.header for name in raw.frame.columns]
     equal = len({raw.frame.height for raw in raws}) == 1
     return len(raws) > 1 and equal and len(set(names)) == len(names)
 
 
-def _spread_tags(raw: Raw, roles: Roles) -> None:
+def _spread_tags(raw: RawTable, roles: Roles) -> None:
     """Give each tag of a historian export a column, so that each is graded on its own."""
     tags = [column.name for column in raw.frame if names_a_tag(column.name) and is_text(column)]
     if not tags:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
-from runout.data.words import counted
+from runout.data.formatting import counted
 
 TargetKind = Literal["binary", "multiclass", "numeric"]
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from runout.data.errors import InputError
-from runout.data.work import slices, spread
+from runout.data.parallel import parallel_map, slices
 from runout.series._arima import Floats, Season, Shape, Terms
 from runout.series._estimate import Fit, as_inputs, as_series, estimate
 from runout.series._outliers import (
@@ -92,7 +92,7 @@ def fit_many(series: Iterable[ArrayLike], **options: Any) -> list[Fit]:
     fit: Callable[..., Fit] = fit_arima if "order" in options else auto_arima
     each = list(series)
     parts = slices(len(each), max(len(each) // 64, 1))
-    fits = spread(lambda part: [fit(y, **options) for y in each[part]], parts, "Fitting")
+    fits = parallel_map(lambda part: [fit(y, **options) for y in each[part]], parts, "Fitting")
     return [one for part in fits for one in part]
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from runout.data.kernels import frozen, kernel
+from runout.data.kernels import kernel, read_only
 from runout.series.memory import NO_MEMORY, Memory
 
 
@@ -31,12 +31,12 @@ def held(values: np.ndarray, starts: np.ndarray, past: Memory = NO_MEMORY) -> np
 def run_lengths(flags: np.ndarray, starts: np.ndarray, past: Memory = NO_MEMORY) -> np.ndarray:
     """Per column, for how many rows in a row a flag has been set."""
     lengths = past.recall(np.empty(flags.shape, np.int64))
-    _count(frozen(flags, np.bool_), *_marks(starts, past), lengths)
+    _count(read_only(flags, np.bool_), *_marks(starts, past), lengths)
     return past.keep(lengths)
 
 
 def _marks(starts: np.ndarray, past: Memory) -> tuple[np.ndarray, np.ndarray]:
-    return frozen(starts, np.bool_), frozen(past.is_old(len(starts)), np.bool_)
+    return read_only(starts, np.bool_), read_only(past.is_old(len(starts)), np.bool_)
 
 
 @kernel
@@ -62,7 +62,7 @@ def smoothed(
     a huge fault leaves no longer a trail than a small one.
     """
     result = past.recall(np.empty(values.shape))
-    _smooth(frozen(values, np.float64), *_marks(starts, past), weight, bound, result)
+    _smooth(read_only(values, np.float64), *_marks(starts, past), weight, bound, result)
     return past.keep(result)
 
 
@@ -111,8 +111,8 @@ def alarm_levels(
     for lag in range(1, persistence):
         opening = np.minimum(opening, earlier(scores, starts, lag))
     levels = np.where(ages(starts) < persistence - 1, np.minimum(opening, 0.0), opening)
-    is_set = frozen(starts | past.is_old(len(starts)), np.bool_)
-    _latch(past.recall(levels), frozen(scores / (1 - hysteresis), np.float64), is_set)
+    is_set = read_only(starts | past.is_old(len(starts)), np.bool_)
+    _latch(past.recall(levels), read_only(scores / (1 - hysteresis), np.float64), is_set)
     return past.keep(levels)
 
 

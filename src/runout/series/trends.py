@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from runout.data.kernels import frozen, kernel
+from runout.data.kernels import kernel, read_only
 from runout.series.memory import NO_MEMORY, Memory
 
 
@@ -18,10 +18,14 @@ def weighted_lines(
     while the readings cover little of the span.
     """
     out = np.full((3, *values.shape), np.nan)
-    arrays = (frozen(time, np.float64), frozen(values, np.float64), frozen(offsets, np.int64))
+    arrays = (
+        read_only(time, np.float64),
+        read_only(values, np.float64),
+        read_only(offsets, np.int64),
+    )
     firsts = past.only(offsets[:-1])
     sums = firsts.recall(np.zeros((len(offsets) - 1, values.shape[1], 5)))
-    _weighted_lines(*arrays, frozen(firsts.is_old(len(sums)), np.int64), float(span), sums, out)
+    _weighted_lines(*arrays, read_only(firsts.is_old(len(sums)), np.int64), float(span), sums, out)
     past.only(offsets[1:] - 1).keep(sums)
     return out[0], out[1], out[2]
 

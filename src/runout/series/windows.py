@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runout.data.fleet import Timeline
-from runout.data.kernels import frozen, kernel
-from runout.data.work import spread, thread_count
+from runout.data.kernels import kernel, read_only
+from runout.data.parallel import parallel_map, thread_count
 
 STATISTICS = ("mean", "SD", "minimum", "maximum", "slope")
 _SAMPLES_PER_TASK = 100_000
@@ -21,11 +21,11 @@ def rolling(readings: Timeline, values: np.ndarray, at: Timeline, width: float) 
     The slope is by least squares, per unit of time. A statistic is NaN where it has too few values.
     """
     result = np.empty((len(STATISTICS), len(at)))
-    arrays = (*_arrays(readings), frozen(values, np.float64), *_arrays(at))
+    arrays = (*_arrays(readings), read_only(values, np.float64), *_arrays(at))
     tasks = min(len(readings) // _SAMPLES_PER_TASK + 1, 4 * thread_count())
     bounds = np.searchsorted(readings.offsets, np.linspace(0, len(readings), tasks + 1)[:-1])
     shares = list(pairwise([*bounds.tolist(), len(at.offsets) - 1]))
-    spread(lambda share: _roll(*arrays, float(width), *share, result), shares)
+    parallel_map(lambda share: _roll(*arrays, float(width), *share, result), shares)
     return result
 
 
@@ -87,7 +87,7 @@ class Lookback:
 
 
 def _arrays(timeline: Timeline) -> tuple[np.ndarray, np.ndarray]:
-    return frozen(timeline.times, np.float64), frozen(timeline.offsets, np.int64)
+    return read_only(timeline.times, np.float64), read_only(timeline.offsets, np.int64)
 
 
 @kernel

@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import ArrayLike
 
-from runout.data.words import number
+from runout.data.formatting import number
 from runout.signals._bearing import FAULTS, Bearing, examine
 from runout.signals._envelope import STRETCH, demodulate, halvings, usual_top
 from runout.signals._levels import centred, check_rate, moments

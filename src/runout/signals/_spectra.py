@@ -8,7 +8,7 @@ import scipy  # which loads its transforms when they are first used
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike, NDArray
 
-from runout.data.work import slices
+from runout.data.parallel import slices
 from runout.signals._levels import centred, check_rate
 
 FRAME, SHORT_FRAME = 2048, 64

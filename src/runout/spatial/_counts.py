@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from runout.data.kernels import frozen
+from runout.data.kernels import read_only
 from runout.data.maps import Maps
 from runout.spatial import _kernels as kernels
 from runout.spatial._kernels import LAYERS, RINGS
@@ -40,7 +40,9 @@ def boxes_of(maps: Maps) -> np.ndarray:
     if maps.offsets[-1] != len(maps.cells) or (maps.shapes < 0).any():
         raise ValueError("The shapes of the maps do not fit their cells.")
     return kernels.bounds_of(
-        frozen(maps.cells, np.uint8), frozen(maps.offsets, np.int64), frozen(maps.shapes, np.int64)
+        read_only(maps.cells, np.uint8),
+        read_only(maps.offsets, np.int64),
+        read_only(maps.shapes, np.int64),
     )
 
 
@@ -65,7 +67,7 @@ def count(
         radius[1:-1, 1:-1] = np.hypot(x, y)
         sector[1:-1, 1:-1] = np.rint(np.arctan2(y, x) * SECTORS / (2 * np.pi)) % SECTORS
         kernels.count_alike(
-            frozen(maps.cells, np.uint8),
+            read_only(maps.cells, np.uint8),
             boxes[rows[start:stop], 0],
             maps.shapes[rows[start:stop], 1].astype(np.int64),
             radius,

@@ -3,7 +3,7 @@
 import numpy as np
 
 from runout.data.maps import Maps
-from runout.data.work import slices, spread
+from runout.data.parallel import parallel_map, slices
 from runout.spatial._counts import Counts, boxes_of, count
 from runout.spatial._kernels import LAYERS, RINGS
 from runout.spatial._measures import Columns, MapFeature, Measures
@@ -31,7 +31,7 @@ def die_features(maps: Maps) -> Measures:
     def measure(part: slice) -> None:
         x[order[part]] = np.array([*_columns(count(maps, boxes, order[part])).values()]).T
 
-    spread(measure, slices(len(maps), _MAPS_PER_TASK))
+    parallel_map(measure, slices(len(maps), _MAPS_PER_TASK))
     x[boxes[:, 1] == 0] = np.nan
     return Measures(features, x)
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from runout.data.formatting import counted
 from runout.data.maps import Maps
-from runout.data.words import counted
-from runout.data.work import slices, spread
+from runout.data.parallel import parallel_map, slices
 from runout.spatial._counts import boxes_of, count
 from runout.spatial._kernels import AT_EDGE, LARGEST, LINE, SCATTERED, SECOND
 
@@ -16,7 +16,9 @@ def failure_groups(maps: Maps) -> np.ndarray:
     """For each cell, one of ``GROUPS`` if its die failed, else zero."""
     boxes, groups = boxes_of(maps), np.zeros(len(maps.cells), np.uint8)
     order = np.lexsort(boxes[:, 1:].T)
-    spread(lambda part: count(maps, boxes, order[part], groups), slices(len(maps), _MAPS_PER_TASK))
+    parallel_map(
+        lambda part: count(maps, boxes, order[part], groups), slices(len(maps), _MAPS_PER_TASK)
+    )
     return groups
 
 

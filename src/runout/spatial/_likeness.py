@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runout.data.examples import sample_rows
-from runout.data.work import slices, spread
+from runout.data.parallel import parallel_map, slices
 from runout.spatial._measures import Measures
 from runout.validation.clusters import silhouette
 
@@ -88,7 +88,7 @@ def _nearest(
         gaps = among[places[part]] - points[part, None].astype(np.float64)
         distances[part] = np.linalg.norm(gaps, axis=2)
 
-    spread(search, slices(len(points), 256))
+    parallel_map(search, slices(len(points), 256))
     return places, distances
 
 

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from runout.data.kernels import frozen, kernel
-from runout.data.work import slices
+from runout.data.kernels import kernel, read_only
+from runout.data.parallel import slices
 from runout.survival._laws import LAWS, Course, course_of
 from runout.survival._lives import LEVELS, Lives
 
@@ -122,9 +122,12 @@ def _filtered(course: Course, own: Mapping[str, float], lives: Lives) -> tuple[f
     variances = np.square([spreads[0] * rate, *spreads[1:]])
     states = lives.memory.recall(np.empty((len(clock), 6)))
     states[:, 5] = clock
-    arrays = [frozen(part, np.float64) for part in (clock, damage, (noise * slope) ** 2)]
+    arrays = [read_only(part, np.float64) for part in (clock, damage, (noise * slope) ** 2)]
     begun = float((course.origin / course.span) ** course.clock_power(own))
-    arrays += [frozen(lives.memory.is_old(len(clock)), np.bool_), frozen(lives.offsets, np.int64)]
+    arrays += [
+        read_only(lives.memory.is_old(len(clock)), np.bool_),
+        read_only(lives.offsets, np.int64),
+    ]
     value = _filter(*arrays, begun, rate, variances, states)
     # Without the transform's slope, a law could look good by squeezing the readings together.
     return value + float(np.log(slope[~np.isnan(damage)]).sum()), lives.memory.keep(states)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from runout.data.work import slices
+from runout.data.parallel import slices
 
 _MOMENTS = 80
 _MOST_LIVES = 300

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runout.data.kernels import kernel
-from runout.data.work import slices, spread
+from runout.data.parallel import parallel_map, slices
 from runout.trees._splits import Splits, table_splits
 
 _ROWS_PER_TASK = 2048
@@ -103,7 +103,7 @@ class Forest:
             is_plain = not len(self.categories_left) and not np.isnan(block.min(initial=0.0))
             _add_leaves(block, is_plain, *shape, *self.splits, total[part])
 
-        spread(add, slices(len(rows), _ROWS_PER_TASK))
+        parallel_map(add, slices(len(rows), _ROWS_PER_TASK))
         return total
 
 

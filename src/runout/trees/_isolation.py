@@ -3,7 +3,7 @@
 import numpy as np
 
 from runout.data.kernels import kernel
-from runout.data.work import spread
+from runout.data.parallel import parallel_map
 from runout.trees._forest import Forest
 
 
@@ -37,7 +37,7 @@ def isolation_forest(
         count = _grow(columns, np.arange(samples), rng.random((samples, 2)), most, nodes, threshold)
         return nodes[:count].copy(), threshold[:count].copy()
 
-    grown = spread(grow, range(trees)) if samples > 2000 else [grow(k) for k in range(trees)]
+    grown = parallel_map(grow, range(trees)) if samples > 2000 else [grow(k) for k in range(trees)]
     counts = [len(nodes) for nodes, _ in grown]
     roots = np.cumsum([0, *counts[:-1]])
     feature, left, _, cover, level, missing_left = np.concatenate([nodes for nodes, _ in grown]).T

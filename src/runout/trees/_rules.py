@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from runout.data.words import number
+from runout.data.formatting import number
 from runout.trees._forest import Forest
 
 # Words for "this feature lies above low and at most high"; either limit may be infinite.

@@ -21,7 +21,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runout.data.kernels import kernel
-from runout.data.work import slices, spread
+from runout.data.parallel import parallel_map, slices
 from runout.trees._forest import Forest, is_listed
 from runout.trees._splits import Splits
 
@@ -45,7 +45,7 @@ def tree_shap(forest: Forest, rows: np.ndarray) -> NDArray[np.float64]:
     if len(rows) < _FEW_ROWS:
         _explain_each(np.array(rows, dtype=np.float64, order="C"), *trees, *rules, values)
     else:
-        spread(explain, slices(len(rows), _ROWS_PER_BLOCK))
+        parallel_map(explain, slices(len(rows), _ROWS_PER_BLOCK))
     return values
 
 

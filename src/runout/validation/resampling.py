@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr, stdtrit
 
-from runout.data.work import slices
+from runout.data.parallel import slices
 from runout.validation.metrics import Scorecard, values_of
 
 _TIME_BLOCKS = 40

@@ -10,8 +10,8 @@ import polars as pl
 from runout.data.errors import InputError, listed
 from runout.data.examples import sample_rows
 from runout.data.findings import Finding
+from runout.data.formatting import counted
 from runout.data.roles import SPLIT_WORDS
-from runout.data.words import counted
 
 Split = tuple[np.ndarray, np.ndarray]  # rows to train on, rows held out
 

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from runout.data.kernels import frozen, kernel
+from runout.data.kernels import kernel, read_only
 from runout.decide import Costs
 
 _THRESHOLDS = 120
@@ -117,7 +117,7 @@ def needless_episodes(
     moments = np.flatnonzero(alarm)
     opens = np.zeros(len(moments), bool)
     kinds = ((times, np.float64), (life, np.int64), (excused, np.bool_))
-    _open_episodes(*(frozen(each[moments], kind) for each, kind in kinds), float(horizon), opens)
+    _open_episodes(*(read_only(each[moments], kind) for each, kind in kinds), float(horizon), opens)
     return moments[opens]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runout.data.examples import sample_rows
-from runout.data.work import slices
+from runout.data.parallel import slices
 
 _CANDIDATES = 16_000
 _SKETCH = 48  # dimensions in which representatives are chosen

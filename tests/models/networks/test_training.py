@@ -8,7 +8,7 @@ import torch
 from single_threaded import one_algebra_thread  # noqa: F401
 from torch import nn
 
-from runout.data.work import limited_to, spread
+from runout.data.parallel import limit_threads, parallel_map
 from runout.models.networks import CELLS, Inlet, Network, Sequences
 from runout.models.networks._modules import NetModule, RecurrentModule, RetellingModule
 from runout.models.networks._muon import Muon
@@ -40,8 +40,10 @@ def trained(target, loss=squared_error, rows=ROWS, held=NONE, schedule=BRIEF, se
 def test_a_seed_gives_one_network_whatever_trains_beside_it():
     state = torch.get_rng_state()
     alone = [trained(X[:, :1], seed=seed).arrays["1.weight"] for seed in range(4)]
-    with limited_to(4):
-        together = spread(lambda seed: trained(X[:, :1], seed=seed).arrays["1.weight"], range(4))
+    with limit_threads(4):
+        together = parallel_map(
+            lambda seed: trained(X[:, :1], seed=seed).arrays["1.weight"], range(4)
+        )
     np.testing.assert_array_equal(alone, together)
     assert not np.array_equal(alone[0], alone[1])
     assert torch.equal(state, torch.get_rng_state())

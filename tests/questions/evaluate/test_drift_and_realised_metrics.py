@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 
 import runout
 from runout.schema.drift.reference import Usual
-from runout.schema.drift.sample import Sample
+from runout.schema.drift.sample import InputSample
 from runout.simulate.wafers import die_table
 
 pytestmark = pytest.mark.xdist_group("serve")
@@ -65,7 +65,9 @@ def test_a_wafers_model_notices_that_the_yield_has_dropped():
 def lots(rng, rows, shift=0.0):
     x = rng.normal(size=(rows, 8)) + 0.7 * rng.normal(size=(rows // 25, 8)).repeat(25, axis=0)
     x[:, 0] += shift
-    return Sample({f"x{k}": np.exp(c) if k % 2 else c for k, c in enumerate(x.T)}, np.arange(rows))
+    return InputSample(
+        {f"x{k}": np.exp(c) if k % 2 else c for k, c in enumerate(x.T)}, np.arange(rows)
+    )
 
 
 def test_lots_that_differ_as_they_always_did_are_no_drift():

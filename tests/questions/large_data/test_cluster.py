@@ -10,7 +10,7 @@ from plants import line, quick
 from polars.testing import assert_frame_equal
 
 import runout
-from runout.data.work import watched_by
+from runout.data.parallel import send_progress_to
 
 distributed = pytest.importorskip("distributed")
 from runout.data import cluster as dask_cluster  # noqa: E402
@@ -55,7 +55,7 @@ def test_groups_give_the_same_scores_although_a_worker_is_killed(cluster, plant)
             assert total > 8
             workers[0].kill()
 
-    with watched_by(kill_midway):
+    with send_progress_to(kill_midway):
         both = runout.score(
             plant.result.model, plant.by_month, cluster=own.scheduler_address, **options
         )

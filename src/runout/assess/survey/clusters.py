@@ -15,7 +15,7 @@ from runout.assess.survey.factors import factor_of, is_categorical
 from runout.assess.survey.modes import resolution, valleys
 from runout.assess.survey.sheet import Codes, Floats, Mask, Sheet, numbers_of
 from runout.data.examples import sample_rows
-from runout.data.words import number, percent
+from runout.data.formatting import number, percent
 
 FEWEST_ROWS = 50
 _MOST_ROWS, _MOST_COLUMNS = 4_000, 600

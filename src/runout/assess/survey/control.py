@@ -10,7 +10,7 @@ from runout import spc
 from runout.assess.survey.sheet import Codes, Floats, Sheet, numbers_of
 from runout.data.errors import listed
 from runout.data.findings import Finding
-from runout.data.words import counted
+from runout.data.formatting import counted
 
 FEWEST_POINTS = 20
 _MOST_POINTS = 2_000_000  # over all of a sheet's charts

@@ -14,8 +14,8 @@ from runout.assess.survey.timing import timing_remarks
 from runout.data.errors import listed
 from runout.data.examples import sample_rows
 from runout.data.findings import Finding
-from runout.data.words import counted, number, percent
-from runout.data.work import spread
+from runout.data.formatting import counted, number, percent
+from runout.data.parallel import parallel_map
 from runout.schema.error_codes import error_codes
 from runout.schema.hints import is_id_like
 from runout.schema.target import as_labels
@@ -53,7 +53,7 @@ class ColumnGrade:
 def grade_columns(sheet: Sheet, roles: Mapping[str, str]) -> list[ColumnGrade]:
     """Grade every column; ``roles`` gives the role of those that have one."""
     roles = {**roles, **dict.fromkeys(sheet.id, "id"), sheet.time or "": "time"}
-    return spread(
+    return parallel_map(
         lambda column: _grade(sheet, column, roles.get(column.name)),
         sheet.frame.get_columns(),
         "Grading columns",

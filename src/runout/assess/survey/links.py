@@ -11,7 +11,7 @@ from runout.assess.survey.sheet import Sheet, keys_of
 from runout.assess.survey.timing import is_event_log
 from runout.data.errors import listed
 from runout.data.findings import Finding
-from runout.data.words import counted
+from runout.data.formatting import counted
 
 _FAILURE = re.compile(r"fail|fault|breakdown", re.IGNORECASE)
 

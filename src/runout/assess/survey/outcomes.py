@@ -21,7 +21,7 @@ from runout.assess.survey.lot_test import FEWEST_LOTS
 from runout.assess.survey.sheet import Codes, Floats, Sheet, codes_of, keys_of
 from runout.data.errors import listed
 from runout.data.findings import Finding
-from runout.data.words import counted
+from runout.data.formatting import counted
 from runout.schema.target import Target, as_labels, interpret_target, pending_as_blank
 
 _MOST_UNITS = 300_000

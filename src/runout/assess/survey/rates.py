@@ -12,7 +12,7 @@ from runout.assess.survey.drilldown import Factor, Suspect
 from runout.assess.survey.factors import factor_of
 from runout.assess.survey.outcomes import Outcomes
 from runout.assess.survey.sheet import Floats, Sheet, moment
-from runout.data.words import counted
+from runout.data.formatting import counted
 
 _MOST_PERIODS, _FEWEST_PERIODS = 60, 8
 _MOST_BARS = 12

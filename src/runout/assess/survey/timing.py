@@ -7,7 +7,7 @@ import polars as pl
 
 from runout.assess.survey.remarks import Remark
 from runout.assess.survey.sheet import Codes, Floats, Sheet
-from runout.data.words import counted, number, percent
+from runout.data.formatting import counted, number, percent
 
 _UNITS = {"d": 86400, "h": 3600, "min": 60, "s": 1, "ms": 1e-3}
 _FEWEST_ROWS = 30

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from runout.data.examples import Course, Kind
-from runout.data.fleet import Timeline, on_axis
+from runout.data.examples import Course, FeatureKind
+from runout.data.fleet import Timeline, time_as_numbers
 from runout.features._table import CategoryCoder, Columns
 from runout.features.fleet._records import Entries, Records
 from runout.features.fleet._sensors import Column, Gauge, Measure
@@ -33,10 +33,10 @@ class Matrix:
         """For networks: the steps of sensors and events, and what those steps cannot show."""
         steps: dict[str, list[int]] = {}
         for place, measure in enumerate(self.measures):
-            if measure.kind == Kind.READING:
+            if measure.kind == FeatureKind.READING:
                 steps.setdefault(measure.source, []).append(place)
         static = [
-            m.kind == Kind.NUMBER and (m.source not in steps or m.form != "number")
+            m.kind == FeatureKind.NUMBER and (m.source not in steps or m.form != "number")
             for m in self.measures
         ]
         return Course(np.array(list(steps.values())).T, np.flatnonzero(static)) if steps else None
@@ -163,7 +163,7 @@ class FleetCoder:
                 for end in spans.lookback.ends:
                     count = counts(entries, at.shifted(-end), spans.lookback.step)
                     words = f"count {spans.step_words(end)}"
-                    yield Measure(tally.source, words, kind=Kind.READING), count
+                    yield Measure(tally.source, words, kind=FeatureKind.READING), count
         yield Measure("time since any repair or failure", form="age"), self.age(records, at)
         for part in self.parts:
             yield Measure(_age_of(part), form="age"), self.age(records, at, part)
@@ -212,8 +212,8 @@ def _state_columns(state: State, records: Records, at: Timeline) -> Iterator[Col
                 each,
             )
     elif column.dtype == pl.Datetime:
-        elapsed = at.times - picked(on_axis(column), places)
+        elapsed = at.times - picked(time_as_numbers(column), places)
         # A date that lies ahead, such as that of retirement, was not known yet.
         yield Measure(state.source, "time since", "time"), np.where(elapsed >= 0, elapsed, np.nan)
     else:
-        yield Measure(state.source), picked(on_axis(column), places)
+        yield Measure(state.source), picked(time_as_numbers(column), places)

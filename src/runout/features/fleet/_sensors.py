@@ -6,9 +6,9 @@ from typing import Literal
 
 import numpy as np
 
-from runout.data.examples import Kind, sample_rows
+from runout.data.examples import FeatureKind, sample_rows
 from runout.data.fleet import Timeline
-from runout.data.words import number
+from runout.data.formatting import number
 from runout.features.fleet._spans import Spans
 from runout.series.windows import STATISTICS, latest, picked, rolling, tumbling
 
@@ -24,7 +24,7 @@ class Measure:
     words: str = ""
     form: Literal["number", "time", "age", "past", "fleet", "flag"] = "number"
     origin: float = 0.0  # was subtracted from its values
-    kind: Kind = Kind.NUMBER
+    kind: FeatureKind = FeatureKind.NUMBER
     opposite: str = ""  # of a flag: the words for where it is not set
 
     @property
@@ -37,7 +37,7 @@ class Measure:
         """``vibration, mean over 24 h: 52.1``."""
         if self.form == "flag":
             return self.words if value else self.opposite
-        if self.kind == Kind.CATEGORY:
+        if self.kind == FeatureKind.CATEGORY:
             return self.source
         if self.form in ("time", "age"):
             return f"{self.name}: {'none on record' if np.isnan(value) else spans.words(value)}"
@@ -104,7 +104,7 @@ class Gauge:
         if lookback := spans.lookback:
             for end in lookback.ends:
                 mean = lookback.mean(readings, values, at, end)
-                yield self._level(f"mean {spans.step_words(end)}", mean, Kind.READING)
+                yield self._level(f"mean {spans.step_words(end)}", mean, FeatureKind.READING)
 
     def _window(
         self, words: str, statistics: np.ndarray, width: float, spans: Spans
@@ -119,7 +119,9 @@ class Gauge:
             else:
                 yield self._level(f"{name} {words}", values)
 
-    def _level(self, words: str, values: np.ndarray, kind: Kind = Kind.NUMBER) -> Column:
+    def _level(
+        self, words: str, values: np.ndarray, kind: FeatureKind = FeatureKind.NUMBER
+    ) -> Column:
         measure = Measure(self.name, words, origin=self.level, kind=kind)
         return measure, self._clean(values - self.level)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from runout.data.fleet import Timeline
-from runout.data.words import duration, number
+from runout.data.formatting import duration, number
 from runout.series.windows import Lookback
 
 _ROUND_SECONDS = np.array(

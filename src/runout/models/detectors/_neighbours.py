@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from runout.data.examples import sample_rows
-from runout.data.work import slices
+from runout.data.parallel import slices
 
 _MOST_STORED = 2000
 _NEIGHBOURS = 5

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from runout.data.work import slices, spread
+from runout.data.parallel import parallel_map, slices
 from runout.models._members import Scaler
 
 SIDE = 48
@@ -63,5 +63,5 @@ class MapNet:
             hidden = np.maximum(joined @ self.hidden_weights + self.hidden_bias, 0)
             return hidden @ self.weights + self.bias
 
-        parts = spread(forward, slices(len(pictures), _MAPS_AT_ONCE))
+        parts = parallel_map(forward, slices(len(pictures), _MAPS_AT_ONCE))
         return np.concatenate([np.zeros((0, len(self.bias))), *parts])

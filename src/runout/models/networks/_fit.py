@@ -7,7 +7,7 @@ import numpy as np
 
 from runout.data.examples import outputs_of, sample_rows
 from runout.data.extras import require
-from runout.data.work import spread
+from runout.data.parallel import parallel_map
 from runout.models._effort import prior_log_odds
 from runout.models.networks._network import Inlet, Net, Network
 from runout.models.networks._sequences import Sequences
@@ -106,7 +106,7 @@ def fit_network(
         rows = rows_to_fit(mask, seed)
         return train(build, batch, loss, *rows, plan.schedule(), own, weights).network.fitted()
 
-    return Network(inlet, tuple(spread(fit, range(plan.nets))), centre, scale)
+    return Network(inlet, tuple(parallel_map(fit, range(plan.nets))), centre, scale)
 
 
 def _strata(y: np.ndarray, classes: int) -> np.ndarray:

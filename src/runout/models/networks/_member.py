@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from runout.data.examples import Course, Examples, Kind
+from runout.data.examples import Course, Examples, FeatureKind
 from runout.models._effort import Effort
 from runout.models._members import Scaler
 from runout.models.networks._fit import Plan, fit_network
@@ -80,7 +80,9 @@ def fit_member(
     assert course, "the features were made without readings"
     updates = np.clip(_PASSES * len(examples.y) // plan.batch, _FEWEST_UPDATES, _MOST_UPDATES)
     if groups is None:
-        groups = np.nan_to_num(examples.x[:, examples.columns(Kind.READING)]).sum(1, np.float64)
+        groups = np.nan_to_num(examples.x[:, examples.columns(FeatureKind.READING)]).sum(
+            1, np.float64
+        )
     return NetworkMember.learn(
         examples.x,
         examples.y,

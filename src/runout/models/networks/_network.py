@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from runout.data.work import slices
+from runout.data.parallel import slices
 from runout.models._members import Scaler
 from runout.models.networks._cells import Recurrent, Tape, secant
 from runout.models.networks._sequences import Sequences

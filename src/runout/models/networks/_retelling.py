@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from runout.data.work import slices
+from runout.data.parallel import slices
 from runout.models.networks._cells import Recurrent
 from runout.models.networks._fit import Plan, require_torch, rows_to_fit
 

@@ -16,7 +16,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from runout.data.work import slices
+from runout.data.parallel import slices
 from runout.models.networks._muon import Muon
 
 # Given rows, the network's arguments and last the target. The generator, for augmentation, is

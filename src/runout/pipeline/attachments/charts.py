@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from runout.data.content import Block, Cell, Chart, Grid, Mark, Series, Tone
-from runout.data.words import number
+from runout.data.content import Block, Cell, Chart, Mark, ReportTable, Series, Tone
+from runout.data.formatting import number
 from runout.pipeline.attachments.signals import SignalTable
 from runout.signals import diagnose, envelope_spectrum, spectral_kurtosis, spectrum
 
@@ -129,4 +129,4 @@ def _fault_blocks(table: SignalTable) -> list[Block]:
         f"{len(table.faults):,} {noun}. signals.csv has them all."
     )
     columns = ["First seen in", "Fault", f"{noun.capitalize()} with it"]
-    return [Grid("Bearing faults", caption, columns, rows)]
+    return [ReportTable("Bearing faults", caption, columns, rows)]

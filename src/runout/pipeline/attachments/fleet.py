@@ -12,12 +12,12 @@ from runout.pipeline.attachments.rows import Rows
 from runout.pipeline.attachments.signals import SignalPlan, SignalTable
 from runout.read import Source
 from runout.read.files import FILE, list_recordings
-from runout.schema.fleet import FleetReading, read_fleet, reread_fleet
+from runout.schema.fleet import FleetSchema, read_fleet, reread_fleet
 
 
 def read_recorded_fleet(
     spec: SignalOptions, tables: Sequence[Source], roles: Roles, keep: Sequence[str] = ()
-) -> tuple[Fleet, FleetReading, SignalTable | None]:
+) -> tuple[Fleet, FleetSchema, SignalTable | None]:
     """As ``read_fleet``. Without a table, a folder is a machine and a file's name tells when."""
     options = spec.read_options
     if not spec.signals:
@@ -38,7 +38,7 @@ def read_recorded_fleet(
 def reread_recorded_fleet(
     tables: Sequence[Source],
     recordings: Sequence[Any],
-    reading: FleetReading,
+    reading: FleetSchema,
     plan: SignalPlan | None,
     options: ReadOptions,
 ) -> tuple[Fleet, SignalTable | None]:

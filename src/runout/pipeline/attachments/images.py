@@ -12,8 +12,8 @@ from runout.data.findings import Finding
 from runout.data.units import Embedding
 from runout.pipeline.attachments.options import ImageOptions
 from runout.pipeline.attachments.rows import Rows, each_file, row_means
-from runout.read.files import Levels, Listing, levels_of, read_picture
-from runout.schema.pairing import Link, Paired, Pairing
+from runout.read.files import FileListing, Levels, levels_of, read_picture
+from runout.schema.pairing import Link, PairedFiles, Pairing
 from runout.vision import Backbone, one_thread_each, open_backbone
 
 Outcome = TypeVar("Outcome")
@@ -34,7 +34,7 @@ class ImagePlan:
         """What reasons call each view."""
         return [f"{view} picture".strip() for view in self.pairing.views]
 
-    def album(self, listing: Listing, rows: Rows) -> "Album":
+    def album(self, listing: FileListing, rows: Rows) -> "Album":
         return Album(self, listing, rows.pair(listing, self.pairing), rows.table.height)
 
 
@@ -43,12 +43,12 @@ class Album:
     """An entry is a place in the arrays of ``paired``."""
 
     plan: ImagePlan
-    listing: Listing
-    paired: Paired
+    listing: FileListing
+    paired: PairedFiles
     count: int  # of rows
 
     @classmethod
-    def open(cls, spec: ImageOptions, listing: Listing, rows: Rows) -> "Album":
+    def open(cls, spec: ImageOptions, listing: FileListing, rows: Rows) -> "Album":
         paired, levels = rows.pair(listing), []
         for view in range(len(paired.pairing.views)):
             sample = sample_rows(paired.files[paired.views == view], _PICTURES_FOR_LEVELS)

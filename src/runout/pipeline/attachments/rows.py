@@ -10,14 +10,14 @@ import polars as pl
 from runout.data.errors import InputError
 from runout.data.findings import Finding
 from runout.data.fleet import Fleet
+from runout.data.formatting import counted
+from runout.data.parallel import parallel_map
 from runout.data.roles import ReadOptions, Roles
 from runout.data.units import Units
-from runout.data.words import counted
-from runout.data.work import spread
 from runout.read import id_text
-from runout.read.files import Listing
-from runout.schema.input_schema import Reading
-from runout.schema.pairing import Paired, Pairing, pair
+from runout.read.files import FileListing
+from runout.schema.input_schema import InputSchema
+from runout.schema.pairing import PairedFiles, Pairing, pair_files
 from runout.schema.units import read_units
 
 Outcome = TypeVar("Outcome")
@@ -42,11 +42,11 @@ class Rows:
         sensors = map(pl.Series, fleet.traces.sensors, fleet.traces.values)
         return cls(pl.DataFrame([*fleet.columns, *keys, *sensors]), (tuple(keys.columns),))
 
-    def pair(self, listing: Listing, known: Pairing | None = None) -> Paired:
-        return pair(listing, self.table, self.keys, known)
+    def pair(self, listing: FileListing, known: Pairing | None = None) -> PairedFiles:
+        return pair_files(listing, self.table, self.keys, known)
 
 
-def units_of(listing: Listing, roles: Roles, options: ReadOptions) -> tuple[Units, Reading]:
+def units_of(listing: FileListing, roles: Roles, options: ReadOptions) -> tuple[Units, InputSchema]:
     """Without a table: a unit for each file."""
     frame, roles = listing.table(roles)
     units, reading = read_units([frame], (), roles, options)
@@ -57,7 +57,7 @@ def units_of(listing: Listing, roles: Roles, options: ReadOptions) -> tuple[Unit
     return replace(units, findings=(*notes, *units.findings)), reading
 
 
-def new_units_of(listing: Listing, pairing: Pairing, roles: Roles) -> Units:
+def new_units_of(listing: FileListing, pairing: Pairing, roles: Roles) -> Units:
     """Units to score, where the model needs nothing from a table but what links the files."""
     names, columns = pairing.units_in(listing), pairing.links[0].columns
     if len(columns) > 1:
@@ -66,7 +66,9 @@ def new_units_of(listing: Listing, pairing: Pairing, roles: Roles) -> Units:
     return Units(len(names), Roles(id=columns, time=roles.time), keys, pl.DataFrame())
 
 
-def named_by_link(units: Units, reading: Reading, pairing: Pairing) -> tuple[Units, Reading]:
+def named_by_link(
+    units: Units, reading: InputSchema, pairing: Pairing
+) -> tuple[Units, InputSchema]:
     """Where nothing else names the units, the column that links their files does."""
     name = pairing.links[0].columns[0]
     if units.roles.id or name not in units.facts.columns:
@@ -89,7 +91,7 @@ def each_file(
             return error
 
     wanted = [int(entry) for entry in entries]
-    outcomes = dict(zip(wanted, spread(attempt, wanted, f"Reading {noun}s"), strict=True))
+    outcomes = dict(zip(wanted, parallel_map(attempt, wanted, f"Reading {noun}s"), strict=True))
     errors = [each for each in outcomes.values() if isinstance(each, InputError)]
     if 2 * len(errors) > len(outcomes):
         raise errors[0]

@@ -8,15 +8,15 @@ import numpy as np
 import polars as pl
 
 from runout.data.errors import InputError, listed
-from runout.data.findings import Finding, condensed
+from runout.data.findings import Finding, condense_findings
+from runout.data.formatting import counted, duration, number
 from runout.data.recording import FEWEST_SAMPLES, Recording
 from runout.data.roles import ReadOptions
-from runout.data.words import counted, duration, number
 from runout.pipeline.attachments.options import SignalOptions, as_amount
 from runout.pipeline.attachments.rows import Rows, each_file, row_means
 from runout.read import find_column
-from runout.read.files import Listing, read_recording
-from runout.schema.pairing import Link, Paired, Pairing
+from runout.read.files import FileListing, read_recording
+from runout.schema.pairing import Link, PairedFiles, Pairing
 from runout.signals import Bearing, feature_names, measure, resampled
 
 _SAME_RATE = 0.01
@@ -53,7 +53,7 @@ class SignalPlan:
         figures = feature_names(self.rate, self.bearing)
         return [f"{place} {figure}".strip() for place in self.places for figure in figures]
 
-    def measured(self, listing: Listing, rows: Rows, options: ReadOptions) -> "SignalTable":
+    def measured(self, listing: FileListing, rows: Rows, options: ReadOptions) -> "SignalTable":
         tape = Tape(self, listing, rows.pair(listing, self.pairing), rows.table, options)
         return SignalTable.of(tape, *tape.takes(range(len(tape.paired.files))))
 
@@ -74,8 +74,8 @@ class Tape:
     """The recordings of some rows. An entry is a place in the arrays of ``paired``."""
 
     plan: SignalPlan
-    listing: Listing
-    paired: Paired
+    listing: FileListing
+    paired: PairedFiles
     table: pl.DataFrame
     options: ReadOptions
 
@@ -168,7 +168,7 @@ class SignalTable:
     def learn(
         cls,
         spec: SignalOptions,
-        listing: Listing,
+        listing: FileListing,
         rows: Rows,
         window: float | None = None,
     ) -> "SignalTable":
@@ -255,7 +255,7 @@ class SignalTable:
 
 
 def _noticed(plan: SignalPlan, takes: dict[int, Take], bare: int) -> list[Finding]:
-    findings = condensed(finding for take in takes.values() for finding in take.findings)
+    findings = condense_findings(finding for take in takes.values() for finding in take.findings)
     if plan.bearing and (count := sum(not take.rpm for take in takes.values())):
         message = (
             f"No bearing fault is looked for in {counted(count, 'recording')} without a speed."

@@ -3,13 +3,13 @@
 from contextlib import suppress
 
 from runout.data.findings import Finding
-from runout.data.words import counted
+from runout.data.formatting import counted
 from runout.pipeline.large import memory
 from runout.pipeline.large.divisions import for_learning, main_sources
 from runout.pipeline.registry import module_of
 from runout.pipeline.result import Result
 from runout.pipeline.spec import Spec
-from runout.schema.partition import Dealer, NotDivisible, parquet_size
+from runout.schema.partition import CannotPartition, Partitioner, parquet_size
 from runout.store.spool import spool_in
 
 # About the peak memory of learning, per cell of the input that is held.
@@ -27,11 +27,11 @@ def answer_within_memory(spec: Spec) -> Result:
         return framing.answer(spec)
     limited = spec.model_copy(update={"rows_at_once": most})
     if hasattr(framing, "answer_by_groups"):
-        with suppress(NotDivisible):
+        with suppress(CannotPartition):
             return framing.answer_by_groups(limited, cells // rows)
     try:
-        dealer = Dealer(for_learning(spec), spec.inputs, most * cells // rows, spec.seed)
-    except NotDivisible as reason:
+        dealer = Partitioner(for_learning(spec), spec.inputs, most * cells // rows, spec.seed)
+    except CannotPartition as reason:
         memory.check_fits_whole(rows, cells, reason, spec.rows_at_once)
         return framing.answer(spec)
     if len(dealer) == 1:
@@ -43,7 +43,7 @@ def answer_within_memory(spec: Spec) -> Result:
     return framing.answer(limited.model_copy(update=sources))
 
 
-def sample_finding(dealer: Dealer, groups: int) -> Finding:
+def sample_finding(dealer: Partitioner, groups: int) -> Finding:
     sizes, division = dealer.sizes, dealer.division
     every = counted(sum(sizes), division.noun) if division.ids else f"{sum(sizes):,} runs of rows"
     message = (

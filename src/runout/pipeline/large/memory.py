@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from runout.data.errors import InputError
-from runout.schema.partition import NotDivisible
+from runout.schema.partition import CannotPartition
 
 _BYTES_PER_CELL = 8
 
@@ -20,7 +20,9 @@ def total() -> float:
     return min(sizes)
 
 
-def check_fits_whole(rows: int, cells: int, reason: NotDivisible, most: int | None = None) -> None:
+def check_fits_whole(
+    rows: int, cells: int, reason: CannotPartition, most: int | None = None
+) -> None:
     """Refuse what cannot be divided, if it has over ``most`` rows or could not even be read."""
     if cells * _BYTES_PER_CELL > total() or (most and rows > most):
         raise InputError(

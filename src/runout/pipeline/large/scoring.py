@@ -10,10 +10,10 @@ import polars as pl
 
 from runout.data.errors import InputError
 from runout.data.findings import Finding
-from runout.data.work import in_turn
+from runout.data.parallel import cluster_imap
 from runout.pipeline.model import Model
-from runout.schema.drift.reference import Digest
-from runout.schema.partition import KEY, ROW, Dealer, Division, Group, keys_of
+from runout.schema.drift.reference import BatchSummary
+from runout.schema.partition import KEY, ROW, Partition, Partitioner, PartitionSpec, keys_of
 from runout.store.spool import Spool
 
 _ROWS_PER_BLOCK = 500_000
@@ -31,7 +31,7 @@ class Scores:
 
 
 def score_groups(
-    model: Model, given: dict[str, Any], division: Division, dealer: Dealer, spool: Spool
+    model: Model, given: dict[str, Any], division: PartitionSpec, dealer: Partitioner, spool: Spool
 ) -> Scores:
     """``given`` holds the inputs and switches of ``Model.score``."""
     is_stream = model.question == "anomaly" and division.noun == "machine"
@@ -40,7 +40,7 @@ def score_groups(
     rest = {k: v for k, v in given.items() if k not in (*division.inputs, "table")}
     task = partial(naming, partial(_score, model, rest, division, by_row))
     shape, noticed, latest, digests = pl.DataFrame(), [], [], []
-    outcomes = in_turn(task, dealer.groups(spool), "Scoring", len(dealer))
+    outcomes = cluster_imap(task, dealer.groups(spool), "Scoring", len(dealer))
     for name, scores, findings, digest in outcomes:
         digests += [digest] if digest else []
         # One group's times may all be whole numbers, and another's not.
@@ -68,7 +68,7 @@ def score_groups(
     return Scores(shape.drop(ROW).schema, in_order(), findings)
 
 
-def naming(task: Callable[[Group], Any], group: Group) -> Any:
+def naming(task: Callable[[Partition], Any], group: Partition) -> Any:
     """Run a task; a refusal, whose rows count from the group's first, says which group it is."""
     try:
         return task(group)
@@ -77,8 +77,8 @@ def naming(task: Callable[[Group], Any], group: Group) -> Any:
 
 
 def _score(
-    model: Model, rest: dict[str, Any], division: Division, by_row: bool, group: Group
-) -> tuple[str, pl.DataFrame, list[Finding], Digest | None]:
+    model: Model, rest: dict[str, Any], division: PartitionSpec, by_row: bool, group: Partition
+) -> tuple[str, pl.DataFrame, list[Finding], BatchSummary | None]:
     scores, findings, sample = model.score_with_sample(**rest, **group.sources)
     places = _places(scores, group.rows, division, by_row)
     digest = model.usual.digest(sample) if model.usual and sample else None
@@ -86,7 +86,7 @@ def _score(
 
 
 def _places(
-    scores: pl.DataFrame, rows: pl.DataFrame, division: Division, by_row: bool
+    scores: pl.DataFrame, rows: pl.DataFrame, division: PartitionSpec, by_row: bool
 ) -> pl.Series:
     """For each row of scores, the number of the input's row that it stands at."""
     ids = list(division.ids)

@@ -8,8 +8,8 @@ import polars as pl
 from runout.data.durations import seconds
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
-from runout.data.fleet import on_axis
-from runout.data.words import counted, number
+from runout.data.fleet import time_as_numbers
+from runout.data.formatting import counted, number
 from runout.questions.anomaly._files import inspected
 from runout.questions.anomaly._images import learn_pictures
 from runout.questions.anomaly._intake import Intake, take_in
@@ -161,7 +161,7 @@ def _periods(spec: AnomalySpec, sheets: list[Sheet]) -> tuple[list[np.ndarray], 
     for source in spec.periods:
         name, frame, ids = _read_periods(source, spec, sheets[0])
         unused = 0
-        for row, (start, end) in enumerate(zip(*map(on_axis, frame[:, :2]), strict=True)):
+        for row, (start, end) in enumerate(zip(*map(time_as_numbers, frame[:, :2]), strict=True)):
             hits = 0
             for sheet, own in zip(sheets, labels, strict=True):
                 inside = (sheet.along >= start) & ~(sheet.along > end)  # no end: not over yet

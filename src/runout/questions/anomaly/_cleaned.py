@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from runout.data.traces import Traces
-from runout.data.units import beside_keys
+from runout.data.units import prepend_keys
 from runout.questions.anomaly._sheet import Sheet
 from runout.questions.anomaly.spec import AnomalySpec
 from runout.read import read_table
@@ -44,6 +44,6 @@ def _stacked(traces: Traces, ids: pl.DataFrame, step: str | None) -> pl.DataFram
         columns[step] = pl.Series(traces.step_names).gather(traces.steps)
     for name, values in zip(traces.sensors, traces.values, strict=True):
         columns[name] = pl.Series(values, nan_to_null=True)
-    return beside_keys(
+    return prepend_keys(
         ids[np.repeat(np.arange(len(traces)), traces.lengths)], pl.DataFrame(columns)
     )

@@ -4,7 +4,7 @@ import numpy as np
 
 from runout.data.errors import listed
 from runout.data.findings import Finding
-from runout.data.words import counted, number, percent
+from runout.data.formatting import counted, number, percent
 from runout.questions.anomaly._fronts import StreamFront
 from runout.questions.anomaly._learn import Learned, Trial, worth
 from runout.questions.anomaly._modes import FEWEST_ROWS, UNKNOWN

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from runout.data.units import beside_keys
-from runout.data.words import percent
+from runout.data.formatting import percent
+from runout.data.units import prepend_keys
 from runout.explain import REASONS
 from runout.features import stretch_words
 from runout.questions.anomaly._checks import KINDS, NEW_MODE
@@ -98,4 +98,4 @@ def events_table(scored: Scored, events: list[Event]) -> pl.DataFrame:
     for rank in range(REASONS):
         texts = [event.reasons[rank] if rank < len(event.reasons) else None for event in events]
         columns[f"reason_{rank + 1}"] = pl.Series(texts, dtype=pl.String)
-    return beside_keys(id_columns(sheet, firsts), pl.DataFrame(columns))
+    return prepend_keys(id_columns(sheet, firsts), pl.DataFrame(columns))

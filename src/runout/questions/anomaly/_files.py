@@ -10,9 +10,9 @@ import polars as pl
 from runout.data.durations import seconds
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
+from runout.data.formatting import counted
 from runout.data.roles import ReadOptions, Roles
 from runout.data.units import Units
-from runout.data.words import counted
 from runout.pipeline.attachments.images import Album
 from runout.pipeline.attachments.rows import Rows, named_by_link, new_units_of, units_of
 from runout.pipeline.attachments.signals import SignalPlan, SignalTable
@@ -21,15 +21,15 @@ from runout.questions.anomaly._modes import FEWEST_ROWS
 from runout.questions.anomaly._sheet import Sheet, sheet_of_units
 from runout.questions.anomaly.spec import AnomalySpec
 from runout.read import Source
-from runout.read.files import Listing, list_pictures, list_recordings
-from runout.schema.input_schema import Reading
+from runout.read.files import FileListing, list_pictures, list_recordings
+from runout.schema.input_schema import InputSchema
 from runout.schema.pairing import Pairing
 from runout.schema.units import read_units, reread_units
 
 _WINDOW = "window"
 
 
-def _units(spec: AnomalySpec, listing: Listing) -> tuple[Units, Reading]:
+def _units(spec: AnomalySpec, listing: FileListing) -> tuple[Units, InputSchema]:
     if spec.normal or spec.traces:
         return read_units(spec.normal, spec.traces, spec.roles, spec.read_options)
     return units_of(listing, spec.roles, spec.read_options)
@@ -37,9 +37,9 @@ def _units(spec: AnomalySpec, listing: Listing) -> tuple[Units, Reading]:
 
 def _new_units(
     sources: tuple[Sequence[Source], Sequence[Source]],
-    listing: Listing,
+    listing: FileListing,
     pairing: Pairing,
-    reading: Reading,
+    reading: InputSchema,
     options: ReadOptions,
 ) -> Units:
     if any(sources):
@@ -51,7 +51,9 @@ def _new_units(
     return new_units_of(listing, pairing, reading.roles)
 
 
-def read_recorded_units(spec: AnomalySpec, listing: Listing) -> tuple[Units, Reading, SignalTable]:
+def read_recorded_units(
+    spec: AnomalySpec, listing: FileListing
+) -> tuple[Units, InputSchema, SignalTable]:
     """Units with the figures of their recordings among their facts."""
     units, reading = _units(spec, listing)
     window = seconds(spec.window) if spec.window else None
@@ -70,7 +72,7 @@ def read_recorded_units(spec: AnomalySpec, listing: Listing) -> tuple[Units, Rea
 def reread_recorded_units(
     sources: tuple[Sequence[Source], Sequence[Source]],
     recordings: Sequence[Any],
-    reading: Reading,
+    reading: InputSchema,
     plan: SignalPlan,
     options: ReadOptions,
 ) -> tuple[Units, SignalTable]:
@@ -100,7 +102,7 @@ def _with_figures(units: Units, signals: SignalTable) -> Units:
     return replace(units, facts=facts, findings=(*units.findings, *signals.findings))
 
 
-def read_pictured_units(spec: AnomalySpec) -> tuple[Units, Reading, Album]:
+def read_pictured_units(spec: AnomalySpec) -> tuple[Units, InputSchema, Album]:
     listing = list_pictures(spec.images)
     units, reading = _units(spec, listing)
     album = Album.open(spec, listing, Rows.of_units(units))
@@ -111,7 +113,7 @@ def read_pictured_units(spec: AnomalySpec) -> tuple[Units, Reading, Album]:
 def reread_pictured_units(
     tables: Sequence[Source],
     pictures: Sequence[Any],
-    reading: Reading,
+    reading: InputSchema,
     inspector: Inspector,
     options: ReadOptions,
 ) -> tuple[Units, Album]:

@@ -6,7 +6,7 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from runout.data.examples import Kind, sample_rows
+from runout.data.examples import FeatureKind, sample_rows
 from runout.explain import strongest_stretch
 from runout.features import FeatureSet, Place, learn_features
 from runout.models.detectors import Autoregression, Completion
@@ -186,7 +186,7 @@ class TraceFront:
     def _columns(self) -> dict[str, np.ndarray]:
         features = self.features.features
         kinds = np.array([feature.kind for feature in features])
-        is_summary, is_measure = kinds != Kind.SHAPE, kinds != Kind.READING
+        is_summary, is_measure = kinds != FeatureKind.SHAPE, kinds != FeatureKind.READING
         is_score = np.array([feature.name.startswith("component") for feature in features])
         masks = {"summaries": is_summary, "scores": is_score & ~is_summary}
         masks |= {"residuals": ~is_score & ~is_summary, "all": is_summary | True}

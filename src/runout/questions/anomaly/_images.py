@@ -8,7 +8,7 @@ import polars as pl
 from runout.data.errors import InputError
 from runout.data.examples import sample_rows
 from runout.data.findings import Finding
-from runout.data.work import spread
+from runout.data.parallel import parallel_map
 from runout.pipeline.attachments.images import Album, ImagePlan
 from runout.vision import PatchBank, oddness, representatives
 
@@ -127,7 +127,7 @@ def _learn_view(
     for _ in range(_ROUNDS):
         bank, part_of = bank_of(trusted, False)
         heats = dict(
-            zip(held, spread(lambda e: heat(e, held[e]), [*held], "Comparing"), strict=True)
+            zip(held, parallel_map(lambda e: heat(e, held[e]), [*held], "Comparing"), strict=True)
         )
         if not (plausible := _plausible(heats, trusted)):
             break

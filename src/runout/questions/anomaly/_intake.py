@@ -21,9 +21,9 @@ from runout.questions.anomaly.spec import AnomalySpec
 from runout.read import Source, find_column, names_a_tag, read_table
 from runout.read.files import list_recordings
 from runout.schema.axes import crosses
-from runout.schema.fleet import FleetReading
+from runout.schema.fleet import FleetSchema
 from runout.schema.hints import is_id_like, is_lot_like, is_time_like
-from runout.schema.input_schema import Reading
+from runout.schema.input_schema import InputSchema
 from runout.schema.units import read_units, reread_units
 
 _ROWS_TO_JUDGE_BY = 20_000
@@ -56,14 +56,14 @@ class Intake:
     ) -> Sheet:
         """Read new files. Their labels are looked for only if ``target`` names them."""
         if self.step is None:
-            reading = Reading.from_dict(self.reading)
+            reading = InputSchema.from_dict(self.reading)
             reading = replace(reading, roles=replace(reading.roles, target=target))
             return self._reread_units((tables, traces), files, reading, options)
         if traces:
             raise InputError("The model watches a stream. Give the readings without --traces.")
         if self.sensor_rows:
             tables = [_upright(table, options, self.sensor_rows) for table in tables]
-        learned = FleetReading.from_dict(self.reading)
+        learned = FleetSchema.from_dict(self.reading)
         columns = tuple(dict.fromkeys([*learned.columns, *filter(None, [target])]))
         learned = replace(learned, roles=replace(learned.roles, target=target), columns=columns)
         fleet, signals = reread_recorded_fleet(tables, files, learned, self.signals, options)
@@ -77,7 +77,7 @@ class Intake:
         self,
         sources: tuple[Sequence[Source], Sequence[Source]],
         files: Sequence[Any],
-        reading: Reading,
+        reading: InputSchema,
         options: ReadOptions,
     ) -> Sheet:
         if inspector := self.inspector:

@@ -8,8 +8,8 @@ import numpy as np
 
 from runout.data.codes import group_codes
 from runout.data.errors import InputError
-from runout.data.words import counted
-from runout.data.work import spread_folds
+from runout.data.formatting import counted
+from runout.data.parallel import cluster_map
 from runout.models.detectors import Tail
 from runout.models.networks import CELLS
 from runout.questions.anomaly._baselines import Baselines, Drift
@@ -212,7 +212,7 @@ def _trial(sheet: Sheet, normal: np.ndarray, names: Sequence[str], settings: Set
         return raw, ready[held]
 
     numbers = np.unique(folds).tolist()
-    held_out = spread_folds(hold_out, numbers, "Setting limits")
+    held_out = cluster_map(hold_out, numbers, "Setting limits")
     watch, _, ready = fit(rows, rows[:1])
     scores = np.empty((len(sheet), len(watch.parts)))
     is_ready = np.ones(len(sheet), dtype=bool)

@@ -7,7 +7,7 @@ import polars as pl
 
 from runout.assess.survey.modes import valleys
 from runout.data.examples import sample_rows
-from runout.data.words import number
+from runout.data.formatting import number
 from runout.questions.anomaly._sheet import Sheet
 from runout.series.monitoring import held, run_lengths
 

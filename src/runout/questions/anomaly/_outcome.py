@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from runout.data.findings import Finding
-from runout.data.work import announce
+from runout.data.parallel import report_progress
 from runout.decide import Costs
 from runout.questions.anomaly._case import Case, Labelled, presumed
 from runout.questions.anomaly._doubts import doubts
@@ -88,7 +88,7 @@ def work_out(spec: AnomalySpec, case: Case) -> Outcome:
     learned, choice, found, held_out = _learn(spec, base, costs)
     monitor = learned.monitor
 
-    announce("Scoring")
+    report_progress("Scoring")
     readout = held_out
     if not case.learning.all():
         readout = monitor.read(case.given.sheet)

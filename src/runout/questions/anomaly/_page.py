@@ -3,8 +3,8 @@
 import numpy as np
 import polars as pl
 
-from runout.data.content import Block, Cell, Chart, Grid, KeyFigure, Page, Section, Series
-from runout.data.words import counted, duration, number, percent
+from runout.data.content import Block, Cell, Chart, KeyFigure, Page, ReportTable, Section, Series
+from runout.data.formatting import counted, duration, number, percent
 from runout.questions.anomaly._events import Event, id_columns, stamps
 from runout.questions.anomaly._judge import Marks
 from runout.questions.anomaly._outcome import Outcome
@@ -200,7 +200,9 @@ def _alarm_blocks(outcome: Outcome) -> list[Block]:
         caption = "The gravest first. A score of 1 is the limit; in brackets, shares of the blame."
         if len(events) > len(rows):
             caption += f" These are {len(rows)} of {len(events):,}; events.csv has them all."
-        blocks.append(Grid("Alarms", caption, list(rows[0]), [list(row.values()) for row in rows]))
+        blocks.append(
+            ReportTable("Alarms", caption, list(rows[0]), [list(row.values()) for row in rows])
+        )
     machines = dict.fromkeys(int(sheet.machines[event.first]) for event in events) or {0: None}
     return [*blocks, *(score_chart(outcome, machine) for machine in list(machines)[:_MACHINES])]
 
@@ -243,7 +245,7 @@ def _label_blocks(outcome: Outcome, marks: Marks) -> list[Block]:
         "many as the model's" + ", and catch long events by luck alone." * bool(marks.events)
     ).removesuffix(".") + "."
     columns = ["Measure", "Model (95% interval)", "Always alarming", "Random alarms"]
-    blocks: list[Block] = [Grid("Beside two trivial ways to alarm", caption, columns, rows)]
+    blocks: list[Block] = [ReportTable("Beside two trivial ways to alarm", caption, columns, rows)]
     if (precisions := outcome.choice.precisions) and len(precisions) > 1:
         ranked = sorted(precisions, key=precisions.__getitem__, reverse=True)
         bars = Series("", ranked, [precisions[name] for name in ranked], "hbars", "model")
@@ -269,7 +271,9 @@ def _change_blocks(changed: pl.DataFrame | None) -> list[Block]:
     shown = changed.filter(pl.col("strength").rank("ordinal", descending=True) <= _LISTED)
     shown = shown.drop("strength").with_columns(pl.col(pl.Datetime).dt.to_string("%F %T"))
     caption = "Steps in a sensor's level, found in hindsight; changes.csv has them all."
-    return [Grid("Change points", caption, shown.columns, [list(row) for row in shown.rows()])]
+    return [
+        ReportTable("Change points", caption, shown.columns, [list(row) for row in shown.rows()])
+    ]
 
 
 def _method_blocks(outcome: Outcome) -> list[Block]:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from runout.data.content import Block, Picture, Pictures, Section
-from runout.data.words import number
+from runout.data.content import Block, Picture, PictureGrid, Section
+from runout.data.formatting import number
 from runout.pipeline.attachments.charts import signal_blocks
 from runout.pipeline.attachments.images import THUMBNAIL
 from runout.pipeline.attachments.signals import SignalTable
@@ -54,6 +54,6 @@ def _heat_blocks(outcome: Outcome, ranked: np.ndarray, scores: np.ndarray) -> li
         "than the oddest of a typical good picture, and red is the oddest."
     )
     return [
-        Pictures("The oddest pictures", caption, odd),
-        Pictures("Good pictures", "Typical ones of those that were learned from.", examples),
+        PictureGrid("The oddest pictures", caption, odd),
+        PictureGrid("Good pictures", "Typical ones of those that were learned from.", examples),
     ]

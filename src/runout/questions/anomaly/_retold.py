@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from runout.data.examples import sample_rows
-from runout.data.work import slices, spread
+from runout.data.parallel import parallel_map, slices
 from runout.models.detectors import Autoencoder
 from runout.questions.anomaly._fronts import SEQUENCE, WINDOW, Seen
 
@@ -36,7 +36,7 @@ class Retold:
         sequences, parts = seen.sequences, slices(len(rows), _ROWS_AT_ONCE) or [slice(0)]
         assert sequences
         return np.concatenate(
-            spread(lambda part: self.autoencoder.score(sequences(rows[part])), parts)
+            parallel_map(lambda part: self.autoencoder.score(sequences(rows[part])), parts)
         )
 
     def blame(self, seen: Seen, starts: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -8,8 +8,8 @@ import polars as pl
 
 from runout.data.errors import listed
 from runout.data.findings import Finding
-from runout.data.units import beside_keys
-from runout.data.words import counted, percent
+from runout.data.formatting import counted, percent
+from runout.data.units import prepend_keys
 from runout.explain import REASONS, stated
 from runout.features import stretch_words
 from runout.questions.anomaly._checks import KINDS, MISSING, MOVED, NEW_MODE, STUCK
@@ -96,7 +96,7 @@ def _named(names: tuple[str, ...], codes: np.ndarray, wanted: np.ndarray) -> pl.
 
 def in_input_order(sheet: Sheet, scores: pl.DataFrame) -> pl.DataFrame:
     """A row of scores per row of the sheet, behind its keys."""
-    return beside_keys(sheet.keys, scores)[np.argsort(sheet.rows, kind="stable")]
+    return prepend_keys(sheet.keys, scores)[np.argsort(sheet.rows, kind="stable")]
 
 
 def cautions(monitor: Monitor, scored: Scored) -> list[Finding]:

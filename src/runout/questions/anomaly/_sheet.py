@@ -9,11 +9,11 @@ import numpy as np
 import polars as pl
 
 from runout.data.findings import Finding
-from runout.data.fleet import Fleet, as_written, on_axis
+from runout.data.fleet import Fleet, running_number_text, time_as_numbers
 from runout.data.steps import Step
 from runout.data.units import Units
 from runout.features import FeatureStore
-from runout.schema.drift.sample import Sample
+from runout.schema.drift.sample import InputSample
 from runout.schema.target import as_labels
 from runout.series.memory import NO_MEMORY, Memory
 
@@ -57,13 +57,13 @@ class Sheet:
         return self.marks.schema.get("time") == pl.Datetime
 
     @property
-    def sample(self) -> Sample:
+    def sample(self) -> InputSample:
         traced = self.names[len(self.names) - self.highs.shape[1] :]
         sensors = {f"{name} ({word})": name for word in ("lowest", "highest") for name in traced}
         names = [*self.names[: len(self.names) - len(traced)], *sensors]
         columns = dict(zip(names, [*self.values.T, *self.highs.T], strict=True))
         machines = self.machines if self.shape == "stream" else None
-        return Sample(columns, self.along, machines, sensors)
+        return InputSample(columns, self.along, machines, sensors)
 
     @property
     def firsts(self) -> np.ndarray:
@@ -129,7 +129,7 @@ def sheet_of_fleet(fleet: Fleet, sensors: Sequence[str], mode: str | None, step:
         names=tuple(sensors),
         values=_matrix([traces.values[traces.sensors.index(n)] for n in sensors], len(machines)),
         highs=_matrix([], len(machines)),
-        keys=pl.DataFrame(ids if fleet.time is None else [*ids, as_written(fleet.time)]),
+        keys=pl.DataFrame(ids if fleet.time is None else [*ids, running_number_text(fleet.time)]),
         marks=marks,
         rows=fleet.rows,
         machines=machines,
@@ -161,7 +161,7 @@ def sheet_of_units(
         rows=np.arange(count),
         machines=np.zeros(count, np.int64),
         machine_names=("",),
-        along=np.arange(count) * 1.0 if units.time is None else on_axis(units.time),
+        along=np.arange(count) * 1.0 if units.time is None else time_as_numbers(units.time),
         starts=np.ones(count, dtype=bool),
         store=FeatureStore(replace(units, facts=facts, traces=sets), steps=steps, filters=False)
         if sets

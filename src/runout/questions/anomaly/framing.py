@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from runout.data.units import beside_keys
+from runout.data.units import prepend_keys
 from runout.pipeline.attachments.charts import fault_counts
 from runout.pipeline.model import Model
 from runout.pipeline.result import Result
@@ -98,7 +98,7 @@ def _changes_table(sheet: Sheet, changes: list[Change]) -> pl.DataFrame:
         schema={"sensor": str, "before": float, "after": float, "strength": float},
         orient="row",
     )
-    return beside_keys(pl.DataFrame([*id_columns(sheet, rows), when.gather(rows)]), table)
+    return prepend_keys(pl.DataFrame([*id_columns(sheet, rows), when.gather(rows)]), table)
 
 
 def _decision(outcome: Outcome) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import polars as pl
 from runout import features
 from runout.data.errors import InputError
 from runout.data.findings import Finding
-from runout.data.units import beside_keys
+from runout.data.units import prepend_keys
 from runout.models import detectors
 from runout.pipeline.attachments import images, signals
 from runout.pipeline.needs import Need, need_of_fleet, needs_of_units
@@ -57,7 +57,7 @@ class AnomalyModel:
         amounts = blame.shares * readout.score[:, None]
         each = pl.DataFrame(amounts, schema=list(blame.sources), orient="row")
         totals = {"base": readout.score - amounts.sum(axis=1), "output": readout.score}
-        return in_input_order(sheet, beside_keys(each, pl.DataFrame(totals)).fill_nan(None))
+        return in_input_order(sheet, prepend_keys(each, pl.DataFrame(totals)).fill_nan(None))
 
     def _read(self, inputs: Inputs) -> Sheet:
         if inputs["check"] or inputs["periods"]:

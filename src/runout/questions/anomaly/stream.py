@@ -6,8 +6,8 @@ import numpy as np
 
 from runout.data.errors import InputError
 from runout.data.fleet import Fleet
+from runout.data.formatting import number
 from runout.data.roles import Roles
-from runout.data.words import number
 from runout.pipeline.spec import Inputs
 from runout.pipeline.stream import QUIET_READINGS, Advance, Follower, anchors
 from runout.questions.anomaly._fronts import SEQUENCE, WINDOW
@@ -15,9 +15,9 @@ from runout.questions.anomaly._intake import Intake
 from runout.questions.anomaly._scored import Scored, cautions
 from runout.questions.anomaly._sheet import Sheet, sheet_of_fleet
 from runout.questions.anomaly.model import AnomalyModel
-from runout.read import TableForm
-from runout.schema.fleet import FleetReading
-from runout.schema.input_schema import Reading
+from runout.read import TableSchema
+from runout.schema.fleet import FleetSchema
+from runout.schema.input_schema import InputSchema
 from runout.series.memory import Memory
 
 _LOOK_BACK = 6  # rows that the lags, and the levels that they are taken from, reach over
@@ -72,13 +72,13 @@ class AnomalyFollower(Follower):
         return f"behaves abnormally ({kind}score {number(scores['score'])}; the limit is 1)"
 
 
-def _reading_of(intake: Intake) -> tuple[FleetReading, tuple[str, ...]]:
+def _reading_of(intake: Intake) -> tuple[FleetSchema, tuple[str, ...]]:
     """Rows that are judged alone are read as those of one machine, with their ids beside them."""
     if intake.step is not None:
-        stream = FleetReading.from_dict(intake.reading)
+        stream = FleetSchema.from_dict(intake.reading)
         needed = (intake.mode, stream.roles.group)
         return replace(stream, columns=tuple(dict.fromkeys(filter(None, needed)))), ()
-    rows = None if intake.file_option else Reading.from_dict(intake.reading)
+    rows = None if intake.file_option else InputSchema.from_dict(intake.reading)
     if rows is None or any(plan.sensors for plan in rows.traces) or not rows.tables:
         raise InputError(
             "This model judges whole traces, recordings or pictures, which do not come a reading "
@@ -87,8 +87,8 @@ def _reading_of(intake: Intake) -> tuple[FleetReading, tuple[str, ...]]:
     types = {name: kind for form in rows.tables[::-1] for name, kind in form.types.items()}
     labels = tuple(name for name in (*rows.roles.id, rows.roles.time) if name in types)
     columns = tuple(dict.fromkeys(filter(None, (*labels, intake.mode))))
-    form = TableForm(types, rows.tables[0].positions)
-    return FleetReading(Roles(), rows.options, form, intake.sensors, columns), labels
+    form = TableSchema(types, rows.tables[0].positions)
+    return FleetSchema(Roles(), rows.options, form, intake.sensors, columns), labels
 
 
 FOLLOWER = AnomalyFollower

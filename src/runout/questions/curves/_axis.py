@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 
 import numpy as np
 
+from runout.data.formatting import number
 from runout.data.traces import Traces
-from runout.data.words import number
 from runout.functional import CommonGrid
 
 _EARLIEST_DATE = 1e8  # seconds since 1970; less is a duration

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from runout.data.content import Chart, Dial, Panel, Profiler, Series, Tone
+from runout.data.content import Chart, Profiler, ProfilerCurve, Series, Slider, Tone
 from runout.data.examples import sample_rows
-from runout.data.words import number, percent
+from runout.data.formatting import number, percent
 from runout.functional import take
 from runout.questions.curves._groups import Grouping
 from runout.questions.curves._sensors import Sensor
@@ -118,11 +118,11 @@ def score_profiler(
     dials, factors = [], []
     for k, deviation in enumerate(np.sqrt(variances[:count])):
         labels = [f"{number(z * deviation)} ({z:+g} SD)" if z else "0" for z in _DEVIATIONS]
-        dials.append(Dial(f"score {k + 1}", labels, len(labels) // 2))
+        dials.append(Slider(f"score {k + 1}", labels, len(labels) // 2))
         factors.append(np.ones((len(labels), count + 1)))
         factors[-1][:, k + 1] = _DEVIATIONS * deviation
     panels = [
-        Panel(
+        ProfilerCurve(
             sensor.axis.label,
             sensor.name,
             "curve with these scores",

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from runout.data.findings import Finding
+from runout.data.formatting import percent
 from runout.data.units import Units
-from runout.data.words import percent
 from runout.questions.curves._experiment import BASELINE, Experiment
 from runout.questions.curves._groups import Departure, Grouping
 from runout.questions.curves._oddness import STANDS_OUT

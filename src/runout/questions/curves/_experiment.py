@@ -9,8 +9,8 @@ import polars as pl
 from runout.data.errors import InputError, listed
 from runout.data.examples import sample_rows
 from runout.data.findings import Finding
+from runout.data.formatting import counted
 from runout.data.units import Units
-from runout.data.words import counted
 from runout.functional import (
     Design,
     Factor,

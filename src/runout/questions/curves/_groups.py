@@ -13,7 +13,7 @@ from scipy.special import fdtrc
 from runout.assess.survey.clusters import FEWEST_ROWS, split_at_valleys
 from runout.data.errors import InputError
 from runout.data.examples import sample_rows
-from runout.data.words import number
+from runout.data.formatting import number
 from runout.questions.curves._sensors import Sensor
 from runout.questions.curves.model import Clusters
 from runout.schema.target import as_labels

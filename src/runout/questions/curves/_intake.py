@@ -14,13 +14,13 @@ from runout.data.units import Units
 from runout.functional import Decomposition, FitOptions, Preparation, learn_preparation
 from runout.questions.curves.model import prepare_all
 from runout.questions.curves.spec import CurvesSpec
-from runout.schema.input_schema import Reading
+from runout.schema.input_schema import InputSchema
 from runout.schema.units import read_units
 
 FEWEST_CURVES = 3
 
 
-def read_curves(spec: CurvesSpec) -> tuple[Units, Reading]:
+def read_curves(spec: CurvesSpec) -> tuple[Units, InputSchema]:
     """The units, of which at least one column must be a curve."""
     try:
         units, reading = read_units(spec.table, spec.traces, spec.roles, spec.read_options)

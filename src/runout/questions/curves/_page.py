@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from runout.data.content import Cell, Grid, KeyFigure, Page, Section
-from runout.data.words import counted, number, percent
+from runout.data.content import Cell, KeyFigure, Page, ReportTable, Section
+from runout.data.formatting import counted, number, percent
 from runout.questions.curves._evidence import Evidence
 from runout.questions.curves._experiment import Experiment
 from runout.questions.curves._page_experiment import experiment_section, setting_words
@@ -120,7 +120,7 @@ def _overview(evidence: Evidence) -> Section:
         caption = f"The first {MOST_PANELS} have a section below; --ignore makes room for others."
     names = ["sensor", "components", "reproduced", "fit", "first component", "which"]
     poor = [place for place, sensor in enumerate(evidence.sensors) if sensor.grade == "poor"]
-    return Section("Sensors", [Grid("Each sensor on its own", caption, names, rows, poor)])
+    return Section("Sensors", [ReportTable("Each sensor on its own", caption, names, rows, poor)])
 
 
 def _with_experiment(page: Page, evidence: Evidence, experiment: Experiment) -> Page:

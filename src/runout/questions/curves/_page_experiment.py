@@ -2,8 +2,18 @@
 
 import numpy as np
 
-from runout.data.content import Block, Cell, Chart, Dial, Grid, Panel, Profiler, Section, Series
-from runout.data.words import counted, number, percent
+from runout.data.content import (
+    Block,
+    Cell,
+    Chart,
+    Profiler,
+    ProfilerCurve,
+    ReportTable,
+    Section,
+    Series,
+    Slider,
+)
+from runout.data.formatting import counted, number, percent
 from runout.functional import Factor
 from runout.questions.curves._charts import ideal_series
 from runout.questions.curves._evidence import Evidence
@@ -52,10 +62,12 @@ def _profiler(experiment: Experiment) -> Profiler:
         if best is not None:  # the nearest position gives way to the exact best setting
             start = int(np.abs(settings - best[place]).argmin())
             settings[start] = best[place]
-        dials.append(Dial(factor.name, [setting_words(factor, at) for at in settings], start))
+        dials.append(Slider(factor.name, [setting_words(factor, at) for at in settings], start))
         factors.append(design.parts(place, settings))
     panels = [
-        Panel(s.axis.label, s.name, "predicted", s.axis.points, r.shapes, r.band, ideal_series(s))
+        ProfilerCurve(
+            s.axis.label, s.name, "predicted", s.axis.points, r.shapes, r.band, ideal_series(s)
+        )
         for s, r in zip(experiment.sensors, experiment.responses, strict=True)
     ]
     panels.sort(key=lambda panel: not panel.references)
@@ -82,7 +94,7 @@ def _held_out_chart(experiment: Experiment) -> Chart:
     return Chart("Predicted against actual", caption, "predicted score", "actual score", series)
 
 
-def _terms_grid(experiment: Experiment) -> Grid:
+def _terms_grid(experiment: Experiment) -> ReportTable:
     names, found = experiment.design.names, []
     for sensor, response in zip(experiment.sensors, experiment.responses, strict=True):
         surface = response.surface
@@ -98,6 +110,6 @@ def _terms_grid(experiment: Experiment) -> Grid:
         "Terms beyond three standard errors. The effect is the root mean square change of the "
         "curve from the middle of the range to its top, or from the average level to that level."
     )
-    return Grid(
+    return ReportTable(
         "Clear terms", caption if rows else "None.", ["term", "sensor", "effect", "it"], rows
     )

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from runout.data.content import Block, Cell, Chart, Grid, Mark, Section, Series
-from runout.data.words import counted, percent
+from runout.data.content import Block, Cell, Chart, Mark, ReportTable, Section, Series
+from runout.data.formatting import counted, percent
 from runout.functional import column_means
 from runout.questions.curves._charts import ideal_series, mean_and_spread, readings, score_charts
 from runout.questions.curves._evidence import Evidence
@@ -20,7 +20,7 @@ def columns_section(evidence: Evidence) -> list[Section]:
     if not evidence.columns:
         return []
     shown = evidence.columns[:_COLUMNS_LISTED]
-    grid = Grid(
+    grid = ReportTable(
         "Supplementary columns",
         "Each column on its own. Going together is no proof of cause; --factors models several.",
         ["column", "share of the curves' variance", "more than chance"],
@@ -46,7 +46,7 @@ def clusters_section(evidence: Evidence) -> Section:
     blocks: list[Block] = [
         *score_charts(evidence.overall, shares, clusters, 1),
         *(chart for _, chart in means[:_CLUSTER_CHARTS]),
-        Grid("Sizes", "summaries.csv has each unit's cluster.", names, rows),
+        ReportTable("Sizes", "summaries.csv has each unit's cluster.", names, rows),
     ]
     return Section("Clusters", blocks)
 
@@ -90,7 +90,7 @@ def odd_section(evidence: Evidence) -> Section:
         [evidence.name_of(odd.row), f"{odd.size:.1f}", odd.sensor.name, odd.where, odd.by]
         for odd in evidence.oddest
     ]
-    grid = Grid(
+    grid = ReportTable(
         "The oddest",
         "Where each departs most from an ordinary curve of its kind, and by how much.",
         ["unit", "oddness", "sensor", "where", "by"],
@@ -136,7 +136,7 @@ def ideal_section(evidence: Evidence) -> list[Section]:
                 blocks.append(replace(chart, title=f"The farthest: {chart.title}"))
             rows: list[list[Cell]] = [[evidence.name_of(d.row), d.size, d.where, d.by] for d in far]
             names = ["unit", "distance", "departs most at", "by"]
-            blocks.append(Grid(f"Farthest from the ideal {sensor.name}", "", names, rows))
+            blocks.append(ReportTable(f"Farthest from the ideal {sensor.name}", "", names, rows))
         if "inside" in figures:
             inside = figures["inside"]
             points = [Series("inside", order, 100 * inside, "points", "model")]

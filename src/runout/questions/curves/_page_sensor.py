@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from runout.data.content import Block, Chart, Grid, Section, Series
-from runout.data.words import counted, number, percent
+from runout.data.content import Block, Chart, ReportTable, Section, Series
+from runout.data.formatting import counted, number, percent
 from runout.functional import Joint, Selection
 from runout.questions.curves._charts import (
     curves_chart,
@@ -57,7 +57,7 @@ def joint_section(evidence: Evidence, joint: Joint) -> Section:
         for place, sensor in enumerate(evidence.sensors)
     ][:MOST_PANELS]
     count = min(len(joint.shares), 6)
-    shares = Grid(
+    shares = ReportTable(
         "What the joint components explain",
         "The share of each sensor's variance. Every sensor counts alike, whatever its units.",
         ["sensor", *(f"component {k + 1}" for k in range(count))],

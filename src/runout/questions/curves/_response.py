@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import stdtrit
 
-from runout.data.content import Band
-from runout.data.work import announce
+from runout.data.content import ProfilerBand
+from runout.data.parallel import report_progress
 from runout.functional import (
     Decomposition,
     Design,
@@ -28,7 +28,7 @@ class Response:
 
     surface: Surface
     shapes: np.ndarray
-    band: Band
+    band: ProfilerBand
 
     @classmethod
     def fit(cls, fit: Decomposition, terms: np.ndarray, curves: np.ndarray) -> "Response":
@@ -49,7 +49,9 @@ class Response:
         floor += averaged @ functions[parts:] ** 2
         reach = stdtrit(surface.freedom, 0.975) ** 2
         weights = reach * functions[:parts] ** 2
-        band = Band("95% band for a new run", reach * floor, surface.covariances[:parts], weights)
+        band = ProfilerBand(
+            "95% band for a new run", reach * floor, surface.covariances[:parts], weights
+        )
         return cls(surface, shapes, band)
 
     def half_width(self, terms: np.ndarray) -> np.ndarray:
@@ -78,7 +80,7 @@ def hold_out(
     rows = np.flatnonzero(~np.isnan(folds) & sensor.measures.scored)
     traces, terms = take(sensor.traces, rows), design.matrix(settings[rows])
     for fold in np.unique(folds[rows]):
-        announce("Validating", int(fold), int(np.nanmax(folds)))
+        report_progress("Validating", int(fold), int(np.nanmax(folds)))
         held = folds[rows] == fold
         if (~held).sum() < 2:
             continue

@@ -8,10 +8,10 @@ import numpy as np
 from runout.data.errors import InputError, listed
 from runout.data.examples import sample_rows
 from runout.data.findings import Finding
+from runout.data.formatting import counted, percent
+from runout.data.parallel import report_progress
 from runout.data.traces import Traces
 from runout.data.units import Units
-from runout.data.words import counted, percent
-from runout.data.work import announce
 from runout.functional import (
     MOST_POINTS,
     FitOptions,
@@ -118,7 +118,7 @@ def fit_sensors(spec: CurvesSpec, units: Units) -> Fitted:
     sensors, few, alike, findings = [], [], [], []
     for index, traces in enumerate(prepared):
         for name in traces.sensors:
-            announce("Fitting", names.index(name), len(names))
+            report_progress("Fitting", names.index(name), len(names))
             own = traces.only([name])
             rows = np.flatnonzero(np.less(*observed_spans(own)))
             if len(rows) < FEWEST_CURVES:

@@ -7,8 +7,8 @@ import numpy as np
 
 from runout.data.errors import listed
 from runout.data.findings import Finding
+from runout.data.formatting import counted, number
 from runout.data.units import Units
-from runout.data.words import counted, number
 from runout.functional import CommonGrid
 
 

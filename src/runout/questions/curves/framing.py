@@ -8,8 +8,8 @@ import polars as pl
 
 from runout.data.errors import InputError
 from runout.data.findings import Finding
-from runout.data.units import Units, beside_keys
-from runout.data.work import serial_algebra
+from runout.data.parallel import single_threaded_blas
+from runout.data.units import Units, prepend_keys
 from runout.functional import fit_joint
 from runout.pipeline.model import Model
 from runout.pipeline.result import Result
@@ -23,7 +23,7 @@ from runout.questions.curves.model import CurvesModel, score_columns
 from runout.questions.curves.spec import CurvesSpec
 from runout.read import find_column
 from runout.schema.drift.reference import Usual
-from runout.schema.input_schema import Reading
+from runout.schema.input_schema import InputSchema
 from runout.store.files import plain
 
 _COLOURS_UNASKED = 3
@@ -32,11 +32,11 @@ _COLOURS_UNASKED = 3
 def answer(spec: CurvesSpec) -> Result:
     """Find how the curves differ, and what shapes them."""
     # Most products here are small, and the library's own threads would only wait for each other.
-    with serial_algebra():
+    with single_threaded_blas():
         return _explore(spec, *read_curves(spec))
 
 
-def _explore(spec: CurvesSpec, units: Units, reading: Reading) -> Result:
+def _explore(spec: CurvesSpec, units: Units, reading: InputSchema) -> Result:
     factors = _supplementary(units, spec.factors, "--factors")
     colours = _supplementary(units, spec.colour, "--colour")
     fitted = fit_sensors(spec, units)
@@ -72,11 +72,11 @@ def _explore(spec: CurvesSpec, units: Units, reading: Reading) -> Result:
         ),
     )
     ours = model.table(measures)
-    summaries = beside_keys(units.keys, ours)
-    theirs = beside_keys(units.facts, summaries)[:, : units.facts.width]
+    summaries = prepend_keys(units.keys, ours)
+    theirs = prepend_keys(units.facts, summaries)[:, : units.facts.width]
     tables = {"summaries": pl.DataFrame([*summaries, *theirs])}
     if experiment:
-        tables["predictions"] = beside_keys(units.keys, _predictions(experiment))
+        tables["predictions"] = prepend_keys(units.keys, _predictions(experiment))
     metrics, baselines = evidence.held_out_figures()
     return Result(
         spec=spec,
@@ -108,7 +108,7 @@ def _supplementary(units: Units, names: Sequence[str], option: str) -> list[str]
     return list(dict.fromkeys(found))
 
 
-def _model(spec: CurvesSpec, fitted: Fitted, reading: Reading) -> CurvesModel:
+def _model(spec: CurvesSpec, fitted: Fitted, reading: InputSchema) -> CurvesModel:
     sensors, joint = fitted.sensors, None
     if len(sensors) > 1:
         components = [sensor.model.fit.components for sensor in sensors]

@@ -10,9 +10,9 @@ import polars as pl
 from runout import functional
 from runout.data.errors import InputError
 from runout.data.findings import Finding
+from runout.data.parallel import parallel_map, single_threaded_blas
 from runout.data.traces import Traces
-from runout.data.units import Units, beside_keys
-from runout.data.work import serial_algebra, spread
+from runout.data.units import Units, prepend_keys
 from runout.functional import (
     Decomposition,
     Joint,
@@ -25,8 +25,8 @@ from runout.pipeline.needs import Need, needs_of_units
 from runout.pipeline.spec import Inputs
 from runout.questions.curves._oddness import Yardstick
 from runout.questions.curves._spans import Spans, cautions_about
-from runout.schema.drift.sample import Sample
-from runout.schema.input_schema import Reading
+from runout.schema.drift.sample import InputSample
+from runout.schema.input_schema import InputSchema
 from runout.schema.units import reread_units
 
 
@@ -95,7 +95,7 @@ def measure(traces: Traces, sensor: str, fit: Decomposition, ideal: Ideal) -> Me
         figures |= {"residual": residual, **ideal.compare(observed)}
         return {"scores": scores, "covered": covered, **figures}
 
-    parts = spread(block, blocks(traces), "Scoring")
+    parts = parallel_map(block, blocks(traces), "Scoring")
     figures = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     return Measures(figures.pop("scores"), figures.pop("covered"), figures)
 
@@ -141,21 +141,23 @@ class CurvesModel:
     def needs(self) -> list[Need]:
         return needs_of_units(self.reading)
 
-    def sample(self, units: Units) -> Sample:
+    def sample(self, units: Units) -> InputSample:
         used = [sensor.name for sensor in self.sensors]
         traces = tuple(each.only(used) for each in units.traces)
-        return Sample.of_units(replace(units, facts=pl.DataFrame(), traces=traces))
+        return InputSample.of_units(replace(units, facts=pl.DataFrame(), traces=traces))
 
     def score(self, inputs: Inputs) -> tuple[pl.DataFrame, list[Finding]]:
-        units = reread_units([], inputs["traces"], Reading.from_dict(self.reading), inputs.options)
+        units = reread_units(
+            [], inputs["traces"], InputSchema.from_dict(self.reading), inputs.options
+        )
         inputs.seen = self.sample(units)
         prepared, findings = prepare_all(self.preparations, units.traces)
-        with serial_algebra():  # the blocks already have a thread each
+        with single_threaded_blas():  # the blocks already have a thread each
             measures = [
                 measure(prepared[s.trace_set], s.name, s.fit, s.ideal) for s in self.sensors
             ]
         findings += self.cautions(units, measures)
-        return beside_keys(units.keys, self.table(measures)), [*units.findings, *findings]
+        return prepend_keys(units.keys, self.table(measures)), [*units.findings, *findings]
 
     def explain(self, inputs: dict[str, tuple[Any, ...]]) -> pl.DataFrame:
         raise InputError("A curves model predicts no outcome to explain. Use score for its scores.")

@@ -8,8 +8,8 @@ import polars as pl
 
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
-from runout.data.units import beside_keys
-from runout.data.work import limited_to, serial_algebra
+from runout.data.parallel import limit_threads, single_threaded_blas
+from runout.data.units import prepend_keys
 from runout.functional import decompose_and_score
 from runout.pipeline.model import FindingWarning
 from runout.questions.curves._ideals import golden_rows
@@ -39,7 +39,7 @@ def curve_scores(traces: Any, **options: Any) -> pl.DataFrame:
     if unused := [name for name in _OF_THE_REPORT if name in options]:
         raise InputError(f"curve_scores does not take {listed(unused)}. Use runout.curves.")
     spec = CurvesSpec.checked({"traces": traces, **options})
-    with limited_to(spec.threads), serial_algebra():
+    with limit_threads(spec.threads), single_threaded_blas():
         scores, findings = _scores(spec)
     for finding in findings:
         warnings.warn(finding.message, FindingWarning, stacklevel=2)
@@ -67,4 +67,4 @@ def _scores(spec: CurvesSpec) -> tuple[pl.DataFrame, list[Finding]]:
         raise nothing_to_compare(findings)
     table = pl.DataFrame(pl.Series(name, v, nan_to_null=True) for name, v in columns.items())
     findings += [*cautions_about(units, spans), *units.findings]
-    return beside_keys(units.keys, table), findings
+    return prepend_keys(units.keys, table), findings

@@ -4,8 +4,8 @@ from runout.assess.survey.clusters import FEWEST_ROWS
 from runout.assess.survey.grades import ColumnGrade
 from runout.assess.survey.links import Link
 from runout.assess.survey.remarks import GRADES
-from runout.data.content import Block, Cell, Chart, Grid, Series
-from runout.data.words import counted, number, percent
+from runout.data.content import Block, Cell, Chart, ReportTable, Series
+from runout.data.formatting import counted, number, percent
 from runout.questions.describe._survey import Survey
 
 
@@ -20,11 +20,13 @@ def files(survey: Survey) -> list[Block]:
         for sheet, cells in zip(survey.sheets, links, strict=True)
     ]
     header = ["File", "Rows", "Columns", "Time", "Links on", "Rows per id", "Ids in the main file"]
-    blocks: list[Block] = [Grid("Links", f"Each file against {main.name}.", header, rows)]
+    blocks: list[Block] = [ReportTable("Links", f"Each file against {main.name}.", header, rows)]
     logs = [(log.file, log.events, log.covered) for log in survey.logs if log.covered is not None]
     if logs:
         caption = "A model can learn only from events that fall within their machine's readings."
-        blocks.append(Grid("Events", caption, ["File", "Events", "Within the readings"], logs))
+        blocks.append(
+            ReportTable("Events", caption, ["File", "Events", "Within the readings"], logs)
+        )
     return blocks
 
 
@@ -42,7 +44,7 @@ def columns(survey: Survey) -> list[Block]:
     ]
     for name, grades in survey.grades.items():
         ranked = sorted(grades, key=lambda one: (one.holds != "time", -GRADES.index(one.grade)))
-        blocks.append(Grid(name, "", header, [_grade_cells(grade) for grade in ranked]))
+        blocks.append(ReportTable(name, "", header, [_grade_cells(grade) for grade in ranked]))
     return blocks
 
 
@@ -71,7 +73,7 @@ def clusters(survey: Survey) -> list[Block]:
     points = [found.plane[found.labels == label].T.tolist() for label in range(len(table))]
     return [
         f"{basis} fall into {found.count} clusters, with few rows between them.",
-        Grid(
+        ReportTable(
             "What sets each apart",
             "A cluster's median against that of all other rows.",
             ["Cluster", "Rows", "Traits"],

@@ -8,7 +8,7 @@ from runout.assess.survey.limits import CAPABLE
 from runout.assess.survey.outcomes import Outcomes
 from runout.data.content import KeyFigure
 from runout.data.errors import listed
-from runout.data.words import counted, number, percent
+from runout.data.formatting import counted, number, percent
 from runout.questions.describe._outcome_sections import contrast
 from runout.questions.describe._survey import Survey
 

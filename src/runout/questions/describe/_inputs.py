@@ -9,12 +9,12 @@ from runout.assess.survey.outcomes import is_fixed
 from runout.assess.survey.sheet import Sheet, keys_of
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
+from runout.data.formatting import counted
 from runout.data.roles import Roles
-from runout.data.words import counted
 from runout.questions.describe.spec import Bounds, DescribeSpec
 from runout.read import find_column, hints_at_axis, id_text, names_an_id, respellings
 from runout.schema.hints import is_time_like
-from runout.schema.roles import inferred, role_columns
+from runout.schema.roles import inferred_role, role_columns
 from runout.schema.tables import read_files
 
 _SAMPLE = 100_000
@@ -64,10 +64,10 @@ def read_inputs(spec: DescribeSpec) -> Inputs:
                     if id == link
                     else "which seems to say whose each row is"
                 )
-                findings.append(inferred(name, "--id", id, reason))
+                findings.append(inferred_role(name, "--id", id, reason))
         time = time or _running_column(frame, id, roles)
         if time and time != roles.time:
-            findings.append(inferred(name, "--time", [time], "which seems to say when"))
+            findings.append(inferred_role(name, "--time", [time], "which seems to say when"))
         frame = frame.with_columns(id_text(frame[column]) for column in {*id, *link})
         if sheets:
             frame = _spelled_as(frame, sheets[0].frame, id, name, findings)

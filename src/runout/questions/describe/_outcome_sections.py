@@ -10,9 +10,9 @@ from runout.assess.survey.drilldown import FALSE_ALARM_RATE, Suspect
 from runout.assess.survey.lot_test import FEWEST_LOTS
 from runout.assess.survey.outcomes import Outcomes
 from runout.assess.survey.rates import Pareto, Trend, levels_of
-from runout.data.content import Block, Cell, Chart, Grid, Mark, Series
+from runout.data.content import Block, Cell, Chart, Mark, ReportTable, Series
 from runout.data.errors import listed
-from runout.data.words import counted, number, percent
+from runout.data.formatting import counted, number, percent
 from runout.questions.describe._process_sections import control_series, positions
 from runout.questions.describe._survey import Survey
 
@@ -56,7 +56,7 @@ def causes(survey: Survey) -> list[Block]:
     if drill.cleared:
         caption += " A cleared one only seemed to differ because it shares their units."
     if rows:
-        blocks.append(Grid("Suspects", caption, header, rows, range(len(drill.causes))))
+        blocks.append(ReportTable("Suspects", caption, header, rows, range(len(drill.causes))))
     blocks += [
         f"{cause.name} holds nearly the same units as {listed(cause.same_units_as)}, so this data "
         "cannot tell which of them matters."

@@ -8,8 +8,8 @@ import polars as pl
 from runout import spc
 from runout.assess.survey.control import FEWEST_POINTS, Alert, Watched
 from runout.assess.survey.limits import CAPABLE, Fit
-from runout.data.content import Block, Cell, Chart, Grid, Mark, Series, Values
-from runout.data.words import counted, number, percent
+from runout.data.content import Block, Cell, Chart, Mark, ReportTable, Series, Values
+from runout.data.formatting import counted, number, percent
 from runout.questions.describe._survey import Survey
 
 _MOST_CHARTS = 4
@@ -62,7 +62,9 @@ def control(survey: Survey) -> list[Block]:
         caption = "Strongest first."
         if len(shown) < len(survey.alerts):
             caption += f" At most {_ALERTS_PER_COLUMN} of a column are shown; result.json has more."
-        blocks.append(Grid("Alerts", caption, header, [_alert_row(alert) for alert in shown]))
+        blocks.append(
+            ReportTable("Alerts", caption, header, [_alert_row(alert) for alert in shown])
+        )
     for watched in survey.charts[: max(_MOST_CHARTS, len(survey.fits))]:
         blocks += _charts(watched)
     return blocks
@@ -113,7 +115,7 @@ def capability(survey: Survey) -> list[Block]:
     )
     unfit = [i for i, fit in enumerate(survey.fits) if fit.index < CAPABLE]
     rows = [_fit_row(fit) for fit in survey.fits]
-    blocks: list[Block] = [Grid("Against the limits", caption, header, rows, unfit)]
+    blocks: list[Block] = [ReportTable("Against the limits", caption, header, rows, unfit)]
     blocks += [
         f"'{fit.column}' wanders over time or between machines, so its Cpk flatters it: go by Ppk."
         for fit in survey.fits

@@ -16,7 +16,7 @@ from runout.assess.survey.rates import Pareto, Trend, event_paretos, outcome_par
 from runout.assess.survey.sheet import Sheet
 from runout.assess.survey.timing import is_event_log
 from runout.data.findings import Finding
-from runout.data.work import announce
+from runout.data.parallel import report_progress
 from runout.questions.describe._inputs import Inputs
 from runout.questions.describe.spec import DescribeSpec
 
@@ -63,7 +63,7 @@ def survey_of(inputs: Inputs, spec: DescribeSpec) -> Survey:
         ],
     )
     if inputs.target:
-        announce("Drilling down")
+        report_progress("Drilling down")
         survey.outcomes = outcomes = gather_outcomes(
             main,
             others,
@@ -78,7 +78,7 @@ def survey_of(inputs: Inputs, spec: DescribeSpec) -> Survey:
         survey.paretos += outcome_paretos(outcomes)
         survey.findings += [*outcomes.findings, *noted]
     else:
-        announce("Clustering")
+        report_progress("Clustering")
         survey.clustering = find_clusters(main, survey.measurements(main), spec.seed)
         for log in filter(is_event_log, sheets):
             labels = [c.name for c in log.frame if c.name != log.time and is_categorical(c)]
@@ -94,7 +94,7 @@ def survey_of(inputs: Inputs, spec: DescribeSpec) -> Survey:
 
 def _chart(survey: Survey, inputs: Inputs) -> None:
     for done, sheet in enumerate(survey.sheets):
-        announce("Charting", done, len(survey.sheets))
+        report_progress("Charting", done, len(survey.sheets))
         columns = [c.name for c in sheet.frame if c.name in inputs.bounds and c.dtype.is_numeric()]
         if not done and survey.outcomes and not survey.outcomes.binary:
             columns.append(survey.outcomes.target.name)

@@ -15,7 +15,7 @@ from runout.data.units import Units
 from runout.questions.diagnose.spec import DiagnoseSpec
 from runout.read import find_column, match_names
 from runout.schema.hints import is_id_like, is_lot_like, is_time_like
-from runout.schema.input_schema import Reading
+from runout.schema.input_schema import InputSchema
 from runout.schema.units import read_units
 
 FEWEST_CASES, MOST_COLUMNS, MOST_FAULTS = 30, 150, 100
@@ -33,7 +33,7 @@ _LEFT_OUT = {
 class Cases:
     spec: DiagnoseSpec
     units: Units
-    reading: Reading
+    reading: InputSchema
     columns: list[pl.Series]  # the target, if there is one, comes first
     left_out: dict[str, list[pl.Series]]
 

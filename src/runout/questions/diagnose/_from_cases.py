@@ -12,10 +12,10 @@ from runout.data.content import Page, Section
 from runout.data.errors import listed
 from runout.data.extras import require
 from runout.data.findings import Finding
-from runout.data.fleet import as_written
-from runout.data.units import beside_keys
-from runout.data.words import percent
-from runout.data.work import announce
+from runout.data.fleet import running_number_text
+from runout.data.formatting import percent
+from runout.data.parallel import report_progress
+from runout.data.units import prepend_keys
 from runout.pipeline.model import Model
 from runout.pipeline.result import Result
 from runout.questions.diagnose._cases import Cases, read_cases
@@ -26,7 +26,7 @@ from runout.questions.diagnose._scorers import CaseModel
 from runout.questions.diagnose._trial import Trial, run_trial
 from runout.questions.diagnose.spec import DiagnoseSpec
 from runout.schema.drift.reference import Usual
-from runout.schema.drift.sample import Sample
+from runout.schema.drift.sample import InputSample
 from runout.store.files import plain
 
 _HALVES, _HALVES_WHEN_LARGE, _LARGE = 20, 10, 200_000  # cells of the table
@@ -46,7 +46,7 @@ def from_cases(spec: DiagnoseSpec, name: str) -> Result:
     trial = None if cases.target is None else run_trial(cases)
     if trial and len(trial.scheme.learning) < len(rows):
         codings, frame, codes = cases.coded(rows := trial.scheme.learning)
-    announce("Learning")
+    report_progress("Learning")
     learner = bayes.Learner(frame, cases.knowledge, trial.root if trial else None, spec.seed)
     network = learner.fit(codes[rows])
     halves = _HALVES if codes[rows].size < _LARGE else _HALVES_WHEN_LARGE
@@ -86,7 +86,7 @@ def from_cases(spec: DiagnoseSpec, name: str) -> Result:
         findings=findings,
         summary=plain(summary | ({"verdict": trial.judgement} if trial else {})),
         tables={"predictions": _predictions(cases, trial, model)} if trial else {},
-        model=Model(spec.question, model, Usual.learn(Sample.of_table(inputs))),
+        model=Model(spec.question, model, Usual.learn(InputSample.of_table(inputs))),
         **plain(figures),
     )
 
@@ -169,5 +169,5 @@ def _predictions(cases: Cases, trial: Trial, model: CaseModel) -> pl.DataFrame:
         **{f"probability_{state}": probabilities[:, k] for k, state in enumerate(coding.states)},
         "actual": states.gather(classes),
     }
-    keys = pl.DataFrame([as_written(column) for column in cases.units.keys])
-    return beside_keys(keys, pl.DataFrame(columns, nan_to_null=True))
+    keys = pl.DataFrame([running_number_text(column) for column in cases.units.keys])
+    return prepend_keys(keys, pl.DataFrame(columns, nan_to_null=True))

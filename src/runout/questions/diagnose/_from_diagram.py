@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from runout import bayes
-from runout.data.content import Block, Chart, Grid, KeyFigure, Page, Section, Series
-from runout.data.words import number, percent
+from runout.data.content import Block, Chart, KeyFigure, Page, ReportTable, Section, Series
+from runout.data.formatting import number, percent
 from runout.pipeline.result import Result
 from runout.questions.diagnose._page_query import belief_drawing, worded
 from runout.questions.diagnose._query import states_of
@@ -40,7 +40,9 @@ def from_diagram(spec: DiagnoseSpec, diagram: bayes.Diagram, name: str) -> Resul
         for r in strategy.rules
     ]
     caption = "In the order of the decisions. What makes no difference to a choice is left out."
-    policy = Grid("The best policy", caption, ["Decision", "When", "Choose", "How often"], rules)
+    policy = ReportTable(
+        "The best policy", caption, ["Decision", "When", "Choose", "How often"], rules
+    )
     sections = [
         Section("The policy", [policy, _comparison(cost, fixed, decisions[-1])]),
         Section("The value of information", _worth_blocks(worths)),
@@ -112,4 +114,4 @@ def _worth_blocks(worths: list[bayes.Worth]) -> list[Block]:
     ]
     caption = "By how much knowing it lowers the expected cost, with all other choices made well."
     header = ["Variable", "Kind", "Value", "Price", "Value less price"]
-    return [Grid("What information is worth", caption, header, rows)] if rows else []
+    return [ReportTable("What information is worth", caption, header, rows)] if rows else []

@@ -6,9 +6,9 @@ import numpy as np
 
 from runout import bayes
 from runout.bayes import Policy, Pomdp
-from runout.data.content import Chart, Grid, KeyFigure, Page, Section, Series
+from runout.data.content import Chart, KeyFigure, Page, ReportTable, Section, Series
 from runout.data.errors import InputError, listed
-from runout.data.words import counted, number, percent
+from runout.data.formatting import counted, number, percent
 from runout.pipeline.model import Model
 from runout.pipeline.result import Result
 from runout.questions.diagnose._scorers import BeliefModel
@@ -46,7 +46,9 @@ def from_pomdp(spec: DiagnoseSpec, given: Pomdp, name: str) -> Result:
         f"At a discount of {pomdp.discount:g}. The solved figure is a bound that the best policy "
         "reaches or beats; the simulated one has its 95% interval."
     )
-    values = Grid(f"Expected discounted {word}", caption, ["Policy", word.capitalize()], rows, [0])
+    values = ReportTable(
+        f"Expected discounted {word}", caption, ["Policy", word.capitalize()], rows, [0]
+    )
     used = Series("", list(pomdp.actions), 100 * shares, "hbars", "model")
     usage = Chart("What it does", "In the simulated runs.", "Share of the steps (%)", "", [used])
     size = [
@@ -159,7 +161,7 @@ def _picture(pomdp: Pomdp, policy: Policy, sign: int, word: str, seed: int) -> C
     return Chart("The policy", caption, label, f"Expected {word}", series)
 
 
-def _when_sure(pomdp: Pomdp, policy: Policy, sign: int, word: str) -> Grid:
+def _when_sure(pomdp: Pomdp, policy: Policy, sign: int, word: str) -> ReportTable:
     sure = np.eye(len(pomdp.states))
     parts = zip(
         pomdp.states, pomdp.start, policy.action(sure), sign * policy.value(sure), strict=True
@@ -168,6 +170,6 @@ def _when_sure(pomdp: Pomdp, policy: Policy, sign: int, word: str) -> Grid:
         (state, percent(now), pomdp.actions[action], value) for state, now, action, value in parts
     ]
     header = ["State", "Believed now", "Action", f"Expected {word}"]
-    return Grid(
+    return ReportTable(
         "If the state were known now", "What the policy would do, sure of each state.", header, rows
     )

@@ -7,7 +7,7 @@ import numpy as np
 from runout import bayes
 from runout.data.errors import InputError
 from runout.data.findings import Finding
-from runout.data.work import announce
+from runout.data.parallel import report_progress
 from runout.pipeline.model import Model
 from runout.pipeline.result import Result
 from runout.questions.diagnose._from_pomdp import mean_of
@@ -18,7 +18,7 @@ from runout.questions.diagnose.spec import DiagnoseSpec
 from runout.questions.life._intake import open_records
 from runout.questions.life.spec import LifeSpec
 from runout.schema.drift.reference import Usual
-from runout.schema.drift.sample import Sample
+from runout.schema.drift.sample import InputSample
 from runout.store.files import plain
 
 FEWEST_FAILURES, MOST_SENSORS = 3, 200
@@ -52,12 +52,12 @@ def from_wear(spec: DiagnoseSpec) -> Result:
     upkeep, findings = _upkeep(spec)
     step = Gauge.step_of(lives)
     tried = replay(records, step, upkeep, spec)
-    announce("Learning")
+    report_progress("Learning")
     fit = Fit.of(lives, np.arange(len(lives)), step, spec.stages)
     pomdp, policy = fit.solved(upkeep, spec)
     model = UpkeepModel(intake, fit.gauge, fit.wear, policy, pomdp.actions, tried.judgement.verdict)
 
-    announce("Simulating")
+    report_progress("Simulating")
     steps = int(np.clip(_LIVES_SIMULATED * fit.wear.remaining[0], 300, _MOST_STEPS))
     rates, shares = bayes.simulated_rates(pomdp, policy, steps, spec.seed)
     by_interval, to_failure = bayes.interval_rates(fit.wear, upkeep)
@@ -94,7 +94,7 @@ def from_wear(spec: DiagnoseSpec) -> Result:
         summary=plain(summary | {"stages": model.stages, "verdict": tried.judgement}),
         tables={"predictions": table},
         model=Model(
-            spec.question, model, Usual.learn(Sample.of_fleet(records.fleet, intake.sensors))
+            spec.question, model, Usual.learn(InputSample.of_fleet(records.fleet, intake.sensors))
         ),
     )
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from runout.bayes import Learner, Network
-from runout.data.content import Block, Grid, KeyFigure, Page, Section
-from runout.data.words import counted, percent
+from runout.data.content import Block, KeyFigure, Page, ReportTable, Section
+from runout.data.formatting import counted, percent
 from runout.questions.diagnose._trial import Trial
 from runout.report.sections.skill import gain_words, with_interval
 
@@ -44,7 +44,7 @@ def arc_blocks(
         "the cases. Doubt an arc, or its direction, below about 70%."
     )
     header = ["From", "To", "Link found", "In this direction"]
-    return [*blocks, Grid("The learned arcs", caption, header, rows)]
+    return [*blocks, ReportTable("The learned arcs", caption, header, rows)]
 
 
 def with_trial(page: Page, trial: Trial, network: Network, *, is_asked: bool) -> Page:
@@ -64,7 +64,7 @@ def with_trial(page: Page, trial: Trial, network: Network, *, is_asked: bool) ->
     )
     header = ["Measure", "Network (95% interval)", "Overall rates"]
     blocks = [
-        Grid("On cases that it had not seen", caption, header, rows),
+        ReportTable("On cases that it had not seen", caption, header, rows),
         _by_fault(trial, network),
     ]
     is_blind = judgement.verdict == "no signal"
@@ -79,7 +79,7 @@ def with_trial(page: Page, trial: Trial, network: Network, *, is_asked: bool) ->
     )
 
 
-def _by_fault(trial: Trial, network: Network) -> Grid:
+def _by_fault(trial: Trial, network: Network) -> ReportTable:
     states, first, rows = network.states[0], trial.probabilities.argmax(axis=1), []
     for fault in np.unique(trial.truth):
         named = np.bincount(first[trial.truth == fault], minlength=len(states))
@@ -89,6 +89,6 @@ def _by_fault(trial: Trial, network: Network) -> Grid:
         )
         rows.append((states[fault], int(total), percent(right / total), mistake))
     header = ["True fault", "Cases", "Ranked first", "Most often taken for"]
-    return Grid(
+    return ReportTable(
         "Fault by fault", "Faults that are taken for each other need a new check.", header, rows
     )

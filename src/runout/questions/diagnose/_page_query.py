@@ -7,8 +7,17 @@ import numpy as np
 
 from runout import bayes
 from runout.data import content
-from runout.data.content import Block, Chart, Grid, KeyFigure, Page, Section, Series, Waterfall
-from runout.data.words import counted, number, percent
+from runout.data.content import (
+    Block,
+    Chart,
+    KeyFigure,
+    Page,
+    ReportTable,
+    Section,
+    Series,
+    Waterfall,
+)
+from runout.data.formatting import counted, number, percent
 from runout.questions.diagnose._query import Query
 
 _MOST_BARS = 12
@@ -162,7 +171,7 @@ def _explanation(query: Query) -> list[Block]:
         if prior[columns[name]] < 1 / network.sizes[network.variable(name)]
     ]
     header = ["Variable", "State", "By itself, now", "By itself, before"]
-    return [Grid("The most probable explanation", caption, header, rows, unusual)]
+    return [ReportTable("The most probable explanation", caption, header, rows, unusual)]
 
 
 def _checks(query: Query) -> list[Block]:
@@ -173,12 +182,12 @@ def _checks(query: Query) -> list[Block]:
     if not query.diagnosis.check_costs:
         rows = [(check.variable, check.bits) for check in checks]
         caption += " Give --check-costs to weigh them against their cost."
-        return [Grid("The next check", caption, ["Check", "Bits"], rows, [0])]
+        return [ReportTable("The next check", caption, ["Check", "Bits"], rows, [0])]
     priced = [
         (c.variable, c.bits, c.cost, 100 * c.bits_per_cost if c.cost else None) for c in checks
     ]
     header = ["Check", "Bits", "Cost", "Bits per 100 spent"]
-    return [Grid("The next check", caption, header, priced, [0])]
+    return [ReportTable("The next check", caption, header, priced, [0])]
 
 
 def _repairs(query: Query) -> list[Block]:
@@ -202,7 +211,7 @@ def _repairs(query: Query) -> list[Block]:
         f"faults is present, which has a probability of {percent(order.explained)}."
     ) + " The order is approximate." * (not order.exact)
     header = ["Step", "Fault", "How", "Present", "Repair cost", "Running after it"]
-    return [Grid("The order of repairs", caption, header, rows)]
+    return [ReportTable("The order of repairs", caption, header, rows)]
 
 
 def _intervention(query: Query) -> list[Block]:
@@ -221,7 +230,7 @@ def _intervention(query: Query) -> list[Block]:
         "and so of all else that they affect."
     )
     header = ["State", "Left alone", "If set by hand", "If merely seen"]
-    return [Grid(f"The effect of {worded(query.do)}", caption, header, rows)] if rows else []
+    return [ReportTable(f"The effect of {worded(query.do)}", caption, header, rows)] if rows else []
 
 
 def belief_drawing(
@@ -230,15 +239,15 @@ def belief_drawing(
     seen: Mapping[str, str],
     chosen: Mapping[str, str] | Sequence[str],
     stability: np.ndarray | None = None,
-) -> content.Network:
+) -> content.NetworkDiagram:
     """The network with a bar for each state; arcs are as strong as they are stable."""
     boxes = [
-        content.Belief(states, beliefs[network.columns(v)])
+        content.NodeProbabilities(states, beliefs[network.columns(v)])
         for v, states in enumerate(network.states)
     ]
     for variable, name in enumerate(network.names):
         if name in seen:
-            boxes[variable] = content.Belief([seen[name]], [1.0], "seen")
+            boxes[variable] = content.NodeProbabilities([seen[name]], [1.0], "seen")
         elif name in chosen:
             boxes[variable] = replace(boxes[variable], role="set")
     arcs = [
@@ -250,4 +259,6 @@ def belief_drawing(
         chosen
     )
     caption += " Thick arcs are stable." * (stability is not None)
-    return content.Network("The network and its beliefs", caption, network.names, arcs, boxes)
+    return content.NetworkDiagram(
+        "The network and its beliefs", caption, network.names, arcs, boxes
+    )

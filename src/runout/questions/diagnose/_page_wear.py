@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from runout.data.content import Chart, Grid, KeyFigure, Mark, Page, Section, Series, Tone
+from runout.data.content import Chart, KeyFigure, Mark, Page, ReportTable, Section, Series, Tone
 from runout.data.findings import Finding
-from runout.data.words import counted, number, percent
+from runout.data.formatting import counted, number, percent
 from runout.questions.diagnose._replay import Replay
 from runout.questions.diagnose._wear_model import UpkeepModel
 from runout.questions.diagnose.spec import DiagnoseSpec
@@ -113,7 +113,7 @@ def _action(running: pl.DataFrame) -> str:
     )
 
 
-def _machines(running: pl.DataFrame, unit: str) -> Grid:
+def _machines(running: pl.DataFrame, unit: str) -> ReportTable:
     rows = [
         (
             row["\0name"],
@@ -134,7 +134,7 @@ def _machines(running: pl.DataFrame, unit: str) -> Grid:
         "Signs",
     ]
     urgent = [place for place, row in enumerate(rows) if row[1] != "run"]
-    return Grid(
+    return ReportTable(
         "The action for each machine",
         "At its last reading, the most worn first.",
         header,
@@ -196,7 +196,7 @@ def _example(model: UpkeepModel, records: Records, unit: str) -> Chart:
     )
 
 
-def _stages(model: UpkeepModel, outlook: Outlook, unit: str) -> Grid:
+def _stages(model: UpkeepModel, outlook: Outlook, unit: str) -> ReportTable:
     rows = [
         (
             one["name"],
@@ -220,7 +220,7 @@ def _stages(model: UpkeepModel, outlook: Outlook, unit: str) -> Grid:
         f"Expected life ({unit})",
         "Action if sure",
     ]
-    return Grid("The stages of wear", caption, header, rows)
+    return ReportTable("The stages of wear", caption, header, rows)
 
 
 def _costs(model: UpkeepModel, outlook: Outlook, unit: str, per: str) -> Chart:
@@ -242,7 +242,7 @@ def _costs(model: UpkeepModel, outlook: Outlook, unit: str, per: str) -> Chart:
     )
 
 
-def _replayed(model: UpkeepModel, tried: Replay, per: str) -> Grid:
+def _replayed(model: UpkeepModel, tried: Replay, per: str) -> ReportTable:
     rows = [
         (
             BASELINE_WORDS.get(rule, "this policy").capitalize(),
@@ -256,7 +256,7 @@ def _replayed(model: UpkeepModel, tried: Replay, per: str) -> Grid:
         f"The {len(tried.lengths)} lives that ended in failure, each under rules learned without "
         "it. Only running and replacing can be replayed, so only their costs count here."
     )
-    return Grid(
+    return ReportTable(
         "On recorded lives", caption, ["Rule", f"Cost {per}", "Failures", "Life used"], rows, [0]
     )
 

@@ -8,7 +8,7 @@ import numpy as np
 from runout import bayes
 from runout.bayes import Histories, Pomdp, Upkeep, WearModel
 from runout.data.examples import sample_rows
-from runout.data.work import announce
+from runout.data.parallel import report_progress
 from runout.questions.diagnose._wear_model import Gauge
 from runout.questions.diagnose.spec import DiagnoseSpec
 from runout.questions.life._records import Records
@@ -84,7 +84,7 @@ def replay(records: Records, step: float, upkeep: Upkeep, spec: DiagnoseSpec) ->
     fold = dealt(lives.failed * 1.0, groups, _FOLDS, spec.seed)
     by_policy, by_interval = np.zeros((2, len(lives)))
     for number, (train, test) in enumerate(splits_of(every, fold)):
-        announce("Validating", number, _FOLDS)
+        report_progress("Validating", number, _FOLDS)
         fit = Fit.of(lives, train, step, spec.stages)
         histories = fit.gauge.histories(lives)
         lengths = np.diff(histories.offsets)

@@ -9,15 +9,15 @@ import polars as pl
 from runout.bayes import MISSING, Coding, Diagnosis, Policy, conflict, contributions, infer
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
-from runout.data.fleet import as_written
-from runout.data.units import beside_keys
-from runout.data.words import counted
-from runout.data.work import slices
+from runout.data.fleet import running_number_text
+from runout.data.formatting import counted
+from runout.data.parallel import slices
+from runout.data.units import prepend_keys
 from runout.pipeline.needs import Column, Need, columns_of
 from runout.pipeline.spec import Inputs
-from runout.read import Table, TableForm, match_names, read_table
-from runout.schema.drift.sample import Sample
-from runout.schema.input_schema import Reading
+from runout.read import Table, TableSchema, match_names, read_table
+from runout.schema.drift.sample import InputSample
+from runout.schema.input_schema import InputSchema
 from runout.schema.units import reread_units
 
 _CELLS_AT_ONCE = 4_000_000
@@ -37,7 +37,7 @@ class CaseModel:
 
     @property
     def needs(self) -> list[Need]:
-        form = self._form or TableForm()
+        form = self._form or TableSchema()
         return [Need("table", columns_of(form, (), [*self.keys, *self._inputs]))]
 
     def score(self, inputs: Inputs) -> tuple[pl.DataFrame, list[Finding]]:
@@ -45,7 +45,7 @@ class CaseModel:
         size = _CELLS_AT_ONCE // self.diagnosis.network.offsets[-1]
         checks = bool(inputs.get("next_check"))
         table = pl.concat(self.table(codes[part], checks) for part in slices(len(codes), size))
-        return beside_keys(keys, table), [*findings, *self._cautions(codes, table["note"])]
+        return prepend_keys(keys, table), [*findings, *self._cautions(codes, table["note"])]
 
     def explain(self, inputs: Inputs) -> pl.DataFrame:
         keys, codes, _ = self._read(inputs)
@@ -59,7 +59,7 @@ class CaseModel:
         each = each if self.target is None else each.drop(network.names[self.target])
         base = diagnosis.prior[columns]
         totals = pl.DataFrame({"base": base, "output": base + parts.sum(axis=1)})
-        return beside_keys(keys, beside_keys(each, totals).fill_nan(None))
+        return prepend_keys(keys, prepend_keys(each, totals).fill_nan(None))
 
     def table(self, codes: np.ndarray, with_checks: bool = False) -> pl.DataFrame:
         """A row per case: its leading cause, the probabilities, and the findings behind it."""
@@ -104,10 +104,10 @@ class CaseModel:
         ]
 
     @property
-    def _form(self) -> TableForm | None:
-        forms = Reading.from_dict(self.reading).tables if self.reading else ()
+    def _form(self) -> TableSchema | None:
+        forms = InputSchema.from_dict(self.reading).tables if self.reading else ()
         types = {name: kind for form in forms[::-1] for name, kind in form.types.items()}
-        return TableForm(types, forms[0].positions) if forms else None
+        return TableSchema(types, forms[0].positions) if forms else None
 
     def _leading(self, codes: np.ndarray, beliefs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         scores = self._ranker.suspicion(codes, beliefs)
@@ -167,14 +167,14 @@ class CaseModel:
             message += f" Not in the network: {listed(others)}." * bool(others)
             findings.append(Finding("not_observed", message, tuple(absent)))
         elif self.reading:
-            inputs.seen = Sample.of_table(given)
+            inputs.seen = InputSample.of_table(given)
         keys = [found[name] for name in self.keys if name in found]
         kept = keys if self.keys or self.reading else others
-        return pl.DataFrame([as_written(frame[name]) for name in kept]), codes, findings
+        return pl.DataFrame([running_number_text(frame[name]) for name in kept]), codes, findings
 
     def _frame(self, inputs: Inputs) -> tuple[pl.DataFrame, list[Finding]]:
         form, sources = self._form, inputs["table"]
-        reading = Reading.from_dict(self.reading) if self.reading else None
+        reading = InputSchema.from_dict(self.reading) if self.reading else None
         # Columns that go by position, or come from several tables, must all be there.
         if reading and form and (form.positions or (len(reading.tables) > 1 < len(sources))):
             units = reread_units(sources, (), reading, inputs.options)
@@ -257,8 +257,8 @@ class BeliefModel:
             "action": pl.Series(self.actions).gather(self.policy.action(beliefs)),
             "prediction": self.policy.value(beliefs) * (-1 if self.in_costs else 1),
         }
-        keys = pl.DataFrame([as_written(c) for c in frame if c.name not in found.values()])
-        return beside_keys(keys, pl.DataFrame(scores)), [f for t in tables for f in t.findings]
+        keys = pl.DataFrame([running_number_text(c) for c in frame if c.name not in found.values()])
+        return prepend_keys(keys, pl.DataFrame(scores)), [f for t in tables for f in t.findings]
 
     def explain(self, inputs: Inputs) -> pl.DataFrame:
         raise InputError("A policy has no reasons that add up. Its report shows how it chooses.")

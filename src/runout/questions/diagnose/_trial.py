@@ -11,10 +11,10 @@ from runout.bayes import MISSING
 from runout.data.codes import group_codes
 from runout.data.errors import InputError
 from runout.data.examples import sample_rows
-from runout.data.fleet import on_axis
-from runout.data.work import announce
+from runout.data.fleet import time_as_numbers
+from runout.data.parallel import report_progress
 from runout.questions.diagnose._cases import Cases
-from runout.schema.duplicates import linked, twin_codes
+from runout.schema.duplicates import connected_groups, duplicate_codes
 from runout.schema.hints import lots_in_id
 from runout.validation.metrics import Scorecard, log_losses, means, values_of
 from runout.validation.resampling import Estimate, clusters_of, estimate
@@ -82,7 +82,7 @@ def run_trial(cases: Cases) -> Trial:
     roots = (None,) if spec.do else (None, 0)
     held, rates, outcomes = [], [], []
     for number, (train, test) in enumerate(scheme.splits):
-        announce("Validating", number, len(scheme.splits))
+        report_progress("Validating", number, len(scheme.splits))
         test = test[classes[test] != MISSING]
         outcomes.append(_predictions(cases, train, test, roots))
         counts = np.bincount(classes[train] + 1, minlength=len(coding.states) + 1)[1:] + 0.5
@@ -136,17 +136,17 @@ def _scheme(cases: Cases) -> Scheme:
     units, classes, rows = cases.units, cases.classes[1], np.arange(len(cases.units))
     lots = [*cases.left_out["lot_like"], *lots_in_id(units)]
     lot = units.group if units.group is not None else next(iter(lots), None)
-    twins = twin_codes(units)
-    groups = linked(len(rows), twins + ([] if lot is None else [group_codes(lot)]))
+    twins = duplicate_codes(units)
+    groups = connected_groups(len(rows), twins + ([] if lot is None else [group_codes(lot)]))
     if units.split is not None:
         return _given(cases, groups)
     time = units.time if units.time is not None else next(iter(cases.left_out["time_like"]), None)
     if time is not None:
         with suppress(*[InputError] * (units.time is None)):
-            plan = forward(rows, on_axis(time), groups)
+            plan = forward(rows, time_as_numbers(time), groups)
             splits = tuple((fold.train, fold.test) for fold in plan.folds)
             if any((classes[test] != MISSING).any() for _, test in splits):
-                clusters = clusters_of(groups, np.nan_to_num(on_axis(time)))
+                clusters = clusters_of(groups, np.nan_to_num(time_as_numbers(time)))
                 return Scheme(splits, clusters, f"forward in '{time.name}'", rows)
     count = _FOLDS if len(rows) * len(cases.columns) < _LARGE else _FOLDS_WHEN_LARGE
     run = np.cumsum(np.diff(classes, prepend=classes[0]) != 0)

@@ -9,12 +9,12 @@ import polars as pl
 from runout.bayes import Histories, Policy, WearModel
 from runout.data.errors import InputError
 from runout.data.findings import Finding
-from runout.data.units import beside_keys
+from runout.data.units import prepend_keys
 from runout.pipeline.needs import Need, columns_of_log, need_of_fleet
 from runout.pipeline.spec import Inputs
 from runout.questions.life._intake import Intake
 from runout.questions.life._records import Records
-from runout.schema.drift.sample import Sample
+from runout.schema.drift.sample import InputSample
 from runout.series.monitoring import held
 from runout.series.regimes import Regimes, learn_regimes
 from runout.survival import Lives
@@ -108,7 +108,7 @@ class UpkeepModel:
         given = Inputs(inputs | {"readings": inputs["table"], "signals": ()})
         given.options = inputs.options
         records = self.intake.reread(given)
-        inputs.seen = Sample.of_fleet(records.fleet, self.intake.sensors)
+        inputs.seen = InputSample.of_fleet(records.fleet, self.intake.sensors)
         findings = list(records.findings)
         if self.intake.had_logs and not (inputs["failures"] or inputs["maintenance"]):
             message = "With no --failures or --maintenance, each record is taken for one life."
@@ -144,7 +144,7 @@ class UpkeepModel:
             **self._reasons(histories, beliefs),
             "short_history": (is_read < 3).astype(np.int64),
         }
-        return beside_keys(records.keys(records.latest), pl.DataFrame(scores))
+        return prepend_keys(records.keys(records.latest), pl.DataFrame(scores))
 
     def _reasons(self, histories: Histories, beliefs: np.ndarray) -> dict[str, pl.Series]:
         """The sensors whose last reading has moved from new as this stage would move it."""

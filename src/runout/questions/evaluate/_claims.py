@@ -9,7 +9,7 @@ import polars as pl
 from runout.data.codes import group_codes
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
-from runout.data.words import counted
+from runout.data.formatting import counted
 from runout.decide import ACTIONS, Aim, Demands, Outlook
 from runout.questions.evaluate.spec import EvaluateSpec
 from runout.read import find_column

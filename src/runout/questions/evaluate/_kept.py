@@ -6,8 +6,8 @@ from typing import Literal
 
 import numpy as np
 
-from runout.data.content import Block, Grid, Page, Section
-from runout.data.words import number
+from runout.data.content import Block, Page, ReportTable, Section
+from runout.data.formatting import number
 from runout.pipeline.expected import Promise
 from runout.report.sections.skill import metric_name, with_interval
 from runout.validation.metrics import LOSSES, ratio
@@ -114,7 +114,7 @@ class Kept:
         ]
         worse = [place for place, name in enumerate(self.metrics) if name in self.worse]
         columns = ("Figure", "Promised", "Realised", "Standing")
-        blocks: list[Block] = [Grid("Promised and realised", _HOW, columns, rows, worse)]
+        blocks: list[Block] = [ReportTable("Promised and realised", _HOW, columns, rows, worse)]
         if self.bad_expected is not None and self.bad_found is not None:
             blocks.append(
                 f"By its own probabilities the model expected {number(self.bad_expected)} bad "

@@ -9,12 +9,12 @@ import polars as pl
 from runout.data.errors import InputError
 from runout.data.findings import Finding
 from runout.data.fleet import Fleet, Timeline
-from runout.data.words import counted
+from runout.data.formatting import counted
 from runout.pipeline.expected import Promise
 from runout.questions.evaluate._claims import INTERVAL, Claims, read_claims
 from runout.questions.evaluate.spec import EvaluateSpec
 from runout.read import find_column
-from runout.schema.fleet import FleetReading, read_fleet, read_log
+from runout.schema.fleet import FleetSchema, read_fleet, read_log
 from runout.series.windows import following, latest, picked
 
 _FAILED, _LIFE = "failed in time", "remaining life"
@@ -71,7 +71,7 @@ def _from_log(
     spec: EvaluateSpec,
     promise: Promise,
     fleet: Fleet,
-    reading: FleetReading,
+    reading: FleetSchema,
     findings: list[Finding],
 ) -> pl.Series:
     """Each scored moment's outcome; null where the log does not reach far enough to tell."""

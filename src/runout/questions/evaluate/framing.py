@@ -8,8 +8,8 @@ import numpy as np
 from runout.data.content import KeyFigure, Page, Section
 from runout.data.durations import seconds
 from runout.data.errors import InputError
-from runout.data.fleet import on_axis
-from runout.data.words import duration, number
+from runout.data.fleet import time_as_numbers
+from runout.data.formatting import duration, number
 from runout.decide import Demands, Outlook, Policy, learn_policy
 from runout.models import fit_blend, probabilities
 from runout.pipeline.expected import Promise
@@ -54,7 +54,7 @@ def answer(spec: EvaluateSpec) -> Result:
 
 def _judge(spec: EvaluateSpec, claims: Claims) -> tuple[Result, Record]:
     aim, y, rows = claims.aim, claims.y, np.arange(len(claims.y))
-    time = None if claims.time is None else on_axis(claims.time)
+    time = None if claims.time is None else time_as_numbers(claims.time)
     # One machine's latest outcome says nothing of the next row's machine.
     in_line = time if claims.machines is None or claims.machines.max() == len(y) else None
     policy = _policy(claims, rows)
@@ -154,7 +154,7 @@ def _events(spec: EvaluateSpec, claims: Claims, outlook: Outlook) -> dict[str, A
     horizon = seconds(spec.horizon) if spec.horizon else None
     events = count_events(
         claims.machines,
-        on_axis(claims.time),
+        time_as_numbers(claims.time),
         claims.aim.is_bad(claims.y),
         outlook.alarm,
         horizon,

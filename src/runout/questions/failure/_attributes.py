@@ -9,7 +9,7 @@ import polars as pl
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.questions.failure._columns import is_remark, require_columns
-from runout.read import Table, TableForm
+from runout.read import Table, TableSchema
 from runout.schema.hints import is_id_like
 from runout.schema.join import join_tables
 
@@ -71,7 +71,7 @@ def described(
     theirs = replace(table, frame=table.frame.drop(unused), findings=())
     if frame.select(plan.key).drop_nulls().is_empty():
         return frame.with_columns(table.frame.select(plan.columns).clear(frame.height))
-    ours = Table(where, frame.drop(plan.columns, strict=False), form=TableForm())
+    ours = Table(where, frame.drop(plan.columns, strict=False), form=TableSchema())
     joined = join_tables([ours, theirs], plan.key)
     # A table may describe more machines than have readings.
     findings += [f for f in joined.findings if f"are not in {where}" not in f.message]

@@ -7,11 +7,11 @@ import numpy as np
 import polars as pl
 
 from runout.data.errors import InputError
-from runout.data.examples import Kind
+from runout.data.examples import FeatureKind
 from runout.data.findings import Finding
 from runout.data.fleet import Fleet, Timeline
-from runout.data.words import counted, percent
-from runout.data.work import announce
+from runout.data.formatting import counted, percent
+from runout.data.parallel import report_progress
 from runout.features.fleet import FleetCoder, Matrix, choose_spans, round_span, usual_interval
 from runout.models.networks import CELLS
 from runout.questions.failure._inputs import DAY, InputPlan, Plant
@@ -20,7 +20,7 @@ from runout.questions.failure._leaks import early_repairs, leaking_columns
 from runout.questions.failure._opening import length_on, open_plant
 from runout.questions.failure._outlook import Brief
 from runout.questions.failure.spec import FailureSpec
-from runout.schema.fleet import FleetReading
+from runout.schema.fleet import FleetSchema
 from runout.validation.visits import Goal, Watch
 
 YEAR = 365.25 * DAY
@@ -69,7 +69,7 @@ class Case:
 
     @cached_property
     def matrix(self) -> Matrix:
-        announce("Measuring")
+        report_progress("Measuring")
         return self.measured or self.coder.matrix(self.plant.records, self.at)
 
     @property
@@ -157,10 +157,10 @@ def open_case(spec: FailureSpec, pace: Pace | None = None) -> Case:
     findings = [*cautions, *early_repairs(records, outcomes, y, horizons[0]), *findings]
     if leaks:
         coder = coder.without(leaks)
-        reading = FleetReading.from_dict(plan.reading).without(leaks).to_dict()
+        reading = FleetSchema.from_dict(plan.reading).without(leaks).to_dict()
         conditions = tuple(name for name in plan.conditions if name not in leaks)
         plan = replace(plan, reading=reading, conditions=conditions)
-    if has_networks and not any(m.kind == Kind.READING for m in coder.measures(records)):
+    if has_networks and not any(m.kind == FeatureKind.READING for m in coder.measures(records)):
         raise InputError(
             "There are no sensors or events for a network to read. Leave it out of --models."
         )

@@ -11,11 +11,11 @@ import polars as pl
 from runout.data.address import Address, is_address
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
-from runout.data.fleet import Fleet, Log
+from runout.data.fleet import EventLog, Fleet
 from runout.data.roles import ReadOptions
 from runout.data.traces import Traces
-from runout.read import Source, Table, TableForm, respellings
-from runout.schema.fleet import FleetReading, places_in, read_attributes, read_log
+from runout.read import Source, Table, TableSchema, respellings
+from runout.schema.fleet import FleetSchema, lookup_rows, read_attributes, read_log
 
 Sources = Mapping[str, Sequence[Source]]
 _MOST_MOMENTS = 20_000_000
@@ -26,26 +26,26 @@ class Files:
     """Each log and table comes with its form, as plain data."""
 
     fleet: Fleet
-    failures: tuple[Log, dict[str, Any]]
-    maintenance: tuple[Log, dict[str, Any]] | None
-    events: list[tuple[Log, dict[str, Any]]]
+    failures: tuple[EventLog, dict[str, Any]]
+    maintenance: tuple[EventLog, dict[str, Any]] | None
+    events: list[tuple[EventLog, dict[str, Any]]]
     attributes: list[Table]
 
     @property
-    def logs(self) -> list[Log]:
+    def logs(self) -> list[EventLog]:
         return [each[0] for each in (self.failures, self.maintenance, *self.events) if each]
 
     def with_fleet(self, fleet: Fleet) -> "Files":
         """The same logs, with their machines found in another fleet."""
         files = self.with_logs(
             [
-                replace(log, machines=places_in(fleet.ids, log.ids)) if log.ids.width else log
+                replace(log, machines=lookup_rows(fleet.ids, log.ids)) if log.ids.width else log
                 for log in self.logs
             ]
         )
         return replace(files, fleet=fleet)
 
-    def with_logs(self, logs: Sequence[Log]) -> "Files":
+    def with_logs(self, logs: Sequence[EventLog]) -> "Files":
         """``logs`` stand in the order of the property."""
         new = iter(logs)
         return replace(
@@ -66,17 +66,17 @@ def short_name(source: Source, spare: str) -> str:
 
 def read_beside(
     fleet: Fleet,
-    reading: FleetReading,
+    reading: FleetSchema,
     sources: Sources,
     options: ReadOptions,
     forms: Mapping[str, Sequence[dict[str, Any]]],
 ) -> Files:
     """Read the logs and tables. ``forms`` has those of training, by option, or is empty."""
 
-    def learned(field: str, place: int = 0) -> TableForm | None:
-        return TableForm.from_dict(forms[field][place]) if forms else None
+    def learned(field: str, place: int = 0) -> TableSchema | None:
+        return TableSchema.from_dict(forms[field][place]) if forms else None
 
-    def log(field: str, each: Sequence[Source], place: int = 0) -> tuple[Log, dict[str, Any]]:
+    def log(field: str, each: Sequence[Source], place: int = 0) -> tuple[EventLog, dict[str, Any]]:
         settings: dict[str, Any] = {"learned": learned(field, place), "needs_id": field != "events"}
         parts = [read_log(source, fleet, reading, options, **settings) for source in each]
         return _merged([part for part, _ in parts]), parts[0][1].to_dict()
@@ -93,7 +93,7 @@ def read_beside(
     )
 
 
-def _merged(logs: Sequence[Log]) -> Log:
+def _merged(logs: Sequence[EventLog]) -> EventLog:
     if len(logs) == 1:
         return logs[0]
     if len({log.ids.width for log in logs}) > 1:
@@ -107,7 +107,7 @@ def _merged(logs: Sequence[Log]) -> Log:
         ]
         return pl.DataFrame(pl.concat(counted, how="diagonal_relaxed").get_columns()).drop("\n")
 
-    return Log(
+    return EventLog(
         " + ".join(log.name for log in logs),
         stacked([log.ids for log in logs]),
         np.concatenate([log.machines for log in logs]),
@@ -171,7 +171,7 @@ def on_grid(files: Files, step: float) -> Files:
     return replace(files, fleet=fleet)
 
 
-def unmatched(log: Log, findings: list[Finding], *, must_match: bool) -> None:
+def unmatched(log: EventLog, findings: list[Finding], *, must_match: bool) -> None:
     """Say which entries are about machines that have no readings."""
     strangers = log.machines < 0
     if not log.ids.width or not strangers.any():

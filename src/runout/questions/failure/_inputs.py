@@ -9,7 +9,7 @@ import polars as pl
 
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
-from runout.data.fleet import Fleet, Log, Timeline, on_axis
+from runout.data.fleet import EventLog, Fleet, Timeline, time_as_numbers
 from runout.features.fleet import Entries, Records
 from runout.pipeline.needs import Need, columns_of, columns_of_log, need_of_fleet
 from runout.pipeline.spec import Inputs, flag
@@ -25,7 +25,7 @@ from runout.questions.failure._files import (
 )
 from runout.read import Source, id_text, respellings
 from runout.schema.error_codes import Codes, traces_without_codes
-from runout.schema.fleet import FleetReading, as_in_training, reread_fleet
+from runout.schema.fleet import FleetSchema, reread_fleet, with_training_options
 
 DAY = 86_400.0
 
@@ -76,8 +76,8 @@ class Plant:
 
 def reopen(inputs: Inputs, plan: InputPlan) -> Plant:
     """Read the inputs of a scoring run."""
-    reading = FleetReading.from_dict(plan.reading)
-    options, sources = as_in_training(inputs.options, reading.options), dict(inputs)
+    reading = FleetSchema.from_dict(plan.reading)
+    options, sources = with_training_options(inputs.options, reading.options), dict(inputs)
     if plan.base != "readings" and sources["readings"]:
         raise InputError("The model was trained on logs alone. Give them under their options.")
     if plan.base == "readings" and not sources["readings"]:
@@ -177,7 +177,7 @@ def assemble(files: Files, plan: InputPlan, *, is_training: bool) -> Plant:
 
     machines, times = repairs.timeline.machines, repairs.timeline.times
     if (end := plan.failures.end) and end in failed.columns:
-        ends = on_axis(failed.columns[end].cast(pl.Datetime("us"), strict=False))
+        ends = time_as_numbers(failed.columns[end].cast(pl.Datetime("us"), strict=False))
         known = (failed.machines >= 0) & (ends >= failed.times)
         machines, times = np.r_[machines, failed.machines[known]], np.r_[times, ends[known]]
     order = np.lexsort((times, machines))
@@ -190,7 +190,7 @@ def assemble(files: Files, plan: InputPlan, *, is_training: bool) -> Plant:
 
 
 def _entries(
-    log: Log, plan: LogPlan, count: int, spellings: Sequence[str] = (), *, late: bool = True
+    log: EventLog, plan: LogPlan, count: int, spellings: Sequence[str] = (), *, late: bool = True
 ) -> Entries:
     machines, rows = log.machines, np.arange(len(log))
     if not log.ids.width:  # it is about the whole plant

@@ -13,8 +13,8 @@ import polars as pl
 
 from runout.data.findings import Finding
 from runout.data.fleet import Fleet, Timeline
-from runout.data.traces import joined_runs
-from runout.data.work import in_turn
+from runout.data.parallel import cluster_imap
+from runout.data.traces import gather_runs
 from runout.features.fleet import FleetCoder, Matrix, usual_interval
 from runout.pipeline.large.divisions import for_learning
 from runout.pipeline.large.learning import sample_finding
@@ -27,9 +27,17 @@ from runout.questions.failure._labels import Downtime
 from runout.questions.failure._opening import length_on, may_sum_up_days
 from runout.questions.failure.model import FailureModel
 from runout.questions.failure.spec import FailureSpec
-from runout.schema.drift.sample import Sample
-from runout.schema.fleet import places_in, read_fleet
-from runout.schema.partition import CELLS_PER_GROUP, ROW, Chunk, Dealer, Group, NotDivisible, Part
+from runout.schema.drift.sample import InputSample
+from runout.schema.fleet import lookup_rows, read_fleet
+from runout.schema.partition import (
+    CELLS_PER_GROUP,
+    ROW,
+    CannotPartition,
+    Partition,
+    Partitioner,
+    SourceChunk,
+    SourcePart,
+)
 from runout.store.spool import spool_in
 
 _ROWS_OF_THE_USUAL = 1_000_000
@@ -40,18 +48,18 @@ class _Kept:
     """What stays of one group."""
 
     name: str
-    chunks: list[Chunk]  # their rows carry their numbers
-    stretches: Sample
+    chunks: list[SourceChunk]  # their rows carry their numbers
+    stretches: InputSample
     findings: tuple[Finding, ...]
 
 
 class LargeFleet:
-    """Raises ``NotDivisible`` where thinning cannot be done, or would save nothing."""
+    """Raises ``CannotPartition`` where thinning cannot be done, or would save nothing."""
 
     def __init__(self, spec: FailureSpec, width: int) -> None:
         most, division = int(spec.rows_at_once or 0), for_learning(spec)
         self._cells = min(CELLS_PER_GROUP, most * width)
-        self._all = self._dealer = Dealer(division, spec.inputs, self._cells)
+        self._all = self._dealer = Partitioner(division, spec.inputs, self._cells)
         self._spec, self._count, self._known_after = spec, len(self._all), spec.known_after
         with spool_in(None) as spool:
             first = next(self._all.groups(spool, 1))
@@ -59,17 +67,17 @@ class LargeFleet:
         self.sampled: list[Finding] = []
         moments = self._all.rows * self._pace.interval / self._pace.step
         if moments > most:
-            self._dealer = Dealer(division, spec.inputs, self._cells, spec.seed)
+            self._dealer = Partitioner(division, spec.inputs, self._cells, spec.seed)
             self._count = max(int(len(self._dealer) * most / moments), 1)
             self.sampled = [sample_finding(self._dealer, self._count)]
 
-    def _settle(self, group: Group, most: int) -> Pace:
+    def _settle(self, group: Partition, most: int) -> Pace:
         """The first group shows the roles and how often machines are read."""
         spec, readings = self._spec, group.sources["readings"]
         fleet, reading = read_fleet(readings, spec.roles, spec.read_options, needs_sensors=False)
         interval = usual_interval(Timeline(fleet.traces.along, fleet.traces.offsets))
         if reading.tags or self._all.is_joined or fleet.time is None or not reading.sensors:
-            raise NotDivisible("the readings are no plain table of times and sensors")
+            raise CannotPartition("the readings are no plain table of times and sensors")
         self._roles = fleet.roles
         if spec.known_after is None:
             failures = dict.fromkeys(spec.source_fields(), ()) | {"failures": spec.failures}
@@ -80,15 +88,19 @@ class LargeFleet:
         # Half, because the step is rounded.
         step = step_for(self._all.rows, most / 2, interval, window, fleet.traces.axis_unit == "s")
         if not step > interval:
-            raise NotDivisible("every reading is needed to warn in time")
+            raise CannotPartition("every reading is needed to warn in time")
         return Pace(self._all.rows, interval, step)
 
-    def _each(self, task: Callable[[Group], Any], stage: str, *, every: bool = False) -> Iterator:
+    def _each(
+        self, task: Callable[[Partition], Any], stage: str, *, every: bool = False
+    ) -> Iterator:
         dealer, count = (self._all, len(self._all)) if every else (self._dealer, self._count)
         with spool_in(None) as spool:
-            yield from in_turn(partial(naming, task), dealer.groups(spool, count), stage, count)
+            yield from cluster_imap(
+                partial(naming, task), dealer.groups(spool, count), stage, count
+            )
 
-    def open_case(self) -> tuple[Case, Sample]:
+    def open_case(self) -> tuple[Case, InputSample]:
         """Also a sample of the readings, for what is usual."""
         spec, share = self._spec, _ROWS_OF_THE_USUAL / self._all.rows * len(self._all) / self._count
         roles = {"id": self._roles.id, "time": self._roles.time, "known_after": self._known_after}
@@ -101,7 +113,9 @@ class LargeFleet:
         stretches = _joined([each.stretches for each in kept])
         del kept, chunks, frame
 
-        case = open_case(spec.model_copy(update={"readings": (Part.of("", (whole,)),)}), self._pace)
+        case = open_case(
+            spec.model_copy(update={"readings": (SourcePart.of("", (whole,)),)}), self._pace
+        )
         said = {(finding.kind, finding.columns) for finding in findings}
         own = [
             finding
@@ -118,7 +132,7 @@ class LargeFleet:
         reader = partial(_reopened, case.plan, case.downtime, self._spec.read_options)
         task = partial(_measure, reader, case.downtime, case.coder, self._pace.step)
         for ids, at, values in self._each(task, "Measuring"):
-            machines = places_in(case.fleet.ids, ids)[at.machines]
+            machines = lookup_rows(case.fleet.ids, ids)[at.machines]
             rows = starts[machines] + np.arange(len(at)) - at.offsets[at.machines]
             assert np.array_equal(case.at.times[rows], at.times)
             x[rows] = values
@@ -131,7 +145,7 @@ class LargeFleet:
         return pl.concat(each, how="vertical_relaxed")
 
 
-def _thin(spec: FailureSpec, step: float, share: float, group: Group) -> _Kept:
+def _thin(spec: FailureSpec, step: float, share: float, group: Partition) -> _Kept:
     readings = group.sources["readings"]
     fleet, _ = read_fleet(readings, spec.roles, spec.read_options, needs_sensors=False)
     traces = known_later(fleet, length_on(fleet, spec.known_after, "known_after")).traces
@@ -148,15 +162,15 @@ def _thin(spec: FailureSpec, step: float, share: float, group: Group) -> _Kept:
     return _Kept(group.name, chunks, _stretches(fleet, share), fleet.findings)
 
 
-def _stretches(fleet: Fleet, share: float) -> Sample:
+def _stretches(fleet: Fleet, share: float) -> InputSample:
     """A share of each machine's readings, in one run at a random place."""
     lengths = fleet.traces.lengths
     taken = np.minimum(np.ceil(lengths * share).astype(np.int64), lengths)
     starts = fleet.traces.offsets[:-1] + np.random.default_rng(0).integers(lengths - taken + 1)
-    return Sample.of_fleet(fleet).only(joined_runs(starts, taken)[0])
+    return InputSample.of_fleet(fleet).only(gather_runs(starts, taken)[0])
 
 
-def _joined(parts: list[Any]) -> Sample:
+def _joined(parts: list[Any]) -> InputSample:
     names = dict.fromkeys(name for part in parts for name in part.columns)
     columns = {
         name: np.concatenate([p.columns.get(name, np.full(len(p.times), np.nan)) for p in parts])
@@ -164,17 +178,21 @@ def _joined(parts: list[Any]) -> Sample:
     }
     firsts = np.cumsum([0, *(part.machines[-1] + 1 for part in parts[:-1])])
     machines = [part.machines + first for part, first in zip(parts, firsts, strict=True)]
-    return Sample(columns, np.concatenate([p.times for p in parts]), np.concatenate(machines))
+    return InputSample(columns, np.concatenate([p.times for p in parts]), np.concatenate(machines))
 
 
-def _reopened(plan: InputPlan, downtime: Downtime, options: Any, group: Group) -> Plant:
+def _reopened(plan: InputPlan, downtime: Downtime, options: Any, group: Partition) -> Plant:
     inputs = Inputs(group.sources)
     inputs.options = options
     return downtime.blanked(reopen(inputs, plan))
 
 
 def _measure(
-    read: Callable[[Group], Plant], downtime: Downtime, coder: FleetCoder, step: float, group: Group
+    read: Callable[[Partition], Plant],
+    downtime: Downtime,
+    coder: FleetCoder,
+    step: float,
+    group: Partition,
 ) -> tuple[pl.DataFrame, Timeline, np.ndarray]:
     plant = read(group)
     records = plant.records

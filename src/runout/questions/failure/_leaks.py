@@ -5,13 +5,13 @@ from collections.abc import Collection
 import numpy as np
 import polars as pl
 
-from runout.data.codes import codes_of
+from runout.data.codes import rank_codes
 from runout.data.errors import listed
 from runout.data.examples import sample_rows
 from runout.data.findings import Finding
 from runout.features.fleet import Records
 from runout.questions.failure._labels import Outcomes, just_before
-from runout.schema.leaks import marks, number_leak
+from runout.schema.leaks import flag_marks_outcome, number_leak
 from runout.series.windows import counts, latest, time_since
 
 _MOST_ROWS = 50_000
@@ -36,9 +36,11 @@ def leaking_columns(
     for column in columns:
         if column.name in trusted:
             continue
-        codes = codes_of(column)
+        codes = rank_codes(column)
         is_usual = codes == np.bincount(codes).argmax()
-        is_flag = is_usual.mean() > _USUAL_SHARE and marks(~is_usual, fails, len(columns))
+        is_flag = is_usual.mean() > _USUAL_SHARE and flag_marks_outcome(
+            ~is_usual, fails, len(columns)
+        )
         if is_flag or _labels_a_window(~is_usual, wait, len(columns)):
             reasons[column.name] = "leaves its usual value almost only before a failure"
         elif column.dtype != pl.String and number_leak(column.filter(ahead), wait[ahead]):
@@ -60,7 +62,9 @@ def _labels_a_window(flag: np.ndarray, wait: np.ndarray, tests: int) -> bool:
         return False
     window = np.quantile(wait[flag], 1 - _STRAY_SHARE, method="higher")
     inside = wait <= window
-    return bool((flag != inside).sum() <= _STRAY_SHARE * flag.sum()) and marks(flag, inside, tests)
+    return bool((flag != inside).sum() <= _STRAY_SHARE * flag.sum()) and flag_marks_outcome(
+        flag, inside, tests
+    )
 
 
 def early_repairs(

@@ -10,7 +10,7 @@ import polars as pl
 from runout.data.durations import is_plain, size_of
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
-from runout.data.fleet import Fleet, Log
+from runout.data.fleet import EventLog, Fleet
 from runout.features.fleet import round_span
 from runout.pipeline.spec import flag
 from runout.questions.failure._attributes import plan_attributes
@@ -26,7 +26,7 @@ from runout.questions.failure._inputs import DAY, InputPlan, Plant, assemble, wi
 from runout.questions.failure.spec import FailureSpec
 from runout.read import Source, find_column, id_text
 from runout.schema.error_codes import codes_in
-from runout.schema.fleet import FleetReading, read_fleet
+from runout.schema.fleet import FleetSchema, read_fleet
 
 _LOOKS_PER_HORIZON = 4
 _FEWEST_MIDNIGHTS = 5
@@ -98,7 +98,7 @@ def open_plant(spec: FailureSpec) -> tuple[Plant, InputPlan]:
         _all_midnight(fleet, times) for times in (files.fleet.traces.along, files.failures[0].times)
     )
 
-    def by_day(log: Log, consequence: str) -> bool:
+    def by_day(log: EventLog, consequence: str) -> bool:
         found = is_timed and len(log) >= _FEWEST_MIDNIGHTS and _all_midnight(fleet, log.times)
         if found:
             message = f"{log.name} has dates without a time of day, so {consequence}."
@@ -148,10 +148,10 @@ def open_plant(spec: FailureSpec) -> tuple[Plant, InputPlan]:
     return replace(plant, findings=(*plant.findings, *findings)), plan
 
 
-def _read_base(spec: FailureSpec) -> tuple[str, int, Fleet, FleetReading]:
+def _read_base(spec: FailureSpec) -> tuple[str, int, Fleet, FleetSchema]:
     """The readings; without any, the first log that names machines, with its option and place."""
 
-    def read(sources: Sequence[Source]) -> tuple[Fleet, FleetReading]:
+    def read(sources: Sequence[Source]) -> tuple[Fleet, FleetSchema]:
         return read_fleet(sources, spec.roles, spec.read_options, needs_sensors=False)
 
     if spec.readings:
@@ -165,8 +165,8 @@ def _read_base(spec: FailureSpec) -> tuple[str, int, Fleet, FleetReading]:
 
 
 def _without(
-    files: Files, reading: FleetReading, ignore: tuple[str, ...]
-) -> tuple[Files, FleetReading]:
+    files: Files, reading: FleetSchema, ignore: tuple[str, ...]
+) -> tuple[Files, FleetSchema]:
     """Leave out the ignored columns, wherever they are."""
     fleet = files.fleet
     frames = [

@@ -7,8 +7,8 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from runout.data.words import number
-from runout.data.work import slices, spread
+from runout.data.formatting import number
+from runout.data.parallel import parallel_map, slices
 from runout.decide import Costs
 from runout.explain import REASONS, Attribution
 from runout.features import Place
@@ -115,7 +115,7 @@ def outputs_of(
         block = norms.applied(x[rows[part]])
         return [member_outputs(members, block) for members in panels]
 
-    parts = spread(score, slices(len(rows), _ROWS_PER_BLOCK) or [slice(0, 0)])
+    parts = parallel_map(score, slices(len(rows), _ROWS_PER_BLOCK) or [slice(0, 0)])
     return [np.concatenate(each) for each in zip(*parts, strict=True)]
 
 
@@ -155,7 +155,7 @@ class Predictor:
             each, start = head.blend.contributions(head.members, block)
             values[part], base[part] = each[:, :, 0], start[0]
 
-        spread(explain, slices(len(rows), _ROWS_PER_EXPLANATION), "Finding reasons")
+        parallel_map(explain, slices(len(rows), _ROWS_PER_EXPLANATION), "Finding reasons")
         return Attribution(
             rows, tuple(Place(each.source) for each in matrix.measures), values, base
         )

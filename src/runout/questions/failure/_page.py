@@ -6,8 +6,8 @@ from collections.abc import Callable
 import polars as pl
 from scipy.special import expit
 
-from runout.data.content import Block, Cell, Grid, KeyFigure, Page, Section
-from runout.data.words import counted, number, percent
+from runout.data.content import Block, Cell, KeyFigure, Page, ReportTable, Section
+from runout.data.formatting import counted, number, percent
 from runout.questions.failure._evidence import Evidence
 from runout.questions.failure._page_machines import machine_blocks, why_blocks
 from runout.questions.failure._page_results import failure_blocks, moment_blocks
@@ -151,7 +151,9 @@ def _work_list(evidence: Evidence) -> list[Block]:
         caption += " The saving is that of a visit now against none."
     caption += " work_list.csv has every machine."
     return [
-        Grid("Work list", caption, ["Machine", *titles.values()], rows, range(min(due, len(rows))))
+        ReportTable(
+            "Work list", caption, ["Machine", *titles.values()], rows, range(min(due, len(rows)))
+        )
     ]
 
 

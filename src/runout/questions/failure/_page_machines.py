@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 from scipy.special import expit
 
-from runout.data.content import Block, Chart, Gallery, Grid, Series, Tone
-from runout.data.words import percent
+from runout.data.content import Block, Chart, ChartGallery, ReportTable, Series, Tone
+from runout.data.formatting import percent
 from runout.explain import Driver
 from runout.questions.failure._evidence import Evidence
 from runout.questions.failure._page_results import time_scale
@@ -77,7 +77,7 @@ def machine_blocks(evidence: Evidence) -> list[Block]:
     )
     if len(order) > _MOST_MACHINES:
         words += f" These are {_MOST_MACHINES} of {len(order):,}; predictions.csv has them all."
-    return [words, Gallery("Show", charts)]
+    return [words, ChartGallery("Show", charts)]
 
 
 def _peaks(values: np.ndarray, most: int) -> np.ndarray:
@@ -119,7 +119,7 @@ def why_blocks(evidence: Evidence) -> list[Block]:
     caption = "An input's share of all contributions, and the feature of it that carries the most."
     return [
         *blocks,
-        Grid("The signs in detail", caption, ["Input", "Share", "Strongest feature"], rows),
+        ReportTable("The signs in detail", caption, ["Input", "Share", "Strongest feature"], rows),
     ]
 
 

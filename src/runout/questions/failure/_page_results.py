@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from runout.data.content import Block, Cell, Chart, Grid, Series, Tone
-from runout.data.words import counted, number, percent
+from runout.data.content import Block, Cell, Chart, ReportTable, Series, Tone
+from runout.data.formatting import counted, number, percent
 from runout.questions.failure._evidence import Evidence
 from runout.report.sections.skill import (
     BASELINE_WORDS,
@@ -30,7 +30,7 @@ def failure_blocks(evidence: Evidence) -> list[Block]:
         rows = [list(map(_plain, each.values())) for each in review.components]
         caption = "A failure of two components counts for both. Named: the first alarm said which."
         blocks.append(
-            Grid("By component", caption, ["Component", "Failures", "Caught", "Named"], rows)
+            ReportTable("By component", caption, ["Component", "Failures", "Caught", "Named"], rows)
         )
     if len(review.horizons) > 1:
         caption = (
@@ -41,7 +41,7 @@ def failure_blocks(evidence: Evidence) -> list[Block]:
             [each["horizon"], percent(each["base_rate"]), each["auc"], each["average_precision"]]
             for each in review.horizons
         ]
-        blocks.append(Grid("By horizon", caption, columns, rows))
+        blocks.append(ReportTable("By horizon", caption, columns, rows))
     return blocks
 
 
@@ -59,7 +59,7 @@ def _rate_titles(evidence: Evidence) -> dict[str, str]:
     return {key: title for key, title in titles.items() if key in review.per_failure}
 
 
-def _leaderboard(evidence: Evidence) -> Grid:
+def _leaderboard(evidence: Evidence) -> ReportTable:
     titles = _rate_titles(evidence)
     rows: list[list[Cell]] = [
         [
@@ -74,12 +74,12 @@ def _leaderboard(evidence: Evidence) -> Grid:
         "Each model on the same moments, with its own threshold and 95% intervals. Gain is the "
         "share of the best baseline's log loss that is removed."
     )
-    return Grid(
+    return ReportTable(
         "Leaderboard", caption, ["Model", "Gain", "Failures caught", *titles.values()], rows
     )
 
 
-def _policies(evidence: Evidence) -> Grid:
+def _policies(evidence: Evidence) -> ReportTable:
     review, case, titles = evidence.review, evidence.case, _rate_titles(evidence)
     caught = with_interval(review.per_failure["failures_caught"], percent)
     rows: list[list[Cell]] = [
@@ -104,7 +104,7 @@ def _policies(evidence: Evidence) -> Grid:
         if ages
         else "No fixed age of replacement did better than none."
     )
-    return Grid(
+    return ReportTable(
         "Per failure", caption, ["Policy", "Failures forestalled", *titles.values()], rows, [0]
     )
 

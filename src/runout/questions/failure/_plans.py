@@ -8,7 +8,7 @@ import polars as pl
 
 from runout.data.errors import InputError
 from runout.data.findings import Finding
-from runout.data.fleet import on_axis
+from runout.data.fleet import time_as_numbers
 from runout.data.roles import ReadOptions
 from runout.questions.failure._case import Case
 from runout.questions.failure.spec import FailureSpec
@@ -144,7 +144,7 @@ def _cut(case: Case, text: str, options: ReadOptions) -> float:
             "a date such as 2024-03-31" if fleet.is_dated else f"a value of '{fleet.traces.axis}'"
         )
         raise InputError(f"--test-from cannot be '{text}'. Write {like}.")
-    cut, known = float(on_axis(cell)[0]), case.at.times[~np.isnan(case.y)]
+    cut, known = float(time_as_numbers(cell)[0]), case.at.times[~np.isnan(case.y)]
     if not known.min() + max(case.horizons) < cut <= known.max():
         raise InputError(
             f"--test-from {text} leaves nothing to learn from or nothing to judge: outcomes are "

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from runout.data.examples import Examples, sample_rows
-from runout.data.work import serial_algebra, spread, spread_folds
+from runout.data.parallel import cluster_map, parallel_map, single_threaded_blas
 from runout.features.fleet import Norms
 from runout.models import (
     Blend,
@@ -72,8 +72,8 @@ class Trial:
         splits.sort(key=lambda split: -split.cut)  # the longest first
         for name in ("lasso", "boosting", *members):
             fitter(name)  # imported on this thread
-        with serial_algebra():
-            fits = spread_folds(self._fit, splits, "Fitting and validating")
+        with single_threaded_blas():
+            fits = cluster_map(self._fit, splits, "Fitting and validating")
         self.fits = dict(zip(splits, fits, strict=True))
 
     def alone(self, member: int) -> "Trial":
@@ -176,7 +176,7 @@ class Trial:
     def predictors(self) -> list[Predictor]:
         """Per fold, then the saved one."""
         folds, places = (*self.scheme.folds, self.scheme.final), range(len(self.tasks) - 1)
-        return spread(lambda fold: self._predictor(fold, places), folds, "Setting thresholds")
+        return parallel_map(lambda fold: self._predictor(fold, places), folds, "Setting thresholds")
 
     @cached_property
     def fold_forecasts(self) -> list[Forecast]:

@@ -10,9 +10,9 @@ from scipy.special import expit
 from runout.data.errors import InputError
 from runout.data.examples import sample_rows
 from runout.data.findings import Finding
-from runout.data.units import beside_keys
-from runout.data.words import counted, percent
-from runout.data.work import announce
+from runout.data.formatting import counted, percent
+from runout.data.parallel import report_progress
+from runout.data.units import prepend_keys
 from runout.explain import Attribution, Driver, rank_drivers
 from runout.models import choose_members
 from runout.pipeline.model import Model
@@ -27,7 +27,7 @@ from runout.questions.failure._trial import Trial
 from runout.questions.failure.model import FailureModel, PastFailures
 from runout.questions.failure.spec import FailureSpec
 from runout.schema.drift.reference import Usual
-from runout.schema.drift.sample import Sample
+from runout.schema.drift.sample import InputSample
 from runout.store.files import plain
 
 _MEMBERS = ("boosting", "extra-trees")
@@ -39,7 +39,7 @@ def answer(spec: FailureSpec) -> Result:
     """Learn which machines fail soon, and judge how well."""
     case = open_case(spec)
     return _answer(
-        spec, case, Sample.of_fleet(case.fleet), lambda state: state.work_list(case.plant)
+        spec, case, InputSample.of_fleet(case.fleet), lambda state: state.work_list(case.plant)
     )
 
 
@@ -50,7 +50,10 @@ def answer_by_groups(spec: FailureSpec, width: int) -> Result:
 
 
 def _answer(
-    spec: FailureSpec, case: Case, seen: Sample, work_list: Callable[[FailureModel], pl.DataFrame]
+    spec: FailureSpec,
+    case: Case,
+    seen: InputSample,
+    work_list: Callable[[FailureModel], pl.DataFrame],
 ) -> Result:
     members = choose_members(spec.models, 0, False, True, 2) if spec.models else _MEMBERS
     scheme = choose_scheme(case, spec)
@@ -60,7 +63,7 @@ def _answer(
             "shorter --horizon."
         )
     trial = Trial(case, scheme, members, spec.seed)
-    announce("Judging")
+    report_progress("Judging")
     review = Review(trial)
     state = FailureModel(
         case.plan,
@@ -127,7 +130,7 @@ def _predictions(trial: Trial) -> pl.DataFrame:
         frames.append(frame.with_columns(fold=pl.lit(name), failed=failed))
     rows = np.concatenate([fold.own.held for fold in trial.scheme.folds])
     keys = case.fleet.keys(case.at.machines[rows], case.at.times[rows])
-    return beside_keys(keys, pl.concat(frames))[np.argsort(case.fleet.rows[case.samples[rows]])]
+    return prepend_keys(keys, pl.concat(frames))[np.argsort(case.fleet.rows[case.samples[rows]])]
 
 
 def _cautions(review: Review) -> list[Finding]:

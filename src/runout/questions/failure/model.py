@@ -8,10 +8,10 @@ import polars as pl
 from runout import models
 from runout.data.errors import listed
 from runout.data.findings import Finding
-from runout.data.fleet import Timeline, on_axis
-from runout.data.units import beside_keys
-from runout.data.words import counted
-from runout.data.work import announce, slices
+from runout.data.fleet import Timeline, time_as_numbers
+from runout.data.formatting import counted
+from runout.data.parallel import report_progress, slices
+from runout.data.units import prepend_keys
 from runout.decide import Costs
 from runout.features import fleet as fleet_features
 from runout.features.fleet import FleetCoder, usual_interval
@@ -22,7 +22,7 @@ from runout.questions.failure._columns import LogPlan
 from runout.questions.failure._inputs import InputPlan, Plant, reopen
 from runout.questions.failure._labels import Downtime
 from runout.questions.failure._outlook import DOWN, Brief, Head, Predictor
-from runout.schema.drift.sample import Sample
+from runout.schema.drift.sample import InputSample
 
 _CELLS_AT_ONCE = 50_000_000
 
@@ -63,7 +63,7 @@ class FailureModel:
     def score(self, inputs: Inputs) -> tuple[pl.DataFrame, list[Finding]]:
         plant, findings = self._read(inputs)
         findings += self.cautions(plant)
-        inputs.seen = Sample.of_fleet(plant.fleet)
+        inputs.seen = InputSample.of_fleet(plant.fleet)
         if not inputs.get("all_rows"):
             work = self.work_list(plant)
             return work, [*findings, *self.stale(work[:, : plant.fleet.ids.width + 1])]
@@ -71,7 +71,7 @@ class FailureModel:
         pieces = slices(len(at), _CELLS_AT_ONCE // width)
         frames = []
         for done, piece in enumerate(pieces):
-            announce("Scoring", done, len(pieces))
+            report_progress("Scoring", done, len(pieces))
             part = at.only(np.arange(piece.start, piece.stop))
             frames.append(self.scored(plant, part, explain=False))
         return plant.fleet.in_input_order(pl.concat(frames)), findings
@@ -84,16 +84,16 @@ class FailureModel:
         parts = self.predictor.attribution(matrix, np.arange(len(at)))
         each = pl.DataFrame(parts.by_source, schema=list(parts.spans), orient="row")
         totals = {"base": parts.base, "output": parts.base + parts.values.sum(axis=1)}
-        table, fleet = beside_keys(each, pl.DataFrame(totals)), plant.fleet
+        table, fleet = prepend_keys(each, pl.DataFrame(totals)), plant.fleet
         if is_whole:
             return fleet.in_input_order(table)
-        return beside_keys(fleet.keys(at.machines, at.times), table)
+        return prepend_keys(fleet.keys(at.machines, at.times), table)
 
     def work_list(self, plant: Plant) -> pl.DataFrame:
         """A row per machine, as of its latest reading."""
         at = _now(plant)
         scores = self.scored(plant, at, explain=True)
-        return beside_keys(plant.fleet.keys(at.machines, at.times), scores)
+        return prepend_keys(plant.fleet.keys(at.machines, at.times), scores)
 
     def is_stale(self, latest: pl.DataFrame) -> np.ndarray:
         """Per machine, whether its last reading is over a horizon older than the fleet's.
@@ -101,7 +101,7 @@ class FailureModel:
         ``latest`` holds each machine's id and then the time of that reading.
         """
         time, grace = latest[:, -1], max(self.brief.horizons[0], 2 * self.coder.spans.interval)
-        times = on_axis(time)
+        times = time_as_numbers(time)
         return (times < times.max() - grace) & (time.dtype == pl.Datetime)
 
     def stale(self, latest: pl.DataFrame) -> list[Finding]:

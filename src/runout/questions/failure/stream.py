@@ -7,15 +7,15 @@ import polars as pl
 
 from runout.data.errors import InputError
 from runout.data.findings import Finding
-from runout.data.fleet import Fleet, Log
-from runout.data.words import percent
+from runout.data.fleet import EventLog, Fleet
+from runout.data.formatting import percent
 from runout.pipeline.spec import Inputs
 from runout.pipeline.stream import Advance, Follower, Logs, anchors
 from runout.questions.failure._files import Files, known_later, read_beside
 from runout.questions.failure._inputs import DAY, assemble, logs_as_in_training
 from runout.questions.failure._outlook import DOWN
 from runout.questions.failure.model import FailureModel
-from runout.schema.fleet import FleetReading, as_in_training
+from runout.schema.fleet import FleetSchema, with_training_options
 from runout.series.memory import Memory
 
 
@@ -33,14 +33,14 @@ class FailureFollower(Follower):
                 "This model was trained on logs alone, so there are no readings to watch. Run "
                 "runout score on the logs at regular times."
             )
-        reading, name = FleetReading.from_dict(plan.reading), model.brief.horizon_names[0]
+        reading, name = FleetSchema.from_dict(plan.reading), model.brief.horizon_names[0]
         keys = {key for table in plan.attributes for key in table.key}
         reading = reading.without(set(reading.columns) - {*plan.conditions, *keys})
         meaning, horizon = f"chance of failure within {name}", model.brief.horizons[0]
         super().__init__(reading, spans.interval, horizon, "probability", meaning, delay=plan.delay)
         inputs, self._findings = model.with_failures(inputs)
         sources, forms = logs_as_in_training(dict(inputs), plan)
-        options = as_in_training(inputs.options, reading.options)
+        options = with_training_options(inputs.options, reading.options)
 
         def read(roster: Fleet) -> _Beside:
             files = read_beside(roster, reading, sources, options, forms)
@@ -79,7 +79,7 @@ class FailureFollower(Follower):
         return f"has a {percent(scores['probability'])} {self.meaning}{part}"
 
 
-def _expiries(log: Log, codes: set[str], span: float) -> np.ndarray:
+def _expiries(log: EventLog, codes: set[str], span: float) -> np.ndarray:
     """An entry matters while a window holds it, and until another of its kind has followed."""
     kinds = [c if c.name in codes else c.is_null() for c in log.columns]
     keys = [c.alias(f"key {k}") for k, c in enumerate([*log.ids, *kinds])]
@@ -97,7 +97,7 @@ def _between(beside: _Beside, start: float, stop: float) -> Files:
         own = (log.times <= stop) & (expiries >= start)
         ids, columns = (pl.DataFrame([c.filter(own) for c in t]) for t in (log.ids, log.columns))
         parts = (ids, log.machines[own], log.times[own], columns)
-        events.append((Log(log.name, *parts), form))
+        events.append((EventLog(log.name, *parts), form))
     return replace(beside.files, events=events)
 
 

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from runout.data.work import spread, spread_folds
+from runout.data.parallel import cluster_map, parallel_map
 from runout.questions.forecast._baselines import SEASONAL, best_period, trivial_forecasts
 from runout.questions.forecast._forecaster import Forecaster, ahead, deviations_off, spaced_origins
 from runout.questions.forecast._history import Floats, History
@@ -76,7 +76,7 @@ def run_backtest(
     if not folds:
         return None
     most = int(np.clip(_MOST_ROWS // (len(folds) * recipe.horizon), 1, _MOST_ORIGINS))
-    trials = spread_folds(lambda fold: _trial(recipe, most, *fold), folds, "Backtesting")
+    trials = cluster_map(lambda fold: _trial(recipe, most, *fold), folds, "Backtesting")
     cells = tuple(name for name in names if name != ARIMA)
     if cells:
         trials = _with_networks(trials, histories, cells, layout, seed)
@@ -139,7 +139,7 @@ def _with_networks(
         clean = forecaster.cleaned(trial.history)
         return replace(trial, others=networks.forecasts(forecaster, clean, trial.origins))
 
-    return spread(forecast, trials)
+    return parallel_map(forecast, trials)
 
 
 def _mixture(trials: Sequence[Trial], is_used: np.ndarray) -> Mixture:

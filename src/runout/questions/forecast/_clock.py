@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from runout.data.durations import is_plain, size_of
 from runout.data.errors import InputError
-from runout.data.fleet import as_written, on_axis
-from runout.data.words import counted, number
+from runout.data.fleet import running_number_text, time_as_numbers
+from runout.data.formatting import counted, number
 
 HOUR, DAY, WEEK, YEAR = 3600.0, 86400.0, 604800.0, 365.2425 * 86400
 _FIRST_MONDAY = 4 * DAY
@@ -58,7 +58,7 @@ class Clock:
             )
         if self.zone and self.kind in ("local", "months"):
             time = time.dt.convert_time_zone(self.zone).dt.replace_time_zone(None)
-        along = on_axis(time)
+        along = time_as_numbers(time)
         if self.kind != "months":
             return along
         return _month_of(along if self.is_binned else along - self.within + 14 * DAY)
@@ -88,7 +88,9 @@ class Clock:
             slots = weeks * round(WEEK / self.step) + self.open_slots[place]
         along = slots * self.step + phase
         if not self.is_dated:
-            return as_written(pl.Series(self.name, along.round(7 - int(np.log10(self.step)))))
+            return running_number_text(
+                pl.Series(self.name, along.round(7 - int(np.log10(self.step))))
+            )
         if self.kind == "months":
             along = _start_of(along.round()) + self.within
         time = pl.Series(self.name, (along * 1e6).round().astype(np.int64)).cast(pl.Datetime("us"))

@@ -5,7 +5,7 @@ from datetime import datetime
 
 import numpy as np
 
-from runout.data.content import Block, Chart, Gallery, Values
+from runout.data.content import Block, Chart, ChartGallery, Values
 from runout.questions.forecast._clock import DAY
 from runout.questions.forecast._evidence import Evidence
 from runout.questions.forecast._history import History
@@ -29,4 +29,4 @@ def when(evidence: Evidence, stamp: datetime | float | None) -> str:
 
 
 def gallery(charts: Sequence[Chart]) -> list[Block]:
-    return [Gallery("Series", charts)] if len(charts) > 1 else [*charts]
+    return [ChartGallery("Series", charts)] if len(charts) > 1 else [*charts]

@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 
 from runout.data.findings import Finding
-from runout.data.units import beside_keys
-from runout.data.words import percent
-from runout.data.work import spread
+from runout.data.formatting import percent
+from runout.data.parallel import parallel_map
+from runout.data.units import prepend_keys
 from runout.questions.forecast._backtest import ARIMA
 from runout.questions.forecast._forecaster import spaced_origins
 from runout.questions.forecast._history import Floats, History
@@ -57,7 +57,7 @@ class Evidence:
     @cached_property
     def checks(self) -> list[dict[str, Check]]:
         """Tests of each series' stationarity, and of its model's residuals."""
-        return spread(
+        return parallel_map(
             lambda fit: {"adf": adf(fit.y), "kpss": kpss(fit.y), **fit.checks()},
             self.fits,
             "Checking",
@@ -73,7 +73,7 @@ class Evidence:
             names[len(names) - len(fit.effects) :] = columns[: len(fit.effects)]
             return fit.coefficients().with_columns(term=pl.Series(names, dtype=pl.String))
 
-        return spread(named, self.fits)
+        return parallel_map(named, self.fits)
 
     @cached_property
     def parts(self) -> dict[int, Decomposition]:
@@ -182,7 +182,7 @@ class Evidence:
                 *("lead", "fold", *backtest.members * (len(backtest.members) > 1)),
                 *backtest.baselines,
             )
-            own = beside_keys(intake.clock.stamps(last + lead, phases).to_frame(), own)
+            own = prepend_keys(intake.clock.stamps(last + lead, phases).to_frame(), own)
             tables["predictions"] = intake.keyed(keys, np.bincount(series, None, len(keys)), own)
         return tables
 
@@ -195,7 +195,7 @@ class Evidence:
             own = pl.DataFrame(columns | {"remainder": parts.remainder}, nan_to_null=True)
             own = own.with_columns(of_logs=self.fits[place].model.logged)
             time = intake.clock.stamps(np.arange(history.first, history.end), history.phase)
-            tables.append(intake.keyed([history.key], len(own), beside_keys(time.to_frame(), own)))
+            tables.append(intake.keyed([history.key], len(own), prepend_keys(time.to_frame(), own)))
         return pl.concat(tables, how="vertical_relaxed")
 
     def note_fits(self, repairs: Repairs) -> None:

@@ -13,14 +13,14 @@ from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.fleet import Fleet
 from runout.data.roles import ReadOptions
-from runout.data.units import beside_keys
+from runout.data.units import prepend_keys
 from runout.questions.forecast._clock import Clock
 from runout.questions.forecast._history import Floats, History, Key, Memory, held_forward
 from runout.questions.forecast._placing import Placer, Rows
 from runout.questions.forecast._repairs import Repairs
 from runout.read import respellings
-from runout.schema.drift.sample import Sample
-from runout.schema.fleet import FleetReading, reread_fleet
+from runout.schema.drift.sample import InputSample
+from runout.schema.fleet import FleetSchema, reread_fleet
 
 ROW_COUNT = "step"  # the time column where the input has none
 TARGET_COLUMN = "sensor"  # names the target in outputs, where there are several
@@ -67,7 +67,7 @@ def time_of(fleet: Fleet) -> pl.Series:
 
 
 def read_plan(
-    sources: Sequence[Any], reading: FleetReading, options: ReadOptions | None = None
+    sources: Sequence[Any], reading: FleetSchema, options: ReadOptions | None = None
 ) -> Plan | None:
     """Whichever of the series' columns ``--future`` has, typed as they were there."""
     if not sources:
@@ -105,16 +105,16 @@ class Intake:
         names = [*self.ids, *[TARGET_COLUMN + "_" * (TARGET_COLUMN in self.ids)] * self._several]
         rows = np.repeat(np.arange(len(keys)), repeats)
         own = [pl.Series(n, [key[k] for key in keys], pl.String)[rows] for k, n in enumerate(names)]
-        return beside_keys(pl.DataFrame(own), table)
+        return prepend_keys(pl.DataFrame(own), table)
 
     @property
     def _several(self) -> bool:
         return len(self.targets) > 1
 
-    def sample(self, fleet: Fleet) -> Sample:
+    def sample(self, fleet: Fleet) -> InputSample:
         """The readings that drift is judged by."""
         used = {*self.targets, *self.watched, *(each.name for each in self.known)}
-        return Sample.of_fleet(fleet, used)
+        return InputSample.of_fleet(fleet, used)
 
     def histories(
         self, fleet: Fleet | None, plan: Plan | None, memory: Memory | None = None

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from runout.data.words import number
+from runout.data.formatting import number
 from runout.questions.forecast._forecaster import NORMAL_SCORES, Forecaster
 from runout.questions.forecast._history import Floats
 from runout.series import Z90, Forecast

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from runout.data.work import spread_folds
+from runout.data.parallel import cluster_map
 from runout.questions.forecast._forecaster import Forecaster, ahead, spaced_origins
 from runout.questions.forecast._history import Floats, History, held_forward
 
@@ -141,4 +141,4 @@ def fit_networks(
         plan = Plan(steps=_STEPS)
         return fit_network(sequences, y, cell, seed=seed, held=np.concatenate(held), plan=plan)
 
-    return Networks(layout, cells, tuple(spread_folds(fit, cells, stage)))
+    return Networks(layout, cells, tuple(cluster_map(fit, cells, stage)))

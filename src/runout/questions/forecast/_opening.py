@@ -11,7 +11,7 @@ import polars as pl
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.fleet import Fleet
-from runout.data.words import counted
+from runout.data.formatting import counted
 from runout.questions.forecast._clock import WEEK, Clock, learn_clock
 from runout.questions.forecast._history import History
 from runout.questions.forecast._intake import Intake, Known, Plan, column_of, read_plan, time_of

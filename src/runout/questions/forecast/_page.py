@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from runout.data.content import Block, Cell, Chart, Grid, KeyFigure, Page, Section, Series
+from runout.data.content import Block, Cell, Chart, KeyFigure, Page, ReportTable, Section, Series
 from runout.data.findings import Finding
-from runout.data.words import counted, number, percent
+from runout.data.formatting import counted, number, percent
 from runout.questions.forecast._drawing import gallery, times, when
 from runout.questions.forecast._evidence import LIKELY, POSSIBLE, Evidence
 from runout.questions.forecast._page_model import model_blocks, why_blocks
@@ -212,7 +212,9 @@ def _outlook(evidence: Evidence) -> list[Block]:
     caption = "At the end of the horizon, with the 90% interval. forecast.csv has every step"
     caption += f" of all {len(evidence.histories):,} series."
     return [
-        Grid("Where each is heading", caption, ["Series", "Now", "Forecast", "From", "To"], rows)
+        ReportTable(
+            "Where each is heading", caption, ["Series", "Now", "Forecast", "From", "To"], rows
+        )
     ]
 
 
@@ -235,7 +237,7 @@ def _limit_blocks(evidence: Evidence) -> list[Block]:
         lines,
         wide=True,
     )
-    table = Grid(
+    table = ReportTable(
         "When it may cross",
         "Possible means a chance of 5% by then, and likely 50%. A blank lies beyond the horizon.",
         ["Series", "Chance", "Possible from", "Likely by", "Beyond now"],
@@ -263,7 +265,7 @@ def _reliability(evidence: Evidence) -> list[Block]:
         "origins often share one crossing."
     )
     return [
-        Grid(
+        ReportTable(
             "How such chances came out",
             caption,
             ["Chance", "Origins", "Mean chance", "Crossed"],

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from runout.data.content import Block, Cell, Chart, Grid, Mark, Series
-from runout.data.words import number
+from runout.data.content import Block, Cell, Chart, Mark, ReportTable, Series
+from runout.data.formatting import number
 from runout.questions.forecast._drawing import gallery, times
 from runout.questions.forecast._evidence import Evidence
 from runout.series import autocorrelations
@@ -119,21 +119,21 @@ def model_blocks(evidence: Evidence) -> list[Block]:
             if row not in waves:
                 terms.append([name, term, number(value, 4), number(error) if error else "", _p(p)])
     blocks: list[Block] = [
-        Grid(
+        ReportTable(
             "Fitted models",
             "The deviation is that of one step's surprise. Roots are the smallest in size: an AR "
             "root near 1 fades slowly, and an MA root near 1 all but undoes a differencing.",
             ["Series", "Model", "Deviation", "AR root", "MA root"],
             models,
         ),
-        Grid(
+        ReportTable(
             "Coefficients",
             "An input's estimate is what one more unit of it adds. coefficients.csv has all, with "
             "the waves of the seasons.",
             ["Series", "Term", "Estimate", "Standard error", "p"],
             terms[:_MOST_TERMS],
         ),
-        Grid(
+        ReportTable(
             "Checks",
             "A p-value under 0.01 speaks against the heading. The first two are of the readings, "
             "with KPSS between 0.01 and 0.1; the others are of the model's one-step errors.",
@@ -141,7 +141,7 @@ def model_blocks(evidence: Evidence) -> list[Block]:
             checks,
         ),
     ]
-    return [*(b for b in blocks if not isinstance(b, Grid) or b.rows), *_residuals(evidence)]
+    return [*(b for b in blocks if not isinstance(b, ReportTable) or b.rows), *_residuals(evidence)]
 
 
 def _residuals(evidence: Evidence) -> list[Block]:

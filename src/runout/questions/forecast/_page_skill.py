@@ -3,8 +3,8 @@
 import numpy as np
 import polars as pl
 
-from runout.data.content import Block, Cell, Chart, Grid, Series
-from runout.data.words import counted, number, percent
+from runout.data.content import Block, Cell, Chart, ReportTable, Series
+from runout.data.formatting import counted, number, percent
 from runout.questions.forecast._drawing import gallery, times
 from runout.questions.forecast._evidence import Evidence
 from runout.questions.forecast._review import Review
@@ -22,7 +22,7 @@ def _baseline_name(name: str) -> str:
     return BASELINE_WORDS[name].capitalize()
 
 
-def _leaderboard(evidence: Evidence, review: Review) -> Grid:
+def _leaderboard(evidence: Evidence, review: Review) -> ReportTable:
     backtest, is_blend = review.backtest, len(review.backtest.members) > 1
     entries = [("The forecast", review.metrics, "")]
     for name, weight in zip(backtest.members, evidence.model.mixture.weights, strict=True):
@@ -44,7 +44,7 @@ def _leaderboard(evidence: Evidence, review: Review) -> Grid:
     )
     columns = ["Forecast", "Scaled error", "MAE", "RMSE", *["Weight"] * is_blend]
     own = [row[0] for row in rows].index("The forecast")
-    return Grid("Errors in the backtest", caption, columns, rows, [own])
+    return ReportTable("Errors in the backtest", caption, columns, rows, [own])
 
 
 def _by_lead(evidence: Evidence, review: Review) -> list[Chart]:

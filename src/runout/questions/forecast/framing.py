@@ -9,7 +9,7 @@ import polars as pl
 
 from runout.data.errors import InputError
 from runout.data.findings import Finding
-from runout.data.work import serial_algebra, spread_folds
+from runout.data.parallel import cluster_map, single_threaded_blas
 from runout.models.networks import require_torch
 from runout.pipeline.model import Model
 from runout.pipeline.result import Result
@@ -41,7 +41,7 @@ def answer(spec: ForecastSpec) -> Result:
     if limit and len(spec.limit) == 1 and not spec.side:
         message = f"Took the limit as crossed by going {limit.words}. --side says otherwise."
         findings.append(Finding("inferred_role", message, intake.targets))
-    with serial_algebra():
+    with single_threaded_blas():
         evidence = _fitted(spec, intake, histories, limit, repairs)
         evidence.note_fits(repairs)
         findings = [*evidence.backtest_findings(), *repairs.findings(intake.targets), *findings]
@@ -56,7 +56,7 @@ def _fitted(
     repairs: Repairs,
 ) -> Evidence:
     recipe, layout = _recipe(spec, intake, histories), _layout(spec, intake, histories)
-    forecasters, fits = zip(*spread_folds(recipe.fit, histories, "Fitting"), strict=True)
+    forecasters, fits = zip(*cluster_map(recipe.fit, histories, "Fitting"), strict=True)
     fitted = list(zip(forecasters, histories, strict=True))
     backtest = run_backtest(histories, recipe, spec.models or (ARIMA,), layout, limit, spec.seed)
     networks = None

@@ -8,8 +8,8 @@ import polars as pl
 
 from runout.data.errors import InputError
 from runout.data.findings import Finding
-from runout.data.units import beside_keys
-from runout.data.work import spread
+from runout.data.parallel import parallel_map
+from runout.data.units import prepend_keys
 from runout.models import networks
 from runout.pipeline.needs import Need, columns_of, need_of_fleet
 from runout.pipeline.spec import Inputs
@@ -21,7 +21,7 @@ from runout.questions.forecast._limit import Limit
 from runout.questions.forecast._networks import Layout, Networks
 from runout.questions.forecast._recipe import Recipe
 from runout.questions.forecast._repairs import Repairs
-from runout.schema.fleet import FleetReading, reread_fleet
+from runout.schema.fleet import FleetSchema, reread_fleet
 from runout.series import Arima, Forecast, Season, Terms
 
 OWN_PAST, SEASON = "its own past", "the season"
@@ -60,7 +60,7 @@ class ForecastModel:
 
     @property
     def needs(self) -> list[Need]:
-        reading = FleetReading.from_dict(self.intake.reading)
+        reading = FleetSchema.from_dict(self.intake.reading)
         known = [each.name for each in self.intake.known]
         names = [*self.intake.ids, *known]
         plan = Need("future", columns_of(reading.form, [reading.roles.time], names), required=False)
@@ -77,7 +77,7 @@ class ForecastModel:
 
     def table(self, fitted: Sequence[Fitted], repairs: Repairs) -> pl.DataFrame:
         """A row for each step of each series' horizon."""
-        parts = spread(lambda pair: self._onward(*pair), fitted, "Forecasting")
+        parts = parallel_map(lambda pair: self._onward(*pair), fitted, "Forecasting")
         for (_, history), (_, kinds) in zip(fitted, parts, strict=True):
             for kind in kinds:
                 repairs.note(kind, history.name)
@@ -107,7 +107,7 @@ class ForecastModel:
         slots = np.array([history.end for history in histories])[:, None] + np.arange(horizon)
         phases = np.repeat([history.phase for history in histories], horizon)
         time = self.intake.clock.stamps(slots.ravel(), phases).to_frame()
-        table = beside_keys(time, pl.DataFrame(columns, nan_to_null=True))
+        table = prepend_keys(time, pl.DataFrame(columns, nan_to_null=True))
         return self.intake.keyed([history.key for history in histories], horizon, table)
 
     def explain(self, inputs: Inputs) -> pl.DataFrame:
@@ -154,7 +154,7 @@ class ForecastModel:
         return columns, np.sum(heeded, axis=0) if heeded else None
 
     def _read(self, inputs: Inputs) -> tuple[list[Fitted], Repairs, list[Finding]]:
-        intake, reading = self.intake, FleetReading.from_dict(self.intake.reading)
+        intake, reading = self.intake, FleetSchema.from_dict(self.intake.reading)
         if not inputs["series"] and not inputs["future"]:
             raise InputError("Name a file of newer readings to forecast onward from.")
         if inputs["future"] and not intake.known:

@@ -9,8 +9,8 @@ import polars as pl
 
 from runout.data.content import Block
 from runout.data.findings import Finding
-from runout.data.units import beside_keys
-from runout.data.words import counted, percent
+from runout.data.formatting import counted, percent
+from runout.data.units import prepend_keys
 from runout.questions.life._backtest import Backtest
 from runout.questions.life._forecast import Forecast, Terms, as_frame
 from runout.questions.life._records import Records
@@ -65,7 +65,7 @@ def held_out_table(
         )
     table = pl.concat(parts)[np.argsort(np.concatenate(places))]
     actual = np.where(lives.failed[owner], lives.remaining[latest].clip(0), np.nan)
-    return beside_keys(table, as_frame({"actual": actual}))
+    return prepend_keys(table, as_frame({"actual": actual}))
 
 
 def backtest_table(evidence: Evidence, backtest: Backtest) -> pl.DataFrame:
@@ -73,7 +73,7 @@ def backtest_table(evidence: Evidence, backtest: Backtest) -> pl.DataFrame:
     own = backtest.forecast
     columns = {"prediction": own.point, "lower": own.lower, "upper": own.upper}
     columns |= {"age": evidence.records.lives.age[backtest.rows], "actual": backtest.true}
-    return beside_keys(evidence.records.keys(backtest.rows), as_frame(columns))
+    return prepend_keys(evidence.records.keys(backtest.rows), as_frame(columns))
 
 
 def with_cautions(evidence: Evidence) -> Evidence:

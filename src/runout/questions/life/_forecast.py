@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from runout.data.units import beside_keys
+from runout.data.units import prepend_keys
 from runout.explain import REASONS
 from runout.questions.life._records import Records
 from runout.survival import LOWER, MEDIAN, UPPER, Prices, best_waits, chance_within
@@ -92,7 +92,7 @@ def scored_table(
     columns["replace_in"] = np.where(is_over, np.nan, terms.within_sight(waits))
     columns |= {f"reason_{k + 1}": reasons[:, k] for k in range(REASONS)}
     columns |= {"age": lives.age[rows], "median": terms.within_sight(forecast.median), **details}
-    return beside_keys(records.keys(rows), as_frame(columns))
+    return prepend_keys(records.keys(rows), as_frame(columns))
 
 
 def as_frame(columns: dict[str, np.ndarray]) -> pl.DataFrame:

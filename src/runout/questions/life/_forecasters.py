@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from runout.data.findings import Finding
-from runout.data.words import counted, number, percent
-from runout.data.work import spread
+from runout.data.formatting import counted, number, percent
+from runout.data.parallel import parallel_map
 from runout.explain import REASONS, Attribution, stated, unit_reasons
 from runout.features import STRETCHES, Place
 from runout.features.wear import EARLY_SHARE, by_source, wear_features
@@ -99,7 +99,7 @@ class Learned:
             panel, own = pair
             return panel.outputs(panel.features(own, rows))
 
-        each = spread(outputs, self._each(lives))
+        each = parallel_map(outputs, self._each(lives))
         return self.from_outputs(np.mean(each, axis=0))
 
     def from_outputs(self, outputs: np.ndarray) -> Forecast:

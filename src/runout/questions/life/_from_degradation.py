@@ -7,8 +7,8 @@ import numpy as np
 
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
-from runout.data.words import counted, number
-from runout.data.work import serial_algebra, spread_folds
+from runout.data.formatting import counted, number
+from runout.data.parallel import cluster_map, single_threaded_blas
 from runout.pipeline.result import Result
 from runout.questions.life._backtest import FEWEST_FAILURES, fleet_law, folds_of, run_backtest
 from runout.questions.life._costs import prices_of
@@ -80,8 +80,8 @@ def answer(spec: LifeSpec) -> Result:
         )
         return model, model.forecast(lives, rows[places[fold]])
 
-    with serial_algebra():
-        models, parts = zip(*spread_folds(fit, range(count + 1), "Learning"), strict=True)
+    with single_threaded_blas():
+        models, parts = zip(*cluster_map(fit, range(count + 1), "Learning"), strict=True)
     saved, forecast = models[-1], Forecast.gathered(places, parts)
     law = (
         fleet_law(lives)

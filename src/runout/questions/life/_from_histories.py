@@ -9,8 +9,8 @@ import numpy as np
 from runout.data.errors import InputError, listed
 from runout.data.examples import sample_rows
 from runout.data.findings import Finding
-from runout.data.words import counted, number
-from runout.data.work import announce, serial_algebra, spread_folds
+from runout.data.formatting import counted, number
+from runout.data.parallel import cluster_map, report_progress, single_threaded_blas
 from runout.explain import rank_drivers
 from runout.features.wear import wear_lookback
 from runout.models import fitter
@@ -45,7 +45,7 @@ def answer(spec: LifeSpec) -> Result:
     physical = len(intake.sensors) if intake.indicator else None
     typical = float(np.median(lives.end[lives.failed]))
     horizon = intake.calendar.length(spec.horizon, "--horizon")
-    with serial_algebra():
+    with single_threaded_blas():
         fusion, _ = learn_fusion(lives, physical)
         wear = fusion.wear(fusion.signals(lives))
         onsets = wear_onsets(lives, wear)
@@ -56,7 +56,7 @@ def answer(spec: LifeSpec) -> Result:
         folds, rows = folds_of(records, spec.seed), lives.checkpoints(_MOST_JUDGED)
         held, saved, outputs = _cross_fit(training, records, folds, rows, intake, spec.seed)
 
-        announce("Judging")
+        report_progress("Judging")
         places = [np.flatnonzero(folds[lives.owner[rows]] == k) for k in range(len(held))]
         parts = [one.from_outputs(outputs[own]) for one, own in zip(held, places, strict=True)]
         forecast, law = Forecast.gathered(places, parts), fleet_law(lives)
@@ -170,7 +170,7 @@ def _cross_fit(
     if "boosting" in training.members:
         fitter("boosting")  # imported here, and not by several threads at once
     panels = []
-    for fold, (panel, own) in enumerate(spread_folds(fit, range(count + refits), "Learning")):
+    for fold, (panel, own) in enumerate(cluster_map(fit, range(count + refits), "Learning")):
         panels.append(panel)
         outputs[fold_of == fold] = own
     held = [tuned([panels[fold]], fold) for fold in range(count)]

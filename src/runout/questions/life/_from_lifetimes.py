@@ -9,7 +9,7 @@ import polars as pl
 from runout.data.durations import is_plain
 from runout.data.errors import InputError
 from runout.data.findings import Finding
-from runout.data.words import counted, number
+from runout.data.formatting import counted, number
 from runout.pipeline.model import Model
 from runout.pipeline.result import Result
 from runout.questions.life._costs import prices_of

@@ -9,7 +9,7 @@ import polars as pl
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.fleet import Fleet
-from runout.data.words import counted
+from runout.data.formatting import counted
 from runout.pipeline.attachments.fleet import read_recorded_fleet, reread_recorded_fleet
 from runout.pipeline.attachments.signals import SignalPlan
 from runout.pipeline.spec import Inputs
@@ -18,7 +18,7 @@ from runout.questions.life._records import Calendar, Event, Records, logged_even
 from runout.questions.life.spec import LifeSpec
 from runout.read import find_column, match_names
 from runout.schema.error_codes import Codes, codes_in, without_codes
-from runout.schema.fleet import FleetReading, as_in_training
+from runout.schema.fleet import FleetSchema, with_training_options
 from runout.survival import Expression, ended_at_threshold
 
 _ZERO_CELSIUS = 273.15
@@ -90,10 +90,10 @@ class Intake:
         )
 
     def reread(self, inputs: Inputs) -> Records:
-        reading = FleetReading.from_dict(self.reading)
+        reading = FleetSchema.from_dict(self.reading)
         given = (inputs["readings"], inputs["signals"])
         fleet, signals = reread_recorded_fleet(*given, reading, self.signals, inputs.options)
-        options = as_in_training(inputs.options, reading.options)
+        options = with_training_options(inputs.options, reading.options)
         logs = (inputs["failures"], inputs["maintenance"])
         records = self.records(*logged_events(fleet, reading, options, *logs), False)
         return self.to_threshold(replace(records, signals=signals))

@@ -9,18 +9,18 @@ import polars as pl
 
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
-from runout.data.fleet import as_written
+from runout.data.fleet import running_number_text
+from runout.data.formatting import counted, number
 from runout.data.roles import ReadOptions
-from runout.data.units import beside_keys
-from runout.data.words import counted, number
+from runout.data.units import prepend_keys
 from runout.explain import REASONS
 from runout.pipeline.needs import Need, columns_of
 from runout.pipeline.spec import Inputs
 from runout.questions.life._forecast import FAILED, PLAN, REPLACE_NOW, RUN_ON, as_frame
 from runout.questions.life._status import failed_flags
-from runout.read import Table, TableForm, find_column, read_table
-from runout.schema.drift.sample import Sample
-from runout.schema.fleet import as_in_training
+from runout.read import Table, TableSchema, find_column, read_table
+from runout.schema.drift.sample import InputSample
+from runout.schema.fleet import with_training_options
 from runout.survival import LifeLaw, predictive_remaining
 
 OTHER = "any other"
@@ -85,7 +85,10 @@ def numbers_in(column: pl.Series, option: str) -> np.ndarray:
 
 
 def read_lifetimes(
-    sources: Sequence[Any], options: ReadOptions, ids: Sequence[str], form: TableForm | None = None
+    sources: Sequence[Any],
+    options: ReadOptions,
+    ids: Sequence[str],
+    form: TableSchema | None = None,
 ) -> Table:
     """One table of all the sources' rows."""
     if not sources:
@@ -116,9 +119,9 @@ class TableIntake:
     def reread(self, inputs: Inputs) -> Table:
         if inputs["failures"] or inputs["maintenance"]:
             raise InputError("This model was fitted to lifetimes alone, and takes no logs.")
-        options = as_in_training(inputs.options, ReadOptions(**self.options))
+        options = with_training_options(inputs.options, ReadOptions(**self.options))
         table = read_lifetimes(
-            inputs["readings"], options, self.ids, TableForm.from_dict(self.form)
+            inputs["readings"], options, self.ids, TableSchema.from_dict(self.form)
         )
         for name in (*self.ids, self.age, *(covariate.name for covariate in self.covariates)):
             find_column(name, table.frame.columns, where=table.name)
@@ -139,7 +142,9 @@ class TableIntake:
         return np.hstack([np.zeros((frame.height, 0)), *self.matrices(frame)])
 
     def keys(self, frame: pl.DataFrame) -> pl.DataFrame:
-        return pl.DataFrame([*(frame[name] for name in self.ids), as_written(frame[self.age])])
+        return pl.DataFrame(
+            [*(frame[name] for name in self.ids), running_number_text(frame[self.age])]
+        )
 
     def cautions(self, frame: pl.DataFrame) -> list[Finding]:
         return [finding for one in self.covariates for finding in one.cautions(frame[one.name])]
@@ -158,8 +163,8 @@ class LifetimeModel:
         names = [*intake.ids, intake.age, *(covariate.name for covariate in intake.covariates)]
         return [Need("readings", columns_of(intake.form, names, [intake.status]), independent=True)]
 
-    def sample(self, frame: pl.DataFrame) -> Sample:
-        return Sample.of_table(frame.select(one.name for one in self.intake.covariates))
+    def sample(self, frame: pl.DataFrame) -> InputSample:
+        return InputSample.of_table(frame.select(one.name for one in self.intake.covariates))
 
     def score(self, inputs: Inputs) -> tuple[pl.DataFrame, list[Finding]]:
         table = self.intake.reread(inputs)
@@ -189,7 +194,7 @@ class LifetimeModel:
         case = np.select([failed, np.isnan(age), np.isinf(wait), wait == 0], range(4), 4)
         planned = as_frame({"replace_in": np.where(case >= 3, wait, np.nan)})
         scores = as_frame(columns).hstack([actions.gather(case), *planned, *self._reasons(frame)])
-        return beside_keys(self.intake.keys(frame), scores)
+        return prepend_keys(self.intake.keys(frame), scores)
 
     def _effects(self, frame: pl.DataFrame) -> np.ndarray:
         """Rows x covariates, on the log of life."""
@@ -217,4 +222,4 @@ class LifetimeModel:
         effects, base = self._effects(frame), np.full(frame.height, self.law.coefficients[0])
         each = {one.name: own for one, own in zip(self.intake.covariates, effects.T, strict=True)}
         totals = as_frame({"base": base, "output": base + effects.sum(axis=1)})
-        return beside_keys(self.intake.keys(frame), beside_keys(as_frame(each), totals))
+        return prepend_keys(self.intake.keys(frame), prepend_keys(as_frame(each), totals))

@@ -6,7 +6,7 @@ import numpy as np
 
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
-from runout.data.words import counted
+from runout.data.formatting import counted
 from runout.questions.life._lifetime_model import (
     Covariate,
     TableIntake,
@@ -15,7 +15,7 @@ from runout.questions.life._lifetime_model import (
 from runout.questions.life._status import failed_flags
 from runout.questions.life.spec import LifeSpec
 from runout.read import Table, find_column, names_an_id
-from runout.schema.roles import inferred
+from runout.schema.roles import inferred_role
 from runout.survival import (
     Lifetimes,
 )
@@ -47,10 +47,12 @@ def open_lifetimes(
         raise InputError(f"Column {listed(sorted(twice))} is given two roles. Drop one.")
     free = [name for name in frame.columns if name not in (*taken, *ignored)]
     if not ids and (ids := [n for n in free if names_an_id(n) and frame[n].is_unique().all()][:1]):
-        findings.append(inferred(table.name, "--id", ids, "which names each row"))
+        findings.append(inferred_role(table.name, "--id", ids, "which names each row"))
     for role, name in _by_name(table, free, roles).items():
         roles[role] = name
-        findings.append(inferred(table.name, f"--{role}", [name], "by its name (see --ignore)"))
+        findings.append(
+            inferred_role(table.name, f"--{role}", [name], "by its name (see --ignore)")
+        )
     if rest := [name for name in free if name not in (*ids, *roles.values())]:
         message = f"{table.name}: not used, unless named in --covariates: {listed(rest)}."
         findings.append(Finding("unused_columns", message, tuple(rest)))

@@ -3,9 +3,19 @@
 import numpy as np
 import polars as pl
 
-from runout.data.content import Block, Cell, Chart, Gallery, Grid, KeyFigure, Page, Section, Series
+from runout.data.content import (
+    Block,
+    Cell,
+    Chart,
+    ChartGallery,
+    KeyFigure,
+    Page,
+    ReportTable,
+    Section,
+    Series,
+)
 from runout.data.examples import sample_rows
-from runout.data.words import counted, number, percent
+from runout.data.formatting import counted, number, percent
 from runout.pipeline.attachments.charts import signal_blocks
 from runout.questions.life._evidence import Evidence
 from runout.questions.life._forecast import BEYOND, FAILED, PLAN, REPLACE_NOW, REPLACED
@@ -179,7 +189,9 @@ def _work_list(evidence: Evidence, running: pl.DataFrame) -> list[Block]:
         caption += " A blank life lies beyond it."
     if len(running) > len(rows):
         caption += f" These are the first {len(rows)} of {len(running):,}; predictions.csv has all."
-    return [Grid("Running units, the most pressing first", caption, list(wanted.values()), rows)]
+    return [
+        ReportTable("Running units, the most pressing first", caption, list(wanted.values()), rows)
+    ]
 
 
 def _policies(evidence: Evidence) -> list[Block]:
@@ -203,7 +215,7 @@ def _policies(evidence: Evidence) -> list[Block]:
         "interval is the best one in hindsight, which flatters it."
     )
     columns = ["Policy", "Failures", "Life wasted per unit", f"Cost per {number(per)} {unit}"]
-    return [Grid("When to replace", caption, columns, rows, [0])]
+    return [ReportTable("When to replace", caption, columns, rows, [0])]
 
 
 def _fans(evidence: Evidence, running: pl.DataFrame) -> list[Block]:
@@ -211,7 +223,7 @@ def _fans(evidence: Evidence, running: pl.DataFrame) -> list[Block]:
     pressing = running["life"].head(_FANS * 2 // 3).to_list()
     failed = sample_rows(np.flatnonzero(lives.failed), _FANS - len(pressing)).tolist()
     charts = [_fan(evidence, life, names[life]) for life in (*pressing, *failed)]
-    return [Gallery("Unit", charts)] if len(charts) > 1 else [*charts]
+    return [ChartGallery("Unit", charts)] if len(charts) > 1 else [*charts]
 
 
 def _fan(evidence: Evidence, life: int, name: str) -> Chart:

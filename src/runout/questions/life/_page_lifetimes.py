@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from runout.data.content import Block, Chart, Grid, KeyFigure, Mark, Page, Section, Series
+from runout.data.content import Block, Chart, KeyFigure, Mark, Page, ReportTable, Section, Series
 from runout.data.findings import Finding
-from runout.data.words import counted, number, percent
+from runout.data.formatting import counted, number, percent
 from runout.questions.life._forecast import FAILED, REPLACE_NOW
 from runout.questions.life.spec import LifeSpec
 from runout.report.sections.skill import gain_words, with_interval
@@ -141,7 +141,9 @@ def _decision(study: Study) -> list[Block]:
         ]
         caption = f"In {unit}, with 90% intervals. predictions.csv has every row."
         blocks.append(
-            Grid("Running units, the most pressing first", caption, list(wanted.values()), rows)
+            ReportTable(
+                "Running units, the most pressing first", caption, list(wanted.values()), rows
+            )
         )
     return blocks
 
@@ -173,7 +175,7 @@ def _fits(study: Study) -> list[Block]:
         for f, words in parameters.items()
     ]
     return [
-        Grid(
+        ReportTable(
             "The fits",
             "Over all units, without covariates. B10 is the age by which a tenth have failed, with "
             "95% likelihood bounds. The Weibull is used unless the other fits clearly better.",
@@ -225,7 +227,7 @@ def _covariates(study: Study) -> list[Block]:
         "label. A covariate read after the failure says nothing about its cause."
     )
     blocks: list[Block] = [
-        Grid("What lengthens life", caption, ["Covariate", "Factor (95% interval)"], rows)
+        ReportTable("What lengthens life", caption, ["Covariate", "Factor (95% interval)"], rows)
     ]
     if study.scores:
         own, usual = (with_interval(study.scores[name]["log_loss"]) for name in ("model", "age"))

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from runout.data.content import Block, Chart, Grid, Mark, Series
+from runout.data.content import Block, Chart, Mark, ReportTable, Series
 from runout.data.examples import sample_rows
-from runout.data.words import counted, number, percent
+from runout.data.formatting import counted, number, percent
 from runout.questions.life._evidence import Evidence
 from runout.series.trends import weighted_lines
 from runout.survival import Lives
@@ -76,7 +76,7 @@ def history_blocks(evidence: Evidence, wear: np.ndarray, onsets: np.ndarray) -> 
                 )
             ],
         ),
-        Grid(
+        ReportTable(
             "Which readings follow wear",
             "From 0 to 1: whether it keeps moving one way, takes the same shape in every life, "
             "and ends every life at the same value.",
@@ -86,7 +86,7 @@ def history_blocks(evidence: Evidence, wear: np.ndarray, onsets: np.ndarray) -> 
                 for row in summary["indicators"][:_MOST_SOURCES]
             ],
         ),
-        Grid(
+        ReportTable(
             "The models",
             _generation_words(summary["generation"]),
             ["Model", "Held-out RMSE", "Weight"],
@@ -136,5 +136,5 @@ def degradation_blocks(evidence: Evidence) -> list[Block]:
             [Mark("y", summary["fails_at"], label="fails")],
             wide=True,
         ),
-        Grid("The law", caption, ["Parameter", "Value", "Deviation"], rows),
+        ReportTable("The law", caption, ["Parameter", "Value", "Deviation"], rows),
     ]

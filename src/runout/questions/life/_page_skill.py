@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from runout.data.content import Block, Chart, Grid, Mark, Series
+from runout.data.content import Block, Chart, Mark, ReportTable, Series
 from runout.data.examples import sample_rows
-from runout.data.words import counted, number, percent
+from runout.data.formatting import counted, number, percent
 from runout.questions.life._backtest import Backtest, units_of
 from runout.questions.life._evidence import Evidence
 from runout.report.sections.skill import BASELINE_WORDS
@@ -61,7 +61,7 @@ def skill_blocks(evidence: Evidence, backtest: Backtest) -> list[Block]:
         )
     ]
     return [
-        Grid("Held-out errors", caption, columns, rows),
+        ReportTable("Held-out errors", caption, columns, rows),
         Chart(
             "Predicted against true",
             "Points above the line promised more life than there was.",

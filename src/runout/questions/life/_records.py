@@ -12,11 +12,11 @@ from runout.data.durations import is_plain, size_of
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.fleet import Fleet
+from runout.data.formatting import counted
 from runout.data.roles import ReadOptions
-from runout.data.words import counted
 from runout.pipeline.attachments.signals import SignalTable
 from runout.questions.life._status import failed_flags
-from runout.schema.fleet import FleetReading, read_log
+from runout.schema.fleet import FleetSchema, read_log
 from runout.survival import Lives
 
 _SECONDS_PER_HOUR = 3600.0
@@ -211,7 +211,7 @@ def _notes(fleet: Fleet, flags: np.ndarray | None, restarts: int, down: int) -> 
 
 def logged_events(
     fleet: Fleet,
-    reading: FleetReading,
+    reading: FleetSchema,
     options: ReadOptions,
     failures: Sequence[Any],
     maintenance: Sequence[Any],

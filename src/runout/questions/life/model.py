@@ -7,9 +7,9 @@ import polars as pl
 
 from runout import models, survival
 from runout.data.findings import Finding
-from runout.data.units import beside_keys
-from runout.data.words import counted
-from runout.data.work import slices
+from runout.data.formatting import counted
+from runout.data.parallel import slices
+from runout.data.units import prepend_keys
 from runout.models import NetMember
 from runout.pipeline.attachments import signals
 from runout.pipeline.needs import Need, columns_of_log, need_of_fleet
@@ -19,7 +19,7 @@ from runout.questions.life._forecasters import Learned, Panel, Wearing
 from runout.questions.life._intake import Intake
 from runout.questions.life._lifetime_model import Covariate, LifetimeModel, TableIntake
 from runout.questions.life._records import Calendar, Records
-from runout.schema.drift.sample import Sample
+from runout.schema.drift.sample import InputSample
 from runout.series.regimes import Regimes
 
 _ROWS_AT_ONCE = 20_000
@@ -40,10 +40,10 @@ class LifeModel:
             return [Need("readings", (), required=False), Need("signals", ()), *logs]
         return [need_of_fleet(self.intake.reading, used=self.intake.conditions), *logs]
 
-    def sample(self, records: Records) -> Sample:
+    def sample(self, records: Records) -> InputSample:
         intake = self.intake
         used = {*intake.sensors, *intake.conditions, *intake.spellings.values()}
-        return Sample.of_fleet(records.fleet, used)
+        return InputSample.of_fleet(records.fleet, used)
 
     def score(self, inputs: Inputs) -> tuple[pl.DataFrame, list[Finding]]:
         records, rows = self._read(inputs)
@@ -90,7 +90,7 @@ class LifeModel:
         parts = self.forecaster.attribution(records.lives, rows)
         each = pl.DataFrame(parts.by_source, schema=list(parts.spans), orient="row")
         totals = pl.DataFrame({"base": parts.base, "output": parts.base + parts.values.sum(axis=1)})
-        return beside_keys(records.keys(rows), beside_keys(each, totals))
+        return prepend_keys(records.keys(rows), prepend_keys(each, totals))
 
     def _read(self, inputs: Inputs) -> tuple[Records, np.ndarray]:
         records = self.intake.reread(inputs)

@@ -8,7 +8,7 @@ import polars as pl
 from runout.data.errors import InputError
 from runout.data.findings import Finding
 from runout.data.fleet import Fleet
-from runout.data.words import number
+from runout.data.formatting import number
 from runout.explain import REASONS
 from runout.pipeline.spec import Inputs
 from runout.pipeline.stream import QUIET_READINGS, Advance, Follower, Logs
@@ -17,7 +17,7 @@ from runout.questions.life._forecasters import Wearing
 from runout.questions.life._records import Event, Records, logged_events
 from runout.questions.life._status import failed_flags
 from runout.questions.life.model import LifeModel
-from runout.schema.fleet import FleetReading, as_in_training
+from runout.schema.fleet import FleetSchema, with_training_options
 from runout.series.memory import NO_MEMORY, Memory
 from runout.series.trends import first_values
 
@@ -30,7 +30,7 @@ class LifeFollower(Follower):
                 "Score the units' ages with runout score."
             )
         self._model, calendar, terms = model, model.intake.calendar, model.terms
-        reading = FleetReading.from_dict(model.intake.reading)
+        reading = FleetSchema.from_dict(model.intake.reading)
         given = calendar.length(notice, "--notice")
         self._notice = (terms.horizon or terms.gap) if given is None else given
         super().__init__(
@@ -46,7 +46,7 @@ class LifeFollower(Follower):
         # Networks read about a life's length, and the heat to come is that of its last quarter.
         own, has_heat = model.forecaster, bool(model.intake.conditions)
         self._keeps_life = has_heat if isinstance(own, Wearing) else own.reads_sequences
-        options = as_in_training(inputs.options, reading.options)
+        options = with_training_options(inputs.options, reading.options)
         logs = (inputs["failures"], inputs["maintenance"])
 
         def read(roster: Fleet) -> dict[str, list[Event]]:

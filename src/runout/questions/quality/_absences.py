@@ -7,11 +7,11 @@ import numpy as np
 
 from runout.data.errors import InputError
 from runout.data.findings import Finding
+from runout.data.formatting import counted
 from runout.data.units import Units
-from runout.data.words import counted
 from runout.pipeline.spec import flag
 from runout.questions.quality._inputs import Attachments
-from runout.schema.leaks import marks
+from runout.schema.leaks import flag_marks_outcome
 
 _FEWEST_TO_LEARN_FROM = 10
 
@@ -35,13 +35,13 @@ def screen_absences(
                 f"Only {counted(int(present[rows].sum()), 'unit')} with a known outcome have a "
                 f"{name}, too few to learn from. Add more, or leave out {flag(kind)}."
             )
-        if any(marks(present[rows], outcome, len(presence)) for outcome in telling):
+        if any(flag_marks_outcome(present[rows], outcome, len(presence)) for outcome in telling):
             raise InputError(
                 f"Almost only units of one outcome have a {name}, which gives it away. Add those "
                 f"of the others, or leave out {flag(kind)}. {keep}"
             )
         lacking = counted(count := int(np.sum(~present)), "unit")
-        if any(marks(~present[rows], outcome, len(presence)) for outcome in telling):
+        if any(flag_marks_outcome(~present[rows], outcome, len(presence)) for outcome in telling):
             trainable &= present
             message = f"No {name} belongs to {lacking}, which gives their outcome away, so they "
             findings.append(Finding("leak", f"{message}neither train nor judge the model. {keep}"))

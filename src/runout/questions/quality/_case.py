@@ -9,10 +9,10 @@ from runout.data.codes import group_codes
 from runout.data.durations import seconds
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
-from runout.data.fleet import on_axis
+from runout.data.fleet import time_as_numbers
+from runout.data.formatting import counted, number
 from runout.data.traces import Traces
 from runout.data.units import Units
-from runout.data.words import counted, number
 from runout.decide import Aim, Demands
 from runout.features import History
 from runout.functional import check_sensors
@@ -21,10 +21,10 @@ from runout.questions.quality._inputs import Attached, read_inputs
 from runout.questions.quality.model import outcomes_to_recall
 from runout.questions.quality.spec import QualitySpec
 from runout.read import find_column
-from runout.schema.duplicates import linked, twin_codes
+from runout.schema.duplicates import connected_groups, duplicate_codes
 from runout.schema.error_codes import Codes, codes_in_units, units_without_codes
-from runout.schema.input_schema import Reading
-from runout.schema.outliers import absurd_targets
+from runout.schema.input_schema import InputSchema
+from runout.schema.outliers import target_outliers
 from runout.schema.screening import DURATION, Screening, screen
 from runout.schema.target import interpret_target
 from runout.validation.splits import given_parts
@@ -36,7 +36,7 @@ FEWEST_OF_A_CLASS = 5
 @dataclass(frozen=True)
 class Case:
     units: Units  # narrowed to the admitted inputs
-    reading: Reading
+    reading: InputSchema
     error_codes: Codes
     attached: Attached
     aim: Aim
@@ -75,13 +75,13 @@ def open_case(spec: QualitySpec) -> Case:
     learning = labelled if parts is None else np.union1d(parts["train"], parts["validation"])
     findings += _check_enough(aim, y[learning], "" if parts is None else " in the training part")
 
-    time = None if units.time is None else on_axis(units.time)
+    time = None if units.time is None else time_as_numbers(units.time)
     delay = _delay(spec, units)
     lots = [] if units.group is None else [group_codes(units.group)]
     absurd = np.zeros(len(units), bool)
     if not aim.classes:
         made = labelled if time is None else labelled[np.argsort(time[labelled], kind="stable")]
-        absurd = absurd_targets(y, learning, made, lots[0] if lots else None)
+        absurd = target_outliers(y, learning, made, lots[0] if lots else None)
 
     check_sensors(spec.steps, [name for traces in units.traces for name in traces.sensors])
     limits = [_extent(spec.up_to, traces, learning) for traces in units.traces]
@@ -106,8 +106,8 @@ def open_case(spec: QualitySpec) -> Case:
         parts = parts and {name: rows[screening.trainable[rows]] for name, rows in parts.items()}
         _check_enough(aim, y[learning], " with every input")
 
-    same = twin_codes(units)
-    twins, groups = linked(len(units), same), linked(len(units), [*same, *lots])
+    same = duplicate_codes(units)
+    twins, groups = connected_groups(len(units), same), connected_groups(len(units), [*same, *lots])
     findings = [
         *screening.findings,
         *findings,

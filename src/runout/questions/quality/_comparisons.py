@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from runout.data.findings import Finding
+from runout.data.formatting import percent
+from runout.data.parallel import parallel_map
 from runout.data.units import Units
-from runout.data.words import percent
-from runout.data.work import spread
 from runout.decide import blanket_costs
 from runout.features import FeatureStore
 from runout.questions.quality._plans import Scheme, quick_scheme, random_scheme, stricter_scheme
@@ -151,4 +151,4 @@ def how_early(quick: QuickTrials) -> list[dict[str, Any]]:
             row["saving_per_unit"] = float(cheapest - record.metrics["cost_per_unit"].value)
         return row
 
-    return spread(figures_at, _SHARES_SEEN[::-1], "Trying shorter traces")[::-1]
+    return parallel_map(figures_at, _SHARES_SEEN[::-1], "Trying shorter traces")[::-1]

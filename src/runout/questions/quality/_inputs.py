@@ -7,10 +7,10 @@ import polars as pl
 
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
+from runout.data.formatting import counted
 from runout.data.maps import Maps, Sites
 from runout.data.roles import Roles
 from runout.data.units import Units
-from runout.data.words import counted
 from runout.pipeline.attachments.images import Album, ImagePlan
 from runout.pipeline.attachments.rows import Rows, named_by_link, new_units_of, units_of
 from runout.pipeline.attachments.signals import SignalPlan, SignalTable
@@ -18,7 +18,7 @@ from runout.pipeline.spec import Inputs, flag
 from runout.questions.quality._maps import MapPlan, map_embedding, matched, read_maps, table_of
 from runout.questions.quality.spec import QualitySpec
 from runout.read.files import list_pictures, list_recordings
-from runout.schema.input_schema import Reading
+from runout.schema.input_schema import InputSchema
 from runout.schema.pairing import Pairing
 from runout.schema.units import read_units, reread_units
 
@@ -79,7 +79,7 @@ class Attachments:
         joined = pl.select(lacks=pl.concat_str(words, separator="; ", ignore_nulls=True))
         return [joined["lacks"].replace("", None)]
 
-    def reread(self, inputs: Inputs, reading: Reading) -> Units:
+    def reread(self, inputs: Inputs, reading: InputSchema) -> Units:
         """Read units to score."""
         self._check_given(inputs)
         tables, options, findings = list(inputs["table"]), inputs.options, list[Finding]()
@@ -151,11 +151,11 @@ class Attached:
         return replace(units, facts=facts, embeddings=(*embeddings,), findings=(*noted,))
 
 
-def _sensors(reading: Reading) -> list[str]:
+def _sensors(reading: InputSchema) -> list[str]:
     return [name for plan in reading.traces for name in plan.sensors]
 
 
-def read_inputs(spec: QualitySpec) -> tuple[Units, Reading, Attached]:
+def read_inputs(spec: QualitySpec) -> tuple[Units, InputSchema, Attached]:
     """Read the training files. The columns that only link or describe files are no inputs."""
     tables, roles, options = list(spec.table), spec.roles, spec.read_options
     pictures = list_pictures(spec.images) if spec.images else None

@@ -7,8 +7,8 @@ from typing import Any
 
 import polars as pl
 
+from runout.data.parallel import parallel_map
 from runout.data.units import Units
-from runout.data.work import spread
 from runout.questions.quality._case import Case
 from runout.questions.quality._comparisons import QuickTrials, figures_of
 from runout.validation.scores import Record
@@ -60,7 +60,7 @@ def compare_kinds(quick: QuickTrials) -> list[dict[str, Any]]:
 
     every = frozenset(kinds)
     wanted = dict.fromkeys(part for k in kinds for part in (frozenset([k]), every - {k}))
-    spread(record, list(wanted), "Trying each kind of input")
+    parallel_map(record, list(wanted), "Trying each kind of input")
     whole, rows = quick.whole, []
     for kind in kinds:
         without = {"without": record(every - {kind}).losses}

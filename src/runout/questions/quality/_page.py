@@ -2,8 +2,8 @@
 
 import polars as pl
 
-from runout.data.content import Block, Grid, Page, Section
-from runout.data.words import counted, duration, percent
+from runout.data.content import Block, Page, ReportTable, Section
+from runout.data.formatting import counted, duration, percent
 from runout.questions.quality._evidence import Evidence
 from runout.questions.quality._page_compare import comparison_blocks, early_blocks, kind_blocks
 from runout.questions.quality._page_deeper import deeper_blocks
@@ -122,7 +122,7 @@ def _work_list(evidence: Evidence) -> list[Block]:
         caption += (
             f" These are the first {len(rows)} of {len(shown):,}; predictions.csv has them all."
         )
-    return [Grid(title, caption, list(wanted.values()), rows)]
+    return [ReportTable(title, caption, list(wanted.values()), rows)]
 
 
 def _validation_blocks(evidence: Evidence) -> list[Block]:

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from runout.data.content import Block, Cell, Chart, Grid, Series
-from runout.data.words import number
+from runout.data.content import Block, Cell, Chart, ReportTable, Series
+from runout.data.formatting import number
 from runout.questions.quality._evidence import Evidence
 from runout.report.sections.skill import headline_metrics, metric_name, with_interval
 from runout.validation.resampling import Estimate
@@ -13,12 +13,12 @@ from runout.validation.resampling import Estimate
 _GAIN = "Gain is the share of the best baseline's log loss or squared error that is removed."
 
 
-def _grid(title: str, caption: str, rows: list[dict[str, Any]]) -> Grid:
+def _grid(title: str, caption: str, rows: list[dict[str, Any]]) -> ReportTable:
     cells: list[list[Cell]] = [
         [with_interval(cell) if isinstance(cell, Estimate) else cell for cell in row.values()]
         for row in rows
     ]
-    return Grid(title, f"{caption} {_GAIN}", [metric_name(name) for name in rows[0]], cells)
+    return ReportTable(title, f"{caption} {_GAIN}", [metric_name(name) for name in rows[0]], cells)
 
 
 def comparison_blocks(evidence: Evidence) -> list[Block]:

@@ -8,15 +8,15 @@ from runout.data.content import (
     Block,
     Cell,
     Chart,
-    Dial,
-    Grid,
-    Network,
+    NetworkDiagram,
+    ReportTable,
     Series,
+    Slider,
     SwarmRow,
     Waterfall,
     WhatIf,
 )
-from runout.data.words import number, percent
+from runout.data.formatting import number, percent
 from runout.explain import rank_agreement, stated
 from runout.questions.quality._evidence import Evidence
 from runout.questions.quality._probes import PROBED_DRIVERS, Face, Probes
@@ -44,7 +44,7 @@ def deeper_blocks(evidence: Evidence) -> list[Block]:
         *_what_if(probes),
         _permutation(probes),
         *_stability(evidence),
-        Network(
+        NetworkDiagram(
             "What predicts what",
             "An arrow comes from each input that a tree uses to predict another. It shows "
             "dependence, not cause.",
@@ -124,7 +124,7 @@ def _single_units(probes: Probes, unit: str) -> list[Block]:
             *steps(lowest),
             "force",
         ),
-        Grid(
+        ReportTable(
             f"A second opinion on {named(highest)}",
             "LIME swaps the unit's inputs for other units' and fits a line to the saved model's "
             f"answers (R squared {number(fit, 2)}). Trust the reasons on which both agree.",
@@ -142,7 +142,7 @@ def _what_if(probes: Probes) -> list[Block]:
             cell if isinstance(cell, str) else "missing" if cell is None else number(cell, 4)
             for cell in face.values.gather(lenders)
         ]
-        inputs.append(Dial(face.name, labels, len(labels) // 2))
+        inputs.append(Slider(face.name, labels, len(labels) // 2))
     caption = (
         "The saved model's answer for a typical unit. A sensor's slider swaps in the trace of a "
         "real unit with that value."
@@ -180,7 +180,7 @@ def _stability(evidence: Evidence) -> list[Block]:
         "a driver whose rank jumps about may be standing in for another."
     )
     return [
-        Grid(
+        ReportTable(
             "How stable the ranking is",
             caption,
             ["Driver", *(f"Fold {k}" for k in range(1, len(rows[0])))],

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from runout.data.content import Block, Picture, Pictures
+from runout.data.content import Block, Picture, PictureGrid
+from runout.data.formatting import number, percent
 from runout.data.maps import NO_DIE, Maps
-from runout.data.words import number, percent
 from runout.pipeline.attachments.charts import signal_blocks
 from runout.pipeline.attachments.images import THUMBNAIL, Album
 from runout.questions.quality._evidence import Evidence
@@ -52,7 +52,9 @@ def _map_blocks(evidence: Evidence, maps: Maps) -> list[Block]:
             pictures.append(Picture(_name(evidence, row), pixels, side.removesuffix("s").lower()))
     caption = "First the held-out units that their maps explain most, then others to compare."
     return [
-        Pictures("Telling maps", caption, pictures, [("Pass", "good"), ("Fail", "bad")], None, True)
+        PictureGrid(
+            "Telling maps", caption, pictures, [("Pass", "good"), ("Fail", "bad")], None, True
+        )
     ]
 
 
@@ -70,7 +72,7 @@ def _picture_blocks(evidence: Evidence, album: Album) -> list[Block]:
             Picture(_name(evidence, row), 255 * album.pixels(entries[row], THUMBNAIL), note)
             for row, note in zip(rows[places].tolist(), notes, strict=True)
         ]
-        return [Pictures(title, caption, pictures)] * bool(pictures)
+        return [PictureGrid(title, caption, pictures)] * bool(pictures)
 
     if not aim.classes:
         ranked = np.flatnonzero(has_one)[record.outlook.prediction[has_one].argsort()]

@@ -1,7 +1,7 @@
 """The report's small tree with its rules, and its tables of coefficients."""
 
-from runout.data.content import Block, Cell, Grid
-from runout.data.words import number, percent
+from runout.data.content import Block, Cell, ReportTable
+from runout.data.formatting import number, percent
 from runout.questions.quality._evidence import Evidence
 from runout.questions.quality._readable import TreeRule
 from runout.report.sections.skill import metric_name
@@ -56,13 +56,13 @@ def tree_blocks(evidence: Evidence) -> list[Block]:
         for rule in ranked
     ]
     return [
-        Grid(
+        ReportTable(
             "One small tree",
             f"Read from the top: each branch narrows the one it hangs from.{kept}",
             ["Branch", "Units", outcome],
             [row("All units", rules), *branches(rules, 0, "")],
         ),
-        Grid(
+        ReportTable(
             "Its rules",
             "A rule per leaf, without the conditions that it does not need. The figures are "
             "those of the leaf's training units.",
@@ -84,7 +84,7 @@ def coefficient_blocks(evidence: Evidence) -> list[Block]:
                 caption += " Features were screened or rows weighted, so tests would not be valid."
             rows = [list(term.values()) for term in terms[:_TERMS_SHOWN]]
             blocks.append(
-                Grid(
+                ReportTable(
                     f"Coefficients of the {name} model",
                     caption,
                     [*map(metric_name, terms[0])],

@@ -5,8 +5,8 @@ import polars as pl
 
 from runout.data.content import Block, Chart, Mark, Series
 from runout.data.examples import sample_rows
+from runout.data.formatting import number
 from runout.data.traces import Traces
-from runout.data.words import number
 from runout.explain import Driver
 from runout.features import Place, segment_samples
 from runout.functional import to_grid

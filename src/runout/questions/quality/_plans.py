@@ -10,12 +10,12 @@ import numpy as np
 from runout.data.codes import group_codes
 from runout.data.errors import InputError
 from runout.data.examples import sample_rows
-from runout.data.fleet import on_axis
+from runout.data.fleet import time_as_numbers
+from runout.data.formatting import counted
 from runout.data.roles import SPLIT_WORDS
 from runout.data.traces import Traces
-from runout.data.words import counted
 from runout.questions.quality._case import Case
-from runout.schema.duplicates import linked
+from runout.schema.duplicates import connected_groups
 from runout.schema.hints import lots_in_id
 from runout.validation.splits import Plan, Split, crossed, forward, given
 
@@ -94,13 +94,13 @@ def stricter_scheme(case: Case, seed: int) -> Scheme | None:
     """A split that also respects a time or a lot that was given no role, if there is one."""
     times, groups = [_given_time(case)], [(case.units.roles.group, case.groups)]
     if case.time is None:
-        found = [(column.name, on_axis(column)) for column in case.screening.times]
+        found = [(column.name, time_as_numbers(column)) for column in case.screening.times]
         found += [(each.axis, each.starts) for each in case.units.traces if _is_clock(each)]
         times = [*found[:1], *times]
     lots = [*case.screening.lots, *lots_in_id(case.units)]
     if case.units.group is None and lots:
         lot = min(lots, key=lambda lot: lot.n_unique())
-        groups.insert(0, (lot.name, linked(len(case.y), [case.twins, group_codes(lot)])))
+        groups.insert(0, (lot.name, connected_groups(len(case.y), [case.twins, group_codes(lot)])))
     rows = sample_rows(case.labelled, _MOST_ROWS_TO_COMPARE, seed)
     # Strictest first; the last pair is the split that the roles already give.
     for time, group in list(product(times, groups))[:-1]:

@@ -7,9 +7,9 @@ from itertools import product
 import numpy as np
 import polars as pl
 
-from runout.data.codes import codes_of
+from runout.data.codes import rank_codes
 from runout.data.examples import sample_rows
-from runout.data.work import slices, spread
+from runout.data.parallel import parallel_map, slices
 from runout.explain import Attribution, Driver, correlated_groups, dependency_network, local_fit
 from runout.features import Mixer
 from runout.models import member_outputs
@@ -40,7 +40,7 @@ class Face:
         """The values; for categories, their rank by mean contribution."""
         if self.values.dtype != pl.String:
             return self.values.cast(pl.Float64).to_numpy()
-        codes = codes_of(self.values)
+        codes = rank_codes(self.values)
         effect = np.bincount(codes, self.contributions) / np.maximum(np.bincount(codes), 1)
         return effect.argsort().argsort()[codes] * 1.0
 
@@ -99,7 +99,7 @@ class Probes:
         )
         groups = [tuple(names[index] for index in group) for group in found]
         rises = np.hstack(
-            spread(lambda fold: self._rises(fold, groups), range(len(trial.fold_fits)))
+            parallel_map(lambda fold: self._rises(fold, groups), range(len(trial.fold_fits)))
         )
         card = means(**{str(index): rise for index, rise in enumerate(rises)})
         estimates = estimate([card], np.arange(rises.shape[1]), trial.recipe.seed).values()
@@ -139,7 +139,9 @@ class Probes:
         donors = {face.source: chosen[:, index] for index, (face, _) in enumerate(dials)}
         x = self.mixer.mixed(np.full(len(chosen), np.argmin(sizes)), donors)
         saved, aim = self.trial.predictors[-1], self.trial.case.aim
-        outputs = spread(lambda part: member_outputs(saved.members, x[part]), slices(len(x), 256))
+        outputs = parallel_map(
+            lambda part: member_outputs(saved.members, x[part]), slices(len(x), 256)
+        )
         outlook = saved.tuning.outlook(aim, np.concatenate(outputs))
         values = (
             100 * outlook.risk if aim.classes and outlook.risk is not None else outlook.prediction

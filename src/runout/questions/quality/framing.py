@@ -8,8 +8,8 @@ import polars as pl
 
 from runout.data.errors import listed
 from runout.data.findings import Finding
-from runout.data.units import beside_keys
-from runout.data.work import serial_algebra, spread
+from runout.data.parallel import parallel_map, single_threaded_blas
+from runout.data.units import prepend_keys
 from runout.decide import shown_outcomes
 from runout.explain import Attribution, Driver, rank_agreement, rank_drivers
 from runout.features import FeatureStore
@@ -37,13 +37,13 @@ from runout.questions.quality._trial import Trial
 from runout.questions.quality.model import Predictor, QualityModel
 from runout.questions.quality.spec import QualitySpec
 from runout.schema.drift.reference import Usual
-from runout.schema.drift.sample import Sample
+from runout.schema.drift.sample import InputSample
 from runout.store.files import plain
 
 
 def answer(spec: QualitySpec) -> Result:
     """Learn which units will be bad, and judge how well."""
-    with serial_algebra():
+    with single_threaded_blas():
         return _answer(spec)
 
 
@@ -59,7 +59,7 @@ def _answer(spec: QualitySpec) -> Result:
         *(case.reading.to_dict(), case.screening.admission, case.aim, saved, verdict),
         *(case.history, case.attached.plans, case.error_codes),
     )
-    given = Sample.of_units(case.screening.admission.narrow(case.units))
+    given = InputSample.of_units(case.screening.admission.narrow(case.units))
     signals = {"signals": case.attached.signals.listed()} if case.attached.signals else {}
     return Result(
         spec=spec,
@@ -158,7 +158,7 @@ def _predictions(trial: Trial, saved: Predictor) -> tuple[list[Attribution], pl.
     """A row per unit: held out where it has an outcome, else by the saved model."""
     case, plan, store = trial.case, trial.scheme.plan, trial.recipe.store
     folds = list(zip(trial.predictors, plan.folds, trial.fold_outlooks, strict=False))
-    explained = spread(
+    explained = parallel_map(
         lambda own: own[0].explained(case.aim, store, own[1].test, own[2]), folds, "Finding reasons"
     )
     names = ["test"] if plan.kind == "given" else [f"fold {k + 1}" for k in range(len(folds))]
@@ -184,8 +184,8 @@ def _predictions(trial: Trial, saved: Predictor) -> tuple[list[Attribution], pl.
     )
     table = table.drop("fold").with_columns(*lacks, folds_named)
     outcome = shown_outcomes(case.aim, case.y).alias(case.aim.target.name).to_frame()
-    ordered = beside_keys(outcome, table).select(pl.nth(range(1, table.width + 1)), pl.nth(0))
-    return attributions, beside_keys(case.units.keys, ordered)
+    ordered = prepend_keys(outcome, table).select(pl.nth(range(1, table.width + 1)), pl.nth(0))
+    return attributions, prepend_keys(case.units.keys, ordered)
 
 
 def _unused_steps(trial: Trial) -> list[Finding]:

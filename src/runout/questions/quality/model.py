@@ -7,14 +7,14 @@ import numpy as np
 import polars as pl
 
 from runout import decide, features, models
-from runout.data.codes import coded
+from runout.data.codes import encode_labels
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
-from runout.data.fleet import on_axis
+from runout.data.fleet import time_as_numbers
+from runout.data.formatting import counted
 from runout.data.maps import MapRoles
-from runout.data.units import Embedding, Units, beside_keys
-from runout.data.words import counted
-from runout.data.work import serial_algebra, slices, spread
+from runout.data.parallel import parallel_map, single_threaded_blas, slices
+from runout.data.units import Embedding, Units, prepend_keys
 from runout.decide import Aim, Outlook
 from runout.explain import Attribution, attribute, unit_reasons
 from runout.features import FeatureSet, FeatureStore, History
@@ -24,9 +24,9 @@ from runout.pipeline.needs import Need, needs_of_units
 from runout.pipeline.spec import Inputs
 from runout.questions.quality._inputs import Attachments, lacking_findings
 from runout.questions.quality._maps import MapPlan
-from runout.schema.drift.sample import Sample
+from runout.schema.drift.sample import InputSample
 from runout.schema.error_codes import Codes, units_without_codes
-from runout.schema.input_schema import Reading
+from runout.schema.input_schema import InputSchema
 from runout.schema.screening import Admission
 from runout.schema.target import Target
 
@@ -51,7 +51,7 @@ class Predictor:
         """Score and explain rows that the members have not yet been run on."""
         self.features.prepare(store)
         outputs = np.concatenate(
-            spread(
+            parallel_map(
                 lambda part: member_outputs(self.members, self.features.matrix(store, rows[part])),
                 slices(len(rows), _ROWS_PER_BLOCK),
                 "Scoring",
@@ -110,7 +110,7 @@ class QualityModel:
         units, _, scores = self._scored(inputs)
         scores = scores.hstack(self.attachments.lacking(units))
         findings = [*units.findings, *lacking_findings(self.attachments, units)]
-        return beside_keys(units.keys, scores), [*findings, *self._cautions(units)]
+        return prepend_keys(units.keys, scores), [*findings, *self._cautions(units)]
 
     def explain(self, inputs: Inputs) -> pl.DataFrame:
         units, attribution, _ = self._scored(inputs)
@@ -119,15 +119,15 @@ class QualityModel:
             "base": attribution.base,
             "output": attribution.base + attribution.values.sum(axis=1),
         }
-        return beside_keys(units.keys, beside_keys(each, pl.DataFrame(totals)))
+        return prepend_keys(units.keys, prepend_keys(each, pl.DataFrame(totals)))
 
     def _scored(self, inputs: Inputs) -> tuple[Units, Attribution, pl.DataFrame]:
-        units = self.attachments.reread(inputs, Reading.from_dict(self.reading))
+        units = self.attachments.reread(inputs, InputSchema.from_dict(self.reading))
         units = units_without_codes(self.admission.narrow(units), self.error_codes)
-        inputs.seen = Sample.of_units(units)
+        inputs.seen = InputSample.of_units(units)
         units = self._with_history(self._with_blanks(units))
-        time = None if units.time is None else on_axis(units.time)
-        with serial_algebra():
+        time = None if units.time is None else time_as_numbers(units.time)
+        with single_threaded_blas():
             return units, *self.predictor.scored(
                 self.aim, FeatureStore(units), np.arange(len(units)), time
             )
@@ -174,7 +174,7 @@ class QualityModel:
             )
             findings.append(Finding("missing_group", message, (str(group),)))
         for coder in self.predictor.features.table.categories:
-            labels, codes = coded(units.facts[coder.name])
+            labels, codes = encode_labels(units.facts[coder.name])
             if new := [k for k, label in enumerate(labels) if label not in coder.categories]:
                 message = (
                     f"'{coder.name}' has values that the model did not learn in "

@@ -8,8 +8,8 @@ import polars as pl
 from runout.data.errors import InputError, listed
 from runout.data.examples import sample_rows
 from runout.data.findings import Finding
+from runout.data.formatting import counted
 from runout.data.maps import Wafers
-from runout.data.words import counted
 from runout.decide import Aim, Demands
 from runout.questions.wafers._patterns import Patterns, clean_label, mixed_patterns, plain_patterns
 from runout.questions.wafers._subjects import DieInputs, Subjects

@@ -8,8 +8,8 @@ import numpy as np
 from runout.data.content import Block, KeyFigure, Page, Section
 from runout.data.errors import listed
 from runout.data.findings import Finding
+from runout.data.formatting import counted, number, percent
 from runout.data.maps import Sites
-from runout.data.words import counted, number, percent
 from runout.questions.wafers._page_measured import strongest_terms
 from runout.questions.wafers._page_model import call_blocks, skill_of, unlike_new, why_blocks
 from runout.questions.wafers._page_survey import (

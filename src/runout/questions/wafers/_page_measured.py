@@ -4,10 +4,10 @@ import numpy as np
 import polars as pl
 
 from runout import spatial
-from runout.data.content import Block, Cell, Chart, Grid, Series
+from runout.data.content import Block, Cell, Chart, ReportTable, Series
 from runout.data.examples import sample_rows
+from runout.data.formatting import counted, number
 from runout.data.maps import Sites
-from runout.data.words import counted, number
 from runout.questions.wafers._pictures import gallery, stacked_maps
 from runout.questions.wafers._survey import Survey
 
@@ -74,7 +74,7 @@ def measured_blocks(survey: Survey, value: int) -> list[Block]:
         [words.capitalize(), *rest] for words, *rest in strongest_terms(survey, name)
     ]
     return (
-        [*blocks, Grid("Zernike terms", caption, ["Term", "Mean", "Spread"], rows)]
+        [*blocks, ReportTable("Zernike terms", caption, ["Term", "Mean", "Spread"], rows)]
         if rows
         else blocks
     )

@@ -3,8 +3,8 @@
 import numpy as np
 import polars as pl
 
-from runout.data.content import Block, Cell, Chart, Grid, Series
-from runout.data.words import counted, percent
+from runout.data.content import Block, Cell, Chart, ReportTable, Series
+from runout.data.formatting import counted, percent
 from runout.questions.wafers._pictures import gallery, marked_maps, stacked_maps
 from runout.questions.wafers._predictor import answers_of
 from runout.questions.wafers._scored import UNLIKE, has_call, with_die_keys
@@ -97,7 +97,7 @@ def _nearest(trial: Trial, calls: pl.DataFrame) -> Block:
     return gallery("The nearest past wafers", caption, case.wafers, shown)
 
 
-def _work_list(trial: Trial, calls: pl.DataFrame, which: str) -> Grid:
+def _work_list(trial: Trial, calls: pl.DataFrame, which: str) -> ReportTable:
     names = trial.case.wafers.names
     rows: list[list[Cell]] = [
         [
@@ -112,7 +112,7 @@ def _work_list(trial: Trial, calls: pl.DataFrame, which: str) -> Grid:
     caption = (
         f"{len(rows)} of {calls.height:,}; predictions.csv has them all. Reasons are in {unit}."
     )
-    return Grid(
+    return ReportTable(
         f"The {which} wafers to look at",
         caption,
         ["Wafer", "Call", "Main reason", "Nearest past wafers"],
@@ -143,7 +143,7 @@ def _die_list(trial: Trial, calls: pl.DataFrame, which: str) -> list[Block]:
         f"{len(rows)} of {flagged.height:,}; predictions.csv has them all. Reasons are in log-odds."
     )
     return [
-        Grid(
+        ReportTable(
             f"The riskiest {which} dies",
             caption,
             [*keys.columns, "Risk", "Action", "Main reason", "Second reason"],
@@ -162,13 +162,13 @@ def skill_of(trial: Trial) -> list[Block]:
     caption += " A mixture counts for each of its patterns." * case.patterns.is_mixed
     columns = ["Class", f"{case.noun.capitalize()}s", "Precision", "Recall", "F1"]
     return [
-        Grid("Class by class", caption, columns, rows),
+        ReportTable("Class by class", caption, columns, rows),
         _confusion(trial),
         against_baselines(record, None),
     ]
 
 
-def _confusion(trial: Trial) -> Grid:
+def _confusion(trial: Trial) -> ReportTable:
     record, names = trial.record, trial.case.aim.target.classes
     counts = confusion(record.y, record.outlook.prediction, len(names))
     if len(names) <= _MOST_CONFUSED:
@@ -176,7 +176,7 @@ def _confusion(trial: Trial) -> Grid:
             [name, *row] for name, row in zip(names, counts.tolist(), strict=True)
         ]
         caption = "A row per true class and a column per call; the diagonal is right."
-        return Grid("Which classes are confused", caption, ["True class", *names], rows)
+        return ReportTable("Which classes are confused", caption, ["True class", *names], rows)
     wrong = counts * (1 - np.eye(len(names), dtype=np.int64))
     worst = zip(
         *np.unravel_index(
@@ -189,7 +189,7 @@ def _confusion(trial: Trial) -> Grid:
         for a, b in worst
         if wrong[a, b]
     ]
-    return Grid(
+    return ReportTable(
         "Which classes are confused",
         "The commonest mistakes.",
         ["True class", "Called", "Times", "Out of"],

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from runout.data.content import Block, Cell, Chart, Gallery, Grid, Mark, Section, Series
+from runout.data.content import Block, Cell, Chart, ChartGallery, Mark, ReportTable, Section, Series
+from runout.data.formatting import counted, percent
 from runout.data.maps import Sites
-from runout.data.words import counted, percent
 from runout.questions.wafers._page_measured import measured_blocks
 from runout.questions.wafers._pictures import gallery, stacked_maps
 from runout.questions.wafers._survey import Survey
@@ -173,7 +173,7 @@ def _yield_tables(survey: Survey) -> list[Block]:
         lots = survey.by_lot.sort("yield", maintain_order=True).head(_MOST_ROWS).iter_rows()
         rows: list[list[Cell]] = [[*row[:3], *map(fine_percent, row[3:])] for row in lots]
         columns = ["Lot", "Wafers", "Dies", "Final yield", "First-pass yield"]
-        blocks.append(Grid("Yield by lot", "Lowest first.", columns[kept], rows))
+        blocks.append(ReportTable("Yield by lot", "Lowest first.", columns[kept], rows))
     rows = [
         [
             bin_name(row),
@@ -185,7 +185,10 @@ def _yield_tables(survey: Survey) -> list[Block]:
         for row in survey.bins.head(_MOST_ROWS).to_dicts()
     ]
     columns = ["Bin", "Result", "Dies", "Share", "Parts, with retests"]
-    return [*blocks, Grid("Bins", "Dies by the bin of their last test.", columns[kept], rows)]
+    return [
+        *blocks,
+        ReportTable("Bins", "Dies by the bin of their last test.", columns[kept], rows),
+    ]
 
 
 def _capability(survey: Survey) -> list[Block]:
@@ -196,7 +199,7 @@ def _capability(survey: Survey) -> list[Block]:
     weak = [
         index for index, test in enumerate(tests) if test["ppk"] is not None and test["ppk"] < 1.33
     ]
-    grid = Grid(
+    grid = ReportTable(
         "Parametric tests",
         "Least capable first; under a Ppk of 1.33 the spread comes close to a limit. Cpk uses the "
         "spread between consecutive dies, Ppk the overall one, which wild results inflate.",
@@ -205,7 +208,7 @@ def _capability(survey: Survey) -> list[Block]:
         weak,
     )
     charts = [_histogram(survey, test) for test in tests[:_MOST_HISTOGRAMS] if test["count"]]
-    return [*([Gallery("Test", charts)] if charts else []), grid]
+    return [*([ChartGallery("Test", charts)] if charts else []), grid]
 
 
 def _histogram(survey: Survey, test: dict[str, Any]) -> Chart:

@@ -6,7 +6,7 @@ import numpy as np
 
 from runout import spatial
 from runout.bayes.field import systematic_failures
-from runout.data.content import Picture, Pictures, Scale, Tone
+from runout.data.content import ColourScale, Picture, PictureGrid, Tone
 from runout.data.examples import sample_rows
 from runout.data.maps import FAILED, NO_DIE, Maps, Sites, Wafers
 
@@ -23,7 +23,7 @@ def marked_maps(
     shown: Sequence[Shown],
     marks: Sequence[np.ndarray],
     words: tuple[str, str],
-) -> Pictures:
+) -> PictureGrid:
     """Maps whose failed dies are of two kinds: the others, and those in ``marks``."""
     assert isinstance(wafers.maps, Maps)
     pictures = []
@@ -33,12 +33,12 @@ def marked_maps(
             Picture(wafers.names[int(row)], np.where(grid == NO_DIE, np.nan, grid - 1.0), note)
         )
     key: list[tuple[str, Tone]] = [("Passed", "faint"), (words[0], "ink"), (words[1], "bad")]
-    return Pictures(title, caption, pictures, key, square=True)
+    return PictureGrid(title, caption, pictures, key, square=True)
 
 
 def gallery(
     title: str, caption: str, wafers: Wafers, shown: Sequence[Shown], value: int = 0
-) -> Pictures:
+) -> PictureGrid:
     """Systematic and random failures, or the contours of a measurement."""
     maps = wafers.maps
     if isinstance(maps, Sites):
@@ -52,7 +52,7 @@ def gallery(
 
 def stacked_maps(
     title: str, caption: str, wafers: Wafers, stacks: Sequence[Stack], value: int = 0
-) -> Pictures:
+) -> PictureGrid:
     """The failed share at each place, or the mean contours about each wafer's own mean."""
     maps = wafers.maps
     samples = [sample_rows(rows, _MOST_STACKED[type(maps)]) for _, rows, _ in stacks]
@@ -62,14 +62,14 @@ def stacked_maps(
         drawn = [_mean_surface(maps, rows, value) for rows in samples]
     known = np.concatenate([np.zeros(1), *(each[~np.isnan(each)] for each in drawn)])
     if isinstance(maps, Maps):
-        scale = Scale("Failed dies (%)", 0, max(np.quantile(known, 0.995), 1))
+        scale = ColourScale("Failed dies (%)", 0, max(np.quantile(known, 0.995), 1))
     else:
         reach = float(np.quantile(np.abs(known), 0.995))
-        scale = Scale(f"{maps.names[value]} less its wafer's mean", -reach, reach, _CONTOURS)
+        scale = ColourScale(f"{maps.names[value]} less its wafer's mean", -reach, reach, _CONTOURS)
     pictures = [
         Picture(label, own, note) for (label, _, note), own in zip(stacks, drawn, strict=True)
     ]
-    return Pictures(title, caption, pictures, scale=scale, square=True)
+    return PictureGrid(title, caption, pictures, scale=scale, square=True)
 
 
 def _mean_surface(sites: Sites, rows: np.ndarray, value: int) -> np.ndarray:

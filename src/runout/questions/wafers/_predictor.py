@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from runout.data.maps import PASSED, Maps
-from runout.data.work import slices, spread
+from runout.data.parallel import parallel_map, slices
 from runout.decide import Aim, Outlook
 from runout.explain import Attribution
 from runout.features import Place
@@ -43,7 +43,9 @@ def answers_of(panel: Panel, subjects: Subjects) -> np.ndarray:
                 found.append(np.hstack([member.output(x) for member in members]))
         return np.stack(found, axis=1)
 
-    return np.concatenate(spread(block, slices(len(subjects), _ROWS_PER_BLOCK) or [slice(0, 0)]))
+    return np.concatenate(
+        parallel_map(block, slices(len(subjects), _ROWS_PER_BLOCK) or [slice(0, 0)])
+    )
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,11 @@ import polars as pl
 from runout.data.codes import group_codes
 from runout.data.errors import InputError
 from runout.data.findings import Finding
-from runout.data.fleet import on_axis
+from runout.data.fleet import time_as_numbers
+from runout.data.formatting import counted
 from runout.data.maps import Wafers
-from runout.data.words import counted
 from runout.questions.wafers._case import Case
-from runout.schema.duplicates import linked
+from runout.schema.duplicates import connected_groups
 from runout.schema.hints import is_lot_like, is_time_like
 from runout.validation.splits import Fold, Plan, Split, crossed, forward, given, given_parts
 
@@ -62,7 +62,7 @@ def scheme_of(case: Case, is_group_given: bool) -> Scheme:
             "Name lots with --group."
         )
         findings.append(Finding("no_lots", message))
-    groups = linked(len(wafers), codes + ([] if lots is None else [group_codes(lots)]))
+    groups = connected_groups(len(wafers), codes + ([] if lots is None else [group_codes(lots)]))
     whole = f", keeping each '{lots.name}' whole" if lots is not None else ""
     whole = whole or ", keeping each wafer whole" * bool(case.die_inputs)
     strata = np.bincount(case.wafer[case.labelled], case.y[case.labelled], len(wafers))
@@ -92,7 +92,7 @@ def scheme_of(case: Case, is_group_given: bool) -> Scheme:
         assert column is not None
         # A column that merely looks like a time may not carry a split after all.
         with suppress(*(() if roles.time else (InputError,))):
-            plan = forward(labelled, time := on_axis(column), groups)
+            plan = forward(labelled, time := time_as_numbers(column), groups)
             return done(plan, f"forward in time by '{column.name}'{whole}", time)
     if len(np.unique(groups[labelled])) < _FEWEST_LOTS - is_group_given:
         raise InputError(

@@ -3,9 +3,9 @@
 import numpy as np
 import polars as pl
 
+from runout.data.formatting import number
 from runout.data.maps import FAILED, Maps, Wafers
-from runout.data.units import beside_keys
-from runout.data.words import number
+from runout.data.units import prepend_keys
 from runout.decide import Outlook, shown_outcomes
 from runout.explain import REASONS, unit_reasons
 from runout.questions.wafers._predictor import Predictor
@@ -98,7 +98,7 @@ def with_die_keys(wafers: Wafers, frame: pl.DataFrame) -> pl.DataFrame:
             .alias(name)
             for name in ("action", "reason_1", "reason_2", "reason_3")
         )
-    return beside_keys(wafers.keys[dies.wafer].hstack(_whole(dies.places)), frame)
+    return prepend_keys(wafers.keys[dies.wafer].hstack(_whole(dies.places)), frame)
 
 
 def _whole(places: pl.DataFrame) -> pl.DataFrame:
@@ -122,4 +122,4 @@ def failed_dies(wafers: Wafers, behind: np.ndarray | None) -> pl.DataFrame:
     chances = np.concatenate([systematic_failures(maps.grid(k)).ravel() for k in range(len(maps))])
     columns = {"systematic": chances[cells]}
     columns |= {} if behind is None else {"behind_call": behind[cells].astype(np.int8)}
-    return beside_keys(beside_keys(wafers.keys[wafer], places), pl.DataFrame(columns))
+    return prepend_keys(prepend_keys(wafers.keys[wafer], places), pl.DataFrame(columns))

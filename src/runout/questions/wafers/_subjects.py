@@ -7,7 +7,7 @@ import polars as pl
 
 from runout.data.errors import InputError, listed
 from runout.data.maps import Maps, Wafers
-from runout.schema.drift.sample import Sample
+from runout.schema.drift.sample import InputSample
 from runout.schema.target import as_labels
 from runout.spatial import MapFeature, Measures, map_features
 
@@ -38,12 +38,12 @@ class Subjects:
     def __len__(self) -> int:
         return len(self.measures.x)
 
-    def sample(self, die_inputs: "DieInputs | None") -> Sample:
+    def sample(self, die_inputs: "DieInputs | None") -> InputSample:
         """What drift is judged by: the measures that an engineer would know, and dies' tests."""
         tests = die_inputs.tests if die_inputs else ()
         names = (feature.name for feature in self.measures.features)
         plain = (name for name in names if name in tests or name.rpartition(": ")[2] in _PLAIN)
-        return Sample({name: self.measures[name] for name in plain})
+        return InputSample({name: self.measures[name] for name in plain})
 
     def take(self, rows: np.ndarray) -> "Subjects":
         maps = None if self.maps is None else self.maps.take(rows)

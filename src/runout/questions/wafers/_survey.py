@@ -11,8 +11,8 @@ from runout import spatial
 from runout.bayes.field import systematic_failures
 from runout.data.examples import sample_rows
 from runout.data.maps import Maps, Sites, Wafers
-from runout.data.units import beside_keys
-from runout.data.work import spread
+from runout.data.parallel import parallel_map
+from runout.data.units import prepend_keys
 from runout.questions.wafers._scheme import lots_of
 from runout.spatial import ZONES, Measures
 from runout.spc import capability
@@ -63,7 +63,9 @@ class Survey:
         maps, counts = self.wafers.maps, np.full(len(self.wafers), np.nan)
         assert isinstance(maps, Maps)
         rows = sample_rows(self.mapped, _MOST_TO_SEPARATE).tolist()
-        counts[rows] = spread(lambda row: (systematic_failures(maps.grid(row)) > 0.5).sum(), rows)
+        counts[rows] = parallel_map(
+            lambda row: (systematic_failures(maps.grid(row)) > 0.5).sum(), rows
+        )
         return counts
 
     @cached_property
@@ -107,7 +109,7 @@ class Survey:
                 systematic_failures=_counts(self.systematic),
                 random_failures=_counts(failed - self.systematic),
             )
-        return beside_keys(
+        return prepend_keys(
             self.wafers.keys, frame.fill_nan(None).with_columns(cluster=_counts(cluster))
         )
 

@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from runout.data.examples import sample_rows
-from runout.data.units import beside_keys
-from runout.data.work import spread, spread_folds
+from runout.data.parallel import cluster_map, parallel_map
+from runout.data.units import prepend_keys
 from runout.decide import Outlook, shown_outcomes
 from runout.explain import Attribution, Driver, rank_drivers
 from runout.models import Tuning, fit_blend
@@ -61,7 +61,7 @@ class Trial:
             jobs[fold.train.tobytes()].light = False
         warm_up(case)
         keys = sorted(jobs, key=lambda key: (jobs[key].light, -len(key)))
-        ran = spread_folds(
+        ran = cluster_map(
             partial(_run, case), [jobs[key] for key in keys], "Fitting and validating"
         )
         done = dict(zip(keys, ran, strict=True))
@@ -75,7 +75,7 @@ class Trial:
             return Predictor(case.aim, case.patterns, panel, tuning, library, spotters)
 
         on_test = [done[fold.train.tobytes()][1][fold.test.tobytes()] for fold in plan.folds]
-        return cls(case, scheme, spread(tuned, folds), on_test)
+        return cls(case, scheme, parallel_map(tuned, folds), on_test)
 
     @property
     def saved(self) -> Predictor:
@@ -147,7 +147,7 @@ class Trial:
                 self.case.subjects.take(folds[index].test[own]), answers[own]
             )
 
-        return rank_drivers(spread(explained, range(len(folds))), ())
+        return rank_drivers(parallel_map(explained, range(len(folds))), ())
 
     @cached_property
     def scorers(self) -> np.ndarray:
@@ -182,7 +182,7 @@ class Trial:
         table = pl.concat(frames, how="diagonal")[pl.Series(place, nan_to_null=True).cast(pl.Int64)]
         table = table.with_columns(pl.col("fold").fill_null("training"))
         outcome = shown_outcomes(case.aim, case.y).alias(case.aim.target.name).to_frame()
-        return beside_keys(outcome, table).select(pl.nth(range(1, table.width + 1)), pl.nth(0))
+        return prepend_keys(outcome, table).select(pl.nth(range(1, table.width + 1)), pl.nth(0))
 
 
 def _tuning(case: Case, outputs: np.ndarray, y: np.ndarray) -> Tuning:

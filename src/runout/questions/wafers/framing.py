@@ -9,8 +9,8 @@ import polars as pl
 from runout.data.codes import group_codes
 from runout.data.findings import Finding
 from runout.data.maps import MapRoles, Wafers
-from runout.data.units import beside_keys
-from runout.data.work import announce, serial_algebra
+from runout.data.parallel import report_progress, single_threaded_blas
+from runout.data.units import prepend_keys
 from runout.pipeline.model import Model
 from runout.pipeline.result import Result
 from runout.questions.wafers._case import open_case
@@ -32,8 +32,8 @@ def answer(spec: WafersSpec) -> Result:
     """Survey the maps, and learn the target if there is one."""
     roles = MapRoles(**{name: getattr(spec, name) for name in MapRoles.__dataclass_fields__})
     wafers = read_wafers(spec.maps, roles, spec.read_options)
-    with serial_algebra():
-        announce("Measuring the maps")
+    with single_threaded_blas():
+        report_progress("Measuring the maps")
         subjects = Subjects.of(wafers)
         survey = Survey(wafers, subjects.measures)
         return (
@@ -72,7 +72,7 @@ def _modelled(spec: WafersSpec, survey: Survey, subjects: Subjects) -> Result:
     case = open_case(spec, wafers, subjects)
     trial = Trial.run(case, scheme_of(case, spec.group is not None))
     findings = [*wafers.findings, *trial.scheme.findings, *case.findings]
-    announce("Finding reasons")
+    report_progress("Finding reasons")
     predictions = _keyed(wafers, trial, findings)
     record, saved = trial.record, trial.saved
     decision = record.decision(saved.tuning.policy)
@@ -100,7 +100,7 @@ def _keyed(wafers: Wafers, trial: Trial, findings: list[Finding]) -> pl.DataFram
     if trial.case.die_inputs:
         return with_die_keys(wafers, trial.predictions)
     scores = without_blank_maps(trial.predictions[:, :-1], wafers, trial.case.subjects, findings)
-    return beside_keys(wafers.keys, scores.hstack(trial.predictions[:, -1:]))
+    return prepend_keys(wafers.keys, scores.hstack(trial.predictions[:, -1:]))
 
 
 def _summary(trial: Trial) -> dict[str, Any]:

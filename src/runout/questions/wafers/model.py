@@ -8,11 +8,11 @@ import polars as pl
 from runout import decide, models
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
+from runout.data.formatting import counted
 from runout.data.maps import MapRoles, Wafers
+from runout.data.parallel import single_threaded_blas
 from runout.data.roles import ReadOptions
-from runout.data.units import beside_keys
-from runout.data.words import counted
-from runout.data.work import serial_algebra
+from runout.data.units import prepend_keys
 from runout.models import map_net
 from runout.pipeline.needs import Column, Need
 from runout.pipeline.spec import Inputs
@@ -59,7 +59,7 @@ class WafersModel:
         if self.verdict == "no signal":
             message = "This model showed no signal in validation. Do not act on its scores."
             findings.append(Finding("no_signal", message))
-        with serial_algebra():
+        with single_threaded_blas():
             if inputs.get("dies"):
                 return self._failed_dies(wafers, subjects), findings
             if self.predictor is None:
@@ -75,7 +75,7 @@ class WafersModel:
                 f"Unlike anything seen in training: {listed(unlike)}. Look at these maps yourself."
             )
             findings.append(Finding(UNLIKE, message))
-        return beside_keys(wafers.keys, frame), findings
+        return prepend_keys(wafers.keys, frame), findings
 
     def explain(self, inputs: Inputs) -> pl.DataFrame:
         if self.predictor is None:
@@ -84,8 +84,8 @@ class WafersModel:
         found = self.predictor.attribution(subjects, answers_of(self.predictor.panel, subjects))
         each = pl.DataFrame(found.by_source, schema=list(found.spans), orient="row")
         totals = pl.DataFrame({"base": found.base, "output": found.base + found.values.sum(axis=1)})
-        frame = beside_keys(each, totals)
-        return with_die_keys(wafers, frame) if self.die_inputs else beside_keys(wafers.keys, frame)
+        frame = prepend_keys(each, totals)
+        return with_die_keys(wafers, frame) if self.die_inputs else prepend_keys(wafers.keys, frame)
 
     def _read(self, inputs: Inputs) -> tuple[Wafers, Subjects]:
         given = {name: value for name, value in vars(inputs.options).items() if value}

@@ -8,11 +8,11 @@ from typing import Literal
 import polars as pl
 
 from runout.data.errors import InputError, listed
-from runout.data.findings import Finding, Garbled
+from runout.data.findings import Finding, GarbledCells
 from runout.data.roles import DateOrder, DecimalMark, ReadOptions
 from runout.read.cells import numbers as _numbers
 from runout.read.cells import times as _times
-from runout.read.cells.labels import as_learned, id_text, is_plain, trimmed, unify_case
+from runout.read.cells.labels import id_text, is_clean_text, spell_as_learned, trimmed, unify_case
 from runout.read.cells.periods import period_starts
 from runout.read.limits import MAX_CELL, long_cell
 
@@ -124,7 +124,7 @@ class ColumnReader:
         if plain and not (mark is None and _numbers.looks_grouped(text)):
             return numbers, ColumnType("number", mark)
 
-        digits = _numbers.bare(text)
+        digits = _numbers.strip_units(text)
         if free and digits.str.contains(r"^[+-]?[\d.,]+([eE][+-]?\d+)?$").sum() < _least(text):
             return None
         numbers, mark = _numbers.parse_numbers(
@@ -178,7 +178,7 @@ class ColumnReader:
     def _ids(self, cells: pl.Series) -> tuple[pl.Series, ColumnType]:
         text = id_text(cells)
         if self.learned:
-            return as_learned(text, self.learned.spellings, one_to_one=True), self.learned
+            return spell_as_learned(text, self.learned.spellings, one_to_one=True), self.learned
         # A part of an id with few values, such as a stage, also serves as a category.
         few = text.head(10_000).n_unique() <= _FEW_IDS and text.n_unique() <= _FEW_IDS
         return text, ColumnType(
@@ -186,11 +186,11 @@ class ColumnReader:
         )
 
     def _labels(self, text: pl.Series) -> tuple[pl.Series, ColumnType]:
-        if not is_plain(text) and text.str.starts_with("#").any():
+        if not is_clean_text(text) and text.str.starts_with("#").any():
             broken = text.str.contains(f"(?i)^{_numbers.SPREADSHEET_ERROR}$").fill_null(False)
             text = self._blanked(text, text.set(broken, None), "labels")
         if self.learned:
-            return as_learned(text, self.learned.spellings, one_to_one=False), self.learned
+            return spell_as_learned(text, self.learned.spellings, one_to_one=False), self.learned
         head = text.head(10_000).drop_nulls()
         if len(head) > 50 and head.n_unique() > 0.9 * len(head):
             return text, ColumnType("text")  # serial numbers may well differ only in case
@@ -213,7 +213,7 @@ class ColumnReader:
                 f"{listed(words.unique(maintain_order=True).head(100).str.head(40), 4)} "
                 f"(first in {self._row(lost.arg_true()[0])})."
             )
-            kind = Finding if words.str.contains(_numbers.NO_READING).all() else Garbled
+            kind = Finding if words.str.contains(_numbers.NO_READING).all() else GarbledCells
             self.findings.append(kind("invalid_values", message, (self.name,)))
         return values
 

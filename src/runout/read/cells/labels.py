@@ -15,7 +15,7 @@ _SPACES = " \0\t\r\n\u00a0\u202f\u3000\u200b\ufeff"
 _PLAIN = re.compile(r"\w([\w :/+-]*\w)?")
 
 
-def is_plain(text: pl.Series) -> bool:
+def is_clean_text(text: pl.Series) -> bool:
     """Whether a few cells are, at a glance, free of stray spaces and spreadsheets' dressing."""
     is_few = text.dtype == pl.String and len(text) <= FEW_CELLS
     return is_few and all(cell is None or _PLAIN.fullmatch(cell) for cell in text.to_list())
@@ -40,7 +40,7 @@ def _is_trim(cell: str | None) -> bool:
 
 def id_text(column: pl.Series) -> pl.Series:
     """An id column as text, so that 7, 7.0 and " 7" are one id. Leading zeros stay."""
-    if is_plain(column):
+    if is_clean_text(column):
         return column
     if column.dtype.is_float():
         if len(column) <= FEW_CELLS and all(map(_is_whole, column.to_list())):
@@ -66,7 +66,7 @@ def _folded(text: pl.Series) -> pl.Series:
     return text.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"\s+", " ")
 
 
-def loose(text: pl.Series) -> pl.Series:
+def label_key(text: pl.Series) -> pl.Series:
     return _folded(text).str.replace(r"^0+(\d+)$", "${1}")
 
 
@@ -79,14 +79,16 @@ def respellings(text: pl.Series, known: pl.Series, *, one_to_one: bool) -> dict[
     new = ~ours.is_in(theirs.implode())
     if not new.any():
         return {}
-    old = pl.DataFrame({"old": ours, "key": loose(ours), "new": new})
-    target = pl.DataFrame({"to": theirs, "key": loose(theirs)}).filter(pl.col("key").is_unique())
+    old = pl.DataFrame({"old": ours, "key": label_key(ours), "new": new})
+    target = pl.DataFrame({"to": theirs, "key": label_key(theirs)}).filter(
+        pl.col("key").is_unique()
+    )
     if one_to_one:
         old = old.filter(pl.col("key").is_unique())
     return dict(old.filter("new").join(target, on="key").select("old", "to").iter_rows())
 
 
-def as_learned(text: pl.Series, spellings: Sequence[str], *, one_to_one: bool) -> pl.Series:
+def spell_as_learned(text: pl.Series, spellings: Sequence[str], *, one_to_one: bool) -> pl.Series:
     """Spell labels as they were spelled in training."""
     if not spellings or (len(text) <= FEW_CELLS and {None, *spellings} >= {*text.to_list()}):
         return text

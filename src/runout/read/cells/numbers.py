@@ -37,7 +37,7 @@ LOOKS_NUMERIC = re.compile(
 )
 
 
-def bare(text: pl.Series) -> pl.Series:
+def strip_units(text: pl.Series) -> pl.Series:
     """Strip trimmed cells of all but their sign, digits and marks."""
     if text.str.contains("[\uff01-\uff5e]").any():  # typed in an East Asian input mode
         text = text.str.normalize("NFKC")
@@ -78,7 +78,11 @@ def decimal_mark(frame: pl.DataFrame) -> DecimalMark | None:
     head = frame.head(max(20, 20_000 // max(frame.width, 1)))
     columns = head.get_columns()
     texts = [column for column in columns if column.dtype == pl.String and _has_marks(column)]
-    marks = set(_proven(*_both_ways(bare(pl.concat(texts).str.strip_chars())))) if texts else set()
+    marks = (
+        set(_proven(*_both_ways(strip_units(pl.concat(texts).str.strip_chars()))))
+        if texts
+        else set()
+    )
     if not marks and any(c.dtype == pl.Float64 and _has_fractions(c) for c in columns):
         return "point"
     return marks.pop() if len(marks) == 1 else None

@@ -9,7 +9,7 @@ import polars as pl
 from runout.data.errors import listed
 from runout.read.cells.labels import id_text
 from runout.read.cells.times import MONTHS
-from runout.read.raw import Raw
+from runout.read.raw import RawTable
 
 _YEAR = r"(?P<year>(?:19|20)\d\d)"
 _NAMED = rf"(?P<unit>q|[ck]?w|m|(?:{'|'.join(MONTHS)})[a-z]*)[ .]?(?P<number>\d\d?)?"
@@ -41,7 +41,7 @@ def calendar_columns(names: Sequence[str]) -> list[str]:
     return []
 
 
-def join_calendar(raw: Raw, columns: Sequence[str]) -> bool:
+def join_calendar(raw: RawTable, columns: Sequence[str]) -> bool:
     """Put the whole date in the finest of the `calendar_columns`, if they hold its parts."""
     *coarser, finest = columns
     year, *parts = (id_text(raw.frame[name]).cast(pl.String) for name in columns)

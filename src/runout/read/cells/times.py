@@ -47,7 +47,7 @@ _DIGIT_DATES = {
 
 
 @dataclass(frozen=True)
-class Stamps:
+class ParsedTimes:
     """Parsed times. With ``doubt``, the cells can be read in two ways and it says how."""
 
     times: pl.Series
@@ -77,10 +77,10 @@ def parse_iso(text: pl.Series) -> pl.Series | None:
     return None
 
 
-def parse_stamps(text: pl.Series, order: DateOrder | None, timezone: str | None) -> Stamps:
+def parse_stamps(text: pl.Series, order: DateOrder | None, timezone: str | None) -> ParsedTimes:
     """Read trimmed cells as times. ``order`` decides where the whole column does not."""
     if (plain := parse_iso(text)) is not None:
-        return Stamps(localize(plain, timezone))
+        return ParsedTimes(localize(plain, timezone))
 
     parts = _parts(text)
     by_day, by_month = _assemble(parts, "day-first"), _assemble(parts, "month-first")
@@ -104,13 +104,13 @@ def parse_stamps(text: pl.Series, order: DateOrder | None, timezone: str | None)
 
     offset = parts["offset"]
     if offset.null_count() == len(offset):
-        return Stamps(localize(wall, timezone), order, doubt)
+        return ParsedTimes(localize(wall, timezone), order, doubt)
     times = (wall - offset).dt.replace_time_zone("UTC").dt.convert_time_zone(timezone or "UTC")
     if timezone:
         times = times.fill_null(localize(wall, timezone))
     elif times.null_count() > wall.null_count():
         doubt = doubt or "some times state their offset and some do not. Give --timezone"
-    return Stamps(times, order, doubt)
+    return ParsedTimes(times, order, doubt)
 
 
 def _parts(text: pl.Series) -> pl.DataFrame:

@@ -7,8 +7,8 @@ import numpy as np
 
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
+from runout.data.formatting import counted, percent
 from runout.data.recording import FEWEST_SAMPLES, Recording
-from runout.data.words import counted, percent
 from runout.read.names import names_an_axis
 
 MOST_CHANNELS = 64

@@ -15,7 +15,7 @@ from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.roles import SPLIT_WORDS, Roles
 from runout.read.sources.files import File, FileKind, files_in
-from runout.read.sources.received import Received
+from runout.read.sources.received import ReceivedData
 
 FILE = "file"
 _ENDING = re.compile(
@@ -41,7 +41,7 @@ def named_items(
         if isinstance(source, str | os.PathLike):
             for file in files_in(source, findings, kind):
                 yield Path(os.path.normpath(Path(file.name).absolute())).as_posix(), file
-        elif isinstance(source, Received):
+        elif isinstance(source, ReceivedData):
             content = source.content
             yield source.name, File(source.name, content) if isinstance(content, bytes) else content
         elif isinstance(source, Mapping):
@@ -51,14 +51,14 @@ def named_items(
 
 
 @dataclass(frozen=True)
-class Listing:
+class FileListing:
     noun: str  # "picture" or "recording"
     paths: tuple[str, ...]
     items: tuple[Any, ...]  # files, or what was given in memory
     findings: tuple[Finding, ...] = ()
 
     @classmethod
-    def of(cls, noun: str, named: Mapping[str, Any], findings: list[Finding]) -> "Listing":
+    def of(cls, noun: str, named: Mapping[str, Any], findings: list[Finding]) -> "FileListing":
         if not named:
             raise InputError(f"No {noun} was given.")
         return cls(noun, tuple(named), tuple(named.values()), tuple(findings))

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from runout.data.errors import InputError
 from runout.data.extras import require
 from runout.data.findings import Finding
-from runout.read.files.listing import Listing, named_items
+from runout.read.files.listing import FileListing, named_items
 from runout.read.sources.files import File, FileKind
 
 if TYPE_CHECKING:
@@ -28,14 +28,14 @@ _FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "WEBP", "GIF", "PPM")
 _MOST_STRETCH = 4.0  # a side is at most this many times the size, or this part of it
 
 
-def list_pictures(sources: Sequence[Any]) -> Listing:
+def list_pictures(sources: Sequence[Any]) -> FileListing:
     """The pictures in files, folders, zips and globs, or in a dict of arrays by name."""
     require("PIL", "deep", "--images")
     findings: list[Finding] = []
     named = dict(named_items(sources, _PICTURES, findings))
     if "" in named:
         raise InputError("Give pictures as paths, or as a dict from each unit's name to its array.")
-    return Listing.of("picture", named, findings)
+    return FileListing.of("picture", named, findings)
 
 
 def _opened(item: Any, name: str, size: int) -> "Image":

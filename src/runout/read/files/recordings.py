@@ -14,13 +14,13 @@ from runout.data.recording import FEWEST_SAMPLES, Recording
 from runout.data.roles import ReadOptions
 from runout.read.cells.labels import id_text
 from runout.read.files.channels import MOST_CHANNELS, recording_of
-from runout.read.files.listing import Listing, named_items
+from runout.read.files.listing import FileListing, named_items
 from runout.read.files.wav_mat import is_binary, read_binary
 from runout.read.formats.frames import read_frame
 from runout.read.load import read_file
 from runout.read.names import match_names, names_an_id
 from runout.read.sources.files import File, FileKind
-from runout.read.table import Table, hints_from, settle
+from runout.read.table import Table, hints_from, type_columns
 
 _RECORDINGS = FileKind(
     re.compile(r"(\.(wav|mat|csv|tsv|txt|dat|asc|xlsx?|parquet|gz|zip)|\.\d+)$", re.IGNORECASE),
@@ -39,7 +39,7 @@ def read_signals(source: Any, options: ReadOptions = _DEFAULTS) -> list[Recordin
 
 def list_recordings(
     sources: Sequence[Any], options: ReadOptions, keys: Sequence[str] = ()
-) -> Listing:
+) -> FileListing:
     """Files stay unread, unless they stack several recordings that ``keys`` or an id tell apart."""
     findings: list[Finding] = []
     named: dict[str, Any] = {}
@@ -54,7 +54,7 @@ def list_recordings(
             named |= {f"{path}/{key}".removeprefix("/"): part for key, part in parts.items()}
         else:
             named[path or f"recording {len(named) + 1}"] = item
-    return Listing.of("recording", named, findings)
+    return FileListing.of("recording", named, findings)
 
 
 def read_recording(item: Any, name: str, options: ReadOptions = _DEFAULTS) -> Recording:
@@ -79,8 +79,8 @@ def _table(item: Any, options: ReadOptions, keys: Sequence[str] = ()) -> Table:
     hints = hints_from([], named=keys)
     if isinstance(item, File):
         typed = item.size > _TYPED_FROM and options.decimal != "comma"
-        return settle(read_file(item, options, hints, typed), options, {}, {})
-    return settle(read_frame(item, hints), options, {}, {})
+        return type_columns(read_file(item, options, hints, typed), options, {}, {})
+    return type_columns(read_frame(item, hints), options, {}, {})
 
 
 def _unstacked(item: Any, options: ReadOptions, keys: Sequence[str]) -> Iterator[tuple[str, Any]]:

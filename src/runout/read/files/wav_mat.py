@@ -13,8 +13,8 @@ import numpy as np
 from runout.data.errors import InputError
 from runout.data.extras import require
 from runout.data.findings import Finding
+from runout.data.formatting import percent
 from runout.data.recording import Recording
-from runout.data.words import percent
 from runout.read.files.channels import recording_of
 from runout.read.sources.files import File
 

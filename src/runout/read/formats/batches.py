@@ -11,7 +11,7 @@ _MAX_BATCH = 2**26
 
 
 @dataclass
-class Batch:
+class FileBatch:
     """Files that follow one another. Without a ``header`` there is only one."""
 
     files: list[File]
@@ -24,7 +24,7 @@ class Batch:
         return File(self.files[0].name, self.header + b"".join(b + b"\n" for b in bodies if b))
 
 
-def batches(files: Iterable[File]) -> Iterator[Batch]:
+def batch_files(files: Iterable[File]) -> Iterator[FileBatch]:
     batch = None
     for file in files:
         header, rows = _plain_rows(file)
@@ -33,7 +33,7 @@ def batches(files: Iterable[File]) -> Iterator[Batch]:
         else:
             if batch:
                 yield batch
-            batch = Batch([file], header)
+            batch = FileBatch([file], header)
         batch.rows.append(rows)
         batch.size += file.size
     if batch:

@@ -14,12 +14,12 @@ import polars as pl
 from runout.data.errors import InputError, listed
 from runout.read.cells.numbers import EXACT_INTEGERS, FRAGILE
 from runout.read.formats.encoding import HEAD_BYTES, decode
-from runout.read.formats.header import HEAD_ROWS, Top, cell_kind, find_top
+from runout.read.formats.header import HEAD_ROWS, TableHeader, cell_kind, find_header
 from runout.read.formats.margins import name_table
 from runout.read.formats.separators import find_separator
 from runout.read.limits import MAX_CELL, check_columns, long_cell
 from runout.read.names import numbered
-from runout.read.raw import Hints, Raw
+from runout.read.raw import RawTable, ReadHints
 from runout.read.sources.files import File
 
 _COUNTED_UP_TO = 2**28  # bytes; in larger files only the last line is checked for being short
@@ -33,7 +33,7 @@ _ATTRIBUTE = re.compile(r"""(?im)^@attribute\s+(?:'([^']*)'|"([^"]*)"|([^\s{]+))
 class _Shape:
     separator: str
     header: list[str] | None
-    top: Top
+    top: TableHeader
     skip_lines: int
     sample: list[list[str]]  # data rows
 
@@ -42,7 +42,7 @@ class _Shape:
         return max(map(len, [self.header or [], *self.sample]))
 
 
-def read_delimited(file: File, head: str, hints: Hints, *, typed: bool) -> Raw:
+def read_delimited(file: File, head: str, hints: ReadHints, *, typed: bool) -> RawTable:
     """Read UTF-8 text with ``\\n`` line ends. If ``typed``, plain numbers are parsed at once."""
     if head.lstrip().lower().startswith(("@relation", "%")) and _ATTRIBUTE.search(head):
         return _read_attributes(file, hints)
@@ -92,12 +92,12 @@ def _records(
         ) from None
 
 
-def _find_shape(name: str, head: str, separator: str, hints: Hints) -> _Shape:
+def _find_shape(name: str, head: str, separator: str, hints: ReadHints) -> _Shape:
     records = list(islice(_records(name, head, separator), HEAD_ROWS))
     rows = [row for _, row in records]
     if not any(map(any, rows)):
-        return _Shape(separator, None, Top(None, 0), len(rows), [[""]])
-    top = find_top(rows, hints)
+        return _Shape(separator, None, TableHeader(None, 0), len(rows), [[""]])
+    top = find_header(rows, hints)
     header = None if top.header is None else rows[top.header]
     if header:
         header = [header[0].removeprefix("# "), *header[1:]]
@@ -132,7 +132,7 @@ def _read(
     return None if any(column.count() for column in unnamed) else frame
 
 
-def _read_typed(file: File, shape: _Shape, hints: Hints) -> pl.DataFrame | None:
+def _read_typed(file: File, shape: _Shape, hints: ReadHints) -> pl.DataFrame | None:
     """Parse the columns that hold plain numbers in the head and the tail, while reading."""
     rows = shape.sample
     if file.size > 16 * HEAD_BYTES:
@@ -246,12 +246,12 @@ def _swallows_rows(row: list[str], shape: _Shape) -> bool:
     return shape.width > 2 and any(line.count(shape.separator) == shape.width - 1 for line in inner)
 
 
-def _read_attributes(file: File, hints: Hints) -> Raw:
+def _read_attributes(file: File, hints: ReadHints) -> RawTable:
     """ARFF and its relatives: ``@attribute`` lines name the columns of the rows after ``@data``."""
     preamble, *data = re.split(r"(?im)^@data[ \t\r]*$", decode(file.read())[0], maxsplit=1)
     names = ["".join(groups) for groups in _ATTRIBUTE.findall(preamble)]
     rows = re.sub(r"(?m)^%.*$", "", "".join(data)).replace("'", '"')
-    shape = _Shape(",", names, Top(0, 1), preamble.count("\n") + 1, [])
+    shape = _Shape(",", names, TableHeader(0, 1), preamble.count("\n") + 1, [])
     body = _read_slowly(
         replace(file, content=("\n" * (shape.skip_lines - 1) + rows).encode()), shape
     )

@@ -14,14 +14,14 @@ import polars as pl
 
 from runout.data.address import Address
 from runout.data.errors import InputError, listed
-from runout.data.work import slices
+from runout.data.parallel import slices
 from runout.read.cells.numbers import EXACT_INTEGERS
-from runout.read.cells.runs import changes
+from runout.read.cells.runs import run_starts
 from runout.read.limits import check_columns
 from runout.read.names import numbered
-from runout.read.raw import Hints, Raw, column_names
+from runout.read.raw import RawTable, ReadHints, column_names
 from runout.read.sources.files import File
-from runout.read.sources.parts import Part
+from runout.read.sources.parts import SourcePart
 from runout.store.database import fetch
 
 _NAME = "the data frame"
@@ -31,13 +31,13 @@ _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 _CALENDAR = ("year", "month", "week", "day", "hour", "date", "dt")  # these only repeat a time
 
 
-def read_frame(source: object, hints: Hints, name: str = _NAME) -> Raw:
+def read_frame(source: object, hints: ReadHints, name: str = _NAME) -> RawTable:
     if isinstance(source, pl.DataFrame | pl.LazyFrame):
         whole = source.collect() if isinstance(source, pl.LazyFrame) else source
         if hints.compact or not {*map(type, whole.dtypes)} <= {pl.Float64, pl.String}:
             return _plain(name, whole.get_columns(), hints)
         check_columns(name, whole.width)
-        raw = Raw(name, whole.clone())
+        raw = RawTable(name, whole.clone())
         raw.frame.columns = column_names(whole.columns, name, raw.findings)
         return raw
     pandas = sys.modules.get("pandas")
@@ -81,7 +81,7 @@ def _from_pandas(column: Any) -> pl.Series:
     return pl.Series([None if missing else str(cell) for cell, missing in cells], dtype=pl.String)
 
 
-def read_database(address: Address, hints: Hints) -> Raw:
+def read_database(address: Address, hints: ReadHints) -> RawTable:
     columns = fetch(address)
     # A table goes by its own name, as a file does.
     name = address.table or f"the query of {address.short_name or address.database}"
@@ -90,8 +90,8 @@ def read_database(address: Address, hints: Hints) -> Raw:
     return raw
 
 
-def read_part(part: Part, hints: Hints) -> list[Raw]:
-    raws: list[Raw] = []
+def read_part(part: SourcePart, hints: ReadHints) -> list[RawTable]:
+    raws: list[RawTable] = []
     for chunk in part.chunks:
         raw = _plain(chunk.name, chunk.frame.get_columns(), hints)
         raw.source, raw.decimal = chunk.name, chunk.decimal
@@ -100,7 +100,7 @@ def read_part(part: Part, hints: Hints) -> list[Raw]:
     return raws
 
 
-def read_parquet(file: File, hints: Hints) -> Raw:
+def read_parquet(file: File, hints: ReadHints) -> RawTable:
     with as_parquet(file.name):
         scan = scan_parquet(file)
         height = scan.select(pl.len()).collect().item()
@@ -134,7 +134,7 @@ def scan_parquet(file: File) -> pl.LazyFrame:
     return scan.drop("__index_level_0__", strict=False)
 
 
-def _in_pieces(scan: pl.LazyFrame, height: int, hints: Hints) -> list[pl.Series]:
+def _in_pieces(scan: pl.LazyFrame, height: int, hints: ReadHints) -> list[pl.Series]:
     """Long traces, with each column of numbers in one array that need never be copied."""
     schema = list(scan.collect_schema().items())
 
@@ -146,7 +146,7 @@ def _in_pieces(scan: pl.LazyFrame, height: int, hints: Hints) -> list[pl.Series]
             return own.collect().to_series()
         values, blanks = np.empty(height), 0
         for rows in slices(height, _PIECE):
-            piece = narrow(own.slice(rows.start, _PIECE).collect().to_series().alias(""))
+            piece = narrow_dtype(own.slice(rows.start, _PIECE).collect().to_series().alias(""))
             if piece.dtype != pl.Float64:
                 return own.collect().to_series()
             values[rows], blanks = piece.to_numpy(), blanks + piece.null_count()
@@ -158,7 +158,7 @@ def _in_pieces(scan: pl.LazyFrame, height: int, hints: Hints) -> list[pl.Series]
     return [columns[place] for place in range(len(schema))]
 
 
-def _may_name_units(name: str, place: int, hints: Hints) -> bool:
+def _may_name_units(name: str, place: int, hints: ReadHints) -> bool:
     return hints.compact and (place == 0 or hints.wants_text(name))
 
 
@@ -166,7 +166,7 @@ def _by_runs(column: pl.Series) -> pl.Series:
     """Ids that come in long runs as Categorical, so that each is turned to text only once."""
     if len(column) < _RUNS_FROM or not (column.dtype.is_integer() or column.dtype == pl.String):
         return column
-    starts = changes(column.alias("id").to_frame(), ["id"]).arg_true()
+    starts = run_starts(column.alias("id").to_frame(), ["id"]).arg_true()
     if len(starts) > len(column) / 4:
         return column
     names = column.alias("id").gather(starts).cast(pl.String).cast(pl.Categorical)
@@ -177,7 +177,7 @@ def _by_runs(column: pl.Series) -> pl.Series:
     return codes.cat.to(pl.Categorical())
 
 
-def read_json(file: File, hints: Hints) -> Raw:
+def read_json(file: File, hints: ReadHints) -> RawTable:
     """JSON Lines, or one array of records."""
     try:
         frame = pl.read_ndjson(file.read(), infer_schema_length=None)
@@ -210,13 +210,13 @@ def _untidy_json(file: File) -> pl.DataFrame:
 
 
 def _plain(
-    name: str, columns: list[pl.Series], hints: Hints, names: list[str] | None = None
-) -> Raw:
+    name: str, columns: list[pl.Series], hints: ReadHints, names: list[str] | None = None
+) -> RawTable:
     """Narrow every column to Float64, Datetime or text."""
     while names is None and any(column.dtype == pl.Struct for column in columns):
         columns = [field for column in columns for field in _fields(column)]
     check_columns(name, len(columns))
-    raw = Raw(name, pl.DataFrame(), files=[(name, len(columns[0]) if columns else 0)])
+    raw = RawTable(name, pl.DataFrame(), files=[(name, len(columns[0]) if columns else 0)])
     names = column_names(names or [column.name for column in columns], name, raw.findings)
     columns = [column.alias(label) for column, label in zip(columns, names, strict=True)]
     odd = [c.name for c in columns if c.dtype.is_nested() or c.dtype in (pl.Binary, pl.Object)]
@@ -226,7 +226,7 @@ def _plain(
     for place, column in enumerate(c for c in columns if c.name not in odd):
         is_id = _may_name_units(column.name, place, hints)
         cells = _by_runs(column) if is_id else column
-        narrowed.append(cells if is_id and cells.dtype == pl.Categorical() else narrow(cells))
+        narrowed.append(cells if is_id and cells.dtype == pl.Categorical() else narrow_dtype(cells))
     raw.frame = pl.DataFrame(narrowed)
     return raw
 
@@ -239,7 +239,7 @@ def _fields(column: pl.Series) -> list[pl.Series]:
     ]
 
 
-def narrow(column: pl.Series) -> pl.Series:
+def narrow_dtype(column: pl.Series) -> pl.Series:
     if column.dtype in (pl.Float64, pl.String):
         return column
     if column.dtype == pl.Datetime:

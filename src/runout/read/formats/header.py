@@ -10,7 +10,7 @@ from typing import Literal
 from runout.read.cells.numbers import LOOKS_NUMERIC, NO_READING
 from runout.read.cells.times import LOOKS_CLOCK, looks_dated
 from runout.read.names import name_key, name_number
-from runout.read.raw import Hints
+from runout.read.raw import ReadHints
 
 Rows = Sequence[Sequence[str]]
 CellKind = Literal["blank", "number", "time", "gap", "word"]
@@ -20,7 +20,7 @@ _NO_READING = re.compile(NO_READING)
 
 
 @dataclass(frozen=True)
-class Top:
+class TableHeader:
     """The rows above the data. ``header`` is the row of names, if there is one."""
 
     header: int | None
@@ -39,22 +39,24 @@ def cell_kind(cell: str) -> CellKind:
     return "gap" if _NO_READING.match(cell) else "word"
 
 
-def find_top(rows: Rows, hints: Hints) -> Top:
+def find_header(rows: Rows, hints: ReadHints) -> TableHeader:
     """Find the header in the first rows of a file, whose cells are trimmed."""
     head = _Head(rows, hints)
     start = head.start()
-    titles = tuple(joined(rows[place]) for place in head.used if place < start)
+    titles = tuple(join_cells(rows[place]) for place in head.used if place < start)
     if not head.is_header(start):
-        return Top(None, start, titles)
+        return TableHeader(None, start, titles)
     below = [place for place in head.used[:-1] if place > start][:_MAX_UNIT_ROWS]
     units = list(takewhile(head.holds_units, below))
-    return Top(start, max([start, *units]) + 1, titles, tuple(joined(rows[i]) for i in units))
+    return TableHeader(
+        start, max([start, *units]) + 1, titles, tuple(join_cells(rows[i]) for i in units)
+    )
 
 
 class _Head:
     """The first rows of a file. The later of them show what a row of data looks like."""
 
-    def __init__(self, rows: Rows, hints: Hints) -> None:
+    def __init__(self, rows: Rows, hints: ReadHints) -> None:
         self.rows, self.hints = rows, hints
         self.filled = [sum(map(bool, row)) for row in rows]
         self.used = [place for place, count in enumerate(self.filled) if count]
@@ -120,7 +122,7 @@ def _has_code(row: Sequence[str], kinds: dict[int, CellKind]) -> bool:
     return any(re.search(r"\d\d|[A-Z]\d$", c) for i, c in enumerate(row) if i not in kinds)
 
 
-def joined(row: Sequence[str]) -> str:
+def join_cells(row: Sequence[str]) -> str:
     return " ".join(cell for cell in row if cell)[:60]
 
 
@@ -136,7 +138,7 @@ def _column_kinds(body: Rows) -> dict[int, CellKind]:
     return kinds
 
 
-def _is_header(row: Sequence[str], below: Rows, values: list[bool], hints: Hints) -> bool:
+def _is_header(row: Sequence[str], below: Rows, values: list[bool], hints: ReadHints) -> bool:
     names = [cell for cell in row if cell]
     known = [cell for cell in names if name_key(cell) in hints.names]
     if hints.headerless:

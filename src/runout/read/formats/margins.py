@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import polars as pl
 
 from runout.data.errors import listed
-from runout.read.formats.header import Top, cell_kind, joined
+from runout.read.formats.header import TableHeader, cell_kind, join_cells
 from runout.read.names import numbered
-from runout.read.raw import Hints, Raw, column_names
+from runout.read.raw import RawTable, ReadHints, column_names
 
 _MAX_FOOTER_ROWS = 8
 SUMMARY = re.compile(r"(?i)((grand |sub)?totals?|sum|summe|gesamt|average|avg|mean|count)\b:?$")
@@ -16,9 +16,9 @@ _CLOSING = re.compile(r"(?i)\W*(end|exported|generated|printed|page|source|notes
 
 
 def name_table(
-    name: str, body: pl.DataFrame, header: Sequence[str] | None, top: Top, hints: Hints
-) -> Raw:
-    raw = Raw(name, body, header is not None)
+    name: str, body: pl.DataFrame, header: Sequence[str] | None, top: TableHeader, hints: ReadHints
+) -> RawTable:
+    raw = RawTable(name, body, header is not None)
     if top.titles:
         raw.note("title_rows", f"passed over the lines above the table: {listed(top.titles, 2)}.")
     if top.unit_rows:
@@ -47,7 +47,7 @@ def _is_blank(column: pl.Series) -> bool:
     return all((part.str.strip_chars() == "").all() for part in (column.head(50), column))
 
 
-def _drop_stray_rows(raw: Raw, header: Sequence[str]) -> None:
+def _drop_stray_rows(raw: RawTable, header: Sequence[str]) -> None:
     """Drop empty rows, comments, and the headers of files that were pasted below the first."""
     frame = raw.frame
     if any(column.dtype == pl.Float64 and not column.has_nulls() for column in frame):
@@ -84,7 +84,7 @@ def _drop_stray_rows(raw: Raw, header: Sequence[str]) -> None:
         raw.note("skipped_rows", f"passed over {counts}.")
 
 
-def _drop_footer(raw: Raw) -> None:
+def _drop_footer(raw: RawTable) -> None:
     """Drop totals and closing remarks from the end."""
     frame = raw.frame
     if frame.height < 2 or frame.width < 2 or frame.dtypes[0] == pl.Datetime:
@@ -108,7 +108,7 @@ def _drop_footer(raw: Raw) -> None:
         )
         if not (summary or (remark and sum(map(bool, tail[0])) > 1)):
             break
-        footer.insert(0, joined(row))
+        footer.insert(0, join_cells(row))
     if footer:
         raw.frame = frame.head(-len(footer))
         raw.note("footer_rows", f"passed over the lines below the table: {listed(footer, 2)}.")

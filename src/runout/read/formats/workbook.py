@@ -9,18 +9,18 @@ import polars as pl
 
 from runout.data.errors import InputError, listed
 from runout.read.cells.numbers import FRAGILE
-from runout.read.formats.header import HEAD_ROWS, find_top
+from runout.read.formats.header import HEAD_ROWS, find_header
 from runout.read.formats.margins import name_table
 from runout.read.limits import check_columns
 from runout.read.names import match_names, name_key
-from runout.read.raw import Hints, Raw
+from runout.read.raw import RawTable, ReadHints
 from runout.read.sources.files import File
 
 if TYPE_CHECKING:
     from fastexcel import ExcelReader
 
 
-def read_workbook(file: File, sheet: str | None, hints: Hints) -> Raw:
+def read_workbook(file: File, sheet: str | None, hints: ReadHints) -> RawTable:
     import fastexcel
 
     try:
@@ -77,13 +77,13 @@ def _error_cells(file: File, place: int) -> list[str]:
     return [cell.decode() for cell in re.findall(rb'<c r="(\w+)"[^>]* t="e"', cells)]
 
 
-def _read_sheet(book: "ExcelReader", sheet: str, file: str, hints: Hints) -> Raw:
+def _read_sheet(book: "ExcelReader", sheet: str, file: str, hints: ReadHints) -> RawTable:
     text = pl.DataFrame(book.load_sheet(sheet, header_row=None, dtypes="string"))
     check_columns(file, text.width)
     rows = [[(cell or "").strip() for cell in row] for row in text.head(HEAD_ROWS).rows()]
     if not any(map(any, rows)):
-        return Raw(file, pl.DataFrame())
-    top = find_top(rows, hints)
+        return RawTable(file, pl.DataFrame())
+    top = find_header(rows, hints)
     numbers = pl.DataFrame(book.load_sheet(sheet, header_row=None, dtypes="float"))
     text, numbers = text[top.first_data :], numbers[top.first_data :]
     typed = [True] * text.width

@@ -11,7 +11,7 @@ import polars as pl
 
 from runout.data.errors import InputError, listed
 from runout.data.maps import FAILED, NO_DIE, PASSED, Maps, Sites
-from runout.data.work import slices
+from runout.data.parallel import slices
 from runout.read.sources.files import File
 
 MAGIC = b"\x93NUMPY"
@@ -19,7 +19,7 @@ _LARGEST_BIN = 65_535
 
 
 @dataclass(frozen=True)
-class Stack:
+class GridStack:
     """Grids of any numbers, flattened and joined, with a row of ``facts`` for each."""
 
     name: str
@@ -52,7 +52,7 @@ def load_array(file: File) -> np.ndarray:
         ) from None
 
 
-def stack_of(name: str, arrays: Mapping[str, Any]) -> Stack:
+def stack_of(name: str, arrays: Mapping[str, Any]) -> GridStack:
     """The maps among the arrays of one source; those with an entry per map are its facts."""
     held = {key: _as_array(value) for key, value in arrays.items()}
     maps, shapes, used = _maps_among(name, held)
@@ -69,7 +69,7 @@ def stack_of(name: str, arrays: Mapping[str, Any]) -> Stack:
         facts = {"name": pl.Series(used)} | facts
     if maps.dtype.kind not in "biuf":
         raise InputError(f"The maps in {name} hold {maps.dtype}, not numbers.")
-    return Stack(name, maps, shapes.astype(np.int64), facts)
+    return GridStack(name, maps, shapes.astype(np.int64), facts)
 
 
 def _column(array: np.ndarray) -> pl.Series:

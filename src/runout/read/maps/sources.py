@@ -14,12 +14,12 @@ from runout.data.errors import InputError
 from runout.data.findings import Finding
 from runout.data.roles import ReadOptions
 from runout.read.load import load, read_file
-from runout.read.maps.arrays import MAGIC, Stack, holds_grids, load_array, stack_of
-from runout.read.maps.stdf import Tested, read_stdf
+from runout.read.maps.arrays import MAGIC, GridStack, holds_grids, load_array, stack_of
+from runout.read.maps.stdf import TesterLog, read_stdf
 from runout.read.maps.stdf_records import FIRST_RECORDS
-from runout.read.raw import Hints, Raw
+from runout.read.raw import RawTable, ReadHints
 from runout.read.sources.files import TABLES, File, FileKind, files_in, stem
-from runout.read.sources.parts import Part
+from runout.read.sources.parts import SourcePart
 
 _OWN_FILES = r"\.(stdf?(_?\d+)?|np[yz])$"
 _KIND = FileKind(
@@ -30,15 +30,15 @@ _PICKLES = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
 
 
 @dataclass
-class Inputs:
-    tested: list[Tested] = field(default_factory=list)
-    stacks: list[Stack] = field(default_factory=list)
-    tables: list[Raw] = field(default_factory=list)
+class MapSources:
+    tested: list[TesterLog] = field(default_factory=list)
+    stacks: list[GridStack] = field(default_factory=list)
+    tables: list[RawTable] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
 
 
-def sorted_inputs(sources: Sequence[Any], options: ReadOptions, hints: Hints) -> Inputs:
-    inputs = Inputs()
+def classify_sources(sources: Sequence[Any], options: ReadOptions, hints: ReadHints) -> MapSources:
+    inputs = MapSources()
     for source in sources:
         if isinstance(source, np.ndarray | list):
             inputs.stacks.append(stack_of(_IN_MEMORY, {"maps": source}))
@@ -47,7 +47,7 @@ def sorted_inputs(sources: Sequence[Any], options: ReadOptions, hints: Hints) ->
         elif (
             not isinstance(source, str | os.PathLike)
             or is_address(source)
-            or isinstance(source, Part)
+            or isinstance(source, SourcePart)
         ):
             inputs.tables += load(source, options, hints)
         else:
@@ -56,7 +56,7 @@ def sorted_inputs(sources: Sequence[Any], options: ReadOptions, hints: Hints) ->
 
 
 def _add_files(
-    source: str | os.PathLike[str], options: ReadOptions, hints: Hints, inputs: Inputs
+    source: str | os.PathLike[str], options: ReadOptions, hints: ReadHints, inputs: MapSources
 ) -> None:
     archives: dict[str, dict[str, np.ndarray]] = {}
     tables: list[File] = []

@@ -9,8 +9,8 @@ import polars as pl
 
 from runout.data.errors import InputError
 from runout.data.findings import Finding
+from runout.data.formatting import counted
 from runout.data.maps import TestLimits
-from runout.data.words import counted
 from runout.read.maps.stdf_records import Records, read_records
 from runout.read.sources.files import File, stem
 
@@ -24,7 +24,7 @@ _NO_LOW_LIMIT, _NO_HIGH_LIMIT = 0b0101_0000, 0b1010_0000
 
 
 @dataclass(frozen=True)
-class Tested:
+class TesterLog:
     """What a tester logged. ``parts`` is in the order of testing."""
 
     parts: pl.DataFrame
@@ -34,7 +34,7 @@ class Tested:
     findings: tuple[Finding, ...]
 
 
-def read_stdf(file: File) -> Tested:
+def read_stdf(file: File) -> TesterLog:
     """One file. A damaged one gives the parts before the damage, with a finding."""
     records, damage = read_records(file)
     if records["PRR"].is_empty():
@@ -49,15 +49,15 @@ def read_stdf(file: File) -> Tested:
         )
         findings.insert(0, Finding("damaged_file", message))
     started = records["MIR"]["START_T"][0] if records["MIR"].height else 0
-    return Tested(parts.hstack(values), limits, _bins(records), started or 0, tuple(findings))
+    return TesterLog(parts.hstack(values), limits, _bins(records), started or 0, tuple(findings))
 
 
-def joined(files: Sequence[Tested]) -> Tested:
+def join_tester_logs(files: Sequence[TesterLog]) -> TesterLog:
     """Several files in the order of their start, so that a later one retests an earlier."""
     ordered = sorted(files, key=lambda each: each.started)
     limits = {test.name: test for each in reversed(ordered) for test in each.limits}
     parts = pl.concat([each.parts for each in ordered], how="diagonal")
-    return Tested(
+    return TesterLog(
         parts,
         tuple(limits[name] for name in parts.columns if name in limits),
         pl.concat([each.bins for each in ordered]),

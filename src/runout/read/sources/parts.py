@@ -9,20 +9,20 @@ from runout.data.roles import DecimalMark
 
 
 @dataclass(frozen=True)
-class Chunk:
+class SourceChunk:
     name: str
     frame: pl.DataFrame
     decimal: DecimalMark | None = None
 
 
-class Part(str):
+class SourcePart(str):
     """As text it is the source's name, so that commands, studies and reasons keep to that."""
 
-    chunks: tuple[Chunk, ...] = ()
+    chunks: tuple[SourceChunk, ...] = ()
     findings: tuple[Finding, ...] = ()
 
     @classmethod
-    def of(cls, name: str, chunks: tuple[Chunk, ...]) -> "Part":
+    def of(cls, name: str, chunks: tuple[SourceChunk, ...]) -> "SourcePart":
         part = cls(name)
         part.chunks = chunks
         return part

@@ -6,7 +6,7 @@ import polars as pl
 
 
 @dataclass(frozen=True)
-class Received:
+class ReceivedData:
     """A table's cells, or the bytes of a text file. ``name`` is what messages call it."""
 
     name: str

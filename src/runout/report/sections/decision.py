@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from runout.data.content import Block, Cell, Chart, Grid, Mark, Series
-from runout.data.words import number, percent
+from runout.data.content import Block, Cell, Chart, Mark, ReportTable, Series
+from runout.data.formatting import number, percent
 from runout.validation.scores import Record
 
 
@@ -63,7 +63,7 @@ def _skipping(skip: dict[str, Any]) -> str:
     )
 
 
-def _bands(record: Record, decision: dict[str, Any]) -> Grid:
+def _bands(record: Record, decision: dict[str, Any]) -> ReportTable:
     (noun, show), has_costs = _scale(record), "cost_per_unit" in decision
     rows: list[list[Cell]] = [
         [
@@ -74,7 +74,7 @@ def _bands(record: Record, decision: dict[str, Any]) -> Grid:
         ]
         for band in decision["bands"]
     ]
-    return Grid(
+    return ReportTable(
         f"Bands of {noun}",
         f"The units by their {noun}, with the action for each band under the {decision['rule']}.",
         [noun.capitalize(), "Action", "Units", "Bad", "Bad rate", *["Cost per unit"] * has_costs],
@@ -83,9 +83,9 @@ def _bands(record: Record, decision: dict[str, Any]) -> Grid:
     )
 
 
-def _confusion(record: Record, decision: dict[str, Any], chosen: str) -> Grid:
+def _confusion(record: Record, decision: dict[str, Any], chosen: str) -> ReportTable:
     cells = decision["confusion"]
-    return Grid(
+    return ReportTable(
         "Called bad or good",
         f"With one threshold, {_scale(record)[1](decision['threshold'])}. {chosen}",
         ["", "Called bad", "Called good"],

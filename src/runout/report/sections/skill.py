@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from runout.data.content import Block, Cell, Chart, Grid, KeyFigure, Series
+from runout.data.content import Block, Cell, Chart, KeyFigure, ReportTable, Series
 from runout.data.examples import sample_rows
-from runout.data.words import number, percent
+from runout.data.formatting import number, percent
 from runout.decide import sweep
 from runout.validation.metrics import confusion
 from runout.validation.resampling import Estimate
@@ -134,11 +134,13 @@ def skill_blocks(
         counts = confusion(record.y, record.outlook.prediction, len(names)).tolist()
         rows: list[list[Cell]] = [[name, *row] for name, row in zip(names, counts, strict=True)]
         caption = "A row per true class and a column per predicted one; the diagonal is right."
-        blocks.append(Grid("Which classes are confused", caption, ["True class", *names], rows))
+        blocks.append(
+            ReportTable("Which classes are confused", caption, ["True class", *names], rows)
+        )
     return blocks
 
 
-def against_baselines(record: Record, with_absurd: Record | None) -> Grid:
+def against_baselines(record: Record, with_absurd: Record | None) -> ReportTable:
     baselines = {
         name: each for name, each in record.baselines.items() if each.keys() & record.metrics.keys()
     }
@@ -156,7 +158,7 @@ def against_baselines(record: Record, with_absurd: Record | None) -> Grid:
         *["With absurd targets"] * bool(with_absurd),
         "Lift",
     ]
-    return Grid(
+    return ReportTable(
         "All metrics",
         "Lift is how many times better the model is than the best of the baselines to its right.",
         [*columns, *(BASELINE_WORDS[name].capitalize() for name in baselines)],

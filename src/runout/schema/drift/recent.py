@@ -6,7 +6,7 @@ import numpy as np
 
 from runout.data.findings import Finding
 from runout.schema.drift.reference import Usual
-from runout.schema.drift.sample import Sample
+from runout.schema.drift.sample import InputSample
 
 WINDOW = 1000  # rows
 _LOOK_EVERY = 100
@@ -23,7 +23,7 @@ class RecentInputs:
         self._lock = threading.Lock()
         self.drift: list[Finding] = []  # as of the last look
 
-    def add(self, sample: Sample) -> list[Finding]:
+    def add(self, sample: InputSample) -> list[Finding]:
         """Take in new rows, oldest first. Return those out of range, and what drifts now."""
         values = self._usual.coder.matrix(sample)
         with self._lock:

@@ -14,19 +14,19 @@ import numpy as np
 
 from runout.data.errors import listed
 from runout.data.findings import Finding
-from runout.data.words import counted, number, percent
-from runout.data.work import slices
-from runout.schema.drift.sample import Sample
+from runout.data.formatting import counted, number, percent
+from runout.data.parallel import slices
+from runout.schema.drift.sample import InputSample
 from runout.schema.drift.tallies import (
     DECILES,
-    Coder,
-    Digest,
-    Spill,
+    BatchSummary,
+    OutOfRange,
+    SampleEncoder,
     bounds_of,
     commonest,
     deciles_of,
     shares_of,
-    thinned,
+    subsample,
 )
 
 DRIFT, OUT_OF_RANGE = "drift", "out_of_range"
@@ -60,14 +60,14 @@ class Usual:
     floors: np.ndarray  # distances that never count
 
     @classmethod
-    def learn(cls, sample: Sample) -> "Usual | None":
+    def learn(cls, sample: InputSample) -> "Usual | None":
         """None where there is too little to go by. Each machine's rows must stand together."""
         count, names = len(sample), tuple(sample.columns)
         if count < FEWEST_ROWS:
             return None
         labels = tuple(map(commonest, sample.columns.values()))
-        coder = Coder(names, labels)
-        values = coder.matrix(sample.only(thinned(np.arange(count), _MOST_ROWS)))
+        coder = SampleEncoder(names, labels)
+        values = coder.matrix(sample.only(subsample(np.arange(count), _MOST_ROWS)))
         is_text = np.array([bool(each) for each in labels])
         deciles = np.column_stack([deciles_of(column) for column in values.T])
         deciles[:, is_text] = np.arange(len(DECILES))[:, None]
@@ -76,7 +76,7 @@ class Usual:
 
         def distances(stretches: Iterable[np.ndarray]) -> np.ndarray:
             """Of each stretch from the rest of the rows."""
-            parts = ((sample.only(thinned(r, _ROWS_PER_STRETCH)), len(r)) for r in stretches)
+            parts = ((sample.only(subsample(r, _ROWS_PER_STRETCH)), len(r)) for r in stretches)
             return np.array(
                 [
                     np.abs(shares_of(coder.matrix(part), deciles) - shares).max(axis=0)
@@ -117,28 +117,30 @@ class Usual:
         )
 
     @cached_property
-    def coder(self) -> Coder:
-        return Coder(self.names, self.labels)
+    def coder(self) -> SampleEncoder:
+        return SampleEncoder(self.names, self.labels)
 
     @cached_property
     def _fences(self) -> np.ndarray:
         return self.bounds + self.margins * [[-1], [1]]
 
-    def findings(self, sample: Sample) -> list[Finding]:
+    def findings(self, sample: InputSample) -> list[Finding]:
         """Inputs of a batch that leave the range, or drift in all of it or in its last quarter."""
         return self.judged([self.digest(sample)])
 
-    def digest(self, sample: Sample) -> Digest:
+    def digest(self, sample: InputSample) -> BatchSummary:
         """What ``judged`` needs of one part of a batch. Parts share no machines."""
         blocks = slices(len(sample), _CELLS_AT_ONCE // len(self.names) + 1)
         spills = [self.spill(self.coder.matrix(sample, block)) for block in blocks]
         if len(sample) > _ROWS_PER_DIGEST:
-            sample = sample.only(thinned(np.arange(len(sample)), _ROWS_PER_DIGEST))
-        return Digest(reduce(add, spills), self.coder.matrix(sample), sample.times, sample.machines)
+            sample = sample.only(subsample(np.arange(len(sample)), _ROWS_PER_DIGEST))
+        return BatchSummary(
+            reduce(add, spills), self.coder.matrix(sample), sample.times, sample.machines
+        )
 
-    def judged(self, digests: Sequence[Digest]) -> list[Finding]:
+    def judged(self, digests: Sequence[BatchSummary]) -> list[Finding]:
         """The findings of a batch that was scored in parts."""
-        whole = Digest.joined(digests)
+        whole = BatchSummary.joined(digests)
         values, machines, rows = whole.values, whole.machines, whole.spill.rows
         drift = self.drift(values, machines, rows, "rows")
         if not drift and whole.times is not None:
@@ -147,15 +149,15 @@ class Usual:
             drift = self.drift(values[last], machines, rows // 4, "latest rows")
         return self.outside(whole.spill) + drift
 
-    def spill(self, values: np.ndarray) -> Spill:
+    def spill(self, values: np.ndarray) -> OutOfRange:
         """How far rows x inputs reach beyond the training range and its margins."""
         counts = ((values < self._fences[0]) | (values > self._fences[1])).sum(axis=0)
         if not counts.any():
-            return Spill(len(values), counts, *self.bounds)
+            return OutOfRange(len(values), counts, *self.bounds)
         low = np.fmin(self.bounds[0], np.fmin.reduce(values))
-        return Spill(len(values), counts, low, np.fmax(self.bounds[1], np.fmax.reduce(values)))
+        return OutOfRange(len(values), counts, low, np.fmax(self.bounds[1], np.fmax.reduce(values)))
 
-    def outside(self, spill: Spill) -> list[Finding]:
+    def outside(self, spill: OutOfRange) -> list[Finding]:
         """Inputs with values well beyond all that training held."""
         rows, counts, low, high = spill.rows, spill.counts, spill.low, spill.high
         if not counts.any():

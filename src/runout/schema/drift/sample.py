@@ -8,13 +8,13 @@ import numpy as np
 import polars as pl
 
 from runout.data.codes import with_arrays
-from runout.data.fleet import Fleet, on_axis
+from runout.data.fleet import Fleet, time_as_numbers
 from runout.data.traces import Traces
 from runout.data.units import Units
 
 
 @dataclass(frozen=True)
-class Sample:
+class InputSample:
     """A row per unit or reading. A column is an array of floats, or a series of text."""
 
     columns: Mapping[str, Any]
@@ -44,7 +44,9 @@ class Sample:
             for sensor, values in zip(traces.sensors, traces.values, strict=True):
                 for word, column in _summaries(traces, values).items():
                     columns[f"{sensor} ({word})"], sensors[f"{sensor} ({word})"] = column, sensor
-        return cls(columns, None if units.time is None else on_axis(units.time), None, sensors)
+        return cls(
+            columns, None if units.time is None else time_as_numbers(units.time), None, sensors
+        )
 
     @classmethod
     def of_fleet(cls, fleet: Fleet, sensors: Collection[str] | None = None) -> Self:

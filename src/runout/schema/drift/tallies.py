@@ -8,13 +8,13 @@ from operator import add
 import numpy as np
 import polars as pl
 
-from runout.schema.drift.sample import Sample
+from runout.schema.drift.sample import InputSample
 
 DECILES = np.arange(1, 10) / 10
 
 
 @dataclass(frozen=True)
-class Spill:
+class OutOfRange:
     """Per input: how many of some rows lie beyond the range of training, and how far."""
 
     rows: int
@@ -22,29 +22,29 @@ class Spill:
     low: np.ndarray
     high: np.ndarray
 
-    def __add__(self, other: "Spill") -> "Spill":
+    def __add__(self, other: "OutOfRange") -> "OutOfRange":
         low, high = np.fmin(self.low, other.low), np.fmax(self.high, other.high)
-        return Spill(self.rows + other.rows, self.counts + other.counts, low, high)
+        return OutOfRange(self.rows + other.rows, self.counts + other.counts, low, high)
 
 
 @dataclass(frozen=True)
-class Digest:
+class BatchSummary:
     """A batch of any size in bounded space: the spill of all its rows, and a selection of them."""
 
-    spill: Spill
+    spill: OutOfRange
     values: np.ndarray
     times: np.ndarray | None
     machines: np.ndarray | None
 
     @classmethod
-    def joined(cls, parts: Sequence["Digest"]) -> "Digest":
+    def joined(cls, parts: Sequence["BatchSummary"]) -> "BatchSummary":
         """Every part is thinned as much as the one that was thinned most."""
         if len(parts) == 1:
             return parts[0]
         share = min(len(part.values) / part.spill.rows for part in parts)
         values, times, machines = [], [], []
         for place, part in enumerate(parts):
-            kept = thinned(np.arange(len(part.values)), round(share * part.spill.rows))
+            kept = subsample(np.arange(len(part.values)), round(share * part.spill.rows))
             values.append(part.values[kept])
             times += [] if part.times is None else [part.times[kept]]
             machines += [] if part.machines is None else [part.machines[kept] * len(parts) + place]
@@ -57,11 +57,11 @@ class Digest:
 
 
 @dataclass(frozen=True)
-class Coder:
+class SampleEncoder:
     names: tuple[str, ...]
     labels: tuple[tuple[str, ...], ...]
 
-    def matrix(self, sample: Sample, rows: slice = slice(None)) -> np.ndarray:
+    def matrix(self, sample: InputSample, rows: slice = slice(None)) -> np.ndarray:
         """Rows x inputs, with the rank of each label in its place."""
         columns = [sample.columns[name] for name in self.names]
         return np.array(
@@ -103,7 +103,7 @@ def shares_of(values: np.ndarray, deciles: np.ndarray) -> np.ndarray:
     return np.array([np.count_nonzero(values <= edge, axis=0) for edge in edges]) / len(values)
 
 
-def thinned(rows: np.ndarray, most: int) -> np.ndarray:
+def subsample(rows: np.ndarray, most: int) -> np.ndarray:
     """At random, since every nth row may be the same machine or hour."""
     if len(rows) <= most:
         return rows

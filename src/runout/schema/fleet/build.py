@@ -13,9 +13,9 @@ from runout.data.roles import Roles
 from runout.data.traces import Traces
 from runout.read.cells.labels import respellings
 from runout.read.names import unused_name
-from runout.read.table import Table, TableForm
+from runout.read.table import Table, TableSchema
 from runout.schema.join import OWN, join_tables
-from runout.schema.traces.samples import Samples
+from runout.schema.traces.samples import SampleIndex
 from runout.schema.units.assemble import as_text
 
 _ROW, _REPEAT = OWN + "row", OWN + "repeat"
@@ -50,7 +50,7 @@ def join_in_time(tables: Sequence[Table], roles: Roles) -> Table:
             frame = ours.join_asof(theirs, on=time, by=ids or None, check_sortedness=False)
             frame = frame.sort(_ROW).drop(_ROW)
         types = {new: other.form.types[old] for old, new in names.items()}
-        form = TableForm({**whole.form.types, **types})
+        form = TableSchema({**whole.form.types, **types})
         whole = replace(whole, frame=frame, form=form, findings=whole.findings + other.findings)
     return whole
 
@@ -98,7 +98,7 @@ def build_fleet(
         note(kind, f"left out {(~known).sum():,} rows with no {listed(names)}.", names)
         frame, rows = frame.filter(known), rows[known.to_numpy()]
 
-    samples = Samples.of(frame, ids) if ids else Samples(np.array([0, frame.height]))
+    samples = SampleIndex.of(frame, ids) if ids else SampleIndex(np.array([0, frame.height]))
     if time:
         along = samples.floats(frame[time])
         if samples.rising(along)[1]:

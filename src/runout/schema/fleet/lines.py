@@ -17,14 +17,14 @@ from runout.data.fleet import Fleet
 from runout.data.roles import DecimalMark, ReadOptions
 from runout.read.cells.numbers import decimal_mark
 from runout.read.formats.encoding import CODE_PAGES, decode
-from runout.read.formats.header import HEAD_ROWS, find_top
+from runout.read.formats.header import HEAD_ROWS, find_header
 from runout.read.formats.separators import Splitter, cells_of, find_separator
 from runout.read.names import match_names
-from runout.read.raw import Raw, column_names
-from runout.read.sources.received import Received
+from runout.read.raw import RawTable, column_names
+from runout.read.sources.received import ReceivedData
 from runout.read.table import hints_from
-from runout.schema.fleet.records import FleetReading, names_by_count, reread_fleet
-from runout.schema.units.scoring import require
+from runout.schema.fleet.records import FleetSchema, names_by_count, reread_fleet
+from runout.schema.units.scoring import require_columns
 
 LONGEST_MESSAGE = 2**20  # characters
 _LONGEST_CELL = 200
@@ -33,7 +33,7 @@ _JSON = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
 Refusals = list[tuple[int, str]]  # the place of a line or message, and the cause
 
 
-def wanted_by(reading: FleetReading) -> list[str]:
+def needed_columns(reading: FleetSchema) -> list[str]:
     """The columns that are read: the id and the time first."""
     keys = [*reading.roles.id, *filter(None, [reading.roles.time])]
     clocks = [name for name, each in reading.form.types.items() if each.kind == "clock"]
@@ -42,7 +42,7 @@ def wanted_by(reading: FleetReading) -> list[str]:
 
 
 @dataclass
-class Cells:
+class TextRows:
     """Text under the model's names. A message may hold several rows."""
 
     names: list[str]
@@ -53,10 +53,10 @@ class Cells:
 
 
 def json_cells(
-    messages: Sequence[str], reading: FleetReading, ids: Sequence[Sequence[str]] | None = None
-) -> Cells:
+    messages: Sequence[str], reading: FleetSchema, ids: Sequence[Sequence[str]] | None = None
+) -> TextRows:
     """Each message is an object, or a list of them. ``ids`` stand in where one names no machine."""
-    cells, count = Cells(wanted_by(reading)), len(reading.roles.id)
+    cells, count = TextRows(needed_columns(reading)), len(reading.roles.id)
 
     @cache
     def spelled(keys: tuple[str, ...]) -> list[str | None]:
@@ -107,7 +107,7 @@ def _flattened(record: dict) -> dict:
 
 
 @dataclass(frozen=True)
-class LineForm:
+class LineFormat:
     """How the lines of one file are laid out. Without a separator they are JSON."""
 
     separator: str | Splitter | None = None
@@ -118,7 +118,7 @@ class LineForm:
     encoding: str = ""  # where the first lines show it: a later one alone may be too short to tell
 
     @classmethod
-    def of(cls, name: str, start: bytes, reading: FleetReading) -> "LineForm | None":
+    def of(cls, name: str, start: bytes, reading: FleetSchema) -> "LineFormat | None":
         """From a file's first lines; None while they are too few to tell."""
         start = b"\n".join(start.split(b"\n", HEAD_ROWS)[:HEAD_ROWS]).lstrip(b"\0")
         if b"\0" in start[:200] or re.search(rb"\r[^\r\n]|\A\s*[\[{]\s*\n", start):
@@ -134,8 +134,8 @@ class LineForm:
             return None
         separator = find_separator(head)
         rows = [_split(line, separator) or [] for line in head]
-        wanted = wanted_by(reading)
-        top = find_top(rows, hints_from([reading.form], named=wanted))
+        wanted = needed_columns(reading)
+        top = find_header(rows, hints_from([reading.form], named=wanted))
         header = () if top.header is None else tuple(rows[top.header])
         needed = {*reading.roles.id * (not reading.id_from_files), reading.roles.time}
         needed |= {*reading.sensors, *reading.columns} - {reading.roles.target}
@@ -144,9 +144,11 @@ class LineForm:
                 given = column_names([header[0].removeprefix("# "), *header[1:]], name, [])
             else:
                 width = len(rows[top.first_data])
-                given = names_by_count(Raw(name, pl.DataFrame([[]] * width, orient="col")), reading)
+                given = names_by_count(
+                    RawTable(name, pl.DataFrame([[]] * width, orient="col")), reading
+                )
             found = {column: own for own, column in match_names(wanted, given).items()}
-            require(name, [own for own in wanted if own in needed], list(found.values()))
+            require_columns(name, [own for own in wanted if own in needed], list(found.values()))
         except InputError:
             if len(filled) < 2:
                 return None
@@ -167,13 +169,15 @@ class LineForm:
         # Noise can make a piece look like any encoding, or like none.
         return data.decode(encoding if encoding in CODE_PAGES else "utf_8", "replace").split("\n")
 
-    def cells(self, lines: Sequence[str], reading: FleetReading, ids: Sequence[str] = ()) -> Cells:
+    def cells(
+        self, lines: Sequence[str], reading: FleetSchema, ids: Sequence[str] = ()
+    ) -> TextRows:
         """``ids`` name the machine where the file does not."""
         if self.separator is None:
             return json_cells(lines, reading, [ids] * len(lines) if ids else None)
         lacks_ids = bool(ids) and reading.roles.id[0] not in self.names
         cells, width = (
-            Cells([*self.names, *reading.roles.id * lacks_ids], self.decimal),
+            TextRows([*self.names, *reading.roles.id * lacks_ids], self.decimal),
             len(self.names),
         )
         header, more = list(self.header), [*ids] * lacks_ids
@@ -200,8 +204,8 @@ def _split(line: str, separator: str | Splitter) -> list[str] | None:
     return row
 
 
-def typed(
-    cells: Cells, reading: FleetReading, options: ReadOptions, check: Callable[[Fleet], None]
+def read_text_rows(
+    cells: TextRows, reading: FleetSchema, options: ReadOptions, check: Callable[[Fleet], None]
 ) -> Iterator[tuple[Fleet, np.ndarray]]:
     """Parts read as ``runout score`` reads them, each with the rows of ``cells`` that it holds.
 
@@ -216,7 +220,7 @@ def typed(
         cells.refused.extend((cells.places[row], cause) for row in rows.tolist())
 
     def read(rows: np.ndarray) -> Fleet:
-        fleet = reread_fleet([Received("The reading", frame[rows])], reading, options)
+        fleet = reread_fleet([ReceivedData("The reading", frame[rows])], reading, options)
         if len(fleet.rows) < len(rows):
             raise InputError("The reading has no time that can be read.")
         check(fleet)
@@ -253,12 +257,12 @@ def typed(
                 yield fleet, part[fleet.rows]
 
 
-def _frame(cells: Cells, reading: FleetReading, options: ReadOptions) -> pl.DataFrame:
+def _frame(cells: TextRows, reading: FleetSchema, options: ReadOptions) -> pl.DataFrame:
     given = {name: cells.values[k :: len(cells.names)] for k, name in enumerate(cells.names)}
     blank = [None] * len(cells.places)
     frame = pl.DataFrame(
         pl.Series(name, given.get(name, blank), pl.String, strict=False)
-        for name in wanted_by(reading)
+        for name in needed_columns(reading)
     ).select(pl.all().str.strip_chars().replace("", None))
     if options.decimal == "comma":
         return frame
@@ -266,7 +270,7 @@ def _frame(cells: Cells, reading: FleetReading, options: ReadOptions) -> pl.Data
     return frame.with_columns(c for c in numbers if c.count() == frame[c.name].count())
 
 
-def _faults(reading: FleetReading, frame: pl.DataFrame) -> dict[str, pl.Expr]:
+def _faults(reading: FleetSchema, frame: pl.DataFrame) -> dict[str, pl.Expr]:
     keys = [*reading.roles.id, *filter(None, [reading.roles.time])]
     values = [*reading.sensors, *filter(None, [reading.roles.target])]
     blank = [pl.lit(frame[name].is_null()) for name in values if name in frame]

@@ -9,16 +9,16 @@ from numpy.typing import NDArray
 
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
-from runout.data.fleet import Fleet, Log, on_axis
+from runout.data.fleet import EventLog, Fleet, time_as_numbers
 from runout.data.roles import ReadOptions
 from runout.read.cells.columns import ColumnType, Demand
 from runout.read.cells.labels import id_text
 from runout.read.names import hints_at_axis, names_an_axis, names_an_id
-from runout.read.raw import Raw
+from runout.read.raw import RawTable
 from runout.read.sources.files import Source
-from runout.read.table import Table, TableForm, hints_from, load_alike, settle
+from runout.read.table import Table, TableSchema, hints_from, load_alike, type_columns
 from runout.schema.fleet.build import check_same_clock, spelled_like
-from runout.schema.fleet.records import FleetReading
+from runout.schema.fleet.records import FleetSchema
 from runout.schema.fleet.roles import dated_column, names_a_machine, with_time_of_day
 from runout.schema.ids import is_text
 from runout.schema.join import OWN
@@ -30,12 +30,12 @@ _PLACE = OWN + "place"
 def read_log(
     source: Source,
     fleet: Fleet,
-    reading: FleetReading,
+    reading: FleetSchema,
     options: ReadOptions,
     *,
-    learned: TableForm | None = None,
+    learned: TableSchema | None = None,
     needs_id: bool = True,
-) -> tuple[Log, TableForm]:
+) -> tuple[EventLog, TableSchema]:
     """Read a row per event. Also return the form that, as ``learned``, reads later logs alike.
 
     The machine and the time are found under the fleet's names for them or by what they hold. A
@@ -63,7 +63,7 @@ def read_log(
     hinted = replace(options, date_order=options.date_order or own.date_order)
     if not fleet.is_dated and raw.frame[time].cast(pl.String).str.contains(r"^[\d.,]+$").all():
         types[time] = ColumnType("number")  # large counts of cycles are no Excel days
-    table = as_text(settle(raw, hinted, demands, types))
+    table = as_text(type_columns(raw, hinted, demands, types))
     frame, findings = with_time_of_day(table, time), list(table.findings)
 
     known = frame.drop_nulls([*ids, time])
@@ -74,31 +74,35 @@ def read_log(
         check_same_clock(fleet.time, known[time], "the readings", raw.name)
     frame = spelled_like(known.sort(time, maintain_order=True), fleet.ids.select(ids))
     names = pl.DataFrame([frame[name] for name in ids])
-    machines = places_in(fleet.ids, names) if ids else np.full(frame.height, -(len(fleet) > 1))
+    machines = lookup_rows(fleet.ids, names) if ids else np.full(frame.height, -(len(fleet) > 1))
     rest = pl.DataFrame([column for column in frame if column.name not in (*ids, time)])
-    form = TableForm({n: t for n, t in table.form.types.items() if n in rest.columns})
-    return Log(raw.name, names, machines, on_axis(frame[time]), rest, tuple(findings)), form
+    form = TableSchema({n: t for n, t in table.form.types.items() if n in rest.columns})
+    return EventLog(
+        raw.name, names, machines, time_as_numbers(frame[time]), rest, tuple(findings)
+    ), form
 
 
 def read_attributes(
-    source: Source, fleet: Fleet, options: ReadOptions, *, learned: TableForm | None = None
+    source: Source, fleet: Fleet, options: ReadOptions, *, learned: TableSchema | None = None
 ) -> Table:
     """Read a table without times. If it names machines, it does so as the fleet does."""
     raw = _load(source, fleet, options, learned)
     ids = find_ids(raw, fleet.ids)
     demands: dict[str, Demand] = dict.fromkeys(ids, "id")
-    table = as_text(settle(raw, options, demands, learned.types if learned else {}))
-    form = TableForm({name: t for name, t in table.form.types.items() if name not in ids})
+    table = as_text(type_columns(raw, options, demands, learned.types if learned else {}))
+    form = TableSchema({name: t for name, t in table.form.types.items() if name not in ids})
     return replace(table, frame=spelled_like(table.frame, fleet.ids.select(ids)), form=form)
 
 
-def places_in(known: pl.DataFrame, ids: pl.DataFrame) -> NDArray[np.int64]:
+def lookup_rows(known: pl.DataFrame, ids: pl.DataFrame) -> NDArray[np.int64]:
     """The row of ``known``, whose rows are distinct, that each row of ``ids`` equals; else -1."""
     found = ids.join(known.with_row_index(_PLACE), ids.columns, how="left", maintain_order="left")
     return found[_PLACE].cast(pl.Int64).fill_null(-1).to_numpy()
 
 
-def _load(source: Source, fleet: Fleet, options: ReadOptions, learned: TableForm | None) -> Raw:
+def _load(
+    source: Source, fleet: Fleet, options: ReadOptions, learned: TableSchema | None
+) -> RawTable:
     keys = [*fleet.roles.id, *filter(None, [fleet.roles.time])]
     hints = hints_from([learned] if learned else [], named=keys, text=fleet.roles.id)
     raw = load_alike(source, options, hints)
@@ -106,7 +110,7 @@ def _load(source: Source, fleet: Fleet, options: ReadOptions, learned: TableForm
     return raw
 
 
-def find_ids(raw: Raw, known: pl.DataFrame) -> list[str]:
+def find_ids(raw: RawTable, known: pl.DataFrame) -> list[str]:
     """The fleet's id columns, which the file then has under their names; none if it lacks them."""
     ids = known.columns
     present = [name for name in ids if name in raw.frame]
@@ -143,7 +147,7 @@ def _loosely(cells: pl.Series) -> pl.Series:
     return text.drop_nulls().unique()
 
 
-def _find_time(raw: Raw, fleet: Fleet, ids: Sequence[str]) -> str:
+def _find_time(raw: RawTable, fleet: Fleet, ids: Sequence[str]) -> str:
     free = [name for name in raw.frame.columns if name not in ids]
     if fleet.roles.time in free:
         return fleet.roles.time
@@ -162,7 +166,7 @@ def _find_time(raw: Raw, fleet: Fleet, ids: Sequence[str]) -> str:
     return name
 
 
-def _no_machine(raw: Raw, ids: Sequence[str]) -> InputError:
+def _no_machine(raw: RawTable, ids: Sequence[str]) -> InputError:
     return InputError(
         f"{raw.name} does not say which machine a row is about: its columns are "
         f"{listed(raw.frame.columns)}. Add {listed(ids)}, as in the readings."

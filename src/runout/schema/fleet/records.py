@@ -15,33 +15,33 @@ from runout.read.cells.numbers import decimal_mark
 from runout.read.cells.periods import calendar_columns, join_calendar
 from runout.read.load import load_all
 from runout.read.names import find_column, names_an_axis
-from runout.read.raw import Raw, group_alike, stack
+from runout.read.raw import RawTable, group_alike, stack_tables
 from runout.read.sources.files import Source
-from runout.read.table import Table, TableForm, hints_from, settle
+from runout.read.table import Table, TableSchema, hints_from, type_columns
 from runout.schema.fleet.build import build_fleet, join_in_time
 from runout.schema.fleet.roles import files_overlap, holds_times, infer_roles, with_time_of_day
-from runout.schema.input_schema import tupled
-from runout.schema.roles import FILE_ID, demands, inferred, resolve, role_columns
+from runout.schema.input_schema import lists_to_tuples
+from runout.schema.roles import FILE_ID, inferred_role, required_types, resolve_roles, role_columns
 from runout.schema.tables import bounded
 from runout.schema.traces.reshape import pivot_tags, tag_and_value
 from runout.schema.traces.stacked import is_digits
-from runout.schema.units.scoring import require, wrong_width
+from runout.schema.units.scoring import require_columns, wrong_width
 
 
 @dataclass(frozen=True)
-class FleetReading:
+class FleetSchema:
     """Everything that `reread_fleet` needs. It holds no paths, and of the data only labels."""
 
     roles: Roles
     options: ReadOptions
-    form: TableForm
+    form: TableSchema
     sensors: tuple[str, ...]  # later files must have these
     columns: tuple[str, ...]  # and may have these
     id_from_files: bool = False
     tag_and_value: tuple[str, ...] = ()  # the two columns of a historian export
     tags: tuple[str, ...] = ()
 
-    def without(self, columns: Iterable[str]) -> "FleetReading":
+    def without(self, columns: Iterable[str]) -> "FleetSchema":
         """The same reading, but neither demanding nor returning these sensors and columns."""
         gone = set(columns)
         sensors, kept = (
@@ -58,9 +58,14 @@ class FleetReading:
         return {**plain(vars(self)), **parts, "form": self.form.to_dict()}
 
     @classmethod
-    def from_dict(cls, data: Mapping[str, Any]) -> "FleetReading":
-        parts = {"roles": Roles(**tupled(data["roles"])), "options": ReadOptions(**data["options"])}
-        return cls(**{**tupled(data), **parts, "form": TableForm.from_dict(data["form"])})
+    def from_dict(cls, data: Mapping[str, Any]) -> "FleetSchema":
+        parts = {
+            "roles": Roles(**lists_to_tuples(data["roles"])),
+            "options": ReadOptions(**data["options"]),
+        }
+        return cls(
+            **{**lists_to_tuples(data), **parts, "form": TableSchema.from_dict(data["form"])}
+        )
 
 
 def read_fleet(
@@ -70,7 +75,7 @@ def read_fleet(
     *,
     keep: Sequence[str] = (),
     needs_sensors: bool = True,
-) -> tuple[Fleet, FleetReading]:
+) -> tuple[Fleet, FleetSchema]:
     """Read a row per reading of one or many machines; also return how they were read.
 
     Files with other columns than the first are joined to it by machine and time. ``keep`` names
@@ -85,7 +90,7 @@ def read_fleet(
     from_files = roles.id == (FILE_ID,) and FILE_ID not in first.frame
     for raw in raws if from_files else ():
         _name_by_files(raw)
-    roles = resolve(replace(roles, time=roles.time or roles.along, along=None), raws, raws)
+    roles = resolve_roles(replace(roles, time=roles.time or roles.along, along=None), raws, raws)
     if roles.time in roles.id:
         raise InputError(f"Column '{roles.time}' is given as both --id and --time. Drop one.")
     for raw in raws:
@@ -119,16 +124,16 @@ def read_fleet(
             f"{table.name} has no column of readings: besides the id and the time it has "
             f"{listed(columns) or 'nothing'}. Give a file with a column of numbers per sensor."
         )
-    form = TableForm(table.form.types, positions)
-    reading = FleetReading(roles, options, form, sensors, columns, from_files, pair, tags)
+    form = TableSchema(table.form.types, positions)
+    reading = FleetSchema(roles, options, form, sensors, columns, from_files, pair, tags)
     return build_fleet(table, roles, sensors, columns), reading
 
 
 def reread_fleet(
-    sources: Sequence[Source], learned: FleetReading, options: ReadOptions | None = None
+    sources: Sequence[Source], learned: FleetSchema, options: ReadOptions | None = None
 ) -> Fleet:
     """Read a fleet to score. Whatever ``options`` sets replaces what training was given."""
-    options = as_in_training(options, learned.options)
+    options = with_training_options(options, learned.options)
     roles, types = learned.roles, learned.form.types
     hints = hints_from([learned.form], named=[*role_columns(roles), *learned.tag_and_value])
     raws = _stacked(load_all(sources, options, replace(hints, compact=True)))
@@ -147,7 +152,7 @@ def reread_fleet(
         if calendar[-1:] == [roles.time] and types[calendar[-1]].kind == "time":
             join_calendar(raw, calendar)
         if not tables:
-            require(raw.name, keys, raw.frame.columns)
+            require_columns(raw.name, keys, raw.frame.columns)
         own = _own_roles(raw, replace(roles, id=(FILE_ID,)) if undecided else roles)
         if learned.tags and set(learned.tag_and_value) <= set(raw.frame.columns):
             tag, value = learned.tag_and_value
@@ -157,29 +162,29 @@ def reread_fleet(
     if undecided:
         tables[0], roles = _settle_files(tables[0], roles)
     table = join_in_time(tables, roles)
-    require(table.name, learned.sensors, table.frame.columns)
+    require_columns(table.name, learned.sensors, table.frame.columns)
     columns = [name for name in learned.columns if name in table.frame]
     return build_fleet(table, roles, learned.sensors, columns)
 
 
-def as_in_training(options: ReadOptions | None, trained: ReadOptions) -> ReadOptions:
+def with_training_options(options: ReadOptions | None, trained: ReadOptions) -> ReadOptions:
     """The decimal mark and the date order are kept by column: a new file may show others."""
     options = options or ReadOptions()
     timezone = options.timezone or trained.timezone
     return replace(options, sheet=options.sheet or trained.sheet, timezone=timezone)
 
 
-def _stacked(files: Sequence[Raw]) -> list[Raw]:
+def _stacked(files: Sequence[RawTable]) -> list[RawTable]:
     if not files:
         raise InputError("There is nothing to read. Give a file of readings.")
-    raws = [stack(group) for group in group_alike(files)]
+    raws = [stack_tables(group) for group in group_alike(files)]
     for raw in raws:
         if not raw.frame.height:
             raise InputError(f"{raw.name} has a header but no rows. Export it again.")
     return raws
 
 
-def _with_calendar(raws: Sequence[Raw], roles: Roles, keep: Sequence[str]) -> Roles:
+def _with_calendar(raws: Sequence[RawTable], roles: Roles, keep: Sequence[str]) -> Roles:
     """Columns of year and month are one time, where nothing else tells it."""
     first = raws[0]
     taken = {*role_columns(replace(roles, time=None)), *keep}
@@ -193,19 +198,21 @@ def _with_calendar(raws: Sequence[Raw], roles: Roles, keep: Sequence[str]) -> Ro
     return replace(roles, time=calendar[-1]) if joined[0] else roles
 
 
-def _name_by_files(raw: Raw) -> None:
+def _name_by_files(raw: RawTable) -> None:
     raw.frame = raw.frame.with_columns(raw.per_file(raw.file_labels(), FILE_ID))
 
 
-def _own_roles(raw: Raw, roles: Roles) -> Roles:
+def _own_roles(raw: RawTable, roles: Roles) -> Roles:
     time = roles.time if roles.time in raw.frame.columns else None
     return replace(roles, id=tuple(name for name in roles.id if name in raw.frame), time=time)
 
 
-def _typed(raw: Raw, roles: Roles, options: ReadOptions, types: Mapping[str, ColumnType]) -> Table:
+def _typed(
+    raw: RawTable, roles: Roles, options: ReadOptions, types: Mapping[str, ColumnType]
+) -> Table:
     raw.decimal = raw.decimal or decimal_mark(raw.frame)
     raw.frame = raw.frame.drop(roles.ignore, strict=False)
-    table = bounded(settle(raw, options, demands(roles), types))
+    table = bounded(type_columns(raw, options, required_types(roles), types))
     return replace(table, frame=with_time_of_day(table, roles.time))
 
 
@@ -213,7 +220,7 @@ def _settle_files(table: Table, roles: Roles) -> tuple[Table, Roles]:
     """Several files without an id are several machines, unless one takes up where another ends."""
     frame = table.frame
     if roles.time is None or files_overlap(frame[roles.time], frame[FILE_ID]):
-        finding = inferred(table.name, "--id", [FILE_ID], "a machine for each file")
+        finding = inferred_role(table.name, "--id", [FILE_ID], "a machine for each file")
         roles = replace(roles, id=(FILE_ID,))
     else:
         message = (
@@ -242,7 +249,7 @@ def _sort_out(
         message = f"{table.name}: {listed(counters)} count rows or time, and are no sensors."
         findings += (Finding("unused_columns", message, tuple(counters)),)
     sensors = tuple(name for name in numbers if name not in counters)
-    table = replace(table, frame=frame, form=TableForm(types), findings=findings)
+    table = replace(table, frame=frame, form=TableSchema(types), findings=findings)
     return table, sensors, tuple(name for name in names if name not in sensors)
 
 
@@ -254,7 +261,7 @@ def _is_counter(column: pl.Series) -> bool:
     return column.name in ("column_1", "Unnamed: 0") and len(steps) > 1 and bool((steps == 1).all())
 
 
-def names_by_count(raw: Raw, learned: FleetReading) -> list[str]:
+def names_by_count(raw: RawTable, learned: FleetSchema) -> list[str]:
     """Name the columns of a file without a header, which may lack those that are not needed."""
     roles, positions = learned.roles, learned.form.positions
     needed = {*roles.id, roles.time, *learned.sensors, *learned.tag_and_value}

@@ -8,18 +8,18 @@ import numpy as np
 import polars as pl
 
 from runout.data.errors import InputError, listed
-from runout.data.fleet import on_axis
+from runout.data.fleet import time_as_numbers
 from runout.data.roles import Roles
 from runout.read.cells.labels import id_text
 from runout.read.cells.periods import holds_periods
-from runout.read.cells.runs import distinct
+from runout.read.cells.runs import count_distinct
 from runout.read.cells.times import localize, looks_dated
 from runout.read.names import hints_at_axis, names_a_tag, names_an_axis, names_an_id
-from runout.read.raw import Raw
+from runout.read.raw import RawTable
 from runout.read.table import Table
 from runout.schema.axes import cell_numbers, crosses, is_shared_axis, unit_and_axis
 from runout.schema.ids import could_name, is_dated, is_text, restarts_a_counter
-from runout.schema.roles import inferred, role_columns
+from runout.schema.roles import inferred_role, role_columns
 
 _MACHINE = re.compile(
     r"(?i)(machine|maschine|asset|engine|equipment|eqp|pump|turbine|vehicle|robot|tool)"
@@ -35,24 +35,24 @@ def names_a_machine(name: str) -> bool:
     return bool(_MACHINE.fullmatch(name))
 
 
-def infer_roles(raw: Raw, roles: Roles, keep: Sequence[str], *, id_is_settled: bool) -> Roles:
+def infer_roles(raw: RawTable, roles: Roles, keep: Sequence[str], *, id_is_settled: bool) -> Roles:
     """Fill in the id and the time. Either may stay empty."""
     taken = {*role_columns(roles), *keep}
     free = [name for name in raw.frame.columns if name not in taken]
     if roles.time is None and (dated := dated_column(raw, free)):
         roles = replace(roles, time=dated)
-        raw.findings.append(inferred(raw.name, "--time", [dated], "which holds times"))
+        raw.findings.append(inferred_role(raw.name, "--time", [dated], "which holds times"))
     if not roles.id and not id_is_settled and (name := _machine_column(raw, free, roles.time)):
         ids = (*_site_column(raw, free, name, roles.time), name)
         roles = replace(roles, id=ids)
-        raw.findings.append(inferred(raw.name, "--id", ids, "which marks each machine's rows"))
+        raw.findings.append(inferred_role(raw.name, "--id", ids, "which marks each machine's rows"))
     if roles.time is None and (name := _running_column(raw, free, roles.id)):
         roles = replace(roles, time=name)
-        raw.findings.append(inferred(raw.name, "--time", [name], "which counts the time"))
+        raw.findings.append(inferred_role(raw.name, "--time", [name], "which counts the time"))
     return roles
 
 
-def dated_column(raw: Raw, free: Sequence[str]) -> str | None:
+def dated_column(raw: RawTable, free: Sequence[str]) -> str | None:
     """The column of times that says when a row was written."""
     frame = raw.frame
     dated = [n for n in free if holds_times(frame[n])]
@@ -85,7 +85,7 @@ def holds_times(column: pl.Series) -> bool:
     return is_dated(column) or sum(map(looks_dated, cells)) > len(cells) / 2
 
 
-def _machine_column(raw: Raw, free: Sequence[str], time: str | None) -> str | None:
+def _machine_column(raw: RawTable, free: Sequence[str], time: str | None) -> str | None:
     head = raw.frame.head(_HEAD)
     free = [name for name in free if name != time and not names_a_tag(name)]
     named = [n for n in free if names_a_machine(n)] or [n for n in free if names_an_id(n)]
@@ -94,7 +94,9 @@ def _machine_column(raw: Raw, free: Sequence[str], time: str | None) -> str | No
         [n for n in names if not names_an_axis(n) and could_name(head[n])]
         for names in (named, others)
     )
-    named = [n for n in named if names_a_machine(n) or distinct(head, [n]) <= head.height / 1.5]
+    named = [
+        n for n in named if names_a_machine(n) or count_distinct(head, [n]) <= head.height / 1.5
+    ]
     if time is None:
         if not named and (pair := unit_and_axis(head, free)):
             return pair[0]
@@ -104,14 +106,14 @@ def _machine_column(raw: Raw, free: Sequence[str], time: str | None) -> str | No
         restarting = (
             name
             for name in [*named, *others[:4]]
-            if 1 < distinct(head, [name]) <= head.height / 2
+            if 1 < count_distinct(head, [name]) <= head.height / 2
             and restarts_a_counter(raw, name, [*counters[:1], *free])
         )
         return next(restarting, named[0] if named else None)
 
     stamp = [time, *(name for name in head.columns if names_a_tag(name))]
-    alone = distinct(head, stamp)
-    apart = {name: distinct(head, [name, *stamp]) for name in named}
+    alone = count_distinct(head, stamp)
+    apart = {name: count_distinct(head, [name, *stamp]) for name in named}
     if named:
         best = max(named, key=apart.__getitem__)
         # One machine that works off batch after batch has no two rows at one time.
@@ -123,13 +125,13 @@ def _machine_column(raw: Raw, free: Sequence[str], time: str | None) -> str | No
         name
         for name in others
         if (is_text(head[name]) or name in free[:2] or crosses(head[name], head[time]))
-        and distinct(head, [name]) <= head.height / 2
-        and distinct(head, [name, *stamp]) > 0.98 * head.height
+        and count_distinct(head, [name]) <= head.height / 2
+        and count_distinct(head, [name, *stamp]) > 0.98 * head.height
     ]
     return fits[0] if fits else None
 
 
-def _site_column(raw: Raw, free: Sequence[str], machine: str, time: str | None) -> list[str]:
+def _site_column(raw: RawTable, free: Sequence[str], machine: str, time: str | None) -> list[str]:
     """A line or plant in front of the machine's name, if that name recurs in several."""
     head, time = raw.frame.head(_HEAD), time or next(filter(names_an_axis, free), None)
     before = [name for name in free[: free.index(machine)] if name != time][:4]
@@ -139,7 +141,7 @@ def _site_column(raw: Raw, free: Sequence[str], machine: str, time: str | None) 
     return [name for name in before if crosses(head[name], places)][:1]
 
 
-def _running_column(raw: Raw, free: Sequence[str], ids: Sequence[str]) -> str | None:
+def _running_column(raw: RawTable, free: Sequence[str], ids: Sequence[str]) -> str | None:
     """A column that counts the cycles, hours or rows of each machine."""
     head = raw.frame.head(_HEAD)
     ids = [name for name in ids if name in head]
@@ -168,7 +170,7 @@ def _running_column(raw: Raw, free: Sequence[str], ids: Sequence[str]) -> str | 
 
 def files_overlap(time: pl.Series, files: pl.Series) -> bool:
     """Whether the files cover the same period, and so are machines and not a machine's months."""
-    frame = pl.DataFrame({"time": on_axis(time), "file": files}).drop_nans("time")
+    frame = pl.DataFrame({"time": time_as_numbers(time), "file": files}).drop_nans("time")
     spans = frame.group_by("file").agg(pl.col("time").max() - pl.col("time").min())
     return frame.height > 0 and bool(spans["time"].sum() > 1.2 * np.ptp(frame["time"].to_numpy()))
 

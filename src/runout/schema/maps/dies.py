@@ -8,9 +8,9 @@ import polars as pl
 
 from runout.data.errors import InputError
 from runout.data.findings import Finding
+from runout.data.formatting import counted, percent
 from runout.data.maps import FAILED, PASSED, Dies, MapRoles, Maps, Sites, Wafers
-from runout.data.words import counted, percent
-from runout.read.cells.runs import changes
+from runout.read.cells.runs import run_starts
 from runout.read.maps.stdf import NO_COORDINATE
 
 _MOST_CELLS_PER_DIE = 50
@@ -20,7 +20,7 @@ _SMALL_GRID = 40_000  # cells, allowed however few the dies
 
 def wafer_codes(frame: pl.DataFrame, ids: Sequence[str]) -> tuple[np.ndarray, pl.DataFrame]:
     """Each row's wafer, numbered as they first appear, and the wafers' ids."""
-    starts = np.flatnonzero(np.asarray(changes(frame, list(ids))))
+    starts = np.flatnonzero(np.asarray(run_starts(frame, list(ids))))
     heads = frame.select(pl.col(name).gather(starts).cast(pl.String) for name in ids)
     keys = heads.unique(maintain_order=True)
     numbered = keys.with_row_index("\0code")

@@ -13,22 +13,22 @@ from runout.data.maps import MapRoles, Wafers
 from runout.data.roles import ReadOptions
 from runout.read.cells.labels import id_text
 from runout.read.formats.frames import read_frame
-from runout.read.maps.arrays import Stack, as_maps, as_sites
-from runout.read.raw import Hints, Raw
+from runout.read.maps.arrays import GridStack, as_maps, as_sites
+from runout.read.raw import RawTable, ReadHints
 from runout.read.sources.files import stem
-from runout.schema.maps.join import typed
-from runout.schema.maps.roles import present, suggested, with_lot_in_id
+from runout.schema.maps.join import type_map_table
+from runout.schema.maps.roles import matching_column, suggested_column, with_lot_in_id
 
 _SMALLEST_GRID = 6
 
 
-def is_grid(raw: Raw, roles: MapRoles) -> bool:
+def is_grid(raw: RawTable, roles: MapRoles) -> bool:
     """Whether a table is a map itself, with a cell per die."""
     is_wide = raw.frame.width >= _SMALLEST_GRID and raw.files[0][1] >= _SMALLEST_GRID
-    return is_wide and not raw.header and not present(roles.x, raw.frame.columns)
+    return is_wide and not raw.header and not matching_column(roles.x, raw.frame.columns)
 
 
-def as_stack(raw: Raw) -> Stack:
+def as_stack(raw: RawTable) -> GridStack:
     cells = raw.frame.select(pl.all().cast(pl.String).str.strip_chars().replace("", None))
     numbers = cells.cast(pl.Float64, strict=False)
     if (
@@ -39,11 +39,15 @@ def as_stack(raw: Raw) -> Stack:
             f"{raw.name} has no header and is no grid of numbers. Name its columns by their "
             "place, such as --id column_1 --x column_2 --y column_3 --bin column_4."
         )
-    return Stack(raw.name, numbers.to_numpy().ravel(), np.array([numbers.shape]), {})
+    return GridStack(raw.name, numbers.to_numpy().ravel(), np.array([numbers.shape]), {})
 
 
 def from_arrays(
-    stacks: Sequence[Stack], tables: list[Raw], roles: MapRoles, options: ReadOptions, scoring: bool
+    stacks: Sequence[GridStack],
+    tables: list[RawTable],
+    roles: MapRoles,
+    options: ReadOptions,
+    scoring: bool,
 ) -> Wafers:
     name = stacks[0].name + (f" and {len(stacks) - 1:,} more" if len(stacks) > 1 else "")
     values = stacks[0].values if len(stacks) == 1 else np.concatenate([s.values for s in stacks])
@@ -70,8 +74,8 @@ def from_arrays(
 
 def _array_facts(
     name: str,
-    stacks: Sequence[Stack],
-    tables: list[Raw],
+    stacks: Sequence[GridStack],
+    tables: list[RawTable],
     roles: MapRoles,
     options: ReadOptions,
     findings: list[Finding],
@@ -81,12 +85,14 @@ def _array_facts(
     if any(each.facts for each in stacks):
         frames = [pl.DataFrame(dict(s.facts) or {"map": [None] * len(s.shapes)}) for s in stacks]
         raws.append(
-            replace(read_frame(pl.concat(frames, how="diagonal_relaxed"), Hints()), name=name)
+            replace(read_frame(pl.concat(frames, how="diagonal_relaxed"), ReadHints()), name=name)
         )
 
     def ids_among(columns: Sequence[str]) -> list[str]:
-        given = [found for each in roles.id if (found := present(each, columns))]
-        return given or [*filter(None, [suggested("id", columns) or present("name", columns)])]
+        given = [found for each in roles.id if (found := matching_column(each, columns))]
+        return given or [
+            *filter(None, [suggested_column("id", columns) or matching_column("name", columns)])
+        ]
 
     files = [re.sub(r"\.np[yz]$", "", stem(each.name)) for each in stacks]
     is_file_each = len(set(files)) == count and stacks[0].name != files[0]
@@ -98,7 +104,7 @@ def _array_facts(
                 f"{raw.name} has {raw.frame.height:,} rows for {count:,} maps, which have no ids "
                 "to match by. Give a row per map, in their order."
             )
-    read = [typed(raw, roles, options, {}) for raw in raws]
+    read = [type_map_table(raw, roles, options, {}) for raw in raws]
     findings += [finding for table in read for finding in table.findings]
     facts = pl.DataFrame({c.name: c for table in read[::-1] for c in table.frame}).cast(
         {pl.Categorical: pl.String}

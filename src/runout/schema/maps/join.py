@@ -11,35 +11,37 @@ from runout.data.maps import MapRoles, Wafers
 from runout.data.roles import ReadOptions
 from runout.read.cells.columns import Demand
 from runout.read.cells.labels import respellings
-from runout.read.raw import Raw
-from runout.read.table import Table, settle
-from runout.schema.maps.roles import present, suggested
+from runout.read.raw import RawTable
+from runout.read.table import Table, type_columns
+from runout.schema.maps.roles import matching_column, suggested_column
 
 _ROW = "\0row"
 
 
-def typed(raw: Raw, roles: MapRoles, options: ReadOptions, demands: Mapping[str, Demand]) -> Table:
+def type_map_table(
+    raw: RawTable, roles: MapRoles, options: ReadOptions, demands: Mapping[str, Demand]
+) -> Table:
     """Type a table's columns as their roles demand."""
     columns = raw.frame.columns
     asked: list[tuple[str | None, Demand]] = [
-        (suggested("group", columns), "label"),
+        (suggested_column("group", columns), "label"),
         (roles.group, "label"),
         (roles.split, "label"),
         (roles.time, "time"),
         *((name, "id") for name in roles.id),
     ]
-    own = {column: demand for name, demand in asked if (column := present(name, columns))}
-    return settle(raw, options, own | dict(demands), {})
+    own = {column: demand for name, demand in asked if (column := matching_column(name, columns))}
+    return type_columns(raw, options, own | dict(demands), {})
 
 
-def with_table(wafers: Wafers, raw: Raw, options: ReadOptions) -> Wafers:
+def join_map_table(wafers: Wafers, raw: RawTable, options: ReadOptions) -> Wafers:
     """Join a table on the ids that it shares, and on x and y if it has them."""
     roles, dies = wafers.roles, wafers.dies
-    wanted = {name: present(name, raw.frame.columns) for name in roles.id}
+    wanted = {name: matching_column(name, raw.frame.columns) for name in roles.id}
     if not wanted[roles.id[-1]]:
-        wanted[roles.id[-1]] = suggested("id", raw.frame.columns)
+        wanted[roles.id[-1]] = suggested_column("id", raw.frame.columns)
     places = {
-        name: present(name, raw.frame.columns) or suggested(role, raw.frame.columns)
+        name: matching_column(name, raw.frame.columns) or suggested_column(role, raw.frame.columns)
         for role, name in zip("xy", dies.places.columns if dies else (), strict=False)
     }
     is_per_die = bool(places) and all(places.values())
@@ -49,7 +51,9 @@ def with_table(wafers: Wafers, raw: Raw, options: ReadOptions) -> Wafers:
         if theirs
     }
     raw.frame = raw.frame.rename(names)
-    table = typed(raw, roles, options, dict.fromkeys(places if is_per_die else (), "number"))
+    table = type_map_table(
+        raw, roles, options, dict.fromkeys(places if is_per_die else (), "number")
+    )
     ids = [name for name in roles.id if name in names.values()]
     frame = table.frame.cast({pl.Categorical: pl.String}).with_columns(
         _spelled_as(table.frame[name].cast(pl.String), wafers.keys[name]) for name in ids
@@ -58,8 +62,8 @@ def with_table(wafers: Wafers, raw: Raw, options: ReadOptions) -> Wafers:
     if dies and is_per_die:
         if (
             roles.bin
-            and present(roles.bin, frame.columns)
-            and not present(roles.target, frame.columns)
+            and matching_column(roles.bin, frame.columns)
+            and not matching_column(roles.target, frame.columns)
         ):
             raise InputError(f"{raw.name} holds dies too, but in other columns. Give them apart.")
         ours = dies.places.hstack(wafers.keys[dies.wafer])

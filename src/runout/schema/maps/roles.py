@@ -11,7 +11,7 @@ from runout.data.findings import Finding
 from runout.data.maps import MapRoles
 from runout.read.names import find_column, match_names
 from runout.schema.maps.dies import wafer_codes
-from runout.schema.roles import inferred
+from runout.schema.roles import inferred_role
 
 _THING = r"(die|chip|site|wafer|pos|position|coord|coordinate|index|idx|loc|location)*"
 FAIL_FLAG = r"(is|die|test|sort)?(fail(ed|ure)?|bad|reject(ed)?|defect(ive)?)(flag)?"
@@ -33,61 +33,62 @@ _SUGGESTIVE = {
 }
 
 
-def bare(name: str) -> str:
+def bare_name(name: str) -> str:
     """A column's name without case, separators and unit."""
     return re.sub(r"[\[(].*[\])]|[\W_]", "", name.casefold())
 
 
-def suggested(role: str, columns: Sequence[str]) -> str | None:
+def suggested_column(role: str, columns: Sequence[str]) -> str | None:
     """The one column whose name says that it has this role."""
     for pattern in _SUGGESTIVE[role]:
-        if found := [name for name in columns if re.fullmatch(pattern, bare(name))]:
+        if found := [name for name in columns if re.fullmatch(pattern, bare_name(name))]:
             return found[0] if len(found) == 1 else None
     return None
 
 
-def present(name: str | None, columns: Sequence[str]) -> str | None:
+def matching_column(name: str | None, columns: Sequence[str]) -> str | None:
     """The column of this name, however it is spelled."""
     return match_names([name], columns).get(name) if name else None
 
 
-def located(roles: MapRoles, columns: Sequence[str]) -> bool:
+def has_coordinates(roles: MapRoles, columns: Sequence[str]) -> bool:
     """Whether a table says where on a wafer each row lies."""
     return all(
-        present(getattr(roles, role), columns) or suggested(role, columns) for role in ("x", "y")
+        matching_column(getattr(roles, role), columns) or suggested_column(role, columns)
+        for role in ("x", "y")
     )
 
 
-def settled(
+def infer_map_roles(
     roles: MapRoles, columns: Sequence[str], where: str, findings: list[Finding], *, scoring: bool
 ) -> MapRoles:
     """Settle id, x, y, bin and value. A later file need not name the first four as training did."""
 
     def find(name: str | None, role: str) -> str | None:
         if scoring or not name:
-            return present(name, columns)
+            return matching_column(name, columns)
         return find_column(name, columns, where=where, option=f"--{role}")
 
     ids = tuple(dict.fromkeys(filter(None, (find(name, "id") for name in roles.id))))
     found = {role: find(getattr(roles, role), role) for role in ("x", "y", "bin")}
     values = [_value_column(name, columns, where) for name in roles.value]
-    taken = [*ids, *filter(None, found.values()), *values, present(roles.target, columns)]
+    taken = [*ids, *filter(None, found.values()), *values, matching_column(roles.target, columns)]
     if twice := next((name for name in taken if name and taken.count(name) > 1), None):
         raise InputError(f"Column '{twice}' is given two roles. Drop one.")
     free = [name for name in columns if name not in taken]
-    guessed = {role: suggested(role, free) for role, name in found.items() if not name}
+    guessed = {role: suggested_column(role, free) for role, name in found.items() if not name}
     if not (found["bin"] or guessed["bin"]) and (roles.bin or not scoring):
-        ignored = [present(name, columns) for name in roles.ignore]
-        guessed["bin"] = suggested("flag", [name for name in free if name not in ignored])
+        ignored = [matching_column(name, columns) for name in roles.ignore]
+        guessed["bin"] = suggested_column("flag", [name for name in free if name not in ignored])
     if len(ids) < len(roles.id) or not ids:
-        guessed = {"id": suggested("id", free)} | guessed
+        guessed = {"id": suggested_column("id", free)} | guessed
     guessed = {
         role: name for role, name in guessed.items() if name and not (role == "bin" and values)
     }
     if guessed:
         (first, name), *others = guessed.items()
         words = "".join([str(name), *(f" --{role} {column}" for role, column in others)])
-        finding = inferred(where, f"--{first}", [words], "going by the names")
+        finding = inferred_role(where, f"--{first}", [words], "going by the names")
         findings.append(replace(finding, columns=tuple(map(str, guessed.values()))))
     ids += (str(guessed.pop("id")),) if "id" in guessed else ()
     found |= guessed
@@ -112,7 +113,7 @@ def with_lot_in_id(
 ) -> MapRoles:
     """Wafers 1 to 25 of every lot are not the same 25 wafers."""
     free = [column for column in frame.columns if column not in roles.id]
-    lot = suggested("group", free) or present(roles.group, free)
+    lot = suggested_column("group", free) or matching_column(roles.group, free)
     if lot is None:
         return roles
     pairs = wafer_codes(frame.select(lot, *roles.id).drop_nulls(), [lot, *roles.id])[1]

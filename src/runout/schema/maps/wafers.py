@@ -9,25 +9,25 @@ import polars as pl
 
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
+from runout.data.formatting import percent
 from runout.data.maps import MapRoles, Wafers
 from runout.data.roles import ReadOptions
-from runout.data.words import percent
 from runout.read.cells.columns import Demand
 from runout.read.maps import stdf
-from runout.read.maps.sources import Inputs, sorted_inputs
+from runout.read.maps.sources import MapSources, classify_sources
 from runout.read.names import find_column, natural_order, unused_name
-from runout.read.raw import Raw, group_alike, stack
+from runout.read.raw import RawTable, group_alike, stack_tables
 from runout.read.table import hints_from
 from runout.schema.maps.dies import measured_wafers, tested_wafers
 from runout.schema.maps.from_arrays import as_stack, from_arrays, is_grid
-from runout.schema.maps.join import typed, with_table
+from runout.schema.maps.join import join_map_table, type_map_table
 from runout.schema.maps.roles import (
     FAIL_FLAG,
-    bare,
-    located,
-    present,
-    settled,
-    suggested,
+    bare_name,
+    has_coordinates,
+    infer_map_roles,
+    matching_column,
+    suggested_column,
     with_lot_in_id,
 )
 
@@ -51,11 +51,12 @@ def read_wafers(
         raise InputError("Name the maps: die tables, STDF files or arrays.")
     named = [roles.x, roles.y, roles.bin, roles.target, roles.group, roles.time, roles.split]
     hints = hints_from([], named=[*roles.id, *roles.value, *filter(None, named)], text=roles.id)
-    inputs = sorted_inputs(sources, options, replace(hints, compact=True))
+    inputs = classify_sources(sources, options, replace(hints, compact=True))
     grids = [raw for raw in inputs.tables if is_grid(raw, roles)]
     inputs.stacks += [as_stack(each) for raw in grids for each in raw.split()]
     tables = [
-        stack(alike) for alike in group_alike([r for r in inputs.tables if not is_grid(r, roles)])
+        stack_tables(alike)
+        for alike in group_alike([r for r in inputs.tables if not is_grid(r, roles)])
     ]
     if inputs.tested and inputs.stacks:
         raise InputError("The maps are partly STDF and partly arrays. Give one kind at a time.")
@@ -69,22 +70,26 @@ def read_wafers(
     else:
         raise InputError(f"{sources[0]} is empty. Export it again.")
     for raw in tables:
-        wafers = with_table(wafers, raw, options)
+        wafers = join_map_table(wafers, raw, options)
     wafers = replace(wafers, findings=(*inputs.findings, *wafers.findings))
     return _with_other_roles(wafers, scoring)
 
 
-def _rank(raw: Raw, roles: MapRoles) -> tuple[bool, bool, int]:
+def _rank(raw: RawTable, roles: MapRoles) -> tuple[bool, bool, int]:
     """The table of the dies themselves ranks highest."""
     columns = raw.frame.columns
-    content = present(next(iter(roles.value), roles.bin), columns) or suggested("bin", columns)
-    return located(roles, columns), bool(content), raw.frame.height
+    content = matching_column(next(iter(roles.value), roles.bin), columns) or suggested_column(
+        "bin", columns
+    )
+    return has_coordinates(roles, columns), bool(content), raw.frame.height
 
 
-def _from_table(raw: Raw, roles: MapRoles, options: ReadOptions, scoring: bool) -> Wafers:
+def _from_table(raw: RawTable, roles: MapRoles, options: ReadOptions, scoring: bool) -> Wafers:
     findings: list[Finding] = []
-    roles = settled(roles, raw.frame.columns, raw.name, findings, scoring=scoring)
-    if not (roles.bin or roles.value or present(roles.target, raw.frame.columns) or scoring):
+    roles = infer_map_roles(roles, raw.frame.columns, raw.name, findings, scoring=scoring)
+    if not (
+        roles.bin or roles.value or matching_column(roles.target, raw.frame.columns) or scoring
+    ):
         raise InputError(
             f"{raw.name} has no column named like a bin. Name one with --bin, or a measurement "
             f"with --value: the columns are {listed(raw.frame.columns, 20)}."
@@ -96,7 +101,9 @@ def _from_table(raw: Raw, roles: MapRoles, options: ReadOptions, scoring: bool) 
         roles = replace(roles, id=(unused_name("wafer", raw.frame.columns),))
         raw.frame = raw.frame.with_columns(raw.per_file(raw.file_labels(), roles.id[0]))
     demands: dict[str, Demand] = dict.fromkeys((str(roles.x), str(roles.y), *roles.value), "number")
-    table = typed(raw, roles, options, demands | ({roles.bin: "label"} if roles.bin else {}))
+    table = type_map_table(
+        raw, roles, options, demands | ({roles.bin: "label"} if roles.bin else {})
+    )
     frame = table.frame.drop_nulls(roles.id)
     if frame.is_empty():
         raise InputError(f"{raw.name}: {listed(roles.id)} is blank in every row. Check --id.")
@@ -127,7 +134,7 @@ def _usual(roles: MapRoles, bins: Sequence[str]) -> tuple[str, ...]:
     """In a column of yes and no, its name says which of them passes."""
     if not {code.casefold() for code in bins} <= {*_YES, *_NO}:
         return ("1",)
-    return _NO if re.fullmatch(FAIL_FLAG, bare(roles.bin or "")) else _YES
+    return _NO if re.fullmatch(FAIL_FLAG, bare_name(roles.bin or "")) else _YES
 
 
 def _doubt_of_zero(bins: pl.Series, name: str) -> list[Finding]:
@@ -169,13 +176,13 @@ def _passing(
     return passing
 
 
-def _from_stdf(inputs: Inputs, roles: MapRoles, scoring: bool) -> Wafers:
-    tested = stdf.joined(inputs.tested)
+def _from_stdf(inputs: MapSources, roles: MapRoles, scoring: bool) -> Wafers:
+    tested = stdf.join_tester_logs(inputs.tested)
     name = "The STDF file" + "s" * (len(inputs.tested) > 1)
     columns, findings = tested.parts.columns, list(tested.findings)
-    bin_column = present(roles.bin, columns) if scoring else roles.bin
+    bin_column = matching_column(roles.bin, columns) if scoring else roles.bin
     own = replace(roles, id=(stdf.LOT, stdf.WAFER), x="x", y="y", bin=bin_column or stdf.HARD_BIN)
-    own = settled(own, columns, name, findings, scoring=False)
+    own = infer_map_roles(own, columns, name, findings, scoring=False)
     if own.value:
         placed = tested.parts.filter(pl.col("x") != stdf.NO_COORDINATE)
         last = placed.unique([*own.id, "x", "y"], keep="last", maintain_order=True)
@@ -203,7 +210,7 @@ def _with_other_roles(wafers: Wafers, scoring: bool) -> Wafers:
 
     def find(name: str | None, role: str) -> str | None:
         if scoring or not name:
-            return present(name, per_wafer + per_die)
+            return matching_column(name, per_wafer + per_die)
         column = find_column(name, per_wafer + per_die, where="The input", option=f"--{role}")
         if column in per_die and role not in ("target", "ignore"):
             raise InputError(f"--{role} '{column}' differs within a wafer, which is never split.")
@@ -214,6 +221,6 @@ def _with_other_roles(wafers: Wafers, scoring: bool) -> Wafers:
     }
     ignore = tuple(filter(None, (find(name, "ignore") for name in roles.ignore)))
     free = [name for name in per_wafer if name not in (*ignore, found["target"])]
-    if not found["group"] and (lot := suggested("group", free)):
+    if not found["group"] and (lot := suggested_column("group", free)):
         found["group"] = lot
     return replace(wafers, roles=replace(roles, ignore=ignore, **found))

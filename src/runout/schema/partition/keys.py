@@ -5,29 +5,31 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import polars as pl
 
-from runout.read.cells.labels import id_text, loose
-from runout.read.formats.frames import narrow
-from runout.read.streams import Stream
+from runout.read.cells.labels import id_text, label_key
+from runout.read.formats.frames import narrow_dtype
+from runout.read.streams import TableStream
 from runout.schema.join import OWN
 
 KEY, ROW, GROUP = OWN + "key", OWN + "row", OWN + "group"
 _IDS_AT_ONCE = 2**21
 
 
-class NotDivisible(Exception):
+class CannotPartition(Exception):
     """The inputs can only be read whole. The message completes "because ..."."""
 
 
 def keys_of(ids: pl.DataFrame) -> pl.Series:
     """One text for all the spellings that the reader might take for one id; empty for a blank."""
     distinct = ids.unique()
-    parts = pl.DataFrame([loose(id_text(narrow(column))) for column in distinct])
+    parts = pl.DataFrame([label_key(id_text(narrow_dtype(column))) for column in distinct])
     keys = parts.select(pl.concat_str(pl.all(), separator=", ").fill_null("").alias(KEY))
     known = distinct.with_columns(keys[KEY])
     return ids.join(known, ids.columns, "left", nulls_equal=True, maintain_order="left")[KEY]
 
 
-def numbered(stream: Stream, size: int, columns: Sequence[str] = ()) -> Iterator[pl.DataFrame]:
+def numbered_pieces(
+    stream: TableStream, size: int, columns: Sequence[str] = ()
+) -> Iterator[pl.DataFrame]:
     """A stream's pieces, each row with its number."""
     start = stream.start
     for piece in stream.pieces(size, columns):
@@ -40,11 +42,11 @@ def _summed(counts: Sequence[pl.DataFrame], *more: pl.Expr) -> pl.DataFrame:
     return pl.concat(counts).group_by(KEY).agg(*totals, *more)
 
 
-def count(stream: Stream, ids: Sequence[str]) -> pl.DataFrame:
+def count_keys(stream: TableStream, ids: Sequence[str]) -> pl.DataFrame:
     """Per key: its rows, and the numbers of the first and the last."""
     counts = [pl.DataFrame(schema={KEY: pl.String, "rows": int, "first": int, "last": int})]
     names, row = [f"id {place}" for place in range(len(ids))], pl.col(ROW)
-    for piece in numbered(stream, _IDS_AT_ONCE, ids):
+    for piece in numbered_pieces(stream, _IDS_AT_ONCE, ids):
         piece.columns = [*names, ROW]
         own = piece.group_by(names).agg(
             rows=pl.len().cast(pl.Int64), first=row.min(), last=row.max()
@@ -56,16 +58,16 @@ def count(stream: Stream, ids: Sequence[str]) -> pl.DataFrame:
     return _summed(counts)
 
 
-def count_blocks(stream: Stream, size: int) -> pl.DataFrame:
-    """As ``count``, of independent rows: their key is the number of their block."""
+def count_blocks(stream: TableStream, size: int) -> pl.DataFrame:
+    """As ``count_keys``, of independent rows: their key is the number of their block."""
     start, stop = stream.start, stream.start + stream.rows
     block = pl.int_range(start // size, -(-stop // size))
     first, end = (block * size).clip(start), ((block + 1) * size).clip(upper_bound=stop)
     return pl.select(block.cast(pl.String).alias(KEY), rows=end - first, first=first, last=end - 1)
 
 
-def assign(
-    stacks: Sequence[Sequence[tuple[Stream, pl.DataFrame]]], cells: float, seed: int | None
+def assign_partitions(
+    stacks: Sequence[Sequence[tuple[TableStream, pl.DataFrame]]], cells: float, seed: int | None
 ) -> pl.DataFrame:
     """Each key's group of about ``cells``: in the order of the rows, or with a seed at random."""
     each = [
@@ -79,7 +81,7 @@ def assign(
         keys = keys[np.random.default_rng(seed).permutation(keys.height)]
     whole = (keys["whole"] & (keys[KEY] != "")).to_numpy()
     if not whole.any():
-        raise NotDivisible("the inputs have no id in common")
+        raise CannotPartition("the inputs have no id in common")
     sizes = keys["rows"].to_numpy()
     own = sizes[whole] * (sizes.sum() / sizes[whole].sum())
     groups = np.empty(keys.height, np.int64)

@@ -6,24 +6,24 @@ import polars as pl
 
 from runout.data.roles import ReadOptions
 from runout.read.cells.columns import ColumnReader
-from runout.read.raw import Raw
-from runout.read.streams import Stream
+from runout.read.raw import RawTable
+from runout.read.streams import TableStream
 from runout.schema.fleet.logs import find_ids
 from runout.schema.fleet.roles import holds_times
 
 _ROWS_FOR_IDS, _ROWS_FOR_TIMES = 200_000, 1000
 
 
-def name_machines(log: Stream, known: pl.Series) -> None:
+def name_machines(log: TableStream, known: pl.Series) -> None:
     """Give the column that holds the ``known`` ids their name, if there is one."""
-    head = Raw(log.name, log.shards[0].scan.head(_ROWS_FOR_IDS).collect())
+    head = RawTable(log.name, log.shards[0].scan.head(_ROWS_FOR_IDS).collect())
     names = head.frame.columns
     if find_ids(head, known.to_frame()):
         log.findings += head.findings
         log.rename(dict(zip(names, head.frame.columns, strict=True)))
 
 
-def read_dates(log: Stream, ids: list[str], options: ReadOptions) -> None:
+def read_dates(log: TableStream, ids: list[str], options: ReadOptions) -> None:
     """Turn dates in text to times, since one entry can settle the order of day and month."""
     for place, shard in enumerate(log.shards):
         scan = shard.scan

@@ -10,12 +10,12 @@ from runout.data.errors import listed
 from runout.data.findings import Finding
 from runout.data.roles import ReadOptions
 from runout.read.sources.files import Source
-from runout.read.sources.parts import Chunk, Part
-from runout.read.streams import Stream, can_be_read_again, open_streams, stacks_of
-from runout.read.table import TableForm, hints_from
+from runout.read.sources.parts import SourceChunk, SourcePart
+from runout.read.streams import TableStream, can_be_read_again, open_streams, stacks_of
+from runout.read.table import TableSchema, hints_from
 from runout.schema.partition import keys as _census
 from runout.schema.partition import logs
-from runout.schema.partition.keys import GROUP, KEY, ROW, NotDivisible, keys_of
+from runout.schema.partition.keys import GROUP, KEY, ROW, CannotPartition, keys_of
 from runout.schema.roles import FILE_ID
 from runout.store.spool import Spool
 
@@ -25,7 +25,7 @@ _BLOCKS_PER_SAMPLE = 1000
 
 
 @dataclass(frozen=True)
-class Division:
+class PartitionSpec:
     """How the inputs of a question hang together."""
 
     noun: str  # machine or unit
@@ -34,7 +34,7 @@ class Division:
     beside: tuple[str, ...] = ()  # logs and attributes, which may be about all machines
     shared: tuple[str, ...] = ()  # every group gets these whole
     time: str | None = None
-    forms: tuple[TableForm, ...] = ()  # of the main inputs in training
+    forms: tuple[TableSchema, ...] = ()  # of the main inputs in training
     options: ReadOptions = field(default_factory=ReadOptions)
     id_from_files: bool = False  # a file that lacks the id is named after it
     other_names: tuple[str, ...] = ()  # of the id
@@ -45,18 +45,18 @@ class Division:
 
 
 @dataclass(frozen=True)
-class Group:
+class Partition:
     name: str  # of its first machine, unit or row
-    sources: dict[str, tuple[Part, ...]]
+    sources: dict[str, tuple[SourcePart, ...]]
     rows: pl.DataFrame  # per row of the main inputs: its number, its id and any time
 
 
-class Dealer:
+class Partitioner:
     """Knows every id and its group. With a ``seed``, each group is a random sample."""
 
     def __init__(
         self,
-        division: Division,
+        division: PartitionSpec,
         sources: Mapping[str, Sequence[Source]],
         cells: int,
         seed: int | None = None,
@@ -69,14 +69,14 @@ class Dealer:
         for stream in self._main:
             stream.start, self.rows = self.rows, self.rows + stream.rows
         if not stacks or not all(any(stream.rows for stream in stack) for stack in stacks):
-            raise NotDivisible("an input has no rows")
+            raise CannotPartition("an input has no rows")
         if not self._ids and self.is_joined:
-            raise NotDivisible("its tables are joined without --id")
+            raise CannotPartition("its tables are joined without --id")
         rows = cells // max(stream.width for stream in self._main)
         self._block = max(rows if seed is None else rows // _BLOCKS_PER_SAMPLE, 1)
         self._counts = {stream: self._count(stream) for stream in self._main}
         counted = [[(stream, self._counts[stream]) for stream in stack] for stack in stacks]
-        self._groups = _census.assign(counted, cells, seed)
+        self._groups = _census.assign_partitions(counted, cells, seed)
         self._beside = self._open((*division.beside, *division.shared), ())
         for log in self._beside:
             if log.option in division.beside:
@@ -94,21 +94,21 @@ class Dealer:
     def findings(self) -> list[Finding]:
         return [finding for stream in (*self._main, *self._beside) for finding in stream.findings]
 
-    def _open(self, options: Sequence[str], forms: Sequence[TableForm]) -> list[Stream]:
+    def _open(self, options: Sequence[str], forms: Sequence[TableSchema]) -> list[TableStream]:
         hints, streams = hints_from(forms, named=self._keys, text=self._ids), []
         for option in options:
             for place, source in enumerate(self._sources[option]):
                 if not can_be_read_again(source):
-                    raise NotDivisible("a pipe can be read only once")
+                    raise CannotPartition("a pipe can be read only once")
                 own = open_streams(option, place, source, self.division.options, hints)
                 if own is None:
-                    raise NotDivisible(f"an input of --{option} has no header")
+                    raise CannotPartition(f"an input of --{option} has no header")
                 streams += own
         for stream in streams:
             stream.spell_as(self._keys)
         return streams
 
-    def _count(self, stream: Stream) -> pl.DataFrame:
+    def _count(self, stream: TableStream) -> pl.DataFrame:
         if not self._ids:
             return _census.count_blocks(stream, self._block)
         for name in self.division.other_names:
@@ -117,20 +117,20 @@ class Dealer:
         by_file = self.division.id_from_files or self._ids == [FILE_ID]
         if by_file and not stream.has(self._ids):
             if len(self._sources[stream.option]) > 1 and len(stream.shards) > 1:
-                raise NotDivisible("its ids are the names of files in several folders")
+                raise CannotPartition("its ids are the names of files in several folders")
             stream.add_labels(self._ids[0])
         if not stream.has(self._ids):
-            raise NotDivisible(f"{stream.name} has no {listed(self._ids)}")
-        return _census.count(stream, self._ids)
+            raise CannotPartition(f"{stream.name} has no {listed(self._ids)}")
+        return _census.count_keys(stream, self._ids)
 
-    def _take_log(self, log: Stream) -> None:
+    def _take_log(self, log: TableStream) -> None:
         """One that names no machine is not counted, and goes to every group."""
         if not log.has(self._ids) and len(self._ids) == 1:
             logs.name_machines(log, self._groups[KEY].alias(self._ids[0]))
         if not log.has(self._ids):
             return
         logs.read_dates(log, self._ids, self.division.options)
-        self._counts[log] = _census.count(log, self._ids)
+        self._counts[log] = _census.count_keys(log, self._ids)
         strangers = self._counts[log].join(self._groups, KEY, "anti").sort("first")
         if strangers.height and log.option != "attributes":
             message = (
@@ -139,18 +139,18 @@ class Dealer:
             )
             log.findings.append(Finding("unmatched_ids", message, self.division.ids))
 
-    def groups(self, spool: Spool, most: int | None = None) -> Iterator[Group]:
+    def groups(self, spool: Spool, most: int | None = None) -> Iterator[Partition]:
         """Each group as soon as its last row has been read; or only the first ``most``."""
         count = most or len(self)
         feeds = {stream: self._feed(stream, count, spool) for stream in self._counts}
         for _ in range(count):
             yield self._group({stream: next(feed) for stream, feed in feeds.items()})
 
-    def _feed(self, stream: Stream, count: int, spool: Spool) -> Iterator[list[pl.DataFrame]]:
+    def _feed(self, stream: TableStream, count: int, spool: Spool) -> Iterator[list[pl.DataFrame]]:
         """One stream's rows for each of the first groups in turn."""
         wanted = self._counts[stream].join(self._groups.filter(pl.col(GROUP) < count), KEY)
         lasts = dict(wanted.group_by(GROUP).agg(pl.col("last").max()).iter_rows())
-        pieces = _census.numbered(stream, max(_CELLS_PER_PIECE // stream.width, 1))
+        pieces = _census.numbered_pieces(stream, max(_CELLS_PER_PIECE // stream.width, 1))
         reached = -1
         for group in range(count):
             while reached < lasts.get(group, -1):
@@ -165,8 +165,8 @@ class Dealer:
             runs = groupby(spool.take((stream, group)), lambda frame: frame.schema)
             yield [pl.concat(frames) for _, frames in runs]
 
-    def _group(self, dealt: Mapping[Stream, list[pl.DataFrame]]) -> Group:
-        chunks: dict[tuple[str, int], list[Chunk]] = {}
+    def _group(self, dealt: Mapping[TableStream, list[pl.DataFrame]]) -> Partition:
+        chunks: dict[tuple[str, int], list[SourceChunk]] = {}
         for stream in (*self._main, *self._beside):
             if stream not in dealt:
                 frames = [shard.scan.collect() for shard in stream.shards]
@@ -175,10 +175,12 @@ class Dealer:
             if not frames and stream in self._beside:
                 frames = [stream.shards[0].scan.clear().collect()]
             own = chunks.setdefault((stream.option, stream.place), [])
-            own += [Chunk(stream.name, frame, stream.decimal) for frame in frames]
+            own += [SourceChunk(stream.name, frame, stream.decimal) for frame in frames]
         sources = {
             option: tuple(
-                Part.of(source if isinstance(source, str) else "", tuple(chunks[option, place]))
+                SourcePart.of(
+                    source if isinstance(source, str) else "", tuple(chunks[option, place])
+                )
                 for place, source in enumerate(self._sources[option])
             )
             for option in self.division.inputs
@@ -190,4 +192,4 @@ class Dealer:
         if self._ids:
             first = rows[self._ids].drop_nulls().row(0)
             name = f"{self.division.noun} '{', '.join(map(str, first))}'"
-        return Group(name, sources, rows)
+        return Partition(name, sources, rows)

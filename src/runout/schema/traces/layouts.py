@@ -7,7 +7,7 @@ import polars as pl
 
 from runout.data.roles import Layout, Roles
 from runout.read.cells.labels import id_text
-from runout.read.cells.runs import distinct
+from runout.read.cells.runs import count_distinct
 from runout.read.names import (
     hints_at_axis,
     name_number,
@@ -16,7 +16,7 @@ from runout.read.names import (
     names_an_id,
     tidy,
 )
-from runout.read.raw import Raw
+from runout.read.raw import RawTable
 from runout.schema.ids import column_holding, free_columns, holds_ids, is_dated, is_text
 
 CURVE = "curve"  # the sensor's name where the file gives none
@@ -55,7 +55,7 @@ def curve_columns(
     }
 
 
-def curves_in(raw: Raw, roles: Roles) -> dict[str, tuple[str, ...]]:
+def curves_in(raw: RawTable, roles: Roles) -> dict[str, tuple[str, ...]]:
     free = [name for name in free_columns(raw, roles) if name != roles.group]
     if not raw.header:
         edges = {*free[:5], *free[-5:]}
@@ -70,7 +70,7 @@ def curves_in(raw: Raw, roles: Roles) -> dict[str, tuple[str, ...]]:
     }
 
 
-def lies_in_columns(raws: Sequence[Raw], roles: Roles, tables: Sequence[Raw]) -> bool:
+def lies_in_columns(raws: Sequence[RawTable], roles: Roles, tables: Sequence[RawTable]) -> bool:
     """Whether files of like columns have an axis down the side and a unit in each other column."""
     if roles.layout:
         return roles.layout == "columns"
@@ -81,7 +81,7 @@ def lies_in_columns(raws: Sequence[Raw], roles: Roles, tables: Sequence[Raw]) ->
         return False
     if not raw.header or not (names_an_axis(first) or hints_at_axis(first)):
         return False
-    if distinct(raw.frame, [first]) < raw.frame.height:
+    if count_distinct(raw.frame, [first]) < raw.frame.height:
         return False
     if tables and len(roles.id) == 1 and roles.id[0] in tables[0].frame:
         return holds_ids(tables[0].frame[roles.id[0]], pl.Series(others))
@@ -95,22 +95,22 @@ def lies_in_columns(raws: Sequence[Raw], roles: Roles, tables: Sequence[Raw]) ->
     return len(raws) == len(raws[0].files) == 1 and bool(ordered) and plain
 
 
-def sensor_column(raw: Raw, roles: Roles) -> str | None:
+def sensor_column(raw: RawTable, roles: Roles) -> str | None:
     """In rows of curves, the column that tells apart the several rows of one unit."""
     ids = [name for name in roles.id if name in raw.frame]
-    units = distinct(raw.frame, ids) if ids else raw.frame.height
+    units = count_distinct(raw.frame, ids) if ids else raw.frame.height
     if units == raw.frame.height:
         return None
     free = [name for name in free_columns(raw, roles) if position(name) is None or not raw.header]
     for name in sorted(free[:30], key=lambda name: not names_a_tag(name)):
         if names_a_tag(name) or is_text(raw.frame[name]):
-            apart = distinct(raw.frame, [*ids, name]) == raw.frame.height
-            if apart and distinct(raw.frame, [name]) <= 2 * raw.frame.height / units:
+            apart = count_distinct(raw.frame, [*ids, name]) == raw.frame.height
+            if apart and count_distinct(raw.frame, [name]) <= 2 * raw.frame.height / units:
                 return name
     return None
 
 
-def plainly_rows(raw: Raw, roles: Roles) -> bool:
+def plainly_rows(raw: RawTable, roles: Roles) -> bool:
     """Whether the header alone shows a curve in each row."""
     curves = curves_in(raw, roles)
     if not raw.header or not curves or {roles.along, roles.step} & set(raw.frame.columns):
@@ -121,7 +121,7 @@ def plainly_rows(raw: Raw, roles: Roles) -> bool:
     return long and not any(map(names_an_axis, raw.frame.columns))
 
 
-def find_layout(raw: Raw, roles: Roles) -> Layout | None:
+def find_layout(raw: RawTable, roles: Roles) -> Layout | None:
     """Rows or stacked, once the id is known if there is one."""
     if roles.layout:
         return roles.layout
@@ -133,7 +133,7 @@ def find_layout(raw: Raw, roles: Roles) -> Layout | None:
     }
     if not ids:
         return "rows" if has_curves else None
-    single_rows = raw.frame.height < 2 * distinct(raw.frame, ids)
+    single_rows = raw.frame.height < 2 * count_distinct(raw.frame, ids)
     if has_curves and not single_rows:
         tag = sensor_column(raw, roles)
         single_rows = tag is not None and (names_a_tag(tag) or not raw.header)

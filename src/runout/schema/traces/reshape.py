@@ -6,8 +6,8 @@ import polars as pl
 
 from runout.data.errors import InputError, listed
 from runout.data.roles import Roles
-from runout.read.cells.labels import as_learned, id_text, unify_case
-from runout.read.cells.runs import distinct
+from runout.read.cells.labels import id_text, spell_as_learned, unify_case
+from runout.read.cells.runs import count_distinct
 from runout.read.names import (
     hints_at_axis,
     match_names,
@@ -18,7 +18,7 @@ from runout.read.names import (
     tidy,
     unused_name,
 )
-from runout.read.raw import Raw
+from runout.read.raw import RawTable
 from runout.schema.ids import free_columns, is_dated, is_text
 from runout.schema.join import OWN
 from runout.schema.roles import role_columns
@@ -29,7 +29,7 @@ _REPEAT = OWN + "repeat"
 _MAX_CELLS = 2**28
 
 
-def unpivot_units(raw: Raw, roles: Roles, id_name: str) -> Raw:
+def unpivot_units(raw: RawTable, roles: Roles, id_name: str) -> RawTable:
     """A column per unit to a row per sample. Blanks at a column's end are no samples."""
     frame = raw.frame.drop(match_names(roles.ignore, raw.frame.columns).values())
     first = frame.columns[0]
@@ -45,19 +45,19 @@ def unpivot_units(raw: Raw, roles: Roles, id_name: str) -> Raw:
         pieces.append(piece.head(filled[-1] + 1 if len(filled) else 1))
     if not pieces:
         raise InputError(f"{raw.name} has only the axis '{along}'. Add a column per unit.")
-    return Raw(raw.name, pl.concat(pieces), True, raw.findings)
+    return RawTable(raw.name, pl.concat(pieces), True, raw.findings)
 
 
-def ids_span_files(raw: Raw, ids: Sequence[str]) -> bool:
+def ids_span_files(raw: RawTable, ids: Sequence[str]) -> bool:
     """Whether the same units come again in each file, so that the files are sensors."""
     if len(raw.files) < 2 or not ids:
         return False
     files = raw.per_file([str(place) for place in range(len(raw.files))], FILE_TAG)
     frame = raw.frame.with_columns(files)
-    return distinct(frame, [*ids, FILE_TAG]) > 1.5 * distinct(frame, ids)
+    return count_distinct(frame, [*ids, FILE_TAG]) > 1.5 * count_distinct(frame, ids)
 
 
-def tag_with_files(raw: Raw, learned: Sequence[str] = ()) -> tuple[str, ...]:
+def tag_with_files(raw: RawTable, learned: Sequence[str] = ()) -> tuple[str, ...]:
     """Add a column that names each row's sensor after its file, or after the like file before."""
     labels = [tidy(label) for label in raw.file_labels()]
     if learned:
@@ -75,7 +75,7 @@ def tag_with_files(raw: Raw, learned: Sequence[str] = ()) -> tuple[str, ...]:
     return tuple(labels)
 
 
-def tag_and_value(raw: Raw, roles: Roles) -> tuple[str, str] | None:
+def tag_and_value(raw: RawTable, roles: Roles) -> tuple[str, str] | None:
     """The two columns of a historian export: whose reading a row is, and the reading."""
     frame = raw.frame
     free = [n for n in free_columns(raw, roles) if n != roles.group and not names_an_axis(n)]
@@ -87,22 +87,22 @@ def tag_and_value(raw: Raw, roles: Roles) -> tuple[str, str] | None:
         values = values or [name for name in rest if name not in words]
         axis = _axis(raw, roles) if words and len(values) == 1 and not tags else None
         # Without a telling name, only stamps that repeat tell a tag from a recipe step.
-        if axis and distinct(frame, [*roles.id, axis]) <= frame.height / 1.5:
-            tags = [n for n in words if distinct(frame, [*roles.id, axis, n]) == frame.height]
+        if axis and count_distinct(frame, [*roles.id, axis]) <= frame.height / 1.5:
+            tags = [n for n in words if count_distinct(frame, [*roles.id, axis, n]) == frame.height]
     if len(tags) != 1 or len(values) != 1:
         return None
-    several = distinct(frame, [*roles.id, tags[0]]) > distinct(frame, roles.id)
+    several = count_distinct(frame, [*roles.id, tags[0]]) > count_distinct(frame, roles.id)
     return (tags[0], values[0]) if several else None
 
 
-def _axis(raw: Raw, roles: Roles) -> str | None:
+def _axis(raw: RawTable, roles: Roles) -> str | None:
     names = raw.frame.columns
     dated = (name for name in names if is_dated(raw.frame[name]))
     given = [name for name in (roles.along, roles.time) if name in names]
     found = [*given, *filter(names_an_axis, names), *dated]
 
     def varies(name: str, frame: pl.DataFrame) -> bool:
-        return distinct(frame, [*roles.id, name]) > distinct(frame, roles.id)
+        return count_distinct(frame, [*roles.id, name]) > count_distinct(frame, roles.id)
 
     # The first rows nearly always show it, and counting all stamps takes seconds.
     return next((n for n in found if varies(n, raw.frame.head(1000)) or varies(n, raw.frame)), None)
@@ -112,11 +112,11 @@ def tag_names(column: pl.Series, learned: Sequence[str]) -> pl.Series:
     """Sensor names as they would be spelled in a header."""
     cells = column.cast(pl.String) if column.dtype == pl.Categorical else id_text(column)
     names = cells.replace({cell: tidy(cell) or None for cell in cells.unique().drop_nulls()})
-    return as_learned(names, learned, one_to_one=False) if learned else unify_case(names)[0]
+    return spell_as_learned(names, learned, one_to_one=False) if learned else unify_case(names)[0]
 
 
 def pivot_tags(
-    raw: Raw, roles: Roles, tag: str, value: str, learned: Sequence[str] = ()
+    raw: RawTable, roles: Roles, tag: str, value: str, learned: Sequence[str] = ()
 ) -> tuple[str, ...]:
     """Give each tag a column, and list them. ``learned`` tags get one even if no row has them."""
     frame = raw.frame.with_columns(tag_names(raw.frame[tag], learned).alias(tag))
@@ -127,8 +127,10 @@ def pivot_tags(
     keys = [*roles.id, *([axis] if axis else [])]
     others = [name for name in frame.columns if name not in (*keys, tag, value)]
     if not learned:
-        kept, stamps = role_columns(roles), distinct(frame, keys)
-        per_tag = [n for n in others if n not in kept and distinct(frame, [*keys, n]) > stamps]
+        kept, stamps = role_columns(roles), count_distinct(frame, keys)
+        per_tag = [
+            n for n in others if n not in kept and count_distinct(frame, [*keys, n]) > stamps
+        ]
         if per_tag:
             raw.note("unused_columns", f"left out {listed(per_tag)}, which vary by tag.", per_tag)
         others = [name for name in others if name not in per_tag]

@@ -12,16 +12,16 @@ from runout.data.roles import Roles
 from runout.data.traces import Traces
 from runout.read.names import natural_order
 from runout.read.table import Table
-from runout.schema.input_schema import TracePlan
+from runout.schema.input_schema import TraceSchema
 from runout.schema.join import OWN
 from runout.schema.roles import unit_columns
 from runout.schema.traces.layouts import position
 from runout.schema.traces.reshape import FILE_TAG, tag_names
-from runout.schema.traces.samples import Floats, Samples
-from runout.schema.traces.stacked import Block
+from runout.schema.traces.samples import Floats, SampleIndex
+from runout.schema.traces.stacked import TraceSet
 
 
-def learn_rows(table: Table, roles: Roles, plan: TracePlan) -> TracePlan:
+def learn_rows(table: Table, roles: Roles, plan: TraceSchema) -> TraceSchema:
     """Name the sensors of ``plan.curves``, and find the columns that describe whole units."""
     frame = table.frame
     points = {name for columns in plan.curves.values() for name in columns}
@@ -32,7 +32,7 @@ def learn_rows(table: Table, roles: Roles, plan: TracePlan) -> TracePlan:
     if plan.tag:
         names = tag_names(frame[plan.tag], ()).drop_nulls().unique()
         tags = tags or tuple(sorted(names, key=natural_order))
-        samples = Samples.of(_with_unit(frame, roles), _unit(frame, roles))
+        samples = SampleIndex.of(_with_unit(frame, roles), _unit(frame, roles))
         steady = [n for n in carried if not samples.any_varies(frame[n])]
         carried = [name for name in carried if name in steady or name in unit_columns(roles)]
     sensors = [_sensor(tag, family, plan) for tag in tags or [None] for family in plan.curves]
@@ -46,7 +46,7 @@ def learn_rows(table: Table, roles: Roles, plan: TracePlan) -> TracePlan:
     )
 
 
-def build_rows(table: Table, roles: Roles, plan: TracePlan, carried: Collection[str]) -> Block:
+def build_rows(table: Table, roles: Roles, plan: TraceSchema, carried: Collection[str]) -> TraceSet:
     frame, findings = table.frame, list(table.findings)
     kept = [name for name in frame.columns if name in roles.id or name in carried]
     rows: dict[str | None, pl.Series | None] = {None: None}
@@ -67,15 +67,15 @@ def build_rows(table: Table, roles: Roles, plan: TracePlan, carried: Collection[
                 grid = grids.setdefault(_axis(columns, header=not plan.form.positions), {})
                 grid[plan.sensors[sensor]] = part.to_numpy(order="c", writable=True)
     traces = tuple(_flatten(axis, np.array(points), grid) for (axis, points), grid in grids.items())
-    return Block(replace(table, frame=units, findings=tuple(findings)), traces)
+    return TraceSet(replace(table, frame=units, findings=tuple(findings)), traces)
 
 
-def _is_unused(name: str, roles: Roles, plan: TracePlan) -> bool:
+def _is_unused(name: str, roles: Roles, plan: TraceSchema) -> bool:
     used = name in (*roles.id, plan.tag, *plan.carried)
     return not used and not any(name in columns for columns in plan.curves.values())
 
 
-def _sensor(tag: str | None, family: str, plan: TracePlan) -> str:
+def _sensor(tag: str | None, family: str, plan: TraceSchema) -> str:
     if tag is None:
         return family
     return tag if len(plan.curves) == 1 else f"{tag} {family}"
@@ -93,7 +93,7 @@ def _with_unit(frame: pl.DataFrame, roles: Roles) -> pl.DataFrame:
 
 
 def _gather_tags(
-    table: Table, roles: Roles, plan: TracePlan, kept: list[str]
+    table: Table, roles: Roles, plan: TraceSchema, kept: list[str]
 ) -> tuple[pl.DataFrame, dict[str | None, pl.Series | None]]:
     """A row per unit, and for each sensor the row that holds each unit's curve."""
     assert plan.tag
@@ -107,7 +107,7 @@ def _gather_tags(
             f"{table.name}: unit {listed(twice[0, ids].row(0))} has several curves of "
             f"'{twice[0, plan.tag]}'. Keep one, or add the column that tells them apart to --id."
         )
-    samples = Samples.of(frame, ids)
+    samples = SampleIndex.of(frame, ids)
     for name in set(kept).intersection(unit_columns(roles)) - {roles.time}:
         if (varies := samples.varies(frame[name])).any():
             unit = frame[int(samples.rows(samples.starts[varies])[0]), ids].row(0)

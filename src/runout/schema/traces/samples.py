@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from runout.read.cells.runs import changes
+from runout.read.cells.runs import run_starts
 from runout.schema.join import OWN
 
 Floats = NDArray[np.float64]
@@ -16,7 +16,7 @@ _RUN = OWN + "run"
 
 
 @dataclass(frozen=True)
-class Samples:
+class SampleIndex:
     """Unit ``i`` owns rows ``order[offsets[i]:offsets[i + 1]]``; each owns at least one.
 
     ``order`` is None where the rows already lie that way, which saves a copy of every column.
@@ -26,9 +26,9 @@ class Samples:
     order: NDArray[np.uint32] | None = None
 
     @classmethod
-    def of(cls, frame: pl.DataFrame, ids: Sequence[str]) -> "Samples":
+    def of(cls, frame: pl.DataFrame, ids: Sequence[str]) -> "SampleIndex":
         """Group rows by id. Units come in the order of their first rows."""
-        starts = changes(frame, ids)
+        starts = run_starts(frame, ids)
         bounds = np.append(starts.arg_true().to_numpy().astype(np.int64), frame.height)
         runs = frame[list(ids)].filter(starts).with_row_index(_RUN)
         first_run = runs.select(pl.col(_RUN).first().over(ids)).to_series().to_numpy()
@@ -115,7 +115,7 @@ class Samples:
             tied &= key[1:] == key[:-1]
         return tied
 
-    def sorted_by(self, along: Floats, steps: NDArray[np.int32] | None = None) -> "Samples":
+    def sorted_by(self, along: Floats, steps: NDArray[np.int32] | None = None) -> "SampleIndex":
         """The same units with their samples in the order of the axis, then of the steps."""
         unsorted = self.falls(along)
         if not unsorted and (steps is None or not (self.ties(along) & (np.diff(steps) < 0)).any()):

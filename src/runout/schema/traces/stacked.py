@@ -12,20 +12,20 @@ from runout.data.findings import Finding
 from runout.data.roles import Roles
 from runout.data.traces import Traces
 from runout.read.cells.columns import ColumnType
-from runout.read.cells.runs import distinct
+from runout.read.cells.runs import count_distinct
 from runout.read.names import hints_at_axis, names_an_axis, natural_order
 from runout.read.table import Table
 from runout.schema.axes import is_shared_axis
-from runout.schema.input_schema import TracePlan
-from runout.schema.roles import inferred, unit_columns
-from runout.schema.traces.samples import Floats, Samples, in_one_piece
+from runout.schema.input_schema import TraceSchema
+from runout.schema.roles import inferred_role, unit_columns
+from runout.schema.traces.samples import Floats, SampleIndex, in_one_piece
 
 NO_STEP = "(none)"
 _DAY = 86_400.0
 
 
 @dataclass(frozen=True)
-class Block:
+class TraceSet:
     """One set of trace files: ``table`` has a row for each unit of ``traces``."""
 
     table: Table
@@ -39,9 +39,9 @@ class StackedTraces:
         self.table, self.roles = replace(table, frame=table.frame.clear()), roles
         self.findings = list(table.findings)
         self.frame = self._with_ids(table.frame)
-        self.samples = Samples.of(self.frame, roles.id)
+        self.samples = SampleIndex.of(self.frame, roles.id)
 
-    def learn(self, plan: TracePlan, *, timed_elsewhere: bool) -> TracePlan:
+    def learn(self, plan: TraceSchema, *, timed_elsewhere: bool) -> TraceSchema:
         """Decide which column is the axis, which are sensors, and which describe whole units."""
         roles, types = self.roles, dict(self.table.form.types)
         step = roles.step if roles.step in self.frame.columns else None
@@ -89,7 +89,7 @@ class StackedTraces:
             step=step,
         )
 
-    def build(self, plan: TracePlan, carried: Collection[str]) -> Block:
+    def build(self, plan: TraceSchema, carried: Collection[str]) -> TraceSet:
         if plan.along and plan.day:
             midnight = self.frame[plan.day].dt.epoch("s")
             self.frame = self.frame.with_columns(self.frame[plan.along] + midnight)
@@ -130,14 +130,14 @@ class StackedTraces:
             step_names,
         )
         table = replace(self.table, frame=pl.DataFrame(units), findings=tuple(self.findings))
-        return Block(table, (traces,) if values else ())
+        return TraceSet(table, (traces,) if values else ())
 
     def _with_ids(self, frame: pl.DataFrame) -> pl.DataFrame:
         ids = list(self.roles.id)
         if not any(frame[name].has_nulls() for name in ids):
             return frame
         named = frame[ids].drop_nulls()
-        once_each = named.height and distinct(named, ids) == named.height < frame.height / 2
+        once_each = named.height and count_distinct(named, ids) == named.height < frame.height / 2
         if once_each:  # merged cells in a spreadsheet
             self._note("missing_ids", f"filled {listed(ids)} down from each unit's first row.", ids)
             frame = frame.with_columns(frame[ids].fill_null(strategy="forward"))
@@ -173,7 +173,7 @@ class StackedTraces:
             )
             raise InputError(doubt.message)
         self.findings.append(
-            inferred(self.table.name, "--along", [along], "which runs in each unit")
+            inferred_role(self.table.name, "--along", [along], "which runs in each unit")
         )
         return along
 
@@ -198,7 +198,7 @@ class StackedTraces:
     def _sort(self, along: str, step: str | None) -> None:
         if self.frame[along].has_nulls():
             self.frame = self._with_values(self.frame, [along], "missing_stamps")
-            self.samples = Samples.of(self.frame, self.roles.id)
+            self.samples = SampleIndex.of(self.frame, self.roles.id)
         stamps = self._stamps(along)
         if falls := self.samples.falls(stamps):
             self._note("unsorted_samples", f"put each unit's rows in order of '{along}'.", [along])

@@ -14,11 +14,11 @@ from runout.read.cells.times import parse_stamps
 from runout.read.table import Table
 from runout.schema.join import OWN, join_tables
 from runout.schema.roles import unit_columns
-from runout.schema.traces.stacked import Block
+from runout.schema.traces.stacked import TraceSet
 
 
 def join_all(
-    tables: Sequence[Table], blocks: Sequence[Block], roles: Roles, apart: Collection[str] | None
+    tables: Sequence[Table], blocks: Sequence[TraceSet], roles: Roles, apart: Collection[str] | None
 ) -> tuple[Table, tuple[Traces, ...]]:
     """One row per unit, and the traces in the order of those rows."""
     parts = list(tables)

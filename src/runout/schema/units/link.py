@@ -9,35 +9,40 @@ from runout.data.errors import InputError, listed
 from runout.data.roles import Roles
 from runout.read.cells.labels import id_text
 from runout.read.names import names_a_tag, names_an_axis, names_an_id, unused_name
-from runout.read.raw import Raw
+from runout.read.raw import RawTable
 from runout.schema.axes import crosses, unit_and_axis
 from runout.schema.ids import (
     column_holding,
     free_columns,
     is_text,
     named_id,
-    no_id,
     shared_id,
     stacked_id,
+    unclear_id_error,
 )
-from runout.schema.input_schema import TracePlan
-from runout.schema.roles import FILE_ID, inferred
+from runout.schema.input_schema import TraceSchema
+from runout.schema.roles import FILE_ID, inferred_role
 from runout.schema.traces.layouts import curves_in, find_layout, plainly_rows
 
 _FEW_SENSORS = 20
 _FEW_ROWS = 5
 
 
-def link(
-    tables: Sequence[Raw], traces: Sequence[Raw], plans: Sequence[TracePlan | None], roles: Roles
-) -> tuple[Roles, list[TracePlan]]:
+def link_inputs(
+    tables: Sequence[RawTable],
+    traces: Sequence[RawTable],
+    plans: Sequence[TraceSchema | None],
+    roles: Roles,
+) -> tuple[Roles, list[TraceSchema]]:
     """Infer what is missing, and leave every input that has ids with columns of one name."""
     first, *others = [*tables, *traces]
     for other in others if tables and not roles.id else ():
         is_traces = any(other is raw for raw in traces)
         if ids := shared_id(first, other, roles, is_traces=is_traces):
             roles = replace(roles, id=ids)
-            first.findings.append(inferred(first.name, "--id", ids, f"which {other.name} shares"))
+            first.findings.append(
+                inferred_role(first.name, "--id", ids, f"which {other.name} shares")
+            )
             break
     linked = []
     for raw, plan in zip(traces, plans, strict=True):
@@ -47,7 +52,7 @@ def link(
         linked.append(plan)
     if not roles.id and (ids := named_id(first, roles, or_text=not tables)):
         roles = replace(roles, id=ids)
-        first.findings.append(inferred(first.name, "--id", ids, "which names each row"))
+        first.findings.append(inferred_role(first.name, "--id", ids, "which names each row"))
     for raw in tables:
         raw.spell_as(roles.id)
     for raw in others[: max(len(tables) - 1, 0)]:
@@ -55,8 +60,8 @@ def link(
     return roles, linked
 
 
-def _link_traces(raw: Raw, table: Raw | None, roles: Roles) -> tuple[Roles, TracePlan]:
-    plan = TracePlan("stacked")
+def _link_traces(raw: RawTable, table: RawTable | None, roles: Roles) -> tuple[Roles, TraceSchema]:
+    plan = TraceSchema("stacked")
     own = None
     candidates: list[str] = []
     present = [name for name in roles.id if name in raw.frame]
@@ -87,13 +92,13 @@ def _link_traces(raw: Raw, table: Raw | None, roles: Roles) -> tuple[Roles, Trac
     layout = "stacked" if plan.id_from_files else find_layout(raw, roles)
     has_id = any(name in raw.frame for name in roles.id)
     if layout is None or (not has_id and (layout == "stacked" or candidates)):
-        raise no_id(raw, candidates)
+        raise unclear_id_error(raw, candidates)
     if roles.layout is None and layout == "rows":
-        raw.findings.append(inferred(raw.name, "--layout", ["rows"], "a curve in each row"))
+        raw.findings.append(inferred_role(raw.name, "--layout", ["rows"], "a curve in each row"))
     return roles, replace(plan, layout=layout)
 
 
-def _crossing_id(raw: Raw, roles: Roles) -> str | None:
+def _crossing_id(raw: RawTable, roles: Roles) -> str | None:
     """The id of stacked rows in any order, where no name gives it away."""
     frame, free = raw.frame, [name for name in free_columns(raw, roles) if name != roles.group]
     if roles.along and roles.along in frame:
@@ -102,16 +107,18 @@ def _crossing_id(raw: Raw, roles: Roles) -> str | None:
     return pair[0] if pair else None
 
 
-def _row_id(raw: Raw, roles: Roles) -> str | None:
+def _row_id(raw: RawTable, roles: Roles) -> str | None:
     """The id of curves in rows, where a unit may have a row for each sensor or in each file."""
     one_each = raw.frame.head(raw.files[0][1])
     if tag := next(filter(names_a_tag, raw.frame.columns), None):
         one_each = one_each.filter(one_each[tag].eq_missing(one_each[tag].head(1))).drop(tag)
-    ids = named_id(Raw(raw.name, one_each), roles, or_text=True)
+    ids = named_id(RawTable(raw.name, one_each), roles, or_text=True)
     return ids[0] if ids else None
 
 
-def _files_are_units(raw: Raw, table: Raw | None, roles: Roles, column: str | None) -> bool:
+def _files_are_units(
+    raw: RawTable, table: RawTable | None, roles: Roles, column: str | None
+) -> bool:
     if len(raw.files) < 2:
         return False
     if roles.id == (FILE_ID,):
@@ -127,7 +134,7 @@ def _files_are_units(raw: Raw, table: Raw | None, roles: Roles, column: str | No
 
 
 def _adopt(
-    raw: Raw, own: str, table: Raw | None, roles: Roles, *, from_files: bool
+    raw: RawTable, own: str, table: RawTable | None, roles: Roles, *, from_files: bool
 ) -> tuple[Roles, str]:
     """Make the traces' id column the id, under the name that the table has for it."""
     if len(roles.id) > 1:
@@ -138,15 +145,15 @@ def _adopt(
         name = theirs[0]  # the join will show how the two differ
     raw.frame = raw.frame.rename({own: name})
     if from_files:
-        raw.findings.append(inferred(raw.name, "--id", [name], "from the names of the files"))
+        raw.findings.append(inferred_role(raw.name, "--id", [name], "from the names of the files"))
     elif name != own:
-        raw.findings.append(inferred(raw.name, "--id", [name], f"which is '{own}' there"))
+        raw.findings.append(inferred_role(raw.name, "--id", [name], f"which is '{own}' there"))
     else:
-        raw.findings.append(inferred(raw.name, "--id", [name], "which marks each unit's rows"))
+        raw.findings.append(inferred_role(raw.name, "--id", [name], "which marks each unit's rows"))
     return replace(roles, id=(name,)), name
 
 
-def _check_positional(first: Raw, other: Raw, roles: Roles) -> None:
+def _check_positional(first: RawTable, other: RawTable, roles: Roles) -> None:
     """Refuse to join by position two tables that both name their units, differently."""
     if any(name in first.frame and name in other.frame for name in roles.id):
         return

@@ -12,23 +12,23 @@ from runout.read.cells.columns import ColumnType
 from runout.read.cells.numbers import decimal_mark
 from runout.read.load import load_all
 from runout.read.names import match_names, numbered
-from runout.read.raw import Raw, group_alike, stack
+from runout.read.raw import RawTable, group_alike, stack_tables
 from runout.read.sources.files import Source
-from runout.read.table import Table, hints_from, settle
-from runout.schema.input_schema import Reading, TracePlan
+from runout.read.table import Table, hints_from, type_columns
+from runout.schema.input_schema import InputSchema, TraceSchema
 from runout.schema.join import OWN
-from runout.schema.roles import demands, role_columns, unit_columns
+from runout.schema.roles import required_types, role_columns, unit_columns
 from runout.schema.traces.layouts import curve_columns
 from runout.schema.traces.reshape import FILE_TAG, pivot_tags, tag_with_files, unpivot_units
 from runout.schema.traces.rows import build_rows
-from runout.schema.traces.stacked import Block, StackedTraces
+from runout.schema.traces.stacked import StackedTraces, TraceSet
 from runout.schema.units.assemble import as_text, join_all, make_units
 
 
 def reread_units(
     tables: Sequence[Source],
     traces: Sequence[Source],
-    reading: Reading,
+    reading: InputSchema,
     options: ReadOptions | None = None,
 ) -> Units:
     """Read units to score. Whatever ``options`` sets replaces what training was given."""
@@ -38,7 +38,7 @@ def reread_units(
 
 
 class _Scoring:
-    def __init__(self, reading: Reading, options: ReadOptions) -> None:
+    def __init__(self, reading: InputSchema, options: ReadOptions) -> None:
         self.reading, self.roles = reading, reading.roles
         # The decimal mark and date order of training are kept by column, as a last resort: a new
         # file may show that it has others.
@@ -63,17 +63,17 @@ class _Scoring:
         if len(traces) and not reading.traces:
             raise InputError("The model was trained without traces. Give the file as a table.")
         files = load_all(traces, self.options, replace(hints, compact=True))
-        blocks = [self._block(stack(raws), plan) for plan, raws in self._assign(files)]
+        blocks = [self._block(stack_tables(raws), plan) for plan, raws in self._assign(files)]
         del files
 
         whole, found = join_all(typed, blocks, roles, reading.apart)
         where = " or ".join(part.name for part in (*typed, *(block.table for block in blocks)))
-        require(where, [*roles.id * reading.needs_id, *reading.facts], whole.frame.columns)
+        require_columns(where, [*roles.id * reading.needs_id, *reading.facts], whole.frame.columns)
         roles = replace(roles, id=tuple(name for name in roles.id if name in whole.frame))
         return make_units(whole, found, roles, reading.facts)
 
-    def _stack_tables(self, files: Sequence[Raw]) -> list[Raw]:
-        raws = [stack(group) for group in group_alike(files)]
+    def _stack_tables(self, files: Sequence[RawTable]) -> list[RawTable]:
+        raws = [stack_tables(group) for group in group_alike(files)]
         forms = [form.positions for form in self.reading.tables if form.positions]
         for raw in [raw for raw in raws if not raw.header]:
             fits = [(form, names) for form in forms if (names := self._by_count(raw, form, ()))]
@@ -83,7 +83,9 @@ class _Scoring:
             forms.remove(form)
         return raws
 
-    def _by_count(self, raw: Raw, names: Sequence[str], sensors: Sequence[str]) -> list[str] | None:
+    def _by_count(
+        self, raw: RawTable, names: Sequence[str], sensors: Sequence[str]
+    ) -> list[str] | None:
         """Name the columns of a file without a header, which may lack those not needed."""
         roles = self.roles
         needed = {*roles.id, *self.reading.facts, *sensors, roles.along, roles.step}
@@ -95,13 +97,13 @@ class _Scoring:
                 return present
         return None
 
-    def _table(self, raw: Raw) -> Table:
+    def _table(self, raw: RawTable) -> Table:
         names = [*self.roles.id, *self.wanted]
         raw.spell_as([*names, *self.types])
         if len(self.reading.tables) + len(self.reading.traces) > 1:
             own = [form for form in self.reading.tables if set(self.roles.id) <= set(form.types)]
             if len(own) == len(self.reading.tables) and own:  # else a join by position would follow
-                require(raw.name, self.roles.id * self.reading.needs_id, raw.frame.columns)
+                require_columns(raw.name, self.roles.id * self.reading.needs_id, raw.frame.columns)
         # Two tables may hold one name with different types.
         alike = min(
             self.reading.tables,
@@ -110,7 +112,9 @@ class _Scoring:
         )
         return self._settle(raw, names, {**self.types, **(alike.types if alike else {})})
 
-    def _settle(self, raw: Raw, names: Sequence[str], types: Mapping[str, ColumnType]) -> Table:
+    def _settle(
+        self, raw: RawTable, names: Sequence[str], types: Mapping[str, ColumnType]
+    ) -> Table:
         if not raw.frame.height:
             raise InputError(f"{raw.name} has a header but no rows. Export it again.")
         kept = set(names)
@@ -119,12 +123,12 @@ class _Scoring:
             raw.frame = raw.frame[present]
         else:
             raw.frame = pl.zeros(raw.frame.height, eager=True).to_frame(f"{OWN}rows")
-        return settle(raw, self.options, demands(self.roles), types)
+        return type_columns(raw, self.options, required_types(self.roles), types)
 
-    def _assign(self, files: Sequence[Raw]) -> list[tuple[TracePlan, list[Raw]]]:
+    def _assign(self, files: Sequence[RawTable]) -> list[tuple[TraceSchema, list[RawTable]]]:
         """Give each file to the set of traces whose columns it has most of."""
         plans = self.reading.traces
-        shares: list[list[Raw]] = [[] for _ in plans]
+        shares: list[list[RawTable]] = [[] for _ in plans]
         for group in group_alike(files):
             fits = [self._fit(group[0], plan) for plan in plans]
             # Among equally good sets, files come in the order of training.
@@ -139,14 +143,14 @@ class _Scoring:
                 )
         return [(plan, raws) for plan, raws in zip(plans, shares, strict=True) if raws]
 
-    def _fit(self, raw: Raw, plan: TracePlan) -> float:
+    def _fit(self, raw: RawTable, plan: TraceSchema) -> float:
         if not raw.header:
             return -abs(len(plan.form.positions) - raw.frame.width)
         names = [*plan.form.types, *filter(None, (plan.tag, plan.value))]
         found = len(match_names(names, raw.frame.columns))
         return max(found / len(names), 0.5 if plan.layout == "columns" else 0)
 
-    def _prepared(self, raw: Raw, plan: TracePlan) -> Raw:
+    def _prepared(self, raw: RawTable, plan: TraceSchema) -> RawTable:
         """One file under the names of training."""
         roles = self.roles
         if plan.layout == "columns":
@@ -168,13 +172,13 @@ class _Scoring:
             raw.frame = raw.frame.rename({plan.id_column: roles.id[0]})
         return raw
 
-    def _block(self, raw: Raw, plan: TracePlan) -> Block:
+    def _block(self, raw: RawTable, plan: TraceSchema) -> TraceSet:
         if not raw.frame.height:
             raise InputError(f"{raw.name} has a header but no rows. Export it again.")
         if plan.id_from_files and self.roles.id[0] not in raw.frame:
             raw.frame = raw.frame.with_columns(raw.per_file(raw.file_labels(), self.roles.id[0]))
         ids = [name for name in self.roles.id if name in plan.form.types]
-        require(raw.name, ids * self.reading.needs_id, raw.frame.columns)
+        require_columns(raw.name, ids * self.reading.needs_id, raw.frame.columns)
         roles = replace(self.roles, id=tuple(n for n in ids if n in raw.frame), along=plan.along)
         if plan.tag == FILE_TAG:
             tag_with_files(raw, plan.tags)
@@ -183,17 +187,19 @@ class _Scoring:
             return self._rows(raw, plan, roles, types)
 
         axes = [name for name in (plan.along, plan.day, plan.step) if name]
-        require(raw.name, axes, raw.frame.columns)
+        require_columns(raw.name, axes, raw.frame.columns)
         if plan.tag and plan.value and {plan.tag, plan.value} <= set(raw.frame.columns):
             pivot_tags(raw, roles, plan.tag, plan.value, plan.tags)
-        require(raw.name, list(plan.sensors), raw.frame.columns)
+        require_columns(raw.name, list(plan.sensors), raw.frame.columns)
         # A name that was a fact of the table may be a sensor or the axis here.
         own = {*roles.id, *plan.sensors, *axes, *(n for n in plan.form.types)} - {*plan.carried}
         carried = [name for name in self.wanted if name not in own]
         names = [*roles.id, *axes, *plan.sensors, *carried]
         return StackedTraces(self._settle(raw, names, types), roles).build(plan, carried)
 
-    def _rows(self, raw: Raw, plan: TracePlan, roles: Roles, types: dict[str, ColumnType]) -> Block:
+    def _rows(
+        self, raw: RawTable, plan: TraceSchema, roles: Roles, types: dict[str, ColumnType]
+    ) -> TraceSet:
         curves = {
             family: names
             for family, names in plan.curves.items()
@@ -206,14 +212,14 @@ class _Scoring:
             curves = {family: found.get(family, names) for family, names in curves.items()}
         points = [name for names in curves.values() for name in names]
         tag = [plan.tag] if plan.tag else []
-        require(raw.name, [*tag, *points], raw.frame.columns)
+        require_columns(raw.name, [*tag, *points], raw.frame.columns)
         types = dict.fromkeys(points, ColumnType("number")) | types
         carried = [name for name in self.wanted if name not in points]
         table = as_text(self._settle(raw, [*roles.id, *tag, *points, *carried], types))
         return build_rows(table, roles, replace(plan, curves=curves), carried)
 
 
-def require(where: str, needed: Sequence[str], columns: Sequence[str]) -> None:
+def require_columns(where: str, needed: Sequence[str], columns: Sequence[str]) -> None:
     present = set(columns)
     if missing := [name for name in needed if name not in present]:
         raise InputError(
@@ -222,7 +228,7 @@ def require(where: str, needed: Sequence[str], columns: Sequence[str]) -> None:
         )
 
 
-def wrong_width(raw: Raw, forms: Sequence[Sequence[str]]) -> InputError:
+def wrong_width(raw: RawTable, forms: Sequence[Sequence[str]]) -> InputError:
     if not forms:
         return InputError(
             f"{raw.name} has no header with the columns that the model was trained with. Add it."

@@ -13,13 +13,13 @@ from runout.read.cells.columns import Demand
 from runout.read.cells.numbers import decimal_mark
 from runout.read.load import load_all
 from runout.read.names import match_names, numbered, tidy, unused_name
-from runout.read.raw import Raw, group_alike, stack
+from runout.read.raw import RawTable, group_alike, stack_tables
 from runout.read.sources.files import Source
-from runout.read.table import Table, hints_from, settle
+from runout.read.table import Table, hints_from, type_columns
 from runout.schema.ids import column_holding, holds_ids
-from runout.schema.input_schema import Reading, TracePlan
+from runout.schema.input_schema import InputSchema, TraceSchema
 from runout.schema.join import OWN
-from runout.schema.roles import demands, inferred, resolve, role_columns
+from runout.schema.roles import inferred_role, required_types, resolve_roles, role_columns
 from runout.schema.tables import bounded
 from runout.schema.target import pending_as_blank
 from runout.schema.traces.layouts import CURVE, curves_in, lies_in_columns, sensor_column
@@ -32,20 +32,20 @@ from runout.schema.traces.reshape import (
     unpivot_units,
 )
 from runout.schema.traces.rows import build_rows, learn_rows
-from runout.schema.traces.stacked import Block, StackedTraces
+from runout.schema.traces.stacked import StackedTraces, TraceSet
 from runout.schema.units.assemble import as_text, join_all, make_units
-from runout.schema.units.link import link
+from runout.schema.units.link import link_inputs
 
 
 def read_units(
     tables: Sequence[Source], traces: Sequence[Source], roles: Roles, options: ReadOptions
-) -> tuple[Units, Reading]:
+) -> tuple[Units, InputSchema]:
     """Read tables with a row per unit, traces, or both; also return how they were read."""
     if not len(tables) and not len(traces):
         raise InputError("There is nothing to read. Give a table, --traces, or both.")
     labels = [name for name in (*roles.id, roles.group, roles.split, *roles.ignore) if name]
     hints = hints_from([], named=role_columns(roles), text=labels)
-    table_raws = [stack(group) for group in group_alike(load_all(tables, options, hints))]
+    table_raws = [stack_tables(group) for group in group_alike(load_all(tables, options, hints))]
     _number_on(table_raws, roles.id)
     files = load_all(traces, options, replace(hints, compact=True))
     trace_raws, known, roles = _gather_traces(files, roles, table_raws)
@@ -56,11 +56,11 @@ def read_units(
 
     given_id = bool(roles.id)
     _keep_roles_in_tables(table_raws, trace_raws, roles)
-    roles = resolve(roles, table_raws, trace_raws)
-    roles, plans = link(table_raws, trace_raws, known, roles)
+    roles = resolve_roles(roles, table_raws, trace_raws)
+    roles, plans = link_inputs(table_raws, trace_raws, known, roles)
 
     typed = [_settle(raw, roles, options, {}) for raw in table_raws]
-    blocks: list[Block] = []
+    blocks: list[TraceSet] = []
     for place, raw in enumerate(trace_raws):
         block, plans[place] = _read_traces(
             raw, plans[place], roles, options, [*typed, *(b.table for b in blocks)]
@@ -76,7 +76,7 @@ def read_units(
     roles = replace(roles, along=roles.along or along, layout=plans[0].layout if plans else None)
     held = {name for part in (*typed, *(b.table for b in blocks)) for name in part.frame.columns}
     lone = len(typed) + len(plans) == 1 and not any(p.layout != "rows" or p.tag for p in plans)
-    reading = Reading(
+    reading = InputSchema(
         roles,
         options,
         tuple(facts),
@@ -88,7 +88,7 @@ def read_units(
     return make_units(whole, named, roles, facts), reading
 
 
-def _number_on(tables: Sequence[Raw], ids: Sequence[str]) -> None:
+def _number_on(tables: Sequence[RawTable], ids: Sequence[str]) -> None:
     """Tables without a header are joined side by side, so their column numbers run on.
 
     An id column keeps its name where a later table has the same ids in the same place.
@@ -104,7 +104,9 @@ def _number_on(tables: Sequence[Raw], ids: Sequence[str]) -> None:
         count += len(names) - len(keys)
 
 
-def _keep_roles_in_tables(tables: Sequence[Raw], traces: Sequence[Raw], roles: Roles) -> None:
+def _keep_roles_in_tables(
+    tables: Sequence[RawTable], traces: Sequence[RawTable], roles: Roles
+) -> None:
     """Where neither has a header, ``--target column_1`` means the table's first column."""
     if any(not raw.header for raw in tables):
         own = {*roles.id, roles.along, roles.step}
@@ -115,17 +117,17 @@ def _keep_roles_in_tables(tables: Sequence[Raw], traces: Sequence[Raw], roles: R
 
 
 def _gather_traces(
-    files: Sequence[Raw], roles: Roles, tables: Sequence[Raw]
-) -> tuple[list[Raw], list[TracePlan | None], Roles]:
+    files: Sequence[RawTable], roles: Roles, tables: Sequence[RawTable]
+) -> tuple[list[RawTable], list[TraceSchema | None], Roles]:
     """Stack the trace files into sets. Only those with a column per unit have a plan yet."""
-    raws: list[Raw] = []
-    columnwise: list[Raw] = []
+    raws: list[RawTable] = []
+    columnwise: list[RawTable] = []
     for group in group_alike(files, ragged=len(tables) == 0):
         if lies_in_columns(group, roles, tables):
             columnwise += [file for raw in group for file in raw.split()]
         else:
-            raws.append(stack(group))
-    plans: list[TracePlan | None] = [None] * len(raws)
+            raws.append(stack_tables(group))
+    plans: list[TraceSchema | None] = [None] * len(raws)
     if not columnwise:
         return raws, plans, roles
 
@@ -135,26 +137,28 @@ def _gather_traces(
     holder = column_holding(tables[0], headers, roles) if tables and not roles.id else None
     name = tidy(roles.id[0]) if roles.id else holder or "unit"
     name = match_names([name], tables[0].frame.columns if tables else ()).get(name, name)
-    raw = stack([unpivot_units(file, roles, name) for file in columnwise])
+    raw = stack_tables([unpivot_units(file, roles, name) for file in columnwise])
     along = next((column for column in raw.frame.columns if column not in (name, CURVE)), None)
     if roles.layout is None:
-        raw.findings.append(inferred(raw.name, "--layout", ["columns"], "a curve in each column"))
+        raw.findings.append(
+            inferred_role(raw.name, "--layout", ["columns"], "a curve in each column")
+        )
     ignore = tuple(n for n in roles.ignore if any(n in other.frame for other in (*tables, *raws)))
     roles = replace(roles, id=(name,), along=roles.along or along, ignore=ignore)
-    return [*raws, raw], [*plans, TracePlan("columns")], roles
+    return [*raws, raw], [*plans, TraceSchema("columns")], roles
 
 
-def _settle(raw: Raw, roles: Roles, options: ReadOptions, more: dict[str, Demand]) -> Table:
+def _settle(raw: RawTable, roles: Roles, options: ReadOptions, more: dict[str, Demand]) -> Table:
     positions = () if raw.header else tuple(n for n in raw.frame.columns if not n.startswith(OWN))
     raw.decimal = raw.decimal or decimal_mark(raw.frame)
     raw.frame = raw.frame.drop(roles.ignore, strict=False)
-    table = bounded(settle(raw, options, demands(roles) | more, {}))
+    table = bounded(type_columns(raw, options, required_types(roles) | more, {}))
     return replace(table, form=replace(table.form, positions=positions))
 
 
 def _read_traces(
-    raw: Raw, plan: TracePlan, roles: Roles, options: ReadOptions, tables: Sequence[Table]
-) -> tuple[Block, TracePlan]:
+    raw: RawTable, plan: TraceSchema, roles: Roles, options: ReadOptions, tables: Sequence[Table]
+) -> tuple[TraceSet, TraceSchema]:
     ids = [name for name in roles.id if name in raw.frame]
     own = replace(roles, id=tuple(ids))
     if plan.layout == "rows":
@@ -207,8 +211,8 @@ def _checked_target(whole: Table, roles: Roles) -> Table:
 
 
 def _name_sensors(
-    plans: Sequence[TracePlan], traces: Sequence[Traces], columns: Sequence[str]
-) -> tuple[list[TracePlan], tuple[Traces, ...]]:
+    plans: Sequence[TraceSchema], traces: Sequence[Traces], columns: Sequence[str]
+) -> tuple[list[TraceSchema], tuple[Traces, ...]]:
     """Give every sensor a name that no other sensor and no column has."""
     taken, final = set(columns), []
     for name in (name for entry in traces for name in entry.sensors):

@@ -15,7 +15,7 @@ from threading import Lock, Thread
 from typing import Any
 
 from runout.data.errors import InputError
-from runout.data.work import watched_by
+from runout.data.parallel import send_progress_to
 
 Outcome = dict[str, Any]  # what the task returned, or "error" with a message, or "cancelled"
 _DIED = "The work stopped without an answer, perhaps for lack of memory. Try less data."
@@ -102,7 +102,7 @@ def _work(folder: Path, task: Callable[[], Outcome], pipe: Connection) -> None:
             pipe.send(progress)
 
     try:
-        with watched_by(tell):
+        with send_progress_to(tell):
             outcome = task()
     except InputError as error:
         outcome = {"error": str(error)}

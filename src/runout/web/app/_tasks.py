@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from runout.data.work import announce
+from runout.data.parallel import report_progress
 from runout.pipeline.driver import ask
 from runout.pipeline.model import MODEL_FILE, load
 from runout.pipeline.registry import module_of
@@ -19,7 +19,7 @@ _SHOWN_COLUMNS, _LONGEST_CELL = 40, 120
 
 def answer(question: str, options: dict[str, Any]) -> Outcome:
     result = ask(module_of(question, "spec").SPEC.checked(options))
-    announce("Writing")
+    report_progress("Writing")
     result.save(Path.cwd())
     scoring: dict[str, list[str]] = {}  # the inputs that scoring takes, with their columns
     for need in result.model.state.needs if result.model else ():
@@ -32,7 +32,7 @@ def answer(question: str, options: dict[str, Any]) -> Outcome:
 
 
 def score(inputs: dict[str, Any], destination: Path) -> Outcome:
-    announce("Scoring")
+    report_progress("Scoring")
     scores, findings = load(MODEL_FILE).score_with_findings(**inputs)
     with staged(destination) as staging:
         write_table(scores, staging / SCORES_FILE)

@@ -9,11 +9,11 @@ from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
 
-from runout.data.findings import Finding, Garbled
+from runout.data.findings import Finding, GarbledCells
 from runout.pipeline.model import load
 from runout.schema.drift.recent import RecentInputs
 from runout.schema.drift.reference import DRIFT, FEWEST_ROWS, OUT_OF_RANGE
-from runout.schema.drift.sample import Sample
+from runout.schema.drift.sample import InputSample
 from runout.web.service._examples import example_body
 from runout.web.service._form import FieldError, Form, Rows
 
@@ -57,7 +57,7 @@ class Edition:
         scores, findings, sample = self.model.score_with_sample(**inputs)
         for finding in findings:
             # In a file such cells count as missing. A program that sends them should be told.
-            if isinstance(finding, Garbled):
+            if isinstance(finding, GarbledCells):
                 message = finding.message.replace(" and count as missing", "")
                 raise FieldError(finding.columns[0], f"{message} Correct them, or send null.")
         return Answer(scores.to_dicts(), [*findings, *self._judged(sample)])
@@ -81,7 +81,7 @@ class Edition:
             for part, own in zip(parts, outside, strict=True)
         ]
 
-    def _judged(self, sample: Sample | None) -> list[Finding]:
+    def _judged(self, sample: InputSample | None) -> list[Finding]:
         """A few units are judged with those before them; a batch or a history, by itself."""
         if not (self._recent and self.model.usual and sample):
             return []

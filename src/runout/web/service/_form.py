@@ -12,7 +12,7 @@ from runout.data.errors import InputError, listed
 from runout.pipeline.model import Model
 from runout.pipeline.needs import Need
 from runout.pipeline.registry import module_of
-from runout.read import Received
+from runout.read import ReceivedData
 
 MAIN = "table"  # stands for the main input of any question
 MOST_CELLS = 20_000_000
@@ -78,26 +78,26 @@ class Form:
             raise FieldError(self.main, f'Send an object of rows: {{"{self.main}": [{{...}}]}}.')
         return content
 
-    def from_rows(self, content: Mapping[str, Any]) -> dict[str, list[Received]]:
-        inputs: dict[str, list[Received]] = {}
+    def from_rows(self, content: Mapping[str, Any]) -> dict[str, list[ReceivedData]]:
+        inputs: dict[str, list[ReceivedData]] = {}
         for field, value in content.items():
             if value is not None:
                 needs = self.needs[option := self.option(field)]
                 inputs.setdefault(option, []).extend(
-                    Received(name, _frame(name, rows, need))
+                    ReceivedData(name, _frame(name, rows, need))
                     for name, rows, need in _tables(field, value, needs)
                     if rows or need.required or need.shape == "log"
                 )
         return self._complete(inputs)
 
-    def from_files(self, files: Sequence[tuple[str, str, bytes]]) -> dict[str, list[Received]]:
+    def from_files(self, files: Sequence[tuple[str, str, bytes]]) -> dict[str, list[ReceivedData]]:
         """Each file comes with its field and its name, which is only ever a label."""
-        inputs: dict[str, list[Received]] = {}
+        inputs: dict[str, list[ReceivedData]] = {}
         for field, name, content in files:
-            inputs.setdefault(self.option(field), []).append(Received(name, content))
+            inputs.setdefault(self.option(field), []).append(ReceivedData(name, content))
         return self._complete(inputs)
 
-    def _complete(self, inputs: dict[str, list[Received]]) -> dict[str, list[Received]]:
+    def _complete(self, inputs: dict[str, list[ReceivedData]]) -> dict[str, list[ReceivedData]]:
         for option, needs in self.needs.items():
             if not inputs.get(option) and any(need.required for need in needs):
                 how = " Send several inputs as JSON, or as the files of a form."

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, TypeVar
 if TYPE_CHECKING:
     from threadpoolctl import ThreadpoolController
 
-    from runout.data.cluster import Cluster
+    from runout.data.cluster import DaskCluster
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
@@ -21,12 +21,12 @@ Watcher = Callable[[str, int, int], None]  # stage, parts done, parts in all
 
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
 _watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
-_cluster: ContextVar["Cluster | None"] = ContextVar("cluster", default=None)
+_cluster: ContextVar["DaskCluster | None"] = ContextVar("cluster", default=None)
 _worker = threading.local()
 
 
 @contextmanager
-def limited_to(threads: int | None) -> Iterator[None]:
+def limit_threads(threads: int | None) -> Iterator[None]:
     """Use at most this many threads inside the block; None means every core."""
     token = _threads.set(threads)
     try:
@@ -43,13 +43,13 @@ def _libraries(_modules: int) -> "ThreadpoolController":
     return ThreadpoolController()
 
 
-def serial_algebra() -> AbstractContextManager[object]:
+def single_threaded_blas() -> AbstractContextManager[object]:
     """Inside the block BLAS and OpenMP start no threads, which would compete with our own."""
     return _libraries(len(sys.modules)).limit(limits=1)
 
 
 @contextmanager
-def on_cluster(address: str | None) -> Iterator[None]:
+def use_cluster(address: str | None) -> Iterator[None]:
     """Send the block's folds and groups to a Dask scheduler; None keeps them here."""
     if address is None:
         yield
@@ -65,7 +65,7 @@ def on_cluster(address: str | None) -> Iterator[None]:
 
 
 @contextmanager
-def watched_by(watcher: Watcher | None) -> Iterator[None]:
+def send_progress_to(watcher: Watcher | None) -> Iterator[None]:
     """Send the progress of everything inside the block to ``watcher``."""
     token = _watcher.set(watcher)
     try:
@@ -74,7 +74,7 @@ def watched_by(watcher: Watcher | None) -> Iterator[None]:
         _watcher.reset(token)
 
 
-def announce(stage: str, done: int = 0, total: int = 0) -> None:
+def report_progress(stage: str, done: int = 0, total: int = 0) -> None:
     """Report progress; a total of zero means that it cannot be counted."""
     if (watcher := _watcher.get()) and stage:
         watcher(stage, done, total)
@@ -93,46 +93,46 @@ def thread_count() -> int:
     return _threads.get() or cores or 1
 
 
-def spread(
+def parallel_map(
     task: Callable[[Item], Outcome], items: Sequence[Item], stage: str = ""
 ) -> list[Outcome]:
     """Run ``task`` on each item across threads and return the outcomes in order."""
     threads = min(thread_count(), len(items))
     outcomes: list[Outcome] = []
-    announce(stage, 0, len(items))
+    report_progress(stage, 0, len(items))
     pool = ThreadPoolExecutor(threads, initializer=as_worker) if threads > 1 else None
     try:
         for outcome in pool.map(task, items) if pool else map(task, items):
             outcomes.append(outcome)
-            announce(stage, len(outcomes), len(items))
+            report_progress(stage, len(outcomes), len(items))
     finally:
         if pool:
             pool.shutdown(cancel_futures=True)
     return outcomes
 
 
-def spread_folds(
+def cluster_map(
     task: Callable[[Item], Outcome], items: Sequence[Item], stage: str = ""
 ) -> list[Outcome]:
-    """As ``spread``, but on the cluster if there is one. So a task must return all it yields."""
+    """As ``parallel_map``, but on the cluster if there is one. A task must have no side effect."""
     if _cluster.get() is None:
-        return spread(task, items, stage)
-    return list(in_turn(task, items, stage, len(items)))
+        return parallel_map(task, items, stage)
+    return list(cluster_imap(task, items, stage, len(items)))
 
 
-def in_turn(
+def cluster_imap(
     task: Callable[[Item], Outcome], items: Iterable[Item], stage: str, count: int
 ) -> Iterator[Outcome]:
     """Outcomes in order, of items too large to hold together: one by one, or on the cluster."""
 
     def here(item: Item) -> Outcome:
-        with watched_by(None):
+        with send_progress_to(None):
             return task(item)
 
     cluster = _cluster.get()
-    announce(stage, 0, count)
+    report_progress(stage, 0, count)
     for done, outcome in enumerate(cluster.each(task, items) if cluster else map(here, items), 1):
-        announce(stage, done, count)
+        report_progress(stage, done, count)
         yield outcome
 
 
