@@ -6,6 +6,7 @@ from typing import Literal
 Layout = Literal["stacked", "rows", "columns"]
 DateOrder = Literal["day-first", "month-first"]
 DecimalMark = Literal["point", "comma"]
+Bounds = tuple[float | None, float | None]  # the low and the high limit of a column
 
 SPLIT_WORDS = {
     "train": ("train", "training", "tr", "learn", "fit"),

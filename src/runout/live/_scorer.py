@@ -15,13 +15,11 @@ from runout.data.fleet import Fleet, running_number_text
 from runout.live._machine import ACCEPTED, AHEAD, HELD, LATE, STRAY, TOO_MANY, Gate, Machine, Tail
 from runout.live._readings import Readings
 from runout.pipeline.model import Model
-from runout.pipeline.registry import module_of
 from runout.pipeline.stream import Follower
 from runout.read import Source
 from runout.schema.fleet import reread_fleet
 from runout.series.memory import Memory
 
-WATCHED = ("anomaly", "failure", "life")
 MOST_MACHINES = 100_000
 CAUSES = {
     LATE: "it is older than its machine's latest reading",
@@ -60,19 +58,19 @@ class StreamScorer:
     """Follows a model's machines. ``inputs`` are the logs and reading options of ``score``."""
 
     def __init__(self, model: Model, *, notice: str | None = None, **inputs: Any) -> None:
-        if model.question not in WATCHED:
+        follower_class = model.state.follower_class()
+        if follower_class is None:
             raise InputError(
                 f"A {model.question} model does not follow machines over time. Models of anomaly, "
                 "failure and life can be watched; use runout serve for the others."
             )
-        if notice and model.question != "life":
+        if notice and not follower_class.takes_notice:
             raise InputError("--notice belongs to life models. This one sets its own alarm.")
-        self._spec = module_of(model.question, "spec").SPEC
+        self._spec = model.spec_class
         given = self._spec.scoring_inputs(inputs)
         self.model, self.options = model, given.options
-        self.follower: Follower = module_of(model.question, "stream").FOLLOWER(
-            model.state, given, notice
-        )
+        build: Callable[..., Follower] = follower_class
+        self.follower = build(model.state, given, notice)
         self.machines: dict[str, Machine] = {}
         self.layout: dict[str, int] = {}  # the notes side by side in a tail, with their widths
 

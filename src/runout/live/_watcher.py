@@ -203,8 +203,7 @@ class Watcher:
             findings = self._recent.add(
                 InputSample(columns, machines=machines if accepted.ids.size else None)
             )
-            # To an anomaly model such inputs are an alarm, which is sent already.
-            is_news = self.scorer.model.question != "anomaly"
+            is_news = not self.scorer.follower.alarms_on_drift
             self._alerts.follow_inputs(findings, self.counts["accepted"], is_news=is_news)
 
     def _show(self, scored: Scored, table: pl.DataFrame) -> None:

@@ -5,11 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from runout.data.parallel import limit_threads, report_progress, use_cluster
-from runout.pipeline.expected import promise_of
 from runout.pipeline.large.learning import answer_within_memory
 from runout.pipeline.result import Result
 from runout.pipeline.spec import Spec
 from runout.pipeline.study_file import read_study
+from runout.store.files import plain
 
 
 def ask(spec: Spec, cluster: str | None = None) -> Result:
@@ -18,7 +18,10 @@ def ask(spec: Spec, cluster: str | None = None) -> Result:
     with limit_threads(spec.threads), use_cluster(cluster):
         result = answer_within_memory(spec)
     if result.model:
-        result = replace(result, model=replace(result.model, promise=promise_of(result)))
+        expected = result.model.state.expected_metrics(
+            result.spec, plain(result.metrics), result.decision or {}, result.summary
+        )
+        result = replace(result, model=replace(result.model, promise=expected))
     return result
 
 

@@ -4,16 +4,16 @@ import os
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import polars as pl
 
 from runout.data.errors import InputError
 from runout.data.findings import Finding
 from runout.pipeline.expected import Promise
-from runout.pipeline.needs import Need
+from runout.pipeline.fitted import FittedModel
 from runout.pipeline.registry import QUESTIONS, module_of
-from runout.pipeline.spec import Inputs
+from runout.pipeline.spec import Inputs, Spec
 from runout.schema.drift.reference import Usual
 from runout.schema.drift.sample import InputSample
 from runout.schema.target import Target
@@ -27,25 +27,20 @@ class FindingWarning(UserWarning):
     """Something was noticed in the data that was scored."""
 
 
-class Scorer(Protocol):
-    """A question's fitted state: a tree of dataclasses and arrays that can score new inputs."""
-
-    @property
-    def needs(self) -> list[Need]: ...
-
-    def score(self, inputs: Inputs) -> tuple[pl.DataFrame, list[Finding]]: ...
-
-    def explain(self, inputs: Inputs) -> pl.DataFrame: ...
-
-
 @dataclass(frozen=True, repr=False)
 class Model:
     """A fitted model that remembers how its inputs were read."""
 
     question: str
-    state: Scorer
+    state: FittedModel
     usual: Usual | None = None  # what the inputs were like in training
     promise: Promise | None = None
+
+    @property
+    def spec_class(self) -> type[Spec]:
+        """The options of the model's question."""
+        spec: type[Spec] = module_of(self.question, "spec").SPEC
+        return spec
 
     def score(self, main: Any = None, /, **inputs: Any) -> pl.DataFrame:
         """Score new inputs, given as they were for training: a row per unit, in their order.
@@ -79,7 +74,7 @@ class Model:
 
     def inputs(self, main: Any, others: dict[str, Any]) -> Inputs:
         """The arguments of ``score`` by field. ``table`` alone stands for any main input."""
-        spec, others = module_of(self.question, "spec").SPEC, dict(others)
+        spec, others = self.spec_class, dict(others)
         if main is not None and spec.positional in others:
             raise InputError(f"The {spec.positional} input is given twice. Drop one.")
         if main is None and spec.positional not in others:

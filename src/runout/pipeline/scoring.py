@@ -16,7 +16,7 @@ from runout.data.errors import InputError
 from runout.data.findings import Finding
 from runout.data.parallel import limit_threads, report_progress, use_cluster
 from runout.pipeline.large import memory
-from runout.pipeline.large.divisions import for_scoring, main_sources
+from runout.pipeline.large.divisions import declared_division, main_sources
 from runout.pipeline.large.scoring import Scores, score_groups
 from runout.pipeline.model import MODEL_FILE, FindingWarning, Model, load
 from runout.pipeline.spec import Spec
@@ -129,10 +129,10 @@ def _scoring(
     inputs = model.inputs(main, given)
     report_progress("Reading")
     with limit_threads(limits.threads), use_cluster(cluster):
-        noticed, size = [], parquet_size(main_sources(model.question, inputs))
+        noticed, size = [], parquet_size(main_sources(model.spec_class, inputs))
         try:
             if cells := _cells_per_group(*size, limits.rows_at_once, cluster):
-                division = for_scoring(model.question, model.state, inputs)
+                division = model.state.divide(declared_division(model.spec_class, inputs), inputs)
                 dealer = Partitioner(division, inputs, cells)
         except CannotPartition as reason:
             memory.check_fits_whole(*size, reason)

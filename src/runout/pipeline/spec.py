@@ -15,6 +15,7 @@ from runout.data.address import Address, is_address
 from runout.data.durations import as_duration, as_length
 from runout.data.errors import InputError
 from runout.data.roles import DateOrder, DecimalMark, ReadOptions
+from runout.pipeline.traits import FormHints, LargeInputs
 
 if TYPE_CHECKING:
     from runout.schema.drift.sample import InputSample
@@ -128,6 +129,8 @@ class Spec(BaseModel):
     scoring_switches: ClassVar[
         Mapping[str, str]
     ] = {}  # on-or-off options of `score`, with their help
+    large_inputs: ClassVar[LargeInputs | None] = None  # None: every input is read whole
+    form_hints: ClassVar[FormHints] = FormHints()
 
     sheet: Annotated[str | None, BeforeValidator(as_label), Placeholder("NAME")] = option(
         "The sheet to read from a workbook.", "reading"
@@ -207,6 +210,11 @@ class Spec(BaseModel):
     def sources(self) -> list[Any]:
         """Every input, whatever its kind."""
         return [source for sources in self.inputs.values() for source in sources]
+
+    @property
+    def reads_machines(self) -> bool:
+        """Whether a sample of large inputs must consist of whole machines."""
+        return self.large_inputs is not None and self.large_inputs.noun == "machine"
 
     @property
     def read_options(self) -> ReadOptions:

@@ -8,7 +8,7 @@ import os
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Generic, TypeVar
+from typing import ClassVar, Generic, TypeVar
 
 import numpy as np
 import polars as pl
@@ -41,6 +41,11 @@ class Advance:
 
 @dataclass
 class Follower:
+    """Scores a live stream batch by batch. A subclass is built from ``(model, inputs, notice)``."""
+
+    takes_notice: ClassVar[bool] = False  # the user may say how early to alarm
+    alarms_on_drift: ClassVar[bool] = False  # so drifted inputs need no alert of their own
+
     reading: FleetSchema
     step: float  # the usual time between readings; like the next two, on the fleet's axis
     calm: float  # so long without an alarm ends an episode

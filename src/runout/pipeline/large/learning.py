@@ -13,7 +13,6 @@ from runout.schema.partition import CannotPartition, Partitioner, parquet_size
 from runout.store.spool import spool_in
 
 # About the peak memory of learning, per cell of the input that is held.
-_BYTES = {"failure": 200}
 _BYTES_WITH_TRACES, _BYTES_OTHERWISE = 24, 80
 _SHARE_OF_MEMORY = 0.7
 
@@ -21,7 +20,7 @@ _SHARE_OF_MEMORY = 0.7
 def answer_within_memory(spec: Spec) -> Result:
     """Where not all rows can be held, the result's study says how many were, and so repeats it."""
     framing = module_of(spec.question, "framing")
-    rows, cells = parquet_size(main_sources(spec.question, spec.inputs))
+    rows, cells = parquet_size(main_sources(type(spec), spec.inputs))
     most = spec.rows_at_once or _rows_that_fit(spec, rows, cells)
     if rows <= most:
         return framing.answer(spec)
@@ -56,5 +55,6 @@ def sample_finding(dealer: Partitioner, groups: int) -> Finding:
 
 def _rows_that_fit(spec: Spec, rows: int, cells: int) -> int:
     each = _BYTES_WITH_TRACES if spec.inputs.get("traces") else _BYTES_OTHERWISE
-    need, room = cells * _BYTES.get(spec.question, each), _SHARE_OF_MEMORY * memory.total()
+    declared = spec.large_inputs.bytes_per_cell if spec.large_inputs else None
+    need, room = cells * (declared or each), _SHARE_OF_MEMORY * memory.total()
     return rows if need <= room else int(float(f"{rows * room / need:.2g}"))

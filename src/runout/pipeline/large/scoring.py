@@ -34,20 +34,19 @@ def score_groups(
     model: Model, given: dict[str, Any], division: PartitionSpec, dealer: Partitioner, spool: Spool
 ) -> Scores:
     """``given`` holds the inputs and switches of ``Model.score``."""
-    is_stream = model.question == "anomaly" and division.noun == "machine"
-    by_row = bool(given.get("all_rows") or (is_stream and not given.get("per_event")))
+    by_row = model.state.scores_each_reading(model.inputs(None, given))
     # Each group brings its own inputs, and `table` stands for the main one.
     rest = {k: v for k, v in given.items() if k not in (*division.inputs, "table")}
     task = partial(naming, partial(_score, model, rest, division, by_row))
-    shape, noticed, latest, digests = pl.DataFrame(), [], [], []
+    shape, noticed, summaries, digests = pl.DataFrame(), [], [], []
     outcomes = cluster_imap(task, dealer.groups(spool), "Scoring", len(dealer))
     for name, scores, findings, digest in outcomes:
         digests += [digest] if digest else []
         # One group's times may all be whole numbers, and another's not.
         shape = pl.concat([shape, scores.clear()], how="diagonal_relaxed")
         noticed.append((name, [f for f in findings if f.kind not in _ABOUT_THE_FLEET]))
-        if model.question == "failure" and not by_row:
-            latest.append(scores[:, : len(division.ids) + 1])
+        if not by_row and (summary := model.state.group_summary(scores, division)) is not None:
+            summaries.append(summary)
         blocks = scores.with_columns((pl.col(ROW) // _ROWS_PER_BLOCK).alias(KEY))
         for (block,), rows in blocks.partition_by(KEY, as_dict=True, include_key=False).items():
             spool.add(block, rows)
@@ -62,9 +61,8 @@ def score_groups(
     findings = [*dealer.findings, *merged(noticed)]
     if model.usual and digests:
         findings += model.usual.judged(digests)
-    if latest:
-        state: Any = model.state
-        findings += state.stale(pl.concat(latest, how="vertical_relaxed"))
+    if summaries:
+        findings += model.state.check_groups(pl.concat(summaries, how="vertical_relaxed"))
     return Scores(shape.drop(ROW).schema, in_order(), findings)
 
 

@@ -1,6 +1,8 @@
 """The saved anomaly model. Scoring it imports neither scikit-learn nor LightGBM."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -11,8 +13,12 @@ from runout.data.findings import Finding
 from runout.data.units import prepend_keys
 from runout.models import detectors
 from runout.pipeline.attachments import images, signals
+from runout.pipeline.expected import Promise
+from runout.pipeline.fitted import FittedModel
+from runout.pipeline.large.divisions import by_machine, by_unit
 from runout.pipeline.needs import Need, need_of_fleet, needs_of_units
-from runout.pipeline.spec import Inputs
+from runout.pipeline.spec import Inputs, Spec
+from runout.pipeline.stream import Follower
 from runout.questions.anomaly._baselines import Baselines, Drift
 from runout.questions.anomaly._checks import Checks
 from runout.questions.anomaly._events import events_table, find_events
@@ -25,10 +31,11 @@ from runout.questions.anomaly._panel import Part
 from runout.questions.anomaly._retold import Retold
 from runout.questions.anomaly._scored import Scored, cautions, in_input_order
 from runout.questions.anomaly._sheet import Sheet
+from runout.schema.partition import PartitionSpec
 
 
 @dataclass(frozen=True)
-class AnomalyModel:
+class AnomalyModel(FittedModel):
     intake: Intake
     monitor: Monitor
 
@@ -58,6 +65,32 @@ class AnomalyModel:
         each = pl.DataFrame(amounts, schema=list(blame.sources), orient="row")
         totals = {"base": readout.score - amounts.sum(axis=1), "output": readout.score}
         return in_input_order(sheet, prepend_keys(each, pl.DataFrame(totals)).fill_nan(None))
+
+    def expected_metrics(
+        self,
+        spec: Spec,
+        metrics: dict[str, Any],
+        decision: Mapping[str, Any],
+        summary: Mapping[str, Any],
+    ) -> Promise:
+        roles = self.intake.reading["roles"]
+        options = {"id": roles["id"], "score": ["score"], "threshold": 1.0 + 1e-12}
+        options |= {"time": roles["time"]} if self.intake.step else {}
+        rate = decision["false_alarm_rate"]
+        stated = {"false_alarm_rate": {"value": rate, "low": rate / 2, "high": 2 * rate}}
+        return Promise(metrics | stated, options)
+
+    def divide(self, division: PartitionSpec, inputs: Inputs) -> PartitionSpec:
+        divide = by_unit if self.intake.step is None else by_machine
+        return divide(division, self.intake.reading, inputs)
+
+    def scores_each_reading(self, inputs: Inputs) -> bool:
+        return self.intake.step is not None and not inputs.get("per_event")
+
+    def follower_class(self) -> type[Follower]:
+        from runout.questions.anomaly.stream import AnomalyFollower
+
+        return AnomalyFollower
 
     def _read(self, inputs: Inputs) -> Sheet:
         if inputs["check"] or inputs["periods"]:

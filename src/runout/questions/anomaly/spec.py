@@ -21,6 +21,7 @@ from runout.pipeline.spec import (
     Sources,
     option,
 )
+from runout.pipeline.traits import FormHints, LargeInputs
 
 DEFAULT_RATE = 0.01
 
@@ -43,6 +44,8 @@ Lead = Annotated[str | None, BeforeValidator(_as_lead), Placeholder("N")]
 class AnomalySpec(PrepareOptions, SignalOptions, ImageOptions):
     question = "anomaly"
     positional = "normal"
+    large_inputs = LargeInputs("unit", ("normal", "traces"), not_learned_from=("check", "periods"))
+    form_hints = FormHints(target_rules=("anomaly_label",), skips_side_tables=True)
     scoring_switches: ClassVar[Mapping[str, str]] = {
         "per_event": "Of an anomaly model: write a row per alarm event, not per reading."
     }
@@ -151,6 +154,10 @@ class AnomalySpec(PrepareOptions, SignalOptions, ImageOptions):
     @property
     def rate(self) -> float:
         return self.false_alarm_rate or DEFAULT_RATE
+
+    @property
+    def reads_machines(self) -> bool:
+        return not self.traces and bool(self.time or self.stream)
 
     @property
     def roles(self) -> Roles:

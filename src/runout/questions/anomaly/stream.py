@@ -1,6 +1,7 @@
 """An anomaly model on a live stream: it keeps a few readings per machine, and its filters."""
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,17 +15,20 @@ from runout.questions.anomaly._fronts import SEQUENCE, WINDOW
 from runout.questions.anomaly._intake import Intake
 from runout.questions.anomaly._scored import Scored, cautions
 from runout.questions.anomaly._sheet import Sheet, sheet_of_fleet
-from runout.questions.anomaly.model import AnomalyModel
 from runout.read import TableSchema
 from runout.schema.fleet import FleetSchema
 from runout.schema.input_schema import InputSchema
 from runout.series.memory import Memory
 
+if TYPE_CHECKING:
+    from runout.questions.anomaly.model import AnomalyModel
 _LOOK_BACK = 6  # rows that the lags, and the levels that they are taken from, reach over
 
 
 class AnomalyFollower(Follower):
-    def __init__(self, model: AnomalyModel, inputs: Inputs, notice: str | None) -> None:
+    alarms_on_drift = True
+
+    def __init__(self, model: "AnomalyModel", inputs: Inputs, notice: str | None) -> None:
         self._model, intake = model, model.intake
         self._is_stream = intake.step is not None
         reading, labels = _reading_of(intake)
@@ -89,6 +93,3 @@ def _reading_of(intake: Intake) -> tuple[FleetSchema, tuple[str, ...]]:
     columns = tuple(dict.fromkeys(filter(None, (*labels, intake.mode))))
     form = TableSchema(types, rows.tables[0].positions)
     return FleetSchema(Roles(), rows.options, form, intake.sensors, columns), labels
-
-
-FOLLOWER = AnomalyFollower

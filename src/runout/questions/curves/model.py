@@ -21,12 +21,15 @@ from runout.functional import (
     summarise,
     take,
 )
+from runout.pipeline.fitted import FittedModel
+from runout.pipeline.large.divisions import by_unit
 from runout.pipeline.needs import Need, needs_of_units
 from runout.pipeline.spec import Inputs
 from runout.questions.curves._oddness import Yardstick
 from runout.questions.curves._spans import Spans, cautions_about
 from runout.schema.drift.sample import InputSample
 from runout.schema.input_schema import InputSchema
+from runout.schema.partition import PartitionSpec
 from runout.schema.units import reread_units
 
 
@@ -129,7 +132,7 @@ class Clusters:
 
 
 @dataclass(frozen=True)
-class CurvesModel:
+class CurvesModel(FittedModel):
     reading: dict[str, Any]
     preparations: tuple[Preparation, ...]  # one per set of traces
     sensors: tuple[SensorModel, ...]
@@ -161,6 +164,9 @@ class CurvesModel:
 
     def explain(self, inputs: dict[str, tuple[Any, ...]]) -> pl.DataFrame:
         raise InputError("A curves model predicts no outcome to explain. Use score for its scores.")
+
+    def divide(self, division: PartitionSpec, inputs: Inputs) -> PartitionSpec:
+        return by_unit(replace(division, main=("traces",)), self.reading, inputs)
 
     def overall(self, measures: Sequence[Measures]) -> np.ndarray:
         """The scores that stand for a whole unit."""

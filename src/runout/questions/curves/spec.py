@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, model_validator
 from runout.data.roles import Layout, Roles
 from runout.pipeline.prepare_options import PrepareOptions
 from runout.pipeline.spec import Column, Columns, Number, Placeholder, Sources, as_texts, option
+from runout.pipeline.traits import FormHints, LargeInputs
 
 Count = Annotated[int | None, Placeholder("N")]
 _MOST_FACTORS = 20
@@ -22,6 +23,10 @@ _APPLIES_TO = {
 class CurvesSpec(PrepareOptions):
     question = "curves"
     positional = "traces"
+    large_inputs = LargeInputs(
+        "unit", ("table", "traces"), not_learned_from=("target_curve", "band")
+    )
+    form_hints = FormHints(unit_tables="table")
 
     traces: Sources = option("The curves: files, folders, zips or globs.", "inputs", ())
     table: Sources = option("Supplementary columns, with a row per unit.", "inputs", ())

@@ -9,6 +9,7 @@ from runout.assess.survey.control import Alert, Watched, watch
 from runout.assess.survey.drilldown import DrillDown
 from runout.assess.survey.factors import is_categorical
 from runout.assess.survey.grades import ColumnGrade, grade_columns, grade_findings
+from runout.assess.survey.inputs import SurveyInputs
 from runout.assess.survey.limits import Fit, fit_to_limits
 from runout.assess.survey.links import EventLog, Link, event_logs, link, link_findings
 from runout.assess.survey.outcomes import Outcomes, find_causes, gather_outcomes
@@ -17,7 +18,6 @@ from runout.assess.survey.sheet import Sheet
 from runout.assess.survey.timing import is_event_log
 from runout.data.findings import Finding
 from runout.data.parallel import report_progress
-from runout.questions.describe._inputs import Inputs
 from runout.questions.describe.spec import DescribeSpec
 
 
@@ -47,7 +47,7 @@ class Survey:
         return [grade.name for grade in self.grades[sheet.name] if grade.is_measurement]
 
 
-def survey_of(inputs: Inputs, spec: DescribeSpec) -> Survey:
+def survey_of(inputs: SurveyInputs, spec: DescribeSpec) -> Survey:
     """Grade, link, chart, and either drill down or cluster."""
     main, *others = sheets = inputs.sheets
     roles = {inputs.group or "": "group", inputs.target or "": "target"}
@@ -92,7 +92,7 @@ def survey_of(inputs: Inputs, spec: DescribeSpec) -> Survey:
     return survey
 
 
-def _chart(survey: Survey, inputs: Inputs) -> None:
+def _chart(survey: Survey, inputs: SurveyInputs) -> None:
     for done, sheet in enumerate(survey.sheets):
         report_progress("Charting", done, len(survey.sheets))
         columns = [c.name for c in sheet.frame if c.name in inputs.bounds and c.dtype.is_numeric()]

@@ -3,6 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
+from runout.assess.survey.inputs import read_inputs
 from runout.assess.survey.sheet import Sheet
 from runout.data.content import Page, Section
 from runout.pipeline.result import Result
@@ -10,7 +11,6 @@ from runout.questions.describe import _data_sections as data
 from runout.questions.describe import _headline as headline
 from runout.questions.describe import _outcome_sections as outcome
 from runout.questions.describe import _process_sections as process
-from runout.questions.describe._inputs import read_inputs
 from runout.questions.describe._survey import Survey, survey_of
 from runout.questions.describe.spec import DescribeSpec
 
@@ -19,7 +19,7 @@ _MOST_ALERTS = 1_000  # in result.json
 
 def answer(spec: DescribeSpec) -> Result:
     """Describe the files that the spec names."""
-    survey = survey_of(read_inputs(spec), spec)
+    survey = survey_of(read_inputs(spec.file, spec.roles, spec.read_options, spec.bounds), spec)
     sections = [
         Section(
             "What the bad units share" if _is_binary(survey) else "Causes", outcome.causes(survey)

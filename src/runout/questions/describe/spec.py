@@ -7,10 +7,10 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, model_validator
 
+from runout.data.roles import Bounds, Roles
 from runout.pipeline.options import ClassOptions
 from runout.pipeline.spec import Column, Columns, Placeholder, Sources, option
-
-Bounds = tuple[float | None, float | None]
+from runout.pipeline.traits import FormHints
 
 _LIMIT = re.compile(r"\s*(.+?)\s*=([^=:,]*):([^=:,]*)(?:,|$)")
 _LIMIT_FORM = "write COL=LOW:HIGH with decimal points, leaving out a limit that does not exist"
@@ -56,6 +56,7 @@ Limits = Annotated[tuple[str, ...], BeforeValidator(_as_limits), Placeholder("CO
 class DescribeSpec(ClassOptions):
     question = "describe"
     positional = "file"
+    form_hints = FormHints(target_rules=("outcome_name",), splits_by_lot=True)
 
     file: Sources = option("Tables: files, folders, zips or globs.", "inputs", ())
 
@@ -73,6 +74,10 @@ class DescribeSpec(ClassOptions):
         if not self.target and (self.positive or self.target_kind):
             raise ValueError("--positive and --target-kind need --target, the outcome's column.")
         return self
+
+    @property
+    def roles(self) -> Roles:
+        return Roles(self.id, self.target, self.time, group=self.group, ignore=self.ignore)
 
     @property
     def bounds(self) -> dict[str, Bounds]:

@@ -13,6 +13,7 @@ from runout.data.fleet import running_number_text
 from runout.data.formatting import counted
 from runout.data.parallel import slices
 from runout.data.units import prepend_keys
+from runout.pipeline.fitted import FittedModel
 from runout.pipeline.needs import Column, Need, columns_of
 from runout.pipeline.spec import Inputs
 from runout.read import Table, TableSchema, match_names, read_table
@@ -26,7 +27,7 @@ _TELLING = 1.1  # times likelier under the cause: a weaker finding is no reason
 
 
 @dataclass(frozen=True)
-class CaseModel:
+class CaseModel(FittedModel):
     diagnosis: Diagnosis
     codings: tuple[Coding, ...]
     target: int | None = None  # never taken as evidence
@@ -224,7 +225,7 @@ def _stacked(tables: list[Table]) -> pl.DataFrame:
 
 
 @dataclass(frozen=True)
-class BeliefModel:
+class BeliefModel(FittedModel):
     """The policy of a POMDP. A row to score holds a probability for each state."""
 
     states: tuple[str, ...]

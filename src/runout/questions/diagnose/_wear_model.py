@@ -10,6 +10,7 @@ from runout.bayes import Histories, Policy, WearModel
 from runout.data.errors import InputError
 from runout.data.findings import Finding
 from runout.data.units import prepend_keys
+from runout.pipeline.fitted import FittedModel
 from runout.pipeline.needs import Need, columns_of_log, need_of_fleet
 from runout.pipeline.spec import Inputs
 from runout.questions.life._intake import Intake
@@ -70,7 +71,7 @@ def _held(readings: np.ndarray, offsets: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class UpkeepModel:
+class UpkeepModel(FittedModel):
     intake: Intake
     gauge: Gauge
     wear: WearModel

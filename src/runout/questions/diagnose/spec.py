@@ -20,6 +20,7 @@ from runout.pipeline.spec import (
     flag,
     option,
 )
+from runout.pipeline.traits import FormHints
 
 Approach = Literal["cases", "network", "diagram", "wear", "pomdp"]
 
@@ -90,6 +91,7 @@ def amounts(pairs: tuple[str, ...]) -> dict[str, float]:
 class DiagnoseSpec(Spec):
     question = "diagnose"
     positional = "table"
+    form_hints = FormHints(target_rules=("outcome_name",))
     scoring_switches: ClassVar = {"next_check": "Also name the best next check for each case."}
 
     table: Sources = option(

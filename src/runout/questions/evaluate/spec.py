@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, model_validator
 from runout.data.roles import Roles
 from runout.pipeline.options import ClassOptions, DecisionOptions
 from runout.pipeline.spec import Column, Columns, Duration, Number, Placeholder, Sources, option
+from runout.pipeline.traits import FormHints
 
 
 def _as_absolute(path: Any) -> Any:
@@ -23,6 +24,7 @@ class _EvaluateRoles(Roles):
 class EvaluateSpec(ClassOptions, DecisionOptions):
     question = "evaluate"
     positional = "file"
+    form_hints = FormHints(splits_by_lot=True)
 
     file: Sources = option("Predictions and outcomes; several files join on --id.", "inputs", ())
     model: Annotated[str | None, BeforeValidator(_as_absolute), Placeholder("MODEL")] = option(

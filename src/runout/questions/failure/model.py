@@ -1,11 +1,14 @@
 """The saved failure model. Scoring it imports neither scikit-learn nor LightGBM."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from runout import models
+from runout.data.durations import size_of
 from runout.data.errors import listed
 from runout.data.findings import Finding
 from runout.data.fleet import Timeline, time_as_numbers
@@ -15,14 +18,19 @@ from runout.data.units import prepend_keys
 from runout.decide import Costs
 from runout.features import fleet as fleet_features
 from runout.features.fleet import FleetCoder, usual_interval
+from runout.pipeline.expected import Promise
+from runout.pipeline.fitted import FittedModel
+from runout.pipeline.large.divisions import by_machine
 from runout.pipeline.needs import Need
-from runout.pipeline.spec import Inputs
+from runout.pipeline.spec import Inputs, Spec
+from runout.pipeline.stream import Follower
 from runout.questions.failure._attributes import AttributePlan
 from runout.questions.failure._columns import LogPlan
 from runout.questions.failure._inputs import InputPlan, Plant, reopen
 from runout.questions.failure._labels import Downtime
 from runout.questions.failure._outlook import DOWN, Brief, Head, Predictor
 from runout.schema.drift.sample import InputSample
+from runout.schema.partition import CannotPartition, PartitionSpec
 
 _CELLS_AT_ONCE = 50_000_000
 
@@ -47,7 +55,7 @@ class PastFailures:
 
 
 @dataclass(frozen=True)
-class FailureModel:
+class FailureModel(FittedModel):
     plan: InputPlan
     coder: FleetCoder
     downtime: Downtime
@@ -88,6 +96,34 @@ class FailureModel:
         if is_whole:
             return fleet.in_input_order(table)
         return prepend_keys(fleet.keys(at.machines, at.times), table)
+
+    def expected_metrics(
+        self,
+        spec: Spec,
+        metrics: dict[str, Any],
+        decision: Mapping[str, Any],
+        summary: Mapping[str, Any],
+    ) -> Promise:
+        options = {"score": ["probability"], "threshold": decision["threshold"]}
+        window = (size_of(spec.given().get("lead", "0")), self.brief.horizons[0])
+        return Promise(metrics, summary["roles"] | options, window=window)
+
+    def divide(self, division: PartitionSpec, inputs: Inputs) -> PartitionSpec:
+        if self.plan.step:
+            raise CannotPartition("a model without sensors watches all machines up to one time")
+        return by_machine(division, self.plan.reading, inputs)
+
+    def group_summary(self, scores: pl.DataFrame, division: PartitionSpec) -> pl.DataFrame:
+        """Each machine's id and the time of its latest reading."""
+        return scores[:, : len(division.ids) + 1]
+
+    def check_groups(self, summaries: pl.DataFrame) -> list[Finding]:
+        return self.stale(summaries)
+
+    def follower_class(self) -> type[Follower]:
+        from runout.questions.failure.stream import FailureFollower
+
+        return FailureFollower
 
     def work_list(self, plant: Plant) -> pl.DataFrame:
         """A row per machine, as of its latest reading."""

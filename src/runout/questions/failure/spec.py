@@ -18,6 +18,7 @@ from runout.pipeline.spec import (
     as_list,
     option,
 )
+from runout.pipeline.traits import FormHints, LargeInputs
 
 
 def _as_lengths(value: Any) -> tuple[str | None, ...]:
@@ -36,6 +37,15 @@ Moment = Annotated[
 class FailureSpec(CostOptions):
     question = "failure"
     positional = "readings"
+    large_inputs = LargeInputs(
+        "machine",
+        ("readings",),
+        beside=("failures", "maintenance", "events", "attributes"),
+        bytes_per_cell=200,
+    )
+    form_hints = FormHints(
+        main_is_largest=True, skips_side_tables=True, timeless_tables="attributes"
+    )
     scoring_switches: ClassVar = {
         "all_rows": "Score every reading, and not only each machine's latest."
     }

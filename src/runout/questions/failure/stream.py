@@ -1,6 +1,7 @@
 """A failure model on a live stream: it keeps the readings that its windows reach."""
 
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -14,9 +15,11 @@ from runout.pipeline.stream import Advance, Follower, Logs, anchors
 from runout.questions.failure._files import Files, known_later, read_beside
 from runout.questions.failure._inputs import DAY, assemble, logs_as_in_training
 from runout.questions.failure._outlook import DOWN
-from runout.questions.failure.model import FailureModel
 from runout.schema.fleet import FleetSchema, with_training_options
 from runout.series.memory import Memory
+
+if TYPE_CHECKING:
+    from runout.questions.failure.model import FailureModel
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,7 @@ class _Beside:
 
 
 class FailureFollower(Follower):
-    def __init__(self, model: FailureModel, inputs: Inputs, notice: str | None) -> None:
+    def __init__(self, model: "FailureModel", inputs: Inputs, notice: str | None) -> None:
         self._model, plan, spans = model, model.plan, model.coder.spans
         if plan.step:
             raise InputError(
@@ -99,6 +102,3 @@ def _between(beside: _Beside, start: float, stop: float) -> Files:
         parts = (ids, log.machines[own], log.times[own], columns)
         events.append((EventLog(log.name, *parts), form))
     return replace(beside.files, events=events)
-
-
-FOLLOWER = FailureFollower

@@ -11,6 +11,8 @@ from runout.data.findings import Finding
 from runout.data.parallel import parallel_map
 from runout.data.units import prepend_keys
 from runout.models import networks
+from runout.pipeline.fitted import FittedModel
+from runout.pipeline.large.divisions import by_machine
 from runout.pipeline.needs import Need, columns_of, need_of_fleet
 from runout.pipeline.spec import Inputs
 from runout.questions.forecast._clock import Clock
@@ -22,6 +24,7 @@ from runout.questions.forecast._networks import Layout, Networks
 from runout.questions.forecast._recipe import Recipe
 from runout.questions.forecast._repairs import Repairs
 from runout.schema.fleet import FleetSchema, reread_fleet
+from runout.schema.partition import PartitionSpec
 from runout.series import Arima, Forecast, Season, Terms
 
 OWN_PAST, SEASON = "its own past", "the season"
@@ -48,7 +51,7 @@ class Mixture:
 
 
 @dataclass(frozen=True)
-class ForecastModel:
+class ForecastModel(FittedModel):
     intake: Intake
     recipe: Recipe
     memory: Memory
@@ -74,6 +77,9 @@ class ForecastModel:
             message = "In its backtest this model did no better than a trivial forecast."
             findings.append(Finding("no_signal", message))
         return table, findings
+
+    def divide(self, division: PartitionSpec, inputs: Inputs) -> PartitionSpec:
+        return by_machine(division, self.intake.reading, inputs)
 
     def table(self, fitted: Sequence[Fitted], repairs: Repairs) -> pl.DataFrame:
         """A row for each step of each series' horizon."""

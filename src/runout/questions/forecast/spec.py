@@ -20,6 +20,7 @@ from runout.pipeline.spec import (
     flag,
     option,
 )
+from runout.pipeline.traits import FormHints, LargeInputs
 
 MODELS = ("arima", "rnn", "lstm", "gru")
 NO_SEASON = "none"
@@ -31,6 +32,12 @@ Orders = Annotated[tuple[int, ...], BeforeValidator(as_list)]
 class ForecastSpec(Spec):
     question = "forecast"
     positional = "series"
+    large_inputs = LargeInputs("machine", ("series",), shared=("future",), can_sample=False)
+    form_hints = FormHints(
+        target_rules=("outcome_name", "only_measurement"),
+        main_is_largest=True,
+        skips_side_tables=True,
+    )
 
     series: Sources = option(
         "A row per reading. Later rows with a blank target hold known inputs.", "inputs", ()

@@ -1,8 +1,8 @@
 """A table of lifetimes: how it is read, and the saved law that scores another."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import polars as pl
@@ -14,13 +14,16 @@ from runout.data.formatting import counted, number
 from runout.data.roles import ReadOptions
 from runout.data.units import prepend_keys
 from runout.explain import REASONS
+from runout.pipeline.expected import Promise
+from runout.pipeline.fitted import FittedModel
 from runout.pipeline.needs import Need, columns_of
-from runout.pipeline.spec import Inputs
+from runout.pipeline.spec import Inputs, Spec
 from runout.questions.life._forecast import FAILED, PLAN, REPLACE_NOW, RUN_ON, as_frame
 from runout.questions.life._status import failed_flags
 from runout.read import Table, TableSchema, find_column, read_table
 from runout.schema.drift.sample import InputSample
 from runout.schema.fleet import with_training_options
+from runout.schema.partition import PartitionSpec
 from runout.survival import LifeLaw, predictive_remaining
 
 OTHER = "any other"
@@ -151,7 +154,7 @@ class TableIntake:
 
 
 @dataclass(frozen=True)
-class LifetimeModel:
+class LifetimeModel(FittedModel):
     intake: TableIntake
     law: LifeLaw
     interval: float  # the best age to replace a unit with covariates of zero at
@@ -178,6 +181,25 @@ class LifetimeModel:
         if status and status in frame.columns:
             failed = failed_flags(frame[status]) == 1
         return self.table(frame, failed), findings
+
+    def expected_metrics(
+        self,
+        spec: Spec,
+        metrics: dict[str, Any],
+        decision: Mapping[str, Any],
+        summary: Mapping[str, Any],
+    ) -> Promise:
+        options = {"score": ["prediction"], "target_kind": "number", "id": list(self.intake.ids)}
+        return Promise(metrics, options)
+
+    def divide(self, division: PartitionSpec, inputs: Inputs) -> PartitionSpec:
+        return replace(division, noun="unit", beside=(), options=inputs.options)
+
+    def follower_class(self) -> NoReturn:
+        raise InputError(
+            "This model was fitted to lifetimes alone, so there are no readings to watch. "
+            "Score the units' ages with runout score."
+        )
 
     def table(self, frame: pl.DataFrame, failed: np.ndarray) -> pl.DataFrame:
         """For each row, the life left to a unit that has reached its age."""

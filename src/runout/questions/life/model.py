@@ -1,6 +1,8 @@
 """The saved life models. Scoring them imports neither scikit-learn nor LightGBM."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -12,21 +14,26 @@ from runout.data.parallel import slices
 from runout.data.units import prepend_keys
 from runout.models import NetMember
 from runout.pipeline.attachments import signals
+from runout.pipeline.expected import Promise
+from runout.pipeline.fitted import FittedModel
+from runout.pipeline.large.divisions import by_machine
 from runout.pipeline.needs import Need, columns_of_log, need_of_fleet
-from runout.pipeline.spec import Inputs
+from runout.pipeline.spec import Inputs, Spec
+from runout.pipeline.stream import Follower
 from runout.questions.life._forecast import Forecast, Terms, scored_table
 from runout.questions.life._forecasters import Learned, Panel, Wearing
 from runout.questions.life._intake import Intake
 from runout.questions.life._lifetime_model import Covariate, LifetimeModel, TableIntake
 from runout.questions.life._records import Calendar, Records
 from runout.schema.drift.sample import InputSample
+from runout.schema.partition import PartitionSpec
 from runout.series.regimes import Regimes
 
 _ROWS_AT_ONCE = 20_000
 
 
 @dataclass(frozen=True)
-class LifeModel:
+class LifeModel(FittedModel):
     intake: Intake
     forecaster: Learned | Wearing
     terms: Terms
@@ -91,6 +98,26 @@ class LifeModel:
         each = pl.DataFrame(parts.by_source, schema=list(parts.spans), orient="row")
         totals = pl.DataFrame({"base": parts.base, "output": parts.base + parts.values.sum(axis=1)})
         return prepend_keys(records.keys(rows), prepend_keys(each, totals))
+
+    def expected_metrics(
+        self,
+        spec: Spec,
+        metrics: dict[str, Any],
+        decision: Mapping[str, Any],
+        summary: Mapping[str, Any],
+    ) -> Promise:
+        options = {"score": ["prediction"], "target_kind": "number"}
+        roles = {role: self.intake.reading["roles"][role] for role in ("id", "time")}
+        unit = self.intake.calendar.divisor
+        return Promise(metrics, options | roles, life_unit=unit, cap=summary.get("cap"))
+
+    def divide(self, division: PartitionSpec, inputs: Inputs) -> PartitionSpec:
+        return by_machine(division, self.intake.reading, inputs)
+
+    def follower_class(self) -> type[Follower]:
+        from runout.questions.life.stream import LifeFollower
+
+        return LifeFollower
 
     def _read(self, inputs: Inputs) -> tuple[Records, np.ndarray]:
         records = self.intake.reread(inputs)

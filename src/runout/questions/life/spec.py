@@ -22,6 +22,7 @@ from runout.pipeline.spec import (
     flag,
     option,
 )
+from runout.pipeline.traits import FormHints, LargeInputs
 
 Approach = Literal["histories", "degradation", "lifetimes"]
 MODELS = ("net", "boosting", "indicator", "similarity", "rnn", "lstm", "gru")
@@ -69,6 +70,8 @@ class _LifeRoles(Roles):
 class LifeSpec(SignalOptions):
     question = "life"
     positional = "readings"
+    large_inputs = LargeInputs("machine", ("readings",), beside=("failures", "maintenance"))
+    form_hints = FormHints(main_is_largest=True, skips_side_tables=True, takes_lifetimes=True)
     scoring_switches: ClassVar = {
         "all_rows": "Score every reading, and not only each machine's latest."
     }

@@ -1,11 +1,11 @@
 """A life model on a live stream: it keeps each unit's last reading, and its filters."""
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
-from runout.data.errors import InputError
 from runout.data.findings import Finding
 from runout.data.fleet import Fleet
 from runout.data.formatting import number
@@ -16,19 +16,18 @@ from runout.questions.life._forecast import FAILED, REPLACE_NOW, REPLACED, score
 from runout.questions.life._forecasters import Wearing
 from runout.questions.life._records import Event, Records, logged_events
 from runout.questions.life._status import failed_flags
-from runout.questions.life.model import LifeModel
 from runout.schema.fleet import FleetSchema, with_training_options
 from runout.series.memory import NO_MEMORY, Memory
 from runout.series.trends import first_values
 
+if TYPE_CHECKING:
+    from runout.questions.life.model import LifeModel
+
 
 class LifeFollower(Follower):
-    def __init__(self, model: LifeModel, inputs: Inputs, notice: str | None) -> None:
-        if not isinstance(model, LifeModel):
-            raise InputError(
-                "This model was fitted to lifetimes alone, so there are no readings to watch. "
-                "Score the units' ages with runout score."
-            )
+    takes_notice = True
+
+    def __init__(self, model: "LifeModel", inputs: Inputs, notice: str | None) -> None:
         self._model, calendar, terms = model, model.intake.calendar, model.terms
         reading = FleetSchema.from_dict(model.intake.reading)
         given = calendar.length(notice, "--notice")
@@ -148,6 +147,3 @@ class LifeFollower(Follower):
         life = f"may fail in {number(scores['lower'])} {unit}"
         life = life if left is None else f"has about {number(left)} {unit} left ({least})"
         return life + ": replace it now" * (scores["action"] == REPLACE_NOW)
-
-
-FOLLOWER = LifeFollower

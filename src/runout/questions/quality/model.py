@@ -1,5 +1,6 @@
 """The saved quality model. Scoring it imports neither scikit-learn nor LightGBM."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -20,15 +21,20 @@ from runout.explain import Attribution, attribute, unit_reasons
 from runout.features import FeatureSet, FeatureStore, History
 from runout.models import Member, Tuning, member_outputs
 from runout.pipeline.attachments import images, signals
+from runout.pipeline.expected import Promise
+from runout.pipeline.fitted import FittedModel
+from runout.pipeline.large.divisions import by_unit
 from runout.pipeline.needs import Need, needs_of_units
-from runout.pipeline.spec import Inputs
+from runout.pipeline.spec import Inputs, Spec
 from runout.questions.quality._inputs import Attachments, lacking_findings
 from runout.questions.quality._maps import MapPlan
 from runout.schema.drift.sample import InputSample
 from runout.schema.error_codes import Codes, units_without_codes
 from runout.schema.input_schema import InputSchema
+from runout.schema.partition import CannotPartition, PartitionSpec
 from runout.schema.screening import Admission
 from runout.schema.target import Target
+from runout.store.files import plain
 
 _ROWS_PER_BLOCK = 2048
 
@@ -87,7 +93,7 @@ class Predictor:
 
 
 @dataclass(frozen=True)
-class QualityModel:
+class QualityModel(FittedModel):
     reading: dict[str, Any]
     admission: Admission
     aim: Aim
@@ -120,6 +126,32 @@ class QualityModel:
             "output": attribution.base + attribution.values.sum(axis=1),
         }
         return prepend_keys(units.keys, prepend_keys(each, pl.DataFrame(totals)))
+
+    def expected_metrics(
+        self,
+        spec: Spec,
+        metrics: dict[str, Any],
+        decision: Mapping[str, Any],
+        summary: Mapping[str, Any],
+    ) -> Promise:
+        aim, policy = self.aim, self.predictor.tuning.policy
+        options = {
+            "id": self.reading["roles"]["id"],
+            "truth": aim.target.name,
+            "score": ["prediction"],
+        }
+        if aim.classes:
+            assert policy is not None
+            each = [f"probability_{label}" for label in aim.target.classes]
+            options |= {"score": each if aim.classes > 2 else ["probability"]}
+            options |= {"threshold": float(policy.threshold)}
+            options |= {f"cost_{name}": cost for name, cost in (plain(aim.costs) or {}).items()}
+        return Promise(metrics, options, aim.target)
+
+    def divide(self, division: PartitionSpec, inputs: Inputs) -> PartitionSpec:
+        if self.history:
+            raise CannotPartition("the model uses the outcomes of earlier units")
+        return by_unit(division, self.reading, inputs)
 
     def _scored(self, inputs: Inputs) -> tuple[Units, Attribution, pl.DataFrame]:
         units = self.attachments.reread(inputs, InputSchema.from_dict(self.reading))

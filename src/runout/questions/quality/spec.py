@@ -19,6 +19,7 @@ from runout.pipeline.spec import (
     Sources,
     option,
 )
+from runout.pipeline.traits import FormHints, LargeInputs
 
 if TYPE_CHECKING:
     from runout.data.maps import MapRoles
@@ -46,6 +47,10 @@ class QualitySpec(
 ):
     question = "quality"
     positional = "table"
+    large_inputs = LargeInputs("unit", ("table", "traces"))
+    form_hints = FormHints(
+        target_rules=("outcome_name", "outcome_file"), splits_by_lot=True, main_is_of_units=True
+    )
 
     table: Sources = option("Tables with a row per unit.", "inputs", ())
     traces: Sources = option("Sensor traces: files, folders, zips or globs.", "inputs", ())

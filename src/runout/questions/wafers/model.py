@@ -14,6 +14,7 @@ from runout.data.parallel import single_threaded_blas
 from runout.data.roles import ReadOptions
 from runout.data.units import prepend_keys
 from runout.models import map_net
+from runout.pipeline.fitted import FittedModel
 from runout.pipeline.needs import Column, Need
 from runout.pipeline.spec import Inputs
 from runout.questions.wafers._patterns import Patterns
@@ -27,13 +28,15 @@ from runout.questions.wafers._scored import (
     with_die_keys,
 )
 from runout.questions.wafers._subjects import DieInputs, Subjects
+from runout.schema.fleet import with_training_options
 from runout.schema.maps import read_wafers
+from runout.schema.partition import CannotPartition, PartitionSpec, parquet_size
 from runout.schema.target import Target
 from runout.spatial import Library
 
 
 @dataclass(frozen=True)
-class WafersModel:
+class WafersModel(FittedModel):
     """Without a target there is only a ``library``; to score dies there are ``die_inputs``."""
 
     roles: MapRoles
@@ -86,6 +89,14 @@ class WafersModel:
         totals = pl.DataFrame({"base": found.base, "output": found.base + found.values.sum(axis=1)})
         frame = prepend_keys(each, totals)
         return with_die_keys(wafers, frame) if self.die_inputs else prepend_keys(wafers.keys, frame)
+
+    def divide(self, division: PartitionSpec, inputs: Inputs) -> PartitionSpec:
+        if self.die_inputs or inputs.get("dies"):
+            raise CannotPartition("single dies are scored")
+        if len(inputs["maps"]) > 1 or not self.roles.id or not parquet_size(inputs["maps"])[0]:
+            raise CannotPartition("the maps are not one table of dies in Parquet")
+        options = with_training_options(inputs.options, self.options)
+        return replace(division, ids=self.roles.id, options=options)
 
     def _read(self, inputs: Inputs) -> tuple[Wafers, Subjects]:
         given = {name: value for name, value in vars(inputs.options).items() if value}

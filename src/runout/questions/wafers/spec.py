@@ -8,6 +8,7 @@ from pydantic import field_validator, model_validator
 from runout.pipeline.map_options import MapOptions
 from runout.pipeline.options import ClassOptions, DecisionOptions
 from runout.pipeline.spec import Column, Columns, Names, Sources, flag, option
+from runout.pipeline.traits import FormHints, LargeInputs
 
 MODELS = ("boosting", "svm", "cnn", "lasso")
 _NEED_A_TARGET = ("models", "split", "positive", *DecisionOptions.model_fields)
@@ -16,6 +17,8 @@ _NEED_A_TARGET = ("models", "split", "positive", *DecisionOptions.model_fields)
 class WafersSpec(ClassOptions, DecisionOptions, MapOptions):
     question = "wafers"
     positional = "maps"
+    large_inputs = LargeInputs("wafer", ("maps",), can_sample=False)
+    form_hints = FormHints(target_rules=("outcome_name",), splits_by_lot=True)
     scoring_switches: ClassVar[Mapping[str, str]] = {
         "dies": "Of wafer maps: write a row per failed die, with its part in the call."
     }

@@ -10,12 +10,12 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from runout.assess.survey.grades import ColumnGrade, grade_columns
+from runout.assess.survey.inputs import read_inputs
 from runout.assess.survey.sheet import Sheet
 from runout.bayes import Diagnosis, read_model
 from runout.data.errors import InputError
-from runout.data.roles import ReadOptions
-from runout.questions.describe._inputs import read_inputs
-from runout.questions.describe.spec import DescribeSpec
+from runout.data.roles import ReadOptions, Roles
+from runout.pipeline.spec import Spec
 from runout.schema.hints import is_lot_like
 from runout.schema.partition import parquet_size
 from runout.web.app._shelf import INPUTS, Study, files_under
@@ -115,7 +115,7 @@ def _preview(
         size = sum(file.stat().st_size for file in paths)
         if size > _MOST_BYTES or parquet_size([str(path)])[1] > _MOST_CELLS:
             return Preview(is_large=True)
-        inputs = read_inputs(DescribeSpec.checked({"file": path, **dict(reading)}))
+        inputs = read_inputs([str(path)], Roles(), Spec.checked(dict(reading)).read_options, {})
     except InputError as error:
         return Preview(kind, _briefly(str(error), path))
     sheet = inputs.sheets[0]

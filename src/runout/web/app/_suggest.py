@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from runout.assess.survey.grades import ColumnGrade
+from runout.pipeline.traits import TargetRule
 from runout.schema.hints import words_of
 from runout.web.app._forms import fields_of, spec_of
 from runout.web.app._preview import Preview
@@ -22,8 +23,9 @@ _FILE_WORDS = {
     "maps": ("map", "die"),
 }
 _OUTCOME_WORDS = ("target", "label", "outcome", "result", "pattern", "class", "fail", "defect")
+_TARGET_WORDS = (*_OUTCOME_WORDS, "fault", "cause", "scrap", "pass", "yield", "quality")
+_ANOMALY_WORDS = ("anomal", "abnormal", "label", "fail", "fault")
 _COLUMN_WORDS = {
-    "target": (*_OUTCOME_WORDS, "fault", "cause", "scrap", "pass", "yield", "quality"),
     "truth": ("truth", "true", "actual", *_OUTCOME_WORDS),
     "score": ("probab", "score", "predict", "risk"),
     "failed": ("failed", "status", "event"),  # not "censored", whose 1 means the opposite
@@ -34,9 +36,6 @@ _LIFETIME_WORDS = {
     "age": ("age", "life", "hours", "cycles", "days", "miles", "km", "time"),
 }
 _LOGS = ("failures", "maintenance", "events")
-_FOLLOWS_MACHINES = ("failure", "life", "forecast")
-_LEARNS_FROM_OUTCOMES = ("quality", "describe", "wafers", "forecast", "diagnose")
-_SPLITS_BY_LOT = ("quality", "describe", "wafers", "evaluate")
 
 
 def suggest(question: str, previews: Mapping[str, Preview]) -> dict[str, Any]:
@@ -54,17 +53,17 @@ def suggest(question: str, previews: Mapping[str, Preview]) -> dict[str, Any]:
 
 
 def _roles(question: str, parts: Mapping[str, Mapping[str, Preview]]) -> dict[str, Any]:
-    main = spec_of(question).positional
+    main, hints = spec_of(question).positional, spec_of(question).form_hints
     largest = {part: max(own.values(), key=lambda one: one.rows) for part, own in parts.items()}
     traces, table = largest.get("traces"), largest.get("table" if main == "traces" else main)
     roles: dict[str, Any] = {"id": traces.id, "along": traces.time} if traces else {}
     if table:
         # What repeats in a table of units, such as the name of a month's file, names no unit.
-        is_misleading = question == "quality" and table.has_histories
+        is_misleading = hints.main_is_of_units and table.has_histories
         roles["id"] = roles.get("id") or (() if is_misleading else table.id)
         # In a table of units, a running number is no reason to validate forward in time.
         roles["time"] = table.time if table.is_dated or table.has_histories else None
-        roles["group"] = table.lot if question in _SPLITS_BY_LOT else None
+        roles["group"] = table.lot if hints.splits_by_lot else None
     files = {**parts.get(main, {}), **parts.get("table", {}), **parts.get("traces", {})}
 
     def free(among: Iterable[Preview]) -> list[ColumnGrade]:
@@ -72,21 +71,28 @@ def _roles(question: str, parts: Mapping[str, Mapping[str, Preview]]) -> dict[st
         grades = (grade for one in among for grade in one.grades)
         return [grade for grade in grades if grade.name not in taken and grade.distinct > 1]
 
+    def target_by(rule: TargetRule) -> str | None:
+        if rule == "outcome_name":
+            return _named_by(_TARGET_WORDS, (grade.name for grade in free(files.values())))
+        if rule == "anomaly_label":
+            labels = (grade.name for grade in free(files.values()) if grade.distinct == 2)
+            return _named_by(_ANOMALY_WORDS, labels)
+        if rule == "only_measurement" and table:
+            known = {grade.name for grade in largest.get("future", Preview()).grades}
+            return _only(g for g in table.grades if g.is_measurement and g.name not in known)
+        if rule == "outcome_file" and (name := _named_by(_OUTCOME_WORDS, files)):
+            return _only(g for g in free([files[name]]) if g.holds in ("number", "text"))
+        return None
+
+    for rule in hints.target_rules:
+        roles["target"] = roles.get("target") or target_by(rule)
     for role, words in _COLUMN_WORDS.items():
-        if role in fields_of(question) and (role != "target" or question in _LEARNS_FROM_OUTCOMES):
+        if role in fields_of(question):
             roles[role] = _named_by(words, (grade.name for grade in free(files.values())))
-    if question == "anomaly":
-        marks = (grade.name for grade in free(files.values()) if grade.distinct == 2)
-        roles["target"] = _named_by(("anomal", "abnormal", "label", "fail", "fault"), marks)
-    if question == "life" and table and not roles["time"]:
+    if hints.takes_lifetimes and table and not roles["time"]:
         for role, words in _LIFETIME_WORDS.items():
             numbers = (grade.name for grade in free([table]) if grade.low is not None)
             roles[role] = _named_by(words, numbers)
-    if question == "forecast" and table and not roles["target"]:
-        known = {grade.name for grade in largest.get("future", Preview()).grades}
-        roles["target"] = _only(g for g in table.grades if g.is_measurement and g.name not in known)
-    if question == "quality" and not roles["target"] and (name := _named_by(_OUTCOME_WORDS, files)):
-        roles["target"] = _only(g for g in free([files[name]]) if g.holds in ("number", "text"))
     return roles
 
 
@@ -98,22 +104,23 @@ def _only(grades: Iterable[ColumnGrade]) -> str | None:
 def _parts(question: str, name: str, previews: Mapping[str, Preview]) -> Iterator[str]:
     """The fields that could take an input, the likeliest first."""
     fields, main, own = fields_of(question), spec_of(question).positional, previews[name]
+    hints = spec_of(question).form_hints
     tables = [one for one in previews.values() if one.kind == "table"]
     largest = max(tables, key=lambda one: one.rows, default=own)
     is_largest = own.rows == largest.rows
     likely = [own.kind] if own.kind != "table" else []
-    if not (is_largest and own.kind == "table" and question in _FOLLOWS_MACHINES):
+    if not (is_largest and own.kind == "table" and hints.main_is_largest):
         named = [part for part, words in _FILE_WORDS.items() if _named_by(words, [name])]
         likely += named if len(previews) > 1 else []
-    if question == "quality" and own.has_histories and (len(tables) > 1 or not own.is_dated):
+    if hints.main_is_of_units and own.has_histories and (len(tables) > 1 or not own.is_dated):
         likely += ["traces"] if is_largest else []
-    if question == "curves" and not is_largest and not own.has_histories:
-        likely.append("table")
-    if question == "failure" and not is_largest and not own.time:
-        likely.append("attributes")
+    if hints.unit_tables and not is_largest and not own.has_histories:
+        likely.append(hints.unit_tables)
+    if hints.timeless_tables and not is_largest and not own.time:
+        likely.append(hints.timeless_tables)
     yield from (part for part in likely if fields.get(part, {}).get("control") == "files")
     # Beside readings, a log or a list of machines that the question has no use for is left out.
-    is_beside = own.grades and largest.time and question in (*_FOLLOWS_MACHINES, "anomaly")
+    is_beside = own.grades and largest.time and hints.skips_side_tables
     is_unlike = len(own.grades) != len(largest.grades)
     if not (is_beside and is_unlike and (not own.time or {*likely} & {*_LOGS})):
         yield main

@@ -1,6 +1,6 @@
 """Settles the id and the time of each table, and which table is the main one."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import polars as pl
@@ -10,9 +10,8 @@ from runout.assess.survey.sheet import Sheet, keys_of
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.formatting import counted
-from runout.data.roles import Roles
-from runout.questions.describe.spec import Bounds, DescribeSpec
-from runout.read import find_column, hints_at_axis, id_text, names_an_id, respellings
+from runout.data.roles import Bounds, ReadOptions, Roles
+from runout.read import Source, find_column, hints_at_axis, id_text, names_an_id, respellings
 from runout.schema.hints import is_time_like
 from runout.schema.roles import inferred_role, role_columns
 from runout.schema.tables import read_files
@@ -22,7 +21,7 @@ _MOST_CANDIDATES = 30  # ids and times stand near the front of a wide table
 
 
 @dataclass(frozen=True)
-class Inputs:
+class SurveyInputs:
     """The main sheet comes first: the one with the target, else the largest."""
 
     sheets: list[Sheet]
@@ -32,10 +31,11 @@ class Inputs:
     findings: list[Finding]
 
 
-def read_inputs(spec: DescribeSpec) -> Inputs:
+def read_inputs(
+    sources: Sequence[Source], given: Roles, options: ReadOptions, limits: Mapping[str, Bounds]
+) -> SurveyInputs:
     """Read the files, and infer the roles that were left out."""
-    given = Roles(spec.id, spec.target, spec.time, group=spec.group, ignore=spec.ignore)
-    files = read_files(spec.file, given, spec.read_options)
+    files = read_files(sources, given, options)
     roles, findings = files.roles, files.findings
     tables = [table for table in files.tables if set(table.frame.columns) - set(roles.ignore)]
     if not tables:
@@ -77,9 +77,9 @@ def read_inputs(spec: DescribeSpec) -> Inputs:
     where = " or ".join(sheet.name for sheet in sheets)
     bounds = {
         find_column(column, columns, where=where, option="--limits"): ends
-        for column, ends in spec.bounds.items()
+        for column, ends in limits.items()
     }
-    return Inputs(sheets, roles.target, roles.group, bounds, _merged(findings))
+    return SurveyInputs(sheets, roles.target, roles.group, bounds, _merged(findings))
 
 
 def _union(links: Sequence[tuple[str, ...]]) -> tuple[str, ...]:

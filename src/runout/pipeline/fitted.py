@@ -1,0 +1,75 @@
+"""The base class of every question's saved state, with the hooks that shared code calls."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Any
+
+from runout.data.errors import InputError
+from runout.pipeline.expected import Promise
+from runout.schema.partition import CannotPartition
+
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+    import polars as pl
+
+    from runout.data.findings import Finding
+    from runout.pipeline.needs import Need
+    from runout.pipeline.spec import Inputs, Spec
+    from runout.pipeline.stream import Follower
+    from runout.schema.partition import PartitionSpec
+
+
+class FittedModel(ABC):
+    """A tree of dataclasses and arrays that scores new inputs.
+
+    Only ``needs`` and ``score`` are required. By default a model is scored in one piece, gives no
+    explanations and cannot be watched.
+    """
+
+    @property
+    @abstractmethod
+    def needs(self) -> list[Need]:
+        """The tables and columns that ``score`` must be given."""
+
+    @abstractmethod
+    def score(self, inputs: Inputs) -> tuple[pl.DataFrame, list[Finding]]:
+        """The scores, and what was noticed in the inputs."""
+
+    def explain(self, inputs: Inputs) -> pl.DataFrame:
+        """A column per source. With ``base`` they add up to ``output``."""
+        raise InputError("This model gives no explanations. Use score for its scores.")
+
+    def expected_metrics(
+        self,
+        spec: Spec,
+        metrics: dict[str, Any],
+        decision: Mapping[str, Any],
+        summary: Mapping[str, Any],
+    ) -> Promise:
+        """What ``runout evaluate --model`` compares with, from these parts of the result."""
+        return Promise(metrics, {"score": ["prediction"]})
+
+    def divide(self, division: PartitionSpec, inputs: Inputs) -> PartitionSpec:
+        """Add the ids and forms of training to ``division``, or raise ``CannotPartition``.
+
+        Scoring group by group must give the same scores as scoring in one piece.
+        """
+        raise CannotPartition("the model scores all of its inputs at once")
+
+    def scores_each_reading(self, inputs: Inputs) -> bool:
+        """Whether a machine gets a row of scores for each of its readings."""
+        return bool(inputs.get("all_rows"))
+
+    def group_summary(self, scores: pl.DataFrame, division: PartitionSpec) -> pl.DataFrame | None:
+        """What ``check_groups`` needs of one group's scores. Not asked of scores per reading."""
+        return None
+
+    def check_groups(self, summaries: pl.DataFrame) -> list[Finding]:
+        """The findings that no single group can make, from the summaries of all groups."""
+        return []
+
+    def follower_class(self) -> type[Follower] | None:
+        """What follows a live stream for this model. Import it here, so that scoring does not."""
+        return None
