@@ -34,12 +34,12 @@ class ImagePlan:
         """What reasons call each view."""
         return [f"{view} picture".strip() for view in self.pairing.views]
 
-    def album(self, listing: FileListing, rows: Rows) -> "Album":
-        return Album(self, listing, rows.pair(listing, self.pairing), rows.table.height)
+    def album(self, listing: FileListing, rows: Rows) -> "ImageSet":
+        return ImageSet(self, listing, rows.pair(listing, self.pairing), rows.table.height)
 
 
 @dataclass(frozen=True)
-class Album:
+class ImageSet:
     """An entry is a place in the arrays of ``paired``."""
 
     plan: ImagePlan
@@ -48,7 +48,7 @@ class Album:
     count: int  # of rows
 
     @classmethod
-    def open(cls, spec: ImageOptions, listing: FileListing, rows: Rows) -> "Album":
+    def open(cls, spec: ImageOptions, listing: FileListing, rows: Rows) -> "ImageSet":
         paired, levels = rows.pair(listing), []
         for view in range(len(paired.pairing.views)):
             sample = sample_rows(paired.files[paired.views == view], _PICTURES_FOR_LEVELS)

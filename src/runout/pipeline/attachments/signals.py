@@ -54,7 +54,7 @@ class SignalPlan:
         return [f"{place} {figure}".strip() for place in self.places for figure in figures]
 
     def measured(self, listing: FileListing, rows: Rows, options: ReadOptions) -> "SignalTable":
-        tape = Tape(self, listing, rows.pair(listing, self.pairing), rows.table, options)
+        tape = RecordingSet(self, listing, rows.pair(listing, self.pairing), rows.table, options)
         return SignalTable.of(tape, *tape.takes(range(len(tape.paired.files))))
 
 
@@ -70,7 +70,7 @@ class Take:
 
 
 @dataclass(frozen=True)
-class Tape:
+class RecordingSet:
     """The recordings of some rows. An entry is a place in the arrays of ``paired``."""
 
     plan: SignalPlan
@@ -157,7 +157,7 @@ class Tape:
 class SignalTable:
     """A line per row, or with a window per window of a row."""
 
-    tape: Tape
+    tape: RecordingSet
     rows: np.ndarray
     windows: np.ndarray
     figures: pl.DataFrame
@@ -184,7 +184,7 @@ class SignalTable:
         settings = given(spec.sample_rate, "--sample-rate"), given(spec.speed, "--speed")
         bearing = Bearing(*spec.bearing) if spec.bearing else None  # type: ignore[arg-type]
         plan = SignalPlan(paired.pairing, *settings, bearing, window, spec.channels)
-        tape = Tape(plan, listing, paired, rows.table, spec.read_options)
+        tape = RecordingSet(plan, listing, paired, rows.table, spec.read_options)
         takes, findings = tape.takes(range(len(paired.files)))
         if bearing and not any(take.rpm for take in takes.values()):
             raise InputError("--bearing needs the shaft's speed. Give --speed RPM, or a column.")
@@ -210,7 +210,9 @@ class SignalTable:
         return cls.of(tape, takes, [Finding("signals", message), *findings])
 
     @classmethod
-    def of(cls, tape: Tape, takes: dict[int, Take], findings: list[Finding]) -> "SignalTable":
+    def of(
+        cls, tape: RecordingSet, takes: dict[int, Take], findings: list[Finding]
+    ) -> "SignalTable":
         plan, paired, count = tape.plan, tape.paired, tape.table.height
         sizes = np.ones(count, np.int64)
         for entry, take in takes.items():

@@ -13,7 +13,7 @@ from runout.data.findings import Finding
 from runout.data.formatting import counted
 from runout.data.roles import ReadOptions, Roles
 from runout.data.units import Units
-from runout.pipeline.attachments.images import Album
+from runout.pipeline.attachments.images import ImageSet
 from runout.pipeline.attachments.rows import Rows, named_by_link, new_units_of, units_of
 from runout.pipeline.attachments.signals import SignalPlan, SignalTable
 from runout.questions.anomaly._images import Inspection, Inspector
@@ -102,10 +102,10 @@ def _with_figures(units: Units, signals: SignalTable) -> Units:
     return replace(units, facts=facts, findings=(*units.findings, *signals.findings))
 
 
-def read_pictured_units(spec: AnomalySpec) -> tuple[Units, InputSchema, Album]:
+def read_pictured_units(spec: AnomalySpec) -> tuple[Units, InputSchema, ImageSet]:
     listing = list_pictures(spec.images)
     units, reading = _units(spec, listing)
-    album = Album.open(spec, listing, Rows.of_units(units))
+    album = ImageSet.open(spec, listing, Rows.of_units(units))
     units, reading = named_by_link(units, reading, album.plan.pairing)
     return replace(units, findings=(*units.findings, *album.paired.findings)), reading, album
 
@@ -116,14 +116,14 @@ def reread_pictured_units(
     reading: InputSchema,
     inspector: Inspector,
     options: ReadOptions,
-) -> tuple[Units, Album]:
+) -> tuple[Units, ImageSet]:
     listing = list_pictures(pictures)
     units = _new_units((tables, ()), listing, inspector.plan.pairing, reading, options)
     album = inspector.plan.album(listing, Rows.of_units(units))
     return replace(units, findings=(*units.findings, *album.paired.findings)), album
 
 
-def sheet_of_pictures(units: Units, album: Album, mode: str | None) -> Sheet:
+def sheet_of_pictures(units: Units, album: ImageSet, mode: str | None) -> Sheet:
     """Its values are blank until ``inspected``."""
     names = Inspector(album.plan).names
     blanks = [pl.Series(name, np.full(len(units), np.nan)) for name in names]

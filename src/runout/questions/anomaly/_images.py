@@ -9,7 +9,7 @@ from runout.data.errors import InputError
 from runout.data.examples import sample_rows
 from runout.data.findings import Finding
 from runout.data.parallel import parallel_map
-from runout.pipeline.attachments.images import Album, ImagePlan
+from runout.pipeline.attachments.images import ImagePlan, ImageSet
 from runout.vision import PatchBank, oddness, representatives
 
 _MOST_PATCHES_HELD = 250_000  # of the pictures that a bank is drawn from, at one time
@@ -28,7 +28,7 @@ class Inspector:
     def names(self) -> list[str]:
         return [f"oddness of the {name}" for name in self.plan.names]
 
-    def inspect(self, album: Album) -> "Inspection":
+    def inspect(self, album: ImageSet) -> "Inspection":
         def heat(entry: int, pixels: np.ndarray) -> np.ndarray:
             bank = self.banks[album.paired.views[entry]]
             return bank.distances(self.plan.backbone.patches(pixels))
@@ -38,7 +38,7 @@ class Inspector:
 
 @dataclass(frozen=True)
 class Inspection:
-    album: Album
+    album: ImageSet
     heats: dict[int, np.ndarray]  # by entry: each patch's distance from the good ones
     findings: list[Finding]
 
@@ -68,7 +68,7 @@ class Inspection:
 
 
 def learn_pictures(
-    album: Album, folds: np.ndarray, good: np.ndarray, *, is_sure: bool, seed: int
+    album: ImageSet, folds: np.ndarray, good: np.ndarray, *, is_sure: bool, seed: int
 ) -> tuple[Inspector, Inspection]:
     """``folds`` gives each row's part of the bank, or -1; ``good`` masks those to learn from."""
     plan = replace(album.plan, backbone=album.plan.backbone.for_patches())
@@ -90,7 +90,12 @@ def _plausible(heats: dict[int, np.ndarray], trusted: list[int]) -> list[int]:
 
 
 def _learn_view(
-    album: Album, entries: np.ndarray, folds: np.ndarray, good: np.ndarray, is_sure: bool, seed: int
+    album: ImageSet,
+    entries: np.ndarray,
+    folds: np.ndarray,
+    good: np.ndarray,
+    is_sure: bool,
+    seed: int,
 ) -> tuple[PatchBank, dict[int, np.ndarray], list[Finding]]:
     rows, patches_of = album.paired.rows, album.plan.backbone.patches
     most = max(_MOST_PATCHES_HELD * 64 // album.plan.size**2, _FEWEST_PICTURES_HELD)

@@ -11,7 +11,7 @@ from runout.data.formatting import counted
 from runout.data.maps import Maps, Sites
 from runout.data.roles import Roles
 from runout.data.units import Units
-from runout.pipeline.attachments.images import Album, ImagePlan
+from runout.pipeline.attachments.images import ImagePlan, ImageSet
 from runout.pipeline.attachments.rows import Rows, named_by_link, new_units_of, units_of
 from runout.pipeline.attachments.signals import SignalPlan, SignalTable
 from runout.pipeline.spec import Inputs, flag
@@ -130,7 +130,7 @@ class Attached:
 
     plans: Attachments
     maps: Maps | Sites | None = None
-    album: Album | None = None
+    album: ImageSet | None = None
     signals: SignalTable | None = None
 
     def added_to(self, units: Units, findings: list[Finding]) -> Units:
@@ -179,7 +179,7 @@ def read_inputs(spec: QualitySpec) -> tuple[Units, InputSchema, Attached]:
         maps, pairing, findings = matched(wafers, units, None)
         plan = MapPlan(wafers.roles, pairing, is_table)
     signals = SignalTable.learn(spec, recordings, rows) if recordings else None
-    album = Album.open(spec, pictures, rows) if pictures else None
+    album = ImageSet.open(spec, pictures, rows) if pictures else None
     plans = Attachments(plan, album.plan if album else None, signals.plan if signals else None)
     plans = replace(plans, has_table=bool(tables or spec.traces))
     for pairing in plans.pairings[:1]:

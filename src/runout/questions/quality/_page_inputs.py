@@ -6,7 +6,7 @@ from runout.data.content import Block, Picture, PictureGrid
 from runout.data.formatting import number, percent
 from runout.data.maps import NO_DIE, Maps
 from runout.pipeline.attachments.charts import signal_blocks
-from runout.pipeline.attachments.images import THUMBNAIL, Album
+from runout.pipeline.attachments.images import THUMBNAIL, ImageSet
 from runout.questions.quality._evidence import Evidence
 
 _SHOWN = 6
@@ -58,7 +58,7 @@ def _map_blocks(evidence: Evidence, maps: Maps) -> list[Block]:
     ]
 
 
-def _picture_blocks(evidence: Evidence, album: Album) -> list[Block]:
+def _picture_blocks(evidence: Evidence, album: ImageSet) -> list[Block]:
     aim, record, rows = evidence.aim, evidence.trial.record, evidence.trial.rows
     embedding = next(each for each in evidence.trial.case.units.embeddings if not each.labels)
     paired, has_one = album.paired, embedding.present[rows]
