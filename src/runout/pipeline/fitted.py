@@ -51,8 +51,8 @@ class FittedModel(ABC):
         """What ``runout evaluate --model`` compares with, from these parts of the result."""
         return Promise(metrics, {"score": ["prediction"]})
 
-    def divide(self, division: PartitionSpec, inputs: Inputs) -> PartitionSpec:
-        """Add the ids and forms of training to ``division``, or raise ``CannotPartition``.
+    def partition(self, partition: PartitionSpec, inputs: Inputs) -> PartitionSpec:
+        """Add the ids and forms of training to ``partition``, or raise ``CannotPartition``.
 
         Scoring group by group must give the same scores as scoring in one piece.
         """
@@ -62,7 +62,7 @@ class FittedModel(ABC):
         """Whether a machine gets a row of scores for each of its readings."""
         return bool(inputs.get("all_rows"))
 
-    def group_summary(self, scores: pl.DataFrame, division: PartitionSpec) -> pl.DataFrame | None:
+    def group_summary(self, scores: pl.DataFrame, partition: PartitionSpec) -> pl.DataFrame | None:
         """What ``check_groups`` needs of one group's scores. Not asked of scores per reading."""
         return None
 

@@ -1,15 +1,30 @@
 """Groups of options that several questions share."""
 
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
-from pydantic import model_validator
+from pydantic import BeforeValidator, model_validator
 
-from runout.pipeline.spec import Label, Number, Spec, flag, option
+from runout.data.steps import Step, as_steps
+from runout.pipeline.spec import (
+    Column,
+    Columns,
+    Label,
+    Number,
+    Placeholder,
+    Spec,
+    as_names,
+    as_texts,
+    flag,
+    option,
+)
 
 if TYPE_CHECKING:
     from runout.decide import Costs, Demands
 
 _RULES = ("recall", "false_alarm_rate", "capacity")
+
+Bins = Annotated[tuple[str, ...], BeforeValidator(as_texts), Placeholder("BIN,...")]
+Steps = Annotated[tuple[str, ...], BeforeValidator(as_names), Placeholder("STEP,...")]
 
 
 class ClassOptions(Spec):
@@ -63,3 +78,44 @@ class DecisionOptions(CostOptions):
         from runout.decide import Demands
 
         return Demands(**{name: getattr(self, name, None) for name in Demands.__dataclass_fields__})
+
+
+class MapOptions(Spec):
+    """The options that describe wafer maps."""
+
+    x: Column = option("A die's or a site's place across.", "maps")
+    y: Column = option("Its place upward.", "maps")
+    bin: Column = option("A die's bin.", "maps")
+    pass_bin: Bins = option("The bins that pass (default: 1, or as STDF states).", "maps", ())
+    value: Columns = option(
+        "Measurements per site, such as thickness, in place of bins.", "maps", ()
+    )
+
+    @model_validator(mode="after")
+    def _bins_or_values(self) -> Self:
+        if self.value and self.pass_bin:
+            raise ValueError("--value reads measurements, which have no --pass-bin. Drop one.")
+        return self
+
+
+class PrepareOptions(Spec):
+    """The option that prepares traces."""
+
+    prepare: Steps = option(
+        "Steps applied to each curve, in order. Filter: axis:LOW:HIGH, values:LOW:HIGH. "
+        "Reduce: grid:N, bin:WIDTH, thin:N. Rescale: centre, scale, minmax, standardise, log, "
+        "sqrt, square, exp, logit, negate. Align: align:start, :max, :min, :unit, :step, :dtw, "
+        ":dtw-open. Spectra: snv, msc, savgol:WINDOW:ORDER:DERIVATIVE, detrend:DEGREE, baseline. "
+        "STEP@SENSOR changes only that sensor, or aligns by it.",
+        "inputs",
+        (),
+    )
+
+    @model_validator(mode="after")
+    def _steps_can_be_read(self) -> Self:
+        as_steps(self.prepare)
+        return self
+
+    @property
+    def steps(self) -> tuple[Step, ...]:
+        return as_steps(self.prepare)

@@ -132,15 +132,17 @@ def _scoring(
         noticed, size = [], parquet_size(main_sources(model.spec_class, inputs))
         try:
             if cells := _cells_per_group(*size, limits.rows_at_once, cluster):
-                division = model.state.divide(declared_division(model.spec_class, inputs), inputs)
-                dealer = Partitioner(division, inputs, cells)
+                partition = model.state.partition(
+                    declared_division(model.spec_class, inputs), inputs
+                )
+                dealer = Partitioner(partition, inputs, cells)
         except CannotPartition as reason:
             memory.check_fits_whole(*size, reason)
             cells, message = 0, f"Scored in one piece, on this computer, because {reason}."
             noticed.append(Finding("not_divided", message))
         if cells:
             with spool_in(scratch) as spool:
-                yield score_groups(model, given, division, dealer, spool)
+                yield score_groups(model, given, partition, dealer, spool)
         else:
             frame, findings = model.score_with_findings(main, **given)
             yield Scores(frame.schema, iter([frame]), [*findings, *noticed])

@@ -17,17 +17,17 @@ def main_sources(spec: type[Spec], sources: Mapping[str, Any]) -> list[Any]:
 
 
 def declared_division(spec: type[Spec], sources: Mapping[str, Any]) -> PartitionSpec:
-    """The division that a spec declares, still without ids."""
+    """The partition that a spec declares, still without ids."""
     if (large := spec.large_inputs) is None:
         raise CannotPartition(f"{spec.question} takes all of its data at once")
-    division = PartitionSpec(large.noun, (), large.main, large.beside, large.shared)
-    for option in sorted(sources.keys() - {*division.inputs, *large.not_learned_from}):
+    partition = PartitionSpec(large.noun, (), large.main, large.beside, large.shared)
+    for option in sorted(sources.keys() - {*partition.inputs, *large.not_learned_from}):
         if isinstance(sources[option], tuple) and sources[option]:
             raise CannotPartition(f"{flag(option)} is read whole")
-    return division
+    return partition
 
 
-def by_unit(division: PartitionSpec, saved: Mapping[str, Any], inputs: Inputs) -> PartitionSpec:
+def by_unit(partition: PartitionSpec, saved: Mapping[str, Any], inputs: Inputs) -> PartitionSpec:
     """Groups of whole units, for a model that saved an ``InputSchema``."""
     reading = InputSchema.from_dict(saved)
     forms = (*reading.tables, *(plan.form for plan in reading.traces))
@@ -37,7 +37,7 @@ def by_unit(division: PartitionSpec, saved: Mapping[str, Any], inputs: Inputs) -
     if any(plan.layout == "columns" or plan.tag == FILE_TAG for plan in reading.traces):
         raise CannotPartition("its traces have a column per unit, or a file per sensor")
     return replace(
-        division,
+        partition,
         ids=() if is_lone else reading.roles.id,
         forms=forms,
         options=with_training_options(inputs.options, reading.options),
@@ -46,26 +46,26 @@ def by_unit(division: PartitionSpec, saved: Mapping[str, Any], inputs: Inputs) -
     )
 
 
-def by_machine(division: PartitionSpec, saved: Mapping[str, Any], inputs: Inputs) -> PartitionSpec:
+def by_machine(partition: PartitionSpec, saved: Mapping[str, Any], inputs: Inputs) -> PartitionSpec:
     """Groups of whole machines, for a model that saved a ``FleetSchema``."""
     reading = FleetSchema.from_dict(saved)
     roles, options = reading.roles, with_training_options(inputs.options, reading.options)
     if not roles.id:
         raise CannotPartition("the readings are of one machine")
-    learned = replace(division, forms=(reading.form,), options=options)
+    learned = replace(partition, forms=(reading.form,), options=options)
     return replace(learned, noun="machine", ids=roles.id, time=roles.time)
 
 
 def for_learning(spec: Spec) -> PartitionSpec:
-    """The division to draw a sample from, which the options alone decide."""
+    """The partition to draw a sample from, which the options alone decide."""
     kind, sources = type(spec), spec.inputs
     if spec.large_inputs and not spec.large_inputs.can_sample:
         raise CannotPartition(f"{spec.question} learns from all of its data at once")
-    division = replace(declared_division(kind, sources), options=spec.read_options)
+    partition = replace(declared_division(kind, sources), options=spec.read_options)
     if spec.reads_machines:
-        division = replace(division, noun="machine")
+        partition = replace(partition, noun="machine")
     elif not sources.get("traces") and len(main_sources(kind, sources)) == 1:
-        return division  # one table, whose rows are independent
+        return partition  # one table, whose rows are independent
     if not (ids := getattr(spec, "id", ())):
-        raise CannotPartition(f"no --id says which rows are of one {division.noun}")
-    return replace(division, ids=ids)
+        raise CannotPartition(f"no --id says which rows are of one {partition.noun}")
+    return replace(partition, ids=ids)

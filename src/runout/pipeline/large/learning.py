@@ -43,8 +43,8 @@ def answer_within_memory(spec: Spec) -> Result:
 
 
 def sample_finding(dealer: Partitioner, groups: int) -> Finding:
-    sizes, division = dealer.sizes, dealer.division
-    every = counted(sum(sizes), division.noun) if division.ids else f"{sum(sizes):,} runs of rows"
+    sizes, partition = dealer.sizes, dealer.partition
+    every = counted(sum(sizes), partition.noun) if partition.ids else f"{sum(sizes):,} runs of rows"
     message = (
         f"The {dealer.rows:,} rows are too many to hold, so this learned from "
         f"{sum(sizes[:groups]):,} of {every}, drawn at random. 'runout score' takes all of them. "

@@ -31,13 +31,13 @@ class Scores:
 
 
 def score_groups(
-    model: Model, given: dict[str, Any], division: PartitionSpec, dealer: Partitioner, spool: Spool
+    model: Model, given: dict[str, Any], partition: PartitionSpec, dealer: Partitioner, spool: Spool
 ) -> Scores:
     """``given`` holds the inputs and switches of ``Model.score``."""
     by_row = model.state.scores_each_reading(model.inputs(None, given))
     # Each group brings its own inputs, and `table` stands for the main one.
-    rest = {k: v for k, v in given.items() if k not in (*division.inputs, "table")}
-    task = partial(naming, partial(_score, model, rest, division, by_row))
+    rest = {k: v for k, v in given.items() if k not in (*partition.inputs, "table")}
+    task = partial(naming, partial(_score, model, rest, partition, by_row))
     shape, noticed, summaries, digests = pl.DataFrame(), [], [], []
     outcomes = cluster_imap(task, dealer.groups(spool), "Scoring", len(dealer))
     for name, scores, findings, digest in outcomes:
@@ -45,7 +45,7 @@ def score_groups(
         # One group's times may all be whole numbers, and another's not.
         shape = pl.concat([shape, scores.clear()], how="diagonal_relaxed")
         noticed.append((name, [f for f in findings if f.kind not in _ABOUT_THE_FLEET]))
-        if not by_row and (summary := model.state.group_summary(scores, division)) is not None:
+        if not by_row and (summary := model.state.group_summary(scores, partition)) is not None:
             summaries.append(summary)
         blocks = scores.with_columns((pl.col(ROW) // _ROWS_PER_BLOCK).alias(KEY))
         for (block,), rows in blocks.partition_by(KEY, as_dict=True, include_key=False).items():
@@ -75,19 +75,19 @@ def naming(task: Callable[[Partition], Any], group: Partition) -> Any:
 
 
 def _score(
-    model: Model, rest: dict[str, Any], division: PartitionSpec, by_row: bool, group: Partition
+    model: Model, rest: dict[str, Any], partition: PartitionSpec, by_row: bool, group: Partition
 ) -> tuple[str, pl.DataFrame, list[Finding], BatchSummary | None]:
     scores, findings, sample = model.score_with_sample(**rest, **group.sources)
-    places = _places(scores, group.rows, division, by_row)
+    places = _places(scores, group.rows, partition, by_row)
     digest = model.usual.digest(sample) if model.usual and sample else None
     return group.name, scores.with_columns(places.alias(ROW)), findings, digest
 
 
 def _places(
-    scores: pl.DataFrame, rows: pl.DataFrame, division: PartitionSpec, by_row: bool
+    scores: pl.DataFrame, rows: pl.DataFrame, partition: PartitionSpec, by_row: bool
 ) -> pl.Series:
     """For each row of scores, the number of the input's row that it stands at."""
-    ids = list(division.ids)
+    ids = list(partition.ids)
     if by_row and scores.height < rows.height:
         rows = rows.drop_nulls()  # as the reader did
     if (by_row or not ids) and scores.height == rows.height:

@@ -80,9 +80,9 @@ class AnomalyModel(FittedModel):
         stated = {"false_alarm_rate": {"value": rate, "low": rate / 2, "high": 2 * rate}}
         return Promise(metrics | stated, options)
 
-    def divide(self, division: PartitionSpec, inputs: Inputs) -> PartitionSpec:
-        divide = by_unit if self.intake.step is None else by_machine
-        return divide(division, self.intake.reading, inputs)
+    def partition(self, partition: PartitionSpec, inputs: Inputs) -> PartitionSpec:
+        split = by_unit if self.intake.step is None else by_machine
+        return split(partition, self.intake.reading, inputs)
 
     def scores_each_reading(self, inputs: Inputs) -> bool:
         return self.intake.step is not None and not inputs.get("per_event")

@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, model_validator
 from runout.data.durations import seconds
 from runout.data.roles import Layout, Roles
 from runout.pipeline.attachments.options import ImageOptions, SignalOptions, require_source
-from runout.pipeline.prepare_options import PrepareOptions
+from runout.pipeline.options import PrepareOptions
 from runout.pipeline.spec import (
     Column,
     Columns,

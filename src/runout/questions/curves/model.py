@@ -165,8 +165,8 @@ class CurvesModel(FittedModel):
     def explain(self, inputs: dict[str, tuple[Any, ...]]) -> pl.DataFrame:
         raise InputError("A curves model predicts no outcome to explain. Use score for its scores.")
 
-    def divide(self, division: PartitionSpec, inputs: Inputs) -> PartitionSpec:
-        return by_unit(replace(division, main=("traces",)), self.reading, inputs)
+    def partition(self, partition: PartitionSpec, inputs: Inputs) -> PartitionSpec:
+        return by_unit(replace(partition, main=("traces",)), self.reading, inputs)
 
     def overall(self, measures: Sequence[Measures]) -> np.ndarray:
         """The scores that stand for a whole unit."""

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, model_validator
 
 from runout.data.roles import Layout, Roles
-from runout.pipeline.prepare_options import PrepareOptions
+from runout.pipeline.options import PrepareOptions
 from runout.pipeline.spec import Column, Columns, Number, Placeholder, Sources, as_texts, option
 from runout.pipeline.traits import FormHints, LargeInputs
 

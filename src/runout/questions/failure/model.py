@@ -108,14 +108,14 @@ class FailureModel(FittedModel):
         window = (size_of(spec.given().get("lead", "0")), self.brief.horizons[0])
         return Promise(metrics, summary["roles"] | options, window=window)
 
-    def divide(self, division: PartitionSpec, inputs: Inputs) -> PartitionSpec:
+    def partition(self, partition: PartitionSpec, inputs: Inputs) -> PartitionSpec:
         if self.plan.step:
             raise CannotPartition("a model without sensors watches all machines up to one time")
-        return by_machine(division, self.plan.reading, inputs)
+        return by_machine(partition, self.plan.reading, inputs)
 
-    def group_summary(self, scores: pl.DataFrame, division: PartitionSpec) -> pl.DataFrame:
+    def group_summary(self, scores: pl.DataFrame, partition: PartitionSpec) -> pl.DataFrame:
         """Each machine's id and the time of its latest reading."""
-        return scores[:, : len(division.ids) + 1]
+        return scores[:, : len(partition.ids) + 1]
 
     def check_groups(self, summaries: pl.DataFrame) -> list[Finding]:
         return self.stale(summaries)

@@ -78,8 +78,8 @@ class ForecastModel(FittedModel):
             findings.append(Finding("no_signal", message))
         return table, findings
 
-    def divide(self, division: PartitionSpec, inputs: Inputs) -> PartitionSpec:
-        return by_machine(division, self.intake.reading, inputs)
+    def partition(self, partition: PartitionSpec, inputs: Inputs) -> PartitionSpec:
+        return by_machine(partition, self.intake.reading, inputs)
 
     def table(self, fitted: Sequence[Fitted], repairs: Repairs) -> pl.DataFrame:
         """A row for each step of each series' horizon."""

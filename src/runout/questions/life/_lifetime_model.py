@@ -192,8 +192,8 @@ class LifetimeModel(FittedModel):
         options = {"score": ["prediction"], "target_kind": "number", "id": list(self.intake.ids)}
         return Promise(metrics, options)
 
-    def divide(self, division: PartitionSpec, inputs: Inputs) -> PartitionSpec:
-        return replace(division, noun="unit", beside=(), options=inputs.options)
+    def partition(self, partition: PartitionSpec, inputs: Inputs) -> PartitionSpec:
+        return replace(partition, noun="unit", beside=(), options=inputs.options)
 
     def follower_class(self) -> NoReturn:
         raise InputError(

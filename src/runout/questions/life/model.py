@@ -111,8 +111,8 @@ class LifeModel(FittedModel):
         unit = self.intake.calendar.divisor
         return Promise(metrics, options | roles, life_unit=unit, cap=summary.get("cap"))
 
-    def divide(self, division: PartitionSpec, inputs: Inputs) -> PartitionSpec:
-        return by_machine(division, self.intake.reading, inputs)
+    def partition(self, partition: PartitionSpec, inputs: Inputs) -> PartitionSpec:
+        return by_machine(partition, self.intake.reading, inputs)
 
     def follower_class(self) -> type[Follower]:
         from runout.questions.life.stream import LifeFollower

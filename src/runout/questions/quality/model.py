@@ -148,10 +148,10 @@ class QualityModel(FittedModel):
             options |= {f"cost_{name}": cost for name, cost in (plain(aim.costs) or {}).items()}
         return Promise(metrics, options, aim.target)
 
-    def divide(self, division: PartitionSpec, inputs: Inputs) -> PartitionSpec:
+    def partition(self, partition: PartitionSpec, inputs: Inputs) -> PartitionSpec:
         if self.history:
             raise CannotPartition("the model uses the outcomes of earlier units")
-        return by_unit(division, self.reading, inputs)
+        return by_unit(partition, self.reading, inputs)
 
     def _scored(self, inputs: Inputs) -> tuple[Units, Attribution, pl.DataFrame]:
         units = self.attachments.reread(inputs, InputSchema.from_dict(self.reading))

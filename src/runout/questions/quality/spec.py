@@ -6,9 +6,7 @@ from pydantic import BeforeValidator, model_validator
 
 from runout.data.roles import Layout, Roles
 from runout.pipeline.attachments.options import ImageOptions, SignalOptions, require_source
-from runout.pipeline.map_options import MapOptions
-from runout.pipeline.options import ClassOptions, DecisionOptions
-from runout.pipeline.prepare_options import PrepareOptions
+from runout.pipeline.options import ClassOptions, DecisionOptions, MapOptions, PrepareOptions
 from runout.pipeline.spec import (
     Column,
     Columns,

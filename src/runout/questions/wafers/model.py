@@ -90,13 +90,13 @@ class WafersModel(FittedModel):
         frame = prepend_keys(each, totals)
         return with_die_keys(wafers, frame) if self.die_inputs else prepend_keys(wafers.keys, frame)
 
-    def divide(self, division: PartitionSpec, inputs: Inputs) -> PartitionSpec:
+    def partition(self, partition: PartitionSpec, inputs: Inputs) -> PartitionSpec:
         if self.die_inputs or inputs.get("dies"):
             raise CannotPartition("single dies are scored")
         if len(inputs["maps"]) > 1 or not self.roles.id or not parquet_size(inputs["maps"])[0]:
             raise CannotPartition("the maps are not one table of dies in Parquet")
         options = with_training_options(inputs.options, self.options)
-        return replace(division, ids=self.roles.id, options=options)
+        return replace(partition, ids=self.roles.id, options=options)
 
     def _read(self, inputs: Inputs) -> tuple[Wafers, Subjects]:
         given = {name: value for name, value in vars(inputs.options).items() if value}

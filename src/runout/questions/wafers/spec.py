@@ -5,8 +5,7 @@ from typing import Any, ClassVar, Self
 
 from pydantic import field_validator, model_validator
 
-from runout.pipeline.map_options import MapOptions
-from runout.pipeline.options import ClassOptions, DecisionOptions
+from runout.pipeline.options import ClassOptions, DecisionOptions, MapOptions
 from runout.pipeline.spec import Column, Columns, Names, Sources, flag, option
 from runout.pipeline.traits import FormHints, LargeInputs
 
