@@ -16,7 +16,7 @@ from runout.data.parallel import send_progress_to
 
 if TYPE_CHECKING:
     from runout.pipeline.result import Result
-    from runout.pipeline.scoring import Tally
+    from runout.pipeline.scoring import WriteSummary
 
 _VERDICT_STYLES = {"useful": "bold green", "weak": "bold yellow", "no signal": "bold red"}
 _MOST_FINDINGS = 12
@@ -81,7 +81,7 @@ def show_result(result: "Result", folder: Path) -> None:
     say("\nReport: ", (str(folder / "report.html"), "bold"))
 
 
-def show_scores(tally: "Tally", out: str) -> None:
+def show_scores(tally: "WriteSummary", out: str) -> None:
     counts = "".join(f", {number:,} {action}" for action, number in sorted(tally.actions.items()))
     say(f"Scored {counted(tally.rows, 'row')}{counts}.")
     _show_findings(tally.findings, len(tally.findings))

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     import polars as pl
 
     from runout.data.findings import Finding
-    from runout.pipeline.needs import Need
+    from runout.pipeline.needs import InputTable
     from runout.pipeline.spec import Inputs, Spec
     from runout.pipeline.stream import Follower
     from runout.schema.partition import PartitionSpec
@@ -30,7 +30,7 @@ class FittedModel(ABC):
 
     @property
     @abstractmethod
-    def needs(self) -> list[Need]:
+    def needs(self) -> list[InputTable]:
         """The tables and columns that ``score`` must be given."""
 
     @abstractmethod

@@ -1,4 +1,4 @@
-"""The tables and columns that a saved model must be given, for faces that describe them."""
+"""The tables and columns that a saved model must be given, for the service and workbench."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -9,54 +9,54 @@ from runout.read import TableSchema
 from runout.schema.fleet import FleetSchema
 from runout.schema.input_schema import InputSchema
 
-Kind = Literal["number", "time", "text"]
-_KINDS: dict[str, Kind] = {"number": "number", "time": "time"}
+ColumnKind = Literal["number", "time", "text"]
+_KINDS: dict[str, ColumnKind] = {"number": "number", "time": "time"}
 
 
 @dataclass(frozen=True)
-class Column:
+class InputColumn:
     name: str
-    kind: Kind
+    kind: ColumnKind
     required: bool = True
     labels: tuple[str, ...] = ()  # of text: those met in training, if they were few
 
 
 @dataclass(frozen=True)
-class Need:
-    """One table. ``option`` is the input that takes it; ``name`` tells apart several of those."""
+class InputTable:
+    """A table that ``option`` takes. ``name`` tells apart several tables of one option."""
 
     option: str
-    columns: tuple[Column, ...]
+    columns: tuple[InputColumn, ...]
     required: bool = True
     name: str = ""
     shape: Literal["units", "series", "log"] = "units"  # only a log may be empty
     independent: bool = False  # no row's score depends on another row
 
     @cached_property
-    def kinds(self) -> dict[str, Kind]:
+    def kinds(self) -> dict[str, ColumnKind]:
         return {column.name: column.kind for column in self.columns}
 
 
-def columns_of(
+def input_columns(
     form: TableSchema | Mapping[str, Any],
     required: Iterable[str | None],
     optional: Iterable[str | None] = (),
-) -> tuple[Column, ...]:
+) -> tuple[InputColumn, ...]:
     """Columns with the types that they were read with. One that the form lacks is text."""
     types = (form if isinstance(form, TableSchema) else TableSchema.from_dict(form)).types
     needed = dict.fromkeys(filter(None, required), True)
     needed |= {name: False for name in optional if name and name not in needed}
     return tuple(
-        Column(name, _KINDS.get(types[name].kind, "text"), is_required, types[name].spellings)
+        InputColumn(name, _KINDS.get(types[name].kind, "text"), is_required, types[name].spellings)
         if name in types
-        else Column(name, "text", is_required)
+        else InputColumn(name, "text", is_required)
         for name, is_required in needed.items()
     )
 
 
-def needs_of_units(
+def unit_tables(
     saved: Mapping[str, Any], option: str = "table", *, independent: bool = False
-) -> list[Need]:
+) -> list[InputTable]:
     """From a saved ``InputSchema``: one table with a row per unit, and each set of traces."""
     reading = InputSchema.from_dict(saved)
     roles, needs = reading.roles, []
@@ -65,8 +65,8 @@ def needs_of_units(
         form = TableSchema({n: t for each in reading.tables[::-1] for n, t in each.types.items()})
         facts = [name for name in reading.facts if name in form.types]
         optional = [name for name in (*roles.id, roles.time, roles.group) if name in form.types]
-        columns = columns_of(form, [*(n for n in ids if n in form.types), *facts], optional)
-        needs.append(Need(option, columns, required=bool(facts), independent=independent))
+        columns = input_columns(form, [*(n for n in ids if n in form.types), *facts], optional)
+        needs.append(InputTable(option, columns, required=bool(facts), independent=independent))
     for place, plan in enumerate((plan for plan in reading.traces if plan.sensors), start=1):
         points = [name for names in plan.curves.values() for name in names]
         own = [plan.tag, *points] if points else [plan.along, plan.day, plan.step, *plan.sensors]
@@ -74,9 +74,9 @@ def needs_of_units(
         names = [*(name for name in ids if name in plan.form.types), *own, *carried]
         is_free = plan.layout == "columns" or plan.ragged  # their columns differ from file to file
         needs.append(
-            Need(
+            InputTable(
                 "traces",
-                () if is_free else columns_of(plan.form, names),
+                () if is_free else input_columns(plan.form, names),
                 name=str(place),
                 shape="units" if points else "series",
             )
@@ -84,19 +84,21 @@ def needs_of_units(
     return needs
 
 
-def need_of_fleet(
+def fleet_table(
     saved: Mapping[str, Any], option: str = "readings", used: Iterable[str | None] = ()
-) -> Need:
+) -> InputTable:
     """From a saved ``FleetSchema``. Besides the sensors, the ``used`` columns must be there."""
     reading = FleetSchema.from_dict(saved)
     required = [*reading.roles.id, reading.roles.time, *reading.sensors, *used]
-    return Need(option, columns_of(reading.form, required, reading.columns), shape="series")
+    return InputTable(
+        option, input_columns(reading.form, required, reading.columns), shape="series"
+    )
 
 
-def columns_of_log(
+def log_columns(
     readings: Mapping[str, Any], form: Mapping[str, Any], used: Iterable[str | None]
-) -> tuple[Column, ...]:
+) -> tuple[InputColumn, ...]:
     """The columns of a log: the machine and time as in the readings, then its own."""
     reading = FleetSchema.from_dict(readings)
-    keys = columns_of(reading.form, [*reading.roles.id, reading.roles.time])
-    return (*keys, *columns_of(form, used))
+    keys = input_columns(reading.form, [*reading.roles.id, reading.roles.time])
+    return (*keys, *input_columns(form, used))

@@ -16,8 +16,8 @@ from runout.data.errors import InputError
 from runout.data.findings import Finding
 from runout.data.parallel import limit_threads, report_progress, use_cluster
 from runout.pipeline.large import memory
-from runout.pipeline.large.divisions import declared_division, main_sources
-from runout.pipeline.large.scoring import Scores, score_groups
+from runout.pipeline.large.partitions import declared_partition, main_sources
+from runout.pipeline.large.scoring import ScoreBlocks, score_groups
 from runout.pipeline.model import MODEL_FILE, FindingWarning, Model, load
 from runout.pipeline.spec import Spec
 from runout.schema.partition import CELLS_PER_GROUP, CannotPartition, Partitioner, parquet_size
@@ -33,8 +33,8 @@ Location = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
-class Tally:
-    """What was written."""
+class WriteSummary:
+    """The number of rows written, the count of each action, and the findings."""
 
     rows: int
     actions: Counter[str]
@@ -60,7 +60,7 @@ def score(
     return frame
 
 
-def score_to(out: Location, model: Model | Location, **options: Any) -> Tally:
+def score_to(out: Location, model: Model | Location, **options: Any) -> WriteSummary:
     """Write all the scores, or none."""
     destination = Address(os.fspath(out)) if is_address(out) else Path(out)
     _check(destination, model, list(options.values()))
@@ -83,7 +83,7 @@ def score_to(out: Location, model: Model | Location, **options: Any) -> Tally:
         else:
             with staged(destination.parent) as staging:
                 write_blocks(counted(scores.blocks), scores.schema, staging / destination.name)
-    return Tally(rows, actions, scores.findings)
+    return WriteSummary(rows, actions, scores.findings)
 
 
 def _opened(model: Model | Location) -> Model:
@@ -124,7 +124,7 @@ def _scoring(
     threads: int | None = None,
     rows_at_once: int | None = None,
     **given: Any,
-) -> Iterator[Scores]:
+) -> Iterator[ScoreBlocks]:
     limits = Spec.checked({"threads": threads, "rows_at_once": rows_at_once})
     inputs = model.inputs(main, given)
     report_progress("Reading")
@@ -133,7 +133,7 @@ def _scoring(
         try:
             if cells := _cells_per_group(*size, limits.rows_at_once, cluster):
                 partition = model.state.partition(
-                    declared_division(model.spec_class, inputs), inputs
+                    declared_partition(model.spec_class, inputs), inputs
                 )
                 dealer = Partitioner(partition, inputs, cells)
         except CannotPartition as reason:
@@ -145,7 +145,7 @@ def _scoring(
                 yield score_groups(model, given, partition, dealer, spool)
         else:
             frame, findings = model.score_with_findings(main, **given)
-            yield Scores(frame.schema, iter([frame]), [*findings, *noticed])
+            yield ScoreBlocks(frame.schema, iter([frame]), [*findings, *noticed])
 
 
 def _cells_per_group(rows: int, cells: int, most: int | None, cluster: str | None) -> int:

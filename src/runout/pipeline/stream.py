@@ -1,7 +1,7 @@
 """What a question supplies so that its model can follow a live stream.
 
-A follower runs the question's batch code on the new readings, led by the few old ones that it
-asked to keep. See ``series.memory``.
+A follower runs the question's batch code on the new readings, preceded by the few old ones that
+it asked to keep. See ``series.memory``.
 """
 
 import os
@@ -28,8 +28,8 @@ _REFRESH_SECONDS = 60  # of a log that is no plain file
 
 
 @dataclass(frozen=True)
-class Advance:
-    """What came of a batch. ``scores`` and the arrays after it have a row per scored reading."""
+class ScoredBatch:
+    """A batch's result. ``scores`` and the next three arrays have a row per scored reading."""
 
     scores: pl.DataFrame
     samples: np.ndarray  # their rising places in the fleet
@@ -66,7 +66,7 @@ class Follower:
     def check(self, fleet: Fleet) -> None:
         """Refuse readings that ``advance`` would not take."""
 
-    def advance(self, fleet: Fleet, memory: Memory, wanted: np.ndarray) -> Advance:
+    def advance(self, fleet: Fleet, memory: Memory, wanted: np.ndarray) -> ScoredBatch:
         """Score the new rows, with reasons where an alarm begins and for the ``wanted`` samples."""
         raise NotImplementedError
 
@@ -75,7 +75,7 @@ class Follower:
         raise NotImplementedError
 
 
-def anchors(machines: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def last_row_per_label(machines: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """A mask of each machine's last row with each label, for the labels seen most recently."""
     backwards = (machines * (labels.max() - labels.min() + 1) + labels)[::-1]
     rows = np.sort(len(labels) - 1 - np.unique(backwards, return_index=True)[1])
@@ -85,7 +85,7 @@ def anchors(machines: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return mask
 
 
-class Logs(Generic[Content]):
+class ReloadingLogs(Generic[Content]):
     """Inputs beside the stream. They are read again when they change, or a new machine reports."""
 
     def __init__(self, sources: Sequence[Source], read: Callable[[Fleet], Content]) -> None:
@@ -98,13 +98,13 @@ class Logs(Generic[Content]):
         self.trouble: list[Finding] = []
 
     def as_of_now(self, fleet: Fleet) -> Content:
-        """What ``read`` makes of them for all machines so far, among them those of ``fleet``."""
+        """The result of ``read`` for all machines seen so far, including those of ``fleet``."""
         ids = fleet.ids if self._ids is None else pl.concat([self._ids, fleet.ids])
         self._ids = ids.unique(maintain_order=True) if ids.width else ids
         state = self._ids.height, [_version(source) for source in self._sources]
         if state != self._state:
             try:
-                self._content, self.trouble = self._read(_roster(fleet, self._ids)), []
+                self._content, self.trouble = self._read(_empty_fleet(fleet, self._ids)), []
             except InputError as error:
                 if self._content is None:
                     raise
@@ -124,8 +124,8 @@ def _version(source: Source) -> object:
     return status.st_mtime_ns, status.st_size
 
 
-def _roster(fleet: Fleet, ids: pl.DataFrame) -> Fleet:
-    """A fleet of these machines, to match logs against."""
+def _empty_fleet(fleet: Fleet, ids: pl.DataFrame) -> Fleet:
+    """A fleet of these machines without readings, to match logs against."""
     count, traces = max(ids.height, 1), fleet.traces
     along = np.full(count, traces.along[0])
     blank = Traces((), (), along, np.arange(count + 1), traces.axis, traces.axis_unit)

@@ -1,4 +1,4 @@
-"""What a report shows of recordings: one that stands out beside a usual one, and named faults."""
+"""Report blocks for recordings: an unusual one beside a usual one, and the bearing faults."""
 
 from dataclasses import dataclass
 
@@ -16,7 +16,7 @@ _QUIETEST = 1e-12
 
 
 @dataclass(frozen=True)
-class _Shown:
+class _Waveform:
     name: str
     tone: Tone
     values: np.ndarray
@@ -42,29 +42,33 @@ def signal_blocks(
     place = int(apart.reshape(len(table.plan.places), -1).max(axis=1).argmax())
     typical = int(np.nan_to_num(np.abs(calm - middle) / scale, nan=3).sum(axis=1).argmin())
     shown = [
-        _shown(table, odd[1][worst], place, words, "bad"),
-        _shown(usual[0], usual[1][has_figures[0]][typical], place, "Usual", "good"),
+        _waveform(table, odd[1][worst], place, words, "bad"),
+        _waveform(usual[0], usual[1][has_figures[0]][typical], place, "Usual", "good"),
     ]
     if shown[0] and shown[1]:
         blocks += _charts(table, [shown[0], shown[1]], table.plan.places[place])
     return blocks
 
 
-def _shown(table: SignalTable, line: int, place: int, words: str, tone: Tone) -> _Shown | None:
-    tape, (view, channel) = table.tape, divmod(place, len(table.plan.channels))
-    entries = np.flatnonzero((tape.paired.rows == table.rows[line]) & (tape.paired.views == view))
+def _waveform(
+    table: SignalTable, line: int, place: int, words: str, tone: Tone
+) -> _Waveform | None:
+    recordings, (view, channel) = table.recordings, divmod(place, len(table.plan.channels))
+    entries = np.flatnonzero(
+        (recordings.paired.rows == table.rows[line]) & (recordings.paired.views == view)
+    )
     if len(entries) != 1:
         return None
-    own, _ = tape.recording(int(entries[0]))
+    own, _ = recordings.recording(int(entries[0]))
     values = own.channels.get(table.plan.channels[channel])
     if values is None or not own.rate or not np.ptp(values):
         return None
-    windows = tape.windows(values, own.rate)
+    windows = recordings.windows(values, own.rate)
     values = windows[min(table.windows[line], len(windows) - 1)]
-    return _Shown(f"{words}: {own.name}", tone, values, own.rate, own.rpm)
+    return _Waveform(f"{words}: {own.name}", tone, values, own.rate, own.rpm)
 
 
-def _charts(table: SignalTable, shown: list[_Shown], place: str) -> list[Chart]:
+def _charts(table: SignalTable, shown: list[_Waveform], place: str) -> list[Chart]:
     of, bearing, odd = f" of {place}" * bool(place), table.plan.bearing, shown[0]
     envelope, marks = envelope_spectrum(odd.values, odd.rate), []
     if bearing and odd.rpm:

@@ -1,4 +1,4 @@
-"""Recordings as the readings of machines: each figure of theirs is a sensor."""
+"""Recordings as the readings of machines: each of their features is a sensor."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,7 +8,7 @@ from runout.data.errors import InputError
 from runout.data.fleet import Fleet
 from runout.data.roles import ReadOptions, Roles
 from runout.pipeline.attachments.options import SignalOptions
-from runout.pipeline.attachments.rows import Rows
+from runout.pipeline.attachments.rows import RowTable
 from runout.pipeline.attachments.signals import SignalPlan, SignalTable
 from runout.read import Source
 from runout.read.files import FILE, list_recordings
@@ -28,7 +28,7 @@ def read_recorded_fleet(
         frame, roles = listing.table(replace(roles, time=time), of_machines=True)
         tables = [frame]
     fleet, reading = read_fleet(tables, roles, options, keep=keep, needs_sensors=False)
-    signals = SignalTable.learn(spec, listing, Rows.of_fleet(fleet))
+    signals = SignalTable.learn(spec, listing, RowTable.of_fleet(fleet))
     plan = signals.plan
     # The speed says how a machine runs; a file's number and its sample rate say nothing.
     fleet = _with_figures(fleet, signals, plan.columns - {plan.speed})
@@ -58,7 +58,7 @@ def reread_recorded_fleet(
         asked = roles if roles.target in reading.columns else replace(roles, target=None)
         tables = [listing.table(replace(asked, split=None), of_machines=True)[0]]
     fleet = reread_fleet(tables, reading, options)
-    signals = plan.measured(listing, Rows.of_fleet(fleet), options)
+    signals = plan.measured(listing, RowTable.of_fleet(fleet), options)
     return _with_figures(fleet, signals, set()), signals
 
 

@@ -1,4 +1,4 @@
-"""Each row's pictures, and what the backbone makes of them."""
+"""The pictures of each row, and their embeddings by a pretrained backbone."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from runout.data.examples import sample_rows
 from runout.data.findings import Finding
 from runout.data.units import Embedding
 from runout.pipeline.attachments.options import ImageOptions
-from runout.pipeline.attachments.rows import Rows, each_file, row_means
+from runout.pipeline.attachments.rows import RowTable, map_files, row_means
 from runout.read.files import FileListing, Levels, levels_of, read_picture
 from runout.schema.pairing import Link, PairedFiles, Pairing
 from runout.vision import Backbone, one_thread_each, open_backbone
@@ -24,6 +24,8 @@ _PICTURES_FOR_LEVELS = 40
 
 @dataclass(frozen=True)
 class ImagePlan:
+    """How pictures were matched, scaled and embedded in training."""
+
     pairing: Pairing
     backbone: Backbone
     size: int
@@ -31,16 +33,16 @@ class ImagePlan:
 
     @property
     def names(self) -> list[str]:
-        """What reasons call each view."""
+        """The name of each view in reasons."""
         return [f"{view} picture".strip() for view in self.pairing.views]
 
-    def album(self, listing: FileListing, rows: Rows) -> "ImageSet":
+    def image_set(self, listing: FileListing, rows: RowTable) -> "ImageSet":
         return ImageSet(self, listing, rows.pair(listing, self.pairing), rows.table.height)
 
 
 @dataclass(frozen=True)
 class ImageSet:
-    """An entry is a place in the arrays of ``paired``."""
+    """The pictures of some rows. An entry is an index into the arrays of ``paired``."""
 
     plan: ImagePlan
     listing: FileListing
@@ -48,7 +50,7 @@ class ImageSet:
     count: int  # of rows
 
     @classmethod
-    def open(cls, spec: ImageOptions, listing: FileListing, rows: Rows) -> "ImageSet":
+    def open(cls, spec: ImageOptions, listing: FileListing, rows: RowTable) -> "ImageSet":
         paired, levels = rows.pair(listing), []
         for view in range(len(paired.pairing.views)):
             sample = sample_rows(paired.files[paired.views == view], _PICTURES_FOR_LEVELS)
@@ -60,7 +62,7 @@ class ImageSet:
         return self.listing.labels[self.paired.files[entry]]
 
     def pixels(self, entry: int, size: int = 0) -> np.ndarray:
-        """As the backbone sees it, or else at this size."""
+        """A picture at this size, or by default at the size of the backbone's input."""
         plan, item = self.plan, self.listing.items[self.paired.files[entry]]
         shape = (size, 1) if size else (plan.size, plan.backbone.network.multiple)
         return read_picture(item, self.label(entry), *shape, plan.levels[self.paired.views[entry]])
@@ -70,10 +72,10 @@ class ImageSet:
     ) -> tuple[dict[int, Outcome], list[Finding]]:
         """Run a task on these entries and their pixels."""
         with one_thread_each():
-            return each_file(lambda entry: task(entry, self.pixels(entry)), entries, "picture")
+            return map_files(lambda entry: task(entry, self.pixels(entry)), entries, "picture")
 
     def embeddings(self) -> tuple[list[Embedding], list[Finding]]:
-        """One per view."""
+        """One embedding per view."""
         paired, embed = self.paired, self.plan.backbone.embedding
         done, findings = self.each(lambda _, pixels: embed(pixels), np.arange(len(paired.files)))
         entries, values = np.array(list(done)), np.array(list(done.values()))

@@ -24,20 +24,20 @@ Outcome = TypeVar("Outcome")
 
 
 @dataclass(frozen=True)
-class Rows:
+class RowTable:
     """The columns that may name a row's files or describe them, and which of them are keys."""
 
     table: pl.DataFrame
     keys: tuple[tuple[str, ...], ...]
 
     @classmethod
-    def of_units(cls, units: Units) -> "Rows":
+    def of_units(cls, units: Units) -> "RowTable":
         ids, time = units.roles.id, (units.roles.time,) if units.roles.time else ()
         columns = {column.name: column for column in (*units.facts, *units.keys)}
         return cls(pl.DataFrame(columns), (ids, (*ids, *time)))
 
     @classmethod
-    def of_fleet(cls, fleet: Fleet) -> "Rows":
+    def of_fleet(cls, fleet: Fleet) -> "RowTable":
         keys = fleet.keys(fleet.machines, fleet.traces.along)
         sensors = map(pl.Series, fleet.traces.sensors, fleet.traces.values)
         return cls(pl.DataFrame([*fleet.columns, *keys, *sensors]), (tuple(keys.columns),))
@@ -46,8 +46,10 @@ class Rows:
         return pair_files(listing, self.table, self.keys, known)
 
 
-def units_of(listing: FileListing, roles: Roles, options: ReadOptions) -> tuple[Units, InputSchema]:
-    """Without a table: a unit for each file."""
+def units_from_files(
+    listing: FileListing, roles: Roles, options: ReadOptions
+) -> tuple[Units, InputSchema]:
+    """One unit per file, for inputs without a table."""
     frame, roles = listing.table(roles)
     units, reading = read_units([frame], (), roles, options)
     notes = [
@@ -57,7 +59,7 @@ def units_of(listing: FileListing, roles: Roles, options: ReadOptions) -> tuple[
     return replace(units, findings=(*notes, *units.findings)), reading
 
 
-def new_units_of(listing: FileListing, pairing: Pairing, roles: Roles) -> Units:
+def new_units_from_files(listing: FileListing, pairing: Pairing, roles: Roles) -> Units:
     """Units to score, where the model needs nothing from a table but what links the files."""
     names, columns = pairing.units_in(listing), pairing.links[0].columns
     if len(columns) > 1:
@@ -66,10 +68,10 @@ def new_units_of(listing: FileListing, pairing: Pairing, roles: Roles) -> Units:
     return Units(len(names), Roles(id=columns, time=roles.time), keys, pl.DataFrame())
 
 
-def named_by_link(
+def use_link_as_id(
     units: Units, reading: InputSchema, pairing: Pairing
 ) -> tuple[Units, InputSchema]:
-    """Where nothing else names the units, the column that links their files does."""
+    """For units without an id, use the column that links their files as the id."""
     name = pairing.links[0].columns[0]
     if units.roles.id or name not in units.facts.columns:
         return units, reading
@@ -79,10 +81,10 @@ def named_by_link(
     return units, replace(reading.without([name]), roles=roles, needs_id=True)
 
 
-def each_file(
+def map_files(
     task: Callable[[int], Outcome], entries: Sequence[int] | np.ndarray, noun: str
 ) -> tuple[dict[int, Outcome], list[Finding]]:
-    """Run a task per file. One that cannot be read is left out, unless that is so of most."""
+    """Run a task per file. Unreadable files are left out, but refused if they are the majority."""
 
     def attempt(entry: int) -> Outcome | InputError:
         try:

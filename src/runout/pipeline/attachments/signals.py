@@ -1,4 +1,4 @@
-"""Each row's recordings as columns of figures, the same way for training and for scoring."""
+"""Features of each row's recordings, computed in the same way for training and scoring."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,7 +13,7 @@ from runout.data.formatting import counted, duration, number
 from runout.data.recording import FEWEST_SAMPLES, Recording
 from runout.data.roles import ReadOptions
 from runout.pipeline.attachments.options import SignalOptions, as_amount
-from runout.pipeline.attachments.rows import Rows, each_file, row_means
+from runout.pipeline.attachments.rows import RowTable, map_files, row_means
 from runout.read import find_column
 from runout.read.files import FileListing, read_recording
 from runout.schema.pairing import Link, PairedFiles, Pairing
@@ -27,6 +27,8 @@ _NO_WAVE = "If it holds readings rather than a waveform, give it as a table, wit
 
 @dataclass(frozen=True)
 class SignalPlan:
+    """How recordings were matched and measured in training."""
+
     pairing: Pairing
     sample_rate: float | str | None  # as given: in Hz, or a column
     speed: float | str | None
@@ -37,13 +39,13 @@ class SignalPlan:
 
     @property
     def columns(self) -> set[str]:
-        """Those of the table that it needs."""
+        """The columns that the table must have."""
         named = (each for each in (self.sample_rate, self.speed) if isinstance(each, str))
         return {*self.pairing.columns, *named}
 
     @property
     def places(self) -> list[str]:
-        """What to call each channel of each view."""
+        """The name of each channel of each view."""
         channels = self.channels if len(self.channels) > 1 else ("",)
         views = self.pairing.views
         return [f"{view} {channel}".strip() for view in views for channel in channels]
@@ -53,14 +55,18 @@ class SignalPlan:
         figures = feature_names(self.rate, self.bearing)
         return [f"{place} {figure}".strip() for place in self.places for figure in figures]
 
-    def measured(self, listing: FileListing, rows: Rows, options: ReadOptions) -> "SignalTable":
-        tape = RecordingSet(self, listing, rows.pair(listing, self.pairing), rows.table, options)
-        return SignalTable.of(tape, *tape.takes(range(len(tape.paired.files))))
+    def measured(self, listing: FileListing, rows: RowTable, options: ReadOptions) -> "SignalTable":
+        recordings = RecordingSet(
+            self, listing, rows.pair(listing, self.pairing), rows.table, options
+        )
+        return SignalTable.of(
+            recordings, *recordings.measure_all(range(len(recordings.paired.files)))
+        )
 
 
 @dataclass(frozen=True)
-class Take:
-    """What one recording yields."""
+class RecordingFeatures:
+    """The features and the bearing faults of one recording."""
 
     rate: float  # its own
     rpm: float | None
@@ -71,7 +77,7 @@ class Take:
 
 @dataclass(frozen=True)
 class RecordingSet:
-    """The recordings of some rows. An entry is a place in the arrays of ``paired``."""
+    """The recordings of some rows. An entry is an index into the arrays of ``paired``."""
 
     plan: SignalPlan
     listing: FileListing
@@ -87,7 +93,7 @@ class RecordingSet:
         return abs(as_amount(str(self.table[given][int(self.paired.rows[entry])])) or 0) or None
 
     def recording(self, entry: int) -> tuple[Recording, float]:
-        """With its speed and the plan's channels and rate; also the rate that it had."""
+        """A recording with the plan's channels and sample rate, and its original rate."""
         plan, file = self.plan, self.paired.files[entry]
         own = read_recording(self.listing.items[file], self.listing.labels[file], self.options)
         given, findings = self._given(plan.sample_rate, entry), list(own.findings)
@@ -139,7 +145,7 @@ class RecordingSet:
             )
         return values[: len(values) // size * size].reshape(-1, size)
 
-    def _take(self, entry: int) -> Take:
+    def _measure(self, entry: int) -> RecordingFeatures:
         own, rate = self.recording(entry)
         assert own.rate
         figures, faults = {}, {}
@@ -147,17 +153,19 @@ class RecordingSet:
             windows = self.windows(values, own.rate)
             found = [measure(each, own.rate, self.plan.bearing, own.rpm) for each in windows]
             figures[name], faults[name] = np.array([f for f, _ in found]), [f for _, f in found]
-        return Take(rate, own.rpm, figures, faults, own.findings)
+        return RecordingFeatures(rate, own.rpm, figures, faults, own.findings)
 
-    def takes(self, entries: Sequence[int]) -> tuple[dict[int, Take], list[Finding]]:
-        return each_file(self._take, entries, "recording")
+    def measure_all(
+        self, entries: Sequence[int]
+    ) -> tuple[dict[int, RecordingFeatures], list[Finding]]:
+        return map_files(self._measure, entries, "recording")
 
 
 @dataclass(frozen=True)
 class SignalTable:
-    """A line per row, or with a window per window of a row."""
+    """Features of recordings: a line per row, or per window of a row if there are windows."""
 
-    tape: RecordingSet
+    recordings: RecordingSet
     rows: np.ndarray
     windows: np.ndarray
     figures: pl.DataFrame
@@ -169,7 +177,7 @@ class SignalTable:
         cls,
         spec: SignalOptions,
         listing: FileListing,
-        rows: Rows,
+        rows: RowTable,
         window: float | None = None,
     ) -> "SignalTable":
         """Measure the training recordings, and learn their channels and their common rate."""
@@ -184,71 +192,78 @@ class SignalTable:
         settings = given(spec.sample_rate, "--sample-rate"), given(spec.speed, "--speed")
         bearing = Bearing(*spec.bearing) if spec.bearing else None  # type: ignore[arg-type]
         plan = SignalPlan(paired.pairing, *settings, bearing, window, spec.channels)
-        tape = RecordingSet(plan, listing, paired, rows.table, spec.read_options)
-        takes, findings = tape.takes(range(len(paired.files)))
-        if bearing and not any(take.rpm for take in takes.values()):
+        recordings = RecordingSet(plan, listing, paired, rows.table, spec.read_options)
+        measured, findings = recordings.measure_all(range(len(paired.files)))
+        if bearing and not any(one.rpm for one in measured.values()):
             raise InputError("--bearing needs the shaft's speed. Give --speed RPM, or a column.")
-        channels = tuple(dict.fromkeys(name for take in takes.values() for name in take.figures))
+        channels = tuple(dict.fromkeys(name for one in measured.values() for name in one.figures))
         if missing := [name for name in spec.channels if name not in channels]:
             raise InputError(f"No recording has the channel {listed(missing)}. Check --channels.")
-        if not spec.channels and all(len(take.figures) == 1 for take in takes.values()):
+        if not spec.channels and all(len(one.figures) == 1 for one in measured.values()):
             channels = channels[:1]  # a lone channel is the same under any name
-        rate = min(take.rate for take in takes.values())
-        tape = replace(tape, plan=replace(plan, channels=channels, rate=rate))
+        rate = min(one.rate for one in measured.values())
+        recordings = replace(recordings, plan=replace(plan, channels=channels, rate=rate))
         where = f", in {listed(channels)}" * (len(channels) > 1)
         message = f"The recordings are measured at {number(rate, 5)} Hz{where}."
-        if faster := [k for k, take in takes.items() if take.rate > rate * (1 + _SAME_RATE)]:
-            again, noted = tape.takes(faster)
-            takes = {k: take for k, take in takes.items() if k not in set(faster)} | again
+        if faster := [k for k, one in measured.items() if one.rate > rate * (1 + _SAME_RATE)]:
+            again, noted = recordings.measure_all(faster)
+            measured = {k: one for k, one in measured.items() if k not in set(faster)} | again
             message += f" Brought down to that rate: {counted(len(faster), 'recording')}."
             findings += noted
-        if clashing := set(tape.plan.names) & set(rows.table.columns):
+        if clashing := set(recordings.plan.names) & set(rows.table.columns):
             raise InputError(
                 f"The table has {listed(sorted(clashing))}, as --signals names its own figures. "
                 "Rename them, or leave them out with --ignore."
             )
-        return cls.of(tape, takes, [Finding("signals", message), *findings])
+        return cls.of(recordings, measured, [Finding("signals", message), *findings])
 
     @classmethod
     def of(
-        cls, tape: RecordingSet, takes: dict[int, Take], findings: list[Finding]
+        cls,
+        recordings: RecordingSet,
+        measured: dict[int, RecordingFeatures],
+        findings: list[Finding],
     ) -> "SignalTable":
-        plan, paired, count = tape.plan, tape.paired, tape.table.height
+        plan, paired, count = recordings.plan, recordings.paired, recordings.table.height
         sizes = np.ones(count, np.int64)
-        for entry, take in takes.items():
+        for entry, one in measured.items():
             sizes[paired.rows[entry]] = max(
-                sizes[paired.rows[entry]], *map(len, take.faults.values())
+                sizes[paired.rows[entry]], *map(len, one.faults.values())
             )
         firsts, total, places = np.cumsum(sizes) - sizes, int(sizes.sum()), plan.places
         cells, figures, named = [], [], [dict[str, list[str]]() for _ in range(total)]
-        for entry, take in takes.items():
-            for channel, values in take.figures.items():
+        for entry, one in measured.items():
+            for channel, values in one.figures.items():
                 place = paired.views[entry] * len(plan.channels)
                 place += plan.channels.index(channel) if plan.channels[1:] else 0
                 lines = firsts[paired.rows[entry]] + np.arange(len(values))
                 cells.append(lines * len(places) + place)
                 figures.append(values)
-                for line, faults in zip(lines, take.faults[channel], strict=True):
+                for line, faults in zip(lines, one.faults[channel], strict=True):
                     for fault in faults:
                         named[line].setdefault(fault, []).append(places[place])
         means = row_means(np.vstack(figures), np.concatenate(cells), total * len(places))
         frame = pl.DataFrame(means.reshape(total, -1), plan.names, orient="row", nan_to_null=True)
         words = pl.Series("bearing_fault", ["; ".join(each) or None for each in named], pl.String)
         rows = np.repeat(np.arange(count), sizes)
-        noted = (*paired.findings, *findings, *_noticed(plan, takes, count - len(set(paired.rows))))
-        return cls(tape, rows, np.arange(total) - firsts[rows], frame, words, noted)
+        noted = (
+            *paired.findings,
+            *findings,
+            *_noticed(plan, measured, count - len(set(paired.rows))),
+        )
+        return cls(recordings, rows, np.arange(total) - firsts[rows], frame, words, noted)
 
     @property
     def plan(self) -> SignalPlan:
-        return self.tape.plan
+        return self.recordings.plan
 
     def columns(self, lines: np.ndarray) -> list[pl.Series]:
-        """What a scored file says about these lines besides their scores."""
+        """The extra columns of a scored file for these lines."""
         return [self.faults.gather(lines)] if self.plan.bearing else []
 
     def listed(self) -> pl.DataFrame:
         """The content of ``signals.csv``: each line's file and figures."""
-        paired, labels = self.tape.paired, self.tape.listing.labels
+        paired, labels = self.recordings.paired, self.recordings.listing.labels
         files = dict(zip(paired.rows.tolist(), paired.files.tolist(), strict=True))
         lines = np.flatnonzero(np.isin(self.rows, paired.rows))
         names = pl.Series("file", [labels[files[row]] for row in self.rows[lines]])
@@ -256,14 +271,14 @@ class SignalTable:
         return pl.DataFrame([names, *start, *self.columns(lines), *self.figures[lines]])
 
 
-def _noticed(plan: SignalPlan, takes: dict[int, Take], bare: int) -> list[Finding]:
-    findings = condense_findings(finding for take in takes.values() for finding in take.findings)
-    if plan.bearing and (count := sum(not take.rpm for take in takes.values())):
+def _noticed(plan: SignalPlan, measured: dict[int, RecordingFeatures], bare: int) -> list[Finding]:
+    findings = condense_findings(finding for one in measured.values() for finding in one.findings)
+    if plan.bearing and (count := sum(not one.rpm for one in measured.values())):
         message = (
             f"No bearing fault is looked for in {counted(count, 'recording')} without a speed."
         )
         findings.append(Finding("missing_speed", message))
-    if count := sum(len(take.figures) < len(plan.channels) for take in takes.values()):
+    if count := sum(len(one.figures) < len(plan.channels) for one in measured.values()):
         message = f"Some of the channels {listed(plan.channels)} are missing from "
         message += f"{counted(count, 'recording')}."
         findings.append(Finding("missing_channels", message))

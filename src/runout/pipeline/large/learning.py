@@ -5,7 +5,7 @@ from contextlib import suppress
 from runout.data.findings import Finding
 from runout.data.formatting import counted
 from runout.pipeline.large import memory
-from runout.pipeline.large.divisions import for_learning, main_sources
+from runout.pipeline.large.partitions import learning_partition, main_sources
 from runout.pipeline.registry import module_of
 from runout.pipeline.result import Result
 from runout.pipeline.spec import Spec
@@ -18,7 +18,7 @@ _SHARE_OF_MEMORY = 0.7
 
 
 def answer_within_memory(spec: Spec) -> Result:
-    """Where not all rows can be held, the result's study says how many were, and so repeats it."""
+    """Answer from a sample if the rows do not fit. The study records its size, to repeat it."""
     framing = module_of(spec.question, "framing")
     rows, cells = parquet_size(main_sources(type(spec), spec.inputs))
     most = spec.rows_at_once or _rows_that_fit(spec, rows, cells)
@@ -29,7 +29,7 @@ def answer_within_memory(spec: Spec) -> Result:
         with suppress(CannotPartition):
             return framing.answer_by_groups(limited, cells // rows)
     try:
-        dealer = Partitioner(for_learning(spec), spec.inputs, most * cells // rows, spec.seed)
+        dealer = Partitioner(learning_partition(spec), spec.inputs, most * cells // rows, spec.seed)
     except CannotPartition as reason:
         memory.check_fits_whole(rows, cells, reason, spec.rows_at_once)
         return framing.answer(spec)
@@ -43,7 +43,7 @@ def answer_within_memory(spec: Spec) -> Result:
 
 
 def sample_finding(dealer: Partitioner, groups: int) -> Finding:
-    sizes, partition = dealer.sizes, dealer.partition
+    sizes, partition = dealer.sizes, dealer.division
     every = counted(sum(sizes), partition.noun) if partition.ids else f"{sum(sizes):,} runs of rows"
     message = (
         f"The {dealer.rows:,} rows are too many to hold, so this learned from "

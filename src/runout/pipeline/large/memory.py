@@ -1,4 +1,4 @@
-"""How much can be held."""
+"""The memory that is available for inputs."""
 
 import os
 from contextlib import suppress

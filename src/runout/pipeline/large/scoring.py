@@ -1,4 +1,4 @@
-"""Scoring group by group. Each goes the road of a small input, here or on a cluster."""
+"""Scoring group by group. Each is scored like a small input, here or on a cluster."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -22,8 +22,8 @@ _ABOUT_THE_FLEET = ("unmatched_ids", "stale_readings")
 
 
 @dataclass(frozen=True)
-class Scores:
-    """In the order of the input. The blocks can be gone through once; there is at least one."""
+class ScoreBlocks:
+    """Scores in the order of the input. The blocks can be iterated once; there is at least one."""
 
     schema: pl.Schema
     blocks: Iterator[pl.DataFrame]
@@ -32,12 +32,12 @@ class Scores:
 
 def score_groups(
     model: Model, given: dict[str, Any], partition: PartitionSpec, dealer: Partitioner, spool: Spool
-) -> Scores:
+) -> ScoreBlocks:
     """``given`` holds the inputs and switches of ``Model.score``."""
     by_row = model.state.scores_each_reading(model.inputs(None, given))
     # Each group brings its own inputs, and `table` stands for the main one.
     rest = {k: v for k, v in given.items() if k not in (*partition.inputs, "table")}
-    task = partial(naming, partial(_score, model, rest, partition, by_row))
+    task = partial(run_on_group, partial(_score, model, rest, partition, by_row))
     shape, noticed, summaries, digests = pl.DataFrame(), [], [], []
     outcomes = cluster_imap(task, dealer.groups(spool), "Scoring", len(dealer))
     for name, scores, findings, digest in outcomes:
@@ -58,16 +58,16 @@ def score_groups(
                 rows = pl.concat([shape, *frames], how="diagonal_relaxed")
                 yield rows.sort(ROW, maintain_order=True).drop(ROW)
 
-    findings = [*dealer.findings, *merged(noticed)]
+    findings = [*dealer.findings, *merge_findings(noticed)]
     if model.usual and digests:
         findings += model.usual.judged(digests)
     if summaries:
         findings += model.state.check_groups(pl.concat(summaries, how="vertical_relaxed"))
-    return Scores(shape.drop(ROW).schema, in_order(), findings)
+    return ScoreBlocks(shape.drop(ROW).schema, in_order(), findings)
 
 
-def naming(task: Callable[[Partition], Any], group: Partition) -> Any:
-    """Run a task; a refusal, whose rows count from the group's first, says which group it is."""
+def run_on_group(task: Callable[[Partition], Any], group: Partition) -> Any:
+    """Run a task. A refusal names the group, because its row numbers count from there."""
     try:
         return task(group)
     except InputError as error:
@@ -78,15 +78,15 @@ def _score(
     model: Model, rest: dict[str, Any], partition: PartitionSpec, by_row: bool, group: Partition
 ) -> tuple[str, pl.DataFrame, list[Finding], BatchSummary | None]:
     scores, findings, sample = model.score_with_sample(**rest, **group.sources)
-    places = _places(scores, group.rows, partition, by_row)
+    places = _input_rows(scores, group.rows, partition, by_row)
     digest = model.usual.digest(sample) if model.usual and sample else None
     return group.name, scores.with_columns(places.alias(ROW)), findings, digest
 
 
-def _places(
+def _input_rows(
     scores: pl.DataFrame, rows: pl.DataFrame, partition: PartitionSpec, by_row: bool
 ) -> pl.Series:
-    """For each row of scores, the number of the input's row that it stands at."""
+    """For each row of scores, the number of the matching row of the input."""
     ids = list(partition.ids)
     if by_row and scores.height < rows.height:
         rows = rows.drop_nulls()  # as the reader did
@@ -104,8 +104,8 @@ def _places(
     return places if by_row else places.cum_max()
 
 
-def merged(noticed: Sequence[tuple[str, Sequence[Finding]]]) -> list[Finding]:
-    """Of each kind of finding, the first group speaks. Its counts are its own, and say so."""
+def merge_findings(noticed: Sequence[tuple[str, Sequence[Finding]]]) -> list[Finding]:
+    """Keep each kind of finding from the first group that has it, and name that group."""
     alike: dict[tuple[str, tuple[str, ...]], dict[str, list[str]]] = {}
     for name, found in noticed:
         for finding in found:

@@ -14,7 +14,12 @@ from runout.data.formatting import counted
 from runout.data.roles import ReadOptions, Roles
 from runout.data.units import Units
 from runout.pipeline.attachments.images import ImageSet
-from runout.pipeline.attachments.rows import Rows, named_by_link, new_units_of, units_of
+from runout.pipeline.attachments.rows import (
+    RowTable,
+    new_units_from_files,
+    units_from_files,
+    use_link_as_id,
+)
 from runout.pipeline.attachments.signals import SignalPlan, SignalTable
 from runout.questions.anomaly._images import Inspection, Inspector
 from runout.questions.anomaly._modes import FEWEST_ROWS
@@ -32,7 +37,7 @@ _WINDOW = "window"
 def _units(spec: AnomalySpec, listing: FileListing) -> tuple[Units, InputSchema]:
     if spec.normal or spec.traces:
         return read_units(spec.normal, spec.traces, spec.roles, spec.read_options)
-    return units_of(listing, spec.roles, spec.read_options)
+    return units_from_files(listing, spec.roles, spec.read_options)
 
 
 def _new_units(
@@ -47,8 +52,8 @@ def _new_units(
     if needed := [*(set(reading.facts) - pairing.columns), *["--traces"] * bool(reading.traces)]:
         raise InputError(f"The model also needs {listed(sorted(needed))}. Give it as in training.")
     if target := reading.roles.target:
-        return units_of(listing, Roles(id=reading.roles.id, target=target), options)[0]
-    return new_units_of(listing, pairing, reading.roles)
+        return units_from_files(listing, Roles(id=reading.roles.id, target=target), options)[0]
+    return new_units_from_files(listing, pairing, reading.roles)
 
 
 def read_recorded_units(
@@ -57,13 +62,13 @@ def read_recorded_units(
     """Units with the figures of their recordings among their facts."""
     units, reading = _units(spec, listing)
     window = seconds(spec.window) if spec.window else None
-    signals = SignalTable.learn(spec, listing, Rows.of_units(units), window)
+    signals = SignalTable.learn(spec, listing, RowTable.of_units(units), window)
     if len(signals.rows) < FEWEST_ROWS:
         raise InputError(
             f"The recordings give {counted(len(signals.rows), 'row')}, and at least {FEWEST_ROWS} "
             "normal ones are needed. Cut them into more pieces with --window, such as 0.2s."
         )
-    units, reading = named_by_link(units, reading, signals.plan.pairing)
+    units, reading = use_link_as_id(units, reading, signals.plan.pairing)
     spent = signals.plan.columns - {signals.plan.speed}
     units = replace(units, facts=units.facts.drop(spent, strict=False))
     return _with_figures(units, signals), reading, signals
@@ -78,7 +83,7 @@ def reread_recorded_units(
 ) -> tuple[Units, SignalTable]:
     listing = list_recordings(recordings, options, reading.roles.id)
     units = _new_units(sources, listing, plan.pairing, reading, options)
-    signals = plan.measured(listing, Rows.of_units(units), options)
+    signals = plan.measured(listing, RowTable.of_units(units), options)
     return _with_figures(units, signals), signals
 
 
@@ -105,9 +110,13 @@ def _with_figures(units: Units, signals: SignalTable) -> Units:
 def read_pictured_units(spec: AnomalySpec) -> tuple[Units, InputSchema, ImageSet]:
     listing = list_pictures(spec.images)
     units, reading = _units(spec, listing)
-    album = ImageSet.open(spec, listing, Rows.of_units(units))
-    units, reading = named_by_link(units, reading, album.plan.pairing)
-    return replace(units, findings=(*units.findings, *album.paired.findings)), reading, album
+    image_set = ImageSet.open(spec, listing, RowTable.of_units(units))
+    units, reading = use_link_as_id(units, reading, image_set.plan.pairing)
+    return (
+        replace(units, findings=(*units.findings, *image_set.paired.findings)),
+        reading,
+        image_set,
+    )
 
 
 def reread_pictured_units(
@@ -119,17 +128,17 @@ def reread_pictured_units(
 ) -> tuple[Units, ImageSet]:
     listing = list_pictures(pictures)
     units = _new_units((tables, ()), listing, inspector.plan.pairing, reading, options)
-    album = inspector.plan.album(listing, Rows.of_units(units))
-    return replace(units, findings=(*units.findings, *album.paired.findings)), album
+    image_set = inspector.plan.image_set(listing, RowTable.of_units(units))
+    return replace(units, findings=(*units.findings, *image_set.paired.findings)), image_set
 
 
-def sheet_of_pictures(units: Units, album: ImageSet, mode: str | None) -> Sheet:
+def sheet_of_pictures(units: Units, image_set: ImageSet, mode: str | None) -> Sheet:
     """Its values are blank until ``inspected``."""
-    names = Inspector(album.plan).names
+    names = Inspector(image_set.plan).names
     blanks = [pl.Series(name, np.full(len(units), np.nan)) for name in names]
     kept = [units.facts[mode]] if mode else []
     sheet = sheet_of_units(replace(units, facts=pl.DataFrame([*kept, *blanks])), names, mode)
-    return replace(sheet, shape="images", files=album)
+    return replace(sheet, shape="images", files=image_set)
 
 
 def inspected(sheet: Sheet, inspection: Inspection) -> Sheet:

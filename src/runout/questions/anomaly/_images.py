@@ -28,23 +28,26 @@ class Inspector:
     def names(self) -> list[str]:
         return [f"oddness of the {name}" for name in self.plan.names]
 
-    def inspect(self, album: ImageSet) -> "Inspection":
+    def inspect(self, image_set: ImageSet) -> "Inspection":
         def heat(entry: int, pixels: np.ndarray) -> np.ndarray:
-            bank = self.banks[album.paired.views[entry]]
+            bank = self.banks[image_set.paired.views[entry]]
             return bank.distances(self.plan.backbone.patches(pixels))
 
-        return Inspection(album, *album.each(heat, np.arange(len(album.paired.files))))
+        return Inspection(image_set, *image_set.each(heat, np.arange(len(image_set.paired.files))))
 
 
 @dataclass(frozen=True)
 class Inspection:
-    album: ImageSet
+    image_set: ImageSet
     heats: dict[int, np.ndarray]  # by entry: each patch's distance from the good ones
     findings: list[Finding]
 
     def oddest(self) -> tuple[np.ndarray, np.ndarray]:
         """Rows x views: the oddness of the oddest picture, and its entry; NaN and -1 for none."""
-        paired, shape = self.album.paired, (self.album.count, len(self.album.plan.names))
+        paired, shape = (
+            self.image_set.paired,
+            (self.image_set.count, len(self.image_set.plan.names)),
+        )
         values, entries = np.full(shape, np.nan), np.full(shape, -1)
         for entry, heat in self.heats.items():
             at, own = (paired.rows[entry], paired.views[entry]), oddness(heat)
@@ -55,7 +58,9 @@ class Inspection:
     def columns(self, rows: np.ndarray) -> list[pl.Series]:
         """Where each picture is oddest, as shares of its width and height from the top left."""
         columns = []
-        for view, entries in zip(self.album.plan.pairing.views, self.oddest()[1].T, strict=True):
+        for view, entries in zip(
+            self.image_set.plan.pairing.views, self.oddest()[1].T, strict=True
+        ):
             places = np.full((len(rows), 2), np.nan)
             for place, entry in enumerate(entries[rows].tolist()):
                 if (heat := self.heats.get(entry)) is not None:
@@ -68,18 +73,18 @@ class Inspection:
 
 
 def learn_pictures(
-    album: ImageSet, folds: np.ndarray, good: np.ndarray, *, is_sure: bool, seed: int
+    image_set: ImageSet, folds: np.ndarray, good: np.ndarray, *, is_sure: bool, seed: int
 ) -> tuple[Inspector, Inspection]:
     """``folds`` gives each row's part of the bank, or -1; ``good`` masks those to learn from."""
-    plan = replace(album.plan, backbone=album.plan.backbone.for_patches())
-    album, banks = replace(album, plan=plan), []
+    plan = replace(image_set.plan, backbone=image_set.plan.backbone.for_patches())
+    image_set, banks = replace(image_set, plan=plan), []
     heats, findings = dict[int, np.ndarray](), list[Finding]()
     for view in range(len(plan.names)):
-        entries = np.flatnonzero(album.paired.views == view)
-        bank, own, noted = _learn_view(album, entries, folds, good, is_sure, seed)
+        entries = np.flatnonzero(image_set.paired.views == view)
+        bank, own, noted = _learn_view(image_set, entries, folds, good, is_sure, seed)
         banks.append(bank)
         heats, findings = heats | own, findings + noted
-    return Inspector(plan, tuple(banks)), Inspection(album, heats, findings)
+    return Inspector(plan, tuple(banks)), Inspection(image_set, heats, findings)
 
 
 def _plausible(heats: dict[int, np.ndarray], trusted: list[int]) -> list[int]:
@@ -90,17 +95,17 @@ def _plausible(heats: dict[int, np.ndarray], trusted: list[int]) -> list[int]:
 
 
 def _learn_view(
-    album: ImageSet,
+    image_set: ImageSet,
     entries: np.ndarray,
     folds: np.ndarray,
     good: np.ndarray,
     is_sure: bool,
     seed: int,
 ) -> tuple[PatchBank, dict[int, np.ndarray], list[Finding]]:
-    rows, patches_of = album.paired.rows, album.plan.backbone.patches
-    most = max(_MOST_PATCHES_HELD * 64 // album.plan.size**2, _FEWEST_PICTURES_HELD)
+    rows, patches_of = image_set.paired.rows, image_set.plan.backbone.patches
+    most = max(_MOST_PATCHES_HELD * 64 // image_set.plan.size**2, _FEWEST_PICTURES_HELD)
     sample = sample_rows(entries[good[rows[entries]]], most, seed)
-    held, findings = album.each(lambda _, pixels: patches_of(pixels).astype(np.float16), sample)
+    held, findings = image_set.each(lambda _, pixels: patches_of(pixels).astype(np.float16), sample)
     # Copies of one picture share a part, or each would vouch for the other.
     firsts: dict[int, int] = {}
     for entry, patches in held.items():
@@ -138,5 +143,5 @@ def _learn_view(
             break
         trusted = sorted([*trusted, *plausible])
     others = np.setdiff1d(entries, sample)
-    more, noted = album.each(lambda entry, pixels: heat(entry, patches_of(pixels)), others)
+    more, noted = image_set.each(lambda entry, pixels: heat(entry, patches_of(pixels)), others)
     return bank, heats | more, [*findings, *noted]

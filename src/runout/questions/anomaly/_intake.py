@@ -81,12 +81,14 @@ class Intake:
         options: ReadOptions,
     ) -> Sheet:
         if inspector := self.inspector:
-            units, album = _files.reread_pictured_units(
+            units, image_set = _files.reread_pictured_units(
                 sources[0], files, reading, inspector, options
             )
-            sheet = _files.sheet_of_pictures(units, album, self.mode)
+            sheet = _files.sheet_of_pictures(units, image_set, self.mode)
             # In training, --check is read before there is a bank to compare it with.
-            return _files.inspected(sheet, inspector.inspect(album)) if inspector.banks else sheet
+            return (
+                _files.inspected(sheet, inspector.inspect(image_set)) if inspector.banks else sheet
+            )
         if plan := self.signals:
             units, signals = _files.reread_recorded_units(sources, files, reading, plan, options)
             return replace(sheet_of_units(units, self.sensors, self.mode), files=signals)
@@ -148,14 +150,14 @@ def _trusted(spec: AnomalySpec, plan: SignalPlan | None) -> list[str]:
 
 
 def _take_pictures(spec: AnomalySpec) -> tuple[Sheet, Intake]:
-    units, reading, album = _files.read_pictured_units(spec)
+    units, reading, image_set = _files.read_pictured_units(spec)
     mode = _mode(spec, units)
-    sheet = _files.sheet_of_pictures(units, album, mode)
-    if unused := [n for n in reading.facts if n not in (mode, *album.plan.pairing.columns)]:
+    sheet = _files.sheet_of_pictures(units, image_set, mode)
+    if unused := [n for n in reading.facts if n not in (mode, *image_set.plan.pairing.columns)]:
         message = f"Left out because only the pictures are judged: {listed(unused)}."
         sheet = replace(sheet, findings=(*sheet.findings, Finding("unused_columns", message)))
     saved = reading.without(unused).to_dict()
-    return sheet, Intake(saved, sheet.names, mode, None, inspector=Inspector(album.plan))
+    return sheet, Intake(saved, sheet.names, mode, None, inspector=Inspector(image_set.plan))
 
 
 def _take_stream(spec: AnomalySpec) -> tuple[Sheet, Intake]:

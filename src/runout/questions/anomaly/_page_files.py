@@ -36,16 +36,16 @@ def _heat_blocks(outcome: Outcome, ranked: np.ndarray, scores: np.ndarray) -> li
     odd: list[Picture] = []
     for row in ranked[entries[ranked, views[ranked]] >= 0][:_ODD_SHOWN]:
         view, entry = views[row], int(entries[row, views[row]])
-        distances, pixels = inspection.heats[entry], inspection.album.pixels(entry, THUMBNAIL)
+        distances, pixels = inspection.heats[entry], inspection.image_set.pixels(entry, THUMBNAIL)
         heat = (distances - usual[view]) / (max(distances.max(), high[view]) - usual[view] + 1e-12)
-        label, words = inspection.album.label(entry), "alarm" if scores[row] > 1 else "no alarm"
+        label, words = inspection.image_set.label(entry), "alarm" if scores[row] > 1 else "no alarm"
         odd.append(Picture(label, 255 * pixels, f"score {number(scores[row], 2)}, {words}"))
         odd.append(Picture("", with_heat(pixels, heat)))
     good = learned.sheet.files
     own = good.oddest()[1][learned.sheet.rows[learned.normal]]
     typical = np.argsort(np.abs(normal - usual)[:, 0], kind="stable")[:_USUAL_SHOWN]
     examples = [
-        Picture(good.album.label(entry), 255 * good.album.pixels(entry, THUMBNAIL))
+        Picture(good.image_set.label(entry), 255 * good.image_set.pixels(entry, THUMBNAIL))
         for entry in own[typical].T.ravel()[:_USUAL_SHOWN].tolist()
         if entry >= 0
     ]

@@ -15,8 +15,8 @@ from runout.models import detectors
 from runout.pipeline.attachments import images, signals
 from runout.pipeline.expected import Promise
 from runout.pipeline.fitted import FittedModel
-from runout.pipeline.large.divisions import by_machine, by_unit
-from runout.pipeline.needs import Need, need_of_fleet, needs_of_units
+from runout.pipeline.large.partitions import by_machine, by_unit
+from runout.pipeline.needs import InputTable, fleet_table, unit_tables
 from runout.pipeline.spec import Inputs, Spec
 from runout.pipeline.stream import Follower
 from runout.questions.anomaly._baselines import Baselines, Drift
@@ -40,12 +40,12 @@ class AnomalyModel(FittedModel):
     monitor: Monitor
 
     @property
-    def needs(self) -> list[Need]:
+    def needs(self) -> list[InputTable]:
         if option := self.intake.file_option:
-            return [Need("normal", (), required=False), Need(option, ())]
+            return [InputTable("normal", (), required=False), InputTable(option, ())]
         if self.intake.step is None:
-            return needs_of_units(self.intake.reading, "normal", independent=True)
-        return [need_of_fleet(self.intake.reading, "normal", [self.intake.mode])]
+            return unit_tables(self.intake.reading, "normal", independent=True)
+        return [fleet_table(self.intake.reading, "normal", [self.intake.mode])]
 
     def score(self, inputs: Inputs) -> tuple[pl.DataFrame, list[Finding]]:
         sheet = self._read(inputs)

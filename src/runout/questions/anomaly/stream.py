@@ -10,7 +10,7 @@ from runout.data.fleet import Fleet
 from runout.data.formatting import number
 from runout.data.roles import Roles
 from runout.pipeline.spec import Inputs
-from runout.pipeline.stream import QUIET_READINGS, Advance, Follower, anchors
+from runout.pipeline.stream import QUIET_READINGS, Follower, ScoredBatch, last_row_per_label
 from runout.questions.anomaly._fronts import SEQUENCE, WINDOW
 from runout.questions.anomaly._intake import Intake
 from runout.questions.anomaly._scored import Scored, cautions
@@ -40,13 +40,13 @@ class AnomalyFollower(Follower):
         persistence = max(watch.gauge.persistence for watch in watches)
         self._reach = persistence + _LOOK_BACK + WINDOW * has_network
 
-    def advance(self, fleet: Fleet, memory: Memory, wanted: np.ndarray) -> Advance:
+    def advance(self, fleet: Fleet, memory: Memory, wanted: np.ndarray) -> ScoredBatch:
         """As in a batch, every alarm has reasons and nothing else has."""
         monitor, sheet = self._model.monitor, self._sheet(fleet, memory)
         is_new, readout = ~memory.is_old(len(sheet)), monitor.read(sheet)
         readout = replace(readout, score=np.where(is_new, readout.score, np.nan))
         alarm = readout.score > 1
-        anchored = anchors(
+        anchored = last_row_per_label(
             sheet.machines, sheet.stints[0] * (readout.mode.max() + 3) + readout.mode
         )
         # Blame is smoothed over time, so it is asked for in every mode, with an alarm or without.
@@ -55,7 +55,7 @@ class AnomalyFollower(Follower):
         scored = Scored(monitor, sheet, readout, replace(blame, **parts))
         rank, count = sheet.ranks
         kept = (anchored | (rank >= count - self._reach)) & self._is_stream
-        return Advance(
+        return ScoredBatch(
             scored.frame().filter(is_new),
             np.flatnonzero(is_new),
             alarm[is_new],

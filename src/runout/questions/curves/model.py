@@ -22,8 +22,8 @@ from runout.functional import (
     take,
 )
 from runout.pipeline.fitted import FittedModel
-from runout.pipeline.large.divisions import by_unit
-from runout.pipeline.needs import Need, needs_of_units
+from runout.pipeline.large.partitions import by_unit
+from runout.pipeline.needs import InputTable, unit_tables
 from runout.pipeline.spec import Inputs
 from runout.questions.curves._oddness import Yardstick
 from runout.questions.curves._spans import Spans, cautions_about
@@ -141,8 +141,8 @@ class CurvesModel(FittedModel):
     clusters: Clusters | None
 
     @property
-    def needs(self) -> list[Need]:
-        return needs_of_units(self.reading)
+    def needs(self) -> list[InputTable]:
+        return unit_tables(self.reading)
 
     def sample(self, units: Units) -> InputSample:
         used = [sensor.name for sensor in self.sensors]

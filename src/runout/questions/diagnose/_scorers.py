@@ -14,7 +14,7 @@ from runout.data.formatting import counted
 from runout.data.parallel import slices
 from runout.data.units import prepend_keys
 from runout.pipeline.fitted import FittedModel
-from runout.pipeline.needs import Column, Need, columns_of
+from runout.pipeline.needs import InputColumn, InputTable, input_columns
 from runout.pipeline.spec import Inputs
 from runout.read import Table, TableSchema, match_names, read_table
 from runout.schema.drift.sample import InputSample
@@ -37,9 +37,9 @@ class CaseModel(FittedModel):
     verdict: str | None = None
 
     @property
-    def needs(self) -> list[Need]:
+    def needs(self) -> list[InputTable]:
         form = self._form or TableSchema()
-        return [Need("table", columns_of(form, (), [*self.keys, *self._inputs]))]
+        return [InputTable("table", input_columns(form, (), [*self.keys, *self._inputs]))]
 
     def score(self, inputs: Inputs) -> tuple[pl.DataFrame, list[Finding]]:
         keys, codes, findings = self._read(inputs)
@@ -234,8 +234,10 @@ class BeliefModel(FittedModel):
     in_costs: bool
 
     @property
-    def needs(self) -> list[Need]:
-        return [Need("table", tuple(Column(state, "number", False) for state in self.states))]
+    def needs(self) -> list[InputTable]:
+        return [
+            InputTable("table", tuple(InputColumn(state, "number", False) for state in self.states))
+        ]
 
     def score(self, inputs: Inputs) -> tuple[pl.DataFrame, list[Finding]]:
         tables = [read_table(source, inputs.options) for source in inputs["table"]]

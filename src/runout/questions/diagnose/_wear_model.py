@@ -11,7 +11,7 @@ from runout.data.errors import InputError
 from runout.data.findings import Finding
 from runout.data.units import prepend_keys
 from runout.pipeline.fitted import FittedModel
-from runout.pipeline.needs import Need, columns_of_log, need_of_fleet
+from runout.pipeline.needs import InputTable, fleet_table, log_columns
 from runout.pipeline.spec import Inputs
 from runout.questions.life._intake import Intake
 from runout.questions.life._records import Records
@@ -80,10 +80,10 @@ class UpkeepModel(FittedModel):
     verdict: str | None
 
     @property
-    def needs(self) -> list[Need]:
-        keys = columns_of_log(self.intake.reading, {"types": {}, "positions": []}, ())
-        logs = [Need(option, keys, required=False) for option in ("failures", "maintenance")]
-        return [need_of_fleet(self.intake.reading, "table"), *logs]
+    def needs(self) -> list[InputTable]:
+        keys = log_columns(self.intake.reading, {"types": {}, "positions": []}, ())
+        logs = [InputTable(option, keys, required=False) for option in ("failures", "maintenance")]
+        return [fleet_table(self.intake.reading, "table"), *logs]
 
     @property
     def shifts(self) -> np.ndarray:

@@ -11,7 +11,7 @@ from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.fleet import EventLog, Fleet, Timeline, time_as_numbers
 from runout.features.fleet import Entries, Records
-from runout.pipeline.needs import Need, columns_of, columns_of_log, need_of_fleet
+from runout.pipeline.needs import InputTable, fleet_table, input_columns, log_columns
 from runout.pipeline.spec import Inputs, flag
 from runout.questions.failure._attributes import AttributePlan, described
 from runout.questions.failure._columns import LogPlan, require_columns
@@ -46,20 +46,23 @@ class InputPlan:
     error_codes: Codes
 
     @property
-    def needs(self) -> list[Need]:
-        def log(option: str, plan: LogPlan, *, required: bool = True) -> Need:
+    def needs(self) -> list[InputTable]:
+        def log(option: str, plan: LogPlan, *, required: bool = True) -> InputTable:
             used = [name for name in (*plan.codes, *plan.states) if name in plan.form["types"]]
-            columns = columns_of_log(self.reading, plan.form, used)
-            return Need(option, columns, required, plan.name, "log")
+            columns = log_columns(self.reading, plan.form, used)
+            return InputTable(option, columns, required, plan.name, "log")
 
         return [
-            *([] if self.step else [need_of_fleet(self.reading, used=self.conditions)]),
+            *([] if self.step else [fleet_table(self.reading, used=self.conditions)]),
             log("failures", self.failures, required=self.base == "failures"),
             *([log("maintenance", self.maintenance)] if self.maintenance else []),
             *(log("events", plan) for plan in self.events),
             *(
-                Need(
-                    "attributes", columns_of(plan.form, [*plan.key, *plan.columns]), True, plan.name
+                InputTable(
+                    "attributes",
+                    input_columns(plan.form, [*plan.key, *plan.columns]),
+                    True,
+                    plan.name,
                 )
                 for plan in self.attributes
             ),

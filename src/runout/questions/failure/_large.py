@@ -16,9 +16,9 @@ from runout.data.fleet import Fleet, Timeline
 from runout.data.parallel import cluster_imap
 from runout.data.traces import gather_runs
 from runout.features.fleet import FleetCoder, Matrix, usual_interval
-from runout.pipeline.large.divisions import for_learning
 from runout.pipeline.large.learning import sample_finding
-from runout.pipeline.large.scoring import merged, naming
+from runout.pipeline.large.partitions import learning_partition
+from runout.pipeline.large.scoring import merge_findings, run_on_group
 from runout.pipeline.spec import Inputs
 from runout.questions.failure._case import Case, Pace, looks, open_case, step_for
 from runout.questions.failure._files import known_later, read_beside
@@ -57,7 +57,7 @@ class LargeFleet:
     """Raises ``CannotPartition`` where thinning cannot be done, or would save nothing."""
 
     def __init__(self, spec: FailureSpec, width: int) -> None:
-        most, division = int(spec.rows_at_once or 0), for_learning(spec)
+        most, division = int(spec.rows_at_once or 0), learning_partition(spec)
         self._cells = min(CELLS_PER_GROUP, most * width)
         self._all = self._dealer = Partitioner(division, spec.inputs, self._cells)
         self._spec, self._count, self._known_after = spec, len(self._all), spec.known_after
@@ -97,7 +97,7 @@ class LargeFleet:
         dealer, count = (self._all, len(self._all)) if every else (self._dealer, self._count)
         with spool_in(None) as spool:
             yield from cluster_imap(
-                partial(naming, task), dealer.groups(spool, count), stage, count
+                partial(run_on_group, task), dealer.groups(spool, count), stage, count
             )
 
     def open_case(self) -> tuple[Case, InputSample]:
@@ -109,7 +109,10 @@ class LargeFleet:
         chunks = [chunk for each in kept for chunk in each.chunks]
         frame = pl.concat((chunk.frame for chunk in chunks), how="diagonal_relaxed")
         whole = replace(chunks[0], frame=frame.sort(ROW).drop(ROW))
-        findings = [*self._all.findings, *merged([(each.name, each.findings) for each in kept])]
+        findings = [
+            *self._all.findings,
+            *merge_findings([(each.name, each.findings) for each in kept]),
+        ]
         stretches = _joined([each.stretches for each in kept])
         del kept, chunks, frame
 

@@ -20,8 +20,8 @@ from runout.features import fleet as fleet_features
 from runout.features.fleet import FleetCoder, usual_interval
 from runout.pipeline.expected import Promise
 from runout.pipeline.fitted import FittedModel
-from runout.pipeline.large.divisions import by_machine
-from runout.pipeline.needs import Need
+from runout.pipeline.large.partitions import by_machine
+from runout.pipeline.needs import InputTable
 from runout.pipeline.spec import Inputs, Spec
 from runout.pipeline.stream import Follower
 from runout.questions.failure._attributes import AttributePlan
@@ -65,7 +65,7 @@ class FailureModel(FittedModel):
     past: PastFailures
 
     @property
-    def needs(self) -> list[Need]:
+    def needs(self) -> list[InputTable]:
         return self.plan.needs
 
     def score(self, inputs: Inputs) -> tuple[pl.DataFrame, list[Finding]]:

@@ -11,7 +11,7 @@ from runout.data.findings import Finding
 from runout.data.fleet import EventLog, Fleet
 from runout.data.formatting import percent
 from runout.pipeline.spec import Inputs
-from runout.pipeline.stream import Advance, Follower, Logs, anchors
+from runout.pipeline.stream import Follower, ReloadingLogs, ScoredBatch, last_row_per_label
 from runout.questions.failure._files import Files, known_later, read_beside
 from runout.questions.failure._inputs import DAY, assemble, logs_as_in_training
 from runout.questions.failure._outlook import DOWN
@@ -51,9 +51,9 @@ class FailureFollower(Follower):
             kinds = [(log, {*own.codes, *keys}) for (log, _), own in pairs]
             return _Beside(files, [_expiries(*each, spans.past + DAY) for each in kinds])
 
-        self._logs = Logs([source for field in forms for source in sources[field]], read)
+        self._logs = ReloadingLogs([source for field in forms for source in sources[field]], read)
 
-    def advance(self, fleet: Fleet, memory: Memory, wanted: np.ndarray) -> Advance:
+    def advance(self, fleet: Fleet, memory: Memory, wanted: np.ndarray) -> ScoredBatch:
         model, fleet = self._model, known_later(fleet, self.delay)
         along, lasts, spans = fleet.traces.along, fleet.traces.offsets[1:] - 1, model.coder.spans
         samples = np.flatnonzero(~memory.is_old(len(along)))
@@ -66,16 +66,18 @@ class FailureFollower(Follower):
         machines = plant.records.readings.machines
         is_recent = along > (along[lasts] - spans.past - spans.rolling[-1])[machines]
         # One earlier reading shows that the history is long enough. Text holds until it changes.
-        kept = is_recent | anchors(machines, is_recent * 1)
+        kept = is_recent | last_row_per_label(machines, is_recent * 1)
         for column in fleet.columns:
-            kept |= anchors(machines, column.rank("dense").fill_null(0).cast(pl.Int64).to_numpy())
+            kept |= last_row_per_label(
+                machines, column.rank("dense").fill_null(0).cast(pl.Int64).to_numpy()
+            )
 
         def cautions() -> list[Finding]:
             of_logs = [finding for log in beside.files.logs for finding in log.findings]
             return [*self._findings, *self._logs.trouble, *of_logs, *model.cautions(plant)]
 
         alarm, is_down = scores["alarm"].to_numpy() > 0, (scores["action"] == DOWN).to_numpy()
-        return Advance(scores, samples, alarm, is_down, kept, cautions)
+        return ScoredBatch(scores, samples, alarm, is_down, kept, cautions)
 
     def words(self, scores: dict) -> str:
         part = f", most likely of {scores['component']}" if scores.get("component") else ""

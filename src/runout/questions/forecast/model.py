@@ -12,8 +12,8 @@ from runout.data.parallel import parallel_map
 from runout.data.units import prepend_keys
 from runout.models import networks
 from runout.pipeline.fitted import FittedModel
-from runout.pipeline.large.divisions import by_machine
-from runout.pipeline.needs import Need, columns_of, need_of_fleet
+from runout.pipeline.large.partitions import by_machine
+from runout.pipeline.needs import InputTable, fleet_table, input_columns
 from runout.pipeline.spec import Inputs
 from runout.questions.forecast._clock import Clock
 from runout.questions.forecast._forecaster import Forecaster
@@ -62,12 +62,14 @@ class ForecastModel(FittedModel):
     verdict: str | None
 
     @property
-    def needs(self) -> list[Need]:
+    def needs(self) -> list[InputTable]:
         reading = FleetSchema.from_dict(self.intake.reading)
         known = [each.name for each in self.intake.known]
         names = [*self.intake.ids, *known]
-        plan = Need("future", columns_of(reading.form, [reading.roles.time], names), required=False)
-        return [need_of_fleet(self.intake.reading, "series", known), *[plan] * bool(known)]
+        plan = InputTable(
+            "future", input_columns(reading.form, [reading.roles.time], names), required=False
+        )
+        return [fleet_table(self.intake.reading, "series", known), *[plan] * bool(known)]
 
     def score(self, inputs: Inputs) -> tuple[pl.DataFrame, list[Finding]]:
         fitted, repairs, findings = self._read(inputs)

@@ -16,7 +16,7 @@ from runout.data.units import prepend_keys
 from runout.explain import REASONS
 from runout.pipeline.expected import Promise
 from runout.pipeline.fitted import FittedModel
-from runout.pipeline.needs import Need, columns_of
+from runout.pipeline.needs import InputTable, input_columns
 from runout.pipeline.spec import Inputs, Spec
 from runout.questions.life._forecast import FAILED, PLAN, REPLACE_NOW, RUN_ON, as_frame
 from runout.questions.life._status import failed_flags
@@ -161,10 +161,14 @@ class LifetimeModel(FittedModel):
     horizon: float | None
 
     @property
-    def needs(self) -> list[Need]:
+    def needs(self) -> list[InputTable]:
         intake = self.intake
         names = [*intake.ids, intake.age, *(covariate.name for covariate in intake.covariates)]
-        return [Need("readings", columns_of(intake.form, names, [intake.status]), independent=True)]
+        return [
+            InputTable(
+                "readings", input_columns(intake.form, names, [intake.status]), independent=True
+            )
+        ]
 
     def sample(self, frame: pl.DataFrame) -> InputSample:
         return InputSample.of_table(frame.select(one.name for one in self.intake.covariates))

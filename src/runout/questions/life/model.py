@@ -16,8 +16,8 @@ from runout.models import NetMember
 from runout.pipeline.attachments import signals
 from runout.pipeline.expected import Promise
 from runout.pipeline.fitted import FittedModel
-from runout.pipeline.large.divisions import by_machine
-from runout.pipeline.needs import Need, columns_of_log, need_of_fleet
+from runout.pipeline.large.partitions import by_machine
+from runout.pipeline.needs import InputTable, fleet_table, log_columns
 from runout.pipeline.spec import Inputs, Spec
 from runout.pipeline.stream import Follower
 from runout.questions.life._forecast import Forecast, Terms, scored_table
@@ -40,12 +40,14 @@ class LifeModel(FittedModel):
     verdict: str | None
 
     @property
-    def needs(self) -> list[Need]:
-        keys = columns_of_log(self.intake.reading, {"types": {}, "positions": []}, ())
-        logs = [Need(option, keys, False, shape="log") for option in ("failures", "maintenance")]
+    def needs(self) -> list[InputTable]:
+        keys = log_columns(self.intake.reading, {"types": {}, "positions": []}, ())
+        logs = [
+            InputTable(option, keys, False, shape="log") for option in ("failures", "maintenance")
+        ]
         if self.intake.signals:
-            return [Need("readings", (), required=False), Need("signals", ()), *logs]
-        return [need_of_fleet(self.intake.reading, used=self.intake.conditions), *logs]
+            return [InputTable("readings", (), required=False), InputTable("signals", ()), *logs]
+        return [fleet_table(self.intake.reading, used=self.intake.conditions), *logs]
 
     def sample(self, records: Records) -> InputSample:
         intake = self.intake

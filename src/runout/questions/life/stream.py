@@ -11,7 +11,7 @@ from runout.data.fleet import Fleet
 from runout.data.formatting import number
 from runout.explain import REASONS
 from runout.pipeline.spec import Inputs
-from runout.pipeline.stream import QUIET_READINGS, Advance, Follower, Logs
+from runout.pipeline.stream import QUIET_READINGS, Follower, ReloadingLogs, ScoredBatch
 from runout.questions.life._forecast import FAILED, REPLACE_NOW, REPLACED, scored_table
 from runout.questions.life._forecasters import Wearing
 from runout.questions.life._records import Event, Records, logged_events
@@ -52,7 +52,7 @@ class LifeFollower(Follower):
             events, names = logged_events(roster, reading, options, *logs)[1], roster.names
             return {names[machine]: own for machine, own in events.items()}
 
-        self._logs = Logs([*logs[0], *logs[1]], read)
+        self._logs = ReloadingLogs([*logs[0], *logs[1]], read)
         self._findings = model.cautions(has_logs=any(logs))
 
     def check(self, fleet: Fleet) -> None:
@@ -62,7 +62,7 @@ class LifeFollower(Follower):
         if intake.crossing and intake.conditions:
             intake.to_threshold(intake.records(fleet, {}, False))
 
-    def advance(self, fleet: Fleet, memory: Memory, wanted: np.ndarray) -> Advance:
+    def advance(self, fleet: Fleet, memory: Memory, wanted: np.ndarray) -> ScoredBatch:
         along, is_old = fleet.traces.along, memory.is_old(len(fleet.rows))
         records, is_resumed = self._records(fleet, memory)
         lives, samples = records.lives, records.samples
@@ -78,7 +78,7 @@ class LifeFollower(Follower):
             return [*self._findings, *self._logs.trouble, *self._model.forecaster.cautions(lives)]
 
         is_renewed = np.isin(rows, lives.offsets[:-1][~is_resumed])
-        return Advance(scores, samples[rows], alarm, is_renewed, kept, cautions)
+        return ScoredBatch(scores, samples[rows], alarm, is_renewed, kept, cautions)
 
     def _records(self, fleet: Fleet, memory: Memory) -> tuple[Records, np.ndarray]:
         """The lives, and which of them go on from the last batch."""

@@ -12,7 +12,12 @@ from runout.data.maps import Maps, Sites
 from runout.data.roles import Roles
 from runout.data.units import Units
 from runout.pipeline.attachments.images import ImagePlan, ImageSet
-from runout.pipeline.attachments.rows import Rows, named_by_link, new_units_of, units_of
+from runout.pipeline.attachments.rows import (
+    RowTable,
+    new_units_from_files,
+    units_from_files,
+    use_link_as_id,
+)
 from runout.pipeline.attachments.signals import SignalPlan, SignalTable
 from runout.pipeline.spec import Inputs, flag
 from runout.questions.quality._maps import MapPlan, map_embedding, matched, read_maps, table_of
@@ -100,21 +105,23 @@ class Attachments:
                 f"The model also needs {listed(sorted(needed))}. Give it as in training."
             )
         elif not self.has_table:
-            units, _ = units_of(listing, Roles(reading.roles.id, time=reading.roles.time), options)
+            units, _ = units_from_files(
+                listing, Roles(reading.roles.id, time=reading.roles.time), options
+            )
         else:
             plan = self.images if pictures else self.signals
             assert plan
-            units = new_units_of(listing, plan.pairing, reading.roles)
-        rows = Rows.of_units(units)
-        maps = album = signals = None
+            units = new_units_from_files(listing, plan.pairing, reading.roles)
+        rows = RowTable.of_units(units)
+        maps = image_set = signals = None
         if wafers:
             maps, _, noted = matched(wafers, units, self.maps)
             findings += noted
         if self.images and pictures:
-            album = self.images.album(pictures, rows)
+            image_set = self.images.image_set(pictures, rows)
         if self.signals and recordings:
             signals = self.signals.measured(recordings, rows, options)
-        return Attached(self, maps, album, signals).added_to(units, findings)
+        return Attached(self, maps, image_set, signals).added_to(units, findings)
 
     def _check_given(self, inputs: Inputs) -> None:
         for kind in KINDS:
@@ -130,15 +137,15 @@ class Attached:
 
     plans: Attachments
     maps: Maps | Sites | None = None
-    album: ImageSet | None = None
+    image_set: ImageSet | None = None
     signals: SignalTable | None = None
 
     def added_to(self, units: Units, findings: list[Finding]) -> Units:
         if not self.plans.kinds:
             return units
         embeddings = [] if self.maps is None else [map_embedding(self.maps)]
-        if self.album:
-            pictured, noted = self.album.embeddings()
+        if self.image_set:
+            pictured, noted = self.image_set.embeddings()
             embeddings, findings = [*embeddings, *pictured], [*findings, *noted]
         if self.signals:
             figures = self.signals.figures.get_columns()
@@ -166,27 +173,29 @@ def read_inputs(spec: QualitySpec) -> tuple[Units, InputSchema, Attached]:
         if is_table := not tables and (not spec.traces or spec.target in wafers.facts.columns):
             tables, roles = [table_of(wafers)], replace(roles, id=wafers.roles.id)
     if not (tables or spec.traces) and (listing := pictures or recordings):
-        units, reading = units_of(listing, roles, options)
+        units, reading = units_from_files(listing, roles, options)
     else:
         units, reading = read_units(tables, spec.traces, roles, options)
         ids = wafers.roles.id if wafers and not units.roles.id else ()
         if len(ids) > 1 and set(ids) <= set(units.facts.columns):  # such as lot and wafer
             units, reading = read_units(tables, spec.traces, replace(roles, id=ids), options)
 
-    rows, findings = Rows.of_units(units), list[Finding]()
+    rows, findings = RowTable.of_units(units), list[Finding]()
     maps = plan = None
     if wafers:
         maps, pairing, findings = matched(wafers, units, None)
         plan = MapPlan(wafers.roles, pairing, is_table)
     signals = SignalTable.learn(spec, recordings, rows) if recordings else None
-    album = ImageSet.open(spec, pictures, rows) if pictures else None
-    plans = Attachments(plan, album.plan if album else None, signals.plan if signals else None)
+    image_set = ImageSet.open(spec, pictures, rows) if pictures else None
+    plans = Attachments(
+        plan, image_set.plan if image_set else None, signals.plan if signals else None
+    )
     plans = replace(plans, has_table=bool(tables or spec.traces))
     for pairing in plans.pairings[:1]:
-        units, reading = named_by_link(units, reading, pairing)
+        units, reading = use_link_as_id(units, reading, pairing)
     spent = plans.columns - {signals and signals.plan.speed}
     units = replace(units, facts=units.facts.drop(spent, strict=False))
-    attached = Attached(plans, maps, album, signals)
+    attached = Attached(plans, maps, image_set, signals)
     return attached.added_to(units, findings), reading, attached
 
 

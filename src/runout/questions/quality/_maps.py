@@ -12,7 +12,7 @@ from runout.data.findings import Finding
 from runout.data.maps import MapRoles, Maps, Sites, Wafers
 from runout.data.roles import ReadOptions
 from runout.data.units import Embedding, Units
-from runout.pipeline.attachments.rows import Rows
+from runout.pipeline.attachments.rows import RowTable
 from runout.read.files import FileListing
 from runout.schema.pairing import Pairing
 
@@ -53,7 +53,7 @@ def matched(
         message = "The maps have no names, so they were joined to the units by position."
         return wafers.maps, None, [*wafers.findings, Finding("joined_by_position", message)]
     listing = FileListing("map", tuple(names), tuple(names))
-    paired = Rows.of_units(units).pair(listing, known.pairing if known else None)
+    paired = RowTable.of_units(units).pair(listing, known.pairing if known else None)
     if len(shared := np.flatnonzero(np.bincount(paired.rows)[paired.rows] > 1)):
         raise InputError(
             f"The maps {listed([names[k] for k in paired.files[shared]], 3)} share a unit. "

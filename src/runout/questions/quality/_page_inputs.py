@@ -17,8 +17,8 @@ def input_blocks(evidence: Evidence) -> list[Block]:
     attached, blocks = evidence.trial.case.attached, list[Block]()
     if isinstance(attached.maps, Maps) and evidence.probes:
         blocks += _map_blocks(evidence, attached.maps)
-    if attached.album:
-        blocks += _picture_blocks(evidence, attached.album)
+    if attached.image_set:
+        blocks += _picture_blocks(evidence, attached.image_set)
     if table := attached.signals:
         usual, odd = _by_push(evidence, table.plan.names)
         words = "A bad unit" if evidence.aim.has_bad_units else "A low unit"
@@ -58,10 +58,10 @@ def _map_blocks(evidence: Evidence, maps: Maps) -> list[Block]:
     ]
 
 
-def _picture_blocks(evidence: Evidence, album: ImageSet) -> list[Block]:
+def _picture_blocks(evidence: Evidence, image_set: ImageSet) -> list[Block]:
     aim, record, rows = evidence.aim, evidence.trial.record, evidence.trial.rows
     embedding = next(each for each in evidence.trial.case.units.embeddings if not each.labels)
-    paired, has_one = album.paired, embedding.present[rows]
+    paired, has_one = image_set.paired, embedding.present[rows]
     is_alone = np.bincount(paired.rows[paired.views == 0])[paired.rows[paired.views == 0]] == 1
     first_view = np.flatnonzero(paired.views == 0)[is_alone]
     entries = dict(zip(paired.rows[first_view].tolist(), first_view.tolist(), strict=True))
@@ -69,7 +69,7 @@ def _picture_blocks(evidence: Evidence, album: ImageSet) -> list[Block]:
 
     def shown(title: str, caption: str, places: np.ndarray, notes: list[str]) -> list[Block]:
         pictures = [
-            Picture(_name(evidence, row), 255 * album.pixels(entries[row], THUMBNAIL), note)
+            Picture(_name(evidence, row), 255 * image_set.pixels(entries[row], THUMBNAIL), note)
             for row, note in zip(rows[places].tolist(), notes, strict=True)
         ]
         return [PictureGrid(title, caption, pictures)] * bool(pictures)

@@ -242,8 +242,8 @@ def _summary(evidence: Evidence) -> dict[str, Any]:
     }
     if (signals := case.attached.signals) and signals.plan.bearing:
         summary["bearing_faults"] = fault_counts(signals)
-    if album := case.attached.album:
-        summary["backbone"] = album.plan.backbone.name
+    if image_set := case.attached.image_set:
+        summary["backbone"] = image_set.plan.backbone.name
     if (probes := evidence.probes) and probes.faces:
         summary["permutation"] = [
             {"sources": group, "loss_rise": rise} for group, rise in probes.permutation

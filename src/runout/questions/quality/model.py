@@ -23,8 +23,8 @@ from runout.models import Member, Tuning, member_outputs
 from runout.pipeline.attachments import images, signals
 from runout.pipeline.expected import Promise
 from runout.pipeline.fitted import FittedModel
-from runout.pipeline.large.divisions import by_unit
-from runout.pipeline.needs import Need, needs_of_units
+from runout.pipeline.large.partitions import by_unit
+from runout.pipeline.needs import InputTable, unit_tables
 from runout.pipeline.spec import Inputs, Spec
 from runout.questions.quality._inputs import Attachments, lacking_findings
 from runout.questions.quality._maps import MapPlan
@@ -104,11 +104,11 @@ class QualityModel(FittedModel):
     error_codes: Codes
 
     @property
-    def needs(self) -> list[Need]:
+    def needs(self) -> list[InputTable]:
         plans = self.attachments
-        files = [Need(kind, (), required=kind not in plans.optional) for kind in plans.kinds]
+        files = [InputTable(kind, (), required=kind not in plans.optional) for kind in plans.kinds]
         return [
-            *needs_of_units(self.reading, independent=self.history is None and not files),
+            *unit_tables(self.reading, independent=self.history is None and not files),
             *files,
         ]
 

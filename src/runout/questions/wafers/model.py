@@ -15,7 +15,7 @@ from runout.data.roles import ReadOptions
 from runout.data.units import prepend_keys
 from runout.models import map_net
 from runout.pipeline.fitted import FittedModel
-from runout.pipeline.needs import Column, Need
+from runout.pipeline.needs import InputColumn, InputTable
 from runout.pipeline.spec import Inputs
 from runout.questions.wafers._patterns import Patterns
 from runout.questions.wafers._predictor import Predictor, answers_of
@@ -47,13 +47,15 @@ class WafersModel(FittedModel):
     verdict: str | None = None
 
     @property
-    def needs(self) -> list[Need]:
+    def needs(self) -> list[InputTable]:
         roles, own = self.roles, self.die_inputs or DieInputs((), ())
         numbers = (roles.x or "x", roles.y or "y", *roles.value, *own.tests)
         has_bins = not roles.value and (roles.bin or not self.die_inputs)
         texts = (*roles.id, *[roles.bin or "bin"] * bool(has_bins), *dict(own.labels))
-        columns = [Column(name, "text") for name in texts] + [Column(n, "number") for n in numbers]
-        return [Need("maps", tuple(columns))]
+        columns = [InputColumn(name, "text") for name in texts] + [
+            InputColumn(n, "number") for n in numbers
+        ]
+        return [InputTable("maps", tuple(columns))]
 
     def score(self, inputs: Inputs) -> tuple[pl.DataFrame, list[Finding]]:
         wafers, subjects = self._read(inputs)

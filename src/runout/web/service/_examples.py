@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from runout.pipeline.model import Model
-from runout.pipeline.needs import Column, Need
+from runout.pipeline.needs import InputColumn, InputTable
 from runout.web.service._form import Form, Rows
 
 _START = datetime(2025, 1, 1)
@@ -28,8 +28,8 @@ def example_body(model: Model, form: Form) -> dict[str, Any]:
     return body
 
 
-def _rows(need: Need, typical: dict[str, Any]) -> Rows:
-    def cell(column: Column, row: int) -> Any:
+def _rows(need: InputTable, typical: dict[str, Any]) -> Rows:
+    def cell(column: InputColumn, row: int) -> Any:
         if column.kind == "time":
             return (_START + timedelta(hours=row)).isoformat()
         if column.kind == "text":

@@ -10,7 +10,7 @@ from pydantic_core import from_json
 
 from runout.data.errors import InputError, listed
 from runout.pipeline.model import Model
-from runout.pipeline.needs import Need
+from runout.pipeline.needs import InputTable
 from runout.pipeline.registry import module_of
 from runout.read import ReceivedData
 
@@ -39,14 +39,14 @@ class Unparsed(FieldError):
 class Form:
     """What a model accepts: its tables by input, and the switches of its question."""
 
-    needs: Mapping[str, Sequence[Need]]
+    needs: Mapping[str, Sequence[InputTable]]
     main: str
     switches: Mapping[str, str]
 
     @classmethod
     def of(cls, model: Model) -> Self:
         spec = module_of(model.question, "spec").SPEC
-        needs: dict[str, list[Need]] = {}
+        needs: dict[str, list[InputTable]] = {}
         for need in model.state.needs:
             needs.setdefault(need.option, []).append(need)
         main = spec.positional if spec.positional in needs else next(iter(needs))
@@ -105,7 +105,9 @@ class Form:
         return inputs
 
 
-def _tables(field: str, value: Any, needs: Sequence[Need]) -> list[tuple[str, Rows, Need]]:
+def _tables(
+    field: str, value: Any, needs: Sequence[InputTable]
+) -> list[tuple[str, Rows, InputTable]]:
     """An input is a list of rows; one of several tables is an object, or a list, of such lists."""
     names = [need.name for need in needs]
     if isinstance(value, dict) and len(needs) > 1:
@@ -128,7 +130,7 @@ def _tables(field: str, value: Any, needs: Sequence[Need]) -> list[tuple[str, Ro
     return tables
 
 
-def _frame(name: str, rows: Rows, need: Need) -> pl.DataFrame:
+def _frame(name: str, rows: Rows, need: InputTable) -> pl.DataFrame:
     if not rows and need.shape != "log":
         raise FieldError(name, f"'{name}' has no rows.")
     if not rows:
@@ -149,7 +151,9 @@ def _frame(name: str, rows: Rows, need: Need) -> pl.DataFrame:
     return pl.DataFrame([dict(zip(keys, row, strict=True)) for row in by_rows], schema)
 
 
-def _column(table: str, name: str, cells: list[Any], need: Need) -> tuple[list[Any], pl.DataType]:
+def _column(
+    table: str, name: str, cells: list[Any], need: InputTable
+) -> tuple[list[Any], pl.DataType]:
     """Numbers stay numbers. A column with any text in it is read as the cells of a file are."""
     kinds = set(map(type, cells))
     if not kinds <= _CELLS:

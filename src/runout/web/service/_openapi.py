@@ -8,7 +8,7 @@ from typing import Any
 from jinja2 import Template
 
 from runout import __version__
-from runout.pipeline.needs import Column, Need
+from runout.pipeline.needs import InputColumn, InputTable
 from runout.pipeline.registry import QUESTIONS
 from runout.web.service._examples import example_body
 from runout.web.service._shelf import Edition, Shelf
@@ -93,7 +93,7 @@ def _scoring(name: str, edition: Edition) -> Schema:
     }
 
 
-def _input(needs: Sequence[Need]) -> Schema:
+def _input(needs: Sequence[InputTable]) -> Schema:
     tables = {}
     for need in needs:
         required = [column.name for column in need.columns if column.required]
@@ -101,7 +101,7 @@ def _input(needs: Sequence[Need]) -> Schema:
     return _object(tables, list(tables)) if len(needs) > 1 else tables[needs[0].name]
 
 
-def _cell(column: Column) -> Schema:
+def _cell(column: InputColumn) -> Schema:
     if column.kind == "number":
         return {"type": ["number", "null"]}
     if column.kind == "time":

@@ -16,7 +16,7 @@ def main_sources(spec: type[Spec], sources: Mapping[str, Any]) -> list[Any]:
     return [source for option in options for source in sources[option]]
 
 
-def declared_division(spec: type[Spec], sources: Mapping[str, Any]) -> PartitionSpec:
+def declared_partition(spec: type[Spec], sources: Mapping[str, Any]) -> PartitionSpec:
     """The partition that a spec declares, still without ids."""
     if (large := spec.large_inputs) is None:
         raise CannotPartition(f"{spec.question} takes all of its data at once")
@@ -56,12 +56,12 @@ def by_machine(partition: PartitionSpec, saved: Mapping[str, Any], inputs: Input
     return replace(learned, noun="machine", ids=roles.id, time=roles.time)
 
 
-def for_learning(spec: Spec) -> PartitionSpec:
+def learning_partition(spec: Spec) -> PartitionSpec:
     """The partition to draw a sample from, which the options alone decide."""
     kind, sources = type(spec), spec.inputs
     if spec.large_inputs and not spec.large_inputs.can_sample:
         raise CannotPartition(f"{spec.question} learns from all of its data at once")
-    partition = replace(declared_division(kind, sources), options=spec.read_options)
+    partition = replace(declared_partition(kind, sources), options=spec.read_options)
     if spec.reads_machines:
         partition = replace(partition, noun="machine")
     elif not sources.get("traces") and len(main_sources(kind, sources)) == 1:
