@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 TORCH := 2.13.0
 
-.PHONY: demo test lint
+.PHONY: demo test lint stub
 
 demo: $(VENV)/.installed
 	$(BIN)/runout demo
@@ -16,6 +16,10 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# After a change to the options of a question.
+stub: $(VENV)/.installed
+	$(BIN)/python scripts/write_stub.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

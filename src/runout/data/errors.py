@@ -5,7 +5,22 @@ from collections.abc import Iterable
 
 
 class InputError(ValueError):
-    """An input that Runout refuses. The message gives the place, the cause and the remedy."""
+    """An input that Runout refuses.
+
+    Parameters
+    ----------
+    message : str
+        The place, the cause and the remedy. Any password in it is removed.
+
+    Examples
+    --------
+    >>> import runout
+    >>> try:
+    ...     runout.quality(target="result")
+    ... except runout.InputError as refusal:
+    ...     print(refusal)
+    Name a table, --traces, --maps, --images or --signals.
+    """
 
     def __init__(self, message: str) -> None:
         super().__init__(without_passwords(message))

@@ -26,5 +26,27 @@ def ask(spec: Spec, cluster: str | None = None) -> Result:
 
 
 def run(study: str | os.PathLike[str], *, cluster: str | None = None) -> Result:
-    """Repeat a saved ``study.toml``."""
+    """Repeat a saved study.
+
+    Parameters
+    ----------
+    study : path
+        A ``study.toml`` file, or the folder that holds one.
+    cluster : str
+        The address of a Dask scheduler, whose workers run the validation folds.
+
+    Returns
+    -------
+    Result
+        The answer to the study's question, from its input files as they are at present.
+
+    Examples
+    --------
+    >>> import runout
+    >>> from runout.simulate.fab import simulate_fab
+    >>> simulate_fab(lots=10).write_csv("fab.csv")
+    >>> folder = runout.describe("fab.csv", target="result").save("described")
+    >>> runout.run(folder).question
+    'describe'
+    """
     return ask(read_study(Path(study)), cluster)

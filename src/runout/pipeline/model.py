@@ -24,12 +24,38 @@ MODEL_FILE = "model.runout"
 
 
 class FindingWarning(UserWarning):
-    """Something was noticed in the data that was scored."""
+    """Something was noticed in the data that was scored.
+
+    Parameters
+    ----------
+    message : str
+        The message of the finding. ``Model.score_with_findings`` returns whole findings instead.
+    """
 
 
 @dataclass(frozen=True, repr=False)
 class Model:
-    """A fitted model that remembers how its inputs were read."""
+    """A fitted model that remembers how its inputs were read.
+
+    Get one from ``Result.model`` or from ``runout.load``.
+
+    Attributes
+    ----------
+    question : str
+        The question that the model answers, such as ``"quality"``.
+
+    Examples
+    --------
+    >>> import runout
+    >>> from runout.simulate.fab import simulate_fab
+    >>> fab = simulate_fab(lots=20, bad_rate=0.2).drop("yield")
+    >>> result = runout.quality(fab, target="result", group="lot", models="lasso")
+    >>> len(result.model.score(fab))
+    500
+    >>> reasons = result.model.explain(fab)
+    >>> {"base", "output"} <= set(reasons.columns)
+    True
+    """
 
     question: str
     state: FittedModel
@@ -43,9 +69,22 @@ class Model:
         return spec
 
     def score(self, main: Any = None, /, **inputs: Any) -> pl.DataFrame:
-        """Score new inputs, given as they were for training: a row per unit, in their order.
+        """Score new inputs, given as they were for training.
 
         Whatever is noticed in them is raised as a ``FindingWarning``.
+
+        Parameters
+        ----------
+        main : path, frame or list of those
+            The main input. The outcome need not be in it.
+        **inputs
+            The other inputs, named as for training, such as ``traces``; the question's switches,
+            such as ``all_rows``; and ``sheet``, ``date_order``, ``decimal`` and ``timezone``.
+
+        Returns
+        -------
+        polars.DataFrame
+            A row per unit, in the order of the input.
         """
         scores, findings = self.score_with_findings(main, **inputs)
         for finding in findings:
@@ -55,7 +94,22 @@ class Model:
     def score_with_findings(
         self, main: Any = None, /, **inputs: Any
     ) -> tuple[pl.DataFrame, list[Finding]]:
-        """As ``score``, but the findings are returned."""
+        """Score new inputs, and return what was noticed in them without a warning.
+
+        Parameters
+        ----------
+        main : path, frame or list of those
+            The main input.
+        **inputs
+            The other inputs, switches and reading options, as for ``score``.
+
+        Returns
+        -------
+        scores : polars.DataFrame
+            A row per unit, in the order of the input.
+        findings : list of Finding
+            Each has a ``kind``, a ``message`` and the ``columns`` that it concerns.
+        """
         scores, findings, sample = self.score_with_sample(main, **inputs)
         if self.usual and sample:
             findings = [*findings, *self.usual.findings(sample)]
@@ -69,7 +123,20 @@ class Model:
         return *self.state.score(sources), sources.seen
 
     def explain(self, main: Any = None, /, **inputs: Any) -> pl.DataFrame:
-        """A row per unit and a column per source. With ``base`` they add up to ``output``."""
+        """Share each score out among the inputs that led to it.
+
+        Parameters
+        ----------
+        main : path, frame or list of those
+            The main input.
+        **inputs
+            The other inputs, switches and reading options, as for ``score``.
+
+        Returns
+        -------
+        polars.DataFrame
+            A row per unit and a column per source. With ``base`` they add up to ``output``.
+        """
         return self.state.explain(self.inputs(main, inputs))
 
     def inputs(self, main: Any, others: dict[str, Any]) -> Inputs:
@@ -82,7 +149,13 @@ class Model:
         return spec.scoring_inputs({spec.positional: main, **others})
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model to a file, which ``runout.load`` and ``runout score`` open."""
+        """Write the model to a file, which ``runout.load`` and ``runout score`` open.
+
+        Parameters
+        ----------
+        path : path
+            The file, such as ``model.runout``. It holds no code.
+        """
         file = Path(path)
         with staged(file.parent) as folder:
             write_archive(folder / file.name, self.question, self)
@@ -92,7 +165,33 @@ class Model:
 
 
 def load(path: str | os.PathLike[str]) -> Model:
-    """Open a saved model, given its file or the result folder that holds it."""
+    """Open a saved model.
+
+    Parameters
+    ----------
+    path : path
+        A ``model.runout`` file, or the result folder that holds one.
+
+    Returns
+    -------
+    Model
+        It gives the same scores as the model that was saved.
+
+    Raises
+    ------
+    InputError
+        If the file is missing, damaged, or made by a later release.
+
+    Examples
+    --------
+    >>> import runout
+    >>> from runout.simulate.fab import simulate_fab
+    >>> fab = simulate_fab(lots=20, bad_rate=0.2).drop("yield")
+    >>> result = runout.quality(fab, target="result", group="lot", models="lasso")
+    >>> result.model.save("fab.runout")
+    >>> runout.load("fab.runout")
+    <runout.Model for quality>
+    """
     file = Path(path) / MODEL_FILE if Path(path).is_dir() else Path(path)
     archive = Archive(file)
     if archive.question not in QUESTIONS:

@@ -6,6 +6,8 @@ from pydantic import BeforeValidator, model_validator
 
 from runout.data.steps import Step, as_steps
 from runout.pipeline.spec import (
+    LABELS,
+    NAMES,
     Column,
     Columns,
     Label,
@@ -23,8 +25,8 @@ if TYPE_CHECKING:
 
 _RULES = ("recall", "false_alarm_rate", "capacity")
 
-Bins = Annotated[tuple[str, ...], BeforeValidator(as_texts), Placeholder("BIN,...")]
-Steps = Annotated[tuple[str, ...], BeforeValidator(as_names), Placeholder("STEP,...")]
+Bins = Annotated[tuple[str, ...], BeforeValidator(as_texts), Placeholder("BIN,..."), LABELS]
+Steps = Annotated[tuple[str, ...], BeforeValidator(as_names), Placeholder("STEP,..."), NAMES]
 
 
 class ClassOptions(Spec):

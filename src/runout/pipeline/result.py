@@ -22,7 +22,40 @@ _JSON_FIELDS = ("verdict", "metrics", "baselines", "decision", "drivers", "findi
 
 @dataclass(frozen=True, repr=False)
 class Result:
-    """What a question returns. In a notebook it displays as its report."""
+    """What a question returns. In a notebook it displays as its report.
+
+    Attributes
+    ----------
+    metrics : mapping
+        The held-out metrics by name, each with its ``value``, ``low`` and ``high``.
+    baselines : mapping
+        What trivial methods achieve on the same rows.
+    decision : mapping or None
+        What to do, such as the threshold, and what that costs.
+    drivers : sequence of mappings
+        The inputs that matter, the strongest first, each with its ``source``.
+    findings : sequence of Finding
+        What was noticed, dropped or repaired, each with ``kind``, ``message`` and ``columns``.
+    summary : mapping
+        The question's other figures.
+    tables : mapping of str to polars.DataFrame
+        Every table by name.
+    model : Model or None
+        The fitted model, if the question makes one.
+
+    Examples
+    --------
+    >>> import runout
+    >>> from runout.simulate.fab import simulate_fab
+    >>> fab = simulate_fab(lots=20, bad_rate=0.2).drop("yield")
+    >>> result = runout.quality(fab, target="result", group="lot", models="lasso")
+    >>> len(result.predictions)
+    500
+    >>> result.to_dict()["question"]
+    'quality'
+    >>> (result.save("fab") / "report.html").exists()
+    True
+    """
 
     spec: Spec
     page: Page
@@ -37,6 +70,7 @@ class Result:
 
     @property
     def question(self) -> str:
+        """The name of the question, such as ``"quality"``."""
         return self.spec.question
 
     @property
@@ -50,15 +84,38 @@ class Result:
         return self.tables.get("predictions")
 
     def to_dict(self) -> dict[str, Any]:
-        """The content of ``result.json``."""
+        """The content of ``result.json``.
+
+        Returns
+        -------
+        dict
+            Plain lists, dicts, numbers and text.
+        """
         return {name: plain(getattr(self, name)) for name in ("question", *_JSON_FIELDS)}
 
     def to_html(self) -> str:
-        """The content of ``report.html``."""
+        """The content of ``report.html``.
+
+        Returns
+        -------
+        str
+            A whole page, which needs no network.
+        """
         return render(self.page)
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
-        """Write the report and the other files into a folder: all of them, or none."""
+        """Write the report and the other files into a folder: all of them, or none.
+
+        Parameters
+        ----------
+        folder : path
+            It is made if it does not exist.
+
+        Returns
+        -------
+        pathlib.Path
+            The folder.
+        """
         destination = Path(folder)
         with staged(destination) as staging:
             (staging / "report.html").write_text(self.to_html(), encoding="utf-8")

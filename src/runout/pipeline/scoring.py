@@ -12,6 +12,7 @@ from typing import Any
 import polars as pl
 
 from runout.data.address import Address, is_address
+from runout.data.arguments import ArrayDataLike, Location
 from runout.data.errors import InputError
 from runout.data.findings import Finding
 from runout.data.parallel import limit_threads, report_progress, use_cluster
@@ -29,8 +30,6 @@ _GROUPS_FROM = 2 * CELLS_PER_GROUP
 # On a cluster, a modest input is cut finer, so that every worker has some.
 _GROUPS_ON_A_CLUSTER, _FEWEST_CELLS = 32, 100_000
 
-Location = str | os.PathLike[str]
-
 
 @dataclass(frozen=True)
 class WriteSummary:
@@ -42,14 +41,54 @@ class WriteSummary:
 
 
 def score(
-    model: Model | Location, source: Any = None, /, *, out: Location | None = None, **options: Any
+    model: Model | Location,
+    source: ArrayDataLike = None,
+    /,
+    *,
+    out: Location | None = None,
+    threads: int | None = None,
+    rows_at_once: int | None = None,
+    cluster: str | None = None,
+    **inputs: Any,
 ) -> pl.DataFrame | None:
-    """Score inputs of any size. The scores are returned, or written to the file or table ``out``.
+    """Score inputs of any size, into a frame, a file or a database.
 
-    ``options`` are the other inputs and switches of ``Model.score``, and ``threads``, ``cluster``
-    and ``rows_at_once``. Whatever is noticed is raised as a ``FindingWarning``.
+    Whatever is noticed in them is raised as a ``FindingWarning``.
+
+    Parameters
+    ----------
+    model : Model or path
+        A model, its ``model.runout`` file, or the folder that holds that file.
+    source : path, frame or list of those
+        The main input, laid out as it was for training.
+    out : path or database address
+        A CSV or Parquet file to write, or a table to add to.
+    threads : int
+        The most threads to use (default: every core).
+    rows_at_once : int
+        The size of the groups of machines or units in which large Parquet is scored.
+    cluster : str
+        The address of a Dask scheduler, whose workers score the groups.
+    **inputs
+        The other inputs, switches and reading options, as for ``Model.score``.
+
+    Returns
+    -------
+    polars.DataFrame or None
+        The scores; None if they were written to ``out``.
+
+    Examples
+    --------
+    >>> import runout
+    >>> from runout.simulate.fab import simulate_fab
+    >>> fab = simulate_fab(lots=20, bad_rate=0.2).drop("yield")
+    >>> result = runout.quality(fab, target="result", group="lot", models="lasso")
+    >>> len(runout.score(result.model, fab))
+    500
+    >>> runout.score(result.model, fab, out="scores.parquet")
     """
-    options = {"main": source, **options}
+    running = {"threads": threads, "rows_at_once": rows_at_once, "cluster": cluster}
+    options: dict[str, Any] = {"main": source, **running, **inputs}
     if out is None:
         with _scoring(_opened(model), None, **options) as scores:
             frame, findings = pl.concat(scores.blocks), scores.findings

@@ -31,7 +31,16 @@ class Placeholder(str):
     """What ``--help`` shows for an option's value."""
 
 
+class Accepts(str):
+    """The type that a Python caller may give, as text, where it is not the type that is stored."""
+
+    __repr__ = str.__str__  # a signature shows it without quotes
+
+
 FILES = Placeholder("FILE")
+NAMES = Accepts("str | Sequence[str] | None")
+LABELS = Accepts("str | float | Sequence[str | float] | None")
+LABEL = Accepts("str | float | None")
 
 
 def _as_sources(value: Any) -> tuple[Any, ...]:
@@ -63,13 +72,24 @@ def as_label(value: Any) -> Any:
     return str(value) if isinstance(value, int | float) else value
 
 
-Sources = Annotated[tuple[Any, ...], BeforeValidator(_as_sources), FILES]
+Sources = Annotated[tuple[Any, ...], BeforeValidator(_as_sources), FILES, Accepts("DataLike")]
+ArraySources = Annotated[Sources, Accepts("ArrayDataLike")]
 Column = Annotated[str | None, Placeholder("COL")]
-Columns = Annotated[tuple[str, ...], BeforeValidator(as_names), Placeholder("COL,...")]
-Names = Annotated[tuple[str, ...], BeforeValidator(as_names), Placeholder("NAME,...")]
-Label = Annotated[str | None, BeforeValidator(as_label), Placeholder("CLASS")]
-Duration = Annotated[str | None, BeforeValidator(as_duration), Placeholder("DURATION")]
-Length = Annotated[str | None, BeforeValidator(as_length), Placeholder("DURATION")]
+Columns = Annotated[tuple[str, ...], BeforeValidator(as_names), Placeholder("COL,..."), NAMES]
+Names = Annotated[tuple[str, ...], BeforeValidator(as_names), Placeholder("NAME,..."), NAMES]
+Label = Annotated[str | None, BeforeValidator(as_label), Placeholder("CLASS"), LABEL]
+Duration = Annotated[
+    str | None,
+    BeforeValidator(as_duration),
+    Placeholder("DURATION"),
+    Accepts("str | timedelta | None"),
+]
+Length = Annotated[
+    str | None,
+    BeforeValidator(as_length),
+    Placeholder("DURATION"),
+    Accepts("str | float | timedelta | None"),
+]
 Number = Annotated[float | None, Placeholder("X")]
 
 
@@ -132,7 +152,7 @@ class Spec(BaseModel):
     large_inputs: ClassVar[LargeInputs | None] = None  # None: every input is read whole
     form_hints: ClassVar[FormHints] = FormHints()
 
-    sheet: Annotated[str | None, BeforeValidator(as_label), Placeholder("NAME")] = option(
+    sheet: Annotated[str | None, BeforeValidator(as_label), Placeholder("NAME"), LABEL] = option(
         "The sheet to read from a workbook.", "reading"
     )
     date_order: DateOrder | None = option("Settles dates such as 01/02/2026.", "reading")

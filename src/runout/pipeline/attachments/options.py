@@ -6,7 +6,17 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, model_validator
 
-from runout.pipeline.spec import Names, Placeholder, Sources, Spec, as_label, flag, option
+from runout.pipeline.spec import (
+    LABEL,
+    Accepts,
+    ArraySources,
+    Names,
+    Placeholder,
+    Spec,
+    as_label,
+    flag,
+    option,
+)
 
 DEFAULT_BACKBONE = "facebook/dinov2-small"
 
@@ -56,11 +66,11 @@ def require_source(spec: Spec, source: str, *options: str) -> None:
             raise ValueError(f"{flag(name)} needs {flag(source)}.")
 
 
-AmountOrColumn = Annotated[str | None, BeforeValidator(_as_amount_or_column)]
+AmountOrColumn = Annotated[str | None, BeforeValidator(_as_amount_or_column), LABEL]
 
 
 class SignalOptions(Spec):
-    signals: Sources = option(
+    signals: ArraySources = option(
         "Recordings of vibration or sound (WAV, MAT, CSV): files, folders or zips.", "signals", ()
     )
     sample_rate: Annotated[AmountOrColumn, Placeholder("HZ|COL")] = option(
@@ -68,7 +78,10 @@ class SignalOptions(Spec):
     )
     channels: Names = option("The channels to measure (default: all).", "signals", ())
     bearing: Annotated[
-        tuple[float, ...], BeforeValidator(_as_geometry), Placeholder("N,D,PITCH[,ANGLE]")
+        tuple[float, ...],
+        BeforeValidator(_as_geometry),
+        Placeholder("N,D,PITCH[,ANGLE]"),
+        Accepts("str | Sequence[float] | Bearing | None"),
     ] = option(
         "Name bearing faults, given the number of rolling elements, their diameter, the pitch "
         "diameter and the contact angle.",
@@ -87,8 +100,12 @@ class SignalOptions(Spec):
 
 
 class ImageOptions(Spec):
-    images: Sources = option("Optical or infrared pictures: files, folders or zips.", "images", ())
-    backbone: Annotated[str, BeforeValidator(_as_backbone), Placeholder("NAME|DIR")] = option(
+    images: ArraySources = option(
+        "Optical or infrared pictures: files, folders or zips.", "images", ()
+    )
+    backbone: Annotated[
+        str, BeforeValidator(_as_backbone), Placeholder("NAME|DIR"), Accepts("Location")
+    ] = option(
         "A pretrained ResNet, ViT or DINOv2: its folder, or its name on huggingface.co "
         f"(default: {DEFAULT_BACKBONE}).",
         "images",

@@ -11,6 +11,7 @@ from runout.data.roles import Layout, Roles
 from runout.pipeline.attachments.options import ImageOptions, SignalOptions, require_source
 from runout.pipeline.options import PrepareOptions
 from runout.pipeline.spec import (
+    Accepts,
     Column,
     Columns,
     Duration,
@@ -38,10 +39,24 @@ def _as_lead(value: object) -> object:
     return text
 
 
-Lead = Annotated[str | None, BeforeValidator(_as_lead), Placeholder("N")]
+Lead = Annotated[
+    str | None, BeforeValidator(_as_lead), Placeholder("N"), Accepts("str | int | None")
+]
 
 
 class AnomalySpec(PrepareOptions, SignalOptions, ImageOptions):
+    """The options of ``runout.anomaly``.
+
+    Examples
+    --------
+    >>> import runout
+    >>> from runout.simulate.pumps import simulate_pumps
+    >>> pumps = simulate_pumps(healthy_days=3)
+    >>> result = runout.anomaly(pumps.healthy, id="pump", time="time", models="pca")
+    >>> len(result.model.score(pumps.later, per_event=True)) > 0
+    True
+    """
+
     question = "anomaly"
     positional = "normal"
     large_inputs = LargeInputs("unit", ("normal", "traces"), not_learned_from=("check", "periods"))

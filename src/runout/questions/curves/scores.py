@@ -1,5 +1,6 @@
 """From curves straight to their scores, for those who want no report."""
 
+import inspect
 import warnings
 from typing import Any
 
@@ -12,6 +13,7 @@ from runout.data.parallel import limit_threads, single_threaded_blas
 from runout.data.units import prepend_keys
 from runout.functional import decompose_and_score
 from runout.pipeline.model import FindingWarning
+from runout.pipeline.signatures import document, parameters_of
 from runout.questions.curves._ideals import golden_rows
 from runout.questions.curves._intake import (
     FEWEST_CURVES,
@@ -30,11 +32,25 @@ from runout.questions.curves.spec import CurvesSpec
 _OF_THE_REPORT = ("colour", "factors", "target_curve", "band", "joint", "clusters")
 
 
-def curve_scores(traces: Any, **options: Any) -> pl.DataFrame:
-    """A row per unit with its id and the scores ``SENSOR_fpc1``, ... that ``curves`` would give.
+def curve_scores(traces: Any = (), **options: Any) -> pl.DataFrame:
+    """The FPCA scores that ``runout.curves`` would give, without a report.
 
-    It takes the options of ``runout.curves`` for reading, preparing and fitting. Whatever is
-    noticed in the curves is raised as a ``FindingWarning``.
+    Whatever is noticed in the curves is raised as a ``FindingWarning``.
+
+    {parameters}
+
+    Returns
+    -------
+    polars.DataFrame
+        A row per unit, with its id and the scores ``SENSOR_fpc1``, ``SENSOR_fpc2``, ...
+
+    Examples
+    --------
+    >>> import runout
+    >>> from runout.simulate.curing import simulate_curing
+    >>> traces = simulate_curing(runs=30).traces
+    >>> runout.curve_scores(traces, id="run", along="time_min", components=2).shape
+    (30, 3)
     """
     if unused := [name for name in _OF_THE_REPORT if name in options]:
         raise InputError(f"curve_scores does not take {listed(unused)}. Use runout.curves.")
@@ -44,6 +60,10 @@ def curve_scores(traces: Any, **options: Any) -> pl.DataFrame:
     for finding in findings:
         warnings.warn(finding.message, FindingWarning, stacklevel=2)
     return scores
+
+
+_PARAMETERS = parameters_of(CurvesSpec, without=_OF_THE_REPORT)
+document(curve_scores, _PARAMETERS, "pl.DataFrame", inspect.getdoc(curve_scores) or "")
 
 
 def _scores(spec: CurvesSpec) -> tuple[pl.DataFrame, list[Finding]]:

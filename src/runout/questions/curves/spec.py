@@ -6,7 +6,16 @@ from pydantic import BeforeValidator, model_validator
 
 from runout.data.roles import Layout, Roles
 from runout.pipeline.options import PrepareOptions
-from runout.pipeline.spec import Column, Columns, Number, Placeholder, Sources, as_texts, option
+from runout.pipeline.spec import (
+    LABELS,
+    Column,
+    Columns,
+    Number,
+    Placeholder,
+    Sources,
+    as_texts,
+    option,
+)
 from runout.pipeline.traits import FormHints, LargeInputs
 
 Count = Annotated[int | None, Placeholder("N")]
@@ -21,6 +30,18 @@ _APPLIES_TO = {
 
 
 class CurvesSpec(PrepareOptions):
+    """The options of ``runout.curves``.
+
+    Examples
+    --------
+    >>> import runout
+    >>> from runout.simulate.curing import simulate_curing
+    >>> traces = simulate_curing(runs=30).traces
+    >>> result = runout.curves(traces, id="run", along="time_min", components=2)
+    >>> len(result.model.score(traces))
+    30
+    """
+
     question = "curves"
     positional = "traces"
     large_inputs = LargeInputs(
@@ -40,8 +61,8 @@ class CurvesSpec(PrepareOptions):
     colour: Columns = option("Columns to colour by (default: the most telling).", "roles", ())
     factors: Columns = option("Settings from which to predict the curves.", "roles", ())
 
-    golden: Annotated[tuple[str, ...], BeforeValidator(as_texts), Placeholder("ID,...")] = option(
-        "The unit whose curve is the ideal; of several, their mean.", "decision", ()
+    golden: Annotated[tuple[str, ...], BeforeValidator(as_texts), Placeholder("ID,..."), LABELS] = (
+        option("The unit whose curve is the ideal; of several, their mean.", "decision", ())
     )
     target_curve: Sources = option("The ideal as a file: axis, then values.", "decision", ())
     band: Sources = option("Limits as a file: axis, lower, upper.", "decision", ())

@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, model_validator
 
 from runout.data.roles import Bounds, Roles
 from runout.pipeline.options import ClassOptions
-from runout.pipeline.spec import Column, Columns, Placeholder, Sources, option
+from runout.pipeline.spec import Accepts, Column, Columns, Placeholder, Sources, option
 from runout.pipeline.traits import FormHints
 
 _LIMIT = re.compile(r"\s*(.+?)\s*=([^=:,]*):([^=:,]*)(?:,|$)")
@@ -50,10 +50,27 @@ def _as_limits(value: Any) -> Any:
     return texts
 
 
-Limits = Annotated[tuple[str, ...], BeforeValidator(_as_limits), Placeholder("COL=LOW:HIGH")]
+Limits = Annotated[
+    tuple[str, ...],
+    BeforeValidator(_as_limits),
+    Placeholder("COL=LOW:HIGH"),
+    Accepts("str | Sequence[str] | Mapping[str, Sequence[float | None]] | None"),
+]
 
 
 class DescribeSpec(ClassOptions):
+    """The options of ``runout.describe``.
+
+    Examples
+    --------
+    >>> import runout
+    >>> from runout.simulate.fab import simulate_fab
+    >>> fab = simulate_fab(lots=40, cause={"etch_chamber": "ETCH-2B"}, odds_ratio=20).drop("yield")
+    >>> result = runout.describe(fab, target="result", limits={"thickness_nm": (114, 126)})
+    >>> print(result.drivers[0]["source"])
+    etch_chamber
+    """
+
     question = "describe"
     positional = "file"
     form_hints = FormHints(target_rules=("outcome_name",), splits_by_lot=True)

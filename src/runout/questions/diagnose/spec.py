@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, model_validator
 from runout.data.errors import InputError
 from runout.data.roles import Roles
 from runout.pipeline.spec import (
+    Accepts,
     Column,
     Columns,
     Label,
@@ -79,9 +80,20 @@ def _as_joined(sign: str) -> BeforeValidator:
     return BeforeValidator(joined)
 
 
-States = Annotated[tuple[str, ...], BeforeValidator(_as_pairs), Placeholder("NAME=STATE")]
-Amounts = Annotated[tuple[str, ...], BeforeValidator(_as_amounts), Placeholder("NAME=X,...")]
-Arcs = Annotated[tuple[str, ...], _as_joined(":"), Placeholder("FROM:TO,...")]
+_JOINED = Accepts("str | Sequence[str | Sequence[str]] | None")
+States = Annotated[
+    tuple[str, ...],
+    BeforeValidator(_as_pairs),
+    Placeholder("NAME=STATE"),
+    Accepts("str | Sequence[str] | Mapping[str, Any] | None"),
+]
+Amounts = Annotated[
+    tuple[str, ...],
+    BeforeValidator(_as_amounts),
+    Placeholder("NAME=X,..."),
+    Accepts("str | Sequence[str] | Mapping[str, float] | None"),
+]
+Arcs = Annotated[tuple[str, ...], _as_joined(":"), Placeholder("FROM:TO,..."), _JOINED]
 
 
 def amounts(pairs: tuple[str, ...]) -> dict[str, float]:
@@ -89,6 +101,18 @@ def amounts(pairs: tuple[str, ...]) -> dict[str, float]:
 
 
 class DiagnoseSpec(Spec):
+    """The options of ``runout.diagnose``.
+
+    Examples
+    --------
+    >>> import runout
+    >>> from runout.simulate.callouts import simulate_callouts
+    >>> callouts = simulate_callouts(count=300)
+    >>> result = runout.diagnose(callouts, id="callout", target="fault", evidence={"casing_c": 62})
+    >>> print(result.verdict)
+    useful
+    """
+
     question = "diagnose"
     positional = "table"
     form_hints = FormHints(target_rules=("outcome_name",))
@@ -114,9 +138,9 @@ class DiagnoseSpec(Spec):
 
     evidence: States = option("What was observed; may be repeated.", "decision", ())
     do: States = option("What is set by hand, which says nothing of its causes.", "decision", ())
-    causes: Annotated[tuple[str, ...], _as_joined("="), Placeholder("NAME[=STATE],...")] = option(
-        "The suspects (default: all that lies upstream of the evidence).", "decision", ()
-    )
+    causes: Annotated[
+        tuple[str, ...], _as_joined("="), Placeholder("NAME[=STATE],..."), _JOINED
+    ] = option("The suspects (default: all that lies upstream of the evidence).", "decision", ())
     check_costs: Amounts = option("What can be checked, and at what cost.", "decision", ())
     repair_costs: Amounts = option("The cost of repairing each fault.", "decision", ())
     belief: Amounts = option("For a POMDP: each state's present probability.", "decision", ())
@@ -135,7 +159,7 @@ class DiagnoseSpec(Spec):
 
     require: Arcs = option("Arcs that the learned network must have.", "model", ())
     forbid: Arcs = option("Arcs that it must not have.", "model", ())
-    order: Annotated[tuple[str, ...], _as_joined("+"), Placeholder("A+B,C,...")] = option(
+    order: Annotated[tuple[str, ...], _as_joined("+"), Placeholder("A+B,C,..."), _JOINED] = option(
         "The stages of the process: no arc points to an earlier one.", "model", ()
     )
     bins: Annotated[int | None, Placeholder("N")] = option(

@@ -8,7 +8,16 @@ from pydantic import BeforeValidator, model_validator
 
 from runout.data.roles import Roles
 from runout.pipeline.options import ClassOptions, DecisionOptions
-from runout.pipeline.spec import Column, Columns, Duration, Number, Placeholder, Sources, option
+from runout.pipeline.spec import (
+    Accepts,
+    Column,
+    Columns,
+    Duration,
+    Number,
+    Placeholder,
+    Sources,
+    option,
+)
 from runout.pipeline.traits import FormHints
 
 
@@ -22,12 +31,26 @@ class _EvaluateRoles(Roles):
 
 
 class EvaluateSpec(ClassOptions, DecisionOptions):
+    """The options of ``runout.evaluate``.
+
+    Examples
+    --------
+    >>> import runout
+    >>> import polars as pl
+    >>> units = pl.DataFrame({"failed": [0, 0, 0, 1] * 25, "risk": [0.1, 0.2, 0.3, 0.8] * 25})
+    >>> result = runout.evaluate(units, truth="failed", score="risk", threshold=0.5)
+    >>> print(result.verdict)
+    useful
+    """
+
     question = "evaluate"
     positional = "file"
     form_hints = FormHints(splits_by_lot=True)
 
     file: Sources = option("Predictions and outcomes; several files join on --id.", "inputs", ())
-    model: Annotated[str | None, BeforeValidator(_as_absolute), Placeholder("MODEL")] = option(
+    model: Annotated[
+        str | None, BeforeValidator(_as_absolute), Placeholder("MODEL"), Accepts("Location | None")
+    ] = option(
         "The Runout model that made the scores, to compare them with what its validation "
         "promised. It knows the roles, the threshold and the costs.",
         "inputs",

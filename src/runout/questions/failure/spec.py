@@ -8,6 +8,7 @@ from runout.data.durations import as_length, size_of
 from runout.data.roles import Roles
 from runout.pipeline.options import CostOptions
 from runout.pipeline.spec import (
+    Accepts,
     Column,
     Columns,
     Length,
@@ -28,13 +29,34 @@ def _as_lengths(value: Any) -> tuple[str | None, ...]:
     return lengths
 
 
-Lengths = Annotated[tuple[str, ...], BeforeValidator(_as_lengths), Placeholder("DURATION,...")]
+Lengths = Annotated[
+    tuple[str, ...],
+    BeforeValidator(_as_lengths),
+    Placeholder("DURATION,..."),
+    Accepts("str | float | timedelta | Sequence[str | float | timedelta]"),
+]
 Moment = Annotated[
-    str | None, BeforeValidator(lambda value: value and str(value)), Placeholder("DATE")
+    str | None,
+    BeforeValidator(lambda value: value and str(value)),
+    Placeholder("DATE"),
+    Accepts("str | float | date | None"),
 ]
 
 
 class FailureSpec(CostOptions):
+    """The options of ``runout.failure``.
+
+    Examples
+    --------
+    >>> import runout
+    >>> from runout.simulate.fleet import simulate_fleet
+    >>> fleet = simulate_fleet(machines=8, days=240, every=24)
+    >>> readings, failures = fleet.readings, fleet.failures
+    >>> result = runout.failure(readings, failures=failures, horizon="3d", models="boosting")
+    >>> "work_list" in result.tables
+    True
+    """
+
     question = "failure"
     positional = "readings"
     large_inputs = LargeInputs(

@@ -8,6 +8,8 @@ from runout.data.durations import is_plain, size_of
 from runout.data.errors import listed
 from runout.data.roles import Roles
 from runout.pipeline.spec import (
+    LABELS,
+    Accepts,
     Column,
     Columns,
     Length,
@@ -26,10 +28,22 @@ MODELS = ("arima", "rnn", "lstm", "gru")
 NO_SEASON = "none"
 
 
-Orders = Annotated[tuple[int, ...], BeforeValidator(as_list)]
+Orders = Annotated[tuple[int, ...], BeforeValidator(as_list), Accepts("str | Sequence[int] | None")]
 
 
 class ForecastSpec(Spec):
+    """The options of ``runout.forecast``.
+
+    Examples
+    --------
+    >>> import runout
+    >>> from runout.simulate.furnaces import simulate_furnaces
+    >>> hours = simulate_furnaces(count=1, days=7).readings["time", "exhaust_c"]
+    >>> result = runout.forecast(hours, target="exhaust_c", horizon="6h", order=(1, 0, 0))
+    >>> len(result.tables["forecast"])
+    6
+    """
+
     question = "forecast"
     positional = "series"
     large_inputs = LargeInputs("machine", ("series",), shared=("future",), can_sample=False)
@@ -55,8 +69,12 @@ class ForecastSpec(Spec):
     ignore: Columns = option("Columns to leave out.", "roles", ())
 
     horizon: Length = option("How far ahead: a number of steps, or a time such as 36h.", "decision")
-    limit: Annotated[tuple[float, ...], BeforeValidator(as_list), Placeholder("X[,X]")] = option(
-        "Give the chance of crossing this value and when. Two values are a band.", "decision", ()
+    limit: Annotated[tuple[float, ...], BeforeValidator(as_list), Placeholder("X[,X]"), LABELS] = (
+        option(
+            "Give the chance of crossing this value and when. Two values are a band.",
+            "decision",
+            (),
+        )
     )
     side: Literal["above", "below"] | None = option(
         "Where one limit is crossed to (default: away from where the readings began).", "decision"
@@ -65,9 +83,9 @@ class ForecastSpec(Spec):
     every: Length = option(
         "The step, over which readings are averaged (default: their usual spacing).", "model"
     )
-    season: Annotated[tuple[str, ...], BeforeValidator(as_texts), Placeholder("LENGTH,...")] = (
-        option("Seasons in steps or as times, such as 24 or 1d,1w; or none.", "model", ())
-    )
+    season: Annotated[
+        tuple[str, ...], BeforeValidator(as_texts), Placeholder("LENGTH,..."), LABELS
+    ] = option("Seasons in steps or as times, such as 24 or 1d,1w; or none.", "model", ())
     order: Annotated[Orders, Placeholder("P,D,Q")] = option(
         "The ARIMA orders (default: chosen for each series).", "model", ()
     )

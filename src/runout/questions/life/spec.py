@@ -11,6 +11,7 @@ from runout.data.errors import listed
 from runout.data.roles import Roles
 from runout.pipeline.attachments.options import SignalOptions
 from runout.pipeline.spec import (
+    Accepts,
     Column,
     Columns,
     Length,
@@ -68,6 +69,18 @@ class _LifeRoles(Roles):
 
 
 class LifeSpec(SignalOptions):
+    """The options of ``runout.life``.
+
+    Examples
+    --------
+    >>> import runout
+    >>> from runout.simulate.wear import simulate_wear
+    >>> pumps = simulate_wear(failed=30, running=10).readings.group_by("pump").last()
+    >>> result = runout.life(pumps, id="pump", age="day", failed="status")
+    >>> result.summary["weibull"]["shape"] > 1  # they wear out
+    True
+    """
+
     question = "life"
     positional = "readings"
     large_inputs = LargeInputs("machine", ("readings",), beside=("failures", "maintenance"))
@@ -115,13 +128,16 @@ class LifeSpec(SignalOptions):
     generate: Literal["auto", "never"] = option(
         "Add generated histories where validation shows a gain (default: auto).", "model", "auto"
     )
-    law: Annotated[Any, Placeholder("LAW")] = option(
+    law: Annotated[Any, Placeholder("LAW"), Accepts("str | Callable[..., Any] | None")] = option(
         "learned (the default), linear, exponential, power, paris, tool-wear, battery-fade, or "
         "your own over the age t, such as 'a * exp(b * t)'.",
         "model",
     )
     prior: Annotated[
-        tuple[str, ...], BeforeValidator(_as_priors), Placeholder("NAME=MEAN:SD,...")
+        tuple[str, ...],
+        BeforeValidator(_as_priors),
+        Placeholder("NAME=MEAN:SD,..."),
+        Accepts("str | Sequence[str] | Mapping[str, float | Sequence[float]] | None"),
     ] = option(
         "What you know of life, noise, exponent, activation_energy or your law's parameters. "
         "A value without a deviation is taken as certain.",

@@ -8,6 +8,8 @@ from runout.data.roles import Layout, Roles
 from runout.pipeline.attachments.options import ImageOptions, SignalOptions, require_source
 from runout.pipeline.options import ClassOptions, DecisionOptions, MapOptions, PrepareOptions
 from runout.pipeline.spec import (
+    LABEL,
+    ArraySources,
     Column,
     Columns,
     Duration,
@@ -37,12 +39,24 @@ def _as_extent(value: object) -> object:
     return str(value)
 
 
-Extent = Annotated[str | None, BeforeValidator(_as_extent), Placeholder("X")]
+Extent = Annotated[str | None, BeforeValidator(_as_extent), Placeholder("X"), LABEL]
 
 
 class QualitySpec(
     ClassOptions, DecisionOptions, PrepareOptions, MapOptions, SignalOptions, ImageOptions
 ):
+    """The options of ``runout.quality``.
+
+    Examples
+    --------
+    >>> import runout
+    >>> from runout.simulate.fab import simulate_fab
+    >>> fab = simulate_fab(lots=40, cause={"etch_chamber": "ETCH-2B"}, odds_ratio=20).drop("yield")
+    >>> result = runout.quality(fab, target="result", group="lot", models="lasso")
+    >>> result.drivers[0]["source"]
+    'etch_chamber'
+    """
+
     question = "quality"
     positional = "table"
     large_inputs = LargeInputs("unit", ("table", "traces"))
@@ -57,7 +71,7 @@ class QualitySpec(
         "Use only this much of each trace from its start, such as 15 or 50%.", "inputs"
     )
 
-    maps: Sources = option("Wafer maps: die tables, STDF files or arrays.", "maps", ())
+    maps: ArraySources = option("Wafer maps: die tables, STDF files or arrays.", "maps", ())
 
     target: Column = option("The outcome; blank means not known yet.", "roles")
     id: Columns = option("What names a unit.", "roles", ())

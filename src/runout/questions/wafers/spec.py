@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 from pydantic import field_validator, model_validator
 
 from runout.pipeline.options import ClassOptions, DecisionOptions, MapOptions
-from runout.pipeline.spec import Column, Columns, Names, Sources, flag, option
+from runout.pipeline.spec import ArraySources, Column, Columns, Names, flag, option
 from runout.pipeline.traits import FormHints, LargeInputs
 
 MODELS = ("boosting", "svm", "cnn", "lasso")
@@ -14,6 +14,18 @@ _NEED_A_TARGET = ("models", "split", "positive", *DecisionOptions.model_fields)
 
 
 class WafersSpec(ClassOptions, DecisionOptions, MapOptions):
+    """The options of ``runout.wafers``.
+
+    Examples
+    --------
+    >>> import runout
+    >>> from runout.simulate.wafers import simulate_sort
+    >>> dies = simulate_sort(wafers=20, unlabelled=0).dies
+    >>> result = runout.wafers(dies, id="wafer", x="x", y="y", bin="bin")
+    >>> 0 < result.summary["yield"] < 1
+    True
+    """
+
     question = "wafers"
     positional = "maps"
     large_inputs = LargeInputs("wafer", ("maps",), can_sample=False)
@@ -22,7 +34,7 @@ class WafersSpec(ClassOptions, DecisionOptions, MapOptions):
         "dies": "Of wafer maps: write a row per failed die, with its part in the call."
     }
 
-    maps: Sources = option(
+    maps: ArraySources = option(
         "STDF files, die tables or arrays, and any table of labels per wafer or outcomes per die.",
         "inputs",
         (),
