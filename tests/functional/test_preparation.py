@@ -7,7 +7,7 @@ from scipy.signal import savgol_filter
 from runout import InputError, functional
 from runout.data.steps import FORMS, Step
 from runout.data.traces import Traces
-from runout.functional import PARTS, learn_preparation
+from runout.functional import learn_preparation
 from runout.functional._ragged import take
 from runout.store.archive import Archive, write_archive
 
@@ -162,7 +162,7 @@ def test_only_the_given_rows_are_learned_from_and_it_survives_a_file(tmp_path):
     traces = traces_of([0, 2], [100, 300])
     preparation = learn_preparation(traces, np.array([0]), "axis::5,standardise")
     write_archive(tmp_path / "model", "test", preparation)
-    restored = Archive(tmp_path / "model").restore(PARTS)
+    restored = Archive(tmp_path / "model").restore()
     assert restored.apply(traces).values[0].tolist() == [-1, 1, 99, 299]
     assert restored.learns
     assert not learn_preparation(traces, None, "snv,align:max").learns

@@ -54,7 +54,7 @@ DAMAGE = [
     (
         "not a Runout model",
         lambda path: rewritten(
-            path, lambda text: text.replace(b'"Forest"', b'"Popen"'), with_checksum=True
+            path, lambda text: text.replace(b'"trees.forest"', b'"Popen"'), with_checksum=True
         ),
     ),
     ("damaged", lambda p: rewritten(p, stating_a_huge_array, "arrays/0.npy", with_checksum=True)),

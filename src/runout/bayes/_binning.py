@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from runout.bayes._network import MISSING, match
+from runout.data.tags import saved
 from runout.schema.target import as_labels
 
 MOST_BINS = 8
@@ -19,6 +20,7 @@ _FEW_VALUES = 7  # numbers that take no more are states as they stand
 _CANDIDATES = 200
 
 
+@saved("bayes.discretiser")
 @dataclass(frozen=True)
 class Coding:
     """The states of one column. With ``edges``, a number falls into the bin that they bound."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from runout.data.errors import InputError
 from runout.data.kernels import kernel
+from runout.data.tags import saved
 
 MOST_STAGES = 8
 _ROUNDS, _SETTLED = 40, 3e-4  # of the log-likelihood per step
@@ -27,6 +28,7 @@ class Histories:
         return Histories(np.vstack(parts), np.cumsum([0, *map(len, parts)]), self.failed[lives])
 
 
+@saved("bayes.wear_hmm")
 @dataclass(frozen=True)
 class WearModel:
     """A new machine is in stage 0. Readings are normal, with one covariance for all stages."""

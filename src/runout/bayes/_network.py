@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from runout.data.errors import InputError, listed
+from runout.data.tags import saved
 
 MOST_VARIABLES = 2000
 MISSING = -1
@@ -24,6 +25,7 @@ _SYNONYMS = (
 Evidence = Mapping[str, object]
 
 
+@saved("bayes.network")
 @dataclass(frozen=True)
 class Network:
     """Variable ``i`` has the table ``tables[i]``, with an axis per parent and its own axis last.

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from runout.bayes._network import draw
+from runout.data.tags import saved
 
 Chooser = Callable[[np.ndarray], np.ndarray]  # from rows of beliefs to an action for each
 
@@ -74,6 +75,7 @@ class Pomdp:
         return worth
 
 
+@saved("bayes.pomdp_policy")
 @dataclass(frozen=True)
 class Policy:
     """Each vector is the value, state by state, of a plan that begins with its action."""

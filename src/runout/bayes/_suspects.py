@@ -8,6 +8,7 @@ import numpy as np
 
 from runout.bayes._inference import infer, infer_case
 from runout.bayes._network import MISSING, Evidence, Network
+from runout.data.tags import saved
 
 _FOCUS = 3  # suspects that a check is to tell apart, where no causes are named
 _ORDINARY = 0.8  # a state that is commoner than this explains nothing
@@ -33,6 +34,7 @@ class Check:
         return self.bits / max(1.0 if self.cost is None else self.cost, 1e-12)
 
 
+@saved("bayes.fault_network")
 @dataclass(frozen=True)
 class Diagnosis:
     """A network, and which of its states are faults.

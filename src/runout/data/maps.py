@@ -9,6 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from runout.data.findings import Finding
+from runout.data.tags import saved
 from runout.data.traces import gather_runs
 
 NO_DIE, PASSED, FAILED = 0, 1, 2
@@ -78,6 +79,7 @@ class Sites:
         )
 
 
+@saved("schema.map_roles")
 @dataclass(frozen=True)
 class MapRoles:
     """What the columns of map files mean. An empty role is inferred where a name makes it plain."""

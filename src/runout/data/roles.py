@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from runout.data.tags import saved
+
 Layout = Literal["stacked", "rows", "columns"]
 DateOrder = Literal["day-first", "month-first"]
 DecimalMark = Literal["point", "comma"]
@@ -15,6 +17,7 @@ SPLIT_WORDS = {
 }
 
 
+@saved("schema.roles")
 @dataclass(frozen=True)
 class Roles:
     """Column names by role. An empty role is inferred where only one reading is sensible."""
@@ -35,6 +38,7 @@ class Roles:
         return "--target"
 
 
+@saved("read.options")
 @dataclass(frozen=True)
 class ReadOptions:
     """What a file cannot always say about itself."""

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 
 from runout.data.errors import InputError, listed
+from runout.data.tags import saved
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,7 @@ FORMS = {
 _SPELLINGS = {"center": "centre", "standardize": "standardise"}
 
 
+@saved("functional.preparation_step")
 @dataclass(frozen=True)
 class Step:
     """With a ``sensor``, a step changes only that one, or aligns all by it."""

@@ -13,12 +13,9 @@ from runout.decide._policy import (
 )
 from runout.decide._review import blanket_costs, review, sweep
 
-PARTS = (Aim, Costs, Demands, Policy)
-
 __all__ = [
     "ACTIONS",
     "INSPECT",
-    "PARTS",
     "PASS",
     "SCRAP",
     "Aim",

@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from runout.data.tags import saved
 from runout.decide._policy import ACTIONS, PASS, Costs, Demands, Policy
 from runout.schema.target import Target
 
 
+@saved("decision.target_spec")
 @dataclass(frozen=True)
 class Aim:
     """What is predicted, and what makes a unit bad."""

@@ -6,6 +6,8 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
+from runout.data.tags import saved
+
 ACTIONS = ("pass", "inspect", "scrap")
 PASS, INSPECT, SCRAP = range(3)
 
@@ -14,6 +16,7 @@ _LEAST_BAND_GAIN = 4.0  # in log-likelihood
 _SKIP_CONFIDENCE = 0.95
 
 
+@saved("decision.costs")
 @dataclass(frozen=True)
 class Costs:
     """Per unit. An inspection is taken to find out the truth."""
@@ -28,6 +31,7 @@ class Costs:
         return np.choose(action, [bad * self.miss, inspecting, (1.0 - bad) * self.false_alarm])
 
 
+@saved("decision.constraints")
 @dataclass(frozen=True)
 class Demands:
     """What is asked besides low cost. At most one of the first four sets the threshold."""
@@ -55,6 +59,7 @@ class Demands:
         return self.threshold
 
 
+@saved("decision.policy")
 @dataclass(frozen=True)
 class Policy:
     threshold: float  # a unit is called bad from this risk up

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runout.data.examples import FeatureKind, sample_rows
+from runout.data.tags import saved
 from runout.data.units import Embedding
 from runout.features._sources import Feature, Place
 
@@ -14,6 +15,7 @@ _COMPONENTS = 32
 _ROWS_TO_LEARN_FROM = 600
 
 
+@saved("features.embedding_encoder")
 @dataclass(frozen=True)
 class EmbeddingCoder:
     name: str

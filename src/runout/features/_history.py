@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from runout.data.fleet import time_as_numbers
+from runout.data.tags import saved
 from runout.data.units import Units
 from runout.schema.hints import is_tool_like
 from runout.schema.target import as_labels
@@ -20,6 +21,7 @@ _AGE = "time since the last outcome"
 _MOST_KEPT = 200_000
 
 
+@saved("features.outcome_history")
 @dataclass(frozen=True)
 class History:
     """The outcomes known in training. Those that come with new units join them."""

@@ -7,6 +7,7 @@ from itertools import combinations
 import numpy as np
 
 from runout.data.examples import FeatureKind
+from runout.data.tags import saved
 from runout.features._sources import Feature, Place
 
 _MOST_COLUMNS = 8
@@ -16,6 +17,7 @@ _LEAST_GAIN = 25.0  # a chi-squared value that the best of many chance splits ra
 _OPERATIONS = {"x": np.multiply, "/": np.divide, "-": np.subtract}
 
 
+@saved("features.column_pair")
 @dataclass(frozen=True)
 class Pair:
     first: str

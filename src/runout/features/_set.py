@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from runout.data.examples import Course, Examples, FeatureKind
 from runout.data.parallel import slices
 from runout.data.steps import Step
+from runout.data.tags import saved
 from runout.data.units import Units
 from runout.features._embedding import EmbeddingCoder
 from runout.features._sources import Feature, Place, Sources
@@ -107,6 +108,7 @@ class FeatureStore:
         return layouts
 
 
+@saved("features.feature_set")
 @dataclass(frozen=True)
 class FeatureSet:
     table: TableCoder

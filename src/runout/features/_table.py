@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from runout.data.codes import encode_labels, with_arrays
 from runout.data.examples import FeatureKind, outputs_of, sample_rows
+from runout.data.tags import saved
 from runout.features._pairs import Pair, learn_pairs
 from runout.features._sources import Feature, Place
 
@@ -37,6 +38,7 @@ def _indicator(name: str, label: str) -> Feature:
     return Feature(f"{name} is {label}", {Place(name): 1.0}, opposite=f"{name} is not {label}")
 
 
+@saved("features.category_encoder")
 @dataclass(frozen=True)
 class CategoryCoder:
     """An indicator per common category. A never-seen category sets none of them."""
@@ -61,6 +63,7 @@ class CategoryCoder:
         return features
 
 
+@saved("features.table_encoder")
 @dataclass(frozen=True)
 class TableCoder:
     numbers: tuple[str, ...]

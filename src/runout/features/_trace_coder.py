@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from runout.data.examples import FeatureKind, sample_rows
+from runout.data.tags import saved
 from runout.data.traces import Traces
 from runout.features._sources import STRETCHES, Feature, Place, stretch_words
 from runout.features._trace_layout import Detail, Segment, TraceLayout, extents
@@ -17,6 +18,7 @@ _CURVES_TO_LEARN_FROM = 3000
 _RESIDUAL_PARTS = 4
 
 
+@saved("features.trace_encoder")
 @dataclass(frozen=True)
 class TraceCoder:
     trace_set: int

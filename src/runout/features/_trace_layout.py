@@ -6,6 +6,7 @@ from enum import IntEnum
 import numpy as np
 
 from runout.data.examples import sample_rows
+from runout.data.tags import saved
 from runout.data.traces import Traces
 from runout.features._sources import STRETCHES
 
@@ -28,6 +29,7 @@ class Detail(IntEnum):
     FINE = 2
 
 
+@saved("features.trace_segment")
 @dataclass(frozen=True)
 class Segment:
     """A recipe step, or the whole trace."""
@@ -38,6 +40,7 @@ class Segment:
     readings: int = 0  # how many points of each curve are kept for recurrent networks
 
 
+@saved("features.trace_layout")
 @dataclass(frozen=True)
 class TraceLayout:
     """Folds nearly always learn equal layouts, and then share the measurements."""

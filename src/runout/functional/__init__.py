@@ -17,9 +17,9 @@ from runout.functional._design import Design, Factor, Surface, fit_surface
 from runout.functional._grid import to_grid
 from runout.functional._latent import Latent
 from runout.functional._optimum import Wish, best_settings
-from runout.functional._preparation import Preparation, Stage, learn_preparation
+from runout.functional._preparation import Preparation, learn_preparation
 from runout.functional._ragged import blocks, take
-from runout.functional._reference import Reference, column_means
+from runout.functional._reference import column_means
 from runout.functional._selection import FitOptions, Selection
 from runout.functional._smooth import smooth
 from runout.functional._summaries import summarise
@@ -42,15 +42,10 @@ if TYPE_CHECKING:
         Thin,
     )
 
-PARTS = (
-    *(Preparation, Reference, Stage, Step),
-    *(CommonGrid, Components, Decomposition, Joint, Latent),
-)
 
 __all__ = [
     "MOST_POINTS",
     "MSC",
-    "PARTS",
     "SNV",
     "Align",
     "BasisFPCA",

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from runout.data.errors import InputError
+from runout.data.tags import saved
 from runout.data.traces import Traces
 from runout.functional._grid import observed_grid
 from runout.functional._ragged import owners
@@ -16,6 +17,7 @@ _MOST_WHEN_SPARSE = 15  # readings of the median curve
 _LEAST_COVER = 0.1  # the share of the curves that must reach a point
 
 
+@saved("functional.grid")
 @dataclass(frozen=True)
 class CommonGrid:
     start: float

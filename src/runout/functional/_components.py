@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runout.data.parallel import parallel_map, single_threaded_blas, slices, thread_count
+from runout.data.tags import saved
 from runout.functional._smooth import smooth
 
 MOST_AUTOMATIC = 20
@@ -17,6 +18,7 @@ _LARGEST_EXACT = 400  # grid points or curves, whichever is fewer
 _CELLS_PER_BLOCK = 2**17  # stays in cache while it is centred and multiplied
 
 
+@saved("functional.components")
 @dataclass(frozen=True)
 class Components:
     """Curve = mean + sum of score x eigenfunction, on a regular grid.

@@ -7,6 +7,7 @@ import numpy as np
 
 from runout.data.examples import sample_rows
 from runout.data.parallel import parallel_map, slices
+from runout.data.tags import saved
 from runout.data.traces import Traces
 from runout.functional._basis_fit import BASES, basis_fpca, fit_basis
 from runout.functional._common_grid import CommonGrid, learn_grid
@@ -23,6 +24,7 @@ _CURVES_FOR_THE_GRID = 1000
 _ROWS_PER_BLOCK = 512
 
 
+@saved("functional.decomposition")
 @dataclass(frozen=True)
 class Decomposition:
     """``components`` may hold more than the ``count`` that are reported."""
@@ -174,6 +176,7 @@ def _direct_selection(shares: np.ndarray, count: int) -> Selection:
     return Selection("direct FPCA", "% unexplained", "components", path, path[count], {})
 
 
+@saved("functional.joint_components")
 @dataclass(frozen=True)
 class Joint:
     """Components of several sensors at once: a PCA of their scores, each sensor counting alike."""

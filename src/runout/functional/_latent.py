@@ -11,6 +11,7 @@ import numpy as np
 
 from runout.data.examples import sample_rows
 from runout.data.formatting import counted
+from runout.data.tags import saved
 from runout.functional._bases import bsplines, roughness
 from runout.functional._components import Components
 from runout.functional._reference import column_means, level_and_scale
@@ -27,6 +28,7 @@ _LEAST_NOISE = 1e-7  # of the variance of all readings
 _Refit = Callable[[np.ndarray, np.ndarray, "Latent"], np.ndarray]
 
 
+@saved("functional.latent_model")
 @dataclass(frozen=True)
 class Latent:
     mean: np.ndarray

@@ -11,6 +11,7 @@ from runout.data.findings import Finding
 from runout.data.formatting import counted
 from runout.data.parallel import parallel_map
 from runout.data.steps import Step, as_steps
+from runout.data.tags import saved
 from runout.data.traces import Traces
 from runout.functional import _value_steps as value_steps
 from runout.functional._axis_steps import AXIS_STEPS, align_to_recipe, learn_recipe
@@ -32,6 +33,7 @@ _WHY_LOST = {
 }
 
 
+@saved("functional.fitted_step")
 @dataclass(frozen=True)
 class Stage:
     """A step that is ready to apply."""
@@ -64,6 +66,7 @@ class Stage:
         return np.where(np.isinf(new), np.nan, new)
 
 
+@saved("functional.preparation")
 @dataclass(frozen=True)
 class Preparation:
     """Applies to the sensors it learned from. A unit's result depends on its own curve alone."""

@@ -4,11 +4,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from runout.data.tags import saved
+
 
 def _nothing() -> np.ndarray:
     return np.empty(0)
 
 
+@saved("functional.reference")
 @dataclass(frozen=True)
 class Reference:
     """Each step fills the parts that it needs; arrays other than ``along`` follow ``names``."""

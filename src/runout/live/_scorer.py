@@ -1,9 +1,8 @@
 """Scores readings as they come, exactly as a batch would, from a fixed state per machine."""
 
-import hashlib
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, fields, is_dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,7 @@ from runout.pipeline.stream import Follower
 from runout.read import Source
 from runout.schema.fleet import reread_fleet
 from runout.series.memory import Memory
+from runout.store.archive import fingerprint_of
 
 MOST_MACHINES = 100_000
 CAUSES = {
@@ -76,9 +76,7 @@ class StreamScorer:
 
     def fingerprint(self) -> str:
         """Tells the model from others, whatever file it came from and however that is packed."""
-        digest = hashlib.sha256()
-        _feed(digest, self.model.state)
-        return digest.hexdigest()
+        return self.model.fingerprint or fingerprint_of(self.model.state)
 
     @property
     def best_batch(self) -> int:
@@ -237,17 +235,6 @@ def _ahead_of(readings: Readings, fleet_time: float) -> float:
     # Where the whole stream is ahead, it is the computer's clock that is wrong.
     typical = fleet_time if fleet_time > -np.inf else float(np.median(readings.numbers[:, 0]))
     return max(time.time(), typical) + _LEEWAY
-
-
-def _feed(digest: Any, value: Any) -> None:
-    """Only the arrays count: later releases may add other fields to a model."""
-    if isinstance(value, np.ndarray):
-        digest.update(value.tobytes())
-    elif is_dataclass(value):
-        _feed(digest, [getattr(value, each.name) for each in fields(value)])
-    elif isinstance(value, list | tuple):
-        for item in value:
-            _feed(digest, item)
 
 
 def _by_machine(fleet: Fleet, samples: np.ndarray) -> list[slice]:

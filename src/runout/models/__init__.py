@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING
 
 from runout.data.lazy import lazy_exports
-from runout.models import networks
 from runout.models._blend import Blend, fit_blend, member_outputs, probabilities
 from runout.models._calibration import Tuning
 from runout.models._catalogue import CLASSES_ONLY, MEMBERS, choose_members, fitter
@@ -15,17 +14,11 @@ from runout.models._members import LinearMember, Member, Scaler, ShiftedMember, 
 from runout.models._net import NetMember, fit_net
 from runout.models._self_training import with_pseudo_labels
 from runout.models._spread import Spread
-from runout.trees import Forest
 
 if TYPE_CHECKING:
     from runout.models._fit_cart import fit_small_tree as fit_small_tree
     from runout.models._fit_heads import fit_heads as fit_heads
 
-PARTS = (
-    *(Blend, Forest, KernelMember, LinearMember, Scaler, ShiftedMember, Spread, TreeMember),
-    Tuning,
-    *networks.PARTS,
-)
 ESTIMATORS = (
     "SVC",
     "SVR",
@@ -61,9 +54,9 @@ __all__ = [
     "ESTIMATORS",
     "MEMBERS",
     "NETWORKS",
-    "PARTS",
     "Blend",
     "Effort",
+    "KernelMember",
     "LinearMember",
     "Loss",
     "Member",

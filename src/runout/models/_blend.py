@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runout.data.examples import outputs_of
+from runout.data.tags import saved
 from runout.models._effort import prior_log_odds
 from runout.models._members import Member
 
@@ -16,6 +17,7 @@ _TOTAL_WEIGHT = 0.7
 _LEVEL = 1.5
 
 
+@saved("models.blend")
 @dataclass(frozen=True)
 class Blend:
     weights: NDArray[np.float64]  # per member

@@ -4,11 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from runout.data.tags import saved
 from runout.decide import Aim, Outlook, Policy, learn_policy
 from runout.models._blend import Blend, fit_blend, probabilities
 from runout.models._spread import Spread
 
 
+@saved("decision.calibration")
 @dataclass(frozen=True)
 class Tuning:
     """All that is learned from held-out outputs: the blend, its spread and the policy."""

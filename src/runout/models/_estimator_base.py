@@ -13,6 +13,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from runout.data.examples import Examples, FeatureKind
+from runout.data.tags import saved
 from runout.models._blend import probabilities
 from runout.models._catalogue import fitter
 from runout.models._effort import Effort
@@ -23,6 +24,7 @@ from runout.store.files import plain, staged
 _SHARED = ("random_state", "class_weight", "categorical_features")
 
 
+@saved("models.estimator")
 @dataclass(frozen=True)
 class SavedEstimator:
     name: str

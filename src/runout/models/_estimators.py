@@ -10,7 +10,7 @@ import numpy as np
 from runout import models
 from runout.data.errors import InputError
 from runout.data.examples import Examples
-from runout.models import ESTIMATORS, NETWORKS, PARTS
+from runout.models import ESTIMATORS, NETWORKS
 from runout.models._effort import Effort
 from runout.models._estimator_base import (
     Classifier,
@@ -289,7 +289,7 @@ class LassoClassifier(_Weighted, _Lasso, Classifier):
 def load_estimator(path: str | os.PathLike[str]) -> MemberEstimator:
     """Open what an estimator's ``save`` wrote."""
     archive = Archive(Path(path))
-    saved = archive.restore((*PARTS, SavedEstimator)) if archive.question == "estimator" else None
+    saved = archive.restore(SavedEstimator) if archive.question == "estimator" else None
     if saved is None or saved.name not in (*ESTIMATORS, *NETWORKS, "IsolationForest"):
         raise InputError(f"'{path}' holds no estimator. For a question's model, use runout.load.")
     weights = {"class_weight": dict(saved.class_weights)} if saved.class_weights else {}

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from runout.data.tags import saved
 from runout.models._members import Scaler
 
 _PATH_POINTS = 12
 
 
+@saved("models.kernel")
 @dataclass(frozen=True)
 class KernelMember:
     columns: NDArray[np.int64]

@@ -10,6 +10,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from runout.data.tags import saved
 from runout.trees import Forest, tree_shap
 
 VOTE_FLOOR = 0.01
@@ -33,6 +34,7 @@ class Member(Protocol):
         """Per output."""
 
 
+@saved("models.trees")
 @dataclass(frozen=True)
 class TreeMember:
     columns: NDArray[np.int64]
@@ -64,6 +66,7 @@ class TreeMember:
         return values
 
 
+@saved("models.scaler")
 @dataclass(frozen=True)
 class Scaler:
     """Centres and scales. Missing values become the mean and far-out ones are pulled in."""
@@ -101,6 +104,7 @@ class Scaler:
         )
 
 
+@saved("models.linear")
 @dataclass(frozen=True)
 class LinearMember:
     """Linear in the scaled features and in products of two of them."""
@@ -141,6 +145,7 @@ class LinearMember:
         return values
 
 
+@saved("models.prior_shift")
 @dataclass(frozen=True)
 class ShiftedMember:
     """A member fitted at other class shares than the true ones, with that taken out again."""

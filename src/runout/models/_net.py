@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
+from runout.data.tags import saved
 from runout.models._members import Scaler
 
 _BATCH = 192
@@ -16,6 +17,7 @@ _JITTER = 0.015  # deviations of noise on the inputs, against learning single ro
 _PATH_POINTS = 24
 
 
+@saved("models.perceptron")
 @dataclass(frozen=True)
 class NetMember:
     columns: NDArray[np.int64]

@@ -5,12 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from runout.data.tags import saved
+
 COVERAGE = 0.9
 _ROWS_PER_LEVEL = 100
 _MOST_LEVELS = 6
 _MOST_KEPT = 2001
 
 
+@saved("models.residual_distribution")
 @dataclass(frozen=True)
 class Spread:
     """Held-out residuals, divided by their typical size at each predicted level."""

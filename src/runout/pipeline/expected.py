@@ -3,9 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from runout.data.tags import saved
 from runout.schema.target import Target
 
 
+@saved("study.expected_metrics")
 @dataclass(frozen=True)
 class Promise:
     metrics: dict[str, Any]  # by name: value, low and high

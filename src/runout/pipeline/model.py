@@ -10,13 +10,13 @@ import polars as pl
 
 from runout.data.errors import InputError
 from runout.data.findings import Finding
+from runout.data.tags import saved
 from runout.pipeline.expected import Promise
 from runout.pipeline.fitted import FittedModel
 from runout.pipeline.registry import QUESTIONS, module_of
 from runout.pipeline.spec import Inputs, Spec
 from runout.schema.drift.reference import Usual
 from runout.schema.drift.sample import InputSample
-from runout.schema.target import Target
 from runout.store.archive import Archive, write_archive
 from runout.store.files import staged
 
@@ -33,6 +33,7 @@ class FindingWarning(UserWarning):
     """
 
 
+@saved("study.model")
 @dataclass(frozen=True, repr=False)
 class Model:
     """A fitted model that remembers how its inputs were read.
@@ -61,6 +62,7 @@ class Model:
     state: FittedModel
     usual: Usual | None = None  # what the inputs were like in training
     promise: Promise | None = None
+    fingerprint: str | None = None  # by which watches knew it, if it was saved in an older format
 
     @property
     def spec_class(self) -> type[Spec]:
@@ -196,6 +198,5 @@ def load(path: str | os.PathLike[str]) -> Model:
     archive = Archive(file)
     if archive.question not in QUESTIONS:
         raise InputError(f"'{file}' answers '{archive.question}'. Upgrade Runout to open it.")
-    return archive.restore(
-        (Model, Usual, Promise, Target, *module_of(archive.question, "model").PARTS), Model
-    )
+    module_of(archive.question, "model")  # registers the tags of the question's classes
+    return archive.restore(Model)

@@ -12,6 +12,7 @@ from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.parallel import parallel_map
 from runout.data.roles import ReadOptions
+from runout.data.tags import saved
 from runout.read.cells.columns import ColumnReader, ColumnType, Demand
 from runout.read.cells.numbers import decimal_mark
 from runout.read.cells.runs import run_starts
@@ -26,6 +27,7 @@ _DEFAULTS = ReadOptions()
 _NUMBER = ColumnType("number")
 
 
+@saved("read.table_types")
 @dataclass(frozen=True)
 class TableSchema:
     """The types of a table's columns. ``positions`` lists them all where it had no header."""

@@ -5,9 +5,11 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from runout.data.roles import Layout, ReadOptions, Roles
+from runout.data.tags import saved
 from runout.read.table import TableSchema
 
 
+@saved("schema.traces")
 @dataclass(frozen=True)
 class TraceSchema:
     """How one set of trace files becomes traces."""
@@ -50,6 +52,7 @@ class TraceSchema:
         )
 
 
+@saved("schema.units")
 @dataclass(frozen=True)
 class InputSchema:
     """Everything that `reread_units` needs. It holds no paths, and of the data only labels."""

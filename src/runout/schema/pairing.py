@@ -11,6 +11,7 @@ import polars as pl
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.formatting import counted
+from runout.data.tags import saved
 from runout.read.cells.labels import id_text
 from runout.read.files.listing import FileListing, path_parts
 
@@ -33,12 +34,14 @@ _WHOLE_NAMES = ("label", "path 3", "path 2", "path 1")
 _MOST_VIEWS = 8
 
 
+@saved("schema.file_link")
 @dataclass(frozen=True)
 class Link:
     columns: tuple[str, ...]
     rule: str
 
 
+@saved("schema.file_pairing")
 @dataclass(frozen=True)
 class Pairing:
     """How the training files were matched. With one view, a row's files are averaged."""

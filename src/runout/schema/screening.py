@@ -9,6 +9,7 @@ import polars as pl
 from runout.data.errors import listed
 from runout.data.findings import Finding
 from runout.data.formatting import counted, number
+from runout.data.tags import saved
 from runout.data.traces import Traces
 from runout.data.units import Units
 from runout.schema.hints import is_id_like, is_lot_like, is_time_like
@@ -25,6 +26,7 @@ _SHORTEST_USEFUL = 0.1  # of the usual duration
 _TRUST = "If it is known before the outcome, keep it with --trust."
 
 
+@saved("schema.selected_inputs")
 @dataclass(frozen=True)
 class Admission:
     """The inputs of a model. Scoring narrows new units in the same way."""

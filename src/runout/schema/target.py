@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.formatting import counted
+from runout.data.tags import saved
 
 TargetKind = Literal["binary", "multiclass", "numeric"]
 
@@ -20,6 +21,7 @@ _FEWEST_UNITS_PER_CODE = 5
 _PENDING = ("?", "pending", "tbd", "untested", "not tested", "not inspected", "not measured")
 
 
+@saved("schema.target")
 @dataclass(frozen=True)
 class Target:
     """The meaning of a target. A binary one lists the good class first."""

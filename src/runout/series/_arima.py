@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from runout.data.tags import saved
 from runout.series._kalman import many_steps, one_step
 from runout.series._polynomials import from_partials, impulse_response, polynomials, product
 
@@ -39,6 +40,7 @@ class Shape(NamedTuple):
         return f"ARIMA({self.p},{self.d},{self.q}){seasonal}"
 
 
+@saved("series.season")
 @dataclass(frozen=True)
 class Season:
     """A fixed pattern: a sine and a cosine for each harmonic of a period, in steps."""
@@ -55,6 +57,7 @@ class Season:
         return np.stack([np.sin(angles).round(14), np.cos(angles)], axis=1).reshape(-1, count)
 
 
+@saved("series.regression_terms")
 @dataclass(frozen=True)
 class Terms:
     """What a series is regressed on, in this order: a constant, seasons and the user's inputs."""
@@ -109,6 +112,7 @@ class Forecast:
         return self.at(Z90)
 
 
+@saved("series.arima")
 @dataclass(frozen=True)
 class Arima:
     """A regression with ARIMA errors. Step 0 is the first of the series it was fitted to."""

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runout.data.examples import sample_rows
+from runout.data.tags import saved
 
 _BINS = 64
 _MOST_LEVELS = 30
@@ -14,6 +15,7 @@ _FEWEST_ROWS = 15
 _MATTERS = 0.05  # of some sensor's variance
 
 
+@saved("series.regimes")
 @dataclass(frozen=True)
 class Regimes:
     """Settings that jump between levels make regimes; those that glide are regressed out."""

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from runout.data.fleet import Timeline
 from runout.data.kernels import kernel, read_only
 from runout.data.parallel import parallel_map, thread_count
+from runout.data.tags import saved
 
 STATISTICS = ("mean", "SD", "minimum", "maximum", "slope")
 _SAMPLES_PER_TASK = 100_000
@@ -69,6 +70,7 @@ def time_since(entries: Timeline, at: Timeline) -> NDArray[np.float64]:
     return at.times - picked(entries.times, latest(entries, at))
 
 
+@saved("series.lookback")
 @dataclass(frozen=True)
 class Lookback:
     """The time before a moment, in equal steps: the sequence that a recurrent network reads."""

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from runout.data.errors import InputError
+from runout.data.tags import saved
 from runout.signals._envelope import STRETCH, EnvelopeSpectrum, Kurtogram, demodulate, halvings
 from runout.signals._levels import centred, check_rate
 from runout.signals._spectra import single
@@ -25,6 +26,7 @@ _LEAST_OVER_NOISE = -6.0  # dB, against all the noise between one harmonic and t
 _LEAST_SHARE = 0.25  # of the deepest fault's depth
 
 
+@saved("signals.bearing")
 @dataclass(frozen=True)
 class Bearing:
     """A bearing whose inner ring turns. The diameters share any unit; the angle is in degrees."""

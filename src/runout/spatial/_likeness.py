@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from runout.data.examples import sample_rows
 from runout.data.parallel import parallel_map, slices
+from runout.data.tags import saved
 from runout.spatial._measures import Measures
 from runout.validation.clusters import silhouette
 
@@ -29,6 +30,7 @@ def _standard(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return mean, np.where(deviation > 1e-6 * np.abs(mean) + 1e-30, deviation, np.inf)
 
 
+@saved("spatial.wafer_library")
 @dataclass(frozen=True)
 class Library:
     """Past wafers as standardised features, with the distance within which new ones usually lie."""

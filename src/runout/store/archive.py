@@ -5,7 +5,7 @@ import io
 import json
 import zipfile
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
@@ -13,8 +13,10 @@ from typing import Any
 import numpy as np
 
 from runout.data.errors import InputError
+from runout.data.tags import CLASSES, tag_of
+from runout.store._migration import Node, arrays_in
+from runout.store.migrations import FORMAT_VERSION, migrate
 
-FORMAT_VERSION = 1
 MOST_BYTES = 2 * 1024**3  # packed or unpacked
 MOST_MANIFEST_BYTES = 2**27
 # Models pack about 2 to 20 times, so past this size a far higher ratio shows a file that is none.
@@ -23,9 +25,10 @@ _MANIFEST, _CHECKSUM = "manifest.json", "checksum.sha256"
 
 
 def write_archive(path: Path, question: str, model: object) -> None:
-    """Save a tree of dataclasses, tuples, dicts, arrays and plain values."""
+    """Save a tree of tagged dataclasses, tuples, dicts, arrays and plain values."""
     arrays: dict[str, np.ndarray] = {}
-    manifest = {"format": FORMAT_VERSION, "question": question, "model": _encode(model, arrays)}
+    encoded = _encode(_as_nodes(model), arrays)
+    manifest = {"format": FORMAT_VERSION, "question": question, "model": encoded}
     members = {_MANIFEST: json.dumps(manifest, allow_nan=False).encode()}
     for name, array in arrays.items():
         np.lib.format.write_array(stream := io.BytesIO(), array, allow_pickle=False)
@@ -41,6 +44,25 @@ def checksum(members: Mapping[str, bytes]) -> bytes:
     return "".join(lines).encode()
 
 
+def fingerprint_of(model: object) -> str:
+    """Tells a model from others by its arrays alone, whatever their names and order."""
+    digests = (hashlib.sha256(array.tobytes()).digest() for array in arrays_in(_as_nodes(model)))
+    return hashlib.sha256(b"".join(sorted(digests))).hexdigest()
+
+
+def _as_nodes(value: Any) -> Any:
+    if is_dataclass(value):
+        state = {field.name: _as_nodes(getattr(value, field.name)) for field in fields(value)}
+        return Node(tag_of(type(value)), state)
+    return tuple(map(_as_nodes, value)) if isinstance(value, list | tuple) else value
+
+
+def _rebuilt(value: Any) -> Any:
+    if isinstance(value, Node):
+        return CLASSES[value.tag](**{name: _rebuilt(item) for name, item in value.fields.items()})
+    return tuple(map(_rebuilt, value)) if isinstance(value, tuple) else value
+
+
 def _entry(name: str) -> zipfile.ZipInfo:
     # An entry made this way carries a fixed date, so equal models give equal files.
     entry = zipfile.ZipInfo(name)
@@ -53,12 +75,12 @@ def _encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
         name = f"arrays/{len(arrays)}.npy"
         arrays[name] = value
         return {"array": name}
-    if is_dataclass(value):
-        state = {field.name: _encode(getattr(value, field.name), arrays) for field in fields(value)}
-        return {"type": type(value).__name__, "fields": state}
+    if isinstance(value, Node):
+        state = {name: _encode(item, arrays) for name, item in value.fields.items()}
+        return {"type": value.tag, "fields": state}
     if isinstance(value, dict):
         return {"json": value}
-    if isinstance(value, list | tuple):
+    if isinstance(value, tuple):
         return [_encode(item, arrays) for item in value]
     if isinstance(value, float) and not np.isfinite(value):
         return {"float": str(value)}
@@ -103,25 +125,30 @@ class Archive:
             )
 
     def _check_version(self, version: int) -> None:
-        if version != FORMAT_VERSION:
+        if version not in range(1, FORMAT_VERSION + 1):
             raise InputError(
-                f"'{self._path}' has format version {version}, and this Runout reads "
+                f"'{self._path}' has format version {version}, and this Runout reads up to "
                 f"{FORMAT_VERSION}. Upgrade Runout to open it."
             )
 
-    def restore(self, classes: Iterable[type], root: type = object) -> Any:
-        """Rebuild the saved tree, which must be a ``root``. Only ``classes`` can be made."""
+    def nodes(self) -> Any:
+        """The saved tree, migrated to the current format but not yet rebuilt."""
+        tree = self._decode(self._manifest["model"])
+        return migrate(tree, self._manifest["format"], self.question)
+
+    def restore(self, root: type = object) -> Any:
+        """Rebuild the saved tree, which must be a ``root``. Only tagged classes can be made."""
         try:
-            tree = self._decode(self._manifest["model"], {cls.__name__: cls for cls in classes})
+            tree = _rebuilt(self.nodes())
             if not isinstance(tree, root):
                 raise TypeError(f"it holds no {root.__name__}")
         except _DAMAGE as error:
             raise self._damaged(error) from error
         return tree
 
-    def _decode(self, value: Any, classes: dict[str, type]) -> Any:
+    def _decode(self, value: Any) -> Any:
         if isinstance(value, list):
-            return tuple(self._decode(item, classes) for item in value)
+            return tuple(self._decode(item) for item in value)
         if not isinstance(value, dict):
             return value
         if "array" in value:
@@ -131,8 +158,8 @@ class Archive:
             return float(value["float"])
         if "json" in value:
             return value["json"]
-        state = {name: self._decode(item, classes) for name, item in value["fields"].items()}
-        return classes[value["type"]](**state)
+        state = {name: self._decode(item) for name, item in value["fields"].items()}
+        return Node(value["type"], state)
 
     def _damaged(self, error: Exception) -> InputError:
         return InputError(

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri, stdtrit
 
+from runout.data.tags import saved
 from runout.survival._lifetimes import Lifetimes, kaplan_meier
 from runout.survival._lives import LEVELS, MEDIAN
 
@@ -13,6 +14,7 @@ _MOST_BINS = 12
 _TRUSTED = 0.02  # beyond this level, tails go on as a normal's would
 
 
+@saved("survival.error_quantiles")
 @dataclass(frozen=True)
 class ErrorTable:
     """Quantiles of the error in ``log(remaining + shift)``, at several levels of the forecast."""

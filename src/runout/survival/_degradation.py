@@ -14,6 +14,7 @@ from scipy.special import ndtri
 
 from runout.data.kernels import kernel, read_only
 from runout.data.parallel import slices
+from runout.data.tags import saved
 from runout.survival._laws import LAWS, Course, course_of
 from runout.survival._lives import LEVELS, Lives
 
@@ -34,6 +35,7 @@ _NOISE_PRIORS = {
 }
 
 
+@saved("survival.degradation")
 @dataclass(frozen=True)
 class Degradation:
     course: Course

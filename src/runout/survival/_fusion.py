@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from runout.data.tags import saved
 from runout.series.regimes import Regimes, learn_regimes
 from runout.survival._generation import WearPaths, fit_wear_paths
 from runout.survival._lives import Lives
@@ -17,6 +18,7 @@ _ROWS_PER_SENSOR = 20
 _USUAL_DEVIATIONS = 4.0
 
 
+@saved("survival.health_indicator")
 @dataclass(frozen=True)
 class Fusion:
     """Signal 0 is the indicator, which rises with wear. All have noise of about one."""

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from runout.data.tags import saved
 from runout.survival._lives import Lives
 
 BOLTZMANN = 8.617333262e-5  # eV per kelvin
@@ -26,6 +27,7 @@ LAWS: Mapping[str, Mapping[str, tuple[float, float]]] = {
 }
 
 
+@saved("survival.degradation_path")
 @dataclass(frozen=True)
 class Course:
     """The way from new to failed: ``progress`` is 0 at ``start`` and 1 at the threshold."""

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import log_ndtr, ndtri_exp
 
 from runout.data.errors import InputError
+from runout.data.tags import saved
 from runout.survival._lives import LEVELS, MASSES
 
 Family = Literal["weibull", "lognormal"]
@@ -61,6 +62,7 @@ class Lifetimes:
         return replace(self, covariates=self.covariates[:, :0])
 
 
+@saved("survival.lifetime_distribution")
 @dataclass(frozen=True)
 class LifeLaw:
     """A fitted distribution of lives. Covariates stretch or shrink a life by a factor."""

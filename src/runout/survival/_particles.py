@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from scipy.special import logsumexp, ndtri
 
 from runout.data.errors import InputError
+from runout.data.tags import saved
 from runout.survival._degradation import FUTURES, Priors, fixed_chances, quantiles_of
 from runout.survival._laws import Course, course_of
 from runout.survival._lives import LEVELS, Lives
@@ -24,6 +25,7 @@ _PRIOR_LIVES = 2.0  # what the engineer's prior counts for, against the fleet's 
 _DIFFUSIONS = (0.01, 0.04, 0.15)
 
 
+@saved("survival.particle_filter")
 @dataclass(frozen=True)
 class ParticleWear:
     course: Course

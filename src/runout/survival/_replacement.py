@@ -9,12 +9,14 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from runout.data.tags import saved
 from runout.survival._lifetimes import LifeLaw
 from runout.survival._lives import LEVELS, MASSES, Lives
 
 _WORTHWHILE = 0.995  # of the cost of running to failure
 
 
+@saved("survival.replacement_costs")
 @dataclass(frozen=True)
 class Prices:
     failure: float  # on top of the replacement

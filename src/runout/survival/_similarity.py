@@ -6,12 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runout.data.parallel import slices
+from runout.data.tags import saved
 
 _MOMENTS = 80
 _MOST_LIVES = 300
 _ROWS_AT_ONCE = 256
 
 
+@saved("survival.similarity_library")
 @dataclass(frozen=True)
 class Library:
     """Moments of failed lives. A moment's state is the level of each signal at several spans."""

@@ -8,12 +8,14 @@ from numpy.typing import NDArray
 
 from runout.data.kernels import kernel
 from runout.data.parallel import parallel_map, slices
+from runout.data.tags import saved
 from runout.trees._splits import Splits, table_splits
 
 _ROWS_PER_TASK = 2048
 _ROWS_ABREAST = 128
 
 
+@saved("trees.forest")
 @dataclass(frozen=True)
 class Forest:
     """A sum of trees whose nodes share flat arrays. Children stand after their parent.

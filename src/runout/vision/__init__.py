@@ -3,15 +3,9 @@
 from runout.vision._backbone import Backbone, one_thread_each
 from runout.vision._bank import PatchBank, oddness, representatives
 from runout.vision._heat import with_heat
-from runout.vision._resnet import Convolution, Residual, ResNet
 from runout.vision._store import open_backbone
-from runout.vision._transformer import Attention, Transformer
-from runout.vision._weights import Affine
-
-PARTS = (Affine, Attention, Backbone, Convolution, PatchBank, ResNet, Residual, Transformer)
 
 __all__ = [
-    "PARTS",
     "Backbone",
     "PatchBank",
     "oddness",

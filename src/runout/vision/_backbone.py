@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runout.data.extras import require
+from runout.data.tags import saved
 from runout.vision._resnet import ResNet
 from runout.vision._transformer import Transformer
 from runout.vision._weights import tensor
@@ -31,6 +32,7 @@ def one_thread_each() -> Iterator[None]:
         torch.set_num_threads(before)
 
 
+@saved("vision.backbone")
 @dataclass(frozen=True)
 class Backbone:
     """Pictures are rows x columns x RGB from 0 to 1, and pass one at a time."""

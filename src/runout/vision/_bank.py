@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from runout.data.examples import sample_rows
 from runout.data.parallel import slices
+from runout.data.tags import saved
 
 _CANDIDATES = 16_000
 _SKETCH = 48  # dimensions in which representatives are chosen
@@ -36,6 +37,7 @@ def representatives(
     return patches[chosen]
 
 
+@saved("vision.patch_bank")
 @dataclass(frozen=True)
 class PatchBank:
     """Parts from different pictures, so that a picture can be judged without its own."""

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from runout.data.tags import saved
 from runout.vision._weights import Affine
 
 if TYPE_CHECKING:
@@ -25,6 +26,7 @@ _RENAMES = (
 )
 
 
+@saved("vision.convolution")
 @dataclass(frozen=True)
 class Convolution:
     """With its batch normalisation folded in."""
@@ -45,6 +47,7 @@ class Convolution:
         return conv2d(x, *self.kernels.tensors, self.stride, side // 2, groups=x.shape[1] // inputs)
 
 
+@saved("vision.residual_block")
 @dataclass(frozen=True)
 class Residual:
     steps: tuple[Convolution, ...]
@@ -57,6 +60,7 @@ class Residual:
         return self.steps[-1](y).add_(self.shortcut(x) if self.shortcut else x).relu_()
 
 
+@saved("vision.resnet")
 @dataclass(frozen=True)
 class ResNet:
     stem: Convolution

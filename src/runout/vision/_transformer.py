@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from runout.data.tags import saved
 from runout.vision._weights import Affine, tensor
 
 if TYPE_CHECKING:
@@ -17,6 +18,7 @@ _NAMES = {
 }
 
 
+@saved("vision.attention_layer")
 @dataclass(frozen=True)
 class Attention:
     """One layer: attention, then a perceptron."""
@@ -40,6 +42,7 @@ class Attention:
         return x + linear(gelu(y), *self.narrowing.tensors)
 
 
+@saved("vision.transformer")
 @dataclass(frozen=True)
 class Transformer:
     cutting: Affine

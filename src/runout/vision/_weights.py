@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from runout.data.tags import saved
+
 if TYPE_CHECKING:
     from torch import Tensor
 
@@ -16,6 +18,7 @@ def tensor(values: np.ndarray) -> "Tensor":
     return torch.from_numpy(values.astype(np.float32))
 
 
+@saved("vision.affine")
 @dataclass(frozen=True)
 class Affine:
     """Weights in half precision, with a scale per output. Training uses these too."""

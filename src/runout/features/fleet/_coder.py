@@ -9,6 +9,7 @@ import polars as pl
 
 from runout.data.examples import Course, FeatureKind
 from runout.data.fleet import Timeline, time_as_numbers
+from runout.data.tags import saved
 from runout.features._table import CategoryCoder, Columns
 from runout.features.fleet._records import Entries, Records
 from runout.features.fleet._sensors import Column, Gauge, Measure
@@ -42,6 +43,7 @@ class Matrix:
         return Course(np.array(list(steps.values())).T, np.flatnonzero(static)) if steps else None
 
 
+@saved("fleet.event_count")
 @dataclass(frozen=True)
 class Tally:
     """The entries of one kind in one log, or without a column all of them."""
@@ -52,6 +54,7 @@ class Tally:
     label: str | None = None
 
 
+@saved("fleet.state_feature")
 @dataclass(frozen=True)
 class State:
     """A machine's attribute, or the latest value in a column of a log."""
@@ -66,6 +69,7 @@ class State:
         return table[self.column]
 
 
+@saved("fleet.encoder")
 @dataclass(frozen=True)
 class FleetCoder:
     """Only names and lengths: whatever describes the fleet's behaviour is learned fold by fold."""

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from runout.data.tags import saved
 from runout.features.fleet._sensors import Measure
 
 _LEAST_EXPLAINED = 0.1  # of a sensor's scatter, for a category to set who its peers are
 _FEWEST_PEERS = 20  # rows
 
 
+@saved("fleet.peer_baseline")
 @dataclass(frozen=True)
 class Norm:
     """One sensor's usual level among peers: machines of one model, or in one operating mode."""
@@ -25,6 +27,7 @@ class Norm:
         return (x[:, self.column] - self.level - x[:, self.flags] @ self.offsets) / self.spread
 
 
+@saved("fleet.peer_baselines")
 @dataclass(frozen=True)
 class Norms:
     each: tuple[Norm, ...]

@@ -9,6 +9,7 @@ import numpy as np
 from runout.data.examples import FeatureKind, sample_rows
 from runout.data.fleet import Timeline
 from runout.data.formatting import number
+from runout.data.tags import saved
 from runout.features.fleet._spans import Spans
 from runout.series.windows import STATISTICS, latest, picked, rolling, tumbling
 
@@ -49,6 +50,7 @@ class Measure:
 Column = tuple[Measure, np.ndarray]
 
 
+@saved("fleet.sensor_scale")
 @dataclass(frozen=True)
 class Gauge:
     """A sensor. Its level and spread only keep the digits that vary within float32."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from runout.data.fleet import Timeline
 from runout.data.formatting import duration, number
+from runout.data.tags import saved
 from runout.series.windows import Lookback
 
 _ROUND_SECONDS = np.array(
@@ -19,6 +20,7 @@ _PAST = 4  # times the longest window
 _LOOKBACK_STEPS = 24
 
 
+@saved("fleet.windows")
 @dataclass(frozen=True)
 class Spans:
     rolling: tuple[float, ...]  # shortest first

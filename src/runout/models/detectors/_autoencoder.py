@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from runout.data.examples import sample_rows
+from runout.data.tags import saved
 from runout.models.detectors._quadratic import Quadratic
 from runout.models.networks import Retelling
 
@@ -17,6 +18,7 @@ def _step_errors(retelling: Retelling, x: np.ndarray) -> tuple[np.ndarray, np.nd
     return np.nan_to_num(errors), ~np.isnan(errors).all(axis=1)
 
 
+@saved("detector.autoencoder")
 @dataclass(frozen=True)
 class Autoencoder:
     """Takes rows x steps x inputs, centred and scaled. A step that is all NaN did not happen."""

@@ -4,7 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from runout.data.tags import saved
 
+
+@saved("detector.highest_column")
 @dataclass(frozen=True)
 class Highest:
     """The highest column, in standard deviations over its mean."""

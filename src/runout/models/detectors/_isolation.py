@@ -4,11 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from runout.data.tags import saved
 from runout.trees import Forest, isolation_forest, isolation_scores, tree_shap
 
 _TREES, _SAMPLES, _DEPTH = 100, 256, 8
 
 
+@saved("detector.isolation_forest")
 @dataclass(frozen=True)
 class Isolation:
     forest: Forest

@@ -7,6 +7,7 @@ import numpy as np
 
 from runout.data.examples import sample_rows
 from runout.data.parallel import slices
+from runout.data.tags import saved
 
 _MOST_STORED = 2000
 _NEIGHBOURS = 5
@@ -23,6 +24,7 @@ def _squared_distances(x: np.ndarray, stored: np.ndarray) -> Iterator[tuple[slic
         yield part, squares
 
 
+@saved("detector.nearest_neighbours")
 @dataclass(frozen=True)
 class Neighbours:
     """The root mean square distance to the nearest normal rows."""
@@ -48,6 +50,7 @@ class Neighbours:
         return shares
 
 
+@saved("detector.one_class_svm")
 @dataclass(frozen=True)
 class Support:
     """The one-class SVM. Its kernel sum is turned into a distance, which never saturates."""

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import chdtri
 
+from runout.data.tags import saved
+
 _EXPLAINED = 0.9  # of the variance, by the components that T2 watches
 _FIRST_SHARE, _CORE_SHARE = 0.25, 0.7
 _CONCENTRATIONS = 2
@@ -36,6 +38,7 @@ def core_rows(x: np.ndarray) -> np.ndarray:
     return core
 
 
+@saved("detector.quadratic_distance")
 @dataclass(frozen=True)
 class Quadratic:
     """The length of a centred row under the matrix diag(weights) - PP'.
@@ -97,6 +100,7 @@ class Quadratic:
         return self.times(x - self.centre) ** 2 / np.maximum(own, 1e-12)
 
 
+@saved("detector.largest_residual")
 @dataclass(frozen=True)
 class Extreme:
     """The largest error in foretelling one feature from all the others (Hawkins 1991).
@@ -117,6 +121,7 @@ class Extreme:
         return self.distance.blame(x)
 
 
+@saved("detector.imputer")
 @dataclass(frozen=True)
 class Completion:
     """Fills the gaps of a centred and scaled row with what its other values suggest."""
@@ -145,6 +150,7 @@ class Completion:
         return result
 
 
+@saved("detector.autoregression")
 @dataclass(frozen=True)
 class Autoregression:
     """Every sensor foretold from the latest rows of all, by ridge regression."""

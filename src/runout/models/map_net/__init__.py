@@ -1,7 +1,5 @@
 """A convolutional network for wafer maps. PyTorch is imported to fit it, and never to score."""
 
-from runout.models.map_net._net import SIDE, Convolution, MapNet
+from runout.models.map_net._net import SIDE, MapNet
 
-PARTS = (Convolution, MapNet)
-
-__all__ = ["PARTS", "SIDE", "MapNet"]
+__all__ = ["SIDE", "MapNet"]

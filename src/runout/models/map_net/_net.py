@@ -7,6 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from runout.data.parallel import parallel_map, slices
+from runout.data.tags import saved
 from runout.models._members import Scaler
 
 SIDE = 48
@@ -21,6 +22,7 @@ def channels_of(pictures: np.ndarray) -> np.ndarray:
     return np.concatenate([pictures / np.float32(255), radius], axis=3)
 
 
+@saved("map_network.convolution")
 @dataclass(frozen=True)
 class Convolution:
     """With its batch normalisation folded in, and a ReLU after it."""
@@ -39,6 +41,7 @@ class Convolution:
         return np.maximum(np.tensordot(patches, self.weights, 3) + self.bias, 0)
 
 
+@saved("map_network.model")
 @dataclass(frozen=True)
 class MapNet:
     """Convolutions, pooled by mean and maximum; a hidden layer joins them with map features."""

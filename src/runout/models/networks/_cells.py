@@ -12,6 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from runout.data.tags import saved
+
 State = tuple[np.ndarray, np.ndarray]  # the output, and an LSTM's memory
 Tape = tuple[np.ndarray, ...]  # what going back over a step needs
 _TOUCHING = 1e-11  # closer than this, a secant would be all rounding
@@ -102,6 +104,7 @@ _RULES = {
 CELLS = tuple(_RULES)
 
 
+@saved("recurrent.layer")
 @dataclass(frozen=True)
 class Recurrent:
     """One layer. It computes in float64, so that a row's batch leaves no trace in its score."""

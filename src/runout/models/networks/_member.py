@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runout.data.examples import Course, Examples, FeatureKind
+from runout.data.tags import saved
 from runout.models._effort import Effort
 from runout.models._members import Scaler
 from runout.models.networks._fit import Plan, fit_network
@@ -17,6 +18,7 @@ _PASSES = 40
 _FEWEST_UPDATES, _MOST_UPDATES = 200, 800
 
 
+@saved("recurrent.sequence_builder")
 @dataclass(frozen=True)
 class Reel:
     """Winds a matrix's columns into sequences. Each column is scaled by itself, so a network sees
@@ -43,6 +45,7 @@ class Reel:
         return Sequences.padded(self.wound(x), static=x[:, self.columns[len(self.scaler.mean) :]])
 
 
+@saved("recurrent.model")
 @dataclass(frozen=True)
 class NetworkMember:
     reel: Reel

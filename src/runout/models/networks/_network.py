@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runout.data.parallel import slices
+from runout.data.tags import saved
 from runout.models._members import Scaler
 from runout.models.networks._cells import Recurrent, Tape, secant
 from runout.models.networks._sequences import Sequences
@@ -37,6 +38,7 @@ def _scaler(x: np.ndarray) -> Scaler:
     return Scaler.learn(x)
 
 
+@saved("recurrent.input_scaler")
 @dataclass(frozen=True)
 class Inlet:
     """Scales the inputs, and adds a clock: the time since the start, in usual lengths."""
@@ -61,6 +63,7 @@ class Inlet:
         return self.clocked(z), np.maximum(lengths, 1), self.static.apply(sequences.beside)
 
 
+@saved("recurrent.network")
 @dataclass(frozen=True)
 class Net:
     """The last state, the mean state and the static inputs feed a hidden layer and the output."""
@@ -106,6 +109,7 @@ def _mean_weights(longest: int, lengths: np.ndarray) -> np.ndarray:
     return (np.arange(longest)[:, None] < lengths) / lengths
 
 
+@saved("recurrent.ensemble")
 @dataclass(frozen=True)
 class Network:
     """The mean of some nets: in the target's own unit, or in log-odds for classes."""

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runout.data.parallel import slices
+from runout.data.tags import saved
 from runout.models.networks._cells import Recurrent
 from runout.models.networks._fit import Plan, require_torch, rows_to_fit
 
@@ -24,6 +25,7 @@ def _told(x: np.ndarray) -> np.ndarray:
     return np.nan_to_num(x.clip(-_BOUND, _BOUND)).swapaxes(0, 1)
 
 
+@saved("recurrent.autoencoder")
 @dataclass(frozen=True)
 class Retelling:
     """Takes rows x steps x inputs, centred and scaled; NaN is missing."""

@@ -6,14 +6,14 @@ from typing import TypeVar
 
 import numpy as np
 
-from runout import vision
 from runout.data.examples import sample_rows
 from runout.data.findings import Finding
+from runout.data.tags import saved
 from runout.data.units import Embedding
 from runout.pipeline.attachments.options import ImageOptions
 from runout.pipeline.attachments.rows import RowTable, map_files, row_means
 from runout.read.files import FileListing, Levels, levels_of, read_picture
-from runout.schema.pairing import Link, PairedFiles, Pairing
+from runout.schema.pairing import PairedFiles, Pairing
 from runout.vision import Backbone, one_thread_each, open_backbone
 
 Outcome = TypeVar("Outcome")
@@ -22,6 +22,7 @@ THUMBNAIL = 160
 _PICTURES_FOR_LEVELS = 40
 
 
+@saved("schema.images")
 @dataclass(frozen=True)
 class ImagePlan:
     """How pictures were matched, scaled and embedded in training."""
@@ -85,6 +86,3 @@ class ImageSet:
             means = row_means(values[own], paired.rows[entries[own]], self.count)
             embeddings.append(Embedding(name, means))
         return embeddings, [*paired.findings, *findings]
-
-
-PARTS = (*vision.PARTS, ImagePlan, Link, Pairing)

@@ -12,11 +12,12 @@ from runout.data.findings import Finding, condense_findings
 from runout.data.formatting import counted, duration, number
 from runout.data.recording import FEWEST_SAMPLES, Recording
 from runout.data.roles import ReadOptions
+from runout.data.tags import saved
 from runout.pipeline.attachments.options import SignalOptions, as_amount
 from runout.pipeline.attachments.rows import RowTable, map_files, row_means
 from runout.read import find_column
 from runout.read.files import FileListing, read_recording
-from runout.schema.pairing import Link, PairedFiles, Pairing
+from runout.schema.pairing import PairedFiles, Pairing
 from runout.signals import Bearing, feature_names, measure, resampled
 
 _SAME_RATE = 0.01
@@ -25,6 +26,7 @@ _SLOWEST = 1.0  # Hz
 _NO_WAVE = "If it holds readings rather than a waveform, give it as a table, without --signals."
 
 
+@saved("schema.signals")
 @dataclass(frozen=True)
 class SignalPlan:
     """How recordings were matched and measured in training."""
@@ -287,6 +289,3 @@ def _noticed(plan: SignalPlan, measured: dict[int, RecordingFeatures], bare: int
             Finding("missing_files", f"No recording belongs to {counted(bare, 'row')}.")
         )
     return findings
-
-
-PARTS = (Bearing, Link, Pairing, SignalPlan)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
+from runout.data.tags import saved
 from runout.questions.anomaly._sheet import Sheet
 from runout.series.monitoring import held, smoothed
 
@@ -43,6 +44,7 @@ def _places(names: list[str] | tuple[str, ...], known: tuple[str, ...]) -> np.nd
     return np.array([place.get(name, -1) for name in names])
 
 
+@saved("anomaly.baselines")
 @dataclass(frozen=True)
 class Baselines:
     """A stint is one campaign of one machine. The last row of each table is the whole fleet's."""
@@ -136,6 +138,7 @@ def _slow_shares(values: np.ndarray, blocks: np.ndarray) -> np.ndarray:
     return _means(values, blocks)[blocks].var(axis=0) / np.maximum(values.var(axis=0), 1e-300)
 
 
+@saved("anomaly.drift_bands")
 @dataclass(frozen=True)
 class Drift:
     """The sensors that drift in normal data, and a band for each that drift alone cannot leave.

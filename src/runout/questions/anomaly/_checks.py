@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from runout.data.tags import saved
 from runout.questions.anomaly._sheet import Sheet
 from runout.series.monitoring import earlier, run_lengths
 
@@ -16,6 +17,7 @@ _SHORTEST_GAP = 2
 _RESTING_SHARE = 0.1  # a sensor that has rested for this much of the data may rest for ever
 
 
+@saved("anomaly.sensor_checks")
 @dataclass(frozen=True)
 class Checks:
     """Per sensor."""

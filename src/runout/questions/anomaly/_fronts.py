@@ -7,6 +7,7 @@ from functools import cache, cached_property
 import numpy as np
 
 from runout.data.examples import FeatureKind, sample_rows
+from runout.data.tags import saved
 from runout.explain import strongest_stretch
 from runout.features import FeatureSet, Place, learn_features
 from runout.models.detectors import Autoregression, Completion
@@ -47,6 +48,7 @@ def _standalone(views: Mapping[str, Callable[[], np.ndarray]], count: int) -> Se
     return Seen(views, np.ones(count, dtype=bool), np.zeros((count, 0)))
 
 
+@saved("anomaly.row_preprocessor")
 @dataclass(frozen=True)
 class RowFront:
     live: np.ndarray
@@ -72,6 +74,7 @@ class RowFront:
         return blame
 
 
+@saved("anomaly.stream_preprocessor")
 @dataclass(frozen=True)
 class StreamFront:
     live: np.ndarray
@@ -162,6 +165,7 @@ def _lagged(levels: np.ndarray, starts: np.ndarray, rows: np.ndarray) -> np.ndar
     return levels[sources].reshape(len(rows), -1)
 
 
+@saved("anomaly.trace_preprocessor")
 @dataclass(frozen=True)
 class TraceFront:
     features: FeatureSet

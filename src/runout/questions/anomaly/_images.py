@@ -9,6 +9,7 @@ from runout.data.errors import InputError
 from runout.data.examples import sample_rows
 from runout.data.findings import Finding
 from runout.data.parallel import parallel_map
+from runout.data.tags import saved
 from runout.pipeline.attachments.images import ImagePlan, ImageSet
 from runout.vision import PatchBank, oddness, representatives
 
@@ -19,6 +20,7 @@ _TRUSTED_SHARE = 0.7  # of pictures that may hold anomalies, at first
 _ROUNDS = 4
 
 
+@saved("anomaly.image_detector")
 @dataclass(frozen=True)
 class Inspector:
     plan: ImagePlan

@@ -11,6 +11,7 @@ from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.fleet import Fleet
 from runout.data.roles import ReadOptions
+from runout.data.tags import saved
 from runout.data.units import Units
 from runout.pipeline.attachments.fleet import read_recorded_fleet, reread_recorded_fleet
 from runout.pipeline.attachments.signals import SignalPlan
@@ -30,6 +31,7 @@ _ROWS_TO_JUDGE_BY = 20_000
 _ALIKE = 0.5  # the correlation of neighbouring rows from which they are not independent
 
 
+@saved("anomaly.input_schema")
 @dataclass(frozen=True)
 class Intake:
     """How the training files were read."""

@@ -8,6 +8,7 @@ import polars as pl
 from runout.assess.survey.modes import valleys
 from runout.data.examples import sample_rows
 from runout.data.formatting import number
+from runout.data.tags import saved
 from runout.questions.anomaly._sheet import Sheet
 from runout.series.monitoring import held, run_lengths
 
@@ -23,6 +24,7 @@ _FEWEST_VISITS_IF_UNSURE = 3
 _LEAST_SHARE_IF_UNSURE = 0.2
 
 
+@saved("anomaly.operating_modes")
 @dataclass(frozen=True)
 class Modes:
     names: tuple[str, ...]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from runout.data.tags import saved
 from runout.questions.anomaly._checks import DRIFT, NEW_MODE, Checks
 from runout.questions.anomaly._fronts import Front, Seen, StreamFront, by_source
 from runout.questions.anomaly._modes import UNKNOWN, Modes
@@ -17,6 +18,7 @@ from runout.series.monitoring import alarm_levels
 OWN_ALARM = 2.0  # the least score of a row with a sensor's own alarm
 
 
+@saved("anomaly.score_scaler")
 @dataclass(frozen=True)
 class Gauge:
     """Puts the parts' scores on one scale, where 0 is typical and 1 is the limit."""
@@ -41,6 +43,7 @@ class Gauge:
         return alarm_levels(scores, starts, self.persistence, self.hysteresis, past)
 
 
+@saved("anomaly.mode_monitor")
 @dataclass(frozen=True)
 class Watch:
     """One mode. Where every sensor is constant in it, only the checks remain."""
@@ -106,6 +109,7 @@ class Blame:
     faults: np.ndarray  # the kind of a sensor's own alarm
 
 
+@saved("anomaly.monitor")
 @dataclass(frozen=True)
 class Monitor:
     modes: Modes

@@ -7,6 +7,7 @@ import numpy as np
 
 from runout.data.errors import InputError, listed
 from runout.data.examples import sample_rows
+from runout.data.tags import saved
 from runout.models.detectors import DETECTORS, Detector
 from runout.models.networks import CELLS, require_torch
 from runout.questions.anomaly._baselines import SMOOTHING
@@ -64,6 +65,7 @@ def choose_detectors(shape: Shape, asked: Sequence[str]) -> tuple[str, ...]:
     return (*known, *networks) if "all" in asked else tuple(dict.fromkeys(asked)) or DEFAULTS[shape]
 
 
+@saved("anomaly.detector")
 @dataclass(frozen=True)
 class Part:
     name: str

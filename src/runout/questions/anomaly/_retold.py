@@ -6,6 +6,7 @@ import numpy as np
 
 from runout.data.examples import sample_rows
 from runout.data.parallel import parallel_map, slices
+from runout.data.tags import saved
 from runout.models.detectors import Autoencoder
 from runout.questions.anomaly._fronts import SEQUENCE, WINDOW, Seen
 
@@ -14,6 +15,7 @@ _ROWS_AT_ONCE = 1024
 _FEWEST_WINDOWS = 20
 
 
+@saved("anomaly.sequence_detector")
 @dataclass(frozen=True)
 class Retold:
     name: str

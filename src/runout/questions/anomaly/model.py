@@ -7,33 +7,25 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from runout import features
 from runout.data.errors import InputError
 from runout.data.findings import Finding
+from runout.data.tags import saved
 from runout.data.units import prepend_keys
-from runout.models import detectors
-from runout.pipeline.attachments import images, signals
 from runout.pipeline.expected import Promise
 from runout.pipeline.fitted import FittedModel
 from runout.pipeline.large.partitions import by_machine, by_unit
 from runout.pipeline.needs import InputTable, fleet_table, unit_tables
 from runout.pipeline.spec import Inputs, Spec
 from runout.pipeline.stream import Follower
-from runout.questions.anomaly._baselines import Baselines, Drift
-from runout.questions.anomaly._checks import Checks
 from runout.questions.anomaly._events import events_table, find_events
-from runout.questions.anomaly._fronts import RowFront, StreamFront, TraceFront
-from runout.questions.anomaly._images import Inspector
 from runout.questions.anomaly._intake import Intake
-from runout.questions.anomaly._modes import Modes
-from runout.questions.anomaly._monitor import Gauge, Monitor, Watch
-from runout.questions.anomaly._panel import Part
-from runout.questions.anomaly._retold import Retold
+from runout.questions.anomaly._monitor import Monitor
 from runout.questions.anomaly._scored import Scored, cautions, in_input_order
 from runout.questions.anomaly._sheet import Sheet
 from runout.schema.partition import PartitionSpec
 
 
+@saved("anomaly.model")
 @dataclass(frozen=True)
 class AnomalyModel(FittedModel):
     intake: Intake
@@ -104,12 +96,3 @@ class AnomalyModel(FittedModel):
                 raise InputError(f"The model was trained {words.format(kind)}.")
         files = inputs[option] if option else ()
         return self.intake.reread(inputs["normal"], inputs["traces"], inputs.options, files=files)
-
-
-PARTS = (
-    *features.PARTS,
-    *detectors.PARTS,
-    *(*images.PARTS, *signals.PARTS, Inspector),
-    *(AnomalyModel, Intake, Modes, Monitor, Watch, Gauge, Checks, Part, Retold),
-    *(Baselines, Drift, RowFront, StreamFront, TraceFront),
-)

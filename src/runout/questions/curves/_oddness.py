@@ -4,11 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from runout.data.tags import saved
+
 STANDS_OUT = 6.0
 _Q90 = 1.2816  # of the standard normal
 _ORDINARY = 1.5  # standard deviations of a score
 
 
+@saved("curves.outlier_scale")
 @dataclass(frozen=True)
 class Yardstick:
     """Medians and spreads from quantiles, so that odd curves do not widen their own measure."""

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from runout import functional
 from runout.data.errors import InputError
 from runout.data.findings import Finding
 from runout.data.parallel import parallel_map, single_threaded_blas
+from runout.data.tags import saved
 from runout.data.traces import Traces
 from runout.data.units import Units, prepend_keys
 from runout.functional import (
@@ -33,6 +33,7 @@ from runout.schema.partition import PartitionSpec
 from runout.schema.units import reread_units
 
 
+@saved("curves.target_curve")
 @dataclass(frozen=True)
 class Ideal:
     """What a sensor's curves should do at each point of its grid. NaN asks nothing."""
@@ -103,6 +104,7 @@ def measure(traces: Traces, sensor: str, fit: Decomposition, ideal: Ideal) -> Me
     return Measures(figures.pop("scores"), figures.pop("covered"), figures)
 
 
+@saved("curves.sensor_model")
 @dataclass(frozen=True)
 class SensorModel:
     name: str
@@ -117,6 +119,7 @@ class SensorModel:
         )
 
 
+@saved("curves.clusters")
 @dataclass(frozen=True)
 class Clusters:
     """A unit belongs to the nearest centre, with each score divided by its scale."""
@@ -131,6 +134,7 @@ class Clusters:
         return np.where(np.isnan(points[:, 0]), np.nan, np.argmin(distances, axis=0) + 1)
 
 
+@saved("curves.model")
 @dataclass(frozen=True)
 class CurvesModel(FittedModel):
     reading: dict[str, Any]
@@ -212,6 +216,3 @@ def prepare_all(
 ) -> tuple[list[Traces], list[Finding]]:
     done = [one.apply_with_findings(t) for one, t in zip(preparations, sets, strict=True)]
     return [traces for traces, _ in done], [finding for _, found in done for finding in found]
-
-
-PARTS = (*functional.PARTS, Clusters, CurvesModel, Ideal, SensorModel, Yardstick)

@@ -12,6 +12,7 @@ from runout.data.findings import Finding
 from runout.data.fleet import running_number_text
 from runout.data.formatting import counted
 from runout.data.parallel import slices
+from runout.data.tags import saved
 from runout.data.units import prepend_keys
 from runout.pipeline.fitted import FittedModel
 from runout.pipeline.needs import InputColumn, InputTable, input_columns
@@ -26,6 +27,7 @@ _CONFLICTS_NAMED = 3
 _TELLING = 1.1  # times likelier under the cause: a weaker finding is no reason
 
 
+@saved("diagnose.network_model")
 @dataclass(frozen=True)
 class CaseModel(FittedModel):
     diagnosis: Diagnosis
@@ -224,6 +226,7 @@ def _stacked(tables: list[Table]) -> pl.DataFrame:
     return frame
 
 
+@saved("diagnose.pomdp_model")
 @dataclass(frozen=True)
 class BeliefModel(FittedModel):
     """The policy of a POMDP. A row to score holds a probability for each state."""

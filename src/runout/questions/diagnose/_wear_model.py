@@ -9,6 +9,7 @@ import polars as pl
 from runout.bayes import Histories, Policy, WearModel
 from runout.data.errors import InputError
 from runout.data.findings import Finding
+from runout.data.tags import saved
 from runout.data.units import prepend_keys
 from runout.pipeline.fitted import FittedModel
 from runout.pipeline.needs import InputTable, fleet_table, log_columns
@@ -26,6 +27,7 @@ _WILDEST = 10  # standard deviations
 _SHIFT = 1.0  # of a sensor's noise: a smaller change is no reason
 
 
+@saved("diagnose.wear_preprocessor")
 @dataclass(frozen=True)
 class Gauge:
     """Puts readings on even steps of age, with the effect of the settings taken out."""
@@ -70,6 +72,7 @@ def _held(readings: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     return np.where(np.isnan(readings).all(axis=1, keepdims=True), np.nan, held(readings, starts))
 
 
+@saved("diagnose.wear_model")
 @dataclass(frozen=True)
 class UpkeepModel(FittedModel):
     intake: Intake

@@ -8,12 +8,14 @@ import polars as pl
 
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
+from runout.data.tags import saved
 from runout.questions.failure._columns import is_remark, require_columns
 from runout.read import Table, TableSchema
 from runout.schema.hints import is_id_like
 from runout.schema.join import join_tables
 
 
+@saved("failure.attribute_schema")
 @dataclass(frozen=True)
 class AttributePlan:
     name: str

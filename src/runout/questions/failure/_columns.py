@@ -10,6 +10,7 @@ import polars as pl
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.fleet import EventLog
+from runout.data.tags import saved
 from runout.read import find_column, id_text, names_an_id
 
 _REMARK = re.compile(r"(?i)remark|comment|note|memo|bemerkung|kommentar|free.?text")
@@ -27,6 +28,7 @@ _MOST_WORDS = 3.5
 _MOST_NUMBERED_CODES = 200
 
 
+@saved("failure.log_schema")
 @dataclass(frozen=True)
 class LogPlan:
     """How a log is read, and which of its columns are used."""

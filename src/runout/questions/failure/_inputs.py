@@ -10,6 +10,7 @@ import polars as pl
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.fleet import EventLog, Fleet, Timeline, time_as_numbers
+from runout.data.tags import saved
 from runout.features.fleet import Entries, Records
 from runout.pipeline.needs import InputTable, fleet_table, input_columns, log_columns
 from runout.pipeline.spec import Inputs, flag
@@ -30,6 +31,7 @@ from runout.schema.fleet import FleetSchema, reread_fleet, with_training_options
 DAY = 86_400.0
 
 
+@saved("failure.input_schema")
 @dataclass(frozen=True)
 class InputPlan:
     reading: dict[str, object]

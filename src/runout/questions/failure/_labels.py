@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from runout.data.fleet import Timeline
+from runout.data.tags import saved
 from runout.features.fleet import Entries
 from runout.questions.failure._inputs import Plant
 from runout.series.windows import entries_up_to, following, latest, picked
@@ -15,6 +16,7 @@ _SOONER_THAN_CHANCE = 0.25
 _SILENT_FAILURES = 12.0  # so many expected, and none logged: the log does not cover that time
 
 
+@saved("failure.downtime")
 @dataclass(frozen=True)
 class Downtime:
     """A machine is down from a failure to its restart, but for ``limit`` at the most."""

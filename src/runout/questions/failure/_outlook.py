@@ -9,6 +9,7 @@ import polars as pl
 
 from runout.data.formatting import number
 from runout.data.parallel import parallel_map, slices
+from runout.data.tags import saved
 from runout.decide import Costs
 from runout.explain import REASONS, Attribution
 from runout.features import Place
@@ -20,6 +21,7 @@ _ROWS_PER_BLOCK = 8192
 _ROWS_PER_EXPLANATION = 256
 
 
+@saved("failure.target_spec")
 @dataclass(frozen=True)
 class Brief:
     """What is predicted. The first horizon sets the alarm."""
@@ -30,6 +32,7 @@ class Brief:
     costs: Costs | None
 
 
+@saved("failure.classifier")
 @dataclass(frozen=True)
 class Head:
     """A calibrated answer to one yes-or-no question."""
@@ -119,6 +122,7 @@ def outputs_of(
     return [np.concatenate(each) for each in zip(*parts, strict=True)]
 
 
+@saved("failure.predictor")
 @dataclass(frozen=True)
 class Predictor:
     """Of one fold, or of the saved model."""

@@ -7,16 +7,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from runout import models
 from runout.data.durations import size_of
 from runout.data.errors import listed
 from runout.data.findings import Finding
 from runout.data.fleet import Timeline, time_as_numbers
 from runout.data.formatting import counted
 from runout.data.parallel import report_progress, slices
+from runout.data.tags import saved
 from runout.data.units import prepend_keys
-from runout.decide import Costs
-from runout.features import fleet as fleet_features
 from runout.features.fleet import FleetCoder, usual_interval
 from runout.pipeline.expected import Promise
 from runout.pipeline.fitted import FittedModel
@@ -24,17 +22,16 @@ from runout.pipeline.large.partitions import by_machine
 from runout.pipeline.needs import InputTable
 from runout.pipeline.spec import Inputs, Spec
 from runout.pipeline.stream import Follower
-from runout.questions.failure._attributes import AttributePlan
-from runout.questions.failure._columns import LogPlan
 from runout.questions.failure._inputs import InputPlan, Plant, reopen
 from runout.questions.failure._labels import Downtime
-from runout.questions.failure._outlook import DOWN, Brief, Head, Predictor
+from runout.questions.failure._outlook import DOWN, Brief, Predictor
 from runout.schema.drift.sample import InputSample
 from runout.schema.partition import CannotPartition, PartitionSpec
 
 _CELLS_AT_ONCE = 50_000_000
 
 
+@saved("failure.past_failures")
 @dataclass(frozen=True)
 class PastFailures:
     """The failure log of training, which stands in where scoring is given none."""
@@ -54,6 +51,7 @@ class PastFailures:
         return pl.DataFrame(dict(zip(self.names, self.columns, strict=True)))
 
 
+@saved("failure.model")
 @dataclass(frozen=True)
 class FailureModel(FittedModel):
     plan: InputPlan
@@ -216,11 +214,3 @@ class FailureModel(FittedModel):
 def _now(plant: Plant) -> Timeline:
     readings = plant.records.readings
     return readings.only(readings.offsets[1:] - 1)
-
-
-PARTS = (
-    *fleet_features.PARTS,
-    *models.PARTS,
-    *(AttributePlan, Brief, Costs, Downtime, FailureModel, Head, InputPlan, LogPlan),
-    *(PastFailures, Predictor),
-)

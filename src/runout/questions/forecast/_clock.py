@@ -13,6 +13,7 @@ from runout.data.durations import is_plain, size_of
 from runout.data.errors import InputError
 from runout.data.fleet import running_number_text, time_as_numbers
 from runout.data.formatting import counted, number
+from runout.data.tags import saved
 
 HOUR, DAY, WEEK, YEAR = 3600.0, 86400.0, 604800.0, 365.2425 * 86400
 _FIRST_MONDAY = 4 * DAY
@@ -26,6 +27,7 @@ _ROUND_TIMES = np.concatenate(
 )
 
 
+@saved("forecast.time_grid")
 @dataclass(frozen=True)
 class Clock:
     """Slot n of a series lies at n x step + the series' own phase, counting open slots only."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from runout import series
+from runout.data.tags import saved
 from runout.questions.forecast._history import Floats, History
 from runout.series import Arima, Forecast
 
@@ -14,6 +15,7 @@ _RECENT = 0.97 ** np.arange(150)  # the weight of each past error in their prese
 _LEAST_LASTING = 0.1  # the weight of their size in fitting
 
 
+@saved("forecast.arima_forecaster")
 @dataclass(frozen=True)
 class Forecaster:
     arima: Arima

@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from runout.data.tags import saved
+
 Floats = NDArray[np.float64]
 Key = tuple[str, ...]  # the id, then the target where there are several
 LONE = "the series"  # the name of one without a key
@@ -51,6 +53,7 @@ class History:
         return replace(self, y=self.y[:step], watched=self.watched[:step])
 
 
+@saved("forecast.recent_history")
 @dataclass(frozen=True)
 class Memory:
     """The steps that each forecast starts from, so that newer readings can follow on."""

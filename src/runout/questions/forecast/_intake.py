@@ -13,6 +13,7 @@ from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.fleet import Fleet
 from runout.data.roles import ReadOptions
+from runout.data.tags import saved
 from runout.data.units import prepend_keys
 from runout.questions.forecast._clock import Clock
 from runout.questions.forecast._history import Floats, History, Key, Memory, held_forward
@@ -26,6 +27,7 @@ ROW_COUNT = "step"  # the time column where the input has none
 TARGET_COLUMN = "sensor"  # names the target in outputs, where there are several
 
 
+@saved("forecast.known_input")
 @dataclass(frozen=True)
 class Known:
     """An input that is known in advance. Text has a column for each label but the first."""
@@ -81,6 +83,7 @@ def read_plan(
     )
 
 
+@saved("forecast.input_schema")
 @dataclass(frozen=True)
 class Intake:
     reading: dict[str, Any]  # a `FleetReading`

@@ -6,6 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from runout.data.formatting import number
+from runout.data.tags import saved
 from runout.questions.forecast._forecaster import NORMAL_SCORES, Forecaster
 from runout.questions.forecast._history import Floats
 from runout.series import Z90, Forecast
@@ -16,6 +17,7 @@ _OUT_OF_REACH = 8.0  # deviations
 _FEW_COUNTS = 4.0  # their variance
 
 
+@saved("forecast.limit")
 @dataclass(frozen=True)
 class Limit:
     low: float = -np.inf

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from runout.data.parallel import cluster_map
+from runout.data.tags import saved
 from runout.questions.forecast._forecaster import Forecaster, ahead, spaced_origins
 from runout.questions.forecast._history import Floats, History, held_forward
 
@@ -41,6 +42,7 @@ class Windows:
         return Sequences.padded(self.readings, static=self.static)
 
 
+@saved("forecast.window_layout")
 @dataclass(frozen=True)
 class Layout:
     window: int
@@ -75,6 +77,7 @@ class Layout:
         )
 
 
+@saved("forecast.networks")
 @dataclass(frozen=True)
 class Networks:
     layout: Layout

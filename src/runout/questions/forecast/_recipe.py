@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from runout import series
+from runout.data.tags import saved
 from runout.questions.forecast._forecaster import (
     NORMAL_SCORES,
     Forecaster,
@@ -25,6 +26,7 @@ _CALIBRATION_ORIGINS = 150
 _TRUST = 25  # independent errors that weigh as much as the model's own claim
 
 
+@saved("forecast.fit_options")
 @dataclass(frozen=True)
 class Recipe:
     horizon: int

@@ -9,23 +9,23 @@ import polars as pl
 from runout.data.errors import InputError
 from runout.data.findings import Finding
 from runout.data.parallel import parallel_map
+from runout.data.tags import saved
 from runout.data.units import prepend_keys
-from runout.models import networks
+from runout.models import networks  # noqa: F401  (registers its saved types)
 from runout.pipeline.fitted import FittedModel
 from runout.pipeline.large.partitions import by_machine
 from runout.pipeline.needs import InputTable, fleet_table, input_columns
 from runout.pipeline.spec import Inputs
-from runout.questions.forecast._clock import Clock
 from runout.questions.forecast._forecaster import Forecaster
 from runout.questions.forecast._history import Floats, History, Memory
-from runout.questions.forecast._intake import Intake, Known, read_plan
+from runout.questions.forecast._intake import Intake, read_plan
 from runout.questions.forecast._limit import Limit
-from runout.questions.forecast._networks import Layout, Networks
+from runout.questions.forecast._networks import Networks
 from runout.questions.forecast._recipe import Recipe
 from runout.questions.forecast._repairs import Repairs
 from runout.schema.fleet import FleetSchema, reread_fleet
 from runout.schema.partition import PartitionSpec
-from runout.series import Arima, Forecast, Season, Terms
+from runout.series import Forecast
 
 OWN_PAST, SEASON = "its own past", "the season"
 FEWEST_READINGS = 12
@@ -35,6 +35,7 @@ _FAR_INPUT = 6.0  # standard deviations
 Fitted = tuple[Forecaster, History]
 
 
+@saved("forecast.blend")
 @dataclass(frozen=True)
 class Mixture:
     """The weight of the ARIMA model and then of each network, and the stretch of the interval."""
@@ -50,6 +51,7 @@ class Mixture:
         return replace(arima, prediction=prediction, deviation=arima.deviation * self.stretch)
 
 
+@saved("forecast.model")
 @dataclass(frozen=True)
 class ForecastModel(FittedModel):
     intake: Intake
@@ -202,11 +204,3 @@ def _cautions(forecaster: Forecaster, history: History, clean: History) -> Itera
     is_flag = np.isin(history.known, (0, 1)).all(axis=0) & (scales > 0)  # rare ones lie far out
     if (is_far & ~is_flag).any():
         yield "inputs_out_of_range"
-
-
-PARTS = (
-    *networks.PARTS,
-    *(Arima, Season, Terms),
-    *(Clock, Forecaster, ForecastModel, Intake, Known, Layout, Limit, Memory, Mixture),
-    *(Networks, Recipe),
-)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from runout.data.tags import saved
 from runout.data.units import prepend_keys
 from runout.explain import REASONS
 from runout.questions.life._records import Records
@@ -45,6 +46,7 @@ class Forecast:
         return np.maximum(self.quantiles[:, UPPER], self.point)
 
 
+@saved("life.action_rule")
 @dataclass(frozen=True)
 class Terms:
     """What turns a forecast into an action."""

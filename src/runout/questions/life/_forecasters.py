@@ -8,6 +8,7 @@ import polars as pl
 from runout.data.findings import Finding
 from runout.data.formatting import counted, number, percent
 from runout.data.parallel import parallel_map
+from runout.data.tags import saved
 from runout.explain import REASONS, Attribution, stated, unit_reasons
 from runout.features import STRETCHES, Place
 from runout.features.wear import EARLY_SHARE, by_source, wear_features
@@ -31,6 +32,7 @@ _NEAREST_SHOWN = 3
 _FEWEST_READINGS = 3
 
 
+@saved("life.ensemble")
 @dataclass(frozen=True)
 class Panel:
     """Members fitted to the same lives. Each gives the capped life, and the log of the whole."""
@@ -64,6 +66,7 @@ def blended(outputs: np.ndarray, weights: np.ndarray, cap: float, shift: float) 
     return np.array([point, np.nan_to_num(outputs[:, :, 1]) @ says / says.sum()])
 
 
+@saved("life.regression_forecaster")
 @dataclass(frozen=True)
 class Learned:
     """The mean of one or more panels, with the errors that they showed on held-out lives."""
@@ -157,6 +160,7 @@ class Learned:
         return findings
 
 
+@saved("life.degradation_forecaster")
 @dataclass(frozen=True)
 class Wearing:
     """An indicator on its way to a threshold."""

@@ -10,6 +10,7 @@ from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.fleet import Fleet
 from runout.data.formatting import counted
+from runout.data.tags import saved
 from runout.pipeline.attachments.fleet import read_recorded_fleet, reread_recorded_fleet
 from runout.pipeline.attachments.signals import SignalPlan
 from runout.pipeline.spec import Inputs
@@ -24,6 +25,7 @@ from runout.survival import Expression, ended_at_threshold
 _ZERO_CELSIUS = 273.15
 
 
+@saved("life.input_schema")
 @dataclass(frozen=True)
 class Intake:
     reading: dict[str, Any]

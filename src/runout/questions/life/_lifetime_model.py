@@ -12,6 +12,7 @@ from runout.data.findings import Finding
 from runout.data.fleet import running_number_text
 from runout.data.formatting import counted, number
 from runout.data.roles import ReadOptions
+from runout.data.tags import saved
 from runout.data.units import prepend_keys
 from runout.explain import REASONS
 from runout.pipeline.expected import Promise
@@ -31,6 +32,7 @@ _FEWEST_FAILURES = 5
 _MOST_LEVELS = 30
 
 
+@saved("life.covariate")
 @dataclass(frozen=True)
 class Covariate:
     """A number, measured from its mean, or a label, set against the commonest."""
@@ -106,6 +108,7 @@ def read_lifetimes(
     return replace(first, frame=frame, findings=sum((t.findings for t in rest), first.findings))
 
 
+@saved("life.lifetime_schema")
 @dataclass(frozen=True)
 class TableIntake:
     form: dict[str, Any]
@@ -153,6 +156,7 @@ class TableIntake:
         return [finding for one in self.covariates for finding in one.cautions(frame[one.name])]
 
 
+@saved("life.lifetime_model")
 @dataclass(frozen=True)
 class LifetimeModel(FittedModel):
     intake: TableIntake

@@ -14,6 +14,7 @@ from runout.data.findings import Finding
 from runout.data.fleet import Fleet
 from runout.data.formatting import counted
 from runout.data.roles import ReadOptions
+from runout.data.tags import saved
 from runout.pipeline.attachments.signals import SignalTable
 from runout.questions.life._status import failed_flags
 from runout.schema.fleet import FleetSchema, read_log
@@ -67,6 +68,7 @@ class Records:
         return self.fleet.keys(self.fleet.machines[samples], self.fleet.traces.along[samples])
 
 
+@saved("life.time_and_status")
 @dataclass(frozen=True)
 class Calendar:
     """How time and status are to be understood. Fixed in training, so a batch cannot change it."""

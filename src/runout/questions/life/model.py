@@ -7,31 +7,29 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from runout import models, survival
 from runout.data.findings import Finding
 from runout.data.formatting import counted
 from runout.data.parallel import slices
+from runout.data.tags import saved
 from runout.data.units import prepend_keys
-from runout.models import NetMember
-from runout.pipeline.attachments import signals
 from runout.pipeline.expected import Promise
 from runout.pipeline.fitted import FittedModel
 from runout.pipeline.large.partitions import by_machine
 from runout.pipeline.needs import InputTable, fleet_table, log_columns
 from runout.pipeline.spec import Inputs, Spec
 from runout.pipeline.stream import Follower
+from runout.questions.life import _lifetime_model  # noqa: F401  (registers its saved types)
 from runout.questions.life._forecast import Forecast, Terms, scored_table
-from runout.questions.life._forecasters import Learned, Panel, Wearing
+from runout.questions.life._forecasters import Learned, Wearing
 from runout.questions.life._intake import Intake
-from runout.questions.life._lifetime_model import Covariate, LifetimeModel, TableIntake
-from runout.questions.life._records import Calendar, Records
+from runout.questions.life._records import Records
 from runout.schema.drift.sample import InputSample
 from runout.schema.partition import PartitionSpec
-from runout.series.regimes import Regimes
 
 _ROWS_AT_ONCE = 20_000
 
 
+@saved("life.model")
 @dataclass(frozen=True)
 class LifeModel(FittedModel):
     intake: Intake
@@ -126,13 +124,3 @@ class LifeModel(FittedModel):
         if inputs.get("all_rows"):
             return records, np.argsort(records.fleet.rows[records.samples])
         return records, records.latest
-
-
-PARTS = (
-    *models.PARTS,
-    *signals.PARTS,
-    *(survival.Course, survival.Degradation, survival.ErrorTable, survival.Fusion),
-    *(survival.Library, survival.LifeLaw, survival.ParticleWear, survival.Prices),
-    *(Calendar, Covariate, Intake, Learned, LifeModel, LifetimeModel, NetMember),
-    *(Panel, Regimes, TableIntake, Terms, Wearing),
-)

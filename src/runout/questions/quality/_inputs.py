@@ -10,6 +10,7 @@ from runout.data.findings import Finding
 from runout.data.formatting import counted
 from runout.data.maps import Maps, Sites
 from runout.data.roles import Roles
+from runout.data.tags import saved
 from runout.data.units import Units
 from runout.pipeline.attachments.images import ImagePlan, ImageSet
 from runout.pipeline.attachments.rows import (
@@ -30,6 +31,7 @@ from runout.schema.units import read_units, reread_units
 KINDS = ("maps", "images", "signals")
 
 
+@saved("quality.extra_inputs")
 @dataclass(frozen=True)
 class Attachments:
     """How the inputs besides tables and traces were taken in."""

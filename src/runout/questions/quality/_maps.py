@@ -11,12 +11,14 @@ from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.maps import MapRoles, Maps, Sites, Wafers
 from runout.data.roles import ReadOptions
+from runout.data.tags import saved
 from runout.data.units import Embedding, Units
 from runout.pipeline.attachments.rows import RowTable
 from runout.read.files import FileListing
 from runout.schema.pairing import Pairing
 
 
+@saved("schema.maps")
 @dataclass(frozen=True)
 class MapPlan:
     roles: MapRoles

@@ -7,38 +7,35 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from runout import decide, features, models
 from runout.data.codes import encode_labels
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.fleet import time_as_numbers
 from runout.data.formatting import counted
-from runout.data.maps import MapRoles
 from runout.data.parallel import parallel_map, single_threaded_blas, slices
+from runout.data.tags import saved
 from runout.data.units import Embedding, Units, prepend_keys
 from runout.decide import Aim, Outlook
 from runout.explain import Attribution, attribute, unit_reasons
 from runout.features import FeatureSet, FeatureStore, History
 from runout.models import Member, Tuning, member_outputs
-from runout.pipeline.attachments import images, signals
 from runout.pipeline.expected import Promise
 from runout.pipeline.fitted import FittedModel
 from runout.pipeline.large.partitions import by_unit
 from runout.pipeline.needs import InputTable, unit_tables
 from runout.pipeline.spec import Inputs, Spec
 from runout.questions.quality._inputs import Attachments, lacking_findings
-from runout.questions.quality._maps import MapPlan
 from runout.schema.drift.sample import InputSample
 from runout.schema.error_codes import Codes, units_without_codes
 from runout.schema.input_schema import InputSchema
 from runout.schema.partition import CannotPartition, PartitionSpec
 from runout.schema.screening import Admission
-from runout.schema.target import Target
 from runout.store.files import plain
 
 _ROWS_PER_BLOCK = 2048
 
 
+@saved("quality.predictor")
 @dataclass(frozen=True)
 class Predictor:
     """Features, members and their tuning: of one fold, or of the saved model."""
@@ -92,6 +89,7 @@ class Predictor:
         return attribution, outlook.frame(aim, unit_reasons(attribution, store.facts, upward))
 
 
+@saved("quality.model")
 @dataclass(frozen=True)
 class QualityModel(FittedModel):
     reading: dict[str, Any]
@@ -225,13 +223,3 @@ class QualityModel(FittedModel):
 def outcomes_to_recall(aim: Aim, y: np.ndarray) -> np.ndarray:
     """Outcomes as a history keeps them: the numbers, or 1 for bad and 0 for good."""
     return np.where(np.isnan(y), np.nan, aim.is_bad(y)) if aim.classes else y
-
-
-PARTS = (
-    *features.PARTS,
-    *models.PARTS,
-    *decide.PARTS,
-    *images.PARTS,
-    *signals.PARTS,
-    *(Admission, Attachments, MapPlan, MapRoles, Predictor, QualityModel, Target),
-)

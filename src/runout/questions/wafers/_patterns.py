@@ -9,6 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from runout.data.errors import InputError
+from runout.data.tags import saved
 from runout.schema.target import MOST_CLASSES, Target, as_labels
 
 _JOINS = re.compile(r"\s*[+,;|&]\s*")
@@ -19,6 +20,7 @@ _MOST_PATTERNS_TO_PAIR = 12
 _MOST_MIXTURES = 300
 
 
+@saved("wafers.patterns")
 @dataclass(frozen=True)
 class Patterns:
     """Models answer yes or no for each of ``names``. A class scores the sum of its answers."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from runout.data.maps import PASSED, Maps
 from runout.data.parallel import parallel_map, slices
+from runout.data.tags import saved
 from runout.decide import Aim, Outlook
 from runout.explain import Attribution
 from runout.features import Place
@@ -67,6 +68,7 @@ class Evidence:
         return np.r_[False, self.behind[wafer]][self.groups.grid(wafer)]
 
 
+@saved("wafers.predictor")
 @dataclass(frozen=True)
 class Predictor:
     aim: Aim

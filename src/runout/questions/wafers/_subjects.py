@@ -7,6 +7,7 @@ import polars as pl
 
 from runout.data.errors import InputError, listed
 from runout.data.maps import Maps, Wafers
+from runout.data.tags import saved
 from runout.schema.drift.sample import InputSample
 from runout.schema.target import as_labels
 from runout.spatial import MapFeature, Measures, map_features
@@ -50,6 +51,7 @@ class Subjects:
         return Subjects(replace(self.measures, x=self.measures.x[rows]), maps)
 
 
+@saved("wafers.die_inputs")
 @dataclass(frozen=True)
 class DieInputs:
     """The columns that dies are judged by. Each is set against that die's own wafer alone."""

@@ -5,19 +5,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from runout import decide, models
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.formatting import counted
 from runout.data.maps import MapRoles, Wafers
 from runout.data.parallel import single_threaded_blas
 from runout.data.roles import ReadOptions
+from runout.data.tags import saved
 from runout.data.units import prepend_keys
-from runout.models import map_net
 from runout.pipeline.fitted import FittedModel
 from runout.pipeline.needs import InputColumn, InputTable
 from runout.pipeline.spec import Inputs
-from runout.questions.wafers._patterns import Patterns
 from runout.questions.wafers._predictor import Predictor, answers_of
 from runout.questions.wafers._scored import (
     UNLIKE,
@@ -31,10 +29,10 @@ from runout.questions.wafers._subjects import DieInputs, Subjects
 from runout.schema.fleet import with_training_options
 from runout.schema.maps import read_wafers
 from runout.schema.partition import CannotPartition, PartitionSpec, parquet_size
-from runout.schema.target import Target
 from runout.spatial import Library
 
 
+@saved("wafers.model")
 @dataclass(frozen=True)
 class WafersModel(FittedModel):
     """Without a target there is only a ``library``; to score dies there are ``die_inputs``."""
@@ -135,11 +133,3 @@ def without_blank_maps(
         message = f"Not scored: {counted(count, 'wafer')} with an empty map, {names}."
         findings.append(Finding("empty_maps", message))
     return frame.select(pl.when(~is_blank).then(name).alias(name) for name in frame.columns)
-
-
-PARTS = (
-    *models.PARTS,
-    *decide.PARTS,
-    *map_net.PARTS,
-    *(DieInputs, Library, MapRoles, Patterns, Predictor, ReadOptions, Target, WafersModel),
-)

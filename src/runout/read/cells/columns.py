@@ -10,6 +10,7 @@ import polars as pl
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding, GarbledCells
 from runout.data.roles import DateOrder, DecimalMark, ReadOptions
+from runout.data.tags import saved
 from runout.read.cells import numbers as _numbers
 from runout.read.cells import times as _times
 from runout.read.cells.labels import id_text, is_clean_text, spell_as_learned, trimmed, unify_case
@@ -25,6 +26,7 @@ _SAMPLE = 200
 _MANY = 50_000
 
 
+@saved("read.column_type")
 @dataclass(frozen=True)
 class ColumnType:
     """How a column was read, so that later files are read alike."""

@@ -16,6 +16,7 @@ from runout.data.errors import listed
 from runout.data.findings import Finding
 from runout.data.formatting import counted, number, percent
 from runout.data.parallel import slices
+from runout.data.tags import saved
 from runout.schema.drift.sample import InputSample
 from runout.schema.drift.tallies import (
     DECILES,
@@ -42,6 +43,7 @@ _ROWS_FOR_A_RANGE = 400  # fewer show less of the true range, so their margins a
 _MOST_NAMED = 5
 
 
+@saved("drift.reference")
 @dataclass(frozen=True)
 class Usual:
     """The training data in brief. Arrays have a column per input; text goes by rank of label."""

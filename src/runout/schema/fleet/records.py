@@ -10,6 +10,7 @@ from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.fleet import Fleet
 from runout.data.roles import ReadOptions, Roles
+from runout.data.tags import saved
 from runout.read.cells.columns import ColumnType
 from runout.read.cells.numbers import decimal_mark
 from runout.read.cells.periods import calendar_columns, join_calendar
@@ -28,6 +29,7 @@ from runout.schema.traces.stacked import is_digits
 from runout.schema.units.scoring import require_columns, wrong_width
 
 
+@saved("schema.fleet")
 @dataclass(frozen=True)
 class FleetSchema:
     """Everything that `reread_fleet` needs. It holds no paths, and of the data only labels."""
