@@ -135,6 +135,47 @@ def test_requests_that_arrive_together_get_their_own_answers(model_file, monkeyp
     assert isinstance(together[5], Exception) or bool(together[5].findings) == bool(odd)
 
 
+@pytest.mark.parametrize(("error", "logged"), [(runout.InputError, 0), (ZeroDivisionError, 1)])
+def test_a_request_that_fails_its_batch_fails_no_other(
+    model_file, monkeypatch, caplog, error, logged
+):
+    rows = line(4, seed=2).drop("result", "yield").to_dicts()
+    edition, desk = Shelf.open([str(model_file)])["line"].edition, Desk(0)
+    from_rows = type(edition.form).from_rows
+
+    def failing(form, content):
+        if rows[1] in content["table"]:
+            raise error("the second row")
+        return from_rows(form, content)
+
+    async def ask():
+        turns = (desk.at_once(edition, {"table": [row]}) for row in rows)
+        return await asyncio.gather(*turns, return_exceptions=True)
+
+    monkeypatch.setattr(type(edition.form), "from_rows", failing)
+    first, failed, *others = asyncio.run(ask())
+    assert isinstance(failed, error)
+    units = [answer.scores[0]["unit"] for answer in (first, *others)]
+    assert units == [row["unit"] for row in (rows[0], *rows[2:])]
+    assert [record.exc_info[0] for record in caplog.records] == [error] * logged
+
+
+def test_a_cancelled_request_leaves_its_batch_whole(model_file, monkeypatch, caplog):
+    rows = line(4, seed=2).drop("result", "yield").to_dicts()
+    edition, desk = Shelf.open([str(model_file)])["line"].edition, Desk(0)
+    monkeypatch.setattr(edition, "answer", alone := Mock())
+
+    async def ask():
+        tasks = [asyncio.create_task(desk.at_once(edition, {"table": [row]})) for row in rows]
+        await asyncio.sleep(0)
+        tasks[0].cancel()
+        return await asyncio.gather(*tasks[1:])
+
+    units = [answer.scores[0]["unit"] for answer in asyncio.run(ask())]
+    assert units == [row["unit"] for row in rows[1:]]
+    assert not alone.called and not caplog.records
+
+
 def test_no_more_large_requests_wait_than_there_is_room_for():
     async def crowd(desk):
         turns = (desk.on_a_thread(lambda: "done", 60) for _ in range(2))

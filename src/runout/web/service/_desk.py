@@ -1,18 +1,20 @@
 """Where each request is scored: at once and with its neighbours if small, else on a thread."""
 
 import asyncio
+import logging
 import re
 from collections.abc import Callable, Hashable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from contextvars import copy_context
 from typing import Any, TypeVar
 
+from runout.data.errors import InputError
 from runout.schema.drift.reference import FEWEST_ROWS
 from runout.web.service._edition import Answer, Edition
 from runout.web.service._form import MAIN, Form, Rows
 
 Outcome = TypeVar("Outcome")
+log = logging.getLogger("runout.serve")
 
 SMALL_BYTES = 32_000
 _MOST_ROWS_TOGETHER = 90  # a single row out of range must still count as common
@@ -76,14 +78,25 @@ class Desk:
         try:
             for start in range(0, len(waiting) if len(waiting) > 1 else 0, each):
                 group = waiting[start : start + each]
-                with suppress(Exception):
-                    answers = edition.answer_together([rows for rows, _ in group])
-                    for (_, turn), answer in zip(group, answers or (), strict=False):
+                answers = _answer_together(edition, [rows for rows, _ in group])
+                for (_, turn), answer in zip(group, answers or (), strict=False):
+                    if not turn.done():  # a request is cancelled when its client leaves
                         turn.set_result(answer)
         finally:
             for _, turn in waiting:
                 if not turn.done():
                     turn.set_result(None)
+
+
+def _answer_together(edition: Edition, requests: list[Rows]) -> list[Answer] | None:
+    """None if each request must be scored alone, so that one can never fail another."""
+    try:
+        return edition.answer_together(requests)
+    except InputError:  # the request that is at fault gets its own refusal
+        return None
+    except Exception:
+        log.exception("Scoring %d requests together failed. Each is scored alone.", len(requests))
+        return None
 
 
 def _likeness(form: Form, rows: Any) -> Hashable:
