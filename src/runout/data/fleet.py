@@ -58,13 +58,13 @@ class Fleet:
         """The id and time columns of a scored file with a row for each of these moments."""
         ids = [column.gather(machines) for column in self.ids]
         return pl.DataFrame(
-            ids if self.time is None else [*ids, running_number_text(self.stamps(along))]
+            ids if self.time is None else [*ids, whole_times_as_int(self.stamps(along))]
         )
 
     def in_input_order(self, scores: pl.DataFrame) -> pl.DataFrame:
         """A row of scores per sample, behind its id and time, in the order of the input's rows."""
         ids = [column.gather(self.machines) for column in self.ids]
-        keys = pl.DataFrame(ids if self.time is None else [*ids, running_number_text(self.time)])
+        keys = pl.DataFrame(ids if self.time is None else [*ids, whole_times_as_int(self.time)])
         return prepend_keys(keys, scores)[np.argsort(self.rows, kind="stable")]
 
 
@@ -111,7 +111,7 @@ class Timeline:
         return Timeline(self.times + by, self.offsets)
 
 
-def running_number_text(time: pl.Series) -> pl.Series:
+def whole_times_as_int(time: pl.Series) -> pl.Series:
     """A running number without the ``.0`` that it did not have in the input."""
     whole = time.dtype.is_float() and ((time == time.floor()) & (time.abs() < 2**53)).all()
     return time.cast(pl.Int64) if whole else time

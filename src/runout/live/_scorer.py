@@ -10,7 +10,7 @@ import polars as pl
 
 from runout.data.errors import InputError
 from runout.data.findings import Finding
-from runout.data.fleet import Fleet, running_number_text
+from runout.data.fleet import Fleet, whole_times_as_int
 from runout.live._machine import ACCEPTED, AHEAD, HELD, LATE, STRAY, TOO_MANY, Gate, Machine, Tail
 from runout.live._readings import Readings
 from runout.pipeline.model import Model
@@ -195,7 +195,7 @@ class StreamScorer:
         table = pl.DataFrame(
             [
                 pl.Series("machine", names).gather(fleet.machines[samples]),
-                running_number_text(fleet.stamps(times)).alias("time"),
+                whole_times_as_int(fleet.stamps(times)).alias("time"),
                 *self._labels(fleet, samples),
                 *advance.scores,
             ]
@@ -223,7 +223,7 @@ class StreamScorer:
         if not (names := self.follower.labels):
             return []
         parts = [
-            running_number_text(fleet.columns[name].gather(samples)).cast(pl.String)
+            whole_times_as_int(fleet.columns[name].gather(samples)).cast(pl.String)
             for name in names
         ]
         return pl.select(unit=pl.concat_str(parts, separator=", ", ignore_nulls=True)).get_columns()

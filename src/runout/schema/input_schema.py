@@ -104,3 +104,14 @@ class InputSchema:
 
 def lists_to_tuples(data: Mapping[str, Any]) -> dict[str, Any]:
     return {key: tuple(value) if isinstance(value, list) else value for key, value in data.items()}
+
+
+def with_training_options(options: ReadOptions | None, trained: ReadOptions) -> ReadOptions:
+    """``options``, with the sheet and the time zone of training where it gives none.
+
+    The decimal mark and the date order of training are kept by column, as a last resort: a new
+    file may show that it has others.
+    """
+    options = options or ReadOptions()
+    timezone = options.timezone or trained.timezone
+    return replace(options, sheet=options.sheet or trained.sheet, timezone=timezone)

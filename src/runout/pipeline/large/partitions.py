@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from runout.pipeline.spec import Inputs, Spec, flag
-from runout.schema.fleet import FleetSchema, with_training_options
-from runout.schema.input_schema import InputSchema
+from runout.schema.fleet import FleetSchema
+from runout.schema.input_schema import InputSchema, with_training_options
 from runout.schema.partition import FILE_TAG, CannotPartition, PartitionSpec
 
 

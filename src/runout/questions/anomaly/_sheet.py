@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from runout.data.findings import Finding
-from runout.data.fleet import Fleet, running_number_text, time_as_numbers
+from runout.data.fleet import Fleet, time_as_numbers, whole_times_as_int
 from runout.data.steps import Step
 from runout.data.units import Units
 from runout.features import FeatureStore
@@ -129,7 +129,7 @@ def sheet_of_fleet(fleet: Fleet, sensors: Sequence[str], mode: str | None, step:
         names=tuple(sensors),
         values=_matrix([traces.values[traces.sensors.index(n)] for n in sensors], len(machines)),
         highs=_matrix([], len(machines)),
-        keys=pl.DataFrame(ids if fleet.time is None else [*ids, running_number_text(fleet.time)]),
+        keys=pl.DataFrame(ids if fleet.time is None else [*ids, whole_times_as_int(fleet.time)]),
         marks=marks,
         rows=fleet.rows,
         machines=machines,

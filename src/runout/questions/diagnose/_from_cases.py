@@ -12,7 +12,7 @@ from runout.data.content import Page, Section
 from runout.data.errors import listed
 from runout.data.extras import require
 from runout.data.findings import Finding
-from runout.data.fleet import running_number_text
+from runout.data.fleet import whole_times_as_int
 from runout.data.formatting import percent
 from runout.data.parallel import report_progress
 from runout.data.units import prepend_keys
@@ -169,5 +169,5 @@ def _predictions(cases: Cases, trial: Trial, model: CaseModel) -> pl.DataFrame:
         **{f"probability_{state}": probabilities[:, k] for k, state in enumerate(coding.states)},
         "actual": states.gather(classes),
     }
-    keys = pl.DataFrame([running_number_text(column) for column in cases.units.keys])
+    keys = pl.DataFrame([whole_times_as_int(column) for column in cases.units.keys])
     return prepend_keys(keys, pl.DataFrame(columns, nan_to_null=True))

@@ -9,7 +9,7 @@ import polars as pl
 from runout.bayes import MISSING, Coding, Diagnosis, Policy, conflict, contributions, infer
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
-from runout.data.fleet import running_number_text
+from runout.data.fleet import whole_times_as_int
 from runout.data.formatting import counted
 from runout.data.parallel import slices
 from runout.data.tags import saved
@@ -173,7 +173,7 @@ class CaseModel(FittedModel):
             inputs.seen = InputSample.of_table(given)
         keys = [found[name] for name in self.keys if name in found]
         kept = keys if self.keys or self.reading else others
-        return pl.DataFrame([running_number_text(frame[name]) for name in kept]), codes, findings
+        return pl.DataFrame([whole_times_as_int(frame[name]) for name in kept]), codes, findings
 
     def _frame(self, inputs: Inputs) -> tuple[pl.DataFrame, list[Finding]]:
         form, sources = self._form, inputs["table"]
@@ -263,7 +263,7 @@ class BeliefModel(FittedModel):
             "action": pl.Series(self.actions).gather(self.policy.action(beliefs)),
             "prediction": self.policy.value(beliefs) * (-1 if self.in_costs else 1),
         }
-        keys = pl.DataFrame([running_number_text(c) for c in frame if c.name not in found.values()])
+        keys = pl.DataFrame([whole_times_as_int(c) for c in frame if c.name not in found.values()])
         return prepend_keys(keys, pl.DataFrame(scores)), [f for t in tables for f in t.findings]
 
     def explain(self, inputs: Inputs) -> pl.DataFrame:

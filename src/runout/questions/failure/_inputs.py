@@ -26,7 +26,8 @@ from runout.questions.failure._files import (
 )
 from runout.read import Source, id_text, respellings
 from runout.schema.error_codes import Codes, traces_without_codes
-from runout.schema.fleet import FleetSchema, reread_fleet, with_training_options
+from runout.schema.fleet import FleetSchema, reread_fleet
+from runout.schema.input_schema import with_training_options
 
 DAY = 86_400.0
 

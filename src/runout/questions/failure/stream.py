@@ -15,7 +15,8 @@ from runout.pipeline.stream import Follower, ReloadingLogs, ScoredBatch, last_ro
 from runout.questions.failure._files import Files, known_later, read_beside
 from runout.questions.failure._inputs import DAY, assemble, logs_as_in_training
 from runout.questions.failure._outlook import DOWN
-from runout.schema.fleet import FleetSchema, with_training_options
+from runout.schema.fleet import FleetSchema
+from runout.schema.input_schema import with_training_options
 from runout.series.memory import Memory
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from runout.data.durations import is_plain, size_of
 from runout.data.errors import InputError
-from runout.data.fleet import running_number_text, time_as_numbers
+from runout.data.fleet import time_as_numbers, whole_times_as_int
 from runout.data.formatting import counted, number
 from runout.data.tags import saved
 
@@ -90,7 +90,7 @@ class Clock:
             slots = weeks * round(WEEK / self.step) + self.open_slots[place]
         along = slots * self.step + phase
         if not self.is_dated:
-            return running_number_text(
+            return whole_times_as_int(
                 pl.Series(self.name, along.round(7 - int(np.log10(self.step))))
             )
         if self.kind == "months":

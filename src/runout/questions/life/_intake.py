@@ -19,7 +19,8 @@ from runout.questions.life._records import Calendar, Event, Records, logged_even
 from runout.questions.life.spec import LifeSpec
 from runout.read import find_column, match_names
 from runout.schema.error_codes import Codes, codes_in, without_codes
-from runout.schema.fleet import FleetSchema, with_training_options
+from runout.schema.fleet import FleetSchema
+from runout.schema.input_schema import with_training_options
 from runout.survival import Expression, ended_at_threshold
 
 _ZERO_CELSIUS = 273.15

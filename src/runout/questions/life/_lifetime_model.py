@@ -9,7 +9,7 @@ import polars as pl
 
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
-from runout.data.fleet import running_number_text
+from runout.data.fleet import whole_times_as_int
 from runout.data.formatting import counted, number
 from runout.data.roles import ReadOptions
 from runout.data.tags import saved
@@ -23,7 +23,7 @@ from runout.questions.life._forecast import FAILED, PLAN, REPLACE_NOW, RUN_ON, a
 from runout.questions.life._status import failed_flags
 from runout.read import Table, TableSchema, find_column, read_table
 from runout.schema.drift.sample import InputSample
-from runout.schema.fleet import with_training_options
+from runout.schema.input_schema import with_training_options
 from runout.schema.partition import PartitionSpec
 from runout.survival import LifeLaw, predictive_remaining
 
@@ -149,7 +149,7 @@ class TableIntake:
 
     def keys(self, frame: pl.DataFrame) -> pl.DataFrame:
         return pl.DataFrame(
-            [*(frame[name] for name in self.ids), running_number_text(frame[self.age])]
+            [*(frame[name] for name in self.ids), whole_times_as_int(frame[self.age])]
         )
 
     def cautions(self, frame: pl.DataFrame) -> list[Finding]:

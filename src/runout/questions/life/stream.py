@@ -16,7 +16,8 @@ from runout.questions.life._forecast import FAILED, REPLACE_NOW, REPLACED, score
 from runout.questions.life._forecasters import Wearing
 from runout.questions.life._records import Event, Records, logged_events
 from runout.questions.life._status import failed_flags
-from runout.schema.fleet import FleetSchema, with_training_options
+from runout.schema.fleet import FleetSchema
+from runout.schema.input_schema import with_training_options
 from runout.series.memory import NO_MEMORY, Memory
 from runout.series.trends import first_values
 

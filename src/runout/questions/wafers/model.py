@@ -26,7 +26,7 @@ from runout.questions.wafers._scored import (
     with_die_keys,
 )
 from runout.questions.wafers._subjects import DieInputs, Subjects
-from runout.schema.fleet import with_training_options
+from runout.schema.input_schema import with_training_options
 from runout.schema.maps import read_wafers
 from runout.schema.partition import CannotPartition, PartitionSpec, parquet_size
 from runout.spatial import Library

@@ -1,7 +1,7 @@
 """Readings and logs of machines over time to a ``Fleet``, for training and for scoring."""
 
 from runout.schema.fleet.logs import lookup_rows, read_attributes, read_log
-from runout.schema.fleet.records import FleetSchema, read_fleet, reread_fleet, with_training_options
+from runout.schema.fleet.records import FleetSchema, read_fleet, reread_fleet
 
 __all__ = [
     "FleetSchema",
@@ -10,5 +10,4 @@ __all__ = [
     "read_fleet",
     "read_log",
     "reread_fleet",
-    "with_training_options",
 ]

@@ -21,7 +21,7 @@ from runout.read.sources.files import Source
 from runout.read.table import Table, TableSchema, hints_from, type_columns
 from runout.schema.fleet.build import build_fleet, join_in_time
 from runout.schema.fleet.roles import files_overlap, holds_times, infer_roles, with_time_of_day
-from runout.schema.input_schema import lists_to_tuples
+from runout.schema.input_schema import lists_to_tuples, with_training_options
 from runout.schema.roles import FILE_ID, inferred_role, required_types, resolve_roles, role_columns
 from runout.schema.tables import bounded
 from runout.schema.traces.reshape import pivot_tags, tag_and_value
@@ -167,13 +167,6 @@ def reread_fleet(
     require_columns(table.name, learned.sensors, table.frame.columns)
     columns = [name for name in learned.columns if name in table.frame]
     return build_fleet(table, roles, learned.sensors, columns)
-
-
-def with_training_options(options: ReadOptions | None, trained: ReadOptions) -> ReadOptions:
-    """The decimal mark and the date order are kept by column: a new file may show others."""
-    options = options or ReadOptions()
-    timezone = options.timezone or trained.timezone
-    return replace(options, sheet=options.sheet or trained.sheet, timezone=timezone)
 
 
 def _stacked(files: Sequence[RawTable]) -> list[RawTable]:

@@ -15,7 +15,7 @@ from runout.read.names import match_names, numbered
 from runout.read.raw import RawTable, group_alike, stack_tables
 from runout.read.sources.files import Source
 from runout.read.table import Table, hints_from, type_columns
-from runout.schema.input_schema import InputSchema, TraceSchema
+from runout.schema.input_schema import InputSchema, TraceSchema, with_training_options
 from runout.schema.join import OWN
 from runout.schema.roles import required_types, role_columns, unit_columns
 from runout.schema.traces.layouts import curve_columns
@@ -34,19 +34,13 @@ def reread_units(
     """Read units to score. Whatever ``options`` sets replaces what training was given."""
     if not len(tables) and not len(traces):
         raise InputError("There is nothing to read. Give a table, --traces, or both.")
-    return _Scoring(reading, options or ReadOptions()).read(tables, traces)
+    return _Scoring(reading, options).read(tables, traces)
 
 
 class _Scoring:
-    def __init__(self, reading: InputSchema, options: ReadOptions) -> None:
+    def __init__(self, reading: InputSchema, options: ReadOptions | None) -> None:
         self.reading, self.roles = reading, reading.roles
-        # The decimal mark and date order of training are kept by column, as a last resort: a new
-        # file may show that it has others.
-        self.options = replace(
-            options,
-            sheet=options.sheet or reading.options.sheet,
-            timezone=options.timezone or reading.options.timezone,
-        )
+        self.options = with_training_options(options, reading.options)
         forms = [*reading.tables, *(plan.form for plan in reading.traces)]
         self.types = {name: t for form in reversed(forms) for name, t in form.types.items()}
         twins = [name.rpartition(" (")[0] for name in reading.apart if name in reading.facts]
