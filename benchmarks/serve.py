@@ -24,7 +24,7 @@ import psutil
 from common import DATA, PEERS, RUNOUT, run_chosen
 
 import runout
-from runout.schema.drift.reference import DRIFT, OUT_OF_RANGE, Usual
+from runout.schema.drift.reference import DRIFT, OUT_OF_RANGE, DriftReference
 from runout.schema.drift.sample import InputSample
 
 SCRATCH = tempfile.TemporaryDirectory()
@@ -146,7 +146,7 @@ def drift() -> dict:
     """
     rng, figures = np.random.default_rng(1), {}
     for kind in ("independent", "long tails", "lots of 25", "slow wander", "20 machines"):
-        models = [Usual.learn(simulated(kind, 2000, rng)) for _ in range(10)]
+        models = [DriftReference.learn(simulated(kind, 2000, rng)) for _ in range(10)]
         for rows in (100, 1000):
             steady, one, two = (
                 [usual.findings(simulated(kind, rows, rng, shift)) for usual in models * 20]

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.signal import savgol_filter
 
 from runout import InputError, functional
-from runout.data.steps import FORMS, Step
+from runout.data.steps import FORMS, PreparationStep
 from runout.data.traces import Traces
 from runout.functional import learn_preparation
 from runout.functional._ragged import take
@@ -173,10 +173,10 @@ def test_only_the_given_rows_are_learned_from_and_it_survives_a_file(tmp_path):
 )
 def test_a_step_that_cannot_be_read_is_refused_by_name(text):
     with pytest.raises(InputError, match=f"'{text}'"):
-        Step.parse(text)
+        PreparationStep.parse(text)
 
 
 @pytest.mark.parametrize("text", EVERY_STEP)
 def test_a_step_prints_as_it_can_be_read(text):
-    step = Step.parse(f"{text}@flow rate")
-    assert Step.parse(str(step)) == step
+    step = PreparationStep.parse(f"{text}@flow rate")
+    assert PreparationStep.parse(str(step)) == step

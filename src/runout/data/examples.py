@@ -24,7 +24,7 @@ _MOST_STEPS = 48
 
 
 @dataclass(frozen=True)
-class Course:
+class SequenceColumns:
     """The columns of a feature matrix that a recurrent network reads."""
 
     readings: NDArray[np.int64]  # time x sensors, oldest first; -1 before a sensor's first
@@ -46,7 +46,7 @@ class Examples:
     classes: int  # 0 for a numeric target
     kinds: NDArray[np.int8]
     weights: NDArray[np.float64] | None = None
-    course: Course | None = None
+    course: SequenceColumns | None = None
 
     def only(self, rows: np.ndarray, columns: np.ndarray | None = None) -> "Examples":
         """A copy of some rows, and of some columns."""

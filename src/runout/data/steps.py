@@ -66,7 +66,7 @@ _SPELLINGS = {"center": "centre", "standardize": "standardise"}
 
 @saved("functional.preparation_step")
 @dataclass(frozen=True)
-class Step:
+class PreparationStep:
     """With a ``sensor``, a step changes only that one, or aligns all by it."""
 
     name: str
@@ -74,7 +74,7 @@ class Step:
     sensor: str | None = None
 
     @classmethod
-    def parse(cls, text: str) -> "Step":
+    def parse(cls, text: str) -> "PreparationStep":
         """Read ``NAME[:NUMBER...][@SENSOR]``."""
         body, _, sensor = text.partition("@")
         name, *words = (word.strip() for word in body.lower().split(":"))
@@ -109,13 +109,15 @@ def _number(word: str) -> float:
         return math.nan
 
 
-def as_steps(steps: str | Iterable[Step | str]) -> tuple[Step, ...]:
+def as_steps(steps: str | Iterable[PreparationStep | str]) -> tuple[PreparationStep, ...]:
     """Steps from their text, which is one string with commas or several strings."""
     each = [text for text in steps.split(",") if text.strip()] if isinstance(steps, str) else steps
-    return tuple(step if isinstance(step, Step) else Step.parse(step) for step in each)
+    return tuple(
+        step if isinstance(step, PreparationStep) else PreparationStep.parse(step) for step in each
+    )
 
 
-def check_sensors(steps: Iterable[Step], sensors: Collection[str]) -> None:
+def check_sensors(steps: Iterable[PreparationStep], sensors: Collection[str]) -> None:
     """Refuse a step that names none of the sensors, of whatever set of traces."""
     for step in steps:
         if step.sensor and step.sensor not in sensors:

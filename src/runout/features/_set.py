@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from runout.data.examples import Course, Examples, FeatureKind
+from runout.data.examples import Examples, FeatureKind, SequenceColumns
 from runout.data.parallel import slices
-from runout.data.steps import Step
+from runout.data.steps import PreparationStep
 from runout.data.tags import saved
 from runout.data.units import Units
 from runout.features._embedding import EmbeddingCoder
@@ -38,7 +38,7 @@ class FeatureStore:
         self,
         units: Units,
         size: int = 0,
-        steps: tuple[Step, ...] = (),
+        steps: tuple[PreparationStep, ...] = (),
         *,
         quick: bool = False,
         filters: bool = True,
@@ -153,7 +153,7 @@ class FeatureSet:
         return [every[index] for index in self.kept]
 
     @cached_property
-    def course(self) -> Course | None:
+    def course(self) -> SequenceColumns | None:
         """For networks: each sensor's steps one after another, and all that is no trace."""
         if not any(coder.segment.readings for coder in self.traces):
             return None
@@ -171,7 +171,9 @@ class FeatureSet:
         sets = [np.vstack(each) for each in runs.values()]
         longest = max(map(len, sets))
         sets = [np.pad(s, ((longest - len(s), 0), (0, 0)), constant_values=-1) for s in sets]
-        return Course(np.hstack(sets), np.flatnonzero(np.isin(self.kept, np.concatenate(static))))
+        return SequenceColumns(
+            np.hstack(sets), np.flatnonzero(np.isin(self.kept, np.concatenate(static)))
+        )
 
     @cached_property
     def sources(self) -> Sources:

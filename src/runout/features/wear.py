@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from runout.data.examples import Course
+from runout.data.examples import SequenceColumns
 from runout.data.fleet import Timeline
 from runout.features._sources import STRETCHES
 from runout.series.trends import early_means, weighted_lines
@@ -50,10 +50,10 @@ def wear_lookback(typical_life: float, gap: float) -> Lookback:
     return Lookback(gap * max(round(typical_life / _STEPS / gap), 1), _STEPS)
 
 
-def wear_course(signals: int) -> Course:
+def wear_course(signals: int) -> SequenceColumns:
     """For networks: the steps, beside the age and the early levels."""
     steps = feature_count(signals) + np.arange(_STEPS * signals).reshape(_STEPS, signals)
-    return Course(steps, np.r_[0, 1 + _PER_SIGNAL * np.arange(signals)])
+    return SequenceColumns(steps, np.r_[0, 1 + _PER_SIGNAL * np.arange(signals)])
 
 
 def feature_count(signals: int) -> int:

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from runout.data.lazy import lazy_exports
-from runout.data.steps import Step, check_sensors
+from runout.data.steps import PreparationStep, check_sensors
 from runout.functional._common_grid import MOST_POINTS, CommonGrid
 from runout.functional._components import Components, direct_fpca
 from runout.functional._decomposition import (
@@ -64,6 +64,7 @@ __all__ = [
     "Joint",
     "Latent",
     "Preparation",
+    "PreparationStep",
     "Prepare",
     "Regrid",
     "RemoveBaseline",
@@ -71,7 +72,6 @@ __all__ = [
     "SavitzkyGolay",
     "Selection",
     "SparseFPCA",
-    "Step",
     "Surface",
     "Thin",
     "Wish",

@@ -7,7 +7,7 @@ import numpy as np
 
 from runout.data.errors import InputError
 from runout.data.kernels import kernel, read_only
-from runout.data.steps import Step
+from runout.data.steps import PreparationStep
 from runout.data.traces import Traces
 from runout.functional._grid import observed_grid
 from runout.functional._ragged import keep, owners, per_sample, sorted_along, take
@@ -16,17 +16,17 @@ from runout.functional._reference import Reference
 _RAREST_STEP = 0.1  # of the units
 
 
-def _within(traces: Traces, step: Step) -> Traces:
+def _within(traces: Traces, step: PreparationStep) -> Traces:
     low, high = step.numbers
     return keep(traces, (traces.along >= low) & (traces.along <= high))
 
 
-def _thin(traces: Traces, step: Step) -> Traces:
+def _thin(traces: Traces, step: PreparationStep) -> Traces:
     places = np.arange(len(traces.along)) - per_sample(traces, traces.offsets[:-1])
     return keep(traces, places % int(step.numbers[0]) == 0)
 
 
-def _bin(traces: Traces, step: Step) -> Traces:
+def _bin(traces: Traces, step: PreparationStep) -> Traces:
     """The mean position and reading in each stretch of the axis, counted from zero."""
     bins = np.floor(traces.along / step.numbers[0] + 1e-9)
     opens = np.diff(bins, prepend=np.nan) != 0
@@ -73,18 +73,18 @@ def regrid(traces: Traces, size: int) -> Traces:
     )
 
 
-def _from_start(traces: Traces, step: Step) -> Traces:
+def _from_start(traces: Traces, step: PreparationStep) -> Traces:
     return replace(traces, along=traces.along - per_sample(traces, traces.starts))
 
 
-def _zero_to_one(traces: Traces, step: Step) -> Traces:
+def _zero_to_one(traces: Traces, step: PreparationStep) -> Traces:
     elapsed = _from_start(traces, step).along
     lasts = traces.per_unit(np.maximum, elapsed)
     along = elapsed / per_sample(traces, np.where(lasts > 0, lasts, 1.0))
     return replace(traces, along=along, axis="share of the run", axis_unit="")
 
 
-def _from_extreme(traces: Traces, step: Step) -> Traces:
+def _from_extreme(traces: Traces, step: PreparationStep) -> Traces:
     """Zero is where the named sensor, or the first, first reaches its extreme."""
     values = traces.values[traces.sensors.index(step.sensor) if step.sensor else 0]
     extreme = traces.per_unit(np.fmax if step.name == "align:max" else np.fmin, values)
@@ -93,7 +93,7 @@ def _from_extreme(traces: Traces, step: Step) -> Traces:
     return keep(replace(traces, along=along), ~np.isnan(along))
 
 
-AXIS_STEPS: dict[str, Callable[[Traces, Step], Traces]] = {
+AXIS_STEPS: dict[str, Callable[[Traces, PreparationStep], Traces]] = {
     "axis": _within,
     "thin": _thin,
     "bin": _bin,

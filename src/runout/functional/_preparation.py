@@ -10,7 +10,7 @@ from runout.data.examples import sample_rows
 from runout.data.findings import Finding
 from runout.data.formatting import counted
 from runout.data.parallel import parallel_map
-from runout.data.steps import Step, as_steps
+from runout.data.steps import PreparationStep, as_steps
 from runout.data.tags import saved
 from runout.data.traces import Traces
 from runout.functional import _value_steps as value_steps
@@ -38,7 +38,7 @@ _WHY_LOST = {
 class Stage:
     """A step that is ready to apply."""
 
-    step: Step
+    step: PreparationStep
     learned: Reference | None = None
 
     def apply(self, traces: Traces) -> Traces:
@@ -116,7 +116,7 @@ def _readings(traces: Traces) -> list[int]:
     return [len(values) - int(np.count_nonzero(np.isnan(values))) for values in traces.values]
 
 
-def _loss(step: Step, lost: dict[str, int]) -> Finding:
+def _loss(step: PreparationStep, lost: dict[str, int]) -> Finding:
     sensors = tuple(name for name, count in lost.items() if count)
     why = _WHY_LOST.get(step.name, "for which it has no value")
     message = (
@@ -129,7 +129,7 @@ def _loss(step: Step, lost: dict[str, int]) -> Finding:
 def learn_preparation(
     traces: Traces,
     rows: np.ndarray | None,
-    steps: str | Iterable[Step | str],
+    steps: str | Iterable[PreparationStep | str],
     *,
     golden: int | None = None,
 ) -> Preparation:
@@ -154,7 +154,7 @@ def learn_preparation(
     return Preparation(tuple(stages))
 
 
-def _learn(step: Step, traces: Traces, golden: Traces | None) -> Reference:
+def _learn(step: PreparationStep, traces: Traces, golden: Traces | None) -> Reference:
     if not len(traces.along):
         raise InputError(f"No samples are left for the step '{step}'. Widen the filters before it.")
     if step.name == "align:step":

@@ -15,7 +15,7 @@ from runout.pipeline.expected import Promise
 from runout.pipeline.fitted import FittedModel
 from runout.pipeline.registry import QUESTIONS, module_of
 from runout.pipeline.spec import Inputs, Spec
-from runout.schema.drift.reference import Usual
+from runout.schema.drift.reference import DriftReference
 from runout.schema.drift.sample import InputSample
 from runout.store.archive import Archive, write_archive
 from runout.store.files import staged
@@ -60,7 +60,7 @@ class Model:
 
     question: str
     state: FittedModel
-    usual: Usual | None = None  # what the inputs were like in training
+    usual: DriftReference | None = None  # what the inputs were like in training
     promise: Promise | None = None
     fingerprint: str | None = None  # by which watches knew it, if it was saved in an older format
 

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import BeforeValidator, model_validator
 
-from runout.data.steps import Step, as_steps
+from runout.data.steps import PreparationStep, as_steps
 from runout.pipeline.spec import (
     LABELS,
     NAMES,
@@ -119,5 +119,5 @@ class PrepareOptions(Spec):
         return self
 
     @property
-    def steps(self) -> tuple[Step, ...]:
+    def steps(self) -> tuple[PreparationStep, ...]:
         return as_steps(self.prepare)

@@ -36,7 +36,7 @@ _MOST_VIEWS = 8
 
 @saved("schema.file_link")
 @dataclass(frozen=True)
-class Link:
+class FileLink:
     columns: tuple[str, ...]
     rule: str
 
@@ -46,7 +46,7 @@ class Link:
 class Pairing:
     """How the training files were matched. With one view, a row's files are averaged."""
 
-    links: tuple[Link, ...]
+    links: tuple[FileLink, ...]
     views: tuple[str, ...]
 
     @property
@@ -144,7 +144,7 @@ class _Matcher:
     def __init__(self, listing: FileListing, table: pl.DataFrame) -> None:
         self.listing, self.table = listing, table
 
-    def links(self, keys: Sequence[Words]) -> list[tuple[Link, list[Hit]]]:
+    def links(self, keys: Sequence[Words]) -> list[tuple[FileLink, list[Hit]]]:
         """The best link, and any further columns that name other files outright."""
         found = [self.best(keys, tuple(_RULES))]
         while found[0][0].rule in _WHOLE_NAMES:
@@ -160,11 +160,11 @@ class _Matcher:
 
     def best(
         self, keys: Sequence[Words], rules: Words, taken: set[int] | None = None
-    ) -> tuple[Link, list[Hit]]:
+    ) -> tuple[FileLink, list[Hit]]:
         """The link that gives most rows a file of their own; among equals, the first."""
-        best: tuple[Link, list[Hit]] = Link(keys[0] if keys else (), rules[0]), []
+        best: tuple[FileLink, list[Hit]] = FileLink(keys[0] if keys else (), rules[0]), []
         most = 0
-        for link in (Link(key, rule) for rule in dict.fromkeys(rules) for key in keys):
+        for link in (FileLink(key, rule) for rule in dict.fromkeys(rules) for key in keys):
             hits = [hit for hit in self._hits(link) if hit[0] not in (taken or ())]
             count = min(len({hit[0] for hit in hits}), len({hit[1] for hit in hits}))
             if count > most:
@@ -173,7 +173,7 @@ class _Matcher:
                 break
         return best
 
-    def _hits(self, link: Link) -> Iterator[Hit]:
+    def _hits(self, link: FileLink) -> Iterator[Hit]:
         if not set(link.columns) <= set(self.table.columns):
             return
         texts = pl.DataFrame(

@@ -28,7 +28,7 @@ _TRUST = "If it is known before the outcome, keep it with --trust."
 
 @saved("schema.selected_inputs")
 @dataclass(frozen=True)
-class Admission:
+class SelectedInputs:
     """The inputs of a model. Scoring narrows new units in the same way."""
 
     facts: tuple[str, ...]
@@ -48,7 +48,7 @@ class Admission:
 
 @dataclass(frozen=True)
 class Screening:
-    admission: Admission
+    admission: SelectedInputs
     trainable: np.ndarray  # False for units whose missing trace would give their outcome away
     times: tuple[pl.Series, ...]  # columns without a role that look like a time
     lots: tuple[pl.Series, ...]  # or like a lot
@@ -72,7 +72,7 @@ def screen(
     for traces, asked in zip(units.traces, up_to, strict=True):
         sensors, limit = screener.admitted_traces(traces if asked is None else traces.up_to(asked))
         kept += [(sensors, asked if limit is None else limit)] if sensors else []
-    admission = Admission(
+    admission = SelectedInputs(
         tuple(facts), tuple(s for s, _ in kept), tuple(limit for _, limit in kept)
     )
     times, lots = (

@@ -8,7 +8,7 @@ from plants import command, line, quick
 from sklearn.metrics import roc_auc_score
 
 import runout
-from runout.schema.drift.reference import Usual
+from runout.schema.drift.reference import DriftReference
 from runout.schema.drift.sample import InputSample
 from runout.simulate.wafers import die_table
 
@@ -72,7 +72,7 @@ def lots(rng, rows, shift=0.0):
 
 def test_lots_that_differ_as_they_always_did_are_no_drift():
     rng = np.random.default_rng(0)
-    usual = Usual.learn(lots(rng, 2000))
+    usual = DriftReference.learn(lots(rng, 2000))
     assert np.mean([bool(usual.findings(lots(rng, 200))) for _ in range(100)]) <= 0.03
     found = [("drift", "x0") in reported(usual.findings(lots(rng, 200, 2.5))) for _ in range(20)]
     assert np.mean(found) >= 0.9
@@ -80,10 +80,10 @@ def test_lots_that_differ_as_they_always_did_are_no_drift():
 
 def test_a_batch_in_parts_is_judged_as_a_whole():
     rng = np.random.default_rng(1)
-    usual, batch = Usual.learn(lots(rng, 2000)), lots(rng, 12_000, 1.5)
+    usual, batch = DriftReference.learn(lots(rng, 2000)), lots(rng, 12_000, 1.5)
     batch.columns["x2"][11_000] = -99
-    parts = [usual.digest(batch.only(part)) for part in (slice(9000), slice(9000, None))]
-    assert reported(usual.judged(parts)) == {("drift", "x0"), ("out_of_range", "x2")}
+    parts = [usual.summarize(batch.only(part)) for part in (slice(9000), slice(9000, None))]
+    assert reported(usual.findings_of_parts(parts)) == {("drift", "x0"), ("out_of_range", "x2")}
 
 
 @pytest.mark.parametrize(

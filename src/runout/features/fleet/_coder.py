@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from runout.data.examples import Course, FeatureKind
+from runout.data.examples import FeatureKind, SequenceColumns
 from runout.data.fleet import Timeline, time_as_numbers
 from runout.data.tags import saved
 from runout.features._table import CategoryCoder, Columns
@@ -30,7 +30,7 @@ class Matrix:
     measures: tuple[Measure, ...]  # those of one source stand together
 
     @property
-    def course(self) -> Course | None:
+    def course(self) -> SequenceColumns | None:
         """For networks: the steps of sensors and events, and what those steps cannot show."""
         steps: dict[str, list[int]] = {}
         for place, measure in enumerate(self.measures):
@@ -40,7 +40,11 @@ class Matrix:
             m.kind == FeatureKind.NUMBER and (m.source not in steps or m.form != "number")
             for m in self.measures
         ]
-        return Course(np.array(list(steps.values())).T, np.flatnonzero(static)) if steps else None
+        return (
+            SequenceColumns(np.array(list(steps.values())).T, np.flatnonzero(static))
+            if steps
+            else None
+        )
 
 
 @saved("fleet.event_count")

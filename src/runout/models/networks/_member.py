@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from runout.data.examples import Course, Examples, FeatureKind
+from runout.data.examples import Examples, FeatureKind, SequenceColumns
 from runout.data.tags import saved
 from runout.models._effort import Effort
 from runout.models._members import Scaler
@@ -29,7 +29,7 @@ class Reel:
     places: NDArray[np.int64]  # steps x inputs: a place among the readings, or -1 before the first
 
     @classmethod
-    def learn(cls, x: np.ndarray, course: Course) -> "Reel":
+    def learn(cls, x: np.ndarray, course: SequenceColumns) -> "Reel":
         is_read = course.steps >= 0
         places = np.where(is_read, is_read.cumsum().reshape(is_read.shape) - 1, -1)
         readings = course.steps[is_read]
@@ -53,7 +53,7 @@ class NetworkMember:
 
     @classmethod
     def learn(
-        cls, x: np.ndarray, y: np.ndarray, course: Course, cell: str, **settings: Any
+        cls, x: np.ndarray, y: np.ndarray, course: SequenceColumns, cell: str, **settings: Any
     ) -> "NetworkMember":
         """``settings`` are those of ``fit_network``."""
         reel = Reel.learn(x, course)

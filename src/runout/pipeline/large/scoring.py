@@ -60,7 +60,7 @@ def score_groups(
 
     findings = [*dealer.findings, *merge_findings(noticed)]
     if model.usual and digests:
-        findings += model.usual.judged(digests)
+        findings += model.usual.findings_of_parts(digests)
     if summaries:
         findings += model.state.check_groups(pl.concat(summaries, how="vertical_relaxed"))
     return ScoreBlocks(shape.drop(ROW).schema, in_order(), findings)
@@ -79,7 +79,7 @@ def _score(
 ) -> tuple[str, pl.DataFrame, list[Finding], BatchSummary | None]:
     scores, findings, sample = model.score_with_sample(**rest, **group.sources)
     places = _input_rows(scores, group.rows, partition, by_row)
-    digest = model.usual.digest(sample) if model.usual and sample else None
+    digest = model.usual.summarize(sample) if model.usual and sample else None
     return group.name, scores.with_columns(places.alias(ROW)), findings, digest
 
 

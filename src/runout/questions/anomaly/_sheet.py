@@ -10,7 +10,7 @@ import polars as pl
 
 from runout.data.findings import Finding
 from runout.data.fleet import Fleet, time_as_numbers, whole_times_as_int
-from runout.data.steps import Step
+from runout.data.steps import PreparationStep
 from runout.data.units import Units
 from runout.features import FeatureStore
 from runout.schema.drift.sample import InputSample
@@ -141,7 +141,7 @@ def sheet_of_fleet(fleet: Fleet, sensors: Sequence[str], mode: str | None, step:
 
 
 def sheet_of_units(
-    units: Units, sensors: Sequence[str], mode: str | None, steps: tuple[Step, ...] = ()
+    units: Units, sensors: Sequence[str], mode: str | None, steps: tuple[PreparationStep, ...] = ()
 ) -> Sheet:
     count = len(units)
     facts = pl.DataFrame([units.facts[name] for name in sensors if name in units.facts.columns])

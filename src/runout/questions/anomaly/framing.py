@@ -20,7 +20,7 @@ from runout.questions.anomaly._scored import in_input_order
 from runout.questions.anomaly._sheet import Sheet
 from runout.questions.anomaly.model import AnomalyModel
 from runout.questions.anomaly.spec import AnomalySpec
-from runout.schema.drift.reference import Usual
+from runout.schema.drift.reference import DriftReference
 from runout.series.changes import Change
 from runout.store.files import plain
 from runout.validation.metrics import means
@@ -44,7 +44,9 @@ def answer(spec: AnomalySpec) -> Result:
         tables |= cleaned_tables(spec, outcome.given.sheet, _anomalies(outcome))
     alarm, groups = shown.alarm[outcome.judged], clusters(shown.sheet)[outcome.judged]
     metrics = estimate([means(alarm_rate=alarm * 1.0)], groups, spec.seed)
-    usual = Usual.learn(outcome.given.sheet.sample.only(np.flatnonzero(outcome.case.learning)))
+    usual = DriftReference.learn(
+        outcome.given.sheet.sample.only(np.flatnonzero(outcome.case.learning))
+    )
     usual = None if spec.images else usual  # an odd picture is an alarm, not a drift
     return Result(
         spec=spec,

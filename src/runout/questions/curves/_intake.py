@@ -8,7 +8,7 @@ import polars as pl
 
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
-from runout.data.steps import Step, check_sensors
+from runout.data.steps import PreparationStep, check_sensors
 from runout.data.traces import Traces
 from runout.data.units import Units
 from runout.functional import Decomposition, FitOptions, Preparation, learn_preparation
@@ -57,7 +57,9 @@ def prepare_curves(
     return preparations, prepared, findings + noted
 
 
-def _steps_for(traces: Traces, steps: tuple[Step, ...]) -> tuple[tuple[Step, ...], list[Finding]]:
+def _steps_for(
+    traces: Traces, steps: tuple[PreparationStep, ...]
+) -> tuple[tuple[PreparationStep, ...], list[Finding]]:
     """Runs that follow each other on a clock can only be compared from their own starts."""
     present = np.flatnonzero(traces.lengths > 1)
     if not len(present) or any(step.name == "align:start" for step in steps):
@@ -71,7 +73,9 @@ def _steps_for(traces: Traces, steps: tuple[Step, ...]) -> tuple[tuple[Step, ...
     message = (
         f"The curves lie at different places on '{traces.axis}', so each counts from its start."
     )
-    return (Step("align:start"), *steps), [Finding("aligned_by_start", message, (traces.axis,))]
+    return (PreparationStep("align:start"), *steps), [
+        Finding("aligned_by_start", message, (traces.axis,))
+    ]
 
 
 def observed_spans(traces: Traces) -> tuple[np.ndarray, np.ndarray]:

@@ -22,7 +22,7 @@ from runout.questions.curves._sensors import Fitted, Sensor, fit_sensors
 from runout.questions.curves.model import CurvesModel, score_columns
 from runout.questions.curves.spec import CurvesSpec
 from runout.read import find_column
-from runout.schema.drift.reference import Usual
+from runout.schema.drift.reference import DriftReference
 from runout.schema.input_schema import InputSchema
 from runout.store.files import plain
 
@@ -88,7 +88,7 @@ def _explore(spec: CurvesSpec, units: Units, reading: InputSchema) -> Result:
         findings=evidence.findings,
         summary=plain(evidence.summary()),
         tables=tables,
-        model=Model(spec.question, model, Usual.learn(model.sample(units))),
+        model=Model(spec.question, model, DriftReference.learn(model.sample(units))),
     )
 
 

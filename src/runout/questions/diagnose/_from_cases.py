@@ -25,7 +25,7 @@ from runout.questions.diagnose._query import Query, as_asked
 from runout.questions.diagnose._scorers import CaseModel
 from runout.questions.diagnose._trial import Trial, run_trial
 from runout.questions.diagnose.spec import DiagnoseSpec
-from runout.schema.drift.reference import Usual
+from runout.schema.drift.reference import DriftReference
 from runout.schema.drift.sample import InputSample
 from runout.store.files import plain
 
@@ -86,7 +86,7 @@ def from_cases(spec: DiagnoseSpec, name: str) -> Result:
         findings=findings,
         summary=plain(summary | ({"verdict": trial.judgement} if trial else {})),
         tables={"predictions": _predictions(cases, trial, model)} if trial else {},
-        model=Model(spec.question, model, Usual.learn(InputSample.of_table(inputs))),
+        model=Model(spec.question, model, DriftReference.learn(InputSample.of_table(inputs))),
         **plain(figures),
     )
 

@@ -17,7 +17,7 @@ from runout.questions.diagnose._wear_model import Gauge, UpkeepModel
 from runout.questions.diagnose.spec import DiagnoseSpec
 from runout.questions.life._intake import open_records
 from runout.questions.life.spec import LifeSpec
-from runout.schema.drift.reference import Usual
+from runout.schema.drift.reference import DriftReference
 from runout.schema.drift.sample import InputSample
 from runout.store.files import plain
 
@@ -94,7 +94,9 @@ def from_wear(spec: DiagnoseSpec) -> Result:
         summary=plain(summary | {"stages": model.stages, "verdict": tried.judgement}),
         tables={"predictions": table},
         model=Model(
-            spec.question, model, Usual.learn(InputSample.of_fleet(records.fleet, intake.sensors))
+            spec.question,
+            model,
+            DriftReference.learn(InputSample.of_fleet(records.fleet, intake.sensors)),
         ),
     )
 

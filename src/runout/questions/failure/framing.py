@@ -26,7 +26,7 @@ from runout.questions.failure._review import FEWEST_TO_TRUST, Review, leaderboar
 from runout.questions.failure._trial import Trial
 from runout.questions.failure.model import FailureModel, PastFailures
 from runout.questions.failure.spec import FailureSpec
-from runout.schema.drift.reference import Usual
+from runout.schema.drift.reference import DriftReference
 from runout.schema.drift.sample import InputSample
 from runout.store.files import plain
 
@@ -101,7 +101,7 @@ def _answer(
         findings=evidence.findings,
         summary=plain(_summary(evidence)),
         tables={"predictions": _predictions(trial), "work_list": evidence.work_list},
-        model=Model(spec.question, state, Usual.learn(seen)),
+        model=Model(spec.question, state, DriftReference.learn(seen)),
     )
 
 

@@ -18,7 +18,7 @@ from runout.questions.forecast._intake import Intake, Known, Plan, column_of, re
 from runout.questions.forecast._repairs import Repairs
 from runout.questions.forecast.spec import ForecastSpec
 from runout.read import find_column
-from runout.schema.drift.reference import Usual
+from runout.schema.drift.reference import DriftReference
 from runout.schema.fleet import read_fleet
 
 MOST_HORIZON, MOST_FORECASTS = 10_000, 10_000_000
@@ -28,7 +28,7 @@ _WHERE = "The table of series"
 
 def open_series(
     spec: ForecastSpec,
-) -> tuple[Intake, list[History], Repairs, list[Finding], Usual | None]:
+) -> tuple[Intake, list[History], Repairs, list[Finding], DriftReference | None]:
     fleet, reading = read_fleet(spec.series, spec.roles, spec.read_options)
     plan = read_plan(spec.future, reading)
     findings = [f for f in fleet.findings if f.kind != "repeated_stamps" or not fleet.ids.width]
@@ -73,7 +73,7 @@ def open_series(
         findings.append(Finding("unused_columns", message, untold))
     intake = replace(intake, reading=reading.without(unused).to_dict())
     histories, repairs = intake.histories(fleet, plan)
-    usual = Usual.learn(intake.sample(fleet))
+    usual = DriftReference.learn(intake.sample(fleet))
     return intake, intake.completed(histories, repairs), repairs, findings, usual
 
 

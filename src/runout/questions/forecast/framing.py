@@ -26,7 +26,7 @@ from runout.questions.forecast._repairs import Repairs
 from runout.questions.forecast._review import review
 from runout.questions.forecast.model import ForecastModel, Mixture
 from runout.questions.forecast.spec import ForecastSpec
-from runout.schema.drift.reference import Usual
+from runout.schema.drift.reference import DriftReference
 from runout.store.files import plain
 
 _WINDOWS = (48, 128)
@@ -127,7 +127,9 @@ def _limit(spec: ForecastSpec, histories: Sequence[History]) -> Limit | None:
     return Limit(high=spec.limit[0]) if is_upper else Limit(low=spec.limit[0])
 
 
-def _result(evidence: Evidence, findings: Sequence[Finding], usual: Usual | None) -> Result:
+def _result(
+    evidence: Evidence, findings: Sequence[Finding], usual: DriftReference | None
+) -> Result:
     model, judged, tables = evidence.model, evidence.review, evidence.tables()
     intake, clock = model.intake, model.intake.clock
     summary: dict[str, Any] = {

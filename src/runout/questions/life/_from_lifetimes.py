@@ -22,7 +22,7 @@ from runout.questions.life._lifetime_table import open_lifetimes
 from runout.questions.life._page_lifetimes import Study, build_page
 from runout.questions.life._records import unit_of
 from runout.questions.life.spec import LifeSpec
-from runout.schema.drift.reference import Usual
+from runout.schema.drift.reference import DriftReference
 from runout.store.files import plain
 from runout.survival import (
     FAMILIES,
@@ -111,7 +111,7 @@ def answer(spec: LifeSpec) -> Result:
         findings=findings,
         summary=plain(summary | {"kaplan_meier": curve}),
         tables={"predictions": predictions},
-        model=Model(spec.question, model, Usual.learn(model.sample(table.frame))),
+        model=Model(spec.question, model, DriftReference.learn(model.sample(table.frame))),
     )
 
 

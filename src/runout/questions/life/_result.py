@@ -5,7 +5,7 @@ from runout.pipeline.model import Model
 from runout.pipeline.result import Result
 from runout.questions.life._evidence import Evidence, backtest_table, with_cautions
 from runout.questions.life._page import build_page
-from runout.schema.drift.reference import Usual
+from runout.schema.drift.reference import DriftReference
 from runout.store.files import plain
 
 
@@ -38,7 +38,7 @@ def result_of(evidence: Evidence) -> Result:
         tables["backtest"] = backtest_table(evidence, backtest)
         decision |= {"fixed_interval": backtest.interval, "policies": backtest.decision()}
         summary |= {"verdict": backtest.judgement, "by_share_of_life": backtest.stages}
-    usual = Usual.learn(evidence.model.sample(evidence.records))
+    usual = DriftReference.learn(evidence.model.sample(evidence.records))
     return Result(
         spec=evidence.spec,
         page=build_page(evidence),

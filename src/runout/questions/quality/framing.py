@@ -36,7 +36,7 @@ from runout.questions.quality._readable import coefficients, small_tree
 from runout.questions.quality._trial import Trial
 from runout.questions.quality.model import Predictor, QualityModel
 from runout.questions.quality.spec import QualitySpec
-from runout.schema.drift.reference import Usual
+from runout.schema.drift.reference import DriftReference
 from runout.schema.drift.sample import InputSample
 from runout.store.files import plain
 
@@ -71,7 +71,7 @@ def _answer(spec: QualitySpec) -> Result:
         findings=evidence.findings,
         summary=plain(_summary(evidence)),
         tables={"predictions": evidence.predictions, **signals},
-        model=Model(spec.question, state, Usual.learn(given.only(case.learning))),
+        model=Model(spec.question, state, DriftReference.learn(given.only(case.learning))),
     )
 
 

@@ -29,7 +29,7 @@ from runout.schema.drift.sample import InputSample
 from runout.schema.error_codes import Codes, units_without_codes
 from runout.schema.input_schema import InputSchema
 from runout.schema.partition import CannotPartition, PartitionSpec
-from runout.schema.screening import Admission
+from runout.schema.screening import SelectedInputs
 from runout.store.files import plain
 
 _ROWS_PER_BLOCK = 2048
@@ -93,7 +93,7 @@ class Predictor:
 @dataclass(frozen=True)
 class QualityModel(FittedModel):
     reading: dict[str, Any]
-    admission: Admission
+    admission: SelectedInputs
     aim: Aim
     predictor: Predictor
     verdict: str

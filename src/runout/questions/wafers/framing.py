@@ -22,7 +22,7 @@ from runout.questions.wafers._survey import Survey
 from runout.questions.wafers._trial import Trial
 from runout.questions.wafers.model import WafersModel, without_blank_maps
 from runout.questions.wafers.spec import WafersSpec
-from runout.schema.drift.reference import Usual
+from runout.schema.drift.reference import DriftReference
 from runout.schema.maps import read_wafers
 from runout.spatial import Library
 from runout.store.files import plain
@@ -56,7 +56,7 @@ def _surveyed(spec: WafersSpec, survey: Survey, subjects: Subjects) -> Result:
         groups = np.arange(len(wafers)) if survey.lots is None else group_codes(survey.lots)
         library = Library.learn(survey.measures, survey.mapped, wafers.names.to_numpy(), groups)
         state = WafersModel(wafers.roles, spec.read_options, library=library)
-        model = Model(spec.question, state, Usual.learn(subjects.sample(None)))
+        model = Model(spec.question, state, DriftReference.learn(subjects.sample(None)))
     return Result(
         spec=spec,
         page=survey_page(survey, spec.command()),
@@ -92,7 +92,9 @@ def _modelled(spec: WafersSpec, survey: Survey, subjects: Subjects) -> Result:
         findings=findings,
         summary=plain(survey.summary | _summary(trial)),
         tables={"predictions": predictions} | _tables(survey),
-        model=Model(spec.question, state, Usual.learn(case.subjects.sample(case.die_inputs))),
+        model=Model(
+            spec.question, state, DriftReference.learn(case.subjects.sample(case.die_inputs))
+        ),
     )
 
 

@@ -5,7 +5,7 @@ import threading
 import numpy as np
 
 from runout.data.findings import Finding
-from runout.schema.drift.reference import Usual
+from runout.schema.drift.reference import DriftReference
 from runout.schema.drift.sample import InputSample
 
 WINDOW = 1000  # rows
@@ -15,7 +15,7 @@ _LOOK_EVERY = 100
 class RecentInputs:
     """The latest rows that a model has scored. Its memory and its cost per row are constant."""
 
-    def __init__(self, usual: Usual) -> None:
+    def __init__(self, usual: DriftReference) -> None:
         self._usual = usual
         self._values = np.empty((WINDOW, len(usual.names)))
         self._machines = np.zeros(WINDOW, np.int64)

@@ -45,7 +45,7 @@ _MOST_NAMED = 5
 
 @saved("drift.reference")
 @dataclass(frozen=True)
-class Usual:
+class DriftReference:
     """The training data in brief. Arrays have a column per input; text goes by rank of label."""
 
     names: tuple[str, ...]
@@ -62,7 +62,7 @@ class Usual:
     floors: np.ndarray  # distances that never count
 
     @classmethod
-    def learn(cls, sample: InputSample) -> "Usual | None":
+    def learn(cls, sample: InputSample) -> "DriftReference | None":
         """None where there is too little to go by. Each machine's rows must stand together."""
         count, names = len(sample), tuple(sample.columns)
         if count < FEWEST_ROWS:
@@ -128,10 +128,10 @@ class Usual:
 
     def findings(self, sample: InputSample) -> list[Finding]:
         """Inputs of a batch that leave the range, or drift in all of it or in its last quarter."""
-        return self.judged([self.digest(sample)])
+        return self.findings_of_parts([self.summarize(sample)])
 
-    def digest(self, sample: InputSample) -> BatchSummary:
-        """What ``judged`` needs of one part of a batch. Parts share no machines."""
+    def summarize(self, sample: InputSample) -> BatchSummary:
+        """What ``findings_of_parts`` needs of one part of a batch. Parts share no machines."""
         blocks = slices(len(sample), _CELLS_AT_ONCE // len(self.names) + 1)
         spills = [self.spill(self.coder.matrix(sample, block)) for block in blocks]
         if len(sample) > _ROWS_PER_DIGEST:
@@ -140,7 +140,7 @@ class Usual:
             reduce(add, spills), self.coder.matrix(sample), sample.times, sample.machines
         )
 
-    def judged(self, digests: Sequence[BatchSummary]) -> list[Finding]:
+    def findings_of_parts(self, digests: Sequence[BatchSummary]) -> list[Finding]:
         """The findings of a batch that was scored in parts."""
         whole = BatchSummary.joined(digests)
         values, machines, rows = whole.values, whole.machines, whole.spill.rows
