@@ -69,7 +69,7 @@ class Fleet:
 
 
 @dataclass(frozen=True)
-class EventLog:
+class FleetLog:
     """Things that happened to machines, in order of time. Every part has a row per entry."""
 
     name: str

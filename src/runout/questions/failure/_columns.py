@@ -9,7 +9,7 @@ import polars as pl
 
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
-from runout.data.fleet import EventLog
+from runout.data.fleet import FleetLog
 from runout.data.tags import saved
 from runout.read import find_column, id_text, names_an_id
 
@@ -80,7 +80,7 @@ def usable_codes(
 
 
 def component_column(
-    log: EventLog, given: str | None, components: Collection[str] | None, findings: list[Finding]
+    log: FleetLog, given: str | None, components: Collection[str] | None, findings: list[Finding]
 ) -> tuple[str, ...]:
     """The column, if any, that says what failed; given the ``components``, what was repaired."""
     codes = usable_codes(log.columns, log.name, findings)
@@ -104,14 +104,14 @@ def component_column(
     return (name,)
 
 
-def end_column(log: EventLog) -> str | None:
+def end_column(log: FleetLog) -> str | None:
     """A second column of times in a failure log, which says when the machine ran again."""
     ends = [c.name for c in log.columns if c.dtype == pl.Datetime and _END.search(c.name)]
     return ends[0] if ends else None
 
 
 def event_columns(
-    log: EventLog, keys: Collection[str], joined: Collection[str], findings: list[Finding]
+    log: FleetLog, keys: Collection[str], joined: Collection[str], findings: list[Finding]
 ) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The codes to count and the states to carry forward. ``keys`` only lead to ``joined``."""
     own = log.columns.drop(*keys, *joined, strict=False)

@@ -11,7 +11,7 @@ import polars as pl
 from runout.data.address import Address, is_address
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
-from runout.data.fleet import EventLog, Fleet
+from runout.data.fleet import Fleet, FleetLog
 from runout.data.roles import ReadOptions
 from runout.data.traces import Traces
 from runout.read import Source, Table, TableSchema, respellings
@@ -26,13 +26,13 @@ class Files:
     """Each log and table comes with its form, as plain data."""
 
     fleet: Fleet
-    failures: tuple[EventLog, dict[str, Any]]
-    maintenance: tuple[EventLog, dict[str, Any]] | None
-    events: list[tuple[EventLog, dict[str, Any]]]
+    failures: tuple[FleetLog, dict[str, Any]]
+    maintenance: tuple[FleetLog, dict[str, Any]] | None
+    events: list[tuple[FleetLog, dict[str, Any]]]
     attributes: list[Table]
 
     @property
-    def logs(self) -> list[EventLog]:
+    def logs(self) -> list[FleetLog]:
         return [each[0] for each in (self.failures, self.maintenance, *self.events) if each]
 
     def with_fleet(self, fleet: Fleet) -> "Files":
@@ -45,7 +45,7 @@ class Files:
         )
         return replace(files, fleet=fleet)
 
-    def with_logs(self, logs: Sequence[EventLog]) -> "Files":
+    def with_logs(self, logs: Sequence[FleetLog]) -> "Files":
         """``logs`` stand in the order of the property."""
         new = iter(logs)
         return replace(
@@ -76,7 +76,7 @@ def read_beside(
     def learned(field: str, place: int = 0) -> TableSchema | None:
         return TableSchema.from_dict(forms[field][place]) if forms else None
 
-    def log(field: str, each: Sequence[Source], place: int = 0) -> tuple[EventLog, dict[str, Any]]:
+    def log(field: str, each: Sequence[Source], place: int = 0) -> tuple[FleetLog, dict[str, Any]]:
         settings: dict[str, Any] = {"learned": learned(field, place), "needs_id": field != "events"}
         parts = [read_log(source, fleet, reading, options, **settings) for source in each]
         return _merged([part for part, _ in parts]), parts[0][1].to_dict()
@@ -93,7 +93,7 @@ def read_beside(
     )
 
 
-def _merged(logs: Sequence[EventLog]) -> EventLog:
+def _merged(logs: Sequence[FleetLog]) -> FleetLog:
     if len(logs) == 1:
         return logs[0]
     if len({log.ids.width for log in logs}) > 1:
@@ -107,7 +107,7 @@ def _merged(logs: Sequence[EventLog]) -> EventLog:
         ]
         return pl.DataFrame(pl.concat(counted, how="diagonal_relaxed").get_columns()).drop("\n")
 
-    return EventLog(
+    return FleetLog(
         " + ".join(log.name for log in logs),
         stacked([log.ids for log in logs]),
         np.concatenate([log.machines for log in logs]),
@@ -171,7 +171,7 @@ def on_grid(files: Files, step: float) -> Files:
     return replace(files, fleet=fleet)
 
 
-def unmatched(log: EventLog, findings: list[Finding], *, must_match: bool) -> None:
+def unmatched(log: FleetLog, findings: list[Finding], *, must_match: bool) -> None:
     """Say which entries are about machines that have no readings."""
     strangers = log.machines < 0
     if not log.ids.width or not strangers.any():

@@ -9,7 +9,7 @@ import polars as pl
 
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
-from runout.data.fleet import EventLog, Fleet, Timeline, time_as_numbers
+from runout.data.fleet import Fleet, FleetLog, Timeline, time_as_numbers
 from runout.data.tags import saved
 from runout.features.fleet import Entries, Records
 from runout.pipeline.needs import InputTable, fleet_table, input_columns, log_columns
@@ -196,7 +196,7 @@ def assemble(files: Files, plan: InputPlan, *, is_training: bool) -> Plant:
 
 
 def _entries(
-    log: EventLog, plan: LogPlan, count: int, spellings: Sequence[str] = (), *, late: bool = True
+    log: FleetLog, plan: LogPlan, count: int, spellings: Sequence[str] = (), *, late: bool = True
 ) -> Entries:
     machines, rows = log.machines, np.arange(len(log))
     if not log.ids.width:  # it is about the whole plant

@@ -10,7 +10,7 @@ import polars as pl
 from runout.data.durations import is_plain, size_of
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
-from runout.data.fleet import EventLog, Fleet
+from runout.data.fleet import Fleet, FleetLog
 from runout.features.fleet import round_span
 from runout.pipeline.spec import flag
 from runout.questions.failure._attributes import plan_attributes
@@ -98,7 +98,7 @@ def open_plant(spec: FailureSpec) -> tuple[Plant, InputPlan]:
         _all_midnight(fleet, times) for times in (files.fleet.traces.along, files.failures[0].times)
     )
 
-    def by_day(log: EventLog, consequence: str) -> bool:
+    def by_day(log: FleetLog, consequence: str) -> bool:
         found = is_timed and len(log) >= _FEWEST_MIDNIGHTS and _all_midnight(fleet, log.times)
         if found:
             message = f"{log.name} has dates without a time of day, so {consequence}."

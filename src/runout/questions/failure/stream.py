@@ -8,7 +8,7 @@ import polars as pl
 
 from runout.data.errors import InputError
 from runout.data.findings import Finding
-from runout.data.fleet import EventLog, Fleet
+from runout.data.fleet import Fleet, FleetLog
 from runout.data.formatting import percent
 from runout.pipeline.spec import Inputs
 from runout.pipeline.stream import Follower, ReloadingLogs, ScoredBatch, last_row_per_label
@@ -85,7 +85,7 @@ class FailureFollower(Follower):
         return f"has a {percent(scores['probability'])} {self.meaning}{part}"
 
 
-def _expiries(log: EventLog, codes: set[str], span: float) -> np.ndarray:
+def _expiries(log: FleetLog, codes: set[str], span: float) -> np.ndarray:
     """An entry matters while a window holds it, and until another of its kind has followed."""
     kinds = [c if c.name in codes else c.is_null() for c in log.columns]
     keys = [c.alias(f"key {k}") for k, c in enumerate([*log.ids, *kinds])]
@@ -103,5 +103,5 @@ def _between(beside: _Beside, start: float, stop: float) -> Files:
         own = (log.times <= stop) & (expiries >= start)
         ids, columns = (pl.DataFrame([c.filter(own) for c in t]) for t in (log.ids, log.columns))
         parts = (ids, log.machines[own], log.times[own], columns)
-        events.append((EventLog(log.name, *parts), form))
+        events.append((FleetLog(log.name, *parts), form))
     return replace(beside.files, events=events)

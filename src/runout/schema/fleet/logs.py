@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
-from runout.data.fleet import EventLog, Fleet, time_as_numbers
+from runout.data.fleet import Fleet, FleetLog, time_as_numbers
 from runout.data.roles import ReadOptions
 from runout.read.cells.columns import ColumnType, Demand
 from runout.read.cells.labels import id_text
@@ -35,7 +35,7 @@ def read_log(
     *,
     learned: TableSchema | None = None,
     needs_id: bool = True,
-) -> tuple[EventLog, TableSchema]:
+) -> tuple[FleetLog, TableSchema]:
     """Read a row per event. Also return the form that, as ``learned``, reads later logs alike.
 
     The machine and the time are found under the fleet's names for them or by what they hold. A
@@ -77,7 +77,7 @@ def read_log(
     machines = lookup_rows(fleet.ids, names) if ids else np.full(frame.height, -(len(fleet) > 1))
     rest = pl.DataFrame([column for column in frame if column.name not in (*ids, time)])
     form = TableSchema({n: t for n, t in table.form.types.items() if n in rest.columns})
-    return EventLog(
+    return FleetLog(
         raw.name, names, machines, time_as_numbers(frame[time]), rest, tuple(findings)
     ), form
 
