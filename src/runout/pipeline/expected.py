@@ -9,7 +9,7 @@ from runout.schema.target import Target
 
 @saved("study.expected_metrics")
 @dataclass(frozen=True)
-class Promise:
+class ExpectedMetrics:
     metrics: dict[str, Any]  # by name: value, low and high
     options: dict[str, Any] = field(default_factory=dict)  # defaults for `runout evaluate`
     target: Target | None = None

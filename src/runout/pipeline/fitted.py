@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any
 
 from runout.data.errors import InputError
-from runout.pipeline.expected import Promise
+from runout.pipeline.expected import ExpectedMetrics
 from runout.schema.partition import CannotPartition
 
 if TYPE_CHECKING:
@@ -47,9 +47,9 @@ class FittedModel(ABC):
         metrics: dict[str, Any],
         decision: Mapping[str, Any],
         summary: Mapping[str, Any],
-    ) -> Promise:
+    ) -> ExpectedMetrics:
         """What ``runout evaluate --model`` compares with, from these parts of the result."""
-        return Promise(metrics, {"score": ["prediction"]})
+        return ExpectedMetrics(metrics, {"score": ["prediction"]})
 
     def partition(self, partition: PartitionSpec, inputs: Inputs) -> PartitionSpec:
         """Add the ids and forms of training to ``partition``, or raise ``CannotPartition``.

@@ -11,7 +11,7 @@ import polars as pl
 from runout.data.errors import InputError
 from runout.data.findings import Finding
 from runout.data.tags import saved
-from runout.pipeline.expected import Promise
+from runout.pipeline.expected import ExpectedMetrics
 from runout.pipeline.fitted import FittedModel
 from runout.pipeline.registry import QUESTIONS, module_of
 from runout.pipeline.spec import Inputs, Spec
@@ -61,7 +61,7 @@ class Model:
     question: str
     state: FittedModel
     usual: DriftReference | None = None  # what the inputs were like in training
-    promise: Promise | None = None
+    promise: ExpectedMetrics | None = None
     fingerprint: str | None = None  # by which watches knew it, if it was saved in an older format
 
     @property

@@ -11,7 +11,7 @@ from runout.data.errors import InputError
 from runout.data.findings import Finding
 from runout.data.tags import saved
 from runout.data.units import prepend_keys
-from runout.pipeline.expected import Promise
+from runout.pipeline.expected import ExpectedMetrics
 from runout.pipeline.fitted import FittedModel
 from runout.pipeline.large.partitions import by_machine, by_unit
 from runout.pipeline.needs import InputTable, fleet_table, unit_tables
@@ -64,13 +64,13 @@ class AnomalyModel(FittedModel):
         metrics: dict[str, Any],
         decision: Mapping[str, Any],
         summary: Mapping[str, Any],
-    ) -> Promise:
+    ) -> ExpectedMetrics:
         roles = self.intake.reading["roles"]
         options = {"id": roles["id"], "score": ["score"], "threshold": 1.0 + 1e-12}
         options |= {"time": roles["time"]} if self.intake.step else {}
         rate = decision["false_alarm_rate"]
         stated = {"false_alarm_rate": {"value": rate, "low": rate / 2, "high": 2 * rate}}
-        return Promise(metrics | stated, options)
+        return ExpectedMetrics(metrics | stated, options)
 
     def partition(self, partition: PartitionSpec, inputs: Inputs) -> PartitionSpec:
         split = by_unit if self.intake.step is None else by_machine

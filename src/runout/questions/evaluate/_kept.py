@@ -8,7 +8,7 @@ import numpy as np
 
 from runout.data.content import Block, Page, ReportTable, Section
 from runout.data.formatting import number
-from runout.pipeline.expected import Promise
+from runout.pipeline.expected import ExpectedMetrics
 from runout.report.sections.skill import metric_name, with_interval
 from runout.validation.metrics import LOSSES, ratio
 from runout.validation.resampling import Estimate, estimate
@@ -45,7 +45,7 @@ class Kept:
     bad_found: int | None
 
     @classmethod
-    def of(cls, promise: Promise, record: Record, machines: np.ndarray | None) -> "Kept":
+    def of(cls, promise: ExpectedMetrics, record: Record, machines: np.ndarray | None) -> "Kept":
         deciding = set(_DECIDING)
         # Errors in remaining life were promised over whole lives, and are far larger near the end.
         if promise.life_unit and (machines is None or len(np.unique(machines)) == len(machines)):

@@ -10,7 +10,7 @@ from runout.data.errors import InputError
 from runout.data.findings import Finding
 from runout.data.fleet import Fleet, Timeline
 from runout.data.formatting import counted
-from runout.pipeline.expected import Promise
+from runout.pipeline.expected import ExpectedMetrics
 from runout.questions.evaluate._claims import INTERVAL, Claims, read_claims
 from runout.questions.evaluate.spec import EvaluateSpec
 from runout.read import find_column
@@ -21,7 +21,7 @@ _FAILED, _LIFE = "failed in time", "remaining life"
 _THRESHOLDS = {"threshold", "recall", "false_alarm_rate", "capacity"}
 
 
-def claims_of_model(spec: EvaluateSpec, promise: Promise) -> tuple[EvaluateSpec, Claims]:
+def claims_of_model(spec: EvaluateSpec, promise: ExpectedMetrics) -> tuple[EvaluateSpec, Claims]:
     """Also return the spec with the model's roles, threshold and costs where none were given."""
     given = spec.given()
     defaults = dict(promise.options)
@@ -48,7 +48,7 @@ def claims_of_model(spec: EvaluateSpec, promise: Promise) -> tuple[EvaluateSpec,
 
 
 def _by_machine_and_time(
-    spec: EvaluateSpec, promise: Promise, findings: list[Finding]
+    spec: EvaluateSpec, promise: ExpectedMetrics, findings: list[Finding]
 ) -> EvaluateSpec:
     """The same spec, reading one table that holds both the scores and the outcomes."""
     fleet, reading = read_fleet(spec.file, spec.roles, spec.read_options, needs_sensors=False)
@@ -69,7 +69,7 @@ def _by_machine_and_time(
 
 def _from_log(
     spec: EvaluateSpec,
-    promise: Promise,
+    promise: ExpectedMetrics,
     fleet: Fleet,
     reading: FleetSchema,
     findings: list[Finding],

@@ -12,7 +12,7 @@ from runout.data.fleet import time_as_numbers
 from runout.data.formatting import duration, number
 from runout.decide import Demands, Outlook, Policy, learn_policy
 from runout.models import fit_blend, probabilities
-from runout.pipeline.expected import Promise
+from runout.pipeline.expected import ExpectedMetrics
 from runout.pipeline.model import load
 from runout.pipeline.result import Result
 from runout.questions.evaluate._claims import Claims, read_claims
@@ -44,7 +44,7 @@ def answer(spec: EvaluateSpec) -> Result:
     """Judge predictions that were made anywhere, or hold a saved model to its promise."""
     if spec.model is None:
         return _judge(spec, read_claims(spec))[0]
-    promise = load(spec.model).promise or Promise({})
+    promise = load(spec.model).promise or ExpectedMetrics({})
     settled, claims = claims_of_model(spec, promise)
     result, record = _judge(settled, claims)
     kept = Kept.of(promise, record, claims.machines)

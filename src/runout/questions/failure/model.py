@@ -16,7 +16,7 @@ from runout.data.parallel import report_progress, slices
 from runout.data.tags import saved
 from runout.data.units import prepend_keys
 from runout.features.fleet import FleetCoder, usual_interval
-from runout.pipeline.expected import Promise
+from runout.pipeline.expected import ExpectedMetrics
 from runout.pipeline.fitted import FittedModel
 from runout.pipeline.large.partitions import by_machine
 from runout.pipeline.needs import InputTable
@@ -101,10 +101,10 @@ class FailureModel(FittedModel):
         metrics: dict[str, Any],
         decision: Mapping[str, Any],
         summary: Mapping[str, Any],
-    ) -> Promise:
+    ) -> ExpectedMetrics:
         options = {"score": ["probability"], "threshold": decision["threshold"]}
         window = (size_of(spec.given().get("lead", "0")), self.brief.horizons[0])
-        return Promise(metrics, summary["roles"] | options, window=window)
+        return ExpectedMetrics(metrics, summary["roles"] | options, window=window)
 
     def partition(self, partition: PartitionSpec, inputs: Inputs) -> PartitionSpec:
         if self.plan.step:

@@ -15,7 +15,7 @@ from runout.data.roles import ReadOptions
 from runout.data.tags import saved
 from runout.data.units import prepend_keys
 from runout.explain import REASONS
-from runout.pipeline.expected import Promise
+from runout.pipeline.expected import ExpectedMetrics
 from runout.pipeline.fitted import FittedModel
 from runout.pipeline.needs import InputTable, input_columns
 from runout.pipeline.spec import Inputs, Spec
@@ -196,9 +196,9 @@ class LifetimeModel(FittedModel):
         metrics: dict[str, Any],
         decision: Mapping[str, Any],
         summary: Mapping[str, Any],
-    ) -> Promise:
+    ) -> ExpectedMetrics:
         options = {"score": ["prediction"], "target_kind": "number", "id": list(self.intake.ids)}
-        return Promise(metrics, options)
+        return ExpectedMetrics(metrics, options)
 
     def partition(self, partition: PartitionSpec, inputs: Inputs) -> PartitionSpec:
         return replace(partition, noun="unit", beside=(), options=inputs.options)

@@ -12,7 +12,7 @@ from runout.data.formatting import counted
 from runout.data.parallel import slices
 from runout.data.tags import saved
 from runout.data.units import prepend_keys
-from runout.pipeline.expected import Promise
+from runout.pipeline.expected import ExpectedMetrics
 from runout.pipeline.fitted import FittedModel
 from runout.pipeline.large.partitions import by_machine
 from runout.pipeline.needs import InputTable, fleet_table, log_columns
@@ -105,11 +105,11 @@ class LifeModel(FittedModel):
         metrics: dict[str, Any],
         decision: Mapping[str, Any],
         summary: Mapping[str, Any],
-    ) -> Promise:
+    ) -> ExpectedMetrics:
         options = {"score": ["prediction"], "target_kind": "number"}
         roles = {role: self.intake.reading["roles"][role] for role in ("id", "time")}
         unit = self.intake.calendar.divisor
-        return Promise(metrics, options | roles, life_unit=unit, cap=summary.get("cap"))
+        return ExpectedMetrics(metrics, options | roles, life_unit=unit, cap=summary.get("cap"))
 
     def partition(self, partition: PartitionSpec, inputs: Inputs) -> PartitionSpec:
         return by_machine(partition, self.intake.reading, inputs)

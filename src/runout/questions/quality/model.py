@@ -19,7 +19,7 @@ from runout.decide import Aim, Outlook
 from runout.explain import Attribution, attribute, unit_reasons
 from runout.features import FeatureSet, FeatureStore, History
 from runout.models import Member, Tuning, member_outputs
-from runout.pipeline.expected import Promise
+from runout.pipeline.expected import ExpectedMetrics
 from runout.pipeline.fitted import FittedModel
 from runout.pipeline.large.partitions import by_unit
 from runout.pipeline.needs import InputTable, unit_tables
@@ -131,7 +131,7 @@ class QualityModel(FittedModel):
         metrics: dict[str, Any],
         decision: Mapping[str, Any],
         summary: Mapping[str, Any],
-    ) -> Promise:
+    ) -> ExpectedMetrics:
         aim, policy = self.aim, self.predictor.tuning.policy
         options = {
             "id": self.reading["roles"]["id"],
@@ -144,7 +144,7 @@ class QualityModel(FittedModel):
             options |= {"score": each if aim.classes > 2 else ["probability"]}
             options |= {"threshold": float(policy.threshold)}
             options |= {f"cost_{name}": cost for name, cost in (plain(aim.costs) or {}).items()}
-        return Promise(metrics, options, aim.target)
+        return ExpectedMetrics(metrics, options, aim.target)
 
     def partition(self, partition: PartitionSpec, inputs: Inputs) -> PartitionSpec:
         if self.history:
