@@ -13,7 +13,7 @@ from sklearn.model_selection import StratifiedKFold
 from sklearn.preprocessing import StandardScaler
 
 from runout.data.examples import Examples
-from runout.models import SVC, EntropyFuzzySVC, rebalanced
+from runout.models import SVC, EntropyFuzzySVC, rebalance
 from runout.read import read_table
 
 MODELS = {
@@ -35,7 +35,7 @@ def scores_on(path):
         z = StandardScaler().fit(x[train]).transform(x)
         examples = Examples(z[train], y[train], 2, np.zeros(x.shape[1], np.int8))
         for row, (model, resampling) in zip(called, MODELS.values(), strict=True):
-            seen = rebalanced(examples, resampling, 0)[0] if resampling else examples
+            seen = rebalance(examples, resampling, 0)[0] if resampling else examples
             row[test] = model.fit(seen.x, seen.y).predict(z[test])
     return [balanced_accuracy_score(y, row) for row in called]
 

@@ -30,10 +30,12 @@ def problem():
 
 
 def ours(terms, y, penalties, tolerance):
-    from runout.models import Loss, lasso_path
+    from runout.models import LassoLoss, lasso_path
 
     path = np.zeros((len(penalties), terms.shape[1] + 1))
-    steps = lasso_path(terms.T.astype(np.float32), Loss(y, True), penalties, tolerance=tolerance)
+    steps = lasso_path(
+        terms.T.astype(np.float32), LassoLoss(y, True), penalties, tolerance=tolerance
+    )
     for row, step in zip(path, steps, strict=True):
         row[step.terms], row[-1] = step.coefficients, step.intercept
     return path

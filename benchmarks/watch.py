@@ -24,7 +24,7 @@ import polars as pl
 from common import DATA, RUNOUT, run_chosen, timed
 
 import runout
-from runout.live import GrowingFile, State, StreamScorer, Watcher
+from runout.live import FileSource, StreamScorer, Watcher, WatchState
 from runout.read import read_table
 from runout.simulate.fleet import simulate_fleet
 from runout.simulate.pumps import simulate_pumps
@@ -105,8 +105,11 @@ def history() -> dict:
     file, done, figures = FOLDER / "growing.csv", 0, {}
     file.write_text(header)
     scorer = StreamScorer(runout.load(model_of("anomaly")))
-    with closing(State(FOLDER / "history.sqlite")) as state, file.open("a", buffering=1) as log:
-        watcher = Watcher(scorer, state, GrowingFile(file), tell=lambda _: None)
+    with (
+        closing(WatchState(FOLDER / "history.sqlite")) as state,
+        file.open("a", buffering=1) as log,
+    ):
+        watcher = Watcher(scorer, state, FileSource(file), notify=lambda _: None)
         for length in (140, 1400, 14_000):
             log.write("".join(lines[done : 30 * length]))
             watcher.run(once=True)

@@ -10,14 +10,16 @@ from locations import SAVED
 from plants import line, quick
 
 from runout.web.listening import Listener
-from runout.web.service import Shelf, build_app
+from runout.web.service import ModelRegistry, build_app
 
 
 @contextmanager
 def _serving(*models, most_bytes=2_000_000):
     """A real server on a free port of this computer, and a client of it."""
     listener = Listener.open()
-    app = build_app(Shelf.open([*map(str, models)]), most_bytes, has_token=bool(listener.token))
+    app = build_app(
+        ModelRegistry.open([*map(str, models)]), most_bytes, has_token=bool(listener.token)
+    )
     server = listener.server(app, most_bytes, public=("/health",))
     thread = threading.Thread(target=server.run, args=([listener.bound],))
     thread.start()

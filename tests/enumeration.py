@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from locations import DATA
 
-from runout.bayes import Network
+from runout.bayes import BayesianNetwork
 
 
 def public(name: str) -> Path:
@@ -28,7 +28,7 @@ def random_variables(rng, count: int, density: float = 0.45, zeros: float = 0.15
     return variables
 
 
-def joint(network: Network, without=()) -> np.ndarray:
+def joint(network: BayesianNetwork, without=()) -> np.ndarray:
     """An axis per variable. The tables of those in ``without`` are left out of the product."""
     product, axes = np.ones(network.sizes), list(range(len(network)))
     for own in set(axes).difference(without):

@@ -16,7 +16,7 @@ from pathlib import Path
 import polars as pl
 
 import runout
-from runout.live import GrowingFile, State, StreamScorer, Watcher
+from runout.live import FileSource, StreamScorer, Watcher, WatchState
 from runout.live._state import FORMAT_VERSION
 from runout.simulate.pumps import simulate_pumps
 
@@ -62,11 +62,11 @@ def batch_scores() -> list[tuple]:
 def watcher(state: Path, source, *destinations, **options) -> Iterator[Watcher]:
     """Its messages collect in ``told``."""
     told: list[str] = []
-    with closing(State(state)) as opened:
+    with closing(WatchState(state)) as opened:
         scorer = StreamScorer(
             options.pop("model", None) or model(), notice=options.pop("notice", None)
         )
-        result = Watcher(scorer, opened, source, destinations, tell=told.append, **options)
+        result = Watcher(scorer, opened, source, destinations, notify=told.append, **options)
         result.told = told
         yield result
 
@@ -118,6 +118,6 @@ if __name__ == "__main__":
         write_model_and_readings()
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         readings()[:190].write_csv("log.csv")
-        with watcher(Path("state.sqlite"), GrowingFile("log.csv")) as own:
+        with watcher(Path("state.sqlite"), FileSource("log.csv")) as own:
             own.run(once=True)
         shutil.copy("state.sqlite", SAVED / f"state-{FORMAT_VERSION}.sqlite")

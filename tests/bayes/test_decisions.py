@@ -36,7 +36,7 @@ def test_the_oil_wildcatter():
     assert choices == {None: "yes", "none": "no", "open": "yes", "closed": "yes"}
     worths = {worth.name: worth.value for worth in bayes.values_of_information(diagram)}
     assert worths == pytest.approx({"seismic": 12.5, "oil": 35})
-    assert bayes.fixed_choices(diagram) == pytest.approx({"yes": -20, "no": 0})
+    assert bayes.fixed_choice_costs(diagram) == pytest.approx({"yes": -20, "no": 0})
     assert bayes.best_strategy(diagram, {"oil": "wet"}).expected_cost == pytest.approx(-50)
     with pytest.raises(InputError, match="follows from one"):
         bayes.best_strategy(diagram, {"seismic": "open"})
@@ -54,7 +54,7 @@ def test_policies_equal_the_best_of_all_policies():
         costs = {
             f"c{k}": (own, rng.normal(0, 9, [sizes[n] for n in own])) for k, own in enumerate(given)
         }
-        diagram = bayes.Definitions(chance, decisions, costs).diagram()
+        diagram = bayes.DiagramDefinition(chance, decisions, costs).diagram()
         network, (early, late), axes = diagram.network, diagram.decisions, list(range(6))
         grids = np.indices(network.sizes)
         total = sum(cost.table[tuple(grids[list(cost.parents)])] for cost in diagram.costs)

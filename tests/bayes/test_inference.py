@@ -7,7 +7,7 @@ import pytest
 from enumeration import given, joint, marginals, public, random_variables
 
 from runout import InputError, bayes
-from runout.bayes import Diagnosis, Network
+from runout.bayes import BayesianNetwork, DiagnosticModel
 from runout.bayes._loopy import loopy_beliefs
 
 pytestmark = pytest.mark.xdist_group("bayes")
@@ -27,7 +27,7 @@ def test_a_batch_of_posteriors_equals_brute_force(one_tape, monkeypatch):
     monkeypatch.setattr("runout.bayes._inference._CELLS_PER_PLAN", 10**6 * one_tape)
     rng, impossible = np.random.default_rng(0), 0
     for _ in range(12):
-        network = Network.of(random_variables(rng, 6))
+        network = BayesianNetwork.of(random_variables(rng, 6))
         cases = np.array([random_case(network, rng, share) for share in np.linspace(0, 1, 8)])
         beliefs = bayes.infer(network, network.allowed(cases))
         for row, product in enumerate(given(joint(network), codes) for codes in cases):
@@ -42,7 +42,7 @@ def test_a_batch_of_posteriors_equals_brute_force(one_tape, monkeypatch):
 def test_the_explanation_and_an_intervention_equal_brute_force():
     rng = np.random.default_rng(1)
     for _ in range(12):
-        network = Network.of(random_variables(rng, 6, zeros=0))
+        network = BayesianNetwork.of(random_variables(rng, 6, zeros=0))
         codes = random_case(network, rng) * (np.arange(6) != 3) - (np.arange(6) == 3)
         product, evidence = given(joint(network), codes), evidence_of(network, codes)
         states, probability = bayes.most_probable_explanation(network, evidence)
@@ -79,7 +79,7 @@ def test_published_networks(name, evidence, expected):
 
 def test_hundreds_of_rare_findings_do_not_underflow():
     signs = {f"s{k}": (YES_NO, ["c"], [[0.01, 0.99], [0.0101, 0.9899]]) for k in range(300)}
-    network = Network.of({"c": (YES_NO, [], [0.5, 0.5]), **signs})
+    network = BayesianNetwork.of({"c": (YES_NO, [], [0.5, 0.5]), **signs})
     found = bayes.posteriors(network, dict.fromkeys(signs, "yes"))
     assert found["c"]["yes"] == pytest.approx(1 / (1 + 1.01**300))
 
@@ -88,7 +88,7 @@ def test_loopy_propagation_is_exact_on_a_tree_and_sees_the_impossible():
     rng = np.random.default_rng(2)
     parents = {"a": [], "b": [], "c": ["a", "b"], "d": ["c"], "e": ["c"]}
     tables = {name: rng.dirichlet([1, 1], [2] * len(own)) for name, own in parents.items()}
-    network = Network.of(
+    network = BayesianNetwork.of(
         {n: (YES_NO, parents[n], t) for n, t in (tables | {"e": np.eye(2)}).items()}
     )
     cases = np.array([[-1, 0, -1, 1, -1], [-1, -1, 0, -1, 1]])
@@ -99,7 +99,7 @@ def test_loopy_propagation_is_exact_on_a_tree_and_sees_the_impossible():
 
 def test_only_the_findings_that_clash_are_named():
     copy = (YES_NO, ["a"], np.eye(2))
-    network = Network.of(
+    network = BayesianNetwork.of(
         {"a": (YES_NO, [], [0.5, 0.5]), "b": copy, "c": copy, "d": (YES_NO, [], [0.5, 0.5])}
     )
     with pytest.raises(InputError, match="impossible: 'b=yes', 'c=no' cannot occur together"):
@@ -107,8 +107,8 @@ def test_only_the_findings_that_clash_are_named():
 
 
 def test_a_check_is_worth_its_mutual_information():
-    network = Network.of(random_variables(np.random.default_rng(3), 4, density=1, zeros=0))
-    checks = Diagnosis(network, causes=(0,), check_costs={"v1": 1000, "v2": 1}).next_checks(
+    network = BayesianNetwork.of(random_variables(np.random.default_rng(3), 4, density=1, zeros=0))
+    checks = DiagnosticModel(network, causes=(0,), check_costs={"v1": 1000, "v2": 1}).next_checks(
         {"v3": "s0"}
     )
     assert [check.variable for check in checks] == ["v2", "v1"]
@@ -126,13 +126,15 @@ def test_the_repair_order_is_the_best_of_all_permutations():
             for n, p in zip(names, rng.uniform(0.02, 0.4, 4), strict=True)
         }
         stops = rng.uniform(0, 0.4, [2] * 4)
-        network = Network.of(causes | {"stop": (YES_NO, names, np.stack([stops, 1 - stops], -1))})
+        network = BayesianNetwork.of(
+            causes | {"stop": (YES_NO, names, np.stack([stops, 1 - stops], -1))}
+        )
         repair, look = rng.uniform(10, 100, 4), rng.uniform(5, 80, 4)
         costs = (
             dict(zip(names, look, strict=True)),
             {f"{n}=yes": x for n, x in zip(names, repair, strict=True)},
         )
-        found = bayes.repair_order(Diagnosis(network, (), (), True, *costs), {"stop": "yes"})
+        found = bayes.repair_order(DiagnosticModel(network, (), (), True, *costs), {"stop": "yes"})
         chances, broken = (
             joint(network)[..., 0].ravel()[:-1],
             np.indices([2] * 4).reshape(4, -1)[:, :-1] == 0,
@@ -155,9 +157,9 @@ def test_the_repair_order_is_the_best_of_all_permutations():
 def test_single_faults_go_by_probability_for_cost_however_many():
     rng, states = np.random.default_rng(5), [f"f{k}" for k in range(20)]
     shares, costs = rng.dirichlet(np.ones(20)), rng.uniform(1, 9, 20)
-    network = Network.of({"fault": (states, [], shares)})
+    network = BayesianNetwork.of({"fault": (states, [], shares)})
     found = bayes.repair_order(
-        Diagnosis(network, repair_costs=dict(zip(network.labels, costs, strict=True)))
+        DiagnosticModel(network, repair_costs=dict(zip(network.labels, costs, strict=True)))
     )
     order = np.argsort(-shares / costs)
     assert [step.fault for step in found.steps] == [network.labels[k] for k in order]

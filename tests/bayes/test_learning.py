@@ -5,11 +5,11 @@ import polars as pl
 import pytest
 
 from runout import InputError, bayes
-from runout.bayes import Coding, Knowledge, Learner, Network
+from runout.bayes import ArcConstraints, BayesianNetwork, ColumnBinning, NetworkLearner
 
 pytestmark = pytest.mark.xdist_group("bayes")
 STATES, FOLLOWS = ("no", "yes"), [[0.9, 0.1], [0.15, 0.85]]
-TRUE = Network.of(
+TRUE = BayesianNetwork.of(
     {
         "a": (STATES, [], [0.6, 0.4]),
         "b": (STATES, [], [0.7, 0.3]),
@@ -19,15 +19,15 @@ TRUE = Network.of(
         "f": (STATES, ["e"], FOLLOWS),
     }
 )
-CODINGS = [Coding(name, STATES) for name in TRUE.names]
-FRAME, CODES = bayes.unlinked(CODINGS), bayes.coded(CODINGS, TRUE.sample(3000))
+CODINGS = [ColumnBinning(name, STATES) for name in TRUE.names]
+FRAME, CODES = bayes.empty_network(CODINGS), bayes.encode_cases(CODINGS, TRUE.sample(3000))
 
 
 def test_arcs_are_found_through_gaps_and_only_some_have_a_direction():
     gappy = np.where(np.random.default_rng(0).random(CODES.shape) < 0.15, -1, CODES)
-    network = Learner(FRAME).fit(gappy)
+    network = NetworkLearner(FRAME).fit(gappy)
     assert set(map(frozenset, network.arcs)) == set(map(frozenset, TRUE.arcs))
-    stability = Learner(FRAME).stability(network, gappy, 20)
+    stability = NetworkLearner(FRAME).stability(network, gappy, 20)
     assert min(stability[0, 2], stability[1, 2], stability[2, 3]) >= 0.9
     assert stability[4, 5] + stability[5, 4] == 1
     assert 0.15 <= stability[4, 5] <= 0.85
@@ -41,20 +41,20 @@ def test_random_constraints_always_hold():
         required, forbidden = (
             tuple(pairs[k] for k in part) for part in rng.permutation(15)[:6].reshape(2, 3)
         )
-        knowledge = Knowledge(required, forbidden, (tuple(stages[:2]), tuple(stages[2:4])))
-        network = Learner(FRAME, knowledge, root).fit(CODES[:400])
+        knowledge = ArcConstraints(required, forbidden, (tuple(stages[:2]), tuple(stages[2:4])))
+        network = NetworkLearner(FRAME, knowledge, root).fit(CODES[:400])
         assert len(network.order) == 6
         assert set(required) <= set(network.arcs)
         assert not knowledge.ruled_out & set(network.arcs)
 
 
 def test_what_the_engineer_knows_is_kept():
-    knowledge = Knowledge(required=((0, 4),), forbidden=((2, 3), (3, 2)), order=((5,), (4,)))
-    arcs = set(Learner(FRAME, knowledge).fit(CODES).arcs)
+    knowledge = ArcConstraints(required=((0, 4),), forbidden=((2, 3), (3, 2)), order=((5,), (4,)))
+    arcs = set(NetworkLearner(FRAME, knowledge).fit(CODES).arcs)
     assert {(0, 4), (5, 4)} <= arcs
     assert not arcs & {(2, 3), (3, 2)}
     with pytest.raises(InputError, match="against the order"):
-        Learner(FRAME, Knowledge(required=((4, 5),), order=((5,), (4,)))).fit(CODES)
+        NetworkLearner(FRAME, ArcConstraints(required=((4, 5),), order=((5,), (4,)))).fit(CODES)
 
 
 def test_tables_are_unbiased_where_a_gap_depends_on_another_column():
@@ -67,11 +67,11 @@ def test_tables_are_unbiased_where_a_gap_depends_on_another_column():
 def test_bins_follow_the_classes_or_the_heaps():
     rng = np.random.default_rng(0)
     even = pl.Series("x", rng.uniform(0, 10, 2000))
-    assert bayes.coding_of(even, (even > 7.3).to_numpy() * 1).edges == pytest.approx(
+    assert bayes.learn_binning(even, (even > 7.3).to_numpy() * 1).edges == pytest.approx(
         [7.3], abs=0.06
     )
     heaps = pl.Series("x", np.r_[rng.normal(0, 1, 1940), rng.normal(30, 1, 60), 1e9, np.nan])
-    coding = bayes.coding_of(heaps)
+    coding = bayes.learn_binning(heaps)
     codes, _ = coding.codes(heaps)
     assert codes[:1940].max() < codes[1940:2001].min()
     assert (codes[-1], coding.code("high"), coding.code("-99"), coding.code("hot")) == (

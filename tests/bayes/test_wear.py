@@ -8,7 +8,7 @@ from enumeration import public
 from scipy.stats import multivariate_normal
 
 from runout import InputError, bayes
-from runout.bayes import Histories, Pomdp, Upkeep, WearModel
+from runout.bayes import MaintenanceCosts, Pomdp, WearHistories, WearModel
 
 pytestmark = pytest.mark.xdist_group("bayes")
 TRUE = WearModel(
@@ -18,18 +18,21 @@ TRUE = WearModel(
 )
 
 
-def simulated(lives: int) -> Histories:
+def simulated(lives: int) -> WearHistories:
     rng = np.random.default_rng(0)
     stays = rng.geometric(1 - TRUE.moves.diagonal(), (lives, 3))
     stages = np.repeat(np.tile(np.arange(3), lives), stays.ravel())
     readings = TRUE.means[stages] + rng.multivariate_normal([0, 0], TRUE.covariance, len(stages))
     readings[rng.random(readings.shape) < 0.05] = np.nan
-    return Histories(readings, np.r_[0, stays.sum(axis=1).cumsum()], np.ones(lives, bool))
+    return WearHistories(readings, np.r_[0, stays.sum(axis=1).cumsum()], np.ones(lives, bool))
 
 
 def test_beliefs_equal_the_sum_over_all_paths():
     readings = np.array([[0.2, 0.1], [1, np.nan], [np.nan, np.nan], [2.5, 1], [2, 2.2]])
-    history, weights = Histories(readings, np.array([0, 5]), np.array([False])), np.zeros((5, 3))
+    history, weights = (
+        WearHistories(readings, np.array([0, 5]), np.array([False])),
+        np.zeros((5, 3)),
+    )
     for path in ((0, *rest) for rest in product(range(3), repeat=4)):
         weight = TRUE.moves[path[:-1], path[1:]].prod() * np.exp(
             -((1 - TRUE.means[path[1], 0]) ** 2) / 2
@@ -45,30 +48,30 @@ def test_beliefs_equal_the_sum_over_all_paths():
 
 
 def test_planted_stages_are_learned():
-    model = bayes.learn_wear(simulated(150))
+    model = bayes.fit_wear_model(simulated(150))
     np.testing.assert_allclose(model.moves, TRUE.moves, atol=0.035)
     np.testing.assert_allclose(model.means, TRUE.means, atol=0.15)
     np.testing.assert_allclose(model.covariance, TRUE.covariance, atol=0.1)
 
 
 def test_with_perfect_sensors_upkeep_costs_what_renewal_theory_says():
-    upkeep = Upkeep(failure=100, replace=10)
+    upkeep = MaintenanceCosts(failure=100, replace=10)
     pomdp = bayes.maintenance_pomdp(TRUE, np.eye(3, 4), upkeep)
     policy = bayes.maintenance_policy(pomdp, TRUE)
     assert policy.action(np.eye(3)).tolist() == [0, 0, 1]
-    rates, _ = bayes.simulated_rates(pomdp, policy, 600, seed=0)
+    rates, _ = bayes.simulate_cost_rates(pomdp, policy, 600, seed=0)
     assert rates.mean() == pytest.approx(10 / (25 + 10), rel=0.04)
-    by_interval, to_failure = bayes.interval_rates(TRUE, upkeep)
+    by_interval, to_failure = bayes.fixed_interval_cost_rates(TRUE, upkeep)
     assert to_failure == pytest.approx(100 / (25 + 10 + 5))
     assert by_interval[[0, -1]] == pytest.approx([10, to_failure], rel=0.01)
 
 
 def test_inspections_are_bought_only_where_sensors_are_blind():
-    upkeep, shares = Upkeep(failure=100, replace=10, inspect=0.2), []
+    upkeep, shares = MaintenanceCosts(failure=100, replace=10, inspect=0.2), []
     for looks in (np.full((3, 4), 0.25), np.eye(3, 4)):
         pomdp = bayes.maintenance_pomdp(TRUE, looks, upkeep)
         shares.append(
-            bayes.simulated_rates(pomdp, bayes.maintenance_policy(pomdp, TRUE), 100, 0)[1][1]
+            bayes.simulate_cost_rates(pomdp, bayes.maintenance_policy(pomdp, TRUE), 100, 0)[1][1]
         )
     assert shares[0] > 0.1
     assert shares[1] == 0

@@ -1,7 +1,15 @@
 import numpy as np
 import pytest
 
-from runout.decide import INSPECT, PASS, SCRAP, Costs, Demands, learn_policy, sweep
+from runout.decide import (
+    INSPECT,
+    PASS,
+    SCRAP,
+    Costs,
+    PolicyConstraints,
+    learn_policy,
+    threshold_curve,
+)
 
 
 def calibrated(n, seed=0):
@@ -11,7 +19,7 @@ def calibrated(n, seed=0):
 
 
 def test_calibrated_risks_give_the_textbook_limits():
-    policy = learn_policy(*calibrated(100_000), Costs(100, 25, 5), Demands())
+    policy = learn_policy(*calibrated(100_000), Costs(100, 25, 5), PolicyConstraints())
     assert policy.threshold == pytest.approx(0.2, abs=0.02)
     assert policy.action(np.array([0.03, 0.07, 0.7, 0.9])).tolist() == [
         PASS,
@@ -23,7 +31,7 @@ def test_calibrated_risks_give_the_textbook_limits():
 
 
 def test_an_inspection_dearer_than_both_errors_is_never_chosen():
-    policy = learn_policy(*calibrated(2000), Costs(100, 25, 40), Demands())
+    policy = learn_policy(*calibrated(2000), Costs(100, 25, 40), PolicyConstraints())
     risk = np.linspace(0, 1, 200)
     assert policy.action(risk).tolist() == np.where(risk >= policy.threshold, SCRAP, PASS).tolist()
 
@@ -40,11 +48,14 @@ def test_thresholds_are_close_to_the_best_of_a_full_search(seed):
         return 2 * (bad & alarm).sum(axis=-1) / (bad.sum() + alarm.sum(axis=-1))
 
     assert (
-        cost(risk >= learn_policy(risk, bad, Costs(10, 1), Demands()).threshold)
+        cost(risk >= learn_policy(risk, bad, Costs(10, 1), PolicyConstraints()).threshold)
         <= 1.02 * cost(called).min()
     )
-    assert f1(risk >= learn_policy(risk, bad, None, Demands()).threshold) >= 0.99 * f1(called).max()
-    curve = sweep(risk, bad, Costs(10, 1))
+    assert (
+        f1(risk >= learn_policy(risk, bad, None, PolicyConstraints()).threshold)
+        >= 0.99 * f1(called).max()
+    )
+    curve = threshold_curve(risk, bad, Costs(10, 1))
     np.testing.assert_allclose(
         curve["cost_per_unit"], cost(risk >= curve["threshold"][:, None]) / 5000
     )
@@ -53,6 +64,6 @@ def test_thresholds_are_close_to_the_best_of_a_full_search(seed):
 def test_no_test_is_skipped_on_too_little_evidence():
     risk, bad = np.linspace(0, 0.01, 250), np.zeros(250, bool)
     assert (
-        learn_policy(risk, bad, None, Demands(escape_rate=0.01)).skip_below == 0
+        learn_policy(risk, bad, None, PolicyConstraints(escape_rate=0.01)).skip_below == 0
     )  # the rule of three asks for 300
-    assert learn_policy(risk, bad, None, Demands(escape_rate=0.02)).skip_below > 0.01
+    assert learn_policy(risk, bad, None, PolicyConstraints(escape_rate=0.02)).skip_below > 0.01

@@ -10,19 +10,19 @@ from runout.data.traces import Traces
 from runout.functional import (
     BasisFit,
     BasisFPCA,
+    CurveGoal,
     Design,
+    DesignFactor,
     DirectFPCA,
-    Factor,
-    FitOptions,
+    FPCAOptions,
     SparseFPCA,
-    Wish,
     best_settings,
-    decompose,
-    fit_surface,
+    decompose_curves,
+    fit_response_surface,
     summarise,
 )
 from runout.functional._bases import bsplines, daubechies_filter, strongest_wavelets
-from runout.functional._ragged import from_matrix, keep
+from runout.functional._ragged import from_matrix, keep_samples
 
 X = np.linspace(0, 2, 401)
 
@@ -157,9 +157,9 @@ def test_curves_that_stop_early_score_as_if_they_had_gone_on(method):
     x, truth = np.linspace(0, 1, 120), rng.normal(size=(150, 2)) * [2, 1]
     whole = from_matrix(planted(x[None], truth[:, None]) + rng.normal(0, 0.1, (150, 120)), x)
     stops = np.where(np.arange(150) < 100, rng.uniform(0.45, 1, 150), 1)
-    cut = keep(whole, whole.along <= np.repeat(stops, 120))
+    cut = keep_samples(whole, whole.along <= np.repeat(stops, 120))
     full, partial = (
-        decompose(t, "curve", np.arange(150), FitOptions(method))[0] for t in (whole, cut)
+        decompose_curves(t, "curve", np.arange(150), FPCAOptions(method))[0] for t in (whole, cut)
     )
     observed = partial.grid.place(cut, cut.values[0])
     assert (np.isnan(observed).sum(axis=1) == 120 - cut.lengths).all()
@@ -182,7 +182,11 @@ def test_summaries_agree_with_numpy(values):
 
 
 DESIGN = Design.of(
-    [Factor("a", 0, 10, curved=True), Factor("b", 1, 2), Factor("c", 0, 2, tuple("xyz"))]
+    [
+        DesignFactor("a", 0, 10, curved=True),
+        DesignFactor("b", 1, 2),
+        DesignFactor("c", 0, 2, tuple("xyz")),
+    ]
 )
 
 
@@ -193,7 +197,7 @@ def test_the_surface_keeps_real_terms_and_fades_idle_ones():
     truth = np.array([real.get(name, 0.0) for name in DESIGN.names])
     terms = DESIGN.matrix(settings)
     scores = (terms @ truth)[:, None] + rng.normal(0, 0.3, (40, 30))
-    errors = fit_surface(terms, scores).coefficients - truth[:, None]
+    errors = fit_response_surface(terms, scores).coefficients - truth[:, None]
     plain = np.linalg.lstsq(terms, scores)[0] - truth[:, None]
     assert np.count_nonzero(truth) == 4
     assert errors.std() < 0.8 * plain.std()
@@ -203,11 +207,11 @@ def test_the_search_finds_a_target_exactly_and_the_longest_stay_inside():
     rng = np.random.default_rng(0)
     shapes, nothing = rng.normal(size=(len(DESIGN.terms), 60)), np.full(60, np.nan)
     (curve,) = DESIGN.matrix(np.array([[7.3, 1.2, 2]])) @ shapes
-    found = best_settings(DESIGN, [Wish(shapes, 1.0, curve, nothing, nothing)])
+    found = best_settings(DESIGN, [CurveGoal(shapes, 1.0, curve, nothing, nothing)])
     np.testing.assert_allclose(found, [7.3, 1.2, 2], atol=1e-4)
     # No settings can meet the last ten limits, and chasing them would lose the other fifty.
     centre = curve + 30 * (np.arange(60) >= 50)
-    found = best_settings(DESIGN, [Wish(shapes, 1.0, nothing, centre - 0.3, centre + 0.3)])
+    found = best_settings(DESIGN, [CurveGoal(shapes, 1.0, nothing, centre - 0.3, centre + 0.3)])
     assert (np.abs(DESIGN.matrix(found[None]) @ shapes - centre) <= 0.3).sum() == 50
 
 

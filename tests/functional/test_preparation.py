@@ -8,7 +8,7 @@ from runout import InputError, functional
 from runout.data.steps import FORMS, PreparationStep
 from runout.data.traces import Traces
 from runout.functional import learn_preparation
-from runout.functional._ragged import take
+from runout.functional._ragged import take_units
 from runout.store.archive import Archive, write_archive
 
 NEEDED = {"axis": ":2:20", "values": ":-1:1", "grid": ":7", "bin": ":2.5", "thin": ":3"}
@@ -51,8 +51,8 @@ def test_a_prepared_curve_is_valid_and_depends_on_no_other(step, seed):
     assert len(together) == 9
     assert not np.isinf(together.values).any()
     for unit in range(9):
-        alone = preparation.apply(take(traces, slice(unit, unit + 1)))
-        within = take(together, slice(unit, unit + 1))
+        alone = preparation.apply(take_units(traces, slice(unit, unit + 1)))
+        within = take_units(together, slice(unit, unit + 1))
         np.testing.assert_array_equal(alone.values, within.values)
         np.testing.assert_array_equal(alone.along, within.along)
         assert np.isfinite(alone.along).all() and (np.diff(alone.along) >= 0).all()

@@ -15,7 +15,7 @@ from watching import FAULTS, MODEL, SAVED, alarms, batch_scores, readings, rows,
 
 import runout
 from runout import InputError
-from runout.live import GrowingFile, State, overview
+from runout.live import FileSource, WatchState, fleet_overview
 from runout.simulate.wear import simulate_wear
 
 pytestmark = pytest.mark.xdist_group("watch")
@@ -33,7 +33,7 @@ class Folder:
 
     def watch(self, **options):
         """Run to the end of the file; return the counts so far."""
-        with watcher(self.state, GrowingFile(self.file), **options) as own:
+        with watcher(self.state, FileSource(self.file), **options) as own:
             own.run(once=True)
             return dict(+own.counts)
 
@@ -123,7 +123,7 @@ def test_other_dialects_score_alike(folder, dialect):
 
 def test_half_a_line_waits_and_a_rotated_file_is_finished_first(folder):
     folder.write()
-    with watcher(folder.state, GrowingFile(folder.file)) as own:
+    with watcher(folder.state, FileSource(folder.file)) as own:
         for piece, count in ((HEADER, 0), (LINES[0][:-3], 0), (LINES[0][-3:] + LINES[1], 2)):
             folder.write(piece)
             assert own.step()
@@ -144,7 +144,7 @@ def test_a_batch_that_fails_leaves_nothing_behind(folder, monkeypatch):
 
     folder.write(HEADER, *LINES)
     with monkeypatch.context() as patch, pytest.raises(InputError, match="disk is full"):
-        patch.setattr(State, "save_machine", lambda *_, **__: full())
+        patch.setattr(WatchState, "save_machine", lambda *_, **__: full())
         folder.watch()
     assert not alarms(folder.state)
     assert folder.watch() == {"accepted": 432}
@@ -162,7 +162,7 @@ def test_a_silent_machine_is_one_alert_until_it_is_heard_again(folder, monkeypat
     clock, query = [time.time()], "SELECT machine, closed_at IS NULL FROM alerts"
     monkeypatch.setattr(time, "time", lambda: clock[0])
     folder.write(HEADER, *LINES[:6])
-    with watcher(folder.state, GrowingFile(folder.file)) as own:
+    with watcher(folder.state, FileSource(folder.file)) as own:
 
         def after(minutes, *lines):
             clock[0] += 60 * minutes
@@ -174,7 +174,7 @@ def test_a_silent_machine_is_one_alert_until_it_is_heard_again(folder, monkeypat
         late = LINES[2].replace("T00:00", "T00:01")
         assert after(10, late) == after(10) == [("P3", 1)]
         assert "55 min. Check its clock: 1 reading" in own.told[-1]
-        assert overview(folder.state)["states"] == {"alarm": 0, "silent": 1, "normal": 2}
+        assert fleet_overview(folder.state)["states"] == {"alarm": 0, "silent": 1, "normal": 2}
         assert after(1, LINES[8]) == [("P3", 0)]
 
 
@@ -211,7 +211,7 @@ def test_a_life_alerts_with_notice_and_stray_inputs_are_sent_as_one(folder):
     )
     folder.write(pl.concat([stray, lives]).write_csv())
     life = runout.load(SAVED.parents[1] / "saved/life")
-    with watcher(folder.state, GrowingFile(folder.file), crew, model=life, notice="20") as own:
+    with watcher(folder.state, FileSource(folder.file), crew, model=life, notice="20") as own:
         own.run(once=True)
     (alarm,) = (alert for alert in crew if alert["machine"] == lives["pump"][0])
     assert 15 < lives["day"][-1] - alarm["time"] < 50
@@ -231,7 +231,7 @@ def test_a_state_of_the_first_format_goes_on_where_it_stopped(folder):
 def test_a_state_that_is_busy_foreign_newer_or_of_another_model_is_refused(folder):
     folder.write(HEADER, *LINES[:190])
     folder.watch()
-    with closing(State(folder.state)), pytest.raises(InputError, match="Another runout watch"):
+    with closing(WatchState(folder.state)), pytest.raises(InputError, match="Another runout watch"):
         folder.watch()
     other = runout.anomaly(readings()[:150], id="pump", time="time").model
     with pytest.raises(InputError, match="--new-model"):

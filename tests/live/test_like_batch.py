@@ -13,8 +13,8 @@ from polars.testing import assert_frame_equal
 from single_threaded import one_algebra_thread  # noqa: F401
 
 import runout
-from runout.live import State, StreamScorer
-from runout.models.networks import Plan
+from runout.live import StreamScorer, WatchState
+from runout.models.networks import NetworkOptions
 from runout.simulate.fleet import simulate_fleet
 from runout.simulate.pumps import simulate_pumps, simulate_stationary
 from runout.simulate.wear import simulate_wear
@@ -31,7 +31,7 @@ def streamed(model, readings, folder, batches=8, **inputs):
     cuts = np.random.default_rng(len(readings)).integers(1, len(readings) - 1, batches)
     cuts = np.unique([0, 1, *cuts, *(cuts[:2] + 1), len(readings)])
     scorer, parts = StreamScorer(model, **inputs), []
-    with closing(State(folder / "state.sqlite")) as state:
+    with closing(WatchState(folder / "state.sqlite")) as state:
         state.database.execute("PRAGMA synchronous = OFF")
         for start, stop in pairwise(cuts):
             counts = {name: machine.count for name, machine in scorer.machines.items()}
@@ -193,8 +193,10 @@ def test_an_indicator_on_its_way_to_a_threshold(options, tmp_path):
 
 
 def test_networks_find_their_sequences(tmp_path, monkeypatch):
-    whole = Plan.schedule
-    monkeypatch.setattr(Plan, "schedule", lambda p: replace(whole(p), epochs=1, steps_per_epoch=1))
+    whole = NetworkOptions.schedule
+    monkeypatch.setattr(
+        NetworkOptions, "schedule", lambda p: replace(whole(p), epochs=1, steps_per_epoch=1)
+    )
     stream = holed(simulate_stationary(500, sensors=2), ["s1"])
     model = runout.anomaly(stream[:300], time="t", models="rnn", threads=1).model
     assert_alike(streamed(model, stream[300:], tmp_path / "stream")[0], model.score(stream[300:]))

@@ -26,13 +26,13 @@ from watching import (
 from runout import InputError
 from runout.live import (
     Broker,
-    GrowingFile,
-    Publisher,
-    Subscription,
+    FileSource,
+    MqttPublisher,
+    MqttSource,
     Webhook,
-    _couriers,
     _mqtt,
-    overview,
+    _senders,
+    fleet_overview,
 )
 
 pytestmark = pytest.mark.xdist_group("watch")
@@ -43,12 +43,12 @@ MESSAGES = [(f"plant/{row.pop('pump')}/data", json.dumps(row)) for row in readin
 @pytest.fixture(autouse=True)
 def direct_and_impatient(monkeypatch):
     monkeypatch.setenv("no_proxy", "*")
-    monkeypatch.setattr(_couriers, "FIRST_WAIT", 0.01)
+    monkeypatch.setattr(_senders, "FIRST_WAIT", 0.01)
     monkeypatch.setattr(_mqtt, "WAIT_FOR_GAPS", 0)
 
 
 def counts(state):
-    return overview(state)["counts"]
+    return fleet_overview(state)["counts"]
 
 
 def sent(alerts):
@@ -64,8 +64,10 @@ def test_a_burst_comes_and_alerts_go_through_a_broker_with_a_password_and_no_que
             json.loads(message.payload)
         )
         crew.subscribe("alerts", 1)
-        source = Subscription(broker.address("plant/+/data", f"plant:{SECRET}"))
-        with running(state, source, Publisher(broker.address("alerts", f"plant:{SECRET}"))) as told:
+        source = MqttSource(broker.address("plant/+/data", f"plant:{SECRET}"))
+        with running(
+            state, source, MqttPublisher(broker.address("alerts", f"plant:{SECRET}"))
+        ) as told:
             until(lambda: told)
             noise = [("plant/P1/data", payload) for payload in bad]
             broker.publish(
@@ -73,7 +75,7 @@ def test_a_burst_comes_and_alerts_go_through_a_broker_with_a_password_and_no_que
             )
             until(lambda: len(sent(published)) == 3 and counts(state)["accepted"] == 432)
         with pytest.raises(InputError, match="refuses the login") as refusal:
-            wrong = Subscription(broker.address("plant/#", f"plant:{SECRET}x"))
+            wrong = MqttSource(broker.address("plant/#", f"plant:{SECRET}x"))
             with watcher(tmp_path / "other.sqlite", wrong) as own:
                 own.run()
     assert counts(state) == {"accepted": 432, "repeated": 5, "malformed": 6, "late": 0}
@@ -97,13 +99,17 @@ def test_a_killed_watch_and_a_restarted_broker_lose_nothing_and_alert_once(tmp_p
             finally:
                 process.kill()
         broker.publish(MESSAGES[250:300])
-        with running(state, Subscription(address), Webhook(hook.url)) as told:
+        with running(state, MqttSource(address), Webhook(hook.url)) as told:
             until(lambda: counts(state)["accepted"] == 300)
             broker.stop()
-            until(lambda: overview(state)["trouble"])
+            until(lambda: fleet_overview(state)["trouble"])
             broker.start()
             broker.publish(MESSAGES[300:])
-            until(lambda: counts(state)["accepted"] == 432 and not overview(state)["undelivered"])
+            until(
+                lambda: (
+                    counts(state)["accepted"] == 432 and not fleet_overview(state)["undelivered"]
+                )
+            )
     assert sum("Subscribed" in line for line in told) == 2
     assert not any("forgotten" in line for line in told)
     assert (alarms(state), scores(state)) == (FAULTS, batch_scores())
@@ -113,14 +119,14 @@ def test_a_killed_watch_and_a_restarted_broker_lose_nothing_and_alert_once(tmp_p
 def test_a_message_that_overtakes_others_waits_for_them_also_over_a_restart(tmp_path, monkeypatch):
     state, waiting = tmp_path / "state.sqlite", "SELECT value FROM settings WHERE name LIKE 'pos%'"
     with Mosquitto(tmp_path) as broker:
-        with running(state, Subscription(broker.address("plant/+/data"))) as told:
+        with running(state, MqttSource(broker.address("plant/+/data"))) as told:
             until(lambda: told)
             broker.publish(MESSAGES[:30])
             until(lambda: counts(state).get("accepted") == 30)
             monkeypatch.setattr(_mqtt, "WAIT_FOR_GAPS", 600)
             broker.publish([MESSAGES[90]])
             until(lambda: rows(state, waiting) == [("[31, [31]]",)])
-        with running(state, Subscription(broker.address("plant/+/data"))):
+        with running(state, MqttSource(broker.address("plant/+/data"))):
             broker.publish([m for m in MESSAGES[30:] if "P1" not in m[0]])
             until(lambda: counts(state)["accepted"] == 298)
             broker.publish([m for m in MESSAGES[30:][::-1] if "P1" in m[0] and m != MESSAGES[90]])
@@ -135,11 +141,11 @@ def test_a_webhook_is_tried_until_it_takes_each_alert_and_keeps_its_secrets(tmp_
     monkeypatch.setenv("RUNOUT_WEBHOOK_TOKEN", "hidden-token")
     with Hook(302, *[503] * 10**4) as hook:
         url = f"{hook.url}/hidden-path?key=hidden-key"
-        with running(state, GrowingFile(file), Webhook(url)) as told:
+        with running(state, FileSource(file), Webhook(url)) as told:
             until(lambda: len(hook.requests) > 3)
-        assert "status 503" in overview(state)["undelivered"][0]["error"]
+        assert "status 503" in fleet_overview(state)["undelivered"][0]["error"]
         hook.statuses[:] = [500]
-        with watcher(state, GrowingFile(file), Webhook(url)) as own:
+        with watcher(state, FileSource(file), Webhook(url)) as own:
             own.run(once=True)
     assert sent(hook.accepted) == sorted(FAULTS)
     assert {path for path, _ in hook.requests} == {"/hidden-path?key=hidden-key"}
@@ -181,7 +187,7 @@ def test_the_fleet_page_follows_the_stream_and_shows_names_as_text(tmp_path):
     file.write_text(header)
     listener = Listener.open()
     with (
-        running(state, GrowingFile(file)),
+        running(state, FileSource(file)),
         page_served(listener, state),
         browsing(listener.url, width=390) as (page, errors, _),
     ):

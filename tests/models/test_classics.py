@@ -6,7 +6,7 @@ from sklearn import cross_decomposition, ensemble, svm, tree
 
 from runout import models
 from runout.data.examples import Examples
-from runout.models import Effort, fitter, probabilities, rebalanced
+from runout.models import FitOptions, fit_function, probabilities, rebalance
 
 
 def rows(n=200, seed=0):
@@ -133,8 +133,8 @@ def test_the_lasso_finds_a_planted_product():
 def test_rebalancing_changes_the_fit_and_its_shift_restores_the_true_rate(strategy):
     x, y = rows(4000)
     examples = Examples(x[:, :1], (y > 3) * 1.0, 2, np.zeros(1, np.int8))
-    changed, shift = rebalanced(examples, strategy, 0, np.array([1.0, 20.0]))
-    output = fitter("linear")(changed, Effort()).output(examples.x)
+    changed, shift = rebalance(examples, strategy, 0, np.array([1.0, 20.0]))
+    output = fit_function("linear")(changed, FitOptions()).output(examples.x)
     assert probabilities(output)[:, 1].mean() > 3 * examples.y.mean()
     assert probabilities(output + shift)[:, 1].mean() == pytest.approx(examples.y.mean(), rel=0.3)
 
@@ -143,7 +143,7 @@ def test_smote_stays_between_neighbours_and_leaves_flags_whole():
     x, y = rows(300)
     x[:, 2], x[::7, 3] = x[:, 2] > 0, np.nan
     bad = y > 2.3
-    added = rebalanced(Examples(x, bad * 1.0, 2, np.zeros(4, np.int8)), "smote", 0)[0].x[300:]
+    added = rebalance(Examples(x, bad * 1.0, 2, np.zeros(4, np.int8)), "smote", 0)[0].x[300:]
     assert len(np.unique(added[:, 0])) == len(added) == (~bad).sum() - bad.sum()
     assert x[bad, 0].min() <= added[:, 0].min() <= added[:, 0].max() <= x[bad, 0].max()
     assert set(added[:, 2]) == {0, 1}
@@ -154,7 +154,9 @@ def test_pseudo_labels_of_a_number_are_close_to_the_truth_and_count_for_less():
     examples = Examples(x[:60], y[:60], 0, np.zeros(4, np.int8))
 
     def fit(part):
-        return [fitter(name)(part, Effort(light=True)) for name in ("lasso", "kernel-ridge")]
+        return [
+            fit_function(name)(part, FitOptions(light=True)) for name in ("lasso", "kernel-ridge")
+        ]
 
     taught = models.with_pseudo_labels(examples, x[60:], fit, 0)
     origin = [np.flatnonzero((x == row).all(axis=1))[0] for row in taught.x[60:]]

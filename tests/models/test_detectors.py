@@ -10,9 +10,15 @@ from scipy.spatial.distance import cdist
 from sklearn.decomposition import PCA
 from sklearn.svm import OneClassSVM
 
-from runout.models.detectors import DETECTORS, Completion, Tail
+from runout.models.detectors import DETECTORS, GaussianImputer, ScoreDistribution
 from runout.series.changes import change_points
-from runout.series.monitoring import alarm_levels, held, memory, run_lengths, smoothed
+from runout.series.monitoring import (
+    alarm_levels,
+    autocorrelation_time,
+    ewma_filter,
+    forward_fill,
+    run_lengths,
+)
 
 RNG = np.random.default_rng(0)
 TIED = RNG.normal(size=(600, 1)) + RNG.normal(0, 0.5, (600, 5))
@@ -42,15 +48,15 @@ def test_levels_say_what_a_latching_alarm_would(rows, persistence, hysteresis):
 def test_filters_start_afresh_in_each_stretch():
     starts = np.isin(np.arange(100), [0, 40])
     expected = np.vstack([lfilter([0.2], [1, -0.8], part, axis=0) for part in (NEW[:40], NEW[40:])])
-    np.testing.assert_allclose(smoothed(NEW, starts, 0.2), expected)
+    np.testing.assert_allclose(ewma_filter(NEW, starts, 0.2), expected)
     values, starts = np.array([[1], [np.nan], [np.nan], [2.0]]), np.array([1, 0, 1, 0], bool)
-    np.testing.assert_array_equal(held(values, starts)[:, 0], [1, 1, np.nan, 2])
+    np.testing.assert_array_equal(forward_fill(values, starts)[:, 0], [1, 1, np.nan, 2])
     assert run_lengths(np.isnan(values), starts)[:, 0].tolist() == [0, 1, 1, 0]
 
 
 def test_memory_of_an_autoregression():
     series = lfilter([1], [1, -0.8], np.random.default_rng(1).normal(size=(50_000, 1)), axis=0)
-    assert memory(series)[0] == pytest.approx(1.8 / 0.2, rel=0.15)
+    assert autocorrelation_time(series)[0] == pytest.approx(1.8 / 0.2, rel=0.15)
 
 
 def test_change_points_are_steps_and_not_noise_or_ramps():
@@ -107,11 +113,13 @@ def test_gaps_are_filled_by_regression_on_the_rest():
     centred, gappy = TRAIN - TRAIN.mean(axis=0), NEW.copy()
     gappy[:, :2] = np.nan
     expected = NEW[:, 2:] @ np.linalg.lstsq(centred[:, 2:], centred[:, :2])[0]
-    np.testing.assert_allclose(Completion.learn(centred).filled(gappy)[:, :2], expected, atol=1e-3)
+    np.testing.assert_allclose(
+        GaussianImputer.learn(centred).filled(gappy)[:, :2], expected, atol=1e-3
+    )
 
 
 @pytest.mark.parametrize("rate", [0.2, 0.01, 1e-4])
 def test_limits_hold_their_rate_even_beyond_the_largest_score(rate):
     samples = np.random.default_rng(3).exponential(size=(200, 2000))
-    realised = [np.exp(-Tail.of(scores, 2000).limit(rate)) for scores in samples]
+    realised = [np.exp(-ScoreDistribution.of(scores, 2000).limit(rate)) for scores in samples]
     assert np.median(realised) == pytest.approx(rate, rel=0.3)

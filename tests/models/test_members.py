@@ -6,11 +6,11 @@ from runout.data.examples import Examples, FeatureKind
 from runout.models import (
     CLASSES_ONLY,
     MEMBERS,
-    Effort,
-    Loss,
-    Spread,
+    FitOptions,
+    LassoLoss,
+    ResidualDistribution,
     fit_blend,
-    fitter,
+    fit_function,
     probabilities,
 )
 from runout.models._lasso_path import lasso_path, leave_one_out_loss
@@ -35,7 +35,10 @@ def examples(classes, n=300, seed=0):
     [(name, k) for name in PLAIN for k in (0, 2, 3) if k or name not in CLASSES_ONLY],
 )
 def test_every_member_learns_and_its_contributions_add_up(name, classes):
-    member, new = fitter(name)(examples(classes), Effort(light=True)), examples(classes, 100, 1)
+    member, new = (
+        fit_function(name)(examples(classes), FitOptions(light=True)),
+        examples(classes, 100, 1),
+    )
     output, parts = member.output(new.x), member.contributions(new.x)
     np.testing.assert_allclose(member.base + parts.sum(axis=1), output, atol=1e-7)
     assert member.columns[np.abs(parts).sum(axis=(0, 2)).argmax()] == 0
@@ -51,7 +54,7 @@ def test_every_member_learns_and_its_contributions_add_up(name, classes):
 def test_a_fold_with_hardly_a_bad_unit_gives_finite_low_risks(name, bad):
     few = examples(2, 40)
     few.y[:] = np.arange(40) < bad
-    output = fitter(name)(few, Effort(light=True)).output(examples(2, 50, 1).x)
+    output = fit_function(name)(few, FitOptions(light=True)).output(examples(2, 50, 1).x)
     assert np.isfinite(output).all()
     assert np.median(output) < 0
 
@@ -62,8 +65,8 @@ def test_the_lasso_path_equals_scikit_learn(logistic):
     x = rng.normal(size=(200, 30)) + 0.5 * rng.normal(size=(200, 1))
     y = x[:, :4] @ [1, -1, 0.5, 2] + rng.normal(size=200)
     y = (y > 1) * 1.0 if logistic else y
-    penalties = Loss(y, logistic).largest_penalty(x.T) * np.array([0.5, 0.1, 0.02])
-    for step in lasso_path(x.T.copy(), Loss(y, logistic), penalties, tolerance=1e-6):
+    penalties = LassoLoss(y, logistic).largest_penalty(x.T) * np.array([0.5, 0.1, 0.02])
+    for step in lasso_path(x.T.copy(), LassoLoss(y, logistic), penalties, tolerance=1e-6):
         peer = Lasso(step.penalty, tol=1e-10)
         if logistic:
             peer = LogisticRegression(
@@ -78,11 +81,11 @@ def test_approximate_leave_one_out_is_close_to_refitting():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(80, 20))
     y = x[:, 0] + rng.normal(size=80)
-    (step,) = lasso_path(x.T.copy(), Loss(y, False), [0.08])
+    (step,) = lasso_path(x.T.copy(), LassoLoss(y, False), [0.08])
     refits = [
         Lasso(0.08).fit(np.delete(x, k, 0), np.delete(y, k)).predict(x[[k]])[0] for k in range(80)
     ]
-    assert leave_one_out_loss(x.T, Loss(y, False), step) == pytest.approx(
+    assert leave_one_out_loss(x.T, LassoLoss(y, False), step) == pytest.approx(
         np.mean((y - refits) ** 2) / 2, rel=0.05
     )
 
@@ -102,7 +105,7 @@ def test_intervals_follow_a_spread_that_grows_with_the_level():
     rng = np.random.default_rng(0)
     level = rng.uniform(1, 10, 20_000)
     y = level + level * rng.normal(size=20_000)
-    lower, upper = Spread.learn(level[:3000], y[:3000]).interval(level)
+    lower, upper = ResidualDistribution.learn(level[:3000], y[:3000]).interval(level)
     inside = (lower <= y) & (y <= upper)
     for part in (level < 4, level > 7):
         assert 0.87 < inside[part].mean() < 0.93

@@ -12,7 +12,7 @@ from single_threaded import one_algebra_thread  # noqa: F401
 
 import runout
 from runout.models import choose_members
-from runout.models.networks import CELLS, Plan
+from runout.models.networks import CELLS, NetworkOptions
 from runout.questions.anomaly._panel import choose_detectors
 from runout.simulate.bottling import simulate_bottling
 from runout.simulate.fleet import simulate_fleet
@@ -27,13 +27,13 @@ pytestmark = [
 
 @pytest.fixture(autouse=True, scope="module")
 def brief_training():
-    whole = Plan.schedule
+    whole = NetworkOptions.schedule
 
     def brief(plan):
         return replace(whole(plan), epochs=2, steps_per_epoch=12, batch=32, rate=0.03)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Plan, "schedule", brief)
+        patch.setattr(NetworkOptions, "schedule", brief)
         yield
 
 

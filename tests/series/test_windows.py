@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from runout.data.fleet import Timeline
-from runout.series.windows import counts, following, rolling, time_since, tumbling
+from runout.series.windows import next_entry, rolling, time_since, tumbling, window_counts
 
 
 def timeline(per_machine):
@@ -31,9 +31,9 @@ def test_windows_match_brute_force(stamps, moments, width, seed):
     values = np.where(rng.random(len(readings)) < 0.2, np.nan, rng.normal(size=len(readings)))
     rolled, blocks = (each(readings, values, at, width) for each in (rolling, tumbling))
     number, since, after = (
-        counts(readings, at, width),
+        window_counts(readings, at, width),
         time_since(readings, at),
-        following(readings, at),
+        next_entry(readings, at),
     )
     for place, (machine, now) in enumerate(zip(at.machines, at.times, strict=True)):
         times, own = readings.times, readings.machines == machine

@@ -74,7 +74,7 @@ def test_the_unit_changes_levels_and_nothing_else(scale):
 
 def test_a_faster_recording_brought_down_measures_alike():
     x = simulate_vibration("outer race")
-    down = signals.resampled(signal.resample(x, 4 * RATE), 4 * RATE, RATE)
+    down = signals.downsample(signal.resample(x, 4 * RATE), 4 * RATE, RATE)
     np.testing.assert_allclose(down[100:-100], x[100:-100], atol=2e-3)
 
 

@@ -38,7 +38,7 @@ def test_join_moments_equal_those_of_every_arrangement():
 @pytest.mark.parametrize("noise", [0.01, 0.1, 0.5])
 def test_random_maps_are_called_patterned_at_about_the_stated_rate(noise):
     measures = map_features(Maps.of(drawn(2000, noise=noise)))
-    assert 0.004 < np.mean(spatial.chance_of_randomness(measures) < 0.02) < 0.03
+    assert 0.004 < np.mean(spatial.randomness_p_value(measures) < 0.02) < 0.03
 
 
 def test_each_kind_of_order_is_found():
@@ -51,7 +51,7 @@ def test_each_kind_of_order_is_found():
         & ((row + column) % 3 == 0)
     ] = 2
     grids = [stripes, board, rim, *drawn(3, ["spot"], size=40)]
-    assert spatial.chance_of_randomness(map_features(Maps.of(grids))).max() < 1e-4
+    assert spatial.randomness_p_value(map_features(Maps.of(grids))).max() < 1e-4
 
 
 def test_the_largest_cluster_equals_scipys():
@@ -95,7 +95,9 @@ def test_groups_are_worded_by_kind_and_place():
     maps = Maps.of([grid])
     sums = spatial.group_sums(maps, spatial.failure_groups(maps))[0]
     assert {
-        spatial.group_words(g, own) for g, own in zip(spatial.GROUPS, sums, strict=True) if own[0]
+        spatial.describe_group(g, own)
+        for g, own in zip(spatial.GROUPS, sums, strict=True)
+        if own[0]
     } == {
         "a line of 12 failed dies at mid-radius, 12 o'clock",
         "a cluster of 12 failed dies at the edge, 3 o'clock",
@@ -106,17 +108,17 @@ def test_stacking_and_turning():
     grids = drawn(5, ["edge-arc"])
     share = np.mean(np.array(grids) == 2, axis=0)
     assert np.allclose(
-        spatial.stacked(Maps.of(grids)), np.where(grids[0], share, np.nan), equal_nan=True
+        spatial.stack_maps(Maps.of(grids)), np.where(grids[0], share, np.nan), equal_nan=True
     )
     assert np.array_equal(
-        spatial.turned(grids[0], grids[1], np.pi / 2, False), np.rot90(grids[0]) == 2
+        spatial.rotate_onto(grids[0], grids[1], np.pi / 2, False), np.rot90(grids[0]) == 2
     )
 
 
 def test_clusters_recover_planted_patterns():
     kinds = ["centre", "edge-ring", "scratch", "donut"]
     measures = map_features(Maps.of([grid for kind in kinds for grid in drawn(30, [kind])]))
-    found = spatial.clusters(measures, np.arange(120))
+    found = spatial.cluster_maps(measures, np.arange(120))
     assert adjusted_rand_score(np.arange(120) // 30, found) > 0.85
 
 
@@ -136,4 +138,6 @@ def test_zernike_terms_are_orthonormal_and_recovered():
     assert measures["t: bowl"] == pytest.approx(-2)
     assert measures["t: trefoil"][0] == pytest.approx(0, abs=1e-9)
     assert np.isnan(measures["t: trefoil"][1])  # five sites cannot tell
-    assert spatial.surface(positions[:49], film)[75, 75] == pytest.approx(film[0], abs=0.1)
+    assert spatial.interpolate_surface(positions[:49], film)[75, 75] == pytest.approx(
+        film[0], abs=0.1
+    )

@@ -3,13 +3,15 @@ import polars as pl
 import pytest
 from sklearn.metrics import adjusted_rand_score
 
-from runout.assess.survey.clusters import find_clusters
-from runout.assess.survey.sheet import Sheet
+from runout.survey.clusters import find_clusters
+from runout.survey.table import SurveyTable
 
 
 def clustered(points, **labels):
     frame = pl.DataFrame(points, orient="row", nan_to_null=True)
-    return find_clusters(Sheet.arranged("file", frame.with_columns(**labels)), frame.columns, 0)
+    return find_clusters(
+        SurveyTable.arranged("file", frame.with_columns(**labels)), frame.columns, 0
+    )
 
 
 @pytest.mark.parametrize("shape", [(60, 3), (120, 200), (2000, 8), (500, 1)])

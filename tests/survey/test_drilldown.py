@@ -2,17 +2,17 @@ import numpy as np
 import polars as pl
 import pytest
 
-from runout.assess.survey.lot_test import LotTest
-from runout.assess.survey.outcomes import find_causes, gather_outcomes
-from runout.assess.survey.sheet import Sheet
 from runout.simulate.fab import simulate_fab
+from runout.survey.lot_test import LotTest
+from runout.survey.outcomes import find_causes, gather_outcomes
+from runout.survey.table import SurveyTable
 
 CHAMBER = {"etch_chamber": "ETCH-2B"}
 NAMED = ["etch_chamber = ETCH-2B"]
 
 
 def drill(fab, target="result", others=(), id=("wafer",), group=None):
-    outcomes = gather_outcomes(Sheet.arranged("fab", fab, id), others, target, group=group)
+    outcomes = gather_outcomes(SurveyTable.arranged("fab", fab, id), others, target, group=group)
     return find_causes(outcomes, seed=0)[0]
 
 
@@ -105,7 +105,7 @@ def test_two_columns_with_the_same_units_are_not_told_apart():
 def test_a_route_history_in_another_file_is_searched():
     fab = simulate_fab(107, cause=CHAMBER)
     route = fab.unpivot(["etch_chamber", "depo_chamber"], index="wafer", value_name="chamber")
-    history = Sheet.arranged("route", route, ("wafer",))
+    history = SurveyTable.arranged("route", route, ("wafer",))
     assert accused(fab["wafer", "lot", "result"], others=[history]) == ["chamber = ETCH-2B"]
 
 
@@ -114,6 +114,6 @@ def test_a_defect_code_is_a_leak_and_no_suspect():
     fab = simulate_fab(108, cause=CHAMBER).with_columns(
         defect=pl.when(failed).then(pl.lit("scratch")), rework=failed.cast(pl.Float64)
     )
-    outcomes = gather_outcomes(Sheet.arranged("fab", fab), [], "result")
+    outcomes = gather_outcomes(SurveyTable.arranged("fab", fab), [], "result")
     assert [f.columns for f in outcomes.findings if f.kind == "leak"] == [("defect", "rework")]
     assert accused(fab) == NAMED

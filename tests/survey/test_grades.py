@@ -4,8 +4,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from runout.assess.survey.grades import grade_columns
-from runout.assess.survey.sheet import Sheet
+from runout.survey.grades import grade_columns
+from runout.survey.table import SurveyTable
 
 ROWS = 600
 
@@ -15,7 +15,7 @@ def noise(seed=0, rows=ROWS):
 
 
 def graded(values):
-    sheet = Sheet.arranged("file", pl.DataFrame({"x": values}, nan_to_null=True))
+    sheet = SurveyTable.arranged("file", pl.DataFrame({"x": values}, nan_to_null=True))
     return grade_columns(sheet, {})[0]
 
 
@@ -36,7 +36,7 @@ def fleet(minutes, values=None):
     ).sort("at")
     return {
         grade.name: {remark.kind: remark.text for remark in grade.remarks}
-        for grade in grade_columns(Sheet.arranged("file", frame, ("machine",), "at"), {})
+        for grade in grade_columns(SurveyTable.arranged("file", frame, ("machine",), "at"), {})
     }
 
 

@@ -8,13 +8,13 @@ from runout import InputError
 from runout.survival import (
     LEVELS,
     Lifetimes,
-    Prices,
+    ReplacementCosts,
     b_life_bounds,
     best_interval,
-    best_waits,
     fit_life_law,
     hindsight_interval,
     kaplan_meier,
+    optimal_waits,
     predictive_remaining,
 )
 
@@ -118,26 +118,26 @@ def test_failures_that_show_no_spread_are_refused_unless_steadied():
 
 
 def test_the_best_interval_minimises_the_renewal_cost_and_needs_wear():
-    law, prices = fit_life_law(SHOCKS), Prices(failure=9.0, replacement=1.0)
+    law, prices = fit_life_law(SHOCKS), ReplacementCosts(failure=9.0, replacement=1.0)
     reference = SCIPY["weibull"](law.coefficients[0], law.spread)
     ages = np.arange(1, 60_000.0)
     rates = (1 + 9 * reference.cdf(ages)) / reference.sf(ages).cumsum()
     interval, rate, never = best_interval(law, prices)
     assert (interval, rate) == pytest.approx((ages[rates.argmin()], rates.min()), rel=0.01)
     assert never == pytest.approx(10 / reference.mean(), rel=0.005)
-    waits = best_waits(law.remaining([0.0, 5000.0, 20_000.0]), 9.0, rate)
+    waits = optimal_waits(law.remaining([0.0, 5000.0, 20_000.0]), 9.0, rate)
     assert waits == pytest.approx([interval, interval - 5000, 0], abs=0.05 * interval)
 
     ageless = fit_life_law(Lifetimes.of(stats.expon.ppf(np.arange(1, 200) / 200)))
     interval, rate, _ = best_interval(ageless, prices)
     assert interval == np.inf
-    assert best_waits(ageless.remaining(1.0), 9.0, rate)[0] > 3
+    assert optimal_waits(ageless.remaining(1.0), 9.0, rate)[0] > 3
 
 
 def test_the_interval_in_hindsight_accepts_an_early_failure_only_if_that_pays():
     ends = np.array([10.0, 100, 105, 110])
-    assert hindsight_interval(ends, Prices(2, 1)) == pytest.approx(100)
-    assert hindsight_interval(ends, Prices(500, 1)) == pytest.approx(10)
+    assert hindsight_interval(ends, ReplacementCosts(2, 1)) == pytest.approx(100)
+    assert hindsight_interval(ends, ReplacementCosts(500, 1)) == pytest.approx(10)
 
 
 def test_intervals_hold_where_few_of_a_young_fleet_have_failed():

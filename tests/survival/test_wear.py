@@ -6,7 +6,7 @@ from scipy import stats
 from threadpoolctl import threadpool_limits
 
 from runout import InputError
-from runout.models import fit_net
+from runout.models import fit_mlp
 from runout.series.regimes import learn_regimes
 from runout.series.trends import early_means, weighted_lines
 from runout.survival import (
@@ -14,17 +14,17 @@ from runout.survival import (
     LOWER,
     MEDIAN,
     UPPER,
-    Course,
-    Degradation,
+    DegradationModel,
+    DegradationScale,
     Expression,
-    Lives,
+    LifeHistories,
     ended_at_threshold,
+    fit_custom_law,
     fit_degradation,
-    fit_own_law,
     fit_wear_paths,
     generate_lives,
-    learn_errors,
-    suitability,
+    learn_error_quantiles,
+    prognostic_scores,
     wear_onset,
 )
 
@@ -41,7 +41,7 @@ def lives_of(age, paths, kelvin=None, failed=False):
     count, size = paths.shape[:2]
     heat = np.zeros((count * size, 0)) if kelvin is None else np.repeat(kelvin, size)[:, None]
     parts = (np.tile(age, count), paths.reshape(count * size, -1), heat, np.full(count, age[-1]))
-    return Lives(np.arange(count + 1) * size, *parts, np.full(count, failed))
+    return LifeHistories(np.arange(count + 1) * size, *parts, np.full(count, failed))
 
 
 def tool_wear(share):
@@ -88,7 +88,7 @@ def test_heat_speeds_up_the_clock_by_arrhenius_law():
 def test_with_everything_known_the_life_is_inverse_gaussian():
     names = ("rate", "rate_spread", "start_spread", "diffusion", "wander", "noise")
     known = np.log([0.5, 1e-9, 1e-9, 0.2, 1e-9, 1e-9])
-    model = Degradation(Course("linear", 0, 1, 1, 1, 300), names, known, known[None])
+    model = DegradationModel(DegradationScale("linear", 0, 1, 1, 1, 300), names, known, known[None])
     lives = lives_of(np.array([0.0, 0.5]), np.array([[0.0, 0.4]]))
     mean, shape = 0.6 / 0.5, (0.6 / 0.2) ** 2
     exact = stats.invgauss(mean / shape, scale=shape).ppf(LEVELS[[LOWER, MEDIAN, UPPER]])
@@ -119,11 +119,11 @@ def test_particles_follow_a_law_of_ones_own_and_learn_the_fleets_prior():
     b = rng.normal(0.02, 0.002, 8)
     lives = lives_of(age, np.exp(b[:, None] * age) + rng.normal(0, 0.02, (8, 25)))
     priors = {"a": (1.0, 0.05), "b": (0.03, 0.01)}
-    model = fit_own_law(lives, 5.0, lambda t, a, b: a * np.exp(b * t), priors, 500)
+    model = fit_custom_law(lives, 5.0, lambda t, a, b: a * np.exp(b * t), priors, 500)
     assert model.quantiles(lives, lives.last)[:, MEDIAN] + 48 == pytest.approx(np.log(5) / b, 0.05)
     assert model.parameters()["b"][0] == pytest.approx(0.022, abs=0.002)
     with pytest.raises(InputError, match="by name, each parameter"):
-        fit_own_law(lives, 5.0, lambda t, c: c * t, priors, 500)
+        fit_custom_law(lives, 5.0, lambda t, c: c * t, priors, 500)
 
 
 def test_a_life_ends_between_the_readings_around_its_first_crossing():
@@ -137,7 +137,9 @@ def test_the_three_measures_tell_wear_from_noise_and_from_scattered_ends():
     rng, age = np.random.default_rng(0), np.arange(120.0)
     wear = np.tile(age / 120, (12, 1))
     sensors = [wear, wear * rng.uniform(0.1, 3, (12, 1)), 0 * wear]
-    scores = suitability(lives_of(age, np.stack(sensors, 2) + rng.normal(0, 0.01, (12, 120, 3))))
+    scores = prognostic_scores(
+        lives_of(age, np.stack(sensors, 2) + rng.normal(0, 0.01, (12, 120, 3)))
+    )
     assert scores.overall[0] > 0.97 > scores.overall[1] > 0.3 > scores.overall[2]
     assert scores.prognosability[1] < 0.7 < scores.trendability[1]
 
@@ -164,7 +166,7 @@ def test_censored_errors_do_not_shorten_the_intervals():
     rng = np.random.default_rng(0)
     forecast = rng.uniform(3, 5, 20_000)
     true, stop = np.exp(forecast + rng.normal([[0], [0.2]], 0.3, (2, 20_000)))
-    table = learn_errors(forecast, np.minimum(true, stop), true < stop, 500, 0.0)
+    table = learn_error_quantiles(forecast, np.minimum(true, stop), true < stop, 500, 0.0)
     found = np.log(table.quantiles(np.array([4.0]))[0, [LOWER, MEDIAN, UPPER]])
     assert found == pytest.approx(4 + 0.3 * np.array([-1.645, 0, 1.645]), abs=0.04)
 
@@ -201,7 +203,7 @@ def test_the_net_learns_through_lower_bounds_and_its_contributions_add_up():
     x = np.random.default_rng(0).normal(size=(2000, 3))
     y = (10 + 3 * np.abs(x[:, 0]) + x[:, 1])[:, None]
     bounded = np.arange(2000)[:, None] % 2 == 0
-    net = fit_net(x, y - 5 * bounded, 0, (1.0,), 500, at_least=bounded)
+    net = fit_mlp(x, y - 5 * bounded, 0, (1.0,), 500, at_least=bounded)
     assert np.abs(net.output(x) - y).mean() < 0.2
     parts = net.contributions(x[:50])
     assert net.base + parts.sum(axis=1) == pytest.approx(net.output(x[:50]))

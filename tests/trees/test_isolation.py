@@ -10,7 +10,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from runout.explain import shap_values
 from runout.models import IsolationForest, load_estimator
-from runout.trees import usual_path
+from runout.trees import average_path_length
 
 
 def cloud(rows=400, missing=0.0):
@@ -39,7 +39,7 @@ def test_scikit_learns_checks():
 
 
 def test_the_usual_path_is_the_definition():
-    np.testing.assert_allclose(usual_path(np.array([1, 2, 3, 4])), [0, 1, 5 / 3, 13 / 6])
+    np.testing.assert_allclose(average_path_length(np.array([1, 2, 3, 4])), [0, 1, 5 / 3, 13 / 6])
 
 
 def test_scores_agree_with_scikit_learns():

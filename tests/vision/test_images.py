@@ -11,7 +11,7 @@ from tiny_backbones import write_backbone
 import runout
 from runout import InputError
 from runout.simulate.surfaces import simulate_surface
-from runout.vision import PatchBank, open_backbone, representatives
+from runout.vision import PatchBank, greedy_coreset, open_backbone
 
 pytestmark = pytest.mark.xdist_group("mixed")
 
@@ -68,7 +68,7 @@ def test_the_bank_finds_the_nearest_patch_and_keeps_rare_ones():
     brute = np.linalg.norm(patches[:, :, None] - np.vstack(parts[1:]), axis=3).min(axis=2)
     np.testing.assert_allclose(PatchBank(tuple(parts)).distances(patches, 0), brute, atol=1e-4)
     patches[2, 3] = 50
-    assert representatives([patches], 2, 0).max() == 50
+    assert greedy_coreset([patches], 2, 0).max() == 50
 
 
 @pytest.fixture(scope="module")

@@ -5,21 +5,33 @@ from typing import TYPE_CHECKING
 from runout.data.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from runout.bayes._binning import OTHER, Coding, coded, coding_of, labelled
+    from runout.bayes._binning import (
+        OTHER,
+        ColumnBinning,
+        categorical_binning,
+        encode_cases,
+        learn_binning,
+    )
+    from runout.bayes._diagnosis import (
+        DiagnosticModel,
+        NextCheck,
+        RankedCause,
+        evidence_contributions,
+    )
     from runout.bayes._diagram import (
-        Definitions,
-        Diagram,
+        DiagramDefinition,
+        InfluenceDiagram,
+        InformationValue,
         Strategy,
-        Worth,
         best_strategy,
-        fixed_choices,
+        fixed_choice_costs,
         values_of_information,
     )
     from runout.bayes._files import is_model_file, read_model, read_network
-    from runout.bayes._hmm import Histories, WearModel, learn_wear
+    from runout.bayes._hmm import WearHistories, WearModel, fit_wear_model
     from runout.bayes._inference import (
         Beliefs,
-        conflict,
+        conflicting_evidence,
         infer,
         infer_case,
         marginal,
@@ -27,65 +39,64 @@ if TYPE_CHECKING:
         posteriors,
     )
     from runout.bayes._learning import (
-        Learner,
+        NetworkLearner,
+        empty_network,
         fit_tables,
         learn_network,
-        shared_information,
-        unlinked,
+        uncertainty_coefficients,
     )
     from runout.bayes._maintenance import (
-        Upkeep,
-        confusion,
-        interval_rates,
+        MaintenanceCosts,
+        fixed_interval_cost_rates,
         maintenance_policy,
         maintenance_pomdp,
-        simulated_rates,
+        simulate_cost_rates,
+        stage_confusion,
     )
-    from runout.bayes._network import MISSING, Network
+    from runout.bayes._network import MISSING, BayesianNetwork
     from runout.bayes._pbvi import solve_pomdp
-    from runout.bayes._pomdp import Policy, Pomdp
+    from runout.bayes._pomdp import Pomdp, PomdpPolicy
     from runout.bayes._repair import RepairOrder, repair_order
-    from runout.bayes._residuals import residual_codings
-    from runout.bayes._structure import Knowledge
-    from runout.bayes._suspects import Check, Diagnosis, Suspect, contributions
+    from runout.bayes._residuals import residual_binnings
+    from runout.bayes._structure import ArcConstraints
     from runout.bayes.field import systematic_failures
 
 __all__ = [
     "MISSING",
     "OTHER",
+    "ArcConstraints",
+    "BayesianNetwork",
     "Beliefs",
-    "Check",
-    "Coding",
-    "Definitions",
-    "Diagnosis",
-    "Diagram",
-    "Histories",
-    "Knowledge",
-    "Learner",
-    "Network",
-    "Policy",
+    "ColumnBinning",
+    "DiagnosticModel",
+    "DiagramDefinition",
+    "InfluenceDiagram",
+    "InformationValue",
+    "MaintenanceCosts",
+    "NetworkLearner",
+    "NextCheck",
     "Pomdp",
+    "PomdpPolicy",
+    "RankedCause",
     "RepairOrder",
     "Strategy",
-    "Suspect",
-    "Upkeep",
+    "WearHistories",
     "WearModel",
-    "Worth",
     "best_strategy",
-    "coded",
-    "coding_of",
-    "conflict",
-    "confusion",
-    "contributions",
+    "categorical_binning",
+    "conflicting_evidence",
+    "empty_network",
+    "encode_cases",
+    "evidence_contributions",
     "fit_tables",
-    "fixed_choices",
+    "fit_wear_model",
+    "fixed_choice_costs",
+    "fixed_interval_cost_rates",
     "infer",
     "infer_case",
-    "interval_rates",
     "is_model_file",
-    "labelled",
+    "learn_binning",
     "learn_network",
-    "learn_wear",
     "maintenance_policy",
     "maintenance_pomdp",
     "marginal",
@@ -94,53 +105,59 @@ __all__ = [
     "read_model",
     "read_network",
     "repair_order",
-    "residual_codings",
-    "shared_information",
-    "simulated_rates",
+    "residual_binnings",
+    "simulate_cost_rates",
     "solve_pomdp",
+    "stage_confusion",
     "systematic_failures",
-    "unlinked",
+    "uncertainty_coefficients",
     "values_of_information",
 ]
 
 _HOMES = {
-    "_binning": ("OTHER", "Coding", "coded", "coding_of", "labelled"),
+    "_binning": ("OTHER", "ColumnBinning", "encode_cases", "learn_binning", "categorical_binning"),
     "_diagram": (
-        "Definitions",
-        "Diagram",
+        "DiagramDefinition",
+        "InfluenceDiagram",
         "Strategy",
-        "Worth",
+        "InformationValue",
         "best_strategy",
-        "fixed_choices",
+        "fixed_choice_costs",
         "values_of_information",
     ),
     "_files": ("is_model_file", "read_model", "read_network"),
-    "_hmm": ("Histories", "WearModel", "learn_wear"),
+    "_hmm": ("WearHistories", "WearModel", "fit_wear_model"),
     "_inference": (
         "Beliefs",
-        "conflict",
+        "conflicting_evidence",
         "infer",
         "infer_case",
         "marginal",
         "most_probable_explanation",
         "posteriors",
     ),
-    "_learning": ("Learner", "fit_tables", "learn_network", "shared_information", "unlinked"),
+    "_learning": (
+        "NetworkLearner",
+        "fit_tables",
+        "learn_network",
+        "uncertainty_coefficients",
+        "empty_network",
+    ),
     "_maintenance": (
-        "Upkeep",
-        "confusion",
-        "interval_rates",
+        "MaintenanceCosts",
+        "stage_confusion",
+        "fixed_interval_cost_rates",
         "maintenance_policy",
         "maintenance_pomdp",
-        "simulated_rates",
+        "simulate_cost_rates",
     ),
-    "_network": ("MISSING", "Network"),
+    "_network": ("MISSING", "BayesianNetwork"),
     "_pbvi": ("solve_pomdp",),
-    "_pomdp": ("Policy", "Pomdp"),
+    "_pomdp": ("PomdpPolicy", "Pomdp"),
     "_repair": ("RepairOrder", "repair_order"),
-    "_residuals": ("residual_codings",),
-    "_structure": ("Knowledge",),
-    "_suspects": ("Check", "Diagnosis", "Suspect", "contributions"),
+    "_residuals": ("residual_binnings",),
+    "_structure": ("ArcConstraints",),
+    "_diagnosis": ("NextCheck", "DiagnosticModel", "RankedCause", "evidence_contributions"),
     "field": ("systematic_failures",),
 }
 __getattr__ = lazy_exports(

@@ -10,9 +10,9 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from runout.bayes._diagram import Definitions, Diagram
+from runout.bayes._diagram import DiagramDefinition, InfluenceDiagram
 from runout.bayes._elimination import MOST_CELLS
-from runout.bayes._network import Network, place_of, shaped
+from runout.bayes._network import BayesianNetwork, index_of, reshape_table
 from runout.data.errors import InputError, listed
 
 _COMMENT = re.compile(r'("[^"\n]*")|//[^\n]*|/\*.*?(?:\*/|\Z)', re.S)
@@ -23,7 +23,7 @@ _BLOCK = re.compile(
 _ENTRY = re.compile(r"(?:(table|default)\b|\((.*)\))([^()]*)", re.S | re.I)
 
 
-def parse_bif(text: str) -> Network:
+def parse_bif(text: str) -> BayesianNetwork:
     """A network in the Bayesian Interchange Format."""
     # Line breaks stay, so that a message can name the line.
     text = _COMMENT.sub(lambda found: found[1] or "\n" * found[0].count("\n"), text)
@@ -45,7 +45,7 @@ def parse_bif(text: str) -> Network:
             name, *parents = _words(head.removeprefix("(").removesuffix(")")) or [""]
             _add(bodies, name, (parents, body))
     _check_pairs(states, bodies)
-    return Network.of(
+    return BayesianNetwork.of(
         {
             name: (own, bodies[name][0], _table(name, *bodies[name], states))
             for name, own in states.items()
@@ -86,7 +86,7 @@ def _states(name: str, body: str) -> list[str]:
 
 def _table(name: str, parents: list[str], body: str, states: dict[str, list[str]]) -> np.ndarray:
     names = list(states)
-    given = [states[names[place_of(p, names, f"'{name}' depends on the unknown")]] for p in parents]
+    given = [states[names[index_of(p, names, f"'{name}' depends on the unknown")]] for p in parents]
     shape, size = tuple(map(len, given)), len(states[name])
     if math.prod(shape) * size > MOST_CELLS:
         raise InputError(f"The table of '{name}' would pass the limit of {MOST_CELLS:,} numbers.")
@@ -96,20 +96,20 @@ def _table(name: str, parents: list[str], body: str, states: dict[str, list[str]
             raise InputError(f"The table of '{name}' holds '{statement[:40]}', which is no row.")
         kind, numbers = (entry[1] or "").lower(), entry[3].replace(",", " ").split()
         if kind == "table":  # here the variable's own state changes slowest
-            table = np.moveaxis(shaped(name, numbers, (size, *shape)), 0, -1)
+            table = np.moveaxis(reshape_table(name, numbers, (size, *shape)), 0, -1)
         elif kind == "default":
-            default = shaped(name, numbers, (size,))
+            default = reshape_table(name, numbers, (size,))
         else:
             row = [entry[2].strip().strip('"')] if len(given) == 1 else _state_names(entry[2])
             if len(row) != len(given):
                 raise InputError(f"The row ({entry[2]}) of '{name}' needs a state per parent.")
             refusal = f"A row of '{name}' names the unknown state"
-            index = tuple(place_of(*pair, refusal) for pair in zip(row, given, strict=True))
-            table[index] = shaped(f"{name} ({entry[2]})", numbers, (size,))
+            index = tuple(index_of(*pair, refusal) for pair in zip(row, given, strict=True))
+            table[index] = reshape_table(f"{name} ({entry[2]})", numbers, (size,))
     return np.where(np.isnan(table), default, table)
 
 
-def parse_xmlbif(text: str) -> Network | Diagram:
+def parse_xmlbif(text: str) -> BayesianNetwork | InfluenceDiagram:
     """A network in XMLBIF 0.3, or an influence diagram if it has decisions and utilities."""
     if "<!ENTITY" in text:
         raise InputError("It declares XML entities, which XMLBIF does not use. Remove them.")
@@ -137,13 +137,13 @@ def parse_xmlbif(text: str) -> Network | Diagram:
     for name in (name for name, (kind, _) in variables.items() if kind == "decision"):
         tables.setdefault(name, ([], []))
     _check_pairs(variables, tables)
-    parts = Definitions()
+    parts = DiagramDefinition()
     for name, (kind, states) in variables.items():
         given, numbers = tables[name]
         if kind == "decision":
             parts.decisions[name] = (states, given)
         elif kind == "utility":
-            parts.costs[name] = (given, -shaped(name, numbers, (len(numbers),)))
+            parts.costs[name] = (given, -reshape_table(name, numbers, (len(numbers),)))
         else:
             parts.chance[name] = (states, given, numbers)
-    return parts.diagram() if parts.decisions or parts.costs else Network.of(parts.chance)
+    return parts.diagram() if parts.decisions or parts.costs else BayesianNetwork.of(parts.chance)

@@ -9,7 +9,7 @@ from operator import add
 import numpy as np
 import polars as pl
 
-from runout.bayes._network import MISSING, match
+from runout.bayes._network import MISSING, match_choice
 from runout.data.tags import saved
 from runout.schema.target import as_labels
 
@@ -22,7 +22,7 @@ _CANDIDATES = 200
 
 @saved("bayes.discretiser")
 @dataclass(frozen=True)
-class Coding:
+class ColumnBinning:
     """The states of one column. With ``edges``, a number falls into the bin that they bound."""
 
     name: str
@@ -42,7 +42,7 @@ class Coding:
 
     def code(self, value: str) -> int | None:
         """The state that a cell or a piece of evidence names; None if there is none."""
-        found = match(value, self.states)
+        found = match_choice(value, self.states)
         if found is None and self.edges:
             ends = {"low": 0, "high": len(self.edges)}
             number = pl.Series([value]).cast(pl.Float64, strict=False)[0]
@@ -64,7 +64,7 @@ class Coding:
         return codes.to_numpy(), [label for label in found if label not in known]
 
 
-def coded(codings: Sequence[Coding], table: pl.DataFrame) -> np.ndarray:
+def encode_cases(codings: Sequence[ColumnBinning], table: pl.DataFrame) -> np.ndarray:
     """Cases x variables of states."""
     return np.column_stack([one.codes(one.column(table))[0].astype(np.int16) for one in codings])
 
@@ -73,21 +73,21 @@ def _labels(column: pl.Series) -> pl.Series:
     return as_labels(column.fill_nan(None) if column.dtype.is_float() else column)
 
 
-def labelled(column: pl.Series, most: int = MOST_LABELS) -> Coding:
+def categorical_binning(column: pl.Series, most: int = MOST_LABELS) -> ColumnBinning:
     """A state for each value; past ``most``, the rarest share one."""
     counts = column.drop_nulls().alias("value").value_counts().sort("value")
     if len(counts) > most:
         common = counts.sort("count", descending=True, maintain_order=True).head(most - 1)
-        return Coding(column.name, (*_labels(common["value"].sort()), OTHER))
-    return Coding(column.name, tuple(_labels(counts["value"]).drop_nulls()))
+        return ColumnBinning(column.name, (*_labels(common["value"].sort()), OTHER))
+    return ColumnBinning(column.name, tuple(_labels(counts["value"]).drop_nulls()))
 
 
-def coding_of(
+def learn_binning(
     column: pl.Series, classes: np.ndarray | None = None, bins: int | None = None
-) -> Coding:
+) -> ColumnBinning:
     """Bin numbers where the ``classes`` change, or else round the heaps of their values."""
     if not column.dtype.is_numeric() or column.drop_nulls().n_unique() <= (bins or _FEW_VALUES):
-        return labelled(column)
+        return categorical_binning(column)
     values = column.cast(pl.Float64).to_numpy()
     known = np.isfinite(values)
     cuts: list[float] = []
@@ -97,7 +97,9 @@ def coding_of(
     edges = _rounded(cuts or _heap_cuts(values[known], count), np.sort(values[known]))
     words = [f"{edge:.12g}" for edge in edges]
     between = (f"{low} to {high}" for low, high in pairwise(words))
-    return Coding(column.name, (f"below {words[0]}", *between, f"{words[-1]} or more"), edges)
+    return ColumnBinning(
+        column.name, (f"below {words[0]}", *between, f"{words[-1]} or more"), edges
+    )
 
 
 def _heap_cuts(values: np.ndarray, count: int) -> list[float]:

@@ -6,9 +6,16 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from runout.bayes._elimination import plan
+from runout.bayes._elimination import plan_elimination
 from runout.bayes._inference import infer_case
-from runout.bayes._network import MISSING, Evidence, Network, causal_order, places_of, shaped
+from runout.bayes._network import (
+    MISSING,
+    BayesianNetwork,
+    Evidence,
+    parent_indices,
+    reshape_table,
+    topological_order,
+)
 from runout.data.errors import InputError
 
 MOST_SITUATIONS = 2_000_000  # of one decision, times its options
@@ -16,39 +23,39 @@ _TIE = 1e-11  # as a share of the range of the costs
 
 
 @dataclass(frozen=True)
-class Cost:
+class CostNode:
     name: str
     parents: tuple[int, ...]
     table: np.ndarray  # an axis per parent
 
 
 @dataclass(frozen=True)
-class Diagram:
+class InfluenceDiagram:
     """Decisions are variables of the network whose parents are all that is known by then."""
 
-    network: Network
+    network: BayesianNetwork
     decisions: tuple[int, ...]  # in the order in which they are made
-    costs: tuple[Cost, ...]
+    costs: tuple[CostNode, ...]
     tests: tuple[tuple[int, int, float], ...] = ()  # the decision to test, its result and its price
 
 
 @dataclass
-class Definitions:
+class DiagramDefinition:
     """The parts of a diagram by name. Decisions come in the order of their arcs, else as listed."""
 
     chance: dict[str, tuple[Sequence[str], Sequence[str], object]] = field(default_factory=dict)
     decisions: dict[str, tuple[Sequence[str], Sequence[str]]] = field(default_factory=dict)
     costs: dict[str, tuple[Sequence[str], object]] = field(default_factory=dict)
 
-    def diagram(self) -> Diagram:
+    def diagram(self) -> InfluenceDiagram:
         """Check the parts, and let each decision remember what was known and decided before."""
         if not self.decisions or not self.costs:
             raise InputError("An influence diagram needs at least one decision and one cost.")
         names = [*self.chance, *self.decisions]
         parts = [*(part[:2] for part in self.chance.values()), *self.decisions.values()]
         sizes, given = [len(states) for states, _ in parts], [own for _, own in parts]
-        parents = [places_of(own, names, name) for name, own in zip(names, given, strict=True)]
-        causal_order(names, parents)
+        parents = [parent_indices(own, names, name) for name, own in zip(names, given, strict=True)]
+        topological_order(names, parents)
         order = list(dict.fromkeys(_in_time(range(len(self.chance), len(names)), parents, set())))
         decisions = tuple(variable for variable in order if variable >= len(self.chance))
         variables, known = self.chance | dict.fromkeys(self.decisions, ((), (), None)), []
@@ -65,9 +72,11 @@ class Definitions:
             known.append(decision)
         costs = []
         for name, (depends_on, table) in self.costs.items():
-            places = places_of(depends_on, names, name)
-            costs.append(Cost(name, places, shaped(name, table, tuple(sizes[v] for v in places))))
-        return Diagram(Network.of(variables), decisions, tuple(costs))
+            places = parent_indices(depends_on, names, name)
+            costs.append(
+                CostNode(name, places, reshape_table(name, table, tuple(sizes[v] for v in places)))
+            )
+        return InfluenceDiagram(BayesianNetwork.of(variables), decisions, tuple(costs))
 
 
 def _in_time(
@@ -81,7 +90,7 @@ def _in_time(
 
 
 @dataclass(frozen=True)
-class Rule:
+class DecisionRule:
     """What to choose in one situation, and how often that situation arises."""
 
     decision: str
@@ -92,12 +101,12 @@ class Rule:
 
 @dataclass(frozen=True)
 class Strategy:
-    network: Network  # with each decision's table set to its rule
+    network: BayesianNetwork  # with each decision's table set to its rule
     expected_cost: float
-    rules: tuple[Rule, ...]
+    rules: tuple[DecisionRule, ...]
 
 
-def best_strategy(diagram: Diagram, evidence: Evidence | None = None) -> Strategy:
+def best_strategy(diagram: InfluenceDiagram, evidence: Evidence | None = None) -> Strategy:
     """The policy of least expected cost, by backward induction. ``evidence`` is known at once."""
     codes = _checked(diagram, evidence)
     network, cost = _solved(diagram, codes)
@@ -106,7 +115,7 @@ def best_strategy(diagram: Diagram, evidence: Evidence | None = None) -> Strateg
     return Strategy(network, cost, tuple(rules))
 
 
-def _checked(diagram: Diagram, evidence: Evidence | None) -> np.ndarray:
+def _checked(diagram: InfluenceDiagram, evidence: Evidence | None) -> np.ndarray:
     network, decisions = diagram.network, list(diagram.decisions)
     codes = network.codes(evidence)
     for variable in np.flatnonzero(codes != MISSING):
@@ -119,15 +128,15 @@ def _checked(diagram: Diagram, evidence: Evidence | None) -> np.ndarray:
     return codes
 
 
-def _counts(network: Network, codes: np.ndarray) -> list[np.ndarray]:
-    if not (tape := plan(network)):
+def _counts(network: BayesianNetwork, codes: np.ndarray) -> list[np.ndarray]:
+    if not (tape := plan_elimination(network)):
         raise InputError("The diagram is too tangled to solve. Give its variables fewer parents.")
     return tape.counts(network.allowed(codes))
 
 
 def _solved(
-    diagram: Diagram, codes: np.ndarray, fixed: Sequence[int] = ()
-) -> tuple[Network, float]:
+    diagram: InfluenceDiagram, codes: np.ndarray, fixed: Sequence[int] = ()
+) -> tuple[BayesianNetwork, float]:
     network = diagram.network
     scale = sum(np.ptp(cost.table) for cost in diagram.costs)
     for decision in reversed([d for d in diagram.decisions if d not in fixed]):
@@ -141,7 +150,7 @@ def _solved(
 
 
 def _costs_by_cell(
-    network: Network, costs: Sequence[Cost], codes: np.ndarray, variable: int
+    network: BayesianNetwork, costs: Sequence[CostNode], codes: np.ndarray, variable: int
 ) -> np.ndarray:
     """The expected cost, above its least, that falls on each cell of a variable's table.
 
@@ -150,7 +159,7 @@ def _costs_by_cell(
     total = np.zeros(network.tables[variable].shape)
     for cost in costs:
         share = (cost.table - cost.table.min()) / (np.ptp(cost.table) or 1)
-        extended = Network(
+        extended = BayesianNetwork(
             (*network.names, cost.name),
             (*network.states, ("paid", "not paid")),
             (*network.parents, cost.parents),
@@ -161,12 +170,12 @@ def _costs_by_cell(
     return total
 
 
-def _with_table(network: Network, variable: int, table: np.ndarray) -> Network:
+def _with_table(network: BayesianNetwork, variable: int, table: np.ndarray) -> BayesianNetwork:
     tables = (*network.tables[:variable], table, *network.tables[variable + 1 :])
     return replace(network, tables=tables)
 
 
-def _rules(network: Network, decision: int, reach: np.ndarray) -> Iterator[Rule]:
+def _rules(network: BayesianNetwork, decision: int, reach: np.ndarray) -> Iterator[DecisionRule]:
     """The situations that can arise, without the variables that make no difference."""
     parents = list(network.parents[decision])
     for axis in range(len(parents)):
@@ -179,10 +188,14 @@ def _rules(network: Network, decision: int, reach: np.ndarray) -> Iterator[Rule]
             if size > 1
         }
         probability = float(reach[(*situation, option)])
-        yield Rule(network.names[decision], when, network.states[decision][option], probability)
+        yield DecisionRule(
+            network.names[decision], when, network.states[decision][option], probability
+        )
 
 
-def fixed_choices(diagram: Diagram, evidence: Evidence | None = None) -> dict[str, float]:
+def fixed_choice_costs(
+    diagram: InfluenceDiagram, evidence: Evidence | None = None
+) -> dict[str, float]:
     """The expected cost of always taking one option of the last decision, with no tests."""
     codes, last = _checked(diagram, evidence), diagram.decisions[-1]
     untested = {decision: 0 for decision, _, _ in diagram.tests}
@@ -192,7 +205,7 @@ def fixed_choices(diagram: Diagram, evidence: Evidence | None = None) -> dict[st
     }
 
 
-def _cost_when(diagram: Diagram, codes: np.ndarray, choices: dict[int, int]) -> float:
+def _cost_when(diagram: InfluenceDiagram, codes: np.ndarray, choices: dict[int, int]) -> float:
     network = diagram.network
     for decision, choice in choices.items():
         table = np.zeros(network.tables[decision].shape)
@@ -202,7 +215,7 @@ def _cost_when(diagram: Diagram, codes: np.ndarray, choices: dict[int, int]) -> 
 
 
 @dataclass(frozen=True)
-class Worth:
+class InformationValue:
     """By how much knowing a variable lowers the expected cost, before its price."""
 
     name: str
@@ -211,27 +224,33 @@ class Worth:
     price: float | None = None
 
 
-def values_of_information(diagram: Diagram, evidence: Evidence | None = None) -> list[Worth]:
+def values_of_information(
+    diagram: InfluenceDiagram, evidence: Evidence | None = None
+) -> list[InformationValue]:
     """The value of each test and observation, and of certainty in place of all tests."""
     codes, network, decisions = _checked(diagram, evidence), diagram.network, diagram.decisions
     best, worths = _solved(diagram, codes)[1], []
     for decision, result, price in diagram.tests:
         without, always = (_cost_when(diagram, codes, {decision: choice}) for choice in (0, 1))
-        worths.append(Worth(network.names[result], "test", without - always + price, price))
+        worths.append(
+            InformationValue(network.names[result], "test", without - always + price, price)
+        )
     untested = {decision: 0 for decision, _, _ in diagram.tests}
     unaided = _cost_when(diagram, codes, untested)
     settled = {*decisions, *(result for _, result, _ in diagram.tests)}
     for variable in (v for v in range(len(network)) if codes[v] == MISSING and v not in settled):
         if variable in network.parents[decisions[-1]]:
             cost = _solved(_informed(diagram, variable, knows=False), codes)[1]
-            worths.append(Worth(network.names[variable], "observed", cost - best))
+            worths.append(InformationValue(network.names[variable], "observed", cost - best))
         elif not network.ancestry[variable, list(decisions)].any():
             cost = _cost_when(_informed(diagram, variable, knows=True), codes, untested)
-            worths.append(Worth(network.names[variable], "perfect knowledge", unaided - cost))
+            worths.append(
+                InformationValue(network.names[variable], "perfect knowledge", unaided - cost)
+            )
     return [replace(worth, value=max(round(worth.value, 9), 0.0)) for worth in worths]
 
 
-def _informed(diagram: Diagram, variable: int, *, knows: bool) -> Diagram:
+def _informed(diagram: InfluenceDiagram, variable: int, *, knows: bool) -> InfluenceDiagram:
     network = diagram.network
     parents, tables = list(network.parents), list(network.tables)
     for decision in diagram.decisions:

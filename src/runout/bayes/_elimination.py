@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from runout.bayes._network import Network
+from runout.bayes._network import BayesianNetwork
 
 MOST_CELLS = 30_000_000  # of all factors of one case
 Scope = tuple[int, ...]
@@ -19,7 +19,7 @@ _CASES = 51  # the last label that einsum has
 
 
 @dataclass(frozen=True)
-class _Step:
+class _EliminationStep:
     left: int
     right: int
     union: Scope
@@ -27,13 +27,13 @@ class _Step:
 
 
 @dataclass(frozen=True)
-class Tape:
+class EliminationPlan:
     """Factors are the tables, then each variable's evidence, then the product of each step."""
 
-    network: Network
+    network: BayesianNetwork
     known: frozenset[int]  # observed in every case, and so looked up and not summed over
     scopes: list[Scope]
-    steps: list[_Step]
+    steps: list[_EliminationStep]
     cells: int
 
     def beliefs(self, allowed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -126,7 +126,9 @@ class Tape:
         return np.einsum(factors[left], first, factors[right], second, kept)
 
 
-def plan(network: Network, known: Collection[int] = ()) -> Tape | None:
+def plan_elimination(
+    network: BayesianNetwork, known: Collection[int] = ()
+) -> EliminationPlan | None:
     """The tape that sums out all but the known variables; None if it would be too large."""
     count, sizes = len(network), network.sizes
     families = [(*network.parents[i], i) for i in range(count)] + [(i,) for i in range(count)]
@@ -147,13 +149,17 @@ def plan(network: Network, known: Collection[int] = ()) -> Tape | None:
         for right in others:
             union = tuple(dict.fromkeys((*scopes[left], *scopes[right])))
             summed = variable if right == others[-1] else None
-            steps.append(_Step(left, right, union, summed))
+            steps.append(_EliminationStep(left, right, union, summed))
             cells += math.prod(sizes[v] for v in union)
             left = len(scopes)
             scopes.append(tuple(v for v in union if v != summed))
         for member in scopes[left]:
             holders[member] = holders[member].difference(bucket) | {left}
-    return Tape(network, frozenset(known), scopes, steps, cells) if cells <= MOST_CELLS else None
+    return (
+        EliminationPlan(network, frozenset(known), scopes, steps, cells)
+        if cells <= MOST_CELLS
+        else None
+    )
 
 
 def _elimination_order(

@@ -4,18 +4,18 @@ import os
 from collections.abc import Callable
 
 from runout.bayes._bif import parse_bif, parse_xmlbif
-from runout.bayes._cassandra import parse_pomdp
-from runout.bayes._diagram import Diagram
-from runout.bayes._network import Network
+from runout.bayes._diagnosis import DiagnosticModel
+from runout.bayes._diagram import InfluenceDiagram
+from runout.bayes._network import BayesianNetwork
 from runout.bayes._pomdp import Pomdp
-from runout.bayes._suspects import Diagnosis
+from runout.bayes._pomdp_format import parse_pomdp
 from runout.bayes._toml import parse_toml
 from runout.data.errors import InputError, listed
 from runout.read import read_text
 
-Model = Diagnosis | Diagram | Pomdp
+Model = DiagnosticModel | InfluenceDiagram | Pomdp
 MOST_BYTES = 100 * 2**20
-_PARSERS: dict[str, Callable[[str], Network | Model]] = {
+_PARSERS: dict[str, Callable[[str], BayesianNetwork | Model]] = {
     ".bif": parse_bif,
     **dict.fromkeys((".xmlbif", ".bifxml", ".xml"), parse_xmlbif),
     ".toml": parse_toml,
@@ -43,11 +43,11 @@ def read_model(path: str | os.PathLike[str]) -> Model:
         model = parse(text)
     except InputError as error:
         raise InputError(f"{os.fspath(path)}: {error}") from None
-    return Diagnosis(model) if isinstance(model, Network) else model
+    return DiagnosticModel(model) if isinstance(model, BayesianNetwork) else model
 
 
-def read_network(path: str | os.PathLike[str]) -> Network:
+def read_network(path: str | os.PathLike[str]) -> BayesianNetwork:
     """The network in a BIF, XMLBIF or TOML file."""
-    if not isinstance(model := read_model(path), Diagnosis):
+    if not isinstance(model := read_model(path), DiagnosticModel):
         raise InputError(f"'{path}' holds decisions. Open it with read_model.")
     return model.network

@@ -16,16 +16,16 @@ _FARTHEST = 15.0  # in log-likelihood: one wild reading may not settle the stage
 
 
 @dataclass(frozen=True)
-class Histories:
+class WearHistories:
     """Life ``i`` owns ``readings[offsets[i]:offsets[i + 1]]``, a row per step since it was new."""
 
     readings: np.ndarray  # steps x sensors; NaN is missing
     offsets: np.ndarray
     failed: np.ndarray  # per life: it failed in its last step
 
-    def only(self, lives: np.ndarray) -> "Histories":
+    def only(self, lives: np.ndarray) -> "WearHistories":
         parts = [self.readings[self.offsets[k] : self.offsets[k + 1]] for k in lives]
-        return Histories(np.vstack(parts), np.cumsum([0, *map(len, parts)]), self.failed[lives])
+        return WearHistories(np.vstack(parts), np.cumsum([0, *map(len, parts)]), self.failed[lives])
 
 
 @saved("bayes.wear_hmm")
@@ -51,7 +51,7 @@ class WearModel:
         """The expected number of steps to failure from each stage."""
         return np.linalg.solve(np.eye(len(self.moves)) - self.moves, np.ones(len(self.moves)))
 
-    def beliefs(self, histories: Histories) -> np.ndarray:
+    def beliefs(self, histories: WearHistories) -> np.ndarray:
         """Steps x stages, each from the readings up to that step."""
         likelihoods, _ = self.likelihoods(histories.readings)
         return _forward(likelihoods, histories.offsets, self.moves)[0]
@@ -74,7 +74,7 @@ class WearModel:
         highest = logs.max(axis=1, keepdims=True)
         return np.exp(np.maximum(logs - highest, -_FARTHEST)), float(highest.sum())
 
-    def smoothed(self, histories: Histories) -> tuple[np.ndarray, np.ndarray, float]:
+    def smoothed(self, histories: WearHistories) -> tuple[np.ndarray, np.ndarray, float]:
         """Each step's stage in hindsight, the expected count of each move, and the fit."""
         likelihoods, log = self.likelihoods(histories.readings)
         last = histories.offsets[1:] - 1
@@ -84,7 +84,7 @@ class WearModel:
         return beliefs, counts, log + float(np.log(scales).sum())
 
 
-def learn_wear(histories: Histories, stages: int | None = None) -> WearModel:
+def fit_wear_model(histories: WearHistories, stages: int | None = None) -> WearModel:
     """Fit by Baum-Welch. Stages are added for as long as BIC improves, unless they are given."""
     if not histories.failed.any():
         raise InputError("No life ends in failure, so the stages before one cannot be learned.")
@@ -101,7 +101,7 @@ def learn_wear(histories: Histories, stages: int | None = None) -> WearModel:
     return best or model
 
 
-def _fitted(histories: Histories, count: int) -> tuple[WearModel, float]:
+def _fitted(histories: WearHistories, count: int) -> tuple[WearModel, float]:
     model, before = _first_guess(histories, count), -np.inf
     for _ in range(_ROUNDS):
         beliefs, counts, log = model.smoothed(histories)
@@ -111,7 +111,7 @@ def _fitted(histories: Histories, count: int) -> tuple[WearModel, float]:
     return model, log
 
 
-def _first_guess(histories: Histories, count: int) -> WearModel:
+def _first_guess(histories: WearHistories, count: int) -> WearModel:
     """Stages that shorten towards the failure, as wear speeds up."""
     lengths = np.diff(histories.offsets)
     life = np.repeat(np.arange(len(lengths)), lengths)
@@ -129,7 +129,7 @@ def _first_guess(histories: Histories, count: int) -> WearModel:
 
 
 def _refitted(
-    model: WearModel, histories: Histories, beliefs: np.ndarray, counts: np.ndarray
+    model: WearModel, histories: WearHistories, beliefs: np.ndarray, counts: np.ndarray
 ) -> WearModel:
     count, known = len(counts), ~np.isnan(histories.readings)
     readings = np.where(known, histories.readings, beliefs @ model.means)

@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from runout.bayes._elimination import Tape, plan
+from runout.bayes._elimination import EliminationPlan, plan_elimination
 from runout.bayes._loopy import loopy_beliefs
-from runout.bayes._network import MISSING, Evidence, Network
+from runout.bayes._network import MISSING, BayesianNetwork, Evidence
 from runout.data.errors import InputError, listed
 from runout.data.parallel import parallel_map, slices
 
@@ -28,7 +28,7 @@ class Beliefs:
         return np.isnan(self.values[:, 0])
 
 
-def infer(network: Network, allowed: np.ndarray) -> Beliefs:
+def infer(network: BayesianNetwork, allowed: np.ndarray) -> Beliefs:
     """The posteriors of every case, given the states that it leaves open."""
     count = len(allowed)
     values, logs, exact = np.empty(allowed.shape), np.full(count, np.nan), np.zeros(count, bool)
@@ -46,14 +46,16 @@ def infer(network: Network, allowed: np.ndarray) -> Beliefs:
     return Beliefs(values, logs, exact)
 
 
-def _observed(network: Network, allowed: np.ndarray) -> np.ndarray:
+def _observed(network: BayesianNetwork, allowed: np.ndarray) -> np.ndarray:
     return np.add.reduceat(allowed, network.offsets[:-1], axis=1, dtype=np.int32) == 1
 
 
-def _groups(network: Network, observed: np.ndarray) -> list[tuple[np.ndarray, Tape]]:
+def _groups(
+    network: BayesianNetwork, observed: np.ndarray
+) -> list[tuple[np.ndarray, EliminationPlan]]:
     """One tape for all cases, unless one for each pattern of blanks is less work."""
     every = np.arange(len(observed))
-    shared = plan(network, set(np.flatnonzero(observed.all(axis=0)).tolist()))
+    shared = plan_elimination(network, set(np.flatnonzero(observed.all(axis=0)).tolist()))
     overhead = _CELLS_PER_PLAN * len(network)
     if shared and shared.cells * 10 < overhead:
         return [(every, shared)]
@@ -61,11 +63,14 @@ def _groups(network: Network, observed: np.ndarray) -> list[tuple[np.ndarray, Ta
     if shared and (len(patterns) == 1 or shared.cells * len(every) < overhead * len(patterns)):
         return [(every, shared)]
     members = np.split(group.ravel().argsort(kind="stable"), sizes.cumsum()[:-1])
-    tapes = (plan(network, set(np.flatnonzero(pattern).tolist())) or shared for pattern in patterns)
+    tapes = (
+        plan_elimination(network, set(np.flatnonzero(pattern).tolist())) or shared
+        for pattern in patterns
+    )
     return [(rows, tape) for rows, tape in zip(members, tapes, strict=True) if tape]
 
 
-def marginal(network: Network, codes: np.ndarray, variable: int) -> np.ndarray:
+def marginal(network: BayesianNetwork, codes: np.ndarray, variable: int) -> np.ndarray:
     """Cases x states of one variable, from all the others. Memory does not grow with the rest."""
     codes = np.where(np.arange(len(network)) == variable, MISSING, codes)
     beliefs = np.empty((len(codes), network.sizes[variable]))
@@ -76,11 +81,11 @@ def marginal(network: Network, codes: np.ndarray, variable: int) -> np.ndarray:
     return beliefs
 
 
-def infer_case(network: Network, codes: np.ndarray) -> Beliefs:
+def infer_case(network: BayesianNetwork, codes: np.ndarray) -> Beliefs:
     """As ``infer`` for one case, but impossible evidence is refused by name."""
     beliefs = infer(network, network.allowed(codes))
     if beliefs.impossible[0]:
-        names = conflict(network, codes)
+        names = conflicting_evidence(network, codes)
         how = "cannot occur together" if len(names) > 1 else "cannot occur"
         raise InputError(
             f"The evidence is impossible: {listed(names)} {how} in this network. Check the "
@@ -89,7 +94,7 @@ def infer_case(network: Network, codes: np.ndarray) -> Beliefs:
     return beliefs
 
 
-def conflict(network: Network, codes: np.ndarray) -> list[str]:
+def conflicting_evidence(network: BayesianNetwork, codes: np.ndarray) -> list[str]:
     """Findings of an impossible case that clash, and of which none can be spared."""
     codes = codes.copy()
     for variable in np.flatnonzero(codes != MISSING):
@@ -100,7 +105,7 @@ def conflict(network: Network, codes: np.ndarray) -> list[str]:
 
 
 def posteriors(
-    network: Network, evidence: Evidence | None = None, *, do: Evidence | None = None
+    network: BayesianNetwork, evidence: Evidence | None = None, *, do: Evidence | None = None
 ) -> dict[str, dict[str, float]]:
     """Each variable's probabilities, having seen ``evidence`` and set ``do`` by hand."""
     changed = network.intervened(do)
@@ -108,7 +113,7 @@ def posteriors(
 
 
 def most_probable_explanation(
-    network: Network, evidence: Evidence | None = None
+    network: BayesianNetwork, evidence: Evidence | None = None
 ) -> tuple[dict[str, str], float | None]:
     """The likeliest joint state of all that was not observed, and its probability.
 
@@ -117,7 +122,7 @@ def most_probable_explanation(
     """
     codes = network.codes(evidence)
     beliefs, probability = infer_case(network, codes), None
-    if tape := plan(network, set(np.flatnonzero(codes != MISSING).tolist())):
+    if tape := plan_elimination(network, set(np.flatnonzero(codes != MISSING).tolist())):
         best, log = tape.likeliest(network.allowed(codes)[0])
         probability = float(np.exp(log - beliefs.log_evidence[0]))
     else:

@@ -7,11 +7,11 @@ from functools import reduce
 import numpy as np
 import polars as pl
 
-from runout.bayes._binning import Coding, coded, coding_of
-from runout.bayes._elimination import MOST_CELLS, plan
+from runout.bayes._binning import ColumnBinning, encode_cases, learn_binning
+from runout.bayes._elimination import MOST_CELLS, plan_elimination
 from runout.bayes._inference import CELLS_AT_ONCE, infer
-from runout.bayes._network import MISSING, Network, draw
-from runout.bayes._structure import Knowledge, Parents, search
+from runout.bayes._network import MISSING, BayesianNetwork, sample_categorical
+from runout.bayes._structure import ArcConstraints, Parents, search_structure
 from runout.data.errors import InputError
 from runout.data.examples import sample_rows
 from runout.data.parallel import report_progress, slices
@@ -19,17 +19,17 @@ from runout.data.parallel import report_progress, slices
 MOST_ROWS_TO_SEARCH = 50_000
 _EM_ROUNDS, _EM_CELLS = 12, 100_000_000
 _FILLINGS = 2
-_NO_KNOWLEDGE = Knowledge()
+_NO_KNOWLEDGE = ArcConstraints()
 
 
-def unlinked(codings: Sequence[Coding]) -> Network:
+def empty_network(codings: Sequence[ColumnBinning]) -> BayesianNetwork:
     """Variables with no arcs and even tables, from which learning starts."""
-    return Network.of(
+    return BayesianNetwork.of(
         {c.name: (c.states, (), [1 / len(c.states) for _ in c.states]) for c in codings}
     )
 
 
-def fit_tables(network: Network, parents: Parents, codes: np.ndarray) -> Network:
+def fit_tables(network: BayesianNetwork, parents: Parents, codes: np.ndarray) -> BayesianNetwork:
     """Estimate every table; cases with gaps count through expectation-maximisation."""
     families = [(*own, child) for child, own in enumerate(parents)]
     for family in families:
@@ -38,7 +38,7 @@ def fit_tables(network: Network, parents: Parents, codes: np.ndarray) -> Network
     network = replace(network, parents=parents)
     network = _from_counts(network, [_count(network, family, codes) for family in families])
     has_gap = (codes == MISSING).any(axis=1)
-    tape = plan(network) if has_gap.any() else None
+    tape = plan_elimination(network) if has_gap.any() else None
     if tape is None or tape.cells * has_gap.sum() > _EM_CELLS:
         return network  # each table from the cases in which its own variables are known
     certain = [_count(network, family, codes[~has_gap]) for family in families]
@@ -55,13 +55,13 @@ def fit_tables(network: Network, parents: Parents, codes: np.ndarray) -> Network
     return network
 
 
-def _count(network: Network, family: tuple[int, ...], codes: np.ndarray) -> np.ndarray:
+def _count(network: BayesianNetwork, family: tuple[int, ...], codes: np.ndarray) -> np.ndarray:
     own, shape = codes[:, family], [network.sizes[v] for v in family]
     cells = np.ravel_multi_index(tuple(own[(own != MISSING).all(axis=1)].T), shape)
     return np.bincount(cells, minlength=np.prod(shape)).reshape(shape).astype(float)
 
 
-def _from_counts(network: Network, counts: list[np.ndarray]) -> Network:
+def _from_counts(network: BayesianNetwork, counts: list[np.ndarray]) -> BayesianNetwork:
     return replace(network, tables=tuple(map(_smoothed, counts)))
 
 
@@ -85,19 +85,19 @@ def _shares(counts: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Learner:
+class NetworkLearner:
     """Learns networks over the variables of ``frame`` from cases x variables of codes.
 
     With a ``root``, that variable is made a parent of all that tell of it, as in a tree-augmented
     naive Bayes classifier (Friedman, Geiger and Goldszmidt 1997).
     """
 
-    frame: Network
-    knowledge: Knowledge = _NO_KNOWLEDGE
+    frame: BayesianNetwork
+    knowledge: ArcConstraints = _NO_KNOWLEDGE
     root: int | None = None
     seed: int = 0
 
-    def fit(self, codes: np.ndarray) -> Network:
+    def fit(self, codes: np.ndarray) -> BayesianNetwork:
         self.knowledge.check(self.frame.names)
         some = codes[sample_rows(np.arange(len(codes)), MOST_ROWS_TO_SEARCH, self.seed)]
         network = fit_tables(self.frame, self.frame.parents, some)
@@ -106,7 +106,7 @@ class Learner:
             network = fit_tables(network, self._arcs(self._filled(network, some)), some)
         return fit_tables(network, self._arcs(self._filled(network, some)), codes)
 
-    def stability(self, network: Network, codes: np.ndarray, repeats: int) -> np.ndarray:
+    def stability(self, network: BayesianNetwork, codes: np.ndarray, repeats: int) -> np.ndarray:
         """How often each arc (from, to) is found again in a random half of the cases."""
         some = codes[sample_rows(np.arange(len(codes)), MOST_ROWS_TO_SEARCH, self.seed)]
         rng, found = np.random.default_rng(self.seed), np.zeros((len(network), len(network)))
@@ -120,11 +120,14 @@ class Learner:
 
     def _arcs(self, codes: np.ndarray, *, quick: bool = False) -> Parents:
         if self.root is None:
-            return search(codes, self.knowledge, self.seed, quick=quick)
+            return search_structure(codes, self.knowledge, self.seed, quick=quick)
         others = [v for v in range(len(self.frame)) if v != self.root]
         telling = [v for v in others if _depends(_count(self.frame, (self.root, v), codes))]
         knowledge = self.knowledge.from_root(self.root, telling, len(self.frame))
-        found, required = search(codes, knowledge, self.seed, augment=True), set(knowledge.required)
+        found, required = (
+            search_structure(codes, knowledge, self.seed, augment=True),
+            set(knowledge.required),
+        )
 
         def holds(parent: int, child: int) -> bool:
             family = (*(other for other in found[child] if other != parent), parent, child)
@@ -132,7 +135,7 @@ class Learner:
 
         return tuple(tuple(p for p in own if holds(p, child)) for child, own in enumerate(found))
 
-    def _filled(self, network: Network, codes: np.ndarray) -> np.ndarray:
+    def _filled(self, network: BayesianNetwork, codes: np.ndarray) -> np.ndarray:
         rows, filled = np.flatnonzero((codes == MISSING).any(axis=1)), codes.copy()
         if not len(rows):
             return codes
@@ -141,17 +144,21 @@ class Learner:
             infer(network, network.allowed(codes[rows])),
         )
         for variable in range(len(network)):
-            filled[rows, variable] = draw(beliefs.values[:, network.columns(variable)], rng)
+            filled[rows, variable] = sample_categorical(
+                beliefs.values[:, network.columns(variable)], rng
+            )
         return filled
 
 
-def learn_network(table: pl.DataFrame, *, bins: int | None = None, seed: int = 0) -> Network:
+def learn_network(
+    table: pl.DataFrame, *, bins: int | None = None, seed: int = 0
+) -> BayesianNetwork:
     """Learn arcs and tables from a row per case. Numbers are binned, and nulls are missing."""
-    codings = [coding_of(column, bins=bins) for column in table]
-    return Learner(unlinked(codings), seed=seed).fit(coded(codings, table))
+    codings = [learn_binning(column, bins=bins) for column in table]
+    return NetworkLearner(empty_network(codings), seed=seed).fit(encode_cases(codings, table))
 
 
-def information(counts: np.ndarray) -> float:
+def mutual_information(counts: np.ndarray) -> float:
     """The mutual information of a two-way table of counts, in nats, times their number."""
     expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / max(counts.sum(), 1)
     seen = counts > 0
@@ -163,15 +170,15 @@ def _depends(counts: np.ndarray) -> bool:
     tables = counts.reshape(-1, *counts.shape[-2:])
     rows, columns = (np.maximum(tables.any(axis=axis).sum(axis=1) - 1, 0) for axis in (1, 2))
     freedom = rows @ columns
-    return 2 * sum(map(information, tables)) > freedom + 3 * np.sqrt(2 * freedom) + 4
+    return 2 * sum(map(mutual_information, tables)) > freedom + 3 * np.sqrt(2 * freedom) + 4
 
 
-def shared_information(network: Network, first: int, codes: np.ndarray) -> np.ndarray:
+def uncertainty_coefficients(network: BayesianNetwork, first: int, codes: np.ndarray) -> np.ndarray:
     """For each variable, the share of the uncertainty about ``first`` that it removes alone."""
     shares = np.zeros(len(network))
     for variable in range(len(network)):
         counts = _count(network, (first, variable), codes)
-        shares[variable] = information(counts) / (
-            information(np.diag(counts.sum(axis=1))) or np.inf
+        shares[variable] = mutual_information(counts) / (
+            mutual_information(np.diag(counts.sum(axis=1))) or np.inf
         )
     return shares

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from runout.bayes._network import Network
+from runout.bayes._network import BayesianNetwork
 
 _SWEEPS = 40
 _DAMPED_AFTER = 8  # sweeps; by then, what still moves is usually swinging
@@ -10,7 +10,7 @@ _SETTLED = 1e-5
 _FLOOR = 1e-100  # keeps logs finite where a table holds zeros
 
 
-def loopy_beliefs(network: Network, allowed: np.ndarray) -> np.ndarray:
+def loopy_beliefs(network: BayesianNetwork, allowed: np.ndarray) -> np.ndarray:
     """Approximate posteriors; NaN for a case whose messages show it to be impossible."""
     families = [(*network.parents[i], i) for i in range(len(network))]
     logs = np.log(np.maximum(allowed, _FLOOR))

@@ -4,16 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from runout.bayes._hmm import Histories, WearModel
+from runout.bayes._hmm import WearHistories, WearModel
 from runout.bayes._pbvi import solve_pomdp
-from runout.bayes._pomdp import Policy, Pomdp
+from runout.bayes._pomdp import Pomdp, PomdpPolicy
 
 _LIVES_AHEAD = 30  # the discount's horizon, in mean lives: long, so that it favours no delay
 _POINTS = 160
 
 
 @dataclass(frozen=True)
-class Upkeep:
+class MaintenanceCosts:
     """An action without a cost is not available."""
 
     failure: float  # in all, with the replacement that follows
@@ -25,7 +25,7 @@ class Upkeep:
     inspect_accuracy: float = 0.95  # otherwise it reports a neighbouring stage
 
 
-def confusion(model: WearModel, histories: Histories) -> np.ndarray:
+def stage_confusion(model: WearModel, histories: WearHistories) -> np.ndarray:
     """Stages x readings: how often one reading looks most like each stage, or is missing (last)."""
     count = len(model.moves)
     looks = model.likelihoods(histories.readings)[0].argmax(axis=1)
@@ -34,13 +34,13 @@ def confusion(model: WearModel, histories: Histories) -> np.ndarray:
     return counts / counts.sum(axis=1, keepdims=True)
 
 
-def _running_costs(model: WearModel, upkeep: Upkeep) -> np.ndarray:
+def _running_costs(model: WearModel, upkeep: MaintenanceCosts) -> np.ndarray:
     """The expected cost of one step in each stage."""
     return upkeep.run * np.linspace(0, 1, len(model.moves)) + upkeep.failure * model.hazards
 
 
 def maintenance_pomdp(
-    model: WearModel, looks: np.ndarray, upkeep: Upkeep, discount: float | None = None
+    model: WearModel, looks: np.ndarray, upkeep: MaintenanceCosts, discount: float | None = None
 ) -> Pomdp:
     """Every action is followed by one step of running. A failed machine is renewed at once."""
     count, stages = len(model.moves), np.arange(len(model.moves))
@@ -79,15 +79,15 @@ def maintenance_pomdp(
     )
 
 
-def maintenance_policy(pomdp: Pomdp, model: WearModel, seed: int = 0) -> Policy:
+def maintenance_policy(pomdp: Pomdp, model: WearModel, seed: int = 0) -> PomdpPolicy:
     """The best policy that was found, as vectors over the stages alone."""
     steps = int(np.clip(model.remaining[0], 50, 400))
     policy = solve_pomdp(pomdp, points=_POINTS, steps=steps, seed=seed)
-    return Policy(policy.vectors[:, :-1], policy.actions)
+    return PomdpPolicy(policy.vectors[:, :-1], policy.actions)
 
 
-def simulated_rates(
-    pomdp: Pomdp, policy: Policy, steps: int, seed: int
+def simulate_cost_rates(
+    pomdp: Pomdp, policy: PomdpPolicy, steps: int, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The cost per step of each of many runs, and the share of steps with each action."""
 
@@ -102,7 +102,9 @@ def simulated_rates(
     ) / actions.size
 
 
-def interval_rates(model: WearModel, upkeep: Upkeep) -> tuple[np.ndarray, float]:
+def fixed_interval_cost_rates(
+    model: WearModel, upkeep: MaintenanceCosts
+) -> tuple[np.ndarray, float]:
     """The cost per step of replacing after 1, 2, ... steps, and of running to failure."""
     count = len(model.moves)
     running = _running_costs(model, upkeep)

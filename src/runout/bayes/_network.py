@@ -27,7 +27,7 @@ Evidence = Mapping[str, object]
 
 @saved("bayes.network")
 @dataclass(frozen=True)
-class Network:
+class BayesianNetwork:
     """Variable ``i`` has the table ``tables[i]``, with an axis per parent and its own axis last.
 
     Beliefs and evidence are matrices of cases x the states of all variables, side by side.
@@ -39,7 +39,9 @@ class Network:
     tables: tuple[np.ndarray, ...]
 
     @classmethod
-    def of(cls, variables: Mapping[str, tuple[Sequence[str], Sequence[str], object]]) -> "Network":
+    def of(
+        cls, variables: Mapping[str, tuple[Sequence[str], Sequence[str], object]]
+    ) -> "BayesianNetwork":
         """Build and check a network from each name's states, parents and table."""
         if not 0 < len(variables) <= MOST_VARIABLES:
             raise InputError(
@@ -51,7 +53,7 @@ class Network:
         for name, own, (_, given, table) in zip(names, states, variables.values(), strict=True):
             if not own or len(set(own)) < len(own):
                 raise InputError(f"'{name}' needs states, each with a name of its own.")
-            parents.append(places_of(given, names, name))
+            parents.append(parent_indices(given, names, name))
             shape = (*(len(states[parent]) for parent in parents[-1]), len(own))
             tables.append(_as_probabilities(name, table, shape))
         network = cls(names, states, tuple(parents), tuple(tables))
@@ -86,7 +88,7 @@ class Network:
     @cached_property
     def order(self) -> tuple[int, ...]:
         """Parents before their children."""
-        return causal_order(self.names, self.parents)
+        return topological_order(self.names, self.parents)
 
     @cached_property
     def ancestry(self) -> np.ndarray:
@@ -103,11 +105,11 @@ class Network:
 
     def variable(self, name: str) -> int:
         """The place of a variable, whatever its letter case."""
-        return place_of(name, self.names, "The network has no variable")
+        return index_of(name, self.names, "The network has no variable")
 
     def state(self, variable: int, state: object) -> int:
         """The place of one of a variable's states."""
-        found = match(str(state), self.states[variable])
+        found = match_choice(str(state), self.states[variable])
         if found is None:
             raise InputError(
                 f"'{self.names[variable]}' has no state '{state}'. "
@@ -138,7 +140,7 @@ class Network:
             for i, name in enumerate(self.names)
         }
 
-    def intervened(self, settings: Evidence | None) -> "Network":
+    def intervened(self, settings: Evidence | None) -> "BayesianNetwork":
         """The network in which these variables are set by hand, and so lose their causes."""
         parents, tables = list(self.parents), list(self.tables)
         for variable, code in enumerate(self.codes(settings)):
@@ -151,18 +153,20 @@ class Network:
         rng, codes = np.random.default_rng(seed), np.zeros((len(self), count), np.int64)
         for variable in self.order:
             rows = self.tables[variable][tuple(codes[list(self.parents[variable])])]
-            codes[variable] = draw(np.broadcast_to(rows, (count, self.sizes[variable])), rng)
+            codes[variable] = sample_categorical(
+                np.broadcast_to(rows, (count, self.sizes[variable])), rng
+            )
         parts = zip(self.names, self.states, codes, strict=True)
         return pl.DataFrame([pl.Series(name, own).gather(drawn) for name, own, drawn in parts])
 
 
-def draw(probabilities: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def sample_categorical(probabilities: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """A column number for each row of probabilities."""
     running = probabilities.cumsum(axis=1)
     return (running <= rng.random((len(running), 1)) * running[:, -1:]).sum(axis=1)
 
 
-def causal_order(names: Sequence[str], parents: Sequence[Sequence[int]]) -> tuple[int, ...]:
+def topological_order(names: Sequence[str], parents: Sequence[Sequence[int]]) -> tuple[int, ...]:
     try:
         return tuple(TopologicalSorter(dict(enumerate(parents))).static_order())
     except CycleError as error:
@@ -170,7 +174,7 @@ def causal_order(names: Sequence[str], parents: Sequence[Sequence[int]]) -> tupl
         raise InputError(f"The arcs form a cycle: {cycle}. Remove one of them.") from None
 
 
-def match(text: str, choices: Sequence[str]) -> int | None:
+def match_choice(text: str, choices: Sequence[str]) -> int | None:
     """The one choice that is meant: as spelled, in other letter case, or as a word for yes."""
     if text in choices:
         return choices.index(text)
@@ -188,8 +192,8 @@ def _key(text: str) -> str:
         return " ".join(unicodedata.normalize("NFKC", text).replace("_", " ").casefold().split())
 
 
-def place_of(name: str, names: Sequence[str], refusal: str) -> int:
-    found = match(name, names)
+def index_of(name: str, names: Sequence[str], refusal: str) -> int:
+    found = match_choice(name, names)
     if found is None:
         near = difflib.get_close_matches(name, names)
         hint = f"Did you mean {listed(near)}?" if near else f"There are {listed(names, 20)}."
@@ -197,15 +201,15 @@ def place_of(name: str, names: Sequence[str], refusal: str) -> int:
     return found
 
 
-def places_of(given: Sequence[str], names: Sequence[str], owner: str) -> tuple[int, ...]:
+def parent_indices(given: Sequence[str], names: Sequence[str], owner: str) -> tuple[int, ...]:
     """The places of the variables on which ``owner`` depends."""
-    places = tuple(place_of(name, names, f"'{owner}' depends on the unknown") for name in given)
+    places = tuple(index_of(name, names, f"'{owner}' depends on the unknown") for name in given)
     if len(set(places)) < len(places):
         raise InputError(f"'{owner}' names one of {listed(given)} twice.")
     return places
 
 
-def shaped(name: str, table: object, shape: tuple[int, ...]) -> np.ndarray:
+def reshape_table(name: str, table: object, shape: tuple[int, ...]) -> np.ndarray:
     """A table of finite numbers, however its rows were nested."""
     try:
         values = np.asarray(table, dtype=float)
@@ -222,7 +226,7 @@ def shaped(name: str, table: object, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def _as_probabilities(name: str, table: object, shape: tuple[int, ...]) -> np.ndarray:
-    values = shaped(name, table, shape)
+    values = reshape_table(name, table, shape)
     sums = values.sum(axis=-1, keepdims=True)
     if (values < 0).any():
         raise InputError(f"The table of '{name}' holds a negative probability.")

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.linalg import LinearOperator, bicgstab
 
-from runout.bayes._pomdp import Policy, Pomdp
+from runout.bayes._pomdp import Pomdp, PomdpPolicy
 from runout.data.errors import InputError
 from runout.data.parallel import report_progress
 
@@ -22,7 +22,7 @@ _MOST_CELLS = 30_000_000  # of the successors of all points
 _Linear = Callable[[np.ndarray], np.ndarray]
 
 
-def solve_pomdp(model: Pomdp, *, points: int = 400, steps: int = 150, seed: int = 0) -> Policy:
+def solve_pomdp(model: Pomdp, *, points: int = 400, steps: int = 150, seed: int = 0) -> PomdpPolicy:
     """A policy from at most ``points`` beliefs, met in simulated runs of ``steps`` steps."""
     if not 0 <= model.discount < 1:
         raise InputError(
@@ -31,8 +31,8 @@ def solve_pomdp(model: Pomdp, *, points: int = 400, steps: int = 150, seed: int 
         )
     rng, count = np.random.default_rng(seed), len(model.states)
     points = min(points, max(_MOST_CELLS // model.emissions.size, 2 * _EXPANSIONS))
-    policy = Policy(model.blind_values(), np.arange(len(model.actions)))
-    sighted = Policy(model.sighted_values(), policy.actions)
+    policy = PomdpPolicy(model.blind_values(), np.arange(len(model.actions)))
+    sighted = PomdpPolicy(model.sighted_values(), policy.actions)
     tolerance = _SETTLED * (sighted.vectors.max() - policy.vectors.min())
     beliefs = np.vstack([model.start, np.eye(count)[: count if count <= points // 4 else 0]])
     for expansion in range(_EXPANSIONS):
@@ -49,7 +49,7 @@ def solve_pomdp(model: Pomdp, *, points: int = 400, steps: int = 150, seed: int 
     return policy
 
 
-def _met(model: Pomdp, policy: Policy, steps: int, rng: np.random.Generator) -> np.ndarray:
+def _met(model: Pomdp, policy: PomdpPolicy, steps: int, rng: np.random.Generator) -> np.ndarray:
     states, beliefs = model.begin(_RUNS, rng)
     met, chance = [], np.linspace(0, 2 * _EXPLORE, _RUNS) * min(150 / steps, 1)
     for _ in range(steps):
@@ -82,18 +82,18 @@ class _Points:
         self.after = moved[action, point] * model.emissions[action, :, seen]
         self.moves = [csr_array(t) if (t > 0).mean() < 0.1 else t for t in model.transitions]
 
-    def improved(self, policy: Policy) -> Policy:
+    def improved(self, policy: PomdpPolicy) -> PomdpPolicy:
         """At each point, the best of its old plan, its backup and the controller's plan."""
         actions, links = self._choices(policy.vectors)
         future = self._future(actions, links, len(policy.vectors))
         backed = self.model.rewards[actions] + future(policy.vectors)
-        once = self._best(policy, Policy(backed, actions))
+        once = self._best(policy, PomdpPolicy(backed, actions))
         return self._best(once, self._controller(actions, backed))
 
-    def _best(self, *policies: Policy) -> Policy:
+    def _best(self, *policies: PomdpPolicy) -> PomdpPolicy:
         vectors = np.vstack([policy.vectors for policy in policies])
         kept = np.unique((self.beliefs @ vectors.T).argmax(axis=1))
-        return Policy(vectors[kept], np.concatenate([p.actions for p in policies])[kept])
+        return PomdpPolicy(vectors[kept], np.concatenate([p.actions for p in policies])[kept])
 
     def _choices(self, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each point's best action, and the vector to follow after each observation."""
@@ -133,7 +133,7 @@ class _Points:
 
         return future
 
-    def _controller(self, actions: np.ndarray, backed: np.ndarray) -> Policy:
+    def _controller(self, actions: np.ndarray, backed: np.ndarray) -> PomdpPolicy:
         """Let the backed-up plans follow one another for ever, and value that."""
         nodes = np.unique((self.beliefs @ backed.T).argmax(axis=1))
         actions, guess = actions[nodes], backed[nodes]
@@ -148,4 +148,6 @@ class _Points:
             values, _ = bicgstab(operator, rewards.ravel(), guess.ravel(), rtol=1e-9, maxiter=300)
             # However far the solver got, this shift makes its values ones that are reached.
             values = values + (rewards.ravel() - system(values)).min() / (1 - self.model.discount)
-        return Policy(values.reshape(guess.shape) if np.isfinite(values).all() else guess, actions)
+        return PomdpPolicy(
+            values.reshape(guess.shape) if np.isfinite(values).all() else guess, actions
+        )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from runout.bayes._network import draw
+from runout.bayes._network import sample_categorical
 from runout.data.tags import saved
 
 Chooser = Callable[[np.ndarray], np.ndarray]  # from rows of beliefs to an action for each
@@ -29,8 +29,8 @@ class Pomdp:
         self, states: np.ndarray, beliefs: np.ndarray, actions: np.ndarray, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
         """Move many runs on by one step: their true states, and what each then believes."""
-        states = draw(self.transitions[actions, states], rng)
-        seen = draw(self.emissions[actions, states], rng)
+        states = sample_categorical(self.transitions[actions, states], rng)
+        seen = sample_categorical(self.emissions[actions, states], rng)
         moved = np.empty(beliefs.shape)
         for action in set(actions.tolist()):
             moved[actions == action] = beliefs[actions == action] @ self.transitions[action]
@@ -39,7 +39,7 @@ class Pomdp:
 
     def begin(self, runs: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         beliefs = np.tile(self.start, (runs, 1))
-        return draw(beliefs, rng), beliefs
+        return sample_categorical(beliefs, rng), beliefs
 
     def simulate(
         self, choose: Chooser, runs: int, steps: int, seed: int = 0
@@ -77,7 +77,7 @@ class Pomdp:
 
 @saved("bayes.pomdp_policy")
 @dataclass(frozen=True)
-class Policy:
+class PomdpPolicy:
     """Each vector is the value, state by state, of a plan that begins with its action."""
 
     vectors: np.ndarray

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from runout.bayes._diagnosis import DiagnosticModel
 from runout.bayes._inference import infer, infer_case
 from runout.bayes._network import MISSING, Evidence
-from runout.bayes._suspects import Diagnosis
 
 MOST_EXACT = 12  # faults whose every subset is searched
 _Open = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True)
-class Repair:
+class RepairStep:
     fault: str
     probability: float  # that this fault is present
     cost: float
@@ -26,7 +26,7 @@ class Repair:
 class RepairOrder:
     """All figures are given that at least one of the faults is present."""
 
-    steps: tuple[Repair, ...]
+    steps: tuple[RepairStep, ...]
     expected_cost: float
     likeliest_first: float  # the expected cost of that order
     cheapest_first: float
@@ -34,7 +34,9 @@ class RepairOrder:
     exact: bool
 
 
-def repair_order(diagnosis: Diagnosis, evidence: Evidence | None = None) -> RepairOrder | None:
+def repair_order(
+    diagnosis: DiagnosticModel, evidence: Evidence | None = None
+) -> RepairOrder | None:
     """Work goes on until no fault is left; the machine is tried, for free, after each step.
 
     None where no fault that has a repair cost can be present.
@@ -63,12 +65,12 @@ def repair_order(diagnosis: Diagnosis, evidence: Evidence | None = None) -> Repa
     labels = [network.labels[column] for column in columns]
     repair = np.array([diagnosis.repair_costs[label] for label in labels])
     look = np.array([diagnosis.check_costs.get(network.names[v], np.inf) for v in owners])
-    job = _Job(any_left, present, repair, look)
+    job = _RepairProblem(any_left, present, repair, look)
     explained = float(any_left(np.zeros((1, len(columns)), bool))[0])
     order = job.best_order() if len(columns) <= MOST_EXACT else job.greedy_order()
     left, costs = job.follow(order)
     steps = tuple(
-        Repair(
+        RepairStep(
             labels[k],
             float(min(present[k] / explained, 1)),
             float(repair[k]),
@@ -85,7 +87,7 @@ def repair_order(diagnosis: Diagnosis, evidence: Evidence | None = None) -> Repa
     return RepairOrder(steps, best, likeliest, cheapest, explained, is_exact)
 
 
-def _to_blame(diagnosis: Diagnosis, codes: np.ndarray) -> np.ndarray:
+def _to_blame(diagnosis: DiagnosticModel, codes: np.ndarray) -> np.ndarray:
     """Per column of beliefs: whether it can have caused a finding that is out of the ordinary."""
     network = diagnosis.network
     usual = [diagnosis.prior[network.columns(v)].argmax() for v in range(len(network))]
@@ -95,7 +97,7 @@ def _to_blame(diagnosis: Diagnosis, codes: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class _Job:
+class _RepairProblem:
     any_left: _Open
     present: np.ndarray
     repair: np.ndarray

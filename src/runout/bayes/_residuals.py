@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from runout.bayes._binning import Coding, coding_of
-from runout.bayes._learning import information
+from runout.bayes._binning import ColumnBinning, learn_binning
+from runout.bayes._learning import mutual_information
 from runout.bayes._network import MISSING
 
 _MOST_TERMS = 6
@@ -17,9 +17,12 @@ _TELLING = 1 / 3  # of what its own column tells of the classes
 _CASES_PER_COLUMN = 10
 
 
-def residual_codings(
-    codings: Sequence[Coding], table: pl.DataFrame, classes: np.ndarray, bins: int | None = None
-) -> list[Coding]:
+def residual_binnings(
+    codings: Sequence[ColumnBinning],
+    table: pl.DataFrame,
+    classes: np.ndarray,
+    bins: int | None = None,
+) -> list[ColumnBinning]:
     """Variables for the residuals that tell of the classes."""
     binned = [coding for coding in codings if coding.edges]
     table, classes = table.filter(classes != MISSING), classes[classes != MISSING]
@@ -38,8 +41,8 @@ def residual_codings(
             (binned[k].name, float(w)) for k, w in zip([column, *others], weights, strict=True)
         )
         name, offset = f"{binned[column].name} residual", -float(np.median(own[whole] @ weights))
-        residual = Coding(name, (), terms=terms, offset=offset).column(table)
-        coding = replace(coding_of(residual, classes, bins), terms=terms, offset=offset)
+        residual = ColumnBinning(name, (), terms=terms, offset=offset).column(table)
+        coding = replace(learn_binning(residual, classes, bins), terms=terms, offset=offset)
         is_exact = np.nanstd(residual.to_numpy()) < 1e-9 * np.nanstd(own[:, 0])
         if coding.edges and name not in table.columns and not is_exact:
             told, alone = (_told(one, table, classes) for one in (coding, binned[column]))
@@ -48,12 +51,12 @@ def residual_codings(
     return found
 
 
-def _told(coding: Coding, table: pl.DataFrame, classes: np.ndarray) -> float:
+def _told(coding: ColumnBinning, table: pl.DataFrame, classes: np.ndarray) -> float:
     """Information about the classes, less what BIC charges for it."""
     counts = np.zeros((len(coding.states) + 1, classes.max() + 1))
     np.add.at(counts, (coding.codes(coding.column(table))[0], classes), 1)
     charge = len(coding.edges) * classes.max() * np.log(len(classes)) / 2
-    return max(information(counts[:MISSING]) - charge, 0)
+    return max(mutual_information(counts[:MISSING]) - charge, 0)
 
 
 def _calm_covariance(values: np.ndarray, classes: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from runout.bayes._network import causal_order
+from runout.bayes._network import topological_order
 from runout.data.errors import InputError
 from runout.data.examples import sample_rows
 from runout.data.extras import require
@@ -23,7 +23,7 @@ Parents = tuple[tuple[int, ...], ...]
 
 
 @dataclass(frozen=True)
-class Knowledge:
+class ArcConstraints:
     """What the engineer knows of the arcs, by the places of the variables."""
 
     required: tuple[Arc, ...] = ()
@@ -41,9 +41,9 @@ class Knowledge:
                 f"The arc {names[start]} -> {names[end]} is required, but it is also forbidden "
                 "or runs against the order. Drop one."
             )
-        causal_order(names, parents_of(self.required, len(names)))
+        topological_order(names, parents_of(self.required, len(names)))
 
-    def from_root(self, root: int, children: Sequence[int], count: int) -> "Knowledge":
+    def from_root(self, root: int, children: Sequence[int], count: int) -> "ArcConstraints":
         """Also require arcs from ``root`` to ``children``, as far as what is known allows."""
         above, parents = {root}, parents_of(self.required, count)
         for _ in range(count):
@@ -56,9 +56,9 @@ def parents_of(arcs: Sequence[Arc], count: int) -> Parents:
     return tuple(tuple(sorted({a for a, b in arcs if b == child})) for child in range(count))
 
 
-def search(
+def search_structure(
     codes: np.ndarray,
-    knowledge: Knowledge,
+    knowledge: ArcConstraints,
     seed: int,
     *,
     augment: bool = False,

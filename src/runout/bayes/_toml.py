@@ -8,9 +8,9 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from runout.bayes._diagram import Definitions, Diagram
-from runout.bayes._network import Network, match, places_of, shaped
-from runout.bayes._suspects import Diagnosis, fault_columns
+from runout.bayes._diagnosis import DiagnosticModel, fault_columns
+from runout.bayes._diagram import DiagramDefinition, InfluenceDiagram
+from runout.bayes._network import BayesianNetwork, match_choice, parent_indices, reshape_table
 from runout.data.errors import InputError, listed
 
 MOST_CAUSES = 20  # of one symptom
@@ -81,10 +81,10 @@ class _File(_Entry):
         return self
 
 
-def parse_toml(text: str) -> Diagnosis | Diagram:
+def parse_toml(text: str) -> DiagnosticModel | InfluenceDiagram:
     """Causes and symptoms, or an influence diagram if there are decisions."""
     file = _validated(text)
-    parts = Definitions()
+    parts = DiagramDefinition()
     for name, cause in file.causes.items():
         parts.chance[name] = (_YES_NO, (), [cause.prior, 1 - cause.prior])
     for name, symptom in file.symptoms.items():
@@ -95,9 +95,9 @@ def parse_toml(text: str) -> Diagnosis | Diagram:
     parts.chance |= {name: (c.states, c.given, c.table) for name, c in file.chance.items()}
     if file.decisions or file.costs or file.tests:
         return _diagram(file, parts)
-    network = Network.of(parts.chance)
+    network = BayesianNetwork.of(parts.chance)
     checked: Mapping[str, _Cause | _Symptom] = {**file.causes, **file.symptoms}
-    return Diagnosis(
+    return DiagnosticModel(
         network,
         fault_columns(network, dict.fromkeys(file.causes, "yes")),
         check_costs={name: own.check for name, own in checked.items() if own.check is not None},
@@ -133,7 +133,7 @@ _ENTRIES: dict[str, type[_Entry]] = {
 }
 
 
-def _diagram(file: _File, parts: Definitions) -> Diagram:
+def _diagram(file: _File, parts: DiagramDefinition) -> InfluenceDiagram:
     """A test becomes a decision, a result that is 'not tested' without it, and a cost."""
     if not file.decisions:
         raise InputError("Tests and costs need a decision. Add one under [decisions].")
@@ -142,17 +142,19 @@ def _diagram(file: _File, parts: Definitions) -> Diagram:
     states |= {name: [*test.states, "not tested"] for name, test in file.tests.items()}
     sizes, waiting = [len(own) for own in states.values()], dict(file.tests)
     awaited = [name for decision in file.decisions.values() for name in decision.knows]
-    unclaimed = [name for name in file.tests if match(name, list(dict.fromkeys(awaited))) is None]
+    unclaimed = [
+        name for name in file.tests if match_choice(name, list(dict.fromkeys(awaited))) is None
+    ]
     earlier: list[str] = []
     for name, decision in file.decisions.items():
-        knows = [list(states)[k] for k in places_of(decision.knows, list(states), name)]
+        knows = [list(states)[k] for k in parent_indices(decision.knows, list(states), name)]
         earlier += [known for known in knows if known not in file.tests and known not in earlier]
         for test in [test for test in waiting if test in (*knows, *unclaimed)]:
             own, choice = waiting.pop(test), f"do {test}"
-            shape = tuple(sizes[k] for k in places_of(own.given, list(states), test))
+            shape = tuple(sizes[k] for k in parent_indices(own.given, list(states), test))
             table = np.zeros((2, *shape, len(own.states) + 1))
             table[0, ..., -1] = 1
-            table[1, ..., :-1] = shaped(test, own.table, (*shape, len(own.states)))
+            table[1, ..., :-1] = reshape_table(test, own.table, (*shape, len(own.states)))
             parts.decisions[choice] = (("no", "yes"), list(earlier))
             parts.chance[test] = (states[test], [choice, *own.given], table)
             parts.costs[f"price of {test}"] = ([choice], [0, own.cost])

@@ -25,17 +25,17 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def carry_out(options: dict[str, Any]) -> None:
+def run_command(options: dict[str, Any]) -> None:
     if is_address(options["out"]):
         raise InputError("--out must be a folder. Studies are not kept in a database.")
     require("fastapi", "serve", "runout app")
     # The key in the address does a token's job.
     listener = replace(Listener.open(port=options["port"]), token=None)
-    from runout.web.app import MOST_UPLOAD_BYTES, Shelf, workbench
+    from runout.web.app import MOST_UPLOAD_BYTES, Workspace, workbench
 
-    shelf = Shelf(Path(options["out"]).expanduser())
-    app, address = workbench(shelf), f"{listener.url}/{shelf.key}/"
-    print(f"Workbench: {address}\nStudies:   {shelf.folder}\nCtrl-C stops it.", flush=True)
+    workspace = Workspace(Path(options["out"]).expanduser())
+    app, address = workbench(workspace), f"{listener.url}/{workspace.key}/"
+    print(f"Workbench: {address}\nStudies:   {workspace.folder}\nCtrl-C stops it.", flush=True)
     if not options["no_browser"]:
         Thread(target=webbrowser.open, args=[address], daemon=True).start()
     listener.run(app, MOST_UPLOAD_BYTES)

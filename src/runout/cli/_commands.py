@@ -17,7 +17,7 @@ from runout.pipeline.spec import Spec
 from runout.store.files import check_writable
 
 
-def carry_out(command: str, options: dict[str, Any]) -> None:
+def run_command(command: str, options: dict[str, Any]) -> None:
     """Run a command with the options that were given."""
     # Collecting numba's objects on the way out would take a quarter of a short run.
     atexit.register(gc.freeze)

@@ -21,9 +21,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         command = options.pop("command")
         if command in SERVICES:
-            import_module(f"runout.cli._{command}").carry_out(options)
+            import_module(f"runout.cli._{command}").run_command(options)
         else:
-            import_module("runout.cli._commands").carry_out(command, options)
+            import_module("runout.cli._commands").run_command(command, options)
     except InputError as error:
         print(f"runout: {error}", file=sys.stderr)
         return REFUSED

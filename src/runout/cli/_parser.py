@@ -10,7 +10,7 @@ from runout.data.errors import without_passwords
 from runout.pipeline.registry import BUILT_IN, QUESTIONS, has_demo, module_of
 
 _OUT_HELP = "Where the results go (default: a new folder under ./runout-out)."
-# Commands that keep running. Each has a module here with ``add_options`` and ``carry_out``.
+# Commands that keep running. Each has a module here with ``add_options`` and ``run_command``.
 SERVICES = {
     "app": "Open the workbench in the browser.",
     "serve": "Score over HTTP.",

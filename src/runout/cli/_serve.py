@@ -39,7 +39,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def carry_out(options: dict[str, Any]) -> None:
+def run_command(options: dict[str, Any]) -> None:
     if not 0 < options["max_body"] < math.inf:
         raise InputError("--max-body must be a number of megabytes above zero.")
     if options["threads"] is not None and options["threads"] < 1:
@@ -48,15 +48,15 @@ def carry_out(options: dict[str, Any]) -> None:
         require(library, "serve", "runout serve")
     listener = Listener.open(options["host"], options["port"])
 
-    from runout.web.service import Shelf, build_app
+    from runout.web.service import ModelRegistry, build_app
 
     logging.basicConfig(format="%(asctime)s %(message)s")
     logging.getLogger("runout").setLevel(logging.INFO)
-    shelf, most_bytes = Shelf.open(options["models"]), int(options["max_body"] * 1e6)
-    app = build_app(shelf, most_bytes, has_token=listener.token is not None)
-    for name, slot in shelf.items():
-        path = "/score" if len(shelf) == 1 else f"/score/{name}"
-        print(f"POST {listener.url}{path}  ({name}: {slot.edition.model.question})")
+    registry, most_bytes = ModelRegistry.open(options["models"]), int(options["max_body"] * 1e6)
+    app = build_app(registry, most_bytes, has_token=listener.token is not None)
+    for name, entry in registry.items():
+        path = "/score" if len(registry) == 1 else f"/score/{name}"
+        print(f"POST {listener.url}{path}  ({name}: {entry.model_version.model.question})")
     print(f"Its columns and an example: {listener.url}/docs. Ctrl-C stops.", flush=True)
     gc.freeze()  # else a full collection walks every library's objects, and a request waits
     # For good: requests on several threads would undo one another's passing limits.

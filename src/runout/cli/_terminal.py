@@ -47,7 +47,7 @@ def progress_bar() -> Iterator[None]:
             yield
 
 
-def say(*parts: str | tuple[str, str]) -> None:
+def print_line(*parts: str | tuple[str, str]) -> None:
     styled = [(part, "") if isinstance(part, str) else part for part in parts]
     encoding = sys.stdout.encoding or "utf-8"
     line = Text()
@@ -58,40 +58,44 @@ def say(*parts: str | tuple[str, str]) -> None:
 
 
 def show_command(story: str, command: str) -> None:
-    say(story, "\n\n  ", (command, "bold"))
+    print_line(story, "\n\n  ", (command, "bold"))
 
 
 def show_result(result: "Result", folder: Path) -> None:
     """The report's first screen, the strongest drivers and the findings."""
     page = result.page
-    say("\n", (page.answer, "bold"))
+    print_line("\n", (page.answer, "bold"))
     if page.verdict:
-        say("Verdict: ", (page.verdict, _VERDICT_STYLES[page.verdict]), f". {page.verdict_note}")
+        print_line(
+            "Verdict: ", (page.verdict, _VERDICT_STYLES[page.verdict]), f". {page.verdict_note}"
+        )
     if page.action:
-        say(f"Action: {page.action}")
-    say()
+        print_line(f"Action: {page.action}")
+    print_line()
     width = max((len(figure.label) for figure in page.figures), default=0)
     for figure in page.figures:
-        say(f"  {figure.label:<{width}}  ", (figure.value, "bold"), (f"  {figure.note}", "dim"))
+        print_line(
+            f"  {figure.label:<{width}}  ", (figure.value, "bold"), (f"  {figure.note}", "dim")
+        )
     if result.drivers and page.verdict != "no signal":
-        say("\n", ("Strongest drivers", "bold"))
+        print_line("\n", ("Strongest drivers", "bold"))
         for driver in result.drivers[:_MOST_DRIVERS]:
-            say(f"  {driver.get('description', driver['source'])}")
+            print_line(f"  {driver.get('description', driver['source'])}")
     _show_findings(result.findings, _MOST_FINDINGS)
-    say("\nReport: ", (str(folder / "report.html"), "bold"))
+    print_line("\nReport: ", (str(folder / "report.html"), "bold"))
 
 
 def show_scores(tally: "WriteSummary", out: str) -> None:
     counts = "".join(f", {number:,} {action}" for action, number in sorted(tally.actions.items()))
-    say(f"Scored {counted(tally.rows, 'row')}{counts}.")
+    print_line(f"Scored {counted(tally.rows, 'row')}{counts}.")
     _show_findings(tally.findings, len(tally.findings))
-    say("Scores: ", (out, "bold"))
+    print_line("Scores: ", (out, "bold"))
 
 
 def _show_findings(findings: Sequence[Finding], most: int) -> None:
     if findings:
-        say("\n", ("Findings", "bold"))
+        print_line("\n", ("Findings", "bold"))
     for finding in findings[:most]:
-        say(f"  - {finding.message}")
+        print_line(f"  - {finding.message}")
     if len(findings) > most:
-        say(f"  ... and {len(findings) - most} more in the report.")
+        print_line(f"  ... and {len(findings) - most} more in the report.")

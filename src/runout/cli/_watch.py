@@ -64,14 +64,14 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     page.add_argument("--no-page", action="store_true", help="Listen on no port.")
 
 
-def carry_out(options: dict[str, Any]) -> None:
+def run_command(options: dict[str, Any]) -> None:
     if is_address(options.get("state")):
         raise InputError("--state must be the path of a file, such as watch.sqlite.")
     if ("file" in options) == ("mqtt" in options):
         raise InputError("Give the readings with either --file or --mqtt.")
     if (once := "once" in options) and "mqtt" in options:
         raise InputError("--once stops at the end of a --file. A topic has no end.")
-    from runout.cli._terminal import say
+    from runout.cli._terminal import print_line
     from runout.data.parallel import limit_threads
 
     with ExitStack() as stack:
@@ -87,26 +87,26 @@ def carry_out(options: dict[str, Any]) -> None:
             from runout.web.fleet import page_served
 
             stack.enter_context(page_served(listener, watcher.state.path))
-            say("Fleet page: ", (listener.url, "bold"))
-        say(
+            print_line("Fleet page: ", (listener.url, "bold"))
+        print_line(
             f"Watching {watcher.source.name}. State and alerts: ", (str(watcher.state.path), "bold")
         )
         watcher.run(_stop_on_signals(stack), once=once)
         counts = ", ".join(f"{count:,} {name}" for name, count in sorted((+watcher.counts).items()))
-        say(f"Readings so far: {counts or 'none'}.")
+        print_line(f"Readings so far: {counts or 'none'}.")
         if waiting := watcher.undelivered():
-            say(f"Alerts not yet delivered: {waiting:,}. The next run sends them.")
+            print_line(f"Alerts not yet delivered: {waiting:,}. The next run sends them.")
 
 
 def _watcher(options: dict[str, Any], stack: ExitStack) -> "Watcher":
     from runout import live
-    from runout.cli._terminal import say
+    from runout.cli._terminal import print_line
     from runout.pipeline.model import MODEL_FILE, load
 
     file, webhook = options.get("file"), options.get("webhook", os.environ.get(WEBHOOK_VARIABLE))
-    source = live.Subscription(options["mqtt"]) if file is None else live.GrowingFile(file)
+    source = live.MqttSource(options["mqtt"]) if file is None else live.FileSource(file)
     destinations: list[Any] = [live.Webhook(webhook)] if webhook else []
-    destinations += [live.Publisher(options["publish"])] if "publish" in options else []
+    destinations += [live.MqttPublisher(options["publish"])] if "publish" in options else []
     if options.get("keep_scores", 0) < 0:
         raise InputError("--keep-scores cannot be negative.")
     silent_after = _length(options, "silent_after", is_dated=True)
@@ -117,7 +117,7 @@ def _watcher(options: dict[str, Any], stack: ExitStack) -> "Watcher":
     calm = _length(options, "calm", is_dated=scorer.follower.is_dated)
     beside = (model / MODEL_FILE if model.is_dir() else model).with_suffix(".watch.sqlite")
     kept = {"scores_kept": options["keep_scores"]} if "keep_scores" in options else {}
-    state = stack.enter_context(closing(live.State(options.get("state", beside), **kept)))
+    state = stack.enter_context(closing(live.WatchState(options.get("state", beside), **kept)))
 
     return live.Watcher(
         scorer,
@@ -127,7 +127,7 @@ def _watcher(options: dict[str, Any], stack: ExitStack) -> "Watcher":
         silent_after=silent_after,
         calm=calm,
         is_new_model="new_model" in options,
-        tell=say,
+        notify=print_line,
     )
 
 

@@ -1,17 +1,17 @@
 """Costs and policies: what to do with a unit of a given risk."""
 
-from runout.decide._outlook import Aim, Outlook, shown_outcomes
 from runout.decide._policy import (
     ACTIONS,
     INSPECT,
     PASS,
     SCRAP,
     Costs,
-    Demands,
-    Policy,
+    PolicyConstraints,
+    ThresholdPolicy,
     learn_policy,
 )
-from runout.decide._review import blanket_costs, review, sweep
+from runout.decide._predictions import Aim, Predictions, decode_outcomes
+from runout.decide._summary import constant_policy_costs, summarise_decision, threshold_curve
 
 __all__ = [
     "ACTIONS",
@@ -20,12 +20,12 @@ __all__ = [
     "SCRAP",
     "Aim",
     "Costs",
-    "Demands",
-    "Outlook",
-    "Policy",
-    "blanket_costs",
+    "PolicyConstraints",
+    "Predictions",
+    "ThresholdPolicy",
+    "constant_policy_costs",
+    "decode_outcomes",
     "learn_policy",
-    "review",
-    "shown_outcomes",
-    "sweep",
+    "summarise_decision",
+    "threshold_curve",
 ]

@@ -33,7 +33,7 @@ class Costs:
 
 @saved("decision.constraints")
 @dataclass(frozen=True)
-class Demands:
+class PolicyConstraints:
     """What is asked besides low cost. At most one of the first four sets the threshold."""
 
     threshold: float | None = None
@@ -61,7 +61,7 @@ class Demands:
 
 @saved("decision.policy")
 @dataclass(frozen=True)
-class Policy:
+class ThresholdPolicy:
     threshold: float  # a unit is called bad from this risk up
     edges: NDArray[np.float64]  # where each band after the first begins
     actions: NDArray[np.int64]  # per band
@@ -78,10 +78,10 @@ def learn_policy(
     risk: np.ndarray,
     bad: np.ndarray,
     costs: Costs | None,
-    demands: Demands,
+    demands: PolicyConstraints,
     *,
     calibrated: bool = True,
-) -> Policy:
+) -> ThresholdPolicy:
     """Meet the demands; without any, minimise the expected cost, or without costs maximise F1."""
     order = np.argsort(risk, kind="stable")
     risk, bad = risk[order], bad[order]
@@ -105,7 +105,9 @@ def learn_policy(
     edges = _grow_bands(risk, bad, cuts, zones, costs)
     actions = np.array(zones)[np.searchsorted(cuts, np.r_[-np.inf, edges], side="right")]
     rate = demands.escape_rate
-    return Policy(threshold, edges, actions, None if rate is None else _safe_limit(risk, bad, rate))
+    return ThresholdPolicy(
+        threshold, edges, actions, None if rate is None else _safe_limit(risk, bad, rate)
+    )
 
 
 def _cut_places(risk: np.ndarray) -> np.ndarray:

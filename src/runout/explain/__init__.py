@@ -1,31 +1,31 @@
 """Reasons: SHAP values, their sums by sensor and stretch, LIME, permutation and dependencies."""
 
-from runout.explain._any_model import (
+from runout.explain._attribution import Attribution, compute_attribution, strongest_interval
+from runout.explain._dependency_network import dependency_network
+from runout.explain._drivers import Driver, rank_agreement, rank_drivers
+from runout.explain._model_agnostic import (
     correlated_groups,
+    fit_local_surrogate,
     lime,
-    local_fit,
     permutation_importance,
     shap_values,
 )
-from runout.explain._attribution import Attribution, attribute, strongest_stretch
-from runout.explain._drivers import Driver, rank_agreement, rank_drivers
-from runout.explain._network import dependency_network
-from runout.explain._reasons import REASONS, stated, unit_reasons
+from runout.explain._reasons import REASONS, format_cell, unit_reasons
 
 __all__ = [
     "REASONS",
     "Attribution",
     "Driver",
-    "attribute",
+    "compute_attribution",
     "correlated_groups",
     "dependency_network",
+    "fit_local_surrogate",
+    "format_cell",
     "lime",
-    "local_fit",
     "permutation_importance",
     "rank_agreement",
     "rank_drivers",
     "shap_values",
-    "stated",
-    "strongest_stretch",
+    "strongest_interval",
     "unit_reasons",
 ]

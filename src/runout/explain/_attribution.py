@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from runout.data.parallel import parallel_map, slices
-from runout.features import STRETCHES, FeatureSet, FeatureStore, Place
+from runout.features import STRETCHES, FeatureCache, FeatureSet, SourceRegion
 from runout.models import Blend, Member
 
 _ROWS_PER_BLOCK = 256
@@ -19,7 +19,7 @@ class Attribution:
     """For each unit, ``base`` plus its row of ``values`` is the blend's output."""
 
     rows: np.ndarray
-    places: tuple[Place, ...]
+    places: tuple[SourceRegion, ...]
     values: np.ndarray  # units x places
     base: np.ndarray
 
@@ -42,11 +42,11 @@ class Attribution:
         return self.values[:, self.spans.get(source, slice(0))].sum(axis=1)
 
 
-def attribute(
+def compute_attribution(
     features: FeatureSet,
     members: Sequence[Member],
     blend: Blend,
-    store: FeatureStore,
+    store: FeatureCache,
     rows: np.ndarray,
     contrast: np.ndarray,
 ) -> Attribution:
@@ -63,7 +63,7 @@ def attribute(
     return Attribution(rows, sources.places, values, base)
 
 
-def strongest_stretch(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def strongest_interval(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Per row of one sensor's places: the first and last of the run that carries the most.
 
     The run lies in the strongest step, and is all of it where no stretch stands out.

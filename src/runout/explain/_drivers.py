@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from runout.explain._attribution import Attribution, strongest_stretch
-from runout.features import Place, stretch_words
+from runout.explain._attribution import Attribution, strongest_interval
+from runout.features import SourceRegion, describe_interval
 
 
 @dataclass(frozen=True)
@@ -15,12 +15,14 @@ class Driver:
     source: str
     importance: float  # the mean size of its contribution to a unit's output
     share: float
-    stretch: Place | None  # of a trace: where most of that comes from
+    stretch: SourceRegion | None  # of a trace: where most of that comes from
     ranks: tuple[int, ...]  # in each fold, from 1
     description: str
 
 
-def rank_drivers(attributions: Sequence[Attribution], places: Sequence[Place]) -> list[Driver]:
+def rank_drivers(
+    attributions: Sequence[Attribution], places: Sequence[SourceRegion]
+) -> list[Driver]:
     """Sources by importance. Stretches are worded by ``places``, those of the saved model."""
     units = sum(len(each.rows) for each in attributions)
     importance: defaultdict[str, float] = defaultdict(float)
@@ -31,7 +33,7 @@ def rank_drivers(attributions: Sequence[Attribution], places: Sequence[Place]) -
         for place, size in zip(each.places, np.abs(each.values).sum(axis=0), strict=True):
             weight[place.source, place.step, place.part] += size
 
-    stretches: defaultdict[str, list[Place]] = defaultdict(list)
+    stretches: defaultdict[str, list[SourceRegion]] = defaultdict(list)
     for place in places:
         if place.axis:
             stretches[place.source].append(place)
@@ -41,9 +43,9 @@ def rank_drivers(attributions: Sequence[Attribution], places: Sequence[Place]) -
         stretch, words = None, source
         if own := stretches[source]:
             weights = np.array([[weight[source, place.step, place.part] for place in own]])
-            (first,), (last,) = strongest_stretch(weights)
+            (first,), (last,) = strongest_interval(weights)
             stretch = replace(own[first], stop=own[last].stop)
-            words = f"{source}, {stretch_words(own[first], own[last])}"
+            words = f"{source}, {describe_interval(own[first], own[last])}"
         if importance[source] > 0:
             ranks = tuple(own.get(source, len(own) + 1) for own in fold_ranks)
             size = float(importance[source])

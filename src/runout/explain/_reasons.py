@@ -4,8 +4,8 @@ import numpy as np
 import polars as pl
 
 from runout.data.formatting import number
-from runout.explain._attribution import Attribution, strongest_stretch
-from runout.features import stretch_words
+from runout.explain._attribution import Attribution, strongest_interval
+from runout.features import describe_interval
 
 REASONS = 3
 
@@ -25,14 +25,16 @@ def unit_reasons(attribution: Attribution, facts: pl.DataFrame, upward: np.ndarr
         (source, span), (units, ranks) = spans[index], np.nonzero(ranked == index)
         places = attribution.places[span]
         if places[0].axis:
-            runs = np.column_stack(strongest_stretch(sign[units] * attribution.values[units, span]))
+            runs = np.column_stack(
+                strongest_interval(sign[units] * attribution.values[units, span])
+            )
             distinct, which = np.unique(runs, axis=0, return_inverse=True)
-            words = [f"{source}, {stretch_words(places[a], places[b])}" for a, b in distinct]
+            words = [f"{source}, {describe_interval(places[a], places[b])}" for a, b in distinct]
             subjects = [words[k] for k in which.ravel()]
         elif source in facts.columns:
             column, rows = facts[source], attribution.rows[units]
             cells = column[rows].to_list() if len(rows) > 1 else [column.item(int(rows[0]))]
-            subjects = [stated(source, cell) for cell in cells]
+            subjects = [format_cell(source, cell) for cell in cells]
         else:
             subjects = [source] * len(units)
         amounts = totals[units, index].tolist()
@@ -43,7 +45,7 @@ def unit_reasons(attribution: Attribution, facts: pl.DataFrame, upward: np.ndarr
     return texts
 
 
-def stated(name: str, cell: str | float | None) -> str:
+def format_cell(name: str, cell: str | float | None) -> str:
     """``speed = 1380``."""
     if cell is None:
         return f"{name} is missing"

@@ -1,20 +1,20 @@
 """Typed data to a matrix whose columns know their source."""
 
-from runout.features._history import History
-from runout.features._mixer import Mixer
-from runout.features._set import FeatureSet, FeatureStore, learn_features
-from runout.features._sources import STRETCHES, Place, Sources, stretch_words
+from runout.features._feature_set import FeatureCache, FeatureSet, learn_features
+from runout.features._history import OutcomeHistory
+from runout.features._perturbation import FeaturePerturber
+from runout.features._sources import STRETCHES, SourceRegion, SourceShares, describe_interval
 from runout.features._trace_layout import segment_samples
 
 __all__ = [
     "STRETCHES",
+    "FeatureCache",
+    "FeaturePerturber",
     "FeatureSet",
-    "FeatureStore",
-    "History",
-    "Mixer",
-    "Place",
-    "Sources",
+    "OutcomeHistory",
+    "SourceRegion",
+    "SourceShares",
+    "describe_interval",
     "learn_features",
     "segment_samples",
-    "stretch_words",
 ]

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from runout.data.examples import FeatureKind, sample_rows
 from runout.data.tags import saved
 from runout.data.units import Embedding
-from runout.features._sources import Feature, Place
+from runout.features._sources import Feature, SourceRegion
 
 _COMPONENTS = 32
 _ROWS_TO_LEARN_FROM = 600
@@ -17,14 +17,14 @@ _ROWS_TO_LEARN_FROM = 600
 
 @saved("features.embedding_encoder")
 @dataclass(frozen=True)
-class EmbeddingCoder:
+class EmbeddingEncoder:
     name: str
     mean: NDArray[np.float32]
     loadings: NDArray[np.float32]  # dimensions x components
     labels: tuple[tuple[str, str], ...]
 
     @classmethod
-    def learn(cls, embedding: Embedding, rows: np.ndarray) -> "EmbeddingCoder":
+    def learn(cls, embedding: Embedding, rows: np.ndarray) -> "EmbeddingEncoder":
         if embedding.labels:
             none = np.zeros((len(embedding.labels), 0), np.float32)
             return cls(embedding.name, none.sum(axis=1), none, embedding.labels)
@@ -54,18 +54,18 @@ class EmbeddingCoder:
         ]
 
     @property
-    def places(self) -> list[Place]:
+    def places(self) -> list[SourceRegion]:
         return [*dict.fromkeys(place for feature in self.features for place in feature.places)]
 
     @cached_property
     def features(self) -> list[Feature]:
         name, kinds = self.name, self.kinds[1:]
         labels = self.labels or [(name, f"pattern {k + 1} of {name}") for k in range(len(kinds))]
-        whole = Place(f"whether there is a {name}" if self.labels else name)
+        whole = SourceRegion(f"whether there is a {name}" if self.labels else name)
         return [
             Feature(f"{name} is missing", {whole: 1.0}, opposite=f"there is a {name}"),
             *(
-                Feature(words, {Place(source): 1.0}, kind)
+                Feature(words, {SourceRegion(source): 1.0}, kind)
                 for (source, words), kind in zip(labels, kinds, strict=True)
             ),
         ]

@@ -23,7 +23,7 @@ _MOST_KEPT = 200_000
 
 @saved("features.outcome_history")
 @dataclass(frozen=True)
-class History:
+class OutcomeHistory:
     """The outcomes known in training. Those that come with new units join them."""
 
     keys: tuple[tuple[str, ...], ...]  # what must be the same; an empty key takes every unit
@@ -32,7 +32,9 @@ class History:
     known: dict[str, list[float | str | None]]  # time, outcome, id and each part of a key
 
     @classmethod
-    def learn(cls, units: Units, outcome: np.ndarray, *, is_rate: bool, delay: float) -> "History":
+    def learn(
+        cls, units: Units, outcome: np.ndarray, *, is_rate: bool, delay: float
+    ) -> "OutcomeHistory":
         """``outcome`` is NaN for every unit that must not be learned from."""
         shared = [
             name

@@ -8,7 +8,7 @@ import numpy as np
 
 from runout.data.examples import FeatureKind
 from runout.data.tags import saved
-from runout.features._sources import Feature, Place
+from runout.features._sources import Feature, SourceRegion
 
 _MOST_COLUMNS = 8
 _MOST_PAIRS = 12
@@ -19,7 +19,7 @@ _OPERATIONS = {"x": np.multiply, "/": np.divide, "-": np.subtract}
 
 @saved("features.column_pair")
 @dataclass(frozen=True)
-class Pair:
+class PairFeature:
     first: str
     operation: str
     second: str
@@ -32,7 +32,10 @@ class Pair:
 
     @property
     def feature(self) -> Feature:
-        shares = {Place(self.first): self.first_share, Place(self.second): 1 - self.first_share}
+        shares = {
+            SourceRegion(self.first): self.first_share,
+            SourceRegion(self.second): 1 - self.first_share,
+        }
         return Feature(
             f"{self.first} {self.operation} {self.second}", shares, FeatureKind.PAIR, self.origin
         )
@@ -44,7 +47,7 @@ def _combine(first: np.ndarray, operation: str, second: np.ndarray) -> np.ndarra
     return np.where(np.isfinite(values), values, np.nan)
 
 
-def learn_pairs(columns: Mapping[str, np.ndarray], targets: np.ndarray) -> tuple[Pair, ...]:
+def learn_pairs(columns: Mapping[str, np.ndarray], targets: np.ndarray) -> tuple[PairFeature, ...]:
     """The combinations that split the targets clearly better than either of their columns."""
     spread = targets.std(axis=0)
     residuals = (targets - targets.mean(axis=0)) / np.where(spread > 0, spread, 1)
@@ -60,7 +63,9 @@ def learn_pairs(columns: Mapping[str, np.ndarray], targets: np.ndarray) -> tuple
                 # A ratio, which comes last, often says what the plainer difference has said.
                 to_beat = 1.2 * gain if operation == "-" else to_beat
                 origin = float(np.nanmedian(values))
-                found.append((gain / gains[first], Pair(first, operation, second, share, origin)))
+                found.append(
+                    (gain / gains[first], PairFeature(first, operation, second, share, origin))
+                )
     return tuple(pair for _, pair in sorted(found, key=lambda item: -item[0])[:_MOST_PAIRS])
 
 

@@ -13,7 +13,7 @@ STRETCHES = 8  # reasons name eighths of a segment
 
 
 @dataclass(frozen=True)
-class Place:
+class SourceRegion:
     """A table column, or a stretch of one sensor's trace (``axis`` is then set)."""
 
     source: str
@@ -30,25 +30,27 @@ class Feature:
     """One column of the matrix: its name in words, and how its credit is shared among places."""
 
     name: str
-    places: Mapping[Place, float]
+    places: Mapping[SourceRegion, float]
     kind: FeatureKind = FeatureKind.NUMBER
     origin: float = 0.0  # was subtracted from its values
     opposite: str = ""  # of an indicator: the words for where it is not set
 
 
 @dataclass(frozen=True)
-class Sources:
+class SourceShares:
     """The shares of all features as a sparse matrix, sorted by place."""
 
-    places: tuple[Place, ...]  # those of one source stand together, in the order of the trace
+    places: tuple[
+        SourceRegion, ...
+    ]  # those of one source stand together, in the order of the trace
     first_entry: NDArray[np.int64]  # per place
     feature: NDArray[np.int64]
     share: NDArray[np.float64]
 
     @classmethod
-    def of(cls, features: Sequence[Feature], order: Sequence[Place]) -> "Sources":
+    def of(cls, features: Sequence[Feature], order: Sequence[SourceRegion]) -> "SourceShares":
         """Gather the features' shares; ``order`` lists every place there is."""
-        entries: dict[Place, list[tuple[int, float]]] = {place: [] for place in order}
+        entries: dict[SourceRegion, list[tuple[int, float]]] = {place: [] for place in order}
         for index, feature in enumerate(features):
             for place, share in feature.places.items():
                 entries[place].append((index, share))
@@ -64,7 +66,7 @@ class Sources:
         return np.add.reduceat(shared, self.first_entry, axis=1)
 
 
-def stretch_words(first: Place, last: Place | None = None) -> str:
+def describe_interval(first: SourceRegion, last: SourceRegion | None = None) -> str:
     """Where a run of places lies, such as ``chamber 4, 12 to 15 s``."""
     start, stop = first.start, (last or first).stop
     digits = 2 + max(int(np.log10(max(abs(start), abs(stop), 1e-300) / (stop - start or 1))), 0)

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from runout.data.codes import encode_labels, with_arrays
 from runout.data.examples import FeatureKind, outputs_of, sample_rows
 from runout.data.tags import saved
-from runout.features._pairs import Pair, learn_pairs
-from runout.features._sources import Feature, Place
+from runout.features._pairs import PairFeature, learn_pairs
+from runout.features._sources import Feature, SourceRegion
 
 _MOST_INDICATORS = 32
 _MOST_CATEGORIES = 250
@@ -19,7 +19,7 @@ _FEWEST_MISSING = 5
 _ROWS_TO_LEARN_FROM = 20_000
 
 
-class Columns:
+class ColumnArrays:
     """A table as arrays, made once and shared by every fold."""
 
     def __init__(self, facts: pl.DataFrame) -> None:
@@ -35,18 +35,20 @@ class Columns:
 
 
 def _indicator(name: str, label: str) -> Feature:
-    return Feature(f"{name} is {label}", {Place(name): 1.0}, opposite=f"{name} is not {label}")
+    return Feature(
+        f"{name} is {label}", {SourceRegion(name): 1.0}, opposite=f"{name} is not {label}"
+    )
 
 
 @saved("features.category_encoder")
 @dataclass(frozen=True)
-class CategoryCoder:
+class CategoryEncoder:
     """An indicator per common category. A never-seen category sets none of them."""
 
     name: str
     categories: tuple[str, ...]  # commonest first
 
-    def blocks(self, columns: Columns, rows: np.ndarray) -> list[np.ndarray]:
+    def blocks(self, columns: ColumnArrays, rows: np.ndarray) -> list[np.ndarray]:
         labels, codes = columns.categories[self.name]
         place = {label: float(index) for index, label in enumerate(self.categories)}
         code = np.array([*(place.get(label, np.nan) for label in labels), np.nan])[codes[rows]]
@@ -59,26 +61,30 @@ class CategoryCoder:
         labels = (*self.categories[:_MOST_INDICATORS], "missing")
         features = [_indicator(self.name, label) for label in labels]
         if len(self.categories) >= _FEWEST_TO_GROUP:
-            features.append(Feature(self.name, {Place(self.name): 1.0}, FeatureKind.CATEGORY))
+            features.append(
+                Feature(self.name, {SourceRegion(self.name): 1.0}, FeatureKind.CATEGORY)
+            )
         return features
 
 
 @saved("features.table_encoder")
 @dataclass(frozen=True)
-class TableCoder:
+class TableEncoder:
     numbers: tuple[str, ...]
     origins: NDArray[np.float64]  # subtracted first, so that float32 keeps the digits that vary
     often_missing: tuple[str, ...]
-    categories: tuple[CategoryCoder, ...]
-    pairs: tuple[Pair, ...]
+    categories: tuple[CategoryEncoder, ...]
+    pairs: tuple[PairFeature, ...]
 
     @classmethod
-    def learn(cls, columns: Columns, rows: np.ndarray, y: np.ndarray, classes: int) -> "TableCoder":
+    def learn(
+        cls, columns: ColumnArrays, rows: np.ndarray, y: np.ndarray, classes: int
+    ) -> "TableEncoder":
         categories = []
         for name, (labels, codes) in columns.categories.items():
             counts = np.bincount(codes[rows] + 1, minlength=len(labels) + 1)[1:]
             common = np.argsort(-counts, kind="stable")[:_MOST_CATEGORIES]
-            categories.append(CategoryCoder(name, tuple(labels[i] for i in common if counts[i])))
+            categories.append(CategoryEncoder(name, tuple(labels[i] for i in common if counts[i])))
 
         rows = sample_rows(rows, _ROWS_TO_LEARN_FROM)
         sample = {name: values[rows] for name, values in columns.numbers.items()}
@@ -94,7 +100,7 @@ class TableCoder:
         missing_names = tuple(patterns.values())
         return cls(tuple(sample), np.array(origins), missing_names, tuple(categories), pairs)
 
-    def blocks(self, columns: Columns, rows: np.ndarray) -> list[np.ndarray]:
+    def blocks(self, columns: ColumnArrays, rows: np.ndarray) -> list[np.ndarray]:
         """Blocks of rows x features, in the order of ``features``."""
         numbers = zip(self.numbers, self.origins, strict=True)
         vectors = [columns.numbers[name][rows] - origin for name, origin in numbers]
@@ -108,14 +114,14 @@ class TableCoder:
         return [feature.kind for feature in self.features]
 
     @property
-    def places(self) -> list[Place]:
-        return [Place(name) for name in (*self.numbers, *(c.name for c in self.categories))]
+    def places(self) -> list[SourceRegion]:
+        return [SourceRegion(name) for name in (*self.numbers, *(c.name for c in self.categories))]
 
     @property
     def features(self) -> list[Feature]:
         return [
             *(
-                Feature(name, {Place(name): 1.0}, origin=origin)
+                Feature(name, {SourceRegion(name): 1.0}, origin=origin)
                 for name, origin in zip(self.numbers, self.origins.tolist(), strict=True)
             ),
             *(_indicator(name, "missing") for name in self.often_missing),

@@ -21,7 +21,7 @@ _READINGS_PER_SENSOR = 192
 _MOST_READINGS = 25_000_000
 
 
-class Detail(IntEnum):
+class DetailLevel(IntEnum):
     """Many curves per unit get fewer features each, which would otherwise drown the signal."""
 
     SUMMARY = 0
@@ -65,7 +65,7 @@ def segment_samples(
     return samples[inside], inside.searchsorted(np.asarray(offsets))
 
 
-def extents(traces: Traces, units: np.ndarray, step: str | None) -> tuple[np.ndarray, ...]:
+def segment_extents(traces: Traces, units: np.ndarray, step: str | None) -> tuple[np.ndarray, ...]:
     """Start, duration and sample count of a segment, for the units that have it."""
     samples, offsets = segment_samples(traces, units, step)
     lengths = np.diff(offsets)
@@ -78,10 +78,10 @@ def learn_layout(traces: Traces, rows: np.ndarray, all_sensors: int, all_units: 
     """Lay out one set of traces, within a budget set by the size of the whole study."""
     rows = sample_rows(rows, _UNITS_TO_LEARN_FROM)
     steps = traces.step_names if traces.steps is not None else (None,)
-    found = {step: extents(traces, rows, step) for step in steps}
+    found = {step: segment_extents(traces, rows, step) for step in steps}
     common = [step for step in steps if len(found[step][0]) >= max(_RAREST_STEP * len(rows), 3)]
     if not 0 < len(common) <= _MOST_STEPS:
-        common, found = [None], {None: extents(traces, rows, None)}
+        common, found = [None], {None: segment_extents(traces, rows, None)}
 
     curves = all_sensors * len(common)
     affordable = max(_MOST_GRID_CELLS // (curves * all_units), _GRID_SIZES[0])
@@ -99,7 +99,7 @@ def learn_layout(traces: Traces, rows: np.ndarray, all_sensors: int, all_units: 
     detail = _detail(curves, all_units)
     # Two named filters run beside these, and together they fill whole vector registers.
     filters = min(_FILTERS_IN_ALL // curves // 16 * 16, 128) - 2
-    if detail < Detail.FINE or all_units > _MOST_UNITS_FOR_FILTERS:
+    if detail < DetailLevel.FINE or all_units > _MOST_UNITS_FOR_FILTERS:
         filters = 0
     return TraceLayout(traces.sensors, origins, tuple(segments), int(detail), max(filters, 0))
 
@@ -116,10 +116,12 @@ def with_readings(layout: TraceLayout, all_sensors: int, all_units: int) -> Trac
     return replace(layout, segments=tuple(map(kept, layout.segments)))
 
 
-def _detail(curves: int, units: int) -> Detail:
+def _detail(curves: int, units: int) -> DetailLevel:
     if curves <= 24 and curves * units <= 600_000:
-        return Detail.FINE
-    return Detail.COARSE if curves <= 64 and curves * units <= 4_000_000 else Detail.SUMMARY
+        return DetailLevel.FINE
+    return (
+        DetailLevel.COARSE if curves <= 64 and curves * units <= 4_000_000 else DetailLevel.SUMMARY
+    )
 
 
 def _origin(values: np.ndarray) -> float:

@@ -10,7 +10,7 @@ from runout.data.kernels import kernel
 from runout.data.parallel import parallel_map, slices
 from runout.data.traces import Traces
 from runout.features._sources import STRETCHES
-from runout.features._trace_layout import Detail, Segment, TraceLayout, segment_samples
+from runout.features._trace_layout import DetailLevel, Segment, TraceLayout, segment_samples
 from runout.functional import to_grid
 
 _SAMPLES_PER_TASK = 100_000
@@ -21,7 +21,7 @@ _NAMED_FILTERS = ("change", "bend")
 
 
 @dataclass(frozen=True)
-class Measure:
+class TraceMeasure:
     name: str
     stretches: range = range(STRETCHES)
     kind: FeatureKind = FeatureKind.NUMBER
@@ -33,7 +33,7 @@ class Measure:
 
 
 @dataclass(frozen=True)
-class Measured:
+class SegmentMeasures:
     """One segment of every unit."""
 
     durations: np.ndarray  # units; zero where the unit lacks the segment
@@ -44,22 +44,22 @@ class Measured:
 
 def _parts(
     names: tuple[str, ...], count: int, kind: FeatureKind = FeatureKind.NUMBER
-) -> list[Measure]:
+) -> list[TraceMeasure]:
     width = STRETCHES // count
     stretches = [range(part * width, (part + 1) * width) for part in range(count)]
-    return [Measure(name, stretch, kind) for name in names for stretch in stretches]
+    return [TraceMeasure(name, stretch, kind) for name in names for stretch in stretches]
 
 
 @cache
-def measures_at(detail: int, filters: int) -> tuple[Measure, ...]:
+def trace_measures(detail: int, filters: int) -> tuple[TraceMeasure, ...]:
     """The measures of a curve, in the order that ``_measure_curves`` gives them."""
     measures = _parts(("minimum", "maximum", "mean", "SD", "median", "trend", "movement"), 1)
     # Beside no other local measure, the two ends would draw all the credit to their stretches.
-    ends = (range(1), range(7, 8)) if detail > Detail.SUMMARY else (range(STRETCHES),) * 2
-    measures += [Measure("first value", ends[0]), Measure("last value", ends[1])]
-    if detail == Detail.COARSE:
+    ends = (range(1), range(7, 8)) if detail > DetailLevel.SUMMARY else (range(STRETCHES),) * 2
+    measures += [TraceMeasure("first value", ends[0]), TraceMeasure("last value", ends[1])]
+    if detail == DetailLevel.COARSE:
         measures += _parts(("minimum", "mean", "maximum"), 4)
-    if detail >= Detail.FINE:
+    if detail >= DetailLevel.FINE:
         measures += _parts(("lower quartile", "upper quartile"), 1)
         measures += _parts(("minimum", "mean", "maximum"), 8)
         measures += _parts(("steepest fall", "median slope", "steepest rise"), 8)
@@ -76,13 +76,15 @@ def measures_at(detail: int, filters: int) -> tuple[Measure, ...]:
     return tuple(measures)
 
 
-def measure_segment(traces: Traces, layout: TraceLayout, segment: Segment) -> Measured:
+def measure_segment(traces: Traces, layout: TraceLayout, segment: Segment) -> SegmentMeasures:
     """Grid and measure one segment of all units."""
     n, sensors = len(traces), len(layout.sensors)
-    kept_points = segment.size if layout.detail > Detail.SUMMARY else 0
-    result = Measured(
+    kept_points = segment.size if layout.detail > DetailLevel.SUMMARY else 0
+    result = SegmentMeasures(
         np.zeros(n),
-        np.full((n, sensors, len(measures_at(layout.detail, layout.filters))), np.nan, np.float32),
+        np.full(
+            (n, sensors, len(trace_measures(layout.detail, layout.filters))), np.nan, np.float32
+        ),
         np.full((sensors, n, kept_points), np.nan, np.float32),
         np.full((n, sensors, segment.readings), np.nan, np.float32),
     )
@@ -126,12 +128,12 @@ def _measure_curves(
     columns = [*extremes, mean, np.sqrt((centred**2).mean(axis=1)), ordered[:, size // 2]]
     columns += [(centred * ramp).sum(axis=1) / (ramp @ ramp), np.abs(slopes).mean(axis=1)]
     columns += [grid[:, 0], grid[:, -1]]
-    if detail >= Detail.FINE:
+    if detail >= DetailLevel.FINE:
         columns += [ordered[:, size // 4], ordered[:, 3 * size // 4]]
-    if detail >= Detail.COARSE:
-        parts = np.sort(grid.reshape(n, 4 if detail == Detail.COARSE else 8, -1), axis=2)
+    if detail >= DetailLevel.COARSE:
+        parts = np.sort(grid.reshape(n, 4 if detail == DetailLevel.COARSE else 8, -1), axis=2)
         columns += [parts[..., 0], parts.mean(axis=2), parts[..., -1]]
-    if detail >= Detail.FINE:
+    if detail >= DetailLevel.FINE:
         parts = np.sort(slopes.reshape(n, 8, -1), axis=2)
         columns += [parts[..., 0], parts[..., size // 16], parts[..., -1]]
         bank = _filter_bank(layout.filters)

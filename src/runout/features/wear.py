@@ -7,7 +7,7 @@ from runout.data.fleet import Timeline
 from runout.features._sources import STRETCHES
 from runout.series.trends import early_means, weighted_lines
 from runout.series.windows import Lookback
-from runout.survival import Lives
+from runout.survival import LifeHistories
 
 # As shares of a typical life.
 _SPANS = (0.03, 0.1, 0.33)
@@ -17,7 +17,7 @@ _STEPS = 4 * STRETCHES
 
 
 def wear_features(
-    signals: Lives, rows: np.ndarray, typical_life: float, lookback: Lookback | None = None
+    signals: LifeHistories, rows: np.ndarray, typical_life: float, lookback: Lookback | None = None
 ) -> np.ndarray:
     """Rows x features: the age, then a block for each signal, so the first signals lead.
 
@@ -35,7 +35,7 @@ def wear_features(
     return np.column_stack([signals.age[rows] / typical_life, blocks, *steps])
 
 
-def _steps(signals: Lives, rows: np.ndarray, lookback: Lookback) -> np.ndarray:
+def _steps(signals: LifeHistories, rows: np.ndarray, lookback: Lookback) -> np.ndarray:
     readings, (rising, places) = (
         Timeline(signals.age, signals.offsets),
         np.unique(rows, return_inverse=True),
@@ -50,13 +50,13 @@ def wear_lookback(typical_life: float, gap: float) -> Lookback:
     return Lookback(gap * max(round(typical_life / _STEPS / gap), 1), _STEPS)
 
 
-def wear_course(signals: int) -> SequenceColumns:
+def wear_sequence_layout(signals: int) -> SequenceColumns:
     """For networks: the steps, beside the age and the early levels."""
-    steps = feature_count(signals) + np.arange(_STEPS * signals).reshape(_STEPS, signals)
+    steps = wear_feature_count(signals) + np.arange(_STEPS * signals).reshape(_STEPS, signals)
     return SequenceColumns(steps, np.r_[0, 1 + _PER_SIGNAL * np.arange(signals)])
 
 
-def feature_count(signals: int) -> int:
+def wear_feature_count(signals: int) -> int:
     return 1 + signals * _PER_SIGNAL
 
 
@@ -66,13 +66,13 @@ def level_columns(signals: int) -> np.ndarray:
     return (1 + _PER_SIGNAL * np.arange(signals)[:, None] + within).ravel()
 
 
-def by_source(contributions: np.ndarray, shares: np.ndarray) -> np.ndarray:
+def sum_by_source(contributions: np.ndarray, shares: np.ndarray) -> np.ndarray:
     """Rows x features to rows x (age, then each sensor); ``shares`` is signals x sensors.
 
     Where there are steps, each sensor has ``STRETCHES`` columns instead, the latest first.
     """
     count, width = len(contributions), len(shares)
-    age, blocks, steps = np.hsplit(contributions, [1, feature_count(width)])
+    age, blocks, steps = np.hsplit(contributions, [1, wear_feature_count(width)])
     sensors = blocks.reshape(count, width, _PER_SIGNAL).sum(axis=2) @ shares
     if not steps.shape[1]:
         return np.hstack([age, sensors])

@@ -7,21 +7,21 @@ from runout.data.steps import PreparationStep, check_sensors
 from runout.functional._common_grid import MOST_POINTS, CommonGrid
 from runout.functional._components import Components, direct_fpca
 from runout.functional._decomposition import (
-    Decomposition,
-    Joint,
-    decompose,
+    CurveDecomposition,
+    JointComponents,
     decompose_and_score,
-    fit_joint,
+    decompose_curves,
+    fit_joint_components,
 )
-from runout.functional._design import Design, Factor, Surface, fit_surface
+from runout.functional._design import Design, DesignFactor, ResponseSurface, fit_response_surface
 from runout.functional._grid import to_grid
-from runout.functional._latent import Latent
-from runout.functional._optimum import Wish, best_settings
+from runout.functional._latent import LatentCurveModel
+from runout.functional._optimum import CurveGoal, best_settings
 from runout.functional._preparation import Preparation, learn_preparation
-from runout.functional._ragged import blocks, take
-from runout.functional._reference import column_means
-from runout.functional._selection import FitOptions, Selection
+from runout.functional._ragged import take_units, unit_blocks
+from runout.functional._selection import FPCAOptions, ModelSelection
 from runout.functional._smooth import smooth
+from runout.functional._step_state import column_means
 from runout.functional._summaries import summarise
 
 if TYPE_CHECKING:
@@ -53,42 +53,42 @@ __all__ = [
     "Bin",
     "CommonGrid",
     "Components",
-    "Decomposition",
+    "CurveDecomposition",
+    "CurveGoal",
     "Design",
+    "DesignFactor",
     "Detrend",
     "DirectFPCA",
-    "Factor",
+    "FPCAOptions",
     "FilterAxis",
     "FilterValues",
-    "FitOptions",
-    "Joint",
-    "Latent",
+    "JointComponents",
+    "LatentCurveModel",
+    "ModelSelection",
     "Preparation",
     "PreparationStep",
     "Prepare",
     "Regrid",
     "RemoveBaseline",
     "Rescale",
+    "ResponseSurface",
     "SavitzkyGolay",
-    "Selection",
     "SparseFPCA",
-    "Surface",
     "Thin",
-    "Wish",
     "best_settings",
-    "blocks",
     "check_sensors",
     "column_means",
-    "decompose",
     "decompose_and_score",
+    "decompose_curves",
     "direct_fpca",
-    "fit_joint",
-    "fit_surface",
+    "fit_joint_components",
+    "fit_response_surface",
     "learn_preparation",
     "smooth",
     "summarise",
-    "take",
+    "take_units",
     "to_grid",
+    "unit_blocks",
 ]
 # Whatever is not imported above is a scikit-learn class, which is slow to import.
 __getattr__ = lazy_exports(

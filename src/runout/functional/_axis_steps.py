@@ -10,20 +10,26 @@ from runout.data.kernels import kernel, read_only
 from runout.data.steps import PreparationStep
 from runout.data.traces import Traces
 from runout.functional._grid import observed_grid
-from runout.functional._ragged import keep, owners, per_sample, sorted_along, take
-from runout.functional._reference import Reference
+from runout.functional._ragged import (
+    keep_samples,
+    per_sample,
+    sorted_along,
+    take_units,
+    unit_of_samples,
+)
+from runout.functional._step_state import StepState
 
 _RAREST_STEP = 0.1  # of the units
 
 
 def _within(traces: Traces, step: PreparationStep) -> Traces:
     low, high = step.numbers
-    return keep(traces, (traces.along >= low) & (traces.along <= high))
+    return keep_samples(traces, (traces.along >= low) & (traces.along <= high))
 
 
 def _thin(traces: Traces, step: PreparationStep) -> Traces:
     places = np.arange(len(traces.along)) - per_sample(traces, traces.offsets[:-1])
-    return keep(traces, places % int(step.numbers[0]) == 0)
+    return keep_samples(traces, places % int(step.numbers[0]) == 0)
 
 
 def _bin(traces: Traces, step: PreparationStep) -> Traces:
@@ -37,7 +43,7 @@ def _bin(traces: Traces, step: PreparationStep) -> Traces:
         known = ~np.isnan(values)
         return np.bincount(member, np.where(known, values, 0.0)) / np.bincount(member, known)
 
-    binned = keep(traces, opens)
+    binned = keep_samples(traces, opens)
     along = binned.along + means(traces.along - binned.along[member])
     return replace(binned, along=along, values=tuple(map(means, traces.values)))
 
@@ -48,7 +54,7 @@ def regrid(traces: Traces, size: int) -> Traces:
     spans = np.flatnonzero(stops > starts)
     lengths = np.where(stops > starts, size, traces.lengths)
     regridded = np.repeat(stops > starts, lengths)
-    untouched, source = ~per_sample(traces, stops > starts), take(traces, spans)
+    untouched, source = ~per_sample(traces, stops > starts), take_units(traces, spans)
 
     def merged(old: np.ndarray, new: np.ndarray) -> np.ndarray:
         both = np.empty(len(regridded), old.dtype)
@@ -90,7 +96,7 @@ def _from_extreme(traces: Traces, step: PreparationStep) -> Traces:
     extreme = traces.per_unit(np.fmax if step.name == "align:max" else np.fmin, values)
     reached = np.where(values == per_sample(traces, extreme), traces.along, np.nan)
     along = traces.along - per_sample(traces, traces.per_unit(np.fmin, reached))
-    return keep(replace(traces, along=along), ~np.isnan(along))
+    return keep_samples(replace(traces, along=along), ~np.isnan(along))
 
 
 AXIS_STEPS: dict[str, Callable[[Traces, PreparationStep], Traces]] = {
@@ -105,7 +111,7 @@ AXIS_STEPS: dict[str, Callable[[Traces, PreparationStep], Traces]] = {
 }
 
 
-def learn_recipe(traces: Traces) -> Reference:
+def learn_step_alignment(traces: Traces) -> StepState:
     """The usual order of the recipe's steps; ``along`` holds their edges at usual durations."""
     if traces.steps is None:
         raise InputError("align:step needs --step, the column that names each sample's step.")
@@ -113,24 +119,24 @@ def learn_recipe(traces: Traces) -> Reference:
     elapsed = traces.along - per_sample(traces, traces.starts)
     begins = np.full(durations.shape, np.inf)
     named = traces.steps >= 0
-    np.minimum.at(begins, (owners(traces)[named], traces.steps[named]), elapsed[named])
+    np.minimum.at(begins, (unit_of_samples(traces)[named], traces.steps[named]), elapsed[named])
     visited = np.isfinite(begins)
     usual = np.flatnonzero(visited.mean(axis=0) >= _RAREST_STEP).tolist()
     if not usual:
         raise InputError("align:step found no step that the units share. Check --step.")
     usual.sort(key=lambda step: np.median(begins[visited[:, step], step]))
     lasts = [np.median(durations[visited[:, step], step]) for step in usual]
-    return Reference(tuple(traces.step_names[step] for step in usual), np.r_[0, np.cumsum(lasts)])
+    return StepState(tuple(traces.step_names[step] for step in usual), np.r_[0, np.cumsum(lasts)])
 
 
-def align_to_recipe(traces: Traces, recipe: Reference) -> Traces:
+def align_steps(traces: Traces, recipe: StepState) -> Traces:
     """Stretch each step to its usual place. A step visited twice has its visits joined."""
     if traces.steps is None:
         return traces
     known = [recipe.names.index(n) if n in recipe.names else -1 for n in traces.step_names]
     place = np.array([*known, -1])[traces.steps]
     along = recipe.along[place] + _progress(traces)[0] * np.diff(recipe.along)[place]
-    return sorted_along(keep(replace(traces, along=along), place >= 0))
+    return sorted_along(keep_samples(replace(traces, along=along), place >= 0))
 
 
 def _progress(traces: Traces) -> tuple[np.ndarray, np.ndarray]:

@@ -14,7 +14,7 @@ from runout.data.formatting import counted, number
 from runout.functional._bases import bsplines, fourier, roughness, strongest_wavelets
 from runout.functional._components import Components, direct_fpca
 from runout.functional._projection import Basis
-from runout.functional._selection import Candidate, FitOptions, Selection
+from runout.functional._selection import FPCAOptions, ModelCandidate, ModelSelection
 
 BASES = ("bspline", "pspline", "fourier", "wavelet")
 _SIZES = (0, 1, 2, 3, 4, 6, 8, 11, 15, 20, 27, 36, 48, 64, 90, 128)
@@ -61,8 +61,8 @@ class _Solver:
 
 
 def fit_basis(
-    curves: np.ndarray, along: np.ndarray, options: FitOptions, anchors: np.ndarray | None = None
-) -> tuple[Basis, Selection]:
+    curves: np.ndarray, along: np.ndarray, options: FPCAOptions, anchors: np.ndarray | None = None
+) -> tuple[Basis, ModelSelection]:
     """Choose whatever the options leave open. Only the columns ``anchors`` count as readings."""
     fitted = slice(None) if anchors is None or len(anchors) == len(along) else anchors
     is_penalised = options.method == "pspline"
@@ -70,16 +70,16 @@ def fit_basis(
     if is_penalised and options.penalty is None:
         penalties = _PENALTIES
     most = max(min(_CURVES_TO_CHOOSE_FROM, _CELLS_TO_CHOOSE_FROM // len(along)), 1)
-    if is_settled(options):
-        curves = for_the_record(curves)
+    if is_fully_specified(options):
+        curves = criterion_sample(curves)
     sample = curves if len(curves) <= most else curves[sample_rows(np.arange(len(curves)), most)]
     # Every basis holds a constant, and without it the sums of squares keep their digits.
     sample = sample - sample.mean(axis=1, keepdims=True)
     readings = sample[:, fitted]
     total = float(np.vdot(readings, readings))
 
-    path: list[Candidate] = []
-    best: tuple[Candidate, _Design, _Solver, float] | None = None
+    path: list[ModelCandidate] = []
+    best: tuple[ModelCandidate, _Design, _Solver, float] | None = None
     for family in _families(sample, along, readings.shape[1], options):
         lowest, since = np.inf, 0
         for design in family:
@@ -92,7 +92,8 @@ def fit_basis(
             )
             sizes = np.log10(penalties) if len(penalties) > 1 else [design.knots]
             tried = [
-                Candidate(design.family, *map(float, t)) for t in zip(sizes, scores, strict=True)
+                ModelCandidate(design.family, *map(float, t))
+                for t in zip(sizes, scores, strict=True)
             ]
             path += tried
             if best is None or scores.min() < best[0].score:
@@ -111,19 +112,19 @@ def fit_basis(
     return Basis(np.ascontiguousarray(design.matrix.T), projector, mixer), selection
 
 
-def for_the_record(curves: np.ndarray) -> np.ndarray:
+def criterion_sample(curves: np.ndarray) -> np.ndarray:
     """The few curves that give the criterion its value where nothing is chosen."""
     return curves[:: (len(curves) - 1) // _CURVES_FOR_THE_RECORD + 1]
 
 
-def is_settled(options: FitOptions) -> bool:
+def is_fully_specified(options: FPCAOptions) -> bool:
     """Which wavelets to keep always depends on the curves."""
     needed = {"bspline": options.degree, "pspline": options.penalty, "fourier": 0}
     return options.knots is not None and needed.get(str(options.method)) is not None
 
 
 def _scores(
-    squares: np.ndarray, freedom: np.ndarray, readings: np.ndarray, options: FitOptions
+    squares: np.ndarray, freedom: np.ndarray, readings: np.ndarray, options: FPCAOptions
 ) -> np.ndarray:
     """The criterion of the average curve, each curve having coefficients of its own."""
     points, variance = readings.shape[1], squares / readings.size
@@ -137,7 +138,7 @@ def _scores(
 
 
 def _families(
-    curves: np.ndarray, along: np.ndarray, points: int, options: FitOptions
+    curves: np.ndarray, along: np.ndarray, points: int, options: FPCAOptions
 ) -> Iterator[Iterator[_Design]]:
     """The bases to try, in families of rising size. Each is built only when it is reached."""
 
@@ -172,10 +173,10 @@ def _families(
 def _selection(
     design: _Design,
     penalty: float,
-    options: FitOptions,
-    path: tuple[Candidate, ...],
-    chosen: Candidate,
-) -> Selection:
+    options: FPCAOptions,
+    path: tuple[ModelCandidate, ...],
+    chosen: ModelCandidate,
+) -> ModelSelection:
     settings: dict[str, float] = {"knots": design.knots}
     if design.degree is not None:
         settings["degree"] = design.degree
@@ -190,7 +191,7 @@ def _selection(
         settings["penalty"] = penalty
     else:
         words = f"{design.family} B-splines with {knots}"
-    return Selection(words, options.criterion.upper(), label, path, chosen, settings)
+    return ModelSelection(words, options.criterion.upper(), label, path, chosen, settings)
 
 
 def basis_fpca(

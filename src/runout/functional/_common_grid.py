@@ -8,7 +8,7 @@ from runout.data.errors import InputError
 from runout.data.tags import saved
 from runout.data.traces import Traces
 from runout.functional._grid import observed_grid
-from runout.functional._ragged import owners
+from runout.functional._ragged import unit_of_samples
 from runout.functional._summaries import summarise
 
 MOST_POINTS = 2000
@@ -41,7 +41,7 @@ class CommonGrid:
             return observed_grid(traces.along, values, traces.offsets, self.size, bounds)
         point = np.rint((traces.along - self.start) / self.spacing)
         inside = (point >= 0) & (point < self.size) & ~np.isnan(values)
-        cells = owners(traces)[inside] * self.size + point[inside].astype(np.int64)
+        cells = unit_of_samples(traces)[inside] * self.size + point[inside].astype(np.int64)
         sums = np.bincount(cells, values[inside], len(traces) * self.size)
         with np.errstate(invalid="ignore"):
             return (sums / np.bincount(cells, None, len(sums))).reshape(-1, self.size)

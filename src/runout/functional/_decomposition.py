@@ -12,9 +12,15 @@ from runout.data.traces import Traces
 from runout.functional._basis_fit import BASES, basis_fpca, fit_basis
 from runout.functional._common_grid import CommonGrid, learn_grid
 from runout.functional._components import Components, direct_fpca
-from runout.functional._latent import Latent, components_of, fit_partial, fit_sparse, latent_of
-from runout.functional._ragged import blocks, take
-from runout.functional._selection import Candidate, FitOptions, Selection
+from runout.functional._latent import (
+    LatentCurveModel,
+    components_from_latent,
+    fit_partial,
+    fit_sparse,
+    latent_from_components,
+)
+from runout.functional._ragged import take_units, unit_blocks
+from runout.functional._selection import FPCAOptions, ModelCandidate, ModelSelection
 
 _MOST_KEPT = 10
 _LEAST_SHARE_KEPT = 1e-3
@@ -26,7 +32,7 @@ _ROWS_PER_BLOCK = 512
 
 @saved("functional.decomposition")
 @dataclass(frozen=True)
-class Decomposition:
+class CurveDecomposition:
     """``components`` may hold more than the ``count`` that are reported."""
 
     grid: CommonGrid
@@ -34,7 +40,7 @@ class Decomposition:
     count: int
     centre: np.ndarray  # scores = (curve - centre) @ weights
     weights: np.ndarray
-    latent: Latent
+    latent: LatentCurveModel
     curves: int  # how many it learned from
 
     @property
@@ -62,28 +68,28 @@ class Decomposition:
         return self.components.mean + scores[..., : self.count] @ functions
 
 
-def decompose(
-    traces: Traces, sensor: str, rows: np.ndarray, options: FitOptions
-) -> tuple[Decomposition, Selection]:
+def decompose_curves(
+    traces: Traces, sensor: str, rows: np.ndarray, options: FPCAOptions
+) -> tuple[CurveDecomposition, ModelSelection]:
     """Learn from the units ``rows``, each of which has two readings or more of the sensor."""
     grid, curves = _to_learn_from(traces.only([sensor]), rows, options)
-    return decompose_on(grid, curves, options)
+    return decompose_gridded(grid, curves, options)
 
 
 def decompose_and_score(
-    traces: Traces, sensor: str, rows: np.ndarray, options: FitOptions
-) -> tuple[Decomposition, np.ndarray]:
-    """As ``decompose``, with the scores of every unit: NaN outside ``rows``."""
+    traces: Traces, sensor: str, rows: np.ndarray, options: FPCAOptions
+) -> tuple[CurveDecomposition, np.ndarray]:
+    """As ``decompose_curves``, with the scores of every unit: NaN outside ``rows``."""
     traces = traces.only([sensor])
     grid, curves = _to_learn_from(traces, rows, options)
-    fit, _ = decompose_on(grid, curves, options)
+    fit, _ = decompose_gridded(grid, curves, options)
     scores = np.full((len(traces), fit.weights.shape[1]), np.nan)
 
     def score(some: slice) -> None:
         if len(curves) == len(rows):  # they are all on the grid already
             scores[rows[some]] = fit.scores(curves[some])
         else:
-            part = take(traces, rows[some])
+            part = take_units(traces, rows[some])
             scores[rows[some]] = fit.scores(grid.place(part, part.values[0]))
 
     parallel_map(score, slices(len(rows), _ROWS_PER_BLOCK))
@@ -96,36 +102,36 @@ def _holed(curves: np.ndarray) -> np.ndarray:
 
 
 def _to_learn_from(
-    traces: Traces, rows: np.ndarray, options: FitOptions
+    traces: Traces, rows: np.ndarray, options: FPCAOptions
 ) -> tuple[CommonGrid, np.ndarray]:
     """The grid, and on it the units ``rows`` or as many of them as it takes."""
-    some = take(traces, sample_rows(rows, _CURVES_FOR_THE_GRID))
+    some = take_units(traces, sample_rows(rows, _CURVES_FOR_THE_GRID))
     sparse = None if options.method is None else options.method == "sparse"
     grid = learn_grid(some, some.values[0], sparse)
     rows = sample_rows(rows, _CELLS_TO_LEARN_FROM // grid.size)
     curves = np.empty((len(rows), grid.size))
 
     def place(units: slice) -> None:
-        part, first = take(traces, units), np.searchsorted(rows, units.start)
+        part, first = take_units(traces, units), np.searchsorted(rows, units.start)
         own = rows[first : np.searchsorted(rows, units.stop)] - units.start
-        part = take(part, own)
+        part = take_units(part, own)
         curves[first : first + len(own)] = grid.place(part, part.values[0])
 
-    parallel_map(place, blocks(traces))
+    parallel_map(place, unit_blocks(traces))
     return grid, curves
 
 
-def decompose_on(
-    grid: CommonGrid, curves: np.ndarray, options: FitOptions
-) -> tuple[Decomposition, Selection]:
-    """As ``decompose``, for curves that lie on the grid. It overwrites their NaN."""
+def decompose_gridded(
+    grid: CommonGrid, curves: np.ndarray, options: FPCAOptions
+) -> tuple[CurveDecomposition, ModelSelection]:
+    """As ``decompose_curves``, for curves that lie on the grid. It overwrites their NaN."""
     holed = np.flatnonzero(_holed(curves))
     if len(absent := holed[np.isnan(curves).all(axis=1)[holed]] if len(holed) else holed):
         curves = np.delete(curves, absent, axis=0)
     latent, selection, weights = None, None, None
     if grid.sparse:
         latent, selection = fit_sparse(curves, grid.along, options)
-        components = components_of(latent, grid.spacing)
+        components = components_from_latent(latent, grid.spacing)
     else:
         if len(holed) > len(absent):
             latent = partial = fit_partial(curves)
@@ -141,13 +147,13 @@ def decompose_on(
             components = _direct(curves, count, grid.spacing, options.penalty)
     shares = components.variances / (components.total_variance or 1.0)
     count = len(shares) if options.components else _worth_reporting(shares)
-    decomposition = Decomposition(
+    decomposition = CurveDecomposition(
         grid=grid,
         components=components,
         count=count,
         centre=components.mean if weights is None else curves.mean(axis=0),
         weights=components.functions.T * grid.spacing if weights is None else weights,
-        latent=latent or latent_of(components, curves),
+        latent=latent or latent_from_components(components, curves),
         curves=len(curves),
     )
     return decomposition, selection or _direct_selection(shares, count)
@@ -170,15 +176,15 @@ def _worth_reporting(shares: np.ndarray) -> int:
     return int(np.clip((shares >= _LEAST_SHARE_KEPT).sum(), 1, _MOST_KEPT))
 
 
-def _direct_selection(shares: np.ndarray, count: int) -> Selection:
+def _direct_selection(shares: np.ndarray, count: int) -> ModelSelection:
     left = 100 * np.maximum(1 - np.cumsum(np.r_[0, shares]), 0)
-    path = tuple(Candidate("direct", k, float(share)) for k, share in enumerate(left))
-    return Selection("direct FPCA", "% unexplained", "components", path, path[count], {})
+    path = tuple(ModelCandidate("direct", k, float(share)) for k, share in enumerate(left))
+    return ModelSelection("direct FPCA", "% unexplained", "components", path, path[count], {})
 
 
 @saved("functional.joint_components")
 @dataclass(frozen=True)
-class Joint:
+class JointComponents:
     """Components of several sensors at once: a PCA of their scores, each sensor counting alike."""
 
     scales: np.ndarray  # per sensor, the root of its total variance
@@ -204,9 +210,9 @@ class Joint:
         return self.scales[sensor] * self.loadings[sensor] @ components.functions
 
 
-def fit_joint(
+def fit_joint_components(
     sensors: Sequence[Components], each: Sequence[np.ndarray], count: int | None = None
-) -> Joint:
+) -> JointComponents:
     """``each`` holds the training units' scores on every sensor."""
     scales = np.sqrt([components.total_variance for components in sensors])
     scores = _side_by_side(each, scales)
@@ -216,7 +222,7 @@ def fit_joint(
     vectors = vectors[:, :count]
     vectors = vectors * np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(count)])
     edges = np.cumsum([part.shape[1] for part in each])[:-1]
-    return Joint(
+    return JointComponents(
         scales, tuple(np.split(vectors.T, edges, axis=1)), np.maximum(variances[:count], 0)
     )
 

@@ -12,7 +12,7 @@ _PRIOR_WEIGHT = 0.1  # holds a term's penalty finite, so its doubt stays in the 
 
 
 @dataclass(frozen=True)
-class Factor:
+class DesignFactor:
     """A number between ``low`` and ``high``, or with ``levels`` a label, set by its index."""
 
     name: str
@@ -40,11 +40,11 @@ class Factor:
 class Design:
     """A term is a product of one coded column of each factor. The first term is the constant."""
 
-    factors: tuple[Factor, ...]
+    factors: tuple[DesignFactor, ...]
     terms: np.ndarray  # terms x factors
 
     @classmethod
-    def of(cls, factors: Sequence[Factor]) -> "Design":
+    def of(cls, factors: Sequence[DesignFactor]) -> "Design":
         """Main effects, quadratics and, unless they are too many, interactions of two."""
         numbered = list(enumerate(factors))
         singles = [{i: column} for i, factor in numbered for column in factor.effects]
@@ -63,7 +63,7 @@ class Design:
 
     @property
     def names(self) -> list[str]:
-        def worded(factor: Factor, column: int) -> str:
+        def worded(factor: DesignFactor, column: int) -> str:
             if factor.levels:
                 return f"{factor.name} = {factor.levels[column]}"
             return factor.name if column == 1 else f"{factor.name} squared"
@@ -86,7 +86,7 @@ class Design:
 
 
 @dataclass(frozen=True)
-class Surface:
+class ResponseSurface:
     """Scores = terms @ coefficients."""
 
     coefficients: np.ndarray  # terms x scores
@@ -95,7 +95,7 @@ class Surface:
     freedom: float  # the residual degrees of freedom of the first score
 
 
-def fit_surface(terms: np.ndarray, scores: np.ndarray) -> Surface:
+def fit_response_surface(terms: np.ndarray, scores: np.ndarray) -> ResponseSurface:
     """Ridge regression in which each term of each score has its own penalty.
 
     The penalties maximise the marginal likelihood, so clear effects are hardly shrunk and idle
@@ -117,4 +117,4 @@ def fit_surface(terms: np.ndarray, scores: np.ndarray) -> Surface:
         penalties = is_free * (used + _PRIOR_WEIGHT) / strengths
     scatter = scatter * spreads**2
     covariances = inverses * scatter[:, None, None]
-    return Surface(coefficients.T * spreads, covariances, scatter, float(freedom[0]))
+    return ResponseSurface(coefficients.T * spreads, covariances, scatter, float(freedom[0]))

@@ -10,13 +10,19 @@ from sklearn.utils.validation import check_array, check_is_fitted
 
 from runout.data.parallel import single_threaded_blas
 from runout.data.traces import Traces
-from runout.functional._basis_fit import BASES, basis_fpca, fit_basis, for_the_record, is_settled
+from runout.functional._basis_fit import (
+    BASES,
+    basis_fpca,
+    criterion_sample,
+    fit_basis,
+    is_fully_specified,
+)
 from runout.functional._common_grid import sparse_grid
 from runout.functional._components import Components, direct_fpca
 from runout.functional._grid import to_grid
-from runout.functional._latent import components_of, fit_partial, fit_sparse
+from runout.functional._latent import components_from_latent, fit_partial, fit_sparse
 from runout.functional._ragged import from_matrix
-from runout.functional._selection import FitOptions
+from runout.functional._selection import FPCAOptions
 from runout.functional._transformers import CurveTransformer
 
 _COUNT = [Interval(Integral, 1, None, closed="left"), None]
@@ -185,7 +191,7 @@ class BasisFit(ClassNamePrefixFeaturesOutMixin, CurveTransformer):
         """As ``fit`` and then ``transform``, with one check of the curves for both."""
         curves, options = self._given(X)
         # A hole shows in the coefficients, which saves a pass over the curves to look for one.
-        if is_settled(options) and np.isfinite(few := for_the_record(curves)).all():
+        if is_fully_specified(options) and np.isfinite(few := criterion_sample(curves)).all():
             self._fit(few, options)
             coefficients = self.state_.coefficients(curves)
             if np.isfinite(coefficients[:, 0]).all():
@@ -193,15 +199,15 @@ class BasisFit(ClassNamePrefixFeaturesOutMixin, CurveTransformer):
         curves = self._fit(curves, options)
         return self.state_.coefficients(curves)
 
-    def _given(self, X: Any) -> tuple[np.ndarray, FitOptions]:
+    def _given(self, X: Any) -> tuple[np.ndarray, FPCAOptions]:
         self._validate_params()
         curves, self.grid_ = self._curves(
             X, reset=True, ensure_all_finite=False, ensure_min_features=2
         )
         settings = {n: getattr(self, n) for n in self._parameter_constraints if n != "grid"}
-        return curves, FitOptions(method=settings.pop("basis"), **settings)
+        return curves, FPCAOptions(method=settings.pop("basis"), **settings)
 
-    def _fit(self, curves: np.ndarray, options: FitOptions) -> np.ndarray:
+    def _fit(self, curves: np.ndarray, options: FPCAOptions) -> np.ndarray:
         self.latent_ = None if _is_complete(curves) else fit_partial(curves)
         curves = self.latent_.completed(curves) if self.latent_ else curves
         with single_threaded_blas():  # the products are too small to share
@@ -293,11 +299,11 @@ class SparseFPCA(_FPCA):
         self._validate_params()
         traces = self._traces(X, reset=True)
         self.common_grid_ = grid = sparse_grid(traces.along.min(), traces.along.max())
-        options = FitOptions(components=self.n_components, knots=self.knots)
+        options = FPCAOptions(components=self.n_components, knots=self.knots)
         curves, self.grid_ = grid.place(traces, traces.values[0]), grid.along
         self.latent_, self.selection_ = fit_sparse(curves, grid.along, options)
         self.noise_variance_ = self.latent_.noise
-        return self._keep(components_of(self.latent_, grid.spacing))
+        return self._keep(components_from_latent(self.latent_, grid.spacing))
 
     def transform(self, X: Any) -> np.ndarray:
         """The expected scores of curves, given their readings."""

@@ -14,8 +14,8 @@ from runout.data.formatting import counted
 from runout.data.tags import saved
 from runout.functional._bases import bsplines, roughness
 from runout.functional._components import Components
-from runout.functional._reference import column_means, level_and_scale
-from runout.functional._selection import Candidate, FitOptions, Selection
+from runout.functional._selection import FPCAOptions, ModelCandidate, ModelSelection
+from runout.functional._step_state import column_means, level_and_scale
 
 _MOST_LOADINGS = 10
 _CELLS_TO_LEARN_FROM = 250_000
@@ -25,12 +25,12 @@ _RIDGE_RAISES = 8
 _FIRST_KNOTS = 4
 _LEAST_NOISE = 1e-7  # of the variance of all readings
 # Takes each point's normal equations and the present model; gives points x (1 + loadings).
-_Refit = Callable[[np.ndarray, np.ndarray, "Latent"], np.ndarray]
+_Refit = Callable[[np.ndarray, np.ndarray, "LatentCurveModel"], np.ndarray]
 
 
 @saved("functional.latent_model")
 @dataclass(frozen=True)
-class Latent:
+class LatentCurveModel:
     mean: np.ndarray
     loadings: np.ndarray  # scores x points
     noise: float  # the variance of a reading round its curve
@@ -76,7 +76,7 @@ def _reach(curves: np.ndarray) -> tuple[float, float]:
     return low - (high - low) / 10, high + (high - low) / 10
 
 
-def latent_of(components: Components, curves: np.ndarray) -> Latent:
+def latent_from_components(components: Components, curves: np.ndarray) -> LatentCurveModel:
     """The model that components of complete curves imply, for partial curves that come later."""
     some = curves[sample_rows(np.arange(len(curves)), _CELLS_TO_LEARN_FROM // curves.shape[1])]
     functions = components.functions[:_MOST_LOADINGS]
@@ -84,10 +84,10 @@ def latent_of(components: Components, curves: np.ndarray) -> Latent:
     residuals = centred - centred @ functions.T @ functions * components.spacing
     noise = _independent_noise(residuals, _LEAST_NOISE * centred.var() + 1e-300)
     loadings = functions * np.sqrt(components.variances[:_MOST_LOADINGS, None])
-    return Latent(components.mean, loadings, noise, _reach(some))
+    return LatentCurveModel(components.mean, loadings, noise, _reach(some))
 
 
-def fit_partial(curves: np.ndarray) -> Latent:
+def fit_partial(curves: np.ndarray) -> LatentCurveModel:
     """Learn from dense curves, of which some start late, stop early or have gaps."""
     most = max(_CELLS_TO_LEARN_FROM // curves.shape[1], 300)
     some = curves[sample_rows(np.arange(len(curves)), most)]
@@ -98,7 +98,7 @@ def fit_partial(curves: np.ndarray) -> Latent:
     rank = int(np.clip(min(len(some) // 3, some.shape[1] // 3), 1, _MOST_LOADINGS))
     widest = 2 * np.nansum(standard**2, axis=0) / np.maximum(cover - 1, 1) + 0.01
 
-    def refit(grams: np.ndarray, pulls: np.ndarray, model: Latent) -> np.ndarray:
+    def refit(grams: np.ndarray, pulls: np.ndarray, model: LatentCurveModel) -> np.ndarray:
         # Where few curves reach, a loading shrinks by how weak it is against the noise.
         ridge = np.r_[1e-9, model.noise / ((model.loadings**2).mean(axis=1) + 1e-12)]
         new, loose = np.empty_like(pulls), np.arange(len(pulls))
@@ -119,10 +119,10 @@ def fit_partial(curves: np.ndarray) -> Latent:
         column_means(np.where(cover, row, np.nan)[None]) for row in (model.mean, *model.loadings)
     ]
     loadings = scale * np.array(bridged[1:])
-    return Latent(mean + scale * bridged[0], loadings, noise * scale**2, _reach(some))
+    return LatentCurveModel(mean + scale * bridged[0], loadings, noise * scale**2, _reach(some))
 
 
-def _first_guess(centred: np.ndarray, rank: int) -> Latent:
+def _first_guess(centred: np.ndarray, rank: int) -> LatentCurveModel:
     """PCA with the holes filled from ever more components.
 
     From holes of zero, a component would learn the holes themselves, and EM unlearns that slowly.
@@ -136,17 +136,17 @@ def _first_guess(centred: np.ndarray, rank: int) -> Latent:
         loadings = directions.T @ rest
         np.copyto(filled, mean + directions[:, :used] @ loadings[:used], where=missing)
     noise = max(float(np.mean((rest - directions @ loadings) ** 2)), 1e-3)
-    return Latent(mean, loadings / np.sqrt(len(centred)), noise)
+    return LatentCurveModel(mean, loadings / np.sqrt(len(centred)), noise)
 
 
 def fit_sparse(
-    curves: np.ndarray, along: np.ndarray, options: FitOptions
-) -> tuple[Latent, Selection]:
+    curves: np.ndarray, along: np.ndarray, options: FPCAOptions
+) -> tuple[LatentCurveModel, ModelSelection]:
     """Learn from a few readings a curve. Mean and loadings are cubic splines; BIC sizes both."""
     level, scale = level_and_scale(curves.ravel())
     rows = np.arange(len(curves))
     some = (curves[sample_rows(rows, _SPARSE_CURVES_TO_CHOOSE_FROM)] - level) / scale
-    fits: dict[tuple[int, int], tuple[float, Latent]] = {}
+    fits: dict[tuple[int, int], tuple[float, LatentCurveModel]] = {}
 
     def bic(knots: int, rank: int) -> float:
         if (knots, rank) not in fits:
@@ -166,26 +166,26 @@ def fit_sparse(
     if options.knots is None:
         knots = min((n for n in _SPARSE_KNOTS if n + 4 >= rank), key=lambda n: bic(n, rank))
         rank = best_rank(knots)
-    chosen = Candidate(counted(rank, "component"), knots, bic(knots, rank))
+    chosen = ModelCandidate(counted(rank, "component"), knots, bic(knots, rank))
     model = fits[knots, rank][1]
     if len(curves) > len(some):
         more = (curves[sample_rows(rows, _SPARSE_CURVES_TO_LEARN_FROM)] - level) / scale
         model, _ = _fit_splines(more, bsplines(along, knots, 3), rank, model)
-    path = [Candidate(counted(r, "component"), n, fits[n, r][0]) for n, r in sorted(fits)]
+    path = [ModelCandidate(counted(r, "component"), n, fits[n, r][0]) for n, r in sorted(fits)]
     words = f"conditional expectation, on cubic splines with {counted(knots, 'knot')}"
-    selection = Selection(words, "BIC", "inner knots", tuple(path), chosen, {"knots": knots})
-    return Latent(
+    selection = ModelSelection(words, "BIC", "inner knots", tuple(path), chosen, {"knots": knots})
+    return LatentCurveModel(
         level + scale * model.mean, scale * model.loadings, model.noise * scale**2
     ), selection
 
 
 def _fit_splines(
-    curves: np.ndarray, basis: np.ndarray, rank: int, start: Latent | None = None
-) -> tuple[Latent, float]:
+    curves: np.ndarray, basis: np.ndarray, rank: int, start: LatentCurveModel | None = None
+) -> tuple[LatentCurveModel, float]:
     size = basis.shape[1]
     pairs = (basis[:, :, None] * basis[:, None]).reshape(len(basis), -1)
 
-    def refit(grams: np.ndarray, pulls: np.ndarray, model: Latent) -> np.ndarray:
+    def refit(grams: np.ndarray, pulls: np.ndarray, model: LatentCurveModel) -> np.ndarray:
         rows = pulls.shape[1]
         gram = (grams.reshape(len(basis), -1).T @ pairs).reshape(rows, rows, size, size)
         gram = gram.transpose(0, 2, 1, 3).reshape(rows * size, -1)
@@ -195,17 +195,17 @@ def _fit_splines(
 
     if start is None:
         counts, sums = (~np.isnan(curves)).sum(axis=0), np.nansum(curves, axis=0)
-        start = Latent(sums * 0, np.zeros((0, len(basis))), 1.0)
+        start = LatentCurveModel(sums * 0, np.zeros((0, len(basis))), 1.0)
         mean = refit(counts[:, None, None], sums[:, None], start)[:, 0]
         variance = max(float(np.nanmean((curves - mean) ** 2)), _LEAST_NOISE)
         waves = np.cos(np.pi * np.outer(np.arange(rank), np.linspace(0, 1, len(basis))))
-        start = Latent(mean, waves * np.sqrt(variance / rank), variance / 5)
+        start = LatentCurveModel(mean, waves * np.sqrt(variance / rank), variance / 5)
     return _climb(curves, start, refit, 80, 2e-5)
 
 
 def _climb(
-    curves: np.ndarray, model: Latent, refit: _Refit, rounds: int, tolerance: float
-) -> tuple[Latent, float]:
+    curves: np.ndarray, model: LatentCurveModel, refit: _Refit, rounds: int, tolerance: float
+) -> tuple[LatentCurveModel, float]:
     """EM until a round gains less than ``tolerance`` a reading; also -2 log likelihood."""
     known, readings = 1.0 - np.isnan(curves), np.nan_to_num(curves)
     counts, sums, squares = known.sum(axis=0), readings.sum(axis=0), np.vdot(readings, readings)
@@ -241,7 +241,7 @@ def _climb(
     return model, float(deviance)
 
 
-def components_of(model: Latent, spacing: float) -> Components:
+def components_from_latent(model: LatentCurveModel, spacing: float) -> Components:
     """The eigenfunctions of the model's covariance, without its noise."""
     _, lengths, directions = np.linalg.svd(model.loadings, full_matrices=False)
     signs = np.sign(directions[np.arange(len(lengths)), np.abs(directions).argmax(axis=1)])

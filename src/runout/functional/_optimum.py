@@ -13,7 +13,7 @@ _MOST_POINTS = 400
 
 
 @dataclass(frozen=True)
-class Wish:
+class CurveGoal:
     """What one sensor's curve, ``terms @ shapes``, should do. NaN asks nothing of a point."""
 
     shapes: np.ndarray  # terms x points
@@ -23,7 +23,7 @@ class Wish:
     upper: np.ndarray
 
 
-def best_settings(design: Design, wishes: Sequence[Wish], seed: int = 0) -> np.ndarray:
+def best_settings(design: Design, wishes: Sequence[CurveGoal], seed: int = 0) -> np.ndarray:
     """Search within the ranges that were tried.
 
     With limits, the longest stay inside wins, and among equals the one closest to the target or
@@ -68,7 +68,7 @@ def best_settings(design: Design, wishes: Sequence[Wish], seed: int = 0) -> np.n
     return settings_at(best[None])[0]
 
 
-def _thinned(wish: Wish) -> np.ndarray:
+def _thinned(wish: CurveGoal) -> np.ndarray:
     """Target, limits and shapes as rows, scaled, at a bounded number of points that are asked."""
     rows = np.vstack([wish.target, wish.lower, wish.upper, wish.shapes]) / wish.scale
     asked = np.flatnonzero(~np.isnan(rows[:3]).all(axis=0))

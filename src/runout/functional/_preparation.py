@@ -14,9 +14,9 @@ from runout.data.steps import PreparationStep, as_steps
 from runout.data.tags import saved
 from runout.data.traces import Traces
 from runout.functional import _value_steps as value_steps
-from runout.functional._axis_steps import AXIS_STEPS, align_to_recipe, learn_recipe
-from runout.functional._ragged import blocks, joined, take
-from runout.functional._reference import Reference
+from runout.functional._axis_steps import AXIS_STEPS, align_steps, learn_step_alignment
+from runout.functional._ragged import concatenate_traces, take_units, unit_blocks
+from runout.functional._step_state import StepState
 from runout.functional._warp import learn_warp, warp
 
 _UNITS_TO_LEARN_FROM = 2000
@@ -35,11 +35,11 @@ _WHY_LOST = {
 
 @saved("functional.fitted_step")
 @dataclass(frozen=True)
-class Stage:
+class FittedStep:
     """A step that is ready to apply."""
 
     step: PreparationStep
-    learned: Reference | None = None
+    learned: StepState | None = None
 
     def apply(self, traces: Traces) -> Traces:
         step, learned = self.step, self.learned
@@ -47,7 +47,7 @@ class Stage:
             if step.name in AXIS_STEPS:
                 return AXIS_STEPS[step.name](traces, step)
             if learned and step.name == "align:step":
-                return align_to_recipe(traces, learned)
+                return align_steps(traces, learned)
             if learned and step.name.startswith("align:dtw"):
                 window = step.numbers[0] if step.numbers else 1.0
                 return warp(traces, learned, window, open_ended=step.name.endswith("open"))
@@ -71,7 +71,7 @@ class Stage:
 class Preparation:
     """Applies to the sensors it learned from. A unit's result depends on its own curve alone."""
 
-    stages: tuple[Stage, ...] = ()
+    stages: tuple[FittedStep, ...] = ()
 
     @property
     def learns(self) -> bool:
@@ -93,7 +93,7 @@ class Preparation:
             if absent := [name for name in needed if name not in traces.sensors]:
                 raise InputError(f"The step '{stage.step}' needs the sensors {listed(absent)}.")
         parts = parallel_map(
-            lambda units: self._block(take(traces, units)), blocks(traces), "Preparing"
+            lambda units: self._block(take_units(traces, units)), unit_blocks(traces), "Preparing"
         )
         losses = sum(lost for _, lost in parts) * np.ones((len(self.stages), 1), dtype=np.int64)
         findings = [
@@ -101,7 +101,7 @@ class Preparation:
             for stage, lost in zip(self.stages, losses, strict=True)
             if lost.any() and stage.step.name not in _MERGING
         ]
-        return joined([part for part, _ in parts]), findings
+        return concatenate_traces([part for part, _ in parts]), findings
 
     def _block(self, traces: Traces) -> tuple[Traces, np.ndarray]:
         """The prepared units, and stages x sensors of readings lost."""
@@ -140,25 +140,25 @@ def learn_preparation(
     """
     own = [step for step in as_steps(steps) if step.sensor in (None, *traces.sensors)]
     if not any(step.learns for step in own):
-        return Preparation(tuple(map(Stage, own)))
+        return Preparation(tuple(map(FittedStep, own)))
     fitting = _SAMPLES_TO_LEARN_FROM * len(traces) // max(len(traces.along), 1)
     most = min(max(fitting, 50), _UNITS_TO_LEARN_FROM)
-    sample = take(traces, sample_rows(np.arange(len(traces)) if rows is None else rows, most))
-    ideal = None if golden is None else take(traces, slice(golden, golden + 1))
+    sample = take_units(traces, sample_rows(np.arange(len(traces)) if rows is None else rows, most))
+    ideal = None if golden is None else take_units(traces, slice(golden, golden + 1))
     stages = []
     for place, step in enumerate(own):
-        stages.append(Stage(step, _learn(step, sample, ideal) if step.learns else None))
+        stages.append(FittedStep(step, _learn(step, sample, ideal) if step.learns else None))
         if any(later.learns for later in own[place + 1 :]):
             sample = Preparation((stages[-1],)).apply(sample)
             ideal = None if ideal is None else stages[-1].apply(ideal)
     return Preparation(tuple(stages))
 
 
-def _learn(step: PreparationStep, traces: Traces, golden: Traces | None) -> Reference:
+def _learn(step: PreparationStep, traces: Traces, golden: Traces | None) -> StepState:
     if not len(traces.along):
         raise InputError(f"No samples are left for the step '{step}'. Widen the filters before it.")
     if step.name == "align:step":
-        return learn_recipe(traces)
+        return learn_step_alignment(traces)
     if step.sensor:
         traces = traces.only([step.sensor])
         golden = None if golden is None else golden.only([step.sensor])

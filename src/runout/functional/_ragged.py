@@ -13,7 +13,7 @@ _SAMPLES_PER_BLOCK = 2**18
 _MOST_UNITS_PER_BLOCK = 4096
 
 
-def take(traces: Traces, units: np.ndarray | slice) -> Traces:
+def take_units(traces: Traces, units: np.ndarray | slice) -> Traces:
     """These units alone. Consecutive ones share the memory of the whole."""
     if isinstance(units, np.ndarray) and len(units) and (np.diff(units) == 1).all():
         units = slice(units[0], units[-1] + 1)
@@ -23,7 +23,7 @@ def take(traces: Traces, units: np.ndarray | slice) -> Traces:
     return _samples(traces, *traces.samples_of(units))
 
 
-def keep(traces: Traces, wanted: np.ndarray) -> Traces:
+def keep_samples(traces: Traces, wanted: np.ndarray) -> Traces:
     """The same units with only the samples of a mask."""
     kept = np.flatnonzero(wanted)
     return _samples(traces, kept, np.searchsorted(kept, traces.offsets))
@@ -31,7 +31,7 @@ def keep(traces: Traces, wanted: np.ndarray) -> Traces:
 
 def sorted_along(traces: Traces) -> Traces:
     """Each unit's samples in the order of the axis."""
-    return _samples(traces, np.lexsort((traces.along, owners(traces))), traces.offsets)
+    return _samples(traces, np.lexsort((traces.along, unit_of_samples(traces))), traces.offsets)
 
 
 def _samples(traces: Traces, samples: np.ndarray | slice, offsets: np.ndarray) -> Traces:
@@ -44,7 +44,7 @@ def _samples(traces: Traces, samples: np.ndarray | slice, offsets: np.ndarray) -
     )
 
 
-def joined(parts: Sequence[Traces]) -> Traces:
+def concatenate_traces(parts: Sequence[Traces]) -> Traces:
     """The units of several parts, one after another."""
     if len(parts) == 1:
         return parts[0]
@@ -58,7 +58,7 @@ def joined(parts: Sequence[Traces]) -> Traces:
     )
 
 
-def blocks(traces: Traces) -> list[slice]:
+def unit_blocks(traces: Traces) -> list[slice]:
     """Runs of units whose samples fit in the cache. There is always at least one."""
     by_samples = np.searchsorted(traces.offsets, range(0, traces.offsets[-1], _SAMPLES_PER_BLOCK))
     by_units = np.arange(0, len(traces), _MOST_UNITS_PER_BLOCK)
@@ -66,7 +66,7 @@ def blocks(traces: Traces) -> list[slice]:
     return [slice(*ends) for ends in pairwise(edges)] or [slice(0, 0)]
 
 
-def owners(traces: Traces) -> np.ndarray:
+def unit_of_samples(traces: Traces) -> np.ndarray:
     """The unit of each sample."""
     return np.repeat(np.arange(len(traces)), traces.lengths)
 
@@ -82,7 +82,7 @@ def curve_mean(traces: Traces, values: np.ndarray) -> np.ndarray:
     return per_sample(traces, totals / traces.per_unit(np.add, known * 1.0))
 
 
-def arrays_of(traces: Traces, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def kernel_arrays(traces: Traces, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Axis, values and offsets as kernels take them."""
     return (
         read_only(traces.along, float),

@@ -8,7 +8,7 @@ Criterion = Literal["bic", "gcv"]
 
 
 @dataclass(frozen=True)
-class FitOptions:
+class FPCAOptions:
     """None leaves a choice to the data."""
 
     method: Method | None = None
@@ -21,19 +21,19 @@ class FitOptions:
 
 
 @dataclass(frozen=True)
-class Candidate:
+class ModelCandidate:
     family: str
     size: float
     score: float  # lower is better
 
 
 @dataclass(frozen=True)
-class Selection:
+class ModelSelection:
     """The models that were tried, and the one that was taken."""
 
     words: str
     criterion: str
     size_label: str
-    path: tuple[Candidate, ...]
-    chosen: Candidate
+    path: tuple[ModelCandidate, ...]
+    chosen: ModelCandidate
     settings: dict[str, float]

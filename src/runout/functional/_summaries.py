@@ -4,7 +4,7 @@ import numpy as np
 
 from runout.data.kernels import kernel
 from runout.data.traces import Traces
-from runout.functional._ragged import arrays_of
+from runout.functional._ragged import kernel_arrays
 
 SUMMARIES = (
     *("mean", "sd", "median", "min", "max", "integral"),
@@ -15,7 +15,7 @@ SUMMARIES = (
 def summarise(traces: Traces, values: np.ndarray) -> dict[str, np.ndarray]:
     """Each of ``SUMMARIES`` per unit. The integral is by trapezoids, over the observed span."""
     table = np.full((len(SUMMARIES), len(traces)), np.nan)
-    _summarise(*arrays_of(traces, values), table)
+    _summarise(*kernel_arrays(traces, values), table)
     return dict(zip(SUMMARIES, table, strict=True))
 
 

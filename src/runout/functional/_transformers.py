@@ -11,7 +11,7 @@ from runout.data.steps import as_steps, check_sensors
 from runout.data.traces import Traces
 from runout.functional._grid import observed_grid
 from runout.functional._preparation import learn_preparation
-from runout.functional._ragged import from_matrix, owners
+from runout.functional._ragged import from_matrix, unit_of_samples
 
 
 class CurveTransformer(TransformerMixin, BaseEstimator):
@@ -80,7 +80,7 @@ def _on_axis(traces: Traces, axis: np.ndarray) -> np.ndarray:
         return curves
     places = np.minimum(np.searchsorted(axis, traces.along), len(axis) - 1)
     exact = axis[places] == traces.along
-    curves[owners(traces)[exact], places[exact]] = traces.values[0][exact]
+    curves[unit_of_samples(traces)[exact], places[exact]] = traces.values[0][exact]
     off_axis = traces.per_unit(np.add, 1.0 - exact) > 0
     if off_axis.any() and len(axis) > 1:
         counted = replace(traces, along=_columns_at(traces.along, axis))

@@ -8,8 +8,8 @@ import numpy as np
 from runout.data.traces import Traces
 from runout.functional._grid import observed_grid
 from runout.functional._polynomials import local_polynomials, subtract_polynomials
-from runout.functional._ragged import arrays_of, curve_mean, per_sample
-from runout.functional._reference import Reference, column_means, level_and_scale
+from runout.functional._ragged import curve_mean, kernel_arrays, per_sample
+from runout.functional._step_state import StepState, column_means, level_and_scale
 
 _ABOVE_BASELINE = 0.01  # the weight of a reading above the baseline; those below get the rest
 _BASELINE_ROUNDS = 10
@@ -41,13 +41,13 @@ def _savgol(
 ) -> np.ndarray:
     result = np.full(len(values), np.nan)
     shape = int(min(window, len(values))), int(order), int(derivative)
-    local_polynomials(*arrays_of(traces, values), *shape, result)
+    local_polynomials(*kernel_arrays(traces, values), *shape, result)
     return result * math.factorial(int(derivative))
 
 
 def _detrend(traces: Traces, values: np.ndarray, degree: float) -> np.ndarray:
     result = values.copy()
-    subtract_polynomials(*arrays_of(traces, values), int(degree), result)
+    subtract_polynomials(*kernel_arrays(traces, values), int(degree), result)
     return result
 
 
@@ -92,16 +92,16 @@ VALUE_STEPS: dict[str, Callable[..., np.ndarray]] = {
 }
 
 
-def learn_levels(traces: Traces) -> Reference:
+def learn_levels(traces: Traces) -> StepState:
     levels, scales = np.array([level_and_scale(values) for values in traces.values]).T
-    return Reference(traces.sensors, levels=levels, scales=scales)
+    return StepState(traces.sensors, levels=levels, scales=scales)
 
 
-def standardise(traces: Traces, values: np.ndarray, learned: Reference, sensor: int) -> np.ndarray:
+def standardise(traces: Traces, values: np.ndarray, learned: StepState, sensor: int) -> np.ndarray:
     return (values - learned.levels[sensor]) / learned.scales[sensor]
 
 
-def learn_mean_spectra(traces: Traces) -> Reference:
+def learn_mean_spectra(traces: Traces) -> StepState:
     along = np.unique(traces.along)
     if len(along) <= traces.lengths.max(initial=0):  # the curves share their points
         places = np.searchsorted(along, traces.along)
@@ -117,11 +117,11 @@ def learn_mean_spectra(traces: Traces) -> Reference:
             for values in traces.values
         )
         along, means = np.linspace(bounds[0], bounds[1], size), list(map(column_means, grids))
-    return Reference(traces.sensors, along, np.array(means))
+    return StepState(traces.sensors, along, np.array(means))
 
 
 def correct_scatter(
-    traces: Traces, values: np.ndarray, learned: Reference, sensor: int
+    traces: Traces, values: np.ndarray, learned: StepState, sensor: int
 ) -> np.ndarray:
     """Undo the offset and gain that best turn the mean spectrum into each curve."""
     ideal = np.interp(traces.along, learned.along, learned.curves[sensor]) + 0 * values

@@ -13,8 +13,8 @@ from runout.data.kernels import kernel
 from runout.data.traces import Traces
 from runout.functional._axis_steps import regrid
 from runout.functional._grid import to_grid
-from runout.functional._ragged import joined, take
-from runout.functional._reference import Reference, column_means, level_and_scale
+from runout.functional._ragged import concatenate_traces, take_units
+from runout.functional._step_state import StepState, column_means, level_and_scale
 
 LONGEST_WARPED = 3000  # samples; the table grows with the square
 _POINTS_TO_COMPARE = 64
@@ -22,14 +22,14 @@ _CURVES_TO_COMPARE = 200
 _BOTH, _CURVE, _REFERENCE = 0, 1, 2  # which of the two moved on to reach a cell
 
 
-def learn_warp(traces: Traces, golden: Traces | None, *, open_ended: bool) -> Reference:
+def learn_warp(traces: Traces, golden: Traces | None, *, open_ended: bool) -> StepState:
     """The golden curve, or else the one nearest the median, with each sensor's spread."""
     usable = np.flatnonzero(traces.lengths > 1)
     if open_ended and len(usable):  # a reference must be one of those that ran to the end
         usable = usable[traces.lengths[usable] >= np.quantile(traces.lengths[usable], 0.75)]
     if not len(usable) or (golden is not None and golden.lengths[0] < 2):
         raise InputError("Time warping needs a reference curve with two samples or more.")
-    some = take(traces, usable[:: -(-len(usable) // _CURVES_TO_COMPARE)])
+    some = take_units(traces, usable[:: -(-len(usable) // _CURVES_TO_COMPARE)])
     scales = np.array([level_and_scale(values)[1] for values in some.values])
     if golden is None:
         distance = np.zeros(len(some))
@@ -39,16 +39,16 @@ def learn_warp(traces: Traces, golden: Traces | None, *, open_ended: bool) -> Re
             if present.any():
                 apart = ((grid - np.median(grid[present], axis=0)) ** 2).sum(axis=1)
                 distance += np.where(present, apart, 1e12)
-        golden = take(some, np.array([distance.argmin()]))
+        golden = take_units(some, np.array([distance.argmin()]))
     golden = _shortened(golden)
     scales[[np.isnan(values).all() for values in golden.values]] = np.inf
     curves = np.array([column_means(values[None]) for values in golden.values])
     # A clock says when the reference ran, which is nothing to the other curves.
     origin = golden.along[0] if traces.axis_unit == "s" else 0.0
-    return Reference(traces.sensors, golden.along - origin, curves, scales=scales)
+    return StepState(traces.sensors, golden.along - origin, curves, scales=scales)
 
 
-def warp(traces: Traces, reference: Reference, window: float, *, open_ended: bool) -> Traces:
+def warp(traces: Traces, reference: StepState, window: float, *, open_ended: bool) -> Traces:
     """Each curve on the reference's axis: at each point, the mean of the samples matched to it.
 
     A match may stray from the diagonal by ``window``, as a share of the run. With ``open_ended``
@@ -76,8 +76,10 @@ def warp(traces: Traces, reference: Reference, window: float, *, open_ended: boo
 def _shortened(traces: Traces) -> Traces:
     if traces.lengths.max(initial=0) <= LONGEST_WARPED:
         return traces
-    each = (take(traces, slice(unit, unit + 1)) for unit in range(len(traces)))
-    return joined([regrid(c, LONGEST_WARPED) if len(c.along) > LONGEST_WARPED else c for c in each])
+    each = (take_units(traces, slice(unit, unit + 1)) for unit in range(len(traces)))
+    return concatenate_traces(
+        [regrid(c, LONGEST_WARPED) if len(c.along) > LONGEST_WARPED else c for c in each]
+    )
 
 
 @kernel

@@ -10,10 +10,10 @@ import polars as pl
 
 from runout.data.findings import Finding
 from runout.data.formatting import counted, duration
-from runout.live._machine import Machine
+from runout.live._machine import MachineState
 from runout.live._readings import LONE_MACHINE
-from runout.live._scorer import Scored
-from runout.live._state import State, now_in_words
+from runout.live._scorer import ScoredReadings
+from runout.live._state import WatchState, utc_timestamp
 from runout.pipeline.stream import Follower
 from runout.schema.drift.recent import WINDOW
 
@@ -28,7 +28,7 @@ class _Episode:
     last_seen: float  # the time of its last alarm; for inputs, the count of readings then
 
 
-def reasons_in(scores: dict[str, Any]) -> list[str]:
+def alert_reasons(scores: dict[str, Any]) -> list[str]:
     return [text for name, text in scores.items() if name.startswith("reason_") and text]
 
 
@@ -40,7 +40,7 @@ def _called(name: str) -> str:
 class AlertLog:
     """Its methods write to the state, so they belong inside the batch's transaction."""
 
-    def __init__(self, state: State, follower: Follower, destinations: Sequence[str]) -> None:
+    def __init__(self, state: WatchState, follower: Follower, destinations: Sequence[str]) -> None:
         self._database, self._follower, self._destinations = state.database, follower, destinations
         query = "SELECT kind, coalesce(machine, input), number, last_seen FROM alerts"
         self._open = {
@@ -49,7 +49,7 @@ class AlertLog:
         }
         self.news: list[str] = []  # to be told once they are committed
 
-    def follow(self, scored: Scored, table: pl.DataFrame) -> None:
+    def follow(self, scored: ScoredReadings, table: pl.DataFrame) -> None:
         """``table`` holds the scores as they are logged."""
         times, alarms = scored.times.tolist(), scored.alarm.tolist()
         renewals, calm = scored.is_renewed.tolist(), self._follower.calm
@@ -79,7 +79,7 @@ class AlertLog:
     def is_silent(self, name: str) -> bool:
         return (SILENT, name) in self._open
 
-    def fell_silent(self, name: str, machine: Machine, seconds: float) -> None:
+    def fell_silent(self, name: str, machine: MachineState, seconds: float) -> None:
         text = f"{_called(name)} has sent no new reading for {duration(seconds)}."
         if machine.late:
             late = counted(machine.late, "reading")
@@ -110,8 +110,8 @@ class AlertLog:
     ) -> _Episode:
         scores = scores or {}
         figures = {name: cell for name, cell in scores.items() if not name.startswith("reason_")}
-        reasons = reasons_in(scores)
-        row = {"id": uuid.uuid4().hex, "kind": kind, "logged_at": now_in_words(), "text": text}
+        reasons = alert_reasons(scores)
+        row = {"id": uuid.uuid4().hex, "kind": kind, "logged_at": utc_timestamp(), "text": text}
         row |= {**about, "reasons": json.dumps(reasons), "scores": json.dumps(figures)}
         statement = f"INSERT INTO alerts ({', '.join(row)}, last_seen) VALUES ({'?, ' * len(row)}0)"
         number = self._database.execute(statement, list(row.values())).lastrowid or 0
@@ -130,4 +130,4 @@ class AlertLog:
 
     def _close(self, key: tuple[str, str]) -> None:
         statement = "UPDATE alerts SET closed_at = ? WHERE number = ?"
-        self._database.execute(statement, [now_in_words(), self._open.pop(key).number])
+        self._database.execute(statement, [utc_timestamp(), self._open.pop(key).number])

@@ -23,11 +23,11 @@ _ADDRESS = re.compile(
 _DENIED = ("Bad user name or password", "Not authorized")
 
 
-class Denied(InputError):
+class AccessDeniedError(InputError):
     """The broker answered, and said no."""
 
 
-class _TurnedAway(ConnectionError):
+class _RejectedError(ConnectionError):
     """Which is also how a broker answers a version of MQTT that it does not know."""
 
 
@@ -77,7 +77,7 @@ class Broker:
         client = Client(CallbackAPIVersion.VERSION2, session, protocol=MQTTv5, manual_ack=True)
         try:
             return self._connect(client, on_message, clean_start=not session, properties=wishes)
-        except _TurnedAway:
+        except _RejectedError:
             client = Client(CallbackAPIVersion.VERSION2, session, not session, manual_ack=True)
             return self._connect(client, on_message)
 
@@ -93,12 +93,12 @@ class Broker:
         wait_for(client, lambda: bool(answers))
         flags, code = answers[0]
         if str(code) in _DENIED:
-            raise Denied(
+            raise AccessDeniedError(
                 f"{self} refuses the login. Put the user in the address (mqtt://user@...) and the "
                 f"password in the environment variable {PASSWORD_VARIABLE}."
             )
         if code.is_failure:
-            raise _TurnedAway(str(code))
+            raise _RejectedError(str(code))
         return client, flags.session_present
 
 
@@ -107,10 +107,10 @@ def wait_for(client: Any, is_done: Any) -> None:
     deadline = time.monotonic() + PATIENCE
     while not is_done():
         if client.loop(0.2) and not is_done():
-            raise _TurnedAway("the connection was closed")
+            raise _RejectedError("the connection was closed")
         if time.monotonic() > deadline:
             raise TimeoutError("no answer")
 
 
-def cause_of(error: object) -> str:
+def error_text(error: object) -> str:
     return getattr(error, "strerror", None) or str(error)

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from runout.data.errors import InputError
-from runout.live._source import BYTES_PER_READING, Batch, Tell
-from runout.live._state import State
+from runout.live._source import BYTES_PER_READING, Notify, SourceBatch
+from runout.live._state import WatchState
 from runout.schema.fleet import FleetSchema
 from runout.schema.fleet.lines import HEAD_ROWS, LineFormat
 
@@ -17,7 +17,7 @@ _FINISHED_AFTER = 1.0  # seconds without a write, after which a last line needs 
 
 
 @dataclass(frozen=True)
-class _Place:
+class _FilePosition:
     """A file is known by what it holds before the offset, since names and inodes are reused."""
 
     offset: int = 0
@@ -32,7 +32,7 @@ def _mark(stream: BinaryIO, offset: int) -> int:
     return zlib.crc32(head + stream.read(min(offset, _MARK_BYTES)))
 
 
-class GrowingFile:
+class FileSource:
     """CSV in any dialect that Runout reads, or JSON Lines."""
 
     is_finite = True
@@ -43,16 +43,16 @@ class GrowingFile:
         if not self._path.is_file():
             raise InputError(f"There is no file at '{path}'. Give the file that the logger writes.")
 
-    def attach(self, state: State, reading: FleetSchema, tell: Tell) -> None:
-        self._reading, self._tell = reading, tell
+    def attach(self, state: WatchState, reading: FleetSchema, notify: Notify) -> None:
+        self._reading, self._notify = reading, notify
 
     def start(self) -> None:
         """The file is open only while it is read, so that the logger may rename it."""
 
     stop = start
 
-    def fetch(self, position: Any, most: int, *, is_final: bool) -> Batch | None:
-        place = _Place(**position) if isinstance(position, dict) else _Place()
+    def fetch(self, position: Any, most: int, *, is_final: bool) -> SourceBatch | None:
+        place = _FilePosition(**position) if isinstance(position, dict) else _FilePosition()
         try:
             if _continues(self._path, place):
                 return self._read(self._path, place, most, is_final=is_final)
@@ -62,15 +62,17 @@ class GrowingFile:
                 if batch := self._read(rotated, place, most, is_final=self._path.exists()):
                     return replace(batch, is_last=False)
             self._form = None
-            if batch := self._read(self._path, _Place(), most, is_final=is_final):
-                self._tell(f"{self.name} was replaced or cut short, and is read from its start.")
+            if batch := self._read(self._path, _FilePosition(), most, is_final=is_final):
+                self._notify(f"{self.name} was replaced or cut short, and is read from its start.")
             return batch
         except FileNotFoundError:  # it is being rotated
             return None
         except OSError as error:
             raise InputError(f"Cannot read '{self._path}': {error.strerror}.") from None
 
-    def _read(self, path: Path, place: _Place, most: int, *, is_final: bool) -> Batch | None:
+    def _read(
+        self, path: Path, place: _FilePosition, most: int, *, is_final: bool
+    ) -> SourceBatch | None:
         size = most * BYTES_PER_READING
         with path.open("rb") as stream:
             stream.seek(place.offset)
@@ -93,13 +95,13 @@ class GrowingFile:
                 self._form = LineFormat.of(self.name, head, self._reading)
             if self._form is None:
                 return None
-            after = _Place(end, place.line + len(lines), _mark(stream, end))
+            after = _FilePosition(end, place.line + len(lines), _mark(stream, end))
         top = max(self._form.top - place.line, 0)
         contents = self._form.lines(b"\n".join(lines))[top:]
         ids = [self._path.stem] * self._reading.id_from_files
         cells = self._form.cells(contents, self._reading, ids)
         first = place.line + top + 1
-        return Batch(
+        return SourceBatch(
             cells, contents, lambda k: f"line {first + k:,}", lambda _: asdict(after), is_last
         )
 
@@ -109,7 +111,7 @@ def _rests(path: Path, size: int) -> bool:
     return path.stat().st_size == size
 
 
-def _continues(path: Path, place: _Place) -> bool:
+def _continues(path: Path, place: _FilePosition) -> bool:
     if not path.is_file() or path.stat().st_size < place.offset:
         return False
     with path.open("rb") as stream:

@@ -11,7 +11,7 @@ _DAY = 86_400.0
 
 
 @dataclass(frozen=True)
-class Gate:
+class TimeLimits:
     """One stray time in the future would make all that follows it late."""
 
     ahead_of: float  # a time beyond this is believed only if it follows on from the last
@@ -20,7 +20,7 @@ class Gate:
 
 
 @dataclass
-class Tail:
+class RecentReadings:
     """The old readings that lead a machine's next batch, and the filters' notes on them."""
 
     numbers: np.ndarray
@@ -30,7 +30,7 @@ class Tail:
 
 
 @dataclass
-class Machine:
+class MachineState:
     ids: list[str]
     count: int = 0  # readings let in
     first: float | None = None  # times, on the fleet's axis
@@ -43,10 +43,10 @@ class Machine:
     scores: dict[str, Any] = field(default_factory=dict)  # the latest
     trail: list[float | None] = field(default_factory=list)  # the last headline figures
     digests: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint64))
-    tail: Tail | None = None
+    tail: RecentReadings | None = None
 
     def admit(
-        self, times: np.ndarray, digests: np.ndarray, gate: Gate
+        self, times: np.ndarray, digests: np.ndarray, gate: TimeLimits
     ) -> tuple[np.ndarray, np.ndarray]:
         """Per reading, its fate, and how often the machine's counter has restarted by then."""
         fates, restarts = np.full(len(times), ACCEPTED), np.zeros(len(times), np.int64)
@@ -65,7 +65,7 @@ class Machine:
         self,
         times: list[float],
         digests: list[int],
-        gate: Gate,
+        gate: TimeLimits,
         fates: np.ndarray,
         restarts: np.ndarray,
     ) -> None:

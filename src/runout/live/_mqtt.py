@@ -9,9 +9,9 @@ from contextlib import closing
 from typing import Any
 
 from runout.data.errors import InputError
-from runout.live._broker import Broker, Denied, cause_of, wait_for
-from runout.live._source import BYTES_PER_READING, Batch, Tell
-from runout.live._state import State, connect, put, transaction
+from runout.live._broker import AccessDeniedError, Broker, error_text, wait_for
+from runout.live._source import BYTES_PER_READING, Notify, SourceBatch
+from runout.live._state import WatchState, connect, transaction, write_settings
 from runout.schema.fleet import FleetSchema
 from runout.schema.fleet.lines import LONGEST_MESSAGE, json_cells
 
@@ -22,7 +22,7 @@ _KEPT_AFTER_SCORING = 2000  # messages, by which one that is sent again is known
 _LONGEST_WAIT = 10.0  # seconds between two tries to connect
 
 
-class Subscription:
+class MqttSource:
     """A thread files messages in the inbox, so that slow scoring never holds up the broker."""
 
     is_finite = False
@@ -40,8 +40,8 @@ class Subscription:
         self._first_seen: dict[int, float] = {}
         self._error: Exception | None = None
 
-    def attach(self, state: State, reading: FleetSchema, tell: Tell) -> None:
-        self._state, self._reading, self._tell = state, reading, tell
+    def attach(self, state: WatchState, reading: FleetSchema, notify: Notify) -> None:
+        self._state, self._reading, self._notify = state, reading, notify
         # Under this name the broker keeps what arrives while nobody is connected.
         self._was_subscribed = state.get("was_subscribed", False)
         self._session = state.get("mqtt_session") or f"runout{secrets.token_hex(8)}"
@@ -55,7 +55,7 @@ class Subscription:
         if self._thread.is_alive():
             self._thread.join(2)
 
-    def fetch(self, position: Any, most: int, *, is_final: bool) -> Batch | None:
+    def fetch(self, position: Any, most: int, *, is_final: bool) -> SourceBatch | None:
         """A position is the number of the last message read, and those left for later."""
         if self._error:
             raise self._error
@@ -82,7 +82,7 @@ class Subscription:
         def after(places: list[int]) -> list:
             return [max(done, numbers[-1]), [numbers[place] for place in places]]
 
-        return Batch(cells, contents, topics.__getitem__, after, is_last, may_wait)
+        return SourceBatch(cells, contents, topics.__getitem__, after, is_last, may_wait)
 
     def _ids_in(self, topic: str) -> list[str]:
         """What the first wildcards stand for."""
@@ -103,15 +103,15 @@ class Subscription:
             try:
                 client, is_resumed = self._subscribed(arrived)
                 wait, was_let_in = 0.0, True
-                put(database, trouble=None, was_subscribed=True)
+                write_settings(database, trouble=None, was_subscribed=True)
                 self._receive(client, arrived, database, is_resumed=is_resumed)
-            except (OSError, Denied) as error:
-                if isinstance(error, Denied) and not was_let_in:
+            except (OSError, AccessDeniedError) as error:
+                if isinstance(error, AccessDeniedError) and not was_let_in:
                     raise
                 if not wait:
-                    trouble = f"No connection to {self.name}: {cause_of(error)}. Trying on."
-                    self._tell(trouble)
-                    put(database, trouble=trouble)
+                    trouble = f"No connection to {self.name}: {error_text(error)}. Trying on."
+                    self._notify(trouble)
+                    write_settings(database, trouble=trouble)
                 wait = min(max(2 * wait, 0.1), _LONGEST_WAIT)
 
     def _subscribed(self, arrived: list[Any]) -> tuple[Any, bool]:
@@ -124,10 +124,12 @@ class Subscription:
         client.subscribe(self._broker.topic, _AT_LEAST_ONCE)
         wait_for(client, lambda: bool(answers))
         if answers[0].is_failure:
-            raise Denied(f"{self.name} refuses the subscription. Check the user's rights.")
-        self._tell(f"Subscribed to {self.name}.")
+            raise AccessDeniedError(
+                f"{self.name} refuses the subscription. Check the user's rights."
+            )
+        self._notify(f"Subscribed to {self.name}.")
         if self._was_subscribed and not is_resumed:
-            self._tell("The broker had forgotten this watch, so what came meanwhile is lost.")
+            self._notify("The broker had forgotten this watch, so what came meanwhile is lost.")
         self._was_subscribed = True
         return client, is_resumed
 

@@ -8,14 +8,14 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from runout.live._alerts import ALARM, SILENT, reasons_in
+from runout.live._alerts import ALARM, SILENT, alert_reasons
 from runout.live._state import connect
 
 _MOST_MACHINES, _MOST_ALERTS = 300, 100
 _ALERT = ("id", "kind", "machine", "input", "time", "logged_at", "closed_at", "text")
 
 
-def alerts_in(database: sqlite3.Connection, clause: str, values: Sequence = ()) -> list[dict]:
+def query_alerts(database: sqlite3.Connection, clause: str, values: Sequence = ()) -> list[dict]:
     """Alerts as they are sent."""
     query = f"SELECT reasons, scores, {', '.join(_ALERT)} FROM alerts {clause}"
     return [
@@ -24,7 +24,7 @@ def alerts_in(database: sqlite3.Connection, clause: str, values: Sequence = ()) 
     ]
 
 
-def overview(path: Path, search: str = "") -> dict[str, Any]:
+def fleet_overview(path: Path, search: str = "") -> dict[str, Any]:
     """The most pressing machines whose names hold ``search``, the latest alerts, and counts."""
     with closing(connect(path)) as database:
         database.row_factory = sqlite3.Row
@@ -36,7 +36,7 @@ def overview(path: Path, search: str = "") -> dict[str, Any]:
         states = dict(map(tuple, database.execute(f"{query} ORDER BY kind = '{SILENT}'")))
         about, rows = settings["about"], database.execute("SELECT name, facts FROM machines")
         machines = [_machine(name, json.loads(facts), states, about) for name, facts in rows]
-        alerts = alerts_in(
+        alerts = query_alerts(
             database, "ORDER BY closed_at IS NULL DESC, number DESC LIMIT ?", [_MOST_ALERTS]
         )
         query = "SELECT place, cause FROM refused ORDER BY rowid DESC LIMIT 1"
@@ -72,7 +72,7 @@ def _machine(name: str, facts: dict, states: dict[str, str], about: dict) -> dic
         "state": action if action in about["ended"] else states.get(name, "normal"),
         "value": scores.get(about["headline"]),
         "scores": {key: cell for key, cell in scores.items() if not key.startswith("reason_")},
-        "reasons": reasons_in(scores),
+        "reasons": alert_reasons(scores),
         "trail": facts["trail"],
         "seconds_since_heard": facts["heard"] and time.time() - facts["heard"],
     }

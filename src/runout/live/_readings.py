@@ -15,7 +15,7 @@ _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass(frozen=True)
-class Readings:
+class ReadingBatch:
     """Each array has a row per reading."""
 
     like: Fleet  # shows the names and types of the columns
@@ -25,7 +25,7 @@ class Readings:
     places: np.ndarray  # in the batch that they came in
 
     @classmethod
-    def of(cls, parts: Sequence[tuple[Fleet, np.ndarray]]) -> "Readings":
+    def of(cls, parts: Sequence[tuple[Fleet, np.ndarray]]) -> "ReadingBatch":
         """From fleets, each with the place of every sample."""
         order = np.argsort(np.concatenate([places for _, places in parts]), kind="stable")
         arrays = zip(*(_arrays(fleet, places) for fleet, places in parts), strict=True)
@@ -34,17 +34,17 @@ class Readings:
     def __len__(self) -> int:
         return len(self.places)
 
-    def only(self, rows: np.ndarray | slice) -> "Readings":
+    def only(self, rows: np.ndarray | slice) -> "ReadingBatch":
         arrays = (self.ids, self.numbers, self.texts, self.places)
-        return Readings(self.like, *(each[rows] for each in arrays))
+        return ReadingBatch(self.like, *(each[rows] for each in arrays))
 
-    def led_by(self, earlier: Sequence[tuple[list, ...]]) -> "Readings":
+    def led_by(self, earlier: Sequence[tuple[list, ...]]) -> "ReadingBatch":
         """With readings from another batch in front, each given by its ids, numbers and texts."""
         if not earlier:
             return self
         pairs = zip(zip(*earlier, strict=True), (self.ids, self.numbers, self.texts), strict=True)
         ids, numbers, texts = (np.vstack([np.array(rows, own.dtype), own]) for rows, own in pairs)
-        return Readings(
+        return ReadingBatch(
             self.like, ids, numbers, texts, np.r_[[EARLIER] * len(earlier), self.places]
         )
 

@@ -11,13 +11,23 @@ import polars as pl
 from runout.data.errors import InputError
 from runout.data.findings import Finding
 from runout.data.fleet import Fleet, whole_times_as_int
-from runout.live._machine import ACCEPTED, AHEAD, HELD, LATE, STRAY, TOO_MANY, Gate, Machine, Tail
-from runout.live._readings import Readings
+from runout.live._machine import (
+    ACCEPTED,
+    AHEAD,
+    HELD,
+    LATE,
+    STRAY,
+    TOO_MANY,
+    MachineState,
+    RecentReadings,
+    TimeLimits,
+)
+from runout.live._readings import ReadingBatch
 from runout.pipeline.model import Model
 from runout.pipeline.stream import Follower
 from runout.read import Source
 from runout.schema.fleet import reread_fleet
-from runout.series.memory import Memory
+from runout.series.filter_state import FilterState
 from runout.store.archive import fingerprint_of
 
 MOST_MACHINES = 100_000
@@ -34,7 +44,7 @@ _CELLS_AT_ONCE = 20_000_000
 
 
 @dataclass(frozen=True)
-class Scored:
+class ScoredReadings:
     """The scored readings of some machines, each machine's together and in order."""
 
     table: pl.DataFrame  # machine, time, and the columns of a scored file
@@ -47,10 +57,10 @@ class Scored:
 
 
 @dataclass
-class Outcome:
-    readings: Readings  # those given, behind any that were held back
+class BatchOutcome:
+    readings: ReadingBatch  # those given, behind any that were held back
     fates: np.ndarray
-    parts: list[Scored] = field(default_factory=list)
+    parts: list[ScoredReadings] = field(default_factory=list)
     added: dict[str, int] = field(default_factory=dict)  # the readings let in, by machine
 
 
@@ -71,7 +81,7 @@ class StreamScorer:
         self.model, self.options = model, given.options
         build: Callable[..., Follower] = follower_class
         self.follower = build(model.state, given, notice)
-        self.machines: dict[str, Machine] = {}
+        self.machines: dict[str, MachineState] = {}
         self.layout: dict[str, int] = {}  # the notes side by side in a tail, with their widths
 
     def fingerprint(self) -> str:
@@ -92,7 +102,7 @@ class StreamScorer:
         table = pl.concat([part.table for part in parts], how="vertical_relaxed")
         return table[np.argsort(np.concatenate([part.places for part in parts]))]
 
-    def read(self, sources: Sequence[Source]) -> Readings:
+    def read(self, sources: Sequence[Source]) -> ReadingBatch:
         """Files or frames, each machine's rows in order of time."""
         sources = self._spec.scoring_inputs({self._spec.positional: sources})[self._spec.positional]
         fleet = reread_fleet(sources, self.follower.reading, self.options)
@@ -101,16 +111,16 @@ class StreamScorer:
         places = fleet.rows
         if not self.follower.restarts:
             places = places[np.lexsort((places, fleet.machines))]
-        return Readings.of([(fleet, places)])
+        return ReadingBatch.of([(fleet, places)])
 
-    def take(self, readings: Readings, *, is_behind: bool = False) -> Outcome:
+    def take(self, readings: ReadingBatch, *, is_behind: bool = False) -> BatchOutcome:
         """Let in what is new, score it and move each machine's state on.
 
         Each machine's latest reading is explained, unless later ones are waiting already.
         """
         known = (self.machines.get(name) for name in dict.fromkeys(readings.names()))
         readings = readings.led_by([(m.ids, *m.held) for m in known if m and m.held])
-        outcome = Outcome(readings, np.full(len(readings), TOO_MANY))
+        outcome = BatchOutcome(readings, np.full(len(readings), TOO_MANY))
         for number, rows_of in enumerate(self._admit(outcome)):
             for name in rows_of if number else ():
                 self.machines[name].tail = None
@@ -118,18 +128,18 @@ class StreamScorer:
                 outcome.parts += self._advance(readings, group, is_behind)
         return outcome
 
-    def _admit(self, outcome: Outcome) -> list[dict[str, np.ndarray]]:
+    def _admit(self, outcome: BatchOutcome) -> list[dict[str, np.ndarray]]:
         """The rows let in, by machine: first those of present lives, then after each restart."""
         readings, follower = outcome.readings, self.follower
         times, is_timed = readings.numbers[:, 0], readings.like.time is not None
         fleet_time = max((m.latest or 0.0 for m in self.machines.values()), default=-np.inf)
-        gate = Gate(_ahead_of(readings, fleet_time), _LEAP * follower.step, follower.restarts)
+        gate = TimeLimits(_ahead_of(readings, fleet_time), _LEAP * follower.step, follower.restarts)
         digests = readings.digests(with_time=is_timed)
         lives: list[dict[str, np.ndarray]] = [{}]
         for name, rows in readings.rows_by_machine().items():
             if name not in self.machines and len(self.machines) >= MOST_MACHINES:
                 continue
-            machine = self.machines.get(name) or Machine(readings.ids[rows[0]].tolist())
+            machine = self.machines.get(name) or MachineState(readings.ids[rows[0]].tolist())
             if is_timed:
                 fates, life = machine.admit(times[rows], digests[rows], gate)
             else:
@@ -162,8 +172,8 @@ class StreamScorer:
         return list(groups.values())
 
     def _advance(
-        self, readings: Readings, rows_of: dict[str, np.ndarray], is_behind: bool
-    ) -> list[Scored]:
+        self, readings: ReadingBatch, rows_of: dict[str, np.ndarray], is_behind: bool
+    ) -> list[ScoredReadings]:
         machines = [self.machines[name] for name in rows_of]
         numbers, texts, origins = [], [], []
         for machine, rows in zip(machines, rows_of.values(), strict=True):
@@ -176,7 +186,7 @@ class StreamScorer:
         whole, words, origin = map(np.concatenate, (numbers, texts, origins))
         sizes = np.array([len(each) for each in origins])
         fleet = readings.as_fleet([machine.ids for machine in machines], sizes, whole, words)
-        memory = Memory.of(origin < 0, self._notes([m.tail for m in machines if m.tail]))
+        memory = FilterState.of(origin < 0, self._notes([m.tail for m in machines if m.tail]))
         wanted = np.zeros(len(origin), dtype=bool)
         wanted[fleet.traces.offsets[1:] - 1] = not is_behind
         advance = self.follower.advance(fleet, memory, wanted)
@@ -188,7 +198,7 @@ class StreamScorer:
         for machine, own in zip(machines, _by_machine(fleet, kept), strict=True):
             rows = kept[own]
             new = int(np.count_nonzero(origin[rows] >= 0))
-            machine.tail = Tail(whole[rows], words[rows], noted[own].copy(), new)
+            machine.tail = RecentReadings(whole[rows], words[rows], noted[own].copy(), new)
         if not len(samples := advance.samples):
             return []
         names, times = list(rows_of), whole[samples, 0] + self.follower.delay
@@ -204,9 +214,9 @@ class StreamScorer:
         scored = [(name, own) for name, own in spans if own.stop > own.start]
         flags = (advance.alarm, advance.is_renewed)
         places = readings.places[origin[samples]]
-        return [Scored(table, times, places, *flags, scored, advance.cautions)]
+        return [ScoredReadings(table, times, places, *flags, scored, advance.cautions)]
 
-    def _notes(self, tails: list[Tail]) -> dict[str, np.ndarray]:
+    def _notes(self, tails: list[RecentReadings]) -> dict[str, np.ndarray]:
         """A tail lacks the notes that were first taken after its machine last reported."""
         width = sum(self.layout.values())
         padded = (
@@ -229,7 +239,7 @@ class StreamScorer:
         return pl.select(unit=pl.concat_str(parts, separator=", ", ignore_nulls=True)).get_columns()
 
 
-def _ahead_of(readings: Readings, fleet_time: float) -> float:
+def _ahead_of(readings: ReadingBatch, fleet_time: float) -> float:
     if not readings.like.is_dated:
         return np.inf
     # Where the whole stream is ahead, it is the computer's clock that is wrong.

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator, Mapping
 from statistics import median_high
 
-from runout.live._machine import Machine
+from runout.live._machine import MachineState
 from runout.pipeline.stream import Follower
 
 _STEPS = 5  # readings that may fail to come
@@ -14,18 +14,18 @@ _GRACE = 30.0  # after a start, in which a broker may still be handing over
 _FADING = 0.9  # of a long wait, with each later reading
 
 
-class Silence:
+class SilenceDetector:
     def __init__(self, follower: Follower, limit: float | None) -> None:
         self._follower, self._limit, self._started = follower, limit, time.time()
 
-    def hear(self, machine: Machine, *, was_silent: bool) -> None:
+    def hear(self, machine: MachineState, *, was_silent: bool) -> None:
         """A new reading of it was let in."""
         now = time.time()
         if machine.heard and not was_silent:
             machine.pace = max(now - max(machine.heard, self._started), _FADING * machine.pace)
         machine.heard = now
 
-    def overdue(self, machines: Mapping[str, Machine]) -> Iterator[tuple[str, float]]:
+    def overdue(self, machines: Mapping[str, MachineState]) -> Iterator[tuple[str, float]]:
         """Of machines that are not yet known to be silent, those that are, and for how long."""
         follower, now, is_dated = self._follower, time.time(), self._follower.is_dated
         expected = {

@@ -16,7 +16,7 @@ import numpy as np
 import polars as pl
 
 from runout.data.errors import InputError
-from runout.live._machine import Machine, Tail
+from runout.live._machine import MachineState, RecentReadings
 from runout.store.files import check_writable
 
 FORMAT_VERSION = 1
@@ -63,16 +63,16 @@ def transaction(database: sqlite3.Connection) -> Iterator[None]:
         yield
 
 
-def put(database: sqlite3.Connection, **settings: Any) -> None:
+def write_settings(database: sqlite3.Connection, **settings: Any) -> None:
     rows = [(name, json.dumps(value)) for name, value in settings.items()]
     database.executemany("REPLACE INTO settings VALUES (?, ?)", rows)
 
 
-def now_in_words() -> str:
+def utc_timestamp() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
 
 
-class State:
+class WatchState:
     """The file, opened by the one process that may move it on."""
 
     def __init__(self, path: str | Path, *, scores_kept: int = SCORES_KEPT) -> None:
@@ -128,22 +128,22 @@ class State:
         return json.loads(row[0]) if row else default
 
     def set(self, **values: Any) -> None:
-        put(self.database, **values)
+        write_settings(self.database, **values)
 
-    def machines(self) -> dict[str, Machine]:
+    def machines(self) -> dict[str, MachineState]:
         machines = {
-            name: Machine(**json.loads(facts), digests=np.frombuffer(digests, "<u8"))
+            name: MachineState(**json.loads(facts), digests=np.frombuffer(digests, "<u8"))
             for name, facts, digests in self.database.execute("SELECT * FROM machines")
         }
         for name, machine in machines.items():
             query = "SELECT numbers, texts, notes FROM tails WHERE machine = ? ORDER BY rowid"
             if pieces := [_unpacked(*row) for row in self.database.execute(query, [name])]:
                 numbers, texts, notes = map(np.concatenate, zip(*pieces, strict=True))
-                machine.tail = Tail(numbers, texts, notes)
+                machine.tail = RecentReadings(numbers, texts, notes)
                 self._appended[name] = len(machine.tail.numbers) - len(pieces[0][0])
         return machines
 
-    def save_machine(self, name: str, machine: Machine, *, has_moved: bool) -> None:
+    def save_machine(self, name: str, machine: MachineState, *, has_moved: bool) -> None:
         """``has_moved``: a batch has changed its tail."""
         facts = {key: v for key, v in vars(machine).items() if key not in ("digests", "tail")}
         row = (name, json.dumps(facts), machine.digests.astype("<u8").tobytes())
@@ -183,7 +183,7 @@ class State:
 
     def add_refusals(self, refusals: Sequence[tuple[str, str, str]]) -> None:
         """Each is a place, a cause and the content."""
-        when = now_in_words()
+        when = utc_timestamp()
         rows = [(when, *refusal) for refusal in refusals[-_REFUSALS_KEPT:]]
         self.database.executemany("INSERT INTO refused VALUES (?, ?, ?, ?)", rows)
         self._trim("refused", _REFUSALS_KEPT)

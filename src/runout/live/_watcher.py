@@ -16,14 +16,14 @@ from runout.data.fleet import Fleet
 from runout.data.formatting import counted
 from runout.data.parallel import slices
 from runout.live._alerts import AlertLog
-from runout.live._couriers import Courier, Destination
 from runout.live._machine import ACCEPTED, LATE, REPEATED
 from runout.live._order import put_in_order
-from runout.live._readings import EARLIER, Readings
-from runout.live._scorer import CAUSES, Outcome, Scored, StreamScorer
-from runout.live._silence import Silence
-from runout.live._source import Batch, Source, Tell
-from runout.live._state import State, transaction
+from runout.live._readings import EARLIER, ReadingBatch
+from runout.live._scorer import CAUSES, BatchOutcome, ScoredReadings, StreamScorer
+from runout.live._senders import AlertSender, Destination
+from runout.live._silence import SilenceDetector
+from runout.live._source import Notify, ReadingSource, SourceBatch
+from runout.live._state import WatchState, transaction
 from runout.read import Source as Input
 from runout.schema.drift.recent import RecentInputs
 from runout.schema.drift.sample import InputSample
@@ -43,17 +43,20 @@ class Watcher:
     def __init__(
         self,
         scorer: StreamScorer,
-        state: State,
-        source: Source,
+        state: WatchState,
+        source: ReadingSource,
         destinations: Sequence[Destination] = (),
         *,
         silent_after: float | None = None,
         calm: float | None = None,
         is_new_model: bool = False,
-        tell: Tell = print,
+        notify: Notify = print,
     ) -> None:
-        self.scorer, self.state, self.source, self.tell = scorer, state, source, tell
-        self._destinations, self._silence = destinations, Silence(scorer.follower, silent_after)
+        self.scorer, self.state, self.source, self.notify = scorer, state, source, notify
+        self._destinations, self._silence = (
+            destinations,
+            SilenceDetector(scorer.follower, silent_after),
+        )
         follower, model = scorer.follower, scorer.model
         follower.calm = follower.calm if calm is None else calm
         self._alerts = AlertLog(state, follower, [each.kind for each in destinations])
@@ -71,7 +74,7 @@ class Watcher:
         self.counts = Counter[str](state.get("counts", {}))
         self._has_offsets, self._notes = state.get("has_offsets"), dict[str, str]()
         self._position_name = f"position in a {'file' if source.is_finite else 'topic'}"
-        source.attach(state, follower.reading, tell)
+        source.attach(state, follower.reading, notify)
 
     def _adopt(self, fingerprint: str, is_new_model: bool) -> None:
         if self.state.get("model", fingerprint) != fingerprint:
@@ -100,7 +103,7 @@ class Watcher:
                     self._show(scored, _as_logged(scored.table))
             self._save(added)
         machines = counted(len(added), "machine")
-        self.tell(f"Took in {counted(added.total(), 'earlier reading')} of {machines}.")
+        self.notify(f"Took in {counted(added.total(), 'earlier reading')} of {machines}.")
 
     def run(self, stop: threading.Event | None = None, *, once: bool = False) -> None:
         """Until ``stop`` is set or, with ``once``, the source has been read to its end."""
@@ -108,13 +111,15 @@ class Watcher:
         with self.state.failures_explained(), ExitStack() as stack:
             self.source.start()
             stack.callback(self.source.stop)
-            couriers = [Courier(self.state.path, each, self.tell) for each in self._destinations]
-            for courier in couriers:
-                stack.callback(courier.stop)
+            senders = [
+                AlertSender(self.state.path, each, self.notify) for each in self._destinations
+            ]
+            for sender in senders:
+                stack.callback(sender.stop)
             while not stop.is_set():
                 is_caught_up = self.step(is_final=once)
-                for courier in couriers:
-                    courier.wake()
+                for sender in senders:
+                    sender.wake()
                 if is_caught_up and once:
                     break
                 time.sleep(_PAUSE * is_caught_up)  # a signal may set `stop`, so its lock stays free
@@ -136,10 +141,10 @@ class Watcher:
         if is_caught_up:
             self._look_for_silence()
         while self._alerts.news:
-            self.tell(self._alerts.news.pop(0))
+            self.notify(self._alerts.news.pop(0))
         return is_caught_up
 
-    def _take(self, batch: Batch) -> None:
+    def _take(self, batch: SourceBatch) -> None:
         cells, scorer = batch.cells, self.scorer
         parts = list(read_text_rows(cells, scorer.follower.reading, scorer.options, self._check))
         refusals, places = cells.refused, np.array([*cells.places, EARLIER])
@@ -149,7 +154,7 @@ class Watcher:
                 f"{self.source.name} cannot be read at all. In {batch.where(place)}: {cause}."
             )
         self.counts["malformed"] += len(refusals)
-        readings, left = self._ready(Readings.of(parts), batch) if parts else (None, [])
+        readings, left = self._ready(ReadingBatch.of(parts), batch) if parts else (None, [])
         outcome = scorer.take(readings, is_behind=not batch.is_last) if readings else None
         with transaction(self.state.database):
             if outcome:
@@ -161,7 +166,7 @@ class Watcher:
             self._refuse(batch, sorted(refusals))
             self.state.set(**{self._position_name: batch.position(left)}, counts=self.counts)
 
-    def _ready(self, readings: Readings, batch: Batch) -> tuple[Readings, list[int]]:
+    def _ready(self, readings: ReadingBatch, batch: SourceBatch) -> tuple[ReadingBatch, list[int]]:
         """The readings to score now, and the places of the messages that are left for later."""
         if batch.may_wait is None:
             return readings, []
@@ -182,7 +187,7 @@ class Watcher:
             )
         self._has_offsets = has_offsets
 
-    def _log(self, outcome: Outcome) -> None:
+    def _log(self, outcome: BatchOutcome) -> None:
         self.counts["accepted"] += int((outcome.fates == ACCEPTED).sum())
         self.counts["repeated"] += int((outcome.fates == REPEATED).sum())
         for scored in outcome.parts:
@@ -206,7 +211,7 @@ class Watcher:
             is_news = not self.scorer.follower.alarms_on_drift
             self._alerts.follow_inputs(findings, self.counts["accepted"], is_news=is_news)
 
-    def _show(self, scored: Scored, table: pl.DataFrame) -> None:
+    def _show(self, scored: ScoredReadings, table: pl.DataFrame) -> None:
         """Keep what the fleet page shows of each machine."""
         figures = table[self.scorer.follower.headline].round_sig_figs(4).to_list()
         latest = table[[own.stop - 1 for _, own in scored.machines], 1:].to_dicts()
@@ -223,7 +228,7 @@ class Watcher:
             self.state.save_machine(name, machine, has_moved=count > 0)
         self.state.set(layout=self.scorer.layout, has_offsets=self._has_offsets)
 
-    def _refuse(self, batch: Batch, refusals: Refusals) -> None:
+    def _refuse(self, batch: SourceBatch, refusals: Refusals) -> None:
         rows = [
             ("an earlier reading", cause, "")
             if k == EARLIER

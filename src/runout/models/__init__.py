@@ -4,20 +4,20 @@ from typing import TYPE_CHECKING
 
 from runout.data.lazy import lazy_exports
 from runout.models._blend import Blend, fit_blend, member_outputs, probabilities
-from runout.models._calibration import Tuning
-from runout.models._catalogue import CLASSES_ONLY, MEMBERS, choose_members, fitter
-from runout.models._effort import Effort
-from runout.models._imbalance import rebalanced
+from runout.models._calibration import Calibration
+from runout.models._fit_options import FitOptions
+from runout.models._imbalance import rebalance
 from runout.models._kernel import KernelMember
-from runout.models._lasso_path import Loss, lasso_path
+from runout.models._lasso_path import LassoLoss, lasso_path
 from runout.models._members import LinearMember, Member, Scaler, ShiftedMember, TreeMember
-from runout.models._net import NetMember, fit_net
+from runout.models._mlp import MLPMember, fit_mlp
+from runout.models._registry import CLASSES_ONLY, MEMBERS, choose_members, fit_function
+from runout.models._residuals import ResidualDistribution
 from runout.models._self_training import with_pseudo_labels
-from runout.models._spread import Spread
 
 if TYPE_CHECKING:
     from runout.models._fit_cart import fit_small_tree as fit_small_tree
-    from runout.models._fit_heads import fit_heads as fit_heads
+    from runout.models._fit_multilabel import fit_multilabel_boosting as fit_multilabel_boosting
 
 ESTIMATORS = (
     "SVC",
@@ -55,25 +55,25 @@ __all__ = [
     "MEMBERS",
     "NETWORKS",
     "Blend",
-    "Effort",
+    "Calibration",
+    "FitOptions",
     "KernelMember",
+    "LassoLoss",
     "LinearMember",
-    "Loss",
+    "MLPMember",
     "Member",
-    "NetMember",
+    "ResidualDistribution",
     "Scaler",
     "ShiftedMember",
-    "Spread",
     "TreeMember",
-    "Tuning",
     "choose_members",
     "fit_blend",
-    "fit_net",
-    "fitter",
+    "fit_function",
+    "fit_mlp",
     "lasso_path",
     "member_outputs",
     "probabilities",
-    "rebalanced",
+    "rebalance",
     "with_pseudo_labels",
 ]
 __getattr__ = lazy_exports(
@@ -83,7 +83,7 @@ __getattr__ = lazy_exports(
     | {
         "IsolationForest": "_isolation_estimator",
         "entropy_memberships": "_fit_svm",
-        "fit_heads": "_fit_heads",
+        "fit_multilabel_boosting": "_fit_multilabel",
         "fit_small_tree": "_fit_cart",
     },
 )

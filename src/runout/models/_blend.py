@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from runout.data.examples import outputs_of
 from runout.data.tags import saved
-from runout.models._effort import prior_log_odds
+from runout.models._fit_options import prior_log_odds
 from runout.models._members import Member
 
 # Prior deviations. Few bad units cannot tell members apart, so weights start out equal.

@@ -15,9 +15,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from runout.data.examples import Examples, FeatureKind
 from runout.data.tags import saved
 from runout.models._blend import probabilities
-from runout.models._catalogue import fitter
-from runout.models._effort import Effort
+from runout.models._fit_options import FitOptions
 from runout.models._members import Member
+from runout.models._registry import fit_function
 from runout.store.archive import write_archive
 from runout.store.files import plain, staged
 
@@ -50,13 +50,13 @@ class MemberEstimator(BaseEstimator):
         kinds[list(() if categorical is None else categorical)] = FeatureKind.CATEGORY
         outcomes, classes, weights = self._outcomes(y, class_weight)
         examples = Examples(X, outcomes, classes, kinds, weights)
-        effort = Effort(
+        options = FitOptions(
             int(check_random_state(seed).randint(2**31 - 1))
             if hasattr(self, "random_state")
             else 0,
             every_row=True,
         )
-        self.member_ = self._fit_member(examples, effort, settings)
+        self.member_ = self._fit_member(examples, options, settings)
         return self
 
     def _outcomes(
@@ -72,8 +72,10 @@ class MemberEstimator(BaseEstimator):
         weights = None if class_weight is None else compute_sample_weight(class_weight, y)
         return codes.astype(np.float64), len(self.classes_), weights
 
-    def _fit_member(self, examples: Examples, effort: Effort, settings: dict[str, Any]) -> Member:
-        return fitter(self._member)(examples, effort, **settings)
+    def _fit_member(
+        self, examples: Examples, options: FitOptions, settings: dict[str, Any]
+    ) -> Member:
+        return fit_function(self._member)(examples, options, **settings)
 
     def _checks(self) -> dict[str, Any]:
         finite = "allow-nan" if self.__sklearn_tags__().input_tags.allow_nan else True

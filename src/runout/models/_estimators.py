@@ -11,7 +11,6 @@ from runout import models
 from runout.data.errors import InputError
 from runout.data.examples import Examples
 from runout.models import ESTIMATORS, NETWORKS
-from runout.models._effort import Effort
 from runout.models._estimator_base import (
     Classifier,
     MarginClassifier,
@@ -19,10 +18,11 @@ from runout.models._estimator_base import (
     Regressor,
     SavedEstimator,
 )
-from runout.models._fit_svm import Machine, entropy_memberships
+from runout.models._fit_options import FitOptions
+from runout.models._fit_svm import SVMSettings, entropy_memberships
 from runout.models._members import LinearMember, Member, Scaler, TreeMember
 from runout.store.archive import Archive
-from runout.trees import rules_of
+from runout.trees import extract_rules
 
 # A dataclass's __init__ stores its arguments and nothing else, as scikit-learn asks.
 settings = dataclass(eq=False, repr=False, kw_only=True)
@@ -54,7 +54,8 @@ class _Cart(_Random, MemberEstimator):
         tree = cast(TreeMember, self.member_).forest
         names = getattr(self, "feature_names_in_", [f"x{k}" for k in range(tree.n_features)])
         return [
-            (" and ".join(rule.conditions), tree.value[rule.leaf]) for rule in rules_of(tree, names)
+            (" and ".join(rule.conditions), tree.value[rule.leaf])
+            for rule in extract_rules(tree, names)
         ]
 
 
@@ -142,10 +143,12 @@ class _Machine(MemberEstimator):
     degree: int = 3
     coef0: float = 0.0
 
-    def _fit_member(self, examples: Examples, effort: Effort, settings: dict[str, Any]) -> Member:
+    def _fit_member(
+        self, examples: Examples, options: FitOptions, settings: dict[str, Any]
+    ) -> Member:
         ones = np.ones(examples.x.shape[1])
         unchanged = Scaler(0 * ones, ones, -np.inf * ones, np.inf * ones)
-        return Machine(**settings).fit(examples, unchanged)
+        return SVMSettings(**settings).fit(examples, unchanged)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -177,7 +180,9 @@ class EntropyFuzzySVC(SVC):
     m: int = 10
     beta: float = 0.05
 
-    def _fit_member(self, examples: Examples, effort: Effort, settings: dict[str, Any]) -> Member:
+    def _fit_member(
+        self, examples: Examples, options: FitOptions, settings: dict[str, Any]
+    ) -> Member:
         own = [settings.pop(name) for name in ("k", "m", "beta")]
         found = []
 
@@ -185,7 +190,7 @@ class EntropyFuzzySVC(SVC):
             found.append(entropy_memberships(z, positive, *own))
             return found[-1]
 
-        member = super()._fit_member(examples, effort, settings | {"memberships": recorded})
+        member = super()._fit_member(examples, options, settings | {"memberships": recorded})
         self.memberships_ = found[0] if len(found) == 1 else np.column_stack(found)
         return member
 
@@ -223,8 +228,10 @@ class _Linear(MemberEstimator):
 class _Tested(_Linear):
     _member = "linear"
 
-    def _fit_member(self, examples: Examples, effort: Effort, settings: dict[str, Any]) -> Member:
-        return super()._fit_member(examples, effort, {"textbook": True})
+    def _fit_member(
+        self, examples: Examples, options: FitOptions, settings: dict[str, Any]
+    ) -> Member:
+        return super()._fit_member(examples, options, {"textbook": True})
 
     @property
     def standard_errors_(self) -> np.ndarray:

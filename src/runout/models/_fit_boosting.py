@@ -7,7 +7,7 @@ import lightgbm
 import numpy as np
 
 from runout.data.examples import NUMBERS, Examples, FeatureKind
-from runout.models._effort import Effort, affordable
+from runout.models._fit_options import FitOptions, subsample
 from runout.models._members import TreeMember
 from runout.trees import Forest, from_lightgbm
 
@@ -21,7 +21,7 @@ _KEPT_BY_PILOT = 100
 
 def fit_boosting(
     examples: Examples,
-    effort: Effort,
+    options: FitOptions,
     *,
     n_estimators: int | None = None,
     learning_rate: float | None = None,
@@ -29,18 +29,18 @@ def fit_boosting(
 ) -> TreeMember:
     """The size of the trees follows that of the data; nothing is searched for."""
     columns = examples.columns(*NUMBERS, FeatureKind.CATEGORY)
-    if len(columns) > 2 * _KEPT_BY_PILOT and len(examples.y) * len(columns) > effort.rows(
+    if len(columns) > 2 * _KEPT_BY_PILOT and len(examples.y) * len(columns) > options.rows(
         _MOST_CELLS
     ):
-        sample = affordable(examples, columns, max(_MOST_CELLS // len(columns), 2000), effort.seed)
-        pilot = _boost(sample, _PILOT_ROUNDS, {"seed": effort.seed, "feature_fraction": 0.3})
+        sample = subsample(examples, columns, max(_MOST_CELLS // len(columns), 2000), options.seed)
+        pilot = _boost(sample, _PILOT_ROUNDS, {"seed": options.seed, "feature_fraction": 0.3})
         splits = pilot.feature >= 0
         usefulness = np.bincount(pilot.feature[splits], np.sqrt(pilot.cover[splits]), len(columns))
         columns = columns[np.sort(np.argsort(-usefulness, kind="stable")[:_KEPT_BY_PILOT])]
     is_small = len(examples.y) <= _FEW_ROWS
     usual = 300 if not examples.classes else 120 if is_small else 200
-    rounds = n_estimators or usual // (3 if effort.light else 1)
-    chosen = {"learning_rate": learning_rate, "num_leaves": max_leaf_nodes, "seed": effort.seed}
+    rounds = n_estimators or usual // (3 if options.light else 1)
+    chosen = {"learning_rate": learning_rate, "num_leaves": max_leaf_nodes, "seed": options.seed}
     if len(columns) < examples.x.shape[1]:
         examples = replace(
             examples, x=examples.x.take(columns, axis=1), kinds=examples.kinds[columns]

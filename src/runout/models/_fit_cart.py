@@ -7,9 +7,9 @@ import numpy as np
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from runout.data.examples import NUMBERS, Examples, FeatureKind
-from runout.models._effort import Effort, affordable, inner_splits
+from runout.models._fit_options import FitOptions, inner_splits, subsample
 from runout.models._members import TreeMember
-from runout.trees import Forest, from_sklearn, pruned
+from runout.trees import Forest, from_sklearn, prune_tree
 
 SMALL_TREE_LEAVES = 8
 _MOST_ROWS = 20_000
@@ -95,7 +95,7 @@ def _as_member(
     columns: np.ndarray,
     sample: Examples,
 ) -> TreeMember:
-    forest = pruned(from_sklearn([grown.tree], [grown.means]), stops, grown.means)
+    forest = prune_tree(from_sklearn([grown.tree], [grown.means]), stops, grown.means)
     floor = float(np.clip(1 / forest.cover.max() ** 0.75, 1e-4, 0.01)) if sample.classes else None
     return TreeMember(columns, _with_category_sets(forest, ranks), floor)
 
@@ -112,19 +112,23 @@ def _with_category_sets(forest: Forest, ranks: dict[int, np.ndarray]) -> Forest:
 
 
 def fit_cart(
-    examples: Examples, effort: Effort, *, criterion: str = "gini", ccp_alpha: float | None = None
+    examples: Examples,
+    options: FitOptions,
+    *,
+    criterion: str = "gini",
+    ccp_alpha: float | None = None,
 ) -> TreeMember:
     """Without ``ccp_alpha``, inner folds choose how far to prune."""
     columns = examples.columns(*NUMBERS, FeatureKind.CATEGORY)
-    sample = affordable(examples, columns, effort.rows(_MOST_ROWS), effort.seed)
+    sample = subsample(examples, columns, options.rows(_MOST_ROWS), options.seed)
     if not sample.classes:
         centre, sample = sample.y.mean(), replace(sample, y=sample.y - sample.y.mean())
     sample, ranks = _ranked_categories(sample)
-    grown = _grow(sample, criterion, _MOST_LEAVES, 1, effort.seed)
+    grown = _grow(sample, criterion, _MOST_LEAVES, 1, options.seed)
     if ccp_alpha is None:
         errors = np.zeros(len(_STRENGTHS))
-        for train, held in inner_splits(sample, 3 if effort.light else 5, effort.seed):
-            inner = _grow(sample.only(train), criterion, _MOST_LEAVES, 1, effort.seed)
+        for train, held in inner_splits(sample, 3 if options.light else 5, options.seed):
+            inner = _grow(sample.only(train), criterion, _MOST_LEAVES, 1, options.seed)
             held_errors = _held_out_errors(inner, sample.only(held))
             errors += inner.summed_over_leaves(inner.is_leaf(_STRENGTHS), held_errors)
         strength = _STRENGTHS[errors <= errors.min() * 1.005][-1] if errors.any() else 0.0
@@ -135,14 +139,14 @@ def fit_cart(
     return _as_member(grown, grown.is_leaf(np.array([strength]))[:, 0], ranks, columns, sample)
 
 
-def fit_small_tree(examples: Examples, effort: Effort) -> TreeMember:
+def fit_small_tree(examples: Examples, options: FitOptions) -> TreeMember:
     """A tree to read: a few leaves, plain features only, and no split that chance would give."""
     columns = examples.columns(FeatureKind.NUMBER, FeatureKind.PAIR)
     columns = columns if len(columns) else examples.columns(*NUMBERS)  # pictures have no others
     most = int(np.clip(_CELLS_FOR_SMALL_TREE // max(len(columns), 1), 2000, _MOST_ROWS))
-    sample, ranks = _ranked_categories(affordable(examples, columns, most, effort.seed))
+    sample, ranks = _ranked_categories(subsample(examples, columns, most, options.seed))
     rows = len(sample.y)
-    grown = _grow(sample, "entropy", 2 * SMALL_TREE_LEAVES, max(rows // 1000, 3), effort.seed)
+    grown = _grow(sample, "entropy", 2 * SMALL_TREE_LEAVES, max(rows // 1000, 3), options.seed)
     # A split must gain as much log-likelihood as the best of all candidates gains by chance.
     chance = np.log(len(columns)) + np.log(rows) / 2
     unit = (

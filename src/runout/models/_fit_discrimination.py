@@ -10,9 +10,9 @@ from dataclasses import replace
 import numpy as np
 
 from runout.data.examples import NUMBERS, Examples
-from runout.models._effort import Effort, affordable
+from runout.models._fit_options import FitOptions, subsample
 from runout.models._members import TreeMember
-from runout.models._platt import logistic_lines
+from runout.models._platt import platt_scaling
 from runout.trees import oblivious_forest
 
 _MOST_ROWS = 4000
@@ -24,12 +24,15 @@ _HARD_WEIGHT = 3.0
 
 
 def fit_discrimination(
-    examples: Examples, effort: Effort, *, n_estimators: int | None = None
+    examples: Examples, options: FitOptions, *, n_estimators: int | None = None
 ) -> TreeMember:
     """Average (1[x in M] - P(M | others)) / (P(M | class) - P(M | others)) over weak models M."""
     columns = examples.columns(*NUMBERS)
-    sample = affordable(examples, columns, effort.rows(_MOST_ROWS), effort.seed)
-    rng, count = np.random.default_rng(effort.seed), n_estimators or (150 if effort.light else 400)
+    sample = subsample(examples, columns, options.rows(_MOST_ROWS), options.seed)
+    rng, count = (
+        np.random.default_rng(options.seed),
+        n_estimators or (150 if options.light else 400),
+    )
     by_feature = np.ascontiguousarray(sample.x.T)
     models, outputs = [], []
     for output, member in enumerate(sample.targets.T > 0):
@@ -51,7 +54,7 @@ def fit_discrimination(
         np.array(outputs),
         sample.outputs,
     )
-    slope, level = logistic_lines(forest.predict(sample.x), sample)
+    slope, level = platt_scaling(forest.predict(sample.x), sample)
     scale = np.repeat(slope[forest.first_output], 2 ** (_DEPTH + 1) - 1)[:, None]
     return TreeMember(columns, replace(forest, base=level, value=forest.value * scale))
 

@@ -7,7 +7,7 @@ from sklearn.ensemble import AdaBoostClassifier, RandomForestRegressor
 from sklearn.tree import DecisionTreeClassifier
 
 from runout.data.examples import NUMBERS, Examples
-from runout.models._effort import Effort, affordable, prior_log_odds
+from runout.models._fit_options import FitOptions, prior_log_odds, subsample
 from runout.models._members import VOTE_FLOOR, LinearMember, Member, Scaler, TreeMember
 from runout.trees import from_sklearn
 
@@ -18,7 +18,7 @@ _MOST_FEATURES_TRIED = 40
 
 def fit_forest(
     examples: Examples,
-    effort: Effort,
+    options: FitOptions,
     *,
     n_estimators: int | None = None,
     max_features: float | None = None,
@@ -26,7 +26,7 @@ def fit_forest(
 ) -> TreeMember:
     """Squared error on class indicators is the Gini criterion, so one learner serves all."""
     columns = examples.columns(*NUMBERS)
-    sample = affordable(examples, columns, effort.rows(_MOST_ROWS), effort.seed)
+    sample = subsample(examples, columns, options.rows(_MOST_ROWS), options.seed)
     width = len(columns)
     usual = (
         np.sqrt(width)
@@ -34,11 +34,11 @@ def fit_forest(
         else min(max(width / 3, np.sqrt(width)), _MOST_FEATURES_TRIED)
     )
     forest = RandomForestRegressor(
-        n_estimators or (40 if effort.light else 150),
+        n_estimators or (40 if options.light else 150),
         max_features=max_features or int(np.ceil(usual)),
         min_samples_leaf=min_samples_leaf,
         max_leaf_nodes=_MOST_LEAVES if len(sample.y) > _MOST_LEAVES else None,
-        random_state=effort.seed,
+        random_state=options.seed,
     ).fit(sample.x, sample.targets if sample.outputs > 1 else sample.y, sample.weights)
     flat = from_sklearn([estimator.tree_ for estimator in forest.estimators_])
     return TreeMember(columns, flat, VOTE_FLOOR if sample.classes else None)
@@ -46,22 +46,22 @@ def fit_forest(
 
 def fit_adaboost(
     examples: Examples,
-    effort: Effort,
+    options: FitOptions,
     *,
     n_estimators: int | None = None,
     learning_rate: float = 1.0,
 ) -> Member:
     """Discrete AdaBoost (SAMME). Its weighted vote estimates the log-odds."""
     columns = examples.columns(*NUMBERS)
-    sample = affordable(examples, columns, effort.rows(_MOST_ROWS), effort.seed)
+    sample = subsample(examples, columns, options.rows(_MOST_ROWS), options.seed)
     scaler = Scaler.learn(sample.x)
     x = np.where(np.isnan(sample.x), scaler.mean, sample.x)
     stump = DecisionTreeClassifier(
         max_depth=1, max_features=min(len(columns), _MOST_FEATURES_TRIED)
     )
-    rounds = n_estimators or (60 if effort.light else 150)
+    rounds = n_estimators or (60 if options.light else 150)
     model = AdaBoostClassifier(
-        stump, n_estimators=rounds, learning_rate=learning_rate, random_state=effort.seed
+        stump, n_estimators=rounds, learning_rate=learning_rate, random_state=options.seed
     )
     try:
         model.fit(x, sample.y, sample.shares)

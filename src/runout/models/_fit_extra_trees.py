@@ -13,7 +13,7 @@ from scipy.special import ndtri
 from sklearn.tree import ExtraTreeRegressor
 
 from runout.data.examples import NUMBERS, Examples, sample_rows
-from runout.models._effort import Effort, affordable
+from runout.models._fit_options import FitOptions, subsample
 from runout.models._members import VOTE_FLOOR, TreeMember
 from runout.trees import Forest, from_sklearn
 
@@ -29,12 +29,12 @@ _LEAST_NODE_TO_COUNT = 30  # smaller nodes split on chance
 _KNOTS = 33
 
 
-def fit_extra_trees(examples: Examples, effort: Effort) -> TreeMember:
+def fit_extra_trees(examples: Examples, options: FitOptions) -> TreeMember:
     """Squared error on class indicators is the Gini criterion, so one learner serves all."""
     columns = examples.columns(*NUMBERS)
-    cells = _MOST_CELLS // (3 if effort.light else 1)
+    cells = _MOST_CELLS // (3 if options.light else 1)
     most = int(np.clip(cells // len(columns), 2000, _MOST_ROWS))
-    sample = affordable(examples, columns, effort.rows(most), effort.seed)
+    sample = subsample(examples, columns, options.rows(most), options.seed)
     x = np.asfortranarray(sample.x, dtype=np.float32)
     quantiles = _quantiles(x)
     medians = quantiles[:, _KNOTS // 2]
@@ -47,9 +47,9 @@ def fit_extra_trees(examples: Examples, effort: Effort) -> TreeMember:
     settings = {
         "min_samples_leaf": 5 if is_large else 2 if examples.classes else 1,
         "max_leaf_nodes": leaves if len(x) > leaves else None,
-        "random_state": np.random.RandomState(effort.seed),
+        "random_state": np.random.RandomState(options.seed),
     }
-    count = _TREES // (4 if effort.light else 3 if is_large else 1)
+    count = _TREES // (4 if options.light else 3 if is_large else 1)
     forest = _grow(x, sample.targets, sample.weights, count, settings)
     threshold = forest.threshold if scales is None else _original_thresholds(forest, scales)
     forest = replace(forest, threshold=threshold, missing_left=medians[forest.feature] <= threshold)

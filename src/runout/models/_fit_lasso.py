@@ -3,8 +3,8 @@
 import numpy as np
 
 from runout.data.examples import NUMBERS, Examples
-from runout.models._effort import Effort, affordable
-from runout.models._lasso_path import LassoStep, Loss, lasso_path, leave_one_out_loss
+from runout.models._fit_options import FitOptions, subsample
+from runout.models._lasso_path import LassoLoss, LassoStep, lasso_path, leave_one_out_loss
 from runout.models._members import LinearMember, Scaler
 
 _MOST_ROWS = 12_000
@@ -16,18 +16,18 @@ _PATIENCE = 3
 
 
 def fit_lasso(
-    examples: Examples, effort: Effort, *, degree: int = 2, penalty: float | None = None
+    examples: Examples, options: FitOptions, *, degree: int = 2, penalty: float | None = None
 ) -> LinearMember:
     """Fit main effects, then add squares and products of the features that mattered."""
     columns = examples.columns(*NUMBERS)
-    sample = affordable(
-        examples, columns, effort.rows(_MOST_ROWS // (3 if effort.light else 1)), effort.seed
+    sample = subsample(
+        examples, columns, options.rows(_MOST_ROWS // (3 if options.light else 1)), options.seed
     )
     scaler = Scaler.learn(sample.x)
     mains = np.ascontiguousarray(scaler.apply(sample.x).T)
     logistic = examples.classes > 0
     centre, scale = (0.0, 1.0) if logistic else (sample.y.mean(), sample.y.std() or 1.0)
-    losses = [Loss((y - centre) / scale, logistic, sample.shares) for y in sample.targets.T]
+    losses = [LassoLoss((y - centre) / scale, logistic, sample.shares) for y in sample.targets.T]
 
     paired = _worth_pairing(mains, losses) if degree == 2 else np.zeros(0, np.int64)
     pairs = paired[np.array(np.triu_indices(len(paired))).T]
@@ -58,7 +58,7 @@ def fit_lasso(
     )
 
 
-def _worth_pairing(mains: np.ndarray, losses: list[Loss]) -> np.ndarray:
+def _worth_pairing(mains: np.ndarray, losses: list[LassoLoss]) -> np.ndarray:
     """The strongest main effects, then features whose spread goes with what those leave over."""
     if len(mains) <= _ALL_PAIRS_UP_TO:
         return np.arange(len(mains))
@@ -75,14 +75,14 @@ def _worth_pairing(mains: np.ndarray, losses: list[Loss]) -> np.ndarray:
     return np.sort(np.r_[strong, np.argsort(-curved)[: _PAIRED_OF_MANY - len(strong)]])
 
 
-def _step_at(terms: np.ndarray, loss: Loss, penalty: float) -> LassoStep:
+def _step_at(terms: np.ndarray, loss: LassoLoss, penalty: float) -> LassoStep:
     approach = loss.largest_penalty(terms) * _PENALTIES
     return list(lasso_path(terms, loss, [*approach[approach > penalty], penalty], tolerance=1e-5))[
         -1
     ]
 
 
-def _best_step(terms: np.ndarray, loss: Loss) -> LassoStep:
+def _best_step(terms: np.ndarray, loss: LassoLoss) -> LassoStep:
     """The solution along the path with the least approximate leave-one-out loss."""
     rows = len(loss.y)
     best = LassoStep(

@@ -9,10 +9,10 @@ from sklearn.cross_decomposition import PLSRegression
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
 from runout.data.examples import NUMBERS, Examples, FeatureKind
-from runout.models._effort import Effort, affordable, inner_splits, prior_log_odds
+from runout.models._fit_options import FitOptions, inner_splits, prior_log_odds, subsample
 from runout.models._lasso_path import sigmoid
 from runout.models._members import LinearMember, Scaler
-from runout.models._platt import logistic_lines
+from runout.models._platt import platt_scaling
 
 _MOST_ROWS = 50_000
 _MOST_TERMS = 100
@@ -20,7 +20,7 @@ _ALIASED = 1e-5  # of a feature's variance, once the earlier ones are taken out
 _MOST_COMPONENTS = 20
 
 
-def fit_linear(examples: Examples, effort: Effort, *, textbook: bool = False) -> LinearMember:
+def fit_linear(examples: Examples, options: FitOptions, *, textbook: bool = False) -> LinearMember:
     """Least squares, or maximum likelihood with each of several classes against the rest.
 
     Unless ``textbook``, far-out inputs are pulled in and data too wide to fit is screened first,
@@ -29,7 +29,7 @@ def fit_linear(examples: Examples, effort: Effort, *, textbook: bool = False) ->
     columns = examples.columns(
         FeatureKind.NUMBER, FeatureKind.SHAPE
     )  # picked pairs would void the tests too
-    sample = affordable(examples, columns, effort.rows(_MOST_ROWS), effort.seed)
+    sample = subsample(examples, columns, options.rows(_MOST_ROWS), options.seed)
     scaler = Scaler.learn(sample.x, clip=not textbook)
     z = scaler.apply(sample.x).astype(np.float64)
     most = z.shape[1] if textbook else min(max(len(z) // 5, 1), _MOST_TERMS)
@@ -100,15 +100,17 @@ def _logistic(z: np.ndarray, y: np.ndarray, shares: np.ndarray) -> tuple[np.ndar
     return solved, errors, 2 * ndtr(-np.abs(solved) / np.maximum(errors, 1e-300))
 
 
-def fit_pls(examples: Examples, effort: Effort, *, n_components: int | None = None) -> LinearMember:
+def fit_pls(
+    examples: Examples, options: FitOptions, *, n_components: int | None = None
+) -> LinearMember:
     """Inner folds choose the number of components, and for classes the scale of the output."""
     columns = examples.columns(*NUMBERS)
-    sample = affordable(examples, columns, effort.rows(_MOST_ROWS // 5), effort.seed)
+    sample = subsample(examples, columns, options.rows(_MOST_ROWS // 5), options.seed)
     scaler = Scaler.learn(sample.x)
     z, targets, shares = scaler.apply(sample.x).astype(np.float64), sample.targets, sample.shares
     most = n_components or _MOST_COMPONENTS
     held_out = np.zeros((most, *targets.shape))
-    for train, held in inner_splits(sample, 3 if effort.light else 5, effort.seed):
+    for train, held in inner_splits(sample, 3 if options.light else 5, options.seed):
         base, coefficients = _pls_path(z[train], targets[train], shares[train], most)
         held_out[:, held] = base[:, None] + z[held] @ coefficients
     best = (
@@ -117,7 +119,7 @@ def fit_pls(examples: Examples, effort: Effort, *, n_components: int | None = No
         else int((((held_out - targets) ** 2).sum(axis=2) @ shares).argmin())
     )
     base, coefficients = (each[best] for each in _pls_path(z, targets, shares, most))
-    slope, level = logistic_lines(held_out[best], sample) if sample.classes else (1.0, 0.0)
+    slope, level = platt_scaling(held_out[best], sample) if sample.classes else (1.0, 0.0)
     return LinearMember.plain(columns, scaler, slope * base + level, slope * coefficients)
 
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from runout.data.examples import NUMBERS, Examples, FeatureKind
-from runout.models._effort import Effort, affordable
+from runout.models._fit_options import FitOptions, subsample
 from runout.models._kernel import KernelMember
 from runout.models._members import LinearMember, Scaler
-from runout.models._platt import logistic_lines
+from runout.models._platt import platt_scaling
 
 _MOST_ROWS = 1000
 _MOST_ROWS_WHEN_LIGHT = 400
@@ -38,38 +38,40 @@ def _solve(gram: np.ndarray, sample: Examples) -> _Solution:
     best = int(errors.argmin())
     weights = roots * every[:, best]
     if sample.classes:
-        slope, level = logistic_lines(targets - level - misses[:, best] / roots, sample)
+        slope, level = platt_scaling(targets - level - misses[:, best] / roots, sample)
         weights = weights * slope
     return _Solution(float(errors[best]), weights, level + constant * weights.sum(axis=0))
 
 
-def _prepared(examples: Examples, effort: Effort, columns: np.ndarray) -> tuple[Examples, Scaler]:
-    most = _MOST_ROWS_WHEN_LIGHT if effort.light else _MOST_ROWS
-    sample = affordable(examples, columns, effort.rows(most), effort.seed)
+def _prepared(
+    examples: Examples, options: FitOptions, columns: np.ndarray
+) -> tuple[Examples, Scaler]:
+    most = _MOST_ROWS_WHEN_LIGHT if options.light else _MOST_ROWS
+    sample = subsample(examples, columns, options.rows(most), options.seed)
     return sample, Scaler.learn(sample.x)
 
 
-def fit_ridge(examples: Examples, effort: Effort) -> LinearMember:
+def fit_ridge(examples: Examples, options: FitOptions) -> LinearMember:
     """Ridge regression on every feature, the random filters of traces among them."""
-    return _ridge_on(examples, effort, examples.columns(*NUMBERS, FeatureKind.FILTER))
+    return _ridge_on(examples, options, examples.columns(*NUMBERS, FeatureKind.FILTER))
 
 
-def fit_texture(examples: Examples, effort: Effort) -> LinearMember:
+def fit_texture(examples: Examples, options: FitOptions) -> LinearMember:
     """Ridge regression on textures alone, which carry over to patterns that have moved."""
-    return _ridge_on(examples, effort, examples.columns(FeatureKind.TEXTURE))
+    return _ridge_on(examples, options, examples.columns(FeatureKind.TEXTURE))
 
 
-def _ridge_on(examples: Examples, effort: Effort, columns: np.ndarray) -> LinearMember:
-    sample, scaler = _prepared(examples, effort, columns)
+def _ridge_on(examples: Examples, options: FitOptions, columns: np.ndarray) -> LinearMember:
+    sample, scaler = _prepared(examples, options, columns)
     z = scaler.apply(sample.x)
     solution = _solve((z @ z.T).astype(np.float64), sample)
     return LinearMember.plain(columns, scaler, solution.intercept, z.T @ solution.weights)
 
 
-def fit_kernel_ridge(examples: Examples, effort: Effort) -> KernelMember:
+def fit_kernel_ridge(examples: Examples, options: FitOptions) -> KernelMember:
     """Ridge regression with a Gaussian kernel."""
     columns = examples.columns(*NUMBERS)
-    sample, scaler = _prepared(examples, effort, columns)
+    sample, scaler = _prepared(examples, options, columns)
     z = scaler.apply(sample.x)
     precise = z.astype(np.float64)
     lengths = (precise**2).sum(axis=1)

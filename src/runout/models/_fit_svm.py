@@ -10,10 +10,10 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.svm import SVC, SVR
 
 from runout.data.examples import NUMBERS, Examples
-from runout.models._effort import Effort, affordable, inner_splits
+from runout.models._fit_options import FitOptions, inner_splits, subsample
 from runout.models._kernel import KernelMember
 from runout.models._members import Scaler
-from runout.models._platt import logistic_lines
+from runout.models._platt import platt_scaling
 
 _MOST_ROWS = 3000
 _STRENGTHS = (1.0, 10.0)
@@ -45,7 +45,7 @@ def entropy_memberships(
 
 
 @dataclass(frozen=True)
-class Machine:
+class SVMSettings:
     """The settings of an SVM, named as scikit-learn names them."""
 
     C: float = 1.0
@@ -88,14 +88,14 @@ class Machine:
 
 def fit_svm(
     examples: Examples,
-    effort: Effort,
+    options: FitOptions,
     *,
     kernel: str = "rbf",
     memberships: Memberships | None = None,
 ) -> KernelMember:
     """An SVM on scaled features, with C and the scale of its output settled by inner folds."""
     columns = examples.columns(*NUMBERS)
-    sample = affordable(examples, columns, effort.rows(_MOST_ROWS), effort.seed)
+    sample = subsample(examples, columns, options.rows(_MOST_ROWS), options.seed)
     scaler = Scaler.learn(sample.x)
     centre, scale = (0.0, 1.0) if sample.classes else (sample.y.mean(), sample.y.std() or 1.0)
     sample = replace(sample, y=(sample.y - centre) / scale, weights=sample.shares)
@@ -103,16 +103,16 @@ def fit_svm(
 
     tried = []
     for strength in _STRENGTHS:
-        machine = Machine(
+        machine = SVMSettings(
             strength / (10 if kernel == "linear" else 1),
             kernel,
             coef0=offset,
             memberships=memberships,
         )
         held_out = np.zeros((len(sample.y), sample.outputs))
-        for train, held in inner_splits(sample, 3, effort.seed):
+        for train, held in inner_splits(sample, 3, options.seed):
             held_out[held] = machine.fit(sample.only(train), scaler).output(sample.x[held])
-        slope, level = logistic_lines(held_out, sample) if sample.classes else (scale, centre)
+        slope, level = platt_scaling(held_out, sample) if sample.classes else (scale, centre)
         if sample.classes:
             log_odds = slope * held_out + level
             errors = np.logaddexp(0, log_odds) - sample.targets * log_odds
@@ -126,6 +126,6 @@ def fit_svm(
     )
 
 
-def fit_fuzzy_svm(examples: Examples, effort: Effort, *, kernel: str = "rbf") -> KernelMember:
+def fit_fuzzy_svm(examples: Examples, options: FitOptions, *, kernel: str = "rbf") -> KernelMember:
     """As ``fit_svm``, with the commoner class weighted by ``entropy_memberships``."""
-    return fit_svm(examples, effort, kernel=kernel, memberships=entropy_memberships)
+    return fit_svm(examples, options, kernel=kernel, memberships=entropy_memberships)

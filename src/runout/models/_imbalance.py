@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from runout.data.examples import NUMBERS, Examples, sample_rows
-from runout.models._effort import prior_log_odds
+from runout.models._fit_options import prior_log_odds
 from runout.models._members import Scaler
 
 _MOST_ROWS_PER_CLASS = 20_000
@@ -13,7 +13,7 @@ _FEWEST_AFTER_UNDERSAMPLING = 20
 _NEIGHBOURS = 5
 
 
-def rebalanced(
+def rebalance(
     examples: Examples, strategy: str, seed: int, class_costs: np.ndarray | None = None
 ) -> tuple[Examples, np.ndarray]:
     """Examples to fit instead, and what to add to the fitted log-odds afterwards."""

@@ -34,7 +34,7 @@ def sigmoid(log_odds: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Loss:
+class LassoLoss:
     """The weighted mean of the log loss, or of half the squared error."""
 
     y: np.ndarray
@@ -73,7 +73,7 @@ class Loss:
 
 def lasso_path(
     terms: np.ndarray,
-    loss: Loss,
+    loss: LassoLoss,
     penalties: Sequence[float] | np.ndarray,
     *,
     tolerance: float = 1e-2,
@@ -117,7 +117,7 @@ class _WorkingSet:
     so it is carried from penalty to penalty for as long as steps make good progress.
     """
 
-    def __init__(self, terms: np.ndarray, loss: Loss) -> None:
+    def __init__(self, terms: np.ndarray, loss: LassoLoss) -> None:
         self.terms, self.loss = terms, loss
         self.chosen, self.beta = np.zeros(0, dtype=np.int64), np.array([loss.level])
         self.fitted = np.full(len(loss.y), loss.level)
@@ -189,7 +189,7 @@ def _descend(
             return
 
 
-def leave_one_out_loss(terms: np.ndarray, loss: Loss, step: LassoStep) -> float:
+def leave_one_out_loss(terms: np.ndarray, loss: LassoLoss, step: LassoStep) -> float:
     """The loss on rows left out one at a time, approximated by a Newton step from the fit."""
     residual, curvature = loss.slopes(step.fitted)
     weighted = _with_intercept(terms, step.terms) * np.sqrt(curvature).astype(terms.dtype)

@@ -11,10 +11,16 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from runout.models._blend import probabilities
 from runout.models._estimator_base import MemberEstimator
-from runout.models.networks import Contributions, Network, Plan, Sequences, fit_network
+from runout.models.networks import (
+    Contributions,
+    NetworkEnsemble,
+    NetworkOptions,
+    Sequences,
+    fit_network,
+)
 
 _NUMBERS: dict[str, Any] = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
-_USUAL = Plan()
+_USUAL = NetworkOptions()
 
 
 def _is_ragged(X: Any) -> bool:
@@ -43,7 +49,7 @@ def _trimmed(sequences: Sequences) -> Sequences:
 
 
 class _Fitted(MemberEstimator):
-    member_: Network  # type: ignore[assignment]
+    member_: NetworkEnsemble  # type: ignore[assignment]
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -90,7 +96,7 @@ class _Recurrent(_Fitted):
         )
         return self
 
-    def _plan(self) -> Plan:
+    def _plan(self) -> NetworkOptions:
         sizes = ("hidden_size", "n_networks", "max_steps", "batch_size")
         for name in (
             *sizes,
@@ -104,7 +110,7 @@ class _Recurrent(_Fitted):
         for name in ("dropout", "validation_fraction"):
             if not 0 <= (value := getattr(self, name)) < 1:
                 raise ValueError(f"{name} must be a share below 1, and is {value}.")
-        return Plan(
+        return NetworkOptions(
             hidden=self.hidden_size,
             steps=self.max_steps,
             nets=self.n_networks,

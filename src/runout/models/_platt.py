@@ -3,11 +3,11 @@
 import numpy as np
 
 from runout.data.examples import Examples
-from runout.models._effort import prior_log_odds
+from runout.models._fit_options import prior_log_odds
 from runout.models._lasso_path import sigmoid
 
 
-def logistic_lines(scores: np.ndarray, examples: Examples) -> tuple[np.ndarray, np.ndarray]:
+def platt_scaling(scores: np.ndarray, examples: Examples) -> tuple[np.ndarray, np.ndarray]:
     """A slope and a level per output. A score that points the wrong way gets no slope."""
     targets, shares = examples.targets, examples.shares
     levels = prior_log_odds(targets, shares)

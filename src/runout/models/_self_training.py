@@ -7,7 +7,7 @@ import numpy as np
 
 from runout.data.examples import Examples
 from runout.models._blend import fit_blend, member_outputs, probabilities
-from runout.models._effort import inner_splits
+from runout.models._fit_options import inner_splits
 from runout.models._members import Member
 
 _SURE_SHARE = 0.6

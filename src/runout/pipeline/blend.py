@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from runout.data.examples import Examples, sample_rows
-from runout.features import FeatureSet, FeatureStore, learn_features
+from runout.features import FeatureCache, FeatureSet, learn_features
 from runout.models import (
-    Effort,
+    FitOptions,
     Member,
     ShiftedMember,
     TreeMember,
+    fit_function,
     fit_small_tree,
-    fitter,
-    rebalanced,
+    rebalance,
     with_pseudo_labels,
 )
 from runout.models.networks import CELLS
@@ -37,7 +37,7 @@ class Panel:
 
 @dataclass(frozen=True)
 class Recipe:
-    store: FeatureStore
+    store: FeatureCache
     y: np.ndarray
     classes: int
     members: tuple[str, ...]
@@ -56,7 +56,7 @@ class Recipe:
     def warm_up(self, rows: np.ndarray) -> None:
         """Measure the traces and import the members on the caller's thread, before folds start."""
         for name in self.members:
-            fitter(name)
+            fit_function(name)
         if not any(step.learns for step in self.store.steps):
             view = self.store.view(self.store.learn_preparations(rows))
             view.layouts(rows, readings=self.has_networks)
@@ -66,7 +66,7 @@ class Recipe:
         features, examples = learn_features(
             self.store, rows, self.y, self.classes, spare, readings=self.has_networks
         )
-        effort = Effort(self.seed, light)
+        effort = FitOptions(self.seed, light)
         small_tree = fit_small_tree(examples, effort) if with_tree else None
         if self.self_training and len(spare):
             x = features.matrix(self.store, sample_rows(spare, _SPARE_PER_LABELLED * len(rows)))
@@ -75,15 +75,15 @@ class Recipe:
         return Panel(features, *self._fit(examples, effort), small_tree)
 
     def _fit(
-        self, examples: Examples, effort: Effort
+        self, examples: Examples, effort: FitOptions
     ) -> tuple[tuple[Member, ...], tuple[float, ...]]:
         shift = None
         if self.imbalance:
-            examples, shift = rebalanced(examples, self.imbalance, self.seed, self.class_costs)
+            examples, shift = rebalance(examples, self.imbalance, self.seed, self.class_costs)
         members, seconds = [], []
         for name in self.members:
             start = time.thread_time()
-            member = fitter(name)(examples, effort, **self.settings.get(name, {}))
+            member = fit_function(name)(examples, effort, **self.settings.get(name, {}))
             seconds.append(time.thread_time() - start)
             members.append(member if shift is None else ShiftedMember(member, shift))
         return tuple(members), tuple(seconds)

@@ -21,7 +21,7 @@ from runout.pipeline.spec import (
 )
 
 if TYPE_CHECKING:
-    from runout.decide import Costs, Demands
+    from runout.decide import Costs, PolicyConstraints
 
 _RULES = ("recall", "false_alarm_rate", "capacity")
 
@@ -76,10 +76,12 @@ class DecisionOptions(CostOptions):
         return self
 
     @property
-    def demands(self) -> "Demands":
-        from runout.decide import Demands
+    def demands(self) -> "PolicyConstraints":
+        from runout.decide import PolicyConstraints
 
-        return Demands(**{name: getattr(self, name, None) for name in Demands.__dataclass_fields__})
+        return PolicyConstraints(
+            **{name: getattr(self, name, None) for name in PolicyConstraints.__dataclass_fields__}
+        )
 
 
 class MapOptions(Spec):

@@ -19,7 +19,7 @@ from runout.data.fleet import Fleet
 from runout.data.traces import Traces
 from runout.read import Source, read_table
 from runout.schema.fleet import FleetSchema
-from runout.series.memory import Memory
+from runout.series.filter_state import FilterState
 
 Content = TypeVar("Content")
 QUIET_READINGS = 10  # without an alarm, after which an episode is over
@@ -66,7 +66,7 @@ class Follower:
     def check(self, fleet: Fleet) -> None:
         """Refuse readings that ``advance`` would not take."""
 
-    def advance(self, fleet: Fleet, memory: Memory, wanted: np.ndarray) -> ScoredBatch:
+    def advance(self, fleet: Fleet, memory: FilterState, wanted: np.ndarray) -> ScoredBatch:
         """Score the new rows, with reasons where an alarm begins and for the ``wanted`` samples."""
         raise NotImplementedError
 

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 from runout.data.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from runout.series._arima import Z90, Arima, Forecast, Season, Shape, Terms
+    from runout.series._arima import Z90, Arima, ArimaOrder, Forecast, RegressionTerms, Season
     from runout.series._checks import (
-        Check,
+        HypothesisTest,
         adf,
         autocorrelations,
         kpss,
@@ -16,22 +16,22 @@ if TYPE_CHECKING:
         variance_bursts,
         variance_shift,
     )
-    from runout.series._decomposition import Decomposition, decompose
+    from runout.series._decomposition import SeasonalDecomposition, decompose
     from runout.series._estimate import Fit
     from runout.series._fitting import auto_arima, fit_arima, fit_many
-    from runout.series._outliers import surprises
+    from runout.series._outliers import detect_outliers
     from runout.series._seasons import find_seasons
 
 _HOMES = {
-    "_arima": ("Z90", "Arima", "Forecast", "Season", "Shape", "Terms"),
+    "_arima": ("Z90", "Arima", "Forecast", "Season", "ArimaOrder", "RegressionTerms"),
     "_checks": (
-        *("Check", "adf", "autocorrelations", "kpss", "ljung_box", "normality"),
+        *("HypothesisTest", "adf", "autocorrelations", "kpss", "ljung_box", "normality"),
         *("variance_bursts", "variance_shift"),
     ),
-    "_decomposition": ("Decomposition", "decompose"),
+    "_decomposition": ("SeasonalDecomposition", "decompose"),
     "_estimate": ("Fit",),
     "_fitting": ("auto_arima", "fit_arima", "fit_many"),
-    "_outliers": ("surprises",),
+    "_outliers": ("detect_outliers",),
     "_seasons": ("find_seasons",),
 }
 __getattr__ = lazy_exports(__name__, {n: home for home, names in _HOMES.items() for n in names})
@@ -39,24 +39,24 @@ __getattr__ = lazy_exports(__name__, {n: home for home, names in _HOMES.items() 
 __all__ = [
     "Z90",
     "Arima",
-    "Check",
-    "Decomposition",
+    "ArimaOrder",
     "Fit",
     "Forecast",
+    "HypothesisTest",
+    "RegressionTerms",
     "Season",
-    "Shape",
-    "Terms",
+    "SeasonalDecomposition",
     "adf",
     "auto_arima",
     "autocorrelations",
     "decompose",
+    "detect_outliers",
     "find_seasons",
     "fit_arima",
     "fit_many",
     "kpss",
     "ljung_box",
     "normality",
-    "surprises",
     "variance_bursts",
     "variance_shift",
 ]

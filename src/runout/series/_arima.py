@@ -7,14 +7,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runout.data.tags import saved
-from runout.series._kalman import many_steps, one_step
-from runout.series._polynomials import from_partials, impulse_response, polynomials, product
+from runout.series._kalman import predict_many_steps, predict_one_step
+from runout.series._polynomials import (
+    from_partials,
+    impulse_response,
+    multiply_polynomials,
+    polynomials,
+)
 
 Floats = NDArray[np.float64]
 Z90 = 1.6448536269514722
 
 
-class Shape(NamedTuple):
+class ArimaOrder(NamedTuple):
     """The orders of ARIMA(p,d,q)(P,D,Q)[period]."""
 
     p: int = 0
@@ -59,7 +64,7 @@ class Season:
 
 @saved("series.regression_terms")
 @dataclass(frozen=True)
-class Terms:
+class RegressionTerms:
     """What a series is regressed on, in this order: a constant, seasons and the user's inputs."""
 
     power: int | None  # of time in the constant: 0 is a mean, 1 a drift, None no constant
@@ -119,7 +124,7 @@ class Arima:
 
     orders: tuple[int, ...]  # as a `Shape`
     partials: Floats  # the ARMA coefficients as partial autocorrelations
-    terms: Terms
+    terms: RegressionTerms
     effects: Floats  # of each regressor
     variance: float  # of the shocks
     constant_error: float = 0.0  # the standard error of the mean or drift
@@ -133,8 +138,8 @@ class Arima:
             raise ValueError("the coefficients do not match the orders")
 
     @property
-    def shape(self) -> Shape:
-        return Shape(*self.orders)
+    def shape(self) -> ArimaOrder:
+        return ArimaOrder(*self.orders)
 
     @property
     def coefficients(self) -> Floats:
@@ -157,7 +162,7 @@ class Arima:
     def shock_response(self, count: int) -> Floats:
         """What a shock of 1 adds to this and the following steps."""
         ar, ma, differences = polynomials(self.coefficients, np.array(self.orders))
-        return impulse_response(product(differences, ar), ma, count)
+        return impulse_response(multiply_polynomials(differences, ar), ma, count)
 
     @property
     def input_effects(self) -> Floats:
@@ -196,7 +201,9 @@ class Arima:
         known = self._regression(start, len(y), inputs)
         data, predicted = (scaled - known)[None], np.zeros((1, len(y)))
         limit = self.outlier_limit * self.variance**0.5 if skip and self.variance else np.inf
-        variance = one_step(self.coefficients, np.array(self.orders), data, limit, predicted)
+        variance = predict_one_step(
+            self.coefficients, np.array(self.orders), data, limit, predicted
+        )
         guess = np.where(np.isinf(variance), np.nan, predicted[0] + known)
         return np.where(np.isnan(data[0]), np.nan, scaled), guess, variance
 
@@ -224,7 +231,9 @@ class Arima:
         data[1:, pad:] = constant[:last]
         paths = np.empty((len(origins), len(data), horizon))
         variances = np.empty((len(origins), horizon))
-        many_steps(self.coefficients, np.array(self.orders), data, origins + pad, paths, variances)
+        predict_many_steps(
+            self.coefficients, np.array(self.orders), data, origins + pad, paths, variances
+        )
         ahead, is_vague = origins[:, None] + np.arange(horizon), np.isinf(variances)
         variances = np.where(is_vague, np.nan, variances) * self.variance
         if doubts:

@@ -13,14 +13,14 @@ _ADF_LOW, _ADF_HIGH = (0.038269, 1.4412, 2.1659), (-0.010368, -0.12745, 0.93202,
 
 
 @dataclass(frozen=True)
-class Check:
+class HypothesisTest:
     """A test's outcome. Both figures are NaN where there are too few readings."""
 
     statistic: float
     p_value: float
 
 
-_UNTESTED = Check(np.nan, np.nan)
+_UNTESTED = HypothesisTest(np.nan, np.nan)
 
 
 def _known(values: ArrayLike) -> NDArray[np.float64]:
@@ -44,24 +44,24 @@ def autocorrelations(values: ArrayLike, lags: int) -> NDArray[np.float64]:
     return covariances / covariances[0]
 
 
-def kpss(values: ArrayLike, lags: int | None = None) -> Check:
+def kpss(values: ArrayLike, lags: int | None = None) -> HypothesisTest:
     """A small p-value speaks against stationarity. It is tabulated from 0.01 to 0.1."""
     known = _known(values)
     if is_flat(known):
-        return Check(0.0, 0.1)
+        return HypothesisTest(0.0, 0.1)
     count, centred = len(known), known - known.mean()
     lags = min(int(3 * count**0.5 / 13) if lags is None else lags, count - 1)
     weights = 1 - np.arange(lags + 1) / (lags + 1)
     long_run = centred.var() * (2 * weights @ autocorrelations(centred, lags) - 1)
     statistic = float((centred.cumsum() ** 2).sum() / count**2 / long_run)
-    return Check(statistic, float(np.interp(statistic, *_KPSS_TABLE)))
+    return HypothesisTest(statistic, float(np.interp(statistic, *_KPSS_TABLE)))
 
 
-def adf(values: ArrayLike, lags: int | None = None) -> Check:
+def adf(values: ArrayLike, lags: int | None = None) -> HypothesisTest:
     """The augmented Dickey-Fuller test. A small p-value speaks against a unit root."""
     array = np.asarray(values, dtype=np.float64)
     if is_flat(known := _known(array)):
-        return Check(-np.inf, 0.0)
+        return HypothesisTest(-np.inf, 0.0)
     lags = int((len(known) - 1) ** (1 / 3)) if lags is None else lags
     if len(known) < 2 * lags + 6:
         return _UNTESTED
@@ -77,10 +77,10 @@ def adf(values: ArrayLike, lags: int | None = None) -> Check:
     variance = ((y - x @ slopes) ** 2).sum() / (len(y) - x.shape[1])
     statistic = float(slopes[0] / np.sqrt(max(variance * inverse[0, 0], 1e-20)))
     score = np.polyval(_ADF_LOW if statistic <= -1.61 else _ADF_HIGH, np.clip(statistic, -18, 2.74))
-    return Check(statistic, float(ndtr(score)))
+    return HypothesisTest(statistic, float(ndtr(score)))
 
 
-def ljung_box(residuals: ArrayLike, lags: int = 10, fitted: int = 0) -> Check:
+def ljung_box(residuals: ArrayLike, lags: int = 10, fitted: int = 0) -> HypothesisTest:
     """A small p-value means autocorrelation. ``fitted`` counts the model's ARMA coefficients."""
     array = np.asarray(residuals, dtype=np.float64)
     seen = ~np.isnan(array)
@@ -90,15 +90,15 @@ def ljung_box(residuals: ArrayLike, lags: int = 10, fitted: int = 0) -> Check:
         return _UNTESTED
     squares = autocorrelations(array, lags)[1:] ** 2
     statistic = float(count * (count + 2) * (squares / np.maximum(pairs, 1)).sum())
-    return Check(statistic, float(chdtrc(np.count_nonzero(pairs) - fitted, statistic)))
+    return HypothesisTest(statistic, float(chdtrc(np.count_nonzero(pairs) - fitted, statistic)))
 
 
-def variance_bursts(residuals: ArrayLike, lags: int = 10) -> Check:
+def variance_bursts(residuals: ArrayLike, lags: int = 10) -> HypothesisTest:
     """McLeod and Li's test. A small p-value means that large errors come in clusters (ARCH)."""
     return ljung_box(np.asarray(residuals, dtype=np.float64) ** 2, lags)
 
 
-def variance_shift(residuals: ArrayLike) -> Check:
+def variance_shift(residuals: ArrayLike) -> HypothesisTest:
     """The variance of the last third over that of the first, tested on both sides."""
     known = _known(residuals)
     third = round(len(known) / 3)
@@ -106,16 +106,16 @@ def variance_shift(residuals: ArrayLike) -> Check:
         return _UNTESTED
     early, late = (float(part @ part) + 1e-300 for part in (known[:third], known[-third:]))
     below = float(fdtr(third, third, late / early))
-    return Check(late / early, 2 * min(below, 1 - below))
+    return HypothesisTest(late / early, 2 * min(below, 1 - below))
 
 
-def normality(residuals: ArrayLike) -> Check:
+def normality(residuals: ArrayLike) -> HypothesisTest:
     """Jarque and Bera's test. A small p-value means skew or heavy tails."""
     known = _known(residuals)
     if is_flat(known):
-        return Check(0.0, 1.0)
+        return HypothesisTest(0.0, 1.0)
     z = (known - known.mean()) / known.std()
     squares = z * z
     skew, kurtosis = (squares * z).mean(), (squares * squares).mean()
     statistic = float(len(z) / 6 * (skew**2 + (kurtosis - 3) ** 2 / 4))
-    return Check(statistic, float(chdtrc(2, statistic)))
+    return HypothesisTest(statistic, float(chdtrc(2, statistic)))

@@ -9,13 +9,13 @@ from numpy.typing import ArrayLike
 from runout.series._arima import Floats
 from runout.series._estimate import as_series
 from runout.series._fitting import auto_arima
-from runout.series._outliers import plain_spikes, usual_size
+from runout.series._outliers import obvious_spikes, robust_sd
 
 _ROUNDS = 5
 
 
 @dataclass(frozen=True)
-class Decomposition:
+class SeasonalDecomposition:
     """The parts add up to the readings. Only the remainder has gaps."""
 
     trend: Floats
@@ -25,7 +25,7 @@ class Decomposition:
     periods: tuple[float, ...]
 
 
-def decompose(y: ArrayLike, periods: Sequence[float] | None = None) -> Decomposition:
+def decompose(y: ArrayLike, periods: Sequence[float] | None = None) -> SeasonalDecomposition:
     """Split a series. ``periods`` are the lengths of its seasons; by default they are found."""
     y = as_series(y)
     periods = auto_arima(y).model.periods if periods is None else periods
@@ -33,18 +33,20 @@ def decompose(y: ArrayLike, periods: Sequence[float] | None = None) -> Decomposi
     seen, slow = ~np.isnan(y), len(y) / 8
     fast = min(max(0.6 * max(periods, default=0), len(y) / 100, 3.0), slow)
     middle = np.nanmedian(y)
-    known, weights = np.where(seen, y - middle, 0), 1.0 * (seen & ~plain_spikes(y, None, periods))
+    known, weights = np.where(seen, y - middle, 0), 1.0 * (seen & ~obvious_spikes(y, None, periods))
     patterns = np.zeros((len(periods), len(y)))
     for _ in range(_ROUNDS):
         level = _local_line(known - patterns.sum(axis=0), weights, fast)
         for k, period in enumerate(periods):
             patterns[k] += _folded(known - level - patterns.sum(axis=0), weights, period)
         remainder = np.where(seen, known - level - patterns.sum(axis=0), np.nan)
-        if size := usual_size(remainder):
+        if size := robust_sd(remainder):
             far = np.minimum(np.abs(remainder) / (4 * size), 30)
             weights = np.where(seen, 1 / (1 + far**4), 0)
     trend = _local_line(level, 1.0 * seen, slow)
-    return Decomposition(trend + middle, patterns.sum(axis=0), level - trend, remainder, periods)
+    return SeasonalDecomposition(
+        trend + middle, patterns.sum(axis=0), level - trend, remainder, periods
+    )
 
 
 def _local_line(values: Floats, weights: Floats, width: float) -> Floats:

@@ -10,9 +10,15 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtr
 
 from runout.data.errors import InputError
-from runout.series._arima import Arima, Floats, Forecast, Shape, Terms
-from runout.series._checks import Check, ljung_box, normality, variance_bursts, variance_shift
-from runout.series._likelihood import BOUND, PERFECT, climb, profile
+from runout.series._arima import Arima, ArimaOrder, Floats, Forecast, RegressionTerms
+from runout.series._checks import (
+    HypothesisTest,
+    ljung_box,
+    normality,
+    variance_bursts,
+    variance_shift,
+)
+from runout.series._likelihood import BOUND, PERFECT, maximise_likelihood, profile_likelihood
 from runout.series._polynomials import from_partials
 
 _PARTS = ("ar", "ma", "seasonal_ar", "seasonal_ma")
@@ -145,7 +151,7 @@ class Fit:
             if len(part := self._part(place))
         }
 
-    def checks(self) -> dict[str, Check]:
+    def checks(self) -> dict[str, HypothesisTest]:
         """Tests of the residuals. A small p-value shows something that the model misses."""
         residuals, shape = self.residuals, self.model.shape
         fitted = sum(shape.counts)
@@ -193,7 +199,7 @@ class Fit:
         spare = np.empty(data.shape), model.effects.copy(), self.triangle.copy()
 
         def loss(step: Floats) -> float:
-            squares, determinant, count = profile(top + step, orders, data, *spare)
+            squares, determinant, count = profile_likelihood(top + step, orders, data, *spare)
             return (count * np.log(squares) + determinant) / 2
 
         least, curvature = loss(0 * top), np.empty((len(free), len(free)))
@@ -216,7 +222,9 @@ def _effect_errors(triangle: Floats, variance: float) -> Floats:
     return errors
 
 
-def _data(y: Floats, inputs: Floats | None, shape: Shape, terms: Terms) -> tuple[Floats, float]:
+def _data(
+    y: Floats, inputs: Floats | None, shape: ArimaOrder, terms: RegressionTerms
+) -> tuple[Floats, float]:
     """The filter's rows, less an offset that the model absorbs and that would cost digits."""
     data = terms.rows(len(y), inputs)
     absorbs = terms.power == 0 or shape.used_up
@@ -233,17 +241,19 @@ def _climb_in_turns(
     effects: Floats,
     triangle: Floats,
 ) -> tuple[float, float, int]:
-    """As ``climb``, solving a large regression only between climbs. The two hardly interact."""
+    """Alternate ``maximise_likelihood`` with a large regression; the two hardly interact."""
     errors, nothing = np.empty(data.shape), (np.zeros(0), np.zeros((0, 0)))
 
     def regress() -> tuple[float, float, int]:
         coefficients = from_partials(np.nan_to_num(partials), orders)
-        return profile(coefficients, orders, data, errors, effects, triangle)
+        return profile_likelihood(coefficients, orders, data, errors, effects, triangle)
 
     if regress()[0] <= PERFECT * np.nansum(data[0] ** 2):
-        return climb(partials, orders, data, tolerance, effects, triangle)
+        return maximise_likelihood(partials, orders, data, tolerance, effects, triangle)
     for _ in range(50):
-        before = climb(partials, orders, data[:1] - effects @ data[1:], tolerance, *nothing)[0]
+        before = maximise_likelihood(
+            partials, orders, data[:1] - effects @ data[1:], tolerance, *nothing
+        )[0]
         squares, determinant, count = regress()
         # The next turn would gain far less than this one did.
         if not count * (before - squares) / 2 > 100 * tolerance * squares:
@@ -251,11 +261,11 @@ def _climb_in_turns(
     return squares, determinant, count
 
 
-def estimate(
+def estimate_arima(
     y: Floats,
     inputs: Floats | None,
-    shape: Shape,
-    terms: Terms,
+    shape: ArimaOrder,
+    terms: RegressionTerms,
     *,
     logged: bool = False,
     start: Floats | None = None,
@@ -268,7 +278,11 @@ def estimate(
     partials = np.full(sum(shape.counts), np.nan) if start is None else start.copy()
     effects, triangle = np.zeros(len(data) - 1), np.zeros((len(data) - 1,) * 2)
     tolerance = tolerance or 1e-10 * len(y)
-    way = _climb_in_turns if len(effects) > _MANY_REGRESSORS and len(partials) else climb
+    way = (
+        _climb_in_turns
+        if len(effects) > _MANY_REGRESSORS and len(partials)
+        else maximise_likelihood
+    )
     squares, determinant, count = way(partials, np.array(shape), data, tolerance, effects, triangle)
     if not count:
         raise InputError(f"The differencing of {shape} uses up every reading of this series.")

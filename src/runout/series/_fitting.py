@@ -9,17 +9,17 @@ from numpy.typing import ArrayLike
 
 from runout.data.errors import InputError
 from runout.data.parallel import parallel_map, slices
-from runout.series._arima import Floats, Season, Shape, Terms
-from runout.series._estimate import Fit, as_inputs, as_series, estimate
+from runout.series._arima import ArimaOrder, Floats, RegressionTerms, Season
+from runout.series._estimate import Fit, as_inputs, as_series, estimate_arima
 from runout.series._outliers import (
     DEVIATIONS,
     MOST_OUTLIERS,
-    lasting,
-    plain_spikes,
-    surprises,
-    usual_size,
+    detect_outliers,
+    find_level_shifts,
+    obvious_spikes,
+    robust_sd,
 )
-from runout.series._search import adaptable, best_model
+from runout.series._search import best_model, limit_ma_terms
 from runout.series._seasons import find_seasons
 
 MOST_STATES = 1000
@@ -45,12 +45,14 @@ def fit_arima(
     """
     y, shape = as_series(y), _shape(order, seasonal)
     inputs, level = as_inputs(inputs, len(y)), shape.d + shape.D
-    terms = Terms(level if constant or (constant is None and not level) else None, tuple(seasons))
+    terms = RegressionTerms(
+        level if constant or (constant is None and not level) else None, tuple(seasons)
+    )
     if log:
         _check_positive(y)
     periods = [season.period for season in seasons] + [shape.period] * (shape.period > 1)
-    clean = np.where(plain_spikes(y, inputs, periods), np.nan, y) if robust else y
-    fit = estimate(clean, inputs, shape, terms, logged=log)
+    clean = np.where(obvious_spikes(y, inputs, periods), np.nan, y) if robust else y
+    fit = estimate_arima(clean, inputs, shape, terms, logged=log)
     if fit.count < fit.parameter_count - 1:
         raise InputError(
             f"{fit.model} has {fit.parameter_count} parameters, and only {fit.count} readings "
@@ -80,11 +82,11 @@ def auto_arima(
     unexplained = y if inputs is None else _without_inputs(y, inputs)
     found = find_seasons(unexplained, hints if periods is None else periods, search=periods is None)
     lengths = [*found.lags, *(season.period for season in found.seasons)]
-    clean = np.where(plain_spikes(y, inputs, lengths), np.nan, y) if robust else y
+    clean = np.where(obvious_spikes(y, inputs, lengths), np.nan, y) if robust else y
     fit = best_model(clean, inputs, found, logged=bool(log))
     if log is None and _prefers_logs(fit):
         fit = best_model(clean, inputs, found, logged=True)
-    return adaptable(_resistant(fit, y) if robust else fit)
+    return limit_ma_terms(_resistant(fit, y) if robust else fit)
 
 
 def fit_many(series: Iterable[ArrayLike], **options: Any) -> list[Fit]:
@@ -96,13 +98,13 @@ def fit_many(series: Iterable[ArrayLike], **options: Any) -> list[Fit]:
     return [one for part in fits for one in part]
 
 
-def _shape(order: Sequence[int], seasonal: Sequence[int] | None) -> Shape:
+def _shape(order: Sequence[int], seasonal: Sequence[int] | None) -> ArimaOrder:
     numbers = [*order, *((0, 0, 0, 1) if seasonal is None else seasonal)]
     if len(order) != 3 or len(numbers) != 7 or any(n < 0 or n != int(n) for n in numbers):
         raise InputError(
             "Orders are whole numbers from 0: (p, d, q), and (P, D, Q, period) for a season."
         )
-    shape = Shape(*map(int, numbers))
+    shape = ArimaOrder(*map(int, numbers))
     if shape.period < 2 and any(shape[3:6]):
         raise InputError("A season has a period of at least 2 steps.")
     lags = shape.p + shape.P * shape.period + shape.used_up, shape.q + shape.Q * shape.period
@@ -120,8 +122,8 @@ def _check_positive(y: Floats) -> None:
 
 
 def _without_inputs(y: Floats, inputs: Floats) -> Floats:
-    clean = np.where(plain_spikes(y, inputs, ()), np.nan, y)
-    pilot = estimate(clean, inputs, Shape(p=1), Terms(0), tolerance=0.1)
+    clean = np.where(obvious_spikes(y, inputs, ()), np.nan, y)
+    pilot = estimate_arima(clean, inputs, ArimaOrder(p=1), RegressionTerms(0), tolerance=0.1)
     return y - inputs @ pilot.effects
 
 
@@ -130,7 +132,7 @@ def _prefers_logs(fit: Fit) -> bool:
     y, model = fit.y, fit.model
     if not 0 < 1.5 * np.nanmin(y) < np.nanmax(y) or fit.count < 12 or not fit.variance:
         return False
-    logs = estimate(
+    logs = estimate_arima(
         y, fit.inputs, model.shape, model.terms, logged=True, start=model.partials, tolerance=0.1
     )
     return bool(np.nansum(logs.log_densities - np.log(y) - fit.log_densities) > _LOG_GAIN)
@@ -142,12 +144,12 @@ def _resistant(fit: Fit, y: Floats) -> Fit:
     If surprises have mostly been lasting changes, a new one is believed at once.
     """
     plain, limit = np.isnan(fit.y) & ~np.isnan(y), np.inf
-    moves = usual_size(np.diff(y[~np.isnan(y)])) > 0
+    moves = robust_sd(np.diff(y[~np.isnan(y)])) > 0
     for _ in range(3 if moves and fit.count >= 20 and fit.variance else 0):
-        limit = DEVIATIONS * max(usual_size(fit.residuals), 0.5)
+        limit = DEVIATIONS * max(robust_sd(fit.residuals), 0.5)
         model = replace(fit.model, outlier_limit=limit)
-        is_aside, predicted = surprises(model, y, fit.inputs)
-        lasts = lasting(is_aside, model.on_scale(y), predicted)
+        is_aside, predicted = detect_outliers(model, y, fit.inputs)
+        lasts = find_level_shifts(is_aside, model.on_scale(y), predicted)
         outliers = plain | (is_aside & ~lasts)
         if lasts.sum() > 2 * outliers.sum() or outliers.sum() > MOST_OUTLIERS * fit.count:
             limit = np.inf
@@ -160,7 +162,7 @@ def _resistant(fit: Fit, y: Floats) -> Fit:
             "start": model.partials,
             "tolerance": 1e-4,
         }
-        fit = estimate(clean, fit.inputs, model.shape, model.terms, **options)
+        fit = estimate_arima(clean, fit.inputs, model.shape, model.terms, **options)
     steps = np.flatnonzero(np.isnan(fit.y) & ~np.isnan(y))
     model = replace(fit.model, outlier_limit=max(limit, DEVIATIONS))
     return replace(fit, model=model, outliers=tuple(steps.tolist()))

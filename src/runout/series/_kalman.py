@@ -8,7 +8,12 @@ same gains, so regressors ride along with the series in row 0, whose NaNs are th
 import numpy as np
 
 from runout.data.kernels import kernel
-from runout.series._polynomials import autocovariances, impulse_response, polynomials, product
+from runout.series._polynomials import (
+    autocovariances,
+    impulse_response,
+    multiply_polynomials,
+    polynomials,
+)
 
 LONGEST_SPIKE = 2  # surprises in a row; one more is a change in the series
 _SETTLED = 1e-13
@@ -16,7 +21,7 @@ _VAGUE = 1e-7
 
 
 @kernel
-def begin(
+def initial_state(
     coefficients: np.ndarray, shape: np.ndarray, data: np.ndarray, is_lean: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, int]:
     """The system, states, covariance and vague covariance after the readings that differencing
@@ -26,7 +31,7 @@ def begin(
     covariance is only its first row, which is all that a series without gaps needs.
     """
     ar, ma, differences = polynomials(coefficients, shape)
-    whole, first = product(differences, ar), len(differences) - 1
+    whole, first = multiply_polynomials(differences, ar), len(differences) - 1
     size = max(len(whole) - 1, len(ma))
     system, phi = np.zeros((3, size + 1)), np.zeros(size + 1)
     for i in range(1, len(whole)):
@@ -54,7 +59,7 @@ def begin(
 
     states, vague = np.zeros((len(data), size + 1)), np.zeros(covariance.shape)
     for t in range(first):
-        effect = product(differences[first - t :], ar)
+        effect = multiply_polynomials(differences[first - t :], ar)
         for i in range(len(effect)):
             if data[0, t] == data[0, t]:
                 for row in range(len(data)):
@@ -83,7 +88,7 @@ def _carry(
 
 
 @kernel
-def advance(
+def filter_steps(
     system: np.ndarray,
     states: np.ndarray,
     covariance: np.ndarray,
@@ -155,7 +160,7 @@ def advance(
 
 
 @kernel
-def one_step(
+def predict_one_step(
     coefficients: np.ndarray,
     shape: np.ndarray,
     data: np.ndarray,
@@ -166,18 +171,18 @@ def one_step(
     count, gaps = data.shape[1], 0
     for t in range(count):
         gaps += data[0, t] != data[0, t]
-    system, states, covariance, vague, first = begin(
+    system, states, covariance, vague, first = initial_state(
         coefficients, shape, data, gaps == 0 and limit == np.inf
     )
     variance = np.empty(count)
     for t in range(first):
         variance[t] = np.inf
-    advance(system, states, covariance, vague, data, first, count, limit, predicted, variance)
+    filter_steps(system, states, covariance, vague, data, first, count, limit, predicted, variance)
     return variance
 
 
 @kernel
-def many_steps(
+def predict_many_steps(
     coefficients: np.ndarray,
     shape: np.ndarray,
     data: np.ndarray,
@@ -187,15 +192,17 @@ def many_steps(
 ) -> None:
     """Forecast from rising ``origins``, each a count of past steps, into origins x rows x leads."""
     horizon = variances.shape[1]
-    system, states, covariance, vague, done = begin(coefficients, shape, data, horizon < 0)
+    system, states, covariance, vague, done = initial_state(coefficients, shape, data, horizon < 0)
     predicted, variance = np.empty(data.shape), np.empty(data.shape[1])
     unknown, zero = np.zeros((len(data), horizon)), min(horizon, 0)
     for lead in range(horizon):
         unknown[0, lead] = np.nan
     for k in range(len(origins)):
         stop = origins[k]
-        advance(system, states, covariance, vague, data, done, stop, np.inf, predicted, variance)
+        filter_steps(
+            system, states, covariance, vague, data, done, stop, np.inf, predicted, variance
+        )
         own, spread, unset, done = states.copy(), covariance.copy(), vague.copy(), stop
-        advance(
+        filter_steps(
             system, own, spread, unset, unknown, zero, horizon, np.inf, forecasts[k], variances[k]
         )

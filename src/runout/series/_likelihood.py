@@ -7,7 +7,7 @@ over the ARMA coefficients alone, as partial autocorrelations in a box.
 import numpy as np
 
 from runout.data.kernels import kernel
-from runout.series._kalman import one_step
+from runout.series._kalman import predict_one_step
 from runout.series._polynomials import from_partials, step_up, to_partials
 
 BOUND = 0.9999
@@ -51,7 +51,7 @@ def _solve(matrix: np.ndarray, values: np.ndarray) -> None:
 
 
 @kernel
-def profile(
+def profile_likelihood(
     coefficients: np.ndarray,
     shape: np.ndarray,
     data: np.ndarray,
@@ -65,7 +65,7 @@ def profile(
     ``effects``, the R of their QR decomposition and, in ``errors[0]``, what is left. A regressor
     that adds nothing gets no effect and a zero on the diagonal.
     """
-    variance = one_step(coefficients, shape, data, np.inf, errors)
+    variance = predict_one_step(coefficients, shape, data, np.inf, errors)
     determinant, count, last, log, weight = 0.0, 0, 1.0, 0.0, 1.0
     for t in range(len(variance)):
         if variance[t] == np.inf or data[0, t] != data[0, t]:
@@ -98,7 +98,7 @@ def profile(
 
 
 @kernel
-def first_guess(errors: np.ndarray, shape: np.ndarray) -> np.ndarray:
+def initial_partials(errors: np.ndarray, shape: np.ndarray) -> np.ndarray:
     """Partials after Hannan and Rissanen: regress on the past and on a long AR model's shocks."""
     count, size = len(errors), shape[0] + shape[2] + shape[3] + shape[5]
     partials, shocks = np.zeros(size), errors.copy()
@@ -148,7 +148,7 @@ def _slopes(
     for i in range(len(partials)):
         moved, nudge = partials.copy(), -_NUDGE if partials[i] > 0 else _NUDGE
         moved[i] += nudge
-        _, other, count = profile(
+        _, other, count = profile_likelihood(
             from_partials(moved, shape), shape, rest, slopes[i : i + 1], moved, nothing
         )
         scale, inverse = np.exp((other - determinant) / (2 * count)), 1 / nudge
@@ -189,7 +189,7 @@ def _newton_step(
 
 
 @kernel
-def climb(
+def maximise_likelihood(
     partials: np.ndarray,
     shape: np.ndarray,
     data: np.ndarray,
@@ -200,10 +200,13 @@ def climb(
     """Move ``partials`` to the top in place; partials of NaN start from a first guess.
 
     Gauss-Newton steps serve while they gain much, then BFGS, which copes with flat ridges. It
-    ends when a step promises less log-likelihood than ``tolerance``. Returns as ``profile``.
+    ends when a step promises less log-likelihood than ``tolerance``.
+    Returns as ``profile_likelihood``.
     """
     size, errors = len(partials), np.empty(data.shape)
-    squares, determinant, count = profile(np.zeros(size), shape, data, errors, effects, triangle)
+    squares, determinant, count = profile_likelihood(
+        np.zeros(size), shape, data, errors, effects, triangle
+    )
     whole = 0.0
     for t in range(data.shape[1]):
         whole += data[0, t] * data[0, t] if data[0, t] == data[0, t] else 0.0
@@ -212,12 +215,12 @@ def climb(
         for i in range(size):
             partials[i] = 0.0
         return 0.0 if is_perfect else squares, determinant, count
-    start = partials if partials[0] == partials[0] else first_guess(errors[0], shape)
+    start = partials if partials[0] == partials[0] else initial_partials(errors[0], shape)
     trial, step, before = start.copy(), np.zeros(size), np.zeros(size)
     gradient, curvature = np.zeros(size), np.zeros((size, size))
     loss, damping = np.inf, 1e-3
     for _ in range(300):
-        squares, determinant, count = profile(
+        squares, determinant, count = profile_likelihood(
             from_partials(trial, shape), shape, data, errors, effects, triangle
         )
         gained = loss - (count * np.log(squares) + determinant) / 2
@@ -247,4 +250,6 @@ def climb(
             trial[i] = min(max(partials[i] + move[i], -BOUND), BOUND)
     if gained > 0:
         return squares, determinant, count
-    return profile(from_partials(partials, shape), shape, data, errors, effects, triangle)
+    return profile_likelihood(
+        from_partials(partials, shape), shape, data, errors, effects, triangle
+    )

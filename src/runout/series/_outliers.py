@@ -11,7 +11,7 @@ DEVIATIONS = 4.5
 MOST_OUTLIERS = 0.12  # more than this share is how the process behaves
 
 
-def usual_size(errors: Floats) -> float:
+def robust_sd(errors: Floats) -> float:
     """A standard deviation that a fifth of wild values does not move much."""
     known = np.abs(errors[~np.isnan(errors)])
     return float(np.partition(known, k := len(known) * 3 // 4)[k]) / 1.15 if len(known) else 0.0
@@ -26,10 +26,10 @@ def _jumps(y: Floats) -> Floats:
     return jumps
 
 
-def plain_spikes(y: Floats, inputs: Floats | None, periods: Sequence[float]) -> np.ndarray:
+def obvious_spikes(y: Floats, inputs: Floats | None, periods: Sequence[float]) -> np.ndarray:
     """Those that are plain without a model, unless a season repeats them or an input jumps too."""
     known = y[~np.isnan(y)]
-    if len(known) < 12 or not (size := usual_size(np.diff(known))):
+    if len(known) < 12 or not (size := robust_sd(np.diff(known))):
         return np.zeros(len(y), np.bool_)
     jumps = _jumps(y) / size
     is_spike = np.abs(jumps) > DEVIATIONS
@@ -41,20 +41,20 @@ def plain_spikes(y: Floats, inputs: Floats | None, periods: Sequence[float]) -> 
         shares = np.array([near[steps - lag], near[steps + lag]]) / jumps[steps]
         is_spike[steps[((shares > 0.5) & (shares < 2)).any(axis=0)]] = False
     for column in () if inputs is None else inputs.T:
-        moves = np.abs(_jumps(column)) > DEVIATIONS * usual_size(np.diff(column))
+        moves = np.abs(_jumps(column)) > DEVIATIONS * robust_sd(np.diff(column))
         if is_spike[moves].sum() > 0.4 * moves.sum():
             is_spike &= ~moves
     return is_spike & (is_spike.sum() <= MOST_OUTLIERS * len(known))
 
 
-def surprises(
+def detect_outliers(
     model: Arima, y: Floats, inputs: Floats | None, start: int = 0
 ) -> tuple[np.ndarray, Floats]:
     """Which readings the model sets aside as they come, and its predictions on its own scale."""
     is_aside = np.zeros(len(y), np.bool_)
     if model.outlier_limit < np.inf and (early := model.shape.used_up):
         # The filter has no prediction of these, and would take them as they are.
-        is_aside[:early] = plain_spikes(y[: 2 * early + 12], None, model.periods)[:early]
+        is_aside[:early] = obvious_spikes(y[: 2 * early + 12], None, model.periods)[:early]
     kept, predicted, _ = model.one_step(np.where(is_aside, np.nan, y), inputs, start, skip=True)
     is_aside = np.isnan(kept) & ~np.isnan(y)
     if model.shape.D:  # a surprise that comes twice at one point of the season is its new shape
@@ -63,7 +63,7 @@ def surprises(
     return is_aside, predicted
 
 
-def lasting(is_aside: np.ndarray, readings: Floats, predicted: Floats) -> np.ndarray:
+def find_level_shifts(is_aside: np.ndarray, readings: Floats, predicted: Floats) -> np.ndarray:
     """In hindsight, the surprises after which the series stayed nearer them than its old course."""
     aside, kept = np.flatnonzero(is_aside), np.flatnonzero(~is_aside & ~np.isnan(readings))
     away, lasts = readings - predicted, np.zeros(len(is_aside), np.bool_)

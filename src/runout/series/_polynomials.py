@@ -10,7 +10,7 @@ from runout.data.kernels import kernel
 
 
 @kernel
-def product(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def multiply_polynomials(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     result = np.zeros(len(first) + len(second) - 1)
     for i in range(len(first)):
         if first[i] != 0:
@@ -36,11 +36,11 @@ def polynomials(
     p, q, period = shape[0], shape[2], shape[6]
     one = min(period, 1)  # a typed 1: a literal would compile `_factor` a second time
     zero = one - one
-    ar = product(
+    ar = multiply_polynomials(
         _factor(coefficients, p + q, shape[3], period, -1.0),
         _factor(coefficients, zero, p, one, -1.0),
     )
-    ma = product(
+    ma = multiply_polynomials(
         _factor(coefficients, p + q + shape[3], shape[5], period, 1.0),
         _factor(coefficients, p, q, one, 1.0),
     )
@@ -48,7 +48,7 @@ def polynomials(
     differences = unit
     for i in range(shape[1] + shape[4]):
         lag = one if i < shape[1] else period
-        differences = product(_factor(unit, zero, one, lag, -1.0), differences)
+        differences = multiply_polynomials(_factor(unit, zero, one, lag, -1.0), differences)
     return ar, ma, differences
 
 

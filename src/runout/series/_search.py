@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from runout.series._arima import Floats, Season, Shape, Terms
+from runout.series._arima import ArimaOrder, Floats, RegressionTerms, Season
 from runout.series._checks import adf, autocorrelations, kpss
-from runout.series._estimate import Fit, estimate
+from runout.series._estimate import Fit, estimate_arima
 from runout.series._seasons import Seasonality
 
 _MOST_ORDER = 5
@@ -17,10 +17,10 @@ _ROUGH = 0.005  # in log-likelihood
 _UNIT_ROOT_BIAS = 2.0  # what a stationary model gains in log-likelihood by chance on a random walk
 _AT_THE_EDGE = 4.0  # in log-likelihood
 
-Candidate = tuple[Shape, int | None]  # with the power of its constant
+Candidate = tuple[ArimaOrder, int | None]  # with the power of its constant
 
 
-def penalty(fit: Fit) -> float:
+def complexity_penalty(fit: Fit) -> float:
     """Half of Hannan and Quinn's, which lies between AIC and BIC, corrected for short series."""
     count, size = fit.count, fit.parameter_count
     if count <= size + 1:
@@ -42,7 +42,7 @@ def best_model(y: Floats, inputs: Floats | None, found: Seasonality, *, logged: 
             shape = shape if shape.D or shape.period in lags else shape._replace(period=1)
             fit = _best_orders(y, inputs, shape, sound, logged)
         fits.append(fit)
-        handicaps.append(handicap + penalty(fit))
+        handicaps.append(handicap + complexity_penalty(fit))
     if len(fits) == 1:
         return fits[0]
     densities = np.array([fit.log_densities for fit in fits])
@@ -52,15 +52,17 @@ def best_model(y: Floats, inputs: Floats | None, found: Seasonality, *, logged: 
 
 def _frames(
     y: Floats, inputs: Floats | None, found: Seasonality, logged: bool
-) -> Iterator[tuple[Shape, tuple[Season, ...], float]]:
+) -> Iterator[tuple[ArimaOrder, tuple[Season, ...], float]]:
     """Ways to make the series stationary: a fixed pattern or seasonal differences, and plain."""
     for lag in found.lags or (1,):
-        frames = [(Shape(period=lag), found.seasons)]
+        frames = [(ArimaOrder(period=lag), found.seasons)]
         if lag > 1 and _repeats(np.log(y) if logged else y, lag):
             longer = tuple(season for season in found.seasons if season.period > lag + 1)
-            frames.append((Shape(D=1, period=lag), longer))
+            frames.append((ArimaOrder(D=1, period=lag), longer))
         for shape, seasons in frames:
-            rest = estimate(y, inputs, shape, Terms(shape.D, seasons), logged=logged).residuals
+            rest = estimate_arima(
+                y, inputs, shape, RegressionTerms(shape.D, seasons), logged=logged
+            ).residuals
             most, d, before = 1 if shape.D or logged else 2, 0, rest
             while d < most and kpss(rest).p_value < (0.011 if d else 0.05):
                 before, rest, d = rest, np.diff(rest), d + 1
@@ -102,7 +104,7 @@ def _sound_seasons(fit: Fit, expected: tuple[float, ...]) -> tuple[Season, ...]:
 
 
 def _best_orders(
-    y: Floats, inputs: Floats | None, frame: Shape, seasons: tuple[Season, ...], logged: bool
+    y: Floats, inputs: Floats | None, frame: ArimaOrder, seasons: tuple[Season, ...], logged: bool
 ) -> Fit:
     """Orders are searched with the regression held where a small pilot model puts it."""
     level, rest, gaps = frame.d + frame.D, np.log(y) if logged else y, np.isnan(y)
@@ -112,8 +114,8 @@ def _best_orders(
     if seasons or inputs is not None or fills:
         echoes = frame.period > 1 and not has_pattern and not frame.D
         shape = frame._replace(p=1, q=int(len(y) > 30), P=int(echoes), Q=frame.D)
-        terms = Terms(level if level < 2 else None, seasons)
-        pilot = estimate(y, inputs, shape, terms, logged=logged, tolerance=0.1)
+        terms = RegressionTerms(level if level < 2 else None, seasons)
+        pilot = estimate_arima(y, inputs, shape, terms, logged=logged, tolerance=0.1)
         echo = autocorrelations(pilot.residuals, frame.period)[-1] * pilot.count**0.5
         if has_pattern and echo < 1.5:
             frame = frame._replace(period=1)  # the pattern leaves nothing of the season
@@ -127,10 +129,10 @@ def _best_orders(
     rest = rest[-searched:] if gaps[-searched:].mean() < 0.5 else rest
     best = _stepwise(rest, frame, has_pattern).model
     terms, start = replace(best.terms, seasons=seasons), best.partials
-    return estimate(y, inputs, best.shape, terms, logged=logged, start=start, tolerance=1e-4)
+    return estimate_arima(y, inputs, best.shape, terms, logged=logged, start=start, tolerance=1e-4)
 
 
-def adaptable(fit: Fit) -> Fit:
+def limit_ma_terms(fit: Fit) -> Fit:
     """Keep MA terms from undoing a difference altogether.
 
     The likelihood often peaks just there, where a model follows one straight line for ever and
@@ -142,12 +144,12 @@ def adaptable(fit: Fit) -> Fit:
         return fit
     partials[p : p + q] = np.minimum(partials[p : p + q], most)
     options: dict[str, Any] = {"logged": model.logged, "start": partials, "tolerance": np.inf}
-    held = estimate(fit.y, fit.inputs, model.shape, model.terms, **options)
+    held = estimate_arima(fit.y, fit.inputs, model.shape, model.terms, **options)
     limit = model.outlier_limit
     return replace(held, model=replace(held.model, outlier_limit=limit), outliers=fit.outliers)
 
 
-def _stepwise(y: Floats, frame: Shape, has_pattern: bool) -> Fit:
+def _stepwise(y: Floats, frame: ArimaOrder, has_pattern: bool) -> Fit:
     """After Hyndman and Khandakar: move to a better neighbour until there is none."""
     level, cycles = frame.d + frame.D, (len(y) - frame.used_up) // frame.period
     seasonal = 0 if frame.period == 1 or cycles < 2 else 2 if frame.period <= 24 < 3 * cycles else 1
@@ -165,8 +167,12 @@ def _stepwise(y: Floats, frame: Shape, has_pattern: bool) -> Fit:
         shape = frame._replace(p=p, q=q, P=seasonal_p, Q=seasonal_q)
         if (shape, power) not in tried:
             start = _grown(near, shape) if near else None
-            fit = estimate(y, None, shape, Terms(power), start=start, tolerance=_ROUGH)
-            loss = penalty(fit) - fit.log_likelihood + _AT_THE_EDGE * _is_at_the_edge(fit)
+            fit = estimate_arima(
+                y, None, shape, RegressionTerms(power), start=start, tolerance=_ROUGH
+            )
+            loss = (
+                complexity_penalty(fit) - fit.log_likelihood + _AT_THE_EDGE * _is_at_the_edge(fit)
+            )
             tried[shape, power] = (loss if loss == loss else np.inf, fit)
 
     def leader() -> Fit:
@@ -199,7 +205,7 @@ def _is_at_the_edge(fit: Fit) -> bool:
     return any(abs(partial) > 0.95 for partial in later)
 
 
-def _grown(near: Fit, shape: Shape) -> Floats | None:
+def _grown(near: Fit, shape: ArimaOrder) -> Floats | None:
     """A start that is the same model with zeros added; None where it would lose coefficients."""
     old = near.model.shape.counts
     added = [new - count for new, count in zip(shape.counts, old, strict=True)]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from runout.series.monitoring import ages
+from runout.series.monitoring import positions_in_run
 
 _WINDOWS = (10, 40, 160, 640)
 _WINDOWS_TO_LEARN_FROM = 8
@@ -12,7 +12,7 @@ _SIGMAS = 6.0
 
 
 @dataclass(frozen=True)
-class Change:
+class ChangePoint:
     row: int  # the first at the new level
     column: int
     window: int  # the rows on either side that show it
@@ -21,7 +21,7 @@ class Change:
 
 def _steps(values: np.ndarray, starts: np.ndarray, window: int) -> tuple[np.ndarray, ...]:
     """Rows with a whole window on both sides; there, the step in the mean and the scatter."""
-    rows = np.flatnonzero(ages(starts) >= 2 * window - 1) - window + 1
+    rows = np.flatnonzero(positions_in_run(starts) >= 2 * window - 1) - window + 1
     sums, squares = (np.cumsum(np.vstack([0 * v[:1], v]), axis=0) for v in (values, values**2))
     before = (sums[rows] - sums[rows - window]) / window
     after = (sums[rows + window] - sums[rows]) / window
@@ -31,13 +31,13 @@ def _steps(values: np.ndarray, starts: np.ndarray, window: int) -> tuple[np.ndar
 
 def change_points(
     values: np.ndarray, starts: np.ndarray, normal: np.ndarray, normal_starts: np.ndarray
-) -> list[Change]:
+) -> list[ChangePoint]:
     """Compare the means of neighbouring windows of several lengths, the shortest first.
 
     The ``normal`` rows show how large such steps get by chance, whatever the autocorrelation.
     Steps count for less where the scatter has grown, so neither noise nor a ramp gives a staircase.
     """
-    changes: list[Change] = []
+    changes: list[ChangePoint] = []
     taken = np.zeros(len(values), dtype=bool)
     for window in _WINDOWS:
         known, usual_steps, usual_scatter = _steps(normal, normal_starts, window)
@@ -56,5 +56,5 @@ def change_points(
             if not taken[row - window : row + window].any():
                 taken[row] = True
                 column = int(strengths[at].argmax())
-                changes.append(Change(row, column, window, float(strongest[at])))
+                changes.append(ChangePoint(row, column, window, float(strongest[at])))
     return sorted(changes, key=lambda change: change.row)

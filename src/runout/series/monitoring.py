@@ -3,24 +3,28 @@
 import numpy as np
 
 from runout.data.kernels import kernel, read_only
-from runout.series.memory import NO_MEMORY, Memory
+from runout.series.filter_state import NO_STATE, FilterState
 
 
-def ages(starts: np.ndarray) -> np.ndarray:
+def positions_in_run(starts: np.ndarray) -> np.ndarray:
     """How many rows of its stretch come before each row."""
     index = np.arange(len(starts))
     return index - np.maximum.accumulate(np.where(starts, index, 0))
 
 
-def earlier(values: np.ndarray, starts: np.ndarray, lag: int) -> np.ndarray:
+def lag_rows(values: np.ndarray, starts: np.ndarray, lag: int) -> np.ndarray:
     """The row ``lag`` rows back, or the first of the stretch where there is none."""
-    return values[np.arange(len(values)) - np.minimum(ages(starts), lag)]
+    return values[np.arange(len(values)) - np.minimum(positions_in_run(starts), lag)]
 
 
-def held(values: np.ndarray, starts: np.ndarray, past: Memory = NO_MEMORY) -> np.ndarray:
+def forward_fill(
+    values: np.ndarray, starts: np.ndarray, past: FilterState = NO_STATE
+) -> np.ndarray:
     """Each missing value replaced by the last one known in its stretch, if there is one."""
     if past:
-        return past.keep(held(past.recall(values.copy()), starts | past.is_old(len(values))))
+        return past.keep(
+            forward_fill(past.recall(values.copy()), starts | past.is_old(len(values)))
+        )
     missing = np.isnan(values)
     if not missing.any():
         return values
@@ -28,14 +32,14 @@ def held(values: np.ndarray, starts: np.ndarray, past: Memory = NO_MEMORY) -> np
     return np.take_along_axis(values, np.maximum.accumulate(source, axis=0), axis=0)
 
 
-def run_lengths(flags: np.ndarray, starts: np.ndarray, past: Memory = NO_MEMORY) -> np.ndarray:
+def run_lengths(flags: np.ndarray, starts: np.ndarray, past: FilterState = NO_STATE) -> np.ndarray:
     """Per column, for how many rows in a row a flag has been set."""
     lengths = past.recall(np.empty(flags.shape, np.int64))
     _count(read_only(flags, np.bool_), *_marks(starts, past), lengths)
     return past.keep(lengths)
 
 
-def _marks(starts: np.ndarray, past: Memory) -> tuple[np.ndarray, np.ndarray]:
+def _marks(starts: np.ndarray, past: FilterState) -> tuple[np.ndarray, np.ndarray]:
     return read_only(starts, np.bool_), read_only(past.is_old(len(starts)), np.bool_)
 
 
@@ -49,12 +53,12 @@ def _count(flags: np.ndarray, starts: np.ndarray, is_old: np.ndarray, lengths: n
             lengths[row, column] = before + 1 if flags[row, column] else 0
 
 
-def smoothed(
+def ewma_filter(
     values: np.ndarray,
     starts: np.ndarray,
     weight: float,
     bound: float = np.inf,
-    past: Memory = NO_MEMORY,
+    past: FilterState = NO_STATE,
 ) -> np.ndarray:
     """The exponentially weighted mean of each column, starting from zero in every stretch.
 
@@ -87,11 +91,11 @@ def _smooth(
 
 
 def local_level(
-    values: np.ndarray, starts: np.ndarray, weight: float, past: Memory = NO_MEMORY
+    values: np.ndarray, starts: np.ndarray, weight: float, past: FilterState = NO_STATE
 ) -> np.ndarray:
     """The exponentially weighted mean of the earlier rows of the stretch alone."""
-    mass = smoothed(np.ones((len(values), 1)), starts, weight, past=past["mass"])
-    return earlier(smoothed(values, starts, weight, past=past) / mass, starts, 1)
+    mass = ewma_filter(np.ones((len(values), 1)), starts, weight, past=past["mass"])
+    return lag_rows(ewma_filter(values, starts, weight, past=past) / mass, starts, 1)
 
 
 def alarm_levels(
@@ -99,7 +103,7 @@ def alarm_levels(
     starts: np.ndarray,
     persistence: int,
     hysteresis: float,
-    past: Memory = NO_MEMORY,
+    past: FilterState = NO_STATE,
 ) -> np.ndarray:
     """Per row, the highest limit at which it is in alarm.
 
@@ -109,8 +113,8 @@ def alarm_levels(
     """
     opening = scores
     for lag in range(1, persistence):
-        opening = np.minimum(opening, earlier(scores, starts, lag))
-    levels = np.where(ages(starts) < persistence - 1, np.minimum(opening, 0.0), opening)
+        opening = np.minimum(opening, lag_rows(scores, starts, lag))
+    levels = np.where(positions_in_run(starts) < persistence - 1, np.minimum(opening, 0.0), opening)
     is_set = read_only(starts | past.is_old(len(starts)), np.bool_)
     _latch(past.recall(levels), read_only(scores / (1 - hysteresis), np.float64), is_set)
     return past.keep(levels)
@@ -123,7 +127,7 @@ def _latch(levels: np.ndarray, closing: np.ndarray, starts: np.ndarray) -> None:
             levels[row] = max(levels[row], min(levels[row - 1], closing[row]))
 
 
-def memory(values: np.ndarray) -> np.ndarray:
+def autocorrelation_time(values: np.ndarray) -> np.ndarray:
     """Per column, how many rows are worth one independent row (the autocorrelation time)."""
     centred = values - values.mean(axis=0)
     power = np.abs(np.fft.rfft(centred, 2 * len(values), axis=0)) ** 2

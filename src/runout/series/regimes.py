@@ -69,9 +69,9 @@ def learn_regimes(values: np.ndarray, settings: np.ndarray) -> Regimes:
     gliding: list[int] = []
     codes = [np.zeros(len(rows), np.int64)]
     for place, column in enumerate(shares.T):
-        levels = levels_of(column)
+        levels = discrete_levels(column)
         groups = (column * 7.999).astype(np.int64) if levels is None else levels
-        if explained(values, groups).max() > _MATTERS:
+        if variance_explained(values, groups).max() > _MATTERS:
             (gliding if levels is None else stepped).append(place)
             codes += [] if levels is None else [levels]
     combined = np.ravel_multi_index(codes[-8:], [_MOST_LEVELS + 1] * len(codes[-8:]))
@@ -100,16 +100,16 @@ def _usual(values: np.ndarray, terms: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return effects, scales
 
 
-def levels_of(column: np.ndarray) -> NDArray[np.int64] | None:
+def discrete_levels(column: np.ndarray) -> NDArray[np.int64] | None:
     """The level of each value, if the values gather in a few tight, separate heaps."""
     bins = ((column - column.min()) / (np.ptp(column) or 1) * (_BINS - 1)).round().astype(int)
     is_used = np.bincount(bins, minlength=_BINS) > len(column) / 1000
     level = np.maximum(np.cumsum(is_used & ~np.r_[False, is_used[:-1]]) - 1, 0)[bins]
-    is_tight = explained(column[:, None], level)[0] > 0.97
+    is_tight = variance_explained(column[:, None], level)[0] > 0.97
     return level if is_tight and 0 < level.max() < _MOST_LEVELS else None
 
 
-def explained(values: np.ndarray, groups: np.ndarray) -> NDArray[np.float64]:
+def variance_explained(values: np.ndarray, groups: np.ndarray) -> NDArray[np.float64]:
     """Per column, the share of its variance that lies between the groups, beyond chance."""
     shares = np.zeros(values.shape[1])
     for place, column in enumerate(values.T):

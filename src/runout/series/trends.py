@@ -5,11 +5,15 @@ from itertools import pairwise
 import numpy as np
 
 from runout.data.kernels import kernel, read_only
-from runout.series.memory import NO_MEMORY, Memory
+from runout.series.filter_state import NO_STATE, FilterState
 
 
 def weighted_lines(
-    time: np.ndarray, values: np.ndarray, offsets: np.ndarray, span: float, past: Memory = NO_MEMORY
+    time: np.ndarray,
+    values: np.ndarray,
+    offsets: np.ndarray,
+    span: float,
+    past: FilterState = NO_STATE,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """At each row: the weighted mean, the slope, and the fitted line's present value.
 
@@ -65,7 +69,11 @@ def _weighted_lines(
 
 
 def early_means(
-    time: np.ndarray, values: np.ndarray, offsets: np.ndarray, span: float, past: Memory = NO_MEMORY
+    time: np.ndarray,
+    values: np.ndarray,
+    offsets: np.ndarray,
+    span: float,
+    past: FilterState = NO_STATE,
 ) -> np.ndarray:
     """At each row, the mean of the readings so far within ``span`` of the series' first."""
     counts = (time <= first_values(time, offsets, past["start"]) + span)[:, None] & ~np.isnan(
@@ -76,13 +84,17 @@ def early_means(
     return sums / np.where(seen > 0, seen, np.nan)
 
 
-def first_values(values: np.ndarray, offsets: np.ndarray, past: Memory = NO_MEMORY) -> np.ndarray:
+def first_values(
+    values: np.ndarray, offsets: np.ndarray, past: FilterState = NO_STATE
+) -> np.ndarray:
     """At each row, the first value of its series."""
     firsts = past.only(offsets[:-1]).recall(values[offsets[:-1]])
     return past.keep(np.repeat(firsts, np.diff(offsets)))
 
 
-def running_totals(values: np.ndarray, offsets: np.ndarray, past: Memory = NO_MEMORY) -> np.ndarray:
+def running_totals(
+    values: np.ndarray, offsets: np.ndarray, past: FilterState = NO_STATE
+) -> np.ndarray:
     """At each row, the sum of its series so far. Only the first row of a series may be old."""
     totals = past.recall(values.astype(np.float64))
     for start, stop in pairwise(offsets):

@@ -43,31 +43,31 @@ def entries_up_to(entries: Timeline, at: Timeline) -> NDArray[np.int64]:
     return places
 
 
-def counts(entries: Timeline, at: Timeline, width: float) -> NDArray[np.int64]:
+def window_counts(entries: Timeline, at: Timeline, width: float) -> NDArray[np.int64]:
     """How many entries lie in ``(t - width, t]``."""
     return entries_up_to(entries, at) - entries_up_to(entries, at.shifted(-width))
 
 
-def latest(entries: Timeline, at: Timeline) -> NDArray[np.int64]:
+def last_entry(entries: Timeline, at: Timeline) -> NDArray[np.int64]:
     """Per moment, its machine's last entry at or before it; -1 where there is none."""
     places = entries_up_to(entries, at)
     return np.where(places > entries.offsets[at.machines], places - 1, -1)
 
 
-def following(entries: Timeline, at: Timeline) -> NDArray[np.int64]:
+def next_entry(entries: Timeline, at: Timeline) -> NDArray[np.int64]:
     """Per moment, its machine's first entry after it; -1 where there is none."""
     places = entries_up_to(entries, at)
     return np.where(places < entries.offsets[at.machines + 1], places, -1)
 
 
-def picked(values: np.ndarray, places: np.ndarray) -> NDArray[np.float64]:
-    """The values at the places that ``latest`` or ``following`` gave; NaN for none."""
+def values_at(values: np.ndarray, places: np.ndarray) -> NDArray[np.float64]:
+    """The values at the places that ``last_entry`` or ``next_entry`` gave; NaN for none."""
     return np.where(places < 0, np.nan, values[places]) if len(values) else places * np.nan
 
 
 def time_since(entries: Timeline, at: Timeline) -> NDArray[np.float64]:
     """Per moment, how long ago its machine's last entry was; NaN where there is none."""
-    return at.times - picked(entries.times, latest(entries, at))
+    return at.times - values_at(entries.times, last_entry(entries, at))
 
 
 @saved("series.lookback")

@@ -8,9 +8,15 @@ from numpy.typing import ArrayLike
 
 from runout.data.errors import InputError
 from runout.data.tags import saved
-from runout.signals._envelope import STRETCH, EnvelopeSpectrum, Kurtogram, demodulate, halvings
-from runout.signals._levels import centred, check_rate
-from runout.signals._spectra import single
+from runout.signals._envelope import (
+    STRETCH,
+    EnvelopeSpectrum,
+    Kurtogram,
+    demodulate,
+    kurtogram_edges,
+)
+from runout.signals._levels import centre_signal, check_rate
+from runout.signals._spectra import to_float32
 
 FAULTS = ("outer race", "inner race", "rolling element", "cage")
 
@@ -55,7 +61,7 @@ class Bearing:
 
 
 @dataclass(frozen=True)
-class Line:
+class FaultLine:
     """The best evidence for one fault. Its figures are NaN where the signal cannot show it."""
 
     fault: str
@@ -68,8 +74,8 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Diagnosis:
-    lines: tuple[Line, ...]  # in the order of FAULTS
+class BearingDiagnosis:
+    lines: tuple[FaultLine, ...]  # in the order of FAULTS
     kurtogram: Kurtogram
     shaft: float  # Hz
 
@@ -82,7 +88,7 @@ class Diagnosis:
         clear.sort(key=lambda line: -line.depth)
         return tuple(line.fault for line in clear if line.depth >= _LEAST_SHARE * clear[0].depth)
 
-    def _is_sideband(self, line: Line) -> bool:
+    def _is_sideband(self, line: FaultLine) -> bool:
         """Whether a short recording cannot tell it from a sideband of a stronger fault."""
         *others, cage = self.lines
         stronger = [each.found for each in others if each.prominence > line.prominence]
@@ -91,21 +97,25 @@ class Diagnosis:
         return bool((apart < 1.5 * self.kurtogram.frequencies[1]).any())
 
 
-def diagnose(signal: ArrayLike, rate: float, bearing: Bearing, rpm: float) -> Diagnosis:
+def diagnose(signal: ArrayLike, rate: float, bearing: Bearing, rpm: float) -> BearingDiagnosis:
     """Look for each fault's harmonics in the envelope spectrum of every band of the kurtogram."""
     check_rate(rate)
     if rpm is None or not 0 < abs(rpm) < math.inf:
         raise InputError(f"The speed cannot be {rpm}. Give it in revolutions per minute.")
-    return examine(single(centred(signal))[0], rate, bearing, rpm)
+    return diagnose_centred(to_float32(centre_signal(signal))[0], rate, bearing, rpm)
 
 
-def examine(values: np.ndarray, rate: float, bearing: Bearing, rpm: float) -> Diagnosis:
+def diagnose_centred(
+    values: np.ndarray, rate: float, bearing: Bearing, rpm: float
+) -> BearingDiagnosis:
     """As ``diagnose``, of values that are centred and scaled already."""
     expected, shaft = bearing.frequencies(rpm), abs(rpm) / 60
     top = (_HARMONICS + 0.3) * max(expected.values())
-    bands = demodulate(values, rate, top, max(STRETCH, _TURNS / shaft), halvings(rate, top))
+    bands = demodulate(values, rate, top, max(STRETCH, _TURNS / shaft), kurtogram_edges(rate, top))
     turning = _shaft_lines(bands, shaft)
-    return Diagnosis(tuple(_line(bands, *each, turning) for each in expected.items()), bands, shaft)
+    return BearingDiagnosis(
+        tuple(_line(bands, *each, turning) for each in expected.items()), bands, shaft
+    )
 
 
 def _comb(bands: Kurtogram, frequency: float, harmonics: int) -> tuple[np.ndarray, np.ndarray]:
@@ -128,10 +138,10 @@ def _shaft_lines(bands: Kurtogram, shaft: float) -> np.ndarray:
     return np.where(heights[np.arange(len(best)), best, 0] >= _CLEAR, tries[best], np.nan)
 
 
-def _line(bands: Kurtogram, fault: str, expected: float, turning: np.ndarray) -> Line:
+def _line(bands: Kurtogram, fault: str, expected: float, turning: np.ndarray) -> FaultLine:
     tries, heights = _comb(bands, expected, _HARMONICS)
     if not len(tries):
-        return Line(fault, expected)
+        return FaultLine(fault, expected)
     decibels = 10 * np.log10(np.maximum(heights, 1)).mean(axis=2)
     depths = bands.depths[:, np.rint(tries).astype(int)]
     # A rub or a loose part strikes at multiples of the shaft's speed, which a bearing never does.
@@ -144,4 +154,4 @@ def _line(bands: Kurtogram, fault: str, expected: float, turning: np.ndarray) ->
     figures = (tries[at] * bands.frequencies[1], decibels[band, at], depths[band, at])
     found, prominence, depth = map(float, figures)
     envelope = bands.spectrum(int(band))
-    return Line(fault, expected, found, prominence, depth, bool(is_clear[band, at]), envelope)
+    return FaultLine(fault, expected, found, prominence, depth, bool(is_clear[band, at]), envelope)

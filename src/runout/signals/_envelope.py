@@ -8,8 +8,8 @@ import scipy  # which loads its transforms when they are first used
 from numpy.typing import ArrayLike
 
 from runout.data.errors import InputError
-from runout.signals._levels import centred, check_rate
-from runout.signals._spectra import hann, single
+from runout.signals._levels import centre_signal, check_rate
+from runout.signals._spectra import hann, to_float32
 
 STRETCH = 4.0  # seconds; over longer ones a wandering speed smears the lines
 _LEVELS = 4
@@ -85,21 +85,23 @@ def demodulate(
     return Kurtogram(limits, kurtosis / pieces, frequencies, 2 * np.sqrt(powers / pieces))
 
 
-def halvings(rate: float, top: float) -> list[np.ndarray]:
+def kurtogram_edges(rate: float, top: float) -> list[np.ndarray]:
     """The edges of each level whose bands are wide enough to carry lines up to ``top``."""
     counts = [2**level for level in range(_LEVELS) if not level or rate / 2 / 2**level >= top]
     return [np.linspace(0, rate / 2, count + 1) for count in counts]
 
 
-def usual_top(rate: float) -> float:
+def default_max_frequency(rate: float) -> float:
     return rate / 16
 
 
 def kurtogram(signal: ArrayLike, rate: float, top: float | None = None) -> Kurtogram:
     """The kurtosis and the envelope spectrum, up to ``top`` Hz, of ever narrower bands."""
     check_rate(rate)
-    top = top or usual_top(rate)
-    return demodulate(single(centred(signal))[0], rate, top, STRETCH, halvings(rate, top))
+    top = top or default_max_frequency(rate)
+    return demodulate(
+        to_float32(centre_signal(signal))[0], rate, top, STRETCH, kurtogram_edges(rate, top)
+    )
 
 
 def envelope_spectrum(
@@ -115,5 +117,5 @@ def envelope_spectrum(
     check_rate(rate)
     if not 0 <= band[0] < band[1] <= rate / 2:
         raise InputError(f"The band {band} must rise, from 0 Hz to at most {rate / 2:g} Hz.")
-    values, top = single(centred(signal))[0], top or band[1] - band[0]
+    values, top = to_float32(centre_signal(signal))[0], top or band[1] - band[0]
     return demodulate(values, rate, top, STRETCH, [np.array(band, float)]).spectrum(0)

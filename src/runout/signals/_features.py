@@ -6,10 +6,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from runout.data.formatting import number
-from runout.signals._bearing import FAULTS, Bearing, examine
-from runout.signals._envelope import STRETCH, demodulate, halvings, usual_top
-from runout.signals._levels import centred, check_rate, moments
-from runout.signals._spectra import FRAME, SHORT_FRAME, impulsiveness, in_bands, single, welch
+from runout.signals._bearing import FAULTS, Bearing, diagnose_centred
+from runout.signals._envelope import STRETCH, default_max_frequency, demodulate, kurtogram_edges
+from runout.signals._levels import centre_signal, check_rate, moments
+from runout.signals._spectra import (
+    FRAME,
+    SHORT_FRAME,
+    frame_kurtosis,
+    integrate_bands,
+    to_float32,
+    welch,
+)
 
 _BANDS = 14  # of half an octave each, down from half the sample rate
 _QUIETEST = 1e-12  # of the power; single precision shows nothing below it
@@ -29,28 +36,28 @@ def feature_names(rate: float, bearing: Bearing | None) -> list[str]:
     ]
 
 
-def measure(
+def measure_channel(
     signal: ArrayLike, rate: float, bearing: Bearing | None, rpm: float | None
 ) -> tuple[list[float], tuple[str, ...]]:
     """The values of ``signal_features``, and the faults that the signal shows."""
-    values: np.ndarray = centred(signal)
+    values: np.ndarray = centre_signal(signal)
     level, crest, kurtosis = moments(values)
     if not level:
         return [0.0, np.nan, np.nan, 0.0, *[np.nan] * (_BANDS + 3 + 4 * bool(bearing))], ()
-    values, peak = single(values)
+    values, peak = to_float32(values)
     frequencies, density = welch(values, rate, FRAME)
-    energies = in_bands(frequencies, density, _edges(rate)) + _QUIETEST * (level / peak) ** 2
+    energies = integrate_bands(frequencies, density, _edges(rate)) + _QUIETEST * (level / peak) ** 2
     figures = [level, crest, kurtosis, peak, *(10 * np.log10(energies) + 20 * np.log10(peak))]
     figures.append(frequencies @ density / (density.sum() or 1))
-    figures.append(np.fmax.reduce(impulsiveness(values, SHORT_FRAME)))
+    figures.append(np.fmax.reduce(frame_kurtosis(values, SHORT_FRAME)))
 
     faults: tuple[str, ...] = ()
     if bearing and rpm and np.isfinite(rpm):
-        found = examine(values, rate, bearing, rpm)
+        found = diagnose_centred(values, rate, bearing, rpm)
         bands, lines, faults = found.kurtogram, [e.prominence for e in found.lines], found.faults
     else:  # without a speed, or at a standstill, no fault has a frequency
-        top = usual_top(rate)
-        bands = demodulate(values, rate, top, STRETCH, halvings(rate, top))
+        top = default_max_frequency(rate)
+        bands = demodulate(values, rate, top, STRETCH, kurtogram_edges(rate, top))
         lines = [np.nan] * len(FAULTS) * bool(bearing)
     figures.append(10 * np.log10(bands.prominence[:, 3:].max(initial=1)))
     return [*map(float, figures), *lines], faults
@@ -62,5 +69,9 @@ def signal_features(
     """Levels, band energies and impulsiveness; with a bearing and its speed, each fault's lines."""
     check_rate(rate)
     return dict(
-        zip(feature_names(rate, bearing), measure(signal, rate, bearing, rpm)[0], strict=True)
+        zip(
+            feature_names(rate, bearing),
+            measure_channel(signal, rate, bearing, rpm)[0],
+            strict=True,
+        )
     )

@@ -7,7 +7,7 @@ from runout.data.errors import InputError
 from runout.data.recording import FEWEST_SAMPLES
 
 
-def centred(signal: ArrayLike) -> NDArray[np.float64]:
+def centre_signal(signal: ArrayLike) -> NDArray[np.float64]:
     """One channel less its mean."""
     values = np.squeeze(np.asarray(signal, dtype=np.float64))
     if values.ndim != 1 or len(values) < FEWEST_SAMPLES:
@@ -38,14 +38,14 @@ def moments(values: np.ndarray) -> tuple[float, float, float]:
 
 def rms(signal: ArrayLike) -> float:
     """The root mean square."""
-    return moments(centred(signal))[0]
+    return moments(centre_signal(signal))[0]
 
 
 def crest_factor(signal: ArrayLike) -> float:
     """The peak over the RMS: 1.41 for a sine."""
-    return moments(centred(signal))[1]
+    return moments(centre_signal(signal))[1]
 
 
 def kurtosis(signal: ArrayLike) -> float:
     """The fourth moment over the squared second: 3 for Gaussian noise, more with impacts."""
-    return moments(centred(signal))[2]
+    return moments(centre_signal(signal))[2]

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike, NDArray
 
 from runout.data.parallel import slices
-from runout.signals._levels import centred, check_rate
+from runout.signals._levels import centre_signal, check_rate
 
 FRAME, SHORT_FRAME = 2048, 64
 _SAMPLES_AT_ONCE = 2**16
@@ -20,7 +20,7 @@ def hann(size: int) -> NDArray[np.float32]:
     return np.hanning(size + 1)[:-1].astype(np.float32)
 
 
-def single(values: np.ndarray) -> tuple[NDArray[np.float32], float]:
+def to_float32(values: np.ndarray) -> tuple[NDArray[np.float32], float]:
     """Values in single precision, which transforms twice as fast, and what they were divided by."""
     scale = float(max(values.max(), -values.min())) or 1.0
     return (values / scale).astype(np.float32), scale
@@ -45,10 +45,10 @@ def welch(values: np.ndarray, rate: float, frame: int) -> tuple[np.ndarray, np.n
 def spectrum(signal: ArrayLike, rate: float, frame: int = FRAME) -> tuple[np.ndarray, np.ndarray]:
     """Frequencies and the power per Hz at each, by Welch's method."""
     check_rate(rate)
-    return welch(centred(signal), rate, frame)
+    return welch(centre_signal(signal), rate, frame)
 
 
-def in_bands(frequencies: np.ndarray, density: np.ndarray, edges: ArrayLike) -> np.ndarray:
+def integrate_bands(frequencies: np.ndarray, density: np.ndarray, edges: ArrayLike) -> np.ndarray:
     """The power between neighbouring edges. A line that an edge cuts is shared."""
     step = frequencies[1]
     limits = np.r_[0, frequencies[:-1] + step / 2, frequencies[-1]]
@@ -59,10 +59,10 @@ def in_bands(frequencies: np.ndarray, density: np.ndarray, edges: ArrayLike) -> 
 
 def band_energies(signal: ArrayLike, rate: float, edges: ArrayLike) -> np.ndarray:
     """The mean square between neighbouring edges, in Hz. All bands add up to the squared RMS."""
-    return in_bands(*spectrum(signal, rate), edges)
+    return integrate_bands(*spectrum(signal, rate), edges)
 
 
-def impulsiveness(values: np.ndarray, frame: int) -> np.ndarray:
+def frame_kurtosis(values: np.ndarray, frame: int) -> np.ndarray:
     """As ``spectral_kurtosis``, of values that are centred and scaled already."""
     count, first, second = 0, np.zeros(frame // 2 + 1), np.zeros(frame // 2 + 1)
     for power in _powers(values, frame):
@@ -78,12 +78,12 @@ def spectral_kurtosis(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Frequencies and how impulsive each is: -1 for a tone, 0 for noise, more for impacts."""
     check_rate(rate)
-    values = single(centred(signal))[0]
+    values = to_float32(centre_signal(signal))[0]
     frame = min(frame, len(values)) // 2 * 2
-    return scipy.fft.rfftfreq(frame, 1 / rate)[1:-1], impulsiveness(values, frame)
+    return scipy.fft.rfftfreq(frame, 1 / rate)[1:-1], frame_kurtosis(values, frame)
 
 
-def resampled(signal: ArrayLike, rate: float, to: float) -> np.ndarray:
+def downsample(signal: ArrayLike, rate: float, to: float) -> np.ndarray:
     """The signal at a lower rate, without what that rate cannot hold."""
     values = np.asarray(signal, dtype=np.float64)
     count = round(len(values) * to / rate)

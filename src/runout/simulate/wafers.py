@@ -73,12 +73,12 @@ def _names(count: int) -> pl.DataFrame:
 
 
 @dataclass(frozen=True)
-class Sort:
+class WaferSort:
     dies: pl.DataFrame  # lot, wafer, x, y, bin
     labels: pl.DataFrame  # wafer, pattern
 
 
-def simulate_sort(wafers: int = 600, *, unlabelled: int = 20, seed: int = 0) -> Sort:
+def simulate_sort(wafers: int = 600, *, unlabelled: int = 20, seed: int = 0) -> WaferSort:
     """Lots of two products, each lot prone to one pattern. A probe card spoils the last."""
     rng, names = np.random.default_rng(seed), _names(wafers)
     shares = np.array(_SHARES) / sum(_SHARES)
@@ -101,7 +101,7 @@ def simulate_sort(wafers: int = 600, *, unlabelled: int = 20, seed: int = 0) -> 
     codes = rng.choice(_RANDOM_BINS, dies.height, p=(0.5, 0.3, 0.15, 0.05))
     dies = dies.with_columns(bin=np.where(dies["bin"] == PASSED, 1, codes))
     dies = dies.join(names, on="wafer", maintain_order="left").select("lot", pl.exclude("lot"))
-    return Sort(dies, names.select("wafer", pattern=pl.Series(labels)))
+    return WaferSort(dies, names.select("wafer", pattern=pl.Series(labels)))
 
 
 def simulate_modules(wafers: int = 200, *, size: int = 32, seed: int = 0) -> pl.DataFrame:

@@ -2,20 +2,20 @@
 
 from runout.data.maps import Maps, Sites
 from runout.spatial._die_features import LINES, OVERALL, die_features
-from runout.spatial._groups import GROUPS, failure_groups, group_sums, group_words
+from runout.spatial._feature_matrix import MapFeature, MapFeatureMatrix
+from runout.spatial._groups import GROUPS, describe_group, failure_groups, group_sums
 from runout.spatial._kernels import SCATTERED
-from runout.spatial._likeness import NEAREST, Library, clusters
-from runout.spatial._measures import MapFeature, Measures
 from runout.spatial._randomness import (
     ZONES,
-    chance_of_clustering,
-    chance_of_randomness,
-    discoveries,
+    benjamini_hochberg,
+    clustering_p_value,
+    randomness_p_value,
     zone_counts,
 )
-from runout.spatial._redraw import pictures, stacked, trimmed, turned
-from runout.spatial._site_features import ZERNIKE, on_disc, site_features, zernike_terms
-from runout.spatial._surface import surface
+from runout.spatial._raster import crop_to_dies, rasterise, rotate_onto, stack_maps
+from runout.spatial._similarity import NEAREST, WaferNeighbours, cluster_maps
+from runout.spatial._site_features import ZERNIKE, site_features, to_unit_disc, zernike_terms
+from runout.spatial._surface import interpolate_surface
 
 __all__ = [
     "GROUPS",
@@ -25,30 +25,30 @@ __all__ = [
     "SCATTERED",
     "ZERNIKE",
     "ZONES",
-    "Library",
     "MapFeature",
+    "MapFeatureMatrix",
     "Maps",
-    "Measures",
     "Sites",
-    "chance_of_clustering",
-    "chance_of_randomness",
-    "clusters",
-    "discoveries",
+    "WaferNeighbours",
+    "benjamini_hochberg",
+    "cluster_maps",
+    "clustering_p_value",
+    "crop_to_dies",
+    "describe_group",
     "failure_groups",
     "group_sums",
-    "group_words",
+    "interpolate_surface",
     "map_features",
-    "on_disc",
-    "pictures",
-    "stacked",
-    "surface",
-    "trimmed",
-    "turned",
+    "randomness_p_value",
+    "rasterise",
+    "rotate_onto",
+    "stack_maps",
+    "to_unit_disc",
     "zernike_terms",
     "zone_counts",
 ]
 
 
-def map_features(maps: Maps | Sites) -> Measures:
+def map_features(maps: Maps | Sites) -> MapFeatureMatrix:
     """A row of features per map. Nothing is learned: a row depends on its own map alone."""
     return die_features(maps) if isinstance(maps, Maps) else site_features(maps)

@@ -13,7 +13,7 @@ from runout.spatial._shape_kernels import BLOB_SUMS, PATH_SUMS, SECTORS
 
 
 @dataclass(frozen=True)
-class Counts:
+class MapCounts:
     """Each array has a first axis of maps."""
 
     polar: np.ndarray  # (passed, failed) x rings x sectors
@@ -24,7 +24,7 @@ class Counts:
     paths: np.ndarray  # (against the wafer's rate, against the area's) x sums
 
     @classmethod
-    def zeros(cls, count: int) -> "Counts":
+    def zeros(cls, count: int) -> "MapCounts":
         return cls(
             np.zeros((count, 2, RINGS, SECTORS), np.float32),
             np.zeros((count, 2, LAYERS, SECTORS), np.float32),
@@ -35,38 +35,38 @@ class Counts:
         )
 
 
-def boxes_of(maps: Maps) -> np.ndarray:
+def bounding_boxes(maps: Maps) -> np.ndarray:
     """Per map, the box that holds its dies: its first cell, its rows and its columns."""
     if maps.offsets[-1] != len(maps.cells) or (maps.shapes < 0).any():
         raise ValueError("The shapes of the maps do not fit their cells.")
-    return kernels.bounds_of(
+    return kernels.find_bounds(
         read_only(maps.cells, np.uint8),
         read_only(maps.offsets, np.int64),
         read_only(maps.shapes, np.int64),
     )
 
 
-def disc(rows: int, columns: int) -> tuple[np.ndarray, np.ndarray]:
+def disc_coordinates(rows: int, columns: int) -> tuple[np.ndarray, np.ndarray]:
     """The x and y of each cell, where the grid spans -1 to 1 and y points up."""
     x = (2 * np.arange(columns) + 1 - columns) / columns
     y = (rows - 1 - 2 * np.arange(rows)) / rows
     return np.broadcast_to(x, (rows, columns)), np.broadcast_to(y[:, None], (rows, columns))
 
 
-def count(
+def count_maps(
     maps: Maps, boxes: np.ndarray, rows: np.ndarray, groups: np.ndarray | None = None
-) -> Counts:
+) -> MapCounts:
     """The counts of some maps; quickest where those of one size stand together."""
-    counts, sizes = Counts.zeros(len(rows)), boxes[rows, 1:]
+    counts, sizes = MapCounts.zeros(len(rows)), boxes[rows, 1:]
     cuts = np.flatnonzero(np.diff(sizes, axis=0, prepend=-1, append=-1).any(axis=1))
     for start, stop in pairwise(cuts):
         if not sizes[start].all():
             continue
-        x, y = disc(*sizes[start])
+        x, y = disc_coordinates(*sizes[start])
         radius, sector = np.zeros(sizes[start] + 2), np.zeros(sizes[start] + 2, np.int64)
         radius[1:-1, 1:-1] = np.hypot(x, y)
         sector[1:-1, 1:-1] = np.rint(np.arctan2(y, x) * SECTORS / (2 * np.pi)) % SECTORS
-        kernels.count_alike(
+        kernels.count_same_size(
             read_only(maps.cells, np.uint8),
             boxes[rows[start:stop], 0],
             maps.shapes[rows[start:stop], 1].astype(np.int64),

@@ -4,9 +4,9 @@ import numpy as np
 
 from runout.data.maps import Maps
 from runout.data.parallel import parallel_map, slices
-from runout.spatial._counts import Counts, boxes_of, count
+from runout.spatial._counts import MapCounts, bounding_boxes, count_maps
+from runout.spatial._feature_matrix import Columns, MapFeature, MapFeatureMatrix
 from runout.spatial._kernels import LAYERS, RINGS
-from runout.spatial._measures import Columns, MapFeature, Measures
 from runout.spatial._randomness import JOINS, STRIPES, ZONES, join_moments
 from runout.spatial._shape_kernels import SECTORS
 
@@ -23,20 +23,20 @@ _ANGLES = 2 * np.pi * np.arange(SECTORS) / SECTORS
 _APART = np.abs((np.arange(SECTORS)[:, None] - np.arange(SECTORS) + 12) % SECTORS - 12)
 
 
-def die_features(maps: Maps) -> Measures:
+def die_features(maps: Maps) -> MapFeatureMatrix:
     """The features of pass-or-fail maps of any size."""
-    boxes, features = boxes_of(maps), tuple(_columns(Counts.zeros(0)))
+    boxes, features = bounding_boxes(maps), tuple(_columns(MapCounts.zeros(0)))
     order, x = np.lexsort(boxes[:, 1:].T), np.empty((len(maps), len(features)), np.float32)
 
     def measure(part: slice) -> None:
-        x[order[part]] = np.array([*_columns(count(maps, boxes, order[part])).values()]).T
+        x[order[part]] = np.array([*_columns(count_maps(maps, boxes, order[part])).values()]).T
 
     parallel_map(measure, slices(len(maps), _MAPS_PER_TASK))
     x[boxes[:, 1] == 0] = np.nan
-    return Measures(features, x)
+    return MapFeatureMatrix(features, x)
 
 
-def _columns(counts: Counts) -> Columns:
+def _columns(counts: MapCounts) -> Columns:
     dies = np.maximum(counts.joins[:, 0], 1)
     rate, (rows, columns) = counts.joins[:, 1] / dies, counts.joins[:, 17:19].T
     return {
@@ -54,7 +54,7 @@ def _columns(counts: Counts) -> Columns:
     }
 
 
-def _plain_counts(counts: Counts) -> Columns:
+def _plain_counts(counts: MapCounts) -> Columns:
     found = dict(zip(JOINS, join_moments(counts.joins), strict=True))
     found |= dict(zip(STRIPES, counts.joins[:, [13, 14, 17, 18]].T, strict=True))
     for zone, rings in ZONES.items():
@@ -75,7 +75,7 @@ def _within(tally: np.ndarray, reach: int) -> np.ndarray:
     return (tally.reshape(-1, SECTORS) @ near).reshape(tally.shape)
 
 
-def _radial(counts: Counts, rate: np.ndarray) -> Columns:
+def _radial(counts: MapCounts, rate: np.ndarray) -> Columns:
     by_ring, by_layer = counts.polar.sum(axis=3), counts.edge.sum(axis=3)
     rings, layers = _rates(by_ring, rate), _rates(by_layer, rate)
     inside = _rates(by_ring.sum(axis=2) - by_layer[:, :, :2].sum(axis=2), rate)
@@ -96,7 +96,7 @@ def _radial(counts: Counts, rate: np.ndarray) -> Columns:
     }
 
 
-def _angular(counts: Counts, rate: np.ndarray) -> Columns:
+def _angular(counts: MapCounts, rate: np.ndarray) -> Columns:
     bands = {
         (EDGE, "outermost dies"): (counts.edge[:, :, 0], (1, 3)),
         (EDGE, "second row"): (counts.edge[:, :, 1], (1, 3)),
@@ -117,7 +117,7 @@ def _angular(counts: Counts, rate: np.ndarray) -> Columns:
     return found
 
 
-def _neighbours(counts: Counts) -> Columns:
+def _neighbours(counts: MapCounts) -> Columns:
     joins = counts.joins
     seen, mean, variance = join_moments(joins)
     shares = joins[:, 5:13] / np.maximum(joins[:, 1:2], 1)
@@ -136,7 +136,7 @@ def _neighbours(counts: Counts) -> Columns:
     }
 
 
-def _windows(counts: Counts) -> Columns:
+def _windows(counts: MapCounts) -> Columns:
     zones = ((CENTRE, "centre"), (MIDDLE, "inner band"), (MIDDLE, "outer band"), (EDGE, "edge"))
     found = {}
     for size, scan in zip(
@@ -152,7 +152,7 @@ def _windows(counts: Counts) -> Columns:
     return found
 
 
-def _clusters(counts: Counts, dies: np.ndarray) -> Columns:
+def _clusters(counts: MapCounts, dies: np.ndarray) -> Columns:
     found = {}
     for kind, (largest, second, longest) in zip(
         ("connected", "tight", "loose"), counts.blobs.transpose(1, 2, 3, 0), strict=True
@@ -184,7 +184,7 @@ def _clusters(counts: Counts, dies: np.ndarray) -> Columns:
     return found
 
 
-def _lines(counts: Counts, dies: np.ndarray) -> Columns:
+def _lines(counts: MapCounts, dies: np.ndarray) -> Columns:
     found: Columns = {}
     for kind, path in zip(("strongest", "thinnest"), counts.paths.transpose(1, 2, 0), strict=True):
         evidence, steps, mean, nearest, hits, beside = path
@@ -203,7 +203,7 @@ def _lines(counts: Counts, dies: np.ndarray) -> Columns:
     return found
 
 
-def _places(counts: Counts, rate: np.ndarray) -> Columns:
+def _places(counts: MapCounts, rate: np.ndarray) -> Columns:
     """Where the fails lie, and the smoothed map turned so that its worst side leads."""
     outside = _rates(_within(counts.polar[:, :, 3:].sum(axis=2), 1), rate) - rate[:, None]
     found = {

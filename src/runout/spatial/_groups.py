@@ -5,7 +5,7 @@ import numpy as np
 from runout.data.formatting import counted
 from runout.data.maps import Maps
 from runout.data.parallel import parallel_map, slices
-from runout.spatial._counts import boxes_of, count
+from runout.spatial._counts import bounding_boxes, count_maps
 from runout.spatial._kernels import AT_EDGE, LARGEST, LINE, SCATTERED, SECOND
 
 GROUPS = (SCATTERED, AT_EDGE, LINE, LARGEST, SECOND)
@@ -14,17 +14,17 @@ _MAPS_PER_TASK = 1024
 
 def failure_groups(maps: Maps) -> np.ndarray:
     """For each cell, one of ``GROUPS`` if its die failed, else zero."""
-    boxes, groups = boxes_of(maps), np.zeros(len(maps.cells), np.uint8)
+    boxes, groups = bounding_boxes(maps), np.zeros(len(maps.cells), np.uint8)
     order = np.lexsort(boxes[:, 1:].T)
     parallel_map(
-        lambda part: count(maps, boxes, order[part], groups), slices(len(maps), _MAPS_PER_TASK)
+        lambda part: count_maps(maps, boxes, order[part], groups), slices(len(maps), _MAPS_PER_TASK)
     )
     return groups
 
 
 def group_sums(maps: Maps, groups: np.ndarray) -> np.ndarray:
     """Maps x ``GROUPS`` x (dies, and their mean x, y and radius on the unit disc)."""
-    boxes, cells = boxes_of(maps), np.flatnonzero(groups)
+    boxes, cells = bounding_boxes(maps), np.flatnonzero(groups)
     wafer = np.searchsorted(maps.offsets, cells, side="right") - 1
     start, rows, columns = boxes[wafer].T
     row, column = np.divmod(cells - start, maps.shapes[wafer, 1])
@@ -35,7 +35,7 @@ def group_sums(maps: Maps, groups: np.ndarray) -> np.ndarray:
     return np.column_stack([dies, *means]).reshape(len(maps), len(GROUPS), 4)
 
 
-def group_words(group: int, sums: np.ndarray) -> str:
+def describe_group(group: int, sums: np.ndarray) -> str:
     """Such as ``a line of 23 failed dies at the edge, 2 o'clock``."""
     dies, x, y, radius = sums.tolist()
     if group == SCATTERED:

@@ -10,7 +10,7 @@ from runout.spatial._shape_kernels import (
     describe_path,
     label_clusters,
     path_gains,
-    window,
+    window_sums,
 )
 
 RINGS, LAYERS = 10, 4
@@ -23,7 +23,7 @@ _CLEAR_LINE = 9.0  # log-likelihood
 
 
 @kernel
-def bounds_of(cells: np.ndarray, offsets: np.ndarray, shapes: np.ndarray) -> np.ndarray:
+def find_bounds(cells: np.ndarray, offsets: np.ndarray, shapes: np.ndarray) -> np.ndarray:
     """Per map, the box that holds its dies: its first cell, its rows and its columns."""
     boxes = np.zeros((len(shapes), 3), np.int64)
     for index in range(len(shapes)):
@@ -45,7 +45,7 @@ def bounds_of(cells: np.ndarray, offsets: np.ndarray, shapes: np.ndarray) -> np.
 
 
 @kernel
-def count_alike(
+def count_same_size(
     cells: np.ndarray,
     starts: np.ndarray,
     strides: np.ndarray,
@@ -205,7 +205,7 @@ def _scan(
         reach = max(int(WINDOWS[size] * diameter + 0.5), reach + 1)
         highest = 0.0
         for k in range(len(failed)):
-            fails, dies = window(sums, failed[k, 0], failed[k, 1], reach)
+            fails, dies = window_sums(sums, failed[k, 0], failed[k, 1], reach)
             z = (fails - dies * rate) / np.sqrt(dies * rate * (1 - rate))
             r = radius[failed[k, 0], failed[k, 1]]
             zone = (r > ZONE_EDGES[0]) + (r > ZONE_EDGES[1]) + (r > ZONE_EDGES[2])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from runout.spatial._measures import Measures
+from runout.spatial._feature_matrix import MapFeatureMatrix
 
 JOINS = ("failed pairs", "their mean by chance", "their variance by chance")
 STRIPES = ("rows' mean square", "columns' mean square", "rows", "columns")
@@ -22,7 +22,7 @@ def join_moments(joins: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]
     return failed_ends / 2, mean, np.maximum(square - mean**2, 0)
 
 
-def chance_of_clustering(measures: Measures) -> np.ndarray:
+def clustering_p_value(measures: MapFeatureMatrix) -> np.ndarray:
     """The join-count test's p-value, from a scaled Poisson law: few fails skew the count."""
     from scipy.special import gammainc
 
@@ -32,13 +32,13 @@ def chance_of_clustering(measures: Measures) -> np.ndarray:
     return np.where(is_open, gammainc((seen - 0.5) * scale + 0.5, mean * scale), 1.0)
 
 
-def zone_counts(measures: Measures) -> np.ndarray:
+def zone_counts(measures: MapFeatureMatrix) -> np.ndarray:
     """Maps x ``ZONES`` x (passed, failed)."""
     counts = [[measures[f"{zone} {state}"] for state in ("passed", "failed")] for zone in ZONES]
     return np.nan_to_num(np.array(counts, np.float64)).transpose(2, 0, 1)
 
 
-def chance_of_randomness(measures: Measures) -> np.ndarray:
+def randomness_p_value(measures: MapFeatureMatrix) -> np.ndarray:
     """One p-value, by Bonferroni, for clustering, a bad zone, stripes and a chequerboard."""
     from scipy.special import bdtrc, chdtrc, ndtr
 
@@ -50,11 +50,11 @@ def chance_of_randomness(measures: Measures) -> np.ndarray:
     squares, lines = np.array([measures[name] for name in STRIPES], np.float64).reshape(2, 2, -1)
     striped = chdtrc(lines, squares * lines).min(axis=0) * 2
     apart = ndtr(measures["clustering z"].astype(np.float64))
-    tests = [chance_of_clustering(measures) / 0.7, by_zone / 0.2, striped / 0.05, apart / 0.05]
+    tests = [clustering_p_value(measures) / 0.7, by_zone / 0.2, striped / 0.05, apart / 0.05]
     return np.fmin(np.fmin.reduce(tests), 1)
 
 
-def discoveries(p_values: np.ndarray, rate: float = 0.01) -> np.ndarray:
+def benjamini_hochberg(p_values: np.ndarray, rate: float = 0.01) -> np.ndarray:
     """Benjamini and Hochberg's choice: about ``rate`` of those chosen are chance."""
     ranked = np.sort(p_values)
     passing = ranked[ranked <= rate * np.arange(1, len(ranked) + 1) / len(ranked)]

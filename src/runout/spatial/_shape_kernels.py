@@ -10,7 +10,7 @@ BLOB_SUMS, PATH_SUMS = 11, 6
 
 
 @kernel
-def window(sums: np.ndarray, row: int, column: int, reach: int) -> tuple[int, int]:
+def window_sums(sums: np.ndarray, row: int, column: int, reach: int) -> tuple[int, int]:
     """The fails and the dies within ``reach`` of a die, itself included."""
     top, left = max(row - reach - 1, 0), max(column - reach - 1, 0)
     bottom, right = min(row + reach, sums.shape[0] - 2), min(column + reach, sums.shape[1] - 2)
@@ -33,7 +33,7 @@ def choose_clustered(
         if level == 0:
             is_chosen = depth[row, column] > 0
         else:
-            fails, dies = window(sums, row, column, level)
+            fails, dies = window_sums(sums, row, column, level)
             chance = rate + (2.0 if level == 1 else 1.8) * np.sqrt(rate * (1 - rate) / dies)
             is_chosen = fails - 1 >= (dies - 1) * min(max(chance, 0.45 - 0.12 * level), 0.9)
         labels[row, column] = -1 if is_chosen else 0
@@ -124,7 +124,7 @@ def path_gains(
         row, column = failed[k, 0], failed[k, 1]
         usual = rate
         if local:
-            fails, dies = window(sums, row, column, 3)
+            fails, dies = window_sums(sums, row, column, 3)
             usual = max((fails - 5) / max(dies - 7, 1), 0.6 * rate)
         weight = 0.25 if depth[row, column] == 0 else 0.7 if depth[row, column] == 1 else 1.0
         gain[row, column] = weight * (-np.log(max(usual, 0.04)) - 0.6)
@@ -173,7 +173,7 @@ def describe_path(
     out[1], out[3] = len(steps), 1.0
     for k in range(len(steps)):
         row, column = steps[k, 0], steps[k, 1]
-        fails, dies = window(sums, row, column, 2)
+        fails, dies = window_sums(sums, row, column, 2)
         out[2] += radius[row, column] / len(steps)
         out[3] = min(out[3], radius[row, column])
         out[4] += (grid[row, column] == FAILED) / len(steps)

@@ -5,7 +5,7 @@ from math import factorial
 import numpy as np
 
 from runout.data.maps import Sites
-from runout.spatial._measures import MapFeature, Measures, Use
+from runout.spatial._feature_matrix import MapFeature, MapFeatureMatrix, Use
 
 # (order, turns): the term's name and what it belongs to. Negative turns are sines.
 ZERNIKE = {
@@ -38,7 +38,7 @@ _WORST_CONDITION = 20
 _SITES_PER_TERM = 1.2
 
 
-def on_disc(positions: np.ndarray) -> np.ndarray:
+def to_unit_disc(positions: np.ndarray) -> np.ndarray:
     """Positions on the unit disc, about the origin if the sites surround it."""
     low, high = positions.min(axis=0), positions.max(axis=0)
     middle = (low + high) / 2
@@ -64,7 +64,7 @@ def zernike_terms(points: np.ndarray) -> np.ndarray:
     return np.column_stack(terms)
 
 
-def site_features(sites: Sites) -> Measures:
+def site_features(sites: Sites) -> MapFeatureMatrix:
     """The features of each measurement, in its own unit."""
     features = tuple(feature for name in sites.names for feature in _features(name))
     width = len(features) // len(sites.names)
@@ -78,9 +78,9 @@ def site_features(sites: Sites) -> Measures:
         for wafers in layouts.values():
             values = np.array([sites.of_wafer(wafer)[1][:, column] for wafer in wafers])
             known = ~np.isnan(values[0])
-            points = on_disc(sites.of_wafer(wafers[0])[0])[known]
+            points = to_unit_disc(sites.of_wafer(wafers[0])[0])[known]
             x[wafers, column * width : (column + 1) * width] = _measure(points, values[:, known])
-    return Measures(features, x)
+    return MapFeatureMatrix(features, x)
 
 
 def _features(name: str) -> list[MapFeature]:

@@ -1,34 +1,42 @@
 """Lifetimes and wear: life distributions, health indicators, degradation and replacement."""
 
-from runout.survival._calibration import ErrorTable, learn_errors
-from runout.survival._degradation import Degradation, Priors, fit_degradation, prior_names
+from runout.survival._augmentation import WearPaths, fit_wear_paths, generate_lives
+from runout.survival._calibration import ErrorQuantiles, learn_error_quantiles
+from runout.survival._degradation import DegradationModel, Priors, fit_degradation, prior_names
 from runout.survival._expression import Expression
-from runout.survival._fusion import Fusion, learn_fusion
-from runout.survival._generation import WearPaths, fit_wear_paths, generate_lives
-from runout.survival._health import Suitability, suitability, wear_onset, wear_onsets
-from runout.survival._laws import LAWS, Course, ended_at_threshold, first_readings
+from runout.survival._fusion import SensorFusion, learn_fusion
+from runout.survival._health import PrognosticScores, prognostic_scores, wear_onset, wear_onsets
+from runout.survival._histories import (
+    LEVELS,
+    LOWER,
+    MASSES,
+    MEDIAN,
+    UPPER,
+    LifeHistories,
+    failure_probability,
+)
+from runout.survival._laws import LAWS, DegradationScale, ended_at_threshold, first_readings
 from runout.survival._lifetimes import (
     FAMILIES,
     KaplanMeier,
-    LifeLaw,
+    LifeDistribution,
     Lifetimes,
     b_life_bounds,
+    best_life_distribution,
     fit_life_law,
     kaplan_meier,
-    likeliest_law,
-    noise_at,
+    standard_quantile,
 )
-from runout.survival._lives import LEVELS, LOWER, MASSES, MEDIAN, UPPER, Lives, chance_within
-from runout.survival._particles import ParticleWear, fit_own_law
+from runout.survival._particles import ParticleFilterModel, fit_custom_law
 from runout.survival._predictive import predictive_remaining
 from runout.survival._replacement import (
-    Prices,
+    ReplacementCosts,
     best_interval,
-    best_waits,
     hindsight_interval,
+    optimal_waits,
     replacement_ages,
 )
-from runout.survival._similarity import Library
+from runout.survival._similarity import SimilarityModel
 
 __all__ = [
     "FAMILIES",
@@ -38,42 +46,42 @@ __all__ = [
     "MASSES",
     "MEDIAN",
     "UPPER",
-    "Course",
-    "Degradation",
-    "ErrorTable",
+    "DegradationModel",
+    "DegradationScale",
+    "ErrorQuantiles",
     "Expression",
-    "Fusion",
     "KaplanMeier",
-    "Library",
-    "LifeLaw",
+    "LifeDistribution",
+    "LifeHistories",
     "Lifetimes",
-    "Lives",
-    "ParticleWear",
-    "Prices",
+    "ParticleFilterModel",
     "Priors",
-    "Suitability",
+    "PrognosticScores",
+    "ReplacementCosts",
+    "SensorFusion",
+    "SimilarityModel",
     "WearPaths",
     "b_life_bounds",
     "best_interval",
-    "best_waits",
-    "chance_within",
+    "best_life_distribution",
     "ended_at_threshold",
+    "failure_probability",
     "first_readings",
+    "fit_custom_law",
     "fit_degradation",
     "fit_life_law",
-    "fit_own_law",
     "fit_wear_paths",
     "generate_lives",
     "hindsight_interval",
     "kaplan_meier",
-    "learn_errors",
+    "learn_error_quantiles",
     "learn_fusion",
-    "likeliest_law",
-    "noise_at",
+    "optimal_waits",
     "predictive_remaining",
     "prior_names",
+    "prognostic_scores",
     "replacement_ages",
-    "suitability",
+    "standard_quantile",
     "wear_onset",
     "wear_onsets",
 ]

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 from scipy.special import ndtri, stdtrit
 
 from runout.data.tags import saved
+from runout.survival._histories import LEVELS, MEDIAN
 from runout.survival._lifetimes import Lifetimes, kaplan_meier
-from runout.survival._lives import LEVELS, MEDIAN
 
 _MOST_BINS = 12
 _TRUSTED = 0.02  # beyond this level, tails go on as a normal's would
@@ -16,7 +16,7 @@ _TRUSTED = 0.02  # beyond this level, tails go on as a normal's would
 
 @saved("survival.error_quantiles")
 @dataclass(frozen=True)
-class ErrorTable:
+class ErrorQuantiles:
     """Quantiles of the error in ``log(remaining + shift)``, at several levels of the forecast."""
 
     shift: float
@@ -32,9 +32,9 @@ class ErrorTable:
         return np.maximum(np.exp(logs) - self.shift, 0)
 
 
-def learn_errors(
+def learn_error_quantiles(
     forecast: np.ndarray, remaining: np.ndarray, failed: np.ndarray, lives: int, shift: float
-) -> ErrorTable:
+) -> ErrorQuantiles:
     """Rows that have not ``failed`` give a lower bound of their error, and count as such.
 
     The errors of a few ``lives`` understate those of the next, so they are widened as Student's
@@ -48,7 +48,7 @@ def learn_errors(
     table = np.array([_quantiles(errors[rows], failed[rows]) for rows in groups])
     widening = stdtrit(max(lives - 1, 2), 0.95) / ndtri(0.95)
     table = table[:, [MEDIAN]] + widening * (table - table[:, [MEDIAN]])
-    return ErrorTable(shift, np.array([np.median(forecast[rows]) for rows in groups]), table)
+    return ErrorQuantiles(shift, np.array([np.median(forecast[rows]) for rows in groups]), table)
 
 
 def _quantiles(errors: np.ndarray, failed: np.ndarray) -> np.ndarray:

@@ -15,8 +15,8 @@ from scipy.special import ndtri
 from runout.data.kernels import kernel, read_only
 from runout.data.parallel import slices
 from runout.data.tags import saved
-from runout.survival._laws import LAWS, Course, course_of
-from runout.survival._lives import LEVELS, Lives
+from runout.survival._histories import LEVELS, LifeHistories
+from runout.survival._laws import LAWS, DegradationScale, learn_degradation_scale
 
 Priors = Mapping[str, tuple[float, float]]  # a mean and a deviation; zero fixes the value
 
@@ -37,8 +37,8 @@ _NOISE_PRIORS = {
 
 @saved("survival.degradation")
 @dataclass(frozen=True)
-class Degradation:
-    course: Course
+class DegradationModel:
+    course: DegradationScale
     names: tuple[str, ...]
     best: NDArray[np.float64]  # the most probable parameters
     worlds: NDArray[np.float64]  # draws x parameters
@@ -57,26 +57,26 @@ class Degradation:
     def _own(self, draw: np.ndarray) -> dict[str, float]:
         return dict(zip(self.names, draw.tolist(), strict=True))
 
-    def pace(self, lives: Lives, rows: np.ndarray) -> NDArray[np.float64]:
+    def pace(self, lives: LifeHistories, rows: np.ndarray) -> NDArray[np.float64]:
         """Each row's rate of damage, as a multiple of the fleet's typical one."""
         own = self._own(self.best)
         states = _filtered(self.course, own, lives.noted_as("best"))[1]
         return states[rows, 1] / np.exp(own["rate"])
 
-    def quantiles(self, lives: Lives, rows: np.ndarray) -> NDArray[np.float64]:
+    def quantiles(self, lives: LifeHistories, rows: np.ndarray) -> NDArray[np.float64]:
         """Rows x levels of remaining life; infinite where the threshold is never reached."""
         worlds = [self._own(draw) for draw in self.worlds]
         course, states = self.course, []
         for world, own in enumerate(worlds):
             state = _filtered(course, own, lives.noted_as(f"world {world}"))[1]
             states.append(np.column_stack([state, course.coming_pace(lives, own)])[rows])
-        chance = fixed_chances(5).reshape(5, len(worlds), -1)
+        chance = fixed_uniforms(5).reshape(5, len(worlds), -1)
         result = np.empty((len(rows), len(LEVELS)))
         for part in slices(len(rows), _ROWS_AT_ONCE):
             futures = [
                 self._futures(own, states[k][part], chance[:, k]) for k, own in enumerate(worlds)
             ]
-            result[part] = quantiles_of(np.hstack(futures))
+            result[part] = sample_quantiles(np.hstack(futures))
         return result
 
     def _futures(self, own: dict[str, float], state: np.ndarray, chance: np.ndarray) -> np.ndarray:
@@ -94,13 +94,13 @@ class Degradation:
             return self.course.span * ((clock + passage) ** undo - clock**undo) / pace
 
 
-def fixed_chances(count: int) -> np.ndarray:
+def fixed_uniforms(count: int) -> np.ndarray:
     """Rows of evenly spread chances, the same each time, so a forecast depends on its row only."""
     even = np.tile((np.arange(FUTURES) + 0.5) / FUTURES, (count, 1))
     return np.random.default_rng(0).permuted(even, axis=1)
 
 
-def quantiles_of(futures: np.ndarray) -> np.ndarray:
+def sample_quantiles(futures: np.ndarray) -> np.ndarray:
     return np.sort(futures, axis=1)[:, (LEVELS * futures.shape[1]).astype(np.int64)]
 
 
@@ -116,7 +116,9 @@ def _first_passage(
     return np.where(left <= 0, 0, np.where(chance <= arrives, time, np.inf))
 
 
-def _filtered(course: Course, own: Mapping[str, float], lives: Lives) -> tuple[float, np.ndarray]:
+def _filtered(
+    course: DegradationScale, own: Mapping[str, float], lives: LifeHistories
+) -> tuple[float, np.ndarray]:
     """The log-likelihood; per row, damage, rate, their covariances, and the clock."""
     damage, slope = course.damage(course.progress(lives.values[:, 0]), own)
     clock = (course.aged(lives, own) / course.span) ** course.clock_power(own)
@@ -182,14 +184,14 @@ def prior_names(law: str, has_temperature: bool) -> list[str]:
 
 
 def fit_degradation(
-    lives: Lives, threshold: float, law: str = "learned", priors: Priors | None = None
-) -> Degradation:
+    lives: LifeHistories, threshold: float, law: str = "learned", priors: Priors | None = None
+) -> DegradationModel:
     """Learn from the paths of an indicator, whether or not any has reached the threshold.
 
     ``lives.conditions`` may hold a temperature in kelvin. ``priors`` are the engineer's: ``life``
     is the mean and deviation of lives, and ``noise`` the deviation of a reading.
     """
-    course, given = course_of(lives, law, threshold), dict(priors or {})
+    course, given = learn_degradation_scale(lives, law, threshold), dict(priors or {})
     life, noise = given.pop("life", None), given.pop("noise", None)
     heat = {"activation_energy": (0.6, 0.3)} if lives.conditions.shape[1] else {}
     beliefs = {**LAWS[law], **heat, **given, **_NOISE_PRIORS}
@@ -218,7 +220,7 @@ def fit_degradation(
         return float(z @ z / 2 - value) if np.isfinite(value) else 1e30
 
     best, worlds = _posterior(loss, int(free.sum()))
-    return Degradation(course, names, parameters(best), np.array([*map(parameters, worlds)]))
+    return DegradationModel(course, names, parameters(best), np.array([*map(parameters, worlds)]))
 
 
 def _posterior(loss: Callable[[np.ndarray], float], size: int) -> tuple[np.ndarray, np.ndarray]:

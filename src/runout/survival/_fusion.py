@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from runout.data.tags import saved
 from runout.series.regimes import Regimes, learn_regimes
-from runout.survival._generation import WearPaths, fit_wear_paths
-from runout.survival._lives import Lives
+from runout.survival._augmentation import WearPaths, fit_wear_paths
+from runout.survival._histories import LifeHistories
 
 _LEAST_SIGNAL_TO_NOISE = 3.0
 _MOST_COMPONENTS = 6
@@ -20,7 +20,7 @@ _USUAL_DEVIATIONS = 4.0
 
 @saved("survival.health_indicator")
 @dataclass(frozen=True)
-class Fusion:
+class SensorFusion:
     """Signal 0 is the indicator, which rises with wear. All have noise of about one."""
 
     regimes: Regimes
@@ -29,12 +29,12 @@ class Fusion:
     new: float  # the indicator's usual value at the start, and at failure
     worn: float
 
-    def signals(self, lives: Lives) -> Lives:
+    def signals(self, lives: LifeHistories) -> LifeHistories:
         """The lives with signals for readings. A missing sensor keeps its latest value."""
         z, regime = _steadied(self.regimes, lives), self.regimes.of(lives.conditions)
         return lives.showing(_mixed(z, regime, self.weights))
 
-    def wear(self, signals: Lives) -> NDArray[np.float64]:
+    def wear(self, signals: LifeHistories) -> NDArray[np.float64]:
         """The indicator, from 0 when new to 1 at failure."""
         return (signals.values[:, 0] - self.new) / ((self.worn - self.new) or 1.0)
 
@@ -46,7 +46,7 @@ def _mixed(z: np.ndarray, regime: np.ndarray, weights: np.ndarray) -> np.ndarray
     return signals
 
 
-def _steadied(regimes: Regimes, lives: Lives) -> np.ndarray:
+def _steadied(regimes: Regimes, lives: LifeHistories) -> np.ndarray:
     z = regimes.standardised(lives.values, lives.conditions)
     is_blank = (np.isnan(z) | np.isinf(regimes.scales).all(axis=0)).all(axis=1)
     # Far-out readings keep their order but not their size, so one spike cannot swamp a trend.
@@ -56,7 +56,9 @@ def _steadied(regimes: Regimes, lives: Lives) -> np.ndarray:
     return z
 
 
-def learn_fusion(lives: Lives, physical: int | None = None) -> tuple[Fusion, WearPaths]:
+def learn_fusion(
+    lives: LifeHistories, physical: int | None = None
+) -> tuple[SensorFusion, WearPaths]:
     """Also returns the failed lives' paths in its signals.
 
     The indicator is the mix of components that travels far in a life, is quiet, and ends every
@@ -85,10 +87,12 @@ def learn_fusion(lives: Lives, physical: int | None = None) -> tuple[Fusion, Wea
     carried = np.abs(usual * (read.values.T @ (read.values @ usual))).T
     shares = (carried + 1e-300) / (carried + 1e-300).sum(axis=1, keepdims=True)
     levels = (float(np.median(part[:, 0])) for part in (paths.start, paths.end))
-    return Fusion(regimes, weights, shares, *levels), paths
+    return SensorFusion(regimes, weights, shares, *levels), paths
 
 
-def _by_regime(lives: Lives, regime: np.ndarray, components: np.ndarray, count: int) -> np.ndarray:
+def _by_regime(
+    lives: LifeHistories, regime: np.ndarray, components: np.ndarray, count: int
+) -> np.ndarray:
     """Each regime's own weights, since wear shows more in some sensors at some settings.
 
     They give the best unbiased estimate of the components as the neighbouring readings show
@@ -114,7 +118,7 @@ def _by_regime(lives: Lives, regime: np.ndarray, components: np.ndarray, count: 
     return weights
 
 
-def _components(lives: Lives) -> np.ndarray:
+def _components(lives: LifeHistories) -> np.ndarray:
     """Mixes of sensors that vary far more over the fleet than from one reading to the next."""
     z = lives.values
     steps = np.diff(z, axis=0)[np.diff(lives.owner) == 0]

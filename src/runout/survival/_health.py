@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from runout.survival._lives import Lives
+from runout.survival._histories import LifeHistories
 
 _STAGES = 12
 _ONSETS = 60
@@ -14,7 +14,7 @@ _CLEAR_GAIN = 16.0  # its F statistic
 
 
 @dataclass(frozen=True)
-class Suitability:
+class PrognosticScores:
     """Each from 0 to 1, with an entry per sensor."""
 
     monotonicity: np.ndarray  # it keeps moving one way
@@ -26,7 +26,7 @@ class Suitability:
         return (self.monotonicity + self.trendability + self.prognosability) / 3
 
 
-def suitability(lives: Lives) -> Suitability:
+def prognostic_scores(lives: LifeHistories) -> PrognosticScores:
     """Coble's three measures for whole lives, on the means of equal stages of each.
 
     Steps between raw readings would measure the noise. Trendability is the tenth percentile of
@@ -39,10 +39,10 @@ def suitability(lives: Lives) -> Suitability:
     pairs = np.abs(np.einsum("ats,bts->abs", centred, centred))[np.triu_indices(len(centred), 1)]
     travel = np.abs(paths[:, -1] - paths[:, 0]).mean(axis=0)
     ends = np.exp(-paths[:, -1].std(axis=0) / np.maximum(travel, 1e-300)) * (travel > 0)
-    return Suitability(np.abs(rises).mean(axis=0), np.quantile(pairs, 0.1, axis=0), ends)
+    return PrognosticScores(np.abs(rises).mean(axis=0), np.quantile(pairs, 0.1, axis=0), ends)
 
 
-def _stage_means(lives: Lives, life: int) -> np.ndarray:
+def _stage_means(lives: LifeHistories, life: int) -> np.ndarray:
     age, values = lives.age[lives.rows(life)], lives.values[lives.rows(life)]
     stage = np.minimum((age - age[0]) / (np.ptp(age) or 1) * _STAGES, _STAGES - 1).astype(int)
     means = np.zeros((_STAGES, values.shape[1]))
@@ -78,7 +78,7 @@ def wear_onset(age: np.ndarray, indicator: np.ndarray) -> float:
     return float(corners[best % _ONSETS]) if is_clear and gain > _CLEAR_GAIN * noise else np.nan
 
 
-def wear_onsets(lives: Lives, indicator: np.ndarray) -> np.ndarray:
+def wear_onsets(lives: LifeHistories, indicator: np.ndarray) -> np.ndarray:
     """``wear_onset`` of each life."""
     parts = map(lives.rows, range(len(lives)))
     return np.array([wear_onset(lives.age[part], indicator[part]) for part in parts])

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from runout.data.tags import saved
-from runout.survival._lives import Lives
+from runout.survival._histories import LifeHistories
 
 BOLTZMANN = 8.617333262e-5  # eV per kelvin
 _PROGRESS = np.linspace(-1, 3, 801)
@@ -29,7 +29,7 @@ LAWS: Mapping[str, Mapping[str, tuple[float, float]]] = {
 
 @saved("survival.degradation_path")
 @dataclass(frozen=True)
-class Course:
+class DegradationScale:
     """The way from new to failed: ``progress`` is 0 at ``start`` and 1 at the threshold."""
 
     law: str
@@ -65,7 +65,7 @@ class Course:
     def clock_power(self, own: Mapping[str, float]) -> float:
         return max(own["exponent"], 0.05) if self.law in ("power", "battery-fade") else 1.0
 
-    def aged(self, lives: Lives, own: Mapping[str, float]) -> np.ndarray:
+    def aged(self, lives: LifeHistories, own: Mapping[str, float]) -> np.ndarray:
         """Each row's age as it would be at the reference temperature.
 
         By Arrhenius' law, heat multiplies the pace by ``exp(E / k * (1 / T0 - 1 / T))``.
@@ -79,7 +79,7 @@ class Course:
         steps[first] = lives.age[first]
         return np.concatenate([part.cumsum() for part in np.split(steps * pace, first[1:])])
 
-    def coming_pace(self, lives: Lives, own: Mapping[str, float]) -> np.ndarray:
+    def coming_pace(self, lives: LifeHistories, own: Mapping[str, float]) -> np.ndarray:
         """Per row: the future is taken to be as hot as the last quarter of the life so far."""
         pace = np.ones(len(lives.age))
         if "activation_energy" in own:
@@ -93,7 +93,7 @@ class Course:
         return pace
 
 
-def course_of(lives: Lives, law: str, threshold: float) -> Course:
+def learn_degradation_scale(lives: LifeHistories, law: str, threshold: float) -> DegradationScale:
     """The fleet's start decides whether the indicator rises or falls to the threshold."""
     values = lives.values[:, 0]
     start = float(np.median(first_readings(lives)))
@@ -103,16 +103,18 @@ def course_of(lives: Lives, law: str, threshold: float) -> Course:
     kelvin = lives.conditions[~np.isnan(lives.conditions)]
     reference = float(np.median(kelvin)) if len(kelvin) else 298.15
     span, origin = float(lives.age.max()) or 1.0, float(np.median(lives.age[lives.offsets[:-1]]))
-    return Course(law, start, threshold, growth, span, reference, origin)
+    return DegradationScale(law, start, threshold, growth, span, reference, origin)
 
 
-def first_readings(lives: Lives) -> np.ndarray:
+def first_readings(lives: LifeHistories) -> np.ndarray:
     """The first value of the indicator in each life that has any."""
     known = np.flatnonzero(~np.isnan(lives.values[:, 0]))
     return lives.values[known[np.unique(lives.owner[known], return_index=True)[1]], 0]
 
 
-def ended_at_threshold(lives: Lives, start: float, threshold: float) -> tuple[Lives, np.ndarray]:
+def ended_at_threshold(
+    lives: LifeHistories, start: float, threshold: float
+) -> tuple[LifeHistories, np.ndarray]:
     """Lives that fail where the indicator first crosses; also the mask of the rows kept."""
     progress = (lives.values[:, 0] - start) / (threshold - start)
     end, failed, kept = lives.end.copy(), lives.failed.copy(), np.ones(len(progress), bool)

@@ -13,7 +13,7 @@ from scipy.special import log_ndtr, ndtri_exp
 
 from runout.data.errors import InputError
 from runout.data.tags import saved
-from runout.survival._lives import LEVELS, MASSES
+from runout.survival._histories import LEVELS, MASSES
 
 Family = Literal["weibull", "lognormal"]
 FAMILIES: tuple[Family, ...] = ("weibull", "lognormal")
@@ -64,7 +64,7 @@ class Lifetimes:
 
 @saved("survival.lifetime_distribution")
 @dataclass(frozen=True)
-class LifeLaw:
+class LifeDistribution:
     """A fitted distribution of lives. Covariates stretch or shrink a life by a factor."""
 
     family: Family
@@ -95,7 +95,9 @@ class LifeLaw:
         """Ages x levels: quantiles of the life that is left to units that reached these ages."""
         ages = np.atleast_1d(np.asarray(age, np.float64))[:, None]
         left = np.maximum(self.log_survival(ages), -1e300) + np.log1p(-np.asarray(levels))
-        return np.maximum(self.scale * np.exp(self.spread * noise_at(self.family, left)) - ages, 0)
+        return np.maximum(
+            self.scale * np.exp(self.spread * standard_quantile(self.family, left)) - ages, 0
+        )
 
     def mean_remaining(self, age: ArrayLike, cap: float = np.inf) -> NDArray[np.float64]:
         """The mean of the life that is left, counting no more than ``cap`` of it."""
@@ -107,7 +109,7 @@ class LifeLaw:
         return float(self.remaining(0.0, [share])[0, 0])
 
 
-def noise_at(family: Family, log_survival: ArrayLike) -> NDArray[np.float64]:
+def standard_quantile(family: Family, log_survival: ArrayLike) -> NDArray[np.float64]:
     """The standard noise that is outlived with this chance: the axis of probability paper."""
     logs = np.asarray(log_survival)
     return np.log(-logs) if family == "weibull" else -ndtri_exp(logs)
@@ -168,7 +170,9 @@ class _Likelihood:
         return parameters, value, information
 
 
-def fit_life_law(data: Lifetimes, family: Family = "weibull", *, steady: bool = False) -> LifeLaw:
+def fit_life_law(
+    data: Lifetimes, family: Family = "weibull", *, steady: bool = False
+) -> LifeDistribution:
     """Maximum likelihood. ``steady`` adds a weak prior on the shape, for a failure or two."""
     failures = data.count * data.failed
     if not failures.sum():
@@ -194,10 +198,12 @@ def fit_life_law(data: Lifetimes, family: Family = "weibull", *, steady: bool = 
     coefficients[0] += centre
     value += likelihood.ridge @ best**2 / 2 - failures @ np.log(data.age)
     covariance = slopes @ np.linalg.pinv(information) @ slopes.T
-    return LifeLaw(family, coefficients, float(1 / shape), covariance, float(value))
+    return LifeDistribution(family, coefficients, float(1 / shape), covariance, float(value))
 
 
-def b_life_bounds(data: Lifetimes, law: LifeLaw, share: float = 0.1) -> tuple[float, float]:
+def b_life_bounds(
+    data: Lifetimes, law: LifeDistribution, share: float = 0.1
+) -> tuple[float, float]:
     """95% likelihood-ratio bounds of a B-life, for a law without covariates.
 
     They follow the skew of a few failures, where Wald's bounds can go below zero.
@@ -206,7 +212,7 @@ def b_life_bounds(data: Lifetimes, law: LifeLaw, share: float = 0.1) -> tuple[fl
 
     middle = np.log(law.b_life(share))
     likelihood = _Likelihood(data, law.family, np.zeros((0, len(data.age))), middle)
-    likelihood.offset = float(noise_at(law.family, np.log1p(-share)))
+    likelihood.offset = float(standard_quantile(law.family, np.log1p(-share)))
     logs, start = likelihood.design, np.array([law.shape])
     floor = likelihood.top(start)[1] - _HALF_CHI2_95
     slopes = np.array([1, likelihood.offset * law.spread])
@@ -225,7 +231,7 @@ def b_life_bounds(data: Lifetimes, law: LifeLaw, share: float = 0.1) -> tuple[fl
     return bound(-1), bound(1)
 
 
-def likeliest_law(data: Lifetimes) -> LifeLaw:
+def best_life_distribution(data: Lifetimes) -> LifeDistribution:
     """The better fitting family, steadied so that even one failure gives a law."""
     laws = (fit_life_law(data, family, steady=True) for family in FAMILIES)
     return max(laws, key=lambda law: law.log_likelihood)

@@ -14,9 +14,9 @@ from scipy.special import logsumexp, ndtri
 
 from runout.data.errors import InputError
 from runout.data.tags import saved
-from runout.survival._degradation import FUTURES, Priors, fixed_chances, quantiles_of
-from runout.survival._laws import Course, course_of
-from runout.survival._lives import LEVELS, Lives
+from runout.survival._degradation import FUTURES, Priors, fixed_uniforms, sample_quantiles
+from runout.survival._histories import LEVELS, LifeHistories
+from runout.survival._laws import DegradationScale, learn_degradation_scale
 
 _PARTICLES = 4096
 _AGES = 240
@@ -27,8 +27,8 @@ _DIFFUSIONS = (0.01, 0.04, 0.15)
 
 @saved("survival.particle_filter")
 @dataclass(frozen=True)
-class ParticleWear:
-    course: Course
+class ParticleFilterModel:
+    course: DegradationScale
     names: tuple[str, ...]
     draws: NDArray[np.float64]  # particles x parameters
     ages: NDArray[np.float64]
@@ -48,7 +48,9 @@ class ParticleWear:
         below = min(int(place), _AGES - 2)
         return self.paths[below] + (place - below) * (self.paths[below + 1] - self.paths[below])
 
-    def track(self, lives: Lives, life: int) -> Iterator[tuple[np.ndarray, np.ndarray, float]]:
+    def track(
+        self, lives: LifeHistories, life: int
+    ) -> Iterator[tuple[np.ndarray, np.ndarray, float]]:
         """After each reading: the particles' log weights, their offsets, and those's variance."""
         first, last = (
             lives.memory["particles"].only(np.array([row]))
@@ -68,14 +70,14 @@ class ParticleWear:
             yield logs, offsets, variance
         last.keep(np.r_[variance, then, logs, offsets][None])
 
-    def quantiles(self, lives: Lives, rows: np.ndarray) -> NDArray[np.float64]:
+    def quantiles(self, lives: LifeHistories, rows: np.ndarray) -> NDArray[np.float64]:
         """Rows x levels of remaining life; infinite beyond the last of ``ages``."""
         result, places = np.empty((len(rows), len(LEVELS))), {r: k for k, r in enumerate(rows)}
-        z = ndtri(fixed_chances(1)[0])
+        z = ndtri(fixed_uniforms(1)[0])
         for life in np.unique(lives.owner[rows]):
             for row, state in enumerate(self.track(lives, life), int(lives.offsets[life])):
                 if row in places:
-                    result[places[row]] = quantiles_of(self._futures(lives.age[row], *state, z))
+                    result[places[row]] = sample_quantiles(self._futures(lives.age[row], *state, z))
         return result
 
     def _futures(
@@ -96,14 +98,18 @@ class ParticleWear:
         return np.where(high >= 1, time, np.inf)[None]
 
 
-def fit_own_law(
-    lives: Lives, threshold: float, law: Callable[..., np.ndarray], priors: Priors, horizon: float
-) -> ParticleWear:
+def fit_custom_law(
+    lives: LifeHistories,
+    threshold: float,
+    law: Callable[..., np.ndarray],
+    priors: Priors,
+    horizon: float,
+) -> ParticleFilterModel:
     """``law(age, **parameters)`` gives the indicator. ``priors`` has a normal for each parameter.
 
     With several lives, the prior moves to what they showed. ``noise`` may be among the priors.
     """
-    course, priors = course_of(lives, "own", threshold), dict(priors)
+    course, priors = learn_degradation_scale(lives, "own", threshold), dict(priors)
     stated = priors.pop("noise", None)
     noise = stated[0] / abs(threshold - course.start) if stated else _noise(course, lives)
     far = np.geomspace(2 * course.span, 3 * course.span + 2 * horizon, _AGES // 3)
@@ -111,11 +117,11 @@ def fit_own_law(
     z = np.random.default_rng(0).standard_normal((_PARTICLES, len(priors)))
     means, deviations = np.array(list(priors.values())).T
 
-    def drawn(mean: np.ndarray, root: np.ndarray, diffusion: float) -> ParticleWear:
+    def drawn(mean: np.ndarray, root: np.ndarray, diffusion: float) -> ParticleFilterModel:
         draws = means + deviations * (mean + z @ root.T)
         paths = course.progress(_paths(law, ages, dict(zip(priors, draws.T, strict=True))))
         paths = np.nan_to_num(paths, nan=-1e3).clip(-1e3, 1e3).astype(np.float32)
-        return ParticleWear(course, tuple(priors), draws, ages, paths, noise, diffusion)
+        return ParticleFilterModel(course, tuple(priors), draws, ages, paths, noise, diffusion)
 
     few = lives.thinned(_MOST_READINGS)
     options = [drawn(0 * means, np.eye(len(means)), _DIFFUSIONS[0])]
@@ -131,14 +137,14 @@ def fit_own_law(
     return drawn(mean, np.linalg.cholesky(spread), _DIFFUSIONS[best])
 
 
-def _last(model: ParticleWear, lives: Lives, life: int) -> np.ndarray:
+def _last(model: ParticleFilterModel, lives: LifeHistories, life: int) -> np.ndarray:
     logs = np.zeros(0)
     for state in model.track(lives, life):
         logs = state[0]
     return logs
 
 
-def _noise(course: Course, lives: Lives) -> float:
+def _noise(course: DegradationScale, lives: LifeHistories) -> float:
     """From second differences, which a smooth path hardly moves."""
     bends = np.diff(course.progress(lives.values[:, 0]), 2)[lives.owner[2:] == lives.owner[:-2]]
     bends = np.abs(bends[~np.isnan(bends)])

@@ -6,14 +6,14 @@ from itertools import product
 
 import numpy as np
 
-from runout.survival._lifetimes import LifeLaw
+from runout.survival._lifetimes import LifeDistribution
 
 _NODES, _WEIGHTS = np.array([-np.sqrt(3), 0, np.sqrt(3)]), np.array([1, 4, 1]) / 6  # Gauss-Hermite
 _HALVINGS = 14
 
 
 def predictive_remaining(
-    law: LifeLaw, age: np.ndarray, covariates: np.ndarray, levels: Sequence[float]
+    law: LifeDistribution, age: np.ndarray, covariates: np.ndarray, levels: Sequence[float]
 ) -> np.ndarray:
     """Units x levels: as ``law.remaining``, but of a mixture of the laws that the data allows."""
     design = np.column_stack([np.ones(len(age)), covariates])

@@ -10,20 +10,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runout.data.tags import saved
-from runout.survival._lifetimes import LifeLaw
-from runout.survival._lives import LEVELS, MASSES, Lives
+from runout.survival._histories import LEVELS, MASSES, LifeHistories
+from runout.survival._lifetimes import LifeDistribution
 
 _WORTHWHILE = 0.995  # of the cost of running to failure
 
 
 @saved("survival.replacement_costs")
 @dataclass(frozen=True)
-class Prices:
+class ReplacementCosts:
     failure: float  # on top of the replacement
     replacement: float
 
 
-def best_interval(law: LifeLaw, prices: Prices) -> tuple[float, float, float]:
+def best_interval(law: LifeDistribution, prices: ReplacementCosts) -> tuple[float, float, float]:
     """The best age to replace at (infinite: run to failure), its cost rate, and that of never."""
     levels = np.unique(np.r_[np.geomspace(1e-8, 0.5, 800), 1 - np.geomspace(1e-9, 0.5, 800)])
     ages = law.remaining(0.0, levels)[0]
@@ -36,7 +36,7 @@ def best_interval(law: LifeLaw, prices: Prices) -> tuple[float, float, float]:
     return float(ages[best]), float(rates[best]), never
 
 
-def best_waits(quantiles: np.ndarray, failure: float, rate: float) -> NDArray[np.float64]:
+def optimal_waits(quantiles: np.ndarray, failure: float, rate: float) -> NDArray[np.float64]:
     """Per forecast, how long to run on; infinite where running to failure is best.
 
     A unit of time in service is worth ``rate``, what it would cost with a new unit instead.
@@ -50,7 +50,9 @@ def best_waits(quantiles: np.ndarray, failure: float, rate: float) -> NDArray[np
     return np.where((best < len(LEVELS) - 1) | (waits == 0), waits, np.inf)
 
 
-def replacement_ages(lives: Lives, rows: np.ndarray, waits: np.ndarray) -> NDArray[np.float64]:
+def replacement_ages(
+    lives: LifeHistories, rows: np.ndarray, waits: np.ndarray
+) -> NDArray[np.float64]:
     """Per life, the first planned age that arrives before another reading revises the plan."""
     owner, planned = lives.owner[rows], lives.age[rows] + waits
     revised = np.where(np.diff(owner, append=-1) == 0, np.r_[lives.age[rows[1:]], 0], np.inf)
@@ -59,7 +61,7 @@ def replacement_ages(lives: Lives, rows: np.ndarray, waits: np.ndarray) -> NDArr
     return ages
 
 
-def hindsight_interval(ends: np.ndarray, prices: Prices) -> float:
+def hindsight_interval(ends: np.ndarray, prices: ReplacementCosts) -> float:
     """The fixed age that would have cost least on these lives: just short of one of them."""
     ordered, earlier = np.sort(ends), np.arange(len(ends))
     used = np.cumsum(ordered) + ordered * earlier[::-1]

@@ -15,7 +15,7 @@ _ROWS_AT_ONCE = 256
 
 @saved("survival.similarity_library")
 @dataclass(frozen=True)
-class Library:
+class SimilarityModel:
     """Moments of failed lives. A moment's state is the level of each signal at several spans."""
 
     columns: NDArray[np.int64]  # the features that make a state
@@ -26,7 +26,7 @@ class Library:
     @classmethod
     def of(
         cls, x: np.ndarray, y: np.ndarray, owner: np.ndarray, columns: np.ndarray, names: list[str]
-    ) -> "Library":
+    ) -> "SimilarityModel":
         """From rows in order of life and age; ``owner`` holds places in ``names``."""
         lives, first, sizes = (
             part[:_MOST_LIVES] for part in np.unique(owner, return_index=True, return_counts=True)

@@ -7,7 +7,7 @@ import numpy as np
 from runout.trees._forest import Forest
 
 
-def pruned(tree: Forest, stops: np.ndarray, values: np.ndarray) -> Forest:
+def prune_tree(tree: Forest, stops: np.ndarray, values: np.ndarray) -> Forest:
     """One tree, cut at the nodes in ``stops``; ``values`` are the nodes' predictions."""
     reached = np.zeros(len(stops), dtype=bool)
     reached[0] = True

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from runout.data.kernels import kernel
 from runout.data.parallel import parallel_map, slices
 from runout.data.tags import saved
-from runout.trees._splits import Splits, table_splits
+from runout.trees._splits import SplitTable, build_split_table
 
 _ROWS_PER_TASK = 2048
 _ROWS_ABREAST = 128
@@ -62,9 +62,9 @@ class Forest:
         return self.threshold, self.missing_left, self.category_row, self.categories_left
 
     @cached_property
-    def split_table(self) -> Splits:
+    def split_table(self) -> SplitTable:
         nodes = (self.feature, self.children, self.cover, self.value)
-        return table_splits(self.roots, *nodes, *self.splits[:3])
+        return build_split_table(self.roots, *nodes, *self.splits[:3])
 
     @cached_property
     def expected(self) -> NDArray[np.float64]:
@@ -124,7 +124,7 @@ def _are_trees(roots: np.ndarray, splits: np.ndarray, children: np.ndarray) -> b
 
 
 @kernel
-def is_listed(code: float, categories: np.ndarray, row: int) -> bool:
+def category_goes_left(code: float, categories: np.ndarray, row: int) -> bool:
     """Whether a category goes left. Missing and never-seen categories go right."""
     return 0 <= code < categories.shape[1] and categories[row, int(code)]
 
@@ -167,7 +167,7 @@ def _add_leaves(
                         node = at[row]
                         x = block[row, feature[node]]
                         if category_row[node] >= 0:
-                            left = is_listed(x, categories_left, category_row[node])
+                            left = category_goes_left(x, categories_left, category_row[node])
                         else:
                             left = (x <= threshold[node]) | ((x != x) & missing_left[node])
                         at[row] = child = steps[node + node + np.uint32(not left)]

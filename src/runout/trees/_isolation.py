@@ -7,7 +7,7 @@ from runout.data.parallel import parallel_map
 from runout.trees._forest import Forest
 
 
-def usual_path(rows: np.ndarray | float) -> np.ndarray:
+def average_path_length(rows: np.ndarray | float) -> np.ndarray:
     """c(n) = 2 H(n - 1) - 2 (n - 1) / n: the mean number of splits that isolate one of n rows."""
     counts = np.asarray(rows, dtype=np.int64)
     harmonic = np.r_[0.0, np.cumsum(1 / np.arange(1, counts.max() + 1))]
@@ -16,7 +16,7 @@ def usual_path(rows: np.ndarray | float) -> np.ndarray:
 
 def isolation_scores(forest: Forest, paths: np.ndarray) -> np.ndarray:
     """Mean path lengths as scores between 0 and 1, where about a half is ordinary."""
-    return 2.0 ** (-paths / max(float(usual_path(forest.cover[0])), 1.0))
+    return 2.0 ** (-paths / max(float(average_path_length(forest.cover[0])), 1.0))
 
 
 def isolation_forest(
@@ -54,7 +54,7 @@ def isolation_forest(
         categories_left=np.zeros((0, 0), dtype=bool),
         children=np.column_stack([left, left + 1]).astype(np.int32),
         cover=cover.astype(np.float64),
-        value=np.where(feature < 0, (level + usual_path(cover)) / trees, 0.0)[:, None],
+        value=np.where(feature < 0, (level + average_path_length(cover)) / trees, 0.0)[:, None],
     )
 
 

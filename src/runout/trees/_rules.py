@@ -13,34 +13,36 @@ Wording = Callable[[int, float, float], str]
 
 
 @dataclass(frozen=True)
-class Rule:
+class LeafRule:
     conditions: tuple[str, ...]
     leaf: int
     path: tuple[str, ...]  # the questions as the tree asks them, from its root
     ranges: dict[int, tuple[float, float]]  # behind the first conditions, by feature
 
 
-def range_words(name: str, low: float, high: float) -> str:
+def describe_range(name: str, low: float, high: float) -> str:
     """``speed > 1,380``, ``speed <= 2,000`` or both in one."""
     if np.isinf(high):
         return f"{name} > {number(low, 4)}"
     return ("" if np.isinf(low) else f"{number(low, 4)} < ") + f"{name} <= {number(high, 4)}"
 
 
-def rules_of(tree: Forest, names: Sequence[str], wording: Wording | None = None) -> list[Rule]:
+def extract_rules(
+    tree: Forest, names: Sequence[str], wording: Wording | None = None
+) -> list[LeafRule]:
     """A rule per leaf, from left to right. Repeated tests of one feature are merged."""
 
     def words(feature: int, low: float, high: float) -> str:
-        return wording(feature, low, high) if wording else range_words(names[feature], low, high)
+        return wording(feature, low, high) if wording else describe_range(names[feature], low, high)
 
     def walk(
         node: int,
         ranges: dict[int, tuple[float, float]],
         sets: tuple[str, ...],
         path: tuple[str, ...],
-    ) -> Iterator[Rule]:
+    ) -> Iterator[LeafRule]:
         if (feature := int(tree.feature[node])) < 0:
-            yield Rule(
+            yield LeafRule(
                 (*(words(each, *limits) for each, limits in ranges.items()), *sets),
                 node,
                 path,

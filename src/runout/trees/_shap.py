@@ -22,8 +22,8 @@ from numpy.typing import NDArray
 
 from runout.data.kernels import kernel
 from runout.data.parallel import parallel_map, slices
-from runout.trees._forest import Forest, is_listed
-from runout.trees._splits import Splits
+from runout.trees._forest import Forest, category_goes_left
+from runout.trees._splits import SplitTable
 
 _ROWS_PER_BLOCK = 256
 _FEW_ROWS = 12  # the loops of a block run over rows, and are mostly overhead for fewer
@@ -62,7 +62,7 @@ def _quadrature(most: int) -> tuple[np.ndarray, np.ndarray]:
 @kernel
 def _explain_block(
     columns: np.ndarray,
-    table: Splits,
+    table: SplitTable,
     first_output: np.ndarray,
     categories_left: np.ndarray,
     points: np.ndarray,
@@ -96,7 +96,9 @@ def _explain_block(
             visits[d] += 1
             if side == 0 and table.category_row[k] >= 0:
                 for r in range(rows):
-                    left = is_listed(columns[split, r], categories_left, table.category_row[k])
+                    left = category_goes_left(
+                        columns[split, r], categories_left, table.category_row[k]
+                    )
                     lean[d, r] = follows[e, r] * (left - p)
             elif side == 0:
                 limit, default = table.threshold[k], table.missing_left[k]
@@ -136,7 +138,7 @@ def _explain_block(
 @kernel
 def _explain_each(
     rows: np.ndarray,
-    table: Splits,
+    table: SplitTable,
     first_output: np.ndarray,
     categories_left: np.ndarray,
     points: np.ndarray,
@@ -162,7 +164,7 @@ def _explain_each(
             lean[k] = (x <= limit[k]) | ((x != x) & default[k])
         for k in range(count if len(categories_left) else 0):
             if kind[k] >= 0:
-                lean[k] = is_listed(rows[row, split[k]], categories_left, kind[k])
+                lean[k] = category_goes_left(rows[row, split[k]], categories_left, kind[k])
         for k in range(count):
             was, left = follows[earlier[k]], lean[k]
             follows[2 * k + 1], follows[2 * k + 2] = was * left, was - was * left

@@ -7,7 +7,7 @@ import numpy as np
 from runout.data.kernels import kernel
 
 
-class Splits(NamedTuple):
+class SplitTable(NamedTuple):
     """Each tree's splits, level by level. The k-th of a tree has the edges 2k + 1 and 2k + 2."""
 
     first: np.ndarray  # per tree, and one past the last
@@ -26,7 +26,7 @@ class Splits(NamedTuple):
 
 
 @kernel
-def table_splits(
+def build_split_table(
     roots: np.ndarray,
     feature: np.ndarray,
     children: np.ndarray,
@@ -35,11 +35,11 @@ def table_splits(
     threshold: np.ndarray,
     missing_left: np.ndarray,
     category_row: np.ndarray,
-) -> Splits:
+) -> SplitTable:
     count = 0
     for node in range(len(feature)):
         count += feature[node] >= 0
-    table = Splits(
+    table = SplitTable(
         np.zeros(len(roots) + 1, np.int64),
         np.zeros(len(roots), np.int64),
         np.zeros(count, np.uint32),

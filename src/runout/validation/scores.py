@@ -6,7 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from runout.decide import Aim, Outlook, Policy, blanket_costs, review
+from runout.decide import (
+    Aim,
+    Predictions,
+    ThresholdPolicy,
+    constant_policy_costs,
+    summarise_decision,
+)
 from runout.validation import metrics
 from runout.validation.baselines import trivial_classifiers, trivial_labellers, with_lift
 from runout.validation.resampling import Estimate, estimate
@@ -17,7 +23,7 @@ from runout.validation.verdict import Judgement, judge
 class Record:
     aim: Aim
     y: np.ndarray
-    outlook: Outlook
+    outlook: Predictions
     guesses: dict[str, np.ndarray]  # by baseline, rows x (the number, or a rate per class)
     clusters: np.ndarray  # rows that err together, and so are resampled together
     seed: int
@@ -49,7 +55,7 @@ class Record:
         return judge(
             "cost",
             costs.of(action, self.bad),
-            blanket_costs(costs, self.bad),
+            constant_policy_costs(costs, self.bad),
             self.clusters,
             self.seed,
         )
@@ -106,6 +112,8 @@ class Record:
             found[name] = metrics.values_of(card, len(y))
         return with_lift(found, self.metrics)
 
-    def decision(self, policy: Policy | None) -> dict[str, Any] | None:
+    def decision(self, policy: ThresholdPolicy | None) -> dict[str, Any] | None:
         """What the rows' own actions did, and how they fall into the bands of ``policy``."""
-        return None if policy is None else review(policy, self.aim, self.bad, self.outlook)
+        return (
+            None if policy is None else summarise_decision(policy, self.aim, self.bad, self.outlook)
+        )

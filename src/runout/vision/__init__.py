@@ -1,16 +1,16 @@
 """Pictures through a pretrained network: embeddings, and how unlike good pictures a patch is."""
 
-from runout.vision._backbone import Backbone, one_thread_each
-from runout.vision._bank import PatchBank, oddness, representatives
-from runout.vision._heat import with_heat
-from runout.vision._store import open_backbone
+from runout.vision._backbone import Backbone, single_threaded_torch
+from runout.vision._heatmap import overlay_heatmap
+from runout.vision._loading import open_backbone
+from runout.vision._patch_bank import PatchBank, greedy_coreset, image_anomaly_score
 
 __all__ = [
     "Backbone",
     "PatchBank",
-    "oddness",
-    "one_thread_each",
+    "greedy_coreset",
+    "image_anomaly_score",
     "open_backbone",
-    "representatives",
-    "with_heat",
+    "overlay_heatmap",
+    "single_threaded_torch",
 ]

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from runout.data.extras import require
 from runout.data.tags import saved
 from runout.vision._resnet import ResNet
-from runout.vision._transformer import Transformer
+from runout.vision._transformer import VisionTransformer
 from runout.vision._weights import tensor
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ _MOST_PATCH_WIDTH = 384
 
 
 @contextmanager
-def one_thread_each() -> Iterator[None]:
+def single_threaded_torch() -> Iterator[None]:
     """Pictures are spread over threads, so that no result depends on the number of cores."""
     torch = require("torch", "deep", "--images")
     before = torch.get_num_threads()
@@ -38,7 +38,7 @@ class Backbone:
     """Pictures are rows x columns x RGB from 0 to 1, and pass one at a time."""
 
     name: str
-    network: ResNet | Transformer
+    network: ResNet | VisionTransformer
     mean: np.ndarray
     deviation: np.ndarray
     projection: np.ndarray | None = None  # narrows the patches of a wide network

@@ -49,7 +49,7 @@ class Convolution:
 
 @saved("vision.residual_block")
 @dataclass(frozen=True)
-class Residual:
+class ResidualBlock:
     steps: tuple[Convolution, ...]
     shortcut: Convolution | None
 
@@ -64,7 +64,7 @@ class Residual:
 @dataclass(frozen=True)
 class ResNet:
     stem: Convolution
-    stages: tuple[tuple[Residual, ...], ...]
+    stages: tuple[tuple[ResidualBlock, ...], ...]
 
     multiple: ClassVar[int] = 16
 
@@ -76,7 +76,7 @@ class ResNet:
                 name = re.sub(old, new, name)
             arrays[name] = array
 
-        def residual(stage: int, place: int) -> Residual:
+        def residual(stage: int, place: int) -> ResidualBlock:
             at = f"layer{stage}.{place}"
             halves = not place and (stage > 1 or config.get("downsample_in_first_stage"))
             stride, steps = 2 if halves else 1, 2 + (f"{at}.conv3.weight" in arrays)
@@ -87,9 +87,11 @@ class ResNet:
             )
             names = (f"{at}.downsample.0", f"{at}.downsample.1")
             projects = f"{names[0]}.weight" in arrays
-            return Residual((*own,), Convolution.of(arrays, *names, stride) if projects else None)
+            return ResidualBlock(
+                (*own,), Convolution.of(arrays, *names, stride) if projects else None
+            )
 
-        def stage(number: int) -> tuple[Residual, ...]:
+        def stage(number: int) -> tuple[ResidualBlock, ...]:
             places = takewhile(lambda k: f"layer{number}.{k}.conv1.weight" in arrays, count(1))
             return tuple(residual(number, place) for place in (0, *places))
 

@@ -20,7 +20,7 @@ _NAMES = {
 
 @saved("vision.attention_layer")
 @dataclass(frozen=True)
-class Attention:
+class TransformerLayer:
     """One layer: attention, then a perceptron."""
 
     norms: tuple[Affine, Affine]
@@ -44,17 +44,17 @@ class Attention:
 
 @saved("vision.transformer")
 @dataclass(frozen=True)
-class Transformer:
+class VisionTransformer:
     cutting: Affine
     summary: np.ndarray  # the class token, with its position
     positions: np.ndarray  # 1 x width x rows x columns
-    layers: tuple[Attention, ...]
+    layers: tuple[TransformerLayer, ...]
     norm: Affine
     heads: int
     epsilon: float
 
     @classmethod
-    def of(cls, given: Mapping[str, np.ndarray], config: Mapping[str, Any]) -> "Transformer":
+    def of(cls, given: Mapping[str, np.ndarray], config: Mapping[str, Any]) -> "VisionTransformer":
         family = config["model_type"]
         arrays = {name.removeprefix(f"{family}."): array for name, array in given.items()}
 
@@ -65,9 +65,9 @@ class Transformer:
             factor = arrays.get(scale, 1.0)
             return Affine.of(weight, bias * factor, factor)
 
-        def layer(at: str) -> Attention:
+        def layer(at: str) -> TransformerLayer:
             before, after, widening, narrowing = (f"{at}.{name}" for name in _NAMES[family])
-            return Attention(
+            return TransformerLayer(
                 (affine(before), affine(after)),
                 affine(*(f"{at}.attention.attention.{n}" for n in ("query", "key", "value"))),
                 affine(f"{at}.attention.output.dense", scale=f"{at}.layer_scale1.lambda1"),
@@ -114,5 +114,5 @@ class Transformer:
 
         return normalize(self.tokens(x)[1:]).T.unflatten(1, (x.shape[2] // self.multiple, -1))[None]
 
-    def for_patches(self) -> "Transformer":
+    def for_patches(self) -> "VisionTransformer":
         return self

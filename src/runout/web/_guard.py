@@ -18,7 +18,7 @@ _COOKIE = b"runout_token"
 
 
 @dataclass(frozen=True, repr=False)
-class Guard:
+class RequestGuard:
     """Checks a request's token or host name, its origin and its size."""
 
     app: Callable[[Message, Receive, Send], Awaitable[None]]

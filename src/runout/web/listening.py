@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from runout.data.errors import InputError
 from runout.data.extras import require
-from runout.web._guard import Guard
+from runout.web._guard import RequestGuard
 
 if TYPE_CHECKING:
     from uvicorn import Server
@@ -79,7 +79,7 @@ class Listener:
         """
         uvicorn = require("uvicorn", "serve", "Listening on a port")
         config = uvicorn.Config(
-            Guard(app, self.token, most_body_bytes, public),
+            RequestGuard(app, self.token, most_body_bytes, public),
             log_level="warning",
             access_log=False,  # a first visit carries the token in its address
             server_header=False,

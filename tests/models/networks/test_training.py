@@ -9,8 +9,8 @@ from single_threaded import one_algebra_thread  # noqa: F401
 from torch import nn
 
 from runout.data.parallel import limit_threads, parallel_map
-from runout.models.networks import CELLS, Inlet, Network, Sequences
-from runout.models.networks._modules import NetModule, RecurrentModule, RetellingModule
+from runout.models.networks import CELLS, NetworkEnsemble, Sequences, SequenceScaler
+from runout.models.networks._modules import AutoencoderModule, RecurrentModule, RecurrentNetModule
 from runout.models.networks._muon import Muon
 from runout.models.networks.training import (
     Dropout,
@@ -78,8 +78,10 @@ def untrained(cell):
     values[rng.random(values.shape) < 0.1] = np.nan
     sequences = Sequences.padded(values, np.array([12, 1, 5, 9, 12, 0, 9]), rng.normal(size=(7, 3)))
     torch.manual_seed(0)
-    module = NetModule(RecurrentModule(cell, 3, 6, 9), 3, 2, 0.5).double().eval()
-    network = Network(Inlet.learn(sequences), (module.fitted(),), np.zeros(2), np.ones(2))
+    module = RecurrentNetModule(RecurrentModule(cell, 3, 6, 9), 3, 2, 0.5).double().eval()
+    network = NetworkEnsemble(
+        SequenceScaler.learn(sequences), (module.fitted(),), np.zeros(2), np.ones(2)
+    )
     return module, network, sequences
 
 
@@ -115,7 +117,7 @@ def test_reasons_add_up_and_near_the_mean_are_pytorchs_gradients(cell):
 
 @pytest.mark.parametrize("cell", CELLS)
 def test_numpy_retells_as_pytorch_does(cell):
-    x, module = X.reshape(5, 12, 3), RetellingModule(cell, 3, 6, 2, 12)
+    x, module = X.reshape(5, 12, 3), AutoencoderModule(cell, 3, 6, 2, 12)
     expected = x - module(torch.tensor(x.swapaxes(0, 1))).detach().numpy()
     np.testing.assert_allclose(module.fitted().errors(x), expected, atol=1e-5)
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from runout import InputError
 from runout.decide import Costs
-from runout.features.fleet import Norms
+from runout.features.fleet import PeerBaselines
 from runout.questions.failure._case import open_case
 from runout.questions.failure._inputs import reopen
 from runout.questions.failure._interval import best_age, parts_of
@@ -108,7 +108,7 @@ def test_a_large_fleet_is_looked_at_less_often_than_it_is_read(monkeypatch):
 
 def test_the_fleets_norm_is_that_of_a_machines_own_model(case):
     matrix = case.matrix
-    norms = Norms.learn(matrix.x, matrix.measures)
+    norms = PeerBaselines.learn(matrix.x, matrix.measures)
     column = next(n.column for n in norms.each if matrix.measures[n.column].source == "current")
     is_large = matrix.x[:, [m.name for m in matrix.measures].index("model is large")] > 0
     departure = norms.applied(matrix.x)[:, column]

@@ -141,7 +141,7 @@ def test_made_maps_come_from_training_wafers_and_keep_a_side_that_matters():
     made, targets, behind = synthesise(
         maps, spatial.map_features(maps), rows, (rows >= 40) * 1.0, patterns, 0, mix=True
     )
-    stack = spatial.stacked(made)
+    stack = spatial.stack_maps(made)
     assert len(made) and (behind >= 40).all() and (targets == [0, 1, 0]).all()
     assert np.nanmean(stack[8:12, :3]) > 0.9 > 0.2 > np.nanmean(stack[7:13, 16:])
 
@@ -199,7 +199,7 @@ def test_the_network_learns_and_scores_without_torch():
     from runout.models.map_net import SIDE
     from runout.models.map_net.fit import fit_map_net
 
-    pictures = spatial.pictures(spatial.Maps.of(drawn(["none", "donut"] * 40)), SIDE)
+    pictures = spatial.rasterise(spatial.Maps.of(drawn(["none", "donut"] * 40)), SIDE)
     y, blank = np.arange(80)[:, None] % 2 * 1.0, np.zeros((80, 1), np.float32)
     rows, free = np.tile(np.arange(60), 20), np.ones(80, bool)
     net = fit_map_net(pictures, blank, np.arange(1), y, rows, free, is_numeric=False, seed=0)

@@ -5,20 +5,20 @@ from threading import Thread
 import httpx
 import pytest
 
-from runout.web.app import MOST_UPLOAD_BYTES, Shelf, workbench
+from runout.web.app import MOST_UPLOAD_BYTES, Workspace, workbench
 from runout.web.listening import Listener
 
 
 @contextmanager
 def _serving(folder):
-    listener, shelf = Listener.open(), Shelf(folder)
-    server = listener.server(workbench(shelf), MOST_UPLOAD_BYTES)
+    listener, workspace = Listener.open(), Workspace(folder)
+    server = listener.server(workbench(workspace), MOST_UPLOAD_BYTES)
     thread = Thread(target=server.run, args=([listener.bound],))
     thread.start()
     try:
         while not server.started and thread.is_alive():
             time.sleep(0.01)
-        address = f"{listener.url}/{shelf.key}/"
+        address = f"{listener.url}/{workspace.key}/"
         with httpx.Client(base_url=address, timeout=90, trust_env=False) as client:
             yield client
     finally:

@@ -4,11 +4,11 @@ import pytest
 from plants import line
 
 from runout.pipeline.registry import QUESTIONS, has_demo, module_of
-from runout.web.app import Shelf
-from runout.web.app._bench import Bench
-from runout.web.app._forms import checked, field_at_fault, fields_of
+from runout.web.app import Workspace
+from runout.web.app._forms import field_at_fault, fields_of, spec_from_form
 from runout.web.app._preview import preview, preview_in
 from runout.web.app._suggest import suggest
+from runout.web.app._workbench import Workbench
 
 UNITS = line().drop("yield").write_csv()
 ASKED = {"question": "quality", "options": {"table": ["line.csv"], "target": "result"}}
@@ -38,7 +38,7 @@ def test_studies_survive_a_restart_and_a_finished_one_stays_whole(serving, tmp_p
         assert client.post(f"{running}/run").json()["state"] == "running"
         assert client.post(f"{running}/run").status_code == 400
     # As a power cut would leave it.
-    Shelf(tmp_path).study(running.split("/")[1]).note(state="running")
+    Workspace(tmp_path).study(running.split("/")[1]).note(state="running")
 
     with serving(tmp_path) as client:
         assert client.base_url.path == key
@@ -110,7 +110,7 @@ def test_a_preview_names_what_is_ambiguous_and_follows_the_reading_options(clien
 
 
 def suggested_for(question, folder, **files):
-    study = Shelf(folder).start()
+    study = Workspace(folder).start()
     for name, text in files.items():
         study.place("inputs", f"{name}.csv").write_text(text)
     return suggest(question, {p.name: preview_in(study, p) for p in study.listing("inputs")})
@@ -147,9 +147,9 @@ def test_a_form_has_every_option_that_stays_inside_the_study(question):
 
 @pytest.mark.parametrize("question", [name for name in QUESTIONS if has_demo(name)])
 def test_an_example_fills_its_form_as_the_suggestions_would(question, tmp_path):
-    study = Bench(Shelf(tmp_path)).example(question)
+    study = Workbench(Workspace(tmp_path)).example(question)
     filled = study.card["options"]
-    assert checked(study, question, filled).question == question
+    assert spec_from_form(study, question, filled).question == question
 
     used = [path for path in study.listing("inputs") if path.name in str(filled)]
     suggested = suggest(question, {path.name: preview(path, {}) for path in used})

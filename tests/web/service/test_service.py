@@ -13,8 +13,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 import runout
 from runout.web.listening import Listener
-from runout.web.service import Shelf
-from runout.web.service._desk import Busy, Desk
+from runout.web.service import ModelRegistry
+from runout.web.service._batcher import QueueFullError, RequestBatcher
 
 pytestmark = pytest.mark.xdist_group("serve")
 ROW = {"unit": "U1", "pressure": 55.5, "humidity": 40, "tool": "C"}
@@ -116,11 +116,14 @@ def kinds(response):
 def test_requests_that_arrive_together_get_their_own_answers(model_file, monkeypatch, odd, alone):
     rows = line(20, seed=2).drop("result", "yield").to_dicts()
     rows[5] |= odd
-    edition, desk = Shelf.open([str(model_file)])["line"].edition, Desk(0)
-    monkeypatch.setattr(edition, "answer", spy := Mock(wraps=edition.answer))
+    model_version, batcher = (
+        ModelRegistry.open([str(model_file)])["line"].model_version,
+        RequestBatcher(0),
+    )
+    monkeypatch.setattr(model_version, "answer", spy := Mock(wraps=model_version.answer))
 
     async def ask(rows):
-        turns = (desk.at_once(edition, {"table": [row]}) for row in rows)
+        turns = (batcher.at_once(model_version, {"table": [row]}) for row in rows)
         return await asyncio.gather(*turns, return_exceptions=True)
 
     together = asyncio.run(ask(rows))
@@ -140,8 +143,11 @@ def test_a_request_that_fails_its_batch_fails_no_other(
     model_file, monkeypatch, caplog, error, logged
 ):
     rows = line(4, seed=2).drop("result", "yield").to_dicts()
-    edition, desk = Shelf.open([str(model_file)])["line"].edition, Desk(0)
-    from_rows = type(edition.form).from_rows
+    model_version, batcher = (
+        ModelRegistry.open([str(model_file)])["line"].model_version,
+        RequestBatcher(0),
+    )
+    from_rows = type(model_version.form).from_rows
 
     def failing(form, content):
         if rows[1] in content["table"]:
@@ -149,10 +155,10 @@ def test_a_request_that_fails_its_batch_fails_no_other(
         return from_rows(form, content)
 
     async def ask():
-        turns = (desk.at_once(edition, {"table": [row]}) for row in rows)
+        turns = (batcher.at_once(model_version, {"table": [row]}) for row in rows)
         return await asyncio.gather(*turns, return_exceptions=True)
 
-    monkeypatch.setattr(type(edition.form), "from_rows", failing)
+    monkeypatch.setattr(type(model_version.form), "from_rows", failing)
     first, failed, *others = asyncio.run(ask())
     assert isinstance(failed, error)
     units = [answer.scores[0]["unit"] for answer in (first, *others)]
@@ -162,11 +168,16 @@ def test_a_request_that_fails_its_batch_fails_no_other(
 
 def test_a_cancelled_request_leaves_its_batch_whole(model_file, monkeypatch, caplog):
     rows = line(4, seed=2).drop("result", "yield").to_dicts()
-    edition, desk = Shelf.open([str(model_file)])["line"].edition, Desk(0)
-    monkeypatch.setattr(edition, "answer", alone := Mock())
+    model_version, batcher = (
+        ModelRegistry.open([str(model_file)])["line"].model_version,
+        RequestBatcher(0),
+    )
+    monkeypatch.setattr(model_version, "answer", alone := Mock())
 
     async def ask():
-        tasks = [asyncio.create_task(desk.at_once(edition, {"table": [row]})) for row in rows]
+        tasks = [
+            asyncio.create_task(batcher.at_once(model_version, {"table": [row]})) for row in rows
+        ]
         await asyncio.sleep(0)
         tasks[0].cancel()
         return await asyncio.gather(*tasks[1:])
@@ -177,13 +188,13 @@ def test_a_cancelled_request_leaves_its_batch_whole(model_file, monkeypatch, cap
 
 
 def test_no_more_large_requests_wait_than_there_is_room_for():
-    async def crowd(desk):
-        turns = (desk.on_a_thread(lambda: "done", 60) for _ in range(2))
+    async def crowd(batcher):
+        turns = (batcher.on_a_thread(lambda: "done", 60) for _ in range(2))
         return [*await asyncio.gather(*turns, return_exceptions=True)]
 
-    first, second = asyncio.run(crowd(desk := Desk(100)))
-    assert first == "done" and isinstance(second, Busy)
-    assert asyncio.run(crowd(desk))[0] == "done"
+    first, second = asyncio.run(crowd(batcher := RequestBatcher(100)))
+    assert first == "done" and isinstance(second, QueueFullError)
+    assert asyncio.run(crowd(batcher))[0] == "done"
 
 
 def test_drift_shows_over_many_small_requests(serving, model_file):

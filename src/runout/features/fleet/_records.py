@@ -10,7 +10,7 @@ from runout.data.traces import Traces
 
 
 @dataclass(frozen=True)
-class Entries:
+class LogEntries:
     """One log. Both frames have a row per entry, or no columns."""
 
     name: str
@@ -26,12 +26,12 @@ class Entries:
 
 
 @dataclass(frozen=True)
-class Records:
+class FleetRecords:
     traces: Traces  # a unit per machine
-    failures: Entries  # its one column of codes, if it has any, names the component
-    repairs: Entries  # likewise
-    events: tuple[Entries, ...]
-    conditions: Entries  # the text beside the readings, such as an operating mode
+    failures: LogEntries  # its one column of codes, if it has any, names the component
+    repairs: LogEntries  # likewise
+    events: tuple[LogEntries, ...]
+    conditions: LogEntries  # the text beside the readings, such as an operating mode
     attributes: pl.DataFrame  # a row per machine, or no columns
 
     @property
@@ -39,5 +39,5 @@ class Records:
         return Timeline(self.traces.along, self.traces.offsets)
 
     @property
-    def logs(self) -> tuple[Entries, ...]:
+    def logs(self) -> tuple[LogEntries, ...]:
         return (self.failures, self.repairs, self.conditions, *self.events)

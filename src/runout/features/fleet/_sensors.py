@@ -10,15 +10,15 @@ from runout.data.examples import FeatureKind, sample_rows
 from runout.data.fleet import Timeline
 from runout.data.formatting import number
 from runout.data.tags import saved
-from runout.features.fleet._spans import Spans
-from runout.series.windows import STATISTICS, latest, picked, rolling, tumbling
+from runout.features.fleet._windows import WindowLengths
+from runout.series.windows import STATISTICS, last_entry, rolling, tumbling, values_at
 
 _ROUNDING = 1e-9  # of a sensor's spread
 _QUIETEST = 0.02  # a machine's own spread is taken as at least this share of the fleet's
 
 
 @dataclass(frozen=True)
-class Measure:
+class FleetFeature:
     """One column of the matrix, in the engineer's terms."""
 
     source: str
@@ -34,7 +34,7 @@ class Measure:
             return self.words
         return f"{self.source}, {self.words}" if self.words else self.source
 
-    def stated(self, value: float, spans: Spans) -> str:
+    def stated(self, value: float, spans: WindowLengths) -> str:
         """``vibration, mean over 24 h: 52.1``."""
         if self.form == "flag":
             return self.words if value else self.opposite
@@ -47,12 +47,12 @@ class Measure:
         return f"{self.name}: {shown}"
 
 
-Column = tuple[Measure, np.ndarray]
+Column = tuple[FleetFeature, np.ndarray]
 
 
 @saved("fleet.sensor_scale")
 @dataclass(frozen=True)
-class Gauge:
+class SensorEncoder:
     """A sensor. Its level and spread only keep the digits that vary within float32."""
 
     name: str
@@ -60,7 +60,7 @@ class Gauge:
     spread: float
 
     @classmethod
-    def learn(cls, name: str, values: np.ndarray) -> "Gauge":
+    def learn(cls, name: str, values: np.ndarray) -> "SensorEncoder":
         sample = values[sample_rows(np.arange(0, len(values), len(values) // 10**6 + 1), 20_000)]
         known = np.sort(sample[~np.isnan(sample)])
         if not len(known):
@@ -69,15 +69,15 @@ class Gauge:
         return cls(name, float(level), float((high - low) / 2 or known.std() or 1.0))
 
     def columns(
-        self, readings: Timeline, values: np.ndarray, at: Timeline, spans: Spans
+        self, readings: Timeline, values: np.ndarray, at: Timeline, spans: WindowLengths
     ) -> Iterator[Column]:
         asked = np.flatnonzero(np.diff(at.offsets))
         start, stop = readings.offsets[[asked[0], asked[-1] + 1]] if len(asked) else (0, 0)
         known = start + np.flatnonzero(~np.isnan(values[start:stop]))
         readings, values = readings.only(known), values[known]
-        last = latest(readings, at)
-        is_recent = at.times - picked(readings.times, last) < spans.rolling[-1]
-        present = np.where(is_recent, picked(values, last), np.nan)
+        last = last_entry(readings, at)
+        is_recent = at.times - values_at(readings.times, last) < spans.rolling[-1]
+        present = np.where(is_recent, values_at(values, last), np.nan)
         yield self._level("latest reading", present)
 
         means = []
@@ -99,32 +99,32 @@ class Gauge:
         scatter = np.maximum(scatter, _QUIETEST * self.spread)
         for width, mean in recent:
             words = f"last {spans.words(width)} against its own past, in SDs"
-            yield Measure(self.name, words, "past"), self._clean(mean - usual) / scatter
+            yield FleetFeature(self.name, words, "past"), self._clean(mean - usual) / scatter
         width, mean = recent[0]
         words = f"last {spans.words(width)} against the fleet, in SDs"
-        yield Measure(self.name, words, "fleet"), self._clean(mean - self.level)
+        yield FleetFeature(self.name, words, "fleet"), self._clean(mean - self.level)
         if lookback := spans.lookback:
             for end in lookback.ends:
                 mean = lookback.mean(readings, values, at, end)
                 yield self._level(f"mean {spans.step_words(end)}", mean, FeatureKind.READING)
 
     def _window(
-        self, words: str, statistics: np.ndarray, width: float, spans: Spans
+        self, words: str, statistics: np.ndarray, width: float, spans: WindowLengths
     ) -> Iterator[Column]:
         for name, values in zip(STATISTICS, statistics, strict=True):
             if name != "mean" and not spans.shows_shape(width):
                 return
             if name == "slope":
-                yield Measure(self.name, f"trend {words}"), values * width
+                yield FleetFeature(self.name, f"trend {words}"), values * width
             elif name == "SD":
-                yield Measure(self.name, f"SD {words}"), values
+                yield FleetFeature(self.name, f"SD {words}"), values
             else:
                 yield self._level(f"{name} {words}", values)
 
     def _level(
         self, words: str, values: np.ndarray, kind: FeatureKind = FeatureKind.NUMBER
     ) -> Column:
-        measure = Measure(self.name, words, origin=self.level, kind=kind)
+        measure = FleetFeature(self.name, words, origin=self.level, kind=kind)
         return measure, self._clean(values - self.level)
 
     def _clean(self, differences: np.ndarray) -> np.ndarray:

@@ -1,20 +1,20 @@
 """Detectors of abnormal rows: each learns normal rows, then scores any and says what is odd."""
 
-from runout.models.detectors._autoencoder import Autoencoder
-from runout.models.detectors._catalogue import DETECTORS, Detector
-from runout.models.detectors._limits import Tail
-from runout.models.detectors._quadratic import (
+from runout.models.detectors._autoencoder import AutoencoderDetector
+from runout.models.detectors._covariance import (
     Autoregression,
-    Completion,
-    core_rows,
+    GaussianImputer,
+    mcd_support,
 )
+from runout.models.detectors._limits import ScoreDistribution
+from runout.models.detectors._registry import DETECTORS, Detector
 
 __all__ = [
     "DETECTORS",
-    "Autoencoder",
+    "AutoencoderDetector",
     "Autoregression",
-    "Completion",
     "Detector",
-    "Tail",
-    "core_rows",
+    "GaussianImputer",
+    "ScoreDistribution",
+    "mcd_support",
 ]

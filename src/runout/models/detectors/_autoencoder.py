@@ -6,13 +6,13 @@ import numpy as np
 
 from runout.data.examples import sample_rows
 from runout.data.tags import saved
-from runout.models.detectors._quadratic import Quadratic
-from runout.models.networks import Retelling
+from runout.models.detectors._covariance import QuadraticDistance
+from runout.models.networks import Autoencoder
 
 _ROWS_FOR_ERRORS = 1500
 
 
-def _step_errors(retelling: Retelling, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _step_errors(retelling: Autoencoder, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The errors with a row per step, and whether each step happened."""
     errors = retelling.errors(x).reshape(-1, x.shape[2])
     return np.nan_to_num(errors), ~np.isnan(errors).all(axis=1)
@@ -20,19 +20,19 @@ def _step_errors(retelling: Retelling, x: np.ndarray) -> tuple[np.ndarray, np.nd
 
 @saved("detector.autoencoder")
 @dataclass(frozen=True)
-class Autoencoder:
+class AutoencoderDetector:
     """Takes rows x steps x inputs, centred and scaled. A step that is all NaN did not happen."""
 
-    retelling: Retelling
-    distance: Quadratic  # of one step's errors
+    retelling: Autoencoder
+    distance: QuadraticDistance  # of one step's errors
     usual: float  # a normal step's squared distance
 
     @classmethod
-    def learn(cls, x: np.ndarray, cell: str, seed: int) -> "Autoencoder":
-        retelling = Retelling.learn(x, cell, seed)
+    def learn(cls, x: np.ndarray, cell: str, seed: int) -> "AutoencoderDetector":
+        retelling = Autoencoder.learn(x, cell, seed)
         some = sample_rows(np.arange(len(x)), _ROWS_FOR_ERRORS, seed)
         errors, happened = _step_errors(retelling, x[some])
-        distance = Quadratic.mahalanobis(errors[happened])
+        distance = QuadraticDistance.mahalanobis(errors[happened])
         usual = float(np.mean(distance.score(errors[happened]) ** 2))
         return cls(retelling, distance, usual + 1e-12)
 

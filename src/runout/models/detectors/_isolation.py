@@ -12,11 +12,11 @@ _TREES, _SAMPLES, _DEPTH = 100, 256, 8
 
 @saved("detector.isolation_forest")
 @dataclass(frozen=True)
-class Isolation:
+class IsolationDetector:
     forest: Forest
 
     @classmethod
-    def learn(cls, x: np.ndarray, seed: int) -> "Isolation":
+    def learn(cls, x: np.ndarray, seed: int) -> "IsolationDetector":
         return cls(isolation_forest(x, _TREES, min(_SAMPLES, len(x)), _DEPTH, seed))
 
     def score(self, x: np.ndarray) -> np.ndarray:

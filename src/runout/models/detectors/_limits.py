@@ -9,7 +9,7 @@ _WIDEST_TAIL = 0.2
 
 
 @dataclass(frozen=True)
-class Tail:
+class ScoreDistribution:
     """The scores as they are up to where they thin out, and an exponential tail from there."""
 
     scores: np.ndarray
@@ -18,7 +18,7 @@ class Tail:
     scale: float
 
     @classmethod
-    def of(cls, scores: np.ndarray, independent: float) -> "Tail":
+    def of(cls, scores: np.ndarray, independent: float) -> "ScoreDistribution":
         """``independent`` is how many independent scores these are worth."""
         share = min(_TRUSTED / independent, _WIDEST_TAIL)
         start = float(np.quantile(scores, 1 - share))

@@ -26,13 +26,13 @@ def _squared_distances(x: np.ndarray, stored: np.ndarray) -> Iterator[tuple[slic
 
 @saved("detector.nearest_neighbours")
 @dataclass(frozen=True)
-class Neighbours:
+class NeighbourDetector:
     """The root mean square distance to the nearest normal rows."""
 
     stored: np.ndarray
 
     @classmethod
-    def learn(cls, x: np.ndarray, seed: int) -> "Neighbours":
+    def learn(cls, x: np.ndarray, seed: int) -> "NeighbourDetector":
         return cls(sample_rows(x, _MOST_STORED, seed))
 
     def score(self, x: np.ndarray) -> np.ndarray:
@@ -52,7 +52,7 @@ class Neighbours:
 
 @saved("detector.one_class_svm")
 @dataclass(frozen=True)
-class Support:
+class OneClassSVMDetector:
     """The one-class SVM. Its kernel sum is turned into a distance, which never saturates."""
 
     vectors: np.ndarray
@@ -60,7 +60,7 @@ class Support:
     gamma: float
 
     @classmethod
-    def learn(cls, x: np.ndarray, seed: int) -> "Support":
+    def learn(cls, x: np.ndarray, seed: int) -> "OneClassSVMDetector":
         from sklearn.svm import OneClassSVM
 
         gamma = 1 / max(float(x.var(axis=0).sum()), 1e-12)

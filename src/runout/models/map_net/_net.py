@@ -16,7 +16,7 @@ _RADIUS = np.hypot(_STEPS, _STEPS[:, None]).astype(np.float32)[..., None]
 _MAPS_AT_ONCE = 32
 
 
-def channels_of(pictures: np.ndarray) -> np.ndarray:
+def input_channels(pictures: np.ndarray) -> np.ndarray:
     """The pictures' own channels and the radius, which convolutions cannot otherwise know."""
     radius = np.broadcast_to(_RADIUS, (len(pictures), SIDE, SIDE, 1))
     return np.concatenate([pictures / np.float32(255), radius], axis=3)
@@ -24,7 +24,7 @@ def channels_of(pictures: np.ndarray) -> np.ndarray:
 
 @saved("map_network.convolution")
 @dataclass(frozen=True)
-class Convolution:
+class MapConvolution:
     """With its batch normalisation folded in, and a ReLU after it."""
 
     weights: NDArray[np.float32]  # rows x columns x inputs x outputs
@@ -46,7 +46,7 @@ class Convolution:
 class MapNet:
     """Convolutions, pooled by mean and maximum; a hidden layer joins them with map features."""
 
-    layers: tuple[Convolution, ...]
+    layers: tuple[MapConvolution, ...]
     columns: NDArray[np.int64]
     scaler: Scaler
     hidden_weights: NDArray[np.float32]
@@ -58,7 +58,7 @@ class MapNet:
         """Maps x outputs."""
 
         def forward(part: slice) -> np.ndarray:
-            x = channels_of(pictures[part])
+            x = input_channels(pictures[part])
             for layer in self.layers:
                 x = layer(x)
             z = self.scaler.apply(features[part, self.columns])

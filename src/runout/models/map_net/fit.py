@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from runout.models._members import Scaler
-from runout.models.map_net._net import SIDE, Convolution, MapNet, channels_of
+from runout.models.map_net._net import SIDE, MapConvolution, MapNet, input_channels
 from runout.models.networks.training import Dropout, Schedule, squared_error, train
 
 # (channels, kernel, stride)
@@ -87,7 +87,7 @@ def fit_map_net(
         assert rng
         turn = rng.integers(0, len(turnings), len(part)) * may_turn[part]
         drawn = pixels.take(part[:, None] * SIDE**2 + turnings[turn], axis=0)
-        return channels_of(drawn.reshape(-1, SIDE, SIDE, 3)), z[part], np.tile(wanted[part], 2)
+        return input_channels(drawn.reshape(-1, SIDE, SIDE, 3)), z[part], np.tile(wanted[part], 2)
 
     loss = squared_error if is_numeric else _patterns_loss
     batch = int(np.clip(len(rows) // _STEPS, *_BATCHES))
@@ -102,7 +102,7 @@ def fit_map_net(
         )
         gain = gain / np.sqrt(variance + np.float32(1e-5))
         kernel = arrays[f"blocks.{index}.0.weight"].transpose(2, 3, 1, 0) * gain
-        layers.append(Convolution(np.ascontiguousarray(kernel), level - gain * mean, stride))
+        layers.append(MapConvolution(np.ascontiguousarray(kernel), level - gain * mean, stride))
     head = arrays["head.weight"].T * scale, arrays["head.bias"] * scale + centre
     hidden = arrays["hidden.weight"].T, arrays["hidden.bias"]
     return MapNet(tuple(layers), columns, scaler, *hidden, *head)

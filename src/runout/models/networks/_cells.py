@@ -106,7 +106,7 @@ CELLS = tuple(_RULES)
 
 @saved("recurrent.layer")
 @dataclass(frozen=True)
-class Recurrent:
+class RecurrentLayer:
     """One layer. It computes in float64, so that a row's batch leaves no trace in its score."""
 
     cell: str

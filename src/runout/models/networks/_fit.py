@@ -8,8 +8,8 @@ import numpy as np
 from runout.data.examples import outputs_of, sample_rows
 from runout.data.extras import require
 from runout.data.parallel import parallel_map
-from runout.models._effort import prior_log_odds
-from runout.models.networks._network import Inlet, Net, Network
+from runout.models._fit_options import prior_log_odds
+from runout.models.networks._network import NetworkEnsemble, RecurrentNet, SequenceScaler
 from runout.models.networks._sequences import Sequences
 from runout.validation.splits import dealt
 
@@ -27,7 +27,7 @@ def require_torch(purpose: str) -> None:
 
 
 @dataclass(frozen=True)
-class Plan:
+class NetworkOptions:
     """The size of a network, and how it is trained."""
 
     hidden: int = 32
@@ -57,7 +57,7 @@ class Plan:
         return dealt(strata, groups, folds, seed) == net % folds
 
 
-def rows_to_fit(held: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
+def training_and_validation_rows(held: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """The rows to train on, and as many of the held-out ones as it is worth checking."""
     return np.flatnonzero(~held), sample_rows(np.flatnonzero(held), _MOST_HELD, seed)
 
@@ -72,25 +72,25 @@ def fit_network(
     groups: np.ndarray | None = None,
     held: np.ndarray | None = None,
     weights: np.ndarray | None = None,
-    plan: Plan | None = None,
-) -> Network:
+    plan: NetworkOptions | None = None,
+) -> NetworkEnsemble:
     """``y`` holds class codes, or one or more numbers per example, of which NaN are passed over.
 
     Training stops early by the examples under the mask ``held``, or else by some ``groups``.
     """
     require_torch(f"The network '{cell}'")
-    from runout.models.networks._modules import NetModule, RecurrentModule
+    from runout.models.networks._modules import RecurrentModule, RecurrentNetModule
     from runout.models.networks.training import cross_entropy, squared_error, train
 
-    plan, inlet = plan or Plan(), Inlet.learn(sequences)
+    plan, inlet = plan or NetworkOptions(), SequenceScaler.learn(sequences)
     weights = None if weights is None else weights / weights.mean()
     target, centre, scale = _targets(y, classes)
     variables, static = sequences.values.shape[1] + 1, sequences.beside.shape[1]
     groups = np.arange(len(y)) if groups is None else groups
 
-    def build() -> NetModule:
+    def build() -> RecurrentNetModule:
         recurrent = RecurrentModule(cell, variables, plan.hidden, inlet.usual_length)
-        module = NetModule(recurrent, static, len(centre), plan.dropout)
+        module = RecurrentNetModule(recurrent, static, len(centre), plan.dropout)
         if classes:
             rates = prior_log_odds(outputs_of(y, classes), weights)
             module.output.bias.data.copy_(module.output.bias.new_tensor(rates))
@@ -100,13 +100,13 @@ def fit_network(
         x, lengths, beside = inlet.arrays(sequences.only(rows))
         return x.astype(np.float32), lengths, beside.astype(np.float32), target[rows]
 
-    def fit(net: int) -> Net:
+    def fit(net: int) -> RecurrentNet:
         mask = plan.held_out(_strata(y, classes), groups, seed, net) if held is None else held
         loss, own = cross_entropy if classes else squared_error, seed + 7919 * net
-        rows = rows_to_fit(mask, seed)
+        rows = training_and_validation_rows(mask, seed)
         return train(build, batch, loss, *rows, plan.schedule(), own, weights).network.fitted()
 
-    return Network(inlet, tuple(parallel_map(fit, range(plan.nets))), centre, scale)
+    return NetworkEnsemble(inlet, tuple(parallel_map(fit, range(plan.nets))), centre, scale)
 
 
 def _strata(y: np.ndarray, classes: int) -> np.ndarray:

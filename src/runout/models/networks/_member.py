@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from runout.data.examples import Examples, FeatureKind, SequenceColumns
 from runout.data.tags import saved
-from runout.models._effort import Effort
+from runout.models._fit_options import FitOptions
 from runout.models._members import Scaler
-from runout.models.networks._fit import Plan, fit_network
-from runout.models.networks._network import Network
+from runout.models.networks._fit import NetworkOptions, fit_network
+from runout.models.networks._network import NetworkEnsemble
 from runout.models.networks._sequences import Sequences
 
 _PASSES = 40
@@ -20,7 +20,7 @@ _FEWEST_UPDATES, _MOST_UPDATES = 200, 800
 
 @saved("recurrent.sequence_builder")
 @dataclass(frozen=True)
-class Reel:
+class SequenceBuilder:
     """Winds a matrix's columns into sequences. Each column is scaled by itself, so a network sees
     how a row departs from the usual course."""
 
@@ -29,7 +29,7 @@ class Reel:
     places: NDArray[np.int64]  # steps x inputs: a place among the readings, or -1 before the first
 
     @classmethod
-    def learn(cls, x: np.ndarray, course: SequenceColumns) -> "Reel":
+    def learn(cls, x: np.ndarray, course: SequenceColumns) -> "SequenceBuilder":
         is_read = course.steps >= 0
         places = np.where(is_read, is_read.cumsum().reshape(is_read.shape) - 1, -1)
         readings = course.steps[is_read]
@@ -48,15 +48,15 @@ class Reel:
 @saved("recurrent.model")
 @dataclass(frozen=True)
 class NetworkMember:
-    reel: Reel
-    network: Network
+    reel: SequenceBuilder
+    network: NetworkEnsemble
 
     @classmethod
     def learn(
         cls, x: np.ndarray, y: np.ndarray, course: SequenceColumns, cell: str, **settings: Any
     ) -> "NetworkMember":
         """``settings`` are those of ``fit_network``."""
-        reel = Reel.learn(x, course)
+        reel = SequenceBuilder.learn(x, course)
         return cls(reel, fit_network(reel.sequences(x), y, cell, **settings))
 
     @property
@@ -75,11 +75,11 @@ class NetworkMember:
         return np.concatenate([parts.readings[:, is_read], parts.static], axis=1)
 
 
-def fit_member(
-    examples: Examples, effort: Effort, *, cell: str, groups: np.ndarray | None = None
+def fit_network_member(
+    examples: Examples, options: FitOptions, *, cell: str, groups: np.ndarray | None = None
 ) -> NetworkMember:
     """``groups`` are held out whole to stop early; without them, copies of a row stay together."""
-    course, plan = examples.course, Plan(nets=1 if effort.light else 2)
+    course, plan = examples.course, NetworkOptions(nets=1 if options.light else 2)
     assert course, "the features were made without readings"
     updates = np.clip(_PASSES * len(examples.y) // plan.batch, _FEWEST_UPDATES, _MOST_UPDATES)
     if groups is None:
@@ -93,7 +93,7 @@ def fit_member(
         cell,
         plan=replace(plan, steps=int(updates)),
         classes=examples.classes,
-        seed=effort.seed,
+        seed=options.seed,
         groups=groups,
         weights=examples.weights,
     )

@@ -4,15 +4,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from runout.models.networks._cells import Recurrent
-from runout.models.networks._network import Net
-from runout.models.networks._retelling import Retelling
+from runout.models.networks._autoencoder import Autoencoder
+from runout.models.networks._cells import RecurrentLayer
+from runout.models.networks._network import RecurrentNet
 from runout.models.networks.training import Dropout
 
 _LAYERS = {"rnn": nn.RNN, "lstm": nn.LSTM, "gru": nn.GRU}
 
 
-def plain(parameter: Tensor) -> np.ndarray:
+def to_numpy(parameter: Tensor) -> np.ndarray:
     """A copy as NumPy, with a matrix turned to inputs x outputs."""
     return parameter.detach().numpy().T.copy()
 
@@ -34,12 +34,12 @@ class RecurrentModule(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         return self.layer(x)[0]
 
-    def fitted(self) -> Recurrent:
-        return Recurrent(self.cell, *map(plain, self.layer.parameters()))
+    def fitted(self) -> RecurrentLayer:
+        return RecurrentLayer(self.cell, *map(to_numpy, self.layer.parameters()))
 
 
-class NetModule(nn.Module):
-    """Trains a ``Net``."""
+class RecurrentNetModule(nn.Module):
+    """Trains a ``RecurrentNet``."""
 
     def __init__(
         self, recurrent: RecurrentModule, static: int, outputs: int, dropout: float
@@ -59,13 +59,13 @@ class NetModule(nn.Module):
         joined = torch.cat([self.dropout(summaries), static], dim=1)
         return self.output(torch.cat([self.hidden(joined).relu(), joined], dim=1))
 
-    def fitted(self) -> Net:
+    def fitted(self) -> RecurrentNet:
         head = (*self.hidden.parameters(), *self.output.parameters())
-        return Net(self.recurrent.fitted(), *map(plain, head))
+        return RecurrentNet(self.recurrent.fitted(), *map(to_numpy, head))
 
 
-class RetellingModule(nn.Module):
-    """Trains a ``Retelling``."""
+class AutoencoderModule(nn.Module):
+    """Trains a ``Autoencoder``."""
 
     def __init__(self, cell: str, variables: int, size: int, code: int, length: int) -> None:
         super().__init__()
@@ -77,6 +77,6 @@ class RetellingModule(nn.Module):
         code = self.code(self.encoder(x)[-1])
         return self.output(self.decoder(code.expand(len(x), -1, -1))).flip(0).transpose(0, 1)
 
-    def fitted(self) -> Retelling:
+    def fitted(self) -> Autoencoder:
         rest = (*self.code.parameters(), *self.output.parameters())
-        return Retelling(self.encoder.fitted(), self.decoder.fitted(), *map(plain, rest))
+        return Autoencoder(self.encoder.fitted(), self.decoder.fitted(), *map(to_numpy, rest))

@@ -19,11 +19,11 @@ class Muon:
         for kernel, momentum in zip(self.kernels, self.momenta, strict=True):
             assert kernel.grad is not None
             ahead = kernel.grad.lerp(momentum.lerp_(kernel.grad, 1 - _MOMENTUM), _MOMENTUM)
-            step = orthogonal(ahead.flatten(1)).view(kernel.shape)
+            step = orthogonalise(ahead.flatten(1)).view(kernel.shape)
             kernel.mul_(1 - rate * self.decay).sub_(step, alpha=rate)
 
 
-def orthogonal(matrix: Tensor) -> Tensor:
+def orthogonalise(matrix: Tensor) -> Tensor:
     """The same singular vectors with singular values near 1, by Newton and Schulz's iteration."""
     linear, cubic, quintic = _QUINTIC
     matrix = matrix / (matrix.norm() + 1e-7)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from runout.data.parallel import slices
 from runout.data.tags import saved
 from runout.models._members import Scaler
-from runout.models.networks._cells import Recurrent, Tape, secant
+from runout.models.networks._cells import RecurrentLayer, Tape, secant
 from runout.models.networks._sequences import Sequences
 
 _ROWS_AT_ONCE = 256  # keeps a step's gates in cache
@@ -40,7 +40,7 @@ def _scaler(x: np.ndarray) -> Scaler:
 
 @saved("recurrent.input_scaler")
 @dataclass(frozen=True)
-class Inlet:
+class SequenceScaler:
     """Scales the inputs, and adds a clock: the time since the start, in usual lengths."""
 
     readings: Scaler
@@ -48,7 +48,7 @@ class Inlet:
     usual_length: int
 
     @classmethod
-    def learn(cls, sequences: Sequences) -> "Inlet":
+    def learn(cls, sequences: Sequences) -> "SequenceScaler":
         usual_length = max(int(np.median(sequences.lengths)), 1)
         return cls(_scaler(sequences.readings), _scaler(sequences.beside), usual_length)
 
@@ -65,10 +65,10 @@ class Inlet:
 
 @saved("recurrent.network")
 @dataclass(frozen=True)
-class Net:
+class RecurrentNet:
     """The last state, the mean state and the static inputs feed a hidden layer and the output."""
 
-    layer: Recurrent
+    layer: RecurrentLayer
     hidden_weights: NDArray[np.float32]
     hidden_bias: NDArray[np.float32]
     output_weights: NDArray[np.float32]  # from the hidden layer, then from what that reads
@@ -111,18 +111,18 @@ def _mean_weights(longest: int, lengths: np.ndarray) -> np.ndarray:
 
 @saved("recurrent.ensemble")
 @dataclass(frozen=True)
-class Network:
+class NetworkEnsemble:
     """The mean of some nets: in the target's own unit, or in log-odds for classes."""
 
-    inlet: Inlet
-    nets: tuple[Net, ...]
+    inlet: SequenceScaler
+    nets: tuple[RecurrentNet, ...]
     centre: NDArray[np.float64]  # per output
     scale: NDArray[np.float64]
 
     def output(self, sequences: Sequences) -> np.ndarray:
         """Examples x outputs."""
         total = np.zeros((len(sequences), len(self.centre)))
-        for rows in blocks_of(sequences.lengths):
+        for rows in length_buckets(sequences.lengths):
             x, *rest = self.inlet.arrays(sequences.only(rows))
             for net in self.nets:
                 total[rows] += net.head(net.layer.run(x), *rest)[0]
@@ -141,7 +141,7 @@ class Network:
         static = np.zeros((*sequences.beside.shape, outputs))
         length = np.tile(self.centre - self.base, (count, 1))
         share = self.scale / len(self.nets)
-        for rows in blocks_of(sequences.lengths):
+        for rows in length_buckets(sequences.lengths):
             x, lengths, beside = self.inlet.arrays(sequences.only(rows))
             reference = self.inlet.clocked(np.zeros((len(x), 1, variables), x.dtype))
             for net in self.nets:
@@ -152,7 +152,7 @@ class Network:
         return Contributions(readings, static, length)
 
 
-def blocks_of(lengths: np.ndarray) -> list[np.ndarray]:
+def length_buckets(lengths: np.ndarray) -> list[np.ndarray]:
     """Rows in blocks of like length, so that little is padded and memory stays bounded."""
     order = np.argsort(lengths, kind="stable")
     size = np.clip(_READINGS_AT_ONCE // max(lengths.max(initial=1), 1), 8, _ROWS_AT_ONCE)

@@ -47,7 +47,7 @@ class Schedule:
 
 
 @dataclass(frozen=True)
-class Trained(Generic[Module]):
+class TrainingResult(Generic[Module]):
     network: Module  # on the CPU, in evaluation mode, at its best epoch
     held_losses: tuple[float, ...]  # per epoch; none without held-out rows
 
@@ -102,7 +102,7 @@ def train(
     schedule: Schedule,
     seed: int,
     weights: np.ndarray | None = None,
-) -> Trained[Module]:
+) -> TrainingResult[Module]:
     """Build a network and fit it to ``rows``, stopping early by the loss on ``held``, if any.
 
     ``weights`` has an entry for every row number in either.
@@ -152,7 +152,7 @@ def train(
                 break
     if best is not None:
         network.load_state_dict(best)
-    return Trained(network.cpu(), tuple(held_losses))
+    return TrainingResult(network.cpu(), tuple(held_losses))
 
 
 def _start(

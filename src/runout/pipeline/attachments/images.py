@@ -14,7 +14,7 @@ from runout.pipeline.attachments.options import ImageOptions
 from runout.pipeline.attachments.rows import RowTable, map_files, row_means
 from runout.read.files import FileListing, Levels, levels_of, read_picture
 from runout.schema.pairing import PairedFiles, Pairing
-from runout.vision import Backbone, one_thread_each, open_backbone
+from runout.vision import Backbone, open_backbone, single_threaded_torch
 
 Outcome = TypeVar("Outcome")
 
@@ -72,7 +72,7 @@ class ImageSet:
         self, task: Callable[[int, np.ndarray], Outcome], entries: np.ndarray
     ) -> tuple[dict[int, Outcome], list[Finding]]:
         """Run a task on these entries and their pixels."""
-        with one_thread_each():
+        with single_threaded_torch():
             return map_files(lambda entry: task(entry, self.pixels(entry)), entries, "picture")
 
     def embeddings(self) -> tuple[list[Embedding], list[Finding]]:

@@ -18,7 +18,7 @@ from runout.pipeline.attachments.rows import RowTable, map_files, row_means
 from runout.read import find_column
 from runout.read.files import FileListing, read_recording
 from runout.schema.pairing import PairedFiles, Pairing
-from runout.signals import Bearing, feature_names, measure, resampled
+from runout.signals import Bearing, downsample, feature_names, measure_channel
 
 _SAME_RATE = 0.01
 _MOST_WINDOWS = 200_000
@@ -119,7 +119,7 @@ class RecordingSet:
         if plan.rate and rate > plan.rate * (1 + _SAME_RATE):
             now, channels = (
                 plan.rate,
-                {n: resampled(v, rate, plan.rate) for n, v in channels.items()},
+                {n: downsample(v, rate, plan.rate) for n, v in channels.items()},
             )
         speed = self._given(plan.speed, entry)
         rpm = speed if isinstance(plan.speed, str) else own.rpm or speed
@@ -153,7 +153,9 @@ class RecordingSet:
         figures, faults = {}, {}
         for name, values in own.channels.items():
             windows = self.windows(values, own.rate)
-            found = [measure(each, own.rate, self.plan.bearing, own.rpm) for each in windows]
+            found = [
+                measure_channel(each, own.rate, self.plan.bearing, own.rpm) for each in windows
+            ]
             figures[name], faults[name] = np.array([f for f, _ in found]), [f for _, f in found]
         return RecordingFeatures(rate, own.rpm, figures, faults, own.findings)
 

@@ -7,7 +7,7 @@ from scipy.special import stdtrit
 
 from runout.data.tags import saved
 from runout.questions.anomaly._sheet import Sheet
-from runout.series.monitoring import held, smoothed
+from runout.series.monitoring import ewma_filter, forward_fill
 
 SMOOTHING = 0.2
 BOUND = 5.0  # standard deviations, past which a filter forgets at once
@@ -128,7 +128,7 @@ class Baselines:
         """The readings with their gaps bridged, and which rows are still settling."""
         centres, scales, is_settling = self.levels(sheet, live)
         scaled = (
-            held(sheet.values[:, live], sheet.starts, sheet.memory["held"]) - centres
+            forward_fill(sheet.values[:, live], sheet.starts, sheet.memory["held"]) - centres
         ) / scales
         return np.where(np.isnan(scaled), 0.0, scaled).clip(-1e9, 1e9), is_settling
 
@@ -160,7 +160,7 @@ class Drift:
         machine = np.unique(sheet.machines[rows], return_inverse=True)[1]
         counts = np.bincount(machine)
         blocks = machine * _BLOCKS + _ranks_within(machine) * _BLOCKS // counts[machine]
-        raw, smooth = scaled[rows], smoothed(scaled, sheet.starts, SMOOTHING, BOUND)[rows]
+        raw, smooth = scaled[rows], ewma_filter(scaled, sheet.starts, SMOOTHING, BOUND)[rows]
         # What blocks of this length would differ by if each reading only recalled the last.
         jitter = np.mean(np.diff(raw, axis=0) ** 2, axis=0) / np.maximum(raw.var(axis=0), 1e-300)
         chance = (4 / np.maximum(jitter, 1e-9) - 1) * (_BLOCKS - 1) / counts.mean()
@@ -192,4 +192,4 @@ class Drift:
     def excess(self, sheet: Sheet, scaled: np.ndarray) -> np.ndarray:
         """Rows x bands: each smoothed level, as a multiple of its band."""
         mixed = scaled @ self.mixing / self.bands(sheet)
-        return np.abs(smoothed(mixed, sheet.starts, SMOOTHING, 2.0, sheet.memory["drift"]))
+        return np.abs(ewma_filter(mixed, sheet.starts, SMOOTHING, 2.0, sheet.memory["drift"]))

@@ -6,7 +6,7 @@ import numpy as np
 
 from runout.data.tags import saved
 from runout.questions.anomaly._sheet import Sheet
-from runout.series.monitoring import earlier, run_lengths
+from runout.series.monitoring import lag_rows, run_lengths
 
 KINDS = ("abnormal", "drift", "moved", "stuck", "missing", "new mode")
 ABNORMAL, DRIFT, MOVED, STUCK, MISSING, NEW_MODE = range(len(KINDS))
@@ -67,7 +67,7 @@ def _highs(sheet: Sheet) -> np.ndarray:
 def _runs(sheet: Sheet) -> tuple[np.ndarray, np.ndarray]:
     """For how many rows each sensor has been flat, and missing."""
     if sheet.shape == "stream":
-        flat = (sheet.values == earlier(sheet.values, sheet.starts, 1)) & ~sheet.starts[:, None]
+        flat = (sheet.values == lag_rows(sheet.values, sheet.starts, 1)) & ~sheet.starts[:, None]
     else:
         flat = sheet.values == _highs(sheet)
         flat[:, : len(sheet.names) - sheet.highs.shape[1]] = False

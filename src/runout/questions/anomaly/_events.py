@@ -8,7 +8,7 @@ import polars as pl
 from runout.data.formatting import percent
 from runout.data.units import prepend_keys
 from runout.explain import REASONS
-from runout.features import stretch_words
+from runout.features import describe_interval
 from runout.questions.anomaly._checks import KINDS, NEW_MODE
 from runout.questions.anomaly._scored import LEAST_BLAME, OWN_WORDS, Scored
 from runout.questions.anomaly._sheet import Sheet
@@ -62,7 +62,7 @@ def find_events(scored: Scored, alarm: np.ndarray) -> list[Event]:
         reasons = []
         for source, share in blamed:
             stretch = blame.stretches[scored.places[peak], source]
-            where = f", {stretch_words(stretch)}" if stretch else ""
+            where = f", {describe_interval(stretch)}" if stretch else ""
             words = f" {OWN_WORDS[own[source]]}" if own[source] else f"{where} ({percent(share)})"
             reasons.append(blame.sources[source] + words)
         reasons += ["a mode that was not learned"] * (kind == NEW_MODE)

@@ -8,13 +8,13 @@ import numpy as np
 
 from runout.data.examples import FeatureKind, sample_rows
 from runout.data.tags import saved
-from runout.explain import strongest_stretch
-from runout.features import FeatureSet, Place, learn_features
-from runout.models.detectors import Autoregression, Completion
+from runout.explain import strongest_interval
+from runout.features import FeatureSet, SourceRegion, learn_features
+from runout.models.detectors import Autoregression, GaussianImputer
 from runout.questions.anomaly._baselines import BOUND, SMOOTHING, Baselines, Drift
 from runout.questions.anomaly._sheet import Sheet
-from runout.series.memory import NO_MEMORY, Memory
-from runout.series.monitoring import ages, earlier, local_level, smoothed
+from runout.series.filter_state import NO_STATE, FilterState
+from runout.series.monitoring import ewma_filter, lag_rows, local_level, positions_in_run
 
 ROWS_TO_LEARN_FROM = 20_000
 SEQUENCE, WINDOW = "sequence", 16  # what autoencoders see, and how many rows of a stream
@@ -33,7 +33,7 @@ class Seen:
     views: Mapping[str, Callable[[], np.ndarray]]
     is_ready: np.ndarray  # False for a row with too little history
     drift: np.ndarray  # rows x bands: the level as a multiple of the band
-    memory: Memory = NO_MEMORY
+    memory: FilterState = NO_STATE
     sequences: Callable[[np.ndarray], np.ndarray] | None = None  # of rows: rows x steps x inputs
 
 
@@ -54,21 +54,21 @@ class RowFront:
     live: np.ndarray
     centre: np.ndarray
     scale: np.ndarray
-    completion: Completion
+    completion: GaussianImputer
 
     @classmethod
     def learn(cls, sheet: Sheet, rows: np.ndarray, live: np.ndarray) -> "RowFront":
         values = sheet.values[np.ix_(sample_rows(rows, ROWS_TO_LEARN_FROM), live)]
         centre, scale = _moments(values)
-        return cls(live, centre, scale, Completion.learn((values - centre) / scale))
+        return cls(live, centre, scale, GaussianImputer.learn((values - centre) / scale))
 
     def see(self, sheet: Sheet) -> Seen:
         scaled = ((sheet.values[:, self.live] - self.centre) / self.scale).clip(-_LARGEST, _LARGEST)
         filled = self.completion.filled(scaled)
         return _standalone({"all": lambda: filled}, len(sheet))
 
-    def places(self, names: tuple[str, ...]) -> list[Place]:
-        return [Place(names[column]) for column in self.live]
+    def places(self, names: tuple[str, ...]) -> list[SourceRegion]:
+        return [SourceRegion(names[column]) for column in self.live]
 
     def by_place(self, view: str, blame: np.ndarray) -> np.ndarray:
         return blame
@@ -93,7 +93,7 @@ class StreamFront:
         centre, scale = _moments(steady[rows])
         lagged = _lagged((steady - centre) / scale, sheet.starts, rows)
         present, past = np.split(lagged, [len(live)], axis=1)
-        is_whole = ages(sheet.starts)[rows] >= _LAGS
+        is_whole = positions_in_run(sheet.starts)[rows] >= _LAGS
         autoregression = Autoregression.learn(past[is_whole], present[is_whole])
         residual_scale = np.maximum(autoregression.residuals(past, present).std(axis=0), 1e-6)
         return cls(live, baselines, drift, centre, scale, autoregression, residual_scale)
@@ -104,7 +104,7 @@ class StreamFront:
         starts = sheet.starts | is_settling | np.r_[False, is_settling[:-1]]
         past = sheet.memory
         levels = (_steadied(scaled, starts, self.drift, past["level"]) - self.centre) / self.scale
-        age = ages(starts)
+        age = positions_in_run(starts)
         is_ready = age >= _LAGS
 
         def lagged() -> np.ndarray:
@@ -117,13 +117,13 @@ class StreamFront:
 
         @cache
         def smoothed_residuals() -> np.ndarray:
-            return smoothed(residuals(), starts, SMOOTHING, BOUND, past["residuals"])
+            return ewma_filter(residuals(), starts, SMOOTHING, BOUND, past["residuals"])
 
         @cache
         def creep() -> np.ndarray:
             # A large fault is left to the quick filters: in this one it would linger for long.
             is_small = np.abs(smoothed_residuals()).max(axis=1, keepdims=True) < _SMALL
-            return smoothed(residuals() * is_small, starts, _CREEP, past=past["creep"])
+            return ewma_filter(residuals() * is_small, starts, _CREEP, past=past["creep"])
 
         def windows(rows: np.ndarray) -> np.ndarray:
             lags = np.arange(WINDOW)[::-1]
@@ -135,21 +135,23 @@ class StreamFront:
             "lagged": lagged,
             "residuals": residuals,
             "creep": creep,
-            "smoothed": cache(lambda: smoothed(levels, starts, SMOOTHING, BOUND, past["levels"])),
+            "smoothed": cache(
+                lambda: ewma_filter(levels, starts, SMOOTHING, BOUND, past["levels"])
+            ),
             "smoothed residuals": smoothed_residuals,
         }
         excess = self.drift.excess(replace(sheet, starts=starts), scaled)
         return Seen(views, is_ready, excess, past, windows)
 
-    def places(self, names: tuple[str, ...]) -> list[Place]:
-        return [Place(names[column]) for column in self.live]
+    def places(self, names: tuple[str, ...]) -> list[SourceRegion]:
+        return [SourceRegion(names[column]) for column in self.live]
 
     def by_place(self, view: str, blame: np.ndarray) -> np.ndarray:
         return blame.reshape(len(blame), -1, len(self.live)).sum(axis=1)
 
 
 def _steadied(
-    scaled: np.ndarray, starts: np.ndarray, drift: Drift, past: Memory = NO_MEMORY
+    scaled: np.ndarray, starts: np.ndarray, drift: Drift, past: FilterState = NO_STATE
 ) -> np.ndarray:
     """Drifting sensors less their recent level."""
     if not len(drift.sensors):
@@ -161,7 +163,7 @@ def _steadied(
 
 def _lagged(levels: np.ndarray, starts: np.ndarray, rows: np.ndarray) -> np.ndarray:
     index = np.arange(len(levels))
-    sources = np.column_stack([earlier(index, starts, lag)[rows] for lag in range(_LAGS + 1)])
+    sources = np.column_stack([lag_rows(index, starts, lag)[rows] for lag in range(_LAGS + 1)])
     return levels[sources].reshape(len(rows), -1)
 
 
@@ -211,7 +213,7 @@ class TraceFront:
 
         return replace(_standalone(views, len(sheet)), sequences=sequences)
 
-    def places(self, names: tuple[str, ...]) -> list[Place]:
+    def places(self, names: tuple[str, ...]) -> list[SourceRegion]:
         return list(self.features.sources.places)
 
     def by_place(self, view: str, blame: np.ndarray) -> np.ndarray:
@@ -224,7 +226,9 @@ class TraceFront:
 Front = RowFront | StreamFront | TraceFront
 
 
-def by_source(places: list[Place], blame: np.ndarray) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+def by_source(
+    places: list[SourceRegion], blame: np.ndarray
+) -> dict[str, tuple[np.ndarray, np.ndarray]]:
     """Per source: each row's blame, and for a trace the stretch that carries most of it."""
     columns: dict[str, list[int]] = {}
     for column, place in enumerate(places):
@@ -233,7 +237,7 @@ def by_source(places: list[Place], blame: np.ndarray) -> dict[str, tuple[np.ndar
     for source, own in columns.items():
         stretches = np.full(len(blame), None)
         if places[own[0]].axis:
-            ends = zip(*strongest_stretch(blame[:, own]), strict=True)
+            ends = zip(*strongest_interval(blame[:, own]), strict=True)
             stretches[:] = [replace(places[own[a]], stop=places[own[b]].stop) for a, b in ends]
         result[source] = blame[:, own].sum(axis=1), stretches
     return result

@@ -11,7 +11,7 @@ from runout.data.findings import Finding
 from runout.data.parallel import parallel_map
 from runout.data.tags import saved
 from runout.pipeline.attachments.images import ImagePlan, ImageSet
-from runout.vision import PatchBank, oddness, representatives
+from runout.vision import PatchBank, greedy_coreset, image_anomaly_score
 
 _MOST_PATCHES_HELD = 250_000  # of the pictures that a bank is drawn from, at one time
 _FEWEST_PICTURES_HELD = 40
@@ -52,7 +52,7 @@ class Inspection:
         )
         values, entries = np.full(shape, np.nan), np.full(shape, -1)
         for entry, heat in self.heats.items():
-            at, own = (paired.rows[entry], paired.views[entry]), oddness(heat)
+            at, own = (paired.rows[entry], paired.views[entry]), image_anomaly_score(heat)
             if not own <= values[at]:
                 values[at], entries[at] = own, entry
         return values, entries
@@ -91,9 +91,13 @@ def learn_pictures(
 
 def _plausible(heats: dict[int, np.ndarray], trusted: list[int]) -> list[int]:
     """Other pictures that are hardly odder than the trusted ones: rare, but no anomalies."""
-    middle, high = np.quantile([oddness(heats[entry]) for entry in trusted], [0.5, 0.95])
+    middle, high = np.quantile(
+        [image_anomaly_score(heats[entry]) for entry in trusted], [0.5, 0.95]
+    )
     others = sorted(heats.keys() - set(trusted))
-    return [entry for entry in others if oddness(heats[entry]) < high + 2 * (high - middle)]
+    return [
+        entry for entry in others if image_anomaly_score(heats[entry]) < high + 2 * (high - middle)
+    ]
 
 
 def _learn_view(
@@ -124,7 +128,7 @@ def _learn_view(
             )
         parts = [[held[entry] for entry in chosen if fold_of[entry] == name] for name in names]
         count = _PATCHES_PER_ROUGH_PART if is_rough else _PATCHES_PER_PART
-        picked = (representatives(part, count, seed, at_random=is_rough) for part in parts)
+        picked = (greedy_coreset(part, count, seed, at_random=is_rough) for part in parts)
         return PatchBank(tuple(picked)), {name: place for place, name in enumerate(names)}
 
     def heat(entry: int, patches: np.ndarray) -> np.ndarray:
@@ -134,7 +138,7 @@ def _learn_view(
     if not is_sure:
         # Representatives seek out the rare, so flaws would enter the bank and then pass for good.
         bank, part_of = bank_of(trusted, True)
-        ranked = sorted(trusted, key=lambda entry: oddness(heat(entry, held[entry])))
+        ranked = sorted(trusted, key=lambda entry: image_anomaly_score(heat(entry, held[entry])))
         trusted = sorted(ranked[: round(_TRUSTED_SHARE * len(ranked))])
     for _ in range(_ROUNDS):
         bank, part_of = bank_of(trusted, False)

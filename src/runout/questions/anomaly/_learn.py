@@ -10,7 +10,7 @@ from runout.data.codes import group_codes
 from runout.data.errors import InputError
 from runout.data.formatting import counted
 from runout.data.parallel import cluster_map
-from runout.models.detectors import Tail
+from runout.models.detectors import ScoreDistribution
 from runout.models.networks import CELLS
 from runout.questions.anomaly._baselines import Baselines, Drift
 from runout.questions.anomaly._checks import Checks
@@ -19,7 +19,7 @@ from runout.questions.anomaly._modes import FEWEST_ROWS, Modes
 from runout.questions.anomaly._monitor import Gauge, Monitor, Readout, Watch
 from runout.questions.anomaly._panel import learn_parts
 from runout.questions.anomaly._sheet import Sheet
-from runout.series.monitoring import memory
+from runout.series.monitoring import autocorrelation_time
 from runout.validation.splits import dealt
 
 _FOLDS, _FOLDS_WHEN_LARGE = 10, 5
@@ -66,7 +66,7 @@ def worth(sheet: Sheet, scores: np.ndarray) -> float:
     if sheet.shape != "stream":
         return len(scores)
     # Ranks, since a few wild scores would hide how alike the others are.
-    return len(scores) / float(memory(scores.argsort().argsort()[:, None] * 1.0)[0])
+    return len(scores) / float(autocorrelation_time(scores.argsort().argsort()[:, None] * 1.0)[0])
 
 
 @dataclass(frozen=True)
@@ -91,11 +91,16 @@ class Trial:
         chosen = [k for k, part in enumerate(self.watch.parts) if part.name in names]
         raw, known = self.raw[:, chosen], self.raw[self.normal][:, chosen]
         typical = np.median(known, axis=0)
-        own = [Tail.of(part, worth(self.sheet, part)).limit(_PART_RATE) for part in known.T]
+        own = [
+            ScoreDistribution.of(part, worth(self.sheet, part)).limit(_PART_RATE)
+            for part in known.T
+        ]
         reach = np.maximum(np.array(own) - typical, 1e-3 * typical + 1e-9)
         gauge = replace(self.watch.gauge, typical=typical, reach=reach, limit=1.0)
         scores = gauge.score(raw, self.sheet.starts)[self.normal]
-        limit = max(Tail.of(scores, worth(self.sheet, scores)).limit(settings.rate), 0.01)
+        limit = max(
+            ScoreDistribution.of(scores, worth(self.sheet, scores)).limit(settings.rate), 0.01
+        )
         # What drifts will later do things that no block of the normal data shows.
         limit *= 1 + drifting
         parts = tuple(self.watch.parts[k] for k in chosen)

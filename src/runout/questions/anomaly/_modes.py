@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from runout.assess.survey.modes import valleys
 from runout.data.examples import sample_rows
 from runout.data.formatting import number
 from runout.data.tags import saved
 from runout.questions.anomaly._sheet import Sheet
-from runout.series.monitoring import held, run_lengths
+from runout.series.monitoring import forward_fill, run_lengths
+from runout.survey.modes import find_valleys
 
 UNKNOWN, CHANGING = -1, -2
 FEWEST_ROWS = 20
@@ -47,7 +47,7 @@ class Modes:
     def _locate(self, sheet: Sheet) -> tuple[np.ndarray, np.ndarray]:
         """The nearest mode, and for how many rows the stream has been between two."""
         assert self.centres is not None and self.scales is not None
-        values = held(sheet.values, sheet.starts, sheet.memory["held for the mode"])
+        values = forward_fill(sheet.values, sheet.starts, sheet.memory["held for the mode"])
         # Cauchy's likelihood: one faulty sensor cannot outvote the others.
         misfits = [
             np.nansum(np.log1p(((values - centre) / scale) ** 2) + np.log(scale), axis=1)
@@ -102,7 +102,7 @@ def _split(
         known = values[~np.isnan(values)]
         # The valleys of a status with two values are too narrow for a smoothed histogram.
         is_status = len(levels := np.unique(known)) == 2
-        for at in [levels.mean()] if is_status else [valley.at for valley in valleys(known)]:
+        for at in [levels.mean()] if is_status else [valley.at for valley in find_valleys(known)]:
             sides = values < at, values > at
             if (
                 min(map(np.sum, sides)) < _FEWEST_IN_A_HEAP

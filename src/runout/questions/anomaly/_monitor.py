@@ -12,7 +12,7 @@ from runout.questions.anomaly._modes import UNKNOWN, Modes
 from runout.questions.anomaly._panel import Part
 from runout.questions.anomaly._retold import Retold
 from runout.questions.anomaly._sheet import Sheet
-from runout.series.memory import NO_MEMORY, Memory
+from runout.series.filter_state import NO_STATE, FilterState
 from runout.series.monitoring import alarm_levels
 
 OWN_ALARM = 2.0  # the least score of a row with a sensor's own alarm
@@ -32,11 +32,13 @@ class Gauge:
     def scaled(self, raw: np.ndarray) -> np.ndarray:
         return (raw - self.typical) / (self.reach * self.limit)
 
-    def score(self, raw: np.ndarray, starts: np.ndarray, past: Memory = NO_MEMORY) -> np.ndarray:
+    def score(
+        self, raw: np.ndarray, starts: np.ndarray, past: FilterState = NO_STATE
+    ) -> np.ndarray:
         return self.latched(np.nan_to_num(self.scaled(raw).max(axis=1)), starts, past)
 
     def latched(
-        self, scores: np.ndarray, starts: np.ndarray, past: Memory = NO_MEMORY
+        self, scores: np.ndarray, starts: np.ndarray, past: FilterState = NO_STATE
     ) -> np.ndarray:
         if starts.all() and not past:
             return scores

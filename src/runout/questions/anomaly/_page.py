@@ -18,7 +18,7 @@ from runout.questions.anomaly._pictures import (
 )
 from runout.questions.anomaly._sheet import Sheet
 from runout.report.sections.skill import metric_name, with_interval
-from runout.series.changes import Change
+from runout.series.changes import ChangePoint
 
 _LISTED = 20
 _PICTURED = 5
@@ -29,7 +29,10 @@ _LASTING = 30  # readings
 
 
 def build_page(
-    outcome: Outcome, levels: Levels | None, changes: list[Change], changed: pl.DataFrame | None
+    outcome: Outcome,
+    levels: Levels | None,
+    changes: list[ChangePoint],
+    changed: pl.DataFrame | None,
 ) -> Page:
     judgement = outcome.marks and outcome.marks.judgement
     is_abnormal = _is_abnormal(outcome)
@@ -207,7 +210,9 @@ def _alarm_blocks(outcome: Outcome) -> list[Block]:
     return [*blocks, *(score_chart(outcome, machine) for machine in list(machines)[:_MACHINES])]
 
 
-def _event_blocks(outcome: Outcome, levels: Levels | None, changes: list[Change]) -> list[Block]:
+def _event_blocks(
+    outcome: Outcome, levels: Levels | None, changes: list[ChangePoint]
+) -> list[Block]:
     sheet, sources = outcome.shown.sheet, outcome.shown.blame.sources
     blocks: list[Block] = []
     pictured = 0 if sheet.shape == "images" else _PICTURED  # heat maps show those

@@ -9,7 +9,7 @@ from runout.pipeline.attachments.images import THUMBNAIL
 from runout.pipeline.attachments.signals import SignalTable
 from runout.questions.anomaly._images import Inspection
 from runout.questions.anomaly._outcome import Outcome
-from runout.vision import with_heat
+from runout.vision import overlay_heatmap
 
 _ODD_SHOWN, _USUAL_SHOWN = 9, 6
 
@@ -40,7 +40,7 @@ def _heat_blocks(outcome: Outcome, ranked: np.ndarray, scores: np.ndarray) -> li
         heat = (distances - usual[view]) / (max(distances.max(), high[view]) - usual[view] + 1e-12)
         label, words = inspection.image_set.label(entry), "alarm" if scores[row] > 1 else "no alarm"
         odd.append(Picture(label, 255 * pixels, f"score {number(scores[row], 2)}, {words}"))
-        odd.append(Picture("", with_heat(pixels, heat)))
+        odd.append(Picture("", overlay_heatmap(pixels, heat)))
     good = learned.sheet.files
     own = good.oddest()[1][learned.sheet.rows[learned.normal]]
     typical = np.argsort(np.abs(normal - usual)[:, 0], kind="stable")[:_USUAL_SHOWN]

@@ -14,7 +14,7 @@ from runout.questions.anomaly._baselines import SMOOTHING
 from runout.questions.anomaly._fronts import ROWS_TO_LEARN_FROM, Seen
 from runout.questions.anomaly._retold import Retold
 from runout.questions.anomaly._sheet import Shape
-from runout.series.monitoring import smoothed
+from runout.series.monitoring import ewma_filter
 
 # What users name, and its parts: a view with a detector each.
 _COMMON = {
@@ -80,7 +80,7 @@ class Part:
         excess = (self.detector.score(view) ** 2 / self.usual_energy - 1) * seen.is_ready
         past = seen.memory[self.name]
         return np.sqrt(
-            1 + smoothed(excess[:, None], starts, SMOOTHING, _MOST_ENERGY, past)[rows, 0]
+            1 + ewma_filter(excess[:, None], starts, SMOOTHING, _MOST_ENERGY, past)[rows, 0]
         )
 
     def blame(self, seen: Seen, starts: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -88,7 +88,7 @@ class Part:
         if self.usual_energy is None:
             return self.detector.blame(view[rows])
         past = seen.memory[self.name]["blame"]
-        return smoothed(self.detector.blame(view), starts, SMOOTHING, past=past)[rows]
+        return ewma_filter(self.detector.blame(view), starts, SMOOTHING, past=past)[rows]
 
 
 def learn_parts(

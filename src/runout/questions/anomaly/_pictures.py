@@ -14,7 +14,7 @@ from runout.questions.anomaly._fronts import StreamFront
 from runout.questions.anomaly._monitor import Monitor
 from runout.questions.anomaly._outcome import Outcome
 from runout.questions.anomaly._sheet import Sheet
-from runout.series.changes import Change, change_points
+from runout.series.changes import ChangePoint, change_points
 
 _BAND = 3.0  # standard deviations
 _CONTEXT = 100  # readings shown on either side of an event, at least
@@ -52,7 +52,7 @@ class Levels:
         return np.nan_to_num(scaled).clip(-1e4, 1e4)
 
 
-def find_changes(outcome: Outcome, levels: Levels) -> list[Change]:
+def find_changes(outcome: Outcome, levels: Levels) -> list[ChangePoint]:
     normal = outcome.learned.sheet.only(outcome.learned.normal)
     usual, sheet = Levels.of(outcome.shown.monitor, normal), outcome.shown.sheet
     return change_points(levels.scaled(sheet), levels.starts, usual.scaled(normal), usual.starts)
@@ -115,7 +115,7 @@ def _expected(outcome: Outcome, levels: Levels, rows: np.ndarray, sensor: int, m
 
 
 def signal_chart(
-    outcome: Outcome, levels: Levels, changes: list[Change], event: Event, sensor: int
+    outcome: Outcome, levels: Levels, changes: list[ChangePoint], event: Event, sensor: int
 ) -> Chart:
     sheet, margin = outcome.shown.sheet, max(_CONTEXT, event.size // 2)
     rows = np.arange(max(event.first - margin, 0), min(event.last + margin + 1, len(sheet)))

@@ -7,7 +7,7 @@ import numpy as np
 from runout.data.examples import sample_rows
 from runout.data.parallel import parallel_map, slices
 from runout.data.tags import saved
-from runout.models.detectors import Autoencoder
+from runout.models.detectors import AutoencoderDetector
 from runout.questions.anomaly._fronts import SEQUENCE, WINDOW, Seen
 
 _CELLS_TO_LEARN_FROM = 10_000_000
@@ -19,7 +19,7 @@ _FEWEST_WINDOWS = 20
 @dataclass(frozen=True)
 class Retold:
     name: str
-    autoencoder: Autoencoder
+    autoencoder: AutoencoderDetector
     is_stream: bool
     view = SEQUENCE
 
@@ -32,7 +32,7 @@ class Retold:
             whole = rows[WINDOW - 1 :][rows[WINDOW - 1 :] - rows[: 1 - WINDOW] == WINDOW - 1]
             rows = whole if len(whole) >= _FEWEST_WINDOWS else rows
         rows = sample_rows(rows, _CELLS_TO_LEARN_FROM // seen.sequences(rows[:1]).size, seed)
-        return cls(cell, Autoencoder.learn(seen.sequences(rows), cell, seed), is_stream)
+        return cls(cell, AutoencoderDetector.learn(seen.sequences(rows), cell, seed), is_stream)
 
     def score(self, seen: Seen, starts: np.ndarray, rows: np.ndarray) -> np.ndarray:
         sequences, parts = seen.sequences, slices(len(rows), _ROWS_AT_ONCE) or [slice(0)]

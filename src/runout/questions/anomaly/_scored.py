@@ -10,8 +10,8 @@ from runout.data.errors import listed
 from runout.data.findings import Finding
 from runout.data.formatting import counted, percent
 from runout.data.units import prepend_keys
-from runout.explain import REASONS, stated
-from runout.features import stretch_words
+from runout.explain import REASONS, format_cell
+from runout.features import describe_interval
 from runout.questions.anomaly._checks import KINDS, MISSING, MOVED, NEW_MODE, STUCK
 from runout.questions.anomaly._fronts import StreamFront
 from runout.questions.anomaly._modes import CHANGING, UNKNOWN
@@ -48,11 +48,11 @@ class Scored:
         if fault := self.blame.faults[at]:
             return f"{name} {OWN_WORDS[fault]}"
         if stretch := self.blame.stretches[at]:
-            return f"{name}, {stretch_words(stretch)}"
+            return f"{name}, {describe_interval(stretch)}"
         if source >= len(self.sheet.names):
             return name
         value = float(self.sheet.values[row, source])
-        return stated(name, None if np.isnan(value) else value)
+        return format_cell(name, None if np.isnan(value) else value)
 
     def frame(self) -> pl.DataFrame:
         readout, modes = self.readout, self.monitor.modes
@@ -85,7 +85,9 @@ class Scored:
                     subject = self.subject(rows[place], source)
                     texts[rows[place]] = f"{subject} ({percents[round(100 * share)]})"
             for row in np.flatnonzero(self.readout.kind == NEW_MODE) if rank == 0 else ():
-                texts[row] = stated("mode", self.sheet.marks["mode"][int(row)]) + " was not learned"
+                texts[row] = (
+                    format_cell("mode", self.sheet.marks["mode"][int(row)]) + " was not learned"
+                )
             columns[f"reason_{rank + 1}"] = pl.Series(texts, dtype=pl.String)
         return columns
 

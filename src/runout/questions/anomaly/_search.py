@@ -7,14 +7,14 @@ import numpy as np
 from scipy.special import chdtri
 
 from runout.data.examples import sample_rows
-from runout.models.detectors import DETECTORS, core_rows
+from runout.models.detectors import DETECTORS, mcd_support
 from runout.questions.anomaly._baselines import SMOOTHING, Baselines
 from runout.questions.anomaly._checks import Checks
 from runout.questions.anomaly._fronts import ROWS_TO_LEARN_FROM, RowFront, TraceFront
 from runout.questions.anomaly._learn import Learned, Settings, learn, live_sensors, widened
 from runout.questions.anomaly._modes import Modes
 from runout.questions.anomaly._sheet import Sheet
-from runout.series.monitoring import smoothed
+from runout.series.monitoring import ewma_filter
 
 _ROUNDS, _FOLDS = 5, 5
 _FALSE_SHARE = 0.02  # of the rows that are called anomalies
@@ -96,13 +96,13 @@ def _outskirts(sheet: Sheet, candidates: np.ndarray, seed: int) -> np.ndarray:
         return np.zeros(len(sheet), dtype=bool)
     if sheet.shape == "stream":
         scaled = Baselines.learn(sheet, rows, live).standardised(sheet, live)[0]
-        x = smoothed(scaled - np.median(scaled[rows], axis=0), sheet.starts, SMOOTHING)
+        x = ewma_filter(scaled - np.median(scaled[rows], axis=0), sheet.starts, SMOOTHING)
     else:
         front = TraceFront.learn(sheet, rows) if sheet.store else RowFront.learn(sheet, rows, live)
         x = front.see(sheet).views["all"]()
     rows = sample_rows(rows, ROWS_TO_LEARN_FROM, seed)
     if x.shape[1] > (most := max(min(_MOST_DIRECTIONS, len(rows) // 15), 1)):
         x = x @ np.linalg.svd(x[rows], full_matrices=False)[2][:most].T
-    squares = DETECTORS["distance"](x[rows][core_rows(x[rows])], seed).score(x) ** 2
+    squares = DETECTORS["distance"](x[rows][mcd_support(x[rows])], seed).score(x) ** 2
     reach = np.median(squares[rows]) * chdtri(x.shape[1], 0.001) / chdtri(x.shape[1], 0.5)
     return candidates & (squares > max(reach, np.quantile(squares[rows], 0.7)))

@@ -12,10 +12,10 @@ from runout.data.findings import Finding
 from runout.data.fleet import Fleet, time_as_numbers, whole_times_as_int
 from runout.data.steps import PreparationStep
 from runout.data.units import Units
-from runout.features import FeatureStore
+from runout.features import FeatureCache
 from runout.schema.drift.sample import InputSample
 from runout.schema.target import as_labels
-from runout.series.memory import NO_MEMORY, Memory
+from runout.series.filter_state import NO_STATE, FilterState
 
 Shape = Literal["rows", "stream", "traces", "images"]
 
@@ -38,9 +38,9 @@ class Sheet:
     machine_names: tuple[str, ...]
     along: np.ndarray  # the time, or else a count of rows
     starts: np.ndarray  # where a row does not follow on from the one before
-    store: FeatureStore | None = None
+    store: FeatureCache | None = None
     findings: tuple[Finding, ...] = ()
-    memory: Memory = NO_MEMORY  # of a live stream
+    memory: FilterState = NO_STATE  # of a live stream
     files: Any = None  # the pictures or recordings behind the rows, as they were before `only`
 
     def __len__(self) -> int:
@@ -163,7 +163,7 @@ def sheet_of_units(
         machine_names=("",),
         along=np.arange(count) * 1.0 if units.time is None else time_as_numbers(units.time),
         starts=np.ones(count, dtype=bool),
-        store=FeatureStore(replace(units, facts=facts, traces=sets), steps=steps, filters=False)
+        store=FeatureCache(replace(units, facts=facts, traces=sets), steps=steps, filters=False)
         if sets
         else None,
         findings=units.findings,

@@ -21,7 +21,7 @@ from runout.questions.anomaly._sheet import Sheet
 from runout.questions.anomaly.model import AnomalyModel
 from runout.questions.anomaly.spec import AnomalySpec
 from runout.schema.drift.reference import DriftReference
-from runout.series.changes import Change
+from runout.series.changes import ChangePoint
 from runout.store.files import plain
 from runout.validation.metrics import means
 from runout.validation.resampling import estimate
@@ -86,8 +86,8 @@ def _predictions(outcome: Outcome) -> pl.DataFrame:
     return pl.concat(tables, how="diagonal_relaxed")
 
 
-def _changes_table(sheet: Sheet, changes: list[Change]) -> pl.DataFrame:
-    def level(change: Change, start: int) -> float | None:
+def _changes_table(sheet: Sheet, changes: list[ChangePoint]) -> pl.DataFrame:
+    def level(change: ChangePoint, start: int) -> float | None:
         values = sheet.values[start : start + change.window, change.column]
         return None if np.isnan(values).all() else float(np.nanmean(values))
 

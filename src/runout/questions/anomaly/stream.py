@@ -18,7 +18,7 @@ from runout.questions.anomaly._sheet import Sheet, sheet_of_fleet
 from runout.read import TableSchema
 from runout.schema.fleet import FleetSchema
 from runout.schema.input_schema import InputSchema
-from runout.series.memory import Memory
+from runout.series.filter_state import FilterState
 
 if TYPE_CHECKING:
     from runout.questions.anomaly.model import AnomalyModel
@@ -40,7 +40,7 @@ class AnomalyFollower(Follower):
         persistence = max(watch.gauge.persistence for watch in watches)
         self._reach = persistence + _LOOK_BACK + WINDOW * has_network
 
-    def advance(self, fleet: Fleet, memory: Memory, wanted: np.ndarray) -> ScoredBatch:
+    def advance(self, fleet: Fleet, memory: FilterState, wanted: np.ndarray) -> ScoredBatch:
         """As in a batch, every alarm has reasons and nothing else has."""
         monitor, sheet = self._model.monitor, self._sheet(fleet, memory)
         is_new, readout = ~memory.is_old(len(sheet)), monitor.read(sheet)
@@ -64,7 +64,7 @@ class AnomalyFollower(Follower):
             lambda: cautions(monitor, scored),
         )
 
-    def _sheet(self, fleet: Fleet, memory: Memory) -> Sheet:
+    def _sheet(self, fleet: Fleet, memory: FilterState) -> Sheet:
         intake = self._model.intake
         sheet = sheet_of_fleet(fleet, intake.sensors, intake.mode, self.step)
         if self._is_stream:

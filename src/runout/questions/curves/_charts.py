@@ -7,7 +7,7 @@ import numpy as np
 from runout.data.content import Chart, Profiler, ProfilerCurve, Series, Slider, Tone
 from runout.data.examples import sample_rows
 from runout.data.formatting import number, percent
-from runout.functional import take
+from runout.functional import take_units
 from runout.questions.curves._groups import Grouping
 from runout.questions.curves._sensors import Sensor
 
@@ -18,7 +18,7 @@ _DEVIATIONS = np.linspace(-3, 3, 25)
 
 def readings(sensor: Sensor, row: int, name: str, tone: Tone = "auto") -> Series:
     """One unit's own samples, so that nothing is drawn where nothing was observed."""
-    unit = take(sensor.traces, slice(row, row + 1))
+    unit = take_units(sensor.traces, slice(row, row + 1))
     known = ~np.isnan(unit.values[0])
     return Series(name, sensor.axis.shown(unit.along[known]), unit.values[0][known], tone=tone)
 

@@ -12,10 +12,10 @@ from runout.data.findings import Finding
 from runout.data.formatting import counted
 from runout.data.units import Units
 from runout.functional import (
+    CurveGoal,
     Design,
-    Factor,
-    FitOptions,
-    Wish,
+    DesignFactor,
+    FPCAOptions,
     best_settings,
 )
 from runout.questions.curves._response import HeldOut, Response, hold_out
@@ -53,7 +53,7 @@ class Experiment:
 
 
 def run_experiment(
-    units: Units, names: Sequence[str], sensors: Sequence[Sensor], options: FitOptions, seed: int
+    units: Units, names: Sequence[str], sensors: Sequence[Sensor], options: FPCAOptions, seed: int
 ) -> Experiment:
     """Model the curves from the columns ``names``, validate that, and seek the ideal."""
     has_settings = np.all([units.facts[name].is_not_null().to_numpy() for name in names], axis=0)
@@ -98,20 +98,22 @@ def run_experiment(
     )
 
 
-def _factor(column: pl.Series, runs: np.ndarray) -> tuple[Factor, np.ndarray]:
+def _factor(column: pl.Series, runs: np.ndarray) -> tuple[DesignFactor, np.ndarray]:
     """A column as a factor, and each unit's setting of it."""
     levels = column[runs].unique().sort()
     if len(levels) < 2:
         raise InputError(f"The factor '{column.name}' never changes. Take it out of --factors.")
     if column.dtype.is_numeric():
-        return Factor(column.name, levels[0], levels[-1], curved=len(levels) > 2), column.to_numpy()
+        return DesignFactor(
+            column.name, levels[0], levels[-1], curved=len(levels) > 2
+        ), column.to_numpy()
     if len(levels) > _MOST_LEVELS:
         raise InputError(
             f"The factor '{column.name}' has {len(levels):,} different labels, "
             f"and at most {_MOST_LEVELS} can be modelled. Group them, or take it out of --factors."
         )
     codes = column.replace_strict(levels, range(len(levels)), default=None, return_dtype=pl.Float64)
-    return Factor(column.name, 0, len(levels) - 1, tuple(as_labels(levels))), codes.to_numpy()
+    return DesignFactor(column.name, 0, len(levels) - 1, tuple(as_labels(levels))), codes.to_numpy()
 
 
 def _deal(units: Units, runs: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -147,7 +149,7 @@ def _seek(
     design: Design, sensors: Sequence[Sensor], responses: Sequence[Response], seed: int
 ) -> np.ndarray | None:
     wishes = [
-        Wish(response.shapes, sensor.variation, **vars(sensor.model.ideal))
+        CurveGoal(response.shapes, sensor.variation, **vars(sensor.model.ideal))
         for sensor, response in zip(sensors, responses, strict=True)
         if sensor.model.ideal.has_target or sensor.model.ideal.limited.any()
     ]

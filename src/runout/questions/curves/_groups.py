@@ -10,13 +10,13 @@ from scipy.cluster.vq import ClusterError, kmeans2
 from scipy.spatial.distance import cdist
 from scipy.special import fdtrc
 
-from runout.assess.survey.clusters import FEWEST_ROWS, split_at_valleys
 from runout.data.errors import InputError
 from runout.data.examples import sample_rows
 from runout.data.formatting import number
 from runout.questions.curves._sensors import Sensor
 from runout.questions.curves.model import Clusters
 from runout.schema.target import as_labels
+from runout.survey.clusters import FEWEST_ROWS, split_at_valleys
 from runout.validation.clusters import silhouette
 
 _MOST_COLOURS, _MOST_LEVELS_OF_NUMBERS = 8, 5

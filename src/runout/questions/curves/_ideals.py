@@ -10,7 +10,7 @@ from runout.data.errors import InputError, listed
 from runout.data.roles import ReadOptions
 from runout.data.traces import Traces
 from runout.data.units import Units
-from runout.functional import Decomposition, Preparation, column_means, take
+from runout.functional import CurveDecomposition, Preparation, column_means, take_units
 from runout.questions.curves._spans import unit_names
 from runout.questions.curves.model import Ideal
 from runout.questions.curves.spec import CurvesSpec
@@ -50,7 +50,12 @@ class Ideals:
             self._limits = _limits(*_lines(source, spec.read_options, axes), sensors)
 
     def of(
-        self, sensor: str, trace_set: int, prepared: Traces, how: Preparation, fit: Decomposition
+        self,
+        sensor: str,
+        trace_set: int,
+        prepared: Traces,
+        how: Preparation,
+        fit: CurveDecomposition,
     ) -> Ideal:
         along = fit.grid.along
         lines = {side: self._limits.get((sensor, side)) for side in _SIDES}
@@ -70,7 +75,7 @@ class Ideals:
                 f"--band: the lower limit of '{sensor}' is above the upper. Swap them."
             )
         if len(self._golden):
-            best = take(prepared.only([sensor]), self._golden)
+            best = take_units(prepared.only([sensor]), self._golden)
             curves = fit.grid.place(best, best.values[0])
             seen = ~np.isnan(curves)
             if fit.grid.sparse and seen.any():

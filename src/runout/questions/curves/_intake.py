@@ -11,7 +11,7 @@ from runout.data.findings import Finding
 from runout.data.steps import PreparationStep, check_sensors
 from runout.data.traces import Traces
 from runout.data.units import Units
-from runout.functional import Decomposition, FitOptions, Preparation, learn_preparation
+from runout.functional import CurveDecomposition, FPCAOptions, Preparation, learn_preparation
 from runout.questions.curves.model import prepare_all
 from runout.questions.curves.spec import CurvesSpec
 from runout.schema.input_schema import InputSchema
@@ -37,9 +37,9 @@ def read_curves(spec: CurvesSpec) -> tuple[Units, InputSchema]:
     return units, reading
 
 
-def fit_options(spec: CurvesSpec) -> FitOptions:
-    given = {name: getattr(spec, name) for name in FitOptions.__dataclass_fields__}
-    return FitOptions(**{name: value for name, value in given.items() if value is not None})
+def fit_options(spec: CurvesSpec) -> FPCAOptions:
+    given = {name: getattr(spec, name) for name in FPCAOptions.__dataclass_fields__}
+    return FPCAOptions(**{name: value for name, value in given.items() if value is not None})
 
 
 def prepare_curves(
@@ -91,7 +91,7 @@ def observed_spans(traces: Traces) -> tuple[np.ndarray, np.ndarray]:
     return starts, ends
 
 
-def are_identical(fit: Decomposition) -> bool:
+def are_identical(fit: CurveDecomposition) -> bool:
     return bool(fit.variation <= 1e-12 * np.abs(fit.centre).max() or not fit.shares.any())
 
 

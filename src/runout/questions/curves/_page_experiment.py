@@ -14,7 +14,7 @@ from runout.data.content import (
     Slider,
 )
 from runout.data.formatting import counted, number, percent
-from runout.functional import Factor
+from runout.functional import DesignFactor
 from runout.questions.curves._charts import ideal_series
 from runout.questions.curves._evidence import Evidence
 from runout.questions.curves._experiment import Experiment
@@ -24,7 +24,7 @@ _POSITIONS = 41
 _TERMS_LISTED = 15
 
 
-def setting_words(factor: Factor, setting: float) -> str:
+def setting_words(factor: DesignFactor, setting: float) -> str:
     """With digits enough to show a few thousandths of the factor's range."""
     if factor.levels:
         return factor.levels[int(setting)]

@@ -7,7 +7,7 @@ import numpy as np
 
 from runout.data.content import Block, Chart, ReportTable, Section, Series
 from runout.data.formatting import counted, number, percent
-from runout.functional import Joint, Selection
+from runout.functional import JointComponents, ModelSelection
 from runout.questions.curves._charts import (
     curves_chart,
     quantiles,
@@ -51,7 +51,7 @@ def sensor_section(evidence: Evidence, sensor: Sensor) -> Section:
     return Section(sensor.name if len(evidence.sensors) > 1 else "How the curves differ", blocks)
 
 
-def joint_section(evidence: Evidence, joint: Joint) -> Section:
+def joint_section(evidence: Evidence, joint: JointComponents) -> Section:
     functions = [
         (sensor, joint.functions_of(place, sensor.model.fit.components))
         for place, sensor in enumerate(evidence.sensors)
@@ -101,7 +101,7 @@ def _plus_and_minus(sensor: Sensor, k: int) -> Chart:
     return Chart(title, caption, sensor.axis.label, sensor.name, series)
 
 
-def _path_chart(selection: Selection) -> Chart:
+def _path_chart(selection: ModelSelection) -> Chart:
     families: dict[str, list[tuple[float, float]]] = {}
     for tried in selection.path:
         families.setdefault(tried.family, []).append((tried.size, tried.score))

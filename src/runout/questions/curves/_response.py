@@ -8,13 +8,13 @@ from scipy.special import stdtrit
 from runout.data.content import ProfilerBand
 from runout.data.parallel import report_progress
 from runout.functional import (
-    Decomposition,
+    CurveDecomposition,
     Design,
-    FitOptions,
-    Surface,
-    decompose,
-    fit_surface,
-    take,
+    FPCAOptions,
+    ResponseSurface,
+    decompose_curves,
+    fit_response_surface,
+    take_units,
 )
 from runout.questions.curves._sensors import Sensor
 from runout.questions.curves.model import root_mean_square
@@ -26,14 +26,14 @@ _BAND_CELLS = 15_000  # of covariances, per sensor of the profiler
 class Response:
     """One sensor's curve as terms @ shapes, with the band of a new run."""
 
-    surface: Surface
+    surface: ResponseSurface
     shapes: np.ndarray
     band: ProfilerBand
 
     @classmethod
-    def fit(cls, fit: Decomposition, terms: np.ndarray, curves: np.ndarray) -> "Response":
+    def fit(cls, fit: CurveDecomposition, terms: np.ndarray, curves: np.ndarray) -> "Response":
         scores, functions = fit.scores(curves), fit.components.functions
-        surface = fit_surface(terms, scores)
+        surface = fit_response_surface(terms, scores)
         shapes = surface.coefficients @ functions
         shapes[0] += fit.components.mean
         runs, size = terms.shape
@@ -70,7 +70,7 @@ class HeldOut:
 
 
 def hold_out(
-    sensor: Sensor, design: Design, settings: np.ndarray, folds: np.ndarray, options: FitOptions
+    sensor: Sensor, design: Design, settings: np.ndarray, folds: np.ndarray, options: FPCAOptions
 ) -> HeldOut:
     """Each fold learns its own grid, components and surface."""
     final = sensor.model.fit
@@ -78,13 +78,13 @@ def hold_out(
     error, baseline_error, coverage = np.full((3, len(folds)), np.nan)
     result = HeldOut(error, baseline_error, coverage, np.full((len(folds), final.count), np.nan))
     rows = np.flatnonzero(~np.isnan(folds) & sensor.measures.scored)
-    traces, terms = take(sensor.traces, rows), design.matrix(settings[rows])
+    traces, terms = take_units(sensor.traces, rows), design.matrix(settings[rows])
     for fold in np.unique(folds[rows]):
         report_progress("Validating", int(fold), int(np.nanmax(folds)))
         held = folds[rows] == fold
         if (~held).sum() < 2:
             continue
-        fit, _ = decompose(traces, sensor.name, np.flatnonzero(~held), options)
+        fit, _ = decompose_curves(traces, sensor.name, np.flatnonzero(~held), options)
         curves = fit.grid.place(traces, traces.values[0])
         train = ~held & ~np.isnan(curves).all(axis=1)
         response = Response.fit(fit, terms[train], curves[train])

@@ -14,11 +14,11 @@ from runout.data.traces import Traces
 from runout.data.units import Units
 from runout.functional import (
     MOST_POINTS,
-    FitOptions,
+    FPCAOptions,
+    ModelSelection,
     Preparation,
-    Selection,
-    decompose,
-    take,
+    decompose_curves,
+    take_units,
 )
 from runout.questions.curves._axis import Axis
 from runout.questions.curves._ideals import Ideals, golden_rows
@@ -46,7 +46,7 @@ class Sensor:
     """A fitted sensor with its training curves."""
 
     model: SensorModel
-    selection: Selection
+    selection: ModelSelection
     traces: Traces  # prepared, and of this sensor alone
     measures: Measures
 
@@ -64,7 +64,7 @@ class Sensor:
         return self.model.fit.variation
 
     def observed(self, rows: np.ndarray) -> np.ndarray:
-        part = take(self.traces, rows)
+        part = take_units(self.traces, rows)
         return self.model.fit.grid.place(part, part.values[0])
 
     @cached_property
@@ -124,7 +124,7 @@ def fit_sensors(spec: CurvesSpec, units: Units) -> Fitted:
             if len(rows) < FEWEST_CURVES:
                 few.append(name)
                 continue
-            fit, selection = decompose(own, name, rows, options)
+            fit, selection = decompose_curves(own, name, rows, options)
             if are_identical(fit):
                 alike.append(name)
                 continue
@@ -148,7 +148,7 @@ def fit_sensors(spec: CurvesSpec, units: Units) -> Fitted:
     return Fitted(tuple(preparations), tuple(sensors), (*lost, *noted, *findings))
 
 
-def _diagnose(sensor: Sensor, options: FitOptions) -> list[Finding]:
+def _diagnose(sensor: Sensor, options: FPCAOptions) -> list[Finding]:
     fit, scored = sensor.model.fit, int(sensor.measures.scored.sum())
     remarks = {}
     if sensor.grade == "poor":

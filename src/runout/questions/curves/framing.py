@@ -10,7 +10,7 @@ from runout.data.errors import InputError
 from runout.data.findings import Finding
 from runout.data.parallel import single_threaded_blas
 from runout.data.units import Units, prepend_keys
-from runout.functional import fit_joint
+from runout.functional import fit_joint_components
 from runout.pipeline.model import Model
 from runout.pipeline.result import Result
 from runout.questions.curves._evidence import Evidence
@@ -113,7 +113,7 @@ def _model(spec: CurvesSpec, fitted: Fitted, reading: InputSchema) -> CurvesMode
     if len(sensors) > 1:
         components = [sensor.model.fit.components for sensor in sensors]
         scores = [sensor.measures.scores for sensor in sensors]
-        joint = fit_joint(components, scores, spec.components if spec.joint else None)
+        joint = fit_joint_components(components, scores, spec.components if spec.joint else None)
     # New curves come without their supplementary table, which alone may have held the ids.
     ids_in_traces = any(
         plan.layout != "rows" or plan.id_column or set(reading.roles.id) & set(plan.form.types)

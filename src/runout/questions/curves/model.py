@@ -14,12 +14,12 @@ from runout.data.tags import saved
 from runout.data.traces import Traces
 from runout.data.units import Units, prepend_keys
 from runout.functional import (
-    Decomposition,
-    Joint,
+    CurveDecomposition,
+    JointComponents,
     Preparation,
-    blocks,
     summarise,
-    take,
+    take_units,
+    unit_blocks,
 )
 from runout.pipeline.fitted import FittedModel
 from runout.pipeline.large.partitions import by_unit
@@ -85,12 +85,12 @@ class Measures:
         return ~np.isnan(self.scores[:, 0])
 
 
-def measure(traces: Traces, sensor: str, fit: Decomposition, ideal: Ideal) -> Measures:
+def measure(traces: Traces, sensor: str, fit: CurveDecomposition, ideal: Ideal) -> Measures:
     """Scores, summaries, the residual and what the ideal asks for."""
     traces = traces.only([sensor])
 
     def block(units: slice) -> dict[str, np.ndarray]:
-        part = take(traces, units)
+        part = take_units(traces, units)
         figures, observed = summarise(part, part.values[0]), fit.grid.place(part, part.values[0])
         observed[~(figures["end"] > figures["start"])] = np.nan  # one point is no curve
         scores = fit.scores(observed)
@@ -99,7 +99,7 @@ def measure(traces: Traces, sensor: str, fit: Decomposition, ideal: Ideal) -> Me
         figures |= {"residual": residual, **ideal.compare(observed)}
         return {"scores": scores, "covered": covered, **figures}
 
-    parts = parallel_map(block, blocks(traces), "Scoring")
+    parts = parallel_map(block, unit_blocks(traces), "Scoring")
     figures = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     return Measures(figures.pop("scores"), figures.pop("covered"), figures)
 
@@ -109,7 +109,7 @@ def measure(traces: Traces, sensor: str, fit: Decomposition, ideal: Ideal) -> Me
 class SensorModel:
     name: str
     trace_set: int
-    fit: Decomposition
+    fit: CurveDecomposition
     ideal: Ideal
     yardstick: Yardstick
 
@@ -140,7 +140,7 @@ class CurvesModel(FittedModel):
     reading: dict[str, Any]
     preparations: tuple[Preparation, ...]  # one per set of traces
     sensors: tuple[SensorModel, ...]
-    joint: Joint | None  # wherever there are several sensors
+    joint: JointComponents | None  # wherever there are several sensors
     reports_joint: bool
     clusters: Clusters | None
 

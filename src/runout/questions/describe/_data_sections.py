@@ -1,12 +1,12 @@
 """The sections on the data itself: files, columns and clusters."""
 
-from runout.assess.survey.clusters import FEWEST_ROWS
-from runout.assess.survey.grades import ColumnGrade
-from runout.assess.survey.links import Link
-from runout.assess.survey.remarks import GRADES
 from runout.data.content import Block, Cell, Chart, ReportTable, Series
 from runout.data.formatting import counted, number, percent
 from runout.questions.describe._survey import Survey
+from runout.survey.clusters import FEWEST_ROWS
+from runout.survey.grades import ColumnGrade
+from runout.survey.links import FileLink
+from runout.survey.remarks import GRADES
 
 
 def files(survey: Survey) -> list[Block]:
@@ -30,7 +30,7 @@ def files(survey: Survey) -> list[Block]:
     return blocks
 
 
-def _link_cells(link: Link) -> list[Cell]:
+def _link_cells(link: FileLink) -> list[Cell]:
     if not link.on:
         return ["no shared id", None, None]
     return [", ".join(link.on), number(link.rows_per_id, 3), f"{link.shared:,} of {link.ids:,}"]

@@ -4,13 +4,13 @@ from collections import Counter
 
 import numpy as np
 
-from runout.assess.survey.limits import CAPABLE
-from runout.assess.survey.outcomes import Outcomes
 from runout.data.content import KeyFigure
 from runout.data.errors import listed
 from runout.data.formatting import counted, number, percent
 from runout.questions.describe._outcome_sections import contrast
 from runout.questions.describe._survey import Survey
+from runout.survey.capability import CAPABLE
+from runout.survey.outcomes import UnitOutcomes
 
 _TOO_FEW, _ENOUGH = 20, 100  # bad units or failures, as a rule of thumb
 
@@ -40,7 +40,7 @@ def answer(survey: Survey) -> str:
     return " ".join(sentences)
 
 
-def _what_happened(outcomes: Outcomes) -> str:
+def _what_happened(outcomes: UnitOutcomes) -> str:
     units, target = counted(len(outcomes.values), outcomes.noun), outcomes.target
     if outcomes.bad is None:
         low, middle, high = (number(q, 4) for q in np.quantile(outcomes.values, [0.05, 0.5, 0.95]))
@@ -49,7 +49,7 @@ def _what_happened(outcomes: Outcomes) -> str:
     return f"{outcomes.bad:,} of {units} ({rate}) {'is' if outcomes.bad == 1 else 'are'} bad."
 
 
-def _where(survey: Survey, outcomes: Outcomes) -> str:
+def _where(survey: Survey, outcomes: UnitOutcomes) -> str:
     if not survey.drill or not survey.drill.tried:
         return "No tool, chamber, operator or shift could be compared."
     if not survey.drill.causes:

@@ -6,20 +6,20 @@ from functools import partial
 import numpy as np
 
 from runout import spc
-from runout.assess.survey.drilldown import FALSE_ALARM_RATE, Suspect
-from runout.assess.survey.lot_test import FEWEST_LOTS
-from runout.assess.survey.outcomes import Outcomes
-from runout.assess.survey.rates import Pareto, Trend, levels_of
 from runout.data.content import Block, Cell, Chart, Mark, ReportTable, Series
 from runout.data.errors import listed
 from runout.data.formatting import counted, number, percent
 from runout.questions.describe._process_sections import control_series, positions
 from runout.questions.describe._survey import Survey
+from runout.survey.drilldown import FALSE_ALARM_RATE, Suspect
+from runout.survey.lot_test import FEWEST_LOTS
+from runout.survey.outcomes import UnitOutcomes
+from runout.survey.rates import Pareto, Trend, compare_levels
 
 _MOST_PARETOS = 8
 
 
-def contrast(suspect: Suspect, outcomes: Outcomes) -> str:
+def contrast(suspect: Suspect, outcomes: UnitOutcomes) -> str:
     """A suspect's units against the rest, in words."""
     if outcomes.binary:
         return f"{percent(suspect.inside)} bad against {percent(suspect.outside)} elsewhere"
@@ -66,15 +66,15 @@ def causes(survey: Survey) -> list[Block]:
     return blocks + [_peers(one, outcomes, drill.causes[:i]) for i, one in enumerate(drill.causes)]
 
 
-def _row(suspect: Suspect, verdict: str, outcomes: Outcomes) -> list[Cell]:
+def _row(suspect: Suspect, verdict: str, outcomes: UnitOutcomes) -> list[Cell]:
     word = percent if outcomes.binary else partial(number, digits=4)
     chance = "<0.001" if suspect.p_value < 0.001 else f"{suspect.p_value:.3f}"
     sizes = [suspect.units, *([suspect.lots] if outcomes.lot else [])]
     return [suspect.name, verdict, *sizes, word(suspect.inside), word(suspect.outside), chance]
 
 
-def _peers(cause: Suspect, outcomes: Outcomes, earlier: Sequence[Suspect]) -> Chart:
-    peers = levels_of(cause, outcomes, earlier)
+def _peers(cause: Suspect, outcomes: UnitOutcomes, earlier: Sequence[Suspect]) -> Chart:
+    peers = compare_levels(cause, outcomes, earlier)
     scale = 100 if outcomes.binary else 1
     labels = [f"{label} ({size:,})" for label, size, _ in peers]
     values = [value * scale for _, _, value in peers]
@@ -110,7 +110,7 @@ def history(survey: Survey) -> list[Block]:
     return blocks
 
 
-def _trend(trend: Trend, outcomes: Outcomes) -> Chart:
+def _trend(trend: Trend, outcomes: UnitOutcomes) -> Chart:
     name = f"bad {outcomes.noun}s (%)" if outcomes.binary else f"median {outcomes.target.name}"
     kind = "A p chart" if outcomes.binary else "An individuals chart"
     scale, floor = (100, 0.0) if outcomes.binary else (1, -np.inf)

@@ -6,11 +6,11 @@ import numpy as np
 import polars as pl
 
 from runout import spc
-from runout.assess.survey.control import FEWEST_POINTS, Alert, Watched
-from runout.assess.survey.limits import CAPABLE, Fit
 from runout.data.content import Block, Cell, Chart, Mark, ReportTable, Series, Values
 from runout.data.formatting import counted, number, percent
 from runout.questions.describe._survey import Survey
+from runout.survey.capability import CAPABLE, ColumnCapability
+from runout.survey.control import FEWEST_POINTS, ColumnChart, ControlAlert
 
 _MOST_CHARTS = 4
 _MOST_ALERTS, _ALERTS_PER_COLUMN = 40, 5
@@ -52,7 +52,7 @@ def control(survey: Survey) -> list[Block]:
         f"stable process breaks one now and then; {clear:,} of these went too far for chance."
     ]
     seen: Counter[tuple[str, str]] = Counter()
-    shown: list[Alert] = []
+    shown: list[ControlAlert] = []
     for alert in sorted(survey.alerts, key=lambda alert: not alert.clear):
         seen[alert.file, alert.column] += 1
         if seen[alert.file, alert.column] <= _ALERTS_PER_COLUMN and len(shown) < _MOST_ALERTS:
@@ -70,7 +70,7 @@ def control(survey: Survey) -> list[Block]:
     return blocks
 
 
-def _alert_row(alert: Alert) -> list[Cell]:
+def _alert_row(alert: ControlAlert) -> list[Cell]:
     column = f"{alert.column}, {alert.scope}" if alert.scope else alert.column
     signal = f"{alert.side}, {'clear' if alert.clear else 'may be chance'}"
     more = len(alert.rules) - _RULES_SHOWN
@@ -79,7 +79,7 @@ def _alert_row(alert: Alert) -> list[Cell]:
     return [column, signal, alert.start, alert.points, *levels, rules]
 
 
-def _charts(watched: Watched) -> list[Chart]:
+def _charts(watched: ColumnChart) -> list[Chart]:
     sheet = watched.sheet
     stamps = sheet.frame[sheet.time].gather(watched.rows) if sheet.time else None
     if stamps is not None and not stamps.has_nulls() and stamps.is_sorted():
@@ -124,7 +124,7 @@ def capability(survey: Survey) -> list[Block]:
     return blocks + [_histogram(fit) for fit in survey.fits]
 
 
-def _fit_row(fit: Fit) -> list[Cell]:
+def _fit_row(fit: ColumnCapability) -> list[Cell]:
     found = fit.capability
     cp, cpk, pp, ppk, least, most = (
         f"{index:.2f}" if np.isfinite(index) else None
@@ -135,7 +135,7 @@ def _fit_row(fit: Fit) -> list[Cell]:
     return [fit.column, *levels, cp, cpk and f"{cpk} ({least} to {most})", pp, ppk, outside]
 
 
-def _histogram(fit: Fit) -> Chart:
+def _histogram(fit: ColumnCapability) -> Chart:
     ends = {"low limit": fit.low, "high limit": fit.high}
     return Chart(
         fit.column,

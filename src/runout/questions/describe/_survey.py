@@ -4,46 +4,46 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from runout.assess.survey.clusters import Clustering, find_clusters
-from runout.assess.survey.control import Alert, Watched, watch
-from runout.assess.survey.drilldown import DrillDown
-from runout.assess.survey.factors import is_categorical
-from runout.assess.survey.grades import ColumnGrade, grade_columns, grade_findings
-from runout.assess.survey.inputs import SurveyInputs
-from runout.assess.survey.limits import Fit, fit_to_limits
-from runout.assess.survey.links import EventLog, Link, event_logs, link, link_findings
-from runout.assess.survey.outcomes import Outcomes, find_causes, gather_outcomes
-from runout.assess.survey.rates import Pareto, Trend, event_paretos, outcome_paretos, trend_of
-from runout.assess.survey.sheet import Sheet
-from runout.assess.survey.timing import is_event_log
 from runout.data.findings import Finding
 from runout.data.parallel import report_progress
 from runout.questions.describe.spec import DescribeSpec
+from runout.survey.capability import ColumnCapability, column_capability
+from runout.survey.clusters import Clustering, find_clusters
+from runout.survey.control import ColumnChart, ControlAlert, chart_columns
+from runout.survey.drilldown import DrillDown
+from runout.survey.factors import is_categorical
+from runout.survey.grades import ColumnGrade, grade_columns, grade_findings
+from runout.survey.inputs import SurveyInputs
+from runout.survey.links import EventLogCoverage, FileLink, event_logs, link_files, link_findings
+from runout.survey.outcomes import UnitOutcomes, find_causes, gather_outcomes
+from runout.survey.rates import Pareto, Trend, event_paretos, outcome_paretos, outcome_trend
+from runout.survey.table import SurveyTable
+from runout.survey.timing import is_event_log
 
 
 @dataclass
 class Survey:
     """Everything that was found. The first sheet is the main one."""
 
-    sheets: Sequence[Sheet]
+    sheets: Sequence[SurveyTable]
     grades: Mapping[str, Sequence[ColumnGrade]]  # by sheet
     findings: list[Finding]
-    links: Sequence[Link] = ()
-    logs: Sequence[EventLog] = ()
-    outcomes: Outcomes | None = None
+    links: Sequence[FileLink] = ()
+    logs: Sequence[EventLogCoverage] = ()
+    outcomes: UnitOutcomes | None = None
     drill: DrillDown | None = None
     trend: Trend | None = None
     paretos: list[Pareto] = field(default_factory=list)
-    charts: list[Watched] = field(default_factory=list)
-    alerts: list[Alert] = field(default_factory=list)  # strongest first
-    fits: Sequence[Fit] = ()
+    charts: list[ColumnChart] = field(default_factory=list)
+    alerts: list[ControlAlert] = field(default_factory=list)  # strongest first
+    fits: Sequence[ColumnCapability] = ()
     clustering: Clustering | None = None
 
     @cached_property
     def columns(self) -> list[ColumnGrade]:
         return [grade for grades in self.grades.values() for grade in grades]
 
-    def measurements(self, sheet: Sheet) -> list[str]:
+    def measurements(self, sheet: SurveyTable) -> list[str]:
         return [grade.name for grade in self.grades[sheet.name] if grade.is_measurement]
 
 
@@ -55,10 +55,12 @@ def survey_of(inputs: SurveyInputs, spec: DescribeSpec) -> Survey:
         sheets=sheets,
         grades={sheet.name: grade_columns(sheet, roles) for sheet in sheets},
         findings=[],
-        links=[link(sheet, main) for sheet in others],
+        links=[link_files(sheet, main) for sheet in others],
         logs=event_logs(sheets, main),
         fits=[
-            fit_to_limits(next(one for one in sheets if name in one.frame.columns), name, *bounds)
+            column_capability(
+                next(one for one in sheets if name in one.frame.columns), name, *bounds
+            )
             for name, bounds in inputs.bounds.items()
         ],
     )
@@ -73,7 +75,7 @@ def survey_of(inputs: SurveyInputs, spec: DescribeSpec) -> Survey:
             kind=spec.target_kind,
         )
         survey.drill, noted = find_causes(outcomes, spec.seed)
-        survey.trend = trend_of(outcomes, main.name)
+        survey.trend = outcome_trend(outcomes, main.name)
         survey.alerts += survey.trend.alerts if survey.trend else ()
         survey.paretos += outcome_paretos(outcomes)
         survey.findings += [*outcomes.findings, *noted]
@@ -101,7 +103,7 @@ def _chart(survey: Survey, inputs: SurveyInputs) -> None:
         # A side table without a time, such as a list of machines, has no order to chart.
         if sheet.time or not done:
             columns += survey.measurements(sheet)
-        watched = watch(sheet, list(dict.fromkeys(columns)))
+        watched = chart_columns(sheet, list(dict.fromkeys(columns)))
         survey.charts += watched.charts
         survey.alerts += watched.alerts
         survey.findings += watched.findings

@@ -3,8 +3,6 @@
 from dataclasses import asdict
 from typing import Any
 
-from runout.assess.survey.inputs import read_inputs
-from runout.assess.survey.sheet import Sheet
 from runout.data.content import Page, Section
 from runout.pipeline.result import Result
 from runout.questions.describe import _data_sections as data
@@ -13,6 +11,8 @@ from runout.questions.describe import _outcome_sections as outcome
 from runout.questions.describe import _process_sections as process
 from runout.questions.describe._survey import Survey, survey_of
 from runout.questions.describe.spec import DescribeSpec
+from runout.survey.inputs import read_inputs
+from runout.survey.table import SurveyTable
 
 _MOST_ALERTS = 1_000  # in result.json
 
@@ -102,7 +102,7 @@ def _summary(survey: Survey) -> dict[str, Any]:
     return summary
 
 
-def _file(sheet: Sheet, survey: Survey) -> dict[str, Any]:
+def _file(sheet: SurveyTable, survey: Survey) -> dict[str, Any]:
     return {
         "name": sheet.name,
         "rows": len(sheet),

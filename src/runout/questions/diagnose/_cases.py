@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from runout import bayes
-from runout.bayes import MISSING, Coding, Knowledge, Network
+from runout.bayes import MISSING, ArcConstraints, BayesianNetwork, ColumnBinning
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.units import Units
@@ -48,28 +48,35 @@ class Cases:
         return [*self.units.findings, *dropped]
 
     @cached_property
-    def classes(self) -> tuple[Coding, np.ndarray]:
-        coding = bayes.labelled(self.columns[0], MOST_FAULTS)
+    def classes(self) -> tuple[ColumnBinning, np.ndarray]:
+        coding = bayes.categorical_binning(self.columns[0], MOST_FAULTS)
         return coding, coding.codes(self.columns[0])[0]
 
     @cached_property
     def table(self) -> pl.DataFrame:
         return pl.DataFrame(self.columns)
 
-    def coded(self, rows: np.ndarray) -> tuple[tuple[Coding, ...], Network, np.ndarray]:
+    def coded(
+        self, rows: np.ndarray
+    ) -> tuple[tuple[ColumnBinning, ...], BayesianNetwork, np.ndarray]:
         """Bins as learned from ``rows``, the variables that they make, and every case in them."""
         spec, known = self.spec, self.table[rows]
         if self.target is None:
-            codings = [bayes.coding_of(column, bins=spec.bins) for column in known]
+            codings = [bayes.learn_binning(column, bins=spec.bins) for column in known]
         else:
             classes, others = self.classes[1][rows], known.get_columns()[1:]
-            codings = [self.classes[0], *(bayes.coding_of(c, classes, spec.bins) for c in others)]
+            codings = [
+                self.classes[0],
+                *(bayes.learn_binning(c, classes, spec.bins) for c in others),
+            ]
             # A residual is arithmetic, and has no place among causes that are to be changed.
-            codings += [] if spec.do else bayes.residual_codings(codings, known, classes, spec.bins)
-        return tuple(codings), bayes.unlinked(codings), bayes.coded(codings, self.table)
+            codings += (
+                [] if spec.do else bayes.residual_binnings(codings, known, classes, spec.bins)
+            )
+        return tuple(codings), bayes.empty_network(codings), bayes.encode_cases(codings, self.table)
 
     @cached_property
-    def knowledge(self) -> Knowledge:
+    def knowledge(self) -> ArcConstraints:
         names = [column.name for column in self.columns]
 
         def place(name: str, option: str) -> int:
@@ -91,7 +98,7 @@ class Cases:
         listed_once = [variable for stage in order for variable in stage]
         if twice := {names[v] for v in listed_once if listed_once.count(v) > 1}:
             raise InputError(f"--order names {listed(sorted(twice))} twice. Keep one place.")
-        knowledge = Knowledge(required, forbidden, order)
+        knowledge = ArcConstraints(required, forbidden, order)
         knowledge.check(names)
         return knowledge
 
@@ -117,7 +124,7 @@ def read_cases(spec: DiagnoseSpec) -> Cases:
         cases = Cases(spec, units, reading, [target, *columns], left_out)
         _, frame, codes = cases.coded(np.arange(len(units)))
         known = codes[:, : len(columns) + 1] != MISSING
-        shares = bayes.shared_information(frame, 0, codes)[1 : len(columns) + 1]
+        shares = bayes.uncertainty_coefficients(frame, 0, codes)[1 : len(columns) + 1]
         is_filled = (known[:, 1:] & known[:, :1]).sum(axis=0) >= FEWEST_CASES
         leaks = (shares > _GIVES_AWAY) & is_filled & [c.name not in trusted for c in columns]
         left_out["leak"] = [column for column, leak in zip(columns, leaks, strict=True) if leak]

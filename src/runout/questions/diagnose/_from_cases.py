@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from runout import bayes
-from runout.bayes import MISSING, Network
+from runout.bayes import MISSING, BayesianNetwork
 from runout.data.content import Page, Section
 from runout.data.errors import listed
 from runout.data.extras import require
@@ -42,12 +42,12 @@ def from_cases(spec: DiagnoseSpec, name: str) -> Result:
     rows = np.arange(len(cases.units))
     codings, frame, codes = cases.coded(rows)
     # A mistyped option is refused before any time is spent.
-    Query.of(spec, as_asked(spec, CaseModel(bayes.Diagnosis(frame), codings, cases.target)))
+    Query.of(spec, as_asked(spec, CaseModel(bayes.DiagnosticModel(frame), codings, cases.target)))
     trial = None if cases.target is None else run_trial(cases)
     if trial and len(trial.scheme.learning) < len(rows):
         codings, frame, codes = cases.coded(rows := trial.scheme.learning)
     report_progress("Learning")
-    learner = bayes.Learner(frame, cases.knowledge, trial.root if trial else None, spec.seed)
+    learner = bayes.NetworkLearner(frame, cases.knowledge, trial.root if trial else None, spec.seed)
     network = learner.fit(codes[rows])
     halves = _HALVES if codes[rows].size < _LARGE else _HALVES_WHEN_LARGE
     stability = learner.stability(network, codes[rows], halves)
@@ -55,7 +55,7 @@ def from_cases(spec: DiagnoseSpec, name: str) -> Result:
     verdict = trial.judgement.verdict if trial else None
     reading = cases.reading.without(set(cases.reading.facts) - set(network.names)).to_dict()
     is_ordered = sum(map(len, cases.knowledge.order)) == len(cases.columns)
-    diagnosis = bayes.Diagnosis(network, directed=is_ordered)
+    diagnosis = bayes.DiagnosticModel(network, directed=is_ordered)
     keys = (*cases.units.keys.columns, *(column.name for column in cases.left_out["id_like"]))
     model = as_asked(
         spec, CaseModel(diagnosis, codings, cases.target, None, keys, reading, verdict)
@@ -96,7 +96,7 @@ def _with_findings(page: Page, findings: list[Finding]) -> Page:
 
 
 def _arcs(
-    network: Network, stability: np.ndarray, knowledge: bayes.Knowledge
+    network: BayesianNetwork, stability: np.ndarray, knowledge: bayes.ArcConstraints
 ) -> list[dict[str, Any]]:
     arcs = [
         {
@@ -112,7 +112,7 @@ def _arcs(
 
 
 def _findings(
-    spec: DiagnoseSpec, codes: np.ndarray, codings: tuple[bayes.Coding, ...]
+    spec: DiagnoseSpec, codes: np.ndarray, codings: tuple[bayes.ColumnBinning, ...]
 ) -> list[Finding]:
     advice = " The effect of --do holds only if they are right." * bool(spec.do)
     advice += " Give --order, --require and --forbid for what you know." * (not spec.order)
@@ -138,10 +138,12 @@ def _findings(
     return findings
 
 
-def _drivers(network: Network, codes: np.ndarray, target: int | None) -> list[dict[str, Any]]:
+def _drivers(
+    network: BayesianNetwork, codes: np.ndarray, target: int | None
+) -> list[dict[str, Any]]:
     if target is None:
         return []
-    shares = bayes.shared_information(network, target, codes)
+    shares = bayes.uncertainty_coefficients(network, target, codes)
     return [
         {
             "source": network.names[v],
@@ -159,7 +161,7 @@ def _predictions(cases: Cases, trial: Trial, model: CaseModel) -> pl.DataFrame:
     probabilities = np.full((len(classes), len(coding.states)), np.nan)
     probabilities[trial.rows] = trial.probabilities
     if len(unknown := np.flatnonzero(classes == MISSING)):
-        codes = bayes.coded(model.codings, cases.table[unknown])
+        codes = bayes.encode_cases(model.codings, cases.table[unknown])
         probabilities[unknown] = bayes.marginal(model.diagnosis.network, codes, 0)
     states, first = pl.Series([*coding.states, None]), np.nan_to_num(probabilities).argmax(axis=1)
     shown = first if model.positive is None else model.positive

@@ -19,11 +19,11 @@ _KINDS = {
 }
 
 
-def from_diagram(spec: DiagnoseSpec, diagram: bayes.Diagram, name: str) -> Result:
+def from_diagram(spec: DiagnoseSpec, diagram: bayes.InfluenceDiagram, name: str) -> Result:
     evidence = states_of(spec.evidence, diagram.network)
     strategy = bayes.best_strategy(diagram, evidence)
     worths = bayes.values_of_information(diagram, evidence)
-    fixed = bayes.fixed_choices(diagram, evidence)
+    fixed = bayes.fixed_choice_costs(diagram, evidence)
     network = strategy.network
     beliefs = bayes.infer_case(network, network.codes(evidence)).values[0]
     decisions = [network.names[decision] for decision in diagram.decisions]
@@ -82,7 +82,7 @@ def from_diagram(spec: DiagnoseSpec, diagram: bayes.Diagram, name: str) -> Resul
     )
 
 
-def _action(strategy: bayes.Strategy, diagram: bayes.Diagram) -> str:
+def _action(strategy: bayes.Strategy, diagram: bayes.InfluenceDiagram) -> str:
     names, words = diagram.network.names, []
     tests = {names[decision]: names[result] for decision, result, _ in diagram.tests}
     for rule in strategy.rules[:_MOST_RULES_WORDED]:
@@ -107,7 +107,7 @@ def _comparison(cost: float, fixed: dict[str, float], decision: str) -> Chart:
     return Chart("Expected cost", caption, "Expected cost", "", series)
 
 
-def _worth_blocks(worths: list[bayes.Worth]) -> list[Block]:
+def _worth_blocks(worths: list[bayes.InformationValue]) -> list[Block]:
     rows = [
         (w.name, _KINDS[w.kind], w.value, w.price, None if w.price is None else w.value - w.price)
         for w in worths

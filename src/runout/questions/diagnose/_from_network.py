@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from runout.bayes import Coding, Diagnosis
+from runout.bayes import ColumnBinning, DiagnosticModel
 from runout.data.content import Section
 from runout.pipeline.model import Model
 from runout.pipeline.result import Result
@@ -13,9 +13,9 @@ from runout.questions.diagnose.spec import DiagnoseSpec
 from runout.store.files import plain
 
 
-def from_network(spec: DiagnoseSpec, diagnosis: Diagnosis, name: str) -> Result:
+def from_network(spec: DiagnoseSpec, diagnosis: DiagnosticModel, name: str) -> Result:
     network = diagnosis.network
-    codings = tuple(map(Coding, network.names, network.states))
+    codings = tuple(map(ColumnBinning, network.names, network.states))
     target = network.variable(spec.target) if spec.target else None
     model = as_asked(spec, CaseModel(diagnosis, codings, target, keys=spec.id))
     query = Query.of(spec, model)

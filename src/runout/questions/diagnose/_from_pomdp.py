@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from runout import bayes
-from runout.bayes import Policy, Pomdp
+from runout.bayes import Pomdp, PomdpPolicy
 from runout.data.content import Chart, KeyFigure, Page, ReportTable, Section, Series
 from runout.data.errors import InputError, listed
 from runout.data.formatting import counted, number, percent
@@ -114,7 +114,9 @@ def _belief(spec: DiagnoseSpec, pomdp: Pomdp) -> np.ndarray:
     return belief / belief.sum()
 
 
-def _simulated(pomdp: Pomdp, policy: Policy, sign: int, seed: int) -> tuple[Estimate, np.ndarray]:
+def _simulated(
+    pomdp: Pomdp, policy: PomdpPolicy, sign: int, seed: int
+) -> tuple[Estimate, np.ndarray]:
     """Runs go on until the discount leaves little; the policy's own value stands for that rest."""
     steps = int(min(np.log(_NEGLIGIBLE) / np.log(max(pomdp.discount, 0.01)) + 1, _MOST_STEPS))
     per_run = steps * len(pomdp.states) * (len(pomdp.states) + len(policy.actions) + 200)
@@ -138,7 +140,7 @@ def mean_of(runs: np.ndarray) -> Estimate:
     return Estimate(mean, mean - margin, mean + margin)
 
 
-def _picture(pomdp: Pomdp, policy: Policy, sign: int, word: str, seed: int) -> Chart:
+def _picture(pomdp: Pomdp, policy: PomdpPolicy, sign: int, word: str, seed: int) -> Chart:
     if len(pomdp.states) == 2:
         x = np.linspace(0, 1, 201)
         beliefs, label = np.column_stack([1 - x, x]), f"Probability of '{pomdp.states[1]}'"
@@ -161,7 +163,7 @@ def _picture(pomdp: Pomdp, policy: Policy, sign: int, word: str, seed: int) -> C
     return Chart("The policy", caption, label, f"Expected {word}", series)
 
 
-def _when_sure(pomdp: Pomdp, policy: Policy, sign: int, word: str) -> ReportTable:
+def _when_sure(pomdp: Pomdp, policy: PomdpPolicy, sign: int, word: str) -> ReportTable:
     sure = np.eye(len(pomdp.states))
     parts = zip(
         pomdp.states, pomdp.start, policy.action(sure), sign * policy.value(sure), strict=True

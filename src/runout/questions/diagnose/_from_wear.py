@@ -33,7 +33,7 @@ _AS_FOR_LIFE = (
     "maintenance",
 )
 _READING = ("sheet", "date_order", "decimal", "timezone")
-_ASSUMED = bayes.Upkeep(failure=5.0, replace=1.0)
+_ASSUMED = bayes.MaintenanceCosts(failure=5.0, replace=1.0)
 _APART = 1.25
 _LIVES_SIMULATED, _MOST_STEPS = 12, 6000
 
@@ -59,8 +59,8 @@ def from_wear(spec: DiagnoseSpec) -> Result:
 
     report_progress("Simulating")
     steps = int(np.clip(_LIVES_SIMULATED * fit.wear.remaining[0], 300, _MOST_STEPS))
-    rates, shares = bayes.simulated_rates(pomdp, policy, steps, spec.seed)
-    by_interval, to_failure = bayes.interval_rates(fit.wear, upkeep)
+    rates, shares = bayes.simulate_cost_rates(pomdp, policy, steps, spec.seed)
+    by_interval, to_failure = bayes.fixed_interval_cost_rates(fit.wear, upkeep)
     outlook = Outlook(mean_of(rates / step), shares, by_interval / step, to_failure / step)
     if not upkeep.run and outlook.at_interval > _APART * tried.rate("fixed_interval") / step:
         message = (
@@ -101,14 +101,14 @@ def from_wear(spec: DiagnoseSpec) -> Result:
     )
 
 
-def _upkeep(spec: DiagnoseSpec) -> tuple[bayes.Upkeep, list[Finding]]:
+def _upkeep(spec: DiagnoseSpec) -> tuple[bayes.MaintenanceCosts, list[Finding]]:
     if spec.cost_miss is None or spec.cost_replace is None:
         message = (
             f"No costs were given, so a failure is assumed to cost {_ASSUMED.failure:g} "
             "replacements. Give --cost-miss and --cost-replace."
         )
         return _ASSUMED, [Finding("assumed_costs", message)]
-    upkeep = bayes.Upkeep(
+    upkeep = bayes.MaintenanceCosts(
         spec.cost_miss,
         spec.cost_replace,
         spec.cost_repair,

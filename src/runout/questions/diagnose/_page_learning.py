@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from runout.bayes import Learner, Network
+from runout.bayes import BayesianNetwork, NetworkLearner
 from runout.data.content import Block, KeyFigure, Page, ReportTable, Section
 from runout.data.formatting import counted, percent
 from runout.questions.diagnose._trial import Trial
@@ -20,7 +20,7 @@ _METRICS = {
 
 
 def arc_blocks(
-    arcs: list[dict[str, Any]], halves: int, learner: Learner, caution: str
+    arcs: list[dict[str, Any]], halves: int, learner: NetworkLearner, caution: str
 ) -> list[Block]:
     if not arcs:
         return ["No arc was found: at this number of cases, the columns look independent."]
@@ -47,7 +47,7 @@ def arc_blocks(
     return [*blocks, ReportTable("The learned arcs", caption, header, rows)]
 
 
-def with_trial(page: Page, trial: Trial, network: Network, *, is_asked: bool) -> Page:
+def with_trial(page: Page, trial: Trial, network: BayesianNetwork, *, is_asked: bool) -> Page:
     """The page with its verdict, and how the network did on held-out cases."""
     judgement, trivial = trial.judgement, trial.baselines["base_rate"]
     right, by_chance = percent(trial.metrics["accuracy"].value), percent(trivial["accuracy"])
@@ -79,7 +79,7 @@ def with_trial(page: Page, trial: Trial, network: Network, *, is_asked: bool) ->
     )
 
 
-def _by_fault(trial: Trial, network: Network) -> ReportTable:
+def _by_fault(trial: Trial, network: BayesianNetwork) -> ReportTable:
     states, first, rows = network.states[0], trial.probabilities.argmax(axis=1), []
     for fault in np.unique(trial.truth):
         named = np.bincount(first[trial.truth == fault], minlength=len(states))

@@ -50,7 +50,7 @@ def worded(states: Mapping[str, str], most: int = 4) -> str:
     return ", ".join(pairs[:most]) + (f" and {len(pairs) - most} more" if len(pairs) > most else "")
 
 
-def _label(suspect: bayes.Suspect) -> str:
+def _label(suspect: bayes.RankedCause) -> str:
     return f"{suspect.variable}={suspect.state}"
 
 
@@ -234,7 +234,7 @@ def _intervention(query: Query) -> list[Block]:
 
 
 def belief_drawing(
-    network: bayes.Network,
+    network: bayes.BayesianNetwork,
     beliefs: np.ndarray,
     seen: Mapping[str, str],
     chosen: Mapping[str, str] | Sequence[str],

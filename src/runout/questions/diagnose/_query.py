@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from runout import bayes
-from runout.bayes import MISSING, Coding, Diagnosis, Network
+from runout.bayes import MISSING, BayesianNetwork, ColumnBinning, DiagnosticModel
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.questions.diagnose._scorers import CaseModel
@@ -18,7 +18,7 @@ _MOST_FINDINGS_WEIGHED = 60
 
 
 def states_of(
-    pairs: tuple[str, ...], network: Network, codings: tuple[Coding, ...] = ()
+    pairs: tuple[str, ...], network: BayesianNetwork, codings: tuple[ColumnBinning, ...] = ()
 ) -> dict[str, str]:
     """``NAME=STATE`` as the network spells both. A number names the bin that it falls in."""
     states: dict[str, str] = {}
@@ -29,14 +29,16 @@ def states_of(
     return states
 
 
-def _parted(pair: str, network: Network) -> tuple[int, str]:
+def _parted(pair: str, network: BayesianNetwork) -> tuple[int, str]:
     """A name or a state may itself hold an equals sign."""
     whole = (name for name in network.names if pair.startswith(f"{name}="))
     name = max(whole, key=len, default=pair.partition("=")[0])
     return network.variable(name.strip()), pair[len(name) + 1 :].strip()
 
 
-def _named_state(pair: str, network: Network, codings: tuple[Coding, ...]) -> tuple[str, str]:
+def _named_state(
+    pair: str, network: BayesianNetwork, codings: tuple[ColumnBinning, ...]
+) -> tuple[str, str]:
     variable, text = _parted(pair, network)
     code = codings[variable].code(text) if codings else None
     code = network.state(variable, text) if code is None else code
@@ -44,7 +46,7 @@ def _named_state(pair: str, network: Network, codings: tuple[Coding, ...]) -> tu
 
 
 def _residuals(
-    pairs: tuple[str, ...], network: Network, codings: tuple[Coding, ...]
+    pairs: tuple[str, ...], network: BayesianNetwork, codings: tuple[ColumnBinning, ...]
 ) -> dict[str, str]:
     """The residuals that follow from the numbers among the evidence."""
     parts = (_parted(pair, network) for pair in pairs)
@@ -87,7 +89,7 @@ def as_asked(spec: DiagnoseSpec, model: CaseModel) -> CaseModel:
     return replace(model, diagnosis=diagnosis, positive=positive)
 
 
-def _fault(name: str, target: int | None, diagnosis: Diagnosis) -> int:
+def _fault(name: str, target: int | None, diagnosis: DiagnosticModel) -> int:
     """A bare name is a state of the target, or a variable whose bad state is plain."""
     network = diagnosis.network
     if target is not None and name not in network.names:
@@ -108,8 +110,8 @@ def _fault(name: str, target: int | None, diagnosis: Diagnosis) -> int:
 class Query:
     """One case. ``diagnosis`` is the network after ``do``, and ``untouched`` the one before."""
 
-    diagnosis: Diagnosis
-    untouched: Network
+    diagnosis: DiagnosticModel
+    untouched: BayesianNetwork
     evidence: dict[str, str]
     do: dict[str, str]
 
@@ -128,7 +130,7 @@ class Query:
         return cls(replace(diagnosis, network=network.intervened(do)), network, evidence, do)
 
     @property
-    def network(self) -> Network:
+    def network(self) -> BayesianNetwork:
         return self.diagnosis.network
 
     @property
@@ -140,11 +142,11 @@ class Query:
         return bayes.infer_case(self.network, self.network.codes(self.known))
 
     @cached_property
-    def suspects(self) -> list[bayes.Suspect]:
+    def suspects(self) -> list[bayes.RankedCause]:
         return self.diagnosis.suspects(self.known)
 
     @cached_property
-    def checks(self) -> list[bayes.Check]:
+    def checks(self) -> list[bayes.NextCheck]:
         return self.diagnosis.next_checks(self.known)
 
     @cached_property
@@ -177,7 +179,7 @@ class Query:
         network, leading = self.network, self.suspects[0]
         column = network.labels.index(f"{leading.variable}={leading.state}")
         codes = network.codes(self.evidence)
-        parts = bayes.contributions(network, codes[None], np.array([column]))[0]
+        parts = bayes.evidence_contributions(network, codes[None], np.array([column]))[0]
         steps = [(network.names[v], float(parts[v])) for v in np.flatnonzero(codes != MISSING)]
         return sorted(steps, key=lambda step: -abs(step[1]))
 

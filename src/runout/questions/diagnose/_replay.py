@@ -6,13 +6,13 @@ from functools import cached_property
 import numpy as np
 
 from runout import bayes
-from runout.bayes import Histories, Pomdp, Upkeep, WearModel
+from runout.bayes import MaintenanceCosts, Pomdp, WearHistories, WearModel
 from runout.data.examples import sample_rows
 from runout.data.parallel import report_progress
 from runout.questions.diagnose._wear_model import Gauge
 from runout.questions.diagnose.spec import DiagnoseSpec
 from runout.questions.life._records import Records
-from runout.survival import Lives
+from runout.survival import LifeHistories
 from runout.validation.splits import dealt, splits_of
 from runout.validation.verdict import Judgement, judge
 
@@ -27,7 +27,7 @@ class Fit:
     looks: np.ndarray
 
     @classmethod
-    def of(cls, lives: Lives, chosen: np.ndarray, step: float, stages: int | None) -> "Fit":
+    def of(cls, lives: LifeHistories, chosen: np.ndarray, step: float, stages: int | None) -> "Fit":
         """Learned from the chosen lives, or from a sample that keeps their share of failures."""
         share = min(_MOST_LIVES / lives.failed[chosen].sum(), 10 * _MOST_LIVES / len(chosen))
         kinds = (chosen[lives.failed[chosen]], chosen[~lives.failed[chosen]])
@@ -35,10 +35,12 @@ class Fit:
         own = lives.where(np.isin(lives.owner, chosen))
         gauge = Gauge.learn(own, step)
         histories = gauge.histories(own)
-        wear = bayes.learn_wear(histories, stages)
-        return cls(gauge, wear, bayes.confusion(wear, histories))
+        wear = bayes.fit_wear_model(histories, stages)
+        return cls(gauge, wear, bayes.stage_confusion(wear, histories))
 
-    def solved(self, upkeep: Upkeep, spec: DiagnoseSpec) -> tuple[Pomdp, bayes.Policy]:
+    def solved(
+        self, upkeep: MaintenanceCosts, spec: DiagnoseSpec
+    ) -> tuple[Pomdp, bayes.PomdpPolicy]:
         pomdp = bayes.maintenance_pomdp(self.wear, self.looks, upkeep, spec.discount)
         return pomdp, bayes.maintenance_policy(pomdp, self.wear, spec.seed)
 
@@ -47,7 +49,7 @@ class Fit:
 class Replay:
     """For each failed life, the step at which each rule would have replaced it."""
 
-    upkeep: Upkeep
+    upkeep: MaintenanceCosts
     lengths: np.ndarray
     stops: dict[str, np.ndarray]
     machines: np.ndarray
@@ -76,7 +78,7 @@ class Replay:
         return judge("cost", self._losses("policy"), trivial, self.machines, self.seed)
 
 
-def replay(records: Records, step: float, upkeep: Upkeep, spec: DiagnoseSpec) -> Replay:
+def replay(records: Records, step: float, upkeep: MaintenanceCosts, spec: DiagnoseSpec) -> Replay:
     """Records cannot show what a repair or an inspection would have done, so neither is used."""
     lives, plain = records.lives, replace(upkeep, repair=None, inspect=None, run=0.0)
     every, machines = np.arange(len(lives)), records.machines
@@ -101,13 +103,13 @@ def replay(records: Records, step: float, upkeep: Upkeep, spec: DiagnoseSpec) ->
     )
 
 
-def _first_stops(fit: Fit, policy: bayes.Policy, histories: Histories) -> np.ndarray:
+def _first_stops(fit: Fit, policy: bayes.PomdpPolicy, histories: WearHistories) -> np.ndarray:
     starts = histories.offsets[:-1]
     acts = policy.action(fit.wear.beliefs(histories)) > 0
     return np.minimum.reduceat(np.where(acts, np.arange(len(acts)), np.inf), starts) - starts
 
 
-def _best_interval(lengths: np.ndarray, upkeep: Upkeep) -> float:
+def _best_interval(lengths: np.ndarray, upkeep: MaintenanceCosts) -> float:
     ordered, ages = np.sort(lengths), np.arange(1, lengths.max() + 1)
     failures = np.searchsorted(ordered, ages, side="right")
     survivors = len(ordered) - failures

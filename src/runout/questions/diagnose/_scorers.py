@@ -6,7 +6,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from runout.bayes import MISSING, Coding, Diagnosis, Policy, conflict, contributions, infer
+from runout.bayes import (
+    MISSING,
+    ColumnBinning,
+    DiagnosticModel,
+    PomdpPolicy,
+    conflicting_evidence,
+    evidence_contributions,
+    infer,
+)
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.fleet import whole_times_as_int
@@ -30,8 +38,8 @@ _TELLING = 1.1  # times likelier under the cause: a weaker finding is no reason
 @saved("diagnose.network_model")
 @dataclass(frozen=True)
 class CaseModel(FittedModel):
-    diagnosis: Diagnosis
-    codings: tuple[Coding, ...]
+    diagnosis: DiagnosticModel
+    codings: tuple[ColumnBinning, ...]
     target: int | None = None  # never taken as evidence
     positive: int | None = None  # the bad state of a target that has two
     keys: tuple[str, ...] = ()
@@ -57,7 +65,7 @@ class CaseModel(FittedModel):
         columns, is_named = self._leading(codes, beliefs)
         if self.positive is not None:
             columns[:] = diagnosis.faults[self.positive]
-        parts = np.where(is_named[:, None], contributions(network, codes, columns), np.nan)
+        parts = np.where(is_named[:, None], evidence_contributions(network, codes, columns), np.nan)
         each = pl.DataFrame(parts, schema=network.names, orient="row")
         each = each if self.target is None else each.drop(network.names[self.target])
         base = diagnosis.prior[columns]
@@ -94,7 +102,7 @@ class CaseModel(FittedModel):
         return pl.DataFrame(columns | {"note": note}, nan_to_null=True)
 
     @property
-    def _ranker(self) -> Diagnosis:
+    def _ranker(self) -> DiagnosticModel:
         if self.target is None:
             return self.diagnosis
         states = np.flatnonzero(self.diagnosis.network.owners == self.target)
@@ -194,7 +202,7 @@ class CaseModel(FittedModel):
         findings = []
         if len(rows := (notes == "impossible").arg_true()):
             clashes = "; ".join(
-                f"row {row + 1}: {listed(conflict(self.diagnosis.network, codes[row]))}"
+                f"row {row + 1}: {listed(conflicting_evidence(self.diagnosis.network, codes[row]))}"
                 for row in rows.head(_CONFLICTS_NAMED)
             )
             message = f"Impossible evidence left {counted(len(rows), 'case')} blank ({clashes})."
@@ -233,7 +241,7 @@ class BeliefModel(FittedModel):
 
     states: tuple[str, ...]
     actions: tuple[str, ...]
-    policy: Policy
+    policy: PomdpPolicy
     in_costs: bool
 
     @property

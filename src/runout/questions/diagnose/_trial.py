@@ -127,7 +127,9 @@ def _predictions(
 ) -> list[np.ndarray]:
     train = sample_rows(train, _MOST_ROWS)
     _, frame, codes = cases.coded(train)
-    learners = (bayes.Learner(frame, cases.knowledge, root, cases.spec.seed) for root in roots)
+    learners = (
+        bayes.NetworkLearner(frame, cases.knowledge, root, cases.spec.seed) for root in roots
+    )
     return [bayes.marginal(one.fit(codes[train]), codes[test], 0) for one in learners]
 
 

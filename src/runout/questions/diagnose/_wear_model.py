@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from runout.bayes import Histories, Policy, WearModel
+from runout.bayes import PomdpPolicy, WearHistories, WearModel
 from runout.data.errors import InputError
 from runout.data.findings import Finding
 from runout.data.tags import saved
@@ -17,9 +17,9 @@ from runout.pipeline.spec import Inputs
 from runout.questions.life._intake import Intake
 from runout.questions.life._records import Records
 from runout.schema.drift.sample import InputSample
-from runout.series.monitoring import held
+from runout.series.monitoring import forward_fill
 from runout.series.regimes import Regimes, learn_regimes
-from runout.survival import Lives
+from runout.survival import LifeHistories
 
 _STEPS_PER_LIFE = 400  # at most, in a usual life: readings that come faster are averaged
 _LONGEST = 20_000  # steps of one life
@@ -36,17 +36,17 @@ class Gauge:
     regimes: Regimes
 
     @staticmethod
-    def step_of(lives: Lives) -> float:
+    def step_of(lives: LifeHistories) -> float:
         usual = np.median(lives.end[lives.failed])
         return lives.gap * float(
             np.ceil(max(usual / _STEPS_PER_LIFE, lives.end.max() / _LONGEST) / lives.gap)
         )
 
     @classmethod
-    def learn(cls, lives: Lives, step: float) -> "Gauge":
+    def learn(cls, lives: LifeHistories, step: float) -> "Gauge":
         return cls(step, learn_regimes(lives.values, lives.conditions))
 
-    def histories(self, lives: Lives) -> Histories:
+    def histories(self, lives: LifeHistories) -> WearHistories:
         """A reading in the step of a failure comes too late to act on, and is dropped."""
         steps, ends = (
             np.rint(age / self.step).clip(0, _LONGEST).astype(int) for age in (lives.age, lives.end)
@@ -63,13 +63,15 @@ class Gauge:
             counts = np.bincount(rows[known], minlength=total)
             sums = np.bincount(rows[known], column[known], total)
             np.divide(sums, counts, out=readings[:, sensor], where=counts > 0)
-        return Histories(_held(readings, offsets), offsets, lives.failed)
+        return WearHistories(_held(readings, offsets), offsets, lives.failed)
 
 
 def _held(readings: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     """Where only some sensors were read, the others keep their last value of the same life."""
     starts = np.isin(np.arange(len(readings)), offsets)
-    return np.where(np.isnan(readings).all(axis=1, keepdims=True), np.nan, held(readings, starts))
+    return np.where(
+        np.isnan(readings).all(axis=1, keepdims=True), np.nan, forward_fill(readings, starts)
+    )
 
 
 @saved("diagnose.wear_model")
@@ -78,7 +80,7 @@ class UpkeepModel(FittedModel):
     intake: Intake
     gauge: Gauge
     wear: WearModel
-    policy: Policy
+    policy: PomdpPolicy
     actions: tuple[str, ...]
     verdict: str | None
 
@@ -150,7 +152,7 @@ class UpkeepModel(FittedModel):
         }
         return prepend_keys(records.keys(records.latest), pl.DataFrame(scores))
 
-    def _reasons(self, histories: Histories, beliefs: np.ndarray) -> dict[str, pl.Series]:
+    def _reasons(self, histories: WearHistories, beliefs: np.ndarray) -> dict[str, pl.Series]:
         """The sensors whose last reading has moved from new as this stage would move it."""
         means, noise = self.wear.means, np.sqrt(self.wear.covariance.diagonal())
         expected = beliefs @ self.shifts

@@ -13,7 +13,7 @@ from runout.questions.diagnose._from_pomdp import from_pomdp
 from runout.questions.diagnose._from_wear import from_wear
 from runout.questions.diagnose.spec import DiagnoseSpec
 
-_IN_PYTHON = (bayes.Network, bayes.Diagnosis, bayes.Diagram, bayes.Pomdp)
+_IN_PYTHON = (bayes.BayesianNetwork, bayes.DiagnosticModel, bayes.InfluenceDiagram, bayes.Pomdp)
 
 
 def answer(spec: DiagnoseSpec) -> Result:
@@ -42,11 +42,11 @@ def answer(spec: DiagnoseSpec) -> Result:
     if isinstance(model, bayes.Pomdp):
         spec.check_suits("pomdp")
         return from_pomdp(spec, model, name)
-    if isinstance(model, bayes.Diagram):
+    if isinstance(model, bayes.InfluenceDiagram):
         spec.check_suits("diagram")
         return from_diagram(spec, model, name)
     spec.check_suits("network")
-    given = bayes.Diagnosis(model) if isinstance(model, bayes.Network) else model
+    given = bayes.DiagnosticModel(model) if isinstance(model, bayes.BayesianNetwork) else model
     return from_network(spec, given, name)
 
 

@@ -10,7 +10,7 @@ from runout.data.codes import group_codes
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.formatting import counted
-from runout.decide import ACTIONS, Aim, Demands, Outlook
+from runout.decide import ACTIONS, Aim, PolicyConstraints, Predictions
 from runout.questions.evaluate.spec import EvaluateSpec
 from runout.read import find_column
 from runout.schema.target import Target, as_labels, interpret_target
@@ -28,7 +28,7 @@ class Claims:
 
     aim: Aim
     y: np.ndarray
-    outlook: Outlook  # with no decision yet
+    outlook: Predictions  # with no decision yet
     is_probability: bool
     is_call: bool  # the prediction is a class, so there is no threshold to choose
     keys: pl.DataFrame
@@ -80,7 +80,7 @@ def read_claims(
         most = cap or np.fmax(y.max(), np.fmax.reduce(upper))  # a blank upper end is open
         outlook = replace(outlook, lower=np.fmin(lower, most), upper=np.fmin(upper, most))
     has_decision = outlook.risk is not None
-    if not has_decision and (spec.costs or spec.demands != Demands()):
+    if not has_decision and (spec.costs or spec.demands != PolicyConstraints()):
         raise InputError(
             f"'{target.name}' is a number, so there is no decision to cost. Leave out those "
             "options."
@@ -149,19 +149,21 @@ def _implied_kind(truth: pl.Series, scores: list[pl.Series]) -> Literal["classes
 
 def _outlook(
     target: Target, y: np.ndarray, scores: list[pl.Series], findings: list[Finding], may_flip: bool
-) -> tuple[Outlook, bool, bool]:
+) -> tuple[Predictions, bool, bool]:
     """The predictions, whether they are probabilities, and whether they are only classes."""
     if len(scores) > 1:
         each = _class_probabilities(target, scores)
         return (
-            Outlook(each, each.argmax(axis=1), each, risk=each[:, target.bad_codes].sum(axis=1)),
+            Predictions(
+                each, each.argmax(axis=1), each, risk=each[:, target.bad_codes].sum(axis=1)
+            ),
             True,
             False,
         )
     (score,) = scores
     if not target.classes:
         values = _numbers(score)
-        return Outlook(values[:, None], values), False, False
+        return Predictions(values[:, None], values), False, False
 
     known = {label.casefold(): code for code, label in enumerate(target.classes)}
     labels = as_labels(score).str.to_lowercase()
@@ -169,7 +171,7 @@ def _outlook(
     if strangers.is_empty():
         called = labels.replace_strict(known).to_numpy()
         return (
-            Outlook(called[:, None], called, risk=np.isin(called, target.bad_codes) * 1.0),
+            Predictions(called[:, None], called, risk=np.isin(called, target.bad_codes) * 1.0),
             False,
             True,
         )
@@ -195,7 +197,7 @@ def _outlook(
             )
         findings.append(Finding("score_direction", message, (score.name,)))
     both = np.column_stack([1 - risk, risk]) if is_probability else None
-    return Outlook(risk[:, None], risk, both, risk=risk), is_probability, False
+    return Predictions(risk[:, None], risk, both, risk=risk), is_probability, False
 
 
 def _numbers(score: pl.Series) -> np.ndarray:

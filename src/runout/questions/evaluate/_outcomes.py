@@ -15,7 +15,7 @@ from runout.questions.evaluate._claims import INTERVAL, Claims, read_claims
 from runout.questions.evaluate.spec import EvaluateSpec
 from runout.read import find_column
 from runout.schema.fleet import FleetSchema, read_fleet, read_log
-from runout.series.windows import following, latest, picked
+from runout.series.windows import last_entry, next_entry, values_at
 
 _FAILED, _LIFE = "failed in time", "remaining life"
 _THRESHOLDS = {"threshold", "recall", "false_alarm_rate", "capacity"}
@@ -87,7 +87,7 @@ def _from_log(
     order = np.lexsort((times, machines))
     order = order[machines[order] >= 0]
     failures = Timeline.of(machines[order], times[order], len(fleet))
-    wait = np.nan_to_num(picked(failures.times, following(failures, at)) - at.times, nan=np.inf)
+    wait = np.nan_to_num(values_at(failures.times, next_entry(failures, at)) - at.times, nan=np.inf)
     if promise.window:
         lead, horizon = promise.window
         name, truth = _FAILED, np.where(wait < lead, np.nan, wait <= horizon)
@@ -98,7 +98,7 @@ def _from_log(
         name, truth = _LIFE, np.minimum(wait / unit, cap)
         is_open = np.isinf(wait) & (followed / unit < cap)
         why = "their units still run. Short lives end first, so the model seems a little hopeful"
-    has_failed = picked(failures.times, latest(failures, at)) == at.times
+    has_failed = values_at(failures.times, last_entry(failures, at)) == at.times
     truth[is_open | has_failed] = np.nan
     if np.isnan(truth).all() or not np.isfinite(wait[~np.isnan(truth)]).any():
         raise InputError(

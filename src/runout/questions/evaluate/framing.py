@@ -10,7 +10,7 @@ from runout.data.durations import seconds
 from runout.data.errors import InputError
 from runout.data.fleet import time_as_numbers
 from runout.data.formatting import duration, number
-from runout.decide import Demands, Outlook, Policy, learn_policy
+from runout.decide import PolicyConstraints, Predictions, ThresholdPolicy, learn_policy
 from runout.models import fit_blend, probabilities
 from runout.pipeline.expected import ExpectedMetrics
 from runout.pipeline.model import load
@@ -105,21 +105,21 @@ def _judge(spec: EvaluateSpec, claims: Claims) -> tuple[Result, Record]:
     return result, record
 
 
-def _as_acted(claims: Claims, outlook: Outlook) -> Outlook:
+def _as_acted(claims: Claims, outlook: Predictions) -> Predictions:
     return outlook if claims.actions is None else replace(outlook, action=claims.actions)
 
 
-def _policy(claims: Claims, rows: np.ndarray) -> Policy | None:
+def _policy(claims: Claims, rows: np.ndarray) -> ThresholdPolicy | None:
     aim, risk = claims.aim, claims.outlook.risk
     if risk is None:
         return None
-    demands = Demands(threshold=0.5) if claims.is_call else aim.demands
+    demands = PolicyConstraints(threshold=0.5) if claims.is_call else aim.demands
     return learn_policy(
         risk[rows], aim.is_bad(claims.y[rows]), aim.costs, demands, calibrated=False
     )
 
 
-def _cross_fitted(claims: Claims, seed: int) -> Outlook:
+def _cross_fitted(claims: Claims, seed: int) -> Predictions:
     """Each row with the threshold and the calibration that the other folds give."""
     aim, given, rows = claims.aim, claims.outlook, np.arange(len(claims.y))
     groups = claims.groups if len(np.unique(claims.groups)) >= _FOLDS else rows
@@ -129,10 +129,10 @@ def _cross_fitted(claims: Claims, seed: int) -> Outlook:
         blend = fit_blend(scores[train], claims.y[train], aim.classes)
         part = given.only(held).decided(aim, _policy(claims, train))
         parts.append(replace(part, probabilities=probabilities(blend.output(scores[held]))))
-    return Outlook.joined(parts).only(np.concatenate([held for _, held in splits]).argsort())
+    return Predictions.joined(parts).only(np.concatenate([held for _, held in splits]).argsort())
 
 
-def _as_log_odds(outlook: Outlook, classes: int) -> np.ndarray:
+def _as_log_odds(outlook: Predictions, classes: int) -> np.ndarray:
     """Rows x outputs. A score on a scale of its own goes by its rank."""
     each = outlook.probabilities
     if each is None:
@@ -143,7 +143,7 @@ def _as_log_odds(outlook: Outlook, classes: int) -> np.ndarray:
     return logs if classes > 2 else logs[:, 1:] - logs[:, :1]
 
 
-def _events(spec: EvaluateSpec, claims: Claims, outlook: Outlook) -> dict[str, Any] | None:
+def _events(spec: EvaluateSpec, claims: Claims, outlook: Predictions) -> dict[str, Any] | None:
     if claims.machines is None or claims.time is None or outlook.alarm is None:
         return None
     if claims.machines.max() == len(claims.y):

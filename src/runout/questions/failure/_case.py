@@ -12,7 +12,13 @@ from runout.data.findings import Finding
 from runout.data.fleet import Fleet, Timeline
 from runout.data.formatting import counted, percent
 from runout.data.parallel import report_progress
-from runout.features.fleet import FleetCoder, Matrix, choose_spans, round_span, usual_interval
+from runout.features.fleet import (
+    FleetEncoder,
+    FleetMatrix,
+    choose_windows,
+    median_interval,
+    round_duration,
+)
 from runout.models.networks import CELLS
 from runout.questions.failure._inputs import DAY, InputPlan, Plant
 from runout.questions.failure._labels import Downtime, Failures, Outcomes, covered_by, just_before
@@ -44,7 +50,7 @@ class Pace:
 class Case:
     plant: Plant
     plan: InputPlan
-    coder: FleetCoder
+    coder: FleetEncoder
     downtime: Downtime
     brief: Brief
     goal: Goal
@@ -53,7 +59,7 @@ class Case:
     samples: np.ndarray  # per moment, its place among the fleet's samples
     interval: float  # the usual time between two moments
     findings: tuple[Finding, ...]
-    measured: Matrix | None = None  # where the plant holds only some of the readings
+    measured: FleetMatrix | None = None  # where the plant holds only some of the readings
 
     @property
     def fleet(self) -> Fleet:
@@ -68,7 +74,7 @@ class Case:
         return self.outcomes.within(self.horizons[0])
 
     @cached_property
-    def matrix(self) -> Matrix:
+    def matrix(self) -> FleetMatrix:
         report_progress("Measuring")
         return self.measured or self.coder.matrix(self.plant.records, self.at)
 
@@ -103,7 +109,7 @@ def open_case(spec: FailureSpec, pace: Pace | None = None) -> Case:
     fleet, records, findings = plant.fleet, plant.records, list(plant.findings)
     horizons = tuple(length_on(fleet, each, "horizon") for each in spec.horizon)
     lead = length_on(fleet, spec.lead, "lead")
-    interval = pace.interval if pace else usual_interval(records.readings)
+    interval = pace.interval if pace else median_interval(records.readings)
     if np.isnan(interval):
         raise InputError(
             "No machine has readings at two different times, so there is no history to learn "
@@ -111,9 +117,9 @@ def open_case(spec: FailureSpec, pace: Pace | None = None) -> Case:
         )
     windows = [length_on(fleet, each, "windows") for each in spec.windows]
     in_seconds = fleet.traces.axis_unit == "s"
-    spans = choose_spans(interval, horizons, windows, in_seconds, fleet.traces.axis)
+    spans = choose_windows(interval, horizons, windows, in_seconds, fleet.traces.axis)
     has_networks = any(name.casefold() in CELLS for name in spec.models)
-    coder = FleetCoder.learn(records, spans.with_lookback() if has_networks else spans)
+    coder = FleetEncoder.learn(records, spans.with_lookback() if has_networks else spans)
     pace = pace or _pace_of(plant, coder, min(horizons) - lead)
     samples = looks(records.readings, pace.step if pace.step > interval else None)
     if pace.step > interval:
@@ -181,7 +187,7 @@ def open_case(spec: FailureSpec, pace: Pace | None = None) -> Case:
     return replace(case, findings=(*findings, *_label_findings(case, int(is_down.sum()))))
 
 
-def _pace_of(plant: Plant, coder: FleetCoder, window: float) -> Pace:
+def _pace_of(plant: Plant, coder: FleetEncoder, window: float) -> Pace:
     count, spans = len(plant.records.readings), coder.spans
     most = min(_MOST_MOMENTS, _MOST_CELLS / len(coder.measures(plant.records)))
     if count <= min(_EVERY_READING_UP_TO, most):
@@ -194,7 +200,7 @@ def step_for(count: int, most: float, interval: float, window: float, in_seconds
     """How often to judge a fleet with ``count`` readings, aiming at ``most`` moments."""
     fewest, finest = _LOOKS_PER_WINDOW
     wanted = np.clip(count * interval / min(most, _MOST_MOMENTS), window / finest, window / fewest)
-    return round_span(float(wanted), in_seconds) if wanted > 1.5 * interval else interval
+    return round_duration(float(wanted), in_seconds) if wanted > 1.5 * interval else interval
 
 
 def looks(readings: Timeline, step: float | None) -> np.ndarray:

@@ -8,7 +8,7 @@ import polars as pl
 
 from runout.data.findings import Finding
 from runout.explain import Attribution, Driver
-from runout.features.fleet import Measure
+from runout.features.fleet import FleetFeature
 from runout.questions.failure._case import Case
 from runout.questions.failure._outlook import VISIT
 from runout.questions.failure._review import Review
@@ -52,7 +52,7 @@ class Evidence:
             None if best is None else review.policies[best][name] - review.per_failure[name].value
         )
 
-    def measure_of(self, driver: Driver) -> tuple[int, Measure]:
+    def measure_of(self, driver: Driver) -> tuple[int, FleetFeature]:
         """The feature that carries most of a driver, and its column."""
         own = self.attributions[0].spans[driver.source]
         weights = np.sum([np.abs(a.values[:, own]).sum(axis=0) for a in self.attributions], axis=0)

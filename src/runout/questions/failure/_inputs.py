@@ -11,7 +11,7 @@ from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.fleet import Fleet, FleetLog, Timeline, time_as_numbers
 from runout.data.tags import saved
-from runout.features.fleet import Entries, Records
+from runout.features.fleet import FleetRecords, LogEntries
 from runout.pipeline.needs import InputTable, fleet_table, input_columns, log_columns
 from runout.pipeline.spec import Inputs, flag
 from runout.questions.failure._attributes import AttributePlan, described
@@ -75,7 +75,7 @@ class InputPlan:
 @dataclass(frozen=True)
 class Plant:
     fleet: Fleet
-    records: Records
+    records: FleetRecords
     restarts: Timeline  # repairs, and the ends of failures where the log has them
     findings: tuple[Finding, ...]
 
@@ -171,7 +171,7 @@ def assemble(files: Files, plan: InputPlan, *, is_training: bool) -> Plant:
     failed = files.failures[0]
     failures = _entries(failed, plan.failures, count, plan.components, late=False)
     nothing = Timeline(np.zeros(0), np.zeros(count + 1, np.int64))
-    repairs = Entries("repairs", nothing, pl.DataFrame(), pl.DataFrame())
+    repairs = LogEntries("repairs", nothing, pl.DataFrame(), pl.DataFrame())
     if files.maintenance and plan.maintenance:
         repairs = _entries(files.maintenance[0], plan.maintenance, count, plan.components)
     pairs = zip(files.events, plan.events, strict=True)
@@ -179,7 +179,7 @@ def assemble(files: Files, plan: InputPlan, *, is_training: bool) -> Plant:
     require_columns("The file of readings", fleet.columns, plan.conditions)
     readings = Timeline(fleet.traces.along, fleet.traces.offsets)
     states = pl.DataFrame([fleet.columns[name] for name in plan.conditions])
-    conditions = Entries("readings", readings, pl.DataFrame(), states)
+    conditions = LogEntries("readings", readings, pl.DataFrame(), states)
 
     machines, times = repairs.timeline.machines, repairs.timeline.times
     if (end := plan.failures.end) and end in failed.columns:
@@ -189,7 +189,7 @@ def assemble(files: Files, plan: InputPlan, *, is_training: bool) -> Plant:
     order = np.lexsort((times, machines))
     return Plant(
         fleet,
-        Records(fleet.traces, failures, repairs, events, conditions, attributes),
+        FleetRecords(fleet.traces, failures, repairs, events, conditions, attributes),
         Timeline.of(machines[order], times[order], count),
         tuple(dict.fromkeys(findings)),
     )
@@ -197,7 +197,7 @@ def assemble(files: Files, plan: InputPlan, *, is_training: bool) -> Plant:
 
 def _entries(
     log: FleetLog, plan: LogPlan, count: int, spellings: Sequence[str] = (), *, late: bool = True
-) -> Entries:
+) -> LogEntries:
     machines, rows = log.machines, np.arange(len(log))
     if not log.ids.width:  # it is about the whole plant
         machines, rows = np.repeat(np.arange(count), len(log)), np.tile(rows, count)
@@ -215,7 +215,7 @@ def _entries(
     known = pl.Series(spellings, dtype=pl.String)
     codes = [each.replace(respellings(each, known, one_to_one=False)) for each in codes]
     times = log.times[rows] + (DAY if late and plan.by_day else 0)
-    return Entries(
+    return LogEntries(
         plan.name,
         Timeline.of(machines[order], times, count),
         pl.DataFrame(codes),

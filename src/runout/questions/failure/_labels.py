@@ -7,9 +7,9 @@ import numpy as np
 
 from runout.data.fleet import Timeline
 from runout.data.tags import saved
-from runout.features.fleet import Entries
+from runout.features.fleet import LogEntries
 from runout.questions.failure._inputs import Plant
-from runout.series.windows import entries_up_to, following, latest, picked
+from runout.series.windows import entries_up_to, last_entry, next_entry, values_at
 from runout.validation.visits import Watch
 
 _SOONER_THAN_CHANCE = 0.25
@@ -34,7 +34,10 @@ class Downtime:
         """
 
         def waits(moments: Timeline) -> np.ndarray:
-            wait = picked(restarts.times, following(restarts, just_before(moments))) - moments.times
+            wait = (
+                values_at(restarts.times, next_entry(restarts, just_before(moments)))
+                - moments.times
+            )
             return wait[~np.isnan(wait)]
 
         repair, chance = waits(failures), waits(at)
@@ -49,8 +52,8 @@ class Downtime:
 
     def covers(self, failures: Timeline, restarts: Timeline, at: Timeline) -> np.ndarray:
         """Per moment, whether its machine was down, going by what was on record then."""
-        failed = picked(failures.times, latest(failures, at))
-        restarted = picked(restarts.times, latest(restarts, at)) >= failed
+        failed = values_at(failures.times, last_entry(failures, at))
+        restarted = values_at(restarts.times, last_entry(restarts, at)) >= failed
         is_within = (at.times - failed < self.limit) & ~(restarted & self.until_restart)
         return is_within | (at.times == failed)
 
@@ -73,7 +76,7 @@ class Failures:
 
     @classmethod
     def of(
-        cls, log: Entries, names: tuple[str, ...], stood: np.ndarray, interval: float
+        cls, log: LogEntries, names: tuple[str, ...], stood: np.ndarray, interval: float
     ) -> "Failures":
         """``stood`` says for each entry whether its machine was down already."""
         entries = log.timeline
@@ -97,11 +100,11 @@ class Outcomes:
     @cached_property
     def next(self) -> np.ndarray:
         """Per moment, its machine's next failure; -1 if none is on record."""
-        return following(self.failures.timeline, self.at)
+        return next_entry(self.failures.timeline, self.at)
 
     @cached_property
     def wait(self) -> np.ndarray:
-        wait = picked(self.failures.timeline.times, self.next) - self.at.times
+        wait = values_at(self.failures.timeline.times, self.next) - self.at.times
         return np.nan_to_num(wait, nan=np.inf)
 
     @cached_property

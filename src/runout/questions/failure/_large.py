@@ -15,7 +15,7 @@ from runout.data.findings import Finding
 from runout.data.fleet import Fleet, Timeline
 from runout.data.parallel import cluster_imap
 from runout.data.traces import gather_runs
-from runout.features.fleet import FleetCoder, Matrix, usual_interval
+from runout.features.fleet import FleetEncoder, FleetMatrix, median_interval
 from runout.pipeline.large.learning import sample_finding
 from runout.pipeline.large.partitions import learning_partition
 from runout.pipeline.large.scoring import merge_findings, run_on_group
@@ -75,7 +75,7 @@ class LargeFleet:
         """The first group shows the roles and how often machines are read."""
         spec, readings = self._spec, group.sources["readings"]
         fleet, reading = read_fleet(readings, spec.roles, spec.read_options, needs_sensors=False)
-        interval = usual_interval(Timeline(fleet.traces.along, fleet.traces.offsets))
+        interval = median_interval(Timeline(fleet.traces.along, fleet.traces.offsets))
         if reading.tags or self._all.is_joined or fleet.time is None or not reading.sensors:
             raise CannotPartition("the readings are no plain table of times and sensors")
         self._roles = fleet.roles
@@ -129,7 +129,7 @@ class LargeFleet:
         case = replace(case, measured=self._matrix(case), findings=(*self.sampled, *own, *findings))
         return case, replace(stretches, columns=sensors)
 
-    def _matrix(self, case: Case) -> Matrix:
+    def _matrix(self, case: Case) -> FleetMatrix:
         measures, starts = case.coder.measures(case.plant.records), case.at.offsets
         x = np.empty((len(case.at), len(measures)), np.float32, order="F")
         reader = partial(_reopened, case.plan, case.downtime, self._spec.read_options)
@@ -139,7 +139,7 @@ class LargeFleet:
             rows = starts[machines] + np.arange(len(at)) - at.offsets[at.machines]
             assert np.array_equal(case.at.times[rows], at.times)
             x[rows] = values
-        return Matrix(x, measures)
+        return FleetMatrix(x, measures)
 
     def work_list(self, state: FailureModel) -> pl.DataFrame:
         """Of every machine, also those that were not learned from."""
@@ -193,7 +193,7 @@ def _reopened(plan: InputPlan, downtime: Downtime, options: Any, group: Partitio
 def _measure(
     read: Callable[[Partition], Plant],
     downtime: Downtime,
-    coder: FleetCoder,
+    coder: FleetEncoder,
     step: float,
     group: Partition,
 ) -> tuple[pl.DataFrame, Timeline, np.ndarray]:

@@ -11,7 +11,7 @@ from runout.data.durations import is_plain, size_of
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.fleet import Fleet, FleetLog
-from runout.features.fleet import round_span
+from runout.features.fleet import round_duration
 from runout.pipeline.spec import flag
 from runout.questions.failure._attributes import plan_attributes
 from runout.questions.failure._columns import (
@@ -67,7 +67,7 @@ def open_plant(spec: FailureSpec) -> tuple[Plant, InputPlan]:
     step = None
     if base != "readings" or not fleet.traces.sensors:
         window = length_on(fleet, spec.horizon[0], "horizon") - length_on(fleet, spec.lead, "lead")
-        step, delay = round_span(window / _LOOKS_PER_HORIZON, fleet.is_dated), 0.0
+        step, delay = round_duration(window / _LOOKS_PER_HORIZON, fleet.is_dated), 0.0
         reading = reading.without([*reading.sensors, *reading.columns])
         sources["events"] = (*sources["readings"], *sources["events"])
     files = read_beside(known_later(fleet, delay), reading, sources, spec.read_options, {})

@@ -12,8 +12,8 @@ from runout.data.parallel import parallel_map, slices
 from runout.data.tags import saved
 from runout.decide import Costs
 from runout.explain import REASONS, Attribution
-from runout.features import Place
-from runout.features.fleet import Matrix, Norms, Spans
+from runout.features import SourceRegion
+from runout.features.fleet import FleetMatrix, PeerBaselines, WindowLengths
 from runout.models import Blend, Member, member_outputs, probabilities
 
 VISIT, RUN, DOWN = "visit", "run", "down"
@@ -110,7 +110,7 @@ def period_names(horizons: Sequence[str]) -> list[str]:
 
 
 def outputs_of(
-    norms: Norms, panels: Sequence[Sequence[Member]], x: np.ndarray, rows: np.ndarray
+    norms: PeerBaselines, panels: Sequence[Sequence[Member]], x: np.ndarray, rows: np.ndarray
 ) -> list[np.ndarray]:
     """Per panel of members: rows x members x 1."""
 
@@ -127,7 +127,7 @@ def outputs_of(
 class Predictor:
     """Of one fold, or of the saved model."""
 
-    norms: Norms
+    norms: PeerBaselines
     heads: tuple[Head, ...]  # per horizon, then per component
     threshold: float  # in log-odds
 
@@ -149,7 +149,7 @@ class Predictor:
             shares = shares / np.clip(shares.sum(axis=1, keepdims=True), 1e-300, 1)
         return Forecast(scores[0][:, 0], scores[0][:, 0] >= self.threshold, within, shares)
 
-    def attribution(self, matrix: Matrix, rows: np.ndarray) -> Attribution:
+    def attribution(self, matrix: FleetMatrix, rows: np.ndarray) -> Attribution:
         """What each feature adds to the log-odds of a failure within the first horizon."""
         head = self.heads[0]
         values, base = np.zeros((len(rows), len(matrix.measures))), np.zeros(len(rows))
@@ -161,10 +161,10 @@ class Predictor:
 
         parallel_map(explain, slices(len(rows), _ROWS_PER_EXPLANATION), "Finding reasons")
         return Attribution(
-            rows, tuple(Place(each.source) for each in matrix.measures), values, base
+            rows, tuple(SourceRegion(each.source) for each in matrix.measures), values, base
         )
 
-    def reasons(self, matrix: Matrix, rows: np.ndarray, spans: Spans) -> np.ndarray:
+    def reasons(self, matrix: FleetMatrix, rows: np.ndarray, spans: WindowLengths) -> np.ndarray:
         """Rows x ``REASONS``: the sources that raise the risk most, by their chief feature."""
         texts = np.full((len(rows), REASONS), None, dtype=object)
         for part in slices(len(rows), _ROWS_PER_BLOCK):
@@ -181,8 +181,8 @@ class Predictor:
     def scored(
         self,
         brief: Brief,
-        spans: Spans,
-        matrix: Matrix,
+        spans: WindowLengths,
+        matrix: FleetMatrix,
         rows: np.ndarray,
         forecast: Forecast,
         explained: np.ndarray,

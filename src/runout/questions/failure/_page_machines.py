@@ -12,7 +12,7 @@ from runout.data.formatting import percent
 from runout.explain import Driver
 from runout.questions.failure._evidence import Evidence
 from runout.questions.failure._page_results import time_scale
-from runout.series.windows import latest, picked
+from runout.series.windows import last_entry, values_at
 
 _MOST_MACHINES = 100
 _POINTS_IN_ALL = 60_000
@@ -133,9 +133,9 @@ def _run_up(evidence: Evidence, driver: Driver) -> Chart:
     readings, courses = case.plant.records.readings, []
     for before in ahead:
         at = failures.timeline.shifted(-before)
-        last = latest(readings, at)
-        is_fresh = at.times - picked(readings.times, last) <= 2 * spans.interval
-        courses.append(np.where(is_fresh, picked(values, last), np.nan))
+        last = last_entry(readings, at)
+        is_fresh = at.times - values_at(readings.times, last) <= 2 * spans.interval
+        courses.append(np.where(is_fresh, values_at(values, last), np.nan))
     each = (values[start:stop] for start, stop in pairwise(traces.offsets))
     usual = np.array([pl.Series(own, nan_to_null=True).median() for own in each], np.float64)
     table = np.column_stack(courses) - usual[failures.timeline.machines, None]

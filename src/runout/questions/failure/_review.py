@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import betaincinv, expit
 
 from runout.data.examples import sample_rows
-from runout.decide import Aim, Outlook
+from runout.decide import Aim, Predictions
 from runout.questions.failure._interval import best_age, parts_of
 from runout.questions.failure._trial import Trial
 from runout.schema.target import Target
@@ -170,7 +170,7 @@ class Review:
         some = sample_rows(np.flatnonzero(~np.isnan(y)), _MOST_ROWS, self.trial.seed)
         each = self.forecast.only(some)
         called = each.alarm * 1
-        outlook = Outlook(
+        outlook = Predictions(
             each.score[:, None],
             called,
             _both(each.risk),

@@ -9,16 +9,16 @@ import numpy as np
 
 from runout.data.examples import Examples, sample_rows
 from runout.data.parallel import cluster_map, parallel_map, single_threaded_blas
-from runout.features.fleet import Norms
+from runout.features.fleet import PeerBaselines
 from runout.models import (
     Blend,
-    Effort,
+    FitOptions,
     LinearMember,
     Member,
     Scaler,
     ShiftedMember,
     fit_blend,
-    fitter,
+    fit_function,
 )
 from runout.models.networks import CELLS
 from runout.questions.failure._case import Case
@@ -48,7 +48,7 @@ class Task:
 class Fit:
     """The members that one split learned, and their outputs on its held rows; an entry per task."""
 
-    norms: Norms
+    norms: PeerBaselines
     panels: list[tuple[Member, ...]]
     has_learned: list[bool]
     outputs: list[np.ndarray]
@@ -71,7 +71,7 @@ class Trial:
         splits = list(dict.fromkeys(split for fold in folds for split in (*fold.tuning, fold.own)))
         splits.sort(key=lambda split: -split.cut)  # the longest first
         for name in ("lasso", "boosting", *members):
-            fitter(name)  # imported on this thread
+            fit_function(name)  # imported on this thread
         with single_threaded_blas():
             fits = cluster_map(self._fit, splits, "Fitting and validating")
         self.fits = dict(zip(splits, fits, strict=True))
@@ -95,13 +95,15 @@ class Trial:
     def _fit(self, split: Split) -> Fit:
         case, matrix = self.case, self.case.matrix
         seen = sample_rows(np.flatnonzero(split.knows(case, slice(None), 0)), _ROWS_FOR_NORMS)
-        norms = Norms.learn(matrix.x[seen], matrix.measures)
+        norms = PeerBaselines.learn(matrix.x[seen], matrix.measures)
         learned = [self._learn(task, split, norms) for task in self.tasks]
         panels = [members for members, _ in learned]
         outputs = outputs_of(norms, panels, matrix.x, split.held)
         return Fit(norms, panels, [has_learned for _, has_learned in learned], outputs)
 
-    def _learn(self, task: Task, split: Split, norms: Norms) -> tuple[tuple[Member, ...], bool]:
+    def _learn(
+        self, task: Task, split: Split, norms: PeerBaselines
+    ) -> tuple[tuple[Member, ...], bool]:
         case, matrix = self.case, self.case.matrix
         known = split.knows(case, slice(None), task.horizon)
         yes, no = (np.flatnonzero(known & (task.y == answer)) for answer in (1, 0))
@@ -125,14 +127,14 @@ class Trial:
         if task.columns is not None:
             kinds[np.setdiff1d(np.arange(len(kinds)), task.columns)] = -1  # no member takes these
         examples = Examples(x, task.y[rows].astype(np.float64), 2, kinds, course=matrix.course)
-        effort = Effort(self.seed, light=True)
+        effort = FitOptions(self.seed, light=True)
         # A network stops early by whole failures, whose moments are near copies of each other.
         episodes = np.where(examples.y == 1, case.outcomes.next[rows], -1 - rows)
         members = [
-            fitter(name)(examples, effort, **_settings(name, failures, episodes))
+            fit_function(name)(examples, effort, **_settings(name, failures, episodes))
             for name in task.members
         ]
-        members = members or [fitter("boosting")(examples, effort, **_SMALL)]
+        members = members or [fit_function("boosting")(examples, effort, **_SMALL)]
         return tuple(ShiftedMember(member, shift) for member in members), True
 
     def _tuning(self, fold: Fold, place: int) -> tuple[np.ndarray, np.ndarray]:

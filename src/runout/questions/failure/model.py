@@ -15,7 +15,7 @@ from runout.data.formatting import counted
 from runout.data.parallel import report_progress, slices
 from runout.data.tags import saved
 from runout.data.units import prepend_keys
-from runout.features.fleet import FleetCoder, usual_interval
+from runout.features.fleet import FleetEncoder, median_interval
 from runout.pipeline.expected import ExpectedMetrics
 from runout.pipeline.fitted import FittedModel
 from runout.pipeline.large.partitions import by_machine
@@ -55,7 +55,7 @@ class PastFailures:
 @dataclass(frozen=True)
 class FailureModel(FittedModel):
     plan: InputPlan
-    coder: FleetCoder
+    coder: FleetEncoder
     downtime: Downtime
     brief: Brief
     predictor: Predictor
@@ -195,7 +195,7 @@ class FailureModel(FittedModel):
                 "in full."
             )
             findings.append(Finding("short_history", message))
-        interval = usual_interval(plant.records.readings)
+        interval = median_interval(plant.records.readings)
         if interval > 2 * spans.interval or interval < spans.interval / 2:
             message = (
                 f"Readings come every {spans.words(interval)}, but came every "

@@ -17,7 +17,7 @@ from runout.questions.failure._inputs import DAY, assemble, logs_as_in_training
 from runout.questions.failure._outlook import DOWN
 from runout.schema.fleet import FleetSchema
 from runout.schema.input_schema import with_training_options
-from runout.series.memory import Memory
+from runout.series.filter_state import FilterState
 
 if TYPE_CHECKING:
     from runout.questions.failure.model import FailureModel
@@ -54,7 +54,7 @@ class FailureFollower(Follower):
 
         self._logs = ReloadingLogs([source for field in forms for source in sources[field]], read)
 
-    def advance(self, fleet: Fleet, memory: Memory, wanted: np.ndarray) -> ScoredBatch:
+    def advance(self, fleet: Fleet, memory: FilterState, wanted: np.ndarray) -> ScoredBatch:
         model, fleet = self._model, known_later(fleet, self.delay)
         along, lasts, spans = fleet.traces.along, fleet.traces.offsets[1:] - 1, model.coder.spans
         samples = np.flatnonzero(~memory.is_old(len(along)))

@@ -20,7 +20,7 @@ from runout.questions.forecast._repairs import Repairs
 from runout.questions.forecast._review import Review
 from runout.questions.forecast.model import FEWEST_READINGS, ForecastModel
 from runout.questions.forecast.spec import ForecastSpec
-from runout.series import Check, Decomposition, Fit, adf, decompose, kpss
+from runout.series import Fit, HypothesisTest, SeasonalDecomposition, adf, decompose, kpss
 
 SHOWN = 12  # series that the report draws
 POSSIBLE, LIKELY = 0.05, 0.5
@@ -55,7 +55,7 @@ class Evidence:
         return order[:SHOWN].tolist()
 
     @cached_property
-    def checks(self) -> list[dict[str, Check]]:
+    def checks(self) -> list[dict[str, HypothesisTest]]:
         """Tests of each series' stationarity, and of its model's residuals."""
         return parallel_map(
             lambda fit: {"adf": adf(fit.y), "kpss": kpss(fit.y), **fit.checks()},
@@ -76,7 +76,7 @@ class Evidence:
         return parallel_map(named, self.fits)
 
     @cached_property
-    def parts(self) -> dict[int, Decomposition]:
+    def parts(self) -> dict[int, SeasonalDecomposition]:
         """Of the shown series, over the fitted steps and on the model's scale, less the inputs."""
         parts = {}
         for place in self.shown:

@@ -46,7 +46,7 @@ class Forecaster:
         if self.arima.outlier_limit == np.inf:
             return history
         inputs, start = self.inputs(history, len(history.y)), history.first - self.origin
-        is_aside = series.surprises(self.arima, history.y, inputs, start)[0]
+        is_aside = series.detect_outliers(self.arima, history.y, inputs, start)[0]
         return replace(history, y=np.where(is_aside, np.nan, history.y))
 
     def squared_errors(self, history: History) -> Floats:

@@ -17,7 +17,7 @@ from runout.questions.forecast._forecaster import Forecaster, ahead, spaced_orig
 from runout.questions.forecast._history import Floats, History, held_forward
 
 if TYPE_CHECKING:
-    from runout.models.networks import Network, Sequences
+    from runout.models.networks import NetworkEnsemble, Sequences
 
 FEWEST_EXAMPLES = 50
 _MOST_EXAMPLES, _MOST_CELLS = 30_000, 30_000_000
@@ -82,7 +82,7 @@ class Layout:
 class Networks:
     layout: Layout
     cells: tuple[str, ...]
-    networks: tuple["Network", ...]
+    networks: tuple["NetworkEnsemble", ...]
 
     def forecasts(self, forecaster: Forecaster, clean: History, origins: np.ndarray) -> Floats:
         """Networks x origins x leads."""
@@ -116,7 +116,7 @@ def fit_networks(
     stage: str,
 ) -> Networks | None:
     """Train on windows of all series, stopping by the latest of each. None if there are too few."""
-    from runout.models.networks import Plan, Sequences, fit_network
+    from runout.models.networks import NetworkOptions, Sequences, fit_network
 
     size = layout.window * (1 + len(fitted[0][0].centres)) + 4 * layout.horizon if fitted else 1
     most = max(min(_MOST_EXAMPLES, _MOST_CELLS // size) // max(len(fitted), 1), 2)
@@ -140,8 +140,8 @@ def fit_networks(
     )
     sequences, y = Sequences.padded(readings, static=static), np.concatenate(targets)
 
-    def fit(cell: str) -> "Network":
-        plan = Plan(steps=_STEPS)
+    def fit(cell: str) -> "NetworkEnsemble":
+        plan = NetworkOptions(steps=_STEPS)
         return fit_network(sequences, y, cell, seed=seed, held=np.concatenate(held), plan=plan)
 
     return Networks(layout, cells, tuple(cluster_map(fit, cells, stage)))

@@ -9,11 +9,11 @@ from runout.questions.life._forecast import Forecast, Terms
 from runout.questions.life._records import Records
 from runout.survival import (
     MASSES,
-    LifeLaw,
+    LifeDistribution,
+    LifeHistories,
     Lifetimes,
-    Lives,
+    best_life_distribution,
     hindsight_interval,
-    likeliest_law,
     replacement_ages,
 )
 from runout.validation.metrics import means
@@ -47,10 +47,10 @@ def folds_of(records: Records, seed: int) -> np.ndarray:
     return folds
 
 
-def fleet_law(lives: Lives) -> LifeLaw:
+def fleet_law(lives: LifeHistories) -> LifeDistribution:
     """The distribution of the fleet's lives, the running ones among them."""
     seen = lives.end > 0
-    return likeliest_law(Lifetimes.of(lives.end[seen], lives.failed[seen]))
+    return best_life_distribution(Lifetimes.of(lives.end[seen], lives.failed[seen]))
 
 
 @dataclass(frozen=True)
@@ -166,7 +166,7 @@ def _tempered(
 
 
 def _baselines(
-    lives: Lives, folds: np.ndarray, rows: np.ndarray, cap: float
+    lives: LifeHistories, folds: np.ndarray, rows: np.ndarray, cap: float
 ) -> dict[str, Forecast]:
     """The other folds' remaining life at this age: with their running units, and without."""
     learners = {"mean_life": lambda others: others}
@@ -185,7 +185,9 @@ def _baselines(
     return baselines
 
 
-def _policy(lives: Lives, ages: np.ndarray, terms: Terms, units: np.ndarray, seed: int) -> Policy:
+def _policy(
+    lives: LifeHistories, ages: np.ndarray, terms: Terms, units: np.ndarray, seed: int
+) -> Policy:
     ends, ages = lives.end[lives.failed], ages[lives.failed]
     used, fails = np.minimum(ages, ends), ages >= ends
     costs = terms.prices.replacement + terms.prices.failure * fails
@@ -199,7 +201,7 @@ def _policy(lives: Lives, ages: np.ndarray, terms: Terms, units: np.ndarray, see
 
 
 def _stages(
-    lives: Lives, rows: np.ndarray, model: Forecast, baseline: Forecast, cap: float
+    lives: LifeHistories, rows: np.ndarray, model: Forecast, baseline: Forecast, cap: float
 ) -> list[dict[str, float]]:
     """Each life's last forecast by a share of the way through it."""
     owner, true, stages = lives.owner[rows], lives.remaining[rows], []

@@ -2,12 +2,12 @@
 
 from runout.data.findings import Finding
 from runout.questions.life.spec import LifeSpec
-from runout.survival import LifeLaw, Prices
+from runout.survival import LifeDistribution, ReplacementCosts
 
-_ASSUMED = Prices(failure=5.0, replacement=1.0)
+_ASSUMED = ReplacementCosts(failure=5.0, replacement=1.0)
 
 
-def prices_of(spec: LifeSpec, law: LifeLaw) -> tuple[Prices, list[Finding]]:
+def prices_of(spec: LifeSpec, law: LifeDistribution) -> tuple[ReplacementCosts, list[Finding]]:
     """Wasted life is priced as the share of a replacement that it stands for."""
     if spec.cost_miss is None:
         message = (
@@ -16,4 +16,4 @@ def prices_of(spec: LifeSpec, law: LifeLaw) -> tuple[Prices, list[Finding]]:
         )
         return _ASSUMED, [Finding("assumed_costs", message)]
     whole_life = (spec.cost_wasted_life or 0) * float(law.mean_remaining([0.0])[0])
-    return Prices(spec.cost_miss, spec.cost_false_alarm or whole_life), []
+    return ReplacementCosts(spec.cost_miss, spec.cost_false_alarm or whole_life), []

@@ -16,7 +16,7 @@ from runout.questions.life._forecast import Forecast, Terms, as_frame
 from runout.questions.life._records import Records
 from runout.questions.life.model import LifeModel
 from runout.questions.life.spec import LifeSpec
-from runout.survival import LifeLaw, Prices, best_interval
+from runout.survival import LifeDistribution, ReplacementCosts, best_interval
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,11 @@ class Evidence:
 
 
 def terms_of(
-    law: LifeLaw, prices: Prices, gap: float, horizon: float | None, sees_to: float = np.inf
+    law: LifeDistribution,
+    prices: ReplacementCosts,
+    gap: float,
+    horizon: float | None,
+    sees_to: float = np.inf,
 ) -> Terms:
     """Time in service is worth what it costs under the best fixed interval."""
     return Terms(prices, best_interval(law, prices)[1], gap, horizon, sees_to)

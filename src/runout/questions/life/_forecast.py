@@ -10,7 +10,14 @@ from runout.data.tags import saved
 from runout.data.units import prepend_keys
 from runout.explain import REASONS
 from runout.questions.life._records import Records
-from runout.survival import LOWER, MEDIAN, UPPER, Prices, best_waits, chance_within
+from runout.survival import (
+    LOWER,
+    MEDIAN,
+    UPPER,
+    ReplacementCosts,
+    failure_probability,
+    optimal_waits,
+)
 
 REPLACE_NOW, PLAN, RUN_ON = "replace now", "plan", "run to failure"
 BEYOND, FAILED, REPLACED = "not within the horizon", "failed", "replaced"
@@ -51,14 +58,14 @@ class Forecast:
 class Terms:
     """What turns a forecast into an action."""
 
-    prices: Prices
+    prices: ReplacementCosts
     rate: float  # what a unit of time in service is worth
     gap: float  # from one reading to the next
     horizon: float | None
     sees_to: float  # nothing is said of lives longer than this
 
     def waits(self, forecast: Forecast) -> np.ndarray:
-        return best_waits(forecast.quantiles, self.prices.failure, self.rate)
+        return optimal_waits(forecast.quantiles, self.prices.failure, self.rate)
 
     def within_sight(self, lives: np.ndarray) -> np.ndarray:
         return np.where(np.isfinite(lives) & (lives <= self.sees_to), lives, np.nan)
@@ -89,7 +96,7 @@ def scored_table(
         "upper": terms.within_sight(forecast.upper),
     }
     if terms.horizon:
-        columns["probability"] = chance_within(forecast.quantiles, terms.horizon)
+        columns["probability"] = failure_probability(forecast.quantiles, terms.horizon)
     columns["action"] = np.select(list(cases.values()), list(cases), PLAN)
     columns["replace_in"] = np.where(is_over, np.nan, terms.within_sight(waits))
     columns |= {f"reason_{k + 1}": reasons[:, k] for k in range(REASONS)}

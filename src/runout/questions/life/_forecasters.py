@@ -9,21 +9,21 @@ from runout.data.findings import Finding
 from runout.data.formatting import counted, number, percent
 from runout.data.parallel import parallel_map
 from runout.data.tags import saved
-from runout.explain import REASONS, Attribution, stated, unit_reasons
-from runout.features import STRETCHES, Place
-from runout.features.wear import EARLY_SHARE, by_source, wear_features
+from runout.explain import REASONS, Attribution, format_cell, unit_reasons
+from runout.features import STRETCHES, SourceRegion
+from runout.features.wear import EARLY_SHARE, sum_by_source, wear_features
 from runout.models import Member
 from runout.questions.life._forecast import Forecast
 from runout.series.trends import first_values, running_totals
 from runout.series.windows import Lookback
 from runout.survival import (
     MEDIAN,
-    Degradation,
-    ErrorTable,
-    Fusion,
-    Library,
-    Lives,
-    ParticleWear,
+    DegradationModel,
+    ErrorQuantiles,
+    LifeHistories,
+    ParticleFilterModel,
+    SensorFusion,
+    SimilarityModel,
     wear_onset,
 )
 
@@ -37,13 +37,13 @@ _FEWEST_READINGS = 3
 class Panel:
     """Members fitted to the same lives. Each gives the capped life, and the log of the whole."""
 
-    fusion: Fusion
+    fusion: SensorFusion
     typical_life: float
     shift: float  # is added before the log is taken
     members: tuple[Member, ...]
     lookback: Lookback | None = None  # set where a member is a recurrent network
 
-    def features(self, lives: Lives, rows: np.ndarray) -> np.ndarray:
+    def features(self, lives: LifeHistories, rows: np.ndarray) -> np.ndarray:
         needed = np.isin(lives.owner, lives.owner[rows])
         signals = self.fusion.signals(lives.where(needed))
         return wear_features(signals, needed.cumsum()[rows] - 1, self.typical_life, self.lookback)
@@ -74,7 +74,7 @@ class Learned:
     panels: tuple[Panel, ...]
     weights: np.ndarray
     cap: float
-    errors: ErrorTable
+    errors: ErrorQuantiles
     sources: tuple[str, ...]
     unit: str = ""  # of ages
 
@@ -83,22 +83,24 @@ class Learned:
         return self.panels[0].lookback is not None
 
     @property
-    def places(self) -> tuple[Place, ...]:
+    def places(self) -> tuple[SourceRegion, ...]:
         """Of each sensor; where networks read them, of each stretch of its past."""
         if not (lookback := self.panels[0].lookback):
-            return tuple(map(Place, self.sources))
+            return tuple(map(SourceRegion, self.sources))
         width = lookback.step * lookback.count / STRETCHES
         return tuple(
-            Place(source, AGE, f"{self.unit} ago", None, part, part * width, (part + 1) * width)
+            SourceRegion(
+                source, AGE, f"{self.unit} ago", None, part, part * width, (part + 1) * width
+            )
             for source in self.sources
             for part in range(STRETCHES)
         )
 
-    def _each(self, lives: Lives) -> list[tuple[Panel, Lives]]:
+    def _each(self, lives: LifeHistories) -> list[tuple[Panel, LifeHistories]]:
         return [(panel, lives.noted_as(f"panel {k}")) for k, panel in enumerate(self.panels)]
 
-    def forecast(self, lives: Lives, rows: np.ndarray) -> Forecast:
-        def outputs(pair: tuple[Panel, Lives]) -> np.ndarray:
+    def forecast(self, lives: LifeHistories, rows: np.ndarray) -> Forecast:
+        def outputs(pair: tuple[Panel, LifeHistories]) -> np.ndarray:
             panel, own = pair
             return panel.outputs(panel.features(own, rows))
 
@@ -109,7 +111,7 @@ class Learned:
         point, log = blended(outputs, self.weights, self.cap, self.errors.shift)
         return Forecast(point, self.errors.quantiles(log))
 
-    def attribution(self, lives: Lives, rows: np.ndarray) -> Attribution:
+    def attribution(self, lives: LifeHistories, rows: np.ndarray) -> Attribution:
         values, base = np.zeros((len(rows), 1 + len(self.places))), 0.0
         for panel, own in self._each(lives):
             x = panel.features(own, rows)
@@ -118,30 +120,30 @@ class Learned:
                 if weight:
                     each[:, member.columns] += weight * member.contributions(x)[:, :, 0]
                     base += weight * member.base[0]
-            values += by_source(each, panel.fusion.shares)
+            values += sum_by_source(each, panel.fusion.shares)
         return _attribution(rows, self.places, values, base)
 
-    def reasons(self, lives: Lives, rows: np.ndarray) -> np.ndarray:
+    def reasons(self, lives: LifeHistories, rows: np.ndarray) -> np.ndarray:
         attribution, none = self.attribution(lives, rows), np.zeros(len(rows), bool)
         return unit_reasons(attribution, pl.DataFrame(), none)
 
-    def wear(self, lives: Lives) -> np.ndarray:
+    def wear(self, lives: LifeHistories) -> np.ndarray:
         panel, own = self._each(lives)[0]
         return panel.fusion.wear(panel.fusion.signals(own))
 
-    def details(self, lives: Lives, rows: np.ndarray) -> dict[str, np.ndarray]:
+    def details(self, lives: LifeHistories, rows: np.ndarray) -> dict[str, np.ndarray]:
         panel, as_seen = self._each(lives)[0]
         first = first_values(lives.age, lives.offsets, lives.memory["first age"])[rows]
         # The early level is the unit's own baseline, which a record begun in mid-life lacks.
         is_late = first > EARLY_SHARE * panel.typical_life
         details = _history(lives, rows, self.wear(lives), is_late)
-        for library in (member for member in panel.members if isinstance(member, Library)):
+        for library in (member for member in panel.members if isinstance(member, SimilarityModel)):
             nearest = library.nearest(panel.features(as_seen, rows))[0][:, :_NEAREST_SHOWN]
             names = ["; ".join(library.names[life] for life in own) for own in nearest]
             details["similar_to"] = np.array(names, object)
         return details
 
-    def cautions(self, lives: Lives) -> list[Finding]:
+    def cautions(self, lives: LifeHistories) -> list[Finding]:
         findings = []
         if strange := int((self.panels[0].fusion.regimes.of(lives.conditions) < 0).sum()):
             message = (
@@ -165,49 +167,48 @@ class Learned:
 class Wearing:
     """An indicator on its way to a threshold."""
 
-    path: Degradation | ParticleWear
+    path: DegradationModel | ParticleFilterModel
     indicator: str
     horizon: float
 
-    def forecast(self, lives: Lives, rows: np.ndarray) -> Forecast:
+    def forecast(self, lives: LifeHistories, rows: np.ndarray) -> Forecast:
         quantiles = self.path.quantiles(lives, rows)
         quantiles[self.wear(lives)[rows] >= 1] = 0
         return Forecast(quantiles[:, MEDIAN], quantiles)
 
-    def attribution(self, lives: Lives, rows: np.ndarray) -> Attribution:
+    def attribution(self, lives: LifeHistories, rows: np.ndarray) -> Attribution:
         """The life of a new unit, less the age, and what the indicator changes about that."""
         blank, heat = (np.full((1, a.shape[1]), np.nan) for a in (lives.values, lives.conditions))
-        new = Lives(np.arange(2), np.zeros(1), blank, heat, np.zeros(1), np.zeros(1, bool))
+        new = LifeHistories(np.arange(2), np.zeros(1), blank, heat, np.zeros(1), np.zeros(1, bool))
         base = min(self.forecast(new, new.last).point[0], self.horizon)
         moved, age = (
             np.minimum(self.forecast(lives, rows).point, self.horizon) - base,
             lives.age[rows],
         )
         return _attribution(
-            rows, (Place(self.indicator),), np.column_stack([-age, moved + age]), base
+            rows, (SourceRegion(self.indicator),), np.column_stack([-age, moved + age]), base
         )
 
-    def reasons(self, lives: Lives, rows: np.ndarray) -> np.ndarray:
+    def reasons(self, lives: LifeHistories, rows: np.ndarray) -> np.ndarray:
         texts, course = np.full((len(rows), REASONS), None, object), self.path.course
         for place, value in enumerate(lives.filled()[rows, 0]):
             way = percent(float(np.clip(course.progress(value), 0, 1)))
+            cell = format_cell(self.indicator, None if np.isnan(value) else value)
             texts[place, 0] = (
-                stated(self.indicator, None)
-                if np.isnan(value)
-                else f"{stated(self.indicator, value)}, {way} of the way to {course.threshold:g}"
+                cell if np.isnan(value) else f"{cell}, {way} of the way to {course.threshold:g}"
             )
-        if isinstance(self.path, Degradation):
+        if isinstance(self.path, DegradationModel):
             paces = self.path.pace(lives, rows)
             texts[:, 1] = [f"wears at {number(pace, 2)} times the typical rate" for pace in paces]
         return texts
 
-    def wear(self, lives: Lives) -> np.ndarray:
+    def wear(self, lives: LifeHistories) -> np.ndarray:
         return self.path.course.progress(lives.values[:, 0])
 
-    def details(self, lives: Lives, rows: np.ndarray) -> dict[str, np.ndarray]:
+    def details(self, lives: LifeHistories, rows: np.ndarray) -> dict[str, np.ndarray]:
         return _history(lives, rows, self.wear(lives), np.zeros(len(rows), bool))
 
-    def cautions(self, lives: Lives) -> list[Finding]:
+    def cautions(self, lives: LifeHistories) -> list[Finding]:
         if not (blank := int(np.isnan(lives.conditions).sum())):
             return []
         message = f"{counted(blank, 'reading')} lack a temperature; the last one known is used."
@@ -215,14 +216,14 @@ class Wearing:
 
 
 def _attribution(
-    rows: np.ndarray, places: tuple[Place, ...], values: np.ndarray, base: float
+    rows: np.ndarray, places: tuple[SourceRegion, ...], values: np.ndarray, base: float
 ) -> Attribution:
     age = f"{AGE} (of the life)" if any(place.source == AGE for place in places) else AGE
-    return Attribution(rows, (Place(age), *places), values, np.full(len(rows), base))
+    return Attribution(rows, (SourceRegion(age), *places), values, np.full(len(rows), base))
 
 
 def _history(
-    lives: Lives, rows: np.ndarray, wear: np.ndarray, is_late: np.ndarray
+    lives: LifeHistories, rows: np.ndarray, wear: np.ndarray, is_late: np.ndarray
 ) -> dict[str, np.ndarray]:
     """When wear began, and whether there is too little to go by, from each row's past alone."""
     known = running_totals(~np.isnan(wear), lives.offsets, lives.memory["known"])[rows]

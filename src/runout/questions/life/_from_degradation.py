@@ -23,16 +23,16 @@ from runout.questions.life.spec import LifeSpec
 from runout.survival import (
     LAWS,
     LEVELS,
-    Degradation,
+    DegradationModel,
     Expression,
-    LifeLaw,
+    LifeDistribution,
+    LifeHistories,
     Lifetimes,
-    Lives,
-    ParticleWear,
+    ParticleFilterModel,
+    best_life_distribution,
     first_readings,
+    fit_custom_law,
     fit_degradation,
-    fit_own_law,
-    likeliest_law,
     prior_names,
 )
 
@@ -136,8 +136,8 @@ def answer(spec: LifeSpec) -> Result:
 
 
 def _learner(
-    spec: LifeSpec, lives: Lives, threshold: float, horizon: float
-) -> Callable[[Lives], Degradation | ParticleWear]:
+    spec: LifeSpec, lives: LifeHistories, threshold: float, horizon: float
+) -> Callable[[LifeHistories], DegradationModel | ParticleFilterModel]:
     law, priors = spec.law or "learned", spec.priors
     if isinstance(law, str) and law in LAWS:
         known = prior_names(law, bool(spec.temperature))
@@ -153,7 +153,7 @@ def _learner(
     function = law if callable(law) else _written_law(law, set(priors))
     if not priors.keys() - {"noise"}:
         raise InputError("Your law needs a --prior for each parameter, such as b=0.02:0.01.")
-    return lambda part: fit_own_law(part, threshold, function, priors, horizon)
+    return lambda part: fit_custom_law(part, threshold, function, priors, horizon)
 
 
 def _written_law(text: str, priors: set[str]) -> Callable[..., np.ndarray]:
@@ -170,14 +170,14 @@ def _written_law(text: str, priors: set[str]) -> Callable[..., np.ndarray]:
     return lambda age, **parameters: expression({_AGE: age, **parameters})
 
 
-def _foreseen_law(lives: Lives, last: Forecast, horizon: float) -> LifeLaw:
+def _foreseen_law(lives: LifeHistories, last: Forecast, horizon: float) -> LifeDistribution:
     """The fleet's lives as the forecasts see them, where too few have ended to show it."""
     ahead = last.quantiles[:, np.searchsorted(LEVELS, [0.1, 0.3, 0.5, 0.7, 0.9])]
     ends = lives.age[lives.last, None] + np.minimum(ahead, horizon)
-    return likeliest_law(Lifetimes.of(np.maximum(ends.ravel(), 1e-6 * horizon)))
+    return best_life_distribution(Lifetimes.of(np.maximum(ends.ravel(), 1e-6 * horizon)))
 
 
-def _cautions(lives: Lives, model: Wearing, is_judged: bool) -> list[Finding]:
+def _cautions(lives: LifeHistories, model: Wearing, is_judged: bool) -> list[Finding]:
     findings, wear = [], first_readings(lives.showing(model.wear(lives)[:, None]))
     if not is_judged:
         message = (

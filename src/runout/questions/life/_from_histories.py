@@ -13,7 +13,7 @@ from runout.data.formatting import counted, number
 from runout.data.parallel import cluster_map, report_progress, single_threaded_blas
 from runout.explain import rank_drivers
 from runout.features.wear import wear_lookback
-from runout.models import fitter
+from runout.models import fit_function
 from runout.models.networks import CELLS
 from runout.pipeline.result import Result
 from runout.questions.life._backtest import FEWEST_FAILURES, fleet_law, folds_of, run_backtest
@@ -28,8 +28,15 @@ from runout.questions.life._records import Records
 from runout.questions.life._result import result_of
 from runout.questions.life.model import LifeModel
 from runout.questions.life.spec import LifeSpec
-from runout.series.regimes import explained, levels_of
-from runout.survival import Fusion, Lives, learn_errors, learn_fusion, suitability, wear_onsets
+from runout.series.regimes import discrete_levels, variance_explained
+from runout.survival import (
+    LifeHistories,
+    SensorFusion,
+    learn_error_quantiles,
+    learn_fusion,
+    prognostic_scores,
+    wear_onsets,
+)
 
 _MOST_JUDGED = 30_000
 _EXPLAINED_PER_FOLD = 80
@@ -104,7 +111,7 @@ def answer(spec: LifeSpec) -> Result:
     return result_of(replace(evidence, method=history_blocks(evidence, wear, onsets)))
 
 
-def _check_failures(lives: Lives) -> int:
+def _check_failures(lives: LifeHistories) -> int:
     is_followed = lives.failed & (np.diff(lives.offsets) > 2)
     if (count := int(is_followed.sum())) < FEWEST_FAILURES:
         raise InputError(
@@ -117,7 +124,7 @@ def _check_failures(lives: Lives) -> int:
 
 
 def _cap(
-    given: float | None, lives: Lives, onsets: np.ndarray, unit: str
+    given: float | None, lives: LifeHistories, onsets: np.ndarray, unit: str
 ) -> tuple[float, list[Finding]]:
     """Before wear begins the sensors cannot tell how long is left, so predictions stop there."""
     if given:
@@ -162,13 +169,15 @@ def _cross_fit(
         weights = weigh(training, outputs[known & failed], capped)
         log = blended(outputs[known], weights, training.cap, training.shift)[1]
         failures = int(lives.failed[folds != without].sum())
-        errors = learn_errors(log, remaining[known], failed[known], failures, training.shift)
+        errors = learn_error_quantiles(
+            log, remaining[known], failed[known], failures, training.shift
+        )
         return Learned(
             tuple(panels), weights, training.cap, errors, intake.sources, intake.calendar.unit
         )
 
     if "boosting" in training.members:
-        fitter("boosting")  # imported here, and not by several threads at once
+        fit_function("boosting")  # imported here, and not by several threads at once
     panels = []
     for fold, (panel, own) in enumerate(cluster_map(fit, range(count + refits), "Learning")):
         panels.append(panel)
@@ -178,7 +187,7 @@ def _cross_fit(
 
 
 def _drivers(
-    held: Sequence[Learned], lives: Lives, rows: Sequence[np.ndarray], seed: int
+    held: Sequence[Learned], lives: LifeHistories, rows: Sequence[np.ndarray], seed: int
 ) -> list[dict[str, Any]]:
     parts = [
         model.attribution(lives, sample_rows(own, _EXPLAINED_PER_FOLD, seed))
@@ -191,7 +200,7 @@ def _drivers(
 
 
 def _members(
-    training: Training, saved: Learned, outputs: np.ndarray, lives: Lives, rows: np.ndarray
+    training: Training, saved: Learned, outputs: np.ndarray, lives: LifeHistories, rows: np.ndarray
 ) -> dict[str, Any]:
     judged = lives.failed[lives.owner[rows]] & (lives.remaining[rows] > 0)
     capped = np.minimum(lives.remaining[rows[judged]], training.cap)
@@ -203,11 +212,11 @@ def _members(
 
 
 def _indicators(
-    lives: Lives, sources: Sequence[str], fusion: Fusion, wear: np.ndarray
+    lives: LifeHistories, sources: Sequence[str], fusion: SensorFusion, wear: np.ndarray
 ) -> list[dict[str, Any]]:
     """The fused indicator and each sensor, the best for following wear first."""
     readings = np.column_stack([wear, fusion.regimes.standardised(lives.values, lives.conditions)])
-    scores = suitability(lives.showing(readings).only(lives.failed))
+    scores = prognostic_scores(lives.showing(readings).only(lives.failed))
     names, measures = ["health indicator", *sources], vars(scores) | {"overall": scores.overall}
     return [
         {"source": names[place]} | {name: float(own[place]) for name, own in measures.items()}
@@ -215,17 +224,17 @@ def _indicators(
     ]
 
 
-def _unnamed_settings(lives: Lives, intake: Intake) -> list[Finding]:
+def _unnamed_settings(lives: LifeHistories, intake: Intake) -> list[Finding]:
     """Columns that jump between a few levels and take most of the others with them."""
     if intake.conditions:
         return []
     values, found = lives.values[:5000, :40], []
     values = values[~np.isnan(values).any(axis=1)]
     for name, column in zip(intake.sources, values.T if len(values) else (), strict=False):
-        levels = levels_of(column)
+        levels = discrete_levels(column)
         if levels is not None and (np.diff(levels) != 0).mean() > 0.05:
             found += [name] * bool(
-                (explained(values, levels) > 0.5).sum() > max(1, values.shape[1] / 2)
+                (variance_explained(values, levels) > 0.5).sum() > max(1, values.shape[1] / 2)
             )
     if not found:
         return []

@@ -26,7 +26,7 @@ from runout.schema.drift.reference import DriftReference
 from runout.store.files import plain
 from runout.survival import (
     FAMILIES,
-    LifeLaw,
+    LifeDistribution,
     Lifetimes,
     b_life_bounds,
     best_interval,
@@ -126,7 +126,7 @@ def _cautions(data: Lifetimes, interval: float) -> list[Finding]:
     return findings
 
 
-def _described(data: Lifetimes, law: LifeLaw) -> dict[str, Any]:
+def _described(data: Lifetimes, law: LifeDistribution) -> dict[str, Any]:
     low, high = np.exp(np.outer([-_Z, _Z], np.sqrt(np.diag(law.covariance).clip(0))).clip(-50, 50))
     if law.family == "weibull":
         own = {"shape": law.shape, "shape_bounds": [law.shape * low[1], law.shape * high[1]]}
@@ -140,7 +140,9 @@ def _described(data: Lifetimes, law: LifeLaw) -> dict[str, Any]:
     }
 
 
-def _effects(intake: TableIntake, data: Lifetimes, law: LifeLaw) -> tuple[list[dict], list[dict]]:
+def _effects(
+    intake: TableIntake, data: Lifetimes, law: LifeDistribution
+) -> tuple[list[dict], list[dict]]:
     """How each term stretches a life, and the covariates by how far they move lives."""
     terms = [(one.name, term) for one in intake.covariates for term in one.terms]
     slopes, errors = law.coefficients[1:], np.sqrt(np.diag(law.covariance)[1:-1].clip(0))
@@ -163,8 +165,8 @@ def _effects(intake: TableIntake, data: Lifetimes, law: LifeLaw) -> tuple[list[d
 
 
 def _validate(
-    data: Lifetimes, law: LifeLaw, folds: np.ndarray, seed: int
-) -> tuple[list[LifeLaw], dict[str, dict[str, Estimate]], Judgement]:
+    data: Lifetimes, law: LifeDistribution, folds: np.ndarray, seed: int
+) -> tuple[list[LifeDistribution], dict[str, dict[str, Estimate]], Judgement]:
     """The log loss of what befell each held-out unit, with the covariates and by age alone.
 
     A failure counts as one within its tenth of the failures' ages, so the loss has no unit.

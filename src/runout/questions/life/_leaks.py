@@ -6,7 +6,7 @@ import numpy as np
 
 from runout.data.errors import listed
 from runout.data.findings import Finding
-from runout.survival import Lives
+from runout.survival import LifeHistories
 
 _FEWEST_LIVES = 3
 _ROUNDING = 0.0051  # of a share that is written to two places
@@ -14,7 +14,7 @@ _WOBBLE = 1.05  # how far a column may travel, as a multiple of its range
 
 
 def leaking_sensors(
-    lives: Lives, sensors: Sequence[str], trusted: Collection[str]
+    lives: LifeHistories, sensors: Sequence[str], trusted: Collection[str]
 ) -> tuple[list[str], list[Finding]]:
     """Sensors that state the remaining life, a label cut from it, the whole life or its share."""
     ended = lives.only(lives.failed)

@@ -6,15 +6,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from runout.data.examples import Examples, sample_rows
-from runout.features.wear import feature_count, level_columns, wear_course, wear_features
-from runout.models import Effort, Member, fit_net, fitter
-from runout.models.networks import CELLS, NetworkMember, Plan, require_torch
+from runout.features.wear import (
+    level_columns,
+    wear_feature_count,
+    wear_features,
+    wear_sequence_layout,
+)
+from runout.models import FitOptions, Member, fit_function, fit_mlp
+from runout.models.networks import CELLS, NetworkMember, NetworkOptions, require_torch
 from runout.questions.life._forecasters import Panel, blended
 from runout.series.windows import Lookback
 from runout.survival import (
-    Library,
+    LifeHistories,
     Lifetimes,
-    Lives,
+    SimilarityModel,
     WearPaths,
     fit_life_law,
     generate_lives,
@@ -54,43 +59,49 @@ class Training:
     def targets(self, remaining: np.ndarray) -> np.ndarray:
         return np.column_stack([np.minimum(remaining, self.cap), np.log(remaining + self.shift)])
 
-    def learn(self, lives: Lives, names: list[str], seed: int) -> Panel:
+    def learn(self, lives: LifeHistories, names: list[str], seed: int) -> Panel:
         fusion, paths = learn_fusion(lives, self.physical)
         signals, typical = fusion.signals(lives), float(np.median(paths.length))
         rows = lives.checkpoints(_MOST_ROWS)
         x, owner = wear_features(signals, rows, typical, self.lookback), lives.owner[rows]
-        measures = x[:, : feature_count(signals.values.shape[1])]
+        measures = x[:, : wear_feature_count(signals.values.shape[1])]
         y = self.targets(self._completed(lives, rows, measures, seed))
         steps = int(np.clip(12 * len(paths.length), 500, 1100))
         members: list[Member] = []
         for name in self.members:
             kind = name.removesuffix(GENERATED)
             width = 1 if kind == "indicator" else signals.values.shape[1]
-            own = x[:, : feature_count(width)]
+            own = x[:, : wear_feature_count(width)]
             if name != kind:
                 made = _generated(lives, paths.along(np.eye(signals.values.shape[1], width)), seed)
                 picks = made.checkpoints(_GENERATED_ROWS)
                 own = np.vstack([own, wear_features(made, picks, typical)])
                 both = np.vstack([y, self.targets(made.remaining[picks])])
-                members.append(fit_net(own, both, seed, _IMPORTANCE, _LONGER * steps))
+                members.append(fit_mlp(own, both, seed, _IMPORTANCE, _LONGER * steps))
             elif kind in CELLS:
                 # No life is spared to stop early by: they are few, and the steps are set by them.
-                plan = Plan(steps=steps, patience=None)
+                plan = NetworkOptions(steps=steps, patience=None)
                 members.append(
-                    NetworkMember.learn(x, y, wear_course(width), kind, seed=seed, plan=plan)
+                    NetworkMember.learn(
+                        x, y, wear_sequence_layout(width), kind, seed=seed, plan=plan
+                    )
                 )
             elif kind == "boosting":
                 members.append(_boosted(own, y[:, 0], seed))
             elif kind == "similarity":
                 ended = lives.failed[owner]
                 members.append(
-                    Library.of(x[ended], y[ended], owner[ended], level_columns(width), names)
+                    SimilarityModel.of(
+                        x[ended], y[ended], owner[ended], level_columns(width), names
+                    )
                 )
             else:
-                members.append(fit_net(own, y, seed, _IMPORTANCE, steps))
+                members.append(fit_mlp(own, y, seed, _IMPORTANCE, steps))
         return Panel(fusion, typical, self.shift, tuple(members), self.lookback)
 
-    def _completed(self, lives: Lives, rows: np.ndarray, x: np.ndarray, seed: int) -> np.ndarray:
+    def _completed(
+        self, lives: LifeHistories, rows: np.ndarray, x: np.ndarray, seed: int
+    ) -> np.ndarray:
         """Remaining lives, where a life that has not failed goes on as its last reading suggests.
 
         A first net learns from such lives only that they lasted at least so long. Leaving them
@@ -100,13 +111,13 @@ class Training:
         if lives.failed.all() or self.members == ("similarity",):  # which matches failed lives only
             return remaining
         is_open = ~lives.failed[owner]
-        net = fit_net(x, self.targets(remaining), seed, _IMPORTANCE, 600, at_least=is_open[:, None])
+        net = fit_mlp(x, self.targets(remaining), seed, _IMPORTANCE, 600, at_least=is_open[:, None])
         last = np.searchsorted(rows, lives.last)
         beyond = np.exp(net.output(x[last])[:, 1]) - self.shift - remaining[last]
         return remaining + is_open * beyond.clip(0, 2 * lives.end.max())[owner]
 
 
-def _generated(lives: Lives, paths: WearPaths, seed: int) -> Lives:
+def _generated(lives: LifeHistories, paths: WearPaths, seed: int) -> LifeHistories:
     seen = lives.end > 0
     law = fit_life_law(Lifetimes.of(lives.end[seen], lives.failed[seen]), "lognormal", steady=True)
     stretch = float(np.clip(law.scale / np.exp(np.log(paths.length).mean()), 1, 2))
@@ -119,7 +130,7 @@ def _boosted(x: np.ndarray, y: np.ndarray, seed: int) -> Member:
     rows = sample_rows(np.arange(len(y)), _MOST_ROWS_TO_BOOST, seed)
     examples = Examples(x[rows], y[rows], 0, np.zeros(x.shape[1], np.int8))
     size = {"n_estimators": 100, "max_leaf_nodes": 15, "learning_rate": 0.08}
-    return fitter("boosting")(examples, Effort(seed), **size)
+    return fit_function("boosting")(examples, FitOptions(seed), **size)
 
 
 def weigh(training: Training, outputs: np.ndarray, capped: np.ndarray) -> np.ndarray:

@@ -25,7 +25,7 @@ from runout.read import Table, TableSchema, find_column, read_table
 from runout.schema.drift.sample import InputSample
 from runout.schema.input_schema import with_training_options
 from runout.schema.partition import PartitionSpec
-from runout.survival import LifeLaw, predictive_remaining
+from runout.survival import LifeDistribution, predictive_remaining
 
 OTHER = "any other"
 _FEWEST_FAILURES = 5
@@ -160,7 +160,7 @@ class TableIntake:
 @dataclass(frozen=True)
 class LifetimeModel(FittedModel):
     intake: TableIntake
-    law: LifeLaw
+    law: LifeDistribution
     interval: float  # the best age to replace a unit with covariates of zero at
     horizon: float | None
 

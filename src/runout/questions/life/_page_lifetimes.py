@@ -13,7 +13,13 @@ from runout.data.formatting import counted, number, percent
 from runout.questions.life._forecast import FAILED, REPLACE_NOW
 from runout.questions.life.spec import LifeSpec
 from runout.report.sections.skill import gain_words, with_interval
-from runout.survival import KaplanMeier, LifeLaw, Lifetimes, noise_at, predictive_remaining
+from runout.survival import (
+    KaplanMeier,
+    LifeDistribution,
+    Lifetimes,
+    predictive_remaining,
+    standard_quantile,
+)
 from runout.validation.resampling import Estimate
 from runout.validation.verdict import Judgement
 
@@ -26,7 +32,7 @@ _WORK_LIST_ROWS = 12
 class Study:
     spec: LifeSpec
     data: Lifetimes
-    laws: Mapping[Any, LifeLaw]  # by family, without covariates
+    laws: Mapping[Any, LifeDistribution]  # by family, without covariates
     curve: KaplanMeier
     summary: dict[str, Any]
     decision: dict[str, Any]
@@ -195,10 +201,13 @@ def _fits(study: Study) -> list[Block]:
     ]
 
 
-def _probability_plot(study: Study, law: LifeLaw) -> Chart:
+def _probability_plot(study: Study, law: LifeDistribution) -> Chart:
     shares = study.curve.positions
     inside = (shares > 0) & (shares < 1)
-    ages, heights = study.curve.ages[inside], noise_at(law.family, np.log1p(-shares[inside]))
+    ages, heights = (
+        study.curve.ages[inside],
+        standard_quantile(law.family, np.log1p(-shares[inside])),
+    )
     ends = ages[[0, -1]]
     guides = [s for s in (0.001, 0.01, 0.1, 0.5, 0.9) if shares[0] / 2 < s < 2 * shares[inside][-1]]
     return Chart(
@@ -212,7 +221,11 @@ def _probability_plot(study: Study, law: LifeLaw) -> Chart:
             Series("Fit", np.log10(ends), np.log(ends / law.scale) / law.spread, "line", "ink"),
         ],
         [
-            Mark("y", float(noise_at(law.family, np.log1p(-s))), label=f"{percent(s)} failed")
+            Mark(
+                "y",
+                float(standard_quantile(law.family, np.log1p(-s))),
+                label=f"{percent(s)} failed",
+            )
             for s in guides
         ],
     )

@@ -7,7 +7,7 @@ from runout.data.examples import sample_rows
 from runout.data.formatting import counted, number, percent
 from runout.questions.life._evidence import Evidence
 from runout.series.trends import weighted_lines
-from runout.survival import Lives
+from runout.survival import LifeHistories
 
 _MOST_PATHS = 24
 _POINTS_PER_PATH = 120
@@ -25,7 +25,7 @@ _LAWS = {
 }
 
 
-def _paths(lives: Lives, values: np.ndarray) -> tuple[np.ndarray, list[Series]]:
+def _paths(lives: LifeHistories, values: np.ndarray) -> tuple[np.ndarray, list[Series]]:
     shown, series = sample_rows(np.arange(len(lives)), _MOST_PATHS), []
     for life in shown:
         rows = lives.spaced(life, _POINTS_PER_PATH)

@@ -18,7 +18,7 @@ from runout.data.tags import saved
 from runout.pipeline.attachments.signals import SignalTable
 from runout.questions.life._status import failed_flags
 from runout.schema.fleet import FleetSchema, read_log
-from runout.survival import Lives
+from runout.survival import LifeHistories
 
 _SECONDS_PER_HOUR = 3600.0
 _YOUNG = 0.25  # of its last: a first reading this early means that the time column is an age
@@ -36,7 +36,7 @@ class Records:
     """Lives, and where they lie in the fleet."""
 
     fleet: Fleet
-    lives: Lives
+    lives: LifeHistories
     samples: np.ndarray  # per row of the lives, its place in the fleet
     is_over: np.ndarray  # per life: failed or replaced
     findings: tuple[Finding, ...]
@@ -136,7 +136,9 @@ class Calendar:
         age = (along[samples] - np.repeat(origins, sizes)) / self.divisor
         end = np.subtract(ends, origins) / self.divisor
         readings = (values[samples], conditions[samples])
-        lives = Lives(np.r_[0, np.cumsum(sizes)], age, *readings, end, np.array(failed) & (end > 0))
+        lives = LifeHistories(
+            np.r_[0, np.cumsum(sizes)], age, *readings, end, np.array(failed) & (end > 0)
+        )
         findings = _notes(fleet, flags, restarts, len(along) - len(samples))
         if instant := int((np.array(failed) & (end == 0)).sum()):
             message = f"{counted(instant, 'failure')} came at age zero, and taught nothing."

@@ -18,7 +18,7 @@ from runout.questions.life._records import Event, Records, logged_events
 from runout.questions.life._status import failed_flags
 from runout.schema.fleet import FleetSchema
 from runout.schema.input_schema import with_training_options
-from runout.series.memory import NO_MEMORY, Memory
+from runout.series.filter_state import NO_STATE, FilterState
 from runout.series.trends import first_values
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ class LifeFollower(Follower):
         if intake.crossing and intake.conditions:
             intake.to_threshold(intake.records(fleet, {}, False))
 
-    def advance(self, fleet: Fleet, memory: Memory, wanted: np.ndarray) -> ScoredBatch:
+    def advance(self, fleet: Fleet, memory: FilterState, wanted: np.ndarray) -> ScoredBatch:
         along, is_old = fleet.traces.along, memory.is_old(len(fleet.rows))
         records, is_resumed = self._records(fleet, memory)
         lives, samples = records.lives, records.samples
@@ -81,7 +81,7 @@ class LifeFollower(Follower):
         is_renewed = np.isin(rows, lives.offsets[:-1][~is_resumed])
         return ScoredBatch(scores, samples[rows], alarm, is_renewed, kept, cautions)
 
-    def _records(self, fleet: Fleet, memory: Memory) -> tuple[Records, np.ndarray]:
+    def _records(self, fleet: Fleet, memory: FilterState) -> tuple[Records, np.ndarray]:
         """The lives, and which of them go on from the last batch."""
         intake, along = self._model.intake, fleet.traces.along
         origins, ages = (memory[n].recall(np.full(len(along), np.nan)) for n in ("origin", "age"))
@@ -99,7 +99,7 @@ class LifeFollower(Follower):
         is_over = records.is_over & (lives.end <= lives.age[lives.last])
         if intake.calendar.status_is_of_record and not intake.crossing:
             is_over[:] = False
-        lives = replace(lives, memory=NO_MEMORY if self._keeps_life else own)
+        lives = replace(lives, memory=NO_STATE if self._keeps_life else own)
         return replace(records, lives=lives, is_over=is_over), is_resumed
 
     def _events(

@@ -13,8 +13,8 @@ from runout.data.fleet import time_as_numbers
 from runout.data.formatting import counted, number
 from runout.data.traces import Traces
 from runout.data.units import Units
-from runout.decide import Aim, Demands
-from runout.features import History
+from runout.decide import Aim, PolicyConstraints
+from runout.features import OutcomeHistory
 from runout.functional import check_sensors
 from runout.questions.quality._absences import screen_absences
 from runout.questions.quality._inputs import Attached, read_inputs
@@ -50,7 +50,7 @@ class Case:
     groups: np.ndarray  # equal for twins, and for units of one --group
     time: np.ndarray | None  # seconds for dates
     delay: float
-    history: History | None  # its features are among the facts of `units`
+    history: OutcomeHistory | None  # its features are among the facts of `units`
     findings: tuple[Finding, ...]
 
 
@@ -118,7 +118,7 @@ def open_case(spec: QualitySpec) -> Case:
     if time is not None:
         outcome = np.full(len(y), np.nan)
         outcome[learning] = np.where(absurd, np.nan, outcomes_to_recall(aim, y))[learning]
-        history = History.learn(units, outcome, is_rate=aim.classes > 0, delay=delay)
+        history = OutcomeHistory.learn(units, outcome, is_rate=aim.classes > 0, delay=delay)
         units = replace(
             units, facts=pl.DataFrame([*units.facts, *history.features(units, outcome)])
         )
@@ -160,7 +160,7 @@ def _aim(spec: QualitySpec, column: pl.Series) -> tuple[Aim, list[Finding]]:
     if target.kind == "multiclass" and column.dtype.is_numeric() and kind is None:
         message = f"'{name}' is read as class codes. If it is an amount, add --target-kind number."
         findings.append(Finding("inferred_role", message, (name,)))
-    if not (target.classes or has_limits) and (spec.costs or spec.demands != Demands()):
+    if not (target.classes or has_limits) and (spec.costs or spec.demands != PolicyConstraints()):
         message = (
             f"The options for a decision are not used: '{name}' is a number, and neither "
             "--bad-below nor --bad-above says which units are bad."
@@ -175,7 +175,7 @@ def _extent(up_to: str | None, traces: Traces, rows: np.ndarray) -> float | None
     return float(up_to[:-1]) / 100 * float(np.nanmedian(traces.durations[rows]))
 
 
-def _history_finding(history: History, spec: QualitySpec) -> Finding:
+def _history_finding(history: OutcomeHistory, spec: QualitySpec) -> Finding:
     shared = tuple(dict.fromkeys(name for key in history.keys for name in key))
     message = "Earlier outcomes are inputs, overall" + (
         f" and by {listed(shared)}" if shared else ""

@@ -10,8 +10,8 @@ from runout.data.findings import Finding
 from runout.data.formatting import percent
 from runout.data.parallel import parallel_map
 from runout.data.units import Units
-from runout.decide import blanket_costs
-from runout.features import FeatureStore
+from runout.decide import constant_policy_costs
+from runout.features import FeatureCache
 from runout.questions.quality._plans import Scheme, quick_scheme, random_scheme, stricter_scheme
 from runout.questions.quality._trial import Trial
 from runout.questions.quality.spec import IMBALANCE
@@ -125,7 +125,7 @@ class QuickTrials:
 
     def record(self, units: Units, purpose: str) -> Record:
         case, recipe = self.trial.case, self.trial.recipe
-        store = FeatureStore(units, len(self.rows), recipe.store.steps, quick=True)
+        store = FeatureCache(units, len(self.rows), recipe.store.steps, quick=True)
         members = ["boosting"] if case.aim.classes else ["lasso", "boosting"]
         members += ["ridge"] * any(not each.labels for each in units.embeddings)
         quick = replace(recipe, store=store, members=tuple(members))
@@ -147,7 +147,9 @@ def how_early(quick: QuickTrials) -> list[dict[str, Any]]:
             record = quick.whole
         row: dict[str, Any] = {"share": share, "up_to": share * durations[0], **figures_of(record)}
         if costs := case.aim.costs:
-            cheapest = min(each.mean() for each in blanket_costs(costs, record.bad).values())
+            cheapest = min(
+                each.mean() for each in constant_policy_costs(costs, record.bad).values()
+            )
             row["saving_per_unit"] = float(cheapest - record.metrics["cost_per_unit"].value)
         return row
 

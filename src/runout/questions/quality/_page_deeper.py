@@ -17,7 +17,7 @@ from runout.data.content import (
     WhatIf,
 )
 from runout.data.formatting import number, percent
-from runout.explain import rank_agreement, stated
+from runout.explain import format_cell, rank_agreement
 from runout.questions.quality._evidence import Evidence
 from runout.questions.quality._probes import PROBED_DRIVERS, Face, Probes
 
@@ -96,7 +96,7 @@ def _single_units(probes: Probes, unit: str) -> list[Block]:
             zip(own.spans, own.by_source[at].tolist(), strict=True), key=lambda pair: -abs(pair[1])
         )
         shown = [
-            (stated(s, facts[s][int(row)]) if s in facts.columns else s, size)
+            (format_cell(s, facts[s][int(row)]) if s in facts.columns else s, size)
             for s, size in parts[:_STEPS]
         ]
         rest = [("all other inputs", sum(size for _, size in parts[_STEPS:]))] * (

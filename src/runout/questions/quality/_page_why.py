@@ -8,7 +8,7 @@ from runout.data.examples import sample_rows
 from runout.data.formatting import number
 from runout.data.traces import Traces
 from runout.explain import Driver
-from runout.features import Place, segment_samples
+from runout.features import SourceRegion, segment_samples
 from runout.functional import to_grid
 from runout.questions.quality._evidence import Evidence
 
@@ -57,7 +57,9 @@ def why_blocks(evidence: Evidence) -> list[Block]:
     return blocks
 
 
-def _curves(traces: Traces, place: Place, units: np.ndarray, span: float | None) -> np.ndarray:
+def _curves(
+    traces: Traces, place: SourceRegion, units: np.ndarray, span: float | None
+) -> np.ndarray:
     samples, offsets = segment_samples(traces, units, place.step)
     lengths = np.diff(offsets)
     along = traces.along[samples]
@@ -67,7 +69,7 @@ def _curves(traces: Traces, place: Place, units: np.ndarray, span: float | None)
     return grid[~np.isnan(grid[:, 0])]
 
 
-def _trace_chart(evidence: Evidence, driver: Driver, place: Place) -> list[Chart]:
+def _trace_chart(evidence: Evidence, driver: Driver, place: SourceRegion) -> list[Chart]:
     coder = next(
         coder
         for coder in evidence.trial.predictors[-1].features.traces

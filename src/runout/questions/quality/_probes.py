@@ -10,8 +10,14 @@ import polars as pl
 from runout.data.codes import rank_codes
 from runout.data.examples import sample_rows
 from runout.data.parallel import parallel_map, slices
-from runout.explain import Attribution, Driver, correlated_groups, dependency_network, local_fit
-from runout.features import Mixer
+from runout.explain import (
+    Attribution,
+    Driver,
+    correlated_groups,
+    dependency_network,
+    fit_local_surrogate,
+)
+from runout.features import FeaturePerturber
 from runout.models import member_outputs
 from runout.questions.quality._trial import Trial, row_losses
 from runout.questions.quality.model import Predictor
@@ -64,8 +70,10 @@ class Probes:
         return self.trial.rows[self.sample]
 
     @cached_property
-    def mixer(self) -> Mixer:
-        return Mixer(self.trial.predictors[-1].features, self.trial.recipe.store, self.rows)
+    def mixer(self) -> FeaturePerturber:
+        return FeaturePerturber(
+            self.trial.predictors[-1].features, self.trial.recipe.store, self.rows
+        )
 
     def contributions(self, source: str) -> np.ndarray:
         """To each held-out unit, in the order of the trial's ``rows``."""
@@ -109,7 +117,10 @@ class Probes:
         trial, case = self.trial, self.trial.case
         test, predictor = trial.scheme.plan.folds[fold].test, trial.predictors[fold]
         rows = sample_rows(test[~case.absurd[test]], 2 * _ROWS // len(trial.fold_fits))
-        mixer, units = Mixer(predictor.features, trial.recipe.store, rows), np.arange(len(rows))
+        mixer, units = (
+            FeaturePerturber(predictor.features, trial.recipe.store, rows),
+            np.arange(len(rows)),
+        )
         donors = np.random.default_rng(trial.recipe.seed).permutation(units)
         intact, *shuffled = (
             row_losses(
@@ -159,7 +170,7 @@ class Probes:
         }
         output = _output(saved, self.mixer.mixed(np.full(len(kept), unit), donors))
         contrast = self.trial.record.outlook.contrast(self.trial.case.aim)[self.sample[unit]]
-        fit = local_fit(kept, output @ contrast, np.sqrt(2 * (~kept).mean(axis=1)))
+        fit = fit_local_surrogate(kept, output @ contrast, np.sqrt(2 * (~kept).mean(axis=1)))
         return dict(zip(donors, fit.weights.tolist(), strict=True)), fit.r2
 
     @cached_property

@@ -10,7 +10,7 @@ from runout.data.examples import sample_rows
 from runout.features import FeatureSet
 from runout.models import LinearMember, ShiftedMember
 from runout.questions.quality._trial import Trial, row_losses
-from runout.trees import range_words, rules_of
+from runout.trees import describe_range, extract_rules
 
 _MOST_TERMS = 100
 _ROWS_TO_SIMPLIFY = 10_000
@@ -47,9 +47,9 @@ def small_tree(trial: Trial) -> tuple[list[TreeRule], float | None]:
         feature = features[column]
         if feature.opposite:
             return feature.name if np.isinf(high) else feature.opposite
-        return range_words(feature.name, low + feature.origin, high + feature.origin)
+        return describe_range(feature.name, low + feature.origin, high + feature.origin)
 
-    for rule in rules_of(tree, [feature.name for feature in features], words):
+    for rule in extract_rules(tree, [feature.name for feature in features], words):
         leaf, share = tree.value[rule.leaf], float(tree.cover[rule.leaf] / tree.cover[0])
         value = leaf[aim.target.bad_codes].sum() if aim.classes > 2 else leaf[0]
         label = aim.target.classes[leaf.argmax()] if aim.classes > 2 else None

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from runout.decide import Outlook
-from runout.models import Tuning, probabilities
+from runout.decide import Predictions
+from runout.models import Calibration, probabilities
 from runout.pipeline.blend import Recipe
 from runout.pipeline.crossfit import FoldFit, cross_fit
 from runout.questions.quality._case import Case
@@ -49,8 +49,8 @@ class Trial:
             Predictor(fit.panel.features, fit.panel.members, self._tuned(fit)) for fit in self.fits
         ]
 
-    def _tuned(self, fit: FoldFit, members: slice = slice(None)) -> Tuning:
-        return Tuning.learn(
+    def _tuned(self, fit: FoldFit, members: slice = slice(None)) -> Calibration:
+        return Calibration.learn(
             self.case.aim, fit.tuning_outputs[:, members], self.case.y[fit.tuning_rows]
         )
 
@@ -59,7 +59,7 @@ class Trial:
         return self.fits[: len(self.scheme.plan.folds)]
 
     @cached_property
-    def fold_outlooks(self) -> list[Outlook]:
+    def fold_outlooks(self) -> list[Predictions]:
         pairs = zip(self.predictors, self.fold_fits, strict=False)
         return [each.tuning.outlook(self.case.aim, fit.test_outputs) for each, fit in pairs]
 
@@ -82,16 +82,18 @@ class Trial:
         splits = [(fold.train, fold.test[~case.absurd[fold.test]]) for fold in scheme.plan.folds]
         trivial = guesses(case.y, case.aim.classes, splits, scheme.time, case.delay)
         return self._record(
-            self.rows, Outlook.joined(self.fold_outlooks).only(self.counts), trivial
+            self.rows, Predictions.joined(self.fold_outlooks).only(self.counts), trivial
         )
 
     @cached_property
     def record_with_absurd(self) -> Record | None:
         if self.counts.all():
             return None
-        return self._record(self.every_row, Outlook.joined(self.fold_outlooks), {})
+        return self._record(self.every_row, Predictions.joined(self.fold_outlooks), {})
 
-    def _record(self, rows: np.ndarray, outlook: Outlook, trivial: dict[str, np.ndarray]) -> Record:
+    def _record(
+        self, rows: np.ndarray, outlook: Predictions, trivial: dict[str, np.ndarray]
+    ) -> Record:
         time = self.scheme.time
         clusters = clusters_of(self.scheme.groups[rows], None if time is None else time[rows])
         return Record(
@@ -104,7 +106,7 @@ class Trial:
         parts = [
             self._tuned(fit, own).outlook(aim, fit.test_outputs[:, own]) for fit in self.fold_fits
         ]
-        return replace(self.record, outlook=Outlook.joined(parts).only(self.counts))
+        return replace(self.record, outlook=Predictions.joined(parts).only(self.counts))
 
 
 def row_losses(output: np.ndarray, y: np.ndarray, classes: int) -> np.ndarray:
@@ -117,7 +119,7 @@ def _is_clearly_better(case: Case, challenger: FoldFit, holder: FoldFit) -> bool
     y, classes = case.y[holder.tuning_rows], case.aim.classes
     new, old = (
         row_losses(
-            Tuning.learn(case.aim, fit.tuning_outputs, y).blend.output(fit.tuning_outputs),
+            Calibration.learn(case.aim, fit.tuning_outputs, y).blend.output(fit.tuning_outputs),
             y,
             classes,
         )

@@ -10,10 +10,10 @@ from runout.data.errors import listed
 from runout.data.findings import Finding
 from runout.data.parallel import parallel_map, single_threaded_blas
 from runout.data.units import prepend_keys
-from runout.decide import shown_outcomes
+from runout.decide import decode_outcomes
 from runout.explain import Attribution, Driver, rank_agreement, rank_drivers
-from runout.features import FeatureStore
-from runout.models import Tuning, choose_members
+from runout.features import FeatureCache
+from runout.models import Calibration, choose_members
 from runout.pipeline.attachments.charts import fault_counts
 from runout.pipeline.blend import Recipe
 from runout.pipeline.model import Model
@@ -77,7 +77,7 @@ def _answer(spec: QualitySpec) -> Result:
 
 def _recipe(spec: QualitySpec, case: Case) -> Recipe:
     aim, rows = case.aim, case.learning
-    store = FeatureStore(case.units, len(rows), spec.steps)
+    store = FeatureCache(case.units, len(rows), spec.steps)
     preparations = store.learn_preparations(rows)
     has_textures = any(layout.filters for layout in store.view(preparations).layouts(rows))
     store.forget(preparations)
@@ -103,7 +103,7 @@ def _saved(trial: Trial, mixed: Trial | None) -> Predictor:
     if mixed is None or case.time is None:
         return saved
     outputs = np.concatenate([fit.test_outputs for fit in mixed.fits])[mixed.counts]
-    within = Tuning.learn(case.aim, outputs, case.y[mixed.rows])
+    within = Calibration.learn(case.aim, outputs, case.y[mixed.rows])
     return replace(saved, within=within, until=float(np.nanmax(case.time[case.learning])))
 
 
@@ -183,7 +183,7 @@ def _predictions(trial: Trial, saved: Predictor) -> tuple[list[Attribution], pl.
         case.attached.plans.lacking(case.units),
     )
     table = table.drop("fold").with_columns(*lacks, folds_named)
-    outcome = shown_outcomes(case.aim, case.y).alias(case.aim.target.name).to_frame()
+    outcome = decode_outcomes(case.aim, case.y).alias(case.aim.target.name).to_frame()
     ordered = prepend_keys(outcome, table).select(pl.nth(range(1, table.width + 1)), pl.nth(0))
     return attributions, prepend_keys(case.units.keys, ordered)
 

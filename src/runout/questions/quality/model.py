@@ -15,10 +15,10 @@ from runout.data.formatting import counted
 from runout.data.parallel import parallel_map, single_threaded_blas, slices
 from runout.data.tags import saved
 from runout.data.units import Embedding, Units, prepend_keys
-from runout.decide import Aim, Outlook
-from runout.explain import Attribution, attribute, unit_reasons
-from runout.features import FeatureSet, FeatureStore, History
-from runout.models import Member, Tuning, member_outputs
+from runout.decide import Aim, Predictions
+from runout.explain import Attribution, compute_attribution, unit_reasons
+from runout.features import FeatureCache, FeatureSet, OutcomeHistory
+from runout.models import Calibration, Member, member_outputs
 from runout.pipeline.expected import ExpectedMetrics
 from runout.pipeline.fitted import FittedModel
 from runout.pipeline.large.partitions import by_unit
@@ -42,14 +42,14 @@ class Predictor:
 
     features: FeatureSet
     members: tuple[Member, ...]
-    tuning: Tuning
+    tuning: Calibration
     # Members that extrapolate best are not those that interpolate best. So units from inside the
     # training period, such as those between measured samples, get a blend of their own.
-    within: Tuning | None = None
+    within: Calibration | None = None
     until: float = 0.0
 
     def scored(
-        self, aim: Aim, store: FeatureStore, rows: np.ndarray, time: np.ndarray | None
+        self, aim: Aim, store: FeatureCache, rows: np.ndarray, time: np.ndarray | None
     ) -> tuple[Attribution, pl.DataFrame]:
         """Score and explain rows that the members have not yet been run on."""
         self.features.prepare(store)
@@ -80,11 +80,11 @@ class Predictor:
         )[order]
 
     def explained(
-        self, aim: Aim, store: FeatureStore, rows: np.ndarray, outlook: Outlook
+        self, aim: Aim, store: FeatureCache, rows: np.ndarray, outlook: Predictions
     ) -> tuple[Attribution, pl.DataFrame]:
         """The attribution of these rows, and their columns of a scored file."""
         blend, contrast = self.tuning.blend, outlook.contrast(aim)
-        attribution = attribute(self.features, self.members, blend, store, rows, contrast)
+        attribution = compute_attribution(self.features, self.members, blend, store, rows, contrast)
         upward = outlook.flagged if aim.classes else np.zeros(len(rows), bool)
         return attribution, outlook.frame(aim, unit_reasons(attribution, store.facts, upward))
 
@@ -97,7 +97,7 @@ class QualityModel(FittedModel):
     aim: Aim
     predictor: Predictor
     verdict: str
-    history: History | None
+    history: OutcomeHistory | None
     attachments: Attachments
     error_codes: Codes
 
@@ -159,7 +159,7 @@ class QualityModel(FittedModel):
         time = None if units.time is None else time_as_numbers(units.time)
         with single_threaded_blas():
             return units, *self.predictor.scored(
-                self.aim, FeatureStore(units), np.arange(len(units)), time
+                self.aim, FeatureCache(units), np.arange(len(units)), time
             )
 
     def _with_blanks(self, units: Units) -> Units:

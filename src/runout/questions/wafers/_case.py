@@ -10,7 +10,7 @@ from runout.data.examples import sample_rows
 from runout.data.findings import Finding
 from runout.data.formatting import counted
 from runout.data.maps import Wafers
-from runout.decide import Aim, Demands
+from runout.decide import Aim, PolicyConstraints
 from runout.questions.wafers._patterns import Patterns, clean_label, mixed_patterns, plain_patterns
 from runout.questions.wafers._subjects import DieInputs, Subjects
 from runout.questions.wafers.spec import WafersSpec
@@ -161,7 +161,7 @@ def _plainest(labels: pl.Series, subjects: Subjects) -> str | None:
 def _aim(spec: WafersSpec, target: Target, findings: list[Finding]) -> Aim:
     if len(target.bad) < len(target.classes):
         return Aim(target, costs=spec.costs, demands=spec.demands)
-    if spec.costs or spec.demands != Demands():
+    if spec.costs or spec.demands != PolicyConstraints():
         message = f"The options for a decision are not used: '{target.name}' has no good class."
         findings.append(Finding("unused_option", message, (target.name,)))
     return Aim(target)

@@ -8,13 +8,13 @@ import numpy as np
 from runout import models
 from runout.data.examples import Examples, sample_rows
 from runout.data.maps import Maps
-from runout.models import Effort, Member, ShiftedMember, fitter
+from runout.models import FitOptions, Member, ShiftedMember, fit_function
 from runout.models.map_net import SIDE, MapNet
 from runout.models.networks import require_torch
 from runout.questions.wafers._case import Case
 from runout.questions.wafers._predictor import Panel
 from runout.questions.wafers._synthesis import free_to_turn, synthesise
-from runout.spatial import LINES, OVERALL, Measures, map_features, pictures
+from runout.spatial import LINES, OVERALL, MapFeatureMatrix, map_features, rasterise
 
 _BALANCE = 0.5  # at 1 every class would weigh the same, at 0 every wafer
 _MADE_WEIGHT = 0.25  # of a made-up map, against the wafer behind it
@@ -46,13 +46,13 @@ def warm_up(case: Case) -> None:
             require_torch("--models cnn")
             import_module("runout.models.map_net.fit")
         else:
-            fitter(name)
+            fit_function(name)
 
 
 def fit_panel(case: Case, rows: np.ndarray, light: bool) -> Panel:
     lesson, effort = (
         _lesson(case, rows, _MOST_OF_A_CLASS, case.patterns.is_mixed),
-        Effort(case.seed, light),
+        FitOptions(case.seed, light),
     )
     return tuple(
         _network(case, lesson, effort) if name == "cnn" else _members(case, name, lesson, effort)
@@ -69,7 +69,9 @@ def fit_spotters(case: Case, rows: np.ndarray) -> tuple[Member, ...]:
         return ()
     lesson = _lesson(case, rows, _MOST_FOR_SPOTTERS // case.aim.classes, True)
     columns = _columns(case, "boosting", lesson)
-    return models.fit_heads(lesson.x, columns, lesson.targets, lesson.weights, Effort(case.seed))
+    return models.fit_multilabel_boosting(
+        lesson.x, columns, lesson.targets, lesson.weights, FitOptions(case.seed)
+    )
 
 
 def _lesson(case: Case, rows: np.ndarray, most_of_a_class: int, mix: bool) -> _Lesson:
@@ -108,7 +110,7 @@ def _log_odds(case: Case, rows: np.ndarray) -> np.ndarray:
 
 def _columns(case: Case, name: str, lesson: _Lesson) -> np.ndarray:
     """The features that a kind of model reads."""
-    measures: Measures = case.subjects.measures
+    measures: MapFeatureMatrix = case.subjects.measures
     is_turned = case.names_patterns and _free(case, lesson).all()
     if name == "boosting" and _is_large(case, lesson):
         return measures.columns("shape", "size", "place", "field")
@@ -136,17 +138,17 @@ def _free(case: Case, lesson: _Lesson) -> np.ndarray:
     return free_to_turn(case.subjects.measures, lesson.rows, case.y[lesson.rows])
 
 
-def _members(case: Case, name: str, lesson: _Lesson, effort: Effort) -> tuple[Member, ...]:
+def _members(case: Case, name: str, lesson: _Lesson, effort: FitOptions) -> tuple[Member, ...]:
     columns = _columns(case, name, lesson)
     if name == "boosting" and case.names_patterns:
-        members: tuple[Member, ...] = models.fit_heads(
+        members: tuple[Member, ...] = models.fit_multilabel_boosting(
             lesson.x, columns, lesson.targets, lesson.weights, effort
         )
     else:
         x, kinds = lesson.x[:, columns], np.zeros(len(columns), np.int8)
         weights = lesson.weights if case.names_patterns else None
         fitted = (
-            fitter(name)(Examples(x, own, min(case.aim.classes, 2), kinds, weights), effort)
+            fit_function(name)(Examples(x, own, min(case.aim.classes, 2), kinds, weights), effort)
             for own in lesson.targets.T
         )
         members = tuple(replace(each, columns=columns[each.columns]) for each in fitted)  # type: ignore[type-var]
@@ -156,7 +158,7 @@ def _members(case: Case, name: str, lesson: _Lesson, effort: Effort) -> tuple[Me
     )
 
 
-def _network(case: Case, lesson: _Lesson, effort: Effort) -> MapNet:
+def _network(case: Case, lesson: _Lesson, effort: FitOptions) -> MapNet:
     from runout.models.map_net.fit import fit_map_net
 
     assert case.subjects.maps is not None
@@ -171,7 +173,7 @@ def _network(case: Case, lesson: _Lesson, effort: Effort) -> MapNet:
     drawn = np.random.default_rng(effort.seed).choice(len(maps), shown, p=chances / chances.sum())
     weights = difficulty**-0.5  # easy maps, seldom drawn, get back part of their say
     return fit_map_net(
-        pictures(maps, SIDE),
+        rasterise(maps, SIDE),
         lesson.x,
         _columns(case, "cnn", lesson),
         lesson.targets,
@@ -187,8 +189,8 @@ def _difficulty(lesson: _Lesson, columns: np.ndarray, seed: int) -> np.ndarray:
     """Per map, up to 1: how far quick trees miss it. Most maps are plain and teach little."""
     rng, chances = np.random.default_rng(seed), lesson.weights / lesson.weights.sum()
     own = rng.choice(len(chances), _SCOUTED, replace=False, p=chances)
-    scouts = models.fit_heads(
-        lesson.x[own], columns, lesson.targets[own], np.ones(len(own)), Effort(seed, True)
+    scouts = models.fit_multilabel_boosting(
+        lesson.x[own], columns, lesson.targets[own], np.ones(len(own)), FitOptions(seed, True)
     )
     said = np.column_stack([models.probabilities(each.output(lesson.x))[:, 1] for each in scouts])
     return np.clip(np.abs(said - lesson.targets).sum(axis=1) / _HARD_ERROR, _LEAST_DIFFICULTY, 1)

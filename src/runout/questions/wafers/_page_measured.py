@@ -84,7 +84,7 @@ def _radial_profile(sites: Sites, value: int, rows: np.ndarray, mean: np.ndarray
     each = [sites.of_wafer(row) for row in rows]
     points = pl.DataFrame(
         {
-            "radius": np.concatenate([np.hypot(*spatial.on_disc(at).T) for at, _ in each]),
+            "radius": np.concatenate([np.hypot(*spatial.to_unit_disc(at).T) for at, _ in each]),
             "gap": np.concatenate(
                 [own[:, value] - mean[row] for row, (_, own) in zip(rows, each, strict=True)]
             ),

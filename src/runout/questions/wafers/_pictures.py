@@ -28,7 +28,9 @@ def marked_maps(
     assert isinstance(wafers.maps, Maps)
     pictures = []
     for (row, note), mask in zip(shown, marks, strict=True):
-        grid = spatial.trimmed(wafers.maps.grid(row) + (mask & (wafers.maps.grid(row) == FAILED)))
+        grid = spatial.crop_to_dies(
+            wafers.maps.grid(row) + (mask & (wafers.maps.grid(row) == FAILED))
+        )
         pictures.append(
             Picture(wafers.names[int(row)], np.where(grid == NO_DIE, np.nan, grid - 1.0), note)
         )
@@ -57,7 +59,7 @@ def stacked_maps(
     maps = wafers.maps
     samples = [sample_rows(rows, _MOST_STACKED[type(maps)]) for _, rows, _ in stacks]
     if isinstance(maps, Maps):
-        drawn = [100 * spatial.stacked(maps.take(rows)) for rows in samples]
+        drawn = [100 * spatial.stack_maps(maps.take(rows)) for rows in samples]
     else:
         drawn = [_mean_surface(maps, rows, value) for rows in samples]
     known = np.concatenate([np.zeros(1), *(each[~np.isnan(each)] for each in drawn)])
@@ -82,5 +84,7 @@ def _mean_surface(sites: Sites, rows: np.ndarray, value: int) -> np.ndarray:
             own[1].append(values[:, value] - values[known, value].mean())
     if not layouts:
         return np.full((1, 1), np.nan)
-    surfaces = [spatial.surface(at, np.mean(each, axis=0)) for at, each in layouts.values()]
+    surfaces = [
+        spatial.interpolate_surface(at, np.mean(each, axis=0)) for at, each in layouts.values()
+    ]
     return np.average(surfaces, axis=0, weights=[len(each) for _, each in layouts.values()])

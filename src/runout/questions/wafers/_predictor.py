@@ -7,21 +7,21 @@ import numpy as np
 from runout.data.maps import PASSED, Maps
 from runout.data.parallel import parallel_map, slices
 from runout.data.tags import saved
-from runout.decide import Aim, Outlook
+from runout.decide import Aim, Predictions
 from runout.explain import Attribution
-from runout.features import Place
-from runout.models import Member, Tuning
+from runout.features import SourceRegion
+from runout.models import Calibration, Member
 from runout.models.map_net import SIDE, MapNet
 from runout.questions.wafers._patterns import Patterns
 from runout.questions.wafers._subjects import Subjects
 from runout.spatial import (
     GROUPS,
     SCATTERED,
-    Library,
+    WaferNeighbours,
     failure_groups,
     group_sums,
     map_features,
-    pictures,
+    rasterise,
 )
 
 Panel = tuple[tuple[Member, ...] | MapNet, ...]  # per kind of model, a member for each pattern
@@ -39,7 +39,7 @@ def answers_of(panel: Panel, subjects: Subjects) -> np.ndarray:
             if isinstance(members, MapNet):
                 assert subjects.maps is not None
                 maps = subjects.maps.take(np.arange(part.start, part.stop))
-                found.append(members.output(pictures(maps, SIDE), x))
+                found.append(members.output(rasterise(maps, SIDE), x))
             else:
                 found.append(np.hstack([member.output(x) for member in members]))
         return np.stack(found, axis=1)
@@ -74,11 +74,11 @@ class Predictor:
     aim: Aim
     patterns: Patterns
     panel: Panel
-    tuning: Tuning
-    library: Library | None = None
+    tuning: Calibration
+    library: WaferNeighbours | None = None
     spotters: tuple[Member, ...] = ()  # of second patterns, one for each
 
-    def outlook(self, answers: np.ndarray) -> Outlook:
+    def outlook(self, answers: np.ndarray) -> Predictions:
         outlook = self.tuning.outlook(self.aim, self.patterns.outputs(answers))
         return outlook if self.tuning.policy else replace(outlook, risk=None)
 
@@ -89,7 +89,7 @@ class Predictor:
         is_found = (log_odds.max(axis=1) > 0) & (called != self.patterns.clean)
         return np.where(is_found, log_odds.argmax(axis=1), -1)
 
-    def evidence(self, maps: Maps, outlook: Outlook) -> Evidence:
+    def evidence(self, maps: Maps, outlook: Predictions) -> Evidence:
         """A group counts by what is lost without it and, as two may show the same, by itself."""
         groups = failure_groups(maps)
         sums, effects = group_sums(maps, groups), np.zeros((len(maps), len(GROUPS)))
@@ -112,7 +112,7 @@ class Predictor:
             effects[own, index] = (lost + alone) / 2
         return Evidence(Maps(groups, maps.shapes), sums, effects)
 
-    def _contrast(self, outlook: Outlook) -> np.ndarray:
+    def _contrast(self, outlook: Predictions) -> np.ndarray:
         """Rows x outputs: the likeliest pattern against none, or else against the next one."""
         output, clean = outlook.output, self.patterns.clean
         if output.shape[1] == 1:
@@ -142,4 +142,4 @@ class Predictor:
         sources = np.array([*(each.source for each in subjects.measures.features), _PICTURE])
         names = [*dict.fromkeys(sources[used | (sources != _PICTURE)].tolist())]
         by_source = values @ (sources[:, None] == names)
-        return Attribution(np.arange(len(x)), tuple(map(Place, names)), by_source, base)
+        return Attribution(np.arange(len(x)), tuple(map(SourceRegion, names)), by_source, base)

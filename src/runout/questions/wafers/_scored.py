@@ -6,11 +6,11 @@ import polars as pl
 from runout.data.formatting import number
 from runout.data.maps import FAILED, Maps, Wafers
 from runout.data.units import prepend_keys
-from runout.decide import Outlook, shown_outcomes
+from runout.decide import Predictions, decode_outcomes
 from runout.explain import REASONS, unit_reasons
 from runout.questions.wafers._predictor import Predictor
 from runout.questions.wafers._subjects import Subjects
-from runout.spatial import GROUPS, NEAREST, Library, group_words
+from runout.spatial import GROUPS, NEAREST, WaferNeighbours, describe_group
 
 UNLIKE = "unlike_anything_seen"
 
@@ -34,7 +34,7 @@ def scored(predictor: Predictor, subjects: Subjects, answers: np.ndarray) -> pl.
         elif predictor.spotters:
             second = predictor.second_patterns(subjects.measures.x, called)
             added.append(
-                shown_outcomes(aim, np.where(second < 0, np.nan, second)).alias("second_pattern")
+                decode_outcomes(aim, np.where(second < 0, np.nan, second)).alias("second_pattern")
             )
     frame = pl.DataFrame([frame["prediction"], *added, *frame.drop("prediction")])
     if predictor.library is None:
@@ -48,7 +48,7 @@ def scored(predictor: Predictor, subjects: Subjects, answers: np.ndarray) -> pl.
     return frame
 
 
-def likeness(library: Library, subjects: Subjects) -> pl.DataFrame:
+def likeness(library: WaferNeighbours, subjects: Subjects) -> pl.DataFrame:
     places, novelty = library.consult(subjects.measures.x)
     columns = {"novelty": novelty, UNLIKE: (novelty > 1).astype(np.int8)}
     names = {
@@ -57,7 +57,7 @@ def likeness(library: Library, subjects: Subjects) -> pl.DataFrame:
     return pl.DataFrame(columns | names)
 
 
-def has_call(predictor: Predictor, outlook: Outlook) -> np.ndarray:
+def has_call(predictor: Predictor, outlook: Predictions) -> np.ndarray:
     """The rows with something to explain: a pattern, an action or a number."""
     if not predictor.aim.classes:
         return np.ones(len(outlook.output), bool)
@@ -65,7 +65,7 @@ def has_call(predictor: Predictor, outlook: Outlook) -> np.ndarray:
 
 
 def _reasons(
-    predictor: Predictor, subjects: Subjects, answers: np.ndarray, outlook: Outlook
+    predictor: Predictor, subjects: Subjects, answers: np.ndarray, outlook: Predictions
 ) -> np.ndarray:
     texts = np.full((len(subjects), REASONS), None, object)
     rows = np.flatnonzero(has_call(predictor, outlook))
@@ -80,7 +80,7 @@ def _reasons(
     ranked = np.argsort(-evidence.effects, axis=1, kind="stable")[:, :REASONS]
     for wafer, rank in np.argwhere(np.take_along_axis(evidence.behind, ranked, axis=1)):
         group = ranked[wafer, rank]
-        words = group_words(GROUPS[group], evidence.sums[wafer, group])
+        words = describe_group(GROUPS[group], evidence.sums[wafer, group])
         texts[rows[wafer], rank] = f"{words} (+{number(evidence.effects[wafer, group], 2)})"
     return texts
 

@@ -10,7 +10,7 @@ from runout.data.maps import Maps, Wafers
 from runout.data.tags import saved
 from runout.schema.drift.sample import InputSample
 from runout.schema.target import as_labels
-from runout.spatial import MapFeature, Measures, map_features
+from runout.spatial import MapFeature, MapFeatureMatrix, map_features
 
 _REACH = 2  # dies to each side that count as neighbours
 _MOST_RESULTS = 100_000_000  # dies x tests
@@ -27,7 +27,7 @@ _OF_THE_WAFER = {
 
 @dataclass(frozen=True)
 class Subjects:
-    measures: Measures
+    measures: MapFeatureMatrix
     maps: Maps | None = None  # where each is a map of dies
 
     @classmethod
@@ -59,7 +59,7 @@ class DieInputs:
     tests: tuple[str, ...]
     labels: tuple[tuple[str, str], ...]  # a column and one of its values
 
-    def subjects(self, wafers: Wafers, of_wafers: Measures) -> Subjects:
+    def subjects(self, wafers: Wafers, of_wafers: MapFeatureMatrix) -> Subjects:
         dies, maps = wafers.dies, wafers.maps
         if dies is None or not isinstance(maps, Maps):
             raise InputError("This model scores dies. Give a die table or STDF, not arrays.")
@@ -92,7 +92,7 @@ class DieInputs:
         found |= {MapFeature("its place on the wafer", name): at for name, at in places.items()}
         for name, source in _OF_THE_WAFER.items():
             found[MapFeature(source, name)] = of_wafers[name][dies.wafer]
-        return Subjects(Measures(tuple(found), np.array([*found.values()], np.float32).T))
+        return Subjects(MapFeatureMatrix(tuple(found), np.array([*found.values()], np.float32).T))
 
 
 def _named(columns: dict[str, np.ndarray]) -> dict[MapFeature, np.ndarray]:

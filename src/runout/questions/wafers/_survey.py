@@ -14,7 +14,7 @@ from runout.data.maps import Maps, Sites, Wafers
 from runout.data.parallel import parallel_map
 from runout.data.units import prepend_keys
 from runout.questions.wafers._scheme import lots_of
-from runout.spatial import ZONES, Measures
+from runout.spatial import ZONES, MapFeatureMatrix
 from runout.spc import capability
 
 _MOST_TO_SEPARATE = 2000  # wafers whose failures are told apart one by one
@@ -24,7 +24,7 @@ _FEWEST_RESULTS = 5
 @dataclass(frozen=True)
 class Survey:
     wafers: Wafers
-    measures: Measures
+    measures: MapFeatureMatrix
 
     @cached_property
     def lots(self) -> pl.Series | None:
@@ -42,19 +42,19 @@ class Survey:
 
     @cached_property
     def p_values(self) -> np.ndarray:
-        return spatial.chance_of_randomness(self.measures)
+        return spatial.randomness_p_value(self.measures)
 
     @cached_property
     def patterned(self) -> np.ndarray:
         """The wafers whose failures are not random in space; of measured maps, all."""
         if isinstance(self.wafers.maps, Sites):
             return self.mapped
-        return self.mapped[spatial.discoveries(self.p_values[self.mapped])]
+        return self.mapped[spatial.benjamini_hochberg(self.p_values[self.mapped])]
 
     @cached_property
     def clusters(self) -> list[np.ndarray]:
         """The wafers of each cluster, largest first."""
-        found = spatial.clusters(self.measures, self.patterned)
+        found = spatial.cluster_maps(self.measures, self.patterned)
         return [self.patterned[found == each] for each in np.unique(found)]
 
     @cached_property

@@ -8,7 +8,7 @@ import numpy as np
 from runout.bayes.field import systematic_failures
 from runout.data.maps import FAILED, NO_DIE, PASSED, Maps
 from runout.questions.wafers._patterns import Patterns
-from runout.spatial import Measures, trimmed, turned
+from runout.spatial import MapFeatureMatrix, crop_to_dies, rotate_onto
 
 _ENOUGH = 500  # wafers of a class
 _MOST_COPIES = 3
@@ -18,7 +18,7 @@ _FEWEST_DIES = 5
 _ALIKE_IN_SIZE = 0.05  # of the hosts: those nearest in size are chosen from
 
 
-def free_to_turn(measures: Measures, rows: np.ndarray, y: np.ndarray) -> np.ndarray:
+def free_to_turn(measures: MapFeatureMatrix, rows: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Per row: false where its class favours a side or an axis, as ``notch side`` would."""
     sides = np.nan_to_num(measures.x[np.ix_(rows, measures.columns("place"))])
     turns = np.arange(sides.shape[1]) * 2j * np.pi / sides.shape[1]
@@ -33,7 +33,7 @@ def free_to_turn(measures: Measures, rows: np.ndarray, y: np.ndarray) -> np.ndar
 
 def synthesise(
     maps: Maps,
-    measures: Measures,
+    measures: MapFeatureMatrix,
     rows: np.ndarray,
     y: np.ndarray,
     patterns: Patterns,
@@ -53,7 +53,7 @@ def synthesise(
     made: list[tuple[np.ndarray, np.ndarray, int]] = []
 
     def grid(place: int) -> np.ndarray:
-        return trimmed(maps.grid(rows[place]))
+        return crop_to_dies(maps.grid(rows[place]))
 
     @cache
     def pattern_of(place: int) -> np.ndarray:
@@ -62,7 +62,7 @@ def synthesise(
 
     def lay(place: int, failures: np.ndarray, onto: np.ndarray, target: np.ndarray) -> None:
         moves = (rng.uniform(0, 2 * np.pi), rng.random() < 0.5) if free[place] else (0.0, False)
-        failed = turned(failures, onto, *moves)
+        failed = rotate_onto(failures, onto, *moves)
         if (failed & (onto != FAILED)).sum() >= min(_FEWEST_DIES, (grid(place) == FAILED).sum()):
             made.append((np.where(failed, FAILED, onto), target, place))
 

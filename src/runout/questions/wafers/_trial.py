@@ -9,15 +9,15 @@ import polars as pl
 from runout.data.examples import sample_rows
 from runout.data.parallel import cluster_map, parallel_map
 from runout.data.units import prepend_keys
-from runout.decide import Outlook, shown_outcomes
+from runout.decide import Predictions, decode_outcomes
 from runout.explain import Attribution, Driver, rank_drivers
-from runout.models import Tuning, fit_blend
+from runout.models import Calibration, fit_blend
 from runout.questions.wafers._case import Case
 from runout.questions.wafers._learning import fit_panel, fit_spotters, warm_up
 from runout.questions.wafers._predictor import Panel, Predictor, answers_of
 from runout.questions.wafers._scheme import Scheme
 from runout.questions.wafers._scored import has_call, scored
-from runout.spatial import Library
+from runout.spatial import WaferNeighbours
 from runout.validation import metrics
 from runout.validation.baselines import guesses
 from runout.validation.resampling import Estimate, clusters_of, estimate
@@ -99,7 +99,7 @@ class Trial:
         time = None if scheme.time is None or case.die_inputs else scheme.time
         trivial = guesses(case.y, case.aim.classes, splits, time)
         return Record(
-            case.aim, case.y[self.rows], Outlook.joined(outlooks), trivial, clusters, case.seed
+            case.aim, case.y[self.rows], Predictions.joined(outlooks), trivial, clusters, case.seed
         )
 
     @cached_property
@@ -181,16 +181,18 @@ class Trial:
         place[np.r_[self.rows, new]] = np.arange(len(self.rows) + len(new))
         table = pl.concat(frames, how="diagonal")[pl.Series(place, nan_to_null=True).cast(pl.Int64)]
         table = table.with_columns(pl.col("fold").fill_null("training"))
-        outcome = shown_outcomes(case.aim, case.y).alias(case.aim.target.name).to_frame()
+        outcome = decode_outcomes(case.aim, case.y).alias(case.aim.target.name).to_frame()
         return prepend_keys(outcome, table).select(pl.nth(range(1, table.width + 1)), pl.nth(0))
 
 
-def _tuning(case: Case, outputs: np.ndarray, y: np.ndarray) -> Tuning:
+def _tuning(case: Case, outputs: np.ndarray, y: np.ndarray) -> Calibration:
     aim = case.aim
     if aim.classes and len(aim.target.bad) == aim.classes:
-        return Tuning(fit_blend(outputs, y, aim.classes))
-    return Tuning.learn(aim, outputs, y)
+        return Calibration(fit_blend(outputs, y, aim.classes))
+    return Calibration.learn(aim, outputs, y)
 
 
-def _library(case: Case, scheme: Scheme, rows: np.ndarray) -> Library:
-    return Library.learn(case.subjects.measures, rows, case.wafers.names.to_numpy(), scheme.groups)
+def _library(case: Case, scheme: Scheme, rows: np.ndarray) -> WaferNeighbours:
+    return WaferNeighbours.learn(
+        case.subjects.measures, rows, case.wafers.names.to_numpy(), scheme.groups
+    )

@@ -24,7 +24,7 @@ from runout.questions.wafers.model import WafersModel, without_blank_maps
 from runout.questions.wafers.spec import WafersSpec
 from runout.schema.drift.reference import DriftReference
 from runout.schema.maps import read_wafers
-from runout.spatial import Library
+from runout.spatial import WaferNeighbours
 from runout.store.files import plain
 
 
@@ -54,7 +54,9 @@ def _surveyed(spec: WafersSpec, survey: Survey, subjects: Subjects) -> Result:
     wafers, model = survey.wafers, None
     if len(survey.mapped):
         groups = np.arange(len(wafers)) if survey.lots is None else group_codes(survey.lots)
-        library = Library.learn(survey.measures, survey.mapped, wafers.names.to_numpy(), groups)
+        library = WaferNeighbours.learn(
+            survey.measures, survey.mapped, wafers.names.to_numpy(), groups
+        )
         state = WafersModel(wafers.roles, spec.read_options, library=library)
         model = Model(spec.question, state, DriftReference.learn(subjects.sample(None)))
     return Result(

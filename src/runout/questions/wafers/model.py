@@ -29,7 +29,7 @@ from runout.questions.wafers._subjects import DieInputs, Subjects
 from runout.schema.input_schema import with_training_options
 from runout.schema.maps import read_wafers
 from runout.schema.partition import CannotPartition, PartitionSpec, parquet_size
-from runout.spatial import Library
+from runout.spatial import WaferNeighbours
 
 
 @saved("wafers.model")
@@ -40,7 +40,7 @@ class WafersModel(FittedModel):
     roles: MapRoles
     options: ReadOptions
     predictor: Predictor | None = None
-    library: Library | None = None
+    library: WaferNeighbours | None = None
     die_inputs: DieInputs | None = None
     verdict: str | None = None
 

@@ -7,7 +7,7 @@ import numpy as np
 from runout.data.content import Block, Cell, Chart, KeyFigure, ReportTable, Series
 from runout.data.examples import sample_rows
 from runout.data.formatting import number, percent
-from runout.decide import sweep
+from runout.decide import threshold_curve
 from runout.validation.metrics import confusion
 from runout.validation.resampling import Estimate
 from runout.validation.scores import Record
@@ -167,7 +167,7 @@ def against_baselines(record: Record, with_absurd: Record | None) -> ReportTable
 
 
 def _ranking_charts(risk: np.ndarray, bad: np.ndarray) -> list[Chart]:
-    curve = {name: 100 * values[::-1] for name, values in sweep(risk, bad, None).items()}
+    curve = {name: 100 * values[::-1] for name, values in threshold_curve(risk, bad, None).items()}
     caught = "Bad units caught (%)"
 
     def chart(

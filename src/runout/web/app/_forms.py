@@ -8,7 +8,7 @@ from typing import Any
 from runout.data.errors import InputError
 from runout.pipeline.registry import QUESTIONS, module_of
 from runout.pipeline.spec import Option, Spec, as_word, flag
-from runout.web.app._shelf import INPUTS, Study
+from runout.web.app._workspace import INPUTS, StudyFolder
 
 # An option whose value is a folder or another computer would reach beyond the workbench.
 _OUTSIDE = {"ADDRESS", "DIR", "NAME|DIR", "URL"}
@@ -74,7 +74,7 @@ def _field(name: str, option: Option) -> dict[str, Any]:
     }
 
 
-def checked(study: Study, question: str, filled: dict[str, Any]) -> Spec:
+def spec_from_form(study: StudyFolder, question: str, filled: dict[str, Any]) -> Spec:
     """The spec of a filled form. Its inputs can only be files of the study."""
     fields, options = fields_of(question), {}
     present = {path.name for path in study.listing(INPUTS)}
@@ -92,7 +92,7 @@ def checked(study: Study, question: str, filled: dict[str, Any]) -> Spec:
     return spec_of(question).checked(options)
 
 
-def filled_from(spec: Spec) -> dict[str, Any]:
+def form_from_spec(spec: Spec) -> dict[str, Any]:
     """The form that gives this spec, whose inputs lie in a study's folder."""
     fields, filled = fields_of(spec.question), {}
     for name, value in spec.given().items():

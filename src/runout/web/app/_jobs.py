@@ -22,7 +22,7 @@ _DIED = "The work stopped without an answer, perhaps for lack of memory. Try les
 
 
 @dataclass
-class _Job:
+class _RunningJob:
     process: BaseProcess
     follower: Thread = field(init=False)
     started: float = field(default_factory=time.monotonic)
@@ -30,11 +30,11 @@ class _Job:
     cancelled: bool = False
 
 
-class Jobs:
+class JobRunner:
     """At most one job for each study's folder."""
 
     def __init__(self) -> None:
-        self._running: dict[Path, _Job] = {}
+        self._running: dict[Path, _RunningJob] = {}
         self._lock = Lock()
 
     def start(
@@ -45,7 +45,7 @@ class Jobs:
         with self._lock:
             self.check_idle(folder)
             ours, theirs = context.Pipe(duplex=False)
-            job = _Job(context.Process(target=_work, args=(folder, task, theirs)))
+            job = _RunningJob(context.Process(target=_work, args=(folder, task, theirs)))
             job.process.start()
             theirs.close()
             job.follower = Thread(target=self._follow, args=(folder, job, ours, then), daemon=True)
@@ -76,7 +76,7 @@ class Jobs:
             self.cancel(folder)
 
     def _follow(
-        self, folder: Path, job: _Job, pipe: Connection, then: Callable[[Outcome], None]
+        self, folder: Path, job: _RunningJob, pipe: Connection, then: Callable[[Outcome], None]
     ) -> None:
         outcome = None
         with pipe, suppress(EOFError, OSError):

@@ -9,17 +9,17 @@ from functools import lru_cache
 from pathlib import Path, PurePath
 from typing import Any
 
-from runout.assess.survey.grades import ColumnGrade, grade_columns
-from runout.assess.survey.inputs import read_inputs
-from runout.assess.survey.sheet import Sheet
-from runout.bayes import Diagnosis, read_model
+from runout.bayes import DiagnosticModel, read_model
 from runout.data.errors import InputError
 from runout.data.roles import ReadOptions, Roles
 from runout.pipeline.spec import Spec
 from runout.schema.hints import is_lot_like
 from runout.schema.partition import parquet_size
-from runout.web.app._shelf import INPUTS, Study, files_under
+from runout.survey.grades import ColumnGrade, grade_columns
+from runout.survey.inputs import read_inputs
+from runout.survey.table import SurveyTable
 from runout.web.app._tasks import first_rows
+from runout.web.app._workspace import INPUTS, StudyFolder, files_under
 
 # What is not a table, by the option that takes it.
 _KINDS = {
@@ -61,7 +61,7 @@ class Preview:
         return bool(self.grades) and all(_NUMBERED.fullmatch(one.name) for one in self.grades)
 
 
-def preview_in(study: Study, path: Path) -> Preview:
+def preview_in(study: StudyFolder, path: Path) -> Preview:
     """As ``preview``, with columns numbered as they will be beside the study's other files."""
     options = study.card["options"]
     own = preview(path, options)
@@ -107,7 +107,11 @@ def _preview(
     paths = [file for file, _ in files]
     kind = _kind(paths)
     try:
-        if kind == "network" and path.is_file() and isinstance(own := read_model(path), Diagnosis):
+        if (
+            kind == "network"
+            and path.is_file()
+            and isinstance(own := read_model(path), DiagnosticModel)
+        ):
             variables = zip(own.network.names, own.network.states, strict=True)
             return Preview(kind, variables=[*variables])
         if kind != "table":
@@ -145,7 +149,7 @@ def _kind(files: list[Path]) -> str:
     return max(kinds, key=kinds.__getitem__, default="table")
 
 
-def _lot(sheet: Sheet) -> str | None:
+def _lot(sheet: SurveyTable) -> str | None:
     free = (column for column in sheet.frame if column.name not in (*sheet.id, sheet.time))
     return next((column.name for column in free if is_lot_like(column)), None)
 

@@ -1,4 +1,4 @@
-"""The workbench's addresses. All lie under the shelf's key, which other sites cannot know."""
+"""The workbench's addresses. All lie under the workspace's key, which other sites cannot know."""
 
 import hmac
 from collections.abc import AsyncIterator
@@ -13,11 +13,19 @@ from starlette.requests import ClientDisconnect
 
 from runout.data.errors import InputError
 from runout.store.files import plain, staged
-from runout.web.app._bench import Bench, catalogue
 from runout.web.app._forms import spec_of
 from runout.web.app._preview import preview_in
-from runout.web.app._shelf import INPUTS, NEW_INPUTS, SCORES, Missing, Shelf, Study, remove
 from runout.web.app._suggest import suggest
+from runout.web.app._workbench import Workbench, question_forms
+from runout.web.app._workspace import (
+    INPUTS,
+    NEW_INPUTS,
+    SCORES,
+    NotFoundError,
+    StudyFolder,
+    Workspace,
+    remove,
+)
 
 MOST_UPLOAD_BYTES = 20_000_000_000
 _ASSETS = Path(__file__).parent / "assets"
@@ -34,38 +42,38 @@ _HEADERS = {
 _NO_KEY = "Open the whole address that 'runout app' printed: its last part is the key."
 
 
-class Start(BaseModel):
+class NewStudyRequest(BaseModel):
     example: str | None = None
     like: str | None = None
 
 
-class Changes(BaseModel):
+class StudyUpdate(BaseModel):
     title: str = Field("", max_length=200)
     question: str | None = None
     options: dict[str, bool | int | float | str | list[str] | None] = {}
 
 
-def _bench(request: Request, key: str) -> Bench:
-    bench: Bench = request.app.state.bench
-    if not hmac.compare_digest(key.encode(), bench.shelf.key.encode()):
-        raise Missing(_NO_KEY)
+def _bench(request: Request, key: str) -> Workbench:
+    bench: Workbench = request.app.state.bench
+    if not hmac.compare_digest(key.encode(), bench.workspace.key.encode()):
+        raise NotFoundError(_NO_KEY)
     return bench
 
 
-TheBench = Annotated[Bench, Depends(_bench)]
+TheBench = Annotated[Workbench, Depends(_bench)]
 
 
-def _study(bench: TheBench, id: str) -> Study:
-    return bench.shelf.study(id)
+def _study(bench: TheBench, id: str) -> StudyFolder:
+    return bench.workspace.study(id)
 
 
-TheStudy = Annotated[Study, Depends(_study)]
+TheStudy = Annotated[StudyFolder, Depends(_study)]
 _routes = APIRouter(prefix="/{key}", dependencies=[Depends(_bench)])
 
 
-def workbench(shelf: Shelf) -> FastAPI:
+def workbench(workspace: Workspace) -> FastAPI:
     """The app. Its page is at ``/KEY/``."""
-    bench = Bench(shelf)
+    bench = Workbench(workspace)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -82,7 +90,7 @@ def workbench(shelf: Shelf) -> FastAPI:
 
 
 def _refusal(_: Request, error: Exception) -> Response:
-    return JSONResponse({"detail": str(error)}, 404 if isinstance(error, Missing) else 400)
+    return JSONResponse({"detail": str(error)}, 404 if isinstance(error, NotFoundError) else 400)
 
 
 @_routes.get("/")
@@ -93,29 +101,31 @@ def page() -> Response:
 @_routes.get("/assets/{name}")
 def asset(name: str) -> Response:
     if not (path := next((path for path in _ASSETS.iterdir() if path.name == name), None)):
-        raise Missing(f"There is no '{name}'.")
+        raise NotFoundError(f"There is no '{name}'.")
     headers = _HEADERS | {"content-security-policy": _PAGE_POLICY}
     return FileResponse(path, media_type=_MEDIA[path.suffix], headers=headers)
 
 
 @_routes.get("/questions")
 def questions() -> Any:
-    return catalogue()
+    return question_forms()
 
 
 @_routes.get("/studies")
 def studies(bench: TheBench) -> Any:
     shown = ("id", "shown_title", "made", "state", "question", "answer", "verdict")
-    summaries = map(bench.summary, bench.shelf.studies())
+    summaries = map(bench.summary, bench.workspace.studies())
     return [{name: summary.get(name) for name in shown} for summary in summaries]
 
 
 @_routes.post("/studies")
-def start(bench: TheBench, start: Start) -> Any:
+def start(bench: TheBench, start: NewStudyRequest) -> Any:
     if start.example:
         return bench.view(bench.example(start.example))
-    shelf = bench.shelf
-    return bench.view(shelf.copy(shelf.study(start.like)) if start.like else shelf.start())
+    workspace = bench.workspace
+    return bench.view(
+        workspace.copy(workspace.study(start.like)) if start.like else workspace.start()
+    )
 
 
 @_routes.get("/studies/{id}")
@@ -124,7 +134,7 @@ def view(bench: TheBench, study: TheStudy) -> Any:
 
 
 @_routes.patch("/studies/{id}")
-def change(bench: TheBench, study: TheStudy, changes: Changes) -> Any:
+def change(bench: TheBench, study: TheStudy, changes: StudyUpdate) -> Any:
     given = changes.model_dump(exclude_unset=True)
     if given.keys() - {"title"}:
         bench.check_draft(study)
@@ -159,7 +169,7 @@ def remove_input(bench: TheBench, study: TheStudy, name: str) -> Any:
 @_routes.get("/studies/{id}/previews/{name}")
 def look(study: TheStudy, name: str) -> Any:
     if (path := study.place(INPUTS, name)) not in study.listing(INPUTS):
-        raise Missing(f"This study has no file '{name}'.")
+        raise NotFoundError(f"This study has no file '{name}'.")
     return plain(preview_in(study, path))
 
 
@@ -203,7 +213,7 @@ def result(study: TheStudy, name: str, download: bool = False) -> Response:
     path = study.place(name)
     is_offered = path in study.results or name.partition("/")[0] in (INPUTS, SCORES)
     if not path.is_file() or not is_offered:
-        raise Missing(f"This study has no result '{name}'.")
+        raise NotFoundError(f"This study has no result '{name}'.")
     headers = _HEADERS | {"content-security-policy": _REPORT_POLICY}
     if name == "report.html" and not download:
         return FileResponse(path, media_type="text/html", headers=headers)

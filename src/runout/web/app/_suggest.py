@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from runout.assess.survey.grades import ColumnGrade
 from runout.pipeline.traits import TargetRule
 from runout.schema.hints import words_of
+from runout.survey.grades import ColumnGrade
 from runout.web.app._forms import fields_of, spec_of
 from runout.web.app._preview import Preview
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from runout.data.extras import require
-from runout.live import overview
+from runout.live import fleet_overview
 from runout.web.listening import Listener
 
 _ASSETS = {
@@ -40,7 +40,7 @@ def fleet_app(state: Path) -> Any:
 
     @app.get("/fleet.json")
     def fleet(search: str = "") -> Response:
-        return JSONResponse(overview(state, search), headers=_HEADERS)
+        return JSONResponse(fleet_overview(state, search), headers=_HEADERS)
 
     @app.get("/health")
     def health() -> dict[str, str]:

@@ -1,6 +1,6 @@
 """``runout serve``: saved models behind HTTP."""
 
 from runout.web.service._app import build_app
-from runout.web.service._shelf import Shelf
+from runout.web.service._registry import ModelRegistry
 
-__all__ = ["Shelf", "build_app"]
+__all__ = ["ModelRegistry", "build_app"]

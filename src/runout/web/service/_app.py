@@ -17,12 +17,12 @@ from starlette.requests import ClientDisconnect
 
 from runout import __version__
 from runout.data.errors import InputError, listed
-from runout.web.service._desk import SMALL_BYTES, Busy, Desk
-from runout.web.service._edition import Answer, Edition
-from runout.web.service._form import MAIN, FieldError, Form, Unparsed
-from runout.web.service._metrics import Metrics
-from runout.web.service._openapi import READ_OPTIONS, describe, docs_page
-from runout.web.service._shelf import Shelf, Slot
+from runout.web.service._batcher import SMALL_BYTES, QueueFullError, RequestBatcher
+from runout.web.service._metrics import ServiceMetrics
+from runout.web.service._openapi import READ_OPTIONS, docs_page, openapi_document
+from runout.web.service._registry import ModelRegistry, RegisteredModel
+from runout.web.service._request import MAIN, BodyParseError, FieldError, RequestSchema
+from runout.web.service._version import ModelVersion, ScoreResponse
 
 log = logging.getLogger("runout.serve")
 _FULL_BODIES_WAITING = 8
@@ -34,42 +34,48 @@ _PLAIN = re.compile(
 _TRUTHS = {"": True, "1": True, "true": True, "0": False, "false": False}
 
 
-def build_app(shelf: Shelf, most_body_bytes: int, *, has_token: bool = False) -> FastAPI:
+def build_app(registry: ModelRegistry, most_body_bytes: int, *, has_token: bool = False) -> FastAPI:
     """The app, which a ``Listener`` puts behind its guard."""
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        with shelf.kept_fresh():
+        with registry.kept_fresh():
             yield
 
-    service = _Service(shelf, Desk(_FULL_BODIES_WAITING * most_body_bytes), Metrics(shelf))
+    service = _Service(
+        registry, RequestBatcher(_FULL_BODIES_WAITING * most_body_bytes), ServiceMetrics(registry)
+    )
     app = FastAPI(title="Runout", lifespan=lifespan, docs_url=None, redoc_url=None)
-    app.openapi = lambda: describe(shelf, has_token=has_token)  # type: ignore[method-assign]
+    app.openapi = lambda: openapi_document(registry, has_token=has_token)  # type: ignore[method-assign]
     # Plain routes: the columns are a model's, which may change while the app runs.
     app.add_route("/score", service.score, ["POST"])
     app.add_route("/score/{model}", service.score, ["POST"])
     app.add_route("/health", service.health, ["GET"])
     app.add_route("/", service.health, ["GET"])
     app.add_route("/metrics", service.metrics, ["GET"])
-    app.add_route("/docs", lambda _: HTMLResponse(docs_page(shelf)), ["GET"])
+    app.add_route("/docs", lambda _: HTMLResponse(docs_page(registry)), ["GET"])
     return app
 
 
 class _Service:
-    def __init__(self, shelf: Shelf, desk: Desk, metrics: Metrics) -> None:
-        self._shelf, self._desk, self._metrics = shelf, desk, metrics
+    def __init__(
+        self, registry: ModelRegistry, batcher: RequestBatcher, metrics: ServiceMetrics
+    ) -> None:
+        self._registry, self._batcher, self._metrics = registry, batcher, metrics
 
     async def health(self, _: Request) -> Response:
         models = [
             {
                 "name": name,
-                "question": slot.edition.model.question,
-                "version": slot.edition.version,
-                "loaded": slot.edition.loaded,
-                "problem": slot.problem,
-                "drifting": [name for finding in slot.edition.drift for name in finding.columns],
+                "question": entry.model_version.model.question,
+                "version": entry.model_version.version,
+                "loaded": entry.model_version.loaded,
+                "problem": entry.problem,
+                "drifting": [
+                    name for finding in entry.model_version.drift for name in finding.columns
+                ],
             }
-            for name, slot in self._shelf.items()
+            for name, entry in self._registry.items()
         ]
         return _json({"status": "ok", "runout": __version__, "models": models})
 
@@ -77,40 +83,42 @@ class _Service:
         return Response(self._metrics.text(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     async def score(self, request: Request) -> Response:
-        start, slot = time.perf_counter(), self._slot(request)
-        edition = slot.edition
+        start, entry = time.perf_counter(), self._entry(request)
+        model_version = entry.model_version
         try:
-            answer, response = await self._answer(request, edition)
-            self._metrics.count_answer(slot.name, answer)
+            answer, response = await self._answer(request, model_version)
+            self._metrics.count_answer(entry.name, answer)
         except InputError as error:
             field = {"field": error.field} if isinstance(error, FieldError) else {}
-            status = 400 if isinstance(error, Unparsed) else 422
+            status = 400 if isinstance(error, BodyParseError) else 422
             response = _json({"detail": _without_flags(str(error)), **field}, status)
         except HTTPException as error:
             response = _json({"detail": error.detail}, error.status_code)
         except ClientDisconnect:
             response = _json({"detail": "The body broke off."}, 400)
-        except Busy:
+        except QueueFullError:
             response = _json({"detail": "Too many large requests are waiting. Try again."}, 503)
             response.headers["retry-after"] = "1"
         except Exception:
-            log.exception("%s: scoring failed.", slot.name)
+            log.exception("%s: scoring failed.", entry.name)
             response = _json({"detail": "Scoring failed. The service's log has the cause."}, 500)
-        response.raw_headers.append((b"runout-model-version", edition.version.encode()))
-        self._metrics.count_request(slot.name, response.status_code, time.perf_counter() - start)
+        response.raw_headers.append((b"runout-model-version", model_version.version.encode()))
+        self._metrics.count_request(entry.name, response.status_code, time.perf_counter() - start)
         return response
 
-    def _slot(self, request: Request) -> Slot:
+    def _entry(self, request: Request) -> RegisteredModel:
         name = request.path_params.get("model") or request.query_params.get("model", "")
-        if not name and len(self._shelf) == 1:
-            return next(iter(self._shelf.values()))
-        if name not in self._shelf:
-            paths = listed((f"/score/{each}" for each in self._shelf), 20)
+        if not name and len(self._registry) == 1:
+            return next(iter(self._registry.values()))
+        if name not in self._registry:
+            paths = listed((f"/score/{each}" for each in self._registry), 20)
             raise HTTPException(404 if name else 422, f"Name the model: post to one of {paths}.")
-        return self._shelf[name]
+        return self._registry[name]
 
-    async def _answer(self, request: Request, edition: Edition) -> tuple[Answer, Response]:
-        form, options = edition.form, _options(request, edition.form)
+    async def _answer(
+        self, request: Request, model_version: ModelVersion
+    ) -> tuple[ScoreResponse, Response]:
+        form, options = model_version.form, _options(request, model_version.form)
         kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
         body = await request.body()
         is_quick = form.is_independent and len(body) <= SMALL_BYTES
@@ -120,7 +128,7 @@ class _Service:
             inputs = lambda: form.from_files(files)  # noqa: E731
         elif kind.endswith(("/json", "+json")) or _looks_like_json(kind, body):
             if is_quick and not options:
-                answer = await self._desk.at_once(edition, form.parse(body))
+                answer = await self._batcher.at_once(model_version, form.parse(body))
                 return answer, _scores(answer)
             inputs = lambda: form.from_rows(form.parse(body))  # noqa: E731
         elif _PLAIN.fullmatch(kind):
@@ -128,11 +136,11 @@ class _Service:
         else:
             raise HTTPException(415, "Send application/json, text/csv or multipart/form-data.")
 
-        def work() -> tuple[Answer, Response]:
-            answer = edition.answer(inputs() | options)
+        def work() -> tuple[ScoreResponse, Response]:
+            answer = model_version.answer(inputs() | options)
             return answer, _scores(answer)
 
-        return work() if is_quick else await self._desk.on_a_thread(work, len(body))
+        return work() if is_quick else await self._batcher.on_a_thread(work, len(body))
 
 
 def _looks_like_json(kind: str, body: bytes) -> bool:
@@ -140,7 +148,7 @@ def _looks_like_json(kind: str, body: bytes) -> bool:
     return unstated and re.match(rb'\s*(\[\s*)?\{\s*"', body) is not None
 
 
-def _options(request: Request, form: Form) -> dict[str, Any]:
+def _options(request: Request, form: RequestSchema) -> dict[str, Any]:
     options: dict[str, Any] = {}
     for key, value in request.query_params.items():
         name = key.replace("-", "_")
@@ -173,7 +181,7 @@ def _without_flags(message: str) -> str:
     return re.sub(r"(?<![\w'-])--([a-z][a-z-]+)", lambda m: f"'{m[1].replace('-', '_')}'", message)
 
 
-def _scores(answer: Answer) -> Response:
+def _scores(answer: ScoreResponse) -> Response:
     findings = [
         {"kind": each.kind, "message": _without_flags(each.message), "columns": each.columns}
         for each in answer.findings

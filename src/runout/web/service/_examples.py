@@ -5,13 +5,13 @@ from typing import Any
 
 from runout.pipeline.model import Model
 from runout.pipeline.needs import InputColumn, InputTable
-from runout.web.service._form import Form, Rows
+from runout.web.service._request import RequestSchema, Rows
 
 _START = datetime(2025, 1, 1)
 _ROWS = {"log": 0, "units": 1, "series": 3}
 
 
-def example_body(model: Model, form: Form) -> dict[str, Any]:
+def example_body(model: Model, form: RequestSchema) -> dict[str, Any]:
     """JSON with the required columns of each required input."""
     typical: dict[str, Any] = {}
     if usual := model.usual:

@@ -13,20 +13,20 @@ from prometheus_client import (
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
 from runout.schema.drift.reference import OUT_OF_RANGE
-from runout.web.service._edition import Answer
-from runout.web.service._shelf import Shelf
+from runout.web.service._registry import ModelRegistry
+from runout.web.service._version import ScoreResponse
 
 _SECONDS = (0.001, 0.002, 0.005, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30)
 
 
-class Metrics:
+class ServiceMetrics:
     """Labels come from the models alone, so no request can make their number grow."""
 
-    def __init__(self, shelf: Shelf) -> None:
-        self._shelf, self._registry = shelf, CollectorRegistry()
+    def __init__(self, registry: ModelRegistry) -> None:
+        self._registry, self._collectors = registry, CollectorRegistry()
 
         def counter(name: str, text: str, *labels: str) -> Counter:
-            return Counter(f"runout_{name}", text, ("model", *labels), registry=self._registry)
+            return Counter(f"runout_{name}", text, ("model", *labels), registry=self._collectors)
 
         self._requests = counter("requests", "Scoring requests.", "status")
         self._rows = counter("rows_scored", "Rows of scores returned.")
@@ -37,19 +37,19 @@ class Metrics:
             "From a scoring request's headers to its answer.",
             ("model",),
             buckets=_SECONDS,
-            registry=self._registry,
+            registry=self._collectors,
         )
-        for name in shelf:
+        for name in registry:
             self._rows.labels(name)
             self._requests.labels(name, 200)
-        ProcessCollector(registry=self._registry)
-        self._registry.register(self)
+        ProcessCollector(registry=self._collectors)
+        self._collectors.register(self)
 
     def count_request(self, model: str, status: int, seconds: float) -> None:
         self._requests.labels(model, status).inc()
         self._seconds.labels(model).observe(seconds)
 
-    def count_answer(self, model: str, answer: Answer) -> None:
+    def count_answer(self, model: str, answer: ScoreResponse) -> None:
         self._rows.labels(model).inc(len(answer.scores))
         if alarms := sum(row.get("alarm") == 1 for row in answer.scores):
             self._alarms.labels(model).inc(alarms)
@@ -69,16 +69,18 @@ class Metrics:
         reloads = CounterMetricFamily(
             "runout_model_reloads", "Changes of a model's file.", labels=("model", "outcome")
         )
-        for name, slot in self._shelf.items():
-            edition = slot.edition
-            info.add_metric((name, edition.model.question, edition.version), 1)
-            stale.add_metric((name,), slot.problem is not None)
-            drifting = {source for finding in edition.drift for source in finding.columns}
-            for source in dict.fromkeys(edition.model.usual.sources if edition.model.usual else ()):
+        for name, entry in self._registry.items():
+            model_version = entry.model_version
+            info.add_metric((name, model_version.model.question, model_version.version), 1)
+            stale.add_metric((name,), entry.problem is not None)
+            drifting = {source for finding in model_version.drift for source in finding.columns}
+            for source in dict.fromkeys(
+                model_version.model.usual.sources if model_version.model.usual else ()
+            ):
                 drift.add_metric((name, source), source in drifting)
-            for outcome, count in slot.reloads.items():
+            for outcome, count in entry.reloads.items():
                 reloads.add_metric((name, outcome), count)
         yield from (info, stale, drift, reloads)
 
     def text(self) -> bytes:
-        return generate_latest(self._registry)
+        return generate_latest(self._collectors)

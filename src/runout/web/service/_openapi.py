@@ -11,7 +11,7 @@ from runout import __version__
 from runout.pipeline.needs import InputColumn, InputTable
 from runout.pipeline.registry import QUESTIONS
 from runout.web.service._examples import example_body
-from runout.web.service._shelf import Edition, Shelf
+from runout.web.service._registry import ModelRegistry, ModelVersion
 
 Schema = dict[str, Any]
 _TEXT: Schema = {"type": "string"}
@@ -30,9 +30,10 @@ _REFUSALS = {
 }
 
 
-def describe(shelf: Shelf, *, has_token: bool) -> Schema:
+def openapi_document(registry: ModelRegistry, *, has_token: bool) -> Schema:
     paths = {
-        _path(shelf, name): {"post": _scoring(name, slot.edition)} for name, slot in shelf.items()
+        _path(registry, name): {"post": _scoring(name, entry.model_version)}
+        for name, entry in registry.items()
     }
     health = _answer("The models in service, and what is amiss.", {"type": "object"})
     metrics = {"description": "Prometheus text.", "content": {"text/plain": {"schema": _TEXT}}}
@@ -46,23 +47,25 @@ def describe(shelf: Shelf, *, has_token: bool) -> Schema:
     return document
 
 
-def docs_page(shelf: Shelf) -> str:
+def docs_page(registry: ModelRegistry) -> str:
     """The columns of each model, and a request to try. It asks nothing of other computers."""
-    editions = {_path(shelf, name): slot.edition for name, slot in shelf.items()}
+    model_versions = {
+        _path(registry, name): entry.model_version for name, entry in registry.items()
+    }
     models = [
         (path, one, json.dumps(example_body(one.model, one.form), indent=2, ensure_ascii=False))
-        for path, one in editions.items()
+        for path, one in model_versions.items()
     ]
     source = Path(__file__).with_name("docs.html").read_text(encoding="utf-8")
     return str(Template(source, autoescape=True).render(models=models))
 
 
-def _path(shelf: Shelf, name: str) -> str:
-    return "/score" if len(shelf) == 1 else f"/score/{name}"
+def _path(registry: ModelRegistry, name: str) -> str:
+    return "/score" if len(registry) == 1 else f"/score/{name}"
 
 
-def _scoring(name: str, edition: Edition) -> Schema:
-    model, form = edition.model, edition.form
+def _scoring(name: str, model_version: ModelVersion) -> Schema:
+    model, form = model_version.model, model_version.form
     required = [key for key, needs in form.needs.items() if any(n.required for n in needs)]
     rows = _object({key: _input(needs) for key, needs in form.needs.items()}, required)
     files = dict.fromkeys(form.needs, _list(_TEXT | {"format": "binary"}))
@@ -70,20 +73,20 @@ def _scoring(name: str, edition: Edition) -> Schema:
         "application/json": {"schema": rows},
         "multipart/form-data": {"schema": _object(files, required)},
     }
-    if edition.outputs:  # then the example has been scored
+    if model_version.outputs:  # then the example has been scored
         content["application/json"]["example"] = example_body(model, form)
     if len(required) <= 1:
         content["text/csv"] = {"schema": _TEXT}
     options = {key: _TEXT | schema for key, schema in READ_OPTIONS.items()}
     options |= {k: {"type": "boolean", "description": text} for k, text in form.switches.items()}
     finding = _object({"kind": _TEXT, "message": _TEXT, "columns": _list(_TEXT)})
-    scored = {key: {"type": [kind, "null"]} for key, kind in edition.outputs.items()}
+    scored = {key: {"type": [kind, "null"]} for key, kind in model_version.outputs.items()}
     answer = _object({"scores": _list(_object(scored)), "findings": _list(finding)}, ["scores"])
     refusal = _object({"detail": _TEXT, "field": _TEXT}, ["detail"])
     return {
         "operationId": f"score_{name}",
         "summary": QUESTIONS[model.question],
-        "description": f"The {model.question} model '{name}', version {edition.version}.",
+        "description": f"The {model.question} model '{name}', version {model_version.version}.",
         "parameters": [{"name": k, "in": "query", "schema": own} for k, own in options.items()],
         "requestBody": {"required": True, "content": content},
         "responses": {

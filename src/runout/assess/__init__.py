@@ -1,1 +1,0 @@
-"""How good an answer is, and what in the data could mislead."""

@@ -1,0 +1,131 @@
+"""What is predicted, and each unit's prediction, risk and action."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from runout.data.tags import saved
+from runout.decide._policy import ACTIONS, PASS, Costs, PolicyConstraints, ThresholdPolicy
+from runout.schema.target import Target
+
+
+@saved("decision.target_spec")
+@dataclass(frozen=True)
+class Aim:
+    """What is predicted, and what makes a unit bad."""
+
+    target: Target
+    bad_below: float | None = None
+    bad_above: float | None = None
+    costs: Costs | None = None
+    demands: PolicyConstraints = field(default_factory=PolicyConstraints)
+
+    @property
+    def classes(self) -> int:
+        return len(self.target.classes)
+
+    @property
+    def has_bad_units(self) -> bool:
+        return self.classes > 0 or self.bad_below is not None or self.bad_above is not None
+
+    def is_bad(self, y: np.ndarray) -> np.ndarray:
+        if self.classes:
+            return np.isin(y, self.target.bad_codes)
+        low = -np.inf if self.bad_below is None else self.bad_below
+        return (y < low) | (y > (np.inf if self.bad_above is None else self.bad_above))
+
+    @property
+    def reason_unit(self) -> str:
+        """The unit in which a unit's reasons add up."""
+        if self.target.kind == "multiclass":
+            return "log-odds of the likeliest bad class against the likeliest good one"
+        return (
+            f"log-odds of {self.target.name} = {self.target.bad[0]}"
+            if self.classes
+            else f"units of {self.target.name}"
+        )
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """An entry per unit; None where the aim gives a field no meaning."""
+
+    output: np.ndarray  # units x outputs
+    prediction: np.ndarray  # the number, or a class code
+    probabilities: np.ndarray | None = None
+    lower: np.ndarray | None = None
+    upper: np.ndarray | None = None
+    risk: np.ndarray | None = None
+    alarm: np.ndarray | None = None
+    action: np.ndarray | None = None
+    skip: np.ndarray | None = None
+
+    @classmethod
+    def joined(cls, parts: Sequence["Predictions"]) -> "Predictions":
+        present = [f.name for f in fields(cls) if getattr(parts[0], f.name) is not None]
+        return cls(
+            **{name: np.concatenate([getattr(part, name) for part in parts]) for name in present}
+        )
+
+    def only(self, rows: np.ndarray) -> "Predictions":
+        return Predictions(
+            **{name: each[rows] for name, each in vars(self).items() if each is not None}
+        )
+
+    def decided(self, aim: Aim, policy: ThresholdPolicy | None) -> "Predictions":
+        """The same, with what a policy makes of each risk."""
+        if policy is None or self.risk is None:
+            return self
+        alarm = self.risk >= policy.threshold
+        return replace(
+            self,
+            prediction=alarm * 1 if aim.classes == 2 else self.prediction,
+            alarm=alarm,
+            action=policy.action(self.risk),
+            skip=None if policy.skip_below is None else self.risk < policy.skip_below,
+        )
+
+    @property
+    def flagged(self) -> np.ndarray:
+        return np.zeros(len(self.output), bool) if self.action is None else self.action != PASS
+
+    def contrast(self, aim: Aim) -> np.ndarray:
+        """Units x outputs: the weights that turn the outputs into the one that reasons explain."""
+        if self.output.shape[1] == 1:
+            return np.ones_like(self.output)
+        is_bad = aim.is_bad(np.arange(aim.classes))
+        bad, good = (
+            np.where(side, self.output, -np.inf).argmax(axis=1) for side in (is_bad, ~is_bad)
+        )
+        return np.eye(aim.classes)[bad] - np.eye(aim.classes)[good]
+
+    def frame(self, aim: Aim, reasons: np.ndarray) -> pl.DataFrame:
+        """The columns of a scored file."""
+        columns: dict[str, Any] = {
+            "prediction": decode_outcomes(aim, self.prediction),
+            "probability": self.risk,
+        }
+        if self.probabilities is not None and aim.classes > 2:
+            names = (f"probability_{label}" for label in aim.target.classes)
+            columns |= dict(zip(names, self.probabilities.T, strict=True))
+        columns |= {"lower": self.lower, "upper": self.upper}
+        columns["action"] = None if self.action is None else pl.Series(ACTIONS)[self.action]
+        columns["skip_test"] = None if self.skip is None else self.skip.astype(np.int8)
+        for rank, texts in enumerate(reasons.T, start=1):
+            columns[f"reason_{rank}"] = pl.Series(texts.tolist(), dtype=pl.String)
+        return pl.DataFrame({name: each for name, each in columns.items() if each is not None})
+
+
+def decode_outcomes(aim: Aim, values: np.ndarray) -> pl.Series:
+    """Numbers as they are; class codes as their labels, as whole numbers where all are."""
+    numbers = np.asarray(values, np.float64)
+    if not aim.classes:
+        return pl.Series(numbers, nan_to_null=True)
+    labels = pl.Series([*aim.target.classes, None])
+    whole = labels.cast(pl.Int64, strict=False)
+    is_whole = whole.cast(pl.String).equals(labels)
+    codes = np.where(np.isnan(numbers), aim.classes, numbers).astype(np.int64)
+    return (whole if is_whole else labels)[codes]

@@ -1,0 +1,96 @@
+"""What a policy did on held-out units, beside passing or scrapping them all."""
+
+from typing import Any
+
+import numpy as np
+
+from runout.decide._policy import ACTIONS, INSPECT, PASS, SCRAP, Costs, ThresholdPolicy
+from runout.decide._predictions import Aim, Predictions
+
+_SWEEP_POINTS = 100
+
+
+def constant_policy_costs(costs: Costs, bad: np.ndarray) -> dict[str, np.ndarray]:
+    """Per unit, the cost of each policy that treats all units alike."""
+    actions = (PASS, SCRAP) if costs.inspect is None else (PASS, SCRAP, INSPECT)
+    return {f"{ACTIONS[action]}_all": costs.of(action, bad) for action in actions}
+
+
+def threshold_curve(
+    risk: np.ndarray, bad: np.ndarray, costs: Costs | None
+) -> dict[str, np.ndarray]:
+    """What each threshold would have done, from flagging all units to flagging none."""
+    shares = np.linspace(0, 1, _SWEEP_POINTS)
+    # The riskiest units decide the most, so thresholds also follow the bad ones.
+    tried = [np.quantile(part, shares, method="lower") for part in (risk, risk[bad]) if len(part)]
+    threshold = np.unique(np.r_[*tried, np.nextafter(risk.max(), np.inf)])
+    missed, passed = (np.searchsorted(np.sort(part), threshold) for part in (risk[bad], risk[~bad]))
+    caught, false_alarms = bad.sum() - missed, (~bad).sum() - passed
+    curve = {
+        "threshold": threshold,
+        "flagged": (caught + false_alarms) / len(risk),
+        "recall": caught / max(bad.sum(), 1),
+        "false_alarm_rate": false_alarms / max((~bad).sum(), 1),
+        "precision": caught / np.where(caught + false_alarms, caught + false_alarms, np.nan),
+        "f1": 2 * caught / np.maximum(2 * caught + false_alarms + missed, 1),
+    }
+    if costs:
+        curve["cost_per_unit"] = (missed * costs.miss + false_alarms * costs.false_alarm) / len(
+            risk
+        )
+    return curve
+
+
+def summarise_decision(
+    policy: ThresholdPolicy, aim: Aim, bad: np.ndarray, seen: Predictions
+) -> dict[str, Any]:
+    """The ``decision`` of a result. The calls in ``seen`` come from each fold's own policy."""
+    costs, risk, alarm, action = aim.costs, seen.risk, seen.alarm, seen.action
+    assert risk is not None and alarm is not None and action is not None
+    decision: dict[str, Any] = {
+        "rule": aim.demands.rule or ("least expected cost" if costs else "best F1"),
+        "threshold": policy.threshold,
+        "units": len(bad),
+        "confusion": {
+            "true_positive": int(np.sum(bad & alarm)),
+            "false_positive": int(np.sum(~bad & alarm)),
+            "false_negative": int(np.sum(bad & ~alarm)),
+            "true_negative": int(np.sum(~bad & ~alarm)),
+        },
+        "actions": dict(zip(ACTIONS, np.bincount(action, minlength=3).tolist(), strict=True)),
+        "bands": _bands(policy, costs, bad, risk),
+        "curve": threshold_curve(risk, bad, costs),
+    }
+    if costs:
+        cost = costs.of(action, bad).mean()
+        decision |= {"costs": costs, "cost_per_unit": cost, "cost_total": cost * len(bad)}
+        for name, blanket in constant_policy_costs(costs, bad).items():
+            decision[f"cost_per_unit_{name}"] = blanket.mean()
+            decision[f"saving_per_unit_vs_{name}"] = blanket.mean() - cost
+    if seen.skip is not None:
+        decision["skip_test"] = {
+            "escape_rate": aim.demands.escape_rate,
+            "probability_below": policy.skip_below,
+            "share": seen.skip.mean(),
+            "units": seen.skip.sum(),
+            "escapes": bad[seen.skip].sum(),
+        }
+    return decision
+
+
+def _bands(
+    policy: ThresholdPolicy, costs: Costs | None, bad: np.ndarray, risk: np.ndarray
+) -> list[dict[str, Any]]:
+    ends = (0, 1) if risk.min() >= 0 and risk.max() <= 1 else (risk.min(), risk.max())
+    limits, band = np.r_[ends[0], policy.edges, ends[1]].clip(*ends), policy.band(risk)
+    rows = []
+    for index, action in enumerate(policy.actions):
+        own = bad[band == index]
+        rate = own.mean() if len(own) else np.nan
+        row = {"from": limits[index], "to": limits[index + 1], "action": ACTIONS[action]}
+        row |= {"units": len(own), "bad": int(own.sum()), "bad_rate": rate}
+        if costs:
+            row["cost_per_unit"] = float(costs.of(action, np.array(rate)))
+        if len(own) or row["to"] > row["from"]:
+            rows.append(row)
+    return rows

@@ -1,0 +1,50 @@
+"""What a member is told besides its examples."""
+
+import sys
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from runout.data.examples import Examples, sample_rows
+from runout.validation.splits import Split, dealt, splits_of
+
+
+@dataclass(frozen=True)
+class FitOptions:
+    seed: int = 0
+    light: bool = False  # the fit only tunes a blend, so fewer trees will do
+    every_row: bool = False  # never fit to a sample, however long that takes
+
+    def rows(self, most: int) -> int:
+        """How many rows to fit to, for a member that can afford ``most``."""
+        return sys.maxsize if self.every_row else most
+
+
+def subsample(examples: Examples, columns: np.ndarray, most: int, seed: int) -> Examples:
+    """About ``most`` rows at the most. Rare classes are spared, and weights make up for that."""
+    rows = np.arange(len(examples.y))
+    if len(rows) <= most or not examples.classes:
+        return examples.only(sample_rows(rows, most, seed), columns)
+    codes = examples.y.astype(np.int64)
+    each = [rows[codes == code] for code in range(examples.classes)]
+    # The largest equal allowance per class that stays within the whole.
+    sizes = np.sort([len(own) for own in each])
+    allowance = int(((most - np.r_[0, sizes[:-1].cumsum()]) / np.arange(len(sizes), 0, -1)).max())
+    kept = [sample_rows(own, allowance, seed) for own in each]
+    chosen = np.sort(np.concatenate(kept))
+    sample = examples.only(chosen, columns)
+    stands_for = np.bincount(codes)[codes[chosen]] / np.bincount(codes[chosen])[codes[chosen]]
+    return replace(sample, weights=sample.shares * stands_for)
+
+
+def inner_splits(examples: Examples, count: int, seed: int) -> list[Split]:
+    """Stratified folds by which a member settles its own size or strength."""
+    rows = np.arange(len(examples.y))
+    strata = examples.y if examples.classes else np.zeros(len(rows))
+    return list(splits_of(rows, dealt(strata, rows, count, seed))) if len(rows) >= 2 * count else []
+
+
+def prior_log_odds(indicators: np.ndarray, shares: np.ndarray | None = None) -> np.ndarray:
+    """The log-odds of each column of indicators, finite even for a class that never occurs."""
+    hits = indicators.sum(axis=0) if shares is None else shares @ indicators
+    return np.log((hits + 0.5) / (len(indicators) - hits + 0.5))

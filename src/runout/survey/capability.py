@@ -1,0 +1,56 @@
+"""Measurements against their specification limits."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from runout import spc
+from runout.data.errors import InputError
+from runout.survey.table import Floats, SurveyTable, to_floats
+
+CAPABLE = 1.33  # the customary least Cpk
+_BINS = 40
+
+
+@dataclass(frozen=True)
+class ColumnCapability:
+    """A column's capability, and its histogram."""
+
+    column: str
+    low: float | None
+    high: float | None
+    capability: spc.Capability
+    centres: Floats
+    counts: Floats
+
+    @property
+    def index(self) -> float:
+        """The lower of Cpk and Ppk: short-term spread flatters a process that wanders."""
+        return float(np.fmin(self.capability.cpk, self.capability.ppk))
+
+    @property
+    def wanders(self) -> bool:
+        return abs(self.capability.cpk) > 1.3 * abs(self.capability.ppk)
+
+
+def column_capability(
+    sheet: SurveyTable, name: str, low: float | None, high: float | None
+) -> ColumnCapability:
+    """How a column of a sheet lies between its limits."""
+    column = sheet.frame[name]
+    if not column.dtype.is_numeric() or column.count() < 2:
+        raise InputError(
+            f"--limits needs two or more numbers in '{name}', and '{sheet.name}' has "
+            f"{column.count() if column.dtype.is_numeric() else 'none'}. Name a measurement."
+        )
+    values = to_floats(column.drop_nulls())
+    series = sheet.series[column.is_not_null().to_numpy()]
+    # Far outliers join the outermost bars rather than squeeze the rest into one.
+    first, last = np.quantile(values, [0.01, 0.99])
+    shown = np.clip(values, 2 * first - last, 2 * last - first) if last > first else values
+    levels, counts = np.unique(shown, return_counts=True)
+    if len(levels) > _BINS:
+        counts, edges = np.histogram(shown, np.linspace(levels[0], levels[-1], _BINS + 1))
+        levels = (edges[1:] + edges[:-1]) / 2
+    found = spc.capability(values, low, high, series=series)
+    return ColumnCapability(name, low, high, found, levels, counts.astype(np.float64))

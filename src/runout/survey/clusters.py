@@ -1,0 +1,149 @@
+"""Clusters of like rows, and what sets each apart.
+
+Rows are split again and again, each time across a valley in their density. k-means alone would cut
+any cloud into as many parts as it is asked for; a cloud without a valley stays whole here.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from scipy.cluster.vq import ClusterError, kmeans2
+
+from runout.data.examples import sample_rows
+from runout.data.formatting import number, percent
+from runout.survey.factors import is_categorical, to_factor
+from runout.survey.modes import find_valleys, resolution
+from runout.survey.table import Codes, Floats, Mask, SurveyTable, to_floats
+
+FEWEST_ROWS = 50
+_MOST_ROWS, _MOST_COLUMNS = 4_000, 600
+_MOST_CLUSTERS = 8
+_SMALLEST_SHARE = 0.03
+_COMPONENTS = 5
+_MOST_AXES = 30
+_MOST_TRAITS = 3
+
+
+@dataclass(frozen=True)
+class RowCluster:
+    share: float
+    traits: tuple[str, ...]  # how it differs from the other rows, most first
+
+
+@dataclass(frozen=True)
+class Clustering:
+    """``clusters`` is empty where the rows form one cloud."""
+
+    clusters: tuple[RowCluster, ...]
+    columns: int
+    labels: Codes  # of the rows that were sampled
+    plane: Floats  # those rows on the first two principal components
+
+    @property
+    def count(self) -> str:
+        """How many there are, in words: the search stops at a handful."""
+        return f"{len(self.clusters)}{' or more' * (len(self.clusters) == _MOST_CLUSTERS)}"
+
+
+def find_clusters(sheet: SurveyTable, columns: Sequence[str], seed: int) -> Clustering | None:
+    """Cluster a sample of rows on their measurements; None where there is too little to go on."""
+    frame = sheet.frame[sample_rows(np.arange(len(sheet)), _MOST_ROWS)]
+    columns = [name for name in columns if frame[name].drop_nulls().n_unique() > 1][:_MOST_COLUMNS]
+    if len(frame) < FEWEST_ROWS or not columns:
+        return None
+    rng = np.random.default_rng(seed)
+    points = np.column_stack([_standard(to_floats(frame[name]), rng) for name in columns])
+    labels = split_at_valleys(points, rng)
+    labelled = [c for c in frame if c.name not in columns and is_categorical(c)]
+    members = [labels == label for label in range(labels.max() + 1)] if labels.any() else []
+    clusters = tuple(
+        RowCluster(float(inside.mean()), _traits(frame, columns, points, labelled, inside))
+        for inside in members
+    )
+    plane = np.column_stack([_components(points), rng.random(len(points))])[:, :2]
+    return Clustering(clusters, len(columns), labels, plane)
+
+
+def split_at_valleys(points: Floats, rng: np.random.Generator) -> Codes:
+    """The cluster of each point, from 0 for the largest."""
+    smallest = max(_SMALLEST_SHARE * len(points), 10)
+    done: list[np.ndarray] = []
+    pending = [np.arange(len(points))]
+    while pending:
+        rows = pending.pop(0)
+        room = len(done) + len(pending) + 1 < _MOST_CLUSTERS
+        if room and (side := _split(points[rows], smallest, rng)) is not None:
+            pending += [rows[side], rows[~side]]
+        else:
+            done.append(rows)
+    labels = np.zeros(len(points), dtype=np.int64)
+    for label, rows in enumerate(sorted(done, key=len, reverse=True)):
+        labels[rows] = label
+    return labels
+
+
+def _standard(values: Floats, rng: np.random.Generator) -> Floats:
+    """On a common scale, without the heaps that blanks, outliers and coarse steps would make."""
+    known = values[~np.isnan(values)]
+    filled = np.where(np.isnan(values), rng.choice(known, len(values)), values)
+    filled += resolution(known) * rng.uniform(-0.5, 0.5, len(values))
+    filled = np.clip(filled, *np.quantile(filled, [0.005, 0.995]))
+    return (filled - filled.mean()) / (filled.std() or 1.0)
+
+
+def _components(points: Floats) -> Floats:
+    centred = points - points.mean(axis=0)
+    _, directions = np.linalg.eigh(centred.T @ centred)
+    return centred @ directions[:, ::-1][:, :_COMPONENTS]
+
+
+def _split(points: Floats, smallest: float, rng: np.random.Generator) -> Mask | None:
+    """The rows on one side of the clearest valley, if there is any."""
+    best, side = 0.0, None
+    for view in _views(points, rng):
+        for valley in find_valleys(view):
+            merit = valley.depth**4 * valley.balance**0.25
+            if merit > best and valley.balance * len(points) >= smallest:
+                best, side = merit, view < valley.at
+    return side
+
+
+def _views(points: Floats, rng: np.random.Generator) -> Iterator[Floats]:
+    """The rows along the directions in which a valley is likeliest."""
+    scores = _components(points)
+    yield from scores.T
+    if points.shape[1] <= _MOST_AXES:  # among hundreds, one odd column makes no cluster
+        yield from points.T
+    try:
+        centres, _ = kmeans2(scores, 2, minit="points", missing="raise", seed=rng)
+    except ClusterError:
+        return
+    yield scores @ (centres[1] - centres[0])
+
+
+def _traits(
+    frame: pl.DataFrame,
+    columns: Sequence[str],
+    points: Floats,
+    labelled: Sequence[pl.Series],
+    inside: Mask,
+) -> tuple[str, ...]:
+    contrast = np.abs(points[inside].mean(axis=0) - points[~inside].mean(axis=0))
+    traits = []
+    for rank, i in enumerate(np.argsort(-contrast, kind="stable")[:_MOST_TRAITS]):
+        here, rest = (frame[columns[i]].filter(rows).drop_nulls() for rows in (inside, ~inside))
+        if len(here) and len(rest) and (rank == 0 or contrast[i] > 0.5):
+            own, others = (float(np.median(to_floats(part))) for part in (here, rest))
+            digits = next((d for d in range(3, 9) if number(own, d) != number(others, d)), 3)
+            worded = f"{number(own, digits)} against {number(others, digits)}"
+            traits.append(f"{columns[i]} {'high' if own > others else 'low'} ({worded})")
+    marks = []
+    for factor in map(to_factor, labelled):
+        level = int(np.bincount(factor.codes[inside] + 1).argmax()) - 1
+        own, others = (float((factor.codes[rows] == level).mean()) for rows in (inside, ~inside))
+        if level >= 0 and own - others > 0.4:
+            worded = f"{percent(own)} against {percent(others)}"
+            marks.append((others - own, f"{factor.name} = {factor.levels[level]} ({worded})"))
+    return (*traits, *(text for _, text in sorted(marks)[:2]))

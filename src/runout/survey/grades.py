@@ -1,0 +1,191 @@
+"""A grade for each column, with its reasons."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from runout.data.errors import listed
+from runout.data.examples import sample_rows
+from runout.data.findings import Finding
+from runout.data.formatting import counted, number, percent
+from runout.data.parallel import parallel_map
+from runout.schema.error_codes import error_codes
+from runout.schema.hints import is_id_like
+from runout.schema.target import as_labels
+from runout.survey.modes import find_valleys
+from runout.survey.remarks import GRADES, Grade, Remark
+from runout.survey.table import Codes, Floats, SurveyTable, id_keys, to_floats
+from runout.survey.timing import timing_remarks
+
+_FEWEST_LEVELS = 10  # with fewer, a number is a state or a code rather than a measurement
+_FEWEST_VALUES = 30
+_SHORTEST_STUCK = 10
+_SAMPLE = 20_000
+
+
+@dataclass(frozen=True)
+class ColumnGrade:
+    """``poor`` is of no use as it is; ``fair`` is usable once its remarks are understood."""
+
+    name: str
+    holds: str  # a role, or "number", "text" or "date"
+    grade: Grade
+    remarks: tuple[Remark, ...]
+    missing: float  # as a share
+    distinct: int
+    low: float | None = None
+    median: float | None = None
+    high: float | None = None
+
+    def has(self, *kinds: str) -> bool:
+        return any(remark.kind in kinds for remark in self.remarks)
+
+    @property
+    def is_measurement(self) -> bool:
+        """Whether it is a number that varies freely, and so can be charted and clustered."""
+        varies = self.distinct >= _FEWEST_LEVELS and not self.has("counter", "label")
+        return self.holds == "number" and self.grade != "poor" and varies
+
+
+def grade_columns(sheet: SurveyTable, roles: Mapping[str, str]) -> list[ColumnGrade]:
+    """Grade every column; ``roles`` gives the role of those that have one."""
+    roles = {**roles, **dict.fromkeys(sheet.id, "id"), sheet.time or "": "time"}
+    return parallel_map(
+        lambda column: _grade(sheet, column, roles.get(column.name)),
+        sheet.frame.get_columns(),
+        "Grading columns",
+    )
+
+
+def grade_findings(sheet: SurveyTable, grades: Sequence[ColumnGrade]) -> list[Finding]:
+    """The remarks that cost a grade, as one finding for each kind."""
+    by_kind: dict[str, dict[str, str]] = {}
+    for grade in sorted(grades, key=lambda grade: grade.grade != "poor"):
+        for remark in grade.remarks:
+            # The reader has already reported the cells that it could not read.
+            reported = remark.kind == "invalid" and grade.name in sheet.invalid
+            if remark.grade != "good" and not reported:
+                by_kind.setdefault(remark.kind, {})[grade.name] = remark.text
+    findings = []
+    for kind, texts in by_kind.items():
+        (name, text), *rest = texts.items()
+        alike = f" Likewise {listed((other for other, _ in rest), 3)}." if rest else ""
+        findings.append(
+            Finding(kind, f"{sheet.name}, column '{name}': {text}.{alike}", tuple(texts))
+        )
+    return findings
+
+
+def _grade(sheet: SurveyTable, column: pl.Series, role: str | None) -> ColumnGrade:
+    known = column.drop_nulls()
+    distinct = known.n_unique()
+    remarks = list(_blanks(column, sheet.invalid.get(column.name, 0), role))
+    if role == "time" and distinct:
+        remarks += timing_remarks(sheet)
+    elif role == "id":
+        remarks += _doubles(sheet)
+    elif distinct == 1:
+        remarks.append(Remark("constant", f"always {as_labels(known.head(1))[0]}", "poor"))
+    elif role is None and distinct:
+        remarks += _behaviour(sheet, column, distinct)
+    numeric = column.dtype.is_numeric() and role not in ("id", "group") and distinct
+    low, median, high = np.quantile(to_floats(known), [0, 0.5, 1]) if numeric else [None] * 3
+    kind = "date" if column.dtype.is_temporal() else "number" if numeric else "text"
+    return ColumnGrade(
+        name=column.name,
+        holds=role or kind,
+        grade=GRADES[max((GRADES.index(remark.grade) for remark in remarks), default=0)],
+        remarks=tuple(remarks),
+        missing=column.null_count() / len(column),
+        distinct=distinct,
+        low=low,
+        median=median,
+        high=high,
+    )
+
+
+def _blanks(column: pl.Series, invalid: int, role: str | None) -> Iterator[Remark]:
+    share = column.null_count() / len(column)
+    if invalid:
+        yield Remark("invalid", f"{counted(invalid, 'invalid cell')}, read as missing")
+    if share == 1:
+        yield Remark("missing", "empty", "poor")
+    elif share > 0.5 and role is None:
+        yield Remark("missing", f"{percent(share)} missing", "poor")
+    elif share > 0.05 or (share and role in ("id", "time")):
+        yield Remark("missing", f"{percent(share)} missing")
+
+
+def _doubles(sheet: SurveyTable) -> Iterator[Remark]:
+    if not sheet.has_histories:
+        keys = id_keys(sheet.frame, sheet.id).drop_nulls()
+        if 1 < keys.n_unique() < len(keys):
+            doubles = counted(len(keys) - keys.n_unique(), "row")
+            yield Remark("duplicate_ids", f"{doubles} with the id of an earlier row")
+
+
+def _behaviour(sheet: SurveyTable, column: pl.Series, distinct: int) -> Iterator[Remark]:
+    count = len(column) - column.null_count()
+    if count < _FEWEST_VALUES:
+        yield Remark("short_history", f"short history: only {counted(count, 'value')}")
+    if distinct > count / 2 and is_id_like(column):
+        yield Remark("label", "names or numbers the rows, so it is no input")
+    elif column.dtype.is_numeric() and distinct >= _FEWEST_LEVELS:
+        rows = np.flatnonzero(column.is_not_null().to_numpy())
+        values, series = to_floats(column.drop_nulls()), sheet.series[rows]
+        for code in error_codes(values):
+            cells = counted(int((values == code).sum()), "cell")
+            yield Remark("invalid", f"{number(code, 6)} in {cells} looks like an error code")
+        if counter := _counter(values, series):
+            yield counter
+            return
+        yield from _stuck(sheet, values, series, rows)
+        yield from _modes(sample_rows(values, _SAMPLE))
+
+
+def _counter(values: Floats, series: Codes) -> Remark | None:
+    steps = np.diff(values)[np.diff(series) == 0]
+    rises, falls = steps[steps > 0], -steps[steps < 0]
+    if len(rises) < _FEWEST_LEVELS or len(falls) > len(rises) / 10:
+        return None
+    if not len(falls):
+        return Remark("counter", "only rises, like a counter")
+    if np.median(falls) > 5 * np.median(rises):
+        return Remark("counter", f"rises like a counter, with {counted(len(falls), 'reset')}")
+    return None
+
+
+def _stuck(sheet: SurveyTable, values: Floats, series: Codes, rows: Codes) -> Iterator[Remark]:
+    """Runs of one value far longer than this column's habit of repeating explains."""
+    starts = np.flatnonzero(np.append(True, (np.diff(values) != 0) | (np.diff(series) != 0)))
+    lengths = np.diff(starts, append=len(values))
+    repeats = (lengths > 1).mean()
+    if not 0 < repeats < 0.5:  # a set point, or a value copied to each unit of its lot
+        return
+    by_chance = math.log(1e-6 / len(starts)) / math.log(repeats)
+    long = np.flatnonzero(lengths >= max(_SHORTEST_STUCK, by_chance))
+    # A level that the machine keeps returning to, such as zero when idle, is a state.
+    holds = pl.DataFrame({"level": values[starts], "length": lengths}).with_row_index()
+    length, often = pl.col("length"), max(5, len(sheet.starts) / 50)
+    is_state = ((pl.len() >= often) & (length < 50 * length.median())).over("level")
+    long = np.intersect1d(long, holds.filter(length > 2).filter(~is_state)["index"].to_numpy())
+    if len(long):
+        worst = long[lengths[long].argmax()]
+        row, share = rows[starts[worst]], lengths[long].sum() / len(values)
+        text = (
+            f"stuck at {number(values[starts[worst]], 6)} for {lengths[worst]:,} rows "
+            f"from {sheet.place(row)}"
+        )
+        text += f" ({sheet.owner(row)})" if sheet.has_histories else ""
+        text += f", and {counted(len(long) - 1, 'more time')}" if len(long) > 1 else ""
+        yield Remark("stuck", text, "poor" if share > 0.5 else "fair")
+
+
+def _modes(values: Floats) -> Iterator[Remark]:
+    if cuts := [valley.at for valley in find_valleys(values)]:
+        heap = np.searchsorted(cuts, values)
+        centres = ", ".join(number(float(np.median(values[heap == i])), 4) for i in np.unique(heap))
+        yield Remark("operating_modes", f"{len(cuts) + 1} operating modes, near {centres}")

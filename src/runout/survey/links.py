@@ -1,0 +1,111 @@
+"""How files link on their ids, and how many logged events have readings to go with them."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from runout.data.errors import listed
+from runout.data.findings import Finding
+from runout.data.formatting import counted
+from runout.survey.table import SurveyTable, id_keys
+from runout.survey.timing import is_event_log
+
+_FAILURE = re.compile(r"fail|fault|breakdown", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class FileLink:
+    """One file against the main one."""
+
+    file: str
+    on: tuple[str, ...]  # empty where they share no id
+    ids: int = 0
+    main_ids: int = 0
+    shared: int = 0
+    rows_per_id: float = 0.0
+    strays: tuple[str, ...] = ()  # a few ids that only one of the two has
+
+
+@dataclass(frozen=True)
+class EventLogCoverage:
+    """A file of things that happened to machines."""
+
+    file: str
+    is_failures: bool  # judging by the names of the file and its columns
+    events: int
+    covered: int | None  # those within their machine's readings; None without any readings
+
+
+def link_files(sheet: SurveyTable, main: SurveyTable) -> FileLink:
+    """Compare the ids of a file with those of the main file."""
+    on = shared_id(sheet, main.frame)
+    if not on:
+        return FileLink(sheet.name, ())
+    own, theirs = (id_keys(one.frame, on).drop_nulls().unique() for one in (sheet, main))
+    mine, others = set(own), set(theirs)
+    strays = tuple(sorted(mine - others)[:3] or sorted(others - mine)[:3])
+    per_id = len(sheet) / max(len(mine), 1)
+    return FileLink(sheet.name, on, len(mine), len(others), len(mine & others), per_id, strays)
+
+
+def shared_id(sheet: SurveyTable, other: pl.DataFrame) -> tuple[str, ...]:
+    """The part of a sheet's id that another table has too."""
+    return tuple(name for name in sheet.id if name in other.columns)
+
+
+def event_logs(sheets: Sequence[SurveyTable], main: SurveyTable) -> list[EventLogCoverage]:
+    """The event logs among the sheets."""
+    logs = [sheet for sheet in sheets if is_event_log(sheet)]
+    has_readings = main.time is not None and all(main is not log for log in logs)
+    return [
+        EventLogCoverage(
+            file=log.name,
+            is_failures=any(map(_FAILURE.search, [log.name, *log.frame.columns])),
+            events=len(log),
+            covered=_covered(log, main) if has_readings else None,
+        )
+        for log in logs
+    ]
+
+
+def link_findings(
+    links: Sequence[FileLink], logs: Sequence[EventLogCoverage], main: SurveyTable
+) -> list[Finding]:
+    """Files that do not link, ids that do not match, and failures without readings."""
+    findings = []
+    if apart := [one.file for one in links if not one.on]:
+        message = (
+            f"No id links {listed(apart)} to '{main.name}'. If there is one, name it with --id."
+        )
+        findings.append(Finding("unlinked_files", message))
+    for one in links:
+        if one.strays:
+            message = (
+                f"'{one.file}' has {counted(one.ids, 'id')} and '{main.name}' has "
+                f"{one.main_ids:,}; {one.shared:,} are in both. Examples of the rest: "
+                f"{listed(one.strays)}."
+            )
+            findings.append(Finding("unmatched_ids", message, one.on))
+    for log in logs:
+        if log.is_failures and log.covered is not None and log.covered < log.events:
+            message = (
+                f"Of {counted(log.events, 'failure')} in '{log.file}', {log.covered:,} fall within "
+                f"their machine's readings in '{main.name}'. A model can learn only from those."
+            )
+            findings.append(Finding("failures_without_readings", message))
+    return findings
+
+
+def _covered(log: SurveyTable, readings: SurveyTable) -> int:
+    on = shared_id(log, readings.frame)
+
+    def stamped(sheet: SurveyTable) -> pl.DataFrame:
+        key = id_keys(sheet.frame, on) if on else np.zeros(len(sheet))
+        return pl.DataFrame({"key": key, "time": sheet.clock}, nan_to_null=True)
+
+    time = pl.col("time")
+    spans = stamped(readings).group_by("key").agg(first=time.min(), last=time.max())
+    return len(stamped(log).join(spans, on="key").filter(time.is_between("first", "last")))

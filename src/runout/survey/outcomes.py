@@ -1,0 +1,226 @@
+"""The units whose outcome is known, with what every file says about each."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from runout.data.errors import listed
+from runout.data.findings import Finding
+from runout.data.formatting import counted
+from runout.schema.target import Target, as_labels, interpret_target, pending_as_blank
+from runout.survey.drilldown import DrillDown, Factor, drill_down
+from runout.survey.factors import (
+    is_categorical,
+    lot_column,
+    pseudo_lots,
+    records_failure,
+    time_of_day,
+    to_factor,
+)
+from runout.survey.links import shared_id
+from runout.survey.lot_test import FEWEST_LOTS
+from runout.survey.table import Codes, Floats, SurveyTable, factorise, id_keys
+
+_MOST_UNITS = 300_000
+_MOST_CODES = 30_000_000  # units times factors
+_MOST_VISITS = 300
+
+
+@dataclass(frozen=True)
+class UnitOutcomes:
+    """A target over units in time order, or over rows where it changes within an id."""
+
+    target: Target
+    noun: str  # "unit" or "row"
+    values: Floats  # the number, or 1 for bad and 0 for good
+    labels: pl.Series
+    time: pl.Series | None
+    factors: tuple[Factor, ...]
+    modes: tuple[Factor, ...]  # columns that record the failure itself
+    lot: Factor | None
+    findings: tuple[Finding, ...]
+
+    @property
+    def binary(self) -> bool:
+        return self.target.kind != "numeric"
+
+    @property
+    def bad(self) -> int | None:
+        return int(self.values.sum()) if self.binary else None
+
+    @property
+    def bad_runs(self) -> int:
+        """How many unbroken runs the bad rows come in."""
+        return int((np.diff(self.values, prepend=0) > 0).sum())
+
+
+def gather_outcomes(
+    main: SurveyTable,
+    others: Sequence[SurveyTable],
+    name: str,
+    *,
+    group: str | None = None,
+    positive: str | None = None,
+    kind: Literal["classes", "number"] | None = None,
+) -> UnitOutcomes:
+    """Read the target ``name`` of the main sheet, and join the other sheets' facts to it."""
+    frame, logs = main.frame, list(others)
+    per_unit = not main.has_histories or is_constant_per_id(frame, name, main.id)
+    if main.has_histories and per_unit:
+        frame = _per_id(main, keep=(name, group, main.time))
+        logs.append(main)
+    noun = "unit" if per_unit else "row"
+    column, findings = pending_as_blank(frame[name])
+    frame = frame.with_columns(column)
+    target = interpret_target(column, positive, kind)
+    if blank := frame[name].null_count():
+        message = f"'{name}' is blank for {counted(blank, noun)}, counted as neither good nor bad."
+        findings.append(Finding("unknown_target", message, (name,)))
+    frame = frame.drop_nulls(name)
+    time = main.time
+    for sheet in others:
+        # A unit without a time of its own takes that of its first reading.
+        borrowed = sheet.time if not time and sheet.id == main.id and main.id else None
+        frame = _joined(frame, sheet, keep=(group, borrowed))
+        time = time or borrowed
+    if time and per_unit:
+        frame = frame.sort(time, nulls_last=True, maintain_order=True)
+
+    values = target.encode(frame[name])
+    if target.kind != "numeric":
+        values = np.isin(values, target.bad_codes).astype(np.float64)
+    facts = frame.drop(name, time or "", strict=False)
+    candidates = facts if per_unit else facts.drop(main.id, strict=False)
+    lot = group if group in facts.columns else lot_column(candidates)
+    if lot and not group:
+        message = f"'{lot}' was taken as the lot. Name another with --group."
+        findings.append(Finding("inferred_role", message, (lot,)))
+    lots = (lot,) if lot else () if per_unit else main.id
+
+    factors = [to_factor(c) for c in facts if (c.name,) != lots and is_categorical(c)]
+    if time:
+        factors += time_of_day(frame[time], frame.columns)
+    for sheet in logs if per_unit else ():
+        factors += _visits(frame, sheet, findings)
+    modes = [one for one in factors if target.kind != "numeric" and records_failure(one, values)]
+    if names := tuple(dict.fromkeys(mode.name for mode in modes)):
+        message = (
+            f"Only bad {noun}s are marked in {listed(names)}. Such a column records the failure "
+            "rather than its cause: it is no suspect, and must stay out of a model."
+        )
+        findings.append(Finding("leak", message, names))
+    return UnitOutcomes(
+        target=target,
+        noun=noun,
+        values=values,
+        labels=as_labels(frame[name]),
+        time=frame[time] if time else None,
+        factors=tuple(one for one in factors if one.name not in names),
+        modes=tuple(modes),
+        lot=to_factor(id_keys(frame, lots).alias(", ".join(lots))) if lots else None,
+        findings=tuple(findings),
+    )
+
+
+def is_constant_per_id(frame: pl.DataFrame, column: str, id: tuple[str, ...]) -> bool:
+    """Whether no id has two different values in a column."""
+    values = frame.group_by(id).agg(pl.col(column).drop_nulls().n_unique())
+    return bool((values[:, -1] <= 1).all())
+
+
+def _per_id(
+    sheet: SurveyTable, keep: Sequence[str | None], on: tuple[str, ...] | None = None
+) -> pl.DataFrame:
+    """A row per id: the first value of the columns to keep, and of labels that never change."""
+    on = on or sheet.id
+    columns = [
+        column.name
+        for column in sheet.frame.drop(on)
+        if column.name in keep
+        or (
+            (column.dtype == pl.String or is_categorical(column))
+            and is_constant_per_id(sheet.frame, column.name, on)
+        )
+    ]
+    firsts = (pl.nth(sheet.frame.get_column_index(name)).drop_nulls().first() for name in columns)
+    return sheet.frame.group_by(on, maintain_order=True).agg(firsts)
+
+
+def _joined(frame: pl.DataFrame, sheet: SurveyTable, keep: Sequence[str | None]) -> pl.DataFrame:
+    if not (on := shared_id(sheet, frame)):
+        return frame
+    facts = _per_id(sheet, keep, on)
+    place = _places(id_keys(frame, on), id_keys(facts, on))
+    return frame.with_columns(c.gather(place) for c in facts if c.name not in frame.columns)
+
+
+def _places(keys: pl.Series, among: pl.Series) -> pl.Series:
+    """Where each key first stands among others, or null."""
+    index = among.to_frame("key").with_row_index().unique("key", keep="first")
+    return keys.to_frame("key").join(index, on="key", how="left", maintain_order="left")["index"]
+
+
+def _visits(frame: pl.DataFrame, sheet: SurveyTable, findings: list[Finding]) -> list[Factor]:
+    """From a history with many rows to an id: for each tool, the units that passed through it."""
+    if not (on := shared_id(sheet, frame)):
+        return []
+    columns = [c for c in sheet.frame if c.name not in (*frame.columns, sheet.time)]
+    columns = [column for column in columns if is_categorical(column)]
+    keys = id_keys(frame, on)
+    unit = _places(keys, keys).fill_null(len(keys)).to_numpy()
+    visitor = _places(id_keys(sheet.frame, on), keys).fill_null(len(keys) + 1).to_numpy()
+    factors: list[Factor] = []
+    for column in map(to_factor, columns):
+        if len(factors) + len(column.levels) > min(_MOST_VISITS, _MOST_CODES / len(keys)):
+            message = f"'{column.name}' in '{sheet.name}' has too many values to search."
+            findings.append(Finding("not_searched", message, (column.name,)))
+            continue
+        for code, level in enumerate(column.levels):
+            passed = np.isin(unit, visitor[column.codes == code])
+            if passed.any() and not passed.all():
+                factors.append(Factor(column.name, (level,), passed.astype(np.int64) - 1))
+    return factors
+
+
+def find_causes(outcomes: UnitOutcomes, seed: int) -> tuple[DrillDown, list[Finding]]:
+    """Drill down, on a sample of whole lots where the data is very large."""
+    lots, findings = _lots(outcomes)
+    count, noun = len(lots), outcomes.noun
+    most = min(_MOST_UNITS, _MOST_CODES // max(len(outcomes.factors), 1))
+    rows = np.arange(count)
+    if count > most:
+        rng = np.random.default_rng(seed)
+        draws = rng.random(lots.max() + 1)[lots] if lots.max() > 1000 else rng.random(count)
+        rows = np.flatnonzero(draws < most / count)
+        message = f"The drill-down ran on a random {len(rows):,} of {counted(count, noun)}."
+        findings.append(Finding("sampled", message))
+    factors = [Factor(one.name, one.levels, one.codes[rows]) for one in outcomes.factors]
+    found = drill_down(outcomes.values[rows], factors, lots[rows], binary=outcomes.binary)
+    if found.tried and found.paired < len(factors):
+        message = (
+            f"Pairs were tried among the {found.paired} most suspect of {len(factors)} factors."
+        )
+        findings.append(Finding("not_searched", message))
+    return found, findings if factors else []
+
+
+def _lots(outcomes: UnitOutcomes) -> tuple[Codes, list[Finding]]:
+    alone = np.arange(len(outcomes.values))
+    if lot := outcomes.lot:
+        lots = factorise(pl.Series(np.where(lot.codes < 0, -1 - alone, lot.codes)))
+        if lots.max() + 1 >= FEWEST_LOTS:
+            return lots, []
+        message = (
+            f"With under {FEWEST_LOTS} values of '{lot.name}', no cause can be told from luck."
+        )
+        return lots, [Finding("few_lots", message, (lot.name,))]
+    if (blocks := pseudo_lots(outcomes.values, outcomes.factors)) is None:
+        return alone, []
+    message = (
+        f"No lot is known, yet {outcomes.noun}s come in runs. The drill-down treats "
+        f"{blocks.max() + 1:,} such runs as lots. Name the real lot with --group."
+    )
+    return blocks, [Finding("stand_in_lots", message)]

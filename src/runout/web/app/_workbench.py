@@ -1,0 +1,148 @@
+"""What the workbench can do with a study."""
+
+import shutil
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from runout.data.errors import InputError
+from runout.pipeline.registry import QUESTIONS, has_demo, module_of
+from runout.web.app import _tasks
+from runout.web.app._forms import (
+    field_at_fault,
+    fields_of,
+    form_from_spec,
+    scoring_fields,
+    spec_from_form,
+    spec_of,
+)
+from runout.web.app._jobs import JobRunner, Outcome
+from runout.web.app._workspace import (
+    INPUTS,
+    NEW_INPUTS,
+    SCORES,
+    StudyFolder,
+    Workspace,
+    files_under,
+)
+
+
+class Workbench:
+    """A study is a draft, runs, and is then done. A failed or cancelled run leaves a draft."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
+        self.jobs = JobRunner()
+
+    def example(self, question: str) -> StudyFolder:
+        if question not in list(QUESTIONS) or not has_demo(question):
+            raise InputError(f"There is no example '{question}'.")
+        study = self.workspace.start()
+        try:
+            story, spec = module_of(question, "demo").prepare(study.folder, 0)
+        except InputError:
+            shutil.rmtree(study.folder)
+            raise
+        story = story.removesuffix(" Running:")
+        title = f"Example: {question}"
+        study.note(title=title, story=story, question=question, options=form_from_spec(spec))
+        return study
+
+    def check_draft(self, study: StudyFolder) -> None:
+        self.jobs.check_idle(study.folder)
+        if study.card["state"] == "done":
+            raise InputError("A finished study stays as it is. Choose 'Change and run again'.")
+
+    def summary(self, study: StudyFolder) -> dict[str, Any]:
+        """A study's line in the list."""
+        # In this order: a job ends only after it has written its outcome to the card.
+        progress, card = self.jobs.progress(study.folder), study.card
+        if card["state"] == "running" and not progress:
+            stopped = "The workbench was closed while this ran. Run it again."
+            card |= {"state": "draft", "error": {"message": stopped}}
+        names = ", ".join(path.name for path in study.listing(INPUTS)[:3])
+        shown = card["title"] or names or "New study"
+        return card | {"id": study.folder.name, "shown_title": shown, "progress": progress}
+
+    def view(self, study: StudyFolder) -> dict[str, Any]:
+        """All that a study's page shows, but for the previews."""
+        view = self.summary(study)
+        view["folder"] = str(study.folder)
+        view["inputs"] = [_described(path) for path in study.listing(INPUTS)]
+        if view["state"] == "done":
+            view["results"] = [path.name for path in study.results]
+        return view
+
+    def run(self, study: StudyFolder) -> None:
+        self.check_draft(study)
+        question, filled = study.card["question"], study.card["options"]
+        spec_of(question)
+
+        def record(outcome: Outcome) -> None:
+            if "answer" in outcome:
+                study.note(state="done", **outcome)
+            elif "error" in outcome:
+                field = field_at_fault(question, outcome["error"], filled)
+                error = {"message": outcome["error"], "details": outcome.get("details")}
+                study.note(state="draft", error=error | {"field": field})
+            else:
+                study.note(state="draft", error={"message": "Cancelled."})
+
+        try:
+            spec = spec_from_form(study, question, filled)
+        except InputError as refusal:
+            record({"error": str(refusal)})
+            return
+        repeat = {"command": f"{spec.command()} --out again", "python": spec.python("again")}
+        study.note(state="running", error=None, **repeat)
+        self.jobs.start(study.folder, partial(_tasks.answer, question, spec.given()), record)
+
+    def score(self, study: StudyFolder, options: dict[str, Any]) -> None:
+        """Score the files that were sent to the study's folder of new inputs."""
+        self.jobs.check_idle(study.folder)
+        sent = {name: study.listing(NEW_INPUTS, name) for name in study.card.get("scoring", ())}
+        if not any(sent.values()):
+            raise InputError("Choose a file to score.")
+        offered = scoring_fields(study.card["question"])
+        inputs = {name: value for name, value in options.items() if name in offered and value}
+        inputs |= {
+            name: [path.relative_to(study.folder).as_posix() for path in paths]
+            for name, paths in sent.items()
+        }
+        earlier = study.card.get("batches", [])
+        destination = Path(SCORES, str(len(earlier) + 1))
+        batch = {
+            "made": datetime.now(UTC).isoformat(),
+            "files": [path.name for paths in sent.values() for path in paths],
+            "path": (destination / _tasks.SCORES_FILE).as_posix(),
+        }
+
+        def record(outcome: Outcome) -> None:
+            shutil.rmtree(study.folder / NEW_INPUTS)
+            if "sample" in outcome:
+                study.note(batches=[batch | outcome, *earlier])
+            else:
+                study.note(error={"message": outcome.get("error", "Cancelled.")})
+
+        study.note(error=None)
+        self.jobs.start(study.folder, partial(_tasks.score, inputs, destination), record)
+
+
+def question_forms() -> list[dict[str, Any]]:
+    """Every question, with its form."""
+    return [
+        {
+            "name": name,
+            "text": text,
+            "example": has_demo(name),
+            "fields": [*fields_of(name).values()],
+            "scoring": [*scoring_fields(name).values()],
+        }
+        for name, text in QUESTIONS.items()
+    ]
+
+
+def _described(path: Path) -> dict[str, Any]:
+    sizes = [file.stat().st_size for file in files_under(path)]
+    return {"name": path.name, "files": len(sizes), "bytes": sum(sizes)}
