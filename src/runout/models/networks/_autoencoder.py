@@ -1,6 +1,6 @@
 """A recurrent autoencoder (Malhotra and others 2016).
 
-One layer reads a sequence into a short code, and another retells it from that, last step first.
+One layer encodes a sequence as a short code, and another decodes it, last step first.
 """
 
 from dataclasses import dataclass
@@ -13,14 +13,14 @@ from runout.data.tags import saved
 from runout.models.networks._cells import RecurrentLayer
 from runout.models.networks._fit import NetworkOptions, require_torch, training_and_validation_rows
 
-_PLAN = NetworkOptions(steps=400)
+_OPTIONS = NetworkOptions(steps=400)
 _CODE = 8
-_BOUND = 6.0  # deviations; the network is told no more, and the error still counts in full
+_BOUND = 6.0  # deviations; inputs are clipped here, but errors are not
 _ROWS_AT_ONCE = 256
 _BLOCKS = 20  # of neighbouring rows, which are held out together since their windows overlap
 
 
-def _told(x: np.ndarray) -> np.ndarray:
+def _encoder_input(x: np.ndarray) -> np.ndarray:
     """Steps x rows x inputs, as the encoder reads them."""
     return np.nan_to_num(x.clip(-_BOUND, _BOUND)).swapaxes(0, 1)
 
@@ -44,21 +44,23 @@ class Autoencoder:
         from runout.models.networks.training import squared_error, train
 
         def build() -> AutoencoderModule:
-            return AutoencoderModule(cell, x.shape[2], _PLAN.hidden, _CODE, x.shape[1])
+            return AutoencoderModule(cell, x.shape[2], _OPTIONS.hidden, _CODE, x.shape[1])
 
         def batch(rows: np.ndarray, _: np.random.Generator | None) -> tuple[np.ndarray, ...]:
             own = x[rows].clip(-_BOUND, _BOUND).astype(np.float32)
-            return _told(own), own
+            return _encoder_input(own), own
 
-        held = _PLAN.held_out(np.zeros(len(x)), np.arange(len(x)) * _BLOCKS // len(x), seed, 0)
+        held = _OPTIONS.held_out(np.zeros(len(x)), np.arange(len(x)) * _BLOCKS // len(x), seed, 0)
         rows = training_and_validation_rows(held, seed)
-        return train(build, batch, squared_error, *rows, _PLAN.schedule(), seed).network.fitted()
+        trained = train(build, batch, squared_error, *rows, _OPTIONS.schedule(), seed)
+        return cls(*trained.network.fitted_fields())
 
     def errors(self, x: np.ndarray) -> np.ndarray:
-        """``x`` less its retelling."""
+        """``x`` minus its reconstruction."""
         errors = x.astype(np.float64)
         for part in slices(len(x), _ROWS_AT_ONCE):
-            code = self.encoder.run(_told(x[part]))[-1] @ self.code_weights + self.code_bias
+            last = self.encoder.run(_encoder_input(x[part]))[-1]
+            code = last @ self.code_weights + self.code_bias
             states = self.decoder.run(np.broadcast_to(code, (x.shape[1], *code.shape)))
             errors[part] -= (states[::-1] @ self.output_weights + self.output_bias).swapaxes(0, 1)
         return errors

@@ -1,10 +1,11 @@
 """The networks as PyTorch modules, for training, and the plain arrays that they become."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from runout.models.networks._autoencoder import Autoencoder
 from runout.models.networks._cells import RecurrentLayer
 from runout.models.networks._network import RecurrentNet
 from runout.models.networks.training import Dropout
@@ -65,7 +66,7 @@ class RecurrentNetModule(nn.Module):
 
 
 class AutoencoderModule(nn.Module):
-    """Trains a ``Autoencoder``."""
+    """Trains an ``Autoencoder``."""
 
     def __init__(self, cell: str, variables: int, size: int, code: int, length: int) -> None:
         super().__init__()
@@ -77,6 +78,7 @@ class AutoencoderModule(nn.Module):
         code = self.code(self.encoder(x)[-1])
         return self.output(self.decoder(code.expand(len(x), -1, -1))).flip(0).transpose(0, 1)
 
-    def fitted(self) -> Autoencoder:
+    def fitted_fields(self) -> tuple[Any, ...]:
+        """The fields of the ``Autoencoder``, in order."""
         rest = (*self.code.parameters(), *self.output.parameters())
-        return Autoencoder(self.encoder.fitted(), self.decoder.fitted(), *map(to_numpy, rest))
+        return (self.encoder.fitted(), self.decoder.fitted(), *map(to_numpy, rest))
