@@ -1,4 +1,4 @@
-"""Probabilistic graphical models: networks, decisions, hidden wear and fields of dies."""
+"""Bayesian networks, influence diagrams, hidden Markov models, POMDPs and random fields."""
 
 from typing import TYPE_CHECKING
 

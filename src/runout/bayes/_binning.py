@@ -1,4 +1,4 @@
-"""Columns of a table as the states of variables."""
+"""Discretisation of table columns into the states of variables."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -85,7 +85,7 @@ def categorical_binning(column: pl.Series, most: int = MOST_LABELS) -> ColumnBin
 def learn_binning(
     column: pl.Series, classes: np.ndarray | None = None, bins: int | None = None
 ) -> ColumnBinning:
-    """Bin numbers where the ``classes`` change, or else round the heaps of their values."""
+    """Bin numbers where the ``classes`` change, or else between the modes of their values."""
     if not column.dtype.is_numeric() or column.drop_nulls().n_unique() <= (bins or _FEW_VALUES):
         return categorical_binning(column)
     values = column.cast(pl.Float64).to_numpy()
@@ -94,7 +94,7 @@ def learn_binning(
     if classes is not None and (both := known & (classes != MISSING)).any():
         cuts = _class_cuts(values[both], classes[both], bins or MOST_BINS)
     count = bins or int(np.clip(np.log10(max(known.sum(), 1)) + 1, 3, 5))
-    edges = _rounded(cuts or _heap_cuts(values[known], count), np.sort(values[known]))
+    edges = _rounded(cuts or _kmeans_cuts(values[known], count), np.sort(values[known]))
     words = [f"{edge:.12g}" for edge in edges]
     between = (f"{low} to {high}" for low, high in pairwise(words))
     return ColumnBinning(
@@ -102,8 +102,8 @@ def learn_binning(
     )
 
 
-def _heap_cuts(values: np.ndarray, count: int) -> list[float]:
-    """k-means on one axis, so that a rare high level keeps a bin; wild values are clipped."""
+def _kmeans_cuts(values: np.ndarray, count: int) -> list[float]:
+    """One-dimensional k-means, so that a rare high level keeps a bin. Outliers are clipped."""
     low, high = np.quantile(values, [0.005, 0.995])
     ordered = np.sort(values.clip(low, high) if high > low else values)
     sums, distinct = np.r_[0, (ordered - ordered[0]).cumsum()], np.unique(ordered)
@@ -116,7 +116,7 @@ def _heap_cuts(values: np.ndarray, count: int) -> list[float]:
 
 
 def _class_cuts(values: np.ndarray, classes: np.ndarray, most: int) -> list[float]:
-    """The best cut is added for as long as it gains more than BIC charges for it."""
+    """Add the best cut for as long as its gain exceeds the BIC penalty."""
     candidates = np.unique(np.quantile(values, np.linspace(0, 1, _CANDIDATES), method="lower"))[1:]
     counts = np.zeros((len(candidates) + 2, classes.max() + 1))
     np.add.at(counts, (np.searchsorted(candidates, values, side="right") + 1, classes), 1)
@@ -126,14 +126,16 @@ def _class_cuts(values: np.ndarray, classes: np.ndarray, most: int) -> list[floa
         for start, stop in pairwise(ends):
             whole, left = below[stop] - below[start], below[start + 1 : stop] - below[start]
             charge = (np.count_nonzero(whole) + 1) * np.log(max(whole.sum(), 3)) / 2
-            gains[start + 1 : stop] = _nats(whole) - _nats(left) - _nats(whole - left) - charge
+            gains[start + 1 : stop] = (
+                _total_entropy(whole) - _total_entropy(left) - _total_entropy(whole - left) - charge
+            )
         if gains.max() <= 0:
             break
         ends = sorted([*ends, int(gains.argmax())])
     return candidates[np.array(ends[1:-1], int) - 1].tolist()
 
 
-def _nats(counts: np.ndarray) -> np.ndarray:
+def _total_entropy(counts: np.ndarray) -> np.ndarray:
     shares = counts / np.maximum(counts.sum(axis=-1, keepdims=True), 1)
     return -(counts * np.log(np.maximum(shares, 1e-300))).sum(axis=-1)
 

@@ -40,7 +40,8 @@ class DiagnosticModel:
     """A network, and which of its states are faults.
 
     Named ``faults`` (columns of beliefs) are ranked by probability. Otherwise each variable among
-    ``causes``, or else upstream of the evidence, stands with its state that rose most.
+    ``causes``, or else upstream of the evidence, is ranked by the state whose probability rose
+    most.
     """
 
     network: BayesianNetwork
@@ -74,7 +75,7 @@ class DiagnosticModel:
         return np.where(columns & hidden[:, network.owners] & (rise > _NOTHING), rise, -np.inf)
 
     def _upstream(self, hidden: np.ndarray) -> np.ndarray:
-        """Without variables such as 'A or B', which only restate their parents."""
+        """The hidden ancestors of the evidence, without deterministic ones such as 'A or B'."""
         if not self.directed:
             return hidden
         network = self.network
@@ -125,7 +126,7 @@ class DiagnosticModel:
         return sorted((c for c in checks if c.bits > _FEWEST_BITS), key=lambda c: -c.bits_per_cost)
 
     def _observable(self, hidden: np.ndarray, focus: Sequence[int]) -> list[int]:
-        """With no costs given, what lies between a cause and its signs is taken to be hidden."""
+        """The variables that can be checked. Those between a cause and its symptoms cannot."""
         others = [v for v in np.flatnonzero(hidden).tolist() if v not in (*focus, *self.derived)]
         inner = self.network.ancestry[~hidden].any(axis=0) & self.directed & (not self.named)
         return [v for v in others if not inner[v]] or others

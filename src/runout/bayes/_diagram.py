@@ -1,4 +1,4 @@
-"""Influence diagrams: the policy of least expected cost, and what each observation is worth."""
+"""Influence diagrams: the policy of least expected cost, and the value of information."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -31,7 +31,7 @@ class CostNode:
 
 @dataclass(frozen=True)
 class InfluenceDiagram:
-    """Decisions are variables of the network whose parents are all that is known by then."""
+    """A network with decisions and costs. A decision's parents are all that is known by then."""
 
     network: BayesianNetwork
     decisions: tuple[int, ...]  # in the order in which they are made
@@ -56,7 +56,9 @@ class DiagramDefinition:
         sizes, given = [len(states) for states, _ in parts], [own for _, own in parts]
         parents = [parent_indices(own, names, name) for name, own in zip(names, given, strict=True)]
         topological_order(names, parents)
-        order = list(dict.fromkeys(_in_time(range(len(self.chance), len(names)), parents, set())))
+        order = list(
+            dict.fromkeys(_temporal_order(range(len(self.chance), len(names)), parents, set()))
+        )
         decisions = tuple(variable for variable in order if variable >= len(self.chance))
         variables, known = self.chance | dict.fromkeys(self.decisions, ((), (), None)), []
         for decision in decisions:
@@ -79,13 +81,13 @@ class DiagramDefinition:
         return InfluenceDiagram(BayesianNetwork.of(variables), decisions, tuple(costs))
 
 
-def _in_time(
+def _temporal_order(
     wanted: Sequence[int], parents: list[tuple[int, ...]], seen: set[int]
 ) -> Iterator[int]:
     for variable in wanted:
         if variable not in seen:
             seen.add(variable)
-            yield from _in_time(sorted(parents[variable]), parents, seen)
+            yield from _temporal_order(sorted(parents[variable]), parents, seen)
             yield variable
 
 
@@ -240,17 +242,17 @@ def values_of_information(
     settled = {*decisions, *(result for _, result, _ in diagram.tests)}
     for variable in (v for v in range(len(network)) if codes[v] == MISSING and v not in settled):
         if variable in network.parents[decisions[-1]]:
-            cost = _solved(_informed(diagram, variable, knows=False), codes)[1]
+            cost = _solved(_with_information(diagram, variable, knows=False), codes)[1]
             worths.append(InformationValue(network.names[variable], "observed", cost - best))
         elif not network.ancestry[variable, list(decisions)].any():
-            cost = _cost_when(_informed(diagram, variable, knows=True), codes, untested)
+            cost = _cost_when(_with_information(diagram, variable, knows=True), codes, untested)
             worths.append(
                 InformationValue(network.names[variable], "perfect knowledge", unaided - cost)
             )
     return [replace(worth, value=max(round(worth.value, 9), 0.0)) for worth in worths]
 
 
-def _informed(diagram: InfluenceDiagram, variable: int, *, knows: bool) -> InfluenceDiagram:
+def _with_information(diagram: InfluenceDiagram, variable: int, *, knows: bool) -> InfluenceDiagram:
     network = diagram.network
     parents, tables = list(network.parents), list(network.tables)
     for decision in diagram.decisions:

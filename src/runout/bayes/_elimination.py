@@ -1,7 +1,7 @@
 """Exact inference on many cases at once.
 
 Variables are summed out by products of two factors at a time, each with the cases as its last
-axis. Running that tape backwards gives the derivative of the evidence's probability with respect
+axis. Running those steps backwards gives the derivative of the evidence's probability with respect
 to every input, and so all posteriors in one pass (Darwiche 2003).
 """
 
@@ -28,7 +28,7 @@ class _EliminationStep:
 
 @dataclass(frozen=True)
 class EliminationPlan:
-    """Factors are the tables, then each variable's evidence, then the product of each step."""
+    """The products to compute. Factors are the tables, the evidence, then each step's product."""
 
     network: BayesianNetwork
     known: frozenset[int]  # observed in every case, and so looked up and not summed over
@@ -129,7 +129,7 @@ class EliminationPlan:
 def plan_elimination(
     network: BayesianNetwork, known: Collection[int] = ()
 ) -> EliminationPlan | None:
-    """The tape that sums out all but the known variables; None if it would be too large."""
+    """The plan that sums out all but the known variables; None if it would be too large."""
     count, sizes = len(network), network.sizes
     families = [(*network.parents[i], i) for i in range(count)] + [(i,) for i in range(count)]
     scopes = [tuple(v for v in family if v not in known) for family in families]
@@ -165,7 +165,7 @@ def plan_elimination(
 def _elimination_order(
     scopes: list[Scope], holders: dict[int, set[int]], sizes: list[int]
 ) -> list[int] | None:
-    """Greedily, the variable whose removal links the fewest states that were not linked."""
+    """A greedy order by weighted min-fill; None if a factor would be too large."""
     near = {v: {u for factor in own for u in scopes[factor]} - {v} for v, own in holders.items()}
 
     def cost(variable: int) -> tuple[float, int]:

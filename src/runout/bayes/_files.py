@@ -1,4 +1,4 @@
-"""Opening a model by the ending of its file's name."""
+"""Reading a model file, whose format is given by its extension."""
 
 import os
 from collections.abc import Callable

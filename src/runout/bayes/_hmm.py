@@ -1,4 +1,4 @@
-"""A hidden Markov model of wear: stages that only worsen, seen through noisy sensors."""
+"""A left-to-right hidden Markov model of wear, observed through noisy sensors."""
 
 from dataclasses import dataclass, replace
 
@@ -12,7 +12,7 @@ MOST_STAGES = 8
 _ROUNDS, _SETTLED = 40, 3e-4  # of the log-likelihood per step
 _RIDGE = 1e-3
 _MAIN = 0.35  # of the spread of the stages in their first direction
-_FARTHEST = 15.0  # in log-likelihood: one wild reading may not settle the stage for good
+_FARTHEST = 15.0  # in log-likelihood: limits the effect of one outlier on the stage
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class WearModel:
         return np.exp(np.maximum(logs - highest, -_FARTHEST)), float(highest.sum())
 
     def smoothed(self, histories: WearHistories) -> tuple[np.ndarray, np.ndarray, float]:
-        """Each step's stage in hindsight, the expected count of each move, and the fit."""
+        """Smoothed stage probabilities, expected transition counts and the log-likelihood."""
         likelihoods, log = self.likelihoods(histories.readings)
         last = histories.offsets[1:] - 1
         likelihoods[last[histories.failed]] *= self.hazards
@@ -89,11 +89,11 @@ def fit_wear_model(histories: WearHistories, stages: int | None = None) -> WearM
     if not histories.failed.any():
         raise InputError("No life ends in failure, so the stages before one cannot be learned.")
     if stages:
-        return _fitted(histories, stages)[0]
+        return _baum_welch(histories, stages)[0]
     rows, sensors = histories.readings.shape
     best, score = None, -np.inf
     for count in range(2, MOST_STAGES + 1):
-        model, log = _fitted(histories, count)
+        model, log = _baum_welch(histories, count)
         penalised = log - count * (sensors + (count + 1) / 2) * np.log(rows) / 2
         if best is not None and penalised <= score:
             break
@@ -101,18 +101,18 @@ def fit_wear_model(histories: WearHistories, stages: int | None = None) -> WearM
     return best or model
 
 
-def _fitted(histories: WearHistories, count: int) -> tuple[WearModel, float]:
-    model, before = _first_guess(histories, count), -np.inf
+def _baum_welch(histories: WearHistories, count: int) -> tuple[WearModel, float]:
+    model, before = _initial_model(histories, count), -np.inf
     for _ in range(_ROUNDS):
         beliefs, counts, log = model.smoothed(histories)
         if log - before < _SETTLED * len(beliefs):
             break
-        model, before = _refitted(model, histories, beliefs, counts), log
+        model, before = _maximisation_step(model, histories, beliefs, counts), log
     return model, log
 
 
-def _first_guess(histories: WearHistories, count: int) -> WearModel:
-    """Stages that shorten towards the failure, as wear speeds up."""
+def _initial_model(histories: WearHistories, count: int) -> WearModel:
+    """A starting model whose stages get shorter towards the failure."""
     lengths = np.diff(histories.offsets)
     life = np.repeat(np.arange(len(lengths)), lengths)
     whole = np.where(
@@ -125,17 +125,17 @@ def _first_guess(histories: WearHistories, count: int) -> WearModel:
     means = np.nansum(histories.readings, axis=0) / np.maximum(known.sum(axis=0), 1)
     spreads = np.nansum((histories.readings - means) ** 2, axis=0) / len(known)
     blank = WearModel(counts, np.tile(means, (count, 1)), np.diag(spreads + 1e-12))
-    return _refitted(blank, histories, beliefs, counts)
+    return _maximisation_step(blank, histories, beliefs, counts)
 
 
-def _refitted(
+def _maximisation_step(
     model: WearModel, histories: WearHistories, beliefs: np.ndarray, counts: np.ndarray
 ) -> WearModel:
     count, known = len(counts), ~np.isnan(histories.readings)
     readings = np.where(known, histories.readings, beliefs @ model.means)
     weights = beliefs.sum(axis=0)[:, None] + 1e-6
     means = (beliefs.T @ readings + 1e-6 * model.means) / weights
-    means = _along_wear(means, weights / weights.sum(), model.covariance)
+    means = _project_means(means, weights / weights.sum(), model.covariance)
     apart = (readings - beliefs @ means) * known
     # Uncertainty about the stage adds the spread of the means that a step may have.
     mixed = beliefs[known.any(axis=1)]
@@ -150,8 +150,8 @@ def _refitted(
     return replace(model, moves=moves, means=means, covariance=covariance)
 
 
-def _along_wear(means: np.ndarray, shares: np.ndarray, covariance: np.ndarray) -> np.ndarray:
-    """Keep the main directions in which stages differ; the rest tell one machine from another."""
+def _project_means(means: np.ndarray, shares: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+    """Project the stage means on their main directions; the rest are machine differences."""
     root, centre = np.linalg.cholesky(covariance), (shares * means).sum(axis=0)
     whitened = np.linalg.solve(root, (means - centre).T).T
     _, spreads, directions = np.linalg.svd(np.sqrt(shares) * whitened, full_matrices=False)
@@ -182,7 +182,7 @@ def _forward(
 
 @kernel
 def _backward(beliefs: np.ndarray, offsets: np.ndarray, moves: np.ndarray) -> np.ndarray:
-    """Turn filtered beliefs into hindsight, in place, and count the moves."""
+    """Turn filtered beliefs into smoothed ones, in place, and count the transitions."""
     count = len(moves)
     counts, hindsight = np.zeros((count, count)), np.zeros(count)
     for life in range(len(offsets) - 1):

@@ -29,7 +29,7 @@ class Beliefs:
 
 
 def infer(network: BayesianNetwork, allowed: np.ndarray) -> Beliefs:
-    """The posteriors of every case, given the states that it leaves open."""
+    """The posteriors of every case. ``allowed`` marks the states that its evidence permits."""
     count = len(allowed)
     values, logs, exact = np.empty(allowed.shape), np.full(count, np.nan), np.zeros(count, bool)
     for rows, tape in _groups(network, _observed(network, allowed)):
@@ -53,7 +53,7 @@ def _observed(network: BayesianNetwork, allowed: np.ndarray) -> np.ndarray:
 def _groups(
     network: BayesianNetwork, observed: np.ndarray
 ) -> list[tuple[np.ndarray, EliminationPlan]]:
-    """One tape for all cases, unless one for each pattern of blanks is less work."""
+    """One plan for all cases, unless one for each pattern of missing values is less work."""
     every = np.arange(len(observed))
     shared = plan_elimination(network, set(np.flatnonzero(observed.all(axis=0)).tolist()))
     overhead = _CELLS_PER_PLAN * len(network)
@@ -95,7 +95,7 @@ def infer_case(network: BayesianNetwork, codes: np.ndarray) -> Beliefs:
 
 
 def conflicting_evidence(network: BayesianNetwork, codes: np.ndarray) -> list[str]:
-    """Findings of an impossible case that clash, and of which none can be spared."""
+    """A minimal set of an impossible case's observations that cannot occur together."""
     codes = codes.copy()
     for variable in np.flatnonzero(codes != MISSING):
         code, codes[variable] = codes[variable], MISSING

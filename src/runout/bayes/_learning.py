@@ -1,4 +1,4 @@
-"""A network from cases with gaps: its tables, its arcs, and how stable those are."""
+"""Learning a network's tables and arcs from cases with missing values."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -23,7 +23,7 @@ _NO_KNOWLEDGE = ArcConstraints()
 
 
 def empty_network(codings: Sequence[ColumnBinning]) -> BayesianNetwork:
-    """Variables with no arcs and even tables, from which learning starts."""
+    """A network with no arcs and uniform tables, from which learning starts."""
     return BayesianNetwork.of(
         {c.name: (c.states, (), [1 / len(c.states) for _ in c.states]) for c in codings}
     )
@@ -66,7 +66,7 @@ def _from_counts(network: BayesianNetwork, counts: list[np.ndarray]) -> Bayesian
 
 
 def _smoothed(counts: np.ndarray) -> np.ndarray:
-    """No probability is zero, and a rare combination of parents behaves as its neighbours do."""
+    """Probabilities from counts, shrunk towards those given fewer parents. None is zero."""
     weight = counts.shape[-1] / 2  # half a case for each cell, as in Jeffreys' prior
     if counts.ndim == 1:
         prior = np.full(len(counts), 1 / len(counts))
@@ -88,7 +88,7 @@ def _shares(counts: np.ndarray) -> np.ndarray:
 class NetworkLearner:
     """Learns networks over the variables of ``frame`` from cases x variables of codes.
 
-    With a ``root``, that variable is made a parent of all that tell of it, as in a tree-augmented
+    With a ``root``, that variable is made a parent of all that depend on it, as in a tree-augmented
     naive Bayes classifier (Friedman, Geiger and Goldszmidt 1997).
     """
 
@@ -174,7 +174,7 @@ def _depends(counts: np.ndarray) -> bool:
 
 
 def uncertainty_coefficients(network: BayesianNetwork, first: int, codes: np.ndarray) -> np.ndarray:
-    """For each variable, the share of the uncertainty about ``first`` that it removes alone."""
+    """For each variable, the share of the entropy of ``first`` that it alone removes."""
     shares = np.zeros(len(network))
     for variable in range(len(network)):
         counts = _count(network, (first, variable), codes)

@@ -1,11 +1,11 @@
-"""Loopy belief propagation, for networks that are too tangled to sum exactly."""
+"""Loopy belief propagation, for networks that are too dense for exact inference."""
 
 import numpy as np
 
 from runout.bayes._network import BayesianNetwork
 
 _SWEEPS = 40
-_DAMPED_AFTER = 8  # sweeps; by then, what still moves is usually swinging
+_DAMPED_AFTER = 8  # sweeps; by then, messages that still change usually oscillate
 _SETTLED = 1e-5
 _FLOOR = 1e-100  # keeps logs finite where a table holds zeros
 
@@ -39,7 +39,7 @@ def loopy_beliefs(network: BayesianNetwork, allowed: np.ndarray) -> np.ndarray:
 
 
 def _messages(table: np.ndarray, heard: list[np.ndarray]) -> list[np.ndarray]:
-    """For each axis, the table summed against what is heard on all the others."""
+    """For each axis, the table summed against the incoming messages of all other axes."""
     cases = len(heard[0])
     later = [np.ones((cases, 1))]
     for shares in heard[:0:-1]:

@@ -14,7 +14,7 @@ _POINTS = 160
 
 @dataclass(frozen=True)
 class MaintenanceCosts:
-    """An action without a cost is not available."""
+    """The costs and effects of actions. An action without a cost is not available."""
 
     failure: float  # in all, with the replacement that follows
     replace: float

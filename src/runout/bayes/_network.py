@@ -104,11 +104,11 @@ class BayesianNetwork:
         return slice(self.offsets[variable], self.offsets[variable + 1])
 
     def variable(self, name: str) -> int:
-        """The place of a variable, whatever its letter case."""
+        """The index of a variable, whatever its letter case."""
         return index_of(name, self.names, "The network has no variable")
 
     def state(self, variable: int, state: object) -> int:
-        """The place of one of a variable's states."""
+        """The index of one of a variable's states."""
         found = match_choice(str(state), self.states[variable])
         if found is None:
             raise InputError(
@@ -129,7 +129,7 @@ class BayesianNetwork:
         return codes
 
     def allowed(self, codes: np.ndarray) -> np.ndarray:
-        """Cases x variables of codes, as the states that each case leaves open."""
+        """From cases x variables of codes to a mask of the states that each case permits."""
         own = np.atleast_2d(codes)[:, self.owners]
         return (own == MISSING) | (own == np.arange(self.offsets[-1]) - self.offsets[self.owners])
 
@@ -175,7 +175,7 @@ def topological_order(names: Sequence[str], parents: Sequence[Sequence[int]]) ->
 
 
 def match_choice(text: str, choices: Sequence[str]) -> int | None:
-    """The one choice that is meant: as spelled, in other letter case, or as a word for yes."""
+    """The index of the one choice that matches: exactly, in other letter case, or as a synonym."""
     if text in choices:
         return choices.index(text)
     wanted, keys = _key(text), [_key(choice) for choice in choices]
@@ -202,7 +202,7 @@ def index_of(name: str, names: Sequence[str], refusal: str) -> int:
 
 
 def parent_indices(given: Sequence[str], names: Sequence[str], owner: str) -> tuple[int, ...]:
-    """The places of the variables on which ``owner`` depends."""
+    """The indices of the variables on which ``owner`` depends."""
     places = tuple(index_of(name, names, f"'{owner}' depends on the unknown") for name in given)
     if len(set(places)) < len(places):
         raise InputError(f"'{owner}' names one of {listed(given)} twice.")

@@ -38,9 +38,9 @@ def solve_pomdp(model: Pomdp, *, points: int = 400, steps: int = 150, seed: int 
     for expansion in range(_EXPANSIONS):
         report_progress("Solving", expansion, _EXPANSIONS)
         # The first runs act as if the state would soon be seen, which finds the rewards.
-        met = _met(model, policy if expansion else sighted, steps, rng)
+        met = _simulated_beliefs(model, policy if expansion else sighted, steps, rng)
         beliefs = _with_farthest(beliefs, met, points * (expansion + 1) // _EXPANSIONS)
-        points_now = _Points(model, beliefs)
+        points_now = _BeliefPoints(model, beliefs)
         for _ in range(_BACKUPS):
             before = policy.value(beliefs)
             policy = points_now.improved(policy)
@@ -49,7 +49,9 @@ def solve_pomdp(model: Pomdp, *, points: int = 400, steps: int = 150, seed: int 
     return policy
 
 
-def _met(model: Pomdp, policy: PomdpPolicy, steps: int, rng: np.random.Generator) -> np.ndarray:
+def _simulated_beliefs(
+    model: Pomdp, policy: PomdpPolicy, steps: int, rng: np.random.Generator
+) -> np.ndarray:
     states, beliefs = model.begin(_RUNS, rng)
     met, chance = [], np.linspace(0, 2 * _EXPLORE, _RUNS) * min(150 / steps, 1)
     for _ in range(steps):
@@ -72,7 +74,7 @@ def _with_farthest(beliefs: np.ndarray, met: np.ndarray, count: int) -> np.ndarr
     return np.vstack([beliefs, met[added]])
 
 
-class _Points:
+class _BeliefPoints:
     def __init__(self, model: Pomdp, beliefs: np.ndarray) -> None:
         self.model, self.beliefs = model, beliefs
         moved = beliefs @ model.transitions

@@ -65,7 +65,7 @@ class Pomdp:
         return np.array([self.values_of(np.full(count, a)) for a in range(len(self.actions))])
 
     def sighted_values(self) -> np.ndarray:
-        """Actions x states: the value if the state were in plain sight, which no policy beats."""
+        """Actions x states: the value if the state were observed (QMDP), an upper bound."""
         values = self.blind_values().max(axis=0)
         for _ in range(1000):
             worth = self.rewards + self.discount * self.transitions @ values

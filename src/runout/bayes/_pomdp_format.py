@@ -76,7 +76,7 @@ def parse_pomdp(text: str) -> Pomdp:
         else:
             tables[statement.keyword][index] = values
     transitions, emissions = (_as_rows(key, tables[key], names) for key in "TO")
-    rewards = _expected(payments, transitions, emissions) * (-1 if kind == "cost" else 1)
+    rewards = _expected_rewards(payments, transitions, emissions) * (-1 if kind == "cost" else 1)
     labels = (tuple(names["states"]), tuple(names["actions"]), tuple(names["observations"]))
     return Pomdp(*labels, transitions, emissions, rewards, discount, start, kind == "cost")
 
@@ -158,10 +158,10 @@ def _as_rows(key: str, table: np.ndarray, names: dict[str, dict[str, int]]) -> n
     return table / sums[..., None]
 
 
-def _expected(
+def _expected_rewards(
     payments: list[tuple[_Index, np.ndarray]], transitions: np.ndarray, emissions: np.ndarray
 ) -> np.ndarray:
-    """Actions x states. The whole table is never held, as it has four axes."""
+    """Expected rewards as actions x states, without building the full table of four axes."""
     rewards = np.zeros(transitions.shape[:2])
     applying: dict[tuple[int, int], list[tuple[_Index, np.ndarray]]] = {}
     for index, values in payments:

@@ -24,7 +24,7 @@ class RepairStep:
 
 @dataclass(frozen=True)
 class RepairOrder:
-    """All figures are given that at least one of the faults is present."""
+    """The best order. All figures assume that at least one of the faults is present."""
 
     steps: tuple[RepairStep, ...]
     expected_cost: float
@@ -44,7 +44,7 @@ def repair_order(
     network, codes = diagnosis.network, diagnosis.network.codes(evidence)
     case = infer_case(network, codes)
     columns = np.array([network.labels.index(label) for label in diagnosis.repair_costs], int)
-    columns = columns[(case.values[0, columns] > 0) & _to_blame(diagnosis, codes)[columns]]
+    columns = columns[(case.values[0, columns] > 0) & _possible_causes(diagnosis, codes)[columns]]
     if not len(columns):
         return None
     present, owners = case.values[0, columns], network.owners[columns]
@@ -87,8 +87,8 @@ def repair_order(
     return RepairOrder(steps, best, likeliest, cheapest, explained, is_exact)
 
 
-def _to_blame(diagnosis: DiagnosticModel, codes: np.ndarray) -> np.ndarray:
-    """Per column of beliefs: whether it can have caused a finding that is out of the ordinary."""
+def _possible_causes(diagnosis: DiagnosticModel, codes: np.ndarray) -> np.ndarray:
+    """Per column of beliefs: whether it can have caused an unusual observation."""
     network = diagnosis.network
     usual = [diagnosis.prior[network.columns(v)].argmax() for v in range(len(network))]
     unusual = (codes != MISSING) & (codes != usual)

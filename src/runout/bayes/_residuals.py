@@ -1,4 +1,4 @@
-"""Residuals: how far a column is from what others imply, which bins are too coarse to show."""
+"""Residuals of columns given other columns, as variables. Bins are too coarse to show them."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -13,7 +13,7 @@ from runout.bayes._network import MISSING
 _MOST_TERMS = 6
 _MOST_LEFT = 0.5  # of a column's variance within the faults, once the others are known
 _LEAST_GAIN = 0.1  # of what is left, for another term
-_TELLING = 1 / 3  # of what its own column tells of the classes
+_TELLING = 1 / 3  # of its own column's information about the classes
 _CASES_PER_COLUMN = 10
 
 
@@ -23,19 +23,19 @@ def residual_binnings(
     classes: np.ndarray,
     bins: int | None = None,
 ) -> list[ColumnBinning]:
-    """Variables for the residuals that tell of the classes."""
+    """Variables for the residuals that are informative about the classes."""
     binned = [coding for coding in codings if coding.edges]
     table, classes = table.filter(classes != MISSING), classes[classes != MISSING]
     if not 2 <= len(binned) <= len(table) / _CASES_PER_COLUMN:
         return []
     values = table.select(coding.name for coding in binned).cast(pl.Float64).to_numpy()
     found = []
-    for column, others in _relations(_calm_covariance(values, classes)):
+    for column, others in _relations(_pooled_covariance(values, classes)):
         own = values[:, [column, *others]]
         whole = ~np.isnan(own).any(axis=1)
         if whole.sum() < _CASES_PER_COLUMN * own.shape[1]:
             continue
-        covariance = _calm_covariance(own[whole], classes[whole])
+        covariance = _pooled_covariance(own[whole], classes[whole])
         weights = np.r_[1, -np.linalg.lstsq(covariance[1:, 1:], covariance[1:, 0])[0]]
         terms = tuple(
             (binned[k].name, float(w)) for k, w in zip([column, *others], weights, strict=True)
@@ -45,22 +45,26 @@ def residual_binnings(
         coding = replace(learn_binning(residual, classes, bins), terms=terms, offset=offset)
         is_exact = np.nanstd(residual.to_numpy()) < 1e-9 * np.nanstd(own[:, 0])
         if coding.edges and name not in table.columns and not is_exact:
-            told, alone = (_told(one, table, classes) for one in (coding, binned[column]))
+            told, alone = (
+                _penalised_information(one, table, classes) for one in (coding, binned[column])
+            )
             if told > _TELLING * alone:
                 found.append(coding)
     return found
 
 
-def _told(coding: ColumnBinning, table: pl.DataFrame, classes: np.ndarray) -> float:
-    """Information about the classes, less what BIC charges for it."""
+def _penalised_information(
+    coding: ColumnBinning, table: pl.DataFrame, classes: np.ndarray
+) -> float:
+    """The mutual information with the classes, minus the BIC penalty."""
     counts = np.zeros((len(coding.states) + 1, classes.max() + 1))
     np.add.at(counts, (coding.codes(coding.column(table))[0], classes), 1)
     charge = len(coding.edges) * classes.max() * np.log(len(classes)) / 2
     return max(mutual_information(counts[:MISSING]) - charge, 0)
 
 
-def _calm_covariance(values: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """Pooled within the classes. Those that scatter most, and so break relations, count least."""
+def _pooled_covariance(values: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """The covariance pooled within classes, with less weight on those that scatter most."""
     parts, sizes = [], []
     for own in (values[classes == k] for k in np.unique(classes)):
         known = ~np.isnan(own)

@@ -24,7 +24,7 @@ Parents = tuple[tuple[int, ...], ...]
 
 @dataclass(frozen=True)
 class ArcConstraints:
-    """What the engineer knows of the arcs, by the places of the variables."""
+    """Prior knowledge of the arcs, by the indices of the variables."""
 
     required: tuple[Arc, ...] = ()
     forbidden: tuple[Arc, ...] = ()
@@ -95,7 +95,7 @@ def search_structure(
     (learner.useScoreAIC if augment else learner.useScoreBDeu)()
 
     def climbed(start: set[Arc]) -> tuple[float, set[Arc]]:
-        learner.setInitialDAG(_start(gum, start, required, forbidden, len(kept)))
+        learner.setInitialDAG(_initial_graph(gum, start, required, forbidden, len(kept)))
         arcs, names = learner.learnDAG().arcs(), learner.names()
         families = zip(names, parents_of(sorted(arcs), len(kept)), strict=True)
         return sum(learner.score(name, [names[k] for k in own]) for name, own in families), arcs
@@ -103,7 +103,7 @@ def search_structure(
     (score, arcs), fixed = climbed(proposed), {*required, *((b, a) for a, b in forbidden)}
     rng = np.random.default_rng([seed, int(codes.sum())])
     for _ in range(0 if augment else _QUICK_RESTARTS if quick else _RESTARTS):
-        rival_score, rival = climbed(_loosened(arcs, rng))
+        rival_score, rival = climbed(_perturb_arcs(arcs, rng))
         score, arcs = (rival_score, rival) if rival_score > score else (score, arcs)
         # This also leaves to chance the direction of any arc that the data cannot orient.
         arcs = _equivalent(arcs, fixed, len(kept), rng)
@@ -130,8 +130,8 @@ def _proposal(gum: Any, codes: np.ndarray, most_parents: int) -> set[Arc]:
     return {(varied[start], varied[end]) for start, end in learner.learnDAG().arcs()}
 
 
-def _loosened(arcs: set[Arc], rng: np.random.Generator) -> set[Arc]:
-    """Without the parents of a few crowded variables, which is where a climb gets stuck."""
+def _perturb_arcs(arcs: set[Arc], rng: np.random.Generator) -> set[Arc]:
+    """The arcs without those into a few variables with many parents, to leave a local optimum."""
     crowding = np.bincount([end for _, end in arcs], minlength=1) ** 3
     chosen = np.argsort(rng.exponential(size=len(crowding)) / (crowding + 1e-9))[:3]
     return {(start, end) for start, end in arcs if end not in chosen}
@@ -150,7 +150,9 @@ def _equivalent(arcs: set[Arc], fixed: set[Arc], count: int, rng: np.random.Gene
     return {(start, end) for end, own in enumerate(parents) for start in own}
 
 
-def _start(gum: Any, proposed: set[Arc], required: list[Arc], banned: list[Arc], count: int) -> Any:
+def _initial_graph(
+    gum: Any, proposed: set[Arc], required: list[Arc], banned: list[Arc], count: int
+) -> Any:
     """The proposed arcs, turned round or left out where they break a constraint."""
     graph = gum.DAG()
     graph.addNodes(count)

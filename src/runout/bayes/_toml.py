@@ -40,7 +40,7 @@ class _Symptom(_Entry):
     check: _Price | None = None
 
     def table(self) -> np.ndarray:
-        """Noisy-OR: the symptom stays away only if every cause that is present fails to show."""
+        """The noisy-OR table: the symptom is absent only if no present cause produces it."""
         absent = np.array(1 - self.leak)
         for strength in self.causes.values():
             absent = np.multiply.outer(absent, [1 - strength, 1])

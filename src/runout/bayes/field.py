@@ -13,8 +13,8 @@ from runout.data.kernels import kernel
 
 NO_DIE, PASSED, FAILED = 0, 1, 2
 _ROUNDS, _SWEEPS = 4, 4
-_AREA_ODDS = 0.9  # of a die lying in a damaged area, before its neighbours are heard
-_MOST_RANDOM = 0.6  # a wafer that fails more often than this everywhere is not just unlucky
+_AREA_ODDS = 0.9  # of a die lying in a damaged area, before its neighbours' messages
+_MOST_RANDOM = 0.6  # a higher failure rate over the whole wafer is systematic
 _LEAST_RANDOM = 0.16  # lower, and a lone failure on a clean wafer would pass for an area
 _OFF_WAFER = 0.85  # the message of a missing neighbour, or dies at the edge would be too free
 _PATH_ODDS = 4e-6  # of a scratch starting at a given die, in a given direction
@@ -84,7 +84,7 @@ def systematic_failures(grid: np.ndarray, *, coupling: float = 0.53) -> np.ndarr
 
 
 def _rate_where_quiet(neighbours: np.ndarray, fails: np.ndarray) -> float:
-    """How often dies fail whose neighbours fail least: all alike, if failures are random."""
+    """The failure rate of the dies whose neighbours fail least. It estimates the random rate."""
     shares = (neighbours == FAILED).sum(axis=1) / np.maximum((neighbours != NO_DIE).sum(axis=1), 1)
     quiet = fails[shares <= np.quantile(shares, _QUIET_SHARE)]
     return (quiet.sum() + 1) / (len(quiet) + 1)
@@ -108,7 +108,7 @@ def _propagate(
     belief = np.empty(count)
     sent = messages.copy()
     for _ in range(sweeps):
-        # All dies speak at once, so the result is the same however the wafer is turned.
+        # Messages update in parallel, so the result does not depend on the wafer's rotation.
         for index in range(count):
             cell = dies[index]
             total = odds[index]

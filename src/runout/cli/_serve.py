@@ -59,6 +59,6 @@ def run_command(options: dict[str, Any]) -> None:
         print(f"POST {listener.url}{path}  ({name}: {entry.model_version.model.question})")
     print(f"Its columns and an example: {listener.url}/docs. Ctrl-C stops.", flush=True)
     gc.freeze()  # else a full collection walks every library's objects, and a request waits
-    # For good: requests on several threads would undo one another's passing limits.
+    # Set once: requests on several threads would undo each other's temporary limits.
     with single_threaded_blas(), limit_threads(options["threads"]):
         listener.run(app, most_bytes, public=("/health",))

@@ -26,7 +26,7 @@ _CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 @contextmanager
 def progress_bar() -> Iterator[None]:
-    """Show the progress of the block, if a person is watching."""
+    """Show the progress of the block, if standard error is a terminal."""
     if not sys.stderr.isatty():
         yield
         return

@@ -147,7 +147,7 @@ def _length(options: dict[str, Any], name: str, *, is_dated: bool) -> float | No
 
 
 def _stop_on_signals(stack: ExitStack) -> threading.Event:
-    """Ctrl-C and SIGTERM let the batch in hand finish."""
+    """An event that Ctrl-C and SIGTERM set, so that the current batch can finish."""
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         stack.callback(signal.signal, number, signal.signal(number, lambda *_: stop.set()))

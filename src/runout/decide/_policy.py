@@ -1,4 +1,4 @@
-"""From held-out risks to a threshold, bands of risk and the limit for skipping a test."""
+"""Learns a threshold, risk bands and the limit for skipping a test from held-out risks."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -19,7 +19,7 @@ _SKIP_CONFIDENCE = 0.95
 @saved("decision.costs")
 @dataclass(frozen=True)
 class Costs:
-    """Per unit. An inspection is taken to find out the truth."""
+    """Costs per unit. An inspection is assumed to find the true state."""
 
     miss: float
     false_alarm: float
@@ -34,7 +34,7 @@ class Costs:
 @saved("decision.constraints")
 @dataclass(frozen=True)
 class PolicyConstraints:
-    """What is asked besides low cost. At most one of the first four sets the threshold."""
+    """Requirements besides low cost. At most one of the first four sets the threshold."""
 
     threshold: float | None = None
     recall: float | None = None
@@ -50,7 +50,7 @@ class PolicyConstraints:
         return next((text for name, text in words.items() if getattr(self, name) is not None), None)
 
     def met_at(self, risk: np.ndarray, bad: np.ndarray) -> float | None:
-        """The threshold that meets the demand on these sorted risks."""
+        """The threshold that meets the constraint on these sorted risks."""
         if self.recall is not None and bad.any():
             return float(risk[bad][-int(np.ceil(self.recall * bad.sum() - 1e-9))])
         for limit, counted in ((self.false_alarm_rate, risk[~bad]), (self.capacity, risk)):
@@ -82,11 +82,11 @@ def learn_policy(
     *,
     calibrated: bool = True,
 ) -> ThresholdPolicy:
-    """Meet the demands; without any, minimise the expected cost, or without costs maximise F1."""
+    """Meet the constraints; without any, minimise expected cost, or without costs maximise F1."""
     order = np.argsort(risk, kind="stable")
     risk, bad = risk[order], bad[order]
-    # Outcomes alone put a threshold wherever a few bad units fell; calibrated risks alone trust
-    # the calibration blindly. Their mean estimates the same expected cost, more steadily.
+    # Outcomes alone are noisy where bad units are few, and risks alone depend on the calibration.
+    # Their mean estimates the same expected cost with less variance.
     belief = (bad + risk) / 2 if calibrated else bad * 1.0
     if (threshold := demands.met_at(risk, bad)) is not None:
         can_inspect = costs is None or costs.inspect is not None
@@ -106,34 +106,34 @@ def learn_policy(
     actions = np.array(zones)[np.searchsorted(cuts, np.r_[-np.inf, edges], side="right")]
     rate = demands.escape_rate
     return ThresholdPolicy(
-        threshold, edges, actions, None if rate is None else _safe_limit(risk, bad, rate)
+        threshold, edges, actions, None if rate is None else _skip_limit(risk, bad, rate)
     )
 
 
-def _cut_places(risk: np.ndarray) -> np.ndarray:
-    """The places where sorted risks can be cut, both ends included."""
+def _cut_indices(risk: np.ndarray) -> np.ndarray:
+    """The indices at which sorted risks can be cut, both ends included."""
     return np.flatnonzero(np.diff(risk, prepend=-np.inf, append=np.inf))
 
 
-def _in_gap(risk: np.ndarray, place: int, preferred: float) -> float:
+def _nearest_threshold(risk: np.ndarray, place: int, preferred: float) -> float:
     """The threshold nearest to a preferred one that leaves ``place`` rows below it."""
     low = np.nextafter(risk[place - 1], np.inf) if place else -np.inf
     return float(np.clip(preferred, low, risk[place] if place < len(risk) else np.inf))
 
 
 def _break_even(risk: np.ndarray, belief: np.ndarray, even: float) -> float:
-    """Where to change from one action to the next, if they cost the same at a bad rate ``even``."""
-    places = _cut_places(risk)
+    """The best threshold between two actions that cost the same at the bad rate ``even``."""
+    places = _cut_indices(risk)
     regret = np.r_[0, np.cumsum(belief - even)][places]
-    return _in_gap(risk, places[regret.argmin()], even)
+    return _nearest_threshold(risk, places[regret.argmin()], even)
 
 
 def _best_f1(risk: np.ndarray, belief: np.ndarray) -> float:
-    places = _cut_places(risk)[:-1]
+    places = _cut_indices(risk)[:-1]
     caught = np.cumsum(belief[::-1])[::-1][places]
     f1 = 2 * caught / (belief.sum() + len(risk) - places)
     # For calibrated risks the best threshold is half the best F1.
-    return _in_gap(risk, places[f1.argmax()], f1.max() / 2)
+    return _nearest_threshold(risk, places[f1.argmax()], f1.max() / 2)
 
 
 def _grow_bands(
@@ -141,7 +141,7 @@ def _grow_bands(
 ) -> np.ndarray:
     """A partition tree on the risk, whose first splits are those between actions."""
     edges, hits = list(cuts), np.r_[0, np.cumsum(bad)]
-    places, fewest = _cut_places(risk), max(10, len(risk) // 100)
+    places, fewest = _cut_indices(risk), max(10, len(risk) // 100)
 
     def likelihood(start: np.ndarray | int, stop: np.ndarray | int) -> np.ndarray:
         rows, events = stop - start, hits[stop] - hits[start]
@@ -170,11 +170,11 @@ def _grow_bands(
     return np.sort(edges)
 
 
-def _safe_limit(risk: np.ndarray, bad: np.ndarray, escape_rate: float) -> float:
+def _skip_limit(risk: np.ndarray, bad: np.ndarray, escape_rate: float) -> float:
     """The highest risk below which the bad share is, with confidence, within the escape rate."""
     from scipy.special import betaincinv
 
-    places = _cut_places(risk)[1:]
+    places = _cut_indices(risk)[1:]
     escapes = np.cumsum(bad)[places - 1]
     highest_rate = betaincinv(escapes + 1, np.maximum(places - escapes, 1e-9), _SKIP_CONFIDENCE)
     safe = places[highest_rate <= escape_rate]

@@ -1,4 +1,4 @@
-"""What is predicted, and each unit's prediction, risk and action."""
+"""Each unit's prediction, risk and action, in validation and in scoring."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
@@ -51,7 +51,7 @@ class Aim:
 
 @dataclass(frozen=True)
 class Predictions:
-    """An entry per unit; None where the aim gives a field no meaning."""
+    """An entry per unit. A field is None where it does not apply to the target."""
 
     output: np.ndarray  # units x outputs
     prediction: np.ndarray  # the number, or a class code
@@ -76,7 +76,7 @@ class Predictions:
         )
 
     def decided(self, aim: Aim, policy: ThresholdPolicy | None) -> "Predictions":
-        """The same, with what a policy makes of each risk."""
+        """These predictions with the policy's alarm and action for each risk."""
         if policy is None or self.risk is None:
             return self
         alarm = self.risk >= policy.threshold
@@ -120,7 +120,7 @@ class Predictions:
 
 
 def decode_outcomes(aim: Aim, values: np.ndarray) -> pl.Series:
-    """Numbers as they are; class codes as their labels, as whole numbers where all are."""
+    """Class codes as their labels (integers if all labels are); numbers unchanged."""
     numbers = np.asarray(values, np.float64)
     if not aim.classes:
         return pl.Series(numbers, nan_to_null=True)

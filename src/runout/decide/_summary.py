@@ -1,4 +1,4 @@
-"""What a policy did on held-out units, beside passing or scrapping them all."""
+"""A policy's results on held-out units, beside passing or scrapping all units."""
 
 from typing import Any
 
@@ -19,7 +19,7 @@ def constant_policy_costs(costs: Costs, bad: np.ndarray) -> dict[str, np.ndarray
 def threshold_curve(
     risk: np.ndarray, bad: np.ndarray, costs: Costs | None
 ) -> dict[str, np.ndarray]:
-    """What each threshold would have done, from flagging all units to flagging none."""
+    """Recall, precision and cost at each threshold, from flagging all units to flagging none."""
     shares = np.linspace(0, 1, _SWEEP_POINTS)
     # The riskiest units decide the most, so thresholds also follow the bad ones.
     tried = [np.quantile(part, shares, method="lower") for part in (risk, risk[bad]) if len(part)]
@@ -44,7 +44,7 @@ def threshold_curve(
 def summarise_decision(
     policy: ThresholdPolicy, aim: Aim, bad: np.ndarray, seen: Predictions
 ) -> dict[str, Any]:
-    """The ``decision`` of a result. The calls in ``seen`` come from each fold's own policy."""
+    """The ``decision`` of a result. The actions in ``seen`` come from each fold's own policy."""
     costs, risk, alarm, action = aim.costs, seen.risk, seen.alarm, seen.action
     assert risk is not None and alarm is not None and action is not None
     decision: dict[str, Any] = {

@@ -1,4 +1,4 @@
-"""Reasons: SHAP values, their sums by sensor and stretch, LIME, permutation and dependencies."""
+"""Explanations: SHAP values, LIME, permutation importance and dependency networks."""
 
 from runout.explain._attribution import Attribution, compute_attribution, strongest_interval
 from runout.explain._dependency_network import dependency_network

@@ -1,4 +1,4 @@
-"""A blend's output, split among the places that its features come from."""
+"""A blend's output, split among the source regions of its features."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ class Attribution:
 
     @cached_property
     def spans(self) -> dict[str, slice]:
-        """The places of each source."""
+        """The slice of ``places`` that belongs to each source."""
         names = [place.source for place in self.places]
         starts = [k for k, name in enumerate(names) if k == 0 or name != names[k - 1]]
         return {
@@ -50,7 +50,7 @@ def compute_attribution(
     rows: np.ndarray,
     contrast: np.ndarray,
 ) -> Attribution:
-    """``contrast`` (rows x outputs) weighs the outputs into the one that is explained."""
+    """Attribute the blend's output. ``contrast`` (rows x outputs) combines several outputs."""
     sources = features.sources
     values, base = np.empty((len(rows), len(sources.places))), np.empty(len(rows))
 
@@ -64,15 +64,15 @@ def compute_attribution(
 
 
 def strongest_interval(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Per row of one sensor's places: the first and last of the run that carries the most.
+    """Per row of one sensor's regions: the first and last of the run with the most weight.
 
-    The run lies in the strongest step, and is all of it where no stretch stands out.
+    The run lies in the strongest step, and is the whole step if no part stands out.
     """
     steps = weights.reshape(len(weights), -1, STRETCHES)
     step = steps.sum(axis=2).argmax(axis=1)
     own = steps[np.arange(len(steps)), step]
     peak, height = own.argmax(axis=1)[:, None], own.max(axis=1, keepdims=True)
-    # Whole-trace features lay a floor under every stretch, so heights count from the median.
+    # Whole-trace features add to every region alike, so heights count from the median.
     is_low = own < (height + np.maximum(np.median(own, axis=1, keepdims=True), 0)) / 2
     is_low &= height > _STANDS_OUT * own.mean(axis=1, keepdims=True)
     part = np.arange(STRETCHES)

@@ -1,4 +1,4 @@
-"""What moves the predictions most, over all held-out units."""
+"""The sources that contribute most to the predictions, over all held-out units."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ class Driver:
 def rank_drivers(
     attributions: Sequence[Attribution], places: Sequence[SourceRegion]
 ) -> list[Driver]:
-    """Sources by importance. Stretches are worded by ``places``, those of the saved model."""
+    """Sources by importance. Intervals are described by ``places``, those of the saved model."""
     units = sum(len(each.rows) for each in attributions)
     importance: defaultdict[str, float] = defaultdict(float)
     weight: defaultdict[tuple[str, str | None, int], float] = defaultdict(float)

@@ -1,4 +1,4 @@
-"""Exact SHAP values of tree models that were fitted elsewhere."""
+"""Exact SHAP values of LightGBM and scikit-learn tree models."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from runout.trees import Forest, from_lightgbm, from_sklearn, tree_shap
 
 
 def external_tree_shap(model: Any, X: Any) -> np.ndarray | None:
-    """Rows x features x outputs; None for a model that is no sum of trees."""
+    """Rows x features x outputs; None for a model that is not a sum of trees."""
     booster = getattr(model, "booster_", model)
     if hasattr(booster, "model_to_string"):
         rows = _with_category_codes(X, booster.pandas_categorical)

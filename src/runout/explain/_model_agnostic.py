@@ -19,7 +19,7 @@ _ORDERS = 100
 
 
 def _predictor(model: Any, like: Any) -> Predict:
-    """A model's probabilities, else its scores, else its predictions; of two classes the second."""
+    """A function for a model's probabilities, scores or predictions; of two classes the second."""
     names = ("predict_proba", "decision_function", "predict")
     method = next((getattr(model, name) for name in names if hasattr(model, name)), model)
 
@@ -59,7 +59,7 @@ def shap_values(model: Any, X: Any, background: Any = None, *, seed: int = 0) ->
             if background is None
             else np.asarray(background, np.float64)
         )
-        explain = _exact if rows.shape[1] <= _EXACT_UP_TO else _sampled
+        explain = _exact_shapley if rows.shape[1] <= _EXACT_UP_TO else _sampled_shapley
         values = np.array(
             [explain(predict, row, others.reshape(-1, len(row)), seed) for row in rows]
         )
@@ -67,7 +67,9 @@ def shap_values(model: Any, X: Any, background: Any = None, *, seed: int = 0) ->
     return values[..., -1] if is_single else values
 
 
-def _exact(predict: Predict, row: np.ndarray, background: np.ndarray, seed: int) -> np.ndarray:
+def _exact_shapley(
+    predict: Predict, row: np.ndarray, background: np.ndarray, seed: int
+) -> np.ndarray:
     width = len(row)
     known = (np.arange(2**width)[:, None] >> np.arange(width)) & 1 > 0
     mixed = np.where(known[:, None], row, background).reshape(-1, width)
@@ -77,8 +79,10 @@ def _exact(predict: Predict, row: np.ndarray, background: np.ndarray, seed: int)
     return np.where(known.T, weight[sizes - 1], -weight[sizes]) @ worth
 
 
-def _sampled(predict: Predict, row: np.ndarray, background: np.ndarray, seed: int) -> np.ndarray:
-    """Reveal the features in random orders and their reverses, from each background row."""
+def _sampled_shapley(
+    predict: Predict, row: np.ndarray, background: np.ndarray, seed: int
+) -> np.ndarray:
+    """Shapley values from random feature orders and their reverses, for each background row."""
     width, rng = len(row), np.random.default_rng(seed)
     starts = np.tile(background, (max(_ORDERS // (2 * len(background)), 1), 1))
     total = np.zeros(1)
@@ -103,7 +107,7 @@ class LocalSurrogate:
 def fit_local_surrogate(
     design: np.ndarray, output: np.ndarray, distance: np.ndarray
 ) -> LocalSurrogate:
-    """Fit perturbed samples, weighted by their nearness (``distance`` is about one on average)."""
+    """Weighted least squares on perturbed samples. ``distance`` is about one on average."""
     nearness = np.exp(-((distance / 0.75) ** 2) / 2)
     terms = np.column_stack([np.ones(len(design)), design])
     solved = np.linalg.lstsq(terms * np.sqrt(nearness)[:, None], output * np.sqrt(nearness))[0]
@@ -130,7 +134,7 @@ def lime(
 
 
 def correlated_groups(values: np.ndarray, leaders: Sequence[int]) -> list[list[int]]:
-    """Each leader in turn with the columns left over whose ranks follow its own closely."""
+    """Group each leader in turn with the ungrouped columns that are rank-correlated with it."""
     from scipy.stats import rankdata
 
     ranks = rankdata(values, axis=0, nan_policy="omit")

@@ -13,7 +13,7 @@ REASONS = 3
 def unit_reasons(attribution: Attribution, facts: pl.DataFrame, upward: np.ndarray) -> np.ndarray:
     """Units x ``REASONS`` texts, such as ``piston force, 12 to 15 s (+1.2)``; None past the last.
 
-    Units in ``upward`` get what raises their output; the others, what moves it the way it went.
+    Units in ``upward`` get the largest positive contributions; others, those of their total's sign.
     """
     totals = attribution.by_source
     sign = np.where(upward | (totals.sum(axis=1) >= 0), 1.0, -1.0)[:, None]
@@ -46,7 +46,7 @@ def unit_reasons(attribution: Attribution, facts: pl.DataFrame, upward: np.ndarr
 
 
 def format_cell(name: str, cell: str | float | None) -> str:
-    """``speed = 1380``."""
+    """A column and its value as text, such as ``speed = 1380``."""
     if cell is None:
         return f"{name} is missing"
     if isinstance(cell, str):

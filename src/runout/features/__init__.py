@@ -1,4 +1,4 @@
-"""Typed data to a matrix whose columns know their source."""
+"""Feature matrices from typed data, with the source of every column."""
 
 from runout.features._feature_set import FeatureCache, FeatureSet, learn_features
 from runout.features._history import OutcomeHistory

@@ -1,4 +1,4 @@
-"""An embedding as features. Of a network's, trees get the leading components and ridge all."""
+"""An embedding as features. Trees get its leading principal components, and ridge gets all."""
 
 from dataclasses import dataclass
 from functools import cached_property

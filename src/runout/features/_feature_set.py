@@ -34,7 +34,7 @@ _LARGEST = 1e30  # leaves float32 room for sums
 
 
 class FeatureCache:
-    """What each unit yields by itself, computed once and shared by every fold.
+    """Per-unit measurements, computed once and shared by every fold.
 
     ``size``, the number of units to learn from, and ``quick`` set how finely traces are measured.
     Without ``filters``, the random ones are left out.
@@ -58,7 +58,7 @@ class FeatureCache:
         self._lock = threading.Lock()
 
     def __getstate__(self) -> dict[str, Any]:
-        """For a cluster's worker, to which this process's locks and object ids mean nothing."""
+        """Drop the lock and the views keyed by object id, which are invalid in another process."""
         shared = {key: view for key, view in self._views.items() if not key}
         return {**vars(self), "_views": shared, "_lock": None}
 
@@ -72,7 +72,7 @@ class FeatureCache:
         )
 
     def view(self, preparations: tuple[Preparation, ...]) -> "FeatureCache":
-        """The store of the same units with their traces prepared."""
+        """The cache of the same units with their traces prepared."""
         if not preparations:
             return self
         key = id(preparations) if any(each.learns for each in preparations) else 0
@@ -129,7 +129,7 @@ class FeatureSet:
         return (self.table, *self.traces, *self.embeddings)
 
     def prepare(self, store: FeatureCache) -> list[SegmentMeasures]:
-        """Measure the store's traces as this set needs them."""
+        """Measure the cache's traces as this set needs them."""
         view = store.view(self.preparations)
         return [view.measured(c.trace_set, c.layout, c.segment) for c in self.traces]
 
@@ -161,7 +161,7 @@ class FeatureSet:
 
     @cached_property
     def course(self) -> SequenceColumns | None:
-        """For networks: each sensor's steps one after another, and all that is no trace."""
+        """For recurrent networks: the columns of each sensor's sequence, and the static columns."""
         if not any(coder.segment.readings for coder in self.traces):
             return None
         runs: dict[int, list[np.ndarray]] = {}
@@ -204,7 +204,7 @@ def learn_features(
 ) -> tuple[FeatureSet, Examples]:
     """Learn features from ``rows``, and return them with those rows' examples.
 
-    Whatever needs no outcome also learns from the ``spare`` rows. With ``readings``, the traces
+    Unsupervised steps also learn from the ``spare`` rows. With ``readings``, the traces
     themselves are among the features, for recurrent networks.
     """
     seen = np.union1d(rows, spare)
@@ -232,7 +232,7 @@ def learn_features(
 
 
 def _varying(matrix: np.ndarray) -> np.ndarray:
-    """Features that vary, without copies of earlier ones. Always at least one."""
+    """Indices of the features that vary and are not duplicates. There is always at least one."""
     low, high = np.fmin.reduce(matrix, axis=0), np.fmax.reduce(matrix, axis=0)
     fingerprint = np.zeros(matrix.shape[1])
     weights = np.random.default_rng(0).normal(size=(len(matrix), 1))

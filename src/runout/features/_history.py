@@ -24,7 +24,7 @@ _MOST_KEPT = 200_000
 @saved("features.outcome_history")
 @dataclass(frozen=True)
 class OutcomeHistory:
-    """The outcomes known in training. Those that come with new units join them."""
+    """The outcomes known in training. Outcomes that come with new units are added to them."""
 
     keys: tuple[tuple[str, ...], ...]  # what must be the same; an empty key takes every unit
     is_rate: bool  # outcomes are 1 for bad and 0 for good
@@ -61,7 +61,7 @@ class OutcomeHistory:
         return cls(blank.keys, is_rate, delay, known.tail(_MOST_KEPT).to_dict(as_series=False))
 
     def stale(self, features: pl.DataFrame) -> int:
-        """How many units lie further from their last outcome than any did in training."""
+        """How many units have a longer time since the last outcome than any unit in training."""
         longest = np.diff(np.array(self.known["time"], dtype=float)).max(initial=0) + self.delay
         return int((features[_AGE] > longest).sum())
 
@@ -88,12 +88,12 @@ class OutcomeHistory:
     def features(self, units: Units, outcome: np.ndarray) -> pl.DataFrame:
         """A row per unit. ``outcome`` holds what has been measured of these units, else NaN."""
         stored = np.array(self.known["outcome"], dtype=float)
-        # A newly measured value that is absurd beside all stored ones is passed over.
+        # A newly measured value far outside the stored range is ignored.
         is_absurd = np.abs(outcome - stored.mean()) > _ABSURD * max(np.ptp(stored), self.is_rate)
         own = self._events(units, np.where(is_absurd, np.nan, outcome))
-        return self._recalled(own, has_ids=bool(units.roles.id))
+        return self._history_columns(own, has_ids=bool(units.roles.id))
 
-    def _recalled(self, own: pl.DataFrame, *, has_ids: bool) -> pl.DataFrame:
+    def _history_columns(self, own: pl.DataFrame, *, has_ids: bool) -> pl.DataFrame:
         stored = pl.DataFrame(self.known, schema=own.schema)
         # An outcome that was stored and comes again counts once, at its newer value.
         same = ["time", "id", *["outcome"] * (not has_ids), "repeat"]

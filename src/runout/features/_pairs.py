@@ -1,4 +1,4 @@
-"""Products, ratios and differences of two columns: power, strain and gaps that trees miss."""
+"""Products, ratios and differences of two columns, which trees approximate poorly."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -81,7 +81,7 @@ def _sensible_operations(first: np.ndarray, second: np.ndarray) -> list[tuple[st
     if np.nanmin(second) > 0:
         options.append(("/", relative))
     shares = [(operation, float(parts[0] / parts.sum())) for operation, parts in options]
-    # Where one column swamps the other, the result is only a copy of it.
+    # Where one column dominates, the result is only a copy of it.
     return [(operation, share) for operation, share in shares if 0.01 < share < 0.99]
 
 

@@ -1,4 +1,4 @@
-"""Made-up units that take each input from a real one: for shuffling, LIME and what-if."""
+"""Synthetic units that take each input from a real unit: for permutation, LIME and what-if."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -10,7 +10,7 @@ from runout.features._feature_set import FeatureCache, FeatureSet
 
 
 class FeaturePerturber:
-    """Units are named by their place in ``rows``."""
+    """Swaps sources between units. A unit is identified by its index in ``rows``."""
 
     def __init__(self, features: FeatureSet, store: FeatureCache, rows: np.ndarray) -> None:
         self.features, self.rows, self.x = features, rows, features.matrix(store, rows)
@@ -39,7 +39,7 @@ class FeaturePerturber:
         return x
 
     def plain_feature(self, source: str, like: np.ndarray) -> tuple[str, np.ndarray] | None:
-        """The name and values of the source's plain feature that follows ``like`` most closely."""
+        """The name and values of the source's numeric feature most correlated with ``like``."""
         plain = [
             k for k in self._own[source] if self.features.features[k].kind == FeatureKind.NUMBER
         ]

@@ -14,7 +14,7 @@ STRETCHES = 8  # reasons name eighths of a segment
 
 @dataclass(frozen=True)
 class SourceRegion:
-    """A table column, or a stretch of one sensor's trace (``axis`` is then set)."""
+    """A table column, or an interval of one sensor's trace (``axis`` is then set)."""
 
     source: str
     axis: str = ""
@@ -27,7 +27,7 @@ class SourceRegion:
 
 @dataclass(frozen=True)
 class Feature:
-    """One column of the matrix: its name in words, and how its credit is shared among places."""
+    """One column of the matrix: its name, and each source region's share of its contribution."""
 
     name: str
     places: Mapping[SourceRegion, float]
@@ -38,7 +38,7 @@ class Feature:
 
 @dataclass(frozen=True)
 class SourceShares:
-    """The shares of all features as a sparse matrix, sorted by place."""
+    """The shares of all features as a sparse matrix, sorted by source region."""
 
     places: tuple[
         SourceRegion, ...
@@ -49,7 +49,7 @@ class SourceShares:
 
     @classmethod
     def of(cls, features: Sequence[Feature], order: Sequence[SourceRegion]) -> "SourceShares":
-        """Gather the features' shares; ``order`` lists every place there is."""
+        """Collect the features' shares; ``order`` lists every region."""
         entries: dict[SourceRegion, list[tuple[int, float]]] = {place: [] for place in order}
         for index, feature in enumerate(features):
             for place, share in feature.places.items():
@@ -61,13 +61,13 @@ class SourceShares:
         return cls(tuple(entries), first_entry, flat[:, 0].astype(np.int64), flat[:, 1])
 
     def by_place(self, contributions: np.ndarray) -> NDArray[np.float64]:
-        """Rows x features to rows x places. Each row keeps its sum."""
+        """Contributions from rows x features to rows x regions. Each row keeps its sum."""
         shared = contributions[:, self.feature] * self.share
         return np.add.reduceat(shared, self.first_entry, axis=1)
 
 
 def describe_interval(first: SourceRegion, last: SourceRegion | None = None) -> str:
-    """Where a run of places lies, such as ``chamber 4, 12 to 15 s``."""
+    """A run of regions in words, such as ``step 4, 12 to 15 s``."""
     start, stop = first.start, (last or first).stop
     digits = 2 + max(int(np.log10(max(abs(start), abs(stop), 1e-300) / (stop - start or 1))), 0)
     span = f"{number(start, digits)} to {number(stop, digits)}"

@@ -53,7 +53,7 @@ class TraceEncoder:
             count = min(
                 _COMPONENTS[DetailLevel(layout.detail)], len(curves) // 4, segment.size // 2
             )
-            components.append(_above_rounding(direct_fpca(curves, count)))
+            components.append(_drop_null_components(direct_fpca(curves, count)))
             parts = curves.reshape(len(curves), STRETCHES, -1)
             for side, peaks in enumerate((-parts.min(axis=2), parts.max(axis=2))):
                 holds = peaks == peaks.max(axis=1, keepdims=True)
@@ -61,7 +61,7 @@ class TraceEncoder:
 
         starts, durations, _ = segment_extents(traces, rows, segment.step)
         duration = segment.span or (float(np.median(durations)) if len(durations) else 0.0)
-        # A clock that runs on from unit to unit is told from each segment's own start.
+        # A clock that runs on from unit to unit is reported from each segment's own start.
         is_shared = len(starts) and np.subtract(*np.quantile(starts, [0.9, 0.1])) <= duration / 4
         start = float(np.median(starts)) if is_shared and not traces.axis_unit else 0.0
         names = (traces.axis, traces.unit)
@@ -82,7 +82,7 @@ class TraceEncoder:
         return [*blocks, readings.reshape(len(rows), readings.shape[1] * readings.shape[2])]
 
     def stretches(self, sensor: str) -> list[SourceRegion]:
-        """The places of one sensor in this segment."""
+        """The regions of one sensor in this segment."""
         edges = (self.start + np.linspace(0, self.duration, STRETCHES + 1)).tolist()
         where = (self.axis, self.axis_unit, self.segment.step)
         return [SourceRegion(sensor, *where, k, *edges[k : k + 2]) for k in range(STRETCHES)]
@@ -95,7 +95,7 @@ class TraceEncoder:
 
     @property
     def kinds(self) -> list[FeatureKind]:
-        """The kinds of ``features``, which are slow to word."""
+        """The kinds of ``features``, without the cost of building their names."""
         measures = [
             measure.kind for measure in trace_measures(self.layout.detail, self.layout.filters)
         ]
@@ -121,7 +121,7 @@ class TraceEncoder:
                 over = [places[k] for k in measure.stretches]
                 shares = extremes[index] if index < 2 else np.ones(len(over))
                 features.append(
-                    _spread_over(
+                    _interval_feature(
                         measure.name, over, shares, measure.kind, origin * measure.is_level
                     )
                 )
@@ -131,25 +131,27 @@ class TraceEncoder:
                 places = self.stretches(sensor)
                 for k, function in enumerate(components.functions):
                     energy = (function**2).reshape(STRETCHES, -1).sum(axis=1)
-                    features.append(_spread_over(f"component {k + 1}", places, energy))
+                    features.append(_interval_feature(f"component {k + 1}", places, energy))
                 for k in range(0, STRETCHES, width):
-                    features.append(_spread_over("oddness", places[k : k + width], np.ones(width)))
+                    features.append(
+                        _interval_feature("oddness", places[k : k + width], np.ones(width))
+                    )
         for sensor in self.layout.sensors:
             for place in self.stretches(sensor):
-                reading = _spread_over("reading", [place], np.ones(1), FeatureKind.READING)
+                reading = _interval_feature("reading", [place], np.ones(1), FeatureKind.READING)
                 features += [reading] * (self.segment.readings // STRETCHES)
         return features
 
 
-def _above_rounding(fitted: Components) -> Components:
-    """Scores on directions that the curves do not have are rounding, which differs by batch."""
+def _drop_null_components(fitted: Components) -> Components:
+    """Drop components whose variance is only rounding error, which differs between batches."""
     rounding = 1e-14 * float(fitted.mean @ fitted.mean) + 1e-12 * fitted.total_variance
     kept = slice(max(int(np.sum(fitted.variances > rounding)), 1))
     parts = {name: getattr(fitted, name)[kept] for name in ("functions", "variances", "strengths")}
     return replace(fitted, **parts)
 
 
-def _spread_over(
+def _interval_feature(
     name: str,
     places: list[SourceRegion],
     weights: np.ndarray,

@@ -22,7 +22,7 @@ _MOST_READINGS = 25_000_000
 
 
 class DetailLevel(IntEnum):
-    """Many curves per unit get fewer features each, which would otherwise drown the signal."""
+    """How many features a curve gets. With many curves per unit, more would mostly add noise."""
 
     SUMMARY = 0
     COARSE = 1
@@ -43,7 +43,7 @@ class Segment:
 @saved("features.trace_layout")
 @dataclass(frozen=True)
 class TraceLayout:
-    """Folds nearly always learn equal layouts, and then share the measurements."""
+    """Segments, grids and detail for one set of traces. Equal layouts share their measurements."""
 
     sensors: tuple[str, ...]
     origins: tuple[float, ...]  # subtracted first, so that float32 keeps the digits that vary

@@ -1,4 +1,4 @@
-"""What is measured on each curve by itself. Nothing here is learned."""
+"""Fixed measures of each curve. Nothing here is learned."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -34,7 +34,7 @@ class TraceMeasure:
 
 @dataclass(frozen=True)
 class SegmentMeasures:
-    """One segment of every unit."""
+    """The measures of one segment for every unit."""
 
     durations: np.ndarray  # units; zero where the unit lacks the segment
     measures: np.ndarray  # units x sensors x measures
@@ -54,7 +54,7 @@ def _parts(
 def trace_measures(detail: int, filters: int) -> tuple[TraceMeasure, ...]:
     """The measures of a curve, in the order that ``_measure_curves`` gives them."""
     measures = _parts(("minimum", "maximum", "mean", "SD", "median", "trend", "movement"), 1)
-    # Beside no other local measure, the two ends would draw all the credit to their stretches.
+    # As the only local measures, the two ends would attract all attribution to their regions.
     ends = (range(1), range(7, 8)) if detail > DetailLevel.SUMMARY else (range(STRETCHES),) * 2
     measures += [TraceMeasure("first value", ends[0]), TraceMeasure("last value", ends[1])]
     if detail == DetailLevel.COARSE:

@@ -1,4 +1,4 @@
-"""What a unit's whole past says at one of its readings: age, levels, offsets and slopes."""
+"""Wear features of a unit at each reading: age, levels, offsets and slopes over its past."""
 
 import numpy as np
 
@@ -46,12 +46,12 @@ def _steps(signals: LifeHistories, rows: np.ndarray, lookback: Lookback) -> np.n
 
 
 def wear_lookback(typical_life: float, gap: float) -> Lookback:
-    """About a typical life, in steps of whole readings."""
+    """A lookback of about one typical life, in steps of whole readings."""
     return Lookback(gap * max(round(typical_life / _STEPS / gap), 1), _STEPS)
 
 
 def wear_sequence_layout(signals: int) -> SequenceColumns:
-    """For networks: the steps, beside the age and the early levels."""
+    """For recurrent networks: the sequence columns, with age and early levels as static ones."""
     steps = wear_feature_count(signals) + np.arange(_STEPS * signals).reshape(_STEPS, signals)
     return SequenceColumns(steps, np.r_[0, 1 + _PER_SIGNAL * np.arange(signals)])
 

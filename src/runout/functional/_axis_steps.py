@@ -1,4 +1,4 @@
-"""Steps that choose, merge or move the samples that a set of sensors shares."""
+"""Preparation steps that select, merge or shift the samples along the axis."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -140,7 +140,7 @@ def align_steps(traces: Traces, recipe: StepState) -> Traces:
 
 
 def _progress(traces: Traces) -> tuple[np.ndarray, np.ndarray]:
-    """The share of its step that has passed at each sample, and units x steps of durations."""
+    """Per sample, the share of its step that has passed; and units x steps of durations."""
     assert traces.steps is not None
     shares, durations = np.zeros(len(traces.along)), np.zeros((len(traces), len(traces.step_names)))
     samples = read_only(traces.along, float), read_only(traces.steps, np.int32)

@@ -1,4 +1,4 @@
-"""Sets of functions that curves are written in. Each is a matrix of points x functions."""
+"""Basis functions for curves. Each basis is a matrix of points x functions."""
 
 from math import comb
 
@@ -41,7 +41,7 @@ def daubechies_filter(degree: int) -> np.ndarray:
 
 
 def strongest_wavelets(curves: np.ndarray, degree: int, most: int) -> np.ndarray:
-    """A constant, then the wavelets that carry most of all the curves together, strongest first."""
+    """A constant, then the wavelets with the most energy over all curves, strongest first."""
     points = curves.shape[1]
     size = 1 << (points - 1).bit_length()
     low = daubechies_filter(degree)

@@ -1,7 +1,7 @@
 """Least squares in a basis, chosen for all curves together, and FPCA on the coefficients.
 
 The curves share their points, so a fit is one small eigenproblem and one matrix product, and that
-eigenproblem prices every penalty at once.
+eigenproblem evaluates every penalty at once.
 """
 
 from collections.abc import Iterator
@@ -22,13 +22,13 @@ _PSPLINE_KNOTS = (10, 20, 40, 80)
 _PENALTIES = np.geomspace(1e-4, 1e6, 31)
 _CURVES_TO_CHOOSE_FROM = 1000
 _CELLS_TO_CHOOSE_FROM = 500_000
-_CURVES_FOR_THE_RECORD = 32
+_CURVES_FOR_CRITERION = 32
 _PATIENCE = 4  # larger bases tried after the best of a family
 _DEGREES = {0: "step", 1: "linear", 2: "quadratic", 3: "cubic"}
 
 
 @dataclass(frozen=True)
-class _Design:
+class _CandidateBasis:
     family: str
     knots: int
     degree: int | None
@@ -63,7 +63,7 @@ class _Solver:
 def fit_basis(
     curves: np.ndarray, along: np.ndarray, options: FPCAOptions, anchors: np.ndarray | None = None
 ) -> tuple[Basis, ModelSelection]:
-    """Choose whatever the options leave open. Only the columns ``anchors`` count as readings."""
+    """Fit a basis, choosing the options that are None. Only columns ``anchors`` are readings."""
     fitted = slice(None) if anchors is None or len(anchors) == len(along) else anchors
     is_penalised = options.method == "pspline"
     penalties = np.array([options.penalty or 0.0])
@@ -79,7 +79,7 @@ def fit_basis(
     total = float(np.vdot(readings, readings))
 
     path: list[ModelCandidate] = []
-    best: tuple[ModelCandidate, _Design, _Solver, float] | None = None
+    best: tuple[ModelCandidate, _CandidateBasis, _Solver, float] | None = None
     for family in _families(sample, along, readings.shape[1], options):
         lowest, since = np.inf, 0
         for design in family:
@@ -113,12 +113,12 @@ def fit_basis(
 
 
 def criterion_sample(curves: np.ndarray) -> np.ndarray:
-    """The few curves that give the criterion its value where nothing is chosen."""
-    return curves[:: (len(curves) - 1) // _CURVES_FOR_THE_RECORD + 1]
+    """A few curves on which to report the criterion, when no option has to be chosen."""
+    return curves[:: (len(curves) - 1) // _CURVES_FOR_CRITERION + 1]
 
 
 def is_fully_specified(options: FPCAOptions) -> bool:
-    """Which wavelets to keep always depends on the curves."""
+    """Whether the options fix the basis. For wavelets it always depends on the curves."""
     needed = {"bspline": options.degree, "pspline": options.penalty, "fourier": 0}
     return options.knots is not None and needed.get(str(options.method)) is not None
 
@@ -132,14 +132,14 @@ def _scores(
         scores = variance / np.maximum(1 - freedom / points, 1e-9) ** 2
     else:
         scores = points * np.log(variance) + freedom * np.log(points)
-    # Both reward passing through every point, which says nothing.
+    # Both criteria favour interpolating every point, so the degrees of freedom are limited.
     allowed = (freedom <= 0.6 * points) | (freedom == freedom.min())
     return np.where(allowed, scores, np.inf)
 
 
 def _families(
     curves: np.ndarray, along: np.ndarray, points: int, options: FPCAOptions
-) -> Iterator[Iterator[_Design]]:
+) -> Iterator[Iterator[_CandidateBasis]]:
     """The bases to try, in families of rising size. Each is built only when it is reached."""
 
     def sizes(usual: tuple[int, ...], most: float) -> list[int]:
@@ -150,10 +150,12 @@ def _families(
     if options.method == "fourier":
         period = options.period or along[-1] - along[0]
         pairs = sizes(_SIZES[1:], 0.3 * points - 0.5)
-        yield (_Design("Fourier", n, None, fourier(along, n, period)) for n in pairs)
+        yield (_CandidateBasis("Fourier", n, None, fourier(along, n, period)) for n in pairs)
     elif options.method == "pspline":
         yield (
-            _Design(counted(n, "knot"), n, degree, bsplines(along, n, degree, clamped=False))
+            _CandidateBasis(
+                counted(n, "knot"), n, degree, bsplines(along, n, degree, clamped=False)
+            )
             for n in sizes(_PSPLINE_KNOTS, points)
         )
     elif options.method == "wavelet":
@@ -161,17 +163,17 @@ def _families(
         for degree in (0, 1, 3) if options.degree is None else (options.degree,):
             name = f"Daubechies {degree + 1}" if degree else "Haar"
             matrix = strongest_wavelets(curves, degree, max(counts) + 1)
-            yield (_Design(name, n, degree, matrix[:, : n + 1]) for n in counts)
+            yield (_CandidateBasis(name, n, degree, matrix[:, : n + 1]) for n in counts)
     else:
         usual = [degree for degree in (1, 2, 3) if degree + 1 <= max(0.6 * points, 2)]
         for degree in usual if options.degree is None else (options.degree,):
             name = _DEGREES.get(degree, f"degree {degree}")
             counts = sizes(_SIZES, 0.6 * points - degree - 1)
-            yield (_Design(name, n, degree, bsplines(along, n, degree)) for n in counts)
+            yield (_CandidateBasis(name, n, degree, bsplines(along, n, degree)) for n in counts)
 
 
 def _selection(
-    design: _Design,
+    design: _CandidateBasis,
     penalty: float,
     options: FPCAOptions,
     path: tuple[ModelCandidate, ...],

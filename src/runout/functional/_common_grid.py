@@ -53,7 +53,7 @@ def sparse_grid(start: float, stop: float) -> CommonGrid:
 
 
 def learn_grid(traces: Traces, values: np.ndarray, sparse: bool | None = None) -> CommonGrid:
-    """A grid as fine as the sampling, over the stretch that enough of the curves reach.
+    """A grid as fine as the sampling, over the range that enough of the curves cover.
 
     Every curve must have two readings or more. ``sparse`` is inferred unless it is given.
     """

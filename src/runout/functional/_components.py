@@ -1,4 +1,4 @@
-"""Direct functional PCA: smooth a few eigenfunctions, never each curve."""
+"""Direct functional PCA, which smooths the eigenfunctions instead of each curve."""
 
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -123,7 +123,7 @@ def _sketched_rows(curves: np.ndarray, mean: np.ndarray, rank: int) -> tuple[np.
         basis = np.linalg.qr(basis)[0]
         # Our threads and those of the linear algebra library would block each other.
         with single_threaded_blas() if min(len(shares), thread_count()) > 1 else nullcontext():
-            parts = parallel_map(partial(_image, mean=mean, basis=basis), shares)
+            parts = parallel_map(partial(_scatter_product, mean=mean, basis=basis), shares)
         image, total = np.sum([part for part, _ in parts], axis=0), sum(t for _, t in parts)
         probed, basis = basis, image
     # The Nystrom step turns the last image into singular vectors without another pass.
@@ -134,7 +134,9 @@ def _sketched_rows(curves: np.ndarray, mean: np.ndarray, rank: int) -> tuple[np.
     return (directions * lengths).T, total
 
 
-def _image(curves: np.ndarray, mean: np.ndarray, basis: np.ndarray) -> tuple[np.ndarray, float]:
+def _scatter_product(
+    curves: np.ndarray, mean: np.ndarray, basis: np.ndarray
+) -> tuple[np.ndarray, float]:
     """The scatter matrix times the basis, and its trace."""
     image, total = np.zeros_like(basis), 0.0
     for rows in _blocks(curves):
@@ -159,7 +161,7 @@ def _count_above_noise(squares: np.ndarray, total: float, n: int, points: int) -
 
 
 def _orthonormal(vector: np.ndarray, earlier: np.ndarray) -> np.ndarray:
-    """The unit part of ``vector`` that is new, signed so that its largest value is positive."""
+    """``vector`` made orthogonal to ``earlier`` and of unit length, with a positive peak."""
     new = vector - (earlier @ vector) @ earlier
     if new @ new <= 1e-16 * (vector @ vector):
         # The data has no direction left, so any unused one completes the set.

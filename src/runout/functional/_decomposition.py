@@ -1,4 +1,4 @@
-"""One sensor's curves as a mean plus a few shapes, by any of the methods; and several jointly."""
+"""FPCA of one sensor's curves by any of the methods, and joint FPCA of several sensors."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -33,7 +33,7 @@ _ROWS_PER_BLOCK = 512
 @saved("functional.decomposition")
 @dataclass(frozen=True)
 class CurveDecomposition:
-    """``components`` may hold more than the ``count`` that are reported."""
+    """One sensor's FPCA. ``components`` may hold more than the ``count`` that are reported."""
 
     grid: CommonGrid
     components: Components
@@ -63,7 +63,7 @@ class CurveDecomposition:
         return scores
 
     def fitted(self, scores: np.ndarray) -> np.ndarray:
-        """The curves that the reported components draw."""
+        """The curves reconstructed from the reported components."""
         functions = self.components.functions[: self.count]
         return self.components.mean + scores[..., : self.count] @ functions
 
@@ -72,7 +72,7 @@ def decompose_curves(
     traces: Traces, sensor: str, rows: np.ndarray, options: FPCAOptions
 ) -> tuple[CurveDecomposition, ModelSelection]:
     """Learn from the units ``rows``, each of which has two readings or more of the sensor."""
-    grid, curves = _to_learn_from(traces.only([sensor]), rows, options)
+    grid, curves = _training_curves(traces.only([sensor]), rows, options)
     return decompose_gridded(grid, curves, options)
 
 
@@ -81,7 +81,7 @@ def decompose_and_score(
 ) -> tuple[CurveDecomposition, np.ndarray]:
     """As ``decompose_curves``, with the scores of every unit: NaN outside ``rows``."""
     traces = traces.only([sensor])
-    grid, curves = _to_learn_from(traces, rows, options)
+    grid, curves = _training_curves(traces, rows, options)
     fit, _ = decompose_gridded(grid, curves, options)
     scores = np.full((len(traces), fit.weights.shape[1]), np.nan)
 
@@ -96,15 +96,15 @@ def decompose_and_score(
     return fit, scores
 
 
-def _holed(curves: np.ndarray) -> np.ndarray:
-    """Which rows have NaN. A product finds them far faster than a look at each cell."""
+def _has_gaps(curves: np.ndarray) -> np.ndarray:
+    """Which rows have NaN. A product finds them much faster than a test of each cell."""
     return np.isnan(curves @ np.ones(curves.shape[1]))
 
 
-def _to_learn_from(
+def _training_curves(
     traces: Traces, rows: np.ndarray, options: FPCAOptions
 ) -> tuple[CommonGrid, np.ndarray]:
-    """The grid, and on it the units ``rows`` or as many of them as it takes."""
+    """The grid, and the units ``rows`` on it; a sample of them if they are very many."""
     some = take_units(traces, sample_rows(rows, _CURVES_FOR_THE_GRID))
     sparse = None if options.method is None else options.method == "sparse"
     grid = learn_grid(some, some.values[0], sparse)
@@ -125,7 +125,7 @@ def decompose_gridded(
     grid: CommonGrid, curves: np.ndarray, options: FPCAOptions
 ) -> tuple[CurveDecomposition, ModelSelection]:
     """As ``decompose_curves``, for curves that lie on the grid. It overwrites their NaN."""
-    holed = np.flatnonzero(_holed(curves))
+    holed = np.flatnonzero(_has_gaps(curves))
     if len(absent := holed[np.isnan(curves).all(axis=1)[holed]] if len(holed) else holed):
         curves = np.delete(curves, absent, axis=0)
     latent, selection, weights = None, None, None
@@ -146,7 +146,7 @@ def decompose_gridded(
         else:
             components = _direct(curves, count, grid.spacing, options.penalty)
     shares = components.variances / (components.total_variance or 1.0)
-    count = len(shares) if options.components else _worth_reporting(shares)
+    count = len(shares) if options.components else _reported_count(shares)
     decomposition = CurveDecomposition(
         grid=grid,
         components=components,
@@ -162,7 +162,7 @@ def decompose_gridded(
 def _direct(
     curves: np.ndarray, count: int | None, spacing: float, penalty: float | None
 ) -> Components:
-    """Smoothed, unless the curves differ in sharp steps, which GCV takes for noise."""
+    """Direct FPCA, smoothed unless the curves differ in sharp steps, which GCV takes for noise."""
     smoothed = direct_fpca(curves, count, spacing=spacing, smoothing=penalty)
     kept, total = smoothed.variances.sum(), smoothed.total_variance
     if penalty is not None or kept >= (1 - _MOST_SMOOTHED_AWAY) * total:
@@ -172,7 +172,7 @@ def _direct(
     return plain if lost > max(_MOST_SMOOTHED_AWAY * total, kept / 2) else smoothed
 
 
-def _worth_reporting(shares: np.ndarray) -> int:
+def _reported_count(shares: np.ndarray) -> int:
     return int(np.clip((shares >= _LEAST_SHARE_KEPT).sum(), 1, _MOST_KEPT))
 
 
@@ -213,12 +213,12 @@ class JointComponents:
 def fit_joint_components(
     sensors: Sequence[Components], each: Sequence[np.ndarray], count: int | None = None
 ) -> JointComponents:
-    """``each`` holds the training units' scores on every sensor."""
+    """Fit the joint PCA. ``each`` holds the training units' scores on every sensor."""
     scales = np.sqrt([components.total_variance for components in sensors])
     scores = _side_by_side(each, scales)
     units = max(int(scores.any(axis=1).sum()) - 1, 1)
     variances, vectors = (part[..., ::-1] for part in np.linalg.eigh(scores.T @ scores / units))
-    count = min(count or _worth_reporting(variances / len(scales)), units, len(variances))
+    count = min(count or _reported_count(variances / len(scales)), units, len(variances))
     vectors = vectors[:, :count]
     vectors = vectors * np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(count)])
     edges = np.cumsum([part.shape[1] for part in each])[:-1]

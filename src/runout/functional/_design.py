@@ -8,7 +8,7 @@ import numpy as np
 
 MOST_TERMS = 150
 _ROUNDS = 40
-_PRIOR_WEIGHT = 0.1  # holds a term's penalty finite, so its doubt stays in the band
+_PRIOR_WEIGHT = 0.1  # keeps a term's penalty finite, so the band includes its uncertainty
 
 
 @dataclass(frozen=True)
@@ -98,8 +98,8 @@ class ResponseSurface:
 def fit_response_surface(terms: np.ndarray, scores: np.ndarray) -> ResponseSurface:
     """Ridge regression in which each term of each score has its own penalty.
 
-    The penalties maximise the marginal likelihood, so clear effects are hardly shrunk and idle
-    terms fade. That also works with more terms than runs.
+    The penalties maximise the marginal likelihood, so clear effects are hardly shrunk and other
+    terms go to zero. That also works with more terms than runs.
     """
     runs, size = terms.shape
     spreads = np.where(scores.std(axis=0) > 0, scores.std(axis=0), 1.0)

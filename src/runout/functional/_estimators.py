@@ -221,15 +221,15 @@ class BasisFit(ClassNamePrefixFeaturesOutMixin, CurveTransformer):
         curves = self._curves(X, reset=False, ensure_all_finite=False)[0]
         coefficients = self.state_.coefficients(curves)
         is_whole = np.isfinite(coefficients[:, 0]).all()
-        return coefficients if is_whole else self.state_.coefficients(self._whole(curves))
+        return coefficients if is_whole else self.state_.coefficients(self._fill_gaps(curves))
 
     def inverse_transform(self, X: Any) -> np.ndarray:
         """The fitted curves that have these coefficients."""
         check_is_fitted(self)
         return check_array(X) @ self.basis_
 
-    def _whole(self, curves: np.ndarray) -> np.ndarray:
-        """Holes take their expected values, or are bridged if training showed none."""
+    def _fill_gaps(self, curves: np.ndarray) -> np.ndarray:
+        """Fill gaps with their expected values, or interpolate if training had no gaps."""
         if _is_complete(curves):
             return curves
         if self.latent_:
@@ -261,7 +261,7 @@ class BasisFPCA(_FPCA):
         self._validate_params()
         curves = self._curves(X, reset=True)[0]
         self.basis_fit_ = fit = clone(self.basis_fit or BasisFit()).fit(curves)
-        curves, self.grid_ = fit._whole(curves), fit.grid_
+        curves, self.grid_ = fit._fill_gaps(curves), fit.grid_
         fitted, self.weights_ = basis_fpca(
             curves, fit.state_, self.n_components, _trapezoids(fit.grid_)
         )
@@ -271,7 +271,7 @@ class BasisFPCA(_FPCA):
     def transform(self, X: Any) -> np.ndarray:
         """The scores of curves: curves x components."""
         check_is_fitted(self)
-        curves = self.basis_fit_._whole(self._curves(X, reset=False)[0])
+        curves = self.basis_fit_._fill_gaps(self._curves(X, reset=False)[0])
         return (curves - self.centre_) @ self.weights_
 
 

@@ -128,10 +128,10 @@ def _interpolate(
     lefts: np.ndarray,
     row: np.ndarray,
 ) -> None:
-    """Readings mark their places and the points then read the marks.
+    """Interpolate in two passes: readings mark their grid slots, then points read the marks.
 
-    Walking both in step would be three times slower on uneven sampling, whose branches cannot be
-    foreseen. There is a slot per point, and one at each end for the readings off the grid.
+    A single merge pass would be three times slower on uneven sampling, because of branch
+    mispredictions. There is a slot per point, and one at each end for readings off the grid.
     """
     count, size, nearest, following = len(xs), len(row), slots[0], slots[1]
     for k in range(count):

@@ -1,7 +1,7 @@
-"""Curves seen only in part, by conditional expectation.
+"""Partly observed curves, completed by conditional expectation.
 
 A curve is a mean plus a few loadings times standard normal scores, plus noise. That model is
-fitted by EM to the observed readings alone, and gives each curve's expected course given them.
+fitted by EM to the observed readings alone, and gives each curve's expected values given them.
 """
 
 from collections.abc import Callable
@@ -37,13 +37,13 @@ class LatentCurveModel:
     reach: tuple[float, float] = (-np.inf, np.inf)  # a little past the training readings
 
     def expected(self, curves: np.ndarray) -> np.ndarray:
-        """Each curve's expected course; NaN marks what was not observed."""
+        """Each curve's conditional expectation; NaN marks what was not observed."""
         known = ~np.isnan(curves)
         precision, pull = self._evidence(known * 1.0, np.where(known, curves - self.mean, 0.0))
         return self.mean + np.linalg.solve(precision, pull[..., None])[..., 0] @ self.loadings
 
     def completed(self, curves: np.ndarray) -> np.ndarray:
-        """The curves with their expected course wherever they were not observed."""
+        """The curves with their gaps filled by conditional expectation."""
         partial = np.flatnonzero(np.isnan(curves).any(axis=1))
         if not len(partial):
             return curves
@@ -62,7 +62,7 @@ class LatentCurveModel:
 
 
 def _independent_noise(residuals: np.ndarray, floor: float) -> float:
-    """The variance of white noise that misleads as much as these residuals, which may be smooth."""
+    """The variance of white noise that is equivalent to these autocorrelated residuals."""
     readings = int(np.count_nonzero(~np.isnan(residuals))) or 1
     residuals = np.nan_to_num(residuals)
     squares = float(np.vdot(residuals, residuals)) + 1e-300
@@ -71,7 +71,7 @@ def _independent_noise(residuals: np.ndarray, floor: float) -> float:
     return max(squares / readings * span, floor)
 
 
-def _reach(curves: np.ndarray) -> tuple[float, float]:
+def _value_range(curves: np.ndarray) -> tuple[float, float]:
     low, high = float(np.nanmin(curves)), float(np.nanmax(curves))
     return low - (high - low) / 10, high + (high - low) / 10
 
@@ -84,7 +84,7 @@ def latent_from_components(components: Components, curves: np.ndarray) -> Latent
     residuals = centred - centred @ functions.T @ functions * components.spacing
     noise = _independent_noise(residuals, _LEAST_NOISE * centred.var() + 1e-300)
     loadings = functions * np.sqrt(components.variances[:_MOST_LOADINGS, None])
-    return LatentCurveModel(components.mean, loadings, noise, _reach(some))
+    return LatentCurveModel(components.mean, loadings, noise, _value_range(some))
 
 
 def fit_partial(curves: np.ndarray) -> LatentCurveModel:
@@ -113,19 +113,21 @@ def fit_partial(curves: np.ndarray) -> LatentCurveModel:
             ridge[1:] = np.maximum(4 * ridge[1:], 0.01)
         return new
 
-    model, _ = _climb(standard, _first_guess(standard, rank), refit, 30, 1e-3)
+    model, _ = _run_em(standard, _initial_model(standard, rank), refit, 30, 1e-3)
     noise = _independent_noise(standard - model.expected(standard), model.noise)
     bridged = [
         column_means(np.where(cover, row, np.nan)[None]) for row in (model.mean, *model.loadings)
     ]
     loadings = scale * np.array(bridged[1:])
-    return LatentCurveModel(mean + scale * bridged[0], loadings, noise * scale**2, _reach(some))
+    return LatentCurveModel(
+        mean + scale * bridged[0], loadings, noise * scale**2, _value_range(some)
+    )
 
 
-def _first_guess(centred: np.ndarray, rank: int) -> LatentCurveModel:
-    """PCA with the holes filled from ever more components.
+def _initial_model(centred: np.ndarray, rank: int) -> LatentCurveModel:
+    """A starting model: PCA, with gaps imputed from a growing number of components.
 
-    From holes of zero, a component would learn the holes themselves, and EM unlearns that slowly.
+    With gaps filled by zero, a component would fit the gaps, and EM corrects that slowly.
     """
     missing, filled = np.isnan(centred), np.nan_to_num(centred)
     directions = np.random.default_rng(0).standard_normal((len(centred), rank))
@@ -200,13 +202,13 @@ def _fit_splines(
         variance = max(float(np.nanmean((curves - mean) ** 2)), _LEAST_NOISE)
         waves = np.cos(np.pi * np.outer(np.arange(rank), np.linspace(0, 1, len(basis))))
         start = LatentCurveModel(mean, waves * np.sqrt(variance / rank), variance / 5)
-    return _climb(curves, start, refit, 80, 2e-5)
+    return _run_em(curves, start, refit, 80, 2e-5)
 
 
-def _climb(
+def _run_em(
     curves: np.ndarray, model: LatentCurveModel, refit: _Refit, rounds: int, tolerance: float
 ) -> tuple[LatentCurveModel, float]:
-    """EM until a round gains less than ``tolerance`` a reading; also -2 log likelihood."""
+    """Run EM until it gains under ``tolerance`` per reading. Also returns -2 log-likelihood."""
     known, readings = 1.0 - np.isnan(curves), np.nan_to_num(curves)
     counts, sums, squares = known.sum(axis=0), readings.sum(axis=0), np.vdot(readings, readings)
     total, rank, deviance = counts.sum(), len(model.loadings), np.inf

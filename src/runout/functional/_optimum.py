@@ -14,7 +14,7 @@ _MOST_POINTS = 400
 
 @dataclass(frozen=True)
 class CurveGoal:
-    """What one sensor's curve, ``terms @ shapes``, should do. NaN asks nothing of a point."""
+    """The target and limits for one sensor's curve, ``terms @ shapes``. NaN leaves a point free."""
 
     shapes: np.ndarray  # terms x points
     scale: float  # how much the sensor varies, which weighs it against the others
@@ -24,10 +24,11 @@ class CurveGoal:
 
 
 def best_settings(design: Design, wishes: Sequence[CurveGoal], seed: int = 0) -> np.ndarray:
-    """Search within the ranges that were tried.
+    """The best factor settings within the ranges that were tried.
 
-    With limits, the longest stay inside wins, and among equals the one closest to the target or
-    else farthest from the limits. Without, the least squared distance from the target.
+    With limits, it maximises the number of points inside them; ties go to the curve closest to the
+    target, or else farthest from the limits. Without limits, it minimises the squared distance from
+    the target.
     """
     from scipy.optimize import minimize
 
@@ -69,7 +70,7 @@ def best_settings(design: Design, wishes: Sequence[CurveGoal], seed: int = 0) ->
 
 
 def _thinned(wish: CurveGoal) -> np.ndarray:
-    """Target, limits and shapes as rows, scaled, at a bounded number of points that are asked."""
+    """Target, limits and shapes as scaled rows, at a bounded number of constrained points."""
     rows = np.vstack([wish.target, wish.lower, wish.upper, wish.shapes]) / wish.scale
     asked = np.flatnonzero(~np.isnan(rows[:3]).all(axis=0))
     return rows[:, asked[:: len(asked) // _MOST_POINTS + 1]]

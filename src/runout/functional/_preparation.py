@@ -36,7 +36,7 @@ _WHY_LOST = {
 @saved("functional.fitted_step")
 @dataclass(frozen=True)
 class FittedStep:
-    """A step that is ready to apply."""
+    """A preparation step with the state that it learned."""
 
     step: PreparationStep
     learned: StepState | None = None
@@ -69,7 +69,7 @@ class FittedStep:
 @saved("functional.preparation")
 @dataclass(frozen=True)
 class Preparation:
-    """Applies to the sensors it learned from. A unit's result depends on its own curve alone."""
+    """Fitted steps for the training sensors. A unit's result depends only on its own curve."""
 
     stages: tuple[FittedStep, ...] = ()
 
@@ -136,7 +136,7 @@ def learn_preparation(
     """Learn what the steps need from these units (None: all).
 
     ``golden`` is the unit that time warping aligns to; by default it is the most typical one.
-    A step that names a sensor of another set of traces is passed over.
+    A step that names a sensor of another set of traces is skipped.
     """
     own = [step for step in as_steps(steps) if step.sensor in (None, *traces.sensors)]
     if not any(step.learns for step in own):

@@ -14,7 +14,7 @@ _MOST_UNITS_PER_BLOCK = 4096
 
 
 def take_units(traces: Traces, units: np.ndarray | slice) -> Traces:
-    """These units alone. Consecutive ones share the memory of the whole."""
+    """The traces of these units. For consecutive units the arrays are views."""
     if isinstance(units, np.ndarray) and len(units) and (np.diff(units) == 1).all():
         units = slice(units[0], units[-1] + 1)
     if isinstance(units, slice):

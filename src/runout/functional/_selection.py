@@ -1,4 +1,4 @@
-"""What can be set by hand in a fit, and the record of what was chosen instead."""
+"""The options of an FPCA fit, and the record of its model selection."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -9,7 +9,7 @@ Criterion = Literal["bic", "gcv"]
 
 @dataclass(frozen=True)
 class FPCAOptions:
-    """None leaves a choice to the data."""
+    """Options of a fit. Those that are None are chosen from the data."""
 
     method: Method | None = None
     components: int | None = None

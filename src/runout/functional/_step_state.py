@@ -32,7 +32,7 @@ def level_and_scale(values: np.ndarray) -> tuple[float, float]:
 
 
 def column_means(curves: np.ndarray) -> np.ndarray:
-    """The mean at each point over the curves observed there, bridging points where none is."""
+    """The mean of the observed curves at each point, interpolated where none is observed."""
     known = ~np.isnan(curves)
     counts = known.sum(axis=0)
     seen = np.flatnonzero(counts)

@@ -1,4 +1,4 @@
-"""The plain figures of each curve, from its own readings alone."""
+"""Summary statistics of each curve."""
 
 import numpy as np
 

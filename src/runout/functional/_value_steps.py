@@ -52,7 +52,7 @@ def _detrend(traces: Traces, values: np.ndarray, degree: float) -> np.ndarray:
 
 
 def _baseline(traces: Traces, values: np.ndarray, stiffness: float) -> np.ndarray:
-    """Asymmetric least squares: a stiff curve that runs along the foot of the peaks."""
+    """Subtract a stiff baseline under the peaks, fitted by asymmetric least squares."""
     from scipy.linalg import solveh_banded
 
     if len(values) < 2:  # too few for the solver

@@ -23,7 +23,7 @@ _BOTH, _CURVE, _REFERENCE = 0, 1, 2  # which of the two moved on to reach a cell
 
 
 def learn_warp(traces: Traces, golden: Traces | None, *, open_ended: bool) -> StepState:
-    """The golden curve, or else the one nearest the median, with each sensor's spread."""
+    """The reference (the golden curve, or the one nearest the median) and each sensor's scale."""
     usable = np.flatnonzero(traces.lengths > 1)
     if open_ended and len(usable):  # a reference must be one of those that ran to the end
         usable = usable[traces.lengths[usable] >= np.quantile(traces.lengths[usable], 0.75)]
@@ -43,7 +43,7 @@ def learn_warp(traces: Traces, golden: Traces | None, *, open_ended: bool) -> St
     golden = _shortened(golden)
     scales[[np.isnan(values).all() for values in golden.values]] = np.inf
     curves = np.array([column_means(values[None]) for values in golden.values])
-    # A clock says when the reference ran, which is nothing to the other curves.
+    # The clock time of the reference run does not apply to the other curves.
     origin = golden.along[0] if traces.axis_unit == "s" else 0.0
     return StepState(traces.sensors, golden.along - origin, curves, scales=scales)
 
@@ -105,7 +105,9 @@ def _warp_all(
         if length == 0:
             continue
         for k in range(len(matched)):
-            present[k] = _held(values[matched[k], first : first + length], weights[k], curve[k])
+            present[k] = _forward_fill(
+                values[matched[k], first : first + length], weights[k], curve[k]
+            )
         i, j = length - 1, 0  # a lone sample stays one
         if length > 1:
             j = _fill_moves(curve, present, length, backward, window, open_ended, moves, starts)
@@ -129,8 +131,8 @@ def _warp_all(
 
 
 @kernel
-def _held(readings: np.ndarray, weight: float, filled: np.ndarray) -> bool:
-    """Copy weighted readings, each hole taking the one before. False if there are none."""
+def _forward_fill(readings: np.ndarray, weight: float, filled: np.ndarray) -> bool:
+    """Copy weighted readings, filling each gap from the one before. False if there are none."""
     latest = np.nan
     for reading in readings:
         if not np.isnan(reading):

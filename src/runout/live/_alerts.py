@@ -1,4 +1,4 @@
-"""Episodes, each logged once: a machine in alarm, a silent one, and inputs unlike training."""
+"""Alert episodes, each logged once: a machine in alarm, a silent machine, or drifting inputs."""
 
 import json
 import uuid
@@ -19,7 +19,7 @@ from runout.schema.drift.recent import WINDOW
 
 ALARM, SILENT = "alarm", "silent"
 _SEVERAL = "other inputs"
-_SOUND_READINGS = 2 * WINDOW  # end an episode of the inputs; after a restart the window refills
+_SOUND_READINGS = 2 * WINDOW  # normal readings that end a drift episode, also after a restart
 
 
 @dataclass
@@ -33,12 +33,12 @@ def alert_reasons(scores: dict[str, Any]) -> list[str]:
 
 
 def _called(name: str) -> str:
-    """A name as it begins a sentence."""
+    """A machine's name as the start of a sentence."""
     return f"No. {name}" if name.isdigit() else name.capitalize() if name == LONE_MACHINE else name
 
 
 class AlertLog:
-    """Its methods write to the state, so they belong inside the batch's transaction."""
+    """Opens and closes alerts. Call its methods inside the batch's transaction."""
 
     def __init__(self, state: WatchState, follower: Follower, destinations: Sequence[str]) -> None:
         self._database, self._follower, self._destinations = state.database, follower, destinations
@@ -47,10 +47,10 @@ class AlertLog:
             (kind, subject): _Episode(*rest)
             for kind, subject, *rest in state.database.execute(f"{query} WHERE closed_at IS NULL")
         }
-        self.news: list[str] = []  # to be told once they are committed
+        self.news: list[str] = []  # messages to print after the commit
 
     def follow(self, scored: ScoredReadings, table: pl.DataFrame) -> None:
-        """``table`` holds the scores as they are logged."""
+        """Open and close alarm episodes. ``table`` holds the scores as they are logged."""
         times, alarms = scored.times.tolist(), scored.alarm.tolist()
         renewals, calm = scored.is_renewed.tolist(), self._follower.calm
         concerned = [m for m in scored.machines if (ALARM, m[0]) in self._open or any(alarms[m[1]])]
@@ -87,7 +87,10 @@ class AlertLog:
         self._log(SILENT, text, machine=name, time=machine.scores.get("time"))
 
     def follow_inputs(self, findings: Sequence[Finding], readings: int, *, is_news: bool) -> None:
-        """``readings`` have been let in so far. Inputs move together, so one is sent for all."""
+        """Open and close drift episodes. ``readings`` is the count of accepted readings so far.
+
+        Inputs often drift together, so only the first open alert of a kind is sent.
+        """
         for finding in findings:
             subject = finding.columns[0] if len(finding.columns) == 1 else _SEVERAL
             if (finding.kind, subject) not in self._open:

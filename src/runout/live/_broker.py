@@ -15,7 +15,7 @@ PATIENCE = 10.0  # seconds, for an answer
 _KEEP_ALIVE = 30
 _MOST_IN_FLIGHT = 60_000  # of 65,535 packet numbers
 _SESSION_SECONDS = 30 * 86_400
-# A topic may hold # and +, and a pasted password anything, so this is no job for urlsplit.
+# A topic may hold # and +, and a pasted password anything, so urlsplit cannot parse this.
 _ADDRESS = re.compile(
     r"(?P<scheme>mqtts?)://(?:(?P<user>[^:/]*?)(?::(?P<password>.*))?@)?"
     r"(?P<host>[\w.-]+|\[[\da-fA-F:]+\])(?::(?P<port>\d{1,5}))?/(?P<topic>.+)"
@@ -24,16 +24,16 @@ _DENIED = ("Bad user name or password", "Not authorized")
 
 
 class AccessDeniedError(InputError):
-    """The broker answered, and said no."""
+    """The broker refused the login or the subscription."""
 
 
 class _RejectedError(ConnectionError):
-    """Which is also how a broker answers a version of MQTT that it does not know."""
+    """The broker rejected the connection, perhaps for an MQTT version that it does not know."""
 
 
 @dataclass(frozen=True)
 class Broker:
-    """As text it lacks its password."""
+    """A broker's address and topic. ``str`` leaves out the password."""
 
     host: str
     port: int
@@ -103,7 +103,7 @@ class Broker:
 
 
 def wait_for(client: Any, is_done: Any) -> None:
-    """Drive a client's loop until the broker has answered."""
+    """Run a client's network loop until ``is_done`` returns true."""
     deadline = time.monotonic() + PATIENCE
     while not is_done():
         if client.loop(0.2) and not is_done():

@@ -1,4 +1,4 @@
-"""A text file that a logger appends to, and now and then rotates."""
+"""Readings from a text file that a logger appends to and sometimes rotates."""
 
 import time
 import zlib
@@ -18,7 +18,7 @@ _FINISHED_AFTER = 1.0  # seconds without a write, after which a last line needs 
 
 @dataclass(frozen=True)
 class _FilePosition:
-    """A file is known by what it holds before the offset, since names and inodes are reused."""
+    """An offset with a checksum of the content before it, since names and inodes are reused."""
 
     offset: int = 0
     line: int = 0
@@ -33,7 +33,7 @@ def _mark(stream: BinaryIO, offset: int) -> int:
 
 
 class FileSource:
-    """CSV in any dialect that Runout reads, or JSON Lines."""
+    """A growing file of CSV, in any dialect that Runout reads, or of JSON Lines."""
 
     is_finite = True
 
@@ -47,7 +47,7 @@ class FileSource:
         self._reading, self._notify = reading, notify
 
     def start(self) -> None:
-        """The file is open only while it is read, so that the logger may rename it."""
+        """Nothing to do: the file is open only during a read, so that the logger can rename it."""
 
     stop = start
 
@@ -83,7 +83,7 @@ class FileSource:
             is_final = bool(
                 is_final and rest and is_last and _rests(path, place.offset + len(data))
             )
-            # A line without an end is still being written, unless it is past all bounds.
+            # A line without an end is still being written, unless it fills the whole read.
             if rest and (is_final if is_last else not lines):
                 lines, rest = [*lines, rest], b""
             if not lines:

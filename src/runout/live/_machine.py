@@ -1,4 +1,4 @@
-"""What is remembered of one machine, and which of its readings are let in."""
+"""The state of one machine in a stream, and the rules that accept or reject its readings."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -6,22 +6,22 @@ from typing import Any
 import numpy as np
 
 ACCEPTED, REPEATED, LATE, AHEAD, HELD, STRAY, TOO_MANY = range(7)
-REMEMBERED = 256  # readings that a repeat is known by; an older one counts as late
+REMEMBERED = 256  # digests kept to detect repeats; an older repeat counts as late
 _DAY = 86_400.0
 
 
 @dataclass(frozen=True)
 class TimeLimits:
-    """One stray time in the future would make all that follows it late."""
+    """Limits on timestamps. One wrong time in the future would make all later readings late."""
 
-    ahead_of: float  # a time beyond this is believed only if it follows on from the last
-    leap: float  # a reading so long after the last is held until the next bears it out
+    ahead_of: float  # a later time is accepted only within a day of the last
+    leap: float  # a reading after a longer gap is held until the next one confirms it
     may_restart: bool
 
 
 @dataclass
 class RecentReadings:
-    """The old readings that lead a machine's next batch, and the filters' notes on them."""
+    """The past readings that a machine's next batch needs, with the filters' state at each."""
 
     numbers: np.ndarray
     texts: np.ndarray
@@ -32,13 +32,13 @@ class RecentReadings:
 @dataclass
 class MachineState:
     ids: list[str]
-    count: int = 0  # readings let in
+    count: int = 0  # accepted readings
     first: float | None = None  # times, on the fleet's axis
     latest: float | None = None
     heard: float | None = None  # by the computer's clock
     fleet_time: float = 0.0  # the furthest time of any machine's readings up to its latest
     pace: float = 0.0  # the longest recent wait between its readings, likewise
-    late: int = 0  # readings since the last that was let in
+    late: int = 0  # late readings since the last accepted one
     held: list[list] | None = None  # the numbers and texts of a reading that leapt ahead
     scores: dict[str, Any] = field(default_factory=dict)  # the latest
     trail: list[float | None] = field(default_factory=list)  # the last headline figures
@@ -48,7 +48,7 @@ class MachineState:
     def admit(
         self, times: np.ndarray, digests: np.ndarray, gate: TimeLimits
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Per reading, its fate, and how often the machine's counter has restarted by then."""
+        """Per reading, its status (``ACCEPTED`` and so on) and the counter restarts so far."""
         fates, restarts = np.full(len(times), ACCEPTED), np.zeros(len(times), np.int64)
         latest = times[0] - gate.leap / 2 if self.latest is None else self.latest
         steps = times - np.concatenate([[latest], times[:-1]])
@@ -94,11 +94,11 @@ class MachineState:
                     self.latest = time
 
     def starts_again(self, time: Any, latest: Any) -> Any:
-        """Whether a counter has fallen right back. It takes numbers or arrays."""
+        """Whether a counter has restarted. It takes numbers or arrays."""
         return (time <= max(self.first or 0.0, 1.0)) & (4 * time < latest)
 
     def count_in(self, digests: np.ndarray, *, is_named: bool) -> np.ndarray:
-        """The fates of readings without a time. Without a name, two alike may both be true."""
+        """The status of readings without a time. Equal ones are repeats only if they have ids."""
         fates = np.full(len(digests), REPEATED if is_named else ACCEPTED)
         if is_named:
             firsts = np.unique(digests, return_index=True)[1]

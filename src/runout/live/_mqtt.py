@@ -18,12 +18,12 @@ from runout.schema.fleet.lines import LONGEST_MESSAGE, json_cells
 WAIT_FOR_GAPS = 5.0  # seconds
 _AT_LEAST_ONCE = 1
 _MESSAGES_PER_COMMIT = 1000
-_KEPT_AFTER_SCORING = 2000  # messages, by which one that is sent again is known
+_KEPT_AFTER_SCORING = 2000  # messages, to recognise one that is sent again
 _LONGEST_WAIT = 10.0  # seconds between two tries to connect
 
 
 class MqttSource:
-    """A thread files messages in the inbox, so that slow scoring never holds up the broker."""
+    """A thread stores messages in the inbox table, so that slow scoring never blocks the broker."""
 
     is_finite = False
 
@@ -85,7 +85,7 @@ class MqttSource:
         return SourceBatch(cells, contents, topics.__getitem__, after, is_last, may_wait)
 
     def _ids_in(self, topic: str) -> list[str]:
-        """What the first wildcards stand for."""
+        """The parts of a topic that match the first wildcards."""
         levels, count = topic.split("/"), len(self._reading.roles.id)
         return [levels[place] for place in self._wildcards[:count] if place < len(levels)]
 

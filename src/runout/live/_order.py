@@ -1,4 +1,4 @@
-"""Messages overtake one another, above all when their senders reconnect."""
+"""Reordering of messages, which can arrive out of order when their senders reconnect."""
 
 from collections.abc import Mapping
 

@@ -1,4 +1,4 @@
-"""How the fleet is, read from a state file while its watch goes on."""
+"""The status of the fleet, read from the state file of a running watch."""
 
 import json
 import sqlite3
@@ -16,7 +16,7 @@ _ALERT = ("id", "kind", "machine", "input", "time", "logged_at", "closed_at", "t
 
 
 def query_alerts(database: sqlite3.Connection, clause: str, values: Sequence = ()) -> list[dict]:
-    """Alerts as they are sent."""
+    """The alerts that an SQL clause selects, in the form in which they are sent."""
     query = f"SELECT reasons, scores, {', '.join(_ALERT)} FROM alerts {clause}"
     return [
         dict(zip(_ALERT, rest, strict=True), reasons=json.loads(reasons), scores=json.loads(scores))
@@ -25,7 +25,7 @@ def query_alerts(database: sqlite3.Connection, clause: str, values: Sequence = (
 
 
 def fleet_overview(path: Path, search: str = "") -> dict[str, Any]:
-    """The most pressing machines whose names hold ``search``, the latest alerts, and counts."""
+    """The most urgent machines whose names contain ``search``, the latest alerts, and counts."""
     with closing(connect(path)) as database:
         database.row_factory = sqlite3.Row
         database.execute("BEGIN")

@@ -1,4 +1,4 @@
-"""Typed readings in the order in which they came."""
+"""Typed readings in order of arrival."""
 
 import zlib
 from collections.abc import Sequence
@@ -49,7 +49,7 @@ class ReadingBatch:
         )
 
     def names(self) -> list[str]:
-        """What to call each reading's machine."""
+        """The name of each reading's machine."""
         names = list(map(", ".join, zip(*self.ids.T.tolist(), strict=True)))
         return names or [LONE_MACHINE] * len(self)
 
@@ -60,7 +60,7 @@ class ReadingBatch:
         return {name: np.array(own) for name, own in rows.items()}
 
     def digests(self, *, with_time: bool) -> np.ndarray:
-        """A number that tells readings apart. It is saved, so no library's hash will do."""
+        """A hash per reading. It is saved, so it must not depend on any library's version."""
         numbers = np.nan_to_num(self.numbers[:, int(not with_time) :], nan=-np.finfo(float).max)
         words = [[zlib.crc32(repr(cell).encode()) for cell in column] for column in self.texts.T]
         digests = np.zeros(len(self), np.uint64)
@@ -76,7 +76,7 @@ class ReadingBatch:
         numbers: np.ndarray,
         texts: np.ndarray,
     ) -> Fleet:
-        """Rows like these, which stand machine by machine."""
+        """A fleet with this batch's columns, from rows that are grouped by machine."""
         like, count = self.like, len(self.like.traces.sensors)
         along, *others = np.ascontiguousarray(numbers.T)
         rest, words = iter(others[count:]), iter(texts.T)

@@ -1,4 +1,4 @@
-"""Scores readings as they come, exactly as a batch would, from a fixed state per machine."""
+"""Incremental scoring with a bounded state per machine. The scores equal those of a batch."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -61,7 +61,7 @@ class BatchOutcome:
     readings: ReadingBatch  # those given, behind any that were held back
     fates: np.ndarray
     parts: list[ScoredReadings] = field(default_factory=list)
-    added: dict[str, int] = field(default_factory=dict)  # the readings let in, by machine
+    added: dict[str, int] = field(default_factory=dict)  # accepted readings by machine
 
 
 class StreamScorer:
@@ -90,12 +90,12 @@ class StreamScorer:
 
     @property
     def best_batch(self) -> int:
-        """Readings enough to outweigh what each batch spends on machines and their tails."""
+        """A batch size at which the fixed cost per machine is small."""
         tails = (len(machine.tail.numbers) for machine in self.machines.values() if machine.tail)
         return int(np.clip(sum(_READINGS_PER_MACHINE + rows // 8 for rows in tails), *_BATCHES))
 
     def score(self, readings: Source) -> pl.DataFrame:
-        """A row per reading that is neither late nor a repeat, in their order."""
+        """The scores of a frame or file of readings, in order, without late or repeated ones."""
         parts = self.take(self.read([readings])).parts
         if not parts:
             return pl.DataFrame()
@@ -114,7 +114,7 @@ class StreamScorer:
         return ReadingBatch.of([(fleet, places)])
 
     def take(self, readings: ReadingBatch, *, is_behind: bool = False) -> BatchOutcome:
-        """Let in what is new, score it and move each machine's state on.
+        """Accept new readings, score them and update each machine's state.
 
         Each machine's latest reading is explained, unless later ones are waiting already.
         """
@@ -129,7 +129,7 @@ class StreamScorer:
         return outcome
 
     def _admit(self, outcome: BatchOutcome) -> list[dict[str, np.ndarray]]:
-        """The rows let in, by machine: first those of present lives, then after each restart."""
+        """Accepted rows by machine: one dict for the present lives, then one per restart."""
         readings, follower = outcome.readings, self.follower
         times, is_timed = readings.numbers[:, 0], readings.like.time is not None
         fleet_time = max((m.latest or 0.0 for m in self.machines.values()), default=-np.inf)
@@ -162,7 +162,7 @@ class StreamScorer:
         return lives
 
     def _groups(self, rows_of: dict[str, np.ndarray], width: int) -> list[dict[str, np.ndarray]]:
-        """Long windows are worked through a few machines at a time."""
+        """Split the machines into groups, so that long windows fit in memory."""
         groups: dict[int, dict[str, np.ndarray]] = {}
         cells = 0
         for name, rows in rows_of.items():
@@ -217,7 +217,7 @@ class StreamScorer:
         return [ScoredReadings(table, times, places, *flags, scored, advance.cautions)]
 
     def _notes(self, tails: list[RecentReadings]) -> dict[str, np.ndarray]:
-        """A tail lacks the notes that were first taken after its machine last reported."""
+        """The filters' saved state, with zeros for filters that a machine has not run yet."""
         width = sum(self.layout.values())
         padded = (
             t.notes
@@ -253,7 +253,7 @@ def _by_machine(fleet: Fleet, samples: np.ndarray) -> list[slice]:
 
 
 def _with_all_columns(fleet: Fleet, follower: Follower) -> Fleet:
-    """A status may be absent, but every batch must have the same columns."""
+    """Add the status column if it is absent, since every batch must have the same columns."""
     reading, columns = follower.reading, []
     for name in reading.columns:
         if name in fleet.columns:

@@ -1,4 +1,4 @@
-"""Sending alerts on. Each is tried until it arrives, also after a restart."""
+"""Alert delivery. Each alert is retried until it arrives, also after a restart."""
 
 import base64
 import json
@@ -28,14 +28,14 @@ class Destination(Protocol):
     name: str  # for people, without any secret
 
     def send(self, alert: dict[str, Any]) -> None:
-        """Return once it has arrived; else raise ``OSError``."""
+        """Return once the alert has arrived, or raise ``OSError``."""
 
     def rest(self) -> None:
-        """Nothing more is waiting."""
+        """Called when no alert is waiting; close any connection."""
 
 
 class _NoRedirects(urllib.request.HTTPRedirectHandler):
-    """A redirect would turn the POST into a GET, and take the token elsewhere."""
+    """Refuses redirects, which would turn the POST into a GET and leak the token."""
 
     def redirect_request(self, *_: Any) -> None:
         return None
@@ -107,7 +107,7 @@ class MqttPublisher:
 
 
 class AlertSender:
-    """A thread that takes one destination's alerts from the state file."""
+    """A thread that delivers the alerts in the state file to one destination."""
 
     def __init__(self, path: Path, destination: Destination, notify: Notify) -> None:
         self._path, self._destination, self._notify = path, destination, notify
@@ -142,7 +142,7 @@ class AlertSender:
                     wait = min(max(2 * wait, FIRST_WAIT), _LONGEST_WAIT)
 
     def _send_next(self, database: sqlite3.Connection) -> bool:
-        """The least tried goes first, so one that is always refused holds up no other."""
+        """Send the alert with the fewest tries, so that one that always fails blocks no other."""
         kind = self._destination.kind
         waiting = "destination = ? AND delivered_at IS NULL ORDER BY tries, alert LIMIT 1"
         row = database.execute(f"SELECT alert FROM deliveries WHERE {waiting}", [kind]).fetchone()

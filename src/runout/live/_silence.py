@@ -1,4 +1,4 @@
-"""Which machines have stopped reporting, by the computer's clock or by that of the fleet."""
+"""Detection of machines that have stopped reporting, by the computer's clock or the fleet's."""
 
 import time
 from collections.abc import Iterator, Mapping
@@ -9,8 +9,8 @@ from runout.pipeline.stream import Follower
 
 _STEPS = 5  # readings that may fail to come
 _SHORTEST = 60.0  # seconds
-_SHORTEST_UNDATED = 3600.0  # a running number says nothing of the pace to expect
-_GRACE = 30.0  # after a start, in which a broker may still be handing over
+_SHORTEST_UNDATED = 3600.0  # a counter does not show the expected interval
+_GRACE = 30.0  # after a start, while a broker may still deliver old messages
 _FADING = 0.9  # of a long wait, with each later reading
 
 
@@ -19,14 +19,14 @@ class SilenceDetector:
         self._follower, self._limit, self._started = follower, limit, time.time()
 
     def hear(self, machine: MachineState, *, was_silent: bool) -> None:
-        """A new reading of it was let in."""
+        """Record that a new reading of the machine was accepted."""
         now = time.time()
         if machine.heard and not was_silent:
             machine.pace = max(now - max(machine.heard, self._started), _FADING * machine.pace)
         machine.heard = now
 
     def overdue(self, machines: Mapping[str, MachineState]) -> Iterator[tuple[str, float]]:
-        """Of machines that are not yet known to be silent, those that are, and for how long."""
+        """The machines whose next reading is overdue, each with the length of its silence."""
         follower, now, is_dated = self._follower, time.time(), self._follower.is_dated
         expected = {
             n: m for n, m in machines.items() if m.scores.get("action") not in follower.ended

@@ -1,4 +1,4 @@
-"""What a watch asks of the place that its readings come from."""
+"""The interface between a watch and its source of readings."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -31,6 +31,6 @@ class ReadingSource(Protocol):
     def start(self) -> None: ...
 
     def fetch(self, position: Any, most: int, *, is_final: bool) -> SourceBatch | None:
-        """At most so many lines or messages after ``position``. ``is_final``: no more will come."""
+        """Up to ``most`` lines or messages after ``position``. ``is_final``: no more will come."""
 
     def stop(self) -> None: ...

@@ -1,7 +1,7 @@
-"""The SQLite file that holds a watch: its machines, its place in the source, its logs.
+"""The SQLite file of a watch: machine states, the position in the source, and the logs.
 
-All that follows from a batch is written in one transaction, with the place that the source has
-reached. However the process ends, the file is therefore as it was after some whole batch.
+The results of a batch and the new position are written in one transaction. After a crash, the file
+therefore holds the state after some whole batch.
 """
 
 import json
@@ -73,7 +73,7 @@ def utc_timestamp() -> str:
 
 
 class WatchState:
-    """The file, opened by the one process that may move it on."""
+    """The state file, locked for writing by one process."""
 
     def __init__(self, path: str | Path, *, scores_kept: int = SCORES_KEPT) -> None:
         self.path, self._scores_kept = Path(path), scores_kept
@@ -102,7 +102,7 @@ class WatchState:
             )
 
     def _locked(self) -> sqlite3.Connection:
-        """SQLite's lock works on every system, and ends with the process that holds it."""
+        """Take an SQLite lock, which works on every system and ends with the process."""
         lock = sqlite3.connect(f"{self.path}-lock", timeout=0, isolation_level=None)
         try:
             lock.execute("BEGIN EXCLUSIVE")
@@ -150,7 +150,7 @@ class WatchState:
         self.database.execute("REPLACE INTO machines VALUES (?, ?, ?)", row)
         if not has_moved or not (tail := machine.tail):
             return
-        # A window without notes only gains and loses rows, and rows too many do no harm.
+        # Without filter state, new rows can simply be appended: extra old rows do no harm.
         added = tail.new
         self._appended[name] = self._appended.get(name, len(tail.numbers)) + added
         if tail.notes.size or 4 * self._appended[name] > len(tail.numbers):

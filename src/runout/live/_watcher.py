@@ -1,4 +1,4 @@
-"""The loop of a watch: fetch, score, log, and only then move on."""
+"""The loop of a watch: fetch, score, log, and then advance the position."""
 
 import threading
 import time
@@ -38,7 +38,7 @@ _SHOWN = 300  # characters of a refused message
 
 
 class Watcher:
-    """Scores what a source brings, and keeps the state file up to date."""
+    """Scores the readings of a source and keeps the state file up to date."""
 
     def __init__(
         self,
@@ -106,7 +106,7 @@ class Watcher:
         self.notify(f"Took in {counted(added.total(), 'earlier reading')} of {machines}.")
 
     def run(self, stop: threading.Event | None = None, *, once: bool = False) -> None:
-        """Until ``stop`` is set or, with ``once``, the source has been read to its end."""
+        """Run until ``stop`` is set or, with ``once``, until the end of the source."""
         stop = stop or threading.Event()
         with self.state.failures_explained(), ExitStack() as stack:
             self.source.start()

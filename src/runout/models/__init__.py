@@ -1,4 +1,4 @@
-"""Estimators, their blend and its calibration. Whatever fits a model is imported on first use."""
+"""Estimators, their blend and its calibration. Fitting code is imported on first use."""
 
 from typing import TYPE_CHECKING
 

@@ -61,7 +61,7 @@ def fit_blend(outputs: np.ndarray, y: np.ndarray, classes: int) -> Blend:
     scale = 1.0 if classes else float(targets.std()) or 1.0
     centred = (outputs - level) / scale
     if classes:
-        # Half a unit of doubt per class keeps a perfect separation from claiming certainty.
+        # Label smoothing by half a unit per class keeps perfect separation from giving 0 or 1.
         shares = np.bincount(y.astype(np.int64), minlength=classes)
         doubt = (0.5 / (shares + 1))[y.astype(np.int64), None]
         wanted = targets * (1 - doubt) + doubt * (1 - targets) / (classes - 1)
@@ -95,6 +95,6 @@ def _class_loss(output: np.ndarray, wanted: np.ndarray) -> tuple[float, np.ndarr
 
 
 def _number_loss(output: np.ndarray, wanted: np.ndarray) -> tuple[float, np.ndarray]:
-    """The normal likelihood, with the residual variance at its best value."""
+    """The negative normal log-likelihood with the variance profiled out, and its gradient."""
     variance = float(((output - wanted) ** 2).mean()) + 1e-12
     return len(output) / 2 * np.log(variance), (output - wanted) / variance

@@ -13,7 +13,7 @@ from runout.models._residuals import ResidualDistribution
 @saved("decision.calibration")
 @dataclass(frozen=True)
 class Calibration:
-    """All that is learned from held-out outputs: the blend, its spread and the policy."""
+    """What is learned from held-out outputs: blend weights, residuals and the policy."""
 
     blend: Blend
     spread: ResidualDistribution | None = None

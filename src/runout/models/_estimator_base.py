@@ -1,4 +1,4 @@
-"""What makes a member a scikit-learn estimator. The subclasses only declare their settings."""
+"""The scikit-learn interface of a member. Subclasses only declare their settings."""
 
 import os
 from dataclasses import dataclass

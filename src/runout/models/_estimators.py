@@ -136,7 +136,7 @@ class StochasticDiscriminationClassifier(_Random, Classifier):
 
 
 @settings
-class _Machine(MemberEstimator):
+class _SVM(MemberEstimator):
     C: float = 1.0
     kernel: str = "rbf"
     gamma: float | str = "scale"
@@ -157,12 +157,12 @@ class _Machine(MemberEstimator):
 
 
 @settings
-class SVC(_Weighted, _Machine, MarginClassifier):
+class SVC(_Weighted, _SVM, MarginClassifier):
     """An SVM on the features as given; each of several classes is set against the rest."""
 
 
 @settings
-class SVR(_Machine, Regressor):
+class SVR(_SVM, Regressor):
     """Support vector regression on the features as given."""
 
     epsilon: float = 0.1
@@ -210,12 +210,12 @@ class _Linear(MemberEstimator):
 
     @property
     def scaled_coef_(self) -> np.ndarray:
-        """Per standard deviation of each centred feature."""
+        """Coefficients per standard deviation of each centred feature."""
         return self._by_feature(self._linear.coefficients)
 
     @property
     def coef_(self) -> np.ndarray:
-        """Per unit of each feature."""
+        """Coefficients per unit of each feature."""
         return self._by_feature(self._linear.coefficients / self._linear.scaler.scale[:, None])
 
     @property
@@ -225,7 +225,7 @@ class _Linear(MemberEstimator):
         return float(intercept[0]) if isinstance(self, Regressor) else intercept
 
 
-class _Tested(_Linear):
+class _LinearWithTests(_Linear):
     _member = "linear"
 
     def _fit_member(
@@ -235,7 +235,7 @@ class _Tested(_Linear):
 
     @property
     def standard_errors_(self) -> np.ndarray:
-        """Of ``coef_``; NaN where classes separate, rows are weighted or a feature is aliased."""
+        """Standard errors of ``coef_``; NaN for separable classes, weights or aliased features."""
         errors = self._linear.standard_errors
         return self._by_feature(
             None if errors is None else errors / self._linear.scaler.scale[:, None], np.nan
@@ -243,16 +243,16 @@ class _Tested(_Linear):
 
     @property
     def p_values_(self) -> np.ndarray:
-        """Two-sided: Student's t for a number, Wald's test for classes."""
+        """Two-sided p-values: Student's t for a number, Wald's test for classes."""
         return self._by_feature(self._linear.p_values, np.nan)
 
 
-class LinearRegression(_Tested, Regressor):
+class LinearRegression(_LinearWithTests, Regressor):
     """Least squares with a test of each coefficient."""
 
 
 @settings
-class LogisticRegression(_Weighted, _Tested, Classifier):
+class LogisticRegression(_Weighted, _LinearWithTests, Classifier):
     """Maximum likelihood with a test of each coefficient."""
 
 

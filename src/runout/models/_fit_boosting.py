@@ -27,7 +27,7 @@ def fit_boosting(
     learning_rate: float | None = None,
     max_leaf_nodes: int | None = None,
 ) -> TreeMember:
-    """The size of the trees follows that of the data; nothing is searched for."""
+    """Fit boosted trees. Their size is set from the size of the data, without a search."""
     columns = examples.columns(*NUMBERS, FeatureKind.CATEGORY)
     if len(columns) > 2 * _KEPT_BY_PILOT and len(examples.y) * len(columns) > options.rows(
         _MOST_CELLS

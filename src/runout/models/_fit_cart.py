@@ -19,7 +19,7 @@ _STRENGTHS = np.r_[0, np.geomspace(1e-5, 0.5, 40)]  # per leaf, as shares of the
 
 
 @dataclass(frozen=True)
-class _Grown:
+class _UnprunedTree:
     """An unpruned tree, with each node's prediction and what it would cost as a leaf."""
 
     tree: Any
@@ -48,7 +48,7 @@ class _Grown:
         return totals[0]
 
 
-def _grow(sample: Examples, criterion: str, leaves: int, least: int, seed: int) -> _Grown:
+def _grow(sample: Examples, criterion: str, leaves: int, least: int, seed: int) -> _UnprunedTree:
     most = leaves if len(sample.y) > leaves else None
     settings = {"max_leaf_nodes": most, "min_samples_leaf": least, "random_state": seed}
     if sample.classes:
@@ -61,10 +61,10 @@ def _grow(sample: Examples, criterion: str, leaves: int, least: int, seed: int) 
         every = np.zeros((tree.node_count, sample.classes))
         every[:, learner.classes_.astype(np.int64)] = means
         means = every[:, -sample.outputs :]
-    return _Grown(tree, means, tree.impurity * tree.weighted_n_node_samples)
+    return _UnprunedTree(tree, means, tree.impurity * tree.weighted_n_node_samples)
 
 
-def _held_out_errors(grown: _Grown, held: Examples) -> np.ndarray:
+def _held_out_errors(grown: _UnprunedTree, held: Examples) -> np.ndarray:
     """Per node, the squared error of the held-out rows that pass through it."""
     passes, targets = grown.tree.decision_path(held.x).T, held.targets
     weighted = held.shares[:, None] * targets
@@ -89,7 +89,7 @@ def _ranked_categories(sample: Examples) -> tuple[Examples, dict[int, np.ndarray
 
 
 def _as_member(
-    grown: _Grown,
+    grown: _UnprunedTree,
     stops: np.ndarray,
     ranks: dict[int, np.ndarray],
     columns: np.ndarray,
@@ -118,7 +118,7 @@ def fit_cart(
     criterion: str = "gini",
     ccp_alpha: float | None = None,
 ) -> TreeMember:
-    """Without ``ccp_alpha``, inner folds choose how far to prune."""
+    """Fit one pruned tree. Without ``ccp_alpha``, inner folds choose how far to prune."""
     columns = examples.columns(*NUMBERS, FeatureKind.CATEGORY)
     sample = subsample(examples, columns, options.rows(_MOST_ROWS), options.seed)
     if not sample.classes:
@@ -140,7 +140,7 @@ def fit_cart(
 
 
 def fit_small_tree(examples: Examples, options: FitOptions) -> TreeMember:
-    """A tree to read: a few leaves, plain features only, and no split that chance would give."""
+    """A tree for display: few leaves, plain features only, and only significant splits."""
     columns = examples.columns(FeatureKind.NUMBER, FeatureKind.PAIR)
     columns = columns if len(columns) else examples.columns(*NUMBERS)  # pictures have no others
     most = int(np.clip(_CELLS_FOR_SMALL_TREE // max(len(columns), 1), 2000, _MOST_ROWS))

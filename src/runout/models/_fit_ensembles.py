@@ -24,7 +24,7 @@ def fit_forest(
     max_features: float | None = None,
     min_samples_leaf: int = 2,
 ) -> TreeMember:
-    """Squared error on class indicators is the Gini criterion, so one learner serves all."""
+    """Fit a random forest. A regressor on class indicators equals the Gini criterion."""
     columns = examples.columns(*NUMBERS)
     sample = subsample(examples, columns, options.rows(_MOST_ROWS), options.seed)
     width = len(columns)

@@ -30,7 +30,7 @@ _KNOTS = 33
 
 
 def fit_extra_trees(examples: Examples, options: FitOptions) -> TreeMember:
-    """Squared error on class indicators is the Gini criterion, so one learner serves all."""
+    """Fit extra trees. A regressor on class indicators equals the Gini criterion."""
     columns = examples.columns(*NUMBERS)
     cells = _MOST_CELLS // (3 if options.light else 1)
     most = int(np.clip(cells // len(columns), 2000, _MOST_ROWS))
@@ -39,7 +39,7 @@ def fit_extra_trees(examples: Examples, options: FitOptions) -> TreeMember:
     quantiles = _quantiles(x)
     medians = quantiles[:, _KNOTS // 2]
     np.copyto(x, medians, where=np.isnan(x))
-    # Defects hide in long tails, which cuts drawn evenly over the range would barely enter.
+    # Defects are often in long tails, so thresholds are drawn on normal scores, not the range.
     scales = _to_normal_scores(x, quantiles) if examples.classes else None
 
     is_large = len(examples.y) > _MANY_ROWS
@@ -81,7 +81,7 @@ def _grow(
             trees.append(learner.fit(seen, targets, weights, check_input=False).tree_)
             subsets.append(subset)
             if index < pilots < count:
-                usefulness += _usefulness(trees[-1])
+                usefulness += _feature_importance(trees[-1])
     forest = from_sklearn(trees)
     feature = [
         np.where(t.feature < 0, -1, s[t.feature.clip(0)])
@@ -90,8 +90,8 @@ def _grow(
     return replace(forest, feature=np.concatenate(feature).astype(np.int32))
 
 
-def _usefulness(tree: Any) -> np.ndarray:
-    """Per feature, the roots of its splits' gains: one huge split should not hide the others."""
+def _feature_importance(tree: Any) -> np.ndarray:
+    """Per feature, the summed square roots of its splits' gains, so that no one split dominates."""
     splits = np.flatnonzero((tree.feature >= 0) & (tree.n_node_samples >= _LEAST_NODE_TO_COUNT))
     error = tree.impurity * tree.weighted_n_node_samples
     gain = error[splits] - error[tree.children_left[splits]] - error[tree.children_right[splits]]

@@ -29,11 +29,11 @@ def fit_lasso(
     centre, scale = (0.0, 1.0) if logistic else (sample.y.mean(), sample.y.std() or 1.0)
     losses = [LassoLoss((y - centre) / scale, logistic, sample.shares) for y in sample.targets.T]
 
-    paired = _worth_pairing(mains, losses) if degree == 2 else np.zeros(0, np.int64)
+    paired = _interaction_candidates(mains, losses) if degree == 2 else np.zeros(0, np.int64)
     pairs = paired[np.array(np.triu_indices(len(paired))).T]
     products = mains[pairs[:, 0]] * mains[pairs[:, 1]]
     pair_means = products.mean(axis=1, dtype=np.float64)
-    # Narrow products are not blown up: a rare coincidence should not look like a strong term.
+    # Narrow products are not scaled up: a rare coincidence should not look like a strong term.
     pair_scales = np.maximum(products.std(axis=1, dtype=np.float64), 1.0)
     products = ((products - pair_means[:, None]) / pair_scales[:, None]).astype(mains.dtype)
     terms = np.vstack([mains, products])
@@ -58,8 +58,8 @@ def fit_lasso(
     )
 
 
-def _worth_pairing(mains: np.ndarray, losses: list[LassoLoss]) -> np.ndarray:
-    """The strongest main effects, then features whose spread goes with what those leave over."""
+def _interaction_candidates(mains: np.ndarray, losses: list[LassoLoss]) -> np.ndarray:
+    """The strongest main effects, then features whose magnitude correlates with the residuals."""
     if len(mains) <= _ALL_PAIRS_UP_TO:
         return np.arange(len(mains))
     strength, curved = np.zeros((2, len(mains)))

@@ -23,7 +23,7 @@ _MOST_COMPONENTS = 20
 def fit_linear(examples: Examples, options: FitOptions, *, textbook: bool = False) -> LinearMember:
     """Least squares, or maximum likelihood with each of several classes against the rest.
 
-    Unless ``textbook``, far-out inputs are pulled in and data too wide to fit is screened first,
+    Unless ``textbook``, outlying inputs are clipped and data too wide to fit is screened first,
     which leaves the coefficients without valid tests.
     """
     columns = examples.columns(
@@ -49,7 +49,7 @@ def fit_linear(examples: Examples, options: FitOptions, *, textbook: bool = Fals
 
 
 def _independent(z: np.ndarray, order: np.ndarray, most: int) -> np.ndarray:
-    """The first features in ``order`` that are no combination of earlier ones."""
+    """The first features in ``order`` that are linearly independent of earlier ones."""
     basis = np.empty((min(most, len(z)) + 1, len(z)))
     kept: list[int] = []
     basis[0] = len(z) ** -0.5
@@ -103,7 +103,7 @@ def _logistic(z: np.ndarray, y: np.ndarray, shares: np.ndarray) -> tuple[np.ndar
 def fit_pls(
     examples: Examples, options: FitOptions, *, n_components: int | None = None
 ) -> LinearMember:
-    """Inner folds choose the number of components, and for classes the scale of the output."""
+    """Fit PLS. Inner folds choose the number of components, and for classes the output's scale."""
     columns = examples.columns(*NUMBERS)
     sample = subsample(examples, columns, options.rows(_MOST_ROWS // 5), options.seed)
     scaler = Scaler.learn(sample.x)

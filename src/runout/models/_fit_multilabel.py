@@ -1,4 +1,4 @@
-"""Boosted trees for several yes-or-no questions about the same rows, which are binned once."""
+"""Boosted trees for several binary labels of the same rows, which are binned once."""
 
 import lightgbm
 import numpy as np

@@ -1,4 +1,4 @@
-"""What a member is told besides its examples."""
+"""Options and helpers shared by the functions that fit members."""
 
 import sys
 from dataclasses import dataclass, replace
@@ -21,7 +21,7 @@ class FitOptions:
 
 
 def subsample(examples: Examples, columns: np.ndarray, most: int, seed: int) -> Examples:
-    """About ``most`` rows at the most. Rare classes are spared, and weights make up for that."""
+    """A sample of at most about ``most`` rows. It keeps rare classes, and reweights for that."""
     rows = np.arange(len(examples.y))
     if len(rows) <= most or not examples.classes:
         return examples.only(sample_rows(rows, most, seed), columns)
@@ -38,7 +38,7 @@ def subsample(examples: Examples, columns: np.ndarray, most: int, seed: int) -> 
 
 
 def inner_splits(examples: Examples, count: int, seed: int) -> list[Split]:
-    """Stratified folds by which a member settles its own size or strength."""
+    """Stratified folds for tuning a member's size or penalty."""
     rows = np.arange(len(examples.y))
     strata = examples.y if examples.classes else np.zeros(len(rows))
     return list(splits_of(rows, dealt(strata, rows, count, seed))) if len(rows) >= 2 * count else []

@@ -24,7 +24,7 @@ class _Solution:
 
 
 def _solve(gram: np.ndarray, sample: Examples) -> _Solution:
-    """The best of many penalties, on the scale of a member's output."""
+    """The ridge solution at the penalty with the least leave-one-out error."""
     roots, targets = np.sqrt(sample.shares)[:, None], sample.targets
     level = sample.shares @ targets / len(targets)
     # The added constant stands in for an intercept that is refitted without each row.
@@ -57,7 +57,7 @@ def fit_ridge(examples: Examples, options: FitOptions) -> LinearMember:
 
 
 def fit_texture(examples: Examples, options: FitOptions) -> LinearMember:
-    """Ridge regression on textures alone, which carry over to patterns that have moved."""
+    """Ridge regression on texture features alone, which do not depend on where a pattern occurs."""
     return _ridge_on(examples, options, examples.columns(FeatureKind.TEXTURE))
 
 

@@ -57,7 +57,7 @@ class SVMSettings:
     memberships: Memberships | None = None
 
     def fit(self, examples: Examples, scaler: Scaler) -> KernelMember:
-        """Raw decision values; each of several classes is set against the rest."""
+        """Fit an SVM that gives raw decision values; one against the rest for several classes."""
         z = scaler.apply(examples.x)
         gamma = self.gamma if not isinstance(self.gamma, str) else 1 / (z.shape[1] * z.var() or 1)
         shared: dict[str, Any] = {"C": self.C, "kernel": self.kernel, "gamma": gamma}

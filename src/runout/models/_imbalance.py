@@ -1,4 +1,4 @@
-"""Ways to give rare classes more say in a fit, and the shift that restores their true rate."""
+"""Reweighting and resampling for rare classes, and the shift that restores their true rate."""
 
 from dataclasses import replace
 
@@ -16,7 +16,7 @@ _NEIGHBOURS = 5
 def rebalance(
     examples: Examples, strategy: str, seed: int, class_costs: np.ndarray | None = None
 ) -> tuple[Examples, np.ndarray]:
-    """Examples to fit instead, and what to add to the fitted log-odds afterwards."""
+    """The rebalanced examples, and the correction to add to the fitted log-odds."""
     codes, rng = examples.y.astype(np.int64), np.random.default_rng(seed)
     each = [rows for code in range(examples.classes) if len(rows := np.flatnonzero(codes == code))]
     if strategy == "weights":
@@ -49,7 +49,7 @@ def _move_to_neighbours(
 ) -> None:
     """SMOTE: move each copy in ``x`` part of the way to a near neighbour of its class.
 
-    Categories, flags and missing values stay as they are: nothing lies between two of those.
+    Categories, flags and missing values are not interpolated.
     """
     from sklearn.neighbors import NearestNeighbors
 

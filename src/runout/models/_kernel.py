@@ -57,12 +57,12 @@ class KernelMember:
         for t, mass in zip((nodes + 1) / 2, masses / 2, strict=True):
             slopes = mass * self._along_path(z, cross, t)[1]
             towards += slopes
-            away += t * slopes * (self.kernel == "rbf")  # a bump also falls with the row's length
+            away += t * slopes * (self.kernel == "rbf")  # an RBF also depends on the row's norm
         each = [
             z * ((towards * w) @ self.centres - z * (away @ w)[:, None]) for w in self.weights.T
         ]
         values = np.stack(each, axis=2)
-        # What quadrature leaves over is shared out by size, so that the sum is exact.
+        # The quadrature error is distributed by magnitude, so that the sum is exact.
         size = np.abs(values)
         left_over = self.output(x) - self.base - values.sum(axis=1)
         return values + size * (left_over / np.maximum(size.sum(axis=1), 1e-300))[:, None]

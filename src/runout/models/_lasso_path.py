@@ -49,7 +49,7 @@ class LassoLoss:
         return float(np.mean(self.shares * each))
 
     def slopes(self, fitted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's pull on its fitted value and the curvature of its loss, over the row count."""
+        """Per row, the loss's negative gradient and its curvature, divided by the row count."""
         share = self.shares / len(self.y)
         if not self.logistic:
             return share * (self.y - fitted), share * np.ones(len(self.y))
@@ -111,9 +111,9 @@ def _with_intercept(terms: np.ndarray, chosen: np.ndarray) -> np.ndarray:
 
 
 class _WorkingSet:
-    """The terms in play, after an unpenalised intercept.
+    """The active terms, after an unpenalised intercept.
 
-    Their Gram matrix is the dear part. Gradients are exact whatever curvature it was made with,
+    Their Gram matrix is the costly part. Gradients are exact whatever curvature it was made with,
     so it is carried from penalty to penalty for as long as steps make good progress.
     """
 

@@ -69,7 +69,7 @@ class TreeMember:
 @saved("models.scaler")
 @dataclass(frozen=True)
 class Scaler:
-    """Centres and scales. Missing values become the mean and far-out ones are pulled in."""
+    """Centres and scales. Missing values become the mean, and outliers are clipped."""
 
     mean: NDArray[np.floating]
     scale: NDArray[np.floating]
@@ -83,7 +83,7 @@ class Scaler:
         mean = (np.where(known, x, 0).sum(axis=0, dtype=np.float64) / count).astype(x.dtype)
         centred = np.where(known, x - mean, 0)
         deviation = np.sqrt(np.einsum("ij,ij->j", centred, centred, dtype=np.float64) / count)
-        # A feature that varies only by rounding gets an infinite scale, which silences it.
+        # A feature that varies only by rounding gets an infinite scale, which makes it zero.
         rounding = 8 * np.finfo(x.dtype).eps * np.abs(mean) + 1e-30
         scale = np.where(deviation > rounding, deviation, np.inf)
         low, high = centred.min(axis=0) / scale, centred.max(axis=0) / scale
@@ -148,7 +148,7 @@ class LinearMember:
 @saved("models.prior_shift")
 @dataclass(frozen=True)
 class ShiftedMember:
-    """A member fitted at other class shares than the true ones, with that taken out again."""
+    """A member fitted on rebalanced classes, with its log-odds shifted back to the true rate."""
 
     inner: Member
     shift: NDArray[np.float64]

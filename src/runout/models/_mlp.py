@@ -1,4 +1,4 @@
-"""A small neural net for numbers, as plain arrays: two hidden layers, fitted by Adam."""
+"""A multilayer perceptron for regression, as plain arrays: two hidden layers, fitted by Adam."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -13,7 +13,7 @@ _BATCH = 192
 _HIDDEN = (64, 32)
 _RATE = 6e-3
 _DECAY = 0.3
-_JITTER = 0.015  # deviations of noise on the inputs, against learning single rows by heart
+_JITTER = 0.015  # the standard deviation of input noise, against overfitting
 _PATH_POINTS = 24
 
 
@@ -36,7 +36,7 @@ class MLPMember:
         return _layers(np.zeros((1, len(self.columns))), self.weights, self.biases)[-1][0]
 
     def contributions(self, x: np.ndarray) -> np.ndarray:
-        """Gradients integrated from the mean row; what the steps miss is shared out by size."""
+        """Integrated gradients from the mean row, with the error distributed by magnitude."""
         z = self._inputs(x)
         slopes = np.zeros((len(z), len(self.biases[0]), len(self.biases[-1])))
         for share in (np.arange(_PATH_POINTS) + 0.5) / _PATH_POINTS:

@@ -20,7 +20,7 @@ from runout.models.networks import (
 )
 
 _NUMBERS: dict[str, Any] = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
-_USUAL = NetworkOptions()
+_DEFAULTS = NetworkOptions()
 
 
 def _is_ragged(X: Any) -> bool:
@@ -31,7 +31,7 @@ def _is_ragged(X: Any) -> bool:
     )
 
 
-def _joined(units: Any) -> Sequences:
+def _concatenate(units: Any) -> Sequences:
     arrays = [np.asarray(unit, dtype=np.float64) for unit in units]
     arrays = [unit[:, None] if unit.ndim == 1 else unit for unit in arrays]
     if len(widths := {unit.shape[1:] for unit in arrays}) > 1:
@@ -40,41 +40,41 @@ def _joined(units: Any) -> Sequences:
     return Sequences(check_array(np.concatenate(arrays), **_NUMBERS), np.r_[0, stops[:-1]], stops)
 
 
-def _trimmed(sequences: Sequences) -> Sequences:
-    """Without the readings at each unit's end in which every variable is missing."""
+def _drop_padding(sequences: Sequences) -> Sequences:
+    """Drop the readings at each unit's end in which every variable is missing."""
     is_read = ~np.isnan(sequences.values).all(axis=1)
     ends = np.r_[0, np.maximum.accumulate(is_read * np.arange(1, len(is_read) + 1))]
     stops = np.maximum(ends[sequences.stops], sequences.starts)
     return Sequences(sequences.values, sequences.starts, stops)
 
 
-class _Fitted(MemberEstimator):
+class _NetworkEstimator(MemberEstimator):
     member_: NetworkEnsemble  # type: ignore[assignment]
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class _Recurrent(_Fitted):
+class _Recurrent(_NetworkEstimator):
     """``X`` is units x time x variables: a 3-D array padded with NaN at the end, or a list with a
     2-D array per unit. A table is one variable with a column per time.
 
     ``static`` is units x inputs.
     """
 
-    hidden_size: int = _USUAL.hidden
-    n_networks: int = _USUAL.nets
-    max_steps: int = _USUAL.steps
-    batch_size: int = _USUAL.batch
-    learning_rate: float = _USUAL.rate
-    weight_decay: float = _USUAL.decay
-    dropout: float = _USUAL.dropout
-    max_gradient_norm: float = _USUAL.clip
-    patience: int | None = _USUAL.patience
-    validation_fraction: float = _USUAL.held_share
+    hidden_size: int = _DEFAULTS.hidden
+    n_networks: int = _DEFAULTS.nets
+    max_steps: int = _DEFAULTS.steps
+    batch_size: int = _DEFAULTS.batch
+    learning_rate: float = _DEFAULTS.rate
+    weight_decay: float = _DEFAULTS.decay
+    dropout: float = _DEFAULTS.dropout
+    max_gradient_norm: float = _DEFAULTS.clip
+    patience: int | None = _DEFAULTS.patience
+    validation_fraction: float = _DEFAULTS.held_share
     device: str | None = None
     random_state: Any = 0
 
     def fit(self, X: Any, y: Any, *, static: Any = None, groups: Any = None) -> Self:
-        """Fit, forgetting any earlier fit. Whole ``groups`` are held out to stop early by."""
+        """Fit, forgetting any earlier fit. Whole ``groups`` are held out for early stopping."""
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
         plan, is_classifier = self._plan(), isinstance(self, ClassifierMixin)
@@ -127,12 +127,12 @@ class _Recurrent(_Fitted):
     def _sequences(self, X: Any, static: Any) -> Sequences:
         is_fitted = hasattr(self, "member_")
         if _is_ragged(X):
-            read = _trimmed(_joined(X))
+            read = _drop_padding(_concatenate(X))
         elif getattr(X, "ndim", None) == 3:
-            read = _trimmed(Sequences.padded(check_array(X, allow_nd=True, **_NUMBERS)))
+            read = _drop_padding(Sequences.padded(check_array(X, allow_nd=True, **_NUMBERS)))
         else:
             table = validate_data(self, X, reset=not is_fitted, **_NUMBERS)
-            read = _trimmed(Sequences.padded(table[:, :, None]))
+            read = _drop_padding(Sequences.padded(table[:, :, None]))
         beside = (
             read.beside if static is None else check_array(static, input_name="static", **_NUMBERS)
         )

@@ -8,7 +8,7 @@ from runout.models._lasso_path import sigmoid
 
 
 def platt_scaling(scores: np.ndarray, examples: Examples) -> tuple[np.ndarray, np.ndarray]:
-    """A slope and a level per output. A score that points the wrong way gets no slope."""
+    """A slope and an intercept per output. A negative slope is replaced by zero."""
     targets, shares = examples.targets, examples.shares
     levels = prior_log_odds(targets, shares)
     lines = [_line(*each, shares) for each in zip(scores.T, targets.T, levels, strict=True)]

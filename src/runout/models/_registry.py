@@ -32,7 +32,7 @@ _MOST_UNITS_FOR_KERNEL = 600
 
 
 def fit_function(name: str) -> Callable[..., Member]:
-    """The function that fits a member, given examples, fit options and its own settings."""
+    """The function that fits a member from examples, ``FitOptions`` and its own settings."""
     if name in CELLS:
         return partial(fit_network_member, cell=name)
     module, function = _HOMES[name].split(".")

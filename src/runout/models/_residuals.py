@@ -1,4 +1,4 @@
-"""How far true values fall from predictions: intervals, and the chance of passing a limit."""
+"""Prediction intervals, and the probability of passing a limit, from held-out residuals."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""Self-training: unmeasured units join the examples with the outcome that a first model expects."""
+"""Self-training: unlabelled units become examples, labelled by a first model."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -18,7 +18,7 @@ _ROUNDS = 2
 def with_pseudo_labels(
     examples: Examples, spare: np.ndarray, fit: Callable[[Examples], Sequence[Member]], seed: int
 ) -> Examples:
-    """The examples, followed by those of the ``spare`` rows that the members are surest of."""
+    """The examples, followed by the ``spare`` rows with the most confident predictions."""
     splits = inner_splits(examples, 3, seed)
     if not splits:
         return examples
@@ -51,7 +51,7 @@ def with_pseudo_labels(
 def _surest_of_each_class(
     chances: np.ndarray, examples: Examples, share: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """In the measured proportions, or the commonest class would crowd out the rest."""
+    """The most confident rows of each class, in the class proportions of the labelled rows."""
     rows = []
     for code in range(examples.classes):
         wanted = int(share * len(chances) * np.mean(examples.y == code))

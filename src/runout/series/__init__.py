@@ -1,4 +1,4 @@
-"""Mathematics of readings over time. The ARIMA family is exported here, and loads on first use."""
+"""Time series: ARIMA models, tests and decomposition. They are imported on first use."""
 
 from typing import TYPE_CHECKING
 

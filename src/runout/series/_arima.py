@@ -37,7 +37,7 @@ class ArimaOrder(NamedTuple):
 
     @property
     def used_up(self) -> int:
-        """The readings that differencing takes."""
+        """The number of readings that differencing removes."""
         return self.d + self.D * self.period
 
     def __str__(self) -> str:
@@ -160,7 +160,7 @@ class Arima:
         return " + ".join([str(self.shape), *parts]) + ", of logs" * self.logged
 
     def shock_response(self, count: int) -> Floats:
-        """What a shock of 1 adds to this and the following steps."""
+        """The impulse response: what a shock of 1 adds to this and the following steps."""
         ar, ma, differences = polynomials(self.coefficients, np.array(self.orders))
         return impulse_response(multiply_polynomials(differences, ar), ma, count)
 
@@ -184,7 +184,7 @@ class Arima:
         return total if inputs is None else total + inputs[:count] @ self.input_effects
 
     def on_scale(self, y: Floats) -> Floats:
-        """Readings as the model sees them. Those that have no logarithm are gaps."""
+        """Readings on the model's scale. In a model of logs, those not above zero become gaps."""
         return np.log(np.where(y > 0, y, np.nan)) if self.logged else y
 
     def from_scale(self, values: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""A series as trend + season + cycle + remainder, unmoved by outliers and gaps."""
+"""Robust decomposition of a series into trend, season, cycle and remainder."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -38,7 +38,7 @@ def decompose(y: ArrayLike, periods: Sequence[float] | None = None) -> SeasonalD
     for _ in range(_ROUNDS):
         level = _local_line(known - patterns.sum(axis=0), weights, fast)
         for k, period in enumerate(periods):
-            patterns[k] += _folded(known - level - patterns.sum(axis=0), weights, period)
+            patterns[k] += _seasonal_means(known - level - patterns.sum(axis=0), weights, period)
         remainder = np.where(seen, known - level - patterns.sum(axis=0), np.nan)
         if size := robust_sd(remainder):
             far = np.minimum(np.abs(remainder) / (4 * size), 30)
@@ -50,7 +50,7 @@ def decompose(y: ArrayLike, periods: Sequence[float] | None = None) -> SeasonalD
 
 
 def _local_line(values: Floats, weights: Floats, width: float) -> Floats:
-    """At each step, the straight line through its neighbours, weighted by a bell of this width."""
+    """Local linear regression at each step, with Gaussian weights of this width."""
     count, width = len(values), max(width, 1.0)
     size = 1 << int(count + 8 * width).bit_length()
     away = np.fft.fftfreq(size, 1 / size) / width
@@ -62,7 +62,7 @@ def _local_line(values: Floats, weights: Floats, width: float) -> Floats:
     return np.interp(steps, steps[near], (wtt * wy - wt * wty) / (w * wtt - wt * wt))
 
 
-def _folded(values: Floats, weights: Floats, period: float) -> Floats:
+def _seasonal_means(values: Floats, weights: Floats, period: float) -> Floats:
     """The mean at each point of the season. With few repeats, neighbouring points are pooled."""
     is_fine = period == round(period) and (period <= 60 or len(values) >= 4 * period)
     bins = round(period) if is_fine else max(min(48, len(values) // 6), 2)

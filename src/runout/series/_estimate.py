@@ -1,4 +1,4 @@
-"""One model fitted to one series, and all that can be asked of it."""
+"""An ARIMA model fitted to one series, with its statistics, checks and forecasts."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -90,7 +90,7 @@ class Fit:
 
     @property
     def effects(self) -> Floats:
-        """Of each input. One that is constant, or repeats others, has none."""
+        """The coefficient of each input; zero for one that is constant or collinear."""
         return self.model.input_effects
 
     @property
@@ -115,7 +115,7 @@ class Fit:
 
     @property
     def predictions(self) -> Floats:
-        """Of each reading from those before it; NaN for those that differencing uses up."""
+        """The one-step prediction of each reading; NaN for those that differencing removes."""
         return self.model.from_scale(self._filtered[1])
 
     @property
@@ -177,7 +177,7 @@ class Fit:
     def coefficients(self) -> pl.DataFrame:
         """Each term's estimate, standard error and p-value.
 
-        A term that the data cannot settle, or one at the edge of the model's range, has neither.
+        A term that the data cannot identify, or one at the edge of the model's range, has neither.
         """
         estimates = np.r_[self.model.coefficients, self.model.effects]
         errors = np.r_[self._arma_errors(), _effect_errors(self.triangle, self.variance)]
@@ -194,7 +194,7 @@ class Fit:
         free = np.flatnonzero(~np.isin(part, part[np.abs(model.partials) > BOUND - 10 * _NUDGE]))
         if not len(free) or not self.variance:
             return errors
-        data = _data(model.on_scale(self.y), self.inputs, model.shape, model.terms)[0]
+        data = _filter_input(model.on_scale(self.y), self.inputs, model.shape, model.terms)[0]
         orders, steps = np.array(model.orders), _NUDGE * np.eye(len(top))[free]
         spare = np.empty(data.shape), model.effects.copy(), self.triangle.copy()
 
@@ -222,10 +222,10 @@ def _effect_errors(triangle: Floats, variance: float) -> Floats:
     return errors
 
 
-def _data(
+def _filter_input(
     y: Floats, inputs: Floats | None, shape: ArimaOrder, terms: RegressionTerms
 ) -> tuple[Floats, float]:
-    """The filter's rows, less an offset that the model absorbs and that would cost digits."""
+    """The filter's input rows, minus an offset that the model absorbs, for precision."""
     data = terms.rows(len(y), inputs)
     absorbs = terms.power == 0 or shape.used_up
     offset = float(y[np.isnan(y).argmin()]) if absorbs else 0.0
@@ -233,7 +233,7 @@ def _data(
     return data, offset
 
 
-def _climb_in_turns(
+def _maximise_alternating(
     partials: Floats,
     orders: np.ndarray,
     data: Floats,
@@ -274,12 +274,12 @@ def estimate_arima(
     """Exact maximum likelihood on checked arrays, from the partials ``start`` if they are given."""
     if len(y) <= shape.used_up:
         raise InputError(f"{shape} needs more than {shape.used_up} readings, and has {len(y)}.")
-    data, offset = _data(np.log(y) if logged else y, inputs, shape, terms)
+    data, offset = _filter_input(np.log(y) if logged else y, inputs, shape, terms)
     partials = np.full(sum(shape.counts), np.nan) if start is None else start.copy()
     effects, triangle = np.zeros(len(data) - 1), np.zeros((len(data) - 1,) * 2)
     tolerance = tolerance or 1e-10 * len(y)
     way = (
-        _climb_in_turns
+        _maximise_alternating
         if len(effects) > _MANY_REGRESSORS and len(partials)
         else maximise_likelihood
     )

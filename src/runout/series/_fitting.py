@@ -58,7 +58,7 @@ def fit_arima(
             f"{fit.model} has {fit.parameter_count} parameters, and only {fit.count} readings "
             "count. Give a longer series or lower orders."
         )
-    return _resistant(fit, y) if robust else fit
+    return _refit_without_outliers(fit, y) if robust else fit
 
 
 def auto_arima(
@@ -86,7 +86,7 @@ def auto_arima(
     fit = best_model(clean, inputs, found, logged=bool(log))
     if log is None and _prefers_logs(fit):
         fit = best_model(clean, inputs, found, logged=True)
-    return limit_ma_terms(_resistant(fit, y) if robust else fit)
+    return limit_ma_terms(_refit_without_outliers(fit, y) if robust else fit)
 
 
 def fit_many(series: Iterable[ArrayLike], **options: Any) -> list[Fit]:
@@ -138,10 +138,10 @@ def _prefers_logs(fit: Fit) -> bool:
     return bool(np.nansum(logs.log_densities - np.log(y) - fit.log_densities) > _LOG_GAIN)
 
 
-def _resistant(fit: Fit, y: Floats) -> Fit:
-    """Refit without what the model finds to be outliers, and say when it is to skip later ones.
+def _refit_without_outliers(fit: Fit, y: Floats) -> Fit:
+    """Refit without the outliers that the model finds, and set its limit for later outliers.
 
-    If surprises have mostly been lasting changes, a new one is believed at once.
+    If most large errors were level shifts, no later reading is treated as an outlier.
     """
     plain, limit = np.isnan(fit.y) & ~np.isnan(y), np.inf
     moves = robust_sd(np.diff(y[~np.isnan(y)])) > 0

@@ -2,7 +2,7 @@
 
 The state is Harvey's, with differencing folded into the AR polynomial. Its first entry is the
 next reading, and variances are in units of the shocks'. Each row of ``data`` is filtered with the
-same gains, so regressors ride along with the series in row 0, whose NaNs are the gaps.
+same gains, so regressors are filtered with the series in row 0, whose NaNs are the gaps.
 """
 
 import numpy as np
@@ -15,7 +15,7 @@ from runout.series._polynomials import (
     polynomials,
 )
 
-LONGEST_SPIKE = 2  # surprises in a row; one more is a change in the series
+LONGEST_SPIKE = 2  # outliers in a row; one more is a level shift
 _SETTLED = 1e-13
 _VAGUE = 1e-7
 
@@ -71,7 +71,7 @@ def initial_state(
 
 
 @kernel
-def _carry(
+def _update_covariance(
     covariance: np.ndarray, gain: np.ndarray, shock: np.ndarray, weight: float, pull: np.ndarray
 ) -> float:
     """One step of Joseph's form, which holds for any gain. Returns the trace less the shock's."""
@@ -142,8 +142,8 @@ def filter_steps(
                 usual = vague[0, i + 1] / vague[0, 0] if is_vague else covariance[0, i + 1] / spread
                 gain[i] = usual if is_seen else -phi[i]
             if vagueness > _VAGUE:
-                vagueness = _carry(vague, gain, theta, 0.0, pull)
-            excess = _carry(covariance, gain, theta, 1.0, pull)
+                vagueness = _update_covariance(vague, gain, theta, 0.0, pull)
+            excess = _update_covariance(covariance, gain, theta, 1.0, pull)
             is_settled = is_seen and excess < 10 * _SETTLED and vagueness <= _VAGUE
         for row in range(len(data)):
             guess = states[row, 0]

@@ -1,6 +1,6 @@
-"""The exact likelihood of a regression with ARIMA errors, and the climb to its top.
+"""The exact likelihood of a regression with ARIMA errors, and its maximisation.
 
-The shocks' variance and the regression are solved in closed form at every step, so the climb is
+The shocks' variance and the regression are solved in closed form at every step, so the search is
 over the ARMA coefficients alone, as partial autocorrelations in a box.
 """
 
@@ -99,7 +99,7 @@ def profile_likelihood(
 
 @kernel
 def initial_partials(errors: np.ndarray, shape: np.ndarray) -> np.ndarray:
-    """Partials after Hannan and Rissanen: regress on the past and on a long AR model's shocks."""
+    """Starting values by Hannan and Rissanen: regress on lags and a long AR model's residuals."""
     count, size = len(errors), shape[0] + shape[2] + shape[3] + shape[5]
     partials, shocks = np.zeros(size), errors.copy()
     longest = min(12 + 2 * shape[6] * shape[5], count // 4) if shape[2] + shape[5] else 0
@@ -140,10 +140,10 @@ def initial_partials(errors: np.ndarray, shape: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _slopes(
+def _jacobian(
     partials: np.ndarray, shape: np.ndarray, rest: np.ndarray, determinant: float, base: np.ndarray
 ) -> np.ndarray:
-    """How the errors change with each partial, scaled so that their squares are the whole loss."""
+    """The Jacobian of the errors by the partials, scaled so that their squares are the loss."""
     slopes, nothing = np.empty((len(partials), len(base))), np.zeros((0, 0))
     for i in range(len(partials)):
         moved, nudge = partials.copy(), -_NUDGE if partials[i] > 0 else _NUDGE
@@ -158,7 +158,7 @@ def _slopes(
 
 
 @kernel
-def _secant(curvature: np.ndarray, step: np.ndarray, change: np.ndarray) -> None:
+def _bfgs_update(curvature: np.ndarray, step: np.ndarray, change: np.ndarray) -> None:
     """The BFGS update, damped after Powell so that it stays positive definite."""
     pushed = np.zeros(len(step))
     for i in range(len(step)):
@@ -178,7 +178,7 @@ def _secant(curvature: np.ndarray, step: np.ndarray, change: np.ndarray) -> None
 def _newton_step(
     partials: np.ndarray, gradient: np.ndarray, curvature: np.ndarray, damping: float
 ) -> np.ndarray:
-    """A partial that presses against its bound stays where it is."""
+    """A damped Newton step. A partial at its bound stays there if the gradient points outward."""
     matrix, step = curvature.copy(), np.zeros(len(partials))
     for i in range(len(step)):
         is_held = abs(partials[i]) >= BOUND and partials[i] * gradient[i] < 0
@@ -197,7 +197,7 @@ def maximise_likelihood(
     effects: np.ndarray,
     triangle: np.ndarray,
 ) -> tuple[float, float, int]:
-    """Move ``partials`` to the top in place; partials of NaN start from a first guess.
+    """Optimise ``partials`` in place. NaN partials start from ``initial_partials``.
 
     Gauss-Newton steps serve while they gain much, then BFGS, which copes with flat ridges. It
     ends when a step promises less log-likelihood than ``tolerance``.
@@ -229,7 +229,7 @@ def maximise_likelihood(
             rest = data[:1].copy()
             for i in range(len(effects)):
                 _add(rest[0], -effects[i], data[i + 1])
-            slopes = _slopes(trial, shape, rest, determinant, errors[0])
+            slopes = _jacobian(trial, shape, rest, determinant, errors[0])
             for i in range(size):
                 step[i], partials[i] = trial[i] - partials[i], trial[i]
                 slope = count / squares * _dot(slopes[i], errors[0])
@@ -237,7 +237,7 @@ def maximise_likelihood(
                 for j in range(i + 1 if gained > 0.5 else 0):
                     curvature[i, j] = curvature[j, i] = count / squares * _dot(slopes[i], slopes[j])
             if gained <= 0.5:
-                _secant(curvature, step, before)
+                _bfgs_update(curvature, step, before)
         elif loss == np.inf:  # the start was too near the edge to compute
             _add(trial, -0.5, trial)
             continue

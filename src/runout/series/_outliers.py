@@ -1,4 +1,4 @@
-"""Outliers: readings that jump away and come straight back. They are treated as gaps."""
+"""Additive outliers: readings that jump away and return at once. They are treated as gaps."""
 
 from collections.abc import Sequence
 
@@ -8,11 +8,11 @@ from runout.series._arima import Arima, Floats
 from runout.series._kalman import LONGEST_SPIKE
 
 DEVIATIONS = 4.5
-MOST_OUTLIERS = 0.12  # more than this share is how the process behaves
+MOST_OUTLIERS = 0.12  # a larger share is normal for the process
 
 
 def robust_sd(errors: Floats) -> float:
-    """A standard deviation that a fifth of wild values does not move much."""
+    """A standard deviation from the upper quartile of the errors, which tolerates 20% outliers."""
     known = np.abs(errors[~np.isnan(errors)])
     return float(np.partition(known, k := len(known) * 3 // 4)[k]) / 1.15 if len(known) else 0.0
 
@@ -27,7 +27,7 @@ def _jumps(y: Floats) -> Floats:
 
 
 def obvious_spikes(y: Floats, inputs: Floats | None, periods: Sequence[float]) -> np.ndarray:
-    """Those that are plain without a model, unless a season repeats them or an input jumps too."""
+    """Spikes that show without a model, unless they repeat each season or an input jumps too."""
     known = y[~np.isnan(y)]
     if len(known) < 12 or not (size := robust_sd(np.diff(known))):
         return np.zeros(len(y), np.bool_)
@@ -50,21 +50,21 @@ def obvious_spikes(y: Floats, inputs: Floats | None, periods: Sequence[float]) -
 def detect_outliers(
     model: Arima, y: Floats, inputs: Floats | None, start: int = 0
 ) -> tuple[np.ndarray, Floats]:
-    """Which readings the model sets aside as they come, and its predictions on its own scale."""
+    """The readings that the filter treats as outliers, and its predictions on the model's scale."""
     is_aside = np.zeros(len(y), np.bool_)
     if model.outlier_limit < np.inf and (early := model.shape.used_up):
         # The filter has no prediction of these, and would take them as they are.
         is_aside[:early] = obvious_spikes(y[: 2 * early + 12], None, model.periods)[:early]
     kept, predicted, _ = model.one_step(np.where(is_aside, np.nan, y), inputs, start, skip=True)
     is_aside = np.isnan(kept) & ~np.isnan(y)
-    if model.shape.D:  # a surprise that comes twice at one point of the season is its new shape
+    if model.shape.D:  # an outlier that repeats a season later is a change of the pattern
         lag, away = model.shape.period, np.where(is_aside, model.on_scale(y) - predicted, 0)
         is_aside[lag:] &= ~(np.abs(away[lag:] - away[:-lag]) < np.abs(away[lag:]) / 2)
     return is_aside, predicted
 
 
 def find_level_shifts(is_aside: np.ndarray, readings: Floats, predicted: Floats) -> np.ndarray:
-    """In hindsight, the surprises after which the series stayed nearer them than its old course."""
+    """The outliers after which the series stayed nearer to them than to the prediction."""
     aside, kept = np.flatnonzero(is_aside), np.flatnonzero(~is_aside & ~np.isnan(readings))
     away, lasts = readings - predicted, np.zeros(len(is_aside), np.bool_)
     aside = aside[aside < kept.max(initial=0)]

@@ -21,7 +21,7 @@ Candidate = tuple[ArimaOrder, int | None]  # with the power of its constant
 
 
 def complexity_penalty(fit: Fit) -> float:
-    """Half of Hannan and Quinn's, which lies between AIC and BIC, corrected for short series."""
+    """Half of Hannan and Quinn's penalty (between AIC and BIC), corrected for short series."""
     count, size = fit.count, fit.parameter_count
     if count <= size + 1:
         return 1e12 * size
@@ -35,9 +35,9 @@ def best_model(y: Floats, inputs: Floats | None, found: Seasonality, *, logged: 
     one-step densities on the readings that all of them predict.
     """
     fits, handicaps = [], []
-    for shape, seasons, handicap in _frames(y, inputs, found, logged):
+    for shape, seasons, handicap in _differencing_options(y, inputs, found, logged):
         fit = _best_orders(y, inputs, shape, seasons, logged)
-        if (sound := _sound_seasons(fit, found.expected)) != seasons:
+        if (sound := _significant_seasons(fit, found.expected)) != seasons:
             lags = (*found.expected, found.echo, *(round(season.period) for season in sound))
             shape = shape if shape.D or shape.period in lags else shape._replace(period=1)
             fit = _best_orders(y, inputs, shape, sound, logged)
@@ -50,13 +50,13 @@ def best_model(y: Floats, inputs: Floats | None, found: Seasonality, *, logged: 
     return fits[int(np.argmax(shared - handicaps))]
 
 
-def _frames(
+def _differencing_options(
     y: Floats, inputs: Floats | None, found: Seasonality, logged: bool
 ) -> Iterator[tuple[ArimaOrder, tuple[Season, ...], float]]:
     """Ways to make the series stationary: a fixed pattern or seasonal differences, and plain."""
     for lag in found.lags or (1,):
         frames = [(ArimaOrder(period=lag), found.seasons)]
-        if lag > 1 and _repeats(np.log(y) if logged else y, lag):
+        if lag > 1 and _is_seasonal(np.log(y) if logged else y, lag):
             longer = tuple(season for season in found.seasons if season.period > lag + 1)
             frames.append((ArimaOrder(D=1, period=lag), longer))
         for shape, seasons in frames:
@@ -68,14 +68,14 @@ def _frames(
                 before, rest, d = rest, np.diff(rest), d + 1
             if not np.isnan(rest).all():
                 yield shape._replace(d=d), seasons, 0.0
-            # KPSS takes slow stationary series for walks, so a second test may appeal. A second
-            # difference makes forecasts run away, and must always earn its place.
+            # KPSS takes slow stationary series for walks, so ADF is asked too. A second difference
+            # makes forecasts diverge, so it is always compared with one.
             if d > 1 or (d and (np.isnan(rest).all() or adf(before).p_value < 0.02)):
                 yield shape._replace(d=d - 1), seasons, _UNIT_ROOT_BIAS
 
 
-def _repeats(y: Floats, lag: int) -> bool:
-    """Whether the season is well seen, and differencing by it removes more than it adds."""
+def _is_seasonal(y: Floats, lag: int) -> bool:
+    """Whether the season is well observed, and differencing at this lag reduces the variance."""
     visits = np.bincount(np.flatnonzero(~np.isnan(y)) % lag, minlength=lag)
     if visits.min() < 2 or visits.sum() < 2 * lag + 8:
         return False
@@ -86,8 +86,8 @@ def _repeats(y: Floats, lag: int) -> bool:
     return False
 
 
-def _sound_seasons(fit: Fit, expected: tuple[float, ...]) -> tuple[Season, ...]:
-    """Those that still explain more than chance would, now that the errors have their model."""
+def _significant_seasons(fit: Fit, expected: tuple[float, ...]) -> tuple[Season, ...]:
+    """The seasons that are still significant, given the fitted model of the errors."""
     terms, sound = fit.model.terms, []
     row = int(terms.power is not None)
     for season in terms.seasons:
@@ -106,7 +106,7 @@ def _sound_seasons(fit: Fit, expected: tuple[float, ...]) -> tuple[Season, ...]:
 def _best_orders(
     y: Floats, inputs: Floats | None, frame: ArimaOrder, seasons: tuple[Season, ...], logged: bool
 ) -> Fit:
-    """Orders are searched with the regression held where a small pilot model puts it."""
+    """Search the orders, with the regression coefficients fixed by a small pilot model."""
     level, rest, gaps = frame.d + frame.D, np.log(y) if logged else y, np.isnan(y)
     has_pattern = any(round(season.period) == frame.period for season in seasons)
     # A seasonal filter is many times faster without gaps.
@@ -133,10 +133,10 @@ def _best_orders(
 
 
 def limit_ma_terms(fit: Fit) -> Fit:
-    """Keep MA terms from undoing a difference altogether.
+    """Keep MA terms from cancelling a difference exactly.
 
-    The likelihood often peaks just there, where a model follows one straight line for ever and
-    claims that it cannot leave it. A little way inside, it fits as well and keeps learning.
+    The likelihood often peaks at that boundary, where a model forecasts one fixed line with too
+    little uncertainty. Slightly inside it, the model fits as well and keeps adapting.
     """
     model, (p, q, _, _) = fit.model, fit.model.shape.counts
     most, partials = 1 - float(np.clip(3 / fit.count, 0.004, 0.2)), model.partials.copy()
@@ -150,7 +150,7 @@ def limit_ma_terms(fit: Fit) -> Fit:
 
 
 def _stepwise(y: Floats, frame: ArimaOrder, has_pattern: bool) -> Fit:
-    """After Hyndman and Khandakar: move to a better neighbour until there is none."""
+    """Hyndman and Khandakar's search: move to a better neighbouring order until there is none."""
     level, cycles = frame.d + frame.D, (len(y) - frame.used_up) // frame.period
     seasonal = 0 if frame.period == 1 or cycles < 2 else 2 if frame.period <= 24 < 3 * cycles else 1
     plain = min(_MOST_ORDER, len(y) // 8, frame.period - 1 if seasonal else _MOST_ORDER)
@@ -166,7 +166,7 @@ def _stepwise(y: Floats, frame: ArimaOrder, has_pattern: bool) -> Fit:
         )
         shape = frame._replace(p=p, q=q, P=seasonal_p, Q=seasonal_q)
         if (shape, power) not in tried:
-            start = _grown(near, shape) if near else None
+            start = _warm_start(near, shape) if near else None
             fit = estimate_arima(
                 y, None, shape, RegressionTerms(power), start=start, tolerance=_ROUGH
             )
@@ -205,8 +205,8 @@ def _is_at_the_edge(fit: Fit) -> bool:
     return any(abs(partial) > 0.95 for partial in later)
 
 
-def _grown(near: Fit, shape: ArimaOrder) -> Floats | None:
-    """A start that is the same model with zeros added; None where it would lose coefficients."""
+def _warm_start(near: Fit, shape: ArimaOrder) -> Floats | None:
+    """Starting values from a smaller model, padded with zeros; None if it is not nested."""
     old = near.model.shape.counts
     added = [new - count for new, count in zip(shape.counts, old, strict=True)]
     # New AR and MA terms at zero cancel each other, which is a poor place to climb from.

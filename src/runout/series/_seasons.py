@@ -1,4 +1,4 @@
-"""Finding the seasons of a series: the calendar's, lines in its spectrum, and echoes."""
+"""Season detection from calendar periods, spectral peaks and autocorrelation."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,16 +18,16 @@ class Seasonality:
     seasons: tuple[Season, ...] = ()  # fixed patterns
     lags: tuple[int, ...] = ()  # periods at which seasonal ARIMA terms are worth a try
     expected: tuple[float, ...] = ()  # periods that were hinted at, and need less evidence
-    echo: int = 0  # the lag at which surprises repeat, whatever the fixed patterns
+    echo: int = 0  # the lag at which residuals are correlated, after the fixed patterns
 
 
 def find_seasons(y: Floats, hints: Sequence[float] = (), *, search: bool = True) -> Seasonality:
     """Try the periods in ``hints`` and, with ``search``, any that repeat at least four times.
 
-    This leans towards finding too much, since the likelihood has the last word.
+    It returns generous candidates, which the model search then tests by likelihood.
     """
     count, seen = len(y), ~np.isnan(y)
-    if seen.sum() < 8 or is_flat(rest := _levelled(y, seen)):
+    if seen.sum() < 8 or is_flat(rest := _detrend(y, seen)):
         return Seasonality()
     hints = [period for period in sorted(hints) if 2 <= period <= count / 2]
     found: dict[float, list[int]] = {}
@@ -44,14 +44,14 @@ def find_seasons(y: Floats, hints: Sequence[float] = (), *, search: bool = True)
         attempt(period, 2 + np.log(period) if search else 0)
     for _ in range(_LINES if search else 0):
         taken = [k / period for period, harmonics in found.items() for k in harmonics]
-        if not (line := _strongest_line(rest, seen, taken)):
+        if not (line := _strongest_peak(rest, seen, taken)):
             break
         periods = _multiples(*line, count)
         if not attempt(periods[0], 3 + np.log(count)):
             break
         for period in periods[1:]:
             attempt(period, 6 + np.log(count))
-    if echo := _echo(rest, seen, hints, search):
+    if echo := _seasonal_lag(rest, seen, hints, search):
         attempt(echo, 6 + np.log(count))
 
     seasons = _merged(found, count)
@@ -62,8 +62,8 @@ def find_seasons(y: Floats, hints: Sequence[float] = (), *, search: bool = True)
     return Seasonality(seasons, tuple(lags), tuple(hints), echo)
 
 
-def _levelled(y: Floats, seen: np.ndarray) -> Floats:
-    """Without a straight trend or wild values, and zero in the gaps."""
+def _detrend(y: Floats, seen: np.ndarray) -> Floats:
+    """The series detrended and clipped, with zero in the gaps."""
     low, high = np.quantile(y[seen], [0.05, 0.95])
     known = np.clip(y[seen], 2 * low - high, 2 * high - low) if high > low else y[seen]
     steps, size = np.flatnonzero(seen) - np.flatnonzero(seen).mean(), np.abs(known).max()
@@ -116,10 +116,10 @@ def _pattern(rest: Floats, seen: np.ndarray, period: float) -> tuple[list[int], 
     return k[kept].tolist(), float(excess[kept].sum()), summed(k[kept])[phase] * seen
 
 
-def _strongest_line(
+def _strongest_peak(
     rest: Floats, seen: np.ndarray, taken: Sequence[float]
 ) -> tuple[float, float] | None:
-    """The frequency that most exceeds its neighbours, and its error in cycles over the series."""
+    """The frequency of the clearest spectral peak, and its error in cycles over the series."""
     white = _whitened(rest, seen, 1)
     power = np.abs(np.fft.rfft(white - white.mean(), 2 * len(white))) ** 2
     places, width = np.arange(len(power)), min(max(32, len(power) // 40), len(power))
@@ -153,8 +153,8 @@ def _multiples(frequency: float, error: float, count: int) -> list[float]:
     return periods
 
 
-def _echo(rest: Floats, seen: np.ndarray, hints: Sequence[float], search: bool) -> int:
-    """The lag at which surprises repeat, or 0."""
+def _seasonal_lag(rest: Floats, seen: np.ndarray, hints: Sequence[float], search: bool) -> int:
+    """The lag at which the whitened series is autocorrelated, or 0."""
     if len(rest) < 16:
         return 0
     white = _whitened(rest, seen, 3)
@@ -170,7 +170,7 @@ def _echo(rest: Floats, seen: np.ndarray, hints: Sequence[float], search: bool) 
 
 
 def _merged(found: dict[float, list[int]], count: int) -> tuple[Season, ...]:
-    """A period that divides a longer one becomes its harmonic; a day stays beside a long week."""
+    """Merge each period into a longer one that it divides, but not a day into a long week."""
     seasons: dict[float, set[int]] = {}
     for period in sorted(found, reverse=True):
         for longer in reversed(seasons):

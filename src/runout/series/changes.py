@@ -1,4 +1,4 @@
-"""Change points: rows at which the level of some sensor steps, found in hindsight."""
+"""Offline detection of change points: rows at which the level of some sensor steps."""
 
 from dataclasses import dataclass
 

@@ -1,9 +1,8 @@
-"""What lets a causal filter take up a stream where it left off.
+"""State that lets a causal filter continue a stream from one batch to the next.
 
-A batch of new rows is led, machine by machine, by a few old ones. A filter that looks a fixed way
-back finds its past in those. One that carries a value from row to row notes that value, and is
-handed its notes on the old rows again. Without a memory it does neither, so the same code scores
-a whole file and a stream.
+Each machine's new rows are preceded by a few old ones. A filter with a fixed window reads its past
+from those. A recursive filter saves its value at each row (its "notes") and gets the values of the
+old rows back. With ``NO_STATE`` it does neither, so the same code scores a whole file and a stream.
 """
 
 from dataclasses import dataclass, field, replace
@@ -15,7 +14,7 @@ Notes = dict[str, np.ndarray]  # each rows x its own width
 
 @dataclass(frozen=True)
 class FilterState:
-    """One filter's view of a batch's notes: ``memory["name"]`` and ``only`` narrow it."""
+    """One filter's view of a batch's saved values: ``state["name"]`` and ``only`` narrow it."""
 
     rows: np.ndarray | None = None  # per row in view, its place in the batch
     places: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # in `notes`, or -1
@@ -38,7 +37,7 @@ class FilterState:
         return self if self.rows is None else replace(self, rows=self.rows[rows])
 
     def afresh(self, forgotten: np.ndarray) -> "FilterState":
-        """The same, but the rows under a mask count as new."""
+        """This state with the rows under a mask treated as new."""
         assert self.rows is not None
         places = self.places.copy()
         places[self.rows[forgotten]] = -1
@@ -48,7 +47,7 @@ class FilterState:
         return np.zeros(count, bool) if self.rows is None else self.places[self.rows] >= 0
 
     def recall(self, values: np.ndarray) -> np.ndarray:
-        """Overwrite the old rows of ``values`` with their notes."""
+        """Overwrite the old rows of ``values`` with their saved values."""
         if self.rows is not None and (notes := self.notes.get(self._key(values))) is not None:
             places = self.places[self.rows]
             own = notes[places[places >= 0]]
@@ -56,13 +55,13 @@ class FilterState:
         return values
 
     def keep(self, values: np.ndarray) -> np.ndarray:
-        """Note ``values``, which must not be changed afterwards."""
+        """Save ``values``, which must not be changed afterwards."""
         if self.rows is not None:
             self.written.append((self._key(values), self.rows, values))
         return values
 
     def notes_on(self, kept: np.ndarray) -> Notes:
-        """The notes of the batch's rows under a mask, for when those come again as old rows."""
+        """The saved values of the rows under a mask, for use as old rows in the next batch."""
         count, target, notes = int(kept.sum()), kept.cumsum() - 1, {}
         old = np.flatnonzero(kept & (self.places >= 0))
         for key, values in self.notes.items():

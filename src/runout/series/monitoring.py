@@ -1,4 +1,4 @@
-"""Causal filters for watching streams. ``starts`` marks the first row of each unbroken stretch."""
+"""Causal filters for streams. ``starts`` marks the first row of each unbroken stretch."""
 
 import numpy as np
 
@@ -62,8 +62,8 @@ def ewma_filter(
 ) -> np.ndarray:
     """The exponentially weighted mean of each column, starting from zero in every stretch.
 
-    Whatever lies beyond ``bound`` is forgotten as soon as the values are back inside it, so that
-    a huge fault leaves no longer a trail than a small one.
+    The mean is clipped to ``bound`` as soon as the values are back inside it, so that it recovers
+    as fast from a large fault as from a small one.
     """
     result = past.recall(np.empty(values.shape))
     _smooth(read_only(values, np.float64), *_marks(starts, past), weight, bound, result)
@@ -128,7 +128,7 @@ def _latch(levels: np.ndarray, closing: np.ndarray, starts: np.ndarray) -> None:
 
 
 def autocorrelation_time(values: np.ndarray) -> np.ndarray:
-    """Per column, how many rows are worth one independent row (the autocorrelation time)."""
+    """Per column, the number of rows that are equivalent to one independent row."""
     centred = values - values.mean(axis=0)
     power = np.abs(np.fft.rfft(centred, 2 * len(values), axis=0)) ** 2
     covariance = np.fft.irfft(power, axis=0)[: len(values)]

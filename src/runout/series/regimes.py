@@ -1,4 +1,4 @@
-"""Operating regimes, and readings with the effect of the settings taken out."""
+"""Operating regimes, and readings corrected for the effect of the settings."""
 
 from dataclasses import dataclass, replace
 
@@ -18,7 +18,7 @@ _MATTERS = 0.05  # of some sensor's variance
 @saved("series.regimes")
 @dataclass(frozen=True)
 class Regimes:
-    """Settings that jump between levels make regimes; those that glide are regressed out."""
+    """Discrete (``stepped``) settings define regimes; continuous ones are regressed out."""
 
     stepped: NDArray[np.int64]  # places among the settings
     gliding: NDArray[np.int64]
@@ -58,7 +58,7 @@ class Regimes:
 
 
 def learn_regimes(values: np.ndarray, settings: np.ndarray) -> Regimes:
-    """Settings that move no sensor are passed over, so that noise makes no regimes."""
+    """Learn the regimes. Settings that affect no sensor are ignored, so that noise makes none."""
     rows = np.flatnonzero(~np.isnan(settings).any(axis=1))
     rows = sample_rows(rows, _MOST_ROWS)
     values, settings = values[rows], settings[rows]
@@ -83,12 +83,12 @@ def learn_regimes(values: np.ndarray, settings: np.ndarray) -> Regimes:
     places = (np.array(stepped, np.int64), np.array(gliding, np.int64))
     regimes = Regimes(*places, low, width, centres, float(reach), np.zeros(0), np.zeros(0))
     regime, terms = regimes.of(settings), regimes.terms(settings)
-    fits = [_usual(values[regime == k], terms[regime == k]) for k in range(len(centres))]
+    fits = [_fit_regime(values[regime == k], terms[regime == k]) for k in range(len(centres))]
     effects, scales = map(np.array, zip(*fits, strict=True))
     return replace(regimes, effects=effects, scales=scales)
 
 
-def _usual(values: np.ndarray, terms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _fit_regime(values: np.ndarray, terms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     effects, scales = np.zeros((terms.shape[1], values.shape[1])), np.full(values.shape[1], np.inf)
     for sensor, column in enumerate(values.T):
         known = ~np.isnan(column)
@@ -101,7 +101,7 @@ def _usual(values: np.ndarray, terms: np.ndarray) -> tuple[np.ndarray, np.ndarra
 
 
 def discrete_levels(column: np.ndarray) -> NDArray[np.int64] | None:
-    """The level of each value, if the values gather in a few tight, separate heaps."""
+    """The level of each value if the values form a few tight, separate groups; else None."""
     bins = ((column - column.min()) / (np.ptp(column) or 1) * (_BINS - 1)).round().astype(int)
     is_used = np.bincount(bins, minlength=_BINS) > len(column) / 1000
     level = np.maximum(np.cumsum(is_used & ~np.r_[False, is_used[:-1]]) - 1, 0)[bins]

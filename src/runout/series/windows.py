@@ -1,4 +1,4 @@
-"""Windows of real time over each machine's past. Nothing here looks ahead or at another machine."""
+"""Time windows over each machine's past. Nothing here looks ahead or at another machine."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -37,7 +37,7 @@ def tumbling(readings: Timeline, values: np.ndarray, at: Timeline, width: float)
 
 
 def entries_up_to(entries: Timeline, at: Timeline) -> NDArray[np.int64]:
-    """Per moment, the place after its machine's last entry at or before it."""
+    """Per moment, the index after its machine's last entry at or before it."""
     places = np.empty(len(at), np.int64)
     _advance(*_arrays(entries), *_arrays(at), places)
     return places
@@ -61,7 +61,7 @@ def next_entry(entries: Timeline, at: Timeline) -> NDArray[np.int64]:
 
 
 def values_at(values: np.ndarray, places: np.ndarray) -> NDArray[np.float64]:
-    """The values at the places that ``last_entry`` or ``next_entry`` gave; NaN for none."""
+    """The values at the indices from ``last_entry`` or ``next_entry``; NaN for -1."""
     return np.where(places < 0, np.nan, values[places]) if len(values) else places * np.nan
 
 
@@ -116,7 +116,7 @@ def _roll(
     stop: int,
     result: np.ndarray,
 ) -> None:
-    """A window is an older part, with a sum stored for each of its starts, and a running newer one.
+    """Rolling statistics with two stacks: suffix sums of an older part, and a running newer part.
 
     Nothing is ever subtracted, so a spike of 1e30 leaves no trace once it has left the window.
     Sums are taken about the older part's last sample, which the window always holds.

@@ -1,4 +1,4 @@
-"""The frequencies at which a rolling bearing's faults strike, and their lines in the envelope."""
+"""Bearing fault frequencies, and their detection in the envelope spectrum."""
 
 import math
 from dataclasses import dataclass
@@ -62,7 +62,7 @@ class Bearing:
 
 @dataclass(frozen=True)
 class FaultLine:
-    """The best evidence for one fault. Its figures are NaN where the signal cannot show it."""
+    """The strongest spectral line for one fault. NaN where the signal cannot show it."""
 
     fault: str
     expected: float  # Hz
@@ -114,12 +114,14 @@ def diagnose_centred(
     bands = demodulate(values, rate, top, max(STRETCH, _TURNS / shaft), kurtogram_edges(rate, top))
     turning = _shaft_lines(bands, shaft)
     return BearingDiagnosis(
-        tuple(_line(bands, *each, turning) for each in expected.items()), bands, shaft
+        tuple(_fault_line(bands, *each, turning) for each in expected.items()), bands, shaft
     )
 
 
-def _comb(bands: Kurtogram, frequency: float, harmonics: int) -> tuple[np.ndarray, np.ndarray]:
-    """Tries near a frequency, in lines of the spectrum, and bands x tries x harmonics of them."""
+def _harmonic_candidates(
+    bands: Kurtogram, frequency: float, harmonics: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Candidate frequencies near one, in bins, and their prominence: bands x tries x harmonics."""
     centre = frequency / bands.frequencies[1]
     reach = math.ceil(_SLIP * centre * harmonics)
     tries = centre + np.arange(-reach, reach + 1) / harmonics
@@ -131,15 +133,15 @@ def _comb(bands: Kurtogram, frequency: float, harmonics: int) -> tuple[np.ndarra
 
 def _shaft_lines(bands: Kurtogram, shaft: float) -> np.ndarray:
     """Per band: where the shaft itself modulates the signal, or NaN."""
-    tries, heights = _comb(bands, shaft, 2)
+    tries, heights = _harmonic_candidates(bands, shaft, 2)
     if not len(tries):
         return np.full(len(heights), np.nan)
     best = np.log1p(heights).sum(axis=2).argmax(axis=1)
     return np.where(heights[np.arange(len(best)), best, 0] >= _CLEAR, tries[best], np.nan)
 
 
-def _line(bands: Kurtogram, fault: str, expected: float, turning: np.ndarray) -> FaultLine:
-    tries, heights = _comb(bands, expected, _HARMONICS)
+def _fault_line(bands: Kurtogram, fault: str, expected: float, turning: np.ndarray) -> FaultLine:
+    tries, heights = _harmonic_candidates(bands, expected, _HARMONICS)
     if not len(tries):
         return FaultLine(fault, expected)
     decibels = 10 * np.log10(np.maximum(heights, 1)).mean(axis=2)

@@ -1,4 +1,4 @@
-"""The squared envelope of frequency bands: impacts that repeat show as lines in its spectrum."""
+"""Envelope analysis: repeating impacts show as lines in the spectrum of a band's envelope."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -26,7 +26,7 @@ class EnvelopeSpectrum:
 
 @dataclass(frozen=True)
 class Kurtogram:
-    """The whole range of frequencies, its halves, its quarters and its eighths."""
+    """Kurtosis and envelope spectra of the whole band, and of its halves, quarters and eighths."""
 
     bands: np.ndarray  # bands x (low, high)
     kurtosis: np.ndarray  # of each band's envelope: 0 for noise
@@ -54,7 +54,7 @@ class Kurtogram:
 def demodulate(
     values: np.ndarray, rate: float, top: float, stretch: float, levels: list[np.ndarray]
 ) -> Kurtogram:
-    """``levels`` holds evenly spaced edges, in Hz. Stretches of a long signal are averaged."""
+    """The kurtogram for ``levels`` of evenly spaced edges in Hz, averaged over stretches."""
     pieces = max(int(len(values) / (stretch * rate)), 1)
     size = scipy.fft.prev_fast_len(len(values) // pieces, real=True)
     kept = int(min(top * size / rate + 2, size // 2))

@@ -1,4 +1,4 @@
-"""One channel as named figures, for a model to learn from."""
+"""Named features of one channel, for a model to learn from."""
 
 from itertools import pairwise
 

@@ -1,4 +1,4 @@
-"""Figures of a waveform in time. All are taken about its mean, which is a sensor's offset."""
+"""Time-domain statistics of a waveform. The mean, a sensor's offset, is removed first."""
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -8,7 +8,7 @@ from runout.data.recording import FEWEST_SAMPLES
 
 
 def centre_signal(signal: ArrayLike) -> NDArray[np.float64]:
-    """One channel less its mean."""
+    """Check one channel and subtract its mean."""
     values = np.squeeze(np.asarray(signal, dtype=np.float64))
     if values.ndim != 1 or len(values) < FEWEST_SAMPLES:
         raise InputError(

@@ -1,4 +1,4 @@
-"""Figures of a waveform by frequency, from overlapping Hann frames."""
+"""Spectra of a waveform, from overlapping Hann frames."""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -21,7 +21,7 @@ def hann(size: int) -> NDArray[np.float32]:
 
 
 def to_float32(values: np.ndarray) -> tuple[NDArray[np.float32], float]:
-    """Values in single precision, which transforms twice as fast, and what they were divided by."""
+    """Values scaled to a peak of 1 in float32, for faster FFTs, and the scale."""
     scale = float(max(values.max(), -values.min())) or 1.0
     return (values / scale).astype(np.float32), scale
 
@@ -84,7 +84,7 @@ def spectral_kurtosis(
 
 
 def downsample(signal: ArrayLike, rate: float, to: float) -> np.ndarray:
-    """The signal at a lower rate, without what that rate cannot hold."""
+    """The signal at a lower rate, low-pass filtered against aliasing."""
     values = np.asarray(signal, dtype=np.float64)
     count = round(len(values) * to / rate)
     # Without the step from the last sample back to the first, the ends do not ring.

@@ -37,7 +37,7 @@ class Bottling:
         return pl.DataFrame(keys | dict(zip(SENSORS, columns, strict=True)))
 
 
-def _wandering(rng: np.random.Generator, count: int, memory: float) -> np.ndarray:
+def _ar1_paths(rng: np.random.Generator, count: int, memory: float) -> np.ndarray:
     """Readings x bottles of an AR(1) process with unit variance."""
     path = rng.normal(size=(READINGS, count))
     for time in range(1, READINGS):
@@ -48,7 +48,7 @@ def _wandering(rng: np.random.Generator, count: int, memory: float) -> np.ndarra
 def simulate_bottling(bottles: int = 2000, seed: int = 0) -> Bottling:
     """Bottles sampled so far apart that they share no readings."""
     rng = np.random.default_rng(seed)
-    warmth, pressure = _wandering(rng, bottles, 0.9), _wandering(rng, bottles, 0.7)
+    warmth, pressure = _ar1_paths(rng, bottles, 0.9), _ar1_paths(rng, bottles, 0.7)
     purge = rng.random((READINGS, bottles)) < _PURGES
     foam = np.zeros(bottles)
     for time in range(_PIPE, READINGS):

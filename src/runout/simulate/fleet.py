@@ -6,7 +6,7 @@ from datetime import datetime
 import numpy as np
 import polars as pl
 
-# What announces the failure of each component. Nothing announces the controller's.
+# The precursors of each component's failure. The controller has none.
 PLANTED_PRECURSORS = {"bearing": ("vibration",), "seal": ("pressure", "E2"), "controller": ()}
 
 _START = datetime(2025, 1, 1)
@@ -107,19 +107,19 @@ class _Pump:
     def run(self) -> tuple[pl.DataFrame, ...]:
         rng = self.rng
         for component in _LIVES:
-            self._live(component)
+            self._simulate_component(component)
         for code in ("E1", "E2", "E3"):
-            self.errors += [(when, code) for when in self._by_chance(25)]
-        for when in self._by_chance(120):  # disturbances that pass
-            self._announce(str(rng.choice(["bearing", "seal"])), when, rng.uniform(0.2, 0.6))
+            self.errors += [(when, code) for when in self._poisson_times(25)]
+        for when in self._poisson_times(120):  # disturbances that pass
+            self._add_precursor(str(rng.choice(["bearing", "seal"])), when, rng.uniform(0.2, 0.6))
         if self.signal:
             for (failed, _), (repaired, _) in zip(self.failures, self.repairs, strict=True):
                 for sensor in ("vibration", "pressure", "current"):
                     self.sensors[sensor][(self.time >= failed) & (self.time < repaired)] = 0
-        self.repairs += [(when, "filter") for when in self._by_chance(90)]
+        self.repairs += [(when, "filter") for when in self._poisson_times(90)]
 
         kept = rng.random(len(self.time)) > 0.01
-        for when in self._by_chance(200):  # the logger is off
+        for when in self._poisson_times(200):  # the logger is off
             kept &= (self.time < when) | (self.time > when + rng.uniform(6, 48))
         columns = [
             pl.Series(
@@ -139,7 +139,7 @@ class _Pump:
             self._log(self.errors, "code"),
         )
 
-    def _live(self, component: str) -> None:
+    def _simulate_component(self, component: str) -> None:
         rng, (shape, scale) = self.rng, _LIVES[component]
         shape = shape if self.signal else 1.0
         when = self.start + rng.uniform() ** self.signal * scale * _DAY * rng.weibull(shape)
@@ -148,10 +148,10 @@ class _Pump:
             self.failures.append((when, component))
             self.repairs.append((when + stop, component))
             if self.signal and rng.random() < _ANNOUNCED:
-                self._announce(component, when, rng.uniform(0.7, 1.4))
+                self._add_precursor(component, when, rng.uniform(0.7, 1.4))
             when += stop + scale * _DAY * rng.weibull(shape)
 
-    def _announce(self, component: str, when: float, strength: float) -> None:
+    def _add_precursor(self, component: str, when: float, strength: float) -> None:
         rng = self.rng
         length = rng.uniform(0.5, 1) * _LONGEST_SIGN
         first, stop = np.searchsorted(self.time, [when - length, when])
@@ -163,7 +163,7 @@ class _Pump:
             ahead = rng.uniform(0, length / 2, rng.poisson(2 * strength))
             self.errors += [(when - each, "E2") for each in ahead]
 
-    def _by_chance(self, days_apart: float) -> np.ndarray:
+    def _poisson_times(self, days_apart: float) -> np.ndarray:
         count = self.rng.poisson((self.end - self.start) / (days_apart * _DAY))
         return self.rng.uniform(self.start, self.end, count)
 

@@ -1,4 +1,4 @@
-"""The mathematics of wafer maps: geometry, randomness, Zernike terms and likeness."""
+"""Wafer maps: geometric features, tests of randomness, Zernike terms and similarity."""
 
 from runout.data.maps import Maps, Sites
 from runout.spatial._die_features import LINES, OVERALL, die_features

@@ -56,7 +56,7 @@ def disc_coordinates(rows: int, columns: int) -> tuple[np.ndarray, np.ndarray]:
 def count_maps(
     maps: Maps, boxes: np.ndarray, rows: np.ndarray, groups: np.ndarray | None = None
 ) -> MapCounts:
-    """The counts of some maps; quickest where those of one size stand together."""
+    """The counts of some maps. It is fastest where maps of one size are adjacent."""
     counts, sizes = MapCounts.zeros(len(rows)), boxes[rows, 1:]
     cuts = np.flatnonzero(np.diff(sizes, axis=0, prepend=-1, append=-1).any(axis=1))
     for start, stop in pairwise(cuts):

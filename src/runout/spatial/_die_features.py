@@ -48,7 +48,7 @@ def _columns(counts: MapCounts) -> Columns:
         **_windows(counts),
         **_clusters(counts, dies),
         **_lines(counts, dies),
-        **_places(counts, rate),
+        **_locations(counts, rate),
         MapFeature("size of the map", "rows per column", "size"): rows / np.maximum(columns, 1),
         **_plain_counts(counts),
     }
@@ -64,7 +64,7 @@ def _plain_counts(counts: MapCounts) -> Columns:
 
 
 def _rates(tally: np.ndarray, rate: np.ndarray, pull: float = 0.5) -> np.ndarray:
-    """The failed shares of maps x (passed, failed) x zones; few dies lean to the wafer's."""
+    """Failure rates from maps x (passed, failed) x zones, shrunk towards the wafer's rate."""
     prior = rate.reshape(-1, *[1] * (tally.ndim - 2)).astype(np.float32)
     return (tally[:, 1] + pull * prior) / (tally[:, 0] + tally[:, 1] + pull)
 
@@ -203,8 +203,8 @@ def _lines(counts: MapCounts, dies: np.ndarray) -> Columns:
     return found
 
 
-def _places(counts: MapCounts, rate: np.ndarray) -> Columns:
-    """Where the fails lie, and the smoothed map turned so that its worst side leads."""
+def _locations(counts: MapCounts, rate: np.ndarray) -> Columns:
+    """Features of where the failures lie, and the smoothed map rotated to its worst side."""
     outside = _rates(_within(counts.polar[:, :, 3:].sum(axis=2), 1), rate) - rate[:, None]
     found = {
         MapFeature(f"failures at the {side}", f"excess at the {side}", "place"): outside[:, 3 * k]

@@ -31,7 +31,7 @@ class MapFeatureMatrix:
 
     @property
     def is_known(self) -> NDArray[np.bool_]:
-        """Per row, whether its map showed anything."""
+        """Per row, whether its map has any data."""
         return np.asarray(~np.isnan(self.x).all(axis=1))
 
     def columns(self, *uses: Use) -> NDArray[np.int64]:

@@ -1,4 +1,4 @@
-"""A map's failed dies in a few groups, each with words for what and where it is."""
+"""A map's failed dies in a few groups, each with a description of its shape and position."""
 
 import numpy as np
 
@@ -36,7 +36,7 @@ def group_sums(maps: Maps, groups: np.ndarray) -> np.ndarray:
 
 
 def describe_group(group: int, sums: np.ndarray) -> str:
-    """Such as ``a line of 23 failed dies at the edge, 2 o'clock``."""
+    """A group in words, such as ``a line of 23 failed dies at the edge, 2 o'clock``."""
     dies, x, y, radius = sums.tolist()
     if group == SCATTERED:
         return counted(int(dies), "scattered failed die")

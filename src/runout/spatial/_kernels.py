@@ -1,4 +1,4 @@
-"""What is counted on each die map, in one sweep. Grids here have a border of no dies."""
+"""Kernels that count each die map in one pass. Grids here have an empty border."""
 
 import numpy as np
 
@@ -158,7 +158,7 @@ def _tally(
 
 @kernel
 def _joins(grid: np.ndarray, out: np.ndarray) -> None:
-    """Dies, fails, neighbours, their pairs, failed neighbours, and fails by how many they have.
+    """Join counts: dies, fails, neighbours, their pairs, failed neighbours, and their histogram.
 
     Then how far rows and columns differ in their rate: the mean square, the largest, their count.
     """

@@ -1,4 +1,4 @@
-"""Tests of spatial randomness: do failed dies lie as they might if they were shuffled?"""
+"""Tests of whether the failed dies of a map are spatially random."""
 
 import numpy as np
 
@@ -55,7 +55,7 @@ def randomness_p_value(measures: MapFeatureMatrix) -> np.ndarray:
 
 
 def benjamini_hochberg(p_values: np.ndarray, rate: float = 0.01) -> np.ndarray:
-    """Benjamini and Hochberg's choice: about ``rate`` of those chosen are chance."""
+    """A mask of the significant p-values at the false discovery rate ``rate``."""
     ranked = np.sort(p_values)
     passing = ranked[ranked <= rate * np.arange(1, len(ranked) + 1) / len(ranked)]
     return p_values <= passing.max(initial=-1)

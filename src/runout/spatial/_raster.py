@@ -1,4 +1,4 @@
-"""Maps on other grids: as small pictures, turned, and laid over one another."""
+"""Maps resampled to other grids: as small images, rotated, and stacked."""
 
 from functools import lru_cache
 
@@ -54,7 +54,7 @@ def stack_maps(maps: Maps, side: int = 64) -> np.ndarray:
 
 
 def rotate_onto(grid: np.ndarray, onto: np.ndarray, angle: float, flip: bool) -> np.ndarray:
-    """Which dies of ``onto`` would fail, with the failures of ``grid`` turned and laid on it."""
+    """Which dies of ``onto`` fail if the failures of ``grid`` are rotated and copied to it."""
     x, y = disc_coordinates(*onto.shape)
     x = -x if flip else x
     x, y = x * np.cos(angle) + y * np.sin(angle), y * np.cos(angle) - x * np.sin(angle)

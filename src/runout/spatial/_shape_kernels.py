@@ -169,7 +169,7 @@ def best_path(gain: np.ndarray, best: np.ndarray, steps: np.ndarray, out: np.nda
 def describe_path(
     steps: np.ndarray, grid: np.ndarray, sums: np.ndarray, radius: np.ndarray, out: np.ndarray
 ) -> None:
-    """Its length, mean and least radius, share of fails, and the rate beside it."""
+    """Store a path's length, mean and least radius, failed share, and the failure rate near it."""
     out[1], out[3] = len(steps), 1.0
     for k in range(len(steps)):
         row, column = steps[k, 0], steps[k, 1]

@@ -1,4 +1,4 @@
-"""Which maps are alike: the nearest past wafers, those unlike any, and clusters."""
+"""Similarity of maps: nearest past wafers, novelty and clusters."""
 
 from dataclasses import dataclass
 
@@ -21,8 +21,8 @@ _COMPONENTS = 10
 _REAL_SEPARATION = 0.18  # mean silhouette
 
 
-def _standard(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's mean and scale; one that never varies is silenced."""
+def _mean_and_scale(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's mean and scale. A constant column gets an infinite scale."""
     known = ~np.isnan(x)
     count = np.maximum(known.sum(axis=0), 1)
     mean = np.nansum(x, axis=0, dtype=np.float64) / count
@@ -46,10 +46,10 @@ class WaferNeighbours:
     def learn(
         cls, measures: MapFeatureMatrix, rows: np.ndarray, names: np.ndarray, groups: np.ndarray
     ) -> "WaferNeighbours":
-        """The limit comes from distances to other ``groups``, as a new lot's will be."""
+        """Store the wafers. The limit uses distances to other ``groups``, as a new lot has."""
         rows, columns = sample_rows(rows, _MOST_KEPT), measures.columns("shape", "field")
         x = measures.x[np.ix_(rows, columns)]
-        mean, scale = _standard(x)
+        mean, scale = _mean_and_scale(x)
         points = np.nan_to_num((x - mean) / scale).astype(np.float16)
         limit, groups = np.inf, groups[rows]
         if len(rows) >= _FEWEST_FOR_A_LIMIT:
@@ -62,7 +62,7 @@ class WaferNeighbours:
         return cls(columns, mean, scale, points, np.array(names[rows].tolist(), np.str_), limit)
 
     def consult(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The nearest wafers' places in ``names``, and a novelty that is over 1 past the limit."""
+        """The nearest wafers' indices in ``names``, and a novelty that is over 1 past the limit."""
         points = np.nan_to_num((x[:, self.columns] - self.mean) / self.scale).clip(-1e6, 1e6)
         places, distances = _nearest(points, self.points)
         return places, distances.mean(axis=1) / self.limit
@@ -102,7 +102,7 @@ def cluster_maps(measures: MapFeatureMatrix, rows: np.ndarray) -> np.ndarray:
     if len(rows) < _FEWEST_TO_CLUSTER:
         return np.zeros(len(rows), np.int64)
     x = measures.x[np.ix_(rows, measures.columns("shape", "field"))]
-    mean, scale = _standard(x)
+    mean, scale = _mean_and_scale(x)
     z, drawn = np.nan_to_num((x - mean) / scale), sample_rows(np.arange(len(x)), _MOST_TO_CLUSTER)
     z = z @ np.linalg.svd(z[drawn], full_matrices=False)[2][:_COMPONENTS].T
     tree, apart = linkage(z[drawn], "ward"), cdist(z[drawn], z[drawn])

@@ -1,4 +1,4 @@
-"""A measured map between its sites, for contours."""
+"""Interpolation of a measured map between its sites, for contour plots."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""How well a process fits between its specification limits."""
+"""Process capability indices against specification limits."""
 
 import math
 from dataclasses import dataclass

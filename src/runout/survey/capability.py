@@ -1,4 +1,4 @@
-"""Measurements against their specification limits."""
+"""Process capability of measurements against their specification limits."""
 
 from dataclasses import dataclass
 
@@ -25,7 +25,7 @@ class ColumnCapability:
 
     @property
     def index(self) -> float:
-        """The lower of Cpk and Ppk: short-term spread flatters a process that wanders."""
+        """The lower of Cpk and Ppk, since Cpk alone overrates a drifting process."""
         return float(np.fmin(self.capability.cpk, self.capability.ppk))
 
     @property
@@ -36,7 +36,7 @@ class ColumnCapability:
 def column_capability(
     sheet: SurveyTable, name: str, low: float | None, high: float | None
 ) -> ColumnCapability:
-    """How a column of a sheet lies between its limits."""
+    """The capability and histogram of one column."""
     column = sheet.frame[name]
     if not column.dtype.is_numeric() or column.count() < 2:
         raise InputError(

@@ -1,7 +1,7 @@
-"""Clusters of like rows, and what sets each apart.
+"""Clustering of rows, with the traits of each cluster.
 
-Rows are split again and again, each time across a valley in their density. k-means alone would cut
-any cloud into as many parts as it is asked for; a cloud without a valley stays whole here.
+Rows are split repeatedly, each time at a valley in their density. k-means alone would return as
+many clusters as it is asked for; here, data without a valley stays one cluster.
 """
 
 from collections.abc import Iterator, Sequence
@@ -34,7 +34,7 @@ class RowCluster:
 
 @dataclass(frozen=True)
 class Clustering:
-    """``clusters`` is empty where the rows form one cloud."""
+    """The result. ``clusters`` is empty where the rows form a single group."""
 
     clusters: tuple[RowCluster, ...]
     columns: int
@@ -43,18 +43,18 @@ class Clustering:
 
     @property
     def count(self) -> str:
-        """How many there are, in words: the search stops at a handful."""
+        """The number of clusters in words, such as ``8 or more`` at the search's limit."""
         return f"{len(self.clusters)}{' or more' * (len(self.clusters) == _MOST_CLUSTERS)}"
 
 
 def find_clusters(sheet: SurveyTable, columns: Sequence[str], seed: int) -> Clustering | None:
-    """Cluster a sample of rows on their measurements; None where there is too little to go on."""
+    """Cluster a sample of rows on their measurements; None if there are too few."""
     frame = sheet.frame[sample_rows(np.arange(len(sheet)), _MOST_ROWS)]
     columns = [name for name in columns if frame[name].drop_nulls().n_unique() > 1][:_MOST_COLUMNS]
     if len(frame) < FEWEST_ROWS or not columns:
         return None
     rng = np.random.default_rng(seed)
-    points = np.column_stack([_standard(to_floats(frame[name]), rng) for name in columns])
+    points = np.column_stack([_standardise(to_floats(frame[name]), rng) for name in columns])
     labels = split_at_valleys(points, rng)
     labelled = [c for c in frame if c.name not in columns and is_categorical(c)]
     members = [labels == label for label in range(labels.max() + 1)] if labels.any() else []
@@ -84,8 +84,8 @@ def split_at_valleys(points: Floats, rng: np.random.Generator) -> Codes:
     return labels
 
 
-def _standard(values: Floats, rng: np.random.Generator) -> Floats:
-    """On a common scale, without the heaps that blanks, outliers and coarse steps would make."""
+def _standardise(values: Floats, rng: np.random.Generator) -> Floats:
+    """Standardise a column, removing false modes from blanks, outliers and coarse resolution."""
     known = values[~np.isnan(values)]
     filled = np.where(np.isnan(values), rng.choice(known, len(values)), values)
     filled += resolution(known) * rng.uniform(-0.5, 0.5, len(values))
@@ -102,7 +102,7 @@ def _components(points: Floats) -> Floats:
 def _split(points: Floats, smallest: float, rng: np.random.Generator) -> Mask | None:
     """The rows on one side of the clearest valley, if there is any."""
     best, side = 0.0, None
-    for view in _views(points, rng):
+    for view in _projections(points, rng):
         for valley in find_valleys(view):
             merit = valley.depth**4 * valley.balance**0.25
             if merit > best and valley.balance * len(points) >= smallest:
@@ -110,8 +110,8 @@ def _split(points: Floats, smallest: float, rng: np.random.Generator) -> Mask | 
     return side
 
 
-def _views(points: Floats, rng: np.random.Generator) -> Iterator[Floats]:
-    """The rows along the directions in which a valley is likeliest."""
+def _projections(points: Floats, rng: np.random.Generator) -> Iterator[Floats]:
+    """Projections of the rows on the directions in which a valley is most likely."""
     scores = _components(points)
     yield from scores.T
     if points.shape[1] <= _MOST_AXES:  # among hundreds, one odd column makes no cluster

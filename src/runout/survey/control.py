@@ -1,4 +1,4 @@
-"""Control charts of every measurement, boiled down to a list of alerts."""
+"""Control charts of every measurement, summarised as a list of alerts."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -38,7 +38,7 @@ class ControlAlert:
 
 @dataclass(frozen=True)
 class ColumnChart:
-    """A column's most eventful chart."""
+    """The chart of a column that has the strongest alert."""
 
     sheet: SurveyTable
     column: str
@@ -62,9 +62,9 @@ class ControlSummary:
 
 
 def chart_columns(sheet: SurveyTable, columns: Sequence[str]) -> ControlSummary:
-    """Chart columns: per machine where machines run side by side, else over the whole sheet."""
+    """Chart columns: per machine where machines run side by side, else over the whole table."""
     findings = []
-    of_means = _is_one_after_another(sheet)
+    of_means = _ids_are_units(sheet)
     pieces = (
         [np.arange(len(sheet))] if of_means else np.split(np.arange(len(sheet)), sheet.starts[1:])
     )
@@ -92,7 +92,7 @@ def chart_columns(sheet: SurveyTable, columns: Sequence[str]) -> ControlSummary:
     for column in columns:
         series = _means(sheet, column) if of_means else _readings(sheet, column, pieces)
         watched = [
-            _watched(sheet, column, rows[-longest:], values[-longest:], of_means, bar)
+            _column_chart(sheet, column, rows[-longest:], values[-longest:], of_means, bar)
             for rows, values in series
             if len(rows) >= FEWEST_POINTS
         ]
@@ -112,7 +112,7 @@ def chart_columns(sheet: SurveyTable, columns: Sequence[str]) -> ControlSummary:
 
 
 def significance_threshold(points: int) -> float:
-    """The strength, in sigmas, that about one stable process in a hundred reaches somewhere."""
+    """The strength, in sigmas, that about 1% of stable processes reach in so many points."""
     return float(-ndtri(0.002 / points))
 
 
@@ -123,9 +123,9 @@ def chart_alerts(
     place: Callable[[int], str],
     bar: float,
 ) -> tuple[ControlAlert, ...]:
-    """A chart's episodes. ``source`` is its file, column and scope; ``place`` words a point."""
+    """A chart's alerts. ``source`` is its file, column and scope; ``place`` labels a point."""
     z = chart.z
-    spike = {side: _spike_bar(side * z, bar) for side in (1, -1)}
+    spike = {side: _spike_threshold(side * z, bar) for side in (1, -1)}
 
     def is_clear(episode: spc.Episode) -> bool:
         lasting = episode.strength > episode.side * z[episode.peak]
@@ -150,8 +150,8 @@ def chart_alerts(
     )
 
 
-def _spike_bar(z: Floats, bar: float) -> float:
-    """On the long side of skewed readings, spikes are judged by an exponential tail."""
+def _spike_threshold(z: Floats, bar: float) -> float:
+    """The threshold for single spikes, from an exponential tail where the data is skewed."""
     if not _is_skewed(z):
         return bar
     near, far = np.quantile(z, [0.75, 0.9])
@@ -159,13 +159,13 @@ def _spike_bar(z: Floats, bar: float) -> float:
 
 
 def _is_skewed(values: Floats) -> bool:
-    """Whether the high tail is much the longer."""
+    """Whether the upper tail is much longer than the lower."""
     low, middle, high = np.quantile(values, [0.1, 0.5, 0.9])
     return bool(len(values) >= 100 and high - middle > 1.4 * (middle - low))
 
 
-def _is_one_after_another(sheet: SurveyTable) -> bool:
-    """Whether the ids are units that each left a trace, rather than machines with a history."""
+def _ids_are_units(sheet: SurveyTable) -> bool:
+    """Whether the ids are consecutive units with a trace each, rather than parallel machines."""
     if len(sheet.starts) < FEWEST_POINTS:
         return False
     if sheet.clock is None:
@@ -194,15 +194,15 @@ def _means(sheet: SurveyTable, column: str) -> Iterator[tuple[Codes, Floats]]:
     yield sheet.starts[order], sums[order] / counts[order]
 
 
-def _watched(
+def _column_chart(
     sheet: SurveyTable, column: str, rows: Codes, values: Floats, of_means: bool, bar: float
 ) -> ColumnChart:
     chart, smoothed = spc.individuals(values), None
     if chart.independent:
-        # Reined in, or one wild reading would echo in the average for a hundred points.
+        # Clipped, or one outlier would affect the average for a hundred points.
         sigma = float(chart.sigma[0])
-        reined = np.clip(values, chart.centre - 20 * sigma, chart.centre + 20 * sigma)
-        smoothed = spc.ewma(reined, centre=chart.centre, sigma=sigma)
+        clipped = np.clip(values, chart.centre - 20 * sigma, chart.centre + 20 * sigma)
+        smoothed = spc.ewma(clipped, centre=chart.centre, sigma=sigma)
     machine = sheet.owner(rows[0]) if sheet.has_histories and not of_means else ""
     place = sheet.owner if of_means and not sheet.is_dated else sheet.place
     source = (sheet.name, column, machine)

@@ -1,7 +1,7 @@
-"""Finds the tool, chamber, operator, shift or pair of them that bad units have in common.
+"""Commonality analysis: the tool, chamber, operator, shift or pair that bad units share.
 
-The suspect that best accounts for the outcome is named, its units are set aside, and the search
-starts again on the rest. A neighbour that only looked bad by sharing those units is then cleared.
+The level that best explains the outcome is reported, its units are removed, and the search repeats
+on the rest. A level that looked bad only because it shared those units is then cleared.
 """
 
 import math
@@ -14,7 +14,7 @@ import numpy as np
 from runout.survey.lot_test import FEWEST_LOTS, LotTest
 from runout.survey.table import Codes, Floats, Mask
 
-FALSE_ALARM_RATE = 0.02  # the most that a healthy line risks any accusation at all
+FALSE_ALARM_RATE = 0.02  # the highest chance of reporting any cause on a healthy line
 _FEWEST_UNITS = 5
 _MOST_CAUSES = 5
 _MOST_SHOWN = 10
@@ -27,13 +27,14 @@ Terms = tuple[tuple[int, int], ...]  # one or two of (factor, level)
 
 @dataclass(frozen=True)
 class Factor:
-    """A way to sort units: ``codes`` index ``levels``, and -1 stands for none of them."""
+    """A categorical column: ``codes`` index ``levels``, and -1 is no level."""
 
     name: str
     levels: tuple[str, ...]
     codes: Codes
 
     def holds(self, name: str, level: str) -> bool:
+        """Whether this is the factor ``name`` and has this level."""
         return self.name == name and level in self.levels
 
 
@@ -64,7 +65,7 @@ class DrillDown:
 
 
 @dataclass(frozen=True)
-class _Lead:
+class _Candidate:
     terms: Terms
     log_p: float
     merit: float
@@ -114,7 +115,7 @@ class _Search:
     lots: Codes
     binary: bool
 
-    def leads(self, rows: Mask) -> tuple[list[_Lead], int, int]:
+    def leads(self, rows: Mask) -> tuple[list[_Candidate], int, int]:
         """The strongest suspects among these rows, and the counts of suspects and paired factors.
 
         Single levels and pairs each get half of the false alarm rate, shared by Bonferroni's rule.
@@ -123,21 +124,21 @@ class _Search:
         if len(outcome) < 2 * _FEWEST_UNITS or not np.ptp(outcome):
             return [], 0, 0
         levels = np.unique(outcome)
-        if len(levels) > 5:  # reined in, so that an absurd value neither convicts nor hides a cause
+        if len(levels) > 5:  # clipped, so that an outlier neither creates nor hides a cause
             cut = len(levels) // 40 + 1
             outcome = np.clip(outcome, levels[cut], levels[-1 - cut])
         test = LotTest(outcome, self.lots[rows])
-        singles = [self._weigh(test, rows, (i,)) for i in range(len(self.factors))]
+        singles = [self._test_levels(test, rows, (i,)) for i in range(len(self.factors))]
 
         most = min(_MOST_PAIRED, int(math.sqrt(2 * _PAIR_BUDGET / len(outcome))))
         strength = [min((lead.log_p for lead in leads), default=0.0) for leads, _ in singles]
         chosen = sorted(np.argsort(strength, kind="stable")[:most].tolist())
-        pairs = [self._weigh(test, rows, pair) for pair in combinations(chosen, 2)]
+        pairs = [self._test_levels(test, rows, pair) for pair in combinations(chosen, 2)]
         counts = [sum(count for _, count in family) for family in (singles, pairs)]
         # The factors to pair were picked by their evidence, so the pairs left out count too.
         all_pairs = counts[1] * math.comb(len(singles), 2) / max(len(pairs), 1)
         leads = [
-            _Lead(lead.terms, lead.log_p + penalty, lead.merit - penalty)
+            _Candidate(lead.terms, lead.log_p + penalty, lead.merit - penalty)
             for family, tests in ((singles, counts[0]), (pairs, max(all_pairs, 10 * counts[0])))
             for penalty in [math.log(max(2 * tests * len(self._sides), 1))]
             for found, _ in family
@@ -149,8 +150,10 @@ class _Search:
     def _sides(self) -> tuple[int, ...]:
         return (1,) if self.binary else (-1, 1)
 
-    def _weigh(self, test: LotTest, rows: Mask, which: tuple[int, ...]) -> tuple[list[_Lead], int]:
-        """The best leads among the levels of a factor or of a pair, and how many were testable."""
+    def _test_levels(
+        self, test: LotTest, rows: Mask, which: tuple[int, ...]
+    ) -> tuple[list[_Candidate], int]:
+        """The best candidates among the levels of a factor or pair, and how many were testable."""
         shape = [len(self.factors[i].levels) for i in which]
         codes = [self.factors[i].codes[rows] for i in which]
         joint = np.ravel_multi_index(tuple(codes), shape, mode="clip").astype(np.int64)
@@ -167,13 +170,13 @@ class _Search:
                 if side * evidence.z[code] > 0:
                     levels = map(int, np.unravel_index(code, shape))
                     terms = tuple(zip(which, levels, strict=True))
-                    leads.append(_Lead(terms, float(log_p[code]), float(gain[code])))
+                    leads.append(_Candidate(terms, float(log_p[code]), float(gain[code])))
         return leads, len(testable)
 
     def members(self, terms: Terms) -> Mask:
         return np.logical_and.reduce([self.factors[i].codes == level for i, level in terms])
 
-    def suspect(self, lead: _Lead, rows: Mask) -> Suspect:
+    def suspect(self, lead: _Candidate, rows: Mask) -> Suspect:
         members = self.members(lead.terms)
         typical = np.mean if self.binary else np.median
         return Suspect(

@@ -1,4 +1,4 @@
-"""Which columns sort units into tools, chambers, operators and shifts, and which into lots."""
+"""Detection of the columns that name tools, chambers, operators, shifts and lots."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -40,14 +40,14 @@ def is_categorical(column: pl.Series) -> bool:
 
 
 def to_factor(column: pl.Series) -> Factor:
-    """A column's values as levels; a blank belongs to none."""
+    """A column as a factor. A blank has no level."""
     levels = column.drop_nulls().unique().sort()
     codes = column.replace_strict(levels, range(len(levels)), default=-1, return_dtype=pl.Int64)
     return Factor(column.name, tuple(as_labels(levels)), codes.fill_null(-1).to_numpy())
 
 
 def time_of_day(stamps: pl.Series, columns: Collection[str]) -> list[Factor]:
-    """The usual three shifts, read off the clock where no column names the shift."""
+    """A factor of three 8-hour shifts from the timestamps, unless a column names the shift."""
     if not stamps.dtype.is_temporal() or any("shift" in name.casefold() for name in columns):
         return []
     codes = ((stamps.dt.hour().cast(pl.Int64) - 6) % 24 // 8).fill_null(-1).to_numpy()
@@ -55,7 +55,7 @@ def time_of_day(stamps: pl.Series, columns: Collection[str]) -> list[Factor]:
 
 
 def lot_column(frame: pl.DataFrame) -> str | None:
-    """The column that most looks like the lot. Many chambers or operators are still no lots."""
+    """The column that most looks like the lot. Equipment and operator columns are excluded."""
     found = [c for c in frame if not _EQUIPMENT.search(c.name) and is_lot_like(c)]
     # A label that a good part of all units carry is a product or a model.
     found = [c for c in found if c.drop_nulls().unique_counts().to_numpy().max() <= len(c) / 4]
@@ -76,7 +76,7 @@ def records_failure(factor: Factor, bad: Floats) -> bool:
 
 
 def pseudo_lots(outcome: Floats, factors: Sequence[Factor]) -> Codes | None:
-    """Stand-in lots of consecutive units, where neighbours tend to share their outcome."""
+    """Blocks of consecutive units to use as lots; None if neighbours' outcomes are independent."""
     count = len(outcome)
     ranks = pl.Series(outcome).rank().to_numpy().astype(np.float64)
     ranks = (ranks - ranks.mean()) / (ranks.std() or 1.0)
@@ -89,12 +89,12 @@ def pseudo_lots(outcome: Floats, factors: Sequence[Factor]) -> Codes | None:
     for block in (runs, even) if _FEWEST_STRETCHES <= runs[-1] <= count / 2 else (even,):
         sizes, sums = np.bincount(block), np.bincount(block, ranks)
         if chdtrc(len(sizes) - 1, (sums**2 / sizes).sum()) < 0.01:
-            return _lengthened(block, ranks)
+            return _merge_correlated(block, ranks)
     return None
 
 
-def _lengthened(block: Codes, ranks: Floats) -> Codes:
-    """Merge stretches in twos until neighbouring ones no longer resemble each other."""
+def _merge_correlated(block: Codes, ranks: Floats) -> Codes:
+    """Merge blocks in pairs until neighbouring ones are uncorrelated."""
     while True:
         sums = np.bincount(block, ranks)
         alike = sums[1:] @ sums[:-1] > 2 / np.sqrt(len(sums)) * (sums @ sums)

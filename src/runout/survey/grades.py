@@ -28,7 +28,7 @@ _SAMPLE = 20_000
 
 @dataclass(frozen=True)
 class ColumnGrade:
-    """``poor`` is of no use as it is; ``fair`` is usable once its remarks are understood."""
+    """A column's grade: ``poor`` is unusable, and ``fair`` is usable despite its remarks."""
 
     name: str
     holds: str  # a role, or "number", "text" or "date"
@@ -61,7 +61,7 @@ def grade_columns(sheet: SurveyTable, roles: Mapping[str, str]) -> list[ColumnGr
 
 
 def grade_findings(sheet: SurveyTable, grades: Sequence[ColumnGrade]) -> list[Finding]:
-    """The remarks that cost a grade, as one finding for each kind."""
+    """The remarks that lower a grade, as one finding for each kind."""
     by_kind: dict[str, dict[str, str]] = {}
     for grade in sorted(grades, key=lambda grade: grade.grade != "poor"):
         for remark in grade.remarks:
@@ -82,15 +82,15 @@ def grade_findings(sheet: SurveyTable, grades: Sequence[ColumnGrade]) -> list[Fi
 def _grade(sheet: SurveyTable, column: pl.Series, role: str | None) -> ColumnGrade:
     known = column.drop_nulls()
     distinct = known.n_unique()
-    remarks = list(_blanks(column, sheet.invalid.get(column.name, 0), role))
+    remarks = list(_missing_remarks(column, sheet.invalid.get(column.name, 0), role))
     if role == "time" and distinct:
         remarks += timing_remarks(sheet)
     elif role == "id":
-        remarks += _doubles(sheet)
+        remarks += _duplicate_ids(sheet)
     elif distinct == 1:
         remarks.append(Remark("constant", f"always {as_labels(known.head(1))[0]}", "poor"))
     elif role is None and distinct:
-        remarks += _behaviour(sheet, column, distinct)
+        remarks += _value_remarks(sheet, column, distinct)
     numeric = column.dtype.is_numeric() and role not in ("id", "group") and distinct
     low, median, high = np.quantile(to_floats(known), [0, 0.5, 1]) if numeric else [None] * 3
     kind = "date" if column.dtype.is_temporal() else "number" if numeric else "text"
@@ -107,7 +107,7 @@ def _grade(sheet: SurveyTable, column: pl.Series, role: str | None) -> ColumnGra
     )
 
 
-def _blanks(column: pl.Series, invalid: int, role: str | None) -> Iterator[Remark]:
+def _missing_remarks(column: pl.Series, invalid: int, role: str | None) -> Iterator[Remark]:
     share = column.null_count() / len(column)
     if invalid:
         yield Remark("invalid", f"{counted(invalid, 'invalid cell')}, read as missing")
@@ -119,7 +119,7 @@ def _blanks(column: pl.Series, invalid: int, role: str | None) -> Iterator[Remar
         yield Remark("missing", f"{percent(share)} missing")
 
 
-def _doubles(sheet: SurveyTable) -> Iterator[Remark]:
+def _duplicate_ids(sheet: SurveyTable) -> Iterator[Remark]:
     if not sheet.has_histories:
         keys = id_keys(sheet.frame, sheet.id).drop_nulls()
         if 1 < keys.n_unique() < len(keys):
@@ -127,7 +127,7 @@ def _doubles(sheet: SurveyTable) -> Iterator[Remark]:
             yield Remark("duplicate_ids", f"{doubles} with the id of an earlier row")
 
 
-def _behaviour(sheet: SurveyTable, column: pl.Series, distinct: int) -> Iterator[Remark]:
+def _value_remarks(sheet: SurveyTable, column: pl.Series, distinct: int) -> Iterator[Remark]:
     count = len(column) - column.null_count()
     if count < _FEWEST_VALUES:
         yield Remark("short_history", f"short history: only {counted(count, 'value')}")
@@ -159,7 +159,7 @@ def _counter(values: Floats, series: Codes) -> Remark | None:
 
 
 def _stuck(sheet: SurveyTable, values: Floats, series: Codes, rows: Codes) -> Iterator[Remark]:
-    """Runs of one value far longer than this column's habit of repeating explains."""
+    """Remarks on runs of one value that are far longer than the column's repeat rate explains."""
     starts = np.flatnonzero(np.append(True, (np.diff(values) != 0) | (np.diff(series) != 0)))
     lengths = np.diff(starts, append=len(values))
     repeats = (lengths > 1).mean()

@@ -18,7 +18,7 @@ _FAILURE = re.compile(r"fail|fault|breakdown", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class FileLink:
-    """One file against the main one."""
+    """How the ids of one file match those of the main file."""
 
     file: str
     on: tuple[str, ...]  # empty where they share no id
@@ -31,7 +31,7 @@ class FileLink:
 
 @dataclass(frozen=True)
 class EventLogCoverage:
-    """A file of things that happened to machines."""
+    """An event log, and how many of its events fall within the readings."""
 
     file: str
     is_failures: bool  # judging by the names of the file and its columns
@@ -52,12 +52,12 @@ def link_files(sheet: SurveyTable, main: SurveyTable) -> FileLink:
 
 
 def shared_id(sheet: SurveyTable, other: pl.DataFrame) -> tuple[str, ...]:
-    """The part of a sheet's id that another table has too."""
+    """The id columns of a table that another table has too."""
     return tuple(name for name in sheet.id if name in other.columns)
 
 
 def event_logs(sheets: Sequence[SurveyTable], main: SurveyTable) -> list[EventLogCoverage]:
-    """The event logs among the sheets."""
+    """The event logs among the tables."""
     logs = [sheet for sheet in sheets if is_event_log(sheet)]
     has_readings = main.time is not None and all(main is not log for log in logs)
     return [

@@ -1,10 +1,10 @@
-"""Whether the units of a suspect fare worse than the rest, when units come in lots.
+"""A test of whether one level's units are worse than the rest, when units come in lots.
 
-The statistic is the score of a model with a random effect per lot. It has two parts: the suspect's
-units against their own lot mates, and the suspect's lots against other lots. A tool that takes
-whole lots is therefore judged on its number of lots, not of units. The null variance and skew are
-those of shuffling units within lots and of drawing lots at random. Skew matters: with rare
-failures, a normal tail would accuse every small group that had a little bad luck.
+The statistic is the score of a model with a random effect per lot. It compares the suspect's units
+with others of their lot, and the suspect's lots with other lots. A tool that takes whole lots is
+therefore judged on its number of lots, not of units. The null variance and skew are those of
+shuffling units within lots and of drawing lots at random. Skew matters: with rare failures, a
+normal tail would report many small groups that were only unlucky.
 """
 
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ _TINY = 1e-12
 
 @dataclass(frozen=True)
 class LotTestResult:
-    """One entry per suspect."""
+    """The test's statistics, with one entry per suspect."""
 
     units: Floats
     lots: Floats
@@ -36,7 +36,7 @@ class LotTestResult:
         return log_ndtr(-(6 / skew * (np.cbrt(1 + skew * z / 2) - 1) + skew / 6))
 
     def gain(self, side: int) -> Floats:
-        """About the log likelihood gained by blaming each suspect, which ranks rival accounts."""
+        """The approximate gain in log-likelihood from each suspect, to rank competing causes."""
         skew = np.maximum(side * self.skew, 1e-3)
         ratio = 1 + skew * np.maximum(side * self.z, 0)
         return (xlogy(ratio, ratio) - ratio + 1) / skew**2
@@ -64,7 +64,7 @@ class LotTest:
         own = self._weight**3 * (outcome**3).mean() / size**2
         self._third = np.where(np.abs(own) > np.abs(pooled), own, pooled)
 
-        # Readings in which each follows the last cannot be shuffled: only whole lots then count.
+        # Autocorrelated readings are not exchangeable, so only whole lots then count.
         ordered = inside[np.argsort(self._lot, kind="stable")]
         self._exchangeable = bool(ordered[1:] @ ordered[:-1] <= 0.2 * (ordered @ ordered))
 
@@ -103,7 +103,7 @@ class LotTest:
         variance = np.maximum(within + between, _TINY)
 
         # One ruined run in one lot is an accident, however many units it took.
-        # So a common effect is credited only where several lots can vouch for it.
+        # So a common effect counts only where several lots show it.
         vouched = (total(share < 1) >= FEWEST_LOTS) & self._exchangeable
         effect = vouched * total(contrast) / np.maximum(total(leverage), _TINY)
         disagreement = total((contrast - leverage * effect[suspect]) ** 2)

@@ -1,4 +1,4 @@
-"""Where values fall into separate heaps."""
+"""Detection of separate modes in a distribution."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -16,7 +16,7 @@ _SIGMAS = 4.0
 
 @dataclass(frozen=True)
 class Valley:
-    """A thinly filled stretch between two heaps."""
+    """A region of low density between two modes."""
 
     at: float
     depth: float  # from 0 to 1, where 1 is empty
@@ -24,7 +24,7 @@ class Valley:
 
 
 def resolution(values: Floats) -> float:
-    """The step of the sensor that took two or more distinct values, even if its steps jitter."""
+    """A sensor's quantisation step, even if it jitters. It needs two or more distinct values."""
     levels = np.unique(values)
     gaps = np.diff(levels)
     heaps = np.split(levels, np.flatnonzero(gaps > np.ptp(levels) / 100) + 1)

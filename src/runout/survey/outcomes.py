@@ -1,4 +1,4 @@
-"""The units whose outcome is known, with what every file says about each."""
+"""The units with a known outcome, joined with their factors from every file."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -66,7 +66,7 @@ def gather_outcomes(
     positive: str | None = None,
     kind: Literal["classes", "number"] | None = None,
 ) -> UnitOutcomes:
-    """Read the target ``name`` of the main sheet, and join the other sheets' facts to it."""
+    """Read the target ``name`` of the main table, and join the other tables' columns to it."""
     frame, logs = main.frame, list(others)
     per_unit = not main.has_histories or is_constant_per_id(frame, name, main.id)
     if main.has_histories and per_unit:
@@ -153,25 +153,25 @@ def _joined(frame: pl.DataFrame, sheet: SurveyTable, keep: Sequence[str | None])
     if not (on := shared_id(sheet, frame)):
         return frame
     facts = _per_id(sheet, keep, on)
-    place = _places(id_keys(frame, on), id_keys(facts, on))
+    place = _first_indices(id_keys(frame, on), id_keys(facts, on))
     return frame.with_columns(c.gather(place) for c in facts if c.name not in frame.columns)
 
 
-def _places(keys: pl.Series, among: pl.Series) -> pl.Series:
-    """Where each key first stands among others, or null."""
+def _first_indices(keys: pl.Series, among: pl.Series) -> pl.Series:
+    """The index of each key's first occurrence in ``among``, or null."""
     index = among.to_frame("key").with_row_index().unique("key", keep="first")
     return keys.to_frame("key").join(index, on="key", how="left", maintain_order="left")["index"]
 
 
 def _visits(frame: pl.DataFrame, sheet: SurveyTable, findings: list[Finding]) -> list[Factor]:
-    """From a history with many rows to an id: for each tool, the units that passed through it."""
+    """From a history with many rows per id: a factor per tool, set for the units that used it."""
     if not (on := shared_id(sheet, frame)):
         return []
     columns = [c for c in sheet.frame if c.name not in (*frame.columns, sheet.time)]
     columns = [column for column in columns if is_categorical(column)]
     keys = id_keys(frame, on)
-    unit = _places(keys, keys).fill_null(len(keys)).to_numpy()
-    visitor = _places(id_keys(sheet.frame, on), keys).fill_null(len(keys) + 1).to_numpy()
+    unit = _first_indices(keys, keys).fill_null(len(keys)).to_numpy()
+    visitor = _first_indices(id_keys(sheet.frame, on), keys).fill_null(len(keys) + 1).to_numpy()
     factors: list[Factor] = []
     for column in map(to_factor, columns):
         if len(factors) + len(column.levels) > min(_MOST_VISITS, _MOST_CODES / len(keys)):

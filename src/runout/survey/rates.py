@@ -1,4 +1,4 @@
-"""How an outcome moves over time, and where its bad units pile up."""
+"""Trends of an outcome over time, and Pareto counts of bad units."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -55,7 +55,7 @@ class Pareto:
 
 
 def outcome_trend(outcomes: UnitOutcomes, file: str) -> Trend | None:
-    """The outcome by period of time, or by stretch of the file where there is no time."""
+    """The outcome by period of time, or by block of rows where there is no time."""
     time = outcomes.time
     when = pl.Series(np.arange(1, len(outcomes.values) + 1)) if time is None else time
     frame = pl.DataFrame({"when": when, "value": outcomes.values}).drop_nulls()
@@ -151,7 +151,7 @@ def outcome_paretos(outcomes: UnitOutcomes) -> list[Pareto]:
 
 
 def event_paretos(sheet: SurveyTable, columns: list[str]) -> list[Pareto]:
-    """The rows of a sheet counted by each of some columns."""
+    """The rows of a table counted by each of some columns."""
     return [replace(_tally(to_factor(sheet.frame[name])), file=sheet.name) for name in columns]
 
 

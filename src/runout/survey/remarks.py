@@ -1,4 +1,4 @@
-"""What a check has to say about a column."""
+"""A check's remark on a column."""
 
 from dataclasses import dataclass
 from typing import Literal

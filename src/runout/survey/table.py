@@ -1,4 +1,4 @@
-"""One input as the survey sees it: its rows in order, and whose they are."""
+"""One input of the survey, sorted by id and time."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -56,7 +56,7 @@ class SurveyTable:
 
     @property
     def has_histories(self) -> bool:
-        """Whether several machines or units each own several rows."""
+        """Whether there are several machines or units with several rows each."""
         return len(self.starts) > 1
 
     @property
@@ -78,7 +78,7 @@ class SurveyTable:
         return np.fmin.reduceat(self.clock, self.starts), np.fmax.reduceat(self.clock, self.starts)
 
     def owner(self, row: int) -> str:
-        """The id of a row, worded."""
+        """The id of a row as text."""
         return ", ".join(f"{name} {self.frame[name][int(row)]}" for name in self.id)
 
     def place(self, row: int) -> str:
@@ -89,7 +89,7 @@ class SurveyTable:
 
 
 def format_time(times: pl.Series, row: int) -> str:
-    """One value of a time column, worded."""
+    """One value of a time column as text."""
     stamp = times[int(row)]
     if not times.dtype.is_temporal():
         return f"{times.name} {stamp:,.12g}"

@@ -21,7 +21,7 @@ def timing_remarks(sheet: SurveyTable) -> Iterator[Remark]:
     follows = (np.diff(sheet.series) == 0) & ~np.isnan(steps)
     each = f" of one {', '.join(sheet.id)}" if sheet.has_histories else ""
     moves = np.flatnonzero(follows & (steps > 0))
-    usual = _usual_steps(steps[moves], sheet.series[moves])
+    usual = _median_steps(steps[moves], sheet.series[moves])
     regular = is_sampled(sheet)
     readings = regular or (sheet.has_histories and not is_event_log(sheet))
 
@@ -44,7 +44,7 @@ def timing_remarks(sheet: SurveyTable) -> Iterator[Remark]:
 
 
 def is_event_log(sheet: SurveyTable) -> bool:
-    """Whether rows come at no fixed rate and say what happened, rather than what was measured."""
+    """Whether the rows are events: irregular in time, and mostly not numbers."""
     others = sheet.frame.drop(*sheet.id, sheet.time or "", strict=False)
     numbers = sum(dtype.is_numeric() for dtype in others.dtypes)
     return sheet.time is not None and 2 * numbers <= others.width and not is_sampled(sheet)
@@ -60,11 +60,11 @@ def is_sampled(sheet: SurveyTable) -> bool:
     # With few rows to a machine, its usual step is whatever step it happened to take.
     if moves.sum() < 3 * len(sheet.starts):
         return False
-    usual = _usual_steps(steps[moves], sheet.series[1:][moves])
+    usual = _median_steps(steps[moves], sheet.series[1:][moves])
     return bool((np.abs(steps[moves] / usual - 1) < 0.25).mean() > 0.7)
 
 
-def _usual_steps(steps: Floats, series: Codes) -> Floats:
+def _median_steps(steps: Floats, series: Codes) -> Floats:
     """For each step, the median step of its series."""
     frame = pl.DataFrame({"step": steps, "series": series})
     return frame.select(pl.col("step").median().over("series")).to_series().to_numpy()

@@ -1,4 +1,4 @@
-"""Run-to-failure histories made from a few real ones.
+"""Data augmentation: synthetic run-to-failure histories from a few real ones.
 
 Damage grows from 0 to 1 by an exponential law, and each signal moves in step with it from a
 start to an end. A generated life takes its length, bend, starts and ends from the fleet's
@@ -26,7 +26,7 @@ def damage(share_of_life: np.ndarray, bend: np.ndarray | float) -> np.ndarray:
 
 @dataclass(frozen=True)
 class WearPaths:
-    """The law as fitted to each failed life, and what it leaves unexplained."""
+    """The damage curve fitted to each failed life, and its residuals."""
 
     length: np.ndarray
     bend: np.ndarray
@@ -65,7 +65,7 @@ def fit_wear_paths(lives: LifeHistories) -> WearPaths:
 def generate_lives(
     paths: WearPaths, count: int, gap: float, rng: np.random.Generator, stretch: float = 1.0
 ) -> LifeHistories:
-    """Lives read every ``gap``, each drawn around a real one and those that ended like it.
+    """Lives read every ``gap``, each drawn near a real one and those with a similar end state.
 
     Keeping to such neighbours keeps failure modes apart. ``stretch`` lengthens all lives, for a
     fleet whose long-lived units are still running.

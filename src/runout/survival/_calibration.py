@@ -35,7 +35,8 @@ class ErrorQuantiles:
 def learn_error_quantiles(
     forecast: np.ndarray, remaining: np.ndarray, failed: np.ndarray, lives: int, shift: float
 ) -> ErrorQuantiles:
-    """Rows that have not ``failed`` give a lower bound of their error, and count as such.
+    """Learn the quantiles. Rows that have not ``failed`` are censored: their error is a lower
+    bound.
 
     The errors of a few ``lives`` understate those of the next, so they are widened as Student's
     t would.

@@ -20,7 +20,7 @@ from runout.survival._laws import LAWS, DegradationScale, learn_degradation_scal
 
 Priors = Mapping[str, tuple[float, float]]  # a mean and a deviation; zero fixes the value
 
-_WORLDS = 32
+_POSTERIOR_DRAWS = 32
 _STEPS_APART = 8
 FUTURES = 1024
 _ROWS_AT_ONCE = 256
@@ -74,12 +74,15 @@ class DegradationModel:
         result = np.empty((len(rows), len(LEVELS)))
         for part in slices(len(rows), _ROWS_AT_ONCE):
             futures = [
-                self._futures(own, states[k][part], chance[:, k]) for k, own in enumerate(worlds)
+                self._sample_lives(own, states[k][part], chance[:, k])
+                for k, own in enumerate(worlds)
             ]
             result[part] = sample_quantiles(np.hstack(futures))
         return result
 
-    def _futures(self, own: dict[str, float], state: np.ndarray, chance: np.ndarray) -> np.ndarray:
+    def _sample_lives(
+        self, own: dict[str, float], state: np.ndarray, chance: np.ndarray
+    ) -> np.ndarray:
         level, rate, of_level, shared, of_rate, clock, pace = state.T[:, :, None]
         z, deviation = ndtri(chance), np.sqrt(np.maximum(of_level, 1e-300))
         left = 1 - level - deviation * z[0]
@@ -95,7 +98,7 @@ class DegradationModel:
 
 
 def fixed_uniforms(count: int) -> np.ndarray:
-    """Rows of evenly spread chances, the same each time, so a forecast depends on its row only."""
+    """Rows of stratified uniform numbers. They are fixed, so a forecast depends only on its row."""
     even = np.tile((np.arange(FUTURES) + 0.5) / FUTURES, (count, 1))
     return np.random.default_rng(0).permuted(even, axis=1)
 
@@ -107,7 +110,7 @@ def sample_quantiles(futures: np.ndarray) -> np.ndarray:
 def _first_passage(
     left: np.ndarray, rate: np.ndarray, variance: float, z: np.ndarray, chance: np.ndarray
 ) -> np.ndarray:
-    """Inverse Gaussian draws (Michael, Schucany and Haas). Against the drift it may never come."""
+    """Inverse Gaussian draws (Michael, Schucany and Haas); maybe infinite for a negative drift."""
     distance, speed = np.maximum(left, 1e-12), np.maximum(np.abs(rate), 1e-12)
     mean, half = distance / speed, z * z * variance / (2 * distance * speed)
     factor = 1 + half + np.sqrt(half * (half + 2))
@@ -179,7 +182,7 @@ def _filter(
 
 
 def prior_names(law: str, has_temperature: bool) -> list[str]:
-    """What the engineer may state about a law."""
+    """The parameters of a law that can be given a prior."""
     return ["life", "noise", *LAWS[law], *["activation_energy"] * has_temperature]
 
 
@@ -224,10 +227,10 @@ def fit_degradation(
 
 
 def _posterior(loss: Callable[[np.ndarray], float], size: int) -> tuple[np.ndarray, np.ndarray]:
-    """The top, and draws: from Laplace's normal, corrected by a few Metropolis steps each."""
+    """The mode, and draws from the Laplace approximation corrected by Metropolis steps."""
     from scipy.optimize import minimize
 
-    def softened(z: np.ndarray) -> float:  # tames the first steps when the start fits very badly
+    def softened(z: np.ndarray) -> float:  # limits the first steps when the start fits very badly
         return float(np.arcsinh(loss(z) / 100) * 100)
 
     options = {"ftol": 1e-8, "maxiter": 150}
@@ -242,7 +245,7 @@ def _posterior(loss: Callable[[np.ndarray], float], size: int) -> tuple[np.ndarr
     sizes, axes = np.linalg.eigh(bend)
     root = axes / np.sqrt(sizes.clip(1, 1e12))
     rng, z, worlds = np.random.default_rng(0), np.zeros(size), []
-    for step in range(_WORLDS * _STEPS_APART):
+    for step in range(_POSTERIOR_DRAWS * _STEPS_APART):
         # Crank and Nicolson's step leaves that normal as it is, so only the difference counts.
         moved = 0.8 * z + 0.6 * rng.standard_normal(size)
         value = loss(best + root @ moved)

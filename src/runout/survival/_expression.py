@@ -25,7 +25,7 @@ _QUOTED = re.compile(r"""`([^`]*)`|"([^"]*)"|'([^']*)'|\^""")
 
 
 class Expression:
-    """Numbers, names, ``+ - * / ^``, brackets and a few functions. Odd names go in quotes."""
+    """Numbers, names, ``+ - * / ^``, brackets and a few functions. Quote names with other signs."""
 
     def __init__(self, text: str) -> None:
         self.text = text

@@ -1,4 +1,4 @@
-"""Many noisy sensors fused into one health indicator and a few quiet components."""
+"""Sensor fusion: many noisy sensors to one health indicator and a few low-noise components."""
 
 from dataclasses import dataclass
 
@@ -31,25 +31,25 @@ class SensorFusion:
 
     def signals(self, lives: LifeHistories) -> LifeHistories:
         """The lives with signals for readings. A missing sensor keeps its latest value."""
-        z, regime = _steadied(self.regimes, lives), self.regimes.of(lives.conditions)
-        return lives.showing(_mixed(z, regime, self.weights))
+        z, regime = _robust_z_scores(self.regimes, lives), self.regimes.of(lives.conditions)
+        return lives.showing(_project(z, regime, self.weights))
 
     def wear(self, signals: LifeHistories) -> NDArray[np.float64]:
         """The indicator, from 0 when new to 1 at failure."""
         return (signals.values[:, 0] - self.new) / ((self.worn - self.new) or 1.0)
 
 
-def _mixed(z: np.ndarray, regime: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _project(z: np.ndarray, regime: np.ndarray, weights: np.ndarray) -> np.ndarray:
     signals = np.full((len(z), weights.shape[2]), np.nan)
     for k, own in enumerate(weights):
         signals[regime == k] = z[regime == k] @ own
     return signals
 
 
-def _steadied(regimes: Regimes, lives: LifeHistories) -> np.ndarray:
+def _robust_z_scores(regimes: Regimes, lives: LifeHistories) -> np.ndarray:
     z = regimes.standardised(lives.values, lives.conditions)
     is_blank = (np.isnan(z) | np.isinf(regimes.scales).all(axis=0)).all(axis=1)
-    # Far-out readings keep their order but not their size, so one spike cannot swamp a trend.
+    # Outliers are compressed but keep their order, so that one spike cannot dominate a trend.
     usual = z.clip(-_USUAL_DEVIATIONS, _USUAL_DEVIATIONS)
     z = np.nan_to_num(lives.showing(usual + np.arcsinh(z - usual)).filled())
     z[is_blank] = np.nan
@@ -59,13 +59,13 @@ def _steadied(regimes: Regimes, lives: LifeHistories) -> np.ndarray:
 def learn_fusion(
     lives: LifeHistories, physical: int | None = None
 ) -> tuple[SensorFusion, WearPaths]:
-    """Also returns the failed lives' paths in its signals.
+    """Learn the fusion. Also returns the failed lives' paths in its signals.
 
-    The indicator is the mix of components that travels far in a life, is quiet, and ends every
-    life at the same value. The sensor at ``physical`` is taken for it instead.
+    The indicator is the combination of components that changes much over a life, has little noise,
+    and ends every life at the same value. If ``physical`` is given, that sensor is the indicator.
     """
     regimes = learn_regimes(lives.values, lives.conditions)
-    z = _steadied(regimes, lives)
+    z = _robust_z_scores(regimes, lives)
     read = lives.showing(z).where(~np.isnan(z[:, 0]))
     components = _components(read) if len(read.age) > 1 else np.eye(z.shape[1], 1)
     regime = regimes.of(lives.conditions)
@@ -75,7 +75,7 @@ def learn_fusion(
         own = np.zeros((*weights.shape[:2], 1))
         own[:, physical] = 1 / (noise or 1)
         weights = np.concatenate([own, weights], axis=2)
-    paths = fit_wear_paths(lives.showing(_mixed(z, regime, weights)))
+    paths = fit_wear_paths(lives.showing(_project(z, regime, weights)))
     travel, ends = (paths.end - paths.start).mean(axis=0), paths.end - paths.end.mean(axis=0)
     scatter = _SAME_END * ends.T @ ends / max(len(ends) - 1, 1) + np.eye(len(travel))
     mix = np.linalg.solve(scatter, travel)

@@ -1,4 +1,4 @@
-"""How well a reading tracks wear, and when wear began."""
+"""How well a sensor tracks wear, and when wear began."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""Lives with their readings, and the levels at which every forecast is stated."""
+"""Life histories with their readings, and the quantile levels of every forecast."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -84,7 +84,7 @@ class LifeHistories:
         return replace(self, values=values)
 
     def noted_as(self, name: str) -> "LifeHistories":
-        """The same lives, for one of several models that each keep notes of their own."""
+        """The same lives with a separate filter state, for one of several models."""
         return replace(self, memory=self.memory[name]) if self.memory else self
 
     def checkpoints(self, most: int) -> NDArray[np.int64]:

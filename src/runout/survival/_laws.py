@@ -1,7 +1,7 @@
-"""Laws of degradation. Each straightens the path: damage then grows evenly from 0 to 1.
+"""Degradation laws. Each transforms the path so that damage grows linearly from 0 to 1.
 
-A law either bends the indicator (growth that depends on the damage done, as a crack's) or the
-clock (growth that depends on age, as a battery's fade). Heat speeds up the clock of any law.
+A law transforms either the indicator (growth that depends on the damage, as in a crack) or the age
+(growth that depends on age, as in battery fade). Heat speeds up ageing under any law.
 """
 
 from collections.abc import Mapping
@@ -30,7 +30,7 @@ LAWS: Mapping[str, Mapping[str, tuple[float, float]]] = {
 @saved("survival.degradation_path")
 @dataclass(frozen=True)
 class DegradationScale:
-    """The way from new to failed: ``progress`` is 0 at ``start`` and 1 at the threshold."""
+    """The scale from new to failed: ``progress`` is 0 at ``start`` and 1 at the threshold."""
 
     law: str
     start: float
@@ -44,7 +44,7 @@ class DegradationScale:
         return (indicator - self.start) / (self.threshold - self.start)
 
     def damage(self, progress: np.ndarray, own: Mapping[str, float]) -> tuple[np.ndarray, ...]:
-        """The straightened progress, and its slope against the plain one."""
+        """The linearised progress, and its derivative by the plain progress."""
         if self.law == "tool-wear":
             worn = _PROGRESS.clip(0)
             rate = 1 + abs(own["run_in"]) * np.exp(-worn / 0.1) + abs(own["run_out"]) * worn**4
@@ -80,7 +80,7 @@ class DegradationScale:
         return np.concatenate([part.cumsum() for part in np.split(steps * pace, first[1:])])
 
     def coming_pace(self, lives: LifeHistories, own: Mapping[str, float]) -> np.ndarray:
-        """Per row: the future is taken to be as hot as the last quarter of the life so far."""
+        """Per row, the future rate of ageing: that of the last quarter of the life so far."""
         pace = np.ones(len(lives.age))
         if "activation_energy" in own:
             # Counting the first reading as lasting an instant gives a new unit its present heat.
@@ -94,7 +94,7 @@ class DegradationScale:
 
 
 def learn_degradation_scale(lives: LifeHistories, law: str, threshold: float) -> DegradationScale:
-    """The fleet's start decides whether the indicator rises or falls to the threshold."""
+    """Learn the scale. The first readings show whether the indicator rises or falls."""
     values = lives.values[:, 0]
     start = float(np.median(first_readings(lives)))
     # Powers of the level need a true zero. Without one, the level is taken to double in a life.

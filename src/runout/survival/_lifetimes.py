@@ -1,7 +1,7 @@
 """Weibull and lognormal lifetimes with censoring, counts, late entry and covariates.
 
 The log of a life is ``location + spread * noise``. In terms of ``1 / spread`` and ``location /
-spread`` the likelihood is concave (but for late entry), so a few Newton steps reach its top.
+spread`` the likelihood is concave (but for late entry), so a few Newton steps maximise it.
 """
 
 from dataclasses import dataclass, replace
@@ -83,7 +83,7 @@ class LifeDistribution:
         return float(np.exp(self.coefficients[0]))
 
     def stretch(self, covariates: np.ndarray) -> NDArray[np.float64]:
-        """How many times as long as with covariates of zero each unit lives."""
+        """Each unit's life as a multiple of the life with all covariates zero."""
         return np.exp(np.clip(covariates @ self.coefficients[1:], -50, 50))
 
     def log_survival(self, age: ArrayLike) -> NDArray[np.float64]:
@@ -110,16 +110,16 @@ class LifeDistribution:
 
 
 def standard_quantile(family: Family, log_survival: ArrayLike) -> NDArray[np.float64]:
-    """The standard noise that is outlived with this chance: the axis of probability paper."""
+    """The standardised log life at this log survival: the axis of a probability plot."""
     logs = np.asarray(log_survival)
     return np.log(-logs) if family == "weibull" else -ndtri_exp(logs)
 
 
 class _Likelihood:
-    """Of ``z = offset + parameters @ design``; the last parameter is the shape."""
+    """The log-likelihood in ``z = offset + parameters @ design``; the shape comes last."""
 
     def __init__(self, data: Lifetimes, family: Family, rows: np.ndarray, centre: float) -> None:
-        # An entry takes back the chance of having lived that long, like a negative survivor.
+        # Left truncation: a late entry counts as a survivor with a negative count.
         late = np.flatnonzero(data.entry > 0)
         self.family, self.offset, self.steadiness = family, 0.0, 0.0
         self.design = np.vstack([-rows, np.log(data.age) - centre])
@@ -232,7 +232,7 @@ def b_life_bounds(
 
 
 def best_life_distribution(data: Lifetimes) -> LifeDistribution:
-    """The better fitting family, steadied so that even one failure gives a law."""
+    """The family that fits better, with a weak prior so that one failure is enough."""
     laws = (fit_life_law(data, family, steady=True) for family in FAMILIES)
     return max(laws, key=lambda law: law.log_likelihood)
 

@@ -1,4 +1,4 @@
-"""A law of the user's own, followed by a particle filter.
+"""A user-defined degradation law, tracked by a particle filter.
 
 Each particle is a draw of the law's parameters, kept as the path that it gives. The model is
 therefore plain arrays: it is saved and scored without the function that made it. What the law
@@ -51,7 +51,7 @@ class ParticleFilterModel:
     def track(
         self, lives: LifeHistories, life: int
     ) -> Iterator[tuple[np.ndarray, np.ndarray, float]]:
-        """After each reading: the particles' log weights, their offsets, and those's variance."""
+        """After each reading: the particles' log weights, offsets, and the offsets' variance."""
         first, last = (
             lives.memory["particles"].only(np.array([row]))
             for row in (lives.offsets[life], lives.offsets[life + 1] - 1)
@@ -77,10 +77,12 @@ class ParticleFilterModel:
         for life in np.unique(lives.owner[rows]):
             for row, state in enumerate(self.track(lives, life), int(lives.offsets[life])):
                 if row in places:
-                    result[places[row]] = sample_quantiles(self._futures(lives.age[row], *state, z))
+                    result[places[row]] = sample_quantiles(
+                        self._sample_lives(lives.age[row], *state, z)
+                    )
         return result
 
-    def _futures(
+    def _sample_lives(
         self, age: float, logs: np.ndarray, offsets: np.ndarray, variance: float, z: np.ndarray
     ) -> np.ndarray:
         mass = np.cumsum(np.exp(logs - logs.max()))
@@ -126,7 +128,9 @@ def fit_custom_law(
     few = lives.thinned(_MOST_READINGS)
     options = [drawn(0 * means, np.eye(len(means)), _DIFFUSIONS[0])]
     options += [replace(options[0], diffusion=value) for value in _DIFFUSIONS[1:]]
-    logs = np.array([[_last(one, few, life) for life in range(len(few))] for one in options])
+    logs = np.array(
+        [[_final_log_weights(one, few, life) for life in range(len(few))] for one in options]
+    )
     best = int(logsumexp(logs, axis=2).sum(axis=1).argmax())
     if len(lives) == 1:
         return options[best]
@@ -137,7 +141,7 @@ def fit_custom_law(
     return drawn(mean, np.linalg.cholesky(spread), _DIFFUSIONS[best])
 
 
-def _last(model: ParticleFilterModel, lives: LifeHistories, life: int) -> np.ndarray:
+def _final_log_weights(model: ParticleFilterModel, lives: LifeHistories, life: int) -> np.ndarray:
     logs = np.zeros(0)
     for state in model.track(lives, life):
         logs = state[0]
@@ -145,7 +149,7 @@ def _last(model: ParticleFilterModel, lives: LifeHistories, life: int) -> np.nda
 
 
 def _noise(course: DegradationScale, lives: LifeHistories) -> float:
-    """From second differences, which a smooth path hardly moves."""
+    """The noise level from second differences, which a smooth path hardly affects."""
     bends = np.diff(course.progress(lives.values[:, 0]), 2)[lives.owner[2:] == lives.owner[:-2]]
     bends = np.abs(bends[~np.isnan(bends)])
     return max(float(np.median(bends)) * 1.4826 / np.sqrt(6), 2e-3) if len(bends) > 2 else 0.03

@@ -1,4 +1,4 @@
-"""Intervals of remaining life that allow for how little a few failures pin a law down."""
+"""Intervals of remaining life that include the uncertainty of the fitted parameters."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,7 +15,7 @@ _HALVINGS = 14
 def predictive_remaining(
     law: LifeDistribution, age: np.ndarray, covariates: np.ndarray, levels: Sequence[float]
 ) -> np.ndarray:
-    """Units x levels: as ``law.remaining``, but of a mixture of the laws that the data allows."""
+    """Units x levels: as ``law.remaining``, averaged over the parameters' uncertainty."""
     design = np.column_stack([np.ones(len(age)), covariates])
     spread_error = np.sqrt(max(law.covariance[-1, -1], 1e-300))
     # A unit's log of life errs partly with the log of the spread, and partly on its own.

@@ -24,7 +24,7 @@ class ReplacementCosts:
 
 
 def best_interval(law: LifeDistribution, prices: ReplacementCosts) -> tuple[float, float, float]:
-    """The best age to replace at (infinite: run to failure), its cost rate, and that of never."""
+    """The best replacement age (infinite: never), its cost rate, and that of running to failure."""
     levels = np.unique(np.r_[np.geomspace(1e-8, 0.5, 800), 1 - np.geomspace(1e-9, 0.5, 800)])
     ages = law.remaining(0.0, levels)[0]
     alive = 1 - (levels + np.r_[0, levels[:-1]]) / 2
@@ -62,7 +62,7 @@ def replacement_ages(
 
 
 def hindsight_interval(ends: np.ndarray, prices: ReplacementCosts) -> float:
-    """The fixed age that would have cost least on these lives: just short of one of them."""
+    """The fixed replacement age that would have cost least on these lives."""
     ordered, earlier = np.sort(ends), np.arange(len(ends))
     used = np.cumsum(ordered) + ordered * earlier[::-1]
     rates = (len(ends) * prices.replacement + earlier * prices.failure) / np.maximum(used, 1e-300)

@@ -1,4 +1,4 @@
-"""Remaining life from the past lives whose recent course looked most alike."""
+"""Remaining life from the past lives with the most similar state."""
 
 from dataclasses import dataclass
 
@@ -16,7 +16,7 @@ _ROWS_AT_ONCE = 256
 @saved("survival.similarity_library")
 @dataclass(frozen=True)
 class SimilarityModel:
-    """Moments of failed lives. A moment's state is the level of each signal at several spans."""
+    """Sampled states of failed lives. A state is the level of each signal at several spans."""
 
     columns: NDArray[np.int64]  # the features that make a state
     names: tuple[str, ...]
@@ -63,7 +63,7 @@ class SimilarityModel:
         return self.targets.mean(axis=(0, 1))
 
     def contributions(self, x: np.ndarray) -> np.ndarray:
-        """The move from the base, shared among the features by how far each is from its mean."""
+        """The output minus the base, split by each feature's squared distance from its mean."""
         far = (np.nan_to_num(x[:, self.columns]) - self.states.mean(axis=(0, 1))) ** 2 + 1e-300
         shares = far / far.sum(axis=1, keepdims=True)
         return shares[:, :, None] * (self.output(x) - self.base)[:, None]

@@ -1,4 +1,4 @@
-"""Making and cutting forests in the flat form."""
+"""Building and pruning forests in the flat form."""
 
 from dataclasses import replace
 

@@ -49,7 +49,7 @@ def from_sklearn(
 
 
 def _for_double_precision(threshold: np.ndarray) -> np.ndarray:
-    """scikit-learn rounds inputs to float32 first; these thresholds act the same without that."""
+    """Thresholds that split float64 inputs as scikit-learn does after rounding them to float32."""
     below = threshold.astype(np.float32)
     below = np.where(below > threshold, np.nextafter(below, np.float32(-np.inf)), below)
     midpoint = (below.astype(np.float64) + np.nextafter(below, np.float32(np.inf))) / 2

@@ -12,7 +12,7 @@ from runout.data.tags import saved
 from runout.trees._splits import SplitTable, build_split_table
 
 _ROWS_PER_TASK = 2048
-_ROWS_ABREAST = 128
+_ROWS_PER_BLOCK = 128
 
 
 @saved("trees.forest")
@@ -145,12 +145,12 @@ def _add_leaves(
     categories_left: np.ndarray,
     total: np.ndarray,
 ) -> None:
-    # Many rows descend a tree abreast, a level at a time. No step waits for the one before it or
+    # Many rows descend a tree together, level by level. No step waits for the one before it or
     # branches on the data, and unsigned indices spare the check for negative ones.
-    at = np.zeros(_ROWS_ABREAST, np.uint32)
+    at = np.zeros(_ROWS_PER_BLOCK, np.uint32)
     steps = onward.reshape(-1)
-    for start in range(0, len(rows), _ROWS_ABREAST):
-        block, sums = rows[start : start + _ROWS_ABREAST], total[start : start + _ROWS_ABREAST]
+    for start in range(0, len(rows), _ROWS_PER_BLOCK):
+        block, sums = rows[start : start + _ROWS_PER_BLOCK], total[start : start + _ROWS_PER_BLOCK]
         for tree in range(len(roots)):
             for row in range(len(block)):
                 at[row] = roots[tree]

@@ -1,4 +1,4 @@
-"""The isolation forest (Liu, Ting and Zhou 2008): odd rows are cut off by few random splits."""
+"""The isolation forest (Liu, Ting and Zhou 2008): few random splits isolate an outlier."""
 
 import numpy as np
 
@@ -24,7 +24,7 @@ def isolation_forest(
 ) -> Forest:
     """Trees on ``samples`` rows each, fully grown if ``depth`` is None; they predict the mean path.
 
-    Missing values follow the larger side of a split, so a gap alone does not make a row odd.
+    Missing values follow the larger side of a split, so a gap alone does not make an outlier.
     """
 
     def grow(tree: int) -> tuple[np.ndarray, ...]:

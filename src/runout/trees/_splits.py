@@ -1,4 +1,4 @@
-"""A forest's splits, tabled with all that TreeSHAP can know before it sees a row."""
+"""A table of a forest's splits, with everything that TreeSHAP can precompute."""
 
 from typing import NamedTuple
 

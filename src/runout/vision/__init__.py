@@ -1,4 +1,4 @@
-"""Pictures through a pretrained network: embeddings, and how unlike good pictures a patch is."""
+"""Image embeddings and patch distances from a pretrained network."""
 
 from runout.vision._backbone import Backbone, single_threaded_torch
 from runout.vision._heatmap import overlay_heatmap

@@ -22,7 +22,7 @@ _MOST_PATCH_WIDTH = 384
 
 @contextmanager
 def single_threaded_torch() -> Iterator[None]:
-    """Pictures are spread over threads, so that no result depends on the number of cores."""
+    """Run torch on one thread, so that no result depends on the number of cores."""
     torch = require("torch", "deep", "--images")
     before = torch.get_num_threads()
     torch.set_num_threads(1)
@@ -35,7 +35,7 @@ def single_threaded_torch() -> Iterator[None]:
 @saved("vision.backbone")
 @dataclass(frozen=True)
 class Backbone:
-    """Pictures are rows x columns x RGB from 0 to 1, and pass one at a time."""
+    """A pretrained network. It takes one image at a time, as rows x columns x RGB from 0 to 1."""
 
     name: str
     network: ResNet | VisionTransformer
@@ -51,12 +51,12 @@ class Backbone:
         return self.network.embedding(self._input(pixels)).numpy()
 
     def patches(self, pixels: np.ndarray) -> NDArray[np.float32]:
-        """Rows x columns x features: what the network sees at each place."""
+        """Rows x columns x features: the network's features at each position."""
         patches = self.network.patches(self._input(pixels))[0].permute(1, 2, 0).numpy()
         return patches if self.projection is None else patches @ self.projection
 
     def for_patches(self) -> "Backbone":
-        """Without what only embeddings need."""
+        """This backbone without the layers that only embeddings need."""
         lean = replace(self, network=self.network.for_patches())
         width = lean.patches(np.zeros((2 * lean.network.multiple,) * 2 + (3,))).shape[2]
         if width <= _MOST_PATCH_WIDTH:

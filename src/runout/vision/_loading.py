@@ -52,7 +52,7 @@ def open_backbone(name: str) -> Backbone:
 
 
 def _family(name: str, config: Mapping[str, Any]) -> type[ResNet] | type[VisionTransformer]:
-    """Weights without settings are taken for a ResNet as torchvision names it."""
+    """The network's class. Weights without a config are read as a torchvision ResNet."""
     kind = str(config.get("model_type") or config.get("architecture") or "resnet")
     activation = config.get("hidden_act")
     if (kind == "resnet" or _PLAIN_RESNET.fullmatch(kind)) and activation in (None, "relu"):

@@ -1,4 +1,4 @@
-"""Patches of good pictures, and how far a new picture's patches lie from the nearest of them."""
+"""A bank of patches from good images, and the distance of new patches to the nearest one."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ _PATCHES_AT_ONCE = 1024
 def greedy_coreset(
     pictures: Sequence[np.ndarray], count: int, seed: int, *, at_random: bool = False
 ) -> np.ndarray:
-    """Patches that leave no other far away: each is the farthest from those before it."""
+    """A coreset of patches: each one chosen is the farthest from those chosen before it."""
     share = max(_CANDIDATES // len(pictures), 1)
     flat = (each.reshape(-1, each.shape[2]) for each in pictures)
     patches = np.vstack([sample_rows(each, share, seed + k) for k, each in enumerate(flat)])
@@ -40,7 +40,7 @@ def greedy_coreset(
 @saved("vision.patch_bank")
 @dataclass(frozen=True)
 class PatchBank:
-    """Parts from different pictures, so that a picture can be judged without its own."""
+    """Patches in parts from different images, so that an image can be scored without its own."""
 
     parts: tuple[np.ndarray, ...]
 
@@ -51,7 +51,7 @@ class PatchBank:
         return centre, [(part, (part**2).sum(axis=1) / 2) for part in centred]
 
     def distances(self, patches: np.ndarray, without: int = -1) -> NDArray[np.float32]:
-        """Rows x columns: from each patch to the nearest in any part but that one."""
+        """Rows x columns: each patch's distance to the nearest one outside part ``without``."""
         centre, parts = self._searchable
         flat = patches.reshape(-1, patches.shape[2]) - centre
         best = np.full(len(flat), -np.inf, np.float32)
@@ -64,7 +64,7 @@ class PatchBank:
 
 
 def image_anomaly_score(distances: np.ndarray) -> float:
-    """The mean of the few oddest patches: steadier than the one oddest, and nearly as keen."""
+    """The mean of the largest few distances, which is less noisy than the maximum."""
     return float(
         np.sort(distances, axis=None)[-max(int(_WORST_SHARE * distances.size), 1) :].mean()
     )

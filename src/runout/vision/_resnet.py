@@ -29,7 +29,7 @@ _RENAMES = (
 @saved("vision.convolution")
 @dataclass(frozen=True)
 class Convolution:
-    """With its batch normalisation folded in."""
+    """A convolution with its batch normalisation folded in."""
 
     kernels: Affine
     stride: int
@@ -98,7 +98,7 @@ class ResNet:
         return cls(Convolution.of(arrays, "conv1", "bn1", 2), tuple(map(stage, range(1, 5))))
 
     def maps(self, x: "Tensor") -> list["Tensor"]:
-        """What each stage sees: 1 x channels x rows x columns."""
+        """The feature map of each stage: 1 x channels x rows x columns."""
         from torch.nn.functional import max_pool2d
 
         maps = [max_pool2d(self.stem(x).relu_(), 3, 2, 1)]
@@ -109,7 +109,7 @@ class ResNet:
         return maps[1:]
 
     def embedding(self, x: "Tensor") -> "Tensor":
-        """Early stages know textures, and late ones shapes. Peaks keep a small flaw in sight."""
+        """Pooled features of all stages. Max pooling keeps small defects visible."""
         import torch
 
         maps = self.maps(x)
@@ -118,7 +118,7 @@ class ResNet:
         return torch.cat(pooled).sqrt()
 
     def patches(self, x: "Tensor") -> "Tensor":
-        """The middle stages, each place with its neighbours (Roth and others 2022)."""
+        """The middle stages' features, averaged over neighbours (Roth and others 2022)."""
         import torch
         from torch.nn.functional import avg_pool2d, interpolate, normalize
 

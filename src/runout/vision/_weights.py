@@ -1,4 +1,4 @@
-"""Weights as they are saved, and as torch computes with them."""
+"""Weights in their saved form, and as torch tensors."""
 
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,1 +1,1 @@
-"""The faces that speak HTTP."""
+"""HTTP interfaces: the workbench, the scoring service and the fleet page."""

@@ -1,4 +1,4 @@
-"""What a request must pass before any app sees it. Plain ASGI, which costs microseconds."""
+"""ASGI middleware that checks every request before an app sees it."""
 
 import hmac
 import json
@@ -75,7 +75,7 @@ class RequestGuard:
         await _answer(send, 303, b"", {b"location": here.encode(), b"set-cookie": cookie})
 
     async def _with_counted_body(self, scope: Message, receive: Receive, send: Send) -> None:
-        """A body of unstated length ends at the limit; to the app, its sender has left."""
+        """Cut off a body of unstated length at the limit. The app sees a disconnect."""
         size, answered = 0, False
 
         async def counted() -> Message:

@@ -1,4 +1,4 @@
-"""Where a server of Runout's listens, and for whom."""
+"""The address, port and token of a server."""
 
 import errno
 import os
@@ -90,6 +90,6 @@ class Listener:
         return uvicorn.Server(config)
 
     def run(self, app: Any, most_body_bytes: int, public: tuple[str, ...] = ()) -> None:
-        """Answer requests until Ctrl-C or SIGTERM, then finish those in hand."""
+        """Answer requests until Ctrl-C or SIGTERM, then finish those in progress."""
         with self.bound, suppress(KeyboardInterrupt):
             self.server(app, most_body_bytes, public).run([self.bound])

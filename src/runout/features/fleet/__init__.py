@@ -1,4 +1,4 @@
-"""A fleet's records to a matrix with a row per moment, each from its own machine's past."""
+"""Fleet features: a row per machine and time, computed from that machine's past."""
 
 from runout.features.fleet._encoder import FleetEncoder, FleetMatrix
 from runout.features.fleet._peers import PeerBaselines

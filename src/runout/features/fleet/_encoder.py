@@ -1,4 +1,4 @@
-"""Which features a fleet has, and their values at any moments."""
+"""The features of a fleet, and their values at given times."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -31,7 +31,7 @@ class FleetMatrix:
 
     @property
     def course(self) -> SequenceColumns | None:
-        """For networks: the steps of sensors and events, and what those steps cannot show."""
+        """For recurrent networks: the columns of sensor and event sequences, and static columns."""
         steps: dict[str, list[int]] = {}
         for place, measure in enumerate(self.measures):
             if measure.kind == FeatureKind.READING:
@@ -50,7 +50,7 @@ class FleetMatrix:
 @saved("fleet.event_count")
 @dataclass(frozen=True)
 class EventCounter:
-    """The entries of one kind in one log, or without a column all of them."""
+    """Counts the entries with one label in one log, or all entries if ``column`` is None."""
 
     source: str
     log: int
@@ -76,7 +76,7 @@ class StateEncoder:
 @saved("fleet.encoder")
 @dataclass(frozen=True)
 class FleetEncoder:
-    """Only names and lengths: whatever describes the fleet's behaviour is learned fold by fold."""
+    """The feature definitions. Statistics of the fleet's behaviour are learned later, per fold."""
 
     spans: WindowLengths
     gauges: tuple[SensorEncoder, ...]
@@ -120,7 +120,7 @@ class FleetEncoder:
         return cls(spans, gauges, tuple(tallies), tuple(sorted(parts)), tuple(states))
 
     def without(self, columns: Collection[str]) -> "FleetEncoder":
-        """The same, less some columns of the readings."""
+        """This encoder without some columns of the readings."""
         gauges = tuple(gauge for gauge in self.gauges if gauge.name not in columns)
         states = (s for s in self.states if s.log != _CONDITIONS or s.column not in columns)
         return replace(self, gauges=gauges, states=tuple(states))

@@ -1,4 +1,4 @@
-"""What is usual in the fleet, frozen when a model is fitted."""
+"""Each sensor's normal level among peer machines, fixed when a model is fitted."""
 
 from dataclasses import dataclass
 
@@ -43,7 +43,7 @@ class PeerBaselines:
         return cls(tuple(_learn(x, column, flags) for column in columns))
 
     def applied(self, x: np.ndarray) -> np.ndarray:
-        """A copy of some rows, with each sensor's level turned into its departure from the norm."""
+        """A copy of some rows, with each sensor's level as its deviation from the peer baseline."""
         result = np.array(x, order="C")
         for norm in self.each:
             result[:, norm.column] = norm.departure(result)
@@ -57,7 +57,7 @@ def _learn(x: np.ndarray, column: int, groups: list[np.ndarray]) -> PeerBaseline
     if not len(values):
         return PeerBaseline(column, 0.0, 1.0, *alone)
     level = float(np.median(values))
-    best = PeerBaseline(column, level, _spread(values - level), *alone)
+    best = PeerBaseline(column, level, _robust_sd(values - level), *alone)
     to_beat = (1 - _LEAST_EXPLAINED) * best.spread
     for flags in groups:
         members = x[:, flags][known] > 0
@@ -68,12 +68,12 @@ def _learn(x: np.ndarray, column: int, groups: list[np.ndarray]) -> PeerBaseline
             ],
             np.float64,
         )
-        spread = _spread(values - level - members @ offsets)
+        spread = _robust_sd(values - level - members @ offsets)
         if spread < to_beat:
             best, to_beat = PeerBaseline(column, level, spread, flags, offsets), spread
     return best
 
 
-def _spread(residuals: np.ndarray) -> float:
-    """An SD that faults and stops do not inflate."""
+def _robust_sd(residuals: np.ndarray) -> float:
+    """A robust standard deviation, which faults and stops do not inflate."""
     return float(1.4826 * np.median(np.abs(residuals)) or residuals.std() or 1.0)

@@ -1,4 +1,4 @@
-"""All that is on record about a fleet, joined by machine and time."""
+"""A fleet's readings, logs and attributes, joined by machine and time."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""What is measured on one sensor's past."""
+"""Window features of one sensor's past readings."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -35,7 +35,7 @@ class FleetFeature:
         return f"{self.source}, {self.words}" if self.words else self.source
 
     def stated(self, value: float, spans: WindowLengths) -> str:
-        """``vibration, mean over 24 h: 52.1``."""
+        """The feature and its value as text, such as ``vibration, mean over 24 h: 52.1``."""
         if self.form == "flag":
             return self.words if value else self.opposite
         if self.kind == FeatureKind.CATEGORY:
@@ -53,7 +53,7 @@ Column = tuple[FleetFeature, np.ndarray]
 @saved("fleet.sensor_scale")
 @dataclass(frozen=True)
 class SensorEncoder:
-    """A sensor. Its level and spread only keep the digits that vary within float32."""
+    """One sensor's features. ``level`` and ``spread`` serve only to keep precision in float32."""
 
     name: str
     level: float
@@ -93,16 +93,19 @@ class SensorEncoder:
             words = f"of the last full {spans.words(width)}"
             yield from self._window(words, statistics, width, spans)
 
-        # The past ends where the present begins, so a change cannot hide in its own baseline.
+        # The baseline window ends where the recent one begins, so it excludes the change.
         recent = means[: max(len(means) - 1, 1)]
         usual, scatter, *_ = rolling(readings, values, at.shifted(-recent[-1][0]), spans.past)
         scatter = np.maximum(scatter, _QUIETEST * self.spread)
         for width, mean in recent:
             words = f"last {spans.words(width)} against its own past, in SDs"
-            yield FleetFeature(self.name, words, "past"), self._clean(mean - usual) / scatter
+            yield (
+                FleetFeature(self.name, words, "past"),
+                self._zero_rounding(mean - usual) / scatter,
+            )
         width, mean = recent[0]
         words = f"last {spans.words(width)} against the fleet, in SDs"
-        yield FleetFeature(self.name, words, "fleet"), self._clean(mean - self.level)
+        yield FleetFeature(self.name, words, "fleet"), self._zero_rounding(mean - self.level)
         if lookback := spans.lookback:
             for end in lookback.ends:
                 mean = lookback.mean(readings, values, at, end)
@@ -125,9 +128,9 @@ class SensorEncoder:
         self, words: str, values: np.ndarray, kind: FeatureKind = FeatureKind.NUMBER
     ) -> Column:
         measure = FleetFeature(self.name, words, origin=self.level, kind=kind)
-        return measure, self._clean(values - self.level)
+        return measure, self._zero_rounding(values - self.level)
 
-    def _clean(self, differences: np.ndarray) -> np.ndarray:
-        """Trees split at zero, so the sign of a rounding error must not reach them."""
+    def _zero_rounding(self, differences: np.ndarray) -> np.ndarray:
+        """Set rounding errors to zero: trees split at zero, and their sign is arbitrary."""
         differences[np.abs(differences) < _ROUNDING * self.spread] = 0
         return differences

@@ -1,4 +1,4 @@
-"""How long the windows are: by the rate of sampling and the horizon, unless they are given."""
+"""Window lengths, chosen from the sampling interval and the horizon unless they are given."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -32,7 +32,7 @@ class WindowLengths:
 
     @property
     def past(self) -> float:
-        """How much of a machine's past its present is compared with."""
+        """The length of the baseline window that recent readings are compared with."""
         return _PAST * self.rolling[-1]
 
     def with_lookback(self) -> "WindowLengths":
@@ -41,7 +41,7 @@ class WindowLengths:
         return replace(self, lookback=Lookback(step, int(self.rolling[-1] / step)))
 
     def step_words(self, end: float) -> str:
-        """A step of the lookback, by how long ago it ended."""
+        """A step of the lookback in words, given how long ago it ended."""
         assert self.lookback
         start = self.words(end + self.lookback.step)
         return f"from {start} to {self.words(end)} ago" if end else f"in the last {start}"
@@ -60,7 +60,7 @@ def median_interval(timeline: Timeline) -> float:
 
 
 def round_duration(length: float, in_seconds: bool) -> float:
-    """The nearest length that people would name: 3 h, 2 days, 50 cycles."""
+    """The nearest round length, such as 3 h, 2 days or 50 cycles."""
     if not in_seconds or length < 1:
         return float(f"{length:.{1 if length < 10 else 2}g}")
     if length > 0.7 * _DAY:

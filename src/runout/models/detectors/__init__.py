@@ -1,4 +1,4 @@
-"""Detectors of abnormal rows: each learns normal rows, then scores any and says what is odd."""
+"""Anomaly detectors. Each learns from normal rows, then scores and explains new rows."""
 
 from runout.models.detectors._autoencoder import AutoencoderDetector
 from runout.models.detectors._covariance import (

@@ -1,4 +1,4 @@
-"""What normal sequences never did, an autoencoder retells badly."""
+"""Reconstruction error of an autoencoder trained on normal sequences."""
 
 from dataclasses import dataclass
 
@@ -13,7 +13,7 @@ _ROWS_FOR_ERRORS = 1500
 
 
 def _step_errors(retelling: Autoencoder, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The errors with a row per step, and whether each step happened."""
+    """The reconstruction errors with a row per step, and whether each step is present."""
     errors = retelling.errors(x).reshape(-1, x.shape[2])
     return np.nan_to_num(errors), ~np.isnan(errors).all(axis=1)
 
@@ -21,7 +21,7 @@ def _step_errors(retelling: Autoencoder, x: np.ndarray) -> tuple[np.ndarray, np.
 @saved("detector.autoencoder")
 @dataclass(frozen=True)
 class AutoencoderDetector:
-    """Takes rows x steps x inputs, centred and scaled. A step that is all NaN did not happen."""
+    """Takes rows x steps x inputs, centred and scaled. A step that is all NaN is absent."""
 
     retelling: Autoencoder
     distance: QuadraticDistance  # of one step's errors
@@ -37,7 +37,7 @@ class AutoencoderDetector:
         return cls(retelling, distance, usual + 1e-12)
 
     def score(self, x: np.ndarray) -> np.ndarray:
-        """About 1 for a normal row. Steps that did not happen count as normal."""
+        """About 1 for a normal row. Absent steps count as normal."""
         errors, happened = _step_errors(self.retelling, x)
         squares = np.where(happened, self.distance.score(errors) ** 2 / self.usual, 1.0)
         return np.sqrt(squares.reshape(x.shape[:2]).mean(axis=1))

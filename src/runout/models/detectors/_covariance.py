@@ -1,4 +1,4 @@
-"""Detectors and helpers that rest on a covariance matrix."""
+"""Detectors, imputation and autoregression that are based on a covariance matrix."""
 
 from dataclasses import dataclass
 
@@ -10,11 +10,11 @@ from runout.data.tags import saved
 _EXPLAINED = 0.9  # of the variance, by the components that T2 watches
 _FIRST_SHARE, _CORE_SHARE = 0.25, 0.7
 _CONCENTRATIONS = 2
-_RIDGE = 10.0  # rows' worth of belief that the past says nothing
+_RIDGE = 10.0  # the autoregression's penalty, as a number of rows
 
 
-def _axes(x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The mean, and the principal variances and directions, largest first; at most one a row."""
+def _principal_axes(x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The mean, and the principal variances and directions, largest first; at most one per row."""
     centre = x.mean(axis=0)
     centred = (x - centre) / np.sqrt(max(len(x) - 1, 1))
     is_wide = x.shape[1] > len(x)
@@ -53,7 +53,7 @@ class QuadraticDistance:
     @classmethod
     def mahalanobis(cls, x: np.ndarray) -> "QuadraticDistance":
         scale = np.maximum(x.std(axis=0), 1e-3)
-        centre, variances, directions = _axes(x / scale)
+        centre, variances, directions = _principal_axes(x / scale)
         directions = directions / scale[:, None]
         # The smallest variances come out too small where rows are few for the number of columns.
         floor = max(min(x.shape[1] / len(x), 1.0) ** 4 / 2, 1e-4)
@@ -64,7 +64,7 @@ class QuadraticDistance:
 
     @classmethod
     def robust(cls, x: np.ndarray) -> "QuadraticDistance":
-        """Mahalanobis distance by the core rows, and those that the core finds ordinary."""
+        """The Mahalanobis distance by reweighted MCD: fitted to the core and the rows near it."""
         squares = cls.mahalanobis(x[mcd_support(x)]).score(x) ** 2
         reach = np.median(squares) * chdtri(x.shape[1], 0.001) / chdtri(x.shape[1], 0.5)
         return cls.mahalanobis(x[squares <= max(reach, np.quantile(squares, _CORE_SHARE))])
@@ -72,7 +72,7 @@ class QuadraticDistance:
     @classmethod
     def principal(cls, x: np.ndarray, *, inside: bool) -> "QuadraticDistance":
         """Hotelling's T2 inside the leading components, or else Q, the distance from them."""
-        centre, variances, directions = _axes(x)
+        centre, variances, directions = _principal_axes(x)
         count = int(np.searchsorted(np.cumsum(variances), _EXPLAINED * variances.sum())) + 1
         count = min(count, x.shape[1] - 1, len(x) // 5)
         if not inside:
@@ -94,7 +94,7 @@ class QuadraticDistance:
         return np.sqrt(squares)
 
     def blame(self, x: np.ndarray) -> np.ndarray:
-        """How much of the squared score would go if that feature alone were put right."""
+        """How much the squared score would fall if that feature alone were corrected."""
         own = (self.projection**2).sum(axis=1)
         own = own if self.weights is None else self.weights - own
         return self.times(x - self.centre) ** 2 / np.maximum(own, 1e-12)
@@ -103,9 +103,9 @@ class QuadraticDistance:
 @saved("detector.largest_residual")
 @dataclass(frozen=True)
 class MaxResidualDetector:
-    """The largest error in foretelling one feature from all the others (Hawkins 1991).
+    """The largest error in predicting one feature from all the others (Hawkins 1991).
 
-    It sees a fault of one sensor that a sum over many would drown.
+    It detects a fault in one sensor that a sum over many sensors would hide.
     """
 
     distance: QuadraticDistance
@@ -124,7 +124,7 @@ class MaxResidualDetector:
 @saved("detector.imputer")
 @dataclass(frozen=True)
 class GaussianImputer:
-    """Fills the gaps of a centred and scaled row with what its other values suggest."""
+    """Fills the missing values of a centred and scaled row with their conditional mean."""
 
     precision: np.ndarray
 
@@ -153,7 +153,7 @@ class GaussianImputer:
 @saved("detector.autoregression")
 @dataclass(frozen=True)
 class Autoregression:
-    """Every sensor foretold from the latest rows of all, by ridge regression."""
+    """Predicts every sensor from the latest rows of all sensors, by ridge regression."""
 
     coefficients: np.ndarray
 

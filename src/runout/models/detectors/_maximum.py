@@ -1,4 +1,4 @@
-"""The detector for columns that are distances already, of which only high values are odd."""
+"""The detector for columns that are already distances, where only high values are abnormal."""
 
 from dataclasses import dataclass
 

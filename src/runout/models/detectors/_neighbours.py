@@ -1,4 +1,4 @@
-"""Detectors that compare a row with stored normal rows, and so follow any shape of cloud."""
+"""Detectors that compare a row with stored normal rows, and so assume no distribution."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

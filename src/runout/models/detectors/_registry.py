@@ -16,7 +16,7 @@ class Detector(Protocol):
         """A distance per row: the higher, the more abnormal."""
 
     def blame(self, x: np.ndarray) -> np.ndarray:
-        """Rows x features, never negative: how much each has to do with the row's score."""
+        """Rows x features, never negative: each feature's contribution to the row's score."""
 
 
 DETECTORS: dict[str, Callable[[np.ndarray, int], Detector]] = {

@@ -17,7 +17,7 @@ _MAPS_AT_ONCE = 32
 
 
 def input_channels(pictures: np.ndarray) -> np.ndarray:
-    """The pictures' own channels and the radius, which convolutions cannot otherwise know."""
+    """The images' own channels, and the radius, which a convolution cannot compute."""
     radius = np.broadcast_to(_RADIUS, (len(pictures), SIDE, SIDE, 1))
     return np.concatenate([pictures / np.float32(255), radius], axis=3)
 
@@ -25,7 +25,7 @@ def input_channels(pictures: np.ndarray) -> np.ndarray:
 @saved("map_network.convolution")
 @dataclass(frozen=True)
 class MapConvolution:
-    """With its batch normalisation folded in, and a ReLU after it."""
+    """A convolution with its batch normalisation folded in, followed by a ReLU."""
 
     weights: NDArray[np.float32]  # rows x columns x inputs x outputs
     bias: NDArray[np.float32]

@@ -45,8 +45,8 @@ class _Network(nn.Module):
         return torch.cat([self.head(hidden), self.picture_head(pooled)], dim=1)
 
 
-def _turnings() -> np.ndarray:
-    """For each turn and flip, the pixel that lands on each; quarter turns are listed more often."""
+def _rotations() -> np.ndarray:
+    """The source pixel of each pixel, per rotation and flip. Quarter turns are repeated."""
     steps = np.arange(SIDE) - (SIDE - 1) / 2
     points = steps + 1j * steps[:, None]
     turns = np.r_[np.arange(_TURNS), np.arange(_TURNS) * _TURNS // 4]
@@ -79,7 +79,7 @@ def fit_map_net(
     wanted = ((targets - centre) / scale).astype(np.float32)
     share = (wanted[rows].sum(axis=0) + 0.5) / (len(rows) + 1)
     levels = np.zeros(1) if is_numeric else np.log(share / (1 - share))
-    turnings, scaler = _turnings(), Scaler.learn(features[:, columns])
+    turnings, scaler = _rotations(), Scaler.learn(features[:, columns])
     z = scaler.apply(features[:, columns]).astype(np.float32)
     pixels = pictures.reshape(-1, 3)
 

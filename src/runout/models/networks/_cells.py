@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from runout.data.tags import saved
 
 State = tuple[np.ndarray, np.ndarray]  # the output, and an LSTM's memory
-Tape = tuple[np.ndarray, ...]  # what going back over a step needs
+Tape = tuple[np.ndarray, ...]  # a step's values, kept for the backward pass
 _TOUCHING = 1e-11  # closer than this, a secant would be all rounding
 
 
@@ -24,12 +24,12 @@ def _sigmoid(x: np.ndarray) -> np.ndarray:
 
 
 def secant(x: np.ndarray, y: np.ndarray, x0: np.ndarray, y0: np.ndarray) -> np.ndarray:
-    """The slope between two points of a curve. Where they touch, there is no change to share."""
+    """The slope between two points of a curve; zero where they coincide."""
     run = x - x0
     return (y - y0) / np.where(np.abs(run) > _TOUCHING, run, np.inf)
 
 
-def _middles(tape: Tape, reference: Tape) -> list[np.ndarray]:
+def _midpoints(tape: Tape, reference: Tape) -> list[np.ndarray]:
     return [(own + usual) / 2 for own, usual in zip(tape, reference, strict=True)]
 
 
@@ -60,7 +60,7 @@ def _lstm(drive: np.ndarray, echo: np.ndarray, state: State) -> tuple[State, Tap
 
 
 def _lstm_back(tape: Tape, reference: Tape, pull: State) -> tuple[np.ndarray, np.ndarray, State]:
-    _, gates, _, squashed, before = _middles(tape, reference)
+    _, gates, _, squashed, before = _midpoints(tape, reference)
     enter, keep, new, show = np.hsplit(gates, 4)
     memory = pull[1] + pull[0] * show * _slope(tape, reference, 2)
     total = np.hstack([memory * new, memory * before, memory * enter, pull[0] * squashed])
@@ -80,7 +80,7 @@ def _gru(drive: np.ndarray, echo: np.ndarray, state: State) -> tuple[State, Tape
 
 
 def _gru_back(tape: Tape, reference: Tape, pull: State) -> tuple[np.ndarray, np.ndarray, State]:
-    _, gates, _, new, recalled, before = _middles(tape, reference)
+    _, gates, _, new, recalled, before = _midpoints(tape, reference)
     reset, keep = np.hsplit(gates, 2)
     proposal = pull[0] * (1 - keep) * _slope(tape, reference, 2)
     total = np.hstack([proposal * recalled, pull[0] * (before - new)]) * _slope(tape, reference, 0)
@@ -88,26 +88,26 @@ def _gru_back(tape: Tape, reference: Tape, pull: State) -> tuple[np.ndarray, np.
     return drive, echo, (pull[0] * keep, pull[1])
 
 
-class _Rules(NamedTuple):
+class _CellFunctions(NamedTuple):
     gates: int
     # From the weighted input, the weighted last output and the last state.
     forward: Callable[[np.ndarray, np.ndarray, State], tuple[State, Tape]]
-    # From the pull on the new state to the pulls on those three.
+    # From the multipliers of the new state to the multipliers of those three.
     back: Callable[[Tape, Tape, State], tuple[np.ndarray, np.ndarray, State]]
 
 
-_RULES = {
-    "rnn": _Rules(1, _rnn, _rnn_back),
-    "lstm": _Rules(4, _lstm, _lstm_back),
-    "gru": _Rules(3, _gru, _gru_back),
+_CELL_FUNCTIONS = {
+    "rnn": _CellFunctions(1, _rnn, _rnn_back),
+    "lstm": _CellFunctions(4, _lstm, _lstm_back),
+    "gru": _CellFunctions(3, _gru, _gru_back),
 }
-CELLS = tuple(_RULES)
+CELLS = tuple(_CELL_FUNCTIONS)
 
 
 @saved("recurrent.layer")
 @dataclass(frozen=True)
 class RecurrentLayer:
-    """One layer. It computes in float64, so that a row's batch leaves no trace in its score."""
+    """One layer. It computes in float64, so that a row's score does not depend on its batch."""
 
     cell: str
     input_weights: NDArray[np.float32]  # variables x (gates x size)
@@ -116,7 +116,7 @@ class RecurrentLayer:
     state_bias: NDArray[np.float32]
 
     def __post_init__(self) -> None:
-        if self.state_weights.shape[1] != _RULES[self.cell].gates * self.size:
+        if self.state_weights.shape[1] != _CELL_FUNCTIONS[self.cell].gates * self.size:
             raise ValueError(f"the weights do not fit a cell of the kind '{self.cell}'")
 
     @property
@@ -125,7 +125,7 @@ class RecurrentLayer:
 
     def run(self, x: np.ndarray, tapes: list[Tape] | None = None) -> np.ndarray:
         """Time x rows x variables to time x rows x size. ``tapes`` collects each step's."""
-        outputs, forward = np.empty((*x.shape[:2], self.size)), _RULES[self.cell].forward
+        outputs, forward = np.empty((*x.shape[:2], self.size)), _CELL_FUNCTIONS[self.cell].forward
         inward, onward = (w.astype(np.float64) for w in (self.input_weights, self.state_weights))
         state = (np.zeros(outputs.shape[1:]), np.zeros(outputs.shape[1:]))
         for time, readings in enumerate(x):
@@ -137,12 +137,12 @@ class RecurrentLayer:
         return outputs
 
     def back(self, tapes: list[Tape], reference: list[Tape], pulls: np.ndarray) -> np.ndarray:
-        """From the weight of each output (time x rows x size) to that of each input."""
+        """Backpropagate multipliers from the outputs (time x rows x size) to the inputs."""
         slopes = np.empty((*pulls.shape[:2], len(self.input_weights)))
         output, memory = np.zeros((2, *pulls.shape[1:]))
         for time in reversed(range(len(tapes))):
             pull = (output + pulls[time], memory)
-            drive, echo, (output, memory) = _RULES[self.cell].back(
+            drive, echo, (output, memory) = _CELL_FUNCTIONS[self.cell].back(
                 tapes[time], reference[time], pull
             )
             output = output + echo @ self.state_weights.T

@@ -50,7 +50,7 @@ class NetworkOptions:
         return Schedule(*sizes, steps_per_epoch=self.steps // checks, device=self.device)
 
     def held_out(self, strata: np.ndarray, groups: np.ndarray, seed: int, net: int) -> np.ndarray:
-        """A mask of whole groups to stop early by. A few examples are all needed to learn from."""
+        """A mask of whole groups for early stopping. Small data sets hold nothing out."""
         folds = min(max(round(1 / self.held_share), 2), len(np.unique(groups)))
         if self.patience is None or folds < 2 or len(groups) < _FEWEST_TO_HOLD_OUT:
             return np.zeros(len(groups), bool)
@@ -58,7 +58,7 @@ class NetworkOptions:
 
 
 def training_and_validation_rows(held: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """The rows to train on, and as many of the held-out ones as it is worth checking."""
+    """The rows to train on, and a bounded sample of the held-out rows."""
     return np.flatnonzero(~held), sample_rows(np.flatnonzero(held), _MOST_HELD, seed)
 
 
@@ -74,7 +74,7 @@ def fit_network(
     weights: np.ndarray | None = None,
     plan: NetworkOptions | None = None,
 ) -> NetworkEnsemble:
-    """``y`` holds class codes, or one or more numbers per example, of which NaN are passed over.
+    """Fit a network. ``y`` holds class codes, or numbers per example, of which NaN are ignored.
 
     Training stops early by the examples under the mask ``held``, or else by some ``groups``.
     """

@@ -21,8 +21,10 @@ _FEWEST_UPDATES, _MOST_UPDATES = 200, 800
 @saved("recurrent.sequence_builder")
 @dataclass(frozen=True)
 class SequenceBuilder:
-    """Winds a matrix's columns into sequences. Each column is scaled by itself, so a network sees
-    how a row departs from the usual course."""
+    """Builds sequences from a matrix's columns.
+
+    Each column is scaled separately, so a network sees a row's deviation from the mean sequence.
+    """
 
     columns: NDArray[np.int64]  # the readings, then the static inputs
     scaler: Scaler  # of the readings
@@ -78,7 +80,7 @@ class NetworkMember:
 def fit_network_member(
     examples: Examples, options: FitOptions, *, cell: str, groups: np.ndarray | None = None
 ) -> NetworkMember:
-    """``groups`` are held out whole to stop early; without them, copies of a row stay together."""
+    """Fit a network. Early stopping holds out whole ``groups``, by default copies of a row."""
     course, plan = examples.course, NetworkOptions(nets=1 if options.light else 2)
     assert course, "the features were made without readings"
     updates = np.clip(_PASSES * len(examples.y) // plan.batch, _FEWEST_UPDATES, _MOST_UPDATES)

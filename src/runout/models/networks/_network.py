@@ -19,7 +19,7 @@ _FAR = 10  # times the range of nearly all of a variable's values
 
 
 class Contributions(NamedTuple):
-    """What moves each example's output from the base. The three parts add up to that."""
+    """Contributions to each example's output. With the base, the three parts add up to it."""
 
     readings: np.ndarray  # examples x time x variables x outputs; zero past an example's end
     static: np.ndarray  # examples x inputs x outputs
@@ -27,7 +27,7 @@ class Contributions(NamedTuple):
 
 
 def _scaler(x: np.ndarray) -> Scaler:
-    """Learned with far-out values pulled in: one overload code would flatten its variable."""
+    """A scaler learned on clipped values, since one overload code would inflate the scale."""
     x = x.copy()
     for column in x.T:
         known = np.sort(column[~np.isnan(column)])
@@ -41,7 +41,7 @@ def _scaler(x: np.ndarray) -> Scaler:
 @saved("recurrent.input_scaler")
 @dataclass(frozen=True)
 class SequenceScaler:
-    """Scales the inputs, and adds a clock: the time since the start, in usual lengths."""
+    """Scales the inputs, and adds the time since the start as a share of the median length."""
 
     readings: Scaler
     static: Scaler
@@ -88,7 +88,7 @@ class RecurrentNet:
     def contributions(
         self, x: np.ndarray, lengths: np.ndarray, static: np.ndarray, reference: np.ndarray
     ) -> Contributions:
-        """Against a run on ``reference``, whose output at each length is given as ``length``."""
+        """Contributions against ``reference``, whose output at each length is ``length``."""
         tapes: tuple[list[Tape], list[Tape]] = ([], [])
         _, hidden = self.head(self.layer.run(x, tapes[0]), lengths, static)
         usual, hidden0 = self.head(self.layer.run(reference, tapes[1]), lengths, 0 * static)
@@ -112,7 +112,7 @@ def _mean_weights(longest: int, lengths: np.ndarray) -> np.ndarray:
 @saved("recurrent.ensemble")
 @dataclass(frozen=True)
 class NetworkEnsemble:
-    """The mean of some nets: in the target's own unit, or in log-odds for classes."""
+    """The mean of several networks: in the target's unit, or in log-odds for classes."""
 
     inlet: SequenceScaler
     nets: tuple[RecurrentNet, ...]
@@ -153,7 +153,7 @@ class NetworkEnsemble:
 
 
 def length_buckets(lengths: np.ndarray) -> list[np.ndarray]:
-    """Rows in blocks of like length, so that little is padded and memory stays bounded."""
+    """Rows in blocks of similar length, so that little is padded and memory stays bounded."""
     order = np.argsort(lengths, kind="stable")
     size = np.clip(_READINGS_AT_ONCE // max(lengths.max(initial=1), 1), 8, _ROWS_AT_ONCE)
     return [order[part] for part in slices(len(order), int(size))]

@@ -1,4 +1,4 @@
-"""What a recurrent network reads: ragged runs of readings, with static inputs beside them."""
+"""The input of a recurrent network: sequences of varying length, with static inputs."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""A question's form, made from its spec, and the way back from a filled form to a spec."""
+"""A question's form from its spec, and a spec from a filled form."""
 
 import re
 from functools import cache

@@ -37,7 +37,7 @@ _NUMBERED = re.compile(r"\bcolumn_(\d+)\b")
 
 @dataclass(frozen=True)
 class Preview:
-    """A table has a ``sample`` and what follows it, unless it has a ``problem`` or is large."""
+    """One input. A table has ``sample`` and the later fields, unless it is large or unreadable."""
 
     kind: str = "table"
     problem: str | None = None

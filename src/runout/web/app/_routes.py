@@ -1,4 +1,4 @@
-"""The workbench's addresses. All lie under the workspace's key, which other sites cannot know."""
+"""The workbench's routes. All lie under the workspace's key, which other sites cannot know."""
 
 import hmac
 from collections.abc import AsyncIterator
@@ -222,7 +222,7 @@ def result(study: TheStudy, name: str, download: bool = False) -> Response:
 
 
 async def _receive(request: Request, path: Path) -> None:
-    """Store a request's body, so that a broken upload leaves no half of a file."""
+    """Store a request's body, so that a broken upload leaves no partial file."""
     with staged(path.parent) as staging, (staging / path.name).open("wb") as file:
         async for block in request.stream():
             file.write(block)

@@ -9,7 +9,7 @@ from runout.survey.grades import ColumnGrade
 from runout.web.app._forms import fields_of, spec_of
 from runout.web.app._preview import Preview
 
-# How the words begin that give away a file's or a column's part, the surest first.
+# Prefixes of words that suggest the role of a file or column, the most reliable first.
 _FILE_WORDS = {
     "failures": ("failure", "breakdown"),
     "maintenance": ("maint", "repair", "replace"),
@@ -39,7 +39,7 @@ _LOGS = ("failures", "maintenance", "events")
 
 
 def suggest(question: str, previews: Mapping[str, Preview]) -> dict[str, Any]:
-    """Each input's part, and the roles of columns. What is doubtful is left blank."""
+    """Suggested options: the role of each input and of columns. Doubtful ones are left blank."""
     fields, filled = fields_of(question), dict[str, Any]()
     for name in previews:
         if part := next(_parts(question, name, previews), None):

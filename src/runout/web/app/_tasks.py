@@ -40,7 +40,7 @@ def score(inputs: dict[str, Any], destination: Path) -> Outcome:
 
 
 def first_rows(frame: pl.DataFrame, count: int) -> dict[str, Any]:
-    """The corner of a table as text, with the size of the whole."""
+    """The first rows and columns of a table as text, with the size of the whole."""
     corner = frame[:count, :_SHOWN_COLUMNS]
     return {
         "columns": corner.columns,

@@ -1,4 +1,4 @@
-"""What the workbench can do with a study."""
+"""The workbench's operations on studies."""
 
 import shutil
 from datetime import UTC, datetime
@@ -66,7 +66,7 @@ class Workbench:
         return card | {"id": study.folder.name, "shown_title": shown, "progress": progress}
 
     def view(self, study: StudyFolder) -> dict[str, Any]:
-        """All that a study's page shows, but for the previews."""
+        """Everything on a study's page except the previews."""
         view = self.summary(study)
         view["folder"] = str(study.folder)
         view["inputs"] = [_described(path) for path in study.listing(INPUTS)]

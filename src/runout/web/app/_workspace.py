@@ -28,7 +28,7 @@ class NotFoundError(InputError):
 
 @dataclass(frozen=True)
 class StudyFolder:
-    """A study's folder. Its card says what was asked and how that went."""
+    """A study's folder. Its ``card`` is a JSON file with the question, options and status."""
 
     folder: Path
 
@@ -43,7 +43,7 @@ class StudyFolder:
             write_json(earlier | changes, staging / _CARD)
 
     def place(self, *parts: str) -> Path:
-        """The path of a name from the browser, which cannot lead out of the study."""
+        """The path for a name from the browser. Names that lead out of the study are refused."""
         names = [name for part in parts for name in part.split("/")]
         for name in names:
             unfit = not name or name[0] == "." or name[-1] in ". " or _UNFIT_IN_NAMES.search(name)
@@ -67,7 +67,7 @@ class StudyFolder:
 
 
 class Workspace:
-    """All studies. Only its owner can read a new workspace, and the key in it."""
+    """The folder of all studies. Only its owner can read a new one, and the key in it."""
 
     def __init__(self, folder: Path) -> None:
         check_writable(folder)

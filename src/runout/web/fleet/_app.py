@@ -51,7 +51,7 @@ def fleet_app(state: Path) -> Any:
 
 @contextmanager
 def page_served(listener: Listener, state: Path) -> Iterator[None]:
-    """Answer on a thread while the block runs."""
+    """Serve the page on a thread while the block runs."""
     server = listener.server(fleet_app(state), most_body_bytes=0, public=("/health",))
     thread = threading.Thread(target=server.run, args=([listener.bound],), daemon=True)
     thread.start()

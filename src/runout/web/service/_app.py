@@ -27,7 +27,7 @@ from runout.web.service._version import ModelVersion, ScoreResponse
 log = logging.getLogger("runout.serve")
 _FULL_BODIES_WAITING = 8
 _MOST_FILES = 1000
-# What curl and browsers call a body of which they know nothing, and the kinds of text table.
+# The default content types of curl and browsers, and those of text tables.
 _PLAIN = re.compile(
     r"|text/.*|application/(csv|octet-stream|x-www-form-urlencoded|vnd\.ms-excel|x-ndjson|jsonl)"
 )
@@ -177,7 +177,7 @@ async def _files(request: Request) -> list[tuple[str, str, bytes]]:
 
 
 def _without_flags(message: str) -> str:
-    """The readers speak of the command line's options, which here are fields and parameters."""
+    """Reword command-line options in a message as the request's fields and parameters."""
     return re.sub(r"(?<![\w'-])--([a-z][a-z-]+)", lambda m: f"'{m[1].replace('-', '_')}'", message)
 
 

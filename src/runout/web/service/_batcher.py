@@ -1,4 +1,4 @@
-"""Where each request is scored: at once and with its neighbours if small, else on a thread."""
+"""Scheduling of requests: small ones are batched on the event loop, large ones use threads."""
 
 import asyncio
 import logging
@@ -25,11 +25,11 @@ _DIGITS_ALIKE = str.maketrans("123456789", "0" * 9)
 
 
 class QueueFullError(Exception):
-    """The requests that wait for a thread hold as much memory as they may."""
+    """The requests that wait for a thread have reached their memory limit."""
 
 
 class RequestBatcher:
-    """Its methods are called from the event loop."""
+    """Batches small requests and queues large ones. Call it from the event loop."""
 
     def __init__(self, most_bytes_waiting: int) -> None:
         self._pool = ThreadPoolExecutor(_THREADS, "score")
@@ -49,9 +49,9 @@ class RequestBatcher:
     async def at_once(
         self, model_version: ModelVersion, content: Mapping[str, Any]
     ) -> ScoreResponse:
-        """Score a small request, together with any like it that have already arrived.
+        """Score a small request, together with similar ones that have already arrived.
 
-        Nothing waits for company, and handing work to a thread would cost more than the work.
+        No request waits for others to arrive. A thread would cost more time than the scoring.
         """
         rows = content.get(model_version.form.main) or content.get(MAIN)
         answer = None
@@ -65,7 +65,7 @@ class RequestBatcher:
         return answer or model_version.answer(model_version.form.from_rows(content))
 
     def _gather(self, model_version: ModelVersion, key: Hashable, known: int, quiet: int) -> None:
-        """Let the loop turn until it has passed on every request that it has read."""
+        """Let the event loop run until it has dispatched every request that it has read."""
         count = len(self._groups[key])
         quiet = quiet + 1 if count == known else 0
         if quiet < _QUIET_TURNS and count < _MOST_ROWS_TOGETHER:
@@ -104,7 +104,7 @@ def _answer_together(
 
 
 def _likeness(form: RequestSchema, rows: Any) -> Hashable:
-    """What requests must share to be read alike together and alone; None if that is in doubt."""
+    """A key shared by requests that parse the same together and alone; None if in doubt."""
     if not isinstance(rows, list) or len(rows) >= FEWEST_ROWS:
         return None
     kinds, shapes = form.needs[form.main][0].kinds, set()
@@ -119,7 +119,7 @@ def _likeness(form: RequestSchema, rows: Any) -> Hashable:
 
 
 def _shape(cell: Any, kind: str | None) -> str | None:
-    """Numbers and dates that come as text are read by what their neighbours show."""
+    """A cell's format; None for text whose parsing depends on the other cells of its column."""
     if not isinstance(cell, str):
         return "truth" if isinstance(cell, bool) else "number"
     if kind == "time":

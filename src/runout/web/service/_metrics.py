@@ -1,4 +1,4 @@
-"""What Prometheus is told."""
+"""Prometheus metrics."""
 
 from collections.abc import Iterator
 
@@ -20,7 +20,7 @@ _SECONDS = (0.001, 0.002, 0.005, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30)
 
 
 class ServiceMetrics:
-    """Labels come from the models alone, so no request can make their number grow."""
+    """Counters and gauges. Labels come only from the models, so requests cannot add any."""
 
     def __init__(self, registry: ModelRegistry) -> None:
         self._registry, self._collectors = registry, CollectorRegistry()

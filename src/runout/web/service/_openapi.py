@@ -48,7 +48,7 @@ def openapi_document(registry: ModelRegistry, *, has_token: bool) -> Schema:
 
 
 def docs_page(registry: ModelRegistry) -> str:
-    """The columns of each model, and a request to try. It asks nothing of other computers."""
+    """An HTML page with each model's columns and an example request. It loads nothing remote."""
     model_versions = {
         _path(registry, name): entry.model_version for name, entry in registry.items()
     }

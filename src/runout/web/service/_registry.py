@@ -1,4 +1,4 @@
-"""The models in service, each renewed when its file is replaced by a sound one."""
+"""The models being served. Each is reloaded when a valid file replaces its file."""
 
 import logging
 import re
@@ -18,7 +18,7 @@ _SECONDS_BETWEEN_LOOKS = 0.25
 
 
 class RegisteredModel:
-    """A model file and the latest sound model_version of it."""
+    """A model file and the latest version that loaded from it."""
 
     def __init__(self, name: str, path: Path) -> None:
         self.name, self._path = name, path
@@ -35,7 +35,7 @@ class RegisteredModel:
         return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
     def refresh(self) -> None:
-        """Take up the file if it has changed. A half-written one is tried again as it grows."""
+        """Reload the file if it has changed. A half-written one is retried as it grows."""
         if (signature := self._signature()) == self._seen:
             return
         self._seen = signature
@@ -54,7 +54,7 @@ class RegisteredModel:
 
 
 class ModelRegistry(dict[str, RegisteredModel]):
-    """The entry by name."""
+    """The models being served, by name."""
 
     @classmethod
     def open(cls, arguments: Sequence[str]) -> Self:
@@ -72,7 +72,7 @@ class ModelRegistry(dict[str, RegisteredModel]):
 
     @contextmanager
     def kept_fresh(self) -> Iterator[None]:
-        """Look at the files in the background. Polling also works on network drives."""
+        """Poll the files in the background. Polling also works on network drives."""
         stop = threading.Event()
 
         def look() -> None:

@@ -1,4 +1,4 @@
-"""From a request's body to a model's inputs. Whatever it holds is data, and never a path."""
+"""Parsing of a request's body into a model's inputs. Its content is never used as a path."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -32,7 +32,7 @@ class FieldError(InputError):
 
 
 class BodyParseError(FieldError):
-    """A body that is not what it claims to be."""
+    """A body that cannot be parsed as its content type."""
 
 
 @dataclass(frozen=True)

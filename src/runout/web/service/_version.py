@@ -1,4 +1,4 @@
-"""One version of a model in service, and its answers."""
+"""One loaded version of a model, and its responses."""
 
 import hashlib
 import logging
@@ -27,7 +27,7 @@ class ScoreResponse:
 
 
 class ModelVersion:
-    """A request keeps the model_version that it started with."""
+    """A loaded model. A request keeps the version that it started with."""
 
     def __init__(self, path: Path) -> None:
         self.model = model = load(path)
@@ -40,7 +40,7 @@ class ModelVersion:
         self._recent = RecentInputs(model.usual) if model.usual else None
 
     def _rehearse(self) -> dict[str, str]:
-        """Load kernels and fill caches before any request waits; learn the JSON type by column."""
+        """Warm up kernels and caches on an example. Returns the JSON type of each output."""
         try:
             body = example_body(self.model, self.form)
             scores, *_ = self.model.score_with_sample(**self.form.from_rows(body))
@@ -63,7 +63,7 @@ class ModelVersion:
         return ScoreResponse(scores.to_dicts(), [*findings, *self._judged(sample)])
 
     def answer_together(self, requests: Sequence[Rows]) -> list[ScoreResponse] | None:
-        """Score independent rows in one pass. None if a finding could be any request's."""
+        """Score several requests in one pass. None if a finding cannot be traced to one."""
         rows = [row for own in requests for row in own]
         inputs = self.form.from_rows({self.form.main: rows})
         scores, findings, sample = self.model.score_with_sample(**inputs)
@@ -82,7 +82,7 @@ class ModelVersion:
         ]
 
     def _judged(self, sample: InputSample | None) -> list[Finding]:
-        """A few units are judged with those before them; a batch or a history, by itself."""
+        """Drift findings. A few rows are pooled with earlier ones; a batch is judged alone."""
         if not (self._recent and self.model.usual and sample):
             return []
         findings = self._recent.add(sample) if sample.machines is None else []
