@@ -109,9 +109,6 @@ def _run(task: bytes, item: bytes) -> bytes:
     """On a worker. Each call unpacks a task of its own, so threads share nothing."""
     from threadpoolctl import threadpool_limits
 
-    from runout.data.parallel import as_worker
-
     function, argument = pickle.loads(task), pickle.loads(item)
-    as_worker()
     threadpool_limits(1)
     return cloudpickle.dumps(function(argument))

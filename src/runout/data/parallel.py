@@ -129,9 +129,14 @@ def cluster_imap(
         with send_progress_to(None):
             return task(item)
 
+    def on_worker(item: Item) -> Outcome:
+        as_worker()
+        return task(item)
+
     cluster = _cluster.get()
     report_progress(stage, 0, count)
-    for done, outcome in enumerate(cluster.each(task, items) if cluster else map(here, items), 1):
+    outcomes = cluster.each(on_worker, items) if cluster else map(here, items)
+    for done, outcome in enumerate(outcomes, 1):
         report_progress(stage, done, count)
         yield outcome
 

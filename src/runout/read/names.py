@@ -8,6 +8,7 @@ from functools import lru_cache
 
 from runout.data.errors import InputError, listed
 
+ROW_NUMBER_NAMES = ("column_1", "Unnamed: 0")  # of the row numbers that pandas and R write
 _NUMERIC = re.compile(r"[+-]?\d+([.,]\d+)?([eE][+-]?\d+)?")
 _TEMPERATURE = re.compile(r"T($|[ _]*[\[(]?(°|deg|[CFK]\b|in\b))")
 _ID_ENDINGS = {"id", "uid", "uuid", "udi", "serial", "sn", "barcode"}

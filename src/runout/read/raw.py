@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from runout.data.errors import listed
+from runout.data.errors import InputError, listed
 from runout.data.findings import Finding, condense_findings
 from runout.data.roles import DecimalMark
 from runout.read.cells.labels import id_text
@@ -53,6 +53,10 @@ class RawTable:
             message = f"Passed over files with a header but no rows: {listed(files, 2)}."
             self.findings.append(Finding("empty_files", message))
 
+    def require_rows(self) -> None:
+        if not self.frame.height:
+            raise InputError(f"{self.name} has a header but no rows. Export it again.")
+
     def split(self) -> Iterator["RawTable"]:
         """Each file on its own."""
         start = 0
@@ -78,6 +82,10 @@ class RawTable:
         if len(set(labels)) == 1 and len(set(folders)) == len(folders):
             return folders
         return [f"{folder}/{label}" for folder, label in zip(folders, labels, strict=True)]
+
+    def add_file_labels(self, name: str) -> None:
+        """Add a column that holds the label of each row's file."""
+        self.frame = self.frame.with_columns(self.per_file(self.file_labels(), name))
 
     def per_file(self, values: Sequence[str], name: str) -> pl.Series:
         """A column that holds each file's value in all of its rows."""
@@ -153,6 +161,11 @@ def stack_tables(raws: Sequence[RawTable]) -> RawTable:
     for raw in raws:
         raw.frame = raw.frame.clear()
     return whole
+
+
+def stack_alike(raws: Sequence[RawTable]) -> list[RawTable]:
+    """One table for each group of files with the same columns."""
+    return [stack_tables(group) for group in group_alike(raws)]
 
 
 def _stack_column(name: str, raws: Sequence[RawTable]) -> pl.Series:

@@ -14,9 +14,8 @@ import polars as pl
 from runout.read.cells.labels import id_text
 from runout.read.cells.runs import run_starts
 from runout.read.names import hints_at_axis, names_a_tag, names_an_axis, names_an_id
-from runout.schema.ids import could_name
+from runout.schema.ids import PATTERN_ROWS, could_name
 
-_HEAD = 200_000  # rows that show a pattern as well as all would
 _FEWEST_ROWS = 12
 _LEAST_FILLED = 0.2  # of the grid; lives differ in length
 _LEADING = 4  # columns that are tried whatever their names
@@ -34,7 +33,9 @@ def cell_numbers(column: pl.Series) -> pl.Series:
 
 def _fill_a_grid(units: pl.Series, places: pl.Series) -> bool:
     """Whether several units share their places, and each has a place once."""
-    both = pl.DataFrame({"unit": units.head(_HEAD), "place": places.head(_HEAD)}).drop_nulls()
+    both = pl.DataFrame(
+        {"unit": units.head(PATTERN_ROWS), "place": places.head(PATTERN_ROWS)}
+    ).drop_nulls()
     counts = both["unit"].n_unique(), both["place"].n_unique()
     return (
         both.height >= max(_FEWEST_ROWS, _LEAST_FILLED * counts[0] * counts[1])
@@ -57,7 +58,7 @@ def _may_be_unit(column: pl.Series) -> bool:
 
 def is_shared_axis(units: pl.Series, column: pl.Series) -> bool:
     """Whether a column of numbers is the axis on which these units are read."""
-    units, places = units.head(_HEAD), cell_numbers(column.head(_HEAD))
+    units, places = units.head(PATTERN_ROWS), cell_numbers(column.head(PATTERN_ROWS))
     if not _fill_a_grid(units, places):
         return False
     if names_an_axis(column.name):
@@ -73,7 +74,7 @@ def is_shared_axis(units: pl.Series, column: pl.Series) -> bool:
 
 def unit_and_axis(frame: pl.DataFrame, free: Sequence[str]) -> tuple[str, str] | None:
     """The two columns that place every row: the one that names its unit, and its axis."""
-    head = frame.head(_HEAD)
+    head = frame.head(PATTERN_ROWS)
     tried = [
         name
         for place, name in enumerate(free)

@@ -14,7 +14,7 @@ from runout.read.raw import RawTable
 from runout.schema.roles import role_columns
 
 _SAMPLE = 60
-_HEAD = 200_000  # rows that show a pattern as well as all would
+PATTERN_ROWS = 200_000  # so many first rows show a pattern as well as all rows would
 
 
 def _sample(column: pl.Series) -> list[str]:
@@ -39,14 +39,20 @@ def could_name(column: pl.Series) -> bool:
 
 
 def free_columns(raw: RawTable, roles: Roles) -> list[str]:
-    """The columns without a role. A group may also be part of an id."""
+    """The columns without a role."""
+    taken = set(role_columns(roles))
+    return [name for name in raw.frame.columns if name not in taken]
+
+
+def free_or_group_columns(raw: RawTable, roles: Roles) -> list[str]:
+    """The columns without a role, and the group, which may also be part of an id."""
     taken = set(role_columns(roles)) - {roles.group}
     return [name for name in raw.frame.columns if name not in taken]
 
 
 def named_id(raw: RawTable, roles: Roles, *, or_text: bool = False) -> tuple[str, ...]:
     """A column with a value of its own in each row, and a name that says it is an id."""
-    free = [name for name in free_columns(raw, roles) if name != roles.group]
+    free = free_columns(raw, roles)
     named = [name for name in free if names_an_id(name)]
     for name in named + [name for name in free[:2] if or_text and is_text(raw.frame[name])]:
         column = id_text(raw.frame[name])
@@ -61,7 +67,7 @@ def shared_id(
     """The columns that two inputs share, if they tell the table's rows apart."""
     if not (table.header and other.header):
         return ()
-    free = free_columns(table, roles)
+    free = free_or_group_columns(table, roles)
     other.spell_as(free)
     ours, theirs = table.frame, other.frame
     shared = [name for name in free if name in theirs and not (is_traces and names_an_axis(name))]
@@ -79,12 +85,15 @@ def shared_id(
     return tuple(names)
 
 
+def distinct_ids(cells: pl.Series) -> pl.Series:
+    """A column's distinct values, in lower case and without leading zeros."""
+    text = id_text(cells.unique()).str.to_lowercase().str.strip_chars_start("0")
+    return text.drop_nulls().unique()
+
+
 def holds_ids(column: pl.Series, ids: pl.Series) -> bool:
     """Whether a table's column tells most rows apart, and overlaps these ids by over half."""
-    held, wanted = (
-        id_text(cells.unique()).str.to_lowercase().str.strip_chars_start("0").drop_nulls().unique()
-        for cells in (column, ids)
-    )
+    held, wanted = distinct_ids(column), distinct_ids(ids)
     common = held.is_in(wanted.implode()).sum()
     return len(held) > len(column) / 2 and common > min(len(held), len(wanted)) / 2
 
@@ -93,7 +102,7 @@ def column_holding(table: RawTable, ids: pl.Series, roles: Roles) -> str | None:
     """The one column of a table that holds these ids."""
     # Small numbers match by chance, so a column of them must also be named as an id.
     frame, ids = table.frame, ids.unique()
-    names = [n for n in free_columns(table, roles) if names_an_id(n) or is_text(frame[n])]
+    names = [n for n in free_or_group_columns(table, roles) if names_an_id(n) or is_text(frame[n])]
     fits = [name for name in names if holds_ids(frame[name], ids)]
     return fits[0] if len(fits) == 1 else None
 
@@ -102,7 +111,7 @@ def stacked_id(raw: RawTable, roles: Roles, *, may_be_rows: bool) -> tuple[str |
     """The column whose name or runs say it is the unit of stacked rows, and all that might be."""
     frame = raw.frame
     candidates: dict[str, int] = {}
-    free = [name for name in free_columns(raw, roles) if name != roles.group]
+    free = free_columns(raw, roles)
     for place, name in enumerate(free):
         named = names_an_id(name)
         if names_a_tag(name) or names_an_axis(name) or (place > 30 and not named):
@@ -145,14 +154,14 @@ def _pairs_with_axis(raw: RawTable, name: str, roles: Roles) -> bool:
     axes = [roles.along] if roles.along else list(filter(names_an_axis, raw.frame.columns))
     if not axes or axes[0] not in raw.frame:
         return False
-    head = raw.frame.head(_HEAD)
+    head = raw.frame.head(PATTERN_ROWS)
     apart = count_distinct(head, [name, axes[0]]) == head.height
     return apart and count_distinct(head, axes[:1]) <= head.height / 2
 
 
 def restarts_a_counter(raw: RawTable, name: str, free: Sequence[str]) -> bool:
     """Whether another column rises within each run of this one, and starts again at the next."""
-    head = raw.frame.head(_HEAD)
+    head = raw.frame.head(PATTERN_ROWS)
     starts = run_starts(head, [name])
     if starts.sum() != count_distinct(head, [name]):
         return False

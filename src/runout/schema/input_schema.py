@@ -1,11 +1,13 @@
 """What reading the training files taught, for reading later ones alike."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from runout.data.errors import InputError, listed
 from runout.data.roles import Layout, ReadOptions, Roles
 from runout.data.tags import saved
+from runout.read.raw import RawTable
 from runout.read.table import TableSchema
 
 
@@ -31,13 +33,11 @@ class TraceSchema:
 
     def to_dict(self) -> dict[str, Any]:
         return {
-            **vars(self),
+            **tuples_to_lists(vars(self)),
             "form": self.form.to_dict(),
             # Pairs, because their order counts and a JSON writer may sort keys.
             "sensors": [list(pair) for pair in self.sensors.items()],
             "curves": [[name, list(columns)] for name, columns in self.curves.items()],
-            "carried": list(self.carried),
-            "tags": list(self.tags),
         }
 
     @classmethod
@@ -78,9 +78,8 @@ class InputSchema:
         return replace(self, facts=tuple(n for n in self.facts if n not in gone), traces=plans)
 
     def to_dict(self) -> dict[str, Any]:
-        roles = {**asdict(self.roles), "id": [*self.roles.id], "ignore": [*self.roles.ignore]}
         return {
-            "roles": roles,
+            "roles": tuples_to_lists(asdict(self.roles)),
             "options": asdict(self.options),
             "facts": list(self.facts),
             "tables": [form.to_dict() for form in self.tables],
@@ -102,6 +101,10 @@ class InputSchema:
         )
 
 
+def tuples_to_lists(data: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: list(value) if isinstance(value, tuple) else value for key, value in data.items()}
+
+
 def lists_to_tuples(data: Mapping[str, Any]) -> dict[str, Any]:
     return {key: tuple(value) if isinstance(value, list) else value for key, value in data.items()}
 
@@ -115,3 +118,35 @@ def with_training_options(options: ReadOptions | None, trained: ReadOptions) -> 
     options = options or ReadOptions()
     timezone = options.timezone or trained.timezone
     return replace(options, sheet=options.sheet or trained.sheet, timezone=timezone)
+
+
+def require_columns(where: str, needed: Sequence[str], columns: Sequence[str]) -> None:
+    present = set(columns)
+    if missing := [name for name in needed if name not in present]:
+        raise InputError(
+            f"{where} lacks {listed(missing)}, which the model was trained with. "
+            "Add what is missing, under the same name."
+        )
+
+
+def names_for_width(
+    names: Sequence[str], width: int, omissions: Iterable[Collection[str | None]]
+) -> list[str] | None:
+    """``names`` less the first of the ``omissions`` that leaves ``width`` of them, if one does."""
+    for absent in omissions:
+        present = [name for name in names if name not in absent]
+        if len(present) == width:
+            return present
+    return None
+
+
+def wrong_width(raw: RawTable, forms: Sequence[Sequence[str]]) -> InputError:
+    if not forms:
+        return InputError(
+            f"{raw.name} has no header with the columns that the model was trained with. Add it."
+        )
+    return InputError(
+        f"{raw.name} has no header and {raw.frame.width:,} columns, but training had "
+        f"{' and '.join(f'{len(form):,}' for form in forms)}. "
+        "Give the same columns in the same order; the target may be left out."
+    )

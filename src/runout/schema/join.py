@@ -65,6 +65,14 @@ def join_tables(
     return whole
 
 
+def spelled_like(frame: pl.DataFrame, ids: pl.DataFrame) -> pl.DataFrame:
+    """Match ids as tables are joined: ``007`` is ``7`` and ``m1`` is ``M1``, unless two merge."""
+    for known in ids:
+        if changes := respellings(frame[known.name], known, one_to_one=True):
+            frame = frame.with_columns(frame[known.name].replace(changes))
+    return frame
+
+
 def _with_text_ids(table: Table, ids: Sequence[str]) -> Table:
     found = match_names(ids, table.frame.columns)
     if not found:

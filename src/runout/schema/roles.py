@@ -26,6 +26,16 @@ def unit_columns(roles: Roles) -> list[str]:
     return [name for name in (roles.target, roles.time, roles.group, roles.split) if name]
 
 
+def key_columns(roles: Roles) -> list[str]:
+    """The id columns, then the time column if there is one."""
+    return [*roles.id, *filter(None, [roles.time])]
+
+
+def text_columns(roles: Roles) -> list[str]:
+    """The columns whose role keeps them from being parsed as numbers."""
+    return [name for name in (*roles.id, roles.group, roles.split, *roles.ignore) if name]
+
+
 def required_types(roles: Roles) -> dict[str, Demand]:
     asked: list[tuple[str | None, Demand]] = [
         (roles.step, "label"),

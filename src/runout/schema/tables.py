@@ -1,6 +1,6 @@
 """Reads whatever was named as tables: like files stacked, unlike ones apart."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePath
 from typing import cast
@@ -10,6 +10,8 @@ import polars as pl
 from runout.data.errors import InputError
 from runout.data.findings import Finding
 from runout.data.roles import ReadOptions, Roles
+from runout.read.cells.columns import ColumnType, Demand
+from runout.read.cells.numbers import decimal_mark
 from runout.read.load import load_all
 from runout.read.names import names_a_tag, names_an_axis, numbered, unused_name
 from runout.read.raw import RawTable, group_alike, stack_tables
@@ -62,7 +64,9 @@ def read_files(sources: Sequence[Source], roles: Roles, options: ReadOptions) ->
         _spread_tags(raw, roles)
     roles = resolve_roles(roles, raws, [])
     roles = replace(roles, id=tuple(name for name in roles.id if name != roles.time))
-    tables = [bounded(type_columns(raw, options, required_types(roles), {})) for raw in raws]
+    tables = [
+        _without_huge_values(type_columns(raw, options, required_types(roles), {})) for raw in raws
+    ]
     if side_by_side:
         tables = [replace(join_tables(tables), name=" + ".join(raw.name for raw in raws))]
     findings += [finding for table in tables for finding in table.findings]
@@ -100,7 +104,22 @@ def _spread_tags(raw: RawTable, roles: Roles) -> None:
         raw.note("tags_as_columns", f"read the {len(columns):,} values of '{pair[0]}' as columns.")
 
 
-def bounded(table: Table) -> Table:
+def type_by_roles(
+    raw: RawTable,
+    roles: Roles,
+    options: ReadOptions,
+    *,
+    demands: Mapping[str, Demand] | None = None,
+    learned: Mapping[str, ColumnType] | None = None,
+) -> Table:
+    """Drop the ignored columns, and type the others as their roles and ``demands`` require."""
+    raw.decimal = raw.decimal or decimal_mark(raw.frame)
+    raw.frame = raw.frame.drop(roles.ignore, strict=False)
+    required = {**required_types(roles), **(demands or {})}
+    return _without_huge_values(type_columns(raw, options, required, learned or {}))
+
+
+def _without_huge_values(table: Table) -> Table:
     for column in table.frame:
         if column.dtype.is_float() and any(
             abs(cast("float", extreme or 0)) > _LARGEST for extreme in (column.min(), column.max())
@@ -117,3 +136,27 @@ def bounded(table: Table) -> Table:
                 findings=(*table.findings, Finding("invalid_values", message, (name,))),
             )
     return table
+
+
+def as_text(table: Table) -> Table:
+    """Undo the compact holding of text."""
+    return replace(table, frame=table.frame.cast({pl.Categorical: pl.String}))
+
+
+def digits_as_numbers(
+    frame: pl.DataFrame, types: Mapping[str, ColumnType], names: Sequence[str]
+) -> tuple[pl.DataFrame, dict[str, ColumnType]]:
+    """Turn those of these columns to numbers that hold only digits but were kept as text.
+
+    The reader keeps digits with leading zeros as text, in case they are ids.
+    """
+    types = dict(types)
+    for name in names:
+        if types[name].kind == "text" and frame[name].count() and _is_digits(frame[name]):
+            frame = frame.with_columns(frame[name].cast(pl.String).cast(float))
+            types[name] = ColumnType("number")
+    return frame, types
+
+
+def _is_digits(column: pl.Series) -> bool:
+    return bool(column.unique().cast(pl.String).str.contains(r"^-?[0-9]{1,15}$").all())

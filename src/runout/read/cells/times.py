@@ -196,6 +196,11 @@ def from_count(numbers: pl.Series, count: str, timezone: str | None) -> pl.Serie
     return times.dt.replace_time_zone("UTC").dt.convert_time_zone(timezone)
 
 
+def holds_whole_days(column: pl.Series) -> bool:
+    """Whether a column holds dates without a time of day."""
+    return column.dtype == pl.Datetime and (column.dt.truncate("1d") == column).all()
+
+
 def check_timezone(timezone: str | None) -> None:
     try:
         if timezone:

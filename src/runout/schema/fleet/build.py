@@ -11,12 +11,11 @@ from runout.data.findings import Finding
 from runout.data.fleet import Fleet
 from runout.data.roles import Roles
 from runout.data.traces import Traces
-from runout.read.cells.labels import respellings
 from runout.read.names import unused_name
 from runout.read.table import Table, TableSchema
-from runout.schema.join import OWN, join_tables
+from runout.schema.join import OWN, join_tables, spelled_like
+from runout.schema.tables import as_text
 from runout.schema.traces.samples import SampleIndex
-from runout.schema.units.assemble import as_text
 
 _ROW, _REPEAT = OWN + "row", OWN + "repeat"
 
@@ -53,14 +52,6 @@ def join_in_time(tables: Sequence[Table], roles: Roles) -> Table:
         form = TableSchema({**whole.form.types, **types})
         whole = replace(whole, frame=frame, form=form, findings=whole.findings + other.findings)
     return whole
-
-
-def spelled_like(frame: pl.DataFrame, ids: pl.DataFrame) -> pl.DataFrame:
-    """Match ids as tables are joined: ``007`` is ``7`` and ``m1`` is ``M1``, unless two merge."""
-    for known in ids:
-        if changes := respellings(frame[known.name], known, one_to_one=True):
-            frame = frame.with_columns(frame[known.name].replace(changes))
-    return frame
 
 
 def check_same_clock(ours: pl.Series, theirs: pl.Series, first: str, second: str) -> None:
@@ -111,8 +102,7 @@ def build_fleet(
             message = f"{count:,} rows repeat the '{time}' of another; all are kept.{hint}"
             note("repeated_stamps", message, [time])
     else:
-        along = np.arange(frame.height, dtype=np.float64)
-        along -= np.repeat(samples.starts, np.diff(samples.offsets))
+        along = samples.positions()
 
     def ordered(name: str) -> pl.Series:
         column = frame[name] if samples.order is None else frame[name].gather(samples.order)

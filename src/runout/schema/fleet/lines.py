@@ -24,7 +24,8 @@ from runout.read.raw import RawTable, column_names
 from runout.read.sources.received import ReceivedData
 from runout.read.table import hints_from
 from runout.schema.fleet.records import FleetSchema, names_by_count, reread_fleet
-from runout.schema.units.scoring import require_columns
+from runout.schema.input_schema import require_columns
+from runout.schema.roles import key_columns
 
 LONGEST_MESSAGE = 2**20  # characters
 _LONGEST_CELL = 200
@@ -35,7 +36,7 @@ Refusals = list[tuple[int, str]]  # the place of a line or message, and the caus
 
 def needed_columns(reading: FleetSchema) -> list[str]:
     """The columns that are read: the id and the time first."""
-    keys = [*reading.roles.id, *filter(None, [reading.roles.time])]
+    keys = key_columns(reading.roles)
     clocks = [name for name, each in reading.form.types.items() if each.kind == "clock"]
     days = [name for name, each in reading.form.types.items() if clocks and each.kind == "time"]
     return list(dict.fromkeys([*keys, *reading.sensors, *reading.columns, *clocks, *days]))
@@ -271,7 +272,7 @@ def _frame(cells: TextRows, reading: FleetSchema, options: ReadOptions) -> pl.Da
 
 
 def _faults(reading: FleetSchema, frame: pl.DataFrame) -> dict[str, pl.Expr]:
-    keys = [*reading.roles.id, *filter(None, [reading.roles.time])]
+    keys = key_columns(reading.roles)
     values = [*reading.sensors, *filter(None, [reading.roles.target])]
     blank = [pl.lit(frame[name].is_null()) for name in values if name in frame]
     return {

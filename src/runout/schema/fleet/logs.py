@@ -12,17 +12,17 @@ from runout.data.findings import Finding
 from runout.data.fleet import Fleet, FleetLog, time_as_numbers
 from runout.data.roles import ReadOptions
 from runout.read.cells.columns import ColumnType, Demand
-from runout.read.cells.labels import id_text
 from runout.read.names import hints_at_axis, names_an_axis, names_an_id
 from runout.read.raw import RawTable
 from runout.read.sources.files import Source
 from runout.read.table import Table, TableSchema, hints_from, load_alike, type_columns
-from runout.schema.fleet.build import check_same_clock, spelled_like
+from runout.schema.fleet.build import check_same_clock
 from runout.schema.fleet.records import FleetSchema
 from runout.schema.fleet.roles import dated_column, names_a_machine, with_time_of_day
-from runout.schema.ids import is_text
-from runout.schema.join import OWN
-from runout.schema.units.assemble import as_text
+from runout.schema.ids import distinct_ids, is_text
+from runout.schema.join import OWN, spelled_like
+from runout.schema.roles import key_columns
+from runout.schema.tables import as_text
 
 _PLACE = OWN + "place"
 
@@ -103,7 +103,7 @@ def lookup_rows(known: pl.DataFrame, ids: pl.DataFrame) -> NDArray[np.int64]:
 def _load(
     source: Source, fleet: Fleet, options: ReadOptions, learned: TableSchema | None
 ) -> RawTable:
-    keys = [*fleet.roles.id, *filter(None, [fleet.roles.time])]
+    keys = key_columns(fleet.roles)
     hints = hints_from([learned] if learned else [], named=keys, text=fleet.roles.id)
     raw = load_alike(source, options, hints)
     raw.spell_as([*keys, *(learned.types if learned else ())])
@@ -120,13 +120,13 @@ def find_ids(raw: RawTable, known: pl.DataFrame) -> list[str]:
         raise _no_machine(raw, ids)
     if len(ids) > 1:
         return []
-    wanted = _loosely(known[ids[0]]).implode()
+    wanted = distinct_ids(known[ids[0]]).implode()
     fits = []
     for column in raw.frame:
         named = names_a_machine(column.name) or names_an_id(column.name)
         # Small numbers match by chance, so a column of them must also be named as an id.
         if named or is_text(column):
-            held = _loosely(column)
+            held = distinct_ids(column)
             common = held.is_in(wanted).sum()
             if common > min(len(held), len(known)) / 2 and (
                 is_text(column) or "operat" not in column.name.lower()
@@ -140,11 +140,6 @@ def find_ids(raw: RawTable, known: pl.DataFrame) -> list[str]:
     raw.note("inferred_role", f"took '{name}' for the machine, which the readings call '{ids[0]}'.")
     raw.frame = raw.frame.rename({name: ids[0]})
     return ids
-
-
-def _loosely(cells: pl.Series) -> pl.Series:
-    text = id_text(cells.unique()).str.to_lowercase().str.strip_chars_start("0")
-    return text.drop_nulls().unique()
 
 
 def _find_time(raw: RawTable, fleet: Fleet, ids: Sequence[str]) -> str:

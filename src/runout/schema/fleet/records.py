@@ -12,21 +12,32 @@ from runout.data.fleet import Fleet
 from runout.data.roles import ReadOptions, Roles
 from runout.data.tags import saved
 from runout.read.cells.columns import ColumnType
-from runout.read.cells.numbers import decimal_mark
 from runout.read.cells.periods import calendar_columns, join_calendar
 from runout.read.load import load_all
-from runout.read.names import find_column, names_an_axis
-from runout.read.raw import RawTable, group_alike, stack_tables
+from runout.read.names import ROW_NUMBER_NAMES, find_column, names_an_axis
+from runout.read.raw import RawTable, stack_alike
 from runout.read.sources.files import Source
-from runout.read.table import Table, TableSchema, hints_from, type_columns
+from runout.read.table import Table, TableSchema, hints_from
 from runout.schema.fleet.build import build_fleet, join_in_time
 from runout.schema.fleet.roles import files_overlap, holds_times, infer_roles, with_time_of_day
-from runout.schema.input_schema import lists_to_tuples, with_training_options
-from runout.schema.roles import FILE_ID, inferred_role, required_types, resolve_roles, role_columns
-from runout.schema.tables import bounded
+from runout.schema.input_schema import (
+    lists_to_tuples,
+    names_for_width,
+    require_columns,
+    tuples_to_lists,
+    with_training_options,
+    wrong_width,
+)
+from runout.schema.roles import (
+    FILE_ID,
+    inferred_role,
+    key_columns,
+    resolve_roles,
+    role_columns,
+    text_columns,
+)
+from runout.schema.tables import digits_as_numbers, type_by_roles
 from runout.schema.traces.reshape import pivot_tags, tag_and_value
-from runout.schema.traces.stacked import is_digits
-from runout.schema.units.scoring import require_columns, wrong_width
 
 
 @saved("schema.fleet")
@@ -53,11 +64,8 @@ class FleetSchema:
         return replace(self, sensors=sensors, columns=kept)
 
     def to_dict(self) -> dict[str, Any]:
-        def plain(data: Mapping[str, Any]) -> dict[str, Any]:
-            return {key: list(v) if isinstance(v, tuple) else v for key, v in data.items()}
-
-        parts = {"roles": plain(asdict(self.roles)), "options": asdict(self.options)}
-        return {**plain(vars(self)), **parts, "form": self.form.to_dict()}
+        parts = {"roles": tuples_to_lists(asdict(self.roles)), "options": asdict(self.options)}
+        return {**tuples_to_lists(vars(self)), **parts, "form": self.form.to_dict()}
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> "FleetSchema":
@@ -84,14 +92,13 @@ def read_fleet(
     columns, such as a status, that are no sensors: like the target, group, split and step they
     are found in ``Fleet.columns``, spelled as in ``keep``.
     """
-    text = [name for name in (*roles.id, roles.group, roles.split, *roles.ignore) if name]
-    hints = hints_from([], named=[*role_columns(roles), *keep], text=text)
+    hints = hints_from([], named=[*role_columns(roles), *keep], text=text_columns(roles))
     raws = _stacked(load_all(sources, options, replace(hints, compact=True)))
     first = raws[0]
     positions = () if first.header else tuple(first.frame.columns)
     from_files = roles.id == (FILE_ID,) and FILE_ID not in first.frame
     for raw in raws if from_files else ():
-        _name_by_files(raw)
+        raw.add_file_labels(FILE_ID)
     roles = resolve_roles(replace(roles, time=roles.time or roles.along, along=None), raws, raws)
     if roles.time in roles.id:
         raise InputError(f"Column '{roles.time}' is given as both --id and --time. Drop one.")
@@ -103,7 +110,7 @@ def read_fleet(
     roles = infer_roles(first, roles, keep, id_is_settled=from_files)
     undecided = not roles.id and len(first.files) > 1 and FILE_ID not in first.frame
     if undecided:
-        _name_by_files(first)
+        first.add_file_labels(FILE_ID)
 
     pair: tuple[str, ...] = ()
     tags: tuple[str, ...] = ()
@@ -139,7 +146,7 @@ def reread_fleet(
     roles, types = learned.roles, learned.form.types
     hints = hints_from([learned.form], named=[*role_columns(roles), *learned.tag_and_value])
     raws = _stacked(load_all(sources, options, replace(hints, compact=True)))
-    keys = [*roles.id, *filter(None, [roles.time])]
+    keys = key_columns(roles)
     undecided = not roles.id and len(raws[0].files) > 1
     clocks = [n for n, t in types.items() if t.kind in ("clock", "time")]
     wanted = {*keys, *learned.sensors, *learned.columns, *clocks}
@@ -149,7 +156,7 @@ def reread_fleet(
             raw.frame.columns = names_by_count(raw, learned)
         raw.spell_as([*keys, *learned.tag_and_value, *types])
         if (learned.id_from_files and FILE_ID not in raw.frame) or (undecided and not tables):
-            _name_by_files(raw)
+            raw.add_file_labels(FILE_ID)
         calendar = calendar_columns(raw.frame.columns)
         if calendar[-1:] == [roles.time] and types[calendar[-1]].kind == "time":
             join_calendar(raw, calendar)
@@ -172,10 +179,9 @@ def reread_fleet(
 def _stacked(files: Sequence[RawTable]) -> list[RawTable]:
     if not files:
         raise InputError("There is nothing to read. Give a file of readings.")
-    raws = [stack_tables(group) for group in group_alike(files)]
+    raws = stack_alike(files)
     for raw in raws:
-        if not raw.frame.height:
-            raise InputError(f"{raw.name} has a header but no rows. Export it again.")
+        raw.require_rows()
     return raws
 
 
@@ -193,10 +199,6 @@ def _with_calendar(raws: Sequence[RawTable], roles: Roles, keep: Sequence[str]) 
     return replace(roles, time=calendar[-1]) if joined[0] else roles
 
 
-def _name_by_files(raw: RawTable) -> None:
-    raw.frame = raw.frame.with_columns(raw.per_file(raw.file_labels(), FILE_ID))
-
-
 def _own_roles(raw: RawTable, roles: Roles) -> Roles:
     time = roles.time if roles.time in raw.frame.columns else None
     return replace(roles, id=tuple(name for name in roles.id if name in raw.frame), time=time)
@@ -205,9 +207,7 @@ def _own_roles(raw: RawTable, roles: Roles) -> Roles:
 def _typed(
     raw: RawTable, roles: Roles, options: ReadOptions, types: Mapping[str, ColumnType]
 ) -> Table:
-    raw.decimal = raw.decimal or decimal_mark(raw.frame)
-    raw.frame = raw.frame.drop(roles.ignore, strict=False)
-    table = bounded(type_columns(raw, options, required_types(roles), types))
+    table = type_by_roles(raw, roles, options, learned=types)
     return replace(table, frame=with_time_of_day(table, roles.time))
 
 
@@ -230,13 +230,10 @@ def _sort_out(
     table: Table, roles: Roles, keep: Sequence[str]
 ) -> tuple[Table, tuple[str, ...], tuple[str, ...]]:
     """Tell sensors from the other columns."""
-    frame, types = table.frame, dict(table.form.types)
+    frame = table.frame
     names = [name for name in frame.columns if name not in (*roles.id, roles.time)]
     free = [name for name in names if name not in (*role_columns(roles), *keep)]
-    for name in free:  # readings padded with zeros were kept as text, in case they were ids
-        if types[name].kind == "text" and frame[name].count() and is_digits(frame[name]):
-            frame = frame.with_columns(frame[name].cast(pl.String).cast(float))
-            types[name] = ColumnType("number")
+    frame, types = digits_as_numbers(frame, table.form.types, free)
     numbers = [name for name in free if types[name].kind == "number"]
     counters = [name for name in numbers if _is_counter(frame[name])]
     findings = table.findings
@@ -253,7 +250,7 @@ def _is_counter(column: pl.Series) -> bool:
     steps = column.head(1000).diff().drop_nulls()
     if names_an_axis(column.name):
         return (steps > 0).sum() > 0.9 * len(steps) > 0
-    return column.name in ("column_1", "Unnamed: 0") and len(steps) > 1 and bool((steps == 1).all())
+    return column.name in ROW_NUMBER_NAMES and len(steps) > 1 and bool((steps == 1).all())
 
 
 def names_by_count(raw: RawTable, learned: FleetSchema) -> list[str]:
@@ -261,8 +258,8 @@ def names_by_count(raw: RawTable, learned: FleetSchema) -> list[str]:
     roles, positions = learned.roles, learned.form.positions
     needed = {*roles.id, roles.time, *learned.sensors, *learned.tag_and_value}
     spare = [name for name in positions if name not in needed]
-    for absent in ([], [roles.target], learned.columns, [*learned.columns, *roles.ignore], spare):
-        present = [name for name in positions if name not in absent]
-        if len(present) == raw.frame.width:
-            return present
-    raise wrong_width(raw, [positions] if positions else [])
+    omissions = ((), [roles.target], learned.columns, [*learned.columns, *roles.ignore], spare)
+    names = names_for_width(positions, raw.frame.width, omissions)
+    if names is None:
+        raise wrong_width(raw, [positions] if positions else [])
+    return names

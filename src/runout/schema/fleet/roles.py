@@ -13,12 +13,18 @@ from runout.data.roles import Roles
 from runout.read.cells.labels import id_text
 from runout.read.cells.periods import holds_periods
 from runout.read.cells.runs import count_distinct
-from runout.read.cells.times import localize, looks_dated
-from runout.read.names import hints_at_axis, names_a_tag, names_an_axis, names_an_id
+from runout.read.cells.times import holds_whole_days, localize, looks_dated
+from runout.read.names import (
+    ROW_NUMBER_NAMES,
+    hints_at_axis,
+    names_a_tag,
+    names_an_axis,
+    names_an_id,
+)
 from runout.read.raw import RawTable
 from runout.read.table import Table
 from runout.schema.axes import cell_numbers, crosses, is_shared_axis, unit_and_axis
-from runout.schema.ids import could_name, is_dated, is_text, restarts_a_counter
+from runout.schema.ids import PATTERN_ROWS, could_name, is_dated, is_text, restarts_a_counter
 from runout.schema.roles import inferred_role, role_columns
 
 _MACHINE = re.compile(
@@ -26,7 +32,6 @@ _MACHINE = re.compile(
     r"[ _.-]?(id|no|nr|num|number|name|code|tag)?"
 )
 _WORK = re.compile(r"(?i)batch|lot|run|wafer|part|piece|coil|order|job|event|error|alarm|operator")
-_HEAD = 200_000  # rows that show a pattern as well as all would
 _FIRST_CELLS = 20
 _MOST_COLUMNS = 30  # an id or a running number is among the first, or is named as one
 
@@ -68,7 +73,7 @@ def dated_column(raw: RawTable, free: Sequence[str]) -> str | None:
     if likely:
         return likely[0]
     # The date of an installation or of a last service changes far less often than a stamp.
-    counts = {name: frame[name].head(_HEAD).n_unique() for name in dated}
+    counts = {name: frame[name].head(PATTERN_ROWS).n_unique() for name in dated}
     first, second, *_ = sorted(dated, key=lambda name: -counts[name])
     if counts[first] < 2 * counts[second]:
         raise InputError(
@@ -86,7 +91,7 @@ def holds_times(column: pl.Series) -> bool:
 
 
 def _machine_column(raw: RawTable, free: Sequence[str], time: str | None) -> str | None:
-    head = raw.frame.head(_HEAD)
+    head = raw.frame.head(PATTERN_ROWS)
     free = [name for name in free if name != time and not names_a_tag(name)]
     named = [n for n in free if names_a_machine(n)] or [n for n in free if names_an_id(n)]
     others = [name for name in free[:_MOST_COLUMNS] if name not in named]
@@ -133,7 +138,7 @@ def _machine_column(raw: RawTable, free: Sequence[str], time: str | None) -> str
 
 def _site_column(raw: RawTable, free: Sequence[str], machine: str, time: str | None) -> list[str]:
     """A line or plant in front of the machine's name, if that name recurs in several."""
-    head, time = raw.frame.head(_HEAD), time or next(filter(names_an_axis, free), None)
+    head, time = raw.frame.head(PATTERN_ROWS), time or next(filter(names_an_axis, free), None)
     before = [name for name in free[: free.index(machine)] if name != time][:4]
     if not time or not before:
         return []
@@ -143,10 +148,10 @@ def _site_column(raw: RawTable, free: Sequence[str], machine: str, time: str | N
 
 def _running_column(raw: RawTable, free: Sequence[str], ids: Sequence[str]) -> str | None:
     """A column that counts the cycles, hours or rows of each machine."""
-    head = raw.frame.head(_HEAD)
+    head = raw.frame.head(PATTERN_ROWS)
     ids = [name for name in ids if name in head]
     parts = [head[name] for name in ids]
-    parts = parts or [raw.per_file([name for name, _ in raw.files], "file").head(_HEAD)]
+    parts = parts or [raw.per_file([name for name, _ in raw.files], "file").head(PATTERN_ROWS)]
     machine = pl.DataFrame(parts).to_struct()
     found, unsorted = [], []
     for place, name in enumerate(free):
@@ -162,7 +167,7 @@ def _running_column(raw: RawTable, free: Sequence[str], ids: Sequence[str]) -> s
         shuffled = named and "cycle" in name.lower() and both.n_unique() == both.height
         counts = rises and steps.n_unique() == 1 and (values == values.floor()).all()
         if counts or shuffled or (rises and (named or hints_at_axis(name))):
-            found.append((not named, name in ("column_1", "Unnamed: 0"), place))
+            found.append((not named, name in ROW_NUMBER_NAMES, place))
         elif not found and is_shared_axis(machine, head[name]):
             unsorted.append((not named, not hints_at_axis(name), place))
     return free[min(found or unsorted)[-1]] if found or unsorted else None
@@ -182,7 +187,7 @@ def with_time_of_day(table: Table, time: str | None) -> pl.DataFrame:
     clocks = [name for name in clocks if name == time or hints_at_axis(name)]
     if time not in frame.columns or not clocks:
         return frame
-    days = [c.name for c in frame if c.dtype == pl.Datetime and (c.dt.truncate("1d") == c).all()]
+    days = [c.name for c in frame if holds_whole_days(c)]
     if not days or time not in (*days, *clocks):
         return frame
     day, clock = (time if time in names else names[0] for names in (days, clocks))

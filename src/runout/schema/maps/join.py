@@ -10,10 +10,11 @@ from runout.data.findings import Finding
 from runout.data.maps import MapRoles, Wafers
 from runout.data.roles import ReadOptions
 from runout.read.cells.columns import Demand
-from runout.read.cells.labels import respellings
 from runout.read.raw import RawTable
 from runout.read.table import Table, type_columns
+from runout.schema.join import spelled_like
 from runout.schema.maps.roles import matching_column, suggested_column
+from runout.schema.tables import as_text
 
 _ROW = "\0row"
 
@@ -55,9 +56,7 @@ def join_map_table(wafers: Wafers, raw: RawTable, options: ReadOptions) -> Wafer
         raw, roles, options, dict.fromkeys(places if is_per_die else (), "number")
     )
     ids = [name for name in roles.id if name in names.values()]
-    frame = table.frame.cast({pl.Categorical: pl.String}).with_columns(
-        _spelled_as(table.frame[name].cast(pl.String), wafers.keys[name]) for name in ids
-    )
+    frame = spelled_like(as_text(table).frame, wafers.keys.select(ids))
     findings = [*wafers.findings, *table.findings]
     if dies and is_per_die:
         if (
@@ -79,10 +78,6 @@ def join_map_table(wafers: Wafers, raw: RawTable, options: ReadOptions) -> Wafer
     added = _matched(wafers.keys, frame, ids, "wafers", raw.name, findings)
     facts = pl.DataFrame([*wafers.facts, *added.drop(wafers.facts.columns, strict=False)])
     return replace(wafers, facts=facts, findings=tuple(findings))
-
-
-def _spelled_as(text: pl.Series, known: pl.Series) -> pl.Series:
-    return text.replace(respellings(text, known, one_to_one=True))
 
 
 def _matched(

@@ -16,7 +16,7 @@ from runout.read.cells.columns import Demand
 from runout.read.maps import stdf
 from runout.read.maps.sources import MapSources, classify_sources
 from runout.read.names import find_column, natural_order, unused_name
-from runout.read.raw import RawTable, group_alike, stack_tables
+from runout.read.raw import RawTable, stack_alike
 from runout.read.table import hints_from
 from runout.schema.maps.dies import measured_wafers, tested_wafers
 from runout.schema.maps.from_arrays import as_stack, from_arrays, is_grid
@@ -54,10 +54,7 @@ def read_wafers(
     inputs = classify_sources(sources, options, replace(hints, compact=True))
     grids = [raw for raw in inputs.tables if is_grid(raw, roles)]
     inputs.stacks += [as_stack(each) for raw in grids for each in raw.split()]
-    tables = [
-        stack_tables(alike)
-        for alike in group_alike([r for r in inputs.tables if not is_grid(r, roles)])
-    ]
+    tables = stack_alike([raw for raw in inputs.tables if not is_grid(raw, roles)])
     if inputs.tested and inputs.stacks:
         raise InputError("The maps are partly STDF and partly arrays. Give one kind at a time.")
     if inputs.tested:
@@ -94,12 +91,11 @@ def _from_table(raw: RawTable, roles: MapRoles, options: ReadOptions, scoring: b
             f"{raw.name} has no column named like a bin. Name one with --bin, or a measurement "
             f"with --value: the columns are {listed(raw.frame.columns, 20)}."
         )
-    if not raw.frame.height:
-        raise InputError(f"{raw.name} has a header but no rows. Export it again.")
+    raw.require_rows()
     is_unnamed = not roles.id
     if is_unnamed:
         roles = replace(roles, id=(unused_name("wafer", raw.frame.columns),))
-        raw.frame = raw.frame.with_columns(raw.per_file(raw.file_labels(), roles.id[0]))
+        raw.add_file_labels(roles.id[0])
     demands: dict[str, Demand] = dict.fromkeys((str(roles.x), str(roles.y), *roles.value), "number")
     table = type_map_table(
         raw, roles, options, demands | ({roles.bin: "label"} if roles.bin else {})

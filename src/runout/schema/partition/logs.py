@@ -10,13 +10,14 @@ from runout.read.raw import RawTable
 from runout.read.streams import TableStream
 from runout.schema.fleet.logs import find_ids
 from runout.schema.fleet.roles import holds_times
+from runout.schema.ids import PATTERN_ROWS
 
-_ROWS_FOR_IDS, _ROWS_FOR_TIMES = 200_000, 1000
+_ROWS_FOR_TIMES = 1000
 
 
 def name_machines(log: TableStream, known: pl.Series) -> None:
     """Give the column that holds the ``known`` ids their name, if there is one."""
-    head = RawTable(log.name, log.shards[0].scan.head(_ROWS_FOR_IDS).collect())
+    head = RawTable(log.name, log.shards[0].scan.head(PATTERN_ROWS).collect())
     names = head.frame.columns
     if find_ids(head, known.to_frame()):
         log.findings += head.findings

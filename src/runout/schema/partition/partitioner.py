@@ -13,9 +13,18 @@ from runout.read.sources.files import Source
 from runout.read.sources.parts import SourceChunk, SourcePart
 from runout.read.streams import TableStream, can_be_read_again, open_streams, stacks_of
 from runout.read.table import TableSchema, hints_from
-from runout.schema.partition import keys as _census
 from runout.schema.partition import logs
-from runout.schema.partition.keys import GROUP, KEY, ROW, CannotPartition, keys_of
+from runout.schema.partition.keys import (
+    GROUP,
+    KEY,
+    ROW,
+    CannotPartition,
+    assign_partitions,
+    count_blocks,
+    count_keys,
+    keys_of,
+    numbered_pieces,
+)
 from runout.schema.roles import FILE_ID
 from runout.store.spool import Spool
 
@@ -76,7 +85,7 @@ class Partitioner:
         self._block = max(rows if seed is None else rows // _BLOCKS_PER_SAMPLE, 1)
         self._counts = {stream: self._count(stream) for stream in self._main}
         counted = [[(stream, self._counts[stream]) for stream in stack] for stack in stacks]
-        self._groups = _census.assign_partitions(counted, cells, seed)
+        self._groups = assign_partitions(counted, cells, seed)
         self._beside = self._open((*division.beside, *division.shared), ())
         for log in self._beside:
             if log.option in division.beside:
@@ -110,7 +119,7 @@ class Partitioner:
 
     def _count(self, stream: TableStream) -> pl.DataFrame:
         if not self._ids:
-            return _census.count_blocks(stream, self._block)
+            return count_blocks(stream, self._block)
         for name in self.division.other_names:
             if not stream.has(self._ids) and stream.has([name]):
                 stream.rename({name: self._ids[0]})
@@ -121,7 +130,7 @@ class Partitioner:
             stream.add_labels(self._ids[0])
         if not stream.has(self._ids):
             raise CannotPartition(f"{stream.name} has no {listed(self._ids)}")
-        return _census.count_keys(stream, self._ids)
+        return count_keys(stream, self._ids)
 
     def _take_log(self, log: TableStream) -> None:
         """One that names no machine is not counted, and goes to every group."""
@@ -130,7 +139,7 @@ class Partitioner:
         if not log.has(self._ids):
             return
         logs.read_dates(log, self._ids, self.division.options)
-        self._counts[log] = _census.count_keys(log, self._ids)
+        self._counts[log] = count_keys(log, self._ids)
         strangers = self._counts[log].join(self._groups, KEY, "anti").sort("first")
         if strangers.height and log.option != "attributes":
             message = (
@@ -150,7 +159,7 @@ class Partitioner:
         """One stream's rows for each of the first groups in turn."""
         wanted = self._counts[stream].join(self._groups.filter(pl.col(GROUP) < count), KEY)
         lasts = dict(wanted.group_by(GROUP).agg(pl.col("last").max()).iter_rows())
-        pieces = _census.numbered_pieces(stream, max(_CELLS_PER_PIECE // stream.width, 1))
+        pieces = numbered_pieces(stream, max(_CELLS_PER_PIECE // stream.width, 1))
         reached = -1
         for group in range(count):
             while reached < lasts.get(group, -1):

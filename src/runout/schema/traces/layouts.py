@@ -17,7 +17,14 @@ from runout.read.names import (
     tidy,
 )
 from runout.read.raw import RawTable
-from runout.schema.ids import column_holding, free_columns, holds_ids, is_dated, is_text
+from runout.schema.ids import (
+    column_holding,
+    free_columns,
+    free_or_group_columns,
+    holds_ids,
+    is_dated,
+    is_text,
+)
 
 CURVE = "curve"  # the sensor's name where the file gives none
 _MIN_POINTS = 3
@@ -56,7 +63,7 @@ def curve_columns(
 
 
 def curves_in(raw: RawTable, roles: Roles) -> dict[str, tuple[str, ...]]:
-    free = [name for name in free_columns(raw, roles) if name != roles.group]
+    free = free_columns(raw, roles)
     if not raw.header:
         edges = {*free[:5], *free[-5:]}
         free = [
@@ -101,7 +108,11 @@ def sensor_column(raw: RawTable, roles: Roles) -> str | None:
     units = count_distinct(raw.frame, ids) if ids else raw.frame.height
     if units == raw.frame.height:
         return None
-    free = [name for name in free_columns(raw, roles) if position(name) is None or not raw.header]
+    free = [
+        name
+        for name in free_or_group_columns(raw, roles)
+        if position(name) is None or not raw.header
+    ]
     for name in sorted(free[:30], key=lambda name: not names_a_tag(name)):
         if names_a_tag(name) or is_text(raw.frame[name]):
             apart = count_distinct(raw.frame, [*ids, name]) == raw.frame.height

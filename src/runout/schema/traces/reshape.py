@@ -78,7 +78,7 @@ def tag_with_files(raw: RawTable, learned: Sequence[str] = ()) -> tuple[str, ...
 def tag_and_value(raw: RawTable, roles: Roles) -> tuple[str, str] | None:
     """The two columns of a historian export: whose reading a row is, and the reading."""
     frame = raw.frame
-    free = [n for n in free_columns(raw, roles) if n != roles.group and not names_an_axis(n)]
+    free = [n for n in free_columns(raw, roles) if not names_an_axis(n)]
     tags, values = list(filter(names_a_tag, free)), list(filter(names_a_value, free))
     rest = [name for name in free if name not in tags + values]
     if len(rest) <= 3 and not (tags and values):

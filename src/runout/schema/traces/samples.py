@@ -97,6 +97,12 @@ class SampleIndex:
     def units(self) -> NDArray[np.uint32]:
         return np.repeat(np.arange(len(self.starts), dtype=np.uint32), np.diff(self.offsets))
 
+    def positions(self) -> Floats:
+        """Each sample's number within its unit, from 0: the axis where no column is one."""
+        numbers = np.arange(self.offsets[-1], dtype=np.float64)
+        numbers -= np.repeat(self.starts, np.diff(self.offsets))
+        return numbers
+
     def rising(self, values: Floats) -> tuple[float, float]:
         """The shares of the steps inside units that go up, and that go down."""
         steps = max(len(values) - len(self.starts), 1)

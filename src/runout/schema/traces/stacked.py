@@ -11,13 +11,14 @@ from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.roles import Roles
 from runout.data.traces import Traces
-from runout.read.cells.columns import ColumnType
 from runout.read.cells.runs import count_distinct
-from runout.read.names import hints_at_axis, names_an_axis, natural_order
+from runout.read.cells.times import holds_whole_days
+from runout.read.names import ROW_NUMBER_NAMES, hints_at_axis, names_an_axis, natural_order
 from runout.read.table import Table
 from runout.schema.axes import is_shared_axis
 from runout.schema.input_schema import TraceSchema
 from runout.schema.roles import inferred_role, unit_columns
+from runout.schema.tables import digits_as_numbers
 from runout.schema.traces.samples import Floats, SampleIndex, in_one_piece
 
 NO_STEP = "(none)"
@@ -43,22 +44,21 @@ class StackedTraces:
 
     def learn(self, plan: TraceSchema, *, timed_elsewhere: bool) -> TraceSchema:
         """Decide which column is the axis, which are sensors, and which describe whole units."""
-        roles, types = self.roles, dict(self.table.form.types)
+        roles = self.roles
         step = roles.step if roles.step in self.frame.columns else None
         names = [name for name in self.frame.columns if name not in (*roles.id, step)]
         varying = [name for name in names if self.samples.any_varies(self.frame[name])]
         per_unit = unit_columns(roles)
         free = [name for name in varying if name not in per_unit]
-        for name in free:  # readings padded with zeros were kept as text, in case they were ids
-            if types[name].kind == "text" and is_digits(self.frame[name]):
-                self.frame = self.frame.with_columns(self.frame[name].cast(pl.String).cast(float))
-                types[name] = ColumnType("number")
+        self.frame, types = digits_as_numbers(self.frame, self.table.form.types, free)
         self.table = replace(self.table, form=replace(self.table.form, types=types))
         along = roles.along if roles.along in names else None
         along = along or (roles.time if roles.time in varying else self._infer_axis(free))
 
         days = [
-            name for name in free if along and types[along].kind == "clock" and self._is_day(name)
+            name
+            for name in free
+            if along and types[along].kind == "clock" and holds_whole_days(self.frame[name])
         ]
         day = days[0] if days else None
         free = [name for name in free if name not in (along, day)]
@@ -101,11 +101,7 @@ class StackedTraces:
         units = [samples.first_known(frame[name]) for name in self.roles.id]
         units += [self._per_unit(name) for name in frame.columns if name in carried]
         steps, step_names = self._steps(plan.step)
-        if plan.along:
-            along = samples.viewed(frame[plan.along])
-        else:
-            along = np.arange(frame.height, dtype=np.float64)
-            along -= np.repeat(samples.starts, np.diff(samples.offsets))
+        along = samples.viewed(frame[plan.along]) if plan.along else samples.positions()
         in_seconds = plan.along and self.table.form.types[plan.along].kind in ("time", "clock")
         tied = samples.ties(along, *([] if steps is None else [steps]))
         if count := np.count_nonzero(tied):
@@ -162,7 +158,7 @@ class StackedTraces:
             up, down = self.samples.rising(self._stamps(name))
             ordered = min(up, down) < 0.01 and max(up, down) > (0 if sure else 0.9)
             if sure or (ordered and up > down):
-                coarse = max(up, down) < 0.5 or self._is_day(name)
+                coarse = max(up, down) < 0.5 or holds_whole_days(self.frame[name])
                 ranked.append((coarse, not ordered, kind != "time", not sure, place))
         along = names[min(ranked)[-1]] if ranked else self._shared_axis(names)
         if along is None:
@@ -184,16 +180,12 @@ class StackedTraces:
         units = self.frame[list(self.roles.id)].to_struct()
         return next((name for name in likely if is_shared_axis(units, self.frame[name])), None)
 
-    def _is_day(self, name: str) -> bool:
-        column = self.frame[name]
-        return column.dtype == pl.Datetime and (column.dt.truncate("1d") == column).all()
-
     def _is_counter(self, name: str) -> bool:
         """Whether a column is a second axis, or the row numbers that pandas and R write."""
         if names_an_axis(name):
             return True
         head = self.frame[name].head(1000)
-        return name in ("column_1", "Unnamed: 0") and bool((head.diff().drop_nulls() == 1).all())
+        return name in ROW_NUMBER_NAMES and bool((head.diff().drop_nulls() == 1).all())
 
     def _sort(self, along: str, step: str | None) -> None:
         if self.frame[along].has_nulls():
@@ -250,10 +242,6 @@ class StackedTraces:
 
     def _note(self, kind: str, message: str, columns: Sequence[str]) -> None:
         self.findings.append(Finding(kind, f"{self.table.name}: {message}", tuple(columns)))
-
-
-def is_digits(column: pl.Series) -> bool:
-    return bool(column.unique().cast(pl.String).str.contains(r"^-?[0-9]{1,15}$").all())
 
 
 def _order_ties(sensors: list[Floats], tied: NDArray[np.bool_]) -> None:

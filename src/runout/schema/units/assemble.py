@@ -88,8 +88,3 @@ def make_units(
         split=None if split is None else id_text(split),
         findings=tuple(dict.fromkeys(whole.findings)),
     )
-
-
-def as_text(table: Table) -> Table:
-    """Undo the compact holding of text."""
-    return replace(table, frame=table.frame.cast({pl.Categorical: pl.String}))

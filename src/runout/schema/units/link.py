@@ -81,7 +81,7 @@ def _link_traces(raw: RawTable, table: RawTable | None, roles: Roles) -> tuple[R
                 own, candidates = crossing, [crossing]
         if not in_rows and _files_are_units(raw, table, roles, own):
             own = unused_name(FILE_ID, raw.frame.columns)
-            raw.frame = raw.frame.with_columns(raw.per_file(raw.file_labels(), own))
+            raw.add_file_labels(own)
             plan = replace(plan, id_from_files=True)
         elif own is None and not candidates and has_curves:
             own = _row_id(raw, roles)
@@ -100,7 +100,7 @@ def _link_traces(raw: RawTable, table: RawTable | None, roles: Roles) -> tuple[R
 
 def _crossing_id(raw: RawTable, roles: Roles) -> str | None:
     """The id of stacked rows in any order, where no name gives it away."""
-    frame, free = raw.frame, [name for name in free_columns(raw, roles) if name != roles.group]
+    frame, free = raw.frame, free_columns(raw, roles)
     if roles.along and roles.along in frame:
         return next((name for name in free[:4] if crosses(frame[name], frame[roles.along])), None)
     pair = unit_and_axis(frame, free)

@@ -12,17 +12,25 @@ from runout.read.cells.columns import ColumnType
 from runout.read.cells.numbers import decimal_mark
 from runout.read.load import load_all
 from runout.read.names import match_names, numbered
-from runout.read.raw import RawTable, group_alike, stack_tables
+from runout.read.raw import RawTable, group_alike, stack_alike, stack_tables
 from runout.read.sources.files import Source
 from runout.read.table import Table, hints_from, type_columns
-from runout.schema.input_schema import InputSchema, TraceSchema, with_training_options
+from runout.schema.input_schema import (
+    InputSchema,
+    TraceSchema,
+    names_for_width,
+    require_columns,
+    with_training_options,
+    wrong_width,
+)
 from runout.schema.join import OWN
 from runout.schema.roles import required_types, role_columns, unit_columns
+from runout.schema.tables import as_text
 from runout.schema.traces.layouts import curve_columns
 from runout.schema.traces.reshape import FILE_TAG, pivot_tags, tag_with_files, unpivot_units
 from runout.schema.traces.rows import build_rows
 from runout.schema.traces.stacked import StackedTraces, TraceSet
-from runout.schema.units.assemble import as_text, join_all, make_units
+from runout.schema.units.assemble import join_all, make_units
 
 
 def reread_units(
@@ -67,7 +75,7 @@ class _Scoring:
         return make_units(whole, found, roles, reading.facts)
 
     def _stack_tables(self, files: Sequence[RawTable]) -> list[RawTable]:
-        raws = [stack_tables(group) for group in group_alike(files)]
+        raws = stack_alike(files)
         forms = [form.positions for form in self.reading.tables if form.positions]
         for raw in [raw for raw in raws if not raw.header]:
             fits = [(form, names) for form in forms if (names := self._by_count(raw, form, ()))]
@@ -85,11 +93,8 @@ class _Scoring:
         needed = {*roles.id, *self.reading.facts, *sensors, roles.along, roles.step}
         labels = [roles.target, roles.split, roles.group, *roles.ignore]
         spare = [name for name in names if name not in needed]
-        for absent in ([], labels[:1], labels[:2], labels, [*labels, roles.time], spare):
-            present = [name for name in names if name not in absent]
-            if len(present) == raw.frame.width:
-                return present
-        return None
+        omissions = ((), labels[:1], labels[:2], labels, [*labels, roles.time], spare)
+        return names_for_width(names, raw.frame.width, omissions)
 
     def _table(self, raw: RawTable) -> Table:
         names = [*self.roles.id, *self.wanted]
@@ -109,8 +114,7 @@ class _Scoring:
     def _settle(
         self, raw: RawTable, names: Sequence[str], types: Mapping[str, ColumnType]
     ) -> Table:
-        if not raw.frame.height:
-            raise InputError(f"{raw.name} has a header but no rows. Export it again.")
+        raw.require_rows()
         kept = set(names)
         raw.decimal = raw.decimal or decimal_mark(raw.frame)
         if present := [name for name in raw.frame.columns if name in kept]:
@@ -167,10 +171,9 @@ class _Scoring:
         return raw
 
     def _block(self, raw: RawTable, plan: TraceSchema) -> TraceSet:
-        if not raw.frame.height:
-            raise InputError(f"{raw.name} has a header but no rows. Export it again.")
+        raw.require_rows()
         if plan.id_from_files and self.roles.id[0] not in raw.frame:
-            raw.frame = raw.frame.with_columns(raw.per_file(raw.file_labels(), self.roles.id[0]))
+            raw.add_file_labels(self.roles.id[0])
         ids = [name for name in self.roles.id if name in plan.form.types]
         require_columns(raw.name, ids * self.reading.needs_id, raw.frame.columns)
         roles = replace(self.roles, id=tuple(n for n in ids if n in raw.frame), along=plan.along)
@@ -211,24 +214,3 @@ class _Scoring:
         carried = [name for name in self.wanted if name not in points]
         table = as_text(self._settle(raw, [*roles.id, *tag, *points, *carried], types))
         return build_rows(table, roles, replace(plan, curves=curves), carried)
-
-
-def require_columns(where: str, needed: Sequence[str], columns: Sequence[str]) -> None:
-    present = set(columns)
-    if missing := [name for name in needed if name not in present]:
-        raise InputError(
-            f"{where} lacks {listed(missing)}, which the model was trained with. "
-            "Add what is missing, under the same name."
-        )
-
-
-def wrong_width(raw: RawTable, forms: Sequence[Sequence[str]]) -> InputError:
-    if not forms:
-        return InputError(
-            f"{raw.name} has no header with the columns that the model was trained with. Add it."
-        )
-    return InputError(
-        f"{raw.name} has no header and {raw.frame.width:,} columns, but training had "
-        f"{' and '.join(f'{len(form):,}' for form in forms)}. "
-        "Give the same columns in the same order; the target may be left out."
-    )

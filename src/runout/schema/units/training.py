@@ -10,17 +10,21 @@ from runout.data.roles import ReadOptions, Roles
 from runout.data.traces import Traces
 from runout.data.units import Units
 from runout.read.cells.columns import Demand
-from runout.read.cells.numbers import decimal_mark
 from runout.read.load import load_all
 from runout.read.names import match_names, numbered, tidy, unused_name
-from runout.read.raw import RawTable, group_alike, stack_tables
+from runout.read.raw import RawTable, group_alike, stack_alike, stack_tables
 from runout.read.sources.files import Source
-from runout.read.table import Table, hints_from, type_columns
+from runout.read.table import Table, hints_from
 from runout.schema.ids import column_holding, holds_ids
 from runout.schema.input_schema import InputSchema, TraceSchema
 from runout.schema.join import OWN
-from runout.schema.roles import inferred_role, required_types, resolve_roles, role_columns
-from runout.schema.tables import bounded
+from runout.schema.roles import (
+    inferred_role,
+    resolve_roles,
+    role_columns,
+    text_columns,
+)
+from runout.schema.tables import as_text, type_by_roles
 from runout.schema.target import pending_as_blank
 from runout.schema.traces.layouts import CURVE, curves_in, lies_in_columns, sensor_column
 from runout.schema.traces.reshape import (
@@ -33,7 +37,7 @@ from runout.schema.traces.reshape import (
 )
 from runout.schema.traces.rows import build_rows, learn_rows
 from runout.schema.traces.stacked import StackedTraces, TraceSet
-from runout.schema.units.assemble import as_text, join_all, make_units
+from runout.schema.units.assemble import join_all, make_units
 from runout.schema.units.link import link_inputs
 
 
@@ -43,16 +47,14 @@ def read_units(
     """Read tables with a row per unit, traces, or both; also return how they were read."""
     if not len(tables) and not len(traces):
         raise InputError("There is nothing to read. Give a table, --traces, or both.")
-    labels = [name for name in (*roles.id, roles.group, roles.split, *roles.ignore) if name]
-    hints = hints_from([], named=role_columns(roles), text=labels)
-    table_raws = [stack_tables(group) for group in group_alike(load_all(tables, options, hints))]
+    hints = hints_from([], named=role_columns(roles), text=text_columns(roles))
+    table_raws = stack_alike(load_all(tables, options, hints))
     _number_on(table_raws, roles.id)
     files = load_all(traces, options, replace(hints, compact=True))
     trace_raws, known, roles = _gather_traces(files, roles, table_raws)
     del files
     for raw in (*table_raws, *trace_raws):
-        if not raw.frame.height:
-            raise InputError(f"{raw.name} has a header but no rows. Export it again.")
+        raw.require_rows()
 
     given_id = bool(roles.id)
     _keep_roles_in_tables(table_raws, trace_raws, roles)
@@ -150,9 +152,7 @@ def _gather_traces(
 
 def _settle(raw: RawTable, roles: Roles, options: ReadOptions, more: dict[str, Demand]) -> Table:
     positions = () if raw.header else tuple(n for n in raw.frame.columns if not n.startswith(OWN))
-    raw.decimal = raw.decimal or decimal_mark(raw.frame)
-    raw.frame = raw.frame.drop(roles.ignore, strict=False)
-    table = bounded(type_columns(raw, options, required_types(roles) | more, {}))
+    table = type_by_roles(raw, roles, options, demands=more)
     return replace(table, form=replace(table.form, positions=positions))
 
 
