@@ -1,1 +1,1 @@
-"""The nouns that every floor shares. Import from the modules: most of them load quickly."""
+"""Data types and small helpers that every package shares. Import them from their modules."""

@@ -1,4 +1,4 @@
-"""A table or query in a database, named where a file would be."""
+"""The address of a database table or query, given in place of a file name."""
 
 import os
 import re
@@ -26,7 +26,7 @@ def is_address(source: object) -> bool:
 
 
 class Address(str):
-    """As text it lacks its passwords, so that whatever prints or saves it cannot leak them."""
+    """A database address. Its text has no passwords, so printing or saving it leaks none."""
 
     scheme: str
     place: str  # SQLite's file, or PostgreSQL's host and database; empty if it makes no sense
@@ -66,7 +66,7 @@ class Address(str):
         return address
 
     def __reduce__(self) -> tuple[type, tuple[str]]:
-        """Nor does a pickle, such as a task for a cluster, hold them."""
+        """Pickle the address without its passwords, as for a task on a cluster."""
         return Address, (str(self),)
 
     def __deepcopy__(self, memo: object) -> Self:
@@ -84,7 +84,7 @@ class Address(str):
             raise InputError(f"{self.label} is given both table= and query=. Drop one.")
 
     def at(self, file: str) -> "Address":
-        """The same table or query of an SQLite file that is named otherwise."""
+        """The same table or query in another SQLite file."""
         _, mark, tail = self.partition("?")
         return Address(f"sqlite:///{file}{mark}{tail}")
 
@@ -101,6 +101,6 @@ class Address(str):
 
     @property
     def label(self) -> str:
-        """What messages call it."""
+        """The name of this source in messages."""
         what = f"table {self.table}" if self.table else "the query"
         return f"{what} of {self.database}" if self.table or self.query else self.database

@@ -1,4 +1,4 @@
-"""Tasks on a Dask cluster. They carry their data along, so the workers need no shared disk."""
+"""Running tasks on a Dask cluster. Each task includes its data: workers need no shared disk."""
 
 import pickle
 import time
@@ -17,13 +17,13 @@ cloudpickle = require("cloudpickle", "cluster", "--cluster")
 
 _SECONDS_TO_CONNECT = 10
 _SECONDS_WITHOUT_WORKERS = 60
-_SECONDS_BETWEEN_LOOKS = 2
-_SAME_EVERYWHERE = ("runout", "numpy", "polars", "scikit-learn", "lightgbm")
+_SECONDS_BETWEEN_POLLS = 2
+_VERSIONS_TO_MATCH = ("runout", "numpy", "polars", "scikit-learn", "lightgbm")
 
 
 @contextmanager
 def connected(address: str) -> Iterator["DaskCluster"]:
-    """A scheduler's workers, once it is clear that they would compute what this process does."""
+    """Connect to a scheduler, and check that its workers have the same library versions."""
     try:
         client = distributed.Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
     except (OSError, ValueError, TypeError) as error:
@@ -55,7 +55,7 @@ class DaskCluster:
 
     def check_versions(self) -> None:
         self.threads()
-        for library in _SAME_EVERYWHERE:
+        for library in _VERSIONS_TO_MATCH:
             for worker, theirs in self._client.run(version, library, on_error="return").items():
                 if theirs != version(library) and not isinstance(theirs, OSError):  # one that left
                     raise InputError(
@@ -70,24 +70,24 @@ class DaskCluster:
             # The scheduler keeps what a task was given, and so can repeat it if a worker dies.
             shared = self._submit(bytes, cloudpickle.dumps(task))
             for item in items:
-                pending.append(self._submit(_run, shared, cloudpickle.dumps(item)))
+                pending.append(self._submit(_run_on_worker, shared, cloudpickle.dumps(item)))
                 while len(pending) > 2 * self.threads():
-                    yield self._outcome(pending.popleft())
+                    yield self._wait_for(pending.popleft())
             while pending:
-                yield self._outcome(pending.popleft())
+                yield self._wait_for(pending.popleft())
         except distributed.KilledWorker:
             raise InputError(
                 "One task killed every worker that tried it, most likely for lack of memory. "
                 "Give the workers more, or a smaller --rows-at-once."
             ) from None
         except (distributed.CancelledError, distributed.comm.CommClosedError):
-            raise self._lost() from None
+            raise self._scheduler_lost_error() from None
         except Exception:
             if self._client.status != "running":
-                raise self._lost() from None
+                raise self._scheduler_lost_error() from None
             raise
 
-    def _lost(self) -> InputError:
+    def _scheduler_lost_error(self) -> InputError:
         return InputError(
             f"The scheduler at '{self._address}' went away, and nothing was written. Run it again."
         )
@@ -97,16 +97,16 @@ class DaskCluster:
             warnings.filterwarnings("ignore", "Sending large graph")
             return self._client.submit(function, *arguments, pure=False)
 
-    def _outcome(self, future: Any) -> Any:
+    def _wait_for(self, future: Any) -> Any:
         while True:
             try:
-                return pickle.loads(future.result(_SECONDS_BETWEEN_LOOKS))
+                return pickle.loads(future.result(_SECONDS_BETWEEN_POLLS))
             except TimeoutError:
                 self.threads()
 
 
-def _run(task: bytes, item: bytes) -> bytes:
-    """On a worker. Each call unpacks a task of its own, so threads share nothing."""
+def _run_on_worker(task: bytes, item: bytes) -> bytes:
+    """Run one task. Each call unpickles its own copy of the task, so threads share nothing."""
     from threadpoolctl import threadpool_limits
 
     function, argument = pickle.loads(task), pickle.loads(item)

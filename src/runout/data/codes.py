@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-# Each polars query wakes its threads, which takes longer than Python does for this many cells.
+# Up to this many cells, plain Python is faster than starting a polars query.
 FEW_CELLS = 200
 
 

@@ -1,4 +1,4 @@
-"""The plain content of a report: what to show, with no word on how."""
+"""The content of a report as plain data, without any rendering."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -107,7 +107,7 @@ class Slider:
 
 @dataclass(frozen=True)
 class WhatIf:
-    """A prediction for every combination of the dials: ``values`` has an axis per dial."""
+    """A prediction for every combination of the sliders: ``values`` has an axis per slider."""
 
     title: str
     caption: str
@@ -141,10 +141,10 @@ class ProfilerCurve:
 
 @dataclass(frozen=True)
 class Profiler:
-    """Curves that redraw as dials move.
+    """Curves that redraw as sliders move.
 
-    ``factors`` has an array of positions x terms per dial. A term is the product of its entries
-    at the dials' positions, which covers scores, main effects, interactions and powers alike.
+    ``factors`` has an array of positions x terms per slider. A term is the product of its entries
+    at the sliders' positions, which covers scores, main effects, interactions and powers alike.
     """
 
     title: str
@@ -152,7 +152,7 @@ class Profiler:
     inputs: Sequence[Slider]
     factors: Sequence[Array]
     panels: Sequence[ProfilerCurve]
-    presets: Sequence[tuple[str, Sequence[int]]] = ()  # buttons that set every dial
+    presets: Sequence[tuple[str, Sequence[int]]] = ()  # buttons that set every slider
 
 
 @dataclass(frozen=True)
@@ -218,9 +218,8 @@ class PictureGrid:
 
 
 Drawing = Chart | Beeswarm | Waterfall | WhatIf | Profiler | NetworkDiagram
-Block = (
-    str | Drawing | ChartGallery | PictureGrid | ReportTable | Finding
-)  # a plain string is a paragraph
+# A plain string is a paragraph.
+Block = str | Drawing | ChartGallery | PictureGrid | ReportTable | Finding
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The error that refuses an input, and help for wording it."""
+"""The error for a refused input, and helpers for its messages."""
 
 import re
 from collections.abc import Iterable
@@ -27,7 +27,7 @@ class InputError(ValueError):
 
 
 def without_passwords(text: str) -> str:
-    """Strike the passwords from any address or connection string that a text repeats."""
+    """Remove the passwords from any address or connection string in a text."""
     text = re.sub(r"(\w:/{1,2}[^\s:/]{0,100}):(?!\d+[/?])\S{1,500}@", r"\1@", text)
     return re.sub(r"(?i)(password|\bpwd)=('[^']*'|[^\s&;']+)", r"\1=***", text)
 

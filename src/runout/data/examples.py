@@ -13,8 +13,8 @@ class FeatureKind(IntEnum):
     NUMBER = 0
     CATEGORY = 1  # codes 0, 1, 2...; indicator columns say the same to other models
     FILTER = 2  # one of many weak responses that only a dense linear model gains from
-    TEXTURE = 3  # the same over a whole curve, which does not mind where a pattern lies
-    SHAPE = 4  # a number that has no plain words, such as a component's score
+    TEXTURE = 3  # the same, pooled over a whole curve, so the pattern's position is ignored
+    SHAPE = 4  # a number without a physical meaning, such as a component's score
     PAIR = 5  # two columns combined, and picked for how well that fits the outcomes
     READING = 6  # one sensor at one point in time, for networks alone
 
@@ -32,7 +32,7 @@ class SequenceColumns:
 
     @property
     def steps(self) -> NDArray[np.int64]:
-        """``readings`` as a cell takes them: of a long sequence, several points at a time."""
+        """``readings`` as inputs per step. A long sequence has several points in each step."""
         length, sensors = self.readings.shape
         together = -(-length // _MOST_STEPS)
         padded = np.pad(self.readings, ((-length % together, 0), (0, 0)), constant_values=-1)

@@ -1,4 +1,4 @@
-"""What was noticed, dropped or repaired on the way to a result."""
+"""Findings: what was noticed, dropped or repaired while computing a result."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -15,11 +15,11 @@ class Finding:
 
 @dataclass(frozen=True)
 class GarbledCells(Finding):
-    """Cells count as missing although they hold more than a logger's word for no reading."""
+    """A finding of unreadable cells that are not a logger's usual words for no reading."""
 
 
 def condense_findings(findings: Iterable[Finding]) -> list[Finding]:
-    """The first of each kind with a count of the rest, where many files share a habit."""
+    """Keep the first finding of each kind, with a count of the others."""
     by_kind: dict[str, list[Finding]] = {}
     for finding in findings:
         by_kind.setdefault(finding.kind, []).append(finding)

@@ -39,7 +39,7 @@ class Fleet:
 
     @property
     def names(self) -> list[str]:
-        """What to call each machine."""
+        """The name of each machine in reports and messages."""
         return [", ".join(row) for row in self.ids.iter_rows()] or ["the machine"]
 
     @property
@@ -48,7 +48,7 @@ class Fleet:
         return np.repeat(np.arange(len(self)), self.traces.lengths)
 
     def stamps(self, along: np.ndarray) -> pl.Series:
-        """Places on the axis as the time column would hold them."""
+        """Convert positions on the time axis to values of the time column."""
         numbers = pl.Series(self.traces.axis, along, dtype=pl.Float64, nan_to_null=True)
         if self.time is None or not self.is_dated:
             return numbers
@@ -104,7 +104,7 @@ class Timeline:
         return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))
 
     def only(self, entries: np.ndarray) -> "Timeline":
-        """The entries at these rising places. Every machine stays, if with none."""
+        """The entries at these ascending indices. Machines left without entries are kept."""
         return Timeline(self.times[entries], np.searchsorted(entries, self.offsets))
 
     def shifted(self, by: float) -> "Timeline":

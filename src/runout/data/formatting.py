@@ -1,4 +1,4 @@
-"""Numbers as people read them."""
+"""Formatting numbers for reports and messages."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""The one way numba kernels are compiled here."""
+"""Compiling numba kernels, all with the same options."""
 
 from collections.abc import Callable
 from typing import Any

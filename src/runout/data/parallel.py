@@ -1,4 +1,4 @@
-"""Spreading work over threads or a cluster, and telling the caller how far it is."""
+"""Running work on threads or on a cluster, and reporting its progress."""
 
 import os
 import sys
@@ -36,8 +36,8 @@ def limit_threads(threads: int | None) -> Iterator[None]:
 
 
 @lru_cache(1)
-def _libraries(_modules: int) -> "ThreadpoolController":
-    """Looking for them takes milliseconds, and only an import can bring another."""
+def _threadpool_controller(_modules: int) -> "ThreadpoolController":
+    """Cached by the number of loaded modules: only an import can load another BLAS library."""
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()
@@ -45,7 +45,7 @@ def _libraries(_modules: int) -> "ThreadpoolController":
 
 def single_threaded_blas() -> AbstractContextManager[object]:
     """Inside the block BLAS and OpenMP start no threads, which would compete with our own."""
-    return _libraries(len(sys.modules)).limit(limits=1)
+    return _threadpool_controller(len(sys.modules)).limit(limits=1)
 
 
 @contextmanager
@@ -81,7 +81,7 @@ def report_progress(stage: str, done: int = 0, total: int = 0) -> None:
 
 
 def as_worker() -> None:
-    """Keep whatever this thread spreads from now on to itself."""
+    """Mark this thread as a worker, so that it starts no threads of its own."""
     _worker.busy = True
 
 
@@ -123,7 +123,7 @@ def cluster_map(
 def cluster_imap(
     task: Callable[[Item], Outcome], items: Iterable[Item], stage: str, count: int
 ) -> Iterator[Outcome]:
-    """Outcomes in order, of items too large to hold together: one by one, or on the cluster."""
+    """Yield results in order, one item at a time or on the cluster, to limit memory use."""
 
     def here(item: Item) -> Outcome:
         with send_progress_to(None):

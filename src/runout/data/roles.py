@@ -41,7 +41,7 @@ class Roles:
 @saved("read.options")
 @dataclass(frozen=True)
 class ReadOptions:
-    """What a file cannot always say about itself."""
+    """Settings for reading files, where they cannot be inferred."""
 
     sheet: str | None = None
     date_order: DateOrder | None = None

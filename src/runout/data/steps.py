@@ -18,13 +18,13 @@ class StepSyntax:
     learns: bool = False  # from other curves than the one in hand
 
 
-def _whole(*numbers: float) -> bool:
+def _are_whole(*numbers: float) -> bool:
     return all(number >= 0 and number.is_integer() for number in numbers)
 
 
 def _is_filter(window: float, order: float, derivative: float) -> bool:
     fits = derivative <= order < min(window, 7)
-    return _whole(window, order, derivative) and window % 2 == 1 and fits
+    return _are_whole(window, order, derivative) and window % 2 == 1 and fits
 
 
 _RANGE = StepSyntax(
@@ -35,10 +35,12 @@ _RANGE = StepSyntax(
 FORMS = {
     "axis": _RANGE,
     "values": _RANGE,
-    "grid": StepSyntax(":POINTS, 2 to 100000", (math.nan,), lambda n: _whole(n) and 2 <= n <= 1e5),
+    "grid": StepSyntax(
+        ":POINTS, 2 to 100000", (math.nan,), lambda n: _are_whole(n) and 2 <= n <= 1e5
+    ),
     "bin": StepSyntax(":WIDTH, above 0", (math.nan,), lambda width: width > 0),
     "thin": StepSyntax(
-        ":N, to keep every Nth sample", (math.nan,), lambda n: _whole(n) and 1 <= n < 1e9
+        ":N, to keep every Nth sample", (math.nan,), lambda n: _are_whole(n) and 1 <= n < 1e9
     ),
     **dict.fromkeys(("centre", "scale", "minmax", "snv"), StepSyntax()),
     **dict.fromkeys(("sqrt", "square", "exp", "logit", "negate"), StepSyntax()),
@@ -50,7 +52,9 @@ FORMS = {
         (11.0, 2.0, 0.0),
         _is_filter,
     ),
-    "detrend": StepSyntax(":DEGREE, 0 to 6", (1.0,), lambda degree: _whole(degree) and degree <= 6),
+    "detrend": StepSyntax(
+        ":DEGREE, 0 to 6", (1.0,), lambda degree: _are_whole(degree) and degree <= 6
+    ),
     "baseline": StepSyntax(
         ":STIFFNESS, above 0 and at most 1", (0.05,), lambda share: 0 < share <= 1
     ),
@@ -118,7 +122,7 @@ def as_steps(steps: str | Iterable[PreparationStep | str]) -> tuple[PreparationS
 
 
 def check_sensors(steps: Iterable[PreparationStep], sensors: Collection[str]) -> None:
-    """Refuse a step that names none of the sensors, of whatever set of traces."""
+    """Refuse a step whose sensor is in no set of traces."""
     for step in steps:
         if step.sensor and step.sensor not in sensors:
             raise InputError(

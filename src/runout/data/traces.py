@@ -92,6 +92,6 @@ class Traces:
 
 
 def gather_runs(starts: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The places in these runs of a flat array, and each run's offset among them."""
+    """The indices of these runs in a flat array, and each run's offset among those indices."""
     offsets = np.r_[0, np.cumsum(lengths)]
     return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths), offsets

@@ -1,4 +1,4 @@
-"""How much the reader takes before it refuses."""
+"""Limits on the size of inputs."""
 
 from runout.data.errors import InputError
 

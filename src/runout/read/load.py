@@ -1,4 +1,4 @@
-"""Any source to the untyped tables that it holds."""
+"""Loading any source as untyped tables."""
 
 import os
 import re
@@ -66,19 +66,19 @@ def load(source: Source, options: ReadOptions, hints: ReadHints) -> list[RawTabl
 
 
 def _read_received(source: ReceivedData, options: ReadOptions, hints: ReadHints) -> RawTable:
-    """Never unpacked, so the size of a request bounds its cost."""
+    """Read received data. It is never unpacked, so a request's size bounds its cost."""
     if isinstance(source.content, pl.DataFrame):
         return read_frame(source.content, hints, source.name)
     file = File(source.name, source.content)
     if file.read(4) == b"PAR1":
-        raise _no_table(file)
+        raise _not_a_table_error(file)
     return read_file(file, options, hints, typed=False)
 
 
 def _read_batch(
     batch: FileBatch, options: ReadOptions, hints: ReadHints, typed: bool
 ) -> RawTable | None:
-    """Read several files at once, if that meets nothing which needs a file's name to report."""
+    """Read several files as one. None if there is a finding, which needs its file's name."""
     if len(batch.files) == 1 or not any(batch.rows):
         return None
     try:
@@ -110,7 +110,7 @@ def read_file(file: File, options: ReadOptions, hints: ReadHints, typed: bool) -
         text, encoding = decode(file.read())
         text = text.rstrip("\x00\x1a")  # what DOS, or a logger that lost power, leaves at the end
         if not encoding or len(_CONTROL.findall(text, 0, 10_000)) > 50:
-            raise _no_table(file)
+            raise _not_a_table_error(file)
         file = File(file.name, re.sub(r"\r+\n|\r", "\n", text).replace("\x00", "").encode())
         head, _ = read_head(file)
     if not head.strip():
@@ -118,14 +118,14 @@ def read_file(file: File, options: ReadOptions, hints: ReadHints, typed: bool) -
     if re.match(r'\s*(\[\s*)?\{\s*"', head) or file.name.endswith((".jsonl", ".ndjson", ".json")):
         return read_json(file, hints)
     if holds_no_table(head):
-        raise _no_table(file)
+        raise _not_a_table_error(file)
     raw = read_delimited(file, head, hints, typed=typed)
     if encoding in CODE_PAGES:
         raw.note("encoding", f"read as {encoding}. If letters look wrong, save it as UTF-8.")
     return raw
 
 
-def _no_table(file: File) -> InputError:
+def _not_a_table_error(file: File) -> InputError:
     return InputError(
         f"{file.name} is not a table that Runout reads. "
         "Save it as CSV, Excel, Parquet or JSON Lines."

@@ -27,22 +27,22 @@ _TAG_WORDS = {"tag", "tagname", "sensor", "signal", "channel", "parameter", "par
 _VALUE_WORDS = {"value", "val", "reading", "measurement", "wert"}
 
 
-def _remembered(function: Callable[[str], str]) -> Callable[[object], str]:
-    """A service reads the same header with every request. Only short names are kept."""
+def _cached(function: Callable[[str], str]) -> Callable[[object], str]:
+    """Cache a function of short names, because a service sees one header again and again."""
     cached = lru_cache(4096)(function)
     return lambda name: (cached if len(text := str(name)) <= 200 else function)(text)
 
 
-@_remembered
+@_cached
 def tidy(name: str) -> str:
-    """A name without stray or invisible spaces, and which polars cannot take for a pattern."""
+    """Remove stray and invisible spaces from a name, and escape it if it is a polars regex."""
     text = " ".join(re.sub("[\ufeff\u200b]", "", unicodedata.normalize("NFC", name)).split())
     return f"[{text}]" if text == "*" or (text.startswith("^") and text.endswith("$")) else text
 
 
-@_remembered
+@_cached
 def name_key(name: str) -> str:
-    """What two spellings of one name have in common; ``850`` and ``850.00`` are one name."""
+    """The key by which column names are matched. ``850`` and ``850.00`` have the same key."""
     number = name_number(name)
     return (
         unicodedata.normalize("NFKC", tidy(name)).casefold()
@@ -59,7 +59,7 @@ def match_names(wanted: Iterable[str], columns: Iterable[str]) -> dict[str, str]
     """Map each wanted name that is present to its column. Exact spellings pair off first."""
     names, free = list(wanted), dict.fromkeys(columns)
     found = {name: name for name in names if name in free}
-    for key in (name_key, _squeezed):
+    for key in (name_key, _key_without_spaces):
         if len(found) == len(names):
             break
         taken = set(found.values())
@@ -73,7 +73,7 @@ def match_names(wanted: Iterable[str], columns: Iterable[str]) -> dict[str, str]
     return found
 
 
-def _squeezed(name: str) -> str:
+def _key_without_spaces(name: str) -> str:
     return re.sub(r"[\s_]", "", name_key(name))
 
 

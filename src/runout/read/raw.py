@@ -32,7 +32,7 @@ class ReadHints:
 
 @dataclass
 class RawTable:
-    """Columns are String or Categorical, or Float64 or Datetime where that was beyond doubt."""
+    """An untyped table. Columns are text, or Float64 or Datetime where that is certain."""
 
     name: str
     frame: pl.DataFrame
@@ -58,7 +58,7 @@ class RawTable:
             raise InputError(f"{self.name} has a header but no rows. Export it again.")
 
     def split(self) -> Iterator["RawTable"]:
-        """Each file on its own."""
+        """One table for each file."""
         start = 0
         for place, (name, rows) in enumerate(self.files):
             findings = [] if place else self.findings
@@ -95,7 +95,7 @@ class RawTable:
 
 
 def column_names(cells: Sequence[object], source: str, findings: list[Finding]) -> list[str]:
-    """Tidy a header, name its blanks by position and tell its repeats apart."""
+    """Tidy a header's names, number the blank ones by position and make repeats unique."""
     given = [tidy(cell) or spare for cell, spare in zip(cells, numbered(len(cells)), strict=True)]
     taken, seen, names, renamed = set(given), set(), [], []
     for name in given:
@@ -134,7 +134,7 @@ def group_alike(raws: Sequence[RawTable], *, ragged: bool = False) -> list[list[
 
 
 def stack_tables(raws: Sequence[RawTable]) -> RawTable:
-    """Put files one below another. The parts give up their cells, so memory is held once."""
+    """Concatenate tables by rows. The inputs are emptied, to save memory."""
     if len(raws) == 1:
         return raws[0]
     names: list[str] = []

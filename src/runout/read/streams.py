@@ -1,4 +1,4 @@
-"""A source as rows that can be gone through piece by piece, any number of times."""
+"""Reading a large source piece by piece, any number of times."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -130,7 +130,7 @@ def parquet_size(sources: Sequence[Source]) -> tuple[int, int]:
 def open_streams(
     option: str, place: int, source: Source, options: ReadOptions, hints: ReadHints
 ) -> list[TableStream] | None:
-    """None if a file has no header, which only the model's own reader can make up for."""
+    """Open a source as streams. None if a file has no header, and so must be read whole."""
     findings: list[Finding] = []
     if files := _parquet_files(source, findings):
         shards = [_shard(file) for file in files]

@@ -1,4 +1,4 @@
-"""Typed tables, and the form that lets later files be read alike."""
+"""Typed tables, and the schema by which later files get the same types."""
 
 import math
 from collections.abc import Collection, Mapping, Sequence
@@ -125,7 +125,7 @@ def type_columns(
     demands: Mapping[str, Demand],
     learned: Mapping[str, ColumnType],
 ) -> Table:
-    """Type every column. ``raw`` gives up its cells, so that memory is held once."""
+    """Give every column its type. ``raw`` is emptied, to save memory."""
     decimal = raw.decimal or decimal_mark(raw.frame)
     cells = {column.name: column for column in raw.frame}
     done = {
@@ -154,12 +154,12 @@ def type_columns(
     invalid = {name: reader.invalid for name, reader in readers.items() if reader.invalid}
     findings = [finding for reader in readers.values() for finding in reader.findings]
     form = TableSchema(types, () if raw.header else tuple(types))
-    noted = (*raw.findings, *_capped(raw.name, findings))
+    noted = (*raw.findings, *_cap_findings(raw.name, findings))
     return Table(raw.name, pl.DataFrame(columns), noted, invalid, form)
 
 
 def _is_read_already(column: pl.Series, learned: ColumnType | None) -> bool:
-    """Finite numbers where training had numbers, which is most of a wide table."""
+    """Whether a column needs no parsing: finite floats, where training had numbers."""
     is_numbers = learned is not None and learned.kind == "number" and column.dtype == pl.Float64
     return is_numbers and math.isfinite(column.sum())
 
@@ -188,8 +188,8 @@ def _read_column(reader: ColumnReader, cells: pl.Series) -> tuple[pl.Series, Col
     return values.gather(pl.Series(places[(cells.to_physical() + 1).fill_null(0).to_numpy()])), form
 
 
-def _capped(source: str, findings: list[Finding]) -> list[Finding]:
-    """Sum up the findings of one kind after the first few: a historian has many tags."""
+def _cap_findings(source: str, findings: list[Finding]) -> list[Finding]:
+    """Keep the first few findings of each kind, and sum up the others in one."""
     kept: list[Finding] = []
     for kind in dict.fromkeys(finding.kind for finding in findings):
         alike = [finding for finding in findings if finding.kind == kind]

@@ -1,4 +1,4 @@
-"""An id and an axis told by their values, whatever their names and the order of the rows.
+"""Inferring the id and the axis from values alone, for any column names and row order.
 
 Units that are read at the same times fill a grid of units by times, with no cell taken twice.
 Measurements never do that by chance.
@@ -20,7 +20,7 @@ _FEWEST_ROWS = 12
 _LEAST_FILLED = 0.2  # of the grid; lives differ in length
 _LEADING = 4  # columns that are tried whatever their names
 _MOST_READINGS = 8
-_SMOOTHER = 0.1
+_MIN_SMOOTHNESS_GAIN = 0.1
 _PERIOD = re.compile(r"(?i)year|month|week|day|shift|hour|minute")
 
 
@@ -45,7 +45,7 @@ def _fill_a_grid(units: pl.Series, places: pl.Series) -> bool:
 
 
 def crosses(column: pl.Series, times: pl.Series) -> bool:
-    """Whether a column names units that are read at these times."""
+    """Whether a column names units that share these times, with one row per unit and time."""
     return _may_be_unit(column) and _fill_a_grid(column, times)
 
 
@@ -73,7 +73,7 @@ def is_shared_axis(units: pl.Series, column: pl.Series) -> bool:
 
 
 def unit_and_axis(frame: pl.DataFrame, free: Sequence[str]) -> tuple[str, str] | None:
-    """The two columns that place every row: the one that names its unit, and its axis."""
+    """Find the id column and the axis column that together identify every row."""
     head = frame.head(PATTERN_ROWS)
     tried = [
         name
@@ -93,25 +93,27 @@ def unit_and_axis(frame: pl.DataFrame, free: Sequence[str]) -> tuple[str, str] |
         ways = [(unit, axis) for unit, axis in ways if cell_numbers(head[axis]).count()]
         if len(ways) == 2:
             readings = [name for name in free if name not in pair][:_MOST_READINGS]
-            ways = [_likelier(head, *pair, readings)]
+            ways = [_order_as_unit_and_axis(head, *pair, readings)]
         if ways and is_shared_axis(head[ways[0][0]], head[ways[0][1]]):
             return ways[0]
     return None
 
 
-def _likelier(head: pl.DataFrame, one: str, other: str, readings: Sequence[str]) -> tuple[str, str]:
-    """Of two columns of whole numbers, the unit and the axis."""
+def _order_as_unit_and_axis(
+    head: pl.DataFrame, one: str, other: str, readings: Sequence[str]
+) -> tuple[str, str]:
+    """Of two columns of whole numbers, decide which is the unit and which the axis."""
     if hints_at_axis(one) != hints_at_axis(other):
         is_unit = hints_at_axis(other)
     else:
         gain = _smoothness(head, one, other, readings) - _smoothness(head, other, one, readings)
         runs = run_starts(head, [one]).sum(), run_starts(head, [other]).sum()
-        is_unit = gain > 0 if abs(gain) > _SMOOTHER else runs[0] <= runs[1]
+        is_unit = gain > 0 if abs(gain) > _MIN_SMOOTHNESS_GAIN else runs[0] <= runs[1]
     return (one, other) if is_unit else (other, one)
 
 
 def _smoothness(head: pl.DataFrame, unit: str, axis: str, readings: Sequence[str]) -> float:
-    """How alike a unit's neighbouring readings are: near 0 where the axis only numbers units."""
+    """How similar consecutive readings of a unit are; near 0 if ``axis`` is no real axis."""
     cells = {"unit": head[unit], "place": cell_numbers(head[axis])}
     best, value = 0.0, pl.col("value")
     for name in readings:

@@ -1,4 +1,4 @@
-"""Units that repeat each other, and so must not stand on both sides of a split."""
+"""Duplicate units, which must stay on the same side of a split."""
 
 import numpy as np
 import polars as pl
@@ -10,7 +10,7 @@ _MOST_REPEATS = 20
 
 
 def duplicate_codes(units: Units) -> list[np.ndarray]:
-    """A code per unit for each way of being the same: by id, and by having identical inputs."""
+    """Arrays of codes that are equal for duplicates: one by id, one by identical inputs."""
     codes = []
     if units.roles.id:
         codes.append(_row_codes(units.keys.select(units.roles.id)))
@@ -28,12 +28,12 @@ def duplicate_codes(units: Units) -> list[np.ndarray]:
         sums = (embedding.values[:, k::4].sum(axis=1, dtype=float) for k in range(4))
         inputs += [pl.Series(each, nan_to_null=True) for each in sums]
     equal = _row_codes(pl.DataFrame({str(k): column for k, column in enumerate(inputs)}))
-    # Among coarse columns, equal rows are chance: crowds of them, or as many as chance expects.
+    # Coarse columns give equal rows by chance: skip large groups, and counts that chance explains.
     sizes = np.bincount(equal)[equal]
-    is_twin = (sizes > 1) & (sizes <= _MOST_REPEATS)
+    is_duplicate = (sizes > 1) & (sizes <= _MOST_REPEATS)
     by_chance = len(units) ** 2 * np.exp(-sum(np.log(column.n_unique()) for column in inputs))
-    if is_twin.sum() > 10 * by_chance:
-        codes.append(np.where(is_twin, equal, equal.max() + 1 + np.arange(len(units))))
+    if is_duplicate.sum() > 10 * by_chance:
+        codes.append(np.where(is_duplicate, equal, equal.max() + 1 + np.arange(len(units))))
     return codes
 
 
@@ -45,7 +45,7 @@ def _row_codes(frame: pl.DataFrame) -> np.ndarray:
 
 
 def connected_groups(count: int, codes: list[np.ndarray]) -> np.ndarray:
-    """Label each unit by the first unit that it is tied to, through any chain of shared codes."""
+    """Label each unit with the first unit that any chain of shared codes connects it to."""
     label = np.arange(count)
     while True:
         before = label

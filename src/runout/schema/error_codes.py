@@ -16,14 +16,14 @@ from runout.data.units import Units
 
 Codes = dict[str, list[float]]  # by sensor or column
 Named = Mapping[str, np.ndarray]
-_USUAL = {999, 9999, 99999, 999999, 999.9, 9999.9, 999.25, 32767, 32768, 65535}
+_COMMON_CODES = {999, 9999, 99999, 999999, 999.9, 9999.9, 999.25, 32767, 32768, 65535}
 
 
 def error_codes(values: np.ndarray) -> list[float]:
-    """Those of one sensor: a usual code at an extreme, with a wide gap to all other values."""
+    """One sensor's error codes: common codes at an extreme, far from all other values."""
     codes = []
     for extreme in (np.fmin.reduce(values), np.fmax.reduce(values)) if len(values) else ():
-        if abs(extreme) in _USUAL or abs(extreme) >= 1e30:
+        if abs(extreme) in _COMMON_CODES or abs(extreme) >= 1e30:
             rest = values[~np.isnan(values) & (values != extreme)]
             if len(rest) and np.ptp(rest):
                 low, high = np.quantile(rest, [0.1, 0.9])

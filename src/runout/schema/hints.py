@@ -99,6 +99,6 @@ def is_time_like(column: pl.Series) -> bool:
 
 
 def lots_in_id(units: Units) -> list[pl.Series]:
-    """A lot that helps to name the units gathers them all the same."""
+    """The columns of a compound id that look like lots."""
     parts = [units.keys[name] for name in units.roles.id]
     return [part for part in parts if len(parts) > 1 and is_lot_like(part)]

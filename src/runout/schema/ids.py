@@ -1,4 +1,4 @@
-"""Which columns name the unit, where the user has not said. Works on untyped cells."""
+"""Inferring the id columns of units from untyped cells."""
 
 from collections.abc import Sequence
 
@@ -108,7 +108,7 @@ def column_holding(table: RawTable, ids: pl.Series, roles: Roles) -> str | None:
 
 
 def stacked_id(raw: RawTable, roles: Roles, *, may_be_rows: bool) -> tuple[str | None, list[str]]:
-    """The column whose name or runs say it is the unit of stacked rows, and all that might be."""
+    """The id column of stacked rows, judged by its name or its runs, and all candidates."""
     frame = raw.frame
     candidates: dict[str, int] = {}
     free = free_columns(raw, roles)

@@ -1,4 +1,4 @@
-"""What reading the training files taught, for reading later ones alike."""
+"""The saved record of how training files were read, by which later files are read."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -55,7 +55,7 @@ class TraceSchema:
 @saved("schema.units")
 @dataclass(frozen=True)
 class InputSchema:
-    """Everything that `reread_units` needs. It holds no paths, and of the data only labels."""
+    """How units were read, for ``reread_units``. It holds no paths and no data but labels."""
 
     roles: Roles
     options: ReadOptions
@@ -66,7 +66,7 @@ class InputSchema:
     needs_id: bool = True
 
     def without(self, columns: Iterable[str]) -> "InputSchema":
-        """The same reading, but neither demanding nor returning these facts and sensors.
+        """The same schema, which neither requires nor returns these facts and sensors.
 
         A set of traces that loses all its sensors is no longer among ``Units.traces``.
         """
@@ -121,6 +121,7 @@ def with_training_options(options: ReadOptions | None, trained: ReadOptions) -> 
 
 
 def require_columns(where: str, needed: Sequence[str], columns: Sequence[str]) -> None:
+    """Refuse an input that lacks columns which the model was trained with."""
     present = set(columns)
     if missing := [name for name in needed if name not in present]:
         raise InputError(
@@ -141,6 +142,7 @@ def names_for_width(
 
 
 def wrong_width(raw: RawTable, forms: Sequence[Sequence[str]]) -> InputError:
+    """The error for a file without a header whose width fits no file of training."""
     if not forms:
         return InputError(
             f"{raw.name} has no header with the columns that the model was trained with. Add it."

@@ -39,9 +39,9 @@ def join_tables(
         findings = [*whole.findings, *other.findings]
         if on:
             complete = all(name in other.frame for name in ids if name in whole.frame)
-            left, right = _by_id(whole, other, on, findings, append=complete)
+            left, right = _align_by_id(whole, other, on, findings, append=complete)
         else:
-            left, right = _by_position(whole, other, findings)
+            left, right = _align_by_position(whole, other, findings)
         types = {**other.form.types, **whole.form.types}
         columns = {column.name: column for column in left}
         for column in right:
@@ -51,7 +51,7 @@ def join_tables(
                 columns[name] = columns[name].fill_null(column)
             elif name not in columns:
                 columns[name] = column
-            elif _is_same(columns[name], column, whole, other, agreeing, apart, second):
+            elif _can_merge(columns[name], column, whole, other, agreeing, apart, second):
                 alike = column.dtype == columns[name].dtype
                 columns[name] = columns[name].fill_null(column) if alike else columns[name]
             else:
@@ -66,7 +66,7 @@ def join_tables(
 
 
 def spelled_like(frame: pl.DataFrame, ids: pl.DataFrame) -> pl.DataFrame:
-    """Match ids as tables are joined: ``007`` is ``7`` and ``m1`` is ``M1``, unless two merge."""
+    """Respell ids as in ``ids`` (``007`` as ``7``, ``m1`` as ``M1``), unless two would merge."""
     for known in ids:
         if changes := respellings(frame[known.name], known, one_to_one=True):
             frame = frame.with_columns(frame[known.name].replace(changes))
@@ -82,7 +82,7 @@ def _with_text_ids(table: Table, ids: Sequence[str]) -> Table:
     return replace(table, frame=pl.DataFrame(columns))
 
 
-def _is_same(
+def _can_merge(
     first: pl.Series,
     second: pl.Series,
     left: Table,
@@ -104,7 +104,7 @@ def _is_same(
     return not differ.any()
 
 
-def _by_position(
+def _align_by_position(
     left: Table, right: Table, findings: list[Finding]
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     if left.frame.height != right.frame.height:
@@ -118,10 +118,10 @@ def _by_position(
     return left.frame, right.frame
 
 
-def _by_id(
+def _align_by_id(
     left: Table, right: Table, on: list[str], findings: list[Finding], *, append: bool
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Both frames with their rows side by side."""
+    """Both frames, with the rows of one id at the same position."""
     ours, theirs = left.frame, right.frame
     for name in on:
         if changes := respellings(theirs[name], ours[name], one_to_one=True):
@@ -129,7 +129,7 @@ def _by_id(
             old, new = min(changes.items())
             message = f"{right.name}: matched {len(changes):,} ids such as '{old}' to '{new}'."
             findings.append(Finding("id_spellings", message, (name,)))
-    theirs = _one_row_each(right.name, theirs, on, findings)
+    theirs = _one_row_per_id(right.name, theirs, on, findings)
 
     rows = ours.select(on).join(
         theirs.select(on).with_row_index(_ROW), on=on, how="left", maintain_order="left"
@@ -137,24 +137,26 @@ def _by_id(
     if not rows.count():
         raise InputError(
             f"{left.name} and {right.name} have no {listed(on)} in common: the first has "
-            f"{_examples(ours, on)}, the second {_examples(theirs, on)}. "
+            f"{_example_ids(ours, on)}, the second {_example_ids(theirs, on)}. "
             "Check that the files belong together, and --id."
         )
     if rows.has_nulls():
         lacking = ours.filter(rows.is_null())
         message = f"{lacking.height:,} of {ours.height:,} units are not in {right.name}"
-        findings.append(Finding("unmatched_ids", f"{message}: {_examples(lacking, on)}.", (*on,)))
+        findings.append(
+            Finding("unmatched_ids", f"{message}: {_example_ids(lacking, on)}.", (*on,))
+        )
     every = pl.int_range(theirs.height, dtype=pl.UInt32, eager=True)
     spare = every.filter(~every.is_in(rows.drop_nulls().implode()))
     if len(spare) and append:
         message = f"{len(spare):,} units of {right.name} are not in {left.name}"
-        examples = _examples(theirs[spare], on)
+        examples = _example_ids(theirs[spare], on)
         findings.append(Finding("unmatched_ids", f"{message}: {examples}.", (*on,)))
         ours, rows = pl.concat([ours, ours.clear(len(spare))]), pl.concat([rows, spare])
     return ours, theirs.select(pl.all().gather(rows))
 
 
-def _one_row_each(
+def _one_row_per_id(
     name: str, frame: pl.DataFrame, on: list[str], findings: list[Finding]
 ) -> pl.DataFrame:
     named = frame.drop_nulls(on)
@@ -167,7 +169,7 @@ def _one_row_each(
     clashes = distinct.filter(distinct.select(on).is_duplicated())
     if clashes.height:
         raise InputError(
-            f"{name} has differing rows for one {listed(on)}: {_examples(clashes, on)}. "
+            f"{name} has differing rows for one {listed(on)}: {_example_ids(clashes, on)}. "
             "Keep a row per unit, add the column that tells them apart to --id, or, "
             "if the rows are samples, give the file as --traces."
         )
@@ -176,6 +178,6 @@ def _one_row_each(
     return distinct
 
 
-def _examples(frame: pl.DataFrame, on: list[str]) -> str:
+def _example_ids(frame: pl.DataFrame, on: list[str]) -> str:
     ids = frame.select(on).head(1000).unique(maintain_order=True).head(3).fill_null("")
     return listed(", ".join(row) for row in ids.iter_rows()) or "no rows"

@@ -1,7 +1,7 @@
-"""Inputs that give the outcome away, because they were recorded after it was known.
+"""Tests for leaks: inputs that reveal the outcome because they were recorded after it.
 
-A strong cause must not be mistaken for a leak, so each test asks for what physics rarely gives:
-a flag that only bad units carry, or a single column that is all but the outcome itself.
+A strong cause must not be mistaken for a leak, so each test looks for what physics rarely gives:
+a flag that only bad units have, or a single column that almost equals the outcome.
 """
 
 from collections.abc import Sequence
@@ -45,7 +45,7 @@ def _log_choose(n: int, k: int) -> float:
 
 
 def class_leak(column: pl.Series, outcomes: list[np.ndarray], tests: int) -> str | None:
-    """How a column gives away one of the outcomes (a mask per class), or None."""
+    """In words, how a column reveals one of the outcomes (a mask per class); else None."""
     codes = rank_codes(column)
     sizes = np.bincount(codes)
     for outcome in outcomes:
@@ -90,7 +90,7 @@ def _separates(codes: np.ndarray, outcome: np.ndarray, tests: int) -> bool:
 
 
 def number_leak(column: pl.Series, y: np.ndarray) -> str | None:
-    """How a column gives away a numeric target, or None."""
+    """In words, how a column reveals a numeric target; else None."""
     codes = rank_codes(column)
     known = codes > 0
     if known.sum() < _FEWEST_ROWS or np.ptp(codes[known]) == 0 or np.ptp(y[known]) == 0:

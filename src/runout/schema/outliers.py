@@ -1,9 +1,9 @@
-"""Absurd values of a numeric target, told apart from real excursions."""
+"""Outliers of a numeric target that are recording errors and not real excursions."""
 
 import numpy as np
 
 _MOST_SHARE = 0.01
-_RUN = 3  # this many far values close together are an event, not a slip
+_RUN = 3  # this many far values close together are a real event, not an error
 _RUN_REACH = 5
 _IMPOSSIBLE_FACTOR = 8
 

@@ -1,4 +1,4 @@
-"""Which row of a table each file belongs to, and which view of that row it is."""
+"""Matching files to the rows of a table, and to views (such as top and side) of a row."""
 
 import re
 from collections import Counter, defaultdict
@@ -37,6 +37,8 @@ _MOST_VIEWS = 8
 @saved("schema.file_link")
 @dataclass(frozen=True)
 class FileLink:
+    """The columns that name a row's files, and the rule by which paths are matched to them."""
+
     columns: tuple[str, ...]
     rule: str
 
@@ -69,7 +71,7 @@ class Pairing:
 
 @dataclass(frozen=True)
 class PairedFiles:
-    """The arrays have an entry for each file that belongs to a row."""
+    """The result of matching. The arrays have an entry for each file that belongs to a row."""
 
     pairing: Pairing
     files: np.ndarray
@@ -193,13 +195,13 @@ class _Matcher:
         if depth and len(rows) < cells.drop_nulls().n_unique():
             return  # so short a part of the path does not tell the rows apart
         for file in range(len(self.listing)):
-            for key, view in self._readings(file, link.rule, depth):
+            for key, view in self._candidate_keys(file, link.rule, depth):
                 if key and key in rows:
                     yield from ((file, row, view) for row in rows[key])
                     break
 
-    def _readings(self, file: int, rule: str, depth: int) -> Iterator[tuple[Words, str]]:
-        """The keys that a file may have, longest first, each with the view that it then is."""
+    def _candidate_keys(self, file: int, rule: str, depth: int) -> Iterator[tuple[Words, str]]:
+        """The keys that a file may have, longest first, each with the view that it implies."""
         parts, moments = self.listing.parts[file], self.listing.moments
         folder, name = _words(parts[1]), _words(parts[2])
         if rule == "label":

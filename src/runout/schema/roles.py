@@ -37,6 +37,7 @@ def text_columns(roles: Roles) -> list[str]:
 
 
 def required_types(roles: Roles) -> dict[str, Demand]:
+    """What each role requires of its column's type."""
     asked: list[tuple[str | None, Demand]] = [
         (roles.step, "label"),
         (roles.group, "label"),
@@ -49,6 +50,7 @@ def required_types(roles: Roles) -> dict[str, Demand]:
 
 
 def inferred_role(source: str, option: str, value: Sequence[str], reason: str) -> Finding:
+    """The finding that says that an option's value was inferred, and why."""
     message = f"{source}: took {option} {','.join(value)}, {reason}."
     return Finding("inferred_role", message, () if option == "--layout" else tuple(value))
 

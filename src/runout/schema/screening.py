@@ -1,4 +1,4 @@
-"""Which inputs the model may see, and a finding for each that it may not."""
+"""Selecting the inputs that a model may use, with a finding for each that is left out."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -29,7 +29,7 @@ _TRUST = "If it is known before the outcome, keep it with --trust."
 @saved("schema.selected_inputs")
 @dataclass(frozen=True)
 class SelectedInputs:
-    """The inputs of a model. Scoring narrows new units in the same way."""
+    """The inputs of a model. ``narrow`` selects them from units, in training and in scoring."""
 
     facts: tuple[str, ...]
     sensors: tuple[tuple[str, ...], ...]  # per set of traces
@@ -48,6 +48,8 @@ class SelectedInputs:
 
 @dataclass(frozen=True)
 class Screening:
+    """The result of ``screen``."""
+
     admission: SelectedInputs
     trainable: np.ndarray  # False for units whose missing trace would give their outcome away
     times: tuple[pl.Series, ...]  # columns without a role that look like a time
@@ -63,7 +65,7 @@ def screen(
     trust: Collection[str],
     up_to: Sequence[float | None],
 ) -> Screening:
-    """Judge every input on ``rows``. These checks only ever take inputs away."""
+    """Check every input on ``rows``, and leave out constants, ids, lots, times and leaks."""
     screener = _Screener(units, y[rows], classes, rows, trust)
     facts = [column.name for column in units.facts if screener.admits(column)]
     facts = screener.without_ratios([units.facts[name] for name in facts])
@@ -151,7 +153,7 @@ class _Screener:
         if DURATION not in self.trust and any(
             flag_marks_outcome(absent, o, self.tests) for o in self.outcomes
         ):
-            self._keep_from_training(traces.lengths == 0, "have no trace")
+            self._exclude_from_training(traces.lengths == 0, "have no trace")
         named = zip(traces.sensors, traces.values, strict=True)
         sensors = tuple(name for name, values in named if self._admits_sensor(traces, name, values))
         if DURATION in self.trust or not sensors:
@@ -193,10 +195,10 @@ class _Screener:
             f"known before the outcome, use whole traces with --trust {DURATION}."
         )
         self.findings.append(Finding("leak", message, (traces.axis, *traces.sensors)))
-        self._keep_from_training(durations < limit, "have hardly any trace")
+        self._exclude_from_training(durations < limit, "have hardly any trace")
         return limit
 
-    def _keep_from_training(self, units: np.ndarray, why: str) -> None:
+    def _exclude_from_training(self, units: np.ndarray, why: str) -> None:
         if count := int(units[self.rows].sum()):
             self.trainable &= ~units
             message = (

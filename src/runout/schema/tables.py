@@ -1,4 +1,4 @@
-"""Reads whatever was named as tables: like files stacked, unlike ones apart."""
+"""Typing tables by their roles, and reading any files as tables."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -34,7 +34,7 @@ class SourceTables:
 
 
 def read_files(sources: Sequence[Source], roles: Roles, options: ReadOptions) -> SourceTables:
-    """Read every source."""
+    """Read sources as tables. Files with the same columns are stacked, others kept apart."""
     hints = hints_from([], named=role_columns(roles), text=roles.id)
     raws: list[RawTable] = []
     findings: list[Finding] = []
@@ -61,7 +61,7 @@ def read_files(sources: Sequence[Source], roles: Roles, options: ReadOptions) ->
                 before = sum(one.frame.width for one in raws[:place] if not one.header)
                 raw.frame.columns = numbered(raw.frame.width, before + 1)
     for raw in raws:
-        _spread_tags(raw, roles)
+        _tags_as_columns(raw, roles)
     roles = resolve_roles(roles, raws, [])
     roles = replace(roles, id=tuple(name for name in roles.id if name != roles.time))
     tables = [
@@ -89,7 +89,7 @@ def _are_side_by_side(raws: Sequence[RawTable]) -> bool:
     return len(raws) > 1 and equal and len(set(names)) == len(names)
 
 
-def _spread_tags(raw: RawTable, roles: Roles) -> None:
+def _tags_as_columns(raw: RawTable, roles: Roles) -> None:
     """Give each tag of a historian export a column, so that each is graded on its own."""
     tags = [column.name for column in raw.frame if names_a_tag(column.name) and is_text(column)]
     if not tags:
@@ -120,6 +120,7 @@ def type_by_roles(
 
 
 def _without_huge_values(table: Table) -> Table:
+    """Blank the values that are too large to be readings, with a finding."""
     for column in table.frame:
         if column.dtype.is_float() and any(
             abs(cast("float", extreme or 0)) > _LARGEST for extreme in (column.min(), column.max())
@@ -139,7 +140,7 @@ def _without_huge_values(table: Table) -> Table:
 
 
 def as_text(table: Table) -> Table:
-    """Undo the compact holding of text."""
+    """Cast Categorical columns to String."""
     return replace(table, frame=table.frame.cast({pl.Categorical: pl.String}))
 
 

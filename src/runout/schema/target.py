@@ -59,7 +59,7 @@ def as_labels(column: pl.Series) -> pl.Series:
 
 
 def pending_as_blank(column: pl.Series) -> tuple[pl.Series, list[Finding]]:
-    """A target in which words for "not known yet" are blank, so that they make no bad class."""
+    """Blank a target's words for "not known yet", so that they are not taken as a class."""
     if column.dtype not in (pl.String, pl.Categorical):
         return column, []
     labels = column.cast(pl.String)
@@ -76,7 +76,7 @@ def pending_as_blank(column: pl.Series) -> tuple[pl.Series, list[Finding]]:
 def interpret_target(
     column: pl.Series, positive: str | None = None, kind: Literal["classes", "number"] | None = None
 ) -> Target:
-    """Settle the kind of a target and which of its classes are bad.
+    """Decide the kind of a target and which of its classes are bad.
 
     Unless ``positive`` names the bad class, every class but the commonest is bad.
     """

@@ -40,7 +40,7 @@ class ColumnType:
 
 @dataclass
 class ColumnReader:
-    """Reads one column, and keeps what it noticed."""
+    """Reads one column, and collects findings about it."""
 
     source: str
     name: str
@@ -86,8 +86,8 @@ class ColumnReader:
         if kind == "number" and (parsed := self._numbers(text, forced=True)):
             return self._from_numbers(*parsed)
         filled = text.drop_nulls()
-        cells = _telling(filled.gather_every(len(filled) // _SAMPLE + 1))
-        cells = cells or _telling(filled.unique(maintain_order=True).head(_SAMPLE))
+        cells = _informative_cells(filled.gather_every(len(filled) // _SAMPLE + 1))
+        cells = cells or _informative_cells(filled.unique(maintain_order=True).head(_SAMPLE))
         if self.demand != "number" and cells:
             dates = sum(map(_times.looks_dated, cells)) / len(cells)
             clocks = sum(bool(_times.LOOKS_CLOCK.match(cell)) for cell in cells) / len(cells)
@@ -95,13 +95,15 @@ class ColumnReader:
             if may_be_dates and dates > 0.5 and (dated := self._dates(text, kind == "time")):
                 return dated
             if kind in (None, "clock") and clocks > 0.8:
-                return self._blanked(text, _times.parse_clock(text), "times"), ColumnType("clock")
+                return self._note_unreadable(text, _times.parse_clock(text), "times"), ColumnType(
+                    "clock"
+                )
 
         may_be_periods = kind == "time" or (kind is None and self.demand == "time")
         if may_be_periods and (starts := period_starts(text)) is not None:
             self._note("time_format", f"read periods such as '{filled[0]}' as their first day.")
             starts = _times.localize(starts, self.options.timezone)
-            return self._blanked(text, starts, "dates"), ColumnType("time")
+            return self._note_unreadable(text, starts, "dates"), ColumnType("time")
 
         forced = kind is not None or self.demand == "number"
         numeric = forced or not cells or any(re.search(r"(^|\W)\d", cell) for cell in cells)
@@ -121,23 +123,25 @@ class ColumnReader:
         free = not forced and self.demand == "any"
         numbers = text.cast(pl.Float64, strict=False)
         plain = mark != "comma" and numbers.null_count() == text.null_count()
-        if free and _is_fragile(text, numbers):
+        if free and _needs_exact_digits(text, numbers):
             return None
         if plain and not (mark is None and _numbers.looks_grouped(text)):
             return numbers, ColumnType("number", mark)
 
         digits = _numbers.strip_units(text)
-        if free and digits.str.contains(r"^[+-]?[\d.,]+([eE][+-]?\d+)?$").sum() < _least(text):
+        if free and digits.str.contains(r"^[+-]?[\d.,]+([eE][+-]?\d+)?$").sum() < _min_parsed_cells(
+            text
+        ):
             return None
         numbers, mark = _numbers.parse_numbers(
-            digits, mark, lambda row: f"{self.where}, {self._row(row)}"
+            digits, mark, lambda row: f"{self.where}, {self._describe_row(row)}"
         )
         if not forced and not _are_measurements(text, numbers):
             return None
-        if (dressed := text.filter(numbers.is_not_null() & (digits != text))).len():
-            example = numbers.filter(text == dressed[0])[0]
-            self._note("number_format", f"read cells such as '{dressed[0]}' as {example:g}.")
-        return self._blanked(text, numbers, "numbers"), ColumnType("number", mark)
+        if (formatted := text.filter(numbers.is_not_null() & (digits != text))).len():
+            example = numbers.filter(text == formatted[0])[0]
+            self._note("number_format", f"read cells such as '{formatted[0]}' as {example:g}.")
+        return self._note_unreadable(text, numbers, "numbers"), ColumnType("number", mark)
 
     def _from_numbers(self, numbers: pl.Series, form: ColumnType) -> tuple[pl.Series, ColumnType]:
         numbers, infinite = _numbers.finite(numbers)
@@ -171,11 +175,17 @@ class ColumnReader:
             if forced:
                 return stamps.times.clear(len(text)), ColumnType("time")
             return text, ColumnType("unclear date")
-        if not forced and stamps.times.has_nulls() and stamps.times.count() < _least(text):
+        if (
+            not forced
+            and stamps.times.has_nulls()
+            and stamps.times.count() < _min_parsed_cells(text)
+        ):
             return None
         if given and stamps.order not in (None, given):
             self._note("time_format", f"the dates can only be {stamps.order}, not {given}.")
-        return self._blanked(text, stamps.times, "dates"), ColumnType("time", None, stamps.order)
+        return self._note_unreadable(text, stamps.times, "dates"), ColumnType(
+            "time", None, stamps.order
+        )
 
     def _ids(self, cells: pl.Series) -> tuple[pl.Series, ColumnType]:
         text = id_text(cells)
@@ -190,7 +200,7 @@ class ColumnReader:
     def _labels(self, text: pl.Series) -> tuple[pl.Series, ColumnType]:
         if not is_clean_text(text) and text.str.starts_with("#").any():
             broken = text.str.contains(f"(?i)^{_numbers.SPREADSHEET_ERROR}$").fill_null(False)
-            text = self._blanked(text, text.set(broken, None), "labels")
+            text = self._note_unreadable(text, text.set(broken, None), "labels")
         if self.learned:
             return spell_as_learned(text, self.learned.spellings, one_to_one=False), self.learned
         head = text.head(10_000).drop_nulls()
@@ -202,8 +212,8 @@ class ColumnReader:
             self._note("label_spellings", f"read {pairs}.")
         return text, ColumnType("text", spellings=spellings)
 
-    def _blanked(self, text: pl.Series, values: pl.Series, what: str) -> pl.Series:
-        """Report the cells that were lost on the way from ``text`` to ``values``."""
+    def _note_unreadable(self, text: pl.Series, values: pl.Series, what: str) -> pl.Series:
+        """Report the cells of ``text`` that are missing in ``values``, and return ``values``."""
         if values.null_count() == text.null_count():
             return values
         lost = values.is_null() & text.is_not_null() & (text.str.to_lowercase() != "nan")
@@ -213,13 +223,13 @@ class ColumnReader:
             message = (
                 f"{self.where}: {len(words):,} cells are not {what} and count as missing: "
                 f"{listed(words.unique(maintain_order=True).head(100).str.head(40), 4)} "
-                f"(first in {self._row(lost.arg_true()[0])})."
+                f"(first in {self._describe_row(lost.arg_true()[0])})."
             )
             kind = Finding if words.str.contains(_numbers.NO_READING).all() else GarbledCells
             self.findings.append(kind("invalid_values", message, (self.name,)))
         return values
 
-    def _row(self, row: int) -> str:
+    def _describe_row(self, row: int) -> str:
         for name, rows in self.files if len(self.files) > 1 else ():
             if row < rows:
                 return f"data row {row + 1:,} of {name}"
@@ -230,20 +240,20 @@ class ColumnReader:
         self.findings.append(Finding(kind, f"{self.where}: {message}", (self.name,)))
 
 
-def _telling(text: pl.Series) -> list[str]:
-    """The cells that say something of a column's type; any column may hold ``Bad``."""
+def _informative_cells(text: pl.Series) -> list[str]:
+    """The cells that show a column's type: all but words for no reading, such as ``Bad``."""
     return text.filter(~text.str.contains(_numbers.NO_READING)).to_list()
 
 
-def _least(text: pl.Series) -> float:
-    """How many cells must be values for a column to be one of values: half of the real ones."""
+def _min_parsed_cells(text: pl.Series) -> float:
+    """How many cells must parse for a type to be accepted: half of those with a reading."""
     if not text.count():
         return 0
     return max(1, (text.count() - int(text.str.contains(_numbers.NO_READING).sum())) / 2)
 
 
-def _is_fragile(text: pl.Series, numbers: pl.Series) -> bool:
-    """Whether these are whole numbers that a float would damage."""
+def _needs_exact_digits(text: pl.Series, numbers: pl.Series) -> bool:
+    """Whether these are whole numbers with leading zeros, or too long for a float."""
     suspect = text.str.contains(_numbers.FRAGILE)
     if not suspect.any() or text.str.contains(r"\d[.,]\d*[1-9]").any():
         return False
@@ -252,7 +262,7 @@ def _is_fragile(text: pl.Series, numbers: pl.Series) -> bool:
 
 
 def _are_measurements(text: pl.Series, numbers: pl.Series) -> bool:
-    """Whether the words among these numbers are gaps, rather than codes like the numbers."""
+    """Whether a column of numbers and words holds measurements with gaps, and not codes."""
     known = numbers.drop_nulls()
     words = text.filter(numbers.is_null()).drop_nulls()
     strange = words.filter(~words.str.contains(_numbers.NO_READING))

@@ -10,13 +10,13 @@ from runout.read.cells.numbers import EXACT_INTEGERS, finite
 
 MAX_SPELLINGS = 300
 _MANY = 50_000
-_TRUTHS = {"true": "true", "false": "false"}
+_BOOLEANS = {"true": "true", "false": "false"}
 _SPACES = " \0\t\r\n\u00a0\u202f\u3000\u200b\ufeff"
 _PLAIN = re.compile(r"\w([\w :/+-]*\w)?")
 
 
 def is_clean_text(text: pl.Series) -> bool:
-    """Whether a few cells are, at a glance, free of stray spaces and spreadsheets' dressing."""
+    """A quick check that a short column has no stray spaces and no spreadsheet formatting."""
     is_few = text.dtype == pl.String and len(text) <= FEW_CELLS
     return is_few and all(cell is None or _PLAIN.fullmatch(cell) for cell in text.to_list())
 
@@ -25,7 +25,7 @@ def trimmed(text: pl.Series) -> pl.Series:
     """Cells without stray spaces; a blank cell is null."""
     if len(text) <= FEW_CELLS and all(map(_is_trim, text.to_list())):
         return text
-    if len(text) > _MANY and text.head(1000).n_unique() < 100:  # few labels are quickly cleared
+    if len(text) > _MANY and text.head(1000).n_unique() < 100:  # few labels are checked quickly
         labels = text.unique()
         if len(labels) <= _MANY and trimmed(labels).equals(labels):
             return text
@@ -54,20 +54,21 @@ def id_text(column: pl.Series) -> pl.Series:
     if column.dtype == pl.Datetime:
         return column.dt.to_string("%Y-%m-%d %H:%M:%S%.f").str.strip_suffix(" 00:00:00")
     # The second form is how spreadsheets are made to keep leading zeros.
-    dressed = r"""^(?:(-?\d+)[.,]0{1,2}|="(.*)"|'(\d+))$"""
-    return trimmed(column.cast(pl.String)).str.replace(dressed, "${1}${2}${3}")
+    formatted = r"""^(?:(-?\d+)[.,]0{1,2}|="(.*)"|'(\d+))$"""
+    return trimmed(column.cast(pl.String)).str.replace(formatted, "${1}${2}${3}")
 
 
 def _is_whole(cell: float | None) -> bool:
     return cell is None or (cell.is_integer() and abs(cell) < EXACT_INTEGERS)
 
 
-def _folded(text: pl.Series) -> pl.Series:
+def _fold_case(text: pl.Series) -> pl.Series:
     return text.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"\s+", " ")
 
 
 def label_key(text: pl.Series) -> pl.Series:
-    return _folded(text).str.replace(r"^0+(\d+)$", "${1}")
+    """The key by which labels are matched: without case, repeated spaces or leading zeros."""
+    return _fold_case(text).str.replace(r"^0+(\d+)$", "${1}")
 
 
 def respellings(text: pl.Series, known: pl.Series, *, one_to_one: bool) -> dict[str, str]:
@@ -93,7 +94,7 @@ def spell_as_learned(text: pl.Series, spellings: Sequence[str], *, one_to_one: b
     if not spellings or (len(text) <= FEW_CELLS and {None, *spellings} >= {*text.to_list()}):
         return text
     changes = respellings(text, pl.Series(spellings, dtype=pl.String), one_to_one=one_to_one)
-    if set(spellings) <= set(_TRUTHS):
+    if set(spellings) <= set(_BOOLEANS):
         changes |= {"1": "true", "0": "false"}
     return text.replace(changes) if changes else text
 
@@ -101,13 +102,13 @@ def spell_as_learned(text: pl.Series, spellings: Sequence[str], *, one_to_one: b
 def unify_case(text: pl.Series) -> tuple[pl.Series, dict[str, str], tuple[str, ...]]:
     """Give each label its commonest spelling; also return the changes and the labels to keep."""
     distinct = text.drop_nulls().unique()
-    keys = _folded(distinct)
+    keys = _fold_case(distinct)
     changes: dict[str, str] = {}
-    if keys.is_in(list(_TRUTHS)).all():
+    if keys.is_in(list(_BOOLEANS)).all():
         text, distinct = text.str.to_lowercase(), keys.unique()
     elif keys.n_unique() < len(keys):
         counts = text.drop_nulls().alias("label").value_counts()
-        ranked = counts.with_columns(key=_folded(counts["label"])).sort(
+        ranked = counts.with_columns(key=_fold_case(counts["label"])).sort(
             "count", "label", descending=[True, False]
         )
         pairs = ranked.select("label", best=pl.col("label").first().over("key"))

@@ -38,7 +38,7 @@ LOOKS_NUMERIC = re.compile(
 
 
 def strip_units(text: pl.Series) -> pl.Series:
-    """Strip trimmed cells of all but their sign, digits and marks."""
+    """Remove units and symbols from trimmed cells, leaving the sign, digits and marks."""
     if text.str.contains("[\uff01-\uff5e]").any():  # typed in an East Asian input mode
         text = text.str.normalize("NFKC")
     measures = text.str.extract(r"\d" + _MEASURE).drop_nulls()
@@ -53,7 +53,7 @@ def strip_units(text: pl.Series) -> pl.Series:
     return text.str.replace_all(_GAP, "").zip_with(spaced, text) if spaced.any() else text
 
 
-def _both_ways(text: pl.Series) -> tuple[pl.Series, pl.Series]:
+def _parse_with_each_mark(text: pl.Series) -> tuple[pl.Series, pl.Series]:
     cell = pl.first()
     point = pl.when(cell.str.contains(_POINT)).then(cell.str.replace_all(",", "", literal=True))
     comma = pl.when(cell.str.contains(_COMMA)).then(
@@ -63,8 +63,8 @@ def _both_ways(text: pl.Series) -> tuple[pl.Series, pl.Series]:
     return both["point"], both["comma"]
 
 
-def _proven(point: pl.Series, comma: pl.Series) -> list[DecimalMark]:
-    """The marks that some cell proves, by being a number only that way."""
+def _proven_marks(point: pl.Series, comma: pl.Series) -> list[DecimalMark]:
+    """The decimal marks for which some cell is a number with that mark only."""
     marks: list[DecimalMark] = []
     if (point.is_not_null() & comma.is_null()).any():
         marks.append("point")
@@ -79,7 +79,7 @@ def decimal_mark(frame: pl.DataFrame) -> DecimalMark | None:
     columns = head.get_columns()
     texts = [column for column in columns if column.dtype == pl.String and _has_marks(column)]
     marks = (
-        set(_proven(*_both_ways(strip_units(pl.concat(texts).str.strip_chars()))))
+        set(_proven_marks(*_parse_with_each_mark(strip_units(pl.concat(texts).str.strip_chars()))))
         if texts
         else set()
     )
@@ -108,9 +108,9 @@ def looks_grouped(text: pl.Series) -> bool:
 def parse_numbers(
     text: pl.Series, mark: DecimalMark | None, where: Callable[[int], str]
 ) -> tuple[pl.Series, DecimalMark | None]:
-    """Read bare cells; others become null. ``mark`` decides where the column itself does not."""
-    point, comma = _both_ways(text)
-    proven = _proven(point, comma)
+    """Parse cells without units; others become null. ``mark`` decides ambiguous columns."""
+    point, comma = _parse_with_each_mark(text)
+    proven = _proven_marks(point, comma)
     mark = proven[0] if len(proven) == 1 else mark
     doubtful = text.filter(point != comma)
     if len(proven) == 2 and len(doubtful):
@@ -133,7 +133,7 @@ def parse_numbers(
 
 def finite(numbers: pl.Series) -> tuple[pl.Series, int]:
     """Turn NaN and infinities to null, and count the infinities."""
-    if math.isfinite(numbers.sum()):  # one pass clears nearly every column
+    if math.isfinite(numbers.sum()):  # one pass is enough for nearly every column
         return numbers, 0
     kept = numbers.to_frame().select(pl.when(pl.first().is_finite()).then(pl.first()))
     return kept.to_series().alias(numbers.name), int(numbers.is_infinite().sum())

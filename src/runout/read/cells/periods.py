@@ -33,7 +33,7 @@ _CALENDARS = (
 
 
 def calendar_columns(names: Sequence[str]) -> list[str]:
-    """A year's column and those that divide it, the finest last; or none."""
+    """The year column and its subdivisions, such as month and day; empty if there are none."""
     spelled = {name.casefold(): name for name in names}
     for parts in _CALENDARS if "year" in spelled else ():
         if found := list(takewhile(spelled.__contains__, parts)):
@@ -58,7 +58,7 @@ def join_calendar(raw: RawTable, columns: Sequence[str]) -> bool:
 
 
 def holds_periods(column: pl.Series) -> bool:
-    """Lots are numbered like months, so the header must say that these are times."""
+    """Whether a column holds periods. Lot numbers can look alike, so its name must say so."""
     is_likely = column.dtype == pl.String and _HEADER.search(column.name)
     return bool(is_likely) and period_starts(column.head(1000).str.strip_chars()) is not None
 

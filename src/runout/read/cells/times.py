@@ -48,7 +48,7 @@ _DIGIT_DATES = {
 
 @dataclass(frozen=True)
 class ParsedTimes:
-    """Parsed times. With ``doubt``, the cells can be read in two ways and it says how."""
+    """Parsed times. ``doubt`` explains the ambiguity if the cells can be read in two ways."""
 
     times: pl.Series
     order: DateOrder | None = None
@@ -82,8 +82,8 @@ def parse_stamps(text: pl.Series, order: DateOrder | None, timezone: str | None)
     if (plain := parse_iso(text)) is not None:
         return ParsedTimes(localize(plain, timezone))
 
-    parts = _parts(text)
-    by_day, by_month = _assemble(parts, "day-first"), _assemble(parts, "month-first")
+    parts = _extract_parts(text)
+    by_day, by_month = _assemble_times(parts, "day-first"), _assemble_times(parts, "month-first")
     doubt = ""
     differ = (by_day != by_month).fill_null(False)
     only_day = (by_day.is_not_null() & by_month.is_null()).any()
@@ -113,7 +113,7 @@ def parse_stamps(text: pl.Series, order: DateOrder | None, timezone: str | None)
     return ParsedTimes(times, order, doubt)
 
 
-def _parts(text: pl.Series) -> pl.DataFrame:
+def _extract_parts(text: pl.Series) -> pl.DataFrame:
     def number(name: str) -> pl.Expr:
         return pl.col(name).cast(pl.Int64, strict=False)
 
@@ -148,7 +148,7 @@ def _hour(hour: pl.Expr) -> pl.Expr:
     return pl.when(half.is_null()).then(hour).otherwise(hour % 12 + (half == "pm") * 12)
 
 
-def _assemble(parts: pl.DataFrame, order: DateOrder) -> pl.Series:
+def _assemble_times(parts: pl.DataFrame, order: DateOrder) -> pl.Series:
     a, b, c = pl.col("a"), pl.col("b"), pl.col("c")
     year_first = (a > 999).fill_null(False)
     month_first = pl.col("month_a").is_not_null() | (
@@ -171,7 +171,7 @@ def parse_clock(text: pl.Series) -> pl.Series:
 
 
 def counted_as(numbers: pl.Series) -> str | None:
-    """How these numbers count time, if all of them are plausible dates that way."""
+    """The encoding, such as epoch seconds, in which all these numbers are plausible dates."""
     known = numbers.drop_nulls()
     for count, (first, last, *_) in (*_COUNTS.items(), *_DIGIT_DATES.items()):
         plausible = len(known) and known.is_between(first, last).all()
@@ -181,6 +181,7 @@ def counted_as(numbers: pl.Series) -> str | None:
 
 
 def from_count(numbers: pl.Series, count: str, timezone: str | None) -> pl.Series:
+    """Convert numbers to times, by an encoding that ``counted_as`` found."""
     if count in _DIGIT_DATES:
         digits = numbers.cast(pl.Int64, strict=False).cast(pl.String)
         if count == _DIGIT_MONTHS:
@@ -220,7 +221,7 @@ def localize(times: pl.Series, timezone: str | None) -> pl.Series:
     early = times.dt.replace_time_zone(timezone, ambiguous="earliest", non_existent="null")
     late = times.dt.replace_time_zone(timezone, ambiguous="latest", non_existent="null")
     repeated = (early != late).fill_null(False)
-    placed = late.zip_with(_second_pass(times, repeated), early) if repeated.any() else early
+    placed = late.zip_with(_after_clock_change(times, repeated), early) if repeated.any() else early
     if placed.null_count() > times.null_count():  # a clock that was not yet put forward
         lead = timedelta(hours=3)
         before = (times - lead).dt.replace_time_zone(
@@ -230,7 +231,7 @@ def localize(times: pl.Series, timezone: str | None) -> pl.Series:
     return placed
 
 
-def _second_pass(times: pl.Series, repeated: pl.Series) -> pl.Series:
+def _after_clock_change(times: pl.Series, repeated: pl.Series) -> pl.Series:
     """Which rows of the repeated hour come after the clock went back, going by row order."""
     stamps = times.to_physical().fill_null(strategy="forward").fill_null(0).to_numpy()
     steps = np.diff(stamps)

@@ -1,4 +1,4 @@
-"""Telling a file's waveforms from its clock, its speed and its other variables."""
+"""Finding the waveforms, the sampling rate and the speed among a file's variables."""
 
 import re
 from collections.abc import Mapping
@@ -27,9 +27,9 @@ def recording_of(name: str, variables: Mapping[str, np.ndarray], plain: bool = F
         if values.dtype.kind not in "fiuM" or not values.size:
             continue
         if _RATE.fullmatch(key):
-            rate = _stated(values)
+            rate = _stated_value(values)
         elif _SPEED.search(key):
-            rpm = _stated(values)
+            rpm = _stated_value(values)
         elif values.ndim == 1:
             series[key] = values
         elif values.ndim == 2:
@@ -39,8 +39,8 @@ def recording_of(name: str, variables: Mapping[str, np.ndarray], plain: bool = F
     findings: list[Finding] = []
     channels = series if plain else {key: v for key, v in series.items() if _oscillates(v)}
     others = {key: values for key, values in series.items() if key not in channels}
-    if not rate and (clock := _clock(others, next(iter(series), ""))):
-        rate = _rate(name, clock, others[clock], findings)
+    if not rate and (clock := _find_clock(others, next(iter(series), ""))):
+        rate = _sampling_rate(name, clock, others[clock], findings)
     # A silent sensor is no reason to refuse a file.
     channels = channels or {k: v for k, v in others.items() if (v == v[0]).all()}
     if not 0 < len(channels) <= MOST_CHANNELS:
@@ -50,46 +50,54 @@ def recording_of(name: str, variables: Mapping[str, np.ndarray], plain: bool = F
             f"{listed(variables) or 'no numbers'}. Figures that are computed already belong in "
             "the table, not in --signals."
         )
-    filled = {key: _whole(name, key, values, findings) for key, values in channels.items()}
+    filled = {key: _fill_gaps(name, key, values, findings) for key, values in channels.items()}
     return Recording(name, filled, rate, rpm, tuple(findings))
 
 
-def _stated(values: np.ndarray) -> float | None:
+def _stated_value(values: np.ndarray) -> float | None:
     known = values[np.isfinite(values)]
     return abs(float(np.median(known))) or None if len(known) else None
 
 
 def _oscillates(values: np.ndarray) -> bool:
-    """A clock, a counter and a label rise but hardly ever fall."""
+    """Whether values both rise and fall. A clock, a counter or a label hardly ever falls."""
     if values.dtype.kind == "M":
         return False
     rises, falls = (np.count_nonzero(way(values[1:], values[:-1])) for way in (np.greater, np.less))
     return bool(min(rises, falls) > max(rises, falls) / 10)
 
 
-def _clock(columns: Mapping[str, np.ndarray], first: str) -> str | None:
+def _find_clock(columns: Mapping[str, np.ndarray], first: str) -> str | None:
     for key, values in columns.items():
         if values.dtype.kind == "M":
             return key
         steps = np.diff(values.astype(float))
         steps = steps[np.isfinite(steps)]
         is_rising = (steps > 0).any() and not (steps < 0).any()
-        counts = (steps == 1).all() and _ticks(key) == 1
+        counts = (steps == 1).all() and _ticks_per_second(key) == 1
         is_bare = key == first and key.endswith("_1") and (steps % 1).any()
-        if is_rising and not counts and (is_bare or _ticks(key) > 1 or names_an_axis(key)):
+        if (
+            is_rising
+            and not counts
+            and (is_bare or _ticks_per_second(key) > 1 or names_an_axis(key))
+        ):
             return key
     return None
 
 
-def _ticks(name: str) -> float:
+def _ticks_per_second(name: str) -> float:
     units = _PER_SECOND.items()
     return next((n for unit, n in units if re.search(rf"(^|[\W_])({unit})\W?$", name, re.I)), 1.0)
 
 
-def _rate(name: str, key: str, clock: np.ndarray, findings: list[Finding]) -> float | None:
-    """From the mean step, as single ones are rounded."""
+def _sampling_rate(name: str, key: str, clock: np.ndarray, findings: list[Finding]) -> float | None:
+    """The rate in Hz, from the mean time step, because single steps are rounded."""
     steps = np.diff(clock)
-    steps = steps / np.timedelta64(1, "s") if clock.dtype.kind == "M" else steps / _ticks(key)
+    steps = (
+        steps / np.timedelta64(1, "s")
+        if clock.dtype.kind == "M"
+        else steps / _ticks_per_second(key)
+    )
     if not (steps > 0).any():
         return None
     is_even = (steps >= 0) & (steps <= 2.5 * np.median(steps[steps > 0]))
@@ -99,8 +107,8 @@ def _rate(name: str, key: str, clock: np.ndarray, findings: list[Finding]) -> fl
     return float(f"{1 / steps[is_even].mean():.4g}")
 
 
-def _whole(name: str, key: str, values: np.ndarray, findings: list[Finding]) -> np.ndarray:
-    """Without blank ends, and with a few missing samples filled in."""
+def _fill_gaps(name: str, key: str, values: np.ndarray, findings: list[Finding]) -> np.ndarray:
+    """Trim missing samples from both ends, and interpolate the few that lie between."""
     values = values if values.dtype.kind == "f" else values.astype(np.float64)
     if (is_known := np.isfinite(values)).all():
         return values

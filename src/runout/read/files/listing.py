@@ -1,4 +1,4 @@
-"""Files, and what their paths say about them where no table does."""
+"""Lists of files, and the ids, classes and times that their paths hold."""
 
 import os
 import re
@@ -52,6 +52,8 @@ def named_items(
 
 @dataclass(frozen=True)
 class FileListing:
+    """The pictures or recordings of an input, with their paths. They are not read yet."""
+
     noun: str  # "picture" or "recording"
     paths: tuple[str, ...]
     items: tuple[Any, ...]  # files, or what was given in memory
@@ -125,7 +127,7 @@ class FileListing:
         return pl.DataFrame(columns), roles
 
     def classes(self, column: str) -> tuple[str, list[str]]:
-        """The folders or the prefixes of the names: whichever is asked for, or else differs."""
+        """Each file's class, from its folder or its name's prefix, and in words which of them."""
         prefixes = [re.sub(r"[\W_]*\d.*", "", stem) or stem for *_, stem in self.parts]
         is_telling = len(set(self.folders)) == 1 < len(set(prefixes)) <= len(self) / 2
         if column == "prefix" or (is_telling and column != "folder"):

@@ -38,7 +38,7 @@ def list_pictures(sources: Sequence[Any]) -> FileListing:
     return FileListing.of("picture", named, findings)
 
 
-def _opened(item: Any, name: str, size: int) -> "Image":
+def _open_image(item: Any, name: str, size: int) -> "Image":
     """The picture upright: RGB where it has 8 bits, else its readings in floating point."""
     from PIL import Image, ImageOps
 
@@ -81,7 +81,7 @@ def levels_of(items: Iterable[Any], size: int) -> Levels:
     ends, plain = [], 0
     for item in items:
         with suppress(InputError):  # it is reported when it is read
-            image = _opened(item, "", size)
+            image = _open_image(item, "", size)
             if image.mode != "F":
                 plain += 1
             elif len(known := np.ma.masked_invalid(np.asarray(image)).compressed()):
@@ -99,7 +99,7 @@ def read_picture(
     """Rows x columns x RGB from 0 to 1: the whole picture, in about ``size`` squared pixels."""
     from PIL import Image
 
-    image = _opened(item, name, size)
+    image = _open_image(item, name, size)
     if (image.mode == "F") != bool(levels):
         kinds = ["has 8 bits", "holds raw readings"][:: -1 if levels else 1]
         raise InputError(f"{name} {kinds[1]}, and what the model learns from {kinds[0]}.")

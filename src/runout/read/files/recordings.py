@@ -40,13 +40,13 @@ def read_signals(source: Any, options: ReadOptions = _DEFAULTS) -> list[Recordin
 def list_recordings(
     sources: Sequence[Any], options: ReadOptions, keys: Sequence[str] = ()
 ) -> FileListing:
-    """Files stay unread, unless they stack several recordings that ``keys`` or an id tell apart."""
+    """List recordings unread. A table of several is read, and split by ``keys`` or an id."""
     findings: list[Finding] = []
     named: dict[str, Any] = {}
     may_stack = True  # judged by the first table, as reading each twice would double the time
     for path, item in named_items(sources, _RECORDINGS, findings):
         is_table = not is_binary(item) if isinstance(item, File) else hasattr(item, "columns")
-        parts = dict(_unstacked(item, options, keys)) if is_table and may_stack else {}
+        parts = dict(_split_recordings(item, options, keys)) if is_table and may_stack else {}
         may_stack &= bool(parts) or not is_table
         if isinstance(item, np.ndarray) and item.ndim == 2 and min(item.shape) > MOST_CHANNELS:
             parts = {str(k): row for k, row in enumerate(item, 1)}
@@ -58,14 +58,14 @@ def list_recordings(
 
 
 def read_recording(item: Any, name: str, options: ReadOptions = _DEFAULTS) -> Recording:
-    """One entry of a listing."""
+    """Read one entry of a listing."""
     if isinstance(item, Recording):
         return replace(recording_of(name, dict(item.channels)), rate=item.rate, rpm=item.rpm)
     if isinstance(item, File) and is_binary(item):
         return read_binary(item, name)
     if not (isinstance(item, File | Table) or hasattr(item, "columns")):
         return recording_of(name, {"channel": np.asarray(item)})
-    table = item if isinstance(item, Table) else _table(item, options)
+    table = item if isinstance(item, Table) else _read_table(item, options)
     variables = {
         re.sub(r"^column(?=_\d+$)", "channel", column.name): column.to_numpy()
         for column in table.frame
@@ -75,7 +75,7 @@ def read_recording(item: Any, name: str, options: ReadOptions = _DEFAULTS) -> Re
     return replace(recording, findings=(*table.findings, *recording.findings))
 
 
-def _table(item: Any, options: ReadOptions, keys: Sequence[str] = ()) -> Table:
+def _read_table(item: Any, options: ReadOptions, keys: Sequence[str] = ()) -> Table:
     hints = hints_from([], named=keys)
     if isinstance(item, File):
         typed = item.size > _TYPED_FROM and options.decimal != "comma"
@@ -83,10 +83,12 @@ def _table(item: Any, options: ReadOptions, keys: Sequence[str] = ()) -> Table:
     return type_columns(read_frame(item, hints), options, {}, {})
 
 
-def _unstacked(item: Any, options: ReadOptions, keys: Sequence[str]) -> Iterator[tuple[str, Any]]:
+def _split_recordings(
+    item: Any, options: ReadOptions, keys: Sequence[str]
+) -> Iterator[tuple[str, Any]]:
     """The recordings of a table that holds one in each row, or several below each other."""
     try:
-        table = _table(item, options, keys)
+        table = _read_table(item, options, keys)
     except InputError:
         return  # it is reported when it is read
     frame = table.frame

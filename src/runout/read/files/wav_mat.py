@@ -44,7 +44,7 @@ def read_binary(file: File, name: str) -> Recording:
 
 
 def _wav(file: File, name: str) -> Recording:
-    """Whole numbers become shares of full scale, so that any bit depth gives the same."""
+    """Read a WAV file. Integer samples are scaled to [-1, 1], whatever their bit depth."""
     from scipy.io import wavfile
 
     # It warns of chunks that only hold notes, and of an early end, which is a finding here.
@@ -94,7 +94,7 @@ def _arrays(path: str, value: Any) -> Iterator[tuple[str, np.ndarray]]:
 
 
 def _datasets(group: Any, h5py: Any, depth: int = 0) -> Iterator[tuple[str, np.ndarray]]:
-    """The same of a MATLAB 7.3 file: HDF5, with its axes reversed. No link is followed."""
+    """As ``_arrays``, for MATLAB 7.3: HDF5 with reversed axes. Links are not followed."""
     for key in group:
         if key.startswith("#") or not isinstance(group.get(key, getlink=True), h5py.HardLink):
             continue

@@ -41,7 +41,7 @@ def batch_files(files: Iterable[File]) -> Iterator[FileBatch]:
 
 
 def _plain_rows(file: File) -> tuple[bytes, int]:
-    """The first line and the number of others, unless the file needs a look of its own."""
+    """A file's header line and row count; empty if the file must be read on its own."""
     if file.is_workbook or file.size > _MAX_FILE:
         return b"", 0
     header, end, body = file.read().partition(b"\n")

@@ -1,4 +1,4 @@
-"""Delimited text: look at its head, read it once with polars, and repair only what fails."""
+"""Delimited text: inspect the first lines, read with polars, and fall back if that fails."""
 
 import csv
 import io
@@ -30,7 +30,7 @@ _ATTRIBUTE = re.compile(r"""(?im)^@attribute\s+(?:'([^']*)'|"([^"]*)"|([^\s{]+))
 
 
 @dataclass(frozen=True)
-class _Shape:
+class _TextLayout:
     separator: str
     header: list[str] | None
     top: TableHeader
@@ -45,7 +45,7 @@ class _Shape:
 def read_delimited(file: File, head: str, hints: ReadHints, *, typed: bool) -> RawTable:
     """Read UTF-8 text with ``\\n`` line ends. If ``typed``, plain numbers are parsed at once."""
     if head.lstrip().lower().startswith(("@relation", "%")) and _ATTRIBUTE.search(head):
-        return _read_attributes(file, hints)
+        return _read_arff(file, hints)
     lines = head.replace("\r\n", "\n").split("\n", HEAD_ROWS)[:HEAD_ROWS]
     separator = find_separator(lines)
     if callable(separator):
@@ -53,15 +53,15 @@ def read_delimited(file: File, head: str, hints: ReadHints, *, typed: bool) -> R
         lines = ["\t".join(separator(line)) for line in text.split("\n")]
         file, head = File(file.name, "\n".join(lines).encode()), "\n".join(lines[:HEAD_ROWS])
         separator = "\t"
-    shape = _find_shape(file.name, head, separator, hints)
+    shape = _find_layout(file.name, head, separator, hints)
     check_columns(file.name, shape.width)
 
     body = _read_typed(file, shape, hints) if typed else None
     if body is None:
-        body = _read(file, shape, [pl.String()] * shape.width)
-    # polars keeps the quotes of padded cells and fills short lines, both without a word.
+        body = _read_with_polars(file, shape, [pl.String()] * shape.width)
+    # polars keeps the quotes of padded cells and fills short lines, both silently.
     if body is None or f'{separator} "' in head:
-        body = _read_slowly(file, shape)
+        body = _read_with_csv_module(file, shape)
     short = _short_lines(file, shape, body)
     raw = name_table(file.name, body, shape.header, shape.top, hints)
     raw.decimal = "point" if separator == "," and '"' not in head else None
@@ -92,11 +92,11 @@ def _records(
         ) from None
 
 
-def _find_shape(name: str, head: str, separator: str, hints: ReadHints) -> _Shape:
+def _find_layout(name: str, head: str, separator: str, hints: ReadHints) -> _TextLayout:
     records = list(islice(_records(name, head, separator), HEAD_ROWS))
     rows = [row for _, row in records]
     if not any(map(any, rows)):
-        return _Shape(separator, None, TableHeader(None, 0), len(rows), [[""]])
+        return _TextLayout(separator, None, TableHeader(None, 0), len(rows), [[""]])
     top = find_header(rows, hints)
     header = None if top.header is None else rows[top.header]
     if header:
@@ -109,11 +109,11 @@ def _find_shape(name: str, head: str, separator: str, hints: ReadHints) -> _Shap
     if header:  # longer lines are for the slow reader to judge
         sample = [row[: len(header)] if any(row[len(header) :]) else row for row in sample]
     skip = records[top.first_data - 1][0] if top.first_data else 0
-    return _Shape(separator, header, top, skip, sample)
+    return _TextLayout(separator, header, top, skip, sample)
 
 
-def _read(
-    file: File, shape: _Shape, types: Sequence[pl.DataType], *, lenient: bool = False
+def _read_with_polars(
+    file: File, shape: _TextLayout, types: Sequence[pl.DataType], *, lenient: bool = False
 ) -> pl.DataFrame | None:
     try:
         frame = pl.read_csv(
@@ -132,7 +132,7 @@ def _read(
     return None if any(column.count() for column in unnamed) else frame
 
 
-def _read_typed(file: File, shape: _Shape, hints: ReadHints) -> pl.DataFrame | None:
+def _read_typed(file: File, shape: _TextLayout, hints: ReadHints) -> pl.DataFrame | None:
     """Parse the columns that hold plain numbers in the head and the tail, while reading."""
     rows = shape.sample
     if file.size > 16 * HEAD_BYTES:
@@ -155,10 +155,10 @@ def _read_typed(file: File, shape: _Shape, hints: ReadHints) -> pl.DataFrame | N
     codes = [p for p, cells in enumerate(columns[: len(types)]) if _may_be_padded(types[p], cells)]
     codes = codes if len(codes) <= _MOST_CODES else []
     types = [pl.String() if place in codes else kind for place, kind in enumerate(types)]
-    frame = _read(file, shape, types)
+    frame = _read_with_polars(file, shape, types)
     if frame is None:
         types = _with_words_as_text(file, shape, types)
-        frame = _read(file, shape, types)
+        frame = _read_with_polars(file, shape, types)
     if frame is None:
         return None
     for place in codes:
@@ -171,33 +171,35 @@ def _read_typed(file: File, shape: _Shape, hints: ReadHints) -> pl.DataFrame | N
         whole = types[place] == pl.Float64 and all(c.lstrip("-").isdigit() for c in cells if c)
         if whole and not frame[:, place].is_between(-EXACT_INTEGERS, EXACT_INTEGERS, "none").all():
             types[place] = pl.String()
-    return frame if types == frame.dtypes else _read(file, shape, types)
+    return frame if types == frame.dtypes else _read_with_polars(file, shape, types)
 
 
 def _may_be_padded(kind: pl.DataType, cells: set[str]) -> bool:
-    """Codes are padded to one width, so only such a column can hide leading zeros further down."""
+    """Whether all sampled cells have equally many digits, so later ones may start with 0."""
     widths = {len(cell) if cell.isdigit() else 0 for cell in cells if cell}
     return kind == pl.Float64 and len(widths) == 1 and min(widths) > 1
 
 
-def _with_words_as_text(file: File, shape: _Shape, types: list[pl.DataType]) -> list[pl.DataType]:
+def _with_words_as_text(
+    file: File, shape: _TextLayout, types: list[pl.DataType]
+) -> list[pl.DataType]:
     """After a word far down a column of numbers, only columns with gaps need reading as text."""
     with warnings.catch_warnings(action="ignore"):  # of faults that the next read meets again
-        frame = _read(file, shape, types, lenient=True)
+        frame = _read_with_polars(file, shape, types, lenient=True)
     if frame is None:
         return types
     return [pl.String() if c.dtype == pl.Float64 and c.has_nulls() else c.dtype for c in frame]
 
 
-def _read_slowly(file: File, shape: _Shape) -> pl.DataFrame:
-    """Read untidy lines, or say which line cannot be read."""
+def _read_with_csv_module(file: File, shape: _TextLayout) -> pl.DataFrame:
+    """Read irregular lines one by one, or refuse with the number of the faulty line."""
     text = decode(file.read())[0]
     names = len(shape.header or ())
     rows, start = [], shape.skip_lines + 1
     for end, row in _records(file.name, text + "\n\x03", shape.separator, shape.skip_lines):
         if row == ["\x03"]:
             break
-        if (row and row[-1].endswith("\x03")) or (end > start and _swallows_rows(row, shape)):
+        if (row and row[-1].endswith("\x03")) or (end > start and _has_unclosed_quote(row, shape)):
             raise InputError(
                 f"{file.name}, line {start:,}: a quote opens and is not closed on that line. "
                 "Close it or remove it."
@@ -219,7 +221,7 @@ def _read_slowly(file: File, shape: _Shape) -> pl.DataFrame:
     return frame.select(pl.all().replace("", None))
 
 
-def _short_lines(file: File, shape: _Shape, body: pl.DataFrame) -> list[int]:
+def _short_lines(file: File, shape: _TextLayout, body: pl.DataFrame) -> list[int]:
     """The lines with fewer cells than the header has names: cut off, or missing a cell."""
     names = max((place for place, name in enumerate(shape.header or ()) if name), default=0)
     last = body[:, names]
@@ -240,19 +242,19 @@ def _short_lines(file: File, shape: _Shape, body: pl.DataFrame) -> list[int]:
         ]
 
 
-def _swallows_rows(row: list[str], shape: _Shape) -> bool:
+def _has_unclosed_quote(row: list[str], shape: _TextLayout) -> bool:
     """Whether a cell of several lines holds whole rows of the table."""
     inner = [line for cell in row for line in cell.split("\n")[1:-1]]
     return shape.width > 2 and any(line.count(shape.separator) == shape.width - 1 for line in inner)
 
 
-def _read_attributes(file: File, hints: ReadHints) -> RawTable:
+def _read_arff(file: File, hints: ReadHints) -> RawTable:
     """ARFF and its relatives: ``@attribute`` lines name the columns of the rows after ``@data``."""
     preamble, *data = re.split(r"(?im)^@data[ \t\r]*$", decode(file.read())[0], maxsplit=1)
     names = ["".join(groups) for groups in _ATTRIBUTE.findall(preamble)]
     rows = re.sub(r"(?m)^%.*$", "", "".join(data)).replace("'", '"')
-    shape = _Shape(",", names, TableHeader(0, 1), preamble.count("\n") + 1, [])
-    body = _read_slowly(
+    shape = _TextLayout(",", names, TableHeader(0, 1), preamble.count("\n") + 1, [])
+    body = _read_with_csv_module(
         replace(file, content=("\n" * (shape.skip_lines - 1) + rows).encode()), shape
     )
     return name_table(file.name, body, names, shape.top, hints)

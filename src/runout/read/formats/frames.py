@@ -35,7 +35,7 @@ def read_frame(source: object, hints: ReadHints, name: str = _NAME) -> RawTable:
     if isinstance(source, pl.DataFrame | pl.LazyFrame):
         whole = source.collect() if isinstance(source, pl.LazyFrame) else source
         if hints.compact or not {*map(type, whole.dtypes)} <= {pl.Float64, pl.String}:
-            return _plain(name, whole.get_columns(), hints)
+            return _raw_table(name, whole.get_columns(), hints)
         check_columns(name, whole.width)
         raw = RawTable(name, whole.clone())
         raw.frame.columns = column_names(whole.columns, name, raw.findings)
@@ -58,7 +58,7 @@ def read_frame(source: object, hints: ReadHints, name: str = _NAME) -> RawTable:
     header = list(frame.columns) != list(range(frame.shape[1]))
     names = [" ".join(map(str, n)) if isinstance(n, tuple) else str(n) for n in frame.columns]
     columns = [_from_pandas(frame.iloc[:, place]) for place in range(frame.shape[1])]
-    raw = _plain(name, columns, hints, names if header else numbered(len(names)))
+    raw = _raw_table(name, columns, hints, names if header else numbered(len(names)))
     raw.header = header
     return raw
 
@@ -85,7 +85,7 @@ def read_database(address: Address, hints: ReadHints) -> RawTable:
     columns = fetch(address)
     # A table goes by its own name, as a file does.
     name = address.table or f"the query of {address.short_name or address.database}"
-    raw = _plain(name, columns, hints, [column.name for column in columns])
+    raw = _raw_table(name, columns, hints, [column.name for column in columns])
     raw.source = raw.name
     return raw
 
@@ -93,7 +93,7 @@ def read_database(address: Address, hints: ReadHints) -> RawTable:
 def read_part(part: SourcePart, hints: ReadHints) -> list[RawTable]:
     raws: list[RawTable] = []
     for chunk in part.chunks:
-        raw = _plain(chunk.name, chunk.frame.get_columns(), hints)
+        raw = _raw_table(chunk.name, chunk.frame.get_columns(), hints)
         raw.source, raw.decimal = chunk.name, chunk.decimal
         raw.findings += () if raws else part.findings
         raws.append(raw)
@@ -105,13 +105,13 @@ def read_parquet(file: File, hints: ReadHints) -> RawTable:
         scan = scan_parquet(file)
         height = scan.select(pl.len()).collect().item()
         is_long = hints.compact and height > _PIECE
-        columns = _in_pieces(scan, height, hints) if is_long else scan.collect().get_columns()
-    return _plain(file.name, columns, hints)
+        columns = _read_in_pieces(scan, height, hints) if is_long else scan.collect().get_columns()
+    return _raw_table(file.name, columns, hints)
 
 
 @contextmanager
 def as_parquet(name: str) -> Iterator[None]:
-    """Refuse a file that the block finds damaged."""
+    """Turn errors from reading a Parquet file inside the block into a refusal."""
     try:
         yield
     except (pl.exceptions.PolarsError, OSError) as error:
@@ -121,7 +121,7 @@ def as_parquet(name: str) -> Iterator[None]:
 
 
 def scan_parquet(file: File) -> pl.LazyFrame:
-    """With the columns that a partitioned table keeps in its folders' names: ``machine=M1/``."""
+    """Scan a Parquet file, adding partition columns from folder names such as ``line=A/``."""
     content = file.content.resolve() if isinstance(file.content, Path) else file.content
     scan = pl.scan_parquet(content, glob=False, hive_partitioning=False)
     schema = scan.collect_schema()
@@ -134,14 +134,14 @@ def scan_parquet(file: File) -> pl.LazyFrame:
     return scan.drop("__index_level_0__", strict=False)
 
 
-def _in_pieces(scan: pl.LazyFrame, height: int, hints: ReadHints) -> list[pl.Series]:
-    """Long traces, with each column of numbers in one array that need never be copied."""
+def _read_in_pieces(scan: pl.LazyFrame, height: int, hints: ReadHints) -> list[pl.Series]:
+    """Read long traces piece by piece, each numeric column into one contiguous array."""
     schema = list(scan.collect_schema().items())
 
     def read(place: int) -> pl.Series:
         (name, kind), own = schema[place], scan.select(pl.nth(place))
         if _may_name_units(name, place, hints) and not kind.is_float():
-            return _by_runs(own.collect().to_series())
+            return _ids_as_categorical(own.collect().to_series())
         if not kind.is_float() and not kind.is_integer():
             return own.collect().to_series()
         values, blanks = np.empty(height), 0
@@ -152,7 +152,7 @@ def _in_pieces(scan: pl.LazyFrame, height: int, hints: ReadHints) -> list[pl.Ser
             values[rows], blanks = piece.to_numpy(), blanks + piece.null_count()
         return pl.Series(name, values, nan_to_null=blanks > 0)
 
-    # Ids come first, since they take the most room on their way.
+    # Ids come first, since converting them takes the most memory.
     places = sorted(range(len(schema)), key=lambda place: schema[place][1].is_float())
     columns = {place: read(place) for place in places}
     return [columns[place] for place in range(len(schema))]
@@ -162,7 +162,7 @@ def _may_name_units(name: str, place: int, hints: ReadHints) -> bool:
     return hints.compact and (place == 0 or hints.wants_text(name))
 
 
-def _by_runs(column: pl.Series) -> pl.Series:
+def _ids_as_categorical(column: pl.Series) -> pl.Series:
     """Ids that come in long runs as Categorical, so that each is turned to text only once."""
     if len(column) < _RUNS_FROM or not (column.dtype.is_integer() or column.dtype == pl.String):
         return column
@@ -182,12 +182,12 @@ def read_json(file: File, hints: ReadHints) -> RawTable:
     try:
         frame = pl.read_ndjson(file.read(), infer_schema_length=None)
     except pl.exceptions.PolarsError:
-        frame = _untidy_json(file)
-    return _plain(file.name, frame.get_columns(), hints)
+        frame = _read_irregular_json(file)
+    return _raw_table(file.name, frame.get_columns(), hints)
 
 
-def _untidy_json(file: File) -> pl.DataFrame:
-    """Records over several lines, in an array or with NaN; else the line at fault."""
+def _read_irregular_json(file: File) -> pl.DataFrame:
+    """Read records that span lines, are in an array or hold NaN; or refuse with the line."""
     text = file.read().decode("utf-8-sig", "replace")
     decoder = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
     records: list[Any] = []
@@ -209,12 +209,12 @@ def _untidy_json(file: File) -> pl.DataFrame:
     return pl.json_normalize(records, infer_schema_length=None, strict=False)
 
 
-def _plain(
+def _raw_table(
     name: str, columns: list[pl.Series], hints: ReadHints, names: list[str] | None = None
 ) -> RawTable:
     """Narrow every column to Float64, Datetime or text."""
     while names is None and any(column.dtype == pl.Struct for column in columns):
-        columns = [field for column in columns for field in _fields(column)]
+        columns = [field for column in columns for field in _struct_fields(column)]
     check_columns(name, len(columns))
     raw = RawTable(name, pl.DataFrame(), files=[(name, len(columns[0]) if columns else 0)])
     names = column_names(names or [column.name for column in columns], name, raw.findings)
@@ -225,13 +225,13 @@ def _plain(
     narrowed = []
     for place, column in enumerate(c for c in columns if c.name not in odd):
         is_id = _may_name_units(column.name, place, hints)
-        cells = _by_runs(column) if is_id else column
+        cells = _ids_as_categorical(column) if is_id else column
         narrowed.append(cells if is_id and cells.dtype == pl.Categorical() else narrow_dtype(cells))
     raw.frame = pl.DataFrame(narrowed)
     return raw
 
 
-def _fields(column: pl.Series) -> list[pl.Series]:
+def _struct_fields(column: pl.Series) -> list[pl.Series]:
     if column.dtype != pl.Struct:
         return [column]
     return [
@@ -240,6 +240,7 @@ def _fields(column: pl.Series) -> list[pl.Series]:
 
 
 def narrow_dtype(column: pl.Series) -> pl.Series:
+    """Cast a column to Float64, Datetime or String."""
     if column.dtype in (pl.Float64, pl.String):
         return column
     if column.dtype == pl.Datetime:

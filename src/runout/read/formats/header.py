@@ -1,4 +1,4 @@
-"""Where a table starts, among titles and rows of units."""
+"""Finding a table's header and first row of data, among titles and rows of units."""
 
 import re
 from collections import Counter
@@ -41,7 +41,7 @@ def cell_kind(cell: str) -> CellKind:
 
 def find_header(rows: Rows, hints: ReadHints) -> TableHeader:
     """Find the header in the first rows of a file, whose cells are trimmed."""
-    head = _Head(rows, hints)
+    head = _FirstRows(rows, hints)
     start = head.start()
     titles = tuple(join_cells(rows[place]) for place in head.used if place < start)
     if not head.is_header(start):
@@ -53,8 +53,8 @@ def find_header(rows: Rows, hints: ReadHints) -> TableHeader:
     )
 
 
-class _Head:
-    """The first rows of a file. The later of them show what a row of data looks like."""
+class _FirstRows:
+    """The first rows of a file. Their second half is the sample of what data looks like."""
 
     def __init__(self, rows: Rows, hints: ReadHints) -> None:
         self.rows, self.hints = rows, hints
@@ -66,7 +66,7 @@ class _Head:
         self.usual = sorted(self.filled[place] for place in later)[len(later) // 2]
 
     def values(self, place: int) -> list[bool]:
-        """For each cell of a row that lies in a column of values, whether it is one too."""
+        """For each cell of a row in a column of numbers or times, whether it has that type."""
         row = self.rows[place]
         cells = [(cell_kind(row[i]), kind) for i, kind in self.kinds.items() if i < len(row)]
         return [found == kind for found, kind in cells if found not in ("blank", "gap")]
@@ -81,14 +81,14 @@ class _Head:
                 break
         wide = [place for place in top if self.filled[place] > self.usual / 2]
         if named := [place for place in wide if not all(self.values(place))]:
-            return max(named, key=self._rank)
+            return max(named, key=self._header_rank)
         first = next((p for p in top if p in wide or not self._words(p)), top[-1])
         # Too few names straight above the data are a faulty header, which must not pass as a title.
         above = first - 1
         faulty = above in top and 1 < self.filled[above] == len(self._words(above))
         return above if faulty and not self.is_header(first) else first
 
-    def _rank(self, place: int) -> tuple[float, ...]:
+    def _header_rank(self, place: int) -> tuple[float, ...]:
         """How much a row of words looks like the header, rather than a title or units."""
         row, values = self.rows[place], sum(self.values(place))
         return (
@@ -159,7 +159,7 @@ def _is_header(row: Sequence[str], below: Rows, values: list[bool], hints: ReadH
 
     # Numbers on top of numbers are names only where they form an axis.
     axis = _steps(row)
-    if not _one_way(axis) or any(row[place] in column(place) for place in words):
+    if not _is_monotonic(axis) or any(row[place] in column(place) for place in words):
         return False
     for place in words:
         cells = column(place)
@@ -169,9 +169,9 @@ def _is_header(row: Sequence[str], below: Rows, values: list[bool], hints: ReadH
     others = [_steps(other) for other in below[:20]]
     if not row[0] and all(other[0] for other in below):
         return True
-    if len(axis) >= 3 and _even(axis) and not any(map(_even, others)):
+    if len(axis) >= 3 and _is_evenly_spaced(axis) and not any(map(_is_evenly_spaced, others)):
         return True
-    return len(axis) >= 8 and not any(map(_one_way, others))
+    return len(axis) >= 8 and not any(map(_is_monotonic, others))
 
 
 def _steps(row: Sequence[str]) -> list[float]:
@@ -179,9 +179,9 @@ def _steps(row: Sequence[str]) -> list[float]:
     return [after - before for before, after in pairwise(numbers)]
 
 
-def _one_way(steps: list[float]) -> bool:
+def _is_monotonic(steps: list[float]) -> bool:
     return len(steps) > 1 and (min(steps) > 0 or max(steps) < 0)
 
 
-def _even(steps: list[float]) -> bool:
-    return _one_way(steps) and max(steps) - min(steps) < 0.02 * abs(steps[0])
+def _is_evenly_spaced(steps: list[float]) -> bool:
+    return _is_monotonic(steps) and max(steps) - min(steps) < 0.02 * abs(steps[0])

@@ -1,4 +1,4 @@
-"""Naming a file's rows of data, and taking out the rows and columns that are none."""
+"""Applying a header to rows of data, and dropping empty columns, stray rows and footers."""
 
 import re
 from collections.abc import Sequence

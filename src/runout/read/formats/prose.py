@@ -1,4 +1,4 @@
-"""Telling text that holds no table, such as a readme or a model file, from an untidy table."""
+"""Detecting text that holds no table, such as a readme or a model file."""
 
 import re
 from collections import Counter

@@ -1,4 +1,4 @@
-"""What separates the cells of a text file."""
+"""Detecting the separator of a text file."""
 
 import csv
 import re
@@ -14,11 +14,11 @@ _MARKS = ("\t", ";", ",", "|")
 _WORD = re.compile(r'"[^"]*"|\d+[-/.]\d+[-/.]\d+ \d\d?:\d\d\S*(?: [AP]M\b)?|\S+')
 
 
-def _by_spaces(line: str) -> list[str]:
+def _split_at_spaces(line: str) -> list[str]:
     return _WORD.findall(line) if '"' in line or ":" in line else line.split()
 
 
-def _by_wide_spaces(line: str) -> list[str]:
+def _split_at_wide_spaces(line: str) -> list[str]:
     return re.split(r"\s{2,}|\t", line.strip())
 
 
@@ -40,8 +40,8 @@ def find_separator(lines: Sequence[str]) -> str | Splitter:
         if sum(mark in line for line in body) >= len(body) / 2:
             widths = [len(cells_of(line, mark)) for line in lines]
             if max(widths) > 1:
-                scores[mark] = _agreement(widths)
-    spaced = _spaced(lines, body)
+                scores[mark] = _consistency_score(widths)
+    spaced = _space_splitter(lines, body)
     for other in [*scores, spaced] if "," in scores else ():
         # A header with as many commas as the rows shows that they are no decimal marks.
         tops = lines[0], next((line for line in lines if not line.startswith("#")), "")
@@ -63,7 +63,7 @@ def cells_of(line: str, separator: str | Splitter) -> list[str]:
     return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
 
 
-def _agreement(widths: list[int]) -> int:
+def _consistency_score(widths: list[int]) -> int:
     """A point for each line that is split, and another for each of the usual width."""
     split = [width for width in widths if width > 1]
     return len(split) + max(Counter(split).values(), default=0)
@@ -74,15 +74,15 @@ def _commas_in_numbers(body: Sequence[str], separator: str | Splitter) -> bool:
     return sum(cell_kind(cell) != "word" for cell in cells) > 0.9 * len(cells)
 
 
-def _spaced(lines: Sequence[str], body: Sequence[str]) -> Splitter | None:
-    rows = [_by_spaces(line) for line in body]
+def _space_splitter(lines: Sequence[str], body: Sequence[str]) -> Splitter | None:
+    rows = [_split_at_spaces(line) for line in body]
     if sum(len(row) > 1 for row in rows) <= len(rows) / 2:
         return None
     # Aligned columns may have single spaces inside their names and labels.
-    wide = [len(_by_wide_spaces(line)) for line in lines]
-    narrow = [len(_by_spaces(line)) for line in lines]
-    if _agreement(wide) > _agreement(narrow):
-        return _by_wide_spaces
+    wide = [len(_split_at_wide_spaces(line)) for line in lines]
+    narrow = [len(_split_at_spaces(line)) for line in lines]
+    if _consistency_score(wide) > _consistency_score(narrow):
+        return _split_at_wide_spaces
     numeric = any(cell_kind(cell) != "word" for row in rows for cell in row[:50])
     titled = narrow[0] == 1 and any(cell_kind(row[0]) == "word" for row in rows)
-    return _by_spaces if (numeric and not titled) or len(set(narrow)) == 1 else None
+    return _split_at_spaces if (numeric and not titled) or len(set(narrow)) == 1 else None

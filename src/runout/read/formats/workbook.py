@@ -25,7 +25,7 @@ def read_workbook(file: File, sheet: str | None, hints: ReadHints) -> RawTable:
 
     try:
         book = fastexcel.read_excel(file.read())
-        names = _candidates(book, file.name, sheet)
+        names = _candidate_sheets(book, file.name, sheet)
         sheets = {name: _read_sheet(book, name, file.name, hints) for name in names}
     except fastexcel.FastExcelError as error:
         raise InputError(
@@ -51,7 +51,7 @@ def read_workbook(file: File, sheet: str | None, hints: ReadHints) -> RawTable:
     return raw
 
 
-def _candidates(book: "ExcelReader", file: str, sheet: str | None) -> list[str]:
+def _candidate_sheets(book: "ExcelReader", file: str, sheet: str | None) -> list[str]:
     names = book.sheet_names
     if sheet is None:
         return [n for n in names if book.load_sheet(n, n_rows=0).visible == "visible"] or names
@@ -92,11 +92,11 @@ def _read_sheet(book: "ExcelReader", sheet: str, file: str, hints: ReadHints) ->
         skip = book.load_sheet(sheet, header_row=None, skip_rows=0).height - text.height
         cells = book.load_sheet(sheet, header_row=None, skip_rows=skip, schema_sample_rows=None)
         typed = [column.dtype != "string" for column in cells.selected_columns][-text.width :]
-    body = pl.DataFrame(map(_exact, text, numbers, typed))
+    body = pl.DataFrame(map(_restore_precision, text, numbers, typed))
     return name_table(file, body, None if top.header is None else rows[top.header], top, hints)
 
 
-def _exact(text: pl.Series, numbers: pl.Series, typed: bool) -> pl.Series:
+def _restore_precision(text: pl.Series, numbers: pl.Series, typed: bool) -> pl.Series:
     """Restore the digits that were rounded away when a column's numbers were turned to text."""
     shown = text.cast(pl.Float64, strict=False)
     if (

@@ -53,9 +53,9 @@ def load_array(file: File) -> np.ndarray:
 
 
 def stack_of(name: str, arrays: Mapping[str, Any]) -> GridStack:
-    """The maps among the arrays of one source; those with an entry per map are its facts."""
+    """Find the maps among a source's arrays. Arrays with one entry per map become facts."""
     held = {key: _as_array(value) for key, value in arrays.items()}
-    maps, shapes, used = _maps_among(name, held)
+    maps, shapes, used = _find_maps(name, held)
     facts = {}
     for key, array in held.items():
         if key in used or array.shape[:1] != (len(shapes),):
@@ -93,7 +93,7 @@ def _as_array(value: Any) -> np.ndarray:
         return np.fromiter(map(np.asarray, value), object)
 
 
-def _maps_among(name: str, held: dict[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray, list[str]]:
+def _find_maps(name: str, held: dict[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray, list[str]]:
     for key, array in held.items():
         if array.ndim == 4 and 1 in (array.shape[1], array.shape[3]):
             array = array[..., 0] if array.shape[3] == 1 else array[:, 0]
@@ -105,14 +105,14 @@ def _maps_among(name: str, held: dict[str, np.ndarray]) -> tuple[np.ndarray, np.
             and {*map(np.ndim, array)} == {2}
             and np.size(array[0]) > 1
         ):
-            return *_joined(list(array)), [key]
+            return *_flatten_grids(list(array)), [key]
     flat = {len(array): key for key, array in held.items() if array.ndim == 1}
     for key, shapes in held.items():
         is_sizes = shapes.shape[1:] == (2,) and shapes.dtype.kind in "iu" and (shapes >= 0).all()
         if is_sizes and (cells := flat.get(int(shapes.prod(axis=1, dtype=np.int64).sum()))):
             return held[cells], shapes, [cells, key]
     if grids := [key for key, array in held.items() if array.ndim == 2]:
-        return *_joined([held[key] for key in grids]), grids
+        return *_flatten_grids([held[key] for key in grids]), grids
     found = listed(f"{key} {array.shape}" for key, array in held.items())
     raise InputError(
         f"{name} holds no maps, only {found}. Save them as wafers x rows x columns, as one array "
@@ -120,7 +120,7 @@ def _maps_among(name: str, held: dict[str, np.ndarray]) -> tuple[np.ndarray, np.
     )
 
 
-def _joined(grids: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+def _flatten_grids(grids: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     return np.concatenate([np.ravel(each) for each in grids]), np.array([*map(np.shape, grids)])
 
 

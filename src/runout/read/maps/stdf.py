@@ -25,7 +25,7 @@ _NO_LOW_LIMIT, _NO_HIGH_LIMIT = 0b0101_0000, 0b1010_0000
 
 @dataclass(frozen=True)
 class TesterLog:
-    """What a tester logged. ``parts`` is in the order of testing."""
+    """The parts, limits and bins of STDF files. ``parts`` is in the order of testing."""
 
     parts: pl.DataFrame
     limits: tuple[TestLimits, ...]
@@ -35,7 +35,7 @@ class TesterLog:
 
 
 def read_stdf(file: File) -> TesterLog:
-    """One file. A damaged one gives the parts before the damage, with a finding."""
+    """Read one STDF file. A damaged one gives the parts before the damage, and a finding."""
     records, damage = read_records(file)
     if records["PRR"].is_empty():
         cause = f" {damage}, and no part is complete before that" if damage else " holds no parts"
@@ -53,7 +53,7 @@ def read_stdf(file: File) -> TesterLog:
 
 
 def join_tester_logs(files: Sequence[TesterLog]) -> TesterLog:
-    """Several files in the order of their start, so that a later one retests an earlier."""
+    """Join logs in the order of their start times, so that later records are retests."""
     ordered = sorted(files, key=lambda each: each.started)
     limits = {test.name: test for each in reversed(ordered) for test in each.limits}
     parts = pl.concat([each.parts for each in ordered], how="diagonal")
@@ -66,11 +66,11 @@ def join_tester_logs(files: Sequence[TesterLog]) -> TesterLog:
     )
 
 
-def _flag(name: str, bits: int) -> pl.Expr:
+def _has_bits(name: str, bits: int) -> pl.Expr:
     return (pl.col(name).bin.reinterpret(dtype=pl.UInt8) & bits) > 0
 
 
-def _filled(name: str) -> pl.Expr:
+def _nonblank(name: str) -> pl.Expr:
     return pl.col(name).str.strip_chars(" \0\t").replace("", None)
 
 
@@ -78,14 +78,14 @@ def _parts(records: Records, file_name: str) -> pl.DataFrame:
     parts = records["PRR"].with_columns(WAFER_ID=pl.lit(None, pl.String))
     if records["WIR"].height:
         wafers = records["WIR"].with_columns(
-            _filled("WAFER_ID").fill_null(
+            _nonblank("WAFER_ID").fill_null(
                 pl.format("{} #{}", pl.lit(file_name), pl.row_index() + 1)
             )
         )
         parts = records["PRR"].join_asof(wafers, on=_AT, by="HEAD_NUM", check_sortedness=False)
-    lot = records["MIR"].select(_filled("LOT_ID"))[0, 0] if records["MIR"].height else None
-    # A part without coordinates is a retest only where it says that it supersedes its namesake.
-    is_retested = _flag("PART_FLG", _SUPERSEDES).any().over("WAFER_ID", "PART_ID")
+    lot = records["MIR"].select(_nonblank("LOT_ID"))[0, 0] if records["MIR"].height else None
+    # A part without coordinates is a retest only if flagged as superseding one with its id.
+    is_retested = _has_bits("PART_FLG", _SUPERSEDES).any().over("WAFER_ID", "PART_ID")
     return parts.select(
         pl.lit(lot or file_name).alias(LOT),
         pl.col("WAFER_ID").fill_null(pl.lit(file_name)).alias(WAFER),
@@ -98,14 +98,14 @@ def _parts(records: Records, file_name: str) -> pl.DataFrame:
         .cast(pl.String)
         .alias(SOFT_BIN),
         pl.col("SITE_NUM").cast(pl.String).alias("site"),
-        pl.when(is_retested).then(_filled("PART_ID")).alias(PART),
+        pl.when(is_retested).then(_nonblank("PART_ID")).alias(PART),
     )
 
 
 def _bins(records: Records) -> pl.DataFrame:
-    """What the parts' flags say of each bin, then what the summary records do."""
-    judged = records["PRR"].filter(~_flag("PART_FLG", _NO_VERDICT))
-    failed = _flag("PART_FLG", _FAILED)
+    """The bins' names and verdicts: from the parts' flags, then from the summary records."""
+    judged = records["PRR"].filter(~_has_bits("PART_FLG", _NO_VERDICT))
+    failed = _has_bits("PART_FLG", _FAILED)
     rows: list[tuple[str, str, str | None, bool | None]] = []
     for column, field, kind in ((HARD_BIN, "HARD_BIN", "H"), (SOFT_BIN, "SOFT_BIN", "S")):
         # Some writers leave every flag clear, which says nothing.
@@ -139,7 +139,7 @@ def _tests(
         return pl.DataFrame(), (), []
     # Only a test's first record need give its text and limits. Some programs give several tests
     # one number, so the text counts too, unless it changes from part to part.
-    text = _filled("TEST_TXT").forward_fill().backward_fill().over("TEST_NUM")
+    text = _nonblank("TEST_TXT").forward_fill().backward_fill().over("TEST_NUM")
     results = results.with_columns(text.fill_null(""))
     ends = records["PRR"].select(_AT, *_STATION).with_row_index("part")
     results = results.join_asof(
@@ -152,11 +152,11 @@ def _tests(
     tests = results.unique(("TEST_NUM", "TEST_TXT"), keep="first", maintain_order=True).select(
         "TEST_NUM",
         "TEST_TXT",
-        _filled("UNITS").fill_null(""),
-        pl.when(~_flag("OPT_FLAG", _NO_LOW_LIMIT)).then("LO_LIMIT").fill_nan(None),
-        pl.when(~_flag("OPT_FLAG", _NO_HIGH_LIMIT)).then("HI_LIMIT").fill_nan(None),
+        _nonblank("UNITS").fill_null(""),
+        pl.when(~_has_bits("OPT_FLAG", _NO_LOW_LIMIT)).then("LO_LIMIT").fill_nan(None),
+        pl.when(~_has_bits("OPT_FLAG", _NO_HIGH_LIMIT)).then("HI_LIMIT").fill_nan(None),
     )
-    is_unusable = _flag("TEST_FLG", _UNUSABLE_TEST) | _flag("PARM_FLG", _UNUSABLE_RESULT)
+    is_unusable = _has_bits("TEST_FLG", _UNUSABLE_TEST) | _has_bits("PARM_FLG", _UNUSABLE_RESULT)
     in_parts = results.drop_nulls(["part", "pin"])
     usable = in_parts.filter(~is_unusable & pl.col("RESULT").is_finite())
     keys = ["TEST_NUM", "TEST_TXT", "pin"]

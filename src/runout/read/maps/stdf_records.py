@@ -1,4 +1,4 @@
-"""The records of an STDF V4 file as tables, parsed by stdf-convert; of a damaged one, the sound."""
+"""The records of an STDF V4 file as tables, up to any damage. stdf-convert parses them."""
 
 import struct
 import tempfile
@@ -41,7 +41,7 @@ _SUBTYPES = {
     181: range(256),
 }
 _CLOSING = (1, 20)
-_MOST_STRANGERS = 200  # records of a vendor's own types, in a row
+_MOST_UNKNOWN_RECORDS = 200  # records of a vendor's own types, in a row
 
 Records = dict[str, pl.DataFrame]
 
@@ -54,15 +54,15 @@ def read_records(file: File) -> tuple[Records, str]:
         raise InputError(f"{file.name} is STDF, but {found}. Runout reads whole V4 files.")
     library = require("stdf_convert", "signals", "Reading STDF")
     try:
-        records = _parsed(file.content)
+        records = _parse(file.content)
         if records["MRR"].height and not records["UNKNOWN"].height:
             return records, ""
     except library.StdfError:
         pass
     content = file.read()
-    end, is_closed = _sound_end(content)
+    end, is_closed = _end_of_valid_records(content)
     try:
-        records = _parsed(content[:end])
+        records = _parse(content[:end])
     except library.StdfError as error:
         raise InputError(f"{file.name} is not sound STDF ({error}). Copy it again.") from None
     if is_closed:
@@ -71,7 +71,7 @@ def read_records(file: File) -> tuple[Records, str]:
     return records, f"{cause} at byte offset {end:,} ({len(content):,} bytes in all)"
 
 
-def _parsed(content: Path | bytes) -> Records:
+def _parse(content: Path | bytes) -> Records:
     import stdf_convert
 
     with tempfile.TemporaryDirectory() as folder:
@@ -87,27 +87,27 @@ def _parsed(content: Path | bytes) -> Records:
     return {kind: pl.concat(own) if own else pl.DataFrame() for kind, own in parts.items()}
 
 
-def _sound_end(content: bytes) -> tuple[int, bool]:
+def _end_of_valid_records(content: bytes) -> tuple[int, bool]:
     """Where the chain of records breaks or closes, and whether it closed.
 
     A vendor's own records are followed by standard ones; garbage is not.
     """
     header = struct.Struct(">HBB" if content.startswith(FIRST_RECORDS[0]) else "<HBB")
-    at = last = sound = strangers = 0
-    while at + header.size <= len(content) and strangers < _MOST_STRANGERS:
+    at = last = sound = unknown = 0
+    while at + header.size <= len(content) and unknown < _MOST_UNKNOWN_RECORDS:
         length, kind, subtype = header.unpack_from(content, at)
         following = at + header.size + length
         is_known = subtype in _SUBTYPES.get(kind, ())
         if not is_known and (not kind or length > 4096):
-            strangers += 1
+            unknown += 1
             break
         if following > len(content):
             break
         if (kind, subtype) == _CLOSING:
             return following, True
-        strangers = 0 if is_known else strangers + 1
+        unknown = 0 if is_known else unknown + 1
         if is_known:
             last, sound = at, following
         at = following
     # Garbage may have begun inside the last record whose header was right.
-    return (last if strangers and last else sound), False
+    return (last if unknown and last else sound), False

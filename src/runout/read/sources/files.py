@@ -1,4 +1,4 @@
-"""From what the user names to the files that are in it."""
+"""Finding and unpacking the files behind a path, folder, glob or archive."""
 
 import glob
 import gzip
@@ -39,7 +39,7 @@ class FileKind:
 
     pattern: re.Pattern[str]
     plural: str
-    # How files begin whose reader finds a cut itself and can use what lies before it.
+    # First bytes of the formats whose reader can use the start of a truncated file.
     usable_if_cut: tuple[bytes, ...] = ()
 
 
@@ -102,7 +102,7 @@ def stem(name: str) -> str:
 def _data_files(
     holder: str, names: list[str], findings: list[Finding], kind: FileKind
 ) -> list[str]:
-    """Choose the wanted files in a folder or archive; what the system leaves there is no data."""
+    """Choose the data files of a folder or archive, without hidden and system files."""
     visible = [name for name in names if not re.search(r"(^|/)(\.[^./]|~\$|__MACOSX)", name)]
     data = [name for name in visible if not _NOTES.match(stem(name))]
     wanted = list(filter(kind.pattern.search, data)) or data

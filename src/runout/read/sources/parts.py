@@ -1,4 +1,4 @@
-"""Some of a source's rows, already fetched, that are read as the whole source would be."""
+"""A subset of a source's rows, held in memory and read in place of the whole source."""
 
 from dataclasses import dataclass
 
@@ -16,7 +16,7 @@ class SourceChunk:
 
 
 class SourcePart(str):
-    """As text it is the source's name, so that commands, studies and reasons keep to that."""
+    """Rows of a source. As a string it is the source's name, which messages and studies use."""
 
     chunks: tuple[SourceChunk, ...] = ()
     findings: tuple[Finding, ...] = ()

@@ -1,4 +1,4 @@
-"""Data that came over a connection: it is only ever content, never the name of anything."""
+"""Data received over a connection. It is always content, and never used as a path."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ import polars as pl
 
 @dataclass(frozen=True)
 class ReceivedData:
-    """A table's cells, or the bytes of a text file. ``name`` is what messages call it."""
+    """A table's cells, or the bytes of a text file. ``name`` is for messages."""
 
     name: str
     content: pl.DataFrame | bytes

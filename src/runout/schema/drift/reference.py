@@ -1,8 +1,8 @@
-"""Whether new inputs are like those that a model learned from.
+"""Detecting drift and out-of-range values in new inputs, against the training data.
 
 Rows of a plant are not independent: lots, shifts and machines differ. A textbook test would
-therefore cry drift daily. Here a batch has drifted only if it lies further from the training data
-than stretches of that data, of the same length, lay from the rest of it.
+therefore report drift daily. Here a batch has drifted only if it differs more from the training
+data than equally long stretches of that data differed from the rest of it.
 """
 
 from collections.abc import Iterable, Sequence
@@ -36,7 +36,7 @@ _FALSE_REPORTS = 0.01  # aimed at per batch, over all its columns
 _TAIL = 0.85  # a distance is the largest of many gaps, so it varies less than a normal one
 _LEAST_DISTANCE = 0.15  # a shift of 0.4 standard deviations
 _STRETCHES, _ROWS_PER_STRETCH = 24, 400
-_MOST_ROWS, _ROWS_PER_DIGEST = 20_000, 4000
+_MOST_ROWS, _ROWS_PER_SUMMARY = 20_000, 4000
 _CELLS_AT_ONCE = 500_000
 _COMMON, _FAR = 0.01, 5.0  # rare values outside the range count only this many margins out
 _ROWS_FOR_A_RANGE = 400  # fewer show less of the true range, so their margins are wider
@@ -46,24 +46,24 @@ _MOST_NAMED = 5
 @saved("drift.reference")
 @dataclass(frozen=True)
 class DriftReference:
-    """The training data in brief. Arrays have a column per input; text goes by rank of label."""
+    """A summary of the training inputs. Arrays have a column per input; labels are ranks."""
 
     names: tuple[str, ...]
     sources: tuple[str, ...]  # the column or sensor that each is taken from
     labels: tuple[tuple[str, ...], ...]  # of text: the commonest
     bounds: np.ndarray  # the least and the greatest value
-    margins: np.ndarray  # how far below and above them a value is still no surprise
+    margins: np.ndarray  # how far below and above them a value is still accepted
     deciles: np.ndarray
     shares: np.ndarray  # of the rows, as `shares_of` counts them
     sizes: np.ndarray  # of stretches, in rows
     wander: np.ndarray  # per size: the typical distance of a stretch of time
     machine_wander: np.ndarray  # and of one machine's stretch
     machines: int
-    floors: np.ndarray  # distances that never count
+    floors: np.ndarray  # distances below these are never drift
 
     @classmethod
     def learn(cls, sample: InputSample) -> "DriftReference | None":
-        """None where there is too little to go by. Each machine's rows must stand together."""
+        """Summarize a sample; None if it is too small. Each machine's rows must be adjacent."""
         count, names = len(sample), tuple(sample.columns)
         if count < FEWEST_ROWS:
             return None
@@ -123,7 +123,7 @@ class DriftReference:
         return SampleEncoder(self.names, self.labels)
 
     @cached_property
-    def _fences(self) -> np.ndarray:
+    def _range_limits(self) -> np.ndarray:
         return self.bounds + self.margins * [[-1], [1]]
 
     def findings(self, sample: InputSample) -> list[Finding]:
@@ -131,18 +131,18 @@ class DriftReference:
         return self.findings_of_parts([self.summarize(sample)])
 
     def summarize(self, sample: InputSample) -> BatchSummary:
-        """What ``findings_of_parts`` needs of one part of a batch. Parts share no machines."""
+        """Summarize one part of a batch for ``findings_of_parts``. Parts share no machines."""
         blocks = slices(len(sample), _CELLS_AT_ONCE // len(self.names) + 1)
         spills = [self.spill(self.coder.matrix(sample, block)) for block in blocks]
-        if len(sample) > _ROWS_PER_DIGEST:
-            sample = sample.only(subsample(np.arange(len(sample)), _ROWS_PER_DIGEST))
+        if len(sample) > _ROWS_PER_SUMMARY:
+            sample = sample.only(subsample(np.arange(len(sample)), _ROWS_PER_SUMMARY))
         return BatchSummary(
             reduce(add, spills), self.coder.matrix(sample), sample.times, sample.machines
         )
 
-    def findings_of_parts(self, digests: Sequence[BatchSummary]) -> list[Finding]:
+    def findings_of_parts(self, summaries: Sequence[BatchSummary]) -> list[Finding]:
         """The findings of a batch that was scored in parts."""
-        whole = BatchSummary.joined(digests)
+        whole = BatchSummary.joined(summaries)
         values, machines, rows = whole.values, whole.machines, whole.spill.rows
         drift = self.drift(values, machines, rows, "rows")
         if not drift and whole.times is not None:
@@ -153,14 +153,14 @@ class DriftReference:
 
     def spill(self, values: np.ndarray) -> OutOfRange:
         """How far rows x inputs reach beyond the training range and its margins."""
-        counts = ((values < self._fences[0]) | (values > self._fences[1])).sum(axis=0)
+        counts = ((values < self._range_limits[0]) | (values > self._range_limits[1])).sum(axis=0)
         if not counts.any():
             return OutOfRange(len(values), counts, *self.bounds)
         low = np.fmin(self.bounds[0], np.fmin.reduce(values))
         return OutOfRange(len(values), counts, low, np.fmax(self.bounds[1], np.fmax.reduce(values)))
 
     def outside(self, spill: OutOfRange) -> list[Finding]:
-        """Inputs with values well beyond all that training held."""
+        """Findings for inputs with values well outside the range of training."""
         rows, counts, low, high = spill.rows, spill.counts, spill.low, spill.high
         if not counts.any():
             return []
@@ -176,26 +176,28 @@ class DriftReference:
             "seen nothing like it: check the sensor and its unit."
             for place in places[np.argsort(-counts[places], kind="stable")]
         }
-        return self._named(OUT_OF_RANGE, messages, "Also outside the range of training")
+        return self._findings_by_source(
+            OUT_OF_RANGE, messages, "Also outside the range of training"
+        )
 
     def drift(
         self, values: np.ndarray, machines: np.ndarray | None, rows: int, noun: str
     ) -> list[Finding]:
-        """Inputs that have moved. ``values`` may be an even selection from so many ``rows``."""
+        """Findings for inputs that drifted. ``values`` may be a sample of ``rows`` rows."""
         if rows < FEWEST_ROWS:
             return []
         shares = shares_of(values, self.deciles)
-        excess = np.abs(shares - self.shares).max(axis=0) / self._limits(rows, machines)
+        excess = np.abs(shares - self.shares).max(axis=0) / self._drift_limits(rows, machines)
         places = np.flatnonzero(excess > 1)
         messages = {
             place: f"'{self.names[place]}' has drifted: in {rows:,} {noun} "
-            f"{self._change(place, values[:, place], shares[:, place])}. Once outcomes are known, "
-            "check the model with runout evaluate --model."
+            f"{self._describe_change(place, values[:, place], shares[:, place])}. "
+            "Once outcomes are known, check the model with runout evaluate --model."
             for place in places[np.argsort(-excess[places], kind="stable")]
         }
-        return self._named(DRIFT, messages, "Also drifted")
+        return self._findings_by_source(DRIFT, messages, "Also drifted")
 
-    def _limits(self, rows: int, machines: np.ndarray | None) -> np.ndarray:
+    def _drift_limits(self, rows: int, machines: np.ndarray | None) -> np.ndarray:
         def at(table: np.ndarray, size: float) -> np.ndarray:
             steps = np.arange(len(self.sizes))
             place = np.interp(np.log(size), np.log(self.sizes), steps)
@@ -208,7 +210,7 @@ class DriftReference:
         deviations = _TAIL * np.sqrt(2 * np.log(len(self.names) / _FALSE_REPORTS))
         return np.maximum(deviations * np.sqrt(variance), 1.25 * self.floors)
 
-    def _change(self, place: int, values: np.ndarray, shares: np.ndarray) -> str:
+    def _describe_change(self, place: int, values: np.ndarray, shares: np.ndarray) -> str:
         then, labels = self.shares[:, place], self.labels[place]
 
         def stated(what: str, now: float, before: float) -> str:
@@ -228,7 +230,7 @@ class DriftReference:
         )
         return f"its median is {lately}, against {usually} in training"
 
-    def _named(self, kind: str, messages: dict[int, str], also: str) -> list[Finding]:
+    def _findings_by_source(self, kind: str, messages: dict[int, str], also: str) -> list[Finding]:
         """A finding per source for the first few, and one for the rest."""
         by_source: dict[str, str] = {}
         for place, message in messages.items():

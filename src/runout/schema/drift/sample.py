@@ -1,4 +1,4 @@
-"""What a model took in, as plain columns that can be set against its training data."""
+"""A model's inputs as plain columns, for comparing with its training data."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace

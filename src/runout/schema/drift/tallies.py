@@ -1,4 +1,4 @@
-"""Inputs boiled down to the counts and shares by which ``drift`` compares them."""
+"""The counts, deciles and shares by which inputs are compared for drift."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ class OutOfRange:
 
 @dataclass(frozen=True)
 class BatchSummary:
-    """A batch of any size in bounded space: the spill of all its rows, and a selection of them."""
+    """A batch in bounded memory: out-of-range counts of all rows, and a sample of the rows."""
 
     spill: OutOfRange
     values: np.ndarray
@@ -38,7 +38,7 @@ class BatchSummary:
 
     @classmethod
     def joined(cls, parts: Sequence["BatchSummary"]) -> "BatchSummary":
-        """Every part is thinned as much as the one that was thinned most."""
+        """Merge summaries. Each is subsampled to the lowest sampling rate among them."""
         if len(parts) == 1:
             return parts[0]
         share = min(len(part.values) / part.spill.rows for part in parts)
@@ -58,6 +58,8 @@ class BatchSummary:
 
 @dataclass(frozen=True)
 class SampleEncoder:
+    """Turns a sample into a matrix of numbers."""
+
     names: tuple[str, ...]
     labels: tuple[tuple[str, ...], ...]
 
@@ -98,13 +100,13 @@ def deciles_of(values: np.ndarray) -> np.ndarray:
 
 
 def shares_of(values: np.ndarray, deciles: np.ndarray) -> np.ndarray:
-    """Of the rows: up to each decile, below each (values may tie), and known at all."""
+    """The shares of rows at or below each decile, strictly below each, and not missing."""
     edges = [*deciles, *np.nextafter(deciles, -np.inf), np.inf]
     return np.array([np.count_nonzero(values <= edge, axis=0) for edge in edges]) / len(values)
 
 
 def subsample(rows: np.ndarray, most: int) -> np.ndarray:
-    """At random, since every nth row may be the same machine or hour."""
+    """At most ``most`` rows, at random: every nth row might be the same machine or hour."""
     if len(rows) <= most:
         return rows
     return rows[np.sort(np.random.default_rng(len(rows)).integers(0, len(rows), most))]

@@ -1,4 +1,4 @@
-"""Typed tables of readings to one fleet."""
+"""Building a ``Fleet`` from typed tables of readings."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Readings that come a line or a message at a time. A bad one costs only itself."""
+"""Parsing readings line by line or message by message. A bad one is refused alone."""
 
 import codecs
 import csv
@@ -29,22 +29,22 @@ from runout.schema.roles import key_columns
 
 LONGEST_MESSAGE = 2**20  # characters
 _LONGEST_CELL = 200
-_HOPELESS = 12  # rows that fail alike, with none read between, before the rest are given up
+_MOST_FAILURES = 12  # refused rows in a row, after which failing parts are refused whole
 _JSON = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
 Refusals = list[tuple[int, str]]  # the place of a line or message, and the cause
 
 
-def needed_columns(reading: FleetSchema) -> list[str]:
+def needed_columns(schema: FleetSchema) -> list[str]:
     """The columns that are read: the id and the time first."""
-    keys = key_columns(reading.roles)
-    clocks = [name for name, each in reading.form.types.items() if each.kind == "clock"]
-    days = [name for name, each in reading.form.types.items() if clocks and each.kind == "time"]
-    return list(dict.fromkeys([*keys, *reading.sensors, *reading.columns, *clocks, *days]))
+    keys = key_columns(schema.roles)
+    clocks = [name for name, each in schema.form.types.items() if each.kind == "clock"]
+    days = [name for name, each in schema.form.types.items() if clocks and each.kind == "time"]
+    return list(dict.fromkeys([*keys, *schema.sensors, *schema.columns, *clocks, *days]))
 
 
 @dataclass
 class TextRows:
-    """Text under the model's names. A message may hold several rows."""
+    """Rows of text cells under the model's column names. A message may hold several rows."""
 
     names: list[str]
     decimal: DecimalMark = "point"
@@ -54,10 +54,10 @@ class TextRows:
 
 
 def json_cells(
-    messages: Sequence[str], reading: FleetSchema, ids: Sequence[Sequence[str]] | None = None
+    messages: Sequence[str], schema: FleetSchema, ids: Sequence[Sequence[str]] | None = None
 ) -> TextRows:
-    """Each message is an object, or a list of them. ``ids`` stand in where one names no machine."""
-    cells, count = TextRows(needed_columns(reading)), len(reading.roles.id)
+    """Parse JSON objects, or lists of them. ``ids`` are used where one names no machine."""
+    cells, count = TextRows(needed_columns(schema)), len(schema.roles.id)
 
     @cache
     def spelled(keys: tuple[str, ...]) -> list[str | None]:
@@ -90,18 +90,18 @@ def _records(message: str) -> list[dict]:
         if "\\u" in message:
             json.dumps(records, ensure_ascii=False).encode()
         is_flat = message.count("{") == 1 and "[" not in message
-        return records if is_flat else [_flattened(record) for record in records]
+        return records if is_flat else [_flatten(record) for record in records]
     except json.JSONDecodeError as error:
         raise ValueError(f"it is not valid JSON ({error.msg})") from None
     except (RecursionError, UnicodeError):
         raise ValueError("it is nested too deeply, or holds half a character") from None
 
 
-def _flattened(record: dict) -> dict:
-    """A nested value goes by its path, such as ``values.flow``, and by its own name."""
+def _flatten(record: dict) -> dict:
+    """Flatten nested objects. A value is listed as both ``values.flow`` and ``flow``."""
     flat = {key: value for key, value in record.items() if not isinstance(value, dict | list)}
     for key, value in record.items():
-        for name, inner in _flattened(value).items() if isinstance(value, dict) else ():
+        for name, inner in _flatten(value).items() if isinstance(value, dict) else ():
             flat[f"{key}.{name}"] = inner
             flat.setdefault(name, inner)
     return flat
@@ -119,8 +119,8 @@ class LineFormat:
     encoding: str = ""  # where the first lines show it: a later one alone may be too short to tell
 
     @classmethod
-    def of(cls, name: str, start: bytes, reading: FleetSchema) -> "LineFormat | None":
-        """From a file's first lines; None while they are too few to tell."""
+    def of(cls, name: str, start: bytes, schema: FleetSchema) -> "LineFormat | None":
+        """Infer the format from a file's first lines; None while there are too few."""
         start = b"\n".join(start.split(b"\n", HEAD_ROWS)[:HEAD_ROWS]).lstrip(b"\0")
         if b"\0" in start[:200] or re.search(rb"\r[^\r\n]|\A\s*[\[{]\s*\n", start):
             raise InputError(
@@ -135,18 +135,18 @@ class LineFormat:
             return None
         separator = find_separator(head)
         rows = [_split(line, separator) or [] for line in head]
-        wanted = needed_columns(reading)
-        top = find_header(rows, hints_from([reading.form], named=wanted))
+        wanted = needed_columns(schema)
+        top = find_header(rows, hints_from([schema.form], named=wanted))
         header = () if top.header is None else tuple(rows[top.header])
-        needed = {*reading.roles.id * (not reading.id_from_files), reading.roles.time}
-        needed |= {*reading.sensors, *reading.columns} - {reading.roles.target}
+        needed = {*schema.roles.id * (not schema.id_from_files), schema.roles.time}
+        needed |= {*schema.sensors, *schema.columns} - {schema.roles.target}
         try:
             if header:
                 given = column_names([header[0].removeprefix("# "), *header[1:]], name, [])
             else:
                 width = len(rows[top.first_data])
                 given = names_by_count(
-                    RawTable(name, pl.DataFrame([[]] * width, orient="col")), reading
+                    RawTable(name, pl.DataFrame([[]] * width, orient="col")), schema
                 )
             found = {column: own for own, column in match_names(wanted, given).items()}
             require_columns(name, [own for own in wanted if own in needed], list(found.values()))
@@ -157,28 +157,26 @@ class LineFormat:
         sample = pl.Series(
             [cell for row in rows[top.first_data :] for cell in row], dtype=pl.String
         )
-        learned = next((t.decimal for t in reading.form.types.values() if t.decimal), None)
+        learned = next((t.decimal for t in schema.form.types.values() if t.decimal), None)
         plain = separator == "," and '"' not in "".join(head)
         decimal = None if plain else decimal_mark(sample.to_frame()) or learned
         names = tuple(found.get(column, "") for column in given)
         return cls(separator, names, top.first_data, header, decimal or "point", encoding)
 
     def lines(self, data: bytes) -> list[str]:
-        """The lines of a piece of the file, without what a logger that lost power leaves behind."""
+        """Decode a piece of the file into lines, without the null bytes of a power loss."""
         data = data.translate(None, b"\r\0\x1a").removeprefix(codecs.BOM_UTF8)
         encoding = self.encoding or decode(data)[1]
         # Noise can make a piece look like any encoding, or like none.
         return data.decode(encoding if encoding in CODE_PAGES else "utf_8", "replace").split("\n")
 
-    def cells(
-        self, lines: Sequence[str], reading: FleetSchema, ids: Sequence[str] = ()
-    ) -> TextRows:
-        """``ids`` name the machine where the file does not."""
+    def cells(self, lines: Sequence[str], schema: FleetSchema, ids: Sequence[str] = ()) -> TextRows:
+        """Split lines into cells. ``ids`` name the machine if the file does not."""
         if self.separator is None:
-            return json_cells(lines, reading, [ids] * len(lines) if ids else None)
-        lacks_ids = bool(ids) and reading.roles.id[0] not in self.names
+            return json_cells(lines, schema, [ids] * len(lines) if ids else None)
+        lacks_ids = bool(ids) and schema.roles.id[0] not in self.names
         cells, width = (
-            TextRows([*self.names, *reading.roles.id * lacks_ids], self.decimal),
+            TextRows([*self.names, *schema.roles.id * lacks_ids], self.decimal),
             len(self.names),
         )
         header, more = list(self.header), [*ids] * lacks_ids
@@ -206,7 +204,7 @@ def _split(line: str, separator: str | Splitter) -> list[str] | None:
 
 
 def read_text_rows(
-    cells: TextRows, reading: FleetSchema, options: ReadOptions, check: Callable[[Fleet], None]
+    cells: TextRows, schema: FleetSchema, options: ReadOptions, check: Callable[[Fleet], None]
 ) -> Iterator[tuple[Fleet, np.ndarray]]:
     """Parts read as ``runout score`` reads them, each with the rows of ``cells`` that it holds.
 
@@ -215,28 +213,28 @@ def read_text_rows(
     if not cells.places:
         return
     options = replace(options, decimal=options.decimal or cells.decimal)
-    frame, time = _frame(cells, reading, options), reading.roles.time
+    frame, time = _to_frame(cells, schema, options), schema.roles.time
 
     def refuse(rows: np.ndarray, cause: str) -> None:
         cells.refused.extend((cells.places[row], cause) for row in rows.tolist())
 
     def read(rows: np.ndarray) -> Fleet:
-        fleet = reread_fleet([ReceivedData("The reading", frame[rows])], reading, options)
+        fleet = reread_fleet([ReceivedData("The reading", frame[rows])], schema, options)
         if len(fleet.rows) < len(rows):
             raise InputError("The reading has no time that can be read.")
         check(fleet)
         return fleet
 
     rows = np.arange(frame.height)
-    for cause, fault in _faults(reading, frame).items():
+    for cause, fault in _row_checks(schema, frame).items():
         is_faulty = frame.select(fault.fill_null(False)).to_series().to_numpy()[rows]
         refuse(rows[is_faulty], cause)
         rows = rows[~is_faulty]
-    # Times of one spelling are read together, so that those of another cannot outvote them.
+    # Each time format is parsed apart, or the commonest would make the others unreadable.
     groups = [rows] * bool(len(rows))
     if time and len(rows):
         shape = frame[time].gather(rows).str.replace_all(r"\d+", "9").str.replace_all(r"\pL+", "a")
-        if reading.form.types[time].counted_as:
+        if schema.form.types[time].counted_as:
             shape += frame[time].gather(rows).str.find(r"\D|$").cast(pl.String)
         codes = shape.rank("dense").to_numpy()
         order = np.argsort(codes, kind="stable")
@@ -248,7 +246,7 @@ def read_text_rows(
             try:
                 fleet = read(part)
             except InputError as error:
-                if len(part) > 1 and failures < _HOPELESS:
+                if len(part) > 1 and failures < _MOST_FAILURES:
                     waiting += np.array_split(part, 2)[::-1]
                     continue
                 failures += 1
@@ -258,26 +256,26 @@ def read_text_rows(
                 yield fleet, part[fleet.rows]
 
 
-def _frame(cells: TextRows, reading: FleetSchema, options: ReadOptions) -> pl.DataFrame:
+def _to_frame(cells: TextRows, schema: FleetSchema, options: ReadOptions) -> pl.DataFrame:
     given = {name: cells.values[k :: len(cells.names)] for k, name in enumerate(cells.names)}
     blank = [None] * len(cells.places)
     frame = pl.DataFrame(
         pl.Series(name, given.get(name, blank), pl.String, strict=False)
-        for name in needed_columns(reading)
+        for name in needed_columns(schema)
     ).select(pl.all().str.strip_chars().replace("", None))
     if options.decimal == "comma":
         return frame
-    numbers = (frame[name].cast(pl.Float64, strict=False) for name in reading.sensors)
+    numbers = (frame[name].cast(pl.Float64, strict=False) for name in schema.sensors)
     return frame.with_columns(c for c in numbers if c.count() == frame[c.name].count())
 
 
-def _faults(reading: FleetSchema, frame: pl.DataFrame) -> dict[str, pl.Expr]:
-    keys = key_columns(reading.roles)
-    values = [*reading.sensors, *filter(None, [reading.roles.target])]
+def _row_checks(schema: FleetSchema, frame: pl.DataFrame) -> dict[str, pl.Expr]:
+    keys = key_columns(schema.roles)
+    values = [*schema.sensors, *filter(None, [schema.roles.target])]
     blank = [pl.lit(frame[name].is_null()) for name in values if name in frame]
     return {
         **{f"it has no '{name}'": pl.lit(frame[name].is_null()) for name in keys},
-        f"it has no value for any of {listed(reading.sensors, 4)}": pl.all_horizontal(blank),
+        f"it has no value for any of {listed(schema.sensors, 4)}": pl.all_horizontal(blank),
         f"a cell is longer than {_LONGEST_CELL} characters": pl.any_horizontal(
             pl.lit(pl.repeat(False, frame.height, eager=True)),
             pl.col(pl.String).str.len_chars() > _LONGEST_CELL,

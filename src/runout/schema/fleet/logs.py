@@ -30,7 +30,7 @@ _PLACE = OWN + "place"
 def read_log(
     source: Source,
     fleet: Fleet,
-    reading: FleetSchema,
+    schema: FleetSchema,
     options: ReadOptions,
     *,
     learned: TableSchema | None = None,
@@ -48,7 +48,7 @@ def read_log(
         )
     ids = find_ids(raw, fleet.ids)
     if needs_id and not ids and len(fleet) > 1:
-        raise _no_machine(raw, fleet.roles.id)
+        raise _no_machine_error(raw, fleet.roles.id)
     named = [c.name for c in raw.frame if names_a_machine(c.name) and c.n_unique() > 1]
     if named and not fleet.roles.id:
         raise InputError(
@@ -58,8 +58,8 @@ def read_log(
     time = _find_time(raw, fleet, ids)
     demands: dict[str, Demand] = {**dict.fromkeys(ids, "id"), time: "time"}
     types = dict(learned.types) if learned else {}
-    # What the readings showed of the order of day and month, a short log may leave open.
-    own = reading.form.types.get(fleet.time.name, ColumnType("number"))
+    # A short log may not show the order of day and month, so that of the readings is used.
+    own = schema.form.types.get(fleet.time.name, ColumnType("number"))
     hinted = replace(options, date_order=options.date_order or own.date_order)
     if not fleet.is_dated and raw.frame[time].cast(pl.String).str.contains(r"^[\d.,]+$").all():
         types[time] = ColumnType("number")  # large counts of cycles are no Excel days
@@ -85,7 +85,7 @@ def read_log(
 def read_attributes(
     source: Source, fleet: Fleet, options: ReadOptions, *, learned: TableSchema | None = None
 ) -> Table:
-    """Read a table without times. If it names machines, it does so as the fleet does."""
+    """Read a table without times. Its machine ids, if any, are spelled as in the fleet."""
     raw = _load(source, fleet, options, learned)
     ids = find_ids(raw, fleet.ids)
     demands: dict[str, Demand] = dict.fromkeys(ids, "id")
@@ -111,13 +111,13 @@ def _load(
 
 
 def find_ids(raw: RawTable, known: pl.DataFrame) -> list[str]:
-    """The fleet's id columns, which the file then has under their names; none if it lacks them."""
+    """Find the id columns and rename them to the fleet's names; empty if there are none."""
     ids = known.columns
     present = [name for name in ids if name in raw.frame]
     if len(present) == len(ids):
         return ids
     if present:
-        raise _no_machine(raw, ids)
+        raise _no_machine_error(raw, ids)
     if len(ids) > 1:
         return []
     wanted = distinct_ids(known[ids[0]]).implode()
@@ -161,7 +161,7 @@ def _find_time(raw: RawTable, fleet: Fleet, ids: Sequence[str]) -> str:
     return name
 
 
-def _no_machine(raw: RawTable, ids: Sequence[str]) -> InputError:
+def _no_machine_error(raw: RawTable, ids: Sequence[str]) -> InputError:
     return InputError(
         f"{raw.name} does not say which machine a row is about: its columns are "
         f"{listed(raw.frame.columns)}. Add {listed(ids)}, as in the readings."

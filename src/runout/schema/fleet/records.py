@@ -1,4 +1,4 @@
-"""Reading the records of a fleet, and later ones the same way."""
+"""Reading a fleet for training, and reading later files by the same schema."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -43,7 +43,7 @@ from runout.schema.traces.reshape import pivot_tags, tag_and_value
 @saved("schema.fleet")
 @dataclass(frozen=True)
 class FleetSchema:
-    """Everything that `reread_fleet` needs. It holds no paths, and of the data only labels."""
+    """How a fleet was read, for ``reread_fleet``. It holds no paths and no data but labels."""
 
     roles: Roles
     options: ReadOptions
@@ -55,7 +55,7 @@ class FleetSchema:
     tags: tuple[str, ...] = ()
 
     def without(self, columns: Iterable[str]) -> "FleetSchema":
-        """The same reading, but neither demanding nor returning these sensors and columns."""
+        """The same schema, which neither requires nor returns these sensors and columns."""
         gone = set(columns)
         sensors, kept = (
             tuple(name for name in names if name not in gone)
@@ -93,7 +93,7 @@ def read_fleet(
     are found in ``Fleet.columns``, spelled as in ``keep``.
     """
     hints = hints_from([], named=[*role_columns(roles), *keep], text=text_columns(roles))
-    raws = _stacked(load_all(sources, options, replace(hints, compact=True)))
+    raws = _stack_readings(load_all(sources, options, replace(hints, compact=True)))
     first = raws[0]
     positions = () if first.header else tuple(first.frame.columns)
     from_files = roles.id == (FILE_ID,) and FILE_ID not in first.frame
@@ -117,25 +117,25 @@ def read_fleet(
     tables = []
     for raw in raws:
         raw.spell_as(role_columns(roles))
-        own = _own_roles(raw, replace(roles, id=(FILE_ID,)) if undecided else roles)
+        own = _roles_present(raw, replace(roles, id=(FILE_ID,)) if undecided else roles)
         spare = replace(own, ignore=(*own.ignore, *keep))
         if found := own.time and tag_and_value(raw, spare):
             pair, tags = found, (*tags, *pivot_tags(raw, own, *found))
-        tables.append(_typed(raw, own, options, {}))
+        tables.append(_type_readings(raw, own, options, {}))
     if undecided:
-        tables[0], roles = _settle_files(tables[0], roles)
+        tables[0], roles = _infer_id_from_files(tables[0], roles)
         from_files = bool(roles.id)
 
     table = join_in_time(tables, roles)
-    table, sensors, columns = _sort_out(table, roles, keep)
+    table, sensors, columns = _find_sensors(table, roles, keep)
     if needs_sensors and not sensors:
         raise InputError(
             f"{table.name} has no column of readings: besides the id and the time it has "
             f"{listed(columns) or 'nothing'}. Give a file with a column of numbers per sensor."
         )
     form = TableSchema(table.form.types, positions)
-    reading = FleetSchema(roles, options, form, sensors, columns, from_files, pair, tags)
-    return build_fleet(table, roles, sensors, columns), reading
+    schema = FleetSchema(roles, options, form, sensors, columns, from_files, pair, tags)
+    return build_fleet(table, roles, sensors, columns), schema
 
 
 def reread_fleet(
@@ -145,7 +145,7 @@ def reread_fleet(
     options = with_training_options(options, learned.options)
     roles, types = learned.roles, learned.form.types
     hints = hints_from([learned.form], named=[*role_columns(roles), *learned.tag_and_value])
-    raws = _stacked(load_all(sources, options, replace(hints, compact=True)))
+    raws = _stack_readings(load_all(sources, options, replace(hints, compact=True)))
     keys = key_columns(roles)
     undecided = not roles.id and len(raws[0].files) > 1
     clocks = [n for n, t in types.items() if t.kind in ("clock", "time")]
@@ -162,21 +162,21 @@ def reread_fleet(
             join_calendar(raw, calendar)
         if not tables:
             require_columns(raw.name, keys, raw.frame.columns)
-        own = _own_roles(raw, replace(roles, id=(FILE_ID,)) if undecided else roles)
+        own = _roles_present(raw, replace(roles, id=(FILE_ID,)) if undecided else roles)
         if learned.tags and set(learned.tag_and_value) <= set(raw.frame.columns):
             tag, value = learned.tag_and_value
             pivot_tags(raw, own, tag, value, learned.tags)
         extra = [name for name in raw.frame.columns if name not in wanted and name not in own.id]
-        tables.append(_typed(raw, replace(own, ignore=tuple(extra)), options, types))
+        tables.append(_type_readings(raw, replace(own, ignore=tuple(extra)), options, types))
     if undecided:
-        tables[0], roles = _settle_files(tables[0], roles)
+        tables[0], roles = _infer_id_from_files(tables[0], roles)
     table = join_in_time(tables, roles)
     require_columns(table.name, learned.sensors, table.frame.columns)
     columns = [name for name in learned.columns if name in table.frame]
     return build_fleet(table, roles, learned.sensors, columns)
 
 
-def _stacked(files: Sequence[RawTable]) -> list[RawTable]:
+def _stack_readings(files: Sequence[RawTable]) -> list[RawTable]:
     if not files:
         raise InputError("There is nothing to read. Give a file of readings.")
     raws = stack_alike(files)
@@ -186,7 +186,7 @@ def _stacked(files: Sequence[RawTable]) -> list[RawTable]:
 
 
 def _with_calendar(raws: Sequence[RawTable], roles: Roles, keep: Sequence[str]) -> Roles:
-    """Columns of year and month are one time, where nothing else tells it."""
+    """Combine year and month columns into the time, if no other column holds it."""
     first = raws[0]
     taken = {*role_columns(replace(roles, time=None)), *keep}
     free = [name for name in first.frame.columns if name not in taken]
@@ -199,20 +199,20 @@ def _with_calendar(raws: Sequence[RawTable], roles: Roles, keep: Sequence[str]) 
     return replace(roles, time=calendar[-1]) if joined[0] else roles
 
 
-def _own_roles(raw: RawTable, roles: Roles) -> Roles:
+def _roles_present(raw: RawTable, roles: Roles) -> Roles:
     time = roles.time if roles.time in raw.frame.columns else None
     return replace(roles, id=tuple(name for name in roles.id if name in raw.frame), time=time)
 
 
-def _typed(
+def _type_readings(
     raw: RawTable, roles: Roles, options: ReadOptions, types: Mapping[str, ColumnType]
 ) -> Table:
     table = type_by_roles(raw, roles, options, learned=types)
     return replace(table, frame=with_time_of_day(table, roles.time))
 
 
-def _settle_files(table: Table, roles: Roles) -> tuple[Table, Roles]:
-    """Several files without an id are several machines, unless one takes up where another ends."""
+def _infer_id_from_files(table: Table, roles: Roles) -> tuple[Table, Roles]:
+    """Take each file as a machine, unless the files follow one another in time."""
     frame = table.frame
     if roles.time is None or files_overlap(frame[roles.time], frame[FILE_ID]):
         finding = inferred_role(table.name, "--id", [FILE_ID], "a machine for each file")
@@ -226,10 +226,10 @@ def _settle_files(table: Table, roles: Roles) -> tuple[Table, Roles]:
     return replace(table, frame=frame, findings=(*table.findings, finding)), roles
 
 
-def _sort_out(
+def _find_sensors(
     table: Table, roles: Roles, keep: Sequence[str]
 ) -> tuple[Table, tuple[str, ...], tuple[str, ...]]:
-    """Tell sensors from the other columns."""
+    """Return the table, its sensors and its other columns."""
     frame = table.frame
     names = [name for name in frame.columns if name not in (*roles.id, roles.time)]
     free = [name for name in names if name not in (*role_columns(roles), *keep)]

@@ -1,4 +1,4 @@
-"""Which columns of a fleet's records name the machine and the time, where the user has not said."""
+"""Inferring the machine and time columns of a fleet's records."""
 
 import re
 from collections.abc import Sequence
@@ -31,7 +31,9 @@ _MACHINE = re.compile(
     r"(?i)(machine|maschine|asset|engine|equipment|eqp|pump|turbine|vehicle|robot|tool)"
     r"[ _.-]?(id|no|nr|num|number|name|code|tag)?"
 )
-_WORK = re.compile(r"(?i)batch|lot|run|wafer|part|piece|coil|order|job|event|error|alarm|operator")
+_WORK_ITEM = re.compile(
+    r"(?i)batch|lot|run|wafer|part|piece|coil|order|job|event|error|alarm|operator"
+)
 _FIRST_CELLS = 20
 _MOST_COLUMNS = 30  # an id or a running number is among the first, or is named as one
 
@@ -51,7 +53,7 @@ def infer_roles(raw: RawTable, roles: Roles, keep: Sequence[str], *, id_is_settl
         ids = (*_site_column(raw, free, name, roles.time), name)
         roles = replace(roles, id=ids)
         raw.findings.append(inferred_role(raw.name, "--id", ids, "which marks each machine's rows"))
-    if roles.time is None and (name := _running_column(raw, free, roles.id)):
+    if roles.time is None and (name := _counter_column(raw, free, roles.id)):
         roles = replace(roles, time=name)
         raw.findings.append(inferred_role(raw.name, "--time", [name], "which counts the time"))
     return roles
@@ -122,7 +124,7 @@ def _machine_column(raw: RawTable, free: Sequence[str], time: str | None) -> str
     if named:
         best = max(named, key=apart.__getitem__)
         # One machine that works off batch after batch has no two rows at one time.
-        if apart[best] > alone or not _WORK.search(best):
+        if apart[best] > alone or not _WORK_ITEM.search(best):
             return best
     if alone > head.height / 1.2:
         return None
@@ -146,7 +148,7 @@ def _site_column(raw: RawTable, free: Sequence[str], machine: str, time: str | N
     return [name for name in before if crosses(head[name], places)][:1]
 
 
-def _running_column(raw: RawTable, free: Sequence[str], ids: Sequence[str]) -> str | None:
+def _counter_column(raw: RawTable, free: Sequence[str], ids: Sequence[str]) -> str | None:
     """A column that counts the cycles, hours or rows of each machine."""
     head = raw.frame.head(PATTERN_ROWS)
     ids = [name for name in ids if name in head]
@@ -174,7 +176,7 @@ def _running_column(raw: RawTable, free: Sequence[str], ids: Sequence[str]) -> s
 
 
 def files_overlap(time: pl.Series, files: pl.Series) -> bool:
-    """Whether the files cover the same period, and so are machines and not a machine's months."""
+    """Whether files cover the same period. If so, each is a machine and not a period."""
     frame = pl.DataFrame({"time": time_as_numbers(time), "file": files}).drop_nans("time")
     spans = frame.group_by("file").agg(pl.col("time").max() - pl.col("time").min())
     return frame.height > 0 and bool(spans["time"].sum() > 1.2 * np.ptp(frame["time"].to_numpy()))

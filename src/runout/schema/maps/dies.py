@@ -1,4 +1,4 @@
-"""A typed table with a row per die or site, to wafers."""
+"""Building ``Wafers`` from a typed table with a row per die or site."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -29,7 +29,7 @@ def wafer_codes(frame: pl.DataFrame, ids: Sequence[str]) -> tuple[np.ndarray, pl
 
 
 def split_columns(frame: pl.DataFrame, wafer: np.ndarray) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The columns with one value per wafer, which may stand in just one row, and the others."""
+    """Split columns into those with one value per wafer (blanks aside) and the others."""
     if not frame.width:
         return frame, frame
     by_wafer = frame.group_by(pl.Series("\0wafer", wafer)).agg(pl.all().first(ignore_nulls=True))
@@ -40,17 +40,17 @@ def split_columns(frame: pl.DataFrame, wafer: np.ndarray) -> tuple[pl.DataFrame,
         if (column.head(999) == firsts[column.name][wafer[:999]]).all()
         and (column == firsts[column.name][wafer]).all()
     ]
-    return _plain(firsts.select(steady)), _plain(frame.drop(steady))
+    return _categorical_as_text(firsts.select(steady)), _categorical_as_text(frame.drop(steady))
 
 
-def _plain(frame: pl.DataFrame) -> pl.DataFrame:
+def _categorical_as_text(frame: pl.DataFrame) -> pl.DataFrame:
     return pl.DataFrame([c.cast(pl.String) if c.dtype == pl.Categorical else c for c in frame])
 
 
 def measured_wafers(name: str, frame: pl.DataFrame, roles: MapRoles) -> Wafers:
-    """Sites with their measurements. Repeated readings of one site all count."""
+    """Wafers of measured sites. Repeated readings of one site are all kept."""
     places = [str(roles.x), str(roles.y)]
-    frame, findings = _with(frame, places, name, "have no position")
+    frame, findings = _drop_blank_rows(frame, places, name, "have no position")
     wafer, keys = wafer_codes(frame, roles.id)
     positions, values = frame[places].to_numpy(), frame[roles.value].to_numpy()
     order = np.lexsort((*positions.T, wafer))
@@ -72,11 +72,11 @@ def measured_wafers(name: str, frame: pl.DataFrame, roles: MapRoles) -> Wafers:
 def tested_wafers(
     name: str, frame: pl.DataFrame, roles: MapRoles, passing: Sequence[str], part: str | None = None
 ) -> Wafers:
-    """Dies with their bins. Of rows for one die, or one ``part``, the last counts."""
-    frame, findings = _with(frame, [roles.bin] if roles.bin else [], name, "have no bin")
+    """Wafers of tested dies. Of several rows for one die or ``part``, the last counts."""
+    frame, findings = _drop_blank_rows(frame, [roles.bin] if roles.bin else [], name, "have no bin")
     places = frame.select(pl.col(str(roles.x), str(roles.y)).replace(NO_COORDINATE, None))
     wafer, keys = wafer_codes(frame, roles.id)
-    cell, shapes = _cells(name, places, wafer, keys)
+    cell, shapes = _locate_cells(name, places, wafer, keys)
     identity, count = cell.copy(), int(shapes.prod(axis=1).sum())
     if len(loose := np.flatnonzero(cell < 0)):
         identity[loose] = count + np.arange(len(loose))
@@ -109,12 +109,12 @@ def tested_wafers(
         varying[final] if varying.width else varying,
     )
     if retests := frame.height - len(final):
-        findings.append(_retests(name, retests, len(final)))
+        findings.append(_retests_finding(name, retests, len(final)))
     wafers = Wafers(roles, keys, Maps(cells, shapes), facts, dies, findings=tuple(findings))
     return replace(wafers, bins=_bin_counts(bins, final, passing))
 
 
-def _with(
+def _drop_blank_rows(
     frame: pl.DataFrame, needed: list[str], name: str, lack: str
 ) -> tuple[pl.DataFrame, list[Finding]]:
     kept = frame.drop_nulls(needed) if needed else frame
@@ -124,7 +124,7 @@ def _with(
     return kept, [Finding("blank_rows", message, tuple(needed))] * (kept.height < frame.height)
 
 
-def _retests(name: str, retests: int, dies: int) -> Finding:
+def _retests_finding(name: str, retests: int, dies: int) -> Finding:
     message = (
         f"{name}: {retests:,} of {retests + dies:,} records repeat a die and are read as retests. "
         "The last one counts; the first gives the first-pass yield."
@@ -150,14 +150,16 @@ def _bin_counts(bins: pl.Series, final: np.ndarray, passing: Sequence[str]) -> p
     )
 
 
-def _cells(
+def _locate_cells(
     name: str, places: pl.DataFrame, wafer: np.ndarray, keys: pl.DataFrame
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each row's cell, or -1 without a position, and the shape of each wafer's own grid."""
     x, y = (column.to_numpy() for column in places)
     placed = np.flatnonzero(~np.isnan(x) & ~np.isnan(y))
     own = wafer[placed]
-    (row, rows), (column, columns) = (_steps(v, own, keys.height) for v in (-y[placed], x[placed]))
+    (row, rows), (column, columns) = (
+        _grid_steps(v, own, keys.height) for v in (-y[placed], x[placed])
+    )
     dies, sizes = np.bincount(own, minlength=keys.height), rows * columns
     is_sparse = sizes > np.maximum(_MOST_CELLS_PER_DIE * dies, _SMALL_GRID)
     is_stretched = _is_stretched(row, rows, own, dies) | _is_stretched(column, columns, own, dies)
@@ -182,7 +184,7 @@ def _is_stretched(
     return (fullest > (1 - _MOST_STRAYS) * dies) & (fullest < dies)
 
 
-def _steps(values: np.ndarray, wafer: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+def _grid_steps(values: np.ndarray, wafer: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Coordinates as whole steps of their wafer's pitch, and how many steps each wafer spans."""
     points = pl.DataFrame({"wafer": wafer, "at": values + 0.0})
     gap = pl.col("at").diff()

@@ -1,4 +1,4 @@
-"""Arrays, and grids saved as text, to wafers with their ids."""
+"""Building ``Wafers`` from arrays, and from grids saved as text."""
 
 import re
 from collections.abc import Sequence
@@ -80,7 +80,7 @@ def _array_facts(
     options: ReadOptions,
     findings: list[Finding],
 ) -> tuple[MapRoles, pl.DataFrame, pl.DataFrame]:
-    """The ids and facts of maps. Maps without any name take up ``tables``, row by row."""
+    """The ids and facts of maps. If maps have no names, ``tables`` join by position."""
     count, raws = sum(len(each.shapes) for each in stacks), []
     if any(each.facts for each in stacks):
         frames = [pl.DataFrame(dict(s.facts) or {"map": [None] * len(s.shapes)}) for s in stacks]

@@ -1,4 +1,4 @@
-"""Further tables beside the maps: labels and lots per wafer, or later outcomes per die."""
+"""Joining further tables to maps: labels and lots per wafer, or later outcomes per die."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -66,7 +66,7 @@ def join_map_table(wafers: Wafers, raw: RawTable, options: ReadOptions) -> Wafer
         ):
             raise InputError(f"{raw.name} holds dies too, but in other columns. Give them apart.")
         ours = dies.places.hstack(wafers.keys[dies.wafer])
-        added = _matched(ours, frame, [*ids, *places], "dies", raw.name, findings)
+        added = _align_rows(ours, frame, [*ids, *places], "dies", raw.name, findings)
         held = [*dies.columns.columns, *wafers.facts.columns, *roles.id]
         dies = replace(dies, columns=pl.DataFrame([*dies.columns, *added.drop(held, strict=False)]))
         return replace(wafers, dies=dies, findings=tuple(findings))
@@ -75,12 +75,12 @@ def join_map_table(wafers: Wafers, raw: RawTable, options: ReadOptions) -> Wafer
             f"{raw.name} has no column {listed(roles.id)} to match its {frame.height:,} rows to "
             f"the {len(wafers):,} wafers. Its columns are {listed(frame.columns)}."
         )
-    added = _matched(wafers.keys, frame, ids, "wafers", raw.name, findings)
+    added = _align_rows(wafers.keys, frame, ids, "wafers", raw.name, findings)
     facts = pl.DataFrame([*wafers.facts, *added.drop(wafers.facts.columns, strict=False)])
     return replace(wafers, facts=facts, findings=tuple(findings))
 
 
-def _matched(
+def _align_rows(
     ours: pl.DataFrame,
     theirs: pl.DataFrame,
     on: list[str],
@@ -88,7 +88,7 @@ def _matched(
     name: str,
     findings: list[Finding],
 ) -> pl.DataFrame:
-    """Their other columns, with a row for each of ours."""
+    """The other columns of ``theirs``, with one row for each row of ``ours``."""
     if len(on) < ours.width and ours.select(on).n_unique() < ours.n_unique():
         lacking = listed(name for name in ours.columns if name not in on)
         raise InputError(f"{name} needs {lacking} too: {listed(on)} alone fits several {noun}.")

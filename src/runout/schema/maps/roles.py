@@ -13,16 +13,16 @@ from runout.read.names import find_column, match_names
 from runout.schema.maps.dies import wafer_codes
 from runout.schema.roles import inferred_role
 
-_THING = r"(die|chip|site|wafer|pos|position|coord|coordinate|index|idx|loc|location)*"
+_PLACE_WORDS = r"(die|chip|site|wafer|pos|position|coord|coordinate|index|idx|loc|location)*"
 FAIL_FLAG = r"(is|die|test|sort)?(fail(ed|ure)?|bad|reject(ed)?|defect(ive)?)(flag)?"
-_SUGGESTIVE = {
+_NAME_PATTERNS = {
     "id": (
         r"(wafer|wfr|waf|substrate)(id|name|serial|scribe)?",
         r"(wafer|wfr)(no|nr|num|number|index|idx)",
         r"id|map(id)?|slot(id|no)?",
     ),
-    "x": (rf"{_THING}x{_THING}(mm|um)?", rf"{_THING}col(umn)?{_THING}"),
-    "y": (rf"{_THING}y{_THING}(mm|um)?", rf"{_THING}row{_THING}"),
+    "x": (rf"{_PLACE_WORDS}x{_PLACE_WORDS}(mm|um)?", rf"{_PLACE_WORDS}col(umn)?{_PLACE_WORDS}"),
+    "y": (rf"{_PLACE_WORDS}y{_PLACE_WORDS}(mm|um)?", rf"{_PLACE_WORDS}row{_PLACE_WORDS}"),
     "bin": (
         r"(die)?bin(no|nr|num|number|code)?",
         r"h(ard|w)?bin(no|num|code)?",
@@ -40,7 +40,7 @@ def bare_name(name: str) -> str:
 
 def suggested_column(role: str, columns: Sequence[str]) -> str | None:
     """The one column whose name says that it has this role."""
-    for pattern in _SUGGESTIVE[role]:
+    for pattern in _NAME_PATTERNS[role]:
         if found := [name for name in columns if re.fullmatch(pattern, bare_name(name))]:
             return found[0] if len(found) == 1 else None
     return None
@@ -62,7 +62,7 @@ def has_coordinates(roles: MapRoles, columns: Sequence[str]) -> bool:
 def infer_map_roles(
     roles: MapRoles, columns: Sequence[str], where: str, findings: list[Finding], *, scoring: bool
 ) -> MapRoles:
-    """Settle id, x, y, bin and value. A later file need not name the first four as training did."""
+    """Find the id, x, y, bin and value columns. In scoring, all but value may be renamed."""
 
     def find(name: str | None, role: str) -> str | None:
         if scoring or not name:
@@ -111,7 +111,7 @@ def _value_column(name: str, columns: Sequence[str], where: str) -> str:
 def with_lot_in_id(
     frame: pl.DataFrame, roles: MapRoles, name: str, findings: list[Finding]
 ) -> MapRoles:
-    """Wafers 1 to 25 of every lot are not the same 25 wafers."""
+    """Add the lot to the id if wafer numbers, such as 1 to 25, repeat across lots."""
     free = [column for column in frame.columns if column not in roles.id]
     lot = suggested_column("group", free) or matching_column(roles.group, free)
     if lot is None:

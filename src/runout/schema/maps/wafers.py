@@ -1,4 +1,4 @@
-"""The road from any sources of maps to ``Wafers``."""
+"""Reading ``Wafers`` from any source of maps."""
 
 import re
 from collections.abc import Sequence
@@ -62,7 +62,7 @@ def read_wafers(
     elif inputs.stacks:
         wafers = from_arrays(inputs.stacks, tables, roles, options, scoring)
     elif tables:
-        tables.sort(key=lambda raw: _rank(raw, roles), reverse=True)
+        tables.sort(key=lambda raw: _die_table_rank(raw, roles), reverse=True)
         wafers = _from_table(tables.pop(0), roles, options, scoring)
     else:
         raise InputError(f"{sources[0]} is empty. Export it again.")
@@ -72,8 +72,8 @@ def read_wafers(
     return _with_other_roles(wafers, scoring)
 
 
-def _rank(raw: RawTable, roles: MapRoles) -> tuple[bool, bool, int]:
-    """The table of the dies themselves ranks highest."""
+def _die_table_rank(raw: RawTable, roles: MapRoles) -> tuple[bool, bool, int]:
+    """A sort key that is highest for the table that holds the dies."""
     columns = raw.frame.columns
     content = matching_column(next(iter(roles.value), roles.bin), columns) or suggested_column(
         "bin", columns
@@ -113,10 +113,12 @@ def _from_table(raw: RawTable, roles: MapRoles, options: ReadOptions, scoring: b
         bins = ["1"]
         if roles.bin:
             bins = frame[roles.bin].drop_nulls().unique().cast(pl.String).to_list()
-        passing = _passing(roles, bins, _usual(roles, bins), raw.name, findings, scoring)
+        passing = _passing_bins(
+            roles, bins, _default_pass_bins(roles, bins), raw.name, findings, scoring
+        )
         wafers = tested_wafers(raw.name, frame, roles, passing if roles.bin else bins)
         if roles.bin and not roles.pass_bin and "0" not in passing:
-            findings += _doubt_of_zero(frame[roles.bin], raw.name)
+            findings += _warn_of_bin_zero(frame[roles.bin], raw.name)
     places = frame.select(roles.x, roles.y, *roles.id).n_unique() if is_unnamed else frame.height
     if places <= frame.height / 2:
         raise InputError(
@@ -126,14 +128,14 @@ def _from_table(raw: RawTable, roles: MapRoles, options: ReadOptions, scoring: b
     return replace(wafers, findings=(*findings, *table.findings, *wafers.findings))
 
 
-def _usual(roles: MapRoles, bins: Sequence[str]) -> tuple[str, ...]:
-    """In a column of yes and no, its name says which of them passes."""
+def _default_pass_bins(roles: MapRoles, bins: Sequence[str]) -> tuple[str, ...]:
+    """Bin 1; or for a column of yes and no, whichever passes according to its name."""
     if not {code.casefold() for code in bins} <= {*_YES, *_NO}:
         return ("1",)
     return _NO if re.fullmatch(FAIL_FLAG, bare_name(roles.bin or "")) else _YES
 
 
-def _doubt_of_zero(bins: pl.Series, name: str) -> list[Finding]:
+def _warn_of_bin_zero(bins: pl.Series, name: str) -> list[Finding]:
     share = int((bins.cast(pl.String) == "0").sum()) / len(bins)
     message = (
         f"{name}: {percent(share)} of the dies are in bin 0, which is taken to fail. If it is the "
@@ -142,7 +144,7 @@ def _doubt_of_zero(bins: pl.Series, name: str) -> list[Finding]:
     return [Finding("doubtful_pass_bin", message, (bins.name,))] * (share > 0.5)
 
 
-def _passing(
+def _passing_bins(
     roles: MapRoles,
     bins: Sequence[str],
     usual: Sequence[str],
@@ -189,8 +191,8 @@ def _from_stdf(inputs: MapSources, roles: MapRoles, scoring: bool) -> Wafers:
     usual = verdicts.filter("passes")["bin"].to_list()
     usual += ["1"] if not usual or "1" not in verdicts.drop_nulls("passes")["bin"] else []
     bins = tested.parts[str(own.bin)].cast(pl.String).drop_nulls().unique().to_list()
-    # A tester's file is never misread where all its parts fail.
-    passing = _passing(own, bins, usual, name, findings, scoring or not roles.pass_bin)
+    # An STDF file in which all parts fail is valid, so it is not refused.
+    passing = _passing_bins(own, bins, usual, name, findings, scoring or not roles.pass_bin)
     parts = tested.parts.drop({stdf.HARD_BIN, stdf.SOFT_BIN} - {str(own.bin)})
     wafers = tested_wafers(name, parts, own, passing, stdf.PART)
     assert wafers.bins is not None

@@ -1,4 +1,4 @@
-"""Inputs too large to hold, cut into groups of whole machines or units."""
+"""Cutting inputs that are too large for memory into groups of whole machines or units."""
 
 from runout.read.sources.parts import SourceChunk, SourcePart
 from runout.read.streams import parquet_size

@@ -1,4 +1,4 @@
-"""Which machines or units there are, how many rows each has, and which group it falls in."""
+"""Counting the rows of each machine or unit, and assigning each to a partition."""
 
 from collections.abc import Iterator, Sequence
 
@@ -19,7 +19,7 @@ class CannotPartition(Exception):
 
 
 def keys_of(ids: pl.DataFrame) -> pl.Series:
-    """One text for all the spellings that the reader might take for one id; empty for a blank."""
+    """A key per row that is the same for all spellings of an id; empty for a blank id."""
     distinct = ids.unique()
     parts = pl.DataFrame([label_key(id_text(narrow_dtype(column))) for column in distinct])
     keys = parts.select(pl.concat_str(pl.all(), separator=", ").fill_null("").alias(KEY))
@@ -37,7 +37,7 @@ def numbered_pieces(
         start += piece.height
 
 
-def _summed(counts: Sequence[pl.DataFrame], *more: pl.Expr) -> pl.DataFrame:
+def _sum_counts(counts: Sequence[pl.DataFrame], *more: pl.Expr) -> pl.DataFrame:
     totals = (pl.col("rows").sum(), pl.col("first").min(), pl.col("last").max())
     return pl.concat(counts).group_by(KEY).agg(*totals, *more)
 
@@ -54,12 +54,12 @@ def count_keys(stream: TableStream, ids: Sequence[str]) -> pl.DataFrame:
         counts.append(own.select(keys_of(own[names]), "rows", "first", "last"))
         # Where every file has every machine, the list would grow with the files.
         if sum(map(len, counts[1:])) > max(len(counts[0]), _IDS_AT_ONCE):
-            counts = [_summed(counts)]
-    return _summed(counts)
+            counts = [_sum_counts(counts)]
+    return _sum_counts(counts)
 
 
 def count_blocks(stream: TableStream, size: int) -> pl.DataFrame:
-    """As ``count_keys``, of independent rows: their key is the number of their block."""
+    """As ``count_keys``, for independent rows. The key is the number of a block of rows."""
     start, stop = stream.start, stream.start + stream.rows
     block = pl.int_range(start // size, -(-stop // size))
     first, end = (block * size).clip(start), ((block + 1) * size).clip(upper_bound=stop)
@@ -69,14 +69,14 @@ def count_blocks(stream: TableStream, size: int) -> pl.DataFrame:
 def assign_partitions(
     stacks: Sequence[Sequence[tuple[TableStream, pl.DataFrame]]], cells: float, seed: int | None
 ) -> pl.DataFrame:
-    """Each key's group of about ``cells``: in the order of the rows, or with a seed at random."""
+    """Assign keys to partitions of about ``cells`` cells: in row order, or seeded at random."""
     each = [
         counts.with_columns(rows=pl.col("rows") * stream.width, stack=place)
         for place, stack in enumerate(stacks)
         for stream, counts in stack
     ]
     is_whole = (pl.col("stack").n_unique() == len(stacks)).alias("whole")
-    keys = _summed(each, is_whole).sort("first")
+    keys = _sum_counts(each, is_whole).sort("first")
     if seed is not None:
         keys = keys[np.random.default_rng(seed).permutation(keys.height)]
     whole = (keys["whole"] & (keys[KEY] != "")).to_numpy()

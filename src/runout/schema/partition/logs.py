@@ -1,4 +1,4 @@
-"""What a few machines' entries might leave open is settled once, by the whole log."""
+"""Inferring a log's id column and date order from the whole log, before it is partitioned."""
 
 from dataclasses import replace
 
@@ -16,7 +16,7 @@ _ROWS_FOR_TIMES = 1000
 
 
 def name_machines(log: TableStream, known: pl.Series) -> None:
-    """Give the column that holds the ``known`` ids their name, if there is one."""
+    """Rename the column that holds the ``known`` ids, if there is one, to their name."""
     head = RawTable(log.name, log.shards[0].scan.head(PATTERN_ROWS).collect())
     names = head.frame.columns
     if find_ids(head, known.to_frame()):

@@ -1,4 +1,4 @@
-"""Dealing the rows of all inputs to groups, reading each file twice: its ids, and then all."""
+"""Partitioning the rows of all inputs. Each file is read twice: its ids, then all columns."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -35,7 +35,7 @@ _BLOCKS_PER_SAMPLE = 1000
 
 @dataclass(frozen=True)
 class PartitionSpec:
-    """How the inputs of a question hang together."""
+    """Which inputs of a question are partitioned, and by which id."""
 
     noun: str  # machine or unit
     ids: tuple[str, ...]  # without any, rows are independent
@@ -55,13 +55,15 @@ class PartitionSpec:
 
 @dataclass(frozen=True)
 class Partition:
+    """The rows of all inputs for one group of machines or units."""
+
     name: str  # of its first machine, unit or row
     sources: dict[str, tuple[SourcePart, ...]]
     rows: pl.DataFrame  # per row of the main inputs: its number, its id and any time
 
 
 class Partitioner:
-    """Knows every id and its group. With a ``seed``, each group is a random sample."""
+    """Assigns every id to a partition. With a ``seed``, each partition is a random sample."""
 
     def __init__(
         self,
@@ -89,7 +91,7 @@ class Partitioner:
         self._beside = self._open((*division.beside, *division.shared), ())
         for log in self._beside:
             if log.option in division.beside:
-                self._take_log(log)
+                self._index_log(log)
 
     def __len__(self) -> int:
         return self._groups[GROUP].n_unique()
@@ -132,30 +134,32 @@ class Partitioner:
             raise CannotPartition(f"{stream.name} has no {listed(self._ids)}")
         return count_keys(stream, self._ids)
 
-    def _take_log(self, log: TableStream) -> None:
-        """One that names no machine is not counted, and goes to every group."""
+    def _index_log(self, log: TableStream) -> None:
+        """Count a log's rows by id. A log without ids goes to every partition whole."""
         if not log.has(self._ids) and len(self._ids) == 1:
             logs.name_machines(log, self._groups[KEY].alias(self._ids[0]))
         if not log.has(self._ids):
             return
         logs.read_dates(log, self._ids, self.division.options)
         self._counts[log] = count_keys(log, self._ids)
-        strangers = self._counts[log].join(self._groups, KEY, "anti").sort("first")
-        if strangers.height and log.option != "attributes":
+        unmatched = self._counts[log].join(self._groups, KEY, "anti").sort("first")
+        if unmatched.height and log.option != "attributes":
             message = (
-                f"{log.name}: left out {strangers['rows'].sum():,} of {log.rows:,} entries, "
-                f"about machines without readings: {listed(strangers[KEY], 3)}."
+                f"{log.name}: left out {unmatched['rows'].sum():,} of {log.rows:,} entries, "
+                f"about machines without readings: {listed(unmatched[KEY], 3)}."
             )
             log.findings.append(Finding("unmatched_ids", message, self.division.ids))
 
     def groups(self, spool: Spool, most: int | None = None) -> Iterator[Partition]:
         """Each group as soon as its last row has been read; or only the first ``most``."""
         count = most or len(self)
-        feeds = {stream: self._feed(stream, count, spool) for stream in self._counts}
+        feeds = {stream: self._rows_by_partition(stream, count, spool) for stream in self._counts}
         for _ in range(count):
-            yield self._group({stream: next(feed) for stream, feed in feeds.items()})
+            yield self._build_partition({stream: next(feed) for stream, feed in feeds.items()})
 
-    def _feed(self, stream: TableStream, count: int, spool: Spool) -> Iterator[list[pl.DataFrame]]:
+    def _rows_by_partition(
+        self, stream: TableStream, count: int, spool: Spool
+    ) -> Iterator[list[pl.DataFrame]]:
         """One stream's rows for each of the first groups in turn."""
         wanted = self._counts[stream].join(self._groups.filter(pl.col(GROUP) < count), KEY)
         lasts = dict(wanted.group_by(GROUP).agg(pl.col("last").max()).iter_rows())
@@ -174,13 +178,13 @@ class Partitioner:
             runs = groupby(spool.take((stream, group)), lambda frame: frame.schema)
             yield [pl.concat(frames) for _, frames in runs]
 
-    def _group(self, dealt: Mapping[TableStream, list[pl.DataFrame]]) -> Partition:
+    def _build_partition(self, rows_of: Mapping[TableStream, list[pl.DataFrame]]) -> Partition:
         chunks: dict[tuple[str, int], list[SourceChunk]] = {}
         for stream in (*self._main, *self._beside):
-            if stream not in dealt:
+            if stream not in rows_of:
                 frames = [shard.scan.collect() for shard in stream.shards]
             else:
-                frames = [frame.drop(ROW) for frame in dealt[stream]]
+                frames = [frame.drop(ROW) for frame in rows_of[stream]]
             if not frames and stream in self._beside:
                 frames = [stream.shards[0].scan.clear().collect()]
             own = chunks.setdefault((stream.option, stream.place), [])
@@ -194,7 +198,7 @@ class Partitioner:
             )
             for option in self.division.inputs
         }
-        frames = [frame for stream in self._main for frame in dealt[stream]]
+        frames = [frame for stream in self._main for frame in rows_of[stream]]
         each = (frame[[key for key in (ROW, *self._keys) if key in frame]] for frame in frames)
         rows = pl.concat(each, how="diagonal_relaxed")
         name = f"row {rows[ROW][0] + 1:,}"

@@ -1,4 +1,4 @@
-"""Which way the curves lie in a file."""
+"""Inferring the layout of traces: stacked, a curve per row, or a curve per column."""
 
 import re
 from collections.abc import Sequence
@@ -35,7 +35,7 @@ _MEMBER = re.compile(
 
 
 def position(name: str) -> float | None:
-    """Where on its curve a column lies: ``850.5``, ``force_12`` and ``850 nm`` say so."""
+    """The axis position in a column name such as ``850.5``, ``force_12`` or ``850 nm``."""
     if (number := name_number(name)) is not None:
         return number
     member = _MEMBER.fullmatch(name)

@@ -30,7 +30,7 @@ _MAX_CELLS = 2**28
 
 
 def unpivot_units(raw: RawTable, roles: Roles, id_name: str) -> RawTable:
-    """A column per unit to a row per sample. Blanks at a column's end are no samples."""
+    """Turn a column per unit into a row per sample, dropping blanks at each column's end."""
     frame = raw.frame.drop(match_names(roles.ignore, raw.frame.columns).values())
     first = frame.columns[0]
     along = match_names([roles.along], frame.columns).get(roles.along) if roles.along else None
@@ -58,7 +58,7 @@ def ids_span_files(raw: RawTable, ids: Sequence[str]) -> bool:
 
 
 def tag_with_files(raw: RawTable, learned: Sequence[str] = ()) -> tuple[str, ...]:
-    """Add a column that names each row's sensor after its file, or after the like file before."""
+    """Add a column with each row's sensor: its file's name, or the matching one of training."""
     labels = [tidy(label) for label in raw.file_labels()]
     if learned:
         by_length = sorted(learned, key=len, reverse=True)
@@ -76,7 +76,7 @@ def tag_with_files(raw: RawTable, learned: Sequence[str] = ()) -> tuple[str, ...
 
 
 def tag_and_value(raw: RawTable, roles: Roles) -> tuple[str, str] | None:
-    """The two columns of a historian export: whose reading a row is, and the reading."""
+    """Find the tag column and the value column of a historian export."""
     frame = raw.frame
     free = [n for n in free_columns(raw, roles) if not names_an_axis(n)]
     tags, values = list(filter(names_a_tag, free)), list(filter(names_a_value, free))

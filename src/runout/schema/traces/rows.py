@@ -32,10 +32,10 @@ def learn_rows(table: Table, roles: Roles, plan: TraceSchema) -> TraceSchema:
     if plan.tag:
         names = tag_names(frame[plan.tag], ()).drop_nulls().unique()
         tags = tags or tuple(sorted(names, key=natural_order))
-        samples = SampleIndex.of(_with_unit(frame, roles), _unit(frame, roles))
+        samples = SampleIndex.of(_with_unit_column(frame, roles), _unit_columns(frame, roles))
         steady = [n for n in carried if not samples.any_varies(frame[n])]
         carried = [name for name in carried if name in steady or name in unit_columns(roles)]
-    sensors = [_sensor(tag, family, plan) for tag in tags or [None] for family in plan.curves]
+    sensors = [_sensor_name(tag, family, plan) for tag in tags or [None] for family in plan.curves]
     return replace(
         plan,
         form=table.form,
@@ -61,7 +61,7 @@ def build_rows(table: Table, roles: Roles, plan: TraceSchema, carried: Collectio
     grids: dict[tuple[str, tuple[float, ...]], dict[str, Floats]] = {}
     for tag, places in rows.items():
         for family, columns in plan.curves.items():
-            if (sensor := _sensor(tag, family, plan)) in plan.sensors:
+            if (sensor := _sensor_name(tag, family, plan)) in plan.sensors:
                 part = frame[list(columns)]
                 part = part if places is None else part.select(pl.all().gather(places))
                 grid = grids.setdefault(_axis(columns, header=not plan.form.positions), {})
@@ -75,19 +75,19 @@ def _is_unused(name: str, roles: Roles, plan: TraceSchema) -> bool:
     return not used and not any(name in columns for columns in plan.curves.values())
 
 
-def _sensor(tag: str | None, family: str, plan: TraceSchema) -> str:
+def _sensor_name(tag: str | None, family: str, plan: TraceSchema) -> str:
     if tag is None:
         return family
     return tag if len(plan.curves) == 1 else f"{tag} {family}"
 
 
-def _unit(frame: pl.DataFrame, roles: Roles) -> list[str]:
+def _unit_columns(frame: pl.DataFrame, roles: Roles) -> list[str]:
     return [name for name in roles.id if name in frame] or [OWN]
 
 
-def _with_unit(frame: pl.DataFrame, roles: Roles) -> pl.DataFrame:
-    """Files that are sensors and have no id list the same units in the same order."""
-    if _unit(frame, roles) != [OWN]:
+def _with_unit_column(frame: pl.DataFrame, roles: Roles) -> pl.DataFrame:
+    """Without an id, number the units by row: each sensor's file lists them in one order."""
+    if _unit_columns(frame, roles) != [OWN]:
         return frame
     return frame.with_columns(pl.int_range(pl.len()).over(FILE_TAG).alias(OWN))
 
@@ -98,8 +98,8 @@ def _gather_tags(
     """A row per unit, and for each sensor the row that holds each unit's curve."""
     assert plan.tag
     learned = list(plan.tags)
-    ids = _unit(table.frame, roles)
-    frame = _with_unit(table.frame, roles).with_row_index(OWN + "row")
+    ids = _unit_columns(table.frame, roles)
+    frame = _with_unit_column(table.frame, roles).with_row_index(OWN + "row")
     frame = frame.with_columns(tag_names(frame[plan.tag], learned).alias(plan.tag))
     twice = frame.filter(frame[[*ids, plan.tag]].is_duplicated())
     if twice.height:

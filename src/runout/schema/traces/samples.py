@@ -45,8 +45,8 @@ class SampleIndex:
     def starts(self) -> Places:
         return self.offsets[:-1]
 
-    def _inside(self, pairs: NDArray[np.bool_]) -> NDArray[np.bool_]:
-        """Clear the marks of the neighbouring samples that are not of one unit."""
+    def _within_units(self, pairs: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """Clear the flags of neighbouring samples that belong to different units."""
         pairs[self.offsets[1:-1] - 1] = False
         return pairs
 
@@ -55,10 +55,10 @@ class SampleIndex:
         return np.require(self.viewed(column), requirements="W")
 
     def viewed(self, column: pl.Series) -> Floats:
-        """As ``floats``, but numbers that already lie so are read-only instead of copied."""
+        """As ``floats``, but a read-only view where no copy is needed."""
         if column.dtype == pl.String:
             column = column.cast(pl.Categorical)
-        values = _flat(column)
+        values = _as_float_array(column)
         values = values if self.order is None else values[self.order]
         return values / 1e6 if column.dtype == pl.Datetime else values
 
@@ -71,7 +71,7 @@ class SampleIndex:
         return np.fmin.reduceat(values, self.starts) < np.fmax.reduceat(values, self.starts)
 
     def any_varies(self, column: pl.Series) -> bool:
-        # The first unit gives nearly every sensor away, which saves a copy of the column.
+        # The first unit shows this for nearly every sensor, which saves a copy of the column.
         first = column.gather(self.rows(np.arange(self.offsets[1])))
         return first.drop_nulls().n_unique() > 1 or bool(self.varies(column).any())
 
@@ -106,17 +106,17 @@ class SampleIndex:
     def rising(self, values: Floats) -> tuple[float, float]:
         """The shares of the steps inside units that go up, and that go down."""
         steps = max(len(values) - len(self.starts), 1)
-        up = np.count_nonzero(self._inside(values[1:] > values[:-1]))
-        down = np.count_nonzero(self._inside(values[1:] < values[:-1]))
+        up = np.count_nonzero(self._within_units(values[1:] > values[:-1]))
+        down = np.count_nonzero(self._within_units(values[1:] < values[:-1]))
         return float(up / steps), float(down / steps)
 
     def falls(self, values: Floats) -> bool:
         """Whether any step inside a unit goes down."""
-        return bool(self._inside(values[1:] < values[:-1]).any())
+        return bool(self._within_units(values[1:] < values[:-1]).any())
 
     def ties(self, *keys: NDArray[np.generic]) -> NDArray[np.bool_]:
         """For each pair of neighbouring samples, whether they are of one unit and equal keys."""
-        tied = self._inside(keys[0][1:] == keys[0][:-1])
+        tied = self._within_units(keys[0][1:] == keys[0][:-1])
         for key in keys[1:]:
             tied &= key[1:] == key[:-1]
         return tied
@@ -133,13 +133,13 @@ class SampleIndex:
 
 
 def in_one_piece(column: pl.Series) -> pl.Series:
-    """A column of numbers that can be viewed without a copy."""
+    """Make a column of numbers contiguous, so that it can be viewed without a copy."""
     if column.dtype != pl.Float64 or column.n_chunks() == 1 or column.has_nulls():
         return column
-    return pl.Series(column.name, _flat(column))
+    return pl.Series(column.name, _as_float_array(column))
 
 
-def _flat(column: pl.Series) -> Floats:
+def _as_float_array(column: pl.Series) -> Floats:
     # NumPy asks for large pages, so it joins the pieces several times faster than polars.
     pieces = [piece.to_numpy() for piece in column.to_physical().get_chunks()]
     if len(pieces) == 1:

@@ -34,7 +34,7 @@ class TraceSet:
 
 
 class StackedTraces:
-    """Holds the columns of a stacked table, and lets go of each as it becomes an array."""
+    """Builds traces from a stacked table, freeing each column once it is an array."""
 
     def __init__(self, table: Table, roles: Roles) -> None:
         self.table, self.roles = replace(table, frame=table.frame.clear()), roles
@@ -94,7 +94,7 @@ class StackedTraces:
             midnight = self.frame[plan.day].dt.epoch("s")
             self.frame = self.frame.with_columns(self.frame[plan.along] + midnight)
         elif plan.along and self.table.form.types[plan.along].kind == "clock":
-            self._pass_midnight(plan.along)
+            self._unwrap_midnight(plan.along)
         if plan.along:
             self._sort(plan.along, plan.step)
         samples, frame = self.samples, self.frame
@@ -114,7 +114,7 @@ class StackedTraces:
         while columns:
             values.append(samples.viewed(columns.pop()))
         if count:
-            _order_ties(values, tied)
+            _sort_ties(values, tied)
         traces = Traces(
             tuple(plan.sensors.values()),
             tuple(values),
@@ -137,9 +137,9 @@ class StackedTraces:
         if once_each:  # merged cells in a spreadsheet
             self._note("missing_ids", f"filled {listed(ids)} down from each unit's first row.", ids)
             frame = frame.with_columns(frame[ids].fill_null(strategy="forward"))
-        return self._with_values(frame, ids, "missing_ids")
+        return self._drop_blank_rows(frame, ids, "missing_ids")
 
-    def _with_values(self, frame: pl.DataFrame, names: list[str], kind: str) -> pl.DataFrame:
+    def _drop_blank_rows(self, frame: pl.DataFrame, names: list[str], kind: str) -> pl.DataFrame:
         kept = frame.drop_nulls(names)
         if not kept.height:
             raise InputError(f"{self.table.name}: no row has a {listed(names)}. Fill it in.")
@@ -155,7 +155,7 @@ class StackedTraces:
             unnamed = bool(self.table.form.positions) and place == 0
             if kind == "text" or not (sure or unnamed or hints_at_axis(name)):
                 continue
-            up, down = self.samples.rising(self._stamps(name))
+            up, down = self.samples.rising(self._axis_values(name))
             ordered = min(up, down) < 0.01 and max(up, down) > (0 if sure else 0.9)
             if sure or (ordered and up > down):
                 coarse = max(up, down) < 0.5 or holds_whole_days(self.frame[name])
@@ -189,21 +189,21 @@ class StackedTraces:
 
     def _sort(self, along: str, step: str | None) -> None:
         if self.frame[along].has_nulls():
-            self.frame = self._with_values(self.frame, [along], "missing_stamps")
+            self.frame = self._drop_blank_rows(self.frame, [along], "missing_stamps")
             self.samples = SampleIndex.of(self.frame, self.roles.id)
-        stamps = self._stamps(along)
+        stamps = self._axis_values(along)
         if falls := self.samples.falls(stamps):
             self._note("unsorted_samples", f"put each unit's rows in order of '{along}'.", [along])
         if falls or step:
             self.samples = self.samples.sorted_by(stamps, self._steps(step)[0])
 
-    def _stamps(self, name: str) -> Floats:
-        """An axis is looked at several times, so its pieces are joined for good."""
+    def _axis_values(self, name: str) -> Floats:
+        """A column's samples. The column is made contiguous once, as an axis is read often."""
         self.frame = pl.DataFrame([in_one_piece(c) if c.name == name else c for c in self.frame])
         return self.samples.viewed(self.frame[name])
 
-    def _pass_midnight(self, along: str) -> None:
-        """Times of day with a hole of over half a day are a run that went through midnight."""
+    def _unwrap_midnight(self, along: str) -> None:
+        """Add a day to the morning times of a unit whose times have a gap of over 12 hours."""
         clock, ids = pl.col(along), self.roles.id
         morning = clock < _DAY / 2
         hole = clock.filter(~morning).min().over(ids) - clock.filter(morning).max().over(ids)
@@ -244,7 +244,7 @@ class StackedTraces:
         self.findings.append(Finding(kind, f"{self.table.name}: {message}", tuple(columns)))
 
 
-def _order_ties(sensors: list[Floats], tied: NDArray[np.bool_]) -> None:
+def _sort_ties(sensors: list[Floats], tied: NDArray[np.bool_]) -> None:
     """Sort readings that share a stamp, so that the order of the file's rows does not count.
 
     Each sensor is sorted alone, so it does not matter either which others are read.

@@ -1,4 +1,4 @@
-"""Settling the id that links the inputs, and with it the layout of each set of traces."""
+"""Inferring the id that links the inputs, and the layout of each set of traces."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -34,7 +34,7 @@ def link_inputs(
     plans: Sequence[TraceSchema | None],
     roles: Roles,
 ) -> tuple[Roles, list[TraceSchema]]:
-    """Infer what is missing, and leave every input that has ids with columns of one name."""
+    """Infer the id and the layouts, and give the id columns the same names in all inputs."""
     first, *others = [*tables, *traces]
     for other in others if tables and not roles.id else ():
         is_traces = any(other is raw for raw in traces)
@@ -56,7 +56,7 @@ def link_inputs(
     for raw in tables:
         raw.spell_as(roles.id)
     for raw in others[: max(len(tables) - 1, 0)]:
-        _check_positional(first, raw, roles)
+        _check_join_by_position(first, raw, roles)
     return roles, linked
 
 
@@ -77,7 +77,7 @@ def _link_traces(raw: RawTable, table: RawTable | None, roles: Roles) -> tuple[R
         else:
             own, candidates = stacked_id(raw, roles, may_be_rows=may_be_rows)
             is_plain = any(names_an_id(name) or is_text(raw.frame[name]) for name in candidates)
-            if not (is_plain or may_be_rows) and (crossing := _crossing_id(raw, roles)):
+            if not (is_plain or may_be_rows) and (crossing := _id_from_values(raw, roles)):
                 own, candidates = crossing, [crossing]
         if not in_rows and _files_are_units(raw, table, roles, own):
             own = unused_name(FILE_ID, raw.frame.columns)
@@ -86,7 +86,7 @@ def _link_traces(raw: RawTable, table: RawTable | None, roles: Roles) -> tuple[R
         elif own is None and not candidates and has_curves:
             own = _row_id(raw, roles)
     if own:
-        roles, name = _adopt(raw, own, table, roles, from_files=plan.id_from_files)
+        roles, name = _adopt_id(raw, own, table, roles, from_files=plan.id_from_files)
         plan = replace(plan, id_column=None if name == own or plan.id_from_files else own)
 
     layout = "stacked" if plan.id_from_files else find_layout(raw, roles)
@@ -98,8 +98,8 @@ def _link_traces(raw: RawTable, table: RawTable | None, roles: Roles) -> tuple[R
     return roles, replace(plan, layout=layout)
 
 
-def _crossing_id(raw: RawTable, roles: Roles) -> str | None:
-    """The id of stacked rows in any order, where no name gives it away."""
+def _id_from_values(raw: RawTable, roles: Roles) -> str | None:
+    """The id of stacked rows in any order, inferred from values where names do not help."""
     frame, free = raw.frame, free_columns(raw, roles)
     if roles.along and roles.along in frame:
         return next((name for name in free[:4] if crosses(frame[name], frame[roles.along])), None)
@@ -133,7 +133,7 @@ def _files_are_units(
     return raw.header or (raw.frame.width < _FEW_SENSORS and roles.layout != "rows")
 
 
-def _adopt(
+def _adopt_id(
     raw: RawTable, own: str, table: RawTable | None, roles: Roles, *, from_files: bool
 ) -> tuple[Roles, str]:
     """Make the traces' id column the id, under the name that the table has for it."""
@@ -153,7 +153,7 @@ def _adopt(
     return replace(roles, id=(name,)), name
 
 
-def _check_positional(first: RawTable, other: RawTable, roles: Roles) -> None:
+def _check_join_by_position(first: RawTable, other: RawTable, roles: Roles) -> None:
     """Refuse to join by position two tables that both name their units, differently."""
     if any(name in first.frame and name in other.frame for name in roles.id):
         return

@@ -36,82 +36,87 @@ from runout.schema.units.assemble import join_all, make_units
 def reread_units(
     tables: Sequence[Source],
     traces: Sequence[Source],
-    reading: InputSchema,
+    schema: InputSchema,
     options: ReadOptions | None = None,
 ) -> Units:
     """Read units to score. Whatever ``options`` sets replaces what training was given."""
     if not len(tables) and not len(traces):
         raise InputError("There is nothing to read. Give a table, --traces, or both.")
-    return _Scoring(reading, options).read(tables, traces)
+    return _ScoringReader(schema, options).read(tables, traces)
 
 
-class _Scoring:
-    def __init__(self, reading: InputSchema, options: ReadOptions | None) -> None:
-        self.reading, self.roles = reading, reading.roles
-        self.options = with_training_options(options, reading.options)
-        forms = [*reading.tables, *(plan.form for plan in reading.traces)]
+class _ScoringReader:
+    def __init__(self, schema: InputSchema, options: ReadOptions | None) -> None:
+        self.schema, self.roles = schema, schema.roles
+        self.options = with_training_options(options, schema.options)
+        forms = [*schema.tables, *(plan.form for plan in schema.traces)]
         self.types = {name: t for form in reversed(forms) for name, t in form.types.items()}
-        twins = [name.rpartition(" (")[0] for name in reading.apart if name in reading.facts]
-        self.wanted = list(dict.fromkeys([*unit_columns(self.roles), *reading.facts, *twins]))
+        twins = [name.rpartition(" (")[0] for name in schema.apart if name in schema.facts]
+        self.wanted = list(dict.fromkeys([*unit_columns(self.roles), *schema.facts, *twins]))
 
     def read(self, tables: Sequence[Source], traces: Sequence[Source]) -> Units:
-        reading, roles = self.reading, self.roles
+        schema, roles = self.schema, self.roles
         named = [*role_columns(roles), *self.wanted]
-        hints = hints_from(reading.tables, named=named)
+        hints = hints_from(schema.tables, named=named)
         files = load_all(tables, self.options, hints)
-        typed = [self._table(raw) for raw in self._stack_tables(files)]
+        typed = [self._read_table(raw) for raw in self._stack_tables(files)]
 
-        hints = hints_from([plan.form for plan in reading.traces], named=named)
-        if len(traces) and not reading.traces:
+        hints = hints_from([plan.form for plan in schema.traces], named=named)
+        if len(traces) and not schema.traces:
             raise InputError("The model was trained without traces. Give the file as a table.")
         files = load_all(traces, self.options, replace(hints, compact=True))
-        blocks = [self._block(stack_tables(raws), plan) for plan, raws in self._assign(files)]
+        blocks = [
+            self._read_trace_set(stack_tables(raws), plan)
+            for plan, raws in self._assign_files(files)
+        ]
         del files
 
-        whole, found = join_all(typed, blocks, roles, reading.apart)
+        whole, found = join_all(typed, blocks, roles, schema.apart)
         where = " or ".join(part.name for part in (*typed, *(block.table for block in blocks)))
-        require_columns(where, [*roles.id * reading.needs_id, *reading.facts], whole.frame.columns)
+        require_columns(where, [*roles.id * schema.needs_id, *schema.facts], whole.frame.columns)
         roles = replace(roles, id=tuple(name for name in roles.id if name in whole.frame))
-        return make_units(whole, found, roles, reading.facts)
+        return make_units(whole, found, roles, schema.facts)
 
     def _stack_tables(self, files: Sequence[RawTable]) -> list[RawTable]:
         raws = stack_alike(files)
-        forms = [form.positions for form in self.reading.tables if form.positions]
+        forms = [form.positions for form in self.schema.tables if form.positions]
         for raw in [raw for raw in raws if not raw.header]:
-            fits = [(form, names) for form in forms if (names := self._by_count(raw, form, ()))]
+            fits = [
+                (form, names) for form in forms if (names := self._names_by_count(raw, form, ()))
+            ]
             if not fits:
                 raise wrong_width(raw, forms)
             form, raw.frame.columns = min(fits, key=lambda fit: len(fit[0]))
             forms.remove(form)
         return raws
 
-    def _by_count(
+    def _names_by_count(
         self, raw: RawTable, names: Sequence[str], sensors: Sequence[str]
     ) -> list[str] | None:
         """Name the columns of a file without a header, which may lack those not needed."""
         roles = self.roles
-        needed = {*roles.id, *self.reading.facts, *sensors, roles.along, roles.step}
+        needed = {*roles.id, *self.schema.facts, *sensors, roles.along, roles.step}
         labels = [roles.target, roles.split, roles.group, *roles.ignore]
         spare = [name for name in names if name not in needed]
         omissions = ((), labels[:1], labels[:2], labels, [*labels, roles.time], spare)
         return names_for_width(names, raw.frame.width, omissions)
 
-    def _table(self, raw: RawTable) -> Table:
+    def _read_table(self, raw: RawTable) -> Table:
         names = [*self.roles.id, *self.wanted]
         raw.spell_as([*names, *self.types])
-        if len(self.reading.tables) + len(self.reading.traces) > 1:
-            own = [form for form in self.reading.tables if set(self.roles.id) <= set(form.types)]
-            if len(own) == len(self.reading.tables) and own:  # else a join by position would follow
-                require_columns(raw.name, self.roles.id * self.reading.needs_id, raw.frame.columns)
+        if len(self.schema.tables) + len(self.schema.traces) > 1:
+            own = [form for form in self.schema.tables if set(self.roles.id) <= set(form.types)]
+            if len(own) == len(self.schema.tables) and own:  # else a join by position would follow
+                require_columns(raw.name, self.roles.id * self.schema.needs_id, raw.frame.columns)
         # Two tables may hold one name with different types.
         alike = min(
-            self.reading.tables,
+            self.schema.tables,
             key=lambda form: len(form.types.keys() ^ set(raw.frame.columns)),
             default=None,
         )
-        return self._settle(raw, names, {**self.types, **(alike.types if alike else {})})
+        return self._type_columns(raw, names, {**self.types, **(alike.types if alike else {})})
 
-    def _settle(
+    def _type_columns(
         self, raw: RawTable, names: Sequence[str], types: Mapping[str, ColumnType]
     ) -> Table:
         raw.require_rows()
@@ -123,17 +128,17 @@ class _Scoring:
             raw.frame = pl.zeros(raw.frame.height, eager=True).to_frame(f"{OWN}rows")
         return type_columns(raw, self.options, required_types(self.roles), types)
 
-    def _assign(self, files: Sequence[RawTable]) -> list[tuple[TraceSchema, list[RawTable]]]:
+    def _assign_files(self, files: Sequence[RawTable]) -> list[tuple[TraceSchema, list[RawTable]]]:
         """Give each file to the set of traces whose columns it has most of."""
-        plans = self.reading.traces
+        plans = self.schema.traces
         shares: list[list[RawTable]] = [[] for _ in plans]
         for group in group_alike(files):
-            fits = [self._fit(group[0], plan) for plan in plans]
+            fits = [self._match_score(group[0], plan) for plan in plans]
             # Among equally good sets, files come in the order of training.
             best = max(range(len(plans)), key=lambda place: (fits[place], not shares[place]))
             if plans[best].layout == "columns":
                 group = [file for raw in group for file in raw.split()]
-            shares[best] += [self._prepared(raw, plans[best]) for raw in group]
+            shares[best] += [self._with_training_names(raw, plans[best]) for raw in group]
         for plan, raws in zip(plans, shares, strict=True):
             if plan.sensors and not raws:
                 raise InputError(
@@ -141,15 +146,15 @@ class _Scoring:
                 )
         return [(plan, raws) for plan, raws in zip(plans, shares, strict=True) if raws]
 
-    def _fit(self, raw: RawTable, plan: TraceSchema) -> float:
+    def _match_score(self, raw: RawTable, plan: TraceSchema) -> float:
         if not raw.header:
             return -abs(len(plan.form.positions) - raw.frame.width)
         names = [*plan.form.types, *filter(None, (plan.tag, plan.value))]
         found = len(match_names(names, raw.frame.columns))
         return max(found / len(names), 0.5 if plan.layout == "columns" else 0)
 
-    def _prepared(self, raw: RawTable, plan: TraceSchema) -> RawTable:
-        """One file under the names of training."""
+    def _with_training_names(self, raw: RawTable, plan: TraceSchema) -> RawTable:
+        """Give a file's columns the names that they had in training."""
         roles = self.roles
         if plan.layout == "columns":
             ignore = Roles(along=plan.along, ignore=roles.ignore)
@@ -157,7 +162,7 @@ class _Scoring:
         if not raw.header:
             positions = plan.form.positions
             points = [name for names in plan.curves.values() for name in names]
-            names = self._by_count(raw, positions, [*plan.sensors, *points])
+            names = self._names_by_count(raw, positions, [*plan.sensors, *points])
             if plan.ragged and positions and names != [n for n in positions if n != roles.target]:
                 more = numbered(raw.frame.width, len(positions) + 1)
                 names = [*positions, *more][: raw.frame.width]
@@ -170,18 +175,18 @@ class _Scoring:
             raw.frame = raw.frame.rename({plan.id_column: roles.id[0]})
         return raw
 
-    def _block(self, raw: RawTable, plan: TraceSchema) -> TraceSet:
+    def _read_trace_set(self, raw: RawTable, plan: TraceSchema) -> TraceSet:
         raw.require_rows()
         if plan.id_from_files and self.roles.id[0] not in raw.frame:
             raw.add_file_labels(self.roles.id[0])
         ids = [name for name in self.roles.id if name in plan.form.types]
-        require_columns(raw.name, ids * self.reading.needs_id, raw.frame.columns)
+        require_columns(raw.name, ids * self.schema.needs_id, raw.frame.columns)
         roles = replace(self.roles, id=tuple(n for n in ids if n in raw.frame), along=plan.along)
         if plan.tag == FILE_TAG:
             tag_with_files(raw, plan.tags)
         types = {**self.types, **plan.form.types}
         if plan.layout == "rows":
-            return self._rows(raw, plan, roles, types)
+            return self._read_curves_in_rows(raw, plan, roles, types)
 
         axes = [name for name in (plan.along, plan.day, plan.step) if name]
         require_columns(raw.name, axes, raw.frame.columns)
@@ -192,9 +197,9 @@ class _Scoring:
         own = {*roles.id, *plan.sensors, *axes, *(n for n in plan.form.types)} - {*plan.carried}
         carried = [name for name in self.wanted if name not in own]
         names = [*roles.id, *axes, *plan.sensors, *carried]
-        return StackedTraces(self._settle(raw, names, types), roles).build(plan, carried)
+        return StackedTraces(self._type_columns(raw, names, types), roles).build(plan, carried)
 
-    def _rows(
+    def _read_curves_in_rows(
         self, raw: RawTable, plan: TraceSchema, roles: Roles, types: dict[str, ColumnType]
     ) -> TraceSet:
         curves = {
@@ -212,5 +217,5 @@ class _Scoring:
         require_columns(raw.name, [*tag, *points], raw.frame.columns)
         types = dict.fromkeys(points, ColumnType("number")) | types
         carried = [name for name in self.wanted if name not in points]
-        table = as_text(self._settle(raw, [*roles.id, *tag, *points, *carried], types))
+        table = as_text(self._type_columns(raw, [*roles.id, *tag, *points, *carried], types))
         return build_rows(table, roles, replace(plan, curves=curves), carried)

@@ -1,4 +1,4 @@
-"""Reading the files that a model learns from, and learning how to read them."""
+"""Reading units for training, and recording the schema by which they were read."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -49,9 +49,9 @@ def read_units(
         raise InputError("There is nothing to read. Give a table, --traces, or both.")
     hints = hints_from([], named=role_columns(roles), text=text_columns(roles))
     table_raws = stack_alike(load_all(tables, options, hints))
-    _number_on(table_raws, roles.id)
+    _number_columns_across(table_raws, roles.id)
     files = load_all(traces, options, replace(hints, compact=True))
-    trace_raws, known, roles = _gather_traces(files, roles, table_raws)
+    trace_raws, known, roles = _group_traces(files, roles, table_raws)
     del files
     for raw in (*table_raws, *trace_raws):
         raw.require_rows()
@@ -61,7 +61,7 @@ def read_units(
     roles = resolve_roles(roles, table_raws, trace_raws)
     roles, plans = link_inputs(table_raws, trace_raws, known, roles)
 
-    typed = [_settle(raw, roles, options, {}) for raw in table_raws]
+    typed = [_type_table(raw, roles, options, {}) for raw in table_raws]
     blocks: list[TraceSet] = []
     for place, raw in enumerate(trace_raws):
         block, plans[place] = _read_traces(
@@ -78,7 +78,7 @@ def read_units(
     roles = replace(roles, along=roles.along or along, layout=plans[0].layout if plans else None)
     held = {name for part in (*typed, *(b.table for b in blocks)) for name in part.frame.columns}
     lone = len(typed) + len(plans) == 1 and not any(p.layout != "rows" or p.tag for p in plans)
-    reading = InputSchema(
+    schema = InputSchema(
         roles,
         options,
         tuple(facts),
@@ -87,11 +87,11 @@ def read_units(
         apart=tuple(name for name in facts if name not in held),
         needs_id=given_id or not lone,
     )
-    return make_units(whole, named, roles, facts), reading
+    return make_units(whole, named, roles, facts), schema
 
 
-def _number_on(tables: Sequence[RawTable], ids: Sequence[str]) -> None:
-    """Tables without a header are joined side by side, so their column numbers run on.
+def _number_columns_across(tables: Sequence[RawTable], ids: Sequence[str]) -> None:
+    """Number the columns of tables without a header consecutively, across the tables.
 
     An id column keeps its name where a later table has the same ids in the same place.
     """
@@ -118,7 +118,7 @@ def _keep_roles_in_tables(
                 raw.frame.columns = [n if n in own else f"trace_{n}" for n in names]
 
 
-def _gather_traces(
+def _group_traces(
     files: Sequence[RawTable], roles: Roles, tables: Sequence[RawTable]
 ) -> tuple[list[RawTable], list[TraceSchema | None], Roles]:
     """Stack the trace files into sets. Only those with a column per unit have a plan yet."""
@@ -150,7 +150,9 @@ def _gather_traces(
     return [*raws, raw], [*plans, TraceSchema("columns")], roles
 
 
-def _settle(raw: RawTable, roles: Roles, options: ReadOptions, more: dict[str, Demand]) -> Table:
+def _type_table(
+    raw: RawTable, roles: Roles, options: ReadOptions, more: dict[str, Demand]
+) -> Table:
     positions = () if raw.header else tuple(n for n in raw.frame.columns if not n.startswith(OWN))
     table = type_by_roles(raw, roles, options, demands=more)
     return replace(table, form=replace(table.form, positions=positions))
@@ -176,7 +178,7 @@ def _read_traces(
             plan = replace(plan, tag=FILE_TAG, tags=tag_with_files(raw))
         numbers: dict[str, Demand] = {n: "number" for names in plan.curves.values() for n in names}
         table = as_text(
-            _settle(raw, roles, options, numbers | ({plan.tag: "id"} if plan.tag else {}))
+            _type_table(raw, roles, options, numbers | ({plan.tag: "id"} if plan.tag else {}))
         )
         plan = learn_rows(table, own, plan)
         return build_rows(table, own, plan, plan.carried), plan
@@ -188,7 +190,7 @@ def _read_traces(
         plan = replace(plan, tag=pair[0], value=pair[1])
     if plan.tag and plan.value:
         plan = replace(plan, tags=pivot_tags(raw, own, plan.tag, plan.value, plan.tags))
-    stacked = StackedTraces(_settle(raw, roles, options, {}), own)
+    stacked = StackedTraces(_type_table(raw, roles, options, {}), own)
     plan = stacked.learn(plan, timed_elsewhere=any(roles.time in t.frame.columns for t in tables))
     if positions:
         added = ids if plan.id_from_files else ()
