@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import httpx
 import pytest
-from locations import SAVED
+from locations import DATA, SAVED
 from plants import line, quick
 
 from runout.web.listening import Listener
@@ -52,3 +52,30 @@ def saved_inputs():
         return {option: [SAVED / case / name for name in own] for option, own in names.items()}
 
     return inputs
+
+
+@pytest.fixture
+def save(tmp_path):
+    """Write text or bytes to a file in a fresh folder, and return its path."""
+
+    def write(content, name="data.csv", encoding="utf-8"):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode(encoding))
+        return path
+
+    return write
+
+
+@pytest.fixture(params=["as text", "typed at once"])
+def either_path(request, monkeypatch):
+    """Run a test on the path of small files and on that of large ones."""
+    if request.param == "typed at once":
+        monkeypatch.setattr("runout.read.load.TYPED_FROM", 0)
+
+
+@pytest.fixture
+def public_data():
+    if not DATA.is_dir():
+        pytest.skip("the public data sets are not here; set RUNOUT_DATA")
+    return DATA

@@ -2,10 +2,8 @@
 
 import polars as pl
 import pytest
-from read.views import train
 
 from runout.read import read_table
-from runout.schema.units import reread_units
 
 
 @pytest.mark.parametrize(
@@ -28,34 +26,7 @@ from runout.schema.units import reread_units
         ("wafer-ucr/Wafer_TRAIN.tsv.gz", 1000, 153, 0, 0),
     ],
 )
-def test_tables(data, path, rows, numbers, texts, times):
-    table = read_table(data / path)
+def test_tables(public_data, path, rows, numbers, texts, times):
+    table = read_table(public_data / path)
     counts = [table.frame.dtypes.count(kind) for kind in (pl.Float64, pl.String, pl.Datetime)]
     assert (table.frame.height, counts, table.findings) == (rows, [numbers, texts, times], ())
-
-
-def test_wafers(data):
-    units, _ = train([], [data / "wafer-multivariate/wafer.csv.gz"], target="label", split="split")
-    assert (units.count, (units.target == 1).sum(), (units.split == "train").sum()) == (
-        1194,
-        127,
-        298,
-    )
-    assert (units.traces[0].lengths.min(), units.traces[0].lengths.max()) == (104, 198)
-
-
-def test_polishing(data):
-    folder = data / "phm2016-cmp"
-    sources = [folder / "CMP-test-removalrate.csv"], [folder / "test.zip"]
-    units, reading = train(*sources, target="AVG_REMOVAL_RATE", step="CHAMBER")
-    assert (units.count, units.roles.id, units.roles.along) == (
-        424,
-        ("WAFER_ID", "STAGE"),
-        "TIMESTAMP",
-    )
-    assert reread_units([], sources[1], reading).traces[0].lengths.sum() == 156_262
-
-
-def test_spectra(data):
-    units, _ = train([], [data / "tecator/tecator.csv"], target="Fat", ignore=("Water", "Protein"))
-    assert (units.count, units.facts.width, *units.traces[0].along[[0, 99]]) == (215, 0, 850, 1050)

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import polars as pl
 import pytest
-from read.views import kinds
+from unit_views import kinds
 
 from runout.data.errors import InputError
 from runout.data.roles import ReadOptions

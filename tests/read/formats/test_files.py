@@ -14,7 +14,7 @@ import polars as pl
 import pytest
 import xlsxwriter
 from polars.testing import assert_frame_equal
-from read.views import kinds
+from unit_views import kinds
 
 from runout.data.errors import InputError
 from runout.data.roles import ReadOptions

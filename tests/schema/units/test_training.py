@@ -4,7 +4,7 @@ from datetime import datetime
 
 import polars as pl
 import pytest
-from read.views import content, curves, kinds, train
+from unit_views import content, curves, kinds, train
 
 from runout.data.errors import InputError
 from runout.read import read_table

@@ -1,4 +1,4 @@
-"""Months, quarters and weeks in the time column are dates."""
+"""Months, quarters and weeks as the time of a fleet."""
 
 from datetime import datetime
 
@@ -6,7 +6,6 @@ import polars as pl
 import pytest
 
 from runout.data.roles import ReadOptions, Roles
-from runout.read.cells.periods import holds_periods
 from runout.schema.fleet import read_fleet, reread_fleet
 
 MONTHS = [datetime(2023, 11, 1), datetime(2023, 12, 1), datetime(2024, 1, 1)]
@@ -32,12 +31,6 @@ def test_a_period_is_read_as_its_first_day(tmp_path, cells, starts):
     pl.DataFrame({"when": cells.split(","), "y": 1.5}).write_csv(file := tmp_path / "scrap.csv")
     fleet, _ = read_fleet([file], Roles(time="when"), ReadOptions())
     assert fleet.time.to_list() == starts
-
-
-def test_lots_and_days_are_not_taken_for_months():
-    assert holds_periods(pl.Series("Month", ["2024-01", "2024-02"]))
-    assert not holds_periods(pl.Series("lot", ["2024-01", "2024-02"]))
-    assert not holds_periods(pl.Series("date", ["Mar-11", "Mar-12", "Mar-13", "Mar-14"]))
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from datetime import datetime
 
 import polars as pl
 import pytest
-from read.views import content, curves, kinds, train
+from unit_views import content, curves, kinds, train
 
 from runout.data.errors import InputError
 from runout.data.roles import ReadOptions
