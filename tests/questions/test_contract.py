@@ -1,0 +1,111 @@
+"""What every question promises, checked for each of its approaches through the public API."""
+
+from functools import cache
+from typing import get_args
+
+import polars as pl
+import pytest
+from contract_cases import CASES
+from polars.testing import assert_frame_equal
+
+import runout
+from runout.pipeline.registry import BUILT_IN, QUESTIONS
+from runout.questions.diagnose.spec import Approach as DiagnoseApproach
+from runout.questions.life.spec import Approach as LifeApproach
+
+pytestmark = pytest.mark.filterwarnings("ignore::runout.FindingWarning")
+
+
+def cases_for(check):
+    """Every case that is not exempt from a check."""
+    cases = []
+    for name, entry in CASES.items():
+        marks = [pytest.mark.xdist_group("-".join(name))]  # so that a case is fitted once
+        if reason := entry.broken.get(check):
+            marks.append(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True))
+        if check not in entry.exempt:
+            cases.append(pytest.param(name, id="-".join(name), marks=marks))
+    return pytest.mark.parametrize("name", cases)
+
+
+def ask(name, inputs, options):
+    return getattr(runout, name[0])(**inputs, **options, seed=3, threads=1)
+
+
+@cache
+def fitted(name):
+    """The case, its result, and the arguments of `score`."""
+    case = CASES[name].build()
+    return case, ask(name, case.inputs, case.options), case.scored or case.inputs
+
+
+def with_frames(arguments, change):
+    return {
+        name: change(value) if isinstance(value, pl.DataFrame) else value
+        for name, value in arguments.items()
+    }
+
+
+def saved_files(result, folder):
+    return {file.name: file.read_bytes() for file in result.save(folder).iterdir()}
+
+
+def test_every_question_and_approach_has_a_case():
+    assert set(BUILT_IN) <= {question for question, _ in CASES} <= set(QUESTIONS)
+    for question, approaches in {"life": LifeApproach, "diagnose": DiagnoseApproach}.items():
+        assert {(question, approach) for approach in get_args(approaches)} <= CASES.keys()
+
+
+@cases_for("batch")
+def test_a_unit_scores_the_same_alone_among_others_and_in_another_order(name):
+    case, result, scored = fitted(name)
+    scores = result.model.score(**scored)
+    assert scores.select(pl.selectors.float()).n_unique() > 1
+
+    backward = result.model.score(**with_frames(scored, pl.DataFrame.reverse))
+    assert_frame_equal(backward, scores, check_row_order=False, rel_tol=1e-9)
+
+    for row in (0, len(scores) - 1):
+        is_one = pl.col(case.key) == scores[case.key][row] if case.key else pl.row_index() == row
+        alone = with_frames(scored, lambda frame, is_one=is_one: frame.filter(is_one))
+        assert_frame_equal(result.model.score(**alone), scores.filter(is_one), rel_tol=1e-9)
+
+
+@cases_for("save")
+def test_a_saved_model_gives_the_same_scores(name, tmp_path):
+    _, result, scored = fitted(name)
+    result.model.save(tmp_path / "model.runout")
+    after = runout.load(tmp_path).score(**scored)
+    assert_frame_equal(after, result.model.score(**scored), check_exact=True)
+
+
+@cases_for("explain")
+def test_a_saved_model_gives_the_same_explanation(name, tmp_path):
+    _, result, scored = fitted(name)
+    result.model.save(tmp_path / "model.runout")
+    after = runout.load(tmp_path).explain(**scored)
+    assert_frame_equal(after, result.model.explain(**scored), check_exact=True)
+
+
+@cases_for("held_out")
+def test_nothing_is_learned_from_held_out_rows(name):
+    case, before, scored = fitted(name)
+    change = case.change
+    after = ask(name, change.inputs, case.options)
+    whole = [result.tables[change.table] for result in (before, after)]
+    assert not whole[0].equals(whole[1]), "The change must reach the result."
+
+    kept = [table.filter(change.rows).select(change.columns) for table in whole]
+    assert len(kept[0].drop_nulls())
+    assert_frame_equal(*kept, check_exact=True)
+    if change.keeps_model:
+        scores = [result.model.score(**scored) for result in (before, after)]
+        assert_frame_equal(*scores, check_exact=True)
+
+
+@cases_for("seed")
+def test_the_same_seed_gives_the_same_files(name, tmp_path):
+    case, first, _ = fitted(name)
+    second = ask(name, case.inputs, case.options)
+    ours, theirs = saved_files(first, tmp_path / "a"), saved_files(second, tmp_path / "b")
+    assert [file for file in ours | theirs if ours.get(file) != theirs.get(file)] == []
