@@ -69,7 +69,7 @@ def quality():
     table, traces = pressed()
     roles = {"target": "size", "along": "t", "step": "step", "split": "part"}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("runout.questions.quality.framing.how_early", lambda trial: [])
+        patch.setattr("runout.questions.quality.question.how_early", lambda trial: [])
         return runout.quality(table, traces=traces, models="rnn,lstm", threads=1, **roles)
 
 

@@ -4,7 +4,7 @@ from sklearn import metrics as reference
 
 from runout.validation import metrics
 from runout.validation.resampling import estimate
-from runout.validation.splits import crossed, forward
+from runout.validation.splits import forward_folds, nested_folds
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -71,7 +71,7 @@ def every_split(plan):
 @pytest.mark.parametrize("group_count", [2, 3, 30, 200])
 def test_crossed_folds_keep_groups_whole_and_judge_each_row_once(group_count):
     rows, groups = np.arange(200), np.arange(200) % group_count
-    plan = crossed(rows, rows % 10 == 0, groups, 0)
+    plan = nested_folds(rows, rows % 10 == 0, groups, 0)
     assert sorted(np.concatenate([fold.test for fold in plan.folds])) == rows.tolist()
     for train, held in every_split(plan):
         assert not set(train) & set(held)
@@ -88,7 +88,7 @@ def test_forward_folds_train_only_on_what_was_known(seed):
         seed % 3
     ]
     delay = 5.0 * (seed >= 3)
-    plan = forward(np.arange(400), time, groups, delay)
+    plan = forward_folds(np.arange(400), time, groups, delay)
     assert len(plan.folds) >= 3
     for train, held in every_split(plan):
         if len(held):

@@ -47,11 +47,13 @@ def _new_folder(name: str) -> Path:
 
 
 def _answer(spec: Spec, folder: Path, cluster: str | None = None) -> None:
-    from runout.pipeline.driver import ask  # and with it the report, which scoring does without
+    from runout.pipeline.driver import (
+        run_study,  # and with it the report, which scoring does without
+    )
 
     check_writable(folder)
     with _terminal.progress_bar():
-        result = ask(spec, cluster)
+        result = run_study(spec, cluster)
         report_progress("Writing")
         result.save(folder)
     _terminal.show_result(result, folder)

@@ -44,6 +44,16 @@ class Units:
     def __len__(self) -> int:
         return self.count
 
+    @property
+    def input_names(self) -> list[str]:
+        return [*self.facts.columns, *(name for each in self.traces for name in each.sensors)]
+
+    def label(self, row: int) -> str:
+        """What a report calls a unit."""
+        return (
+            " ".join(str(self.keys[name][int(row)]) for name in self.roles.id) or f"row {row + 1}"
+        )
+
 
 def prepend_keys(keys: pl.DataFrame, scores: pl.DataFrame) -> pl.DataFrame:
     """Put the user's columns before ours, renaming any of theirs that clash."""

@@ -10,7 +10,7 @@ from runout.decide._policy import (
     ThresholdPolicy,
     learn_policy,
 )
-from runout.decide._predictions import Aim, Predictions, decode_outcomes
+from runout.decide._predictions import Predictions, TargetSpec, decode_outcomes
 from runout.decide._summary import constant_policy_costs, summarise_decision, threshold_curve
 
 __all__ = [
@@ -18,10 +18,10 @@ __all__ = [
     "INSPECT",
     "PASS",
     "SCRAP",
-    "Aim",
     "Costs",
     "PolicyConstraints",
     "Predictions",
+    "TargetSpec",
     "ThresholdPolicy",
     "constant_policy_costs",
     "decode_outcomes",

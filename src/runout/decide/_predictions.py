@@ -14,7 +14,7 @@ from runout.schema.target import Target
 
 @saved("decision.target_spec")
 @dataclass(frozen=True)
-class Aim:
+class TargetSpec:
     """What is predicted, and what makes a unit bad."""
 
     target: Target
@@ -22,6 +22,10 @@ class Aim:
     bad_above: float | None = None
     costs: Costs | None = None
     demands: PolicyConstraints = field(default_factory=PolicyConstraints)
+
+    @property
+    def name(self) -> str:
+        return self.target.name
 
     @property
     def classes(self) -> int:
@@ -75,7 +79,7 @@ class Predictions:
             **{name: each[rows] for name, each in vars(self).items() if each is not None}
         )
 
-    def decided(self, aim: Aim, policy: ThresholdPolicy | None) -> "Predictions":
+    def decided(self, aim: TargetSpec, policy: ThresholdPolicy | None) -> "Predictions":
         """These predictions with the policy's alarm and action for each risk."""
         if policy is None or self.risk is None:
             return self
@@ -92,7 +96,7 @@ class Predictions:
     def flagged(self) -> np.ndarray:
         return np.zeros(len(self.output), bool) if self.action is None else self.action != PASS
 
-    def contrast(self, aim: Aim) -> np.ndarray:
+    def contrast(self, aim: TargetSpec) -> np.ndarray:
         """Units x outputs: the weights that turn the outputs into the one that reasons explain."""
         if self.output.shape[1] == 1:
             return np.ones_like(self.output)
@@ -102,7 +106,7 @@ class Predictions:
         )
         return np.eye(aim.classes)[bad] - np.eye(aim.classes)[good]
 
-    def frame(self, aim: Aim, reasons: np.ndarray) -> pl.DataFrame:
+    def frame(self, aim: TargetSpec, reasons: np.ndarray) -> pl.DataFrame:
         """The columns of a scored file."""
         columns: dict[str, Any] = {
             "prediction": decode_outcomes(aim, self.prediction),
@@ -119,7 +123,7 @@ class Predictions:
         return pl.DataFrame({name: each for name, each in columns.items() if each is not None})
 
 
-def decode_outcomes(aim: Aim, values: np.ndarray) -> pl.Series:
+def decode_outcomes(aim: TargetSpec, values: np.ndarray) -> pl.Series:
     """Class codes as their labels (integers if all labels are); numbers unchanged."""
     numbers = np.asarray(values, np.float64)
     if not aim.classes:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from runout.decide._policy import ACTIONS, INSPECT, PASS, SCRAP, Costs, ThresholdPolicy
-from runout.decide._predictions import Aim, Predictions
+from runout.decide._predictions import Predictions, TargetSpec
 
 _SWEEP_POINTS = 100
 
@@ -42,7 +42,7 @@ def threshold_curve(
 
 
 def summarise_decision(
-    policy: ThresholdPolicy, aim: Aim, bad: np.ndarray, seen: Predictions
+    policy: ThresholdPolicy, aim: TargetSpec, bad: np.ndarray, seen: Predictions
 ) -> dict[str, Any]:
     """The ``decision`` of a result. The actions in ``seen`` come from each fold's own policy."""
     costs, risk, alarm, action = aim.costs, seen.risk, seen.alarm, seen.action

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import polars as pl
 
 from runout.data.parallel import parallel_map, slices
+from runout.data.units import prepend_keys
 from runout.features import STRETCHES, FeatureCache, FeatureSet, SourceRegion
 from runout.models import Blend, Member
 
@@ -40,6 +42,12 @@ class Attribution:
     def of(self, source: str) -> np.ndarray:
         """One source's contribution to each unit."""
         return self.values[:, self.spans.get(source, slice(0))].sum(axis=1)
+
+    def frame(self) -> pl.DataFrame:
+        """A column per source, then ``base`` and the ``output`` that they add up to."""
+        each = pl.DataFrame(self.by_source, schema=list(self.spans), orient="row")
+        totals = {"base": self.base, "output": self.base + self.values.sum(axis=1)}
+        return prepend_keys(each, pl.DataFrame(totals))
 
 
 def compute_attribution(

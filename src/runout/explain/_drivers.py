@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,16 @@ class Driver:
     stretch: SourceRegion | None  # of a trace: where most of that comes from
     ranks: tuple[int, ...]  # in each fold, from 1
     description: str
+
+    def entry(self, *names: str) -> dict[str, Any]:
+        """Its source and these other fields, as ``result.json`` lists a driver."""
+        place = self.stretch
+        known = vars(self) | {
+            "rank_by_fold": self.ranks,
+            "stretch": place
+            and {"axis": place.axis, "step": place.step, "start": place.start, "end": place.stop},
+        }
+        return {name: known[name] for name in ("source", *names)}
 
 
 def rank_drivers(

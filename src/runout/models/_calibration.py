@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from runout.data.tags import saved
-from runout.decide import Aim, Predictions, ThresholdPolicy, learn_policy
+from runout.decide import Predictions, TargetSpec, ThresholdPolicy, learn_policy
 from runout.models._blend import Blend, fit_blend, probabilities
 from runout.models._residuals import ResidualDistribution
 
@@ -20,7 +20,7 @@ class Calibration:
     policy: ThresholdPolicy | None = None
 
     @classmethod
-    def learn(cls, aim: Aim, member_outputs: np.ndarray, y: np.ndarray) -> "Calibration":
+    def learn(cls, aim: TargetSpec, member_outputs: np.ndarray, y: np.ndarray) -> "Calibration":
         blend = fit_blend(member_outputs, y, aim.classes)
         spread = (
             None
@@ -33,7 +33,7 @@ class Calibration:
             return tuning
         return replace(tuning, policy=learn_policy(risk, aim.is_bad(y), aim.costs, aim.demands))
 
-    def outlook(self, aim: Aim, member_outputs: np.ndarray) -> Predictions:
+    def outlook(self, aim: TargetSpec, member_outputs: np.ndarray) -> Predictions:
         output = self.blend.output(member_outputs)
         if self.spread:
             outlook = _numeric_outlook(aim, output, self.spread)
@@ -45,7 +45,9 @@ class Calibration:
         return outlook.decided(aim, self.policy)
 
 
-def _numeric_outlook(aim: Aim, output: np.ndarray, spread: ResidualDistribution) -> Predictions:
+def _numeric_outlook(
+    aim: TargetSpec, output: np.ndarray, spread: ResidualDistribution
+) -> Predictions:
     predicted, chances = output[:, 0], []
     if aim.bad_below is not None:
         chances.append(spread.chance_below(aim.bad_below, predicted))

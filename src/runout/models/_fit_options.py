@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from runout.data.examples import Examples, sample_rows
-from runout.validation.splits import Split, dealt, splits_of
+from runout.validation.splits import assign_folds, leave_fold_out
+from runout.validation.splitter import Split
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,11 @@ def inner_splits(examples: Examples, count: int, seed: int) -> list[Split]:
     """Stratified folds for tuning a member's size or penalty."""
     rows = np.arange(len(examples.y))
     strata = examples.y if examples.classes else np.zeros(len(rows))
-    return list(splits_of(rows, dealt(strata, rows, count, seed))) if len(rows) >= 2 * count else []
+    return (
+        list(leave_fold_out(rows, assign_folds(strata, rows, count, seed)))
+        if len(rows) >= 2 * count
+        else []
+    )
 
 
 def prior_log_odds(indicators: np.ndarray, shares: np.ndarray | None = None) -> np.ndarray:

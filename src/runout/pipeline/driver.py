@@ -1,28 +1,62 @@
-"""Asking a question, from a spec, from Python arguments or from a saved study."""
+"""The pipeline of every question: prepare, plan, cross-validate, evaluate and report."""
 
 import os
 from dataclasses import replace
 from pathlib import Path
 
-from runout.data.parallel import limit_threads, report_progress, use_cluster
-from runout.pipeline.large.learning import answer_within_memory
+from runout.data.parallel import limit_threads, report_progress, single_threaded_blas, use_cluster
+from runout.pipeline.large.learning import answer_within_memory, prepare_within_memory
+from runout.pipeline.model import Model
+from runout.pipeline.question import Evaluation, Question
 from runout.pipeline.result import Result
 from runout.pipeline.spec import Spec
 from runout.pipeline.study_file import read_study
+from runout.schema.drift.reference import DriftReference
 from runout.store.files import plain
+from runout.validation.cross_validation import cross_validate
 
 
-def ask(spec: Spec, cluster: str | None = None) -> Result:
+def run_study(spec: Spec, cluster: str | None = None) -> Result:
     """Answer the question that a spec describes, with its folds on a Dask ``cluster`` if given."""
-    report_progress("Reading")
     with limit_threads(spec.threads), use_cluster(cluster):
-        result = answer_within_memory(spec)
-    if result.model:
-        expected = result.model.state.expected_metrics(
-            result.spec, plain(result.metrics), result.decision or {}, result.summary
-        )
-        result = replace(result, model=replace(result.model, promise=expected))
-    return result
+        if result := answer_within_memory(spec):
+            return result
+        return report_study(*fit_study(spec))
+
+
+def fit_study(spec: Spec) -> tuple[Question, Evaluation]:
+    """Fit and validate, with no report. The fitted state is the evaluation's ``model``."""
+    report_progress("Reading")
+    with single_threaded_blas():
+        question, data = prepare_within_memory(spec)
+        splitter = question.plan(data)
+        held_out = cross_validate(question.learner(data, splitter), splitter)
+        return question, question.evaluate(data, held_out)
+
+
+def report_study(question: Question, evaluation: Evaluation) -> Result:
+    """Word an evaluation, and turn its figures into plain data."""
+    spec, state, inputs = question.spec, evaluation.model, evaluation.training_inputs
+    with single_threaded_blas():
+        page, summary = question.report(evaluation), plain(question.summary(evaluation))
+    sections = [section for section in page.sections if section.blocks]
+    decision, model = plain(evaluation.decision), None
+    if state is not None:
+        reference = None if inputs is None else DriftReference.learn(inputs)
+        expected = state.expected_metrics(spec, plain(evaluation.metrics), decision or {}, summary)
+        model = Model(spec.question, state, reference, expected)
+    return Result(
+        spec=spec,
+        page=replace(page, verdict=evaluation.verdict, sections=sections, command=spec.command()),
+        metrics=plain(evaluation.metrics),
+        baselines=plain(evaluation.baselines),
+        decision=decision,
+        drivers=plain(evaluation.drivers),
+        findings=tuple(evaluation.findings),
+        summary=summary,
+        tables=evaluation.tables,
+        model=model,
+    )
 
 
 def run(study: str | os.PathLike[str], *, cluster: str | None = None) -> Result:
@@ -49,4 +83,4 @@ def run(study: str | os.PathLike[str], *, cluster: str | None = None) -> Result:
     >>> runout.run(folder).question
     'describe'
     """
-    return ask(read_study(Path(study)), cluster)
+    return run_study(read_study(Path(study)), cluster)

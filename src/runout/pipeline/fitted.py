@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any
 
 from runout.data.errors import InputError
+from runout.data.findings import Finding
 from runout.pipeline.expected import ExpectedMetrics
 from runout.schema.partition import CannotPartition
 
@@ -14,7 +15,6 @@ if TYPE_CHECKING:
 
     import polars as pl
 
-    from runout.data.findings import Finding
     from runout.pipeline.needs import InputTable
     from runout.pipeline.spec import Inputs, Spec
     from runout.pipeline.stream import Follower
@@ -73,3 +73,9 @@ class FittedModel(ABC):
     def follower_class(self) -> type[Follower] | None:
         """What follows a live stream for this model. Import it here, so that scoring does not."""
         return None
+
+
+def verdict_findings(verdict: str | None) -> list[Finding]:
+    """What every scoring says of a model whose validation showed no signal."""
+    message = "This model showed no signal in validation. Do not act on its scores."
+    return [Finding("no_signal", message)] if verdict == "no signal" else []

@@ -6,7 +6,7 @@ from functools import cache
 from inspect import Parameter
 from typing import Any
 
-from runout.pipeline.driver import ask
+from runout.pipeline.driver import run_study
 from runout.pipeline.registry import QUESTIONS, module_of
 from runout.pipeline.result import Result
 from runout.pipeline.signatures import document, parameters_of
@@ -41,7 +41,7 @@ def function_for(question: str) -> Callable[..., Result]:
     def function(*sources: Any, cluster: str | None = None, **options: Any) -> Result:
         if sources:
             options[spec.positional] = sources[0] if len(sources) == 1 else sources
-        return ask(spec.checked(options), cluster)
+        return run_study(spec.checked(options), cluster)
 
     main, *others = parameters_of(spec).items()
     more = (_MORE, f"Further parts of ``{spec.positional}``.")

@@ -1,8 +1,8 @@
 """The questions by name. Imports nothing heavy, so that ``runout --help`` is instant.
 
 A question is a package, whose ``__init__.py`` has its one-line ``TEXT``. Its ``spec.py`` names its
-class ``SPEC``, and ``framing.py`` has ``answer(spec)``, which returns a ``Result``. One that saves
-a model has ``model.py``, which imports every class of that model; one with a demo has
+class ``SPEC``, and ``question.py`` has ``QUESTION``, which makes a ``Question`` of a spec. One
+that saves a model has ``model.py``, which imports every class of that model; one with a demo has
 ``demo.py``, with ``prepare``. A small question is one plain module with all of those names.
 
 Another distribution adds a question by an entry point, ``NAME = "MODULE"``, in the group

@@ -35,6 +35,10 @@ class SelectedInputs:
     sensors: tuple[tuple[str, ...], ...]  # per set of traces
     up_to: tuple[float | None, ...]  # per set: how much of each trace is read
 
+    @property
+    def names(self) -> list[str]:
+        return [*self.facts, *(name for sensors in self.sensors for name in sensors)]
+
     def narrow(self, units: Units) -> Units:
         # A trusted part of the id is an input too.
         columns = {column.name: column for column in (*units.keys, *units.facts)}
@@ -50,7 +54,7 @@ class SelectedInputs:
 class Screening:
     """The result of ``screen``."""
 
-    admission: SelectedInputs
+    selected: SelectedInputs
     trainable: np.ndarray  # False for units whose missing trace would give their outcome away
     times: tuple[pl.Series, ...]  # columns without a role that look like a time
     lots: tuple[pl.Series, ...]  # or like a lot
@@ -74,13 +78,13 @@ def screen(
     for traces, asked in zip(units.traces, up_to, strict=True):
         sensors, limit = screener.admitted_traces(traces if asked is None else traces.up_to(asked))
         kept += [(sensors, asked if limit is None else limit)] if sensors else []
-    admission = SelectedInputs(
+    selected = SelectedInputs(
         tuple(facts), tuple(s for s, _ in kept), tuple(limit for _, limit in kept)
     )
     times, lots = (
         tuple(units.facts[n] for n in screener.hints[k]) for k in ("time_like", "lot_like")
     )
-    return Screening(admission, screener.trainable, times, lots, tuple(screener.all_findings()))
+    return Screening(selected, screener.trainable, times, lots, tuple(screener.all_findings()))
 
 
 class _Screener:

@@ -6,7 +6,7 @@ Only the last migration may be extended, and only until its format is released.
 from typing import Any
 
 from runout.store import _format1
-from runout.store._migration import Migration
+from runout.store._migration import Fields, Migration, Node
 
 TO_FORMAT_2 = Migration(
     _format1.DICTS,
@@ -25,6 +25,15 @@ TO_FORMAT_2 = Migration(
     },
     retired=(),
 )
+
+
+@TO_FORMAT_2.reshape(
+    "quality.model", adds=["inputs"], drops=["reading", "admission", "error_codes"]
+)
+def _quality_inputs(old: Fields) -> Fields:
+    kept = {name: old[name] for name in ("reading", "error_codes")}
+    return {"inputs": Node("schema.model_inputs", kept | {"selected": old["admission"]})}
+
 
 MIGRATIONS = (TO_FORMAT_2,)  # the first takes format 1
 FORMAT_VERSION = len(MIGRATIONS) + 1

@@ -9,7 +9,7 @@ from runout.decide import Costs
 from runout.validation.metrics import LOSSES
 from runout.validation.recent import recent_sums
 from runout.validation.resampling import Estimate
-from runout.validation.splits import Split
+from runout.validation.splitter import Split
 
 _RECENT_NUMBERS = 10
 _RECENT_LABELS = 100  # a rate needs a longer memory than a mean
@@ -79,7 +79,7 @@ def with_lift(
     return baselines
 
 
-def guesses(
+def baseline_predictions(
     y: np.ndarray,
     classes: int,
     splits: Sequence[Split],

@@ -1,8 +1,8 @@
-"""Which rows train, which tune and which judge, so that nothing is judged on what it learned."""
+"""The ways to split rows: nested folds, forward in time, or as the user's column says."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
-from typing import Literal
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -12,8 +12,7 @@ from runout.data.examples import sample_rows
 from runout.data.findings import Finding
 from runout.data.formatting import counted
 from runout.data.roles import SPLIT_WORDS
-
-Split = tuple[np.ndarray, np.ndarray]  # rows to train on, rows held out
+from runout.validation.splitter import NO_ROWS, Fold, Split, Splitter
 
 _FOLDS = 5
 _FOLDS_WHEN_LARGE = 3
@@ -27,32 +26,7 @@ _WARM_UP = 2
 _PART_WORDS = [word for spellings in SPLIT_WORDS.values() for word in spellings]
 
 
-@dataclass(frozen=True)
-class Fold:
-    """Members learn from ``train``; weights, calibration and thresholds from ``tuning``."""
-
-    train: np.ndarray
-    test: np.ndarray
-    tuning: tuple[Split, ...]
-
-
-@dataclass(frozen=True)
-class Plan:
-    kind: Literal["stratified", "grouped", "forward", "given"]
-    folds: tuple[Fold, ...]
-    final: Fold  # the model that is saved
-
-    def training_only_on(self, allowed: np.ndarray) -> "Plan":
-        """The same plan, with the rows outside a mask still judged but never learned from."""
-
-        def narrowed(fold: Fold) -> Fold:
-            tuning = tuple((a[allowed[a]], b[allowed[b]]) for a, b in fold.tuning)
-            return Fold(fold.train[allowed[fold.train]], fold.test, tuning)
-
-        return replace(self, folds=tuple(map(narrowed, self.folds)), final=narrowed(self.final))
-
-
-def dealt(strata: np.ndarray, groups: np.ndarray, count: int, seed: int) -> np.ndarray:
+def assign_folds(strata: np.ndarray, groups: np.ndarray, count: int, seed: int) -> np.ndarray:
     """A fold number per row. Whole groups are dealt out in the order of their mean stratum."""
     _, group, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     chance = np.random.default_rng(seed).random(len(sizes))
@@ -64,35 +38,42 @@ def dealt(strata: np.ndarray, groups: np.ndarray, count: int, seed: int) -> np.n
     return fold[group]
 
 
-def splits_of(rows: np.ndarray, fold_of: np.ndarray) -> tuple[Split, ...]:
+def leave_fold_out(rows: np.ndarray, fold_of: np.ndarray) -> tuple[Split, ...]:
     """Each fold held out in turn."""
     return tuple((rows[fold_of != k], rows[fold_of == k]) for k in np.unique(fold_of))
 
 
-def crossed(
+def plain_folds(rows: np.ndarray, fold_of: np.ndarray) -> tuple[Fold, ...]:
+    """The same as folds, for a model that needs no tuning."""
+    return tuple(Fold(*split) for split in leave_fold_out(rows, fold_of))
+
+
+def nested_folds(
     rows: np.ndarray, strata: np.ndarray, groups: np.ndarray, seed: int, count: int | None = None
-) -> Plan:
+) -> Splitter:
     """Nested K-fold. Folds i and j share the model that saw neither, which halves the fitting."""
     group_count = len(np.unique(groups[rows]))
     if group_count < 2:
         raise InputError("Validation keeps groups whole, and all units belong to one group.")
     count = min(count or (_FOLDS if len(rows) <= _LARGE else _FOLDS_WHEN_LARGE), group_count)
-    fold_of = dealt(strata[rows], groups[rows], count, seed)
-    outer = splits_of(rows, fold_of)
+    fold_of = assign_folds(strata[rows], groups[rows], count, seed)
+    outer = leave_fold_out(rows, fold_of)
     folds = []
     for k, (train, test) in enumerate(outer):
         # Two groups leave only one to train on, which must then be split for tuning.
-        inner = fold_of[fold_of != k] if count > 2 else dealt(strata[train], train, 3, seed)
+        inner = fold_of[fold_of != k] if count > 2 else assign_folds(strata[train], train, 3, seed)
         tuning = tuple(
             (sample_rows(a, _MOST_ROWS_TO_TUNE), sample_rows(b, _MOST_ROWS_TO_TUNE))
-            for a, b in splits_of(train, inner)
+            for a, b in leave_fold_out(train, inner)
         )
         folds.append(Fold(train, test, tuning))
-    kind: Literal["stratified", "grouped"] = "stratified" if group_count == len(rows) else "grouped"
-    return Plan(kind, tuple(folds), Fold(rows, rows[:0], outer))
+    kind = "stratified" if group_count == len(rows) else "grouped"
+    return Splitter(kind, tuple(folds), (Fold(rows, NO_ROWS, outer),), groups=groups)
 
 
-def forward(rows: np.ndarray, time: np.ndarray, groups: np.ndarray, delay: float = 0.0) -> Plan:
+def forward_folds(
+    rows: np.ndarray, time: np.ndarray, groups: np.ndarray, delay: float = 0.0
+) -> Splitter:
     """Judge each later stretch by a model of the outcomes that were known when it began."""
     dated = rows[~np.isnan(time[rows])]
     when = time[dated]
@@ -120,7 +101,9 @@ def forward(rows: np.ndarray, time: np.ndarray, groups: np.ndarray, delay: float
         if k >= min(_WARM_UP, len(splits) - 1):
             folds.append(
                 Fold(
-                    train, test, tuning or splits_of(train, np.arange(len(train)) * 3 // len(train))
+                    train,
+                    test,
+                    tuning or leave_fold_out(train, np.arange(len(train)) * 3 // len(train)),
                 )
             )
     if not folds:
@@ -129,13 +112,8 @@ def forward(rows: np.ndarray, time: np.ndarray, groups: np.ndarray, delay: float
             f"{_FEWEST_TO_TRAIN} outcomes known before it. Check --time"
             + (" and --known-after." if delay else ", which needs several different values.")
         )
-    return Plan("forward", tuple(folds), Fold(rows, rows[:0], tuple(splits)))
-
-
-def given(train: np.ndarray, test: np.ndarray, tuning: tuple[Split, ...]) -> Plan:
-    """One fold, whose model is also the one that is saved: it never sees the test rows."""
-    fold = Fold(train, test, tuning)
-    return Plan("given", (fold,), fold)
+    refit = Fold(rows, NO_ROWS, tuple(splits))
+    return Splitter("forward", tuple(folds), (refit,), groups=groups, time=time)
 
 
 def parts_of(split: pl.Series) -> dict[str, np.ndarray]:
@@ -150,23 +128,40 @@ def parts_of(split: pl.Series) -> dict[str, np.ndarray]:
     return {part: words.is_in(own).fill_null(False).to_numpy() for part, own in SPLIT_WORDS.items()}
 
 
-def given_parts(
-    split: pl.Series, labelled: np.ndarray, findings: list[Finding]
-) -> dict[str, np.ndarray]:
-    """The rows of each part of a given split. A blank is in none."""
-    words = split.gather(labelled)
-    parts = {part: labelled[inside] for part, inside in parts_of(words).items()}
-    if blank := words.null_count():
-        message = (
-            f"{counted(blank, 'unit')} with a blank '{split.name}' neither train nor judge the "
-            "model."
-        )
-        findings.append(Finding("blank_split", message, (split.name,)))
-    if not len(parts["test"]):
-        parts["test"], parts["validation"] = parts["validation"], parts["test"]
-    if not len(parts["train"]) or not len(parts["test"]):
-        raise InputError(
-            f"--split '{split.name}' needs units with a known outcome in both train and test. "
-            "Without --split, they are cross-validated and those with a blank target are scored."
-        )
-    return parts
+@dataclass(frozen=True)
+class GivenSplit:
+    """The rows of each part of the column ``name``. A blank is in none."""
+
+    name: str
+    train: np.ndarray
+    validation: np.ndarray
+    test: np.ndarray
+
+    @classmethod
+    def of(cls, split: pl.Series, labelled: np.ndarray, findings: list[Finding]) -> Self:
+        words = split.gather(labelled)
+        train, validation, test = (labelled[inside] for inside in parts_of(words).values())
+        if blank := words.null_count():
+            message = (
+                f"{counted(blank, 'unit')} with a blank '{split.name}' neither train nor judge "
+                "the model."
+            )
+            findings.append(Finding("blank_split", message, (split.name,)))
+        if not len(test):
+            test, validation = validation, test
+        if not len(train) or not len(test):
+            raise InputError(
+                f"--split '{split.name}' needs units with a known outcome in both train and test. "
+                "Without --split, they are cross-validated and those with a blank target are "
+                "scored."
+            )
+        return cls(split.name, train, validation, test)
+
+    @property
+    def learning(self) -> np.ndarray:
+        return np.union1d(self.train, self.validation)
+
+    def only(self, allowed: np.ndarray) -> Self:
+        """Without the rows outside a mask."""
+        parts = (rows[allowed[rows]] for rows in (self.train, self.validation, self.test))
+        return type(self)(self.name, *parts)

@@ -11,7 +11,7 @@ from runout.data.parallel import parallel_map
 from runout.models._fit_options import prior_log_odds
 from runout.models.networks._network import NetworkEnsemble, RecurrentNet, SequenceScaler
 from runout.models.networks._sequences import Sequences
-from runout.validation.splits import dealt
+from runout.validation.splits import assign_folds
 
 if TYPE_CHECKING:
     from runout.models.networks.training import Schedule
@@ -54,7 +54,7 @@ class NetworkOptions:
         folds = min(max(round(1 / self.held_share), 2), len(np.unique(groups)))
         if self.patience is None or folds < 2 or len(groups) < _FEWEST_TO_HOLD_OUT:
             return np.zeros(len(groups), bool)
-        return dealt(strata, groups, folds, seed) == net % folds
+        return assign_folds(strata, groups, folds, seed) == net % folds
 
 
 def training_and_validation_rows(held: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:

@@ -20,7 +20,7 @@ from runout.questions.anomaly._monitor import Gauge, Monitor, Readout, Watch
 from runout.questions.anomaly._panel import learn_parts
 from runout.questions.anomaly._sheet import Sheet
 from runout.series.monitoring import autocorrelation_time
-from runout.validation.splits import dealt
+from runout.validation.splits import assign_folds
 
 _FOLDS, _FOLDS_WHEN_LARGE = 10, 5
 _LARGE, _WIDE = 5000, 100  # rows, sensors
@@ -44,13 +44,13 @@ def folds_of(sheet: Sheet, seed: int, most: int = _FOLDS) -> np.ndarray:
     is_large = len(sheet) > _LARGE or len(sheet.names) > _WIDE or sheet.shape == "traces"
     count = _FOLDS_WHEN_LARGE if is_large else most
     if "group" in sheet.marks.columns and sheet.marks["group"].n_unique() > 2:
-        return dealt(np.zeros(len(sheet)), group_codes(sheet.marks["group"]), count, seed)
+        return assign_folds(np.zeros(len(sheet)), group_codes(sheet.marks["group"]), count, seed)
     if sheet.shape == "stream":
         ranks, sizes = sheet.ranks
         return ranks * count // sizes
     if "time" in sheet.marks.columns or any(f.kind == "rows_in_order" for f in sheet.findings):
         return sheet.along.argsort(kind="stable").argsort() * count // len(sheet)
-    return dealt(np.zeros(len(sheet)), np.arange(len(sheet)), count, seed)
+    return assign_folds(np.zeros(len(sheet)), np.arange(len(sheet)), count, seed)
 
 
 def widened(mask: np.ndarray, sheet: Sheet, before: int, after: int) -> np.ndarray:

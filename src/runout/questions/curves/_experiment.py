@@ -21,7 +21,7 @@ from runout.functional import (
 from runout.questions.curves._response import HeldOut, Response, hold_out
 from runout.questions.curves._sensors import Sensor
 from runout.schema.target import as_labels
-from runout.validation.splits import dealt
+from runout.validation.splits import assign_folds
 from runout.validation.verdict import Judgement, judge
 
 BASELINE = "the mean curve"
@@ -128,7 +128,7 @@ def _deal(units: Units, runs: np.ndarray, seed: int) -> tuple[np.ndarray, np.nda
     if count < 2:
         raise InputError("Validation keeps groups whole, and all runs belong to one. Drop --group.")
     folds = np.full(len(units), np.nan)
-    folds[runs] = dealt(np.zeros(len(runs)), groups[runs], count, seed) + 1
+    folds[runs] = assign_folds(np.zeros(len(runs)), groups[runs], count, seed) + 1
     return groups, folds
 
 

@@ -13,7 +13,7 @@ from runout.questions.diagnose._wear_model import Gauge
 from runout.questions.diagnose.spec import DiagnoseSpec
 from runout.questions.life._records import Records
 from runout.survival import LifeHistories
-from runout.validation.splits import dealt, splits_of
+from runout.validation.splits import assign_folds, leave_fold_out
 from runout.validation.verdict import Judgement, judge
 
 _FOLDS = 3
@@ -83,9 +83,9 @@ def replay(records: Records, step: float, upkeep: MaintenanceCosts, spec: Diagno
     lives, plain = records.lives, replace(upkeep, repair=None, inspect=None, run=0.0)
     every, machines = np.arange(len(lives)), records.machines
     groups = machines if len(np.unique(machines[lives.failed])) >= _FOLDS else every
-    fold = dealt(lives.failed * 1.0, groups, _FOLDS, spec.seed)
+    fold = assign_folds(lives.failed * 1.0, groups, _FOLDS, spec.seed)
     by_policy, by_interval = np.zeros((2, len(lives)))
-    for number, (train, test) in enumerate(splits_of(every, fold)):
+    for number, (train, test) in enumerate(leave_fold_out(every, fold)):
         report_progress("Validating", number, _FOLDS)
         fit = Fit.of(lives, train, step, spec.stages)
         histories = fit.gauge.histories(lives)

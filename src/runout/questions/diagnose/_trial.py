@@ -18,7 +18,8 @@ from runout.schema.duplicates import connected_groups, duplicate_codes
 from runout.schema.hints import lots_in_id
 from runout.validation.metrics import Scorecard, log_losses, means, values_of
 from runout.validation.resampling import Estimate, clusters_of, estimate
-from runout.validation.splits import Split, dealt, forward, parts_of, splits_of
+from runout.validation.splits import assign_folds, forward_folds, leave_fold_out, parts_of
+from runout.validation.splitter import Split
 from runout.validation.verdict import Judgement, judge
 
 _FOLDS, _FOLDS_WHEN_LARGE, _LARGE = 5, 3, 200_000  # cells of the table
@@ -116,7 +117,7 @@ def _better(losses: np.ndarray) -> int:
 
 def _inner_choice(cases: Cases, rows: np.ndarray) -> int:
     classes, seed = cases.classes[1], cases.spec.seed
-    train, test = splits_of(rows, dealt(classes[rows], rows, 3, seed))[0]
+    train, test = leave_fold_out(rows, assign_folds(classes[rows], rows, 3, seed))[0]
     test = test[classes[test] != MISSING]
     each = _predictions(cases, train, test, (None, 0))
     return _better(np.array([_brier(p, classes[test]).sum() for p in each]))
@@ -145,7 +146,7 @@ def _scheme(cases: Cases) -> Scheme:
     time = units.time if units.time is not None else next(iter(cases.left_out["time_like"]), None)
     if time is not None:
         with suppress(*[InputError] * (units.time is None)):
-            plan = forward(rows, time_as_numbers(time), groups)
+            plan = forward_folds(rows, time_as_numbers(time), groups)
             splits = tuple((fold.train, fold.test) for fold in plan.folds)
             if any((classes[test] != MISSING).any() for _, test in splits):
                 clusters = clusters_of(groups, np.nan_to_num(time_as_numbers(time)))
@@ -161,12 +162,17 @@ def _scheme(cases: Cases) -> Scheme:
         sizes = np.bincount(run)
         stretch = (rows - (sizes.cumsum() - sizes)[run]) * count // sizes[run]
         words = f"in {count} folds of consecutive rows, as each fault comes in long runs"
-        return Scheme(splits_of(rows, (stretch + run) % count), run * count + stretch, words, rows)
+        return Scheme(
+            leave_fold_out(rows, (stretch + run) % count), run * count + stretch, words, rows
+        )
     if len(np.unique(groups)) < 2:
         raise InputError("Validation keeps groups whole, and all cases belong to one group.")
     words = f"in {count} folds" + ("" if lot is None else f" that keep each '{lot.name}' whole")
     return Scheme(
-        splits_of(rows, dealt(classes, groups, count, cases.spec.seed)), groups, words, rows
+        leave_fold_out(rows, assign_folds(classes, groups, count, cases.spec.seed)),
+        groups,
+        words,
+        rows,
     )
 
 

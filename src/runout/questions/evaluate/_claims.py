@@ -10,7 +10,7 @@ from runout.data.codes import group_codes
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.formatting import counted
-from runout.decide import ACTIONS, Aim, PolicyConstraints, Predictions
+from runout.decide import ACTIONS, PolicyConstraints, Predictions, TargetSpec
 from runout.questions.evaluate.spec import EvaluateSpec
 from runout.read import find_column
 from runout.schema.target import Target, as_labels, interpret_target
@@ -26,7 +26,7 @@ _LOW_LABELS = ("0", "-1", "false", "no")
 class Claims:
     """The rows that have both an outcome and a prediction."""
 
-    aim: Aim
+    aim: TargetSpec
     y: np.ndarray
     outlook: Predictions  # with no decision yet
     is_probability: bool
@@ -98,7 +98,7 @@ def read_claims(
         else machines
     )
     return Claims(
-        aim=Aim(target, costs=spec.costs, demands=spec.demands),
+        aim=TargetSpec(target, costs=spec.costs, demands=spec.demands),
         y=y,
         outlook=outlook,
         is_probability=is_probability,

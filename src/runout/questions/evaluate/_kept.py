@@ -11,8 +11,8 @@ from runout.data.formatting import number
 from runout.pipeline.expected import ExpectedMetrics
 from runout.report.sections.skill import metric_name, with_interval
 from runout.validation.metrics import LOSSES, ratio
+from runout.validation.performance import Performance
 from runout.validation.resampling import Estimate, estimate
-from runout.validation.scores import Record
 
 Standing = Literal["worse", "as promised", "better"]
 
@@ -45,7 +45,9 @@ class Kept:
     bad_found: int | None
 
     @classmethod
-    def of(cls, promise: ExpectedMetrics, record: Record, machines: np.ndarray | None) -> "Kept":
+    def of(
+        cls, promise: ExpectedMetrics, record: Performance, machines: np.ndarray | None
+    ) -> "Kept":
         deciding = set(_DECIDING)
         # Errors in remaining life were promised over whole lives, and are far larger near the end.
         if promise.life_unit and (machines is None or len(np.unique(machines)) == len(machines)):
@@ -128,7 +130,7 @@ def _in_a_sentence(name: str) -> str:
     return words if words.isupper() else words.lower()
 
 
-def _false_alarms(record: Record) -> dict[str, Estimate]:
+def _false_alarms(record: Performance) -> dict[str, Estimate]:
     if (alarm := record.outlook.alarm) is None:
         return {}
 

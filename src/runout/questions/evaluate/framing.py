@@ -22,12 +22,12 @@ from runout.questions.evaluate.spec import EvaluateSpec
 from runout.report.sections.decision import action_words, decision_blocks
 from runout.report.sections.skill import claim, gain_words, key_figures, placed, skill_blocks
 from runout.store.files import plain
-from runout.validation.baselines import guesses
+from runout.validation.baselines import baseline_predictions
 from runout.validation.events import count_events
 from runout.validation.metrics import confusion
+from runout.validation.performance import Performance
 from runout.validation.resampling import clusters_of
-from runout.validation.scores import Record
-from runout.validation.splits import dealt, splits_of
+from runout.validation.splits import assign_folds, leave_fold_out
 
 _FOLDS = 5
 _YEAR = 365.25 * 86400
@@ -52,18 +52,18 @@ def answer(spec: EvaluateSpec) -> Result:
     return replace(result, spec=spec, page=page, summary={"promise": plain(kept), **result.summary})
 
 
-def _judge(spec: EvaluateSpec, claims: Claims) -> tuple[Result, Record]:
+def _judge(spec: EvaluateSpec, claims: Claims) -> tuple[Result, Performance]:
     aim, y, rows = claims.aim, claims.y, np.arange(len(claims.y))
     time = None if claims.time is None else time_as_numbers(claims.time)
     # One machine's latest outcome says nothing of the next row's machine.
     in_line = time if claims.machines is None or claims.machines.max() == len(y) else None
     policy = _policy(claims, rows)
-    trivial = guesses(y, aim.classes, [(rows, rows)], in_line)
+    trivial = baseline_predictions(y, aim.classes, [(rows, rows)], in_line)
     clusters = clusters_of(
         claims.groups, time if len(np.unique(claims.groups)) in (1, len(y)) else None
     )
     outlook = _as_acted(claims, claims.outlook.decided(aim, policy))
-    record = Record(aim, y, outlook, trivial, clusters, spec.seed, claims.is_probability)
+    record = Performance(aim, y, outlook, trivial, clusters, spec.seed, claims.is_probability)
     honest = (
         replace(record, outlook=_as_acted(claims, _cross_fitted(claims, spec.seed)))
         if policy and not claims.is_call
@@ -123,7 +123,7 @@ def _cross_fitted(claims: Claims, seed: int) -> Predictions:
     """Each row with the threshold and the calibration that the other folds give."""
     aim, given, rows = claims.aim, claims.outlook, np.arange(len(claims.y))
     groups = claims.groups if len(np.unique(claims.groups)) >= _FOLDS else rows
-    splits, parts = splits_of(rows, dealt(claims.y, groups, _FOLDS, seed)), []
+    splits, parts = leave_fold_out(rows, assign_folds(claims.y, groups, _FOLDS, seed)), []
     scores = _as_log_odds(given, aim.classes)[:, None]
     for train, held in splits:
         blend = fit_blend(scores[train], claims.y[train], aim.classes)

@@ -13,7 +13,7 @@ from runout.data.roles import ReadOptions
 from runout.questions.failure._case import Case
 from runout.questions.failure.spec import FailureSpec
 from runout.read import read_table
-from runout.validation.splits import dealt
+from runout.validation.splits import assign_folds
 
 _CUTS = (0.25, 0.4, 0.55, 0.7, 0.85)  # shares of the history; the first stretch only tunes
 _TUNING_CUTS = (0.4, 0.6, 0.8)
@@ -93,7 +93,7 @@ def _from(case: Case, learned: np.ndarray, judged: np.ndarray, cut: float) -> Fo
 def _groups(case: Case, seed: int) -> list[np.ndarray]:
     failures = np.diff(case.outcomes.failures.timeline.offsets)
     count = min(_GROUPS, len(failures))
-    group = dealt(failures * 1.0, np.arange(len(failures)), count, seed)
+    group = assign_folds(failures * 1.0, np.arange(len(failures)), count, seed)
     return [group == k for k in range(count)]
 
 

@@ -8,14 +8,14 @@ import numpy as np
 from scipy.special import betaincinv, expit
 
 from runout.data.examples import sample_rows
-from runout.decide import Aim, Predictions
+from runout.decide import Predictions, TargetSpec
 from runout.questions.failure._interval import best_age, parts_of
 from runout.questions.failure._trial import Trial
 from runout.schema.target import Target
 from runout.validation import metrics
 from runout.validation.baselines import with_lift
+from runout.validation.performance import Performance
 from runout.validation.resampling import Estimate, estimate
-from runout.validation.scores import Record
 from runout.validation.verdict import Judgement, judge
 from runout.validation.visits import thresholds_over
 
@@ -164,7 +164,7 @@ class Review:
         return {name: _both(chance[self.places]) for name, chance in chances.items()}
 
     @cached_property
-    def record(self) -> Record:
+    def record(self) -> Performance:
         """The results per moment; of a sample, where there are very many."""
         y = self.case.y[self.rows]
         some = sample_rows(np.flatnonzero(~np.isnan(y)), _MOST_ROWS, self.trial.seed)
@@ -178,9 +178,9 @@ class Review:
             alarm=each.alarm,
             action=called,
         )
-        aim = Aim(Target("failure", "binary", ("none", "failure"), ("failure",)))
+        aim = TargetSpec(Target("failure", "binary", ("none", "failure"), ("failure",)))
         guesses = {name: guess[some] for name, guess in self._guesses.items()}
-        record = Record(aim, y[some], outlook, guesses, self.clusters[some], self.trial.seed)
+        record = Performance(aim, y[some], outlook, guesses, self.clusters[some], self.trial.seed)
         # Unlike a rate, age also ranks the moments and raises alarms of its own.
         score, alarm = (each[self.places[some]] for each in self.trial.by_age)
         for card in (metrics.ranking(record.bad, score), metrics.alarms(record.bad, alarm)):

@@ -19,7 +19,7 @@ from runout.survival import (
 from runout.validation.metrics import means
 from runout.validation.prognostics import remaining_life, within_alpha
 from runout.validation.resampling import Estimate, estimate
-from runout.validation.splits import dealt
+from runout.validation.splits import assign_folds
 from runout.validation.verdict import Judgement, judge
 
 FEWEST_FAILURES = 3
@@ -43,7 +43,7 @@ def folds_of(records: Records, seed: int) -> np.ndarray:
     folds = np.zeros(len(lives), np.int64)
     for part in (has_failed, ~has_failed):
         if part.any():
-            folds[part] = dealt(lives.end[part], units[part], count, seed)
+            folds[part] = assign_folds(lives.end[part], units[part], count, seed)
     return folds
 
 

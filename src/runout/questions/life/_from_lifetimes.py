@@ -35,7 +35,7 @@ from runout.survival import (
 )
 from runout.validation.metrics import means
 from runout.validation.resampling import Estimate, estimate
-from runout.validation.splits import dealt
+from runout.validation.splits import assign_folds
 from runout.validation.verdict import Judgement, judge
 
 _CLEARLY_BETTER = 2.0  # in log-likelihood
@@ -60,7 +60,7 @@ def answer(spec: LifeSpec) -> Result:
     scores: dict[str, dict[str, Estimate]] = {}
     predictions, judgement = model.table(table.frame, failed), None
     if data.covariates.size and data.failed.sum() >= _FEWEST_TO_VALIDATE:
-        folds = dealt(data.failed * 1.0, np.arange(len(data.age)), _FOLDS, spec.seed)
+        folds = assign_folds(data.failed * 1.0, np.arange(len(data.age)), _FOLDS, spec.seed)
         held, scores, judgement = _validate(data, law, folds, spec.seed)
         fold_of = np.full(len(used), _FOLDS)
         fold_of[used] = folds

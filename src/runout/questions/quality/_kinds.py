@@ -9,34 +9,33 @@ import polars as pl
 
 from runout.data.parallel import parallel_map
 from runout.data.units import Units
-from runout.questions.quality._case import Case
-from runout.questions.quality._comparisons import QuickTrials, figures_of
-from runout.validation.scores import Record
-from runout.validation.verdict import judge
+from runout.questions.quality._comparisons import QuickComparison, figures_of, gain_over
+from runout.questions.quality._data import QualityData
+from runout.validation.performance import Performance
 
 ALL = "all"
 
 
-def _owners(case: Case) -> dict[str, str]:
+def _owners(data: QualityData) -> dict[str, str]:
     """The kind of each column."""
-    figures, given = set(case.attached.plans.figures), set(case.screening.admission.facts)
+    figures, given = set(data.attached.plans.figures), set(data.inputs.selected.facts)
     has_table = bool(given - figures)
     return {
         name: "signals" if name in figures else "table" if has_table else "earlier outcomes"
-        for name in case.units.facts.columns
+        for name in data.units.facts.columns
     }
 
 
-def kinds_of(case: Case) -> list[str]:
-    units = case.units
+def kinds_of(data: QualityData) -> list[str]:
+    units = data.units
     embedded = ("maps" if each.labels else "images" for each in units.embeddings)
-    present = {*_owners(case).values(), *["traces"] * bool(units.traces), *embedded}
+    present = {*_owners(data).values(), *["traces"] * bool(units.traces), *embedded}
     order = ("table", "earlier outcomes", "traces", "maps", "images", "signals")
     return [kind for kind in order if kind in present]
 
 
-def _only(case: Case, units: Units, kinds: Collection[str]) -> Units:
-    owners = _owners(case)
+def _only(data: QualityData, units: Units, kinds: Collection[str]) -> Units:
+    owners = _owners(data)
     return replace(
         units,
         facts=pl.DataFrame([column for column in units.facts if owners[column.name] in kinds]),
@@ -47,25 +46,23 @@ def _only(case: Case, units: Units, kinds: Collection[str]) -> Units:
     )
 
 
-def compare_kinds(quick: QuickTrials) -> list[dict[str, Any]]:
+def compare_kinds(quick: QuickComparison) -> list[dict[str, Any]]:
     """A quick model of each kind alone and of all but it, on the same folds as one of them all."""
-    case = quick.trial.case
-    kinds = kinds_of(case)
+    data = quick.run.data
+    kinds = kinds_of(data)
     if len(set(kinds) - {"earlier outcomes"}) < 2:
         return []
 
     @cache
-    def record(chosen: frozenset[str]) -> Record:
-        return quick.record(_only(case, quick.units, chosen), "Trying each kind of input")
+    def record(chosen: frozenset[str]) -> Performance:
+        return quick.record(_only(data, quick.units, chosen), "Trying each kind of input")
 
     every = frozenset(kinds)
     wanted = dict.fromkeys(part for k in kinds for part in (frozenset([k]), every - {k}))
     parallel_map(record, list(wanted), "Trying each kind of input")
     whole, rows = quick.whole, []
     for kind in kinds:
-        without = {"without": record(every - {kind}).losses}
-        adds = judge("loss", whole.losses, without, whole.clusters, whole.seed).gain
-        effect = "helps" if adds.low > 0 else "hurts" if adds.high < 0 else "no clear change"
+        adds, effect = gain_over(whole, record(every - {kind}))
         alone = figures_of(record(frozenset([kind])))
         rows.append({"inputs": kind, **alone, "adds": adds, "effect": effect})
     return [*rows, {"inputs": ALL, **figures_of(whole), "adds": None, "effect": None}]

@@ -6,7 +6,7 @@ import numpy as np
 
 from runout.data.content import Block, Cell, Chart, ReportTable, Series
 from runout.data.formatting import number
-from runout.questions.quality._evidence import Evidence
+from runout.questions.quality._evaluation import QualityEvaluation
 from runout.report.sections.skill import headline_metrics, metric_name, with_interval
 from runout.validation.resampling import Estimate
 
@@ -21,14 +21,14 @@ def _grid(title: str, caption: str, rows: list[dict[str, Any]]) -> ReportTable:
     return ReportTable(title, f"{caption} {_GAIN}", [metric_name(name) for name in rows[0]], cells)
 
 
-def comparison_blocks(evidence: Evidence) -> list[Block]:
+def comparison_blocks(evaluation: QualityEvaluation) -> list[Block]:
     blocks: list[Block] = []
-    if rows := evidence.comparisons.get("leaderboard"):
+    if rows := evaluation.comparisons.get("leaderboard"):
         caption = (
             "Each model on the same folds, with 95% intervals and the processor seconds of one fit."
         )
         blocks.append(_grid("Leaderboard", caption, rows))
-    if rows := evidence.comparisons.get("imbalance"):
+    if rows := evaluation.comparisons.get("imbalance"):
         caption = (
             "Lighter models on the same folds, their probabilities corrected to the true rate. The "
             "saved model uses none of these; name one that helps with --imbalance."
@@ -37,8 +37,8 @@ def comparison_blocks(evidence: Evidence) -> list[Block]:
     return blocks
 
 
-def kind_blocks(evidence: Evidence) -> list[Block]:
-    rows = evidence.comparisons.get("kinds")
+def kind_blocks(evaluation: QualityEvaluation) -> list[Block]:
+    rows = evaluation.comparisons.get("kinds")
     if not rows:
         return []
     value, low, high = 100 * np.array([[*vars(row["gain"]).values()] for row in rows]).T
@@ -55,11 +55,11 @@ def kind_blocks(evidence: Evidence) -> list[Block]:
     ]
 
 
-def early_blocks(evidence: Evidence) -> list[Block]:
-    rows = evidence.comparisons.get("how_early")
+def early_blocks(evaluation: QualityEvaluation) -> list[Block]:
+    rows = evaluation.comparisons.get("how_early")
     if not rows:
         return []
-    traces, name = evidence.trial.case.units.traces[0], headline_metrics(evidence.trial.record)[0]
+    traces, name = evaluation.data.units.traces[0], headline_metrics(evaluation.run.performance)[0]
     seen, axis = (
         [row["up_to"] for row in rows],
         f"Seen from the start ({traces.unit or traces.axis})",

@@ -18,32 +18,35 @@ from runout.data.content import (
 )
 from runout.data.formatting import number, percent
 from runout.explain import format_cell, rank_agreement
-from runout.questions.quality._evidence import Evidence
-from runout.questions.quality._probes import PROBED_DRIVERS, Face, Probes
+from runout.questions.quality._evaluation import QualityEvaluation
+from runout.questions.quality._probes import PROBED_DRIVERS, DriverValues, Probes
 
 _DEPENDENCE_PLOTS = 4
 _STEPS = 6
 
 
-def deeper_blocks(evidence: Evidence) -> list[Block]:
-    probes = evidence.probes
-    if probes is None or not probes.faces:
+def deeper_blocks(evaluation: QualityEvaluation) -> list[Block]:
+    probes = evaluation.probes
+    if probes is None or not probes.driver_values:
         return []
-    unit = evidence.aim.reason_unit if evidence.aim.classes <= 2 else "log-odds"
+    unit = evaluation.aim.reason_unit if evaluation.aim.classes <= 2 else "log-odds"
     swarm = Beeswarm(
         "Each unit's reasons",
         "A point per held-out unit: how far the input moved its prediction, coloured by the "
         "input's value.",
         f"Contribution ({unit})",
-        [SwarmRow(face.name, face.contributions, _shades(face)) for face in probes.faces],
+        [
+            SwarmRow(driver.name, driver.contributions, _shades(driver))
+            for driver in probes.driver_values
+        ],
     )
     return [
         swarm,
-        *(_dependence(face, unit) for face in probes.faces[:_DEPENDENCE_PLOTS]),
+        *(_dependence(driver, unit) for driver in probes.driver_values[:_DEPENDENCE_PLOTS]),
         *_single_units(probes, unit),
         *_what_if(probes),
         _permutation(probes),
-        *_stability(evidence),
+        *_stability(evaluation),
         NetworkDiagram(
             "What predicts what",
             "An arrow comes from each input that a tree uses to predict another. It shows "
@@ -53,45 +56,42 @@ def deeper_blocks(evidence: Evidence) -> list[Block]:
     ]
 
 
-def _shades(face: Face) -> np.ndarray | None:
-    if face.values.dtype == pl.String:
+def _shades(driver: DriverValues) -> np.ndarray | None:
+    if driver.values.dtype == pl.String:
         return None
-    return (face.values.rank() / max(face.values.count(), 1)).to_numpy()
+    return (driver.values.rank() / max(driver.values.count(), 1)).to_numpy()
 
 
-def _dependence(face: Face, unit: str) -> Chart:
-    is_text = face.values.dtype == pl.String
-    x = face.values.fill_null("(missing)").to_list() if is_text else face.numbers
+def _dependence(driver: DriverValues, unit: str) -> Chart:
+    is_text = driver.values.dtype == pl.String
+    x = driver.values.fill_null("(missing)").to_list() if is_text else driver.numbers
     caption = (
         "Points on one curve mean that it acts alone; scatter means that other inputs change its "
         "effect."
     )
     return Chart(
-        f"Effect of {face.source}",
+        f"Effect of {driver.source}",
         caption,
-        face.name,
+        driver.name,
         f"Contribution ({unit})",
-        [Series("Units", x, face.contributions, "points", "model")],
+        [Series("Units", x, driver.contributions, "points", "model")],
     )
 
 
 def _single_units(probes: Probes, unit: str) -> list[Block]:
     """The unit with the highest output as a waterfall and by LIME, and the lowest as forces."""
-    trial = probes.trial
+    run = probes.run
     totals = np.concatenate([each.base + each.values.sum(axis=1) for each in probes.attributions])
-    totals, keys = totals[trial.counts][probes.sample], trial.case.units.keys
+    totals = totals[run.counts][probes.sample]
     highest, lowest = int(totals.argmax()), int(totals.argmin())
 
     def named(place: int) -> str:
-        row = int(probes.rows[place])
-        return (
-            " ".join(str(keys[name][row]) for name in trial.case.units.roles.id) or f"row {row + 1}"
-        )
+        return run.data.units.label(probes.rows[place])
 
     def steps(place: int) -> tuple[float, list[tuple[str, float]]]:
         row = probes.rows[place]
         own = next(each for each in probes.attributions if row in each.rows)
-        at, facts = int(np.flatnonzero(own.rows == row)[0]), trial.case.units.facts
+        at, facts = int(np.flatnonzero(own.rows == row)[0]), run.data.units.facts
         parts = sorted(
             zip(own.spans, own.by_source[at].tolist(), strict=True), key=lambda pair: -abs(pair[1])
         )
@@ -106,10 +106,10 @@ def _single_units(probes: Probes, unit: str) -> list[Block]:
 
     weights, fit = probes.lime(highest)
     rows: list[list[Cell]] = [
-        [face.source, float(face.contributions[highest]), weights[face.source]]
-        for face in probes.faces[:_STEPS]
+        [driver.source, float(driver.contributions[highest]), weights[driver.source]]
+        for driver in probes.driver_values[:_STEPS]
     ]
-    top, bottom = ("risky", "safe") if trial.case.aim.classes else ("high", "low")
+    top, bottom = ("risky", "safe") if run.data.target.classes else ("high", "low")
     return [
         Waterfall(
             f"A {top} unit: {named(highest)}",
@@ -136,19 +136,19 @@ def _single_units(probes: Probes, unit: str) -> list[Block]:
 
 def _what_if(probes: Probes) -> list[Block]:
     dials, values = probes.what_if
-    aim, inputs = probes.trial.case.aim, []
-    for face, lenders in dials:
+    aim, inputs = probes.run.data.target, []
+    for driver, lenders in dials:
         labels = [
             cell if isinstance(cell, str) else "missing" if cell is None else number(cell, 4)
-            for cell in face.values.gather(lenders)
+            for cell in driver.values.gather(lenders)
         ]
-        inputs.append(Slider(face.name, labels, len(labels) // 2))
+        inputs.append(Slider(driver.name, labels, len(labels) // 2))
     caption = (
         "The saved model's answer for a typical unit. A sensor's slider swaps in the trace of a "
         "real unit with that value."
     )
     return [
-        WhatIf("What if", caption, "Risk (%)" if aim.classes else aim.target.name, inputs, values)
+        WhatIf("What if", caption, "Risk (%)" if aim.classes else aim.name, inputs, values)
     ] * bool(inputs)
 
 
@@ -164,17 +164,17 @@ def _permutation(probes: Probes) -> Chart:
         "What shuffling costs",
         "How much worse held-out predictions get when an input is shuffled. Correlated inputs "
         "are shuffled together.",
-        f"Rise in {'log loss' if probes.trial.case.aim.classes else 'squared error'}",
+        f"Rise in {'log loss' if probes.run.data.target.classes else 'squared error'}",
         "",
         [Series("Rise", labels, value, "hbars", "model", low, high)],
         wide=True,
     )
 
 
-def _stability(evidence: Evidence) -> list[Block]:
-    if (agreement := rank_agreement(evidence.drivers)) is None:
+def _stability(evaluation: QualityEvaluation) -> list[Block]:
+    if (agreement := rank_agreement(evaluation.ranking)) is None:
         return []
-    rows: list[list[Cell]] = [[d.source, *d.ranks] for d in evidence.drivers[:PROBED_DRIVERS]]
+    rows: list[list[Cell]] = [[d.source, *d.ranks] for d in evaluation.ranking[:PROBED_DRIVERS]]
     caption = (
         f"Each driver's rank in each fold. A fold agrees on {percent(agreement)} of the strongest; "
         "a driver whose rank jumps about may be standing in for another."

@@ -7,49 +7,46 @@ from runout.data.formatting import number, percent
 from runout.data.maps import NO_DIE, Maps
 from runout.pipeline.attachments.charts import signal_blocks
 from runout.pipeline.attachments.images import THUMBNAIL, ImageSet
-from runout.questions.quality._evidence import Evidence
+from runout.questions.quality._evaluation import QualityEvaluation
 
 _SHOWN = 6
 _MOST_CLASSES = 12
 
 
-def input_blocks(evidence: Evidence) -> list[Block]:
-    attached, blocks = evidence.trial.case.attached, list[Block]()
-    if isinstance(attached.maps, Maps) and evidence.probes:
-        blocks += _map_blocks(evidence, attached.maps)
+def input_blocks(evaluation: QualityEvaluation) -> list[Block]:
+    attached, blocks = evaluation.data.attached, list[Block]()
+    if isinstance(attached.maps, Maps) and evaluation.probes:
+        blocks += _map_blocks(evaluation, attached.maps)
     if attached.image_set:
-        blocks += _picture_blocks(evidence, attached.image_set)
+        blocks += _picture_blocks(evaluation, attached.image_set)
     if table := attached.signals:
-        usual, odd = _by_push(evidence, table.plan.names)
-        words = "A bad unit" if evidence.aim.has_bad_units else "A low unit"
+        usual, odd = _by_push(evaluation, table.plan.names)
+        words = "A bad unit" if evaluation.aim.has_bad_units else "A low unit"
         blocks += signal_blocks((table, usual), (table, odd), words)
     return blocks
 
 
-def _by_push(evidence: Evidence, sources: list[str]) -> tuple[np.ndarray, np.ndarray]:
+def _by_push(evaluation: QualityEvaluation, sources: list[str]) -> tuple[np.ndarray, np.ndarray]:
     """The good units, and the bad ones with those first that these sources explain most."""
-    (_, usual), (_, odd) = evidence.sides
-    push = np.zeros(len(evidence.trial.case.y))
-    if evidence.probes:
-        push[evidence.trial.rows] = sum(map(evidence.probes.contributions, sources))
-    strength = push if evidence.aim.classes else np.abs(push)
+    (_, usual), (_, odd) = evaluation.sides
+    push = np.zeros(len(evaluation.data.y))
+    if evaluation.probes:
+        push[evaluation.run.rows] = sum(map(evaluation.probes.contributions, sources))
+    strength = push if evaluation.aim.classes else np.abs(push)
     return usual, odd[np.argsort(-strength[odd], kind="stable")]
 
 
-def _name(evidence: Evidence, row: int) -> str:
-    units = evidence.trial.case.units
-    return " ".join(str(units.keys[name][int(row)]) for name in units.roles.id) or f"row {row + 1}"
-
-
-def _map_blocks(evidence: Evidence, maps: Maps) -> list[Block]:
-    sources = [driver.source for driver in evidence.drivers if driver.source.startswith("map: ")]
+def _map_blocks(evaluation: QualityEvaluation, maps: Maps) -> list[Block]:
+    sources = [driver.source for driver in evaluation.ranking if driver.source.startswith("map: ")]
     pictures = []
     for rows, (side, _) in zip(
-        _by_push(evidence, sources)[::-1], evidence.sides[::-1], strict=True
+        _by_push(evaluation, sources)[::-1], evaluation.sides[::-1], strict=True
     ):
         for row in rows[maps.lengths[rows] > 0][:_SHOWN]:
             pixels = np.where(maps.grid(row) == NO_DIE, np.nan, maps.grid(row) - 1.0)
-            pictures.append(Picture(_name(evidence, row), pixels, side.removesuffix("s").lower()))
+            pictures.append(
+                Picture(evaluation.data.units.label(row), pixels, side.removesuffix("s").lower())
+            )
     caption = "First the held-out units that their maps explain most, then others to compare."
     return [
         PictureGrid(
@@ -58,9 +55,9 @@ def _map_blocks(evidence: Evidence, maps: Maps) -> list[Block]:
     ]
 
 
-def _picture_blocks(evidence: Evidence, image_set: ImageSet) -> list[Block]:
-    aim, record, rows = evidence.aim, evidence.trial.record, evidence.trial.rows
-    embedding = next(each for each in evidence.trial.case.units.embeddings if not each.labels)
+def _picture_blocks(evaluation: QualityEvaluation, image_set: ImageSet) -> list[Block]:
+    aim, record, rows = evaluation.aim, evaluation.run.performance, evaluation.run.rows
+    embedding = next(each for each in evaluation.data.units.embeddings if not each.labels)
     paired, has_one = image_set.paired, embedding.present[rows]
     is_alone = np.bincount(paired.rows[paired.views == 0])[paired.rows[paired.views == 0]] == 1
     first_view = np.flatnonzero(paired.views == 0)[is_alone]
@@ -69,7 +66,11 @@ def _picture_blocks(evidence: Evidence, image_set: ImageSet) -> list[Block]:
 
     def shown(title: str, caption: str, places: np.ndarray, notes: list[str]) -> list[Block]:
         pictures = [
-            Picture(_name(evidence, row), 255 * image_set.pixels(entries[row], THUMBNAIL), note)
+            Picture(
+                evaluation.data.units.label(row),
+                255 * image_set.pixels(entries[row], THUMBNAIL),
+                note,
+            )
             for row, note in zip(rows[places].tolist(), notes, strict=True)
         ]
         return [PictureGrid(title, caption, pictures)] * bool(pictures)

@@ -2,34 +2,32 @@
 
 from runout.data.content import Block, Cell, ReportTable
 from runout.data.formatting import number, percent
-from runout.questions.quality._evidence import Evidence
-from runout.questions.quality._readable import TreeRule
+from runout.questions.quality._evaluation import QualityEvaluation
+from runout.questions.quality._rules import TreeRule
 from runout.report.sections.skill import metric_name
 
 _TERMS_SHOWN = 12
 _BLANK = "\N{NO-BREAK SPACE}"
 
 
-def tree_blocks(evidence: Evidence) -> list[Block]:
-    rules, aim = evidence.rules, evidence.aim
+def tree_blocks(evaluation: QualityEvaluation) -> list[Block]:
+    rules, aim = evaluation.rules, evaluation.aim
     if not rules:
         return []
     if len(rules) < 2:
         return ["A small tree finds no split that chance would not also give."]
     outcome, show = (
-        ("Bad rate", percent)
-        if aim.classes
-        else (f"Mean {aim.target.name}", lambda v: number(v, 4))
+        ("Bad rate", percent) if aim.classes else (f"Mean {aim.name}", lambda v: number(v, 4))
     )
     kept = (
         ""
-        if evidence.gain_kept is None
+        if evaluation.gain_kept is None
         else (
-            f" Grown in each fold, it keeps {percent(max(evidence.gain_kept, 0))} of the blend's "
+            f" Grown in each fold, it keeps {percent(max(evaluation.gain_kept, 0))} of the blend's "
             "gain."
         )
     )
-    if not evidence.has_signal:
+    if not evaluation.has_signal:
         kept = " Validation found no signal, so do not act on it."
 
     def row(text: str, leaves: list[TreeRule]) -> list[Cell]:
@@ -72,11 +70,11 @@ def tree_blocks(evidence: Evidence) -> list[Block]:
     ]
 
 
-def coefficient_blocks(evidence: Evidence) -> list[Block]:
+def coefficient_blocks(evaluation: QualityEvaluation) -> list[Block]:
     blocks: list[Block] = []
-    unit = "log-odds" if evidence.aim.classes else evidence.aim.reason_unit
-    for name, terms in evidence.coefficients.items():
-        if terms and (evidence.has_signal or name == "linear"):
+    unit = "log-odds" if evaluation.aim.classes else evaluation.aim.reason_unit
+    for name, terms in evaluation.coefficients.items():
+        if terms and (evaluation.has_signal or name == "linear"):
             caption = (
                 f"The largest terms, in {unit} per standard deviation of each centred feature."
             )

@@ -10,7 +10,7 @@ from runout.data.traces import Traces
 from runout.explain import Driver
 from runout.features import SourceRegion, segment_samples
 from runout.functional import to_grid
-from runout.questions.quality._evidence import Evidence
+from runout.questions.quality._evaluation import QualityEvaluation
 
 _DRIVERS_LISTED = 12
 _DRIVERS_DRAWN = 6
@@ -21,10 +21,10 @@ _POINTS = 160
 _BINS = 10
 
 
-def why_blocks(evidence: Evidence) -> list[Block]:
-    if evidence.probes is None:
+def why_blocks(evaluation: QualityEvaluation) -> list[Block]:
+    if evaluation.probes is None:
         return ["No drivers are shown: without a signal, any ranking would be noise."]
-    listed = evidence.drivers[:_DRIVERS_LISTED]
+    listed = evaluation.ranking[:_DRIVERS_LISTED]
     bars = Series(
         "Importance",
         [d.description for d in listed],
@@ -37,23 +37,23 @@ def why_blocks(evidence: Evidence) -> list[Block]:
             "What drives the predictions",
             "How far each input moves a held-out unit's prediction, on average. A driver goes with "
             "the outcome; whether it causes it is for an experiment to show.",
-            f"Mean contribution ({evidence.aim.reason_unit})"
-            if evidence.aim.classes <= 2
+            f"Mean contribution ({evaluation.aim.reason_unit})"
+            if evaluation.aim.classes <= 2
             else "Mean contribution (log-odds)",
             "",
             [bars],
             wide=True,
         )
     ]
-    facts = evidence.trial.case.units.facts
+    facts = evaluation.data.units.facts
     first_trace = next((driver for driver in listed if driver.stretch), None)
     for driver in listed[:_DRIVERS_DRAWN]:
         if driver.importance < _LEAST_SHARE_DRAWN * listed[0].importance and driver != first_trace:
             continue
         if driver.stretch:
-            blocks += _trace_chart(evidence, driver, driver.stretch)
+            blocks += _trace_chart(evaluation, driver, driver.stretch)
         elif driver.source in facts.columns:
-            blocks.append(_column_chart(evidence, facts[driver.source]))
+            blocks.append(_column_chart(evaluation, facts[driver.source]))
     return blocks
 
 
@@ -69,22 +69,22 @@ def _curves(
     return grid[~np.isnan(grid[:, 0])]
 
 
-def _trace_chart(evidence: Evidence, driver: Driver, place: SourceRegion) -> list[Chart]:
+def _trace_chart(evaluation: QualityEvaluation, driver: Driver, place: SourceRegion) -> list[Chart]:
     coder = next(
         coder
-        for coder in evidence.trial.predictors[-1].features.traces
+        for coder in evaluation.run.held_out.saved.features.traces
         if place.source in coder.layout.sensors and coder.segment.step == place.step
     )
-    store = evidence.trial.recipe.store.view(evidence.trial.predictors[-1].features.preparations)
+    store = evaluation.run.learner.store.view(evaluation.run.held_out.saved.features.preparations)
     traces, span = store.traces[coder.trace_set], coder.segment.span
     x = coder.start + np.linspace(0, coder.duration, _POINTS)
-    (usual_name, usual), (odd_name, odd) = evidence.sides
+    (usual_name, usual), (odd_name, odd) = evaluation.sides
 
     # Bad units have several causes, so a median of them all would hide this one.
-    assert evidence.probes
+    assert evaluation.probes
     push = np.zeros(len(traces))
-    push[evidence.trial.rows] = evidence.probes.contributions(place.source)
-    strength = push[odd] if evidence.aim.classes else np.abs(push[odd])
+    push[evaluation.run.rows] = evaluation.probes.contributions(place.source)
+    strength = push[odd] if evaluation.aim.classes else np.abs(push[odd])
     examples = _curves(traces, place, odd[np.argsort(-strength)][:_CURVES_IN_BAND], span)[
         :_CURVES_DRAWN
     ]
@@ -107,11 +107,11 @@ def _trace_chart(evidence: Evidence, driver: Driver, place: SourceRegion) -> lis
     return [chart] if series else []
 
 
-def _column_chart(evidence: Evidence, whole: pl.Series) -> Chart:
-    aim, trial = evidence.aim, evidence.trial
-    column = whole.gather(trial.rows)
-    outcome = 100.0 * aim.is_bad(trial.record.y) if aim.classes else trial.record.y
-    label = "Bad units (%)" if aim.classes else f"Mean {aim.target.name}"
+def _column_chart(evaluation: QualityEvaluation, whole: pl.Series) -> Chart:
+    aim, run = evaluation.aim, evaluation.run
+    column = whole.gather(run.rows)
+    outcome = 100.0 * aim.is_bad(run.performance.y) if aim.classes else run.performance.y
+    label = "Bad units (%)" if aim.classes else f"Mean {aim.name}"
     frame = pl.DataFrame({"value": column, "outcome": outcome})
     overall = Mark("y", float(outcome.mean()), label="all units")
     if column.dtype == pl.String or column.n_unique() <= _BINS:

@@ -1,6 +1,6 @@
 """The wafers report: its first screen and the order of its sections."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from runout.data.errors import listed
 from runout.data.findings import Finding
 from runout.data.formatting import counted, number, percent
 from runout.data.maps import Sites
+from runout.questions.wafers._evaluation import WaferValidation
 from runout.questions.wafers._page_measured import strongest_terms
 from runout.questions.wafers._page_model import call_blocks, skill_of, unlike_new, why_blocks
 from runout.questions.wafers._page_survey import (
@@ -18,15 +19,18 @@ from runout.questions.wafers._page_survey import (
     fine_percent,
     survey_sections,
 )
-from runout.questions.wafers._survey import Survey
-from runout.questions.wafers._trial import Trial
+from runout.questions.wafers._survey import WaferSurvey
+from runout.report.sections.common import findings_section, verdict_note
 from runout.report.sections.decision import action_words, decision_blocks
-from runout.report.sections.skill import blend_words, claim, gain_words, key_figures
+from runout.report.sections.skill import (
+    blend_words,
+    claim,
+    estimate_figure,
+    key_figures,
+)
 
-_CHOSEN = "That is the saved model's; each fold chose its own without the units counted here."
 
-
-def survey_page(survey: Survey, command: str) -> Page:
+def survey_page(survey: WaferSurvey) -> Page:
     findings = survey.wafers.findings
     if isinstance(sites := survey.wafers.maps, Sites):
         answer, action, figures = _measured_opening(survey, sites.names[0])
@@ -37,8 +41,7 @@ def survey_page(survey: Survey, command: str) -> Page:
         answer=answer + _damage(findings),
         action=action,
         figures=figures,
-        sections=_filled([*survey_sections(survey), _found(findings)]),
-        command=command,
+        sections=[*survey_sections(survey), findings_section(findings)],
     )
 
 
@@ -47,15 +50,7 @@ def _damage(findings: Sequence[Finding]) -> str:
     return f" {counted(damaged, 'file')} could be read only in part." if damaged else ""
 
 
-def _filled(sections: Sequence[Section]) -> list[Section]:
-    return [section for section in sections if section.blocks]
-
-
-def _found(findings: Sequence[Finding]) -> Section:
-    return Section("Found in the data", findings or ["Nothing was left out or repaired."])
-
-
-def _sorted_opening(survey: Survey) -> tuple[str, str, list[KeyFigure]]:
+def _sorted_opening(survey: WaferSurvey) -> tuple[str, str, list[KeyFigure]]:
     summary, patterned = survey.summary, len(survey.patterned)
     wafers = counted(len(survey.wafers), "wafer")
     answer = f"The final yield of {wafers} is {fine_percent(summary['yield'])}."
@@ -109,7 +104,7 @@ def _sorted_opening(survey: Survey) -> tuple[str, str, list[KeyFigure]]:
     return answer, " ".join(steps), figures
 
 
-def _measured_opening(survey: Survey, name: str) -> tuple[str, str, list[KeyFigure]]:
+def _measured_opening(survey: WaferSurvey, name: str) -> tuple[str, str, list[KeyFigure]]:
     mean, spread = (survey.measures[f"{name}: {words}"] for words in ("mean", "standard deviation"))
     mean, spread = mean[~np.isnan(mean)], spread[~np.isnan(spread)]
     if not len(mean):
@@ -130,76 +125,65 @@ def _measured_opening(survey: Survey, name: str) -> tuple[str, str, list[KeyFigu
 
 
 def model_page(
-    survey: Survey,
-    trial: Trial,
-    decision: dict[str, Any] | None,
+    survey: WaferSurvey,
+    run: WaferValidation,
+    decision: Mapping[str, Any] | None,
     findings: Sequence[Finding],
-    command: str,
 ) -> Page:
-    case, record = trial.case, trial.record
+    data, record = run.data, run.performance
     has_signal = record.judgement.verdict != "no signal"
-    costed = (
-        decision_blocks(record, decision, _CHOSEN)
-        if case.aim.classes == 2 or case.aim.costs
-        else []
-    )
+    costed = decision_blocks(record, decision) if data.aim.classes == 2 or data.aim.costs else []
     sections = [
-        Section("What to do", [*call_blocks(trial), *costed] if has_signal else []),
-        Section("Against the baselines", skill_of(trial)),
-        Section("Why", why_blocks(trial) if has_signal else []),
+        Section("What to do", [*call_blocks(run), *costed] if has_signal else []),
+        Section("Against the baselines", skill_of(run)),
+        Section("Why", why_blocks(run) if has_signal else []),
         *survey_sections(survey),
-        _found(findings),
-        Section("How it was validated", _validation(trial)),
+        findings_section(findings),
+        Section("How it was validated", _validation(run)),
     ]
     return Page(
-        title=f"Wafers: {case.aim.target.name}",
-        answer=_answer(trial) + _damage(findings),
-        verdict=record.judgement.verdict,
-        verdict_note=f"Validated {trial.scheme.words}, it {gain_words(record.judgement)}.",
-        action=_action(trial, decision) if has_signal else "Do not act on this model's scores.",
-        figures=_figures(survey, trial),
-        sections=_filled(sections),
-        command=command,
+        title=f"Wafers: {data.aim.name}",
+        answer=_answer(run) + _damage(findings),
+        verdict_note=verdict_note(run.splitter, record.judgement),
+        action=_action(run, decision) if has_signal else "Do not act on this model's scores.",
+        figures=_figures(survey, run),
+        sections=sections,
     )
 
 
-def _answer(trial: Trial) -> str:
-    case, record = trial.case, trial.record
+def _answer(run: WaferValidation) -> str:
+    data, record = run.data, run.performance
     if record.judgement.verdict == "no signal":
-        return f"These maps do not predict {case.aim.target.name} better than a guess."
-    if case.aim.classes > 2:
-        thing = "pattern" if case.names_patterns else "class"
+        return f"These maps do not predict {data.aim.name} better than a guess."
+    if data.aim.classes > 2:
+        thing = "pattern" if data.names_patterns else "class"
         accuracy = fine_percent(record.metrics["accuracy"].value)
-        mixed = ", mixtures included" * case.patterns.is_mixed
+        mixed = ", mixtures included" * data.patterns.is_mixed
         weakest = min(
-            trial.by_pattern, key=lambda name: np.nan_to_num(trial.by_pattern[name]["f1"], nan=2)
+            run.by_pattern, key=lambda name: np.nan_to_num(run.by_pattern[name]["f1"], nan=2)
         )
-        hardest = f" The hardest is {weakest}." * (trial.by_pattern[weakest]["f1"] < 0.95)
+        hardest = f" The hardest is {weakest}." * (run.by_pattern[weakest]["f1"] < 0.95)
         return (
-            f"The model names the {thing} of {accuracy} of held-out {case.noun}s{mixed}.{hardest}"
+            f"The model names the {thing} of {accuracy} of held-out {data.noun}s{mixed}.{hardest}"
         )
-    words = claim(record).replace(" units", f" {case.noun}s") if case.aim.classes else claim(record)
+    words = claim(record).replace(" units", f" {data.noun}s") if data.aim.classes else claim(record)
     return f"The model {words}." + "".join(
-        f" It rests most on {d.source}." for d in trial.drivers[:1]
+        f" It rests most on {d.source}." for d in run.drivers[:1]
     )
 
 
-def _action(trial: Trial, decision: dict[str, Any] | None) -> str:
-    unlike = unlike_new(trial)
+def _action(run: WaferValidation, decision: Mapping[str, Any] | None) -> str:
+    unlike = unlike_new(run)
     first = f"Look at {listed(unlike, 3)} first: unlike anything seen. " if unlike else ""
-    return (first + (action_words(trial.record, decision) if decision else "")).strip()
+    return (first + (action_words(run.performance, decision) if decision else "")).strip()
 
 
-def _figures(survey: Survey, trial: Trial) -> list[KeyFigure]:
-    figures = key_figures(trial.record, f"Held-out {trial.case.noun}s")
-    if trial.saved.tuning.policy is None:
+def _figures(survey: WaferSurvey, run: WaferValidation) -> list[KeyFigure]:
+    figures = key_figures(run.performance, f"Held-out {run.data.noun}s")
+    if run.held_out.saved.tuning.policy is None:
         figures[-1] = KeyFigure(figures[-1].label, figures[-1].value)
-    if each := trial.metrics.get("pattern_f1"):
-        own = KeyFigure(
-            "Mean F1 of the patterns",
-            number(each.value),
-            f"{number(each.low)} to {number(each.high)}",
-        )
+    if each := run.metrics.get("pattern_f1"):
+        own = estimate_figure("Mean F1 of the patterns", each)
         figures = [own if figure.label == "Macro F1" else figure for figure in figures]
     if (share := survey.summary["yield"]) is not None:
         figures.append(
@@ -208,18 +192,16 @@ def _figures(survey: Survey, trial: Trial) -> list[KeyFigure]:
     return figures
 
 
-def _validation(trial: Trial) -> list[Block]:
-    case = trial.case
-    blend = blend_words(case.members, trial.saved.tuning.blend.weights)
+def _validation(run: WaferValidation) -> list[Block]:
+    data = run.data
+    blend = blend_words(data.members, run.held_out.saved.tuning.blend.weights)
     helped = (
         " Rare classes were weighted, turned, flipped and simulated, each time from that fold's "
         "training wafers alone."
-    ) * case.names_patterns
-    held, learned = (
-        counted(len(rows), case.noun) for rows in (trial.rows, trial.scheme.plan.final.train)
-    )
+    ) * data.names_patterns
+    held, learned = (counted(len(rows), data.noun) for rows in (run.rows, run.splitter.final.train))
     return [
-        f"The metrics come from {held} held out {trial.scheme.words}. Models, calibration and "
-        f"thresholds were learned without the {case.noun}s they are judged on.{helped}",
+        f"The metrics come from {held} held out {run.splitter.description}. Models, calibration "
+        f"and thresholds were learned without the {data.noun}s they are judged on.{helped}",
         f"The saved model learned from {learned}. {blend}",
     ]

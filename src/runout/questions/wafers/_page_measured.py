@@ -9,10 +9,10 @@ from runout.data.examples import sample_rows
 from runout.data.formatting import counted, number
 from runout.data.maps import Sites
 from runout.questions.wafers._pictures import gallery, stacked_maps
-from runout.questions.wafers._survey import Survey
+from runout.questions.wafers._survey import WaferSurvey
 
 
-def strongest_terms(survey: Survey, name: str) -> list[tuple[str, float, float]]:
+def strongest_terms(survey: WaferSurvey, name: str) -> list[tuple[str, float, float]]:
     """Each Zernike term that the sites support, with its mean and its spread between wafers."""
     columns = {
         words: survey.measures[f"{name}: {words}"]
@@ -26,7 +26,7 @@ def strongest_terms(survey: Survey, name: str) -> list[tuple[str, float, float]]
     return sorted(terms, key=lambda term: -np.hypot(*term[1:]))
 
 
-def measured_blocks(survey: Survey, value: int) -> list[Block]:
+def measured_blocks(survey: WaferSurvey, value: int) -> list[Block]:
     wafers, sites = survey.wafers, survey.wafers.maps
     assert isinstance(sites, Sites)
     name = sites.names[value]

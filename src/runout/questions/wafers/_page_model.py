@@ -5,34 +5,32 @@ import polars as pl
 
 from runout.data.content import Block, Cell, Chart, ReportTable, Series
 from runout.data.formatting import counted, percent
+from runout.questions.wafers._evaluation import WaferValidation
 from runout.questions.wafers._pictures import gallery, marked_maps, stacked_maps
-from runout.questions.wafers._predictor import answers_of
+from runout.questions.wafers._predictor import member_answers
 from runout.questions.wafers._scored import UNLIKE, has_call, with_die_keys
-from runout.questions.wafers._trial import Trial
 from runout.report.sections.skill import against_baselines, placed, skill_blocks
 from runout.validation.metrics import confusion
 
 _SHOWN, _WORK_LIST, _MOST_DRIVERS, _MOST_CONFUSED = 12, 20, 10, 15
 
 
-def _calls(trial: Trial) -> tuple[pl.DataFrame, bool]:
+def _calls(run: WaferValidation) -> tuple[pl.DataFrame, bool]:
     """The rows of the new subjects, or else of the held-out ones, and which of those they are."""
-    table = trial.predictions.select(pl.nth(range(trial.predictions.width - 1))).with_row_index(
-        "row"
-    )
-    dies = trial.case.wafers.dies if trial.case.die_inputs else None
-    usable = dies.passed if dies else trial.case.subjects.measures.is_known
+    table = run.predictions.select(pl.nth(range(run.predictions.width - 1))).with_row_index("row")
+    dies = run.data.wafers.dies if run.data.die_inputs else None
+    usable = dies.passed if dies else run.data.subjects.measures.is_known
     table = table.filter(pl.Series(usable), pl.col("fold") != "training")
     new = table.filter(pl.col("fold") == "new")
     return (new, True) if new.height else (table, False)
 
 
-def unlike_new(trial: Trial) -> list[str]:
+def unlike_new(run: WaferValidation) -> list[str]:
     """The names of the new wafers that are unlike anything seen."""
-    calls, are_new = _calls(trial)
+    calls, are_new = _calls(run)
     if not are_new or UNLIKE not in calls.columns:
         return []
-    return trial.case.wafers.names[calls.filter(pl.col(UNLIKE) == 1)["row"]].to_list()
+    return run.data.wafers.names[calls.filter(pl.col(UNLIKE) == 1)["row"]].to_list()
 
 
 def _call_words(row: dict) -> str:
@@ -42,11 +40,11 @@ def _call_words(row: dict) -> str:
     return f"{row['prediction']} ({percent(row['confidence'])}){second}"
 
 
-def call_blocks(trial: Trial) -> list[Block]:
-    case, (calls, are_new) = trial.case, _calls(trial)
+def call_blocks(run: WaferValidation) -> list[Block]:
+    data, (calls, are_new) = run.data, _calls(run)
     which = "new" if are_new else "held-out"
-    if case.die_inputs:
-        return _die_list(trial, calls, which)
+    if data.die_inputs:
+        return _die_list(run, calls, which)
     flagged = calls.filter(pl.col("action") != "pass") if "action" in calls.columns else calls
     if "confidence" in calls.columns:
         # One of each call first, so that rare patterns are seen too.
@@ -55,7 +53,7 @@ def call_blocks(trial: Trial) -> list[Block]:
     shown = [(row["row"], _call_words(row)) for row in flagged.head(_SHOWN).iter_rows(named=True)]
     blocks: list[Block] = []
     if shown:
-        blocks.append(_with_evidence(trial, f"Calls on {which} wafers", shown))
+        blocks.append(_with_evidence(run, f"Calls on {which} wafers", shown))
     unlike = calls.filter(pl.col(UNLIKE) == 1).sort("novelty", descending=True).head(6)
     if unlike.height:
         caption = (
@@ -63,42 +61,42 @@ def call_blocks(trial: Trial) -> list[Block]:
             "may be wrong: look, and label them."
         )
         odd = [(row["row"], f"called {_call_words(row)}") for row in unlike.iter_rows(named=True)]
-        blocks.append(gallery("Unlike anything seen", caption, case.wafers, odd))
+        blocks.append(gallery("Unlike anything seen", caption, data.wafers, odd))
     if flagged.height:
-        blocks += [_nearest(trial, flagged.head(3)), _work_list(trial, flagged, which)]
+        blocks += [_nearest(run, flagged.head(3)), _work_list(run, flagged, which)]
     return blocks or [f"None of the {counted(calls.height, which + ' wafer')} needs a look."]
 
 
-def _with_evidence(trial: Trial, title: str, shown: list[tuple[int, str]]) -> Block:
-    case, marks = trial.case, []
-    if not case.names_patterns:
-        return gallery(title, "Under each is its call.", case.wafers, shown)
+def _with_evidence(run: WaferValidation, title: str, shown: list[tuple[int, str]]) -> Block:
+    data, marks = run.data, []
+    if not data.names_patterns:
+        return gallery(title, "Under each is its call.", data.wafers, shown)
     for row, _ in shown:
-        predictor, own = trial.predictors[trial.scorers[row]], case.subjects.take(np.array([row]))
-        outlook = predictor.outlook(answers_of(predictor.panel, own))
+        predictor, own = run.held_out.models[run.scorers[row]], data.subjects.take(np.array([row]))
+        outlook = predictor.outlook(member_answers(predictor.panel, own))
         assert own.maps is not None
         marks.append(
             predictor.evidence(own.maps, outlook).dies_behind(0) & has_call(predictor, outlook)[0]
         )
     caption = "The call and its confidence. It rests on the marked dies."
     return marked_maps(
-        title, caption, case.wafers, shown, marks, ("Other failure", "Behind the call")
+        title, caption, data.wafers, shown, marks, ("Other failure", "Behind the call")
     )
 
 
-def _nearest(trial: Trial, calls: pl.DataFrame) -> Block:
-    case, shown = trial.case, []
-    labels = trial.predictions[:, -1]
+def _nearest(run: WaferValidation, calls: pl.DataFrame) -> Block:
+    data, shown = run.data, []
+    labels = run.predictions[:, -1]
     for row in calls.iter_rows(named=True):
         shown.append((row["row"], f"called {_call_words(row)}"))
-        if (past := case.wafers.names.index_of(row["nearest_1"])) is not None:
+        if (past := data.wafers.names.index_of(row["nearest_1"])) is not None:
             shown.append((past, f"its nearest, labelled {labels[past]}"))
     caption = "Each called wafer, then the past wafer most like it."
-    return gallery("The nearest past wafers", caption, case.wafers, shown)
+    return gallery("The nearest past wafers", caption, data.wafers, shown)
 
 
-def _work_list(trial: Trial, calls: pl.DataFrame, which: str) -> ReportTable:
-    names = trial.case.wafers.names
+def _work_list(run: WaferValidation, calls: pl.DataFrame, which: str) -> ReportTable:
+    names = run.data.wafers.names
     rows: list[list[Cell]] = [
         [
             names[row["row"]],
@@ -108,7 +106,7 @@ def _work_list(trial: Trial, calls: pl.DataFrame, which: str) -> ReportTable:
         ]
         for row in calls.head(_WORK_LIST).iter_rows(named=True)
     ]
-    unit = "log-odds" if trial.case.aim.classes else f"units of {trial.case.aim.target.name}"
+    unit = "log-odds" if run.data.aim.classes else f"units of {run.data.aim.name}"
     caption = (
         f"{len(rows)} of {calls.height:,}; predictions.csv has them all. Reasons are in {unit}."
     )
@@ -120,7 +118,7 @@ def _work_list(trial: Trial, calls: pl.DataFrame, which: str) -> ReportTable:
     )
 
 
-def _die_list(trial: Trial, calls: pl.DataFrame, which: str) -> list[Block]:
+def _die_list(run: WaferValidation, calls: pl.DataFrame, which: str) -> list[Block]:
     if "action" not in calls.columns:
         return []
     flagged = calls.filter(pl.col("action") != "pass").sort("probability", descending=True)
@@ -128,7 +126,7 @@ def _die_list(trial: Trial, calls: pl.DataFrame, which: str) -> list[Block]:
         return [
             f"None of the {counted(calls.height, which + ' die')} is risky enough to hold back."
         ]
-    keys = with_die_keys(trial.case.wafers, pl.DataFrame())
+    keys = with_die_keys(run.data.wafers, pl.DataFrame())
     rows: list[list[Cell]] = [
         [
             *map(str, keys.row(row["row"])),
@@ -152,24 +150,24 @@ def _die_list(trial: Trial, calls: pl.DataFrame, which: str) -> list[Block]:
     ]
 
 
-def skill_of(trial: Trial) -> list[Block]:
-    record, case = trial.record, trial.case
+def skill_of(run: WaferValidation) -> list[Block]:
+    record, data = run.performance, run.data
     if record.aim.classes <= 2:
-        time = None if case.die_inputs else trial.scheme.time
-        return skill_blocks(record, *placed(trial.rows, time))
-    rows: list[list[Cell]] = [[name, *own.values()] for name, own in trial.by_pattern.items()]
+        time = None if data.die_inputs else run.splitter.time
+        return skill_blocks(record, *placed(run.rows, time))
+    rows: list[list[Cell]] = [[name, *own.values()] for name, own in run.by_pattern.items()]
     caption = "Precision is how often the call is right, recall how much is found; F1 joins both."
-    caption += " A mixture counts for each of its patterns." * case.patterns.is_mixed
-    columns = ["Class", f"{case.noun.capitalize()}s", "Precision", "Recall", "F1"]
+    caption += " A mixture counts for each of its patterns." * data.patterns.is_mixed
+    columns = ["Class", f"{data.noun.capitalize()}s", "Precision", "Recall", "F1"]
     return [
         ReportTable("Class by class", caption, columns, rows),
-        _confusion(trial),
+        _confusion(run),
         against_baselines(record, None),
     ]
 
 
-def _confusion(trial: Trial) -> ReportTable:
-    record, names = trial.record, trial.case.aim.target.classes
+def _confusion(run: WaferValidation) -> ReportTable:
+    record, names = run.performance, run.data.aim.target.classes
     counts = confusion(record.y, record.outlook.prediction, len(names))
     if len(names) <= _MOST_CONFUSED:
         rows: list[list[Cell]] = [
@@ -197,19 +195,19 @@ def _confusion(trial: Trial) -> ReportTable:
     )
 
 
-def why_blocks(trial: Trial) -> list[Block]:
-    case, drivers = trial.case, trial.drivers[:_MOST_DRIVERS]
+def why_blocks(run: WaferValidation) -> list[Block]:
+    data, drivers = run.data, run.drivers[:_MOST_DRIVERS]
     series = Series(
         "Share", [d.source for d in drivers], [100 * d.share for d in drivers], "hbars", "model"
     )
     caption = "Each source's share of the Shapley values behind the held-out calls."
     blocks: list[Block] = [Chart("What the calls rest on", caption, "Share (%)", "", [series])]
-    if case.aim.classes and not case.die_inputs:
-        y, stacks = case.y[case.labelled], []
+    if data.aim.classes and not data.die_inputs:
+        y, stacks = data.y[data.labelled], []
         for code in np.unique(y).astype(np.int64):
-            if case.patterns.membership[code].sum() <= 1:
-                own = case.labelled[y == code]
-                stacks.append((case.aim.target.classes[code], own, counted(len(own), "wafer")))
+            if data.patterns.membership[code].sum() <= 1:
+                own = data.labelled[y == code]
+                stacks.append((data.aim.target.classes[code], own, counted(len(own), "wafer")))
         caption = "The labelled wafers of each class, stacked. What lies anywhere fades out."
-        blocks.append(stacked_maps("What each class looks like", caption, case.wafers, stacks))
+        blocks.append(stacked_maps("What each class looks like", caption, data.wafers, stacks))
     return blocks

@@ -11,7 +11,7 @@ from runout.data.formatting import counted, percent
 from runout.data.maps import Sites
 from runout.questions.wafers._page_measured import measured_blocks
 from runout.questions.wafers._pictures import gallery, stacked_maps
-from runout.questions.wafers._survey import Survey
+from runout.questions.wafers._survey import WaferSurvey
 
 _GALLERY, _WORST = 18, 6
 _CLEAR = 0.3  # about the excess in the share of failed dies that catches the eye
@@ -24,7 +24,7 @@ _ZONE_WORDS = {
 }
 
 
-def survey_sections(survey: Survey) -> list[Section]:
+def survey_sections(survey: WaferSurvey) -> list[Section]:
     if isinstance(sites := survey.wafers.maps, Sites):
         names = enumerate(sites.names[:_MOST_VALUES])
         return [Section(f"Maps of {name}", measured_blocks(survey, k)) for k, name in names]
@@ -48,7 +48,7 @@ def bin_name(row: dict[str, Any]) -> str:
     return f"bin {row['bin']}" + (f" ({row['name']})" if row.get("name") else "")
 
 
-def cluster_name(survey: Survey, rows: np.ndarray) -> str:
+def cluster_name(survey: WaferSurvey, rows: np.ndarray) -> str:
     """What the typical wafer of a cluster shows."""
 
     def typical(name: str) -> float:
@@ -69,7 +69,7 @@ def cluster_name(survey: Survey, rows: np.ndarray) -> str:
     return clearest + ", faintly" * bool(looks[clearest] < _CLEAR)
 
 
-def _for_the_gallery(survey: Survey, yields: np.ndarray) -> list[int]:
+def _for_the_gallery(survey: WaferSurvey, yields: np.ndarray) -> list[int]:
     """The lowest yields, then wafers from the middle of each cluster, then any others."""
 
     def by_yield(rows: np.ndarray) -> np.ndarray:
@@ -82,7 +82,7 @@ def _for_the_gallery(survey: Survey, yields: np.ndarray) -> list[int]:
     return [*dict.fromkeys(map(int, [*ranked[:_WORST], *typical, *ranked]))][:_GALLERY]
 
 
-def _single_maps(survey: Survey) -> list[Block]:
+def _single_maps(survey: WaferSurvey) -> list[Block]:
     yields, mapped, patterned = survey.table["yield"].to_numpy(), survey.mapped, survey.patterned
     shown = [
         (row, f"{fine_percent(yields[row])} yield, {'a' if row in patterned else 'no'} pattern")
@@ -101,7 +101,7 @@ def _single_maps(survey: Survey) -> list[Block]:
     return [words, gallery(title, caption, survey.wafers, shown)]
 
 
-def _stacks(survey: Survey) -> list[Block]:
+def _stacks(survey: WaferSurvey) -> list[Block]:
     if len(survey.mapped) < 2:
         return []
     dies, passed = survey.tallies["dies", "passed"].to_numpy().T
@@ -130,7 +130,7 @@ def _stacks(survey: Survey) -> list[Block]:
     return blocks
 
 
-def _losses(survey: Survey) -> list[Block]:
+def _losses(survey: WaferSurvey) -> list[Block]:
     def bars(title: str, caption: str, losses: Iterable[tuple[str, float]]) -> list[Block]:
         names, shares = [*zip(*losses, strict=True)] or ((), ())
         series = Series("Failed dies", names, 100 * np.array(shares), "hbars", "model")
@@ -148,7 +148,7 @@ def _losses(survey: Survey) -> list[Block]:
     ]
 
 
-def _by_wafer(survey: Survey) -> list[Block]:
+def _by_wafer(survey: WaferSurvey) -> list[Block]:
     table = survey.table
     order, is_patterned = np.arange(1, table.height + 1), table["patterned"].to_numpy() > 0
     yields = 100 * table["yield"].to_numpy()
@@ -165,7 +165,7 @@ def _by_wafer(survey: Survey) -> list[Block]:
     )
 
 
-def _yield_tables(survey: Survey) -> list[Block]:
+def _yield_tables(survey: WaferSurvey) -> list[Block]:
     summary, blocks = survey.summary, []
     # The last column of each table says something only where dies were retested.
     kept = slice(None if summary["retests"] else -1)
@@ -191,7 +191,7 @@ def _yield_tables(survey: Survey) -> list[Block]:
     ]
 
 
-def _capability(survey: Survey) -> list[Block]:
+def _capability(survey: WaferSurvey) -> list[Block]:
     if not (tests := survey.tests):
         return []
     keys = ("test", "units", "low", "high", "count", "mean", "outside", "cpk", "ppk")
@@ -211,7 +211,7 @@ def _capability(survey: Survey) -> list[Block]:
     return [*([ChartGallery("Test", charts)] if charts else []), grid]
 
 
-def _histogram(survey: Survey, test: dict[str, Any]) -> Chart:
+def _histogram(survey: WaferSurvey, test: dict[str, Any]) -> Chart:
     values = survey.results_of(test["test"])
     limits = {side: test[side] for side in ("low", "high") if test[side] is not None}
     ends = [*np.quantile(values, [0.01, 0.99]), *limits.values()]

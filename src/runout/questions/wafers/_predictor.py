@@ -7,13 +7,13 @@ import numpy as np
 from runout.data.maps import PASSED, Maps
 from runout.data.parallel import parallel_map, slices
 from runout.data.tags import saved
-from runout.decide import Aim, Predictions
+from runout.decide import Predictions, TargetSpec
 from runout.explain import Attribution
 from runout.features import SourceRegion
 from runout.models import Calibration, Member
 from runout.models.map_net import SIDE, MapNet
 from runout.questions.wafers._patterns import Patterns
-from runout.questions.wafers._subjects import Subjects
+from runout.questions.wafers._subjects import MapExamples
 from runout.spatial import (
     GROUPS,
     SCATTERED,
@@ -24,13 +24,13 @@ from runout.spatial import (
     rasterise,
 )
 
-Panel = tuple[tuple[Member, ...] | MapNet, ...]  # per kind of model, a member for each pattern
+MapMembers = tuple[tuple[Member, ...] | MapNet, ...]  # per kind of model, a member for each pattern
 _PICTURE = "the map as a picture"
 _ROWS_PER_BLOCK = 2048
 _SHARE_OF_STRONGEST = 0.2
 
 
-def answers_of(panel: Panel, subjects: Subjects) -> np.ndarray:
+def member_answers(panel: MapMembers, subjects: MapExamples) -> np.ndarray:
     """Rows x kinds of model x patterns."""
 
     def block(part: slice) -> np.ndarray:
@@ -50,7 +50,7 @@ def answers_of(panel: Panel, subjects: Subjects) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Evidence:
+class DieAttribution:
     """What each group of failed dies does for its wafer's call."""
 
     groups: Maps  # each cell's group
@@ -70,10 +70,10 @@ class Evidence:
 
 @saved("wafers.predictor")
 @dataclass(frozen=True)
-class Predictor:
-    aim: Aim
+class MapPredictor:
+    aim: TargetSpec
     patterns: Patterns
-    panel: Panel
+    panel: MapMembers
     tuning: Calibration
     library: WaferNeighbours | None = None
     spotters: tuple[Member, ...] = ()  # of second patterns, one for each
@@ -89,7 +89,7 @@ class Predictor:
         is_found = (log_odds.max(axis=1) > 0) & (called != self.patterns.clean)
         return np.where(is_found, log_odds.argmax(axis=1), -1)
 
-    def evidence(self, maps: Maps, outlook: Predictions) -> Evidence:
+    def evidence(self, maps: Maps, outlook: Predictions) -> DieAttribution:
         """A group counts by what is lost without it and, as two may show the same, by itself."""
         groups = failure_groups(maps)
         sums, effects = group_sums(maps, groups), np.zeros((len(maps), len(GROUPS)))
@@ -98,7 +98,7 @@ class Predictor:
         def with_only(kept: list[int], rows: np.ndarray) -> np.ndarray:
             is_healed = np.r_[False, ~np.isin(GROUPS, kept)][groups]
             healed = Maps(np.where(is_healed, PASSED, maps.cells), maps.shapes).take(rows)
-            answers = answers_of(self.panel, Subjects(map_features(healed), healed))
+            answers = member_answers(self.panel, MapExamples(map_features(healed), healed))
             return (self.outlook(answers).output * weights[rows]).sum(axis=1)
 
         whole = (outlook.output * weights).sum(axis=1)
@@ -110,7 +110,7 @@ class Predictor:
                 0 if group == SCATTERED else with_only([SCATTERED, group], own) - background[own]
             )
             effects[own, index] = (lost + alone) / 2
-        return Evidence(Maps(groups, maps.shapes), sums, effects)
+        return DieAttribution(Maps(groups, maps.shapes), sums, effects)
 
     def _contrast(self, outlook: Predictions) -> np.ndarray:
         """Rows x outputs: the likeliest pattern against none, or else against the next one."""
@@ -121,7 +121,7 @@ class Predictor:
         ranked = np.argsort(np.where(each[clean] * (clean >= 0), np.inf, -output), axis=1)
         return each[ranked[:, 0]] - each[clean if clean >= 0 else ranked[:, 1]]
 
-    def attribution(self, subjects: Subjects, answers: np.ndarray) -> Attribution:
+    def attribution(self, subjects: MapExamples, answers: np.ndarray) -> Attribution:
         """The blend's output, split exactly among the sources of the features."""
         x, blend = subjects.measures.x, self.tuning.blend
         contrast = self._contrast(self.outlook(answers))

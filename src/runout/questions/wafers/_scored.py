@@ -8,14 +8,14 @@ from runout.data.maps import FAILED, Maps, Wafers
 from runout.data.units import prepend_keys
 from runout.decide import Predictions, decode_outcomes
 from runout.explain import REASONS, unit_reasons
-from runout.questions.wafers._predictor import Predictor
-from runout.questions.wafers._subjects import Subjects
+from runout.questions.wafers._predictor import MapPredictor
+from runout.questions.wafers._subjects import MapExamples
 from runout.spatial import GROUPS, NEAREST, WaferNeighbours, describe_group
 
 UNLIKE = "unlike_anything_seen"
 
 
-def scored(predictor: Predictor, subjects: Subjects, answers: np.ndarray) -> pl.DataFrame:
+def scored(predictor: MapPredictor, subjects: MapExamples, answers: np.ndarray) -> pl.DataFrame:
     """A row per subject, from the members' answers for them."""
     aim, patterns, outlook = predictor.aim, predictor.patterns, predictor.outlook(answers)
     frame = outlook.frame(aim, _reasons(predictor, subjects, answers, outlook))
@@ -48,7 +48,7 @@ def scored(predictor: Predictor, subjects: Subjects, answers: np.ndarray) -> pl.
     return frame
 
 
-def likeness(library: WaferNeighbours, subjects: Subjects) -> pl.DataFrame:
+def likeness(library: WaferNeighbours, subjects: MapExamples) -> pl.DataFrame:
     places, novelty = library.consult(subjects.measures.x)
     columns = {"novelty": novelty, UNLIKE: (novelty > 1).astype(np.int8)}
     names = {
@@ -57,7 +57,7 @@ def likeness(library: WaferNeighbours, subjects: Subjects) -> pl.DataFrame:
     return pl.DataFrame(columns | names)
 
 
-def has_call(predictor: Predictor, outlook: Predictions) -> np.ndarray:
+def has_call(predictor: MapPredictor, outlook: Predictions) -> np.ndarray:
     """The rows with something to explain: a pattern, an action or a number."""
     if not predictor.aim.classes:
         return np.ones(len(outlook.output), bool)
@@ -65,7 +65,7 @@ def has_call(predictor: Predictor, outlook: Predictions) -> np.ndarray:
 
 
 def _reasons(
-    predictor: Predictor, subjects: Subjects, answers: np.ndarray, outlook: Predictions
+    predictor: MapPredictor, subjects: MapExamples, answers: np.ndarray, outlook: Predictions
 ) -> np.ndarray:
     texts = np.full((len(subjects), REASONS), None, object)
     rows = np.flatnonzero(has_call(predictor, outlook))

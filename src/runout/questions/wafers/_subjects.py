@@ -26,12 +26,12 @@ _OF_THE_WAFER = {
 
 
 @dataclass(frozen=True)
-class Subjects:
+class MapExamples:
     measures: MapFeatureMatrix
     maps: Maps | None = None  # where each is a map of dies
 
     @classmethod
-    def of(cls, wafers: Wafers) -> "Subjects":
+    def of(cls, wafers: Wafers) -> "MapExamples":
         return cls(
             map_features(wafers.maps), wafers.maps if isinstance(wafers.maps, Maps) else None
         )
@@ -46,9 +46,9 @@ class Subjects:
         plain = (name for name in names if name in tests or name.rpartition(": ")[2] in _PLAIN)
         return InputSample({name: self.measures[name] for name in plain})
 
-    def take(self, rows: np.ndarray) -> "Subjects":
+    def take(self, rows: np.ndarray) -> "MapExamples":
         maps = None if self.maps is None else self.maps.take(rows)
-        return Subjects(replace(self.measures, x=self.measures.x[rows]), maps)
+        return MapExamples(replace(self.measures, x=self.measures.x[rows]), maps)
 
 
 @saved("wafers.die_inputs")
@@ -59,7 +59,7 @@ class DieInputs:
     tests: tuple[str, ...]
     labels: tuple[tuple[str, str], ...]  # a column and one of its values
 
-    def subjects(self, wafers: Wafers, of_wafers: MapFeatureMatrix) -> Subjects:
+    def subjects(self, wafers: Wafers, of_wafers: MapFeatureMatrix) -> MapExamples:
         dies, maps = wafers.dies, wafers.maps
         if dies is None or not isinstance(maps, Maps):
             raise InputError("This model scores dies. Give a die table or STDF, not arrays.")
@@ -92,7 +92,9 @@ class DieInputs:
         found |= {MapFeature("its place on the wafer", name): at for name, at in places.items()}
         for name, source in _OF_THE_WAFER.items():
             found[MapFeature(source, name)] = of_wafers[name][dies.wafer]
-        return Subjects(MapFeatureMatrix(tuple(found), np.array([*found.values()], np.float32).T))
+        return MapExamples(
+            MapFeatureMatrix(tuple(found), np.array([*found.values()], np.float32).T)
+        )
 
 
 def _named(columns: dict[str, np.ndarray]) -> dict[MapFeature, np.ndarray]:

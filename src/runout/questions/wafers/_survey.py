@@ -13,7 +13,7 @@ from runout.data.examples import sample_rows
 from runout.data.maps import Maps, Sites, Wafers
 from runout.data.parallel import parallel_map
 from runout.data.units import prepend_keys
-from runout.questions.wafers._scheme import lots_of
+from runout.questions.wafers._splits import lots_of
 from runout.spatial import ZONES, MapFeatureMatrix
 from runout.spc import capability
 
@@ -22,7 +22,7 @@ _FEWEST_RESULTS = 5
 
 
 @dataclass(frozen=True)
-class Survey:
+class WaferSurvey:
     wafers: Wafers
     measures: MapFeatureMatrix
 

@@ -13,10 +13,10 @@ from runout.data.parallel import single_threaded_blas
 from runout.data.roles import ReadOptions
 from runout.data.tags import saved
 from runout.data.units import prepend_keys
-from runout.pipeline.fitted import FittedModel
+from runout.pipeline.fitted import FittedModel, verdict_findings
 from runout.pipeline.needs import InputColumn, InputTable
 from runout.pipeline.spec import Inputs
-from runout.questions.wafers._predictor import Predictor, answers_of
+from runout.questions.wafers._predictor import MapPredictor, member_answers
 from runout.questions.wafers._scored import (
     UNLIKE,
     failed_dies,
@@ -25,7 +25,7 @@ from runout.questions.wafers._scored import (
     scored,
     with_die_keys,
 )
-from runout.questions.wafers._subjects import DieInputs, Subjects
+from runout.questions.wafers._subjects import DieInputs, MapExamples
 from runout.schema.input_schema import with_training_options
 from runout.schema.maps import read_wafers
 from runout.schema.partition import CannotPartition, PartitionSpec, parquet_size
@@ -39,7 +39,7 @@ class WafersModel(FittedModel):
 
     roles: MapRoles
     options: ReadOptions
-    predictor: Predictor | None = None
+    predictor: MapPredictor | None = None
     library: WaferNeighbours | None = None
     die_inputs: DieInputs | None = None
     verdict: str | None = None
@@ -59,9 +59,7 @@ class WafersModel(FittedModel):
         wafers, subjects = self._read(inputs)
         inputs.seen = subjects.sample(self.die_inputs)
         findings = [each for each in wafers.findings if each.kind != "retests"]
-        if self.verdict == "no signal":
-            message = "This model showed no signal in validation. Do not act on its scores."
-            findings.append(Finding("no_signal", message))
+        findings += verdict_findings(self.verdict)
         with single_threaded_blas():
             if inputs.get("dies"):
                 return self._failed_dies(wafers, subjects), findings
@@ -69,7 +67,9 @@ class WafersModel(FittedModel):
                 assert self.library
                 frame = likeness(self.library, subjects)
             else:
-                frame = scored(self.predictor, subjects, answers_of(self.predictor.panel, subjects))
+                frame = scored(
+                    self.predictor, subjects, member_answers(self.predictor.panel, subjects)
+                )
         if self.die_inputs:
             return with_die_keys(wafers, frame), findings
         frame = without_blank_maps(frame, wafers, subjects, findings)
@@ -84,10 +84,8 @@ class WafersModel(FittedModel):
         if self.predictor is None:
             raise InputError("This model had no --target, so it has no predictions to explain.")
         wafers, subjects = self._read(inputs)
-        found = self.predictor.attribution(subjects, answers_of(self.predictor.panel, subjects))
-        each = pl.DataFrame(found.by_source, schema=list(found.spans), orient="row")
-        totals = pl.DataFrame({"base": found.base, "output": found.base + found.values.sum(axis=1)})
-        frame = prepend_keys(each, totals)
+        found = self.predictor.attribution(subjects, member_answers(self.predictor.panel, subjects))
+        frame = found.frame()
         return with_die_keys(wafers, frame) if self.die_inputs else prepend_keys(wafers.keys, frame)
 
     def partition(self, partition: PartitionSpec, inputs: Inputs) -> PartitionSpec:
@@ -98,7 +96,7 @@ class WafersModel(FittedModel):
         options = with_training_options(inputs.options, self.options)
         return replace(partition, ids=self.roles.id, options=options)
 
-    def _read(self, inputs: Inputs) -> tuple[Wafers, Subjects]:
+    def _read(self, inputs: Inputs) -> tuple[Wafers, MapExamples]:
         given = {name: value for name, value in vars(inputs.options).items() if value}
         wafers = read_wafers(
             inputs["maps"], self.roles, replace(self.options, **given), scoring=True
@@ -106,25 +104,25 @@ class WafersModel(FittedModel):
         is_unbinned = wafers.dies and not wafers.roles.bin
         if is_unbinned and (self.roles.bin or not self.die_inputs):
             raise InputError(f"The dies have no bin. Name that column '{self.roles.bin or 'bin'}'.")
-        subjects = Subjects.of(wafers)
+        subjects = MapExamples.of(wafers)
         if self.die_inputs:
             subjects = self.die_inputs.subjects(wafers, subjects.measures)
         return wafers, subjects
 
-    def _failed_dies(self, wafers: Wafers, subjects: Subjects) -> pl.DataFrame:
+    def _failed_dies(self, wafers: Wafers, subjects: MapExamples) -> pl.DataFrame:
         maps, predictor = subjects.maps, self.predictor
         if maps is None:
             raise InputError("--dies is for a model of whole wafers whose dies pass or fail.")
         if predictor is None:
             return failed_dies(wafers, None)
-        outlook = predictor.outlook(answers_of(predictor.panel, subjects))
+        outlook = predictor.outlook(member_answers(predictor.panel, subjects))
         evidence, called = predictor.evidence(maps, outlook), has_call(predictor, outlook)
         behind = [evidence.dies_behind(k).ravel() & called[k] for k in range(len(maps))]
         return failed_dies(wafers, np.concatenate(behind))
 
 
 def without_blank_maps(
-    frame: pl.DataFrame, wafers: Wafers, subjects: Subjects, findings: list[Finding]
+    frame: pl.DataFrame, wafers: Wafers, subjects: MapExamples, findings: list[Finding]
 ) -> pl.DataFrame:
     """Blank the scores of wafers whose map shows nothing."""
     is_blank = pl.Series(~subjects.measures.is_known)

@@ -1,19 +1,21 @@
 """What to do: the action in a sentence, bands of risk, the confusion matrix and costs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from runout.data.content import Block, Cell, Chart, Mark, ReportTable, Series
 from runout.data.formatting import number, percent
-from runout.validation.scores import Record
+from runout.validation.performance import Performance
+
+_CHOSEN = "That is the saved model's; each fold chose its own without the units counted here."
 
 
-def _scale(record: Record) -> tuple[str, Callable[[float], str]]:
+def _scale(record: Performance) -> tuple[str, Callable[[float], str]]:
     """What the risk is called, and how one is written."""
     return ("risk", percent) if record.is_probability else ("score", lambda score: number(score, 4))
 
 
-def action_words(record: Record, decision: dict[str, Any]) -> str:
+def action_words(record: Performance, decision: Mapping[str, Any]) -> str:
     """The recommended action, and what it saves."""
     noun, show = _scale(record)
     starts: dict[str, float] = {}
@@ -34,7 +36,9 @@ def action_words(record: Record, decision: dict[str, Any]) -> str:
     )
 
 
-def decision_blocks(record: Record, decision: dict[str, Any] | None, chosen: str) -> list[Block]:
+def decision_blocks(
+    record: Performance, decision: Mapping[str, Any] | None, chosen: str = _CHOSEN
+) -> list[Block]:
     """``chosen`` says how the threshold behind the confusion matrix was found."""
     if decision is None:
         return []
@@ -63,7 +67,7 @@ def _skipping(skip: dict[str, Any]) -> str:
     )
 
 
-def _bands(record: Record, decision: dict[str, Any]) -> ReportTable:
+def _bands(record: Performance, decision: Mapping[str, Any]) -> ReportTable:
     (noun, show), has_costs = _scale(record), "cost_per_unit" in decision
     rows: list[list[Cell]] = [
         [
@@ -83,7 +87,7 @@ def _bands(record: Record, decision: dict[str, Any]) -> ReportTable:
     )
 
 
-def _confusion(record: Record, decision: dict[str, Any], chosen: str) -> ReportTable:
+def _confusion(record: Performance, decision: Mapping[str, Any], chosen: str) -> ReportTable:
     cells = decision["confusion"]
     return ReportTable(
         "Called bad or good",
@@ -96,7 +100,7 @@ def _confusion(record: Record, decision: dict[str, Any], chosen: str) -> ReportT
     )
 
 
-def _threshold_curve(record: Record, decision: dict[str, Any]) -> Chart:
+def _threshold_curve(record: Performance, decision: Mapping[str, Any]) -> Chart:
     curve = decision["curve"]
     factor, axis = (100, "from this risk (%)") if record.is_probability else (1, "from this score")
     x = factor * curve["threshold"]
@@ -131,7 +135,7 @@ def _threshold_curve(record: Record, decision: dict[str, Any]) -> Chart:
     return Chart("Cost by threshold", caption, f"Scrap {axis}", "Cost per unit", series, [mark])
 
 
-def _policies(decision: dict[str, Any]) -> Chart:
+def _policies(decision: Mapping[str, Any]) -> Chart:
     costs = decision["costs"]
     blankets = {
         key.removeprefix("cost_per_unit_").replace("_", " ").capitalize(): value

@@ -9,8 +9,8 @@ from runout.data.examples import sample_rows
 from runout.data.formatting import number, percent
 from runout.decide import threshold_curve
 from runout.validation.metrics import confusion
+from runout.validation.performance import Performance
 from runout.validation.resampling import Estimate
-from runout.validation.scores import Record
 from runout.validation.verdict import Judgement
 
 BASELINE_WORDS = {
@@ -58,14 +58,20 @@ def with_interval(estimate: Estimate, word: Callable[[float], str] = number) -> 
     return f"{word(estimate.value)} ({word(estimate.low)} to {word(estimate.high)})"
 
 
-def headline_metrics(record: Record) -> tuple[str, ...]:
+def estimate_figure(
+    label: str, estimate: Estimate, word: Callable[[float], str] = number
+) -> KeyFigure:
+    return KeyFigure(label, word(estimate.value), f"{word(estimate.low)} to {word(estimate.high)}")
+
+
+def headline_metrics(record: Performance) -> tuple[str, ...]:
     """The few metrics that say most about this kind of target."""
     if record.aim.classes > 2:
         return "accuracy", "macro_f1"
     return ("auc", "average_precision") if record.aim.classes else ("rmse", "r2")
 
 
-def claim(record: Record) -> str:
+def claim(record: Performance) -> str:
     """What the model does, as the rest of a sentence about it."""
     if record.aim.classes > 2:
         return f"names the right class for {percent(record.metrics['accuracy'].value)} of units"
@@ -98,7 +104,7 @@ def blend_words(members: Sequence[str], weights: np.ndarray) -> str:
     return f"Its members and their weights: {', '.join(shares)}."
 
 
-def key_figures(record: Record, count_label: str) -> list[KeyFigure]:
+def key_figures(record: Performance, count_label: str) -> list[KeyFigure]:
     figures, aim = [], record.aim
     if aim.costs and "cost_per_unit" in record.metrics:
         note = f"{number(aim.costs.miss * record.bad.mean())} if all pass"
@@ -108,17 +114,13 @@ def key_figures(record: Record, count_label: str) -> list[KeyFigure]:
     for name in (*headline_metrics(record), "coverage"):
         if each := record.metrics.get(name):
             show = percent if name in _SHARES else number
-            figures.append(
-                KeyFigure(
-                    metric_name(name), show(each.value), f"{show(each.low)} to {show(each.high)}"
-                )
-            )
+            figures.append(estimate_figure(metric_name(name), each, show))
     note = f"{record.bad.sum():,} of them bad" if aim.has_bad_units else ""
     return [*figures, KeyFigure(count_label, f"{len(record.y):,}", note)]
 
 
 def skill_blocks(
-    record: Record, order: np.ndarray, order_label: str, with_absurd: Record | None = None
+    record: Performance, order: np.ndarray, order_label: str, with_absurd: Performance | None = None
 ) -> list[Block]:
     """``order`` places each row along the chart of a numeric target's errors."""
     blocks: list[Block] = (
@@ -140,7 +142,7 @@ def skill_blocks(
     return blocks
 
 
-def against_baselines(record: Record, with_absurd: Record | None) -> ReportTable:
+def against_baselines(record: Performance, with_absurd: Performance | None) -> ReportTable:
     baselines = {
         name: each for name, each in record.baselines.items() if each.keys() & record.metrics.keys()
     }
@@ -228,7 +230,7 @@ def calibration_chart(risk: np.ndarray, bad: np.ndarray) -> Chart:
     )
 
 
-def _numeric_charts(record: Record, order: np.ndarray, order_label: str) -> list[Chart]:
+def _numeric_charts(record: Performance, order: np.ndarray, order_label: str) -> list[Chart]:
     name, shown = record.aim.target.name, sample_rows(np.arange(len(record.y)), _MOST_POINTS)
     actual, predicted = record.y[shown], record.outlook.prediction[shown]
     ends = [actual.min(), actual.max()]

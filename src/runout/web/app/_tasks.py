@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from runout.data.parallel import report_progress
-from runout.pipeline.driver import ask
+from runout.pipeline.driver import run_study
 from runout.pipeline.model import MODEL_FILE, load
 from runout.pipeline.registry import module_of
 from runout.store.files import staged, write_table
@@ -18,7 +18,7 @@ _SHOWN_COLUMNS, _LONGEST_CELL = 40, 120
 
 
 def answer(question: str, options: dict[str, Any]) -> Outcome:
-    result = ask(module_of(question, "spec").SPEC.checked(options))
+    result = run_study(module_of(question, "spec").SPEC.checked(options))
     report_progress("Writing")
     result.save(Path.cwd())
     scoring: dict[str, list[str]] = {}  # the inputs that scoring takes, with their columns

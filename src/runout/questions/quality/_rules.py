@@ -9,7 +9,7 @@ import numpy as np
 from runout.data.examples import sample_rows
 from runout.features import FeatureSet
 from runout.models import LinearMember, ShiftedMember
-from runout.questions.quality._trial import Trial, row_losses
+from runout.questions.quality._validation import BlendValidation, row_losses
 from runout.trees import describe_range, extract_rules
 
 _MOST_TERMS = 100
@@ -28,18 +28,18 @@ class TreeRule:
     label: str | None  # the commonest of several classes
 
 
-def small_tree(trial: Trial) -> tuple[list[TreeRule], float | None]:
+def small_tree(run: BlendValidation) -> tuple[list[TreeRule], float | None]:
     """The saved model's small tree, and the share of the blend's held-out gain that it keeps."""
-    panel, aim = trial.fits[-1].panel, trial.case.aim
-    assert panel.small_tree
-    tree, found = panel.small_tree.forest, []
-    features = [panel.features.features[column] for column in panel.small_tree.columns]
+    fitted, aim = run.held_out.fits[-1].fitted, run.data.target
+    assert fitted.small_tree
+    tree, found = fitted.small_tree.forest, []
+    features = [fitted.features.features[column] for column in fitted.small_tree.columns]
 
-    rows = sample_rows(trial.scheme.plan.final.train, _ROWS_TO_SIMPLIFY)
+    rows = sample_rows(run.splitter.final.train, _ROWS_TO_SIMPLIFY)
     x = np.vstack(
         [
-            block[:, panel.small_tree.columns]
-            for block in panel.features.blocks(trial.recipe.store, rows)
+            block[:, fitted.small_tree.columns]
+            for block in fitted.features.blocks(run.learner.store, rows)
         ]
     )
 
@@ -55,10 +55,10 @@ def small_tree(trial: Trial) -> tuple[list[TreeRule], float | None]:
         label = aim.target.classes[leaf.argmax()] if aim.classes > 2 else None
         conditions = rule.conditions
         if aim.classes == 2 and value > _CLEAR_RULE and len(conditions) == len(rule.ranges):
-            needed = _needed_limits(rule.ranges, x, trial.case.y[rows] > 0)
+            needed = _needed_limits(rule.ranges, x, run.data.y[rows] > 0)
             conditions = tuple(words(column, *limits) for column, limits in needed.items())
         found.append(TreeRule(conditions, rule.path, share, float(value), label))
-    return found, _gain_kept(trial)
+    return found, _gain_kept(run)
 
 
 def _needed_limits(ranges: Ranges, x: np.ndarray, bad: np.ndarray) -> Ranges:
@@ -82,9 +82,9 @@ def _needed_limits(ranges: Ranges, x: np.ndarray, bad: np.ndarray) -> Ranges:
     return {column: limits for column, limits in ranges.items() if np.isfinite(limits).any()}
 
 
-def _gain_kept(trial: Trial) -> float | None:
-    record, outputs = trial.record, [fit.tree_outputs for fit in trial.fold_fits]
-    loss = row_losses(np.concatenate(outputs)[trial.counts], record.y, record.aim.classes).mean()
+def _gain_kept(run: BlendValidation) -> float | None:
+    record, outputs = run.performance, [each.small_tree for each in run.held_out.outputs]
+    loss = row_losses(np.concatenate(outputs)[run.counts], record.y, record.aim.classes).mean()
     baseline = record.losses_of(record.guesses[record.skill.baseline]).mean()
     return (
         float((1 - loss / baseline) / record.skill.gain.value)
@@ -93,11 +93,11 @@ def _gain_kept(trial: Trial) -> float | None:
     )
 
 
-def coefficients(trial: Trial) -> dict[str, list[dict[str, Any]]]:
+def coefficients(run: BlendValidation) -> dict[str, list[dict[str, Any]]]:
     """The terms of the saved lasso and linear members, on centred and scaled features."""
-    saved, found = trial.predictors[-1], {}
-    classes = trial.case.aim.target.classes
-    for name, member in zip(trial.recipe.members, saved.members, strict=True):
+    saved, found = run.held_out.saved, {}
+    classes = run.data.target.target.classes
+    for name, member in zip(run.learner.members, saved.members, strict=True):
         inner = member.inner if isinstance(member, ShiftedMember) else member
         if name in ("lasso", "linear") and isinstance(inner, LinearMember):
             terms = _terms(inner, saved.features, classes if len(classes) > 2 else ())

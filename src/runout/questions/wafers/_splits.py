@@ -1,7 +1,8 @@
 """How wafers are split for validation: lots stay whole, and so do the dies of a wafer."""
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -12,23 +13,16 @@ from runout.data.findings import Finding
 from runout.data.fleet import time_as_numbers
 from runout.data.formatting import counted
 from runout.data.maps import Wafers
-from runout.questions.wafers._case import Case
+from runout.questions.wafers._data import WaferData
 from runout.schema.duplicates import connected_groups
 from runout.schema.hints import is_lot_like, is_time_like
-from runout.validation.splits import Fold, Plan, Split, crossed, forward, given, given_parts
+from runout.validation.plan import Dependence, plan_validation, strata_of
+from runout.validation.splits import GivenSplit
+from runout.validation.splitter import Splitter
 
 _FEWEST_LOTS = 3
 _LARGE = 10_000
 _MOST_REPEATS = 20
-
-
-@dataclass(frozen=True)
-class Scheme:
-    plan: Plan  # of the case's rows
-    groups: np.ndarray  # per wafer
-    time: np.ndarray | None  # per wafer, where the plan runs forward
-    words: str
-    findings: tuple[Finding, ...]
 
 
 def lots_of(wafers: Wafers) -> pl.Series | None:
@@ -46,11 +40,11 @@ def lots_of(wafers: Wafers) -> pl.Series | None:
     return stems if is_sound else None
 
 
-def scheme_of(case: Case, is_group_given: bool) -> Scheme:
-    wafers, roles = case.wafers, case.wafers.roles
+def split_by_lot(data: WaferData, is_group_given: bool) -> Splitter:
+    wafers = data.wafers
     findings: list[Finding] = []
-    labelled = np.unique(case.wafer[case.labelled])
-    lots, codes = lots_of(wafers), _twins(case, findings)
+    labelled = np.unique(data.wafer[data.labelled])
+    lots, codes = lots_of(wafers), _duplicates(data, findings)
     count = 0 if lots is None else lots[labelled].n_unique()
     if lots is not None and count < _FEWEST_LOTS and not (is_group_given and count > 1):
         message = f"'{lots.name}' has just {counted(count, 'lot')}, too few to hold any out."
@@ -63,50 +57,73 @@ def scheme_of(case: Case, is_group_given: bool) -> Scheme:
         )
         findings.append(Finding("no_lots", message))
     groups = connected_groups(len(wafers), codes + ([] if lots is None else [group_codes(lots)]))
-    whole = f", keeping each '{lots.name}' whole" if lots is not None else ""
-    whole = whole or ", keeping each wafer whole" * bool(case.die_inputs)
-    strata = np.bincount(case.wafer[case.labelled], case.y[case.labelled], len(wafers))
-    if not case.aim.classes:
-        strata = strata.argsort(kind="stable").argsort() * 10 // len(strata)
-    folds = 3 if len(labelled) > _LARGE or "cnn" in case.members else 4
+    splitter = _split_wafers(data, labelled, Dependence(groups), is_group_given, findings)
+    if splitter.kind != "given" and (lots is not None or data.die_inputs):
+        whole = "wafer" if lots is None else f"'{lots.name}'"
+        splitter = replace(
+            splitter, description=f"{splitter.description}, keeping each {whole} whole"
+        )
 
-    def done(plan: Plan, words: str, time: np.ndarray | None = None) -> Scheme:
-        return Scheme(_of_rows(plan, case), groups, time, words, tuple(findings))
+    def rows_of(chosen: np.ndarray) -> np.ndarray:
+        return data.labelled[np.isin(data.wafer[data.labelled], chosen)]
 
+    return replace(
+        splitter.mapped(rows_of, rows_of),
+        groups=groups[data.wafer],
+        time=None if splitter.time is None else splitter.time[data.wafer],
+        findings=tuple(findings),
+    )
+
+
+def _split_wafers(
+    data: WaferData,
+    labelled: np.ndarray,
+    dependence: Dependence,
+    is_group_given: bool,
+    findings: list[Finding],
+) -> Splitter:
+    wafers, roles, groups = data.wafers, data.wafers.roles, dependence.groups
+    sums = np.bincount(data.wafer[data.labelled], data.y[data.labelled], len(wafers))
+    is_slow = "cnn" in data.members
+    plan = partial(
+        plan_validation,
+        labelled,
+        strata_of(sums, data.aim.classes, len(sums)),
+        seed=data.seed,
+        folds=3 if is_slow or len(labelled) > _LARGE else 4,
+    )
     if (split := wafers.column(roles.split)) is not None:
-        parts = given_parts(split, labelled, findings)
-        learning = np.union1d(parts["train"], parts["validation"])
-        tuning: tuple[Split, ...] = ((parts["train"], parts["validation"]),)
-        if not len(parts["validation"]):
-            tuning = crossed(learning, strata, groups, case.seed, folds).final.tuning
-            tuning = tuning[:1] if len(learning) > _LARGE or "cnn" in case.members else tuning
-        if shared := int(np.isin(groups[parts["test"]], groups[learning]).sum()):
+        given = GivenSplit.of(split, labelled, findings)
+        splitter = plan(dependence, given=given)
+        if shared := int(np.isin(groups[given.test], groups[given.learning]).sum()):
             message = (
                 f"{counted(shared, 'test wafer')} share a lot or a whole map with a training "
                 "wafer, which flatters any model."
             )
             findings.append(Finding("shared_lots", message, (split.name,)))
-        return done(given(learning, parts["test"], tuning), f"on the test part of '{split.name}'")
+        if is_slow or len(given.learning) > _LARGE:
+            lone = (replace(splitter.final, tuning=splitter.final.tuning[:1]),)
+            return replace(splitter, folds=lone, refits=lone)
+        return splitter
     dated = [each for each in wafers.facts if is_time_like(each) and each.name not in roles.ignore]
-    for column in [wafers.column(roles.time)] if roles.time else dated[:1]:
-        assert column is not None
+    if (time := wafers.column(roles.time) if roles.time else next(iter(dated), None)) is not None:
         # A column that merely looks like a time may not carry a split after all.
         with suppress(*(() if roles.time else (InputError,))):
-            plan = forward(labelled, time := time_as_numbers(column), groups)
-            return done(plan, f"forward in time by '{column.name}'{whole}", time)
+            splitter = plan(replace(dependence, time=time_as_numbers(time)))
+            return replace(splitter, description=f"forward in time by '{time.name}'")
     if len(np.unique(groups[labelled])) < _FEWEST_LOTS - is_group_given:
         raise InputError(
             f"Validation keeps wafers whole and needs at least {_FEWEST_LOTS} with a known outcome."
         )
-    plan = crossed(labelled, strata, groups, case.seed, folds)
-    return done(plan, f"in {len(plan.folds)} folds{whole}")
+    splitter = plan(dependence)
+    return replace(splitter, description=f"in {len(splitter.folds)} folds")
 
 
-def _twins(case: Case, findings: list[Finding]) -> list[np.ndarray]:
+def _duplicates(data: WaferData, findings: list[Finding]) -> list[np.ndarray]:
     """Equal codes for wafers with the same map, unless so many are that it is chance."""
-    if case.die_inputs:
+    if data.die_inputs:
         return []
-    x = np.ascontiguousarray(case.subjects.measures.x)
+    x = np.ascontiguousarray(data.subjects.measures.x)
     first: dict[bytes, int] = {}
     codes = np.array([first.setdefault(row.tobytes(), index) for index, row in enumerate(x)])
     codes = np.where(np.bincount(codes)[codes] <= _MOST_REPEATS, codes, np.arange(len(codes)))
@@ -114,17 +131,3 @@ def _twins(case: Case, findings: list[Finding]) -> list[np.ndarray]:
         message = f"{counted(repeats, 'map')} repeat another. Folds keep repeats on one side."
         findings.append(Finding("duplicate_maps", message))
     return [codes]
-
-
-def _of_rows(plan: Plan, case: Case) -> Plan:
-    """A plan of wafers as one of the case's rows."""
-
-    def rows(wafers: np.ndarray) -> np.ndarray:
-        return case.labelled[np.isin(case.wafer[case.labelled], wafers)]
-
-    def fold(own: Fold) -> Fold:
-        return Fold(
-            rows(own.train), rows(own.test), tuple((rows(a), rows(b)) for a, b in own.tuning)
-        )
-
-    return replace(plan, folds=tuple(map(fold, plan.folds)), final=fold(plan.final))

@@ -10,9 +10,9 @@ from runout.data.examples import sample_rows
 from runout.data.findings import Finding
 from runout.data.formatting import counted
 from runout.data.maps import Wafers
-from runout.decide import Aim, PolicyConstraints
+from runout.decide import PolicyConstraints, TargetSpec
 from runout.questions.wafers._patterns import Patterns, clean_label, mixed_patterns, plain_patterns
-from runout.questions.wafers._subjects import DieInputs, Subjects
+from runout.questions.wafers._subjects import DieInputs, MapExamples
 from runout.questions.wafers.spec import WafersSpec
 from runout.schema.hints import is_id_like
 from runout.schema.leaks import class_leak
@@ -25,12 +25,12 @@ _RANDOM_Z = 2.0
 
 
 @dataclass(frozen=True)
-class Case:
+class WaferData:
     wafers: Wafers
-    subjects: Subjects
+    subjects: MapExamples
     wafer: np.ndarray  # of each subject
     die_inputs: DieInputs | None  # set where the subjects are dies
-    aim: Aim
+    aim: TargetSpec
     patterns: Patterns
     y: np.ndarray  # NaN where not known yet
     labelled: np.ndarray  # the rows that are learned from or judged
@@ -48,7 +48,7 @@ class Case:
         return self.subjects.maps is not None and self.aim.classes > 0
 
 
-def open_case(spec: WafersSpec, wafers: Wafers, subjects: Subjects) -> Case:
+def labelled_data(spec: WafersSpec, wafers: Wafers, subjects: MapExamples) -> WaferData:
     """An outcome that differs within a wafer makes dies the subjects."""
     name, dies = str(wafers.roles.target), wafers.dies
     column = wafers.column(name)
@@ -85,7 +85,7 @@ def open_case(spec: WafersSpec, wafers: Wafers, subjects: Subjects) -> Case:
         die_inputs = _die_inputs(wafers, aim, y, labelled, findings)
         subjects = die_inputs.subjects(wafers, subjects.measures)
     members = _members(spec, subjects, is_per_die)
-    return Case(
+    return WaferData(
         wafers,
         subjects,
         wafer,
@@ -118,7 +118,7 @@ def _check_is_per_die(wafers: Wafers, column: pl.Series) -> None:
 
 
 def _meaning(
-    spec: WafersSpec, column: pl.Series, subjects: Subjects | None, findings: list[Finding]
+    spec: WafersSpec, column: pl.Series, subjects: MapExamples | None, findings: list[Finding]
 ) -> tuple[Target, Patterns, pl.Series]:
     has_maps = subjects is not None and subjects.maps is not None
     if has_maps and (mixed := mixed_patterns(column)):
@@ -149,7 +149,7 @@ def _meaning(
     return own, patterns, column
 
 
-def _plainest(labels: pl.Series, subjects: Subjects) -> str | None:
+def _plainest(labels: pl.Series, subjects: MapExamples) -> str | None:
     """The label with the fewest failures, if those look random."""
     figures = {name: subjects.measures[name] for name in ("clustering z", "failed share")}
     frame = pl.DataFrame({"label": labels} | figures).drop_nans().drop_nulls()
@@ -158,17 +158,17 @@ def _plainest(labels: pl.Series, subjects: Subjects) -> str | None:
     return typical["label"][0] if is_plainest else None
 
 
-def _aim(spec: WafersSpec, target: Target, findings: list[Finding]) -> Aim:
+def _aim(spec: WafersSpec, target: Target, findings: list[Finding]) -> TargetSpec:
     if len(target.bad) < len(target.classes):
-        return Aim(target, costs=spec.costs, demands=spec.demands)
+        return TargetSpec(target, costs=spec.costs, demands=spec.demands)
     if spec.costs or spec.demands != PolicyConstraints():
         message = f"The options for a decision are not used: '{target.name}' has no good class."
         findings.append(Finding("unused_option", message, (target.name,)))
-    return Aim(target)
+    return TargetSpec(target)
 
 
-def _check_enough(aim: Aim, patterns: Patterns, y: np.ndarray, noun: str) -> list[Finding]:
-    name = aim.target.name
+def _check_enough(aim: TargetSpec, patterns: Patterns, y: np.ndarray, noun: str) -> list[Finding]:
+    name = aim.name
     if len(y) < _FEWEST:
         raise InputError(
             f"Too few {noun}s: {len(y)} have a map and a known '{name}', and at least {_FEWEST} "
@@ -188,11 +188,11 @@ def _check_enough(aim: Aim, patterns: Patterns, y: np.ndarray, noun: str) -> lis
 
 
 def _die_inputs(
-    wafers: Wafers, aim: Aim, y: np.ndarray, labelled: np.ndarray, findings: list[Finding]
+    wafers: Wafers, aim: TargetSpec, y: np.ndarray, labelled: np.ndarray, findings: list[Finding]
 ) -> DieInputs:
     """The columns of the dies, but for ids and those that give the outcome away."""
     assert wafers.dies
-    columns = wafers.dies.columns.drop(aim.target.name, *wafers.roles.ignore, strict=False)
+    columns = wafers.dies.columns.drop(aim.name, *wafers.roles.ignore, strict=False)
     is_bad = aim.is_bad(y[labelled])
     rows = np.union1d(*(sample_rows(labelled[side], _MOST_TO_SCREEN) for side in (is_bad, ~is_bad)))
     tests, labels = [], []
@@ -214,7 +214,7 @@ def _die_inputs(
     return DieInputs(tuple(tests), tuple(labels))
 
 
-def _members(spec: WafersSpec, subjects: Subjects, is_per_die: bool) -> tuple[str, ...]:
+def _members(spec: WafersSpec, subjects: MapExamples, is_per_die: bool) -> tuple[str, ...]:
     asked = tuple(dict.fromkeys(name.casefold() for name in spec.models))
     if ("cnn" in asked and subjects.maps is None) or ("svm" in asked and is_per_die):
         raise InputError(

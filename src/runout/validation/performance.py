@@ -2,32 +2,57 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from runout.decide import (
-    Aim,
     Predictions,
+    TargetSpec,
     ThresholdPolicy,
     constant_policy_costs,
     summarise_decision,
 )
 from runout.validation import metrics
-from runout.validation.baselines import trivial_classifiers, trivial_labellers, with_lift
+from runout.validation.baselines import (
+    baseline_predictions,
+    trivial_classifiers,
+    trivial_labellers,
+    with_lift,
+)
 from runout.validation.resampling import Estimate, estimate
+from runout.validation.splitter import Splitter
 from runout.validation.verdict import Judgement, judge
 
 
 @dataclass(frozen=True)
-class Record:
-    aim: Aim
+class Performance:
+    aim: TargetSpec
     y: np.ndarray
     outlook: Predictions
     guesses: dict[str, np.ndarray]  # by baseline, rows x (the number, or a rate per class)
     clusters: np.ndarray  # rows that err together, and so are resampled together
     seed: int
     is_probability: bool = True  # False where the risk is a score on a scale of its own
+
+    @classmethod
+    def of_folds(
+        cls,
+        aim: TargetSpec,
+        y: np.ndarray,
+        splitter: Splitter,
+        predictions: Predictions,
+        seed: int,
+        delay: float | None = 0.0,
+    ) -> Self:
+        """Of the ``predictions`` for the splitter's test rows; ``y`` has an entry for every row.
+
+        Forward in time, the outcomes that are ``delay`` old are a baseline, unless that is None.
+        """
+        rows, time = splitter.test_rows, None if delay is None else splitter.time
+        splits = [(fold.train, fold.test) for fold in splitter.folds]
+        guesses = baseline_predictions(y, aim.classes, splits, time, delay or 0.0)
+        return cls(aim, y[rows], predictions, guesses, splitter.clusters(rows), seed)
 
     @cached_property
     def bad(self) -> np.ndarray:

@@ -1,0 +1,200 @@
+"""Units with an outcome, screened and ready to learn from: the data of a supervised question."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from runout.data.codes import group_codes
+from runout.data.errors import InputError, listed
+from runout.data.findings import Finding
+from runout.data.fleet import time_as_numbers
+from runout.data.formatting import counted, number
+from runout.data.units import Units
+from runout.decide import TargetSpec
+from runout.schema.duplicates import connected_groups, duplicate_codes
+from runout.schema.error_codes import Codes, codes_in_units, units_without_codes
+from runout.schema.input_schema import InputSchema
+from runout.schema.outliers import target_outliers
+from runout.schema.screening import Screening, screen
+from runout.schema.units.model_inputs import ModelInputs
+from runout.validation.plan import Dependence, plan_validation, strata_of
+from runout.validation.splits import GivenSplit
+from runout.validation.splitter import Splitter
+
+FEWEST_UNITS = 20
+FEWEST_OF_A_CLASS = 5
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """The target of each unit, and which units may be learned from."""
+
+    y: np.ndarray  # NaN where not known yet
+    labelled: np.ndarray  # the rows that are learned from or judged
+    given: GivenSplit | None
+    outliers: np.ndarray  # a mask of absurd targets, which are judged but never learned from
+
+    @property
+    def learning(self) -> np.ndarray:
+        """The rows that the saved model may learn from."""
+        return self.given.learning if self.given else self.labelled
+
+    @property
+    def sound(self) -> np.ndarray:
+        """Those of them whose target is no outlier."""
+        return self.learning[~self.outliers[self.learning]]
+
+    def only(self, allowed: np.ndarray) -> "Outcomes":
+        given = self.given and self.given.only(allowed)
+        return replace(self, labelled=self.labelled[allowed[self.labelled]], given=given)
+
+
+@dataclass(frozen=True)
+class Dataset(Outcomes):
+    units: Units  # only the selected inputs
+    inputs: ModelInputs
+    target: TargetSpec
+    screening: Screening
+    duplicates: np.ndarray  # equal for units that repeat each other
+    dependence: Dependence
+    findings: tuple[Finding, ...]
+
+    def plan(
+        self,
+        seed: int,
+        rows: np.ndarray | None = None,
+        dependence: Dependence | None = None,
+        folds: int | None = None,
+    ) -> Splitter:
+        """The split that the roles ask for; with ``rows``, folds of those whatever was given."""
+        splitter = plan_validation(
+            self.labelled if rows is None else rows,
+            strata_of(self.y, self.target.classes, len(self.labelled)),
+            dependence or self.dependence,
+            seed,
+            folds=folds,
+            given=self.given if rows is None else None,
+        )
+        return splitter.mapped(lambda own: own[~self.outliers[own]], lambda own: own)
+
+
+class DatasetBuilder:
+    """Blanks error codes, encodes the outcome and screens the inputs, in that order.
+
+    Subclass it to change ``screen``, or to keep ``other_columns`` readable at scoring.
+    """
+
+    other_columns: Collection[str] = ()
+
+    def __init__(
+        self, units: Units, schema: InputSchema, target: TargetSpec, trust: Collection[str] = ()
+    ) -> None:
+        self.error_codes: Codes = codes_in_units(units, trust)
+        self.units = units_without_codes(units, self.error_codes)
+        self.schema, self.target, self.trust = schema, target, trust
+        self.time = None if units.time is None else time_as_numbers(units.time)
+        self.lots = [] if units.group is None else [group_codes(units.group)]
+        self.findings: list[Finding] = []
+
+    def screen(self, outcomes: Outcomes) -> Screening:
+        """Choose the inputs."""
+        classes, whole = self.target.classes, [None] * len(self.units.traces)
+        return screen(self.units, outcomes.y, classes, outcomes.sound, self.trust, whole)
+
+    def build(self) -> Dataset:
+        outcomes, units = self._outcomes(), self.units
+        screening = self.screen(outcomes)
+        selected = screening.selected
+        if not selected.names and not units.embeddings:
+            reasons = " ".join(finding.message for finding in screening.findings)
+            name = self.target.name
+            raise InputError(f"No input is left to predict '{name}' from. {reasons}".strip())
+        unused = set(units.input_names) - {*selected.names, *self.other_columns}
+        units = selected.narrow(units)
+        if not screening.trainable.all():
+            outcomes = outcomes.only(screening.trainable)
+            check_enough(self.target, outcomes.y[outcomes.learning], " with every input")
+        same = duplicate_codes(units)
+        duplicates = connected_groups(len(units), same)
+        groups = connected_groups(len(units), [*same, *self.lots])
+        noticed = self._noticed(outcomes, duplicates)
+        return Dataset(
+            **vars(outcomes),
+            units=units,
+            inputs=ModelInputs(self.schema.without(unused).to_dict(), selected, self.error_codes),
+            target=self.target,
+            screening=screening,
+            duplicates=duplicates,
+            dependence=Dependence(groups, units.roles.group, self.time, units.roles.time),
+            findings=(*screening.findings, *self.findings, *noticed, *units.findings),
+        )
+
+    def _outcomes(self) -> Outcomes:
+        units, time = self.units, self.time
+        assert units.target is not None
+        y = self.target.target.encode(units.target)
+        labelled = np.flatnonzero(~np.isnan(y))
+        given = None if units.split is None else GivenSplit.of(units.split, labelled, self.findings)
+        outcomes = Outcomes(y, labelled, given, np.zeros(len(y), bool))
+        where = " in the training part" if given else ""
+        self.findings += check_enough(self.target, y[outcomes.learning], where)
+        if self.target.classes:
+            return outcomes
+        made = labelled if time is None else labelled[np.argsort(time[labelled], kind="stable")]
+        lots = self.lots[0] if self.lots else None
+        return replace(outcomes, outliers=target_outliers(y, outcomes.learning, made, lots))
+
+    def _noticed(self, outcomes: Outcomes, duplicates: np.ndarray) -> list[Finding]:
+        findings, name, y = [], self.target.name, outcomes.y
+        if len(absurd := y[outcomes.outliers]):
+            message = (
+                f"'{name}' is absurdly far from all other values for "
+                f"{counted(len(absurd), 'unit')} ({listed(map(number, absurd), 5)}). They stay out "
+                "of training, and the metrics are given without and with them."
+            )
+            findings.append(Finding("absurd_target", message, (name,)))
+        if repeats := int(np.sum(duplicates != np.arange(len(y)))):
+            message = f"Duplicate units: {repeats:,} repeat the id or all inputs of another. "
+            if given := outcomes.given:
+                crossing = np.isin(duplicates[given.test], duplicates[given.learning]).sum()
+                message += (
+                    f"{crossing:,} test units repeat a training unit, which flatters any model."
+                )
+            else:
+                message += "Repeats stay on one side of every split."
+            findings.append(Finding("duplicate_units", message))
+        if pending := int(np.isnan(y).sum()):
+            message = (
+                f"'{name}' is not known yet for {counted(pending, 'unit')}: scored, but never "
+                "learned from."
+            )
+            findings.append(Finding("unlabelled", message, (name,)))
+        if self.time is not None and (undated := int(np.sum(np.isnan(self.time) & ~np.isnan(y)))):
+            units = counted(undated, "unit")
+            message = f"{units} without a time cannot be validated forward in time."
+            findings.append(Finding("missing_time", message))
+        return findings
+
+
+def check_enough(target: TargetSpec, y: np.ndarray, where: str) -> list[Finding]:
+    """Refuse too few units, or too few good or bad ones; name the classes that are rare."""
+    name = target.name
+    if len(y) < FEWEST_UNITS:
+        raise InputError(
+            f"Too few units: {len(y)} have a known '{name}'{where}, and at least {FEWEST_UNITS} "
+            "are needed to learn and validate."
+        )
+    if not target.has_bad_units:
+        return []
+    bad = int(target.is_bad(y).sum())
+    for side, count in (("bad", bad), ("good", len(y) - bad)):
+        if count < FEWEST_OF_A_CLASS:
+            raise InputError(
+                f"Too few {side} units: '{name}' has {count}{where}, and at least "
+                f"{FEWEST_OF_A_CLASS} are needed to learn and validate. Add more history."
+            )
+    classes = enumerate(target.target.classes)
+    rare = [label for code, label in classes if np.sum(y == code) < FEWEST_OF_A_CLASS]
+    message = f"Too few units{where} to learn these classes well: {listed(rare)}."
+    return [Finding("rare_class", message, (name,))] if rare else []

@@ -1,0 +1,69 @@
+"""A fitted blend. Scoring it imports neither scikit-learn nor LightGBM."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from runout.data.parallel import parallel_map, slices
+from runout.data.tags import saved
+from runout.decide import Predictions, TargetSpec
+from runout.explain import Attribution, compute_attribution, unit_reasons
+from runout.features import FeatureCache, FeatureSet
+from runout.models import Calibration, Member, member_outputs
+
+_ROWS_PER_BLOCK = 2048
+
+
+@saved("quality.predictor")
+@dataclass(frozen=True)
+class BlendPredictor:
+    """Features, members and their calibration: of one fold, or of the saved model."""
+
+    features: FeatureSet
+    members: tuple[Member, ...]
+    tuning: Calibration
+    # Members that extrapolate best are not those that interpolate best. So units from inside the
+    # training period, such as those between measured samples, get a blend of their own.
+    within: Calibration | None = None
+    until: float = 0.0
+
+    def scored(
+        self, aim: TargetSpec, store: FeatureCache, rows: np.ndarray, time: np.ndarray | None
+    ) -> tuple[Attribution, pl.DataFrame]:
+        """Score and explain rows that the members have not yet been run on."""
+        self.features.prepare(store)
+        outputs = np.concatenate(
+            parallel_map(
+                lambda part: member_outputs(self.members, self.features.matrix(store, rows[part])),
+                slices(len(rows), _ROWS_PER_BLOCK),
+                "Scoring",
+            )
+        )
+        inside = time[rows] < self.until if self.within and time is not None else rows < 0
+        parts = [
+            replace(self, tuning=tuning).explained(
+                aim, store, rows[own], tuning.outlook(aim, outputs[own])
+            )
+            for tuning, own in ((self.tuning, ~inside), (self.within, inside))
+            if tuning and own.any()
+        ]
+        if len(parts) == 1:
+            return parts[0]
+        order = np.argsort(inside, kind="stable").argsort()
+        values, base = (
+            np.concatenate([getattr(each, name) for each, _ in parts])[order]
+            for name in ("values", "base")
+        )
+        return Attribution(rows, parts[0][0].places, values, base), pl.concat(
+            frame for _, frame in parts
+        )[order]
+
+    def explained(
+        self, aim: TargetSpec, store: FeatureCache, rows: np.ndarray, outlook: Predictions
+    ) -> tuple[Attribution, pl.DataFrame]:
+        """The attribution of these rows, and their columns of a scored file."""
+        blend, contrast = self.tuning.blend, outlook.contrast(aim)
+        attribution = compute_attribution(self.features, self.members, blend, store, rows, contrast)
+        upward = outlook.flagged if aim.classes else np.zeros(len(rows), bool)
+        return attribution, outlook.frame(aim, unit_reasons(attribution, store.facts, upward))

@@ -1,0 +1,118 @@
+"""The held-out predictions for wafers or dies, and what they show."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from runout.data.examples import sample_rows
+from runout.data.parallel import parallel_map
+from runout.decide import Predictions, decode_outcomes
+from runout.explain import Attribution, Driver, rank_drivers
+from runout.pipeline.tables import predictions_table, with_outcome
+from runout.questions.wafers._data import WaferData
+from runout.questions.wafers._predictor import MapMembers, member_answers
+from runout.questions.wafers._scored import has_call, scored
+from runout.validation import metrics
+from runout.validation.cross_validation import OutOfFold
+from runout.validation.performance import Performance
+from runout.validation.resampling import Estimate, estimate
+from runout.validation.splitter import Splitter
+
+_EXPLAINED = 400  # rows, for the drivers
+
+
+@dataclass(frozen=True)
+class WaferValidation:
+    data: WaferData
+    held_out: OutOfFold[MapMembers, np.ndarray]
+
+    @property
+    def splitter(self) -> Splitter:
+        return self.held_out.splitter
+
+    @property
+    def rows(self) -> np.ndarray:
+        return self.splitter.test_rows
+
+    @cached_property
+    def performance(self) -> Performance:
+        data, parts = self.data, [model.outlook(own) for _, model, own in self.held_out.by_fold]
+        delay = None if data.die_inputs else 0.0  # the dies of a wafer have no order in time
+        joined = Predictions.joined(parts)
+        return Performance.of_folds(data.aim, data.y, self.splitter, joined, data.seed, delay)
+
+    @cached_property
+    def by_pattern(self) -> dict[str, dict[str, float]]:
+        """How well each pattern is found, alone or in a mixture."""
+        patterns, record = self.data.patterns, self.performance
+        if not record.aim.classes:
+            return {}
+        true, said = (patterns.targets(each) > 0 for each in (record.y, record.outlook.prediction))
+        found = {}
+        for name, is_true, is_said in zip(patterns.names, true.T, said.T, strict=True):
+            values = metrics.values_of(metrics.alarms(is_true, is_said), len(is_true))
+            found[name] = {"count": int(is_true.sum())} | {
+                k: values[k] for k in ("precision", "recall", "f1")
+            }
+        return found
+
+    @cached_property
+    def metrics(self) -> dict[str, Estimate]:
+        """The record's, and for mixtures the mean F1 of the patterns that they are made of."""
+        patterns, record = self.data.patterns, self.performance
+        if not patterns.is_mixed:
+            return record.metrics
+        true, said = (patterns.targets(each) for each in (record.y, record.outlook.prediction))
+
+        def card(weights: np.ndarray) -> dict[str, np.ndarray]:
+            each = metrics.ratio(weights @ (2 * true * said), weights @ (true + said))
+            return {
+                "pattern_f1": metrics.ratio(np.nansum(each, axis=1), np.isfinite(each).sum(axis=1))
+            }
+
+        return record.metrics | estimate([card], record.clusters, record.seed)
+
+    @cached_property
+    def drivers(self) -> list[Driver]:
+        """From a sample of the held-out rows: those with a call, if there are enough."""
+        folds = self.splitter.folds
+
+        def explained(index: int) -> Attribution:
+            predictor, answers = self.held_out.by_fold[index][1:]
+            called = np.flatnonzero(has_call(predictor, predictor.outlook(answers)))
+            own = called if len(called) >= 10 else np.arange(len(answers))
+            own = sample_rows(own, _EXPLAINED // len(folds), self.data.seed)
+            return predictor.attribution(
+                self.data.subjects.take(folds[index].test[own]), answers[own]
+            )
+
+        return rank_drivers(parallel_map(explained, range(len(folds))), ())
+
+    @cached_property
+    def scorers(self) -> np.ndarray:
+        """Per row, the predictor that scores it without having learned from it, or -1."""
+        plan = self.splitter
+        index = np.full(len(self.data.y), len(self.held_out.models) - 1)
+        index[plan.final.train] = -1
+        for place, fold in enumerate(plan.folds):
+            index[fold.test] = place
+        return index
+
+    @cached_property
+    def predictions(self) -> pl.DataFrame:
+        """A row per subject: held out where it has an outcome, else by the saved model."""
+        data, saved = self.data, self.held_out.saved
+
+        def score_new(rows: np.ndarray) -> pl.DataFrame:
+            own = data.subjects.take(rows)
+            return scored(saved, own, member_answers(saved.panel, own))
+
+        frames = [
+            scored(model, data.subjects.take(fold.test), answers)
+            for fold, model, answers in self.held_out.by_fold
+        ]
+        learned = self.splitter.final.train
+        table = predictions_table(self.splitter, frames, score_new, learned, len(data.y))
+        return with_outcome(table, decode_outcomes(data.aim, data.y).alias(data.aim.name))
