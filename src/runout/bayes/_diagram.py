@@ -109,7 +109,19 @@ class Strategy:
 
 
 def best_strategy(diagram: InfluenceDiagram, evidence: Evidence | None = None) -> Strategy:
-    """The policy of least expected cost, by backward induction. ``evidence`` is known at once."""
+    """The policy of least expected cost, by backward induction.
+
+    Parameters
+    ----------
+    diagram : InfluenceDiagram
+    evidence : dict, optional
+        By variable, the states that are known before the first decision.
+
+    Returns
+    -------
+    Strategy
+        Its ``expected_cost``, and ``rules`` that say what to choose in each situation.
+    """
     codes = _checked(diagram, evidence)
     network, cost = _solved(diagram, codes)
     reach = _counts(network, codes)
@@ -229,7 +241,18 @@ class InformationValue:
 def values_of_information(
     diagram: InfluenceDiagram, evidence: Evidence | None = None
 ) -> list[InformationValue]:
-    """The value of each test and observation, and of certainty in place of all tests."""
+    """The value of each test and observation, and of perfect knowledge in place of all tests.
+
+    Parameters
+    ----------
+    diagram, evidence
+        As for ``best_strategy``.
+
+    Returns
+    -------
+    list of InformationValue
+        Each has a ``name``, a ``kind``, and a ``value`` before its ``price``.
+    """
     codes, network, decisions = _checked(diagram, evidence), diagram.network, diagram.decisions
     best, worths = _solved(diagram, codes)[1], []
     for decision, result, price in diagram.tests:

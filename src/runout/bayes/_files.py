@@ -33,7 +33,17 @@ def is_model_file(source: object) -> bool:
 
 
 def read_model(path: str | os.PathLike[str]) -> Model:
-    """A network with its causes, an influence diagram or a POMDP, as the file holds."""
+    """Read a network with its causes, an influence diagram or a POMDP.
+
+    Parameters
+    ----------
+    path : str or path
+        A BIF, XMLBIF, TOML or POMDP file, which may be gzipped.
+
+    Returns
+    -------
+    DiagnosticModel, InfluenceDiagram or Pomdp
+    """
     if not is_model_file(path):
         raise InputError(f"The name of '{path}' must end in one of {listed(_PARSERS)}.")
     text = read_text(path, MOST_BYTES)
@@ -47,7 +57,17 @@ def read_model(path: str | os.PathLike[str]) -> Model:
 
 
 def read_network(path: str | os.PathLike[str]) -> BayesianNetwork:
-    """The network in a BIF, XMLBIF or TOML file."""
+    """Read a Bayesian network.
+
+    Parameters
+    ----------
+    path : str or path
+        A BIF, XMLBIF or TOML file without decisions.
+
+    Returns
+    -------
+    BayesianNetwork
+    """
     if not isinstance(model := read_model(path), DiagnosticModel):
         raise InputError(f"'{path}' holds decisions. Open it with read_model.")
     return model.network

@@ -107,7 +107,27 @@ def conflicting_evidence(network: BayesianNetwork, codes: np.ndarray) -> list[st
 def posteriors(
     network: BayesianNetwork, evidence: Evidence | None = None, *, do: Evidence | None = None
 ) -> dict[str, dict[str, float]]:
-    """Each variable's probabilities, having seen ``evidence`` and set ``do`` by hand."""
+    """The probability of every state of every variable, given the evidence.
+
+    Parameters
+    ----------
+    network : BayesianNetwork
+    evidence, do : dict, optional
+        By variable, the states that were observed, and those that are set by intervention.
+
+    Returns
+    -------
+    dict
+        Probabilities by variable and then by state.
+
+    Examples
+    --------
+    >>> leak = (["yes", "no"], [], [0.1, 0.9])  # states, parents, table
+    >>> drip = (["yes", "no"], ["leak"], [[0.9, 0.1], [0.1, 0.9]])
+    >>> network = BayesianNetwork.of({"leak": leak, "drip": drip})
+    >>> round(posteriors(network, {"drip": "yes"})["leak"]["yes"], 2)
+    0.5
+    """
     changed = network.intervened(do)
     return network.named(infer_case(changed, network.codes(evidence)).values[0])
 
@@ -115,10 +135,19 @@ def posteriors(
 def most_probable_explanation(
     network: BayesianNetwork, evidence: Evidence | None = None
 ) -> tuple[dict[str, str], float | None]:
-    """The likeliest joint state of all that was not observed, and its probability.
+    """The most probable joint state of the variables that were not observed.
 
-    Where the network is too large, each variable takes its own likeliest state, and the
-    probability is None.
+    Parameters
+    ----------
+    network : BayesianNetwork
+    evidence : dict, optional
+        The observed state of each variable.
+
+    Returns
+    -------
+    states : dict
+    probability : float or None
+        None if the network is too large; each variable then takes its own most probable state.
     """
     codes = network.codes(evidence)
     beliefs, probability = infer_case(network, codes), None

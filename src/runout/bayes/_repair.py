@@ -37,9 +37,21 @@ class RepairOrder:
 def repair_order(
     diagnosis: DiagnosticModel, evidence: Evidence | None = None
 ) -> RepairOrder | None:
-    """Work goes on until no fault is left; the machine is tried, for free, after each step.
+    """The order of repairs with the least expected cost.
 
-    None where no fault that has a repair cost can be present.
+    Work goes on until no fault is left. The machine is tried, at no cost, after each step.
+
+    Parameters
+    ----------
+    diagnosis : DiagnosticModel
+        A network with repair costs, as ``read_model`` returns it.
+    evidence : dict, optional
+        The observed state of each variable.
+
+    Returns
+    -------
+    RepairOrder or None
+        The ``steps`` and their ``expected_cost``; None if no fault with a repair cost is possible.
     """
     network, codes = diagnosis.network, diagnosis.network.codes(evidence)
     case = infer_case(network, codes)

@@ -24,11 +24,19 @@ _STRAIGHT, _ASIDE = 0.5, 0.22  # a path's chance of each step; with the rest it 
 
 
 def systematic_failures(grid: np.ndarray, *, coupling: float = 0.53) -> np.ndarray:
-    """Each die's probability of being a systematic failure; zero unless the die failed.
+    """Each die's probability of being a systematic failure rather than a random one.
 
-    ``grid`` is rows x columns of 0 (no die), 1 (pass) and 2 (fail). The rates of random and of
-    systematic failure are estimated from this grid alone. ``coupling`` is the log-odds with which
-    two neighbours share their state: higher keeps only larger areas.
+    Parameters
+    ----------
+    grid : array of shape (n_rows, n_columns)
+        0 (no die), 1 (pass) or 2 (fail). The failure rates are estimated from this grid alone.
+    coupling : float
+        The log-odds with which two neighbours share their state. Higher keeps only larger areas.
+
+    Returns
+    -------
+    array of shape (n_rows, n_columns)
+        Zero where the die did not fail.
     """
     grid = np.asarray(grid)
     if grid.ndim != 2 or not ((grid == NO_DIE) | (grid == PASSED) | (grid == FAILED)).all():

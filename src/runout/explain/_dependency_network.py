@@ -7,10 +7,18 @@ _ARCS_PER_COLUMN = 3
 
 
 def dependency_network(values: np.ndarray, *, seed: int = 0) -> list[tuple[int, int, float]]:
-    """Arcs (from, to, strength) into each column from the top split variables of its tree.
+    """Arcs into each column from the top split variables of a tree that predicts it.
 
-    A strength is the share of the column's variance that the variable explains, scaled to what the
-    tree achieves on held-out rows. Arcs are predictive, not causal.
+    Parameters
+    ----------
+    values : array of shape (n_rows, n_columns)
+    seed : int
+
+    Returns
+    -------
+    list of (from, to, strength)
+        A strength is the share of the column's held-out variance that the variable explains. Arcs
+        are predictive, not causal.
     """
     from sklearn.tree import DecisionTreeRegressor
 

@@ -39,15 +39,30 @@ def _predictor(model: Any, like: Any) -> Predict:
 
 
 def shap_values(model: Any, X: Any, background: Any = None, *, seed: int = 0) -> np.ndarray:
-    """Rows x features: what each feature adds to a model's output, starting from its mean.
+    """SHAP values: what each feature adds to a model's output, starting from the mean output.
 
-    Two classes explain the second; more classes add a last axis.
+    Runout's estimators give their own ``contributions``. LightGBM and scikit-learn trees get exact
+    TreeSHAP: forests in probabilities, boosting in raw scores. Any other model is compared with
+    ``background``: exactly for up to 10 features, else over sampled orders. Both add up exactly.
 
-    - Runout's estimators give their own ``contributions``.
-    - LightGBM and scikit-learn trees, forests and gradient boosting get exact TreeSHAP: forests in
-      probabilities, boosting in raw scores.
-    - Any other model or function of rows is compared with ``background`` (by default 50 rows of
-      ``X``): exactly for up to 10 features, else over sampled orders. Both add up exactly.
+    Parameters
+    ----------
+    model : fitted estimator, or a function of rows
+    X : array or frame of shape (n_rows, n_features)
+    background : array, optional
+        Reference rows; by default 50 of ``X``. If given, it is used for every kind of model.
+    seed : int
+
+    Returns
+    -------
+    array of shape (n_rows, n_features)
+        Two classes explain the second; more classes add a last axis.
+
+    Examples
+    --------
+    >>> X = np.array([[0.0, 0.0], [2.0, 4.0]])
+    >>> shap_values(lambda rows: 3 * rows[:, 0] + rows[:, 1], X).tolist()
+    [[-3.0, -2.0], [3.0, 2.0]]
     """
     if background is None and hasattr(model, "member_"):
         return model.contributions(X)
@@ -119,10 +134,22 @@ def fit_local_surrogate(
 def lime(
     model: Any, X: Any, row: int, *, output: int = -1, samples: int = 5000, seed: int = 0
 ) -> LocalSurrogate:
-    """LIME for row number ``row`` of ``X``: the model's local slope per standard deviation.
+    """LIME: a linear model of another model's behaviour near one row.
 
-    Samples are drawn round the row with half the spread of ``X``. ``output`` picks one of several
-    classes.
+    Parameters
+    ----------
+    model : fitted estimator, or a function of rows
+    X : array or frame of shape (n_rows, n_features)
+    row : int
+        The number of the row to explain. Samples are drawn around it with half the spread of ``X``.
+    output : int
+        Which of several classes to explain; by default the last.
+    samples, seed : int
+
+    Returns
+    -------
+    LocalSurrogate
+        ``weights`` (the slope per standard deviation of each feature), ``intercept`` and ``r2``.
     """
     rows = np.asarray(X, dtype=np.float64)
     spread = np.nanstd(rows, axis=0)
@@ -160,10 +187,21 @@ def correlated_groups(values: np.ndarray, leaders: Sequence[int]) -> list[list[i
 def permutation_importance(
     model: Any, X: Any, y: Any, *, repeats: int = 5, seed: int = 0
 ) -> dict[tuple[Any, ...], float]:
-    """How much the squared error (for classes, the Brier score) rises when features are shuffled.
+    """The rise in squared error (for classes, the Brier score) when features are shuffled.
 
-    Give held-out rows. Correlated features are shuffled together, since each would otherwise stand
-    in for the other; a key holds their names or column numbers. Strongest first.
+    Correlated features are shuffled together, since each would otherwise replace the other.
+
+    Parameters
+    ----------
+    model : fitted estimator, or a function of rows
+    X, y : arrays or frames
+        Held-out rows and their outcomes.
+    repeats, seed : int
+
+    Returns
+    -------
+    dict
+        The rise for each tuple of column names or numbers, largest first.
     """
     rows, truth, predict = np.asarray(X, dtype=np.float64), np.asarray(y), _predictor(model, X)
     if hasattr(model, "classes_") and not hasattr(model, "predict_proba"):

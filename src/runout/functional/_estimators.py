@@ -65,6 +65,13 @@ class DirectFPCA(_FPCA):
     components_ : array of shape (n_components, n_points)
         The eigenfunctions, orthonormal under integration over ``grid_``.
     explained_variance_, explained_variance_ratio_, smoothing_ : array of shape (n_components,)
+
+    Examples
+    --------
+    >>> curves = np.outer([1, 2, 3, 4], np.sin(np.linspace(0, 3, 50)))
+    >>> fpca = DirectFPCA(1).fit(curves)
+    >>> fpca.transform(curves).shape, fpca.explained_variance_ratio_.round(2).tolist()
+    ((4, 1), [1.0])
     """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
@@ -240,9 +247,16 @@ class BasisFit(ClassNamePrefixFeaturesOutMixin, CurveTransformer):
 
 
 class BasisFPCA(_FPCA):
-    """Functional PCA of the coefficients that a ``BasisFit`` gives; by default B-splines.
+    """Functional PCA of curves that are first fitted in a basis. Integrals are by trapezoids.
 
-    Its attributes are those of ``DirectFPCA``, and ``basis_fit_``. Integrals are by trapezoids.
+    Its attributes are those of ``DirectFPCA``, and ``basis_fit_``.
+
+    Parameters
+    ----------
+    n_components : int, optional
+        By default, the components that stand above the noise (at most 20).
+    basis_fit : BasisFit, optional
+        The basis and the positions of the columns; by default B-splines.
     """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
@@ -278,9 +292,15 @@ class BasisFPCA(_FPCA):
 class SparseFPCA(_FPCA):
     """Functional PCA of curves with a few readings each; scores are conditional expectations.
 
-    ``X`` is ``Traces`` of one sensor, or a row per curve that is mostly NaN. BIC chooses
-    ``n_components`` and the inner ``knots`` of the cubic splines unless they are given.
-    Its attributes are those of ``DirectFPCA``, with ``noise_variance_`` and ``selection_``.
+    ``X`` is ``Traces`` of one sensor, or a row per curve that is mostly NaN. Its attributes are
+    those of ``DirectFPCA``, with ``noise_variance_`` and ``selection_``.
+
+    Parameters
+    ----------
+    n_components, knots : int, optional
+        The number of components, and of inner knots of the cubic splines. By default BIC chooses.
+    grid : array of shape (n_points,), optional
+        Where the columns lie, rising.
     """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {

@@ -97,7 +97,23 @@ def _columns_at(along: np.ndarray, axis: np.ndarray) -> np.ndarray:
 
 
 class Prepare(_Steps):
-    """Several steps in order, written as for ``--prepare``: ``"snv,savgol:11:2:1"``."""
+    """Several preparation steps in order.
+
+    Like every step, it takes a row per curve and returns one, with columns at ``grid_``. It also
+    takes and returns ``Traces``.
+
+    Parameters
+    ----------
+    steps : str or list of str
+        Written as for ``--prepare``, such as ``"snv,savgol:11:2:1"``.
+    grid : array of shape (n_points,), optional
+        Where the columns lie on the axis, rising; by default 0, 1, 2 and so on.
+
+    Examples
+    --------
+    >>> Prepare("centre,thin:2").fit_transform([[1, 2, 3, 4, 5]]).tolist()
+    [[-2.0, 0.0, 2.0]]
+    """
 
     def __init__(self, steps: Any = "", *, grid: Any = None) -> None:
         self.steps, self.grid = steps, grid
@@ -117,19 +133,40 @@ class _Filter(_Steps):
 
 
 class FilterAxis(_Filter):
-    """Keep the samples from ``low`` to ``high`` on the axis."""
+    """Keep one stretch of the axis.
+
+    Parameters
+    ----------
+    low, high : float, optional
+        Its ends, both included.
+    grid : array of shape (n_points,), optional
+    """
 
     _template = "axis:{low}:{high}"
 
 
 class FilterValues(_Filter):
-    """Make readings under ``low`` or over ``high`` missing."""
+    """Make the readings outside a range missing.
+
+    Parameters
+    ----------
+    low, high : float, optional
+        Its ends, both included.
+    grid : array of shape (n_points,), optional
+    """
 
     _template = "values:{low}:{high}"
 
 
 class Regrid(_Steps):
-    """Resample each curve at ``points`` even places of its own span."""
+    """Resample each curve evenly over its own span.
+
+    Parameters
+    ----------
+    points : int
+        The number of samples.
+    grid : array of shape (n_points,), optional
+    """
 
     _template = "grid:{points}"
 
@@ -138,7 +175,14 @@ class Regrid(_Steps):
 
 
 class Bin(_Steps):
-    """Average the samples in each ``width`` of the axis."""
+    """Average the samples in equal bins of the axis.
+
+    Parameters
+    ----------
+    width : float
+        The width of a bin, in units of the axis.
+    grid : array of shape (n_points,), optional
+    """
 
     _template = "bin:{width}"
 
@@ -147,7 +191,13 @@ class Bin(_Steps):
 
 
 class Thin(_Steps):
-    """Keep the first of ``every`` so many samples."""
+    """Keep every n-th sample, starting with the first.
+
+    Parameters
+    ----------
+    every : int
+    grid : array of shape (n_points,), optional
+    """
 
     _template = "thin:{every}"
 
@@ -156,7 +206,14 @@ class Thin(_Steps):
 
 
 class Rescale(_Steps):
-    """One of centre, scale, minmax, standardise, log, sqrt, square, exp, logit and negate."""
+    """Transform the readings.
+
+    Parameters
+    ----------
+    how : str
+        One of centre, scale, minmax, standardise, log, sqrt, square, exp, logit and negate.
+    grid : array of shape (n_points,), optional
+    """
 
     _template = "{how}"
 
@@ -165,9 +222,17 @@ class Rescale(_Steps):
 
 
 class Align(_Steps):
-    """Align ``by`` start, max, min, unit (0 to 1), step, dtw or dtw-open.
+    """Align curves on their axis.
 
-    ``sensor`` is the one to align by. ``window`` bounds how far dtw strays, as a share of the run.
+    Parameters
+    ----------
+    by : {"start", "max", "min", "unit", "step", "dtw", "dtw-open"}
+        "unit" maps each run to 0 to 1, and "dtw-open" lets a curve end before the reference.
+    sensor : str, optional
+        The sensor to align by.
+    window : float, optional
+        How far time warping may stray from the diagonal, as a share of the run.
+    grid : array of shape (n_points,), optional
     """
 
     def __init__(
@@ -186,19 +251,28 @@ class Align(_Steps):
 
 
 class SNV(_Steps):
-    """Standard normal variate: give each curve mean 0 and standard deviation 1."""
+    """Standard normal variate: each curve to mean 0 and SD 1. Parameters as for ``Prepare``."""
 
     _template = "snv"
 
 
 class MSC(_Steps):
-    """Multiplicative scatter correction against the mean training spectrum."""
+    """Multiplicative scatter correction to the mean spectrum. Parameters as for ``Prepare``."""
 
     _template = "msc"
 
 
 class SavitzkyGolay(_Steps):
-    """Smooth, or differentiate per unit of the axis, by local polynomials."""
+    """Smooth or differentiate by local polynomials.
+
+    Parameters
+    ----------
+    window, order : int
+        The number of samples in each fit, and the degree of its polynomial.
+    derivative : int
+        0 smooths; higher ones are per unit of the axis.
+    grid : array of shape (n_points,), optional
+    """
 
     _template = "savgol:{window}:{order}:{derivative}"
 
@@ -209,7 +283,13 @@ class SavitzkyGolay(_Steps):
 
 
 class Detrend(_Steps):
-    """Subtract each curve's least-squares polynomial."""
+    """Subtract each curve's least-squares polynomial.
+
+    Parameters
+    ----------
+    degree : int
+    grid : array of shape (n_points,), optional
+    """
 
     _template = "detrend:{degree}"
 
@@ -218,7 +298,14 @@ class Detrend(_Steps):
 
 
 class RemoveBaseline(_Steps):
-    """Subtract a baseline under the peaks. It bends over about ``stiffness`` of the axis."""
+    """Subtract a baseline under the peaks, fitted by asymmetric least squares.
+
+    Parameters
+    ----------
+    stiffness : float
+        About the share of the axis over which the baseline can bend.
+    grid : array of shape (n_points,), optional
+    """
 
     _template = "baseline:{stiffness}"
 

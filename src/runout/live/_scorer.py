@@ -65,7 +65,17 @@ class BatchOutcome:
 
 
 class StreamScorer:
-    """Follows a model's machines. ``inputs`` are the logs and reading options of ``score``."""
+    """Scores readings as they arrive, keeping each machine's state in memory.
+
+    Parameters
+    ----------
+    model : Model
+        A model of ``anomaly``, ``failure`` or ``life``.
+    notice : str, optional
+        For a life model: how long before a replacement is due to raise the alarm.
+    **inputs
+        The logs and reading options of ``Model.score``.
+    """
 
     def __init__(self, model: Model, *, notice: str | None = None, **inputs: Any) -> None:
         follower_class = model.state.follower_class()

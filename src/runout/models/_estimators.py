@@ -61,13 +61,36 @@ class _Cart(_Random, MemberEstimator):
 
 @settings
 class CARTClassifier(_Weighted, _Cart, Classifier):
-    """One pruned tree; ``criterion`` is ``gini`` or ``entropy``."""
+    """One decision tree for classes, grown fully and then pruned by cost complexity.
+
+    Parameters
+    ----------
+    criterion : {"gini", "entropy"}
+    ccp_alpha, categorical_features, random_state
+        As for ``CARTRegressor``.
+    class_weight : dict or "balanced", optional
+    """
 
     criterion: str = "gini"
 
 
 class CARTRegressor(_Cart, Regressor):
-    """One pruned tree."""
+    """One regression tree, grown fully and then pruned by cost complexity.
+
+    Parameters
+    ----------
+    ccp_alpha : float, optional
+        The cost of a leaf. By default inner folds choose it.
+    categorical_features : list of int, optional
+        The columns that hold category codes (0, 1, 2, ...).
+    random_state : int, RandomState or None
+
+    Examples
+    --------
+    >>> tree = CARTRegressor(ccp_alpha=0).fit([[1], [2], [3], [4]], [5, 5, 9, 9])
+    >>> [(rule, mean.tolist()) for rule, mean in tree.rules()]
+    [('x0 <= 2.5', [5.0]), ('x0 > 2.5', [9.0])]
+    """
 
 
 @settings
@@ -80,29 +103,65 @@ class _Forest(_Random):
 
 @settings
 class RandomForestClassifier(_Weighted, _Forest, Classifier):
-    """Trees on bootstrap samples, each of at most 1,000 leaves."""
+    """A random forest for classes.
+
+    Parameters
+    ----------
+    n_estimators, max_features, min_samples_leaf, random_state
+        As for ``RandomForestRegressor``.
+    class_weight : dict or "balanced", optional
+    """
 
 
 class RandomForestRegressor(_Forest, Regressor):
-    """Trees on bootstrap samples, each of at most 1,000 leaves."""
+    """A random forest: trees on bootstrap samples, each of at most 1,000 leaves.
+
+    Parameters
+    ----------
+    n_estimators : int
+        The number of trees.
+    max_features : int or float, optional
+        The number or share of features tried at a split. By default it follows their number.
+    min_samples_leaf : int
+    random_state : int, RandomState or None
+    """
 
 
 @settings
 class ExtraTreesClassifier(_Weighted, _Random, Classifier):
-    """Extremely randomised trees that learn which of many features to favour."""
+    """Extremely randomised trees for classes. Past 100 features, they favour the useful ones.
+
+    Parameters
+    ----------
+    random_state : int, RandomState or None
+    class_weight : dict or "balanced", optional
+    """
 
     _member = "extra-trees"
 
 
 class ExtraTreesRegressor(_Random, Regressor):
-    """Extremely randomised trees that learn which of many features to favour."""
+    """Extremely randomised trees. Past 100 features, they favour the useful ones.
+
+    Parameters
+    ----------
+    random_state : int, RandomState or None
+    """
 
     _member = "extra-trees"
 
 
 @settings
 class AdaBoostClassifier(_Random, Classifier):
-    """Discrete AdaBoost on stumps."""
+    """Discrete AdaBoost (SAMME) on decision stumps.
+
+    Parameters
+    ----------
+    n_estimators : int
+        The number of stumps.
+    learning_rate : float
+    random_state : int, RandomState or None
+    """
 
     _member = "adaboost"
     n_estimators: int = 150
@@ -120,16 +179,39 @@ class _Boosting(_Random):
 
 @settings
 class GradientBoostingClassifier(_Weighted, _Boosting, Classifier):
-    """Gradient-boosted trees (MART). Settings left at None follow the size of the data."""
+    """Gradient-boosted trees (MART) for classes.
+
+    Parameters
+    ----------
+    n_estimators, learning_rate, max_leaf_nodes, categorical_features, random_state
+        As for ``GradientBoostingRegressor``.
+    class_weight : dict or "balanced", optional
+    """
 
 
 class GradientBoostingRegressor(_Boosting, Regressor):
-    """Gradient-boosted trees (MART). Settings left at None follow the size of the data."""
+    """Gradient-boosted trees (MART), grown by LightGBM.
+
+    Parameters
+    ----------
+    n_estimators, learning_rate, max_leaf_nodes : optional
+        The number of trees, their weight and their size. By default they follow the data's size.
+    categorical_features : list of int, optional
+        The columns that hold category codes (0, 1, 2, ...).
+    random_state : int, RandomState or None
+    """
 
 
 @settings
 class StochasticDiscriminationClassifier(_Random, Classifier):
-    """The mean of up to ``n_estimators`` enriched random unions of boxes per class."""
+    """Kleinberg's stochastic discrimination: the mean of enriched random unions of boxes.
+
+    Parameters
+    ----------
+    n_estimators : int
+        The most weak models per class.
+    random_state : int, RandomState or None
+    """
 
     _member = "discrimination"
     n_estimators: int = 400
@@ -158,22 +240,53 @@ class _SVM(MemberEstimator):
 
 @settings
 class SVC(_Weighted, _SVM, MarginClassifier):
-    """An SVM on the features as given; each of several classes is set against the rest."""
+    """A support vector classifier, one class against the rest. Impute and scale ``X`` first.
+
+    Parameters
+    ----------
+    C, kernel, gamma, degree, coef0
+        As for ``SVR``.
+    class_weight : dict or "balanced", optional
+    """
 
 
 @settings
 class SVR(_SVM, Regressor):
-    """Support vector regression on the features as given."""
+    """Support vector regression. Impute and scale ``X`` first.
+
+    Parameters
+    ----------
+    C : float
+        The inverse strength of regularisation.
+    kernel : {"rbf", "linear", "poly", "sigmoid"}
+    gamma, degree, coef0
+        The kernel's settings, as in scikit-learn.
+    epsilon : float
+        Errors up to this size cost nothing.
+    """
 
     epsilon: float = 0.1
 
 
 @settings
 class EntropyFuzzySVC(SVC):
-    """The SVM of Fan and others (2017), in which rows of the commoner class count for less the
-    more mixed their ``k`` neighbours are: ``beta`` less for each of ``m`` bins of entropy.
+    """The entropy-based fuzzy SVM of Fan and others (2017), for imbalanced classes.
 
-    With two classes, ``memberships_`` holds each training row's weight.
+    Rows of the commoner class get less weight where their neighbours' classes are mixed.
+
+    Parameters
+    ----------
+    k, m : int
+        The number of neighbours, and of bins of their entropy.
+    beta : float
+        The weight that a row loses per bin; at most ``1 / (m - 1)``.
+    C, kernel, gamma, degree, coef0, class_weight
+        As for ``SVC``.
+
+    Attributes
+    ----------
+    memberships_ : array
+        The weight of each training row, with a column per class past two.
     """
 
     k: int = 7
@@ -248,12 +361,27 @@ class _LinearWithTests(_Linear):
 
 
 class LinearRegression(_LinearWithTests, Regressor):
-    """Least squares with a test of each coefficient."""
+    """Ordinary least squares with a t-test of each coefficient.
+
+    Attributes
+    ----------
+    coef_, standard_errors_, p_values_ : array of shape (n_features,)
+    intercept_ : float
+    """
 
 
 @settings
 class LogisticRegression(_Weighted, _LinearWithTests, Classifier):
-    """Maximum likelihood with a test of each coefficient."""
+    """Unpenalised logistic regression with a Wald test of each coefficient.
+
+    Parameters
+    ----------
+    class_weight : dict or "balanced", optional
+
+    Attributes
+    ----------
+    coef_, standard_errors_, p_values_ : array of shape (1 or n_classes, n_features)
+    """
 
 
 @settings
@@ -263,12 +391,26 @@ class _Pls(_Random, _Linear):
 
 
 class PLSRegressor(_Pls, Regressor):
-    """Partial least squares on scaled features; inner folds choose ``n_components`` by default."""
+    """Partial least squares on scaled features.
+
+    Parameters
+    ----------
+    n_components : int, optional
+        By default inner folds choose it.
+    random_state : int, RandomState or None
+    """
 
 
 @settings
 class PLSClassifier(_Weighted, _Pls, Classifier):
-    """Partial least squares on class indicators, scaled to log-odds."""
+    """Partial least squares on class indicators, scaled to log-odds.
+
+    Parameters
+    ----------
+    n_components, random_state
+        As for ``PLSRegressor``.
+    class_weight : dict or "balanced", optional
+    """
 
 
 @settings
@@ -285,16 +427,54 @@ class _Lasso(_Linear):
 
 
 class LassoRegressor(_Lasso, Regressor):
-    """The lasso with squares and products; leave-one-out error chooses ``penalty`` by default."""
+    """The lasso on scaled features and their squares and products.
+
+    Parameters
+    ----------
+    degree : {1, 2}
+        1 leaves out the squares and products.
+    penalty : float, optional
+        The weight of the L1 penalty. By default approximate leave-one-out error chooses it.
+
+    Attributes
+    ----------
+    coef_, scaled_coef_ : array of shape (n_features,)
+        Per unit, and per standard deviation, of each feature.
+    products_ : dict
+        The coefficient of each pair of features that is used.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(200, 3))
+    >>> model = LassoRegressor(degree=1).fit(X, 2 * X[:, 0])
+    >>> model.coef_.round(1).tolist()
+    [2.0, 0.0, 0.0]
+    """
 
 
 @settings
 class LassoClassifier(_Weighted, _Lasso, Classifier):
-    """The logistic lasso with squares and products."""
+    """The logistic lasso on scaled features and their squares and products.
+
+    Parameters
+    ----------
+    degree, penalty
+        As for ``LassoRegressor``.
+    class_weight : dict or "balanced", optional
+    """
 
 
 def load_estimator(path: str | os.PathLike[str]) -> MemberEstimator:
-    """Open what an estimator's ``save`` wrote."""
+    """Open an estimator that its ``save`` method wrote. The file holds no code.
+
+    Parameters
+    ----------
+    path : str or path
+
+    Returns
+    -------
+    The fitted estimator.
+    """
     archive = Archive(Path(path))
     saved = archive.restore(SavedEstimator) if archive.question == "estimator" else None
     if saved is None or saved.name not in (*ESTIMATORS, *NETWORKS, "IsolationForest"):

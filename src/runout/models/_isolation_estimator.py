@@ -17,9 +17,23 @@ from runout.trees import isolation_forest, isolation_scores
 class IsolationForest(OutlierMixin, MemberEstimator):
     """Scores rows by how few random splits isolate them. Missing values are allowed.
 
-    ``max_samples`` is each tree's number of rows, or as a float their share. ``max_depth`` is by
-    default that of a balanced tree; None grows the trees fully. ``predict`` calls a row an outlier
-    (-1) from a score of one half, or flags the ``contamination`` share of the training rows.
+    Parameters
+    ----------
+    n_estimators : int
+        The number of trees.
+    max_samples : int or float
+        Each tree's number of rows, or as a float their share.
+    max_depth : int, "auto" or None
+        "auto" is the depth of a balanced tree; None grows the trees fully.
+    contamination : float or "auto"
+        The share of training rows that ``predict`` calls outliers; "auto" takes scores over 0.5.
+    random_state : int, RandomState or None
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(200, 2))
+    >>> IsolationForest().fit(X).predict([[0, 0], [6, 6]]).tolist()
+    [1, -1]
     """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {

@@ -54,11 +54,7 @@ class _NetworkEstimator(MemberEstimator):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class _Recurrent(_NetworkEstimator):
-    """``X`` is units x time x variables: a 3-D array padded with NaN at the end, or a list with a
-    2-D array per unit. A table is one variable with a column per time.
-
-    ``static`` is units x inputs.
-    """
+    """The settings and methods that all recurrent estimators share."""
 
     hidden_size: int = _DEFAULTS.hidden
     n_networks: int = _DEFAULTS.nets
@@ -74,7 +70,23 @@ class _Recurrent(_NetworkEstimator):
     random_state: Any = 0
 
     def fit(self, X: Any, y: Any, *, static: Any = None, groups: Any = None) -> Self:
-        """Fit, forgetting any earlier fit. Whole ``groups`` are held out for early stopping."""
+        """Fit, forgetting any earlier fit.
+
+        Parameters
+        ----------
+        X : array of shape (n_units, n_times, n_variables), or list of 2-D arrays
+            An array is padded with NaN at the end. A table is one variable with a column per time.
+        y : array
+            A class, a number or several numbers per unit.
+        static : array of shape (n_units, n_inputs), optional
+            Inputs that do not change over time. Give them to every call that predicts too.
+        groups : array of shape (n_units,), optional
+            Lots or machines, which early stopping holds out whole.
+
+        Returns
+        -------
+        The estimator itself.
+        """
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
         plan, is_classifier = self._plan(), isinstance(self, ClassifierMixin)
@@ -199,36 +211,66 @@ class _Classifier(ClassifierMixin, _Recurrent):
 
 
 class RNNRegressor(_Regressor):
-    """A vanilla recurrent network (Elman 1990) for numbers."""
+    """A plain recurrent network (Elman 1990) for numbers. Parameters as for ``LSTMRegressor``."""
 
     _member = "rnn"
 
 
 class RNNClassifier(_Classifier):
-    """A vanilla recurrent network (Elman 1990) for classes."""
+    """A plain recurrent network (Elman 1990) for classes. Parameters as for ``LSTMClassifier``."""
 
     _member = "rnn"
 
 
 class LSTMRegressor(_Regressor):
-    """Long short-term memory (Hochreiter and Schmidhuber 1997) for numbers."""
+    """Long short-term memory (Hochreiter and Schmidhuber 1997) for numbers.
+
+    Parameters
+    ----------
+    hidden_size : int
+        The size of the state, and of the layer above it.
+    n_networks : int
+        How many networks to average, each with other units held out.
+    max_steps, batch_size : int
+        The most updates, and the units in each.
+    learning_rate, weight_decay, dropout, max_gradient_norm : float
+        The settings of training by AdamW.
+    validation_fraction : float
+        The share of units held out for early stopping.
+    patience : int or None
+        Stop after so many of 20 checks without a gain. None holds nothing out.
+    device : str, optional
+        By default a GPU, if there is one.
+    random_state : int, RandomState or None
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(40, 10, 2))  # units x time x variables
+    >>> LSTMRegressor(max_steps=20).fit(X, X[:, -1, 0]).predict(X).shape
+    (40,)
+    """
 
     _member = "lstm"
 
 
 class LSTMClassifier(_Classifier):
-    """Long short-term memory (Hochreiter and Schmidhuber 1997) for classes."""
+    """Long short-term memory for classes. Other parameters as for ``LSTMRegressor``.
+
+    Parameters
+    ----------
+    class_weight : dict or "balanced", optional
+    """
 
     _member = "lstm"
 
 
 class GRURegressor(_Regressor):
-    """Gated recurrent units (Cho and others 2014) for numbers."""
+    """Gated recurrent units (Cho et al. 2014) for numbers. Parameters as for ``LSTMRegressor``."""
 
     _member = "gru"
 
 
 class GRUClassifier(_Classifier):
-    """Gated recurrent units (Cho and others 2014) for classes."""
+    """Gated recurrent units (Cho et al. 2014) for classes. Parameters as for ``LSTMClassifier``."""
 
     _member = "gru"

@@ -45,7 +45,19 @@ def autocorrelations(values: ArrayLike, lags: int) -> NDArray[np.float64]:
 
 
 def kpss(values: ArrayLike, lags: int | None = None) -> HypothesisTest:
-    """A small p-value speaks against stationarity. It is tabulated from 0.01 to 0.1."""
+    """The KPSS test. A small p-value is evidence against stationarity.
+
+    Parameters
+    ----------
+    values : array of shape (n_steps,)
+    lags : int, optional
+        The lags of the long-run variance. By default they follow the length.
+
+    Returns
+    -------
+    HypothesisTest
+        Its ``statistic``, and a ``p_value`` that is tabulated from 0.01 to 0.1.
+    """
     known = _known(values)
     if is_flat(known):
         return HypothesisTest(0.0, 0.1)
@@ -58,7 +70,19 @@ def kpss(values: ArrayLike, lags: int | None = None) -> HypothesisTest:
 
 
 def adf(values: ArrayLike, lags: int | None = None) -> HypothesisTest:
-    """The augmented Dickey-Fuller test. A small p-value speaks against a unit root."""
+    """The augmented Dickey-Fuller test. A small p-value is evidence against a unit root.
+
+    Parameters
+    ----------
+    values : array of shape (n_steps,)
+    lags : int, optional
+        The lagged differences in the regression. By default they follow the length.
+
+    Returns
+    -------
+    HypothesisTest
+        Its ``statistic`` and ``p_value``; NaN with too few readings.
+    """
     array = np.asarray(values, dtype=np.float64)
     if is_flat(known := _known(array)):
         return HypothesisTest(-np.inf, 0.0)

@@ -26,7 +26,20 @@ class SeasonalDecomposition:
 
 
 def decompose(y: ArrayLike, periods: Sequence[float] | None = None) -> SeasonalDecomposition:
-    """Split a series. ``periods`` are the lengths of its seasons; by default they are found."""
+    """Split a series into trend, season, cycle and remainder. Outliers have little effect.
+
+    Parameters
+    ----------
+    y : array of shape (n_steps,)
+        Evenly spaced readings. NaN is a gap.
+    periods : sequence of float, optional
+        The lengths of the seasons in steps. By default they are found.
+
+    Returns
+    -------
+    SeasonalDecomposition
+        ``trend``, ``season``, ``cycle`` and ``remainder``, which add up to ``y``.
+    """
     y = as_series(y)
     periods = auto_arima(y).model.periods if periods is None else periods
     periods = tuple(period for period in sorted(periods) if 2 <= period <= len(y) / 2)

@@ -51,7 +51,20 @@ def as_inputs(values: ArrayLike | None, steps: int) -> Floats | None:
 
 @dataclass(frozen=True, repr=False)
 class Fit:
-    """A model with the series that it was fitted to."""
+    """An ARIMA model with the series that it was fitted to.
+
+    Attributes
+    ----------
+    ar, ma, seasonal_ar, seasonal_ma, effects : array
+        The coefficients; ``effects`` are those of the inputs.
+    constant, variance, log_likelihood, aic, bic : float
+    predictions, residuals : array of shape (n_steps,)
+        One-step predictions, and their standardised errors.
+    outliers : tuple of int
+        The steps that were left out.
+    model, y, inputs, count, triangle
+        The fitted state and its data.
+    """
 
     model: Arima
     y: Floats  # with gaps where outliers were
@@ -131,7 +144,20 @@ class Fit:
         return -(np.log(spread) + self.residuals**2) / 2
 
     def forecast(self, horizon: int, inputs: ArrayLike | None = None) -> Forecast:
-        """The next steps, taking the coefficients as known. ``inputs`` has a row for each."""
+        """Forecast the next steps, taking the coefficients as known.
+
+        Parameters
+        ----------
+        horizon : int
+            The number of steps.
+        inputs : array, optional
+            A row for each of those steps, if the model has inputs.
+
+        Returns
+        -------
+        Forecast
+            ``prediction``, ``deviation``, and the 90% interval from ``lower`` to ``upper``.
+        """
         if horizon < 1:
             raise InputError(f"The horizon must be at least 1 step, and is {horizon}.")
         future = as_inputs(inputs, horizon)

@@ -37,11 +37,32 @@ def fit_arima(
     log: bool = False,
     robust: bool = False,
 ) -> Fit:
-    """Fit a regression on ``inputs`` with ARIMA errors, by exact maximum likelihood.
+    """Fit a regression with ARIMA errors by exact maximum likelihood.
 
-    ``order`` is (p, d, q) and ``seasonal`` is (P, D, Q, period). NaN in ``y`` is a gap.
-    ``constant`` is a mean, or a drift if the series is differenced; by default there is a mean
-    but no drift. ``seasons`` adds fixed patterns, and ``robust`` leaves outliers out.
+    Parameters
+    ----------
+    y : array of shape (n_steps,)
+        Evenly spaced readings. NaN is a gap.
+    order : (p, d, q)
+    seasonal : (P, D, Q, period), optional
+    inputs : array of shape (n_steps,) or (n_steps, n_inputs), optional
+        Regressors, without gaps.
+    constant : bool, optional
+        A mean, or a drift if the series is differenced. By default there is a mean but no drift.
+    seasons : sequence of Season
+        Fixed seasonal patterns.
+    log, robust : bool
+        Whether to model the logarithms, and whether to leave out outliers.
+
+    Returns
+    -------
+    Fit
+
+    Examples
+    --------
+    >>> fit = fit_arima([3, 5, 4, 6, 8, 7, 9, 10], (0, 1, 0), constant=True)
+    >>> fit.forecast(2).prediction.round(1).tolist()
+    [11.0, 12.0]
     """
     y, shape = as_series(y), _shape(order, seasonal)
     inputs, level = as_inputs(inputs, len(y)), shape.d + shape.D
@@ -72,8 +93,20 @@ def auto_arima(
 ) -> Fit:
     """Choose the seasons, differencing, orders and whether to take logarithms, then fit.
 
-    ``periods`` are the only season lengths to try, in steps; ``()`` means none. By default any
-    are looked for, and those in ``hints``, such as the calendar's, need less evidence.
+    Parameters
+    ----------
+    y, inputs, robust
+        As for ``fit_arima``.
+    periods : sequence of float, optional
+        The only season lengths to try, in steps; ``()`` means none. By default any are searched.
+    hints : sequence of float
+        Likely periods, such as the calendar's, which need less evidence.
+    log : bool, optional
+        Whether to model the logarithms. By default the likelihood decides.
+
+    Returns
+    -------
+    Fit
     """
     y = as_series(y)
     inputs = as_inputs(inputs, len(y))
@@ -90,7 +123,18 @@ def auto_arima(
 
 
 def fit_many(series: Iterable[ArrayLike], **options: Any) -> list[Fit]:
-    """A fit per series, on all cores: `fit_arima` if ``order`` is given, else `auto_arima`."""
+    """Fit a model to each of many series, on all cores.
+
+    Parameters
+    ----------
+    series : iterable of arrays
+    **options
+        Those of ``fit_arima`` if ``order`` is among them, else those of ``auto_arima``.
+
+    Returns
+    -------
+    list of Fit
+    """
     fit: Callable[..., Fit] = fit_arima if "order" in options else auto_arima
     each = list(series)
     parts = slices(len(each), max(len(each) // 64, 1))

@@ -35,7 +35,17 @@ _LEAST_SHARE = 0.25  # of the deepest fault's depth
 @saved("signals.bearing")
 @dataclass(frozen=True)
 class Bearing:
-    """A bearing whose inner ring turns. The diameters share any unit; the angle is in degrees."""
+    """The geometry of a rolling bearing whose inner ring turns.
+
+    Parameters
+    ----------
+    elements : int
+        The number of balls or rollers.
+    element_diameter, pitch_diameter : float
+        Both in the same unit.
+    contact_angle : float
+        In degrees.
+    """
 
     elements: int
     element_diameter: float
@@ -52,7 +62,17 @@ class Bearing:
             raise InputError("A rolling element's diameter lies between 0 and the pitch diameter")
 
     def frequencies(self, rpm: float) -> dict[str, float]:
-        """How often per second each fault strikes. A rolling element strikes twice per spin."""
+        """How often each fault strikes. A rolling element strikes twice per spin.
+
+        Parameters
+        ----------
+        rpm : float
+
+        Returns
+        -------
+        dict
+            The frequency in Hz of the outer race, inner race, rolling element and cage.
+        """
         ratio, shaft = self.element_diameter / self.pitch_diameter, abs(rpm) / 60
         slant = ratio * math.cos(math.radians(self.contact_angle))
         cage = shaft * (1 - slant) / 2
@@ -98,7 +118,28 @@ class BearingDiagnosis:
 
 
 def diagnose(signal: ArrayLike, rate: float, bearing: Bearing, rpm: float) -> BearingDiagnosis:
-    """Look for each fault's harmonics in the envelope spectrum of every band of the kurtogram."""
+    """Look for each bearing fault's harmonics in the envelope spectrum of every band.
+
+    Parameters
+    ----------
+    signal : array of shape (n_samples,)
+    rate : float
+        The sample rate in Hz.
+    bearing : Bearing
+    rpm : float
+        The shaft's speed, to within 2%.
+
+    Returns
+    -------
+    BearingDiagnosis
+        The ``faults`` that were found, strongest first, and the evidence in ``lines``.
+
+    Examples
+    --------
+    >>> from runout.simulate.bearings import simulate_vibration
+    >>> diagnose(simulate_vibration("outer race"), 12_000, Bearing(9, 7.94, 39.04), rpm=1800).faults
+    ('outer race',)
+    """
     check_rate(rate)
     if rpm is None or not 0 < abs(rpm) < math.inf:
         raise InputError(f"The speed cannot be {rpm}. Give it in revolutions per minute.")

@@ -110,7 +110,23 @@ def envelope_spectrum(
     band: tuple[float, float] | None = None,
     top: float | None = None,
 ) -> EnvelopeSpectrum:
-    """The spectrum of the squared envelope of a band; by default the most impulsive one."""
+    """The spectrum of the squared envelope of a band, in which repeating impacts show as lines.
+
+    Parameters
+    ----------
+    signal : array of shape (n_samples,)
+    rate : float
+        The sample rate in Hz.
+    band : (low, high), optional
+        The band to demodulate, in Hz; by default the most impulsive one.
+    top : float, optional
+        The highest frequency of the result, in Hz.
+
+    Returns
+    -------
+    EnvelopeSpectrum
+        ``frequencies``, ``depths`` (amplitudes over the envelope's mean) and the ``band``.
+    """
     if band is None:
         every = kurtogram(signal, rate, top)
         return every.spectrum(int(every.kurtosis.argmax()))

@@ -66,7 +66,21 @@ def measure_channel(
 def signal_features(
     signal: ArrayLike, rate: float, bearing: Bearing | None = None, rpm: float | None = None
 ) -> dict[str, float]:
-    """Levels, band energies and impulsiveness; with a bearing and its speed, each fault's lines."""
+    """Levels, band energies and impulsiveness; with a bearing and its speed, each fault's lines.
+
+    Parameters
+    ----------
+    signal : array of shape (n_samples,)
+    rate : float
+        The sample rate in Hz.
+    bearing : Bearing, optional
+    rpm : float, optional
+
+    Returns
+    -------
+    dict
+        Each feature's value by its name.
+    """
     check_rate(rate)
     return dict(
         zip(

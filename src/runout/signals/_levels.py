@@ -37,15 +37,42 @@ def moments(values: np.ndarray) -> tuple[float, float, float]:
 
 
 def rms(signal: ArrayLike) -> float:
-    """The root mean square."""
+    """The root mean square of a signal about its mean.
+
+    Parameters
+    ----------
+    signal : array of shape (n_samples,)
+
+    Returns
+    -------
+    float
+    """
     return moments(centre_signal(signal))[0]
 
 
 def crest_factor(signal: ArrayLike) -> float:
-    """The peak over the RMS: 1.41 for a sine."""
+    """The peak over the RMS: 1.41 for a sine.
+
+    Parameters
+    ----------
+    signal : array of shape (n_samples,)
+
+    Returns
+    -------
+    float
+    """
     return moments(centre_signal(signal))[1]
 
 
 def kurtosis(signal: ArrayLike) -> float:
-    """The fourth moment over the squared second: 3 for Gaussian noise, more with impacts."""
+    """The fourth moment over the squared second: 3 for Gaussian noise, more with impacts.
+
+    Parameters
+    ----------
+    signal : array of shape (n_samples,)
+
+    Returns
+    -------
+    float
+    """
     return moments(centre_signal(signal))[2]

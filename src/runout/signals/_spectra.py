@@ -58,7 +58,20 @@ def integrate_bands(frequencies: np.ndarray, density: np.ndarray, edges: ArrayLi
 
 
 def band_energies(signal: ArrayLike, rate: float, edges: ArrayLike) -> np.ndarray:
-    """The mean square between neighbouring edges, in Hz. All bands add up to the squared RMS."""
+    """The mean square in frequency bands. Over all frequencies they add up to the squared RMS.
+
+    Parameters
+    ----------
+    signal : array of shape (n_samples,)
+    rate : float
+        The sample rate in Hz.
+    edges : array of shape (n_bands + 1,)
+        The limits of the bands in Hz, rising.
+
+    Returns
+    -------
+    array of shape (n_bands,)
+    """
     return integrate_bands(*spectrum(signal, rate), edges)
 
 
@@ -76,7 +89,20 @@ def frame_kurtosis(values: np.ndarray, frame: int) -> np.ndarray:
 def spectral_kurtosis(
     signal: ArrayLike, rate: float, frame: int = SHORT_FRAME
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Frequencies and how impulsive each is: -1 for a tone, 0 for noise, more for impacts."""
+    """How impulsive each frequency is: -1 for a tone, 0 for noise, more for impacts.
+
+    Parameters
+    ----------
+    signal : array of shape (n_samples,)
+    rate : float
+        The sample rate in Hz.
+    frame : int
+        The samples in each FFT.
+
+    Returns
+    -------
+    frequencies, kurtosis : array
+    """
     check_rate(rate)
     values = to_float32(centre_signal(signal))[0]
     frame = min(frame, len(values)) // 2 * 2

@@ -22,7 +22,22 @@ def simulate_vibration(
     seconds: float = 1.0,
     seed: int = 0,
 ) -> np.ndarray:
-    """Acceleration in g: the shaft's hum, a gear's whine and noise, and any fault's impacts."""
+    """A motor's vibration: shaft and gear tones, noise, and the impacts of any bearing fault.
+
+    Parameters
+    ----------
+    fault : {"outer race", "inner race", "rolling element"}, optional
+    severity : float
+        A factor on the impacts.
+    rpm, rate, seconds : float
+        The shaft's speed, the sample rate in Hz, and the length.
+    seed : int
+
+    Returns
+    -------
+    array of shape (n_samples,)
+        Acceleration in g.
+    """
     rng, shaft = np.random.default_rng(seed), rpm / 60
     time = np.arange(round(seconds * rate)) / rate
 

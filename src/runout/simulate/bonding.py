@@ -19,10 +19,21 @@ class Bonding:
 
 
 def simulate_bonding(wafers: int = 1000, pending: int = 40, seed: int = 0) -> Bonding:
-    """About a tenth of the wafers are destroyed.
+    """A bonding line that destroys about a tenth of its wafers.
 
     The piston sometimes sticks and overshoots, the chamber sometimes leaks while the voltage is
     high, and strongly bowed glass cracks. Everything else varies without doing harm.
+
+    Parameters
+    ----------
+    wafers, pending : int
+        The number of wafers, and how many of the newest have no outcome yet.
+    seed : int
+
+    Returns
+    -------
+    Bonding
+        The frames ``wafers`` and ``traces``.
     """
     rng = np.random.default_rng(seed)
     time = np.arange(0, _SECONDS + _INTERVAL, _INTERVAL)

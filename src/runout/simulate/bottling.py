@@ -46,7 +46,17 @@ def _ar1_paths(rng: np.random.Generator, count: int, memory: float) -> np.ndarra
 
 
 def simulate_bottling(bottles: int = 2000, seed: int = 0) -> Bottling:
-    """Bottles sampled so far apart that they share no readings."""
+    """Bottles that were sampled so far apart that they share no readings.
+
+    Parameters
+    ----------
+    bottles, seed : int
+
+    Returns
+    -------
+    Bottling
+        The frame ``bottles``, and their sensors as the array ``readings`` or the frame ``traces``.
+    """
     rng = np.random.default_rng(seed)
     warmth, pressure = _ar1_paths(rng, bottles, 0.9), _ar1_paths(rng, bottles, 0.7)
     purge = rng.random((READINGS, bottles)) < _PURGES

@@ -26,14 +26,33 @@ def simulate_fab(
     cause: Mapping[str, str] | None = None,
     odds_ratio: float = 4.0,
 ) -> pl.DataFrame:
-    """A row per wafer, with its route, a film thickness, a ``result`` and a ``yield``.
+    """A wafer fab, with a planted cause of failure or without any.
 
-    A lot keeps to one tool at each step, and its wafers take turns in that tool's chambers.
-    Routes follow habits and operators keep to their shifts, so a cause has innocent neighbours.
-    Each lot has its own luck, with standard deviation ``lot_spread`` in log odds.
+    A lot uses one tool at each step, and its wafers take turns in that tool's chambers. Routes are
+    correlated and operators keep to their shifts, so other factors correlate with a cause.
 
-    Wafers that match every entry of ``cause``, such as ``{"etch_chamber": "ETCH-2B"}``, have
-    ``odds_ratio`` times the odds of failing, and a lower yield. Without one the fab is healthy.
+    Parameters
+    ----------
+    seed, lots, wafers : int
+        ``wafers`` is the number per lot.
+    bad_rate : float
+        The failure rate of a typical lot without the cause.
+    lot_spread : float
+        The standard deviation of the lots' random effect, in log-odds.
+    cause : dict, optional
+        Wafers that match every entry fail more often and have a lower yield.
+    odds_ratio : float
+        The factor on those wafers' odds of failing.
+
+    Returns
+    -------
+    polars.DataFrame
+        A row per wafer, with its route, a film thickness, a ``result`` and a ``yield``.
+
+    Examples
+    --------
+    >>> simulate_fab(lots=40, cause={"etch_chamber": "ETCH-2B"}).height
+    1000
     """
     rng = np.random.default_rng(seed)
     lot, slot = np.divmod(np.arange(lots * wafers), wafers)

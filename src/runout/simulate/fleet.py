@@ -41,12 +41,24 @@ class SimulatedFleet:
 def simulate_fleet(
     machines: int = 40, days: int = 365, every: float = 4.0, seed: int = 0, *, signal: bool = True
 ) -> SimulatedFleet:
-    """Pumps read ``every`` so many hours, with gaps. Some join late or retire early.
+    """A fleet of pumps with gaps in their readings. Some join late or retire early.
 
     Bearings wear out and vibrate more in their last days; seals lose pressure and log E2. A tenth
-    of those failures come unannounced, and some disturbances pass without one. A failed pump stands
-    until it is repaired. Without ``signal``, failures are independent of everything, and each has
-    a repair logged at its very instant.
+    of those failures have no precursor, and some precursors lead to no failure. A failed pump
+    stands until it is repaired.
+
+    Parameters
+    ----------
+    machines, days, seed : int
+    every : float
+        The hours between readings.
+    signal : bool
+        If False, failures are independent of everything, and each is repaired at the same instant.
+
+    Returns
+    -------
+    SimulatedFleet
+        A frame each of readings, failures, maintenance, errors, shifts, machines and operators.
     """
     rng = np.random.default_rng(seed)
     names = [f"P{number:0{len(str(machines))}}" for number in range(1, machines + 1)]

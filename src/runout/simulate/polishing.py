@@ -20,10 +20,21 @@ class Polishing:
 
 
 def simulate_polishing(wafers: int = 800, unmapped: float = 0.0, seed: int = 0) -> Polishing:
-    """A wafer cracks where a surge of the head's pressure, at 18 to 22 s, meets a weak edge.
+    """A polishing line where a wafer cracks if a pressure surge at 18 to 22 s meets a weak edge.
 
-    The edge shows as a ring of failed dies. Neither does harm alone, and each comes to about a
-    third of the wafers. The share ``unmapped`` of the wafers have no map.
+    The edge shows as a ring of failed dies. Neither does harm alone, and each affects about a third
+    of the wafers.
+
+    Parameters
+    ----------
+    wafers, seed : int
+    unmapped : float
+        The share of wafers that have no map.
+
+    Returns
+    -------
+    Polishing
+        The frames ``wafers``, ``traces`` and ``dies``.
     """
     rng, time = np.random.default_rng(seed), np.arange(0, 40.5, 1.0)
     names = pl.Series("wafer", [f"W{index + 1:04}" for index in range(wafers)])

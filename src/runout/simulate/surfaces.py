@@ -9,7 +9,19 @@ FLAWS = ("scratch", "stain")
 def simulate_surface(
     flaw: str | None = None, size: int = 128, seed: int = 0
 ) -> tuple[NDArray[np.uint8], tuple[float, float]]:
-    """A grey picture, and the middle of its flaw as shares of its width and height."""
+    """A grey image of brushed metal.
+
+    Parameters
+    ----------
+    flaw : {"scratch", "stain"}, optional
+    size, seed : int
+
+    Returns
+    -------
+    image : array of shape (size, size)
+    centre : (x, y)
+        The middle of the flaw, as shares of the width and height.
+    """
     from scipy.ndimage import gaussian_filter
 
     rng = np.random.default_rng(seed)

@@ -50,5 +50,21 @@ __all__ = [
 
 
 def map_features(maps: Maps | Sites) -> MapFeatureMatrix:
-    """A row of features per map. Nothing is learned: a row depends on its own map alone."""
+    """Features of wafer maps. Nothing is learned: a row depends only on its own map.
+
+    Parameters
+    ----------
+    maps : Maps or Sites
+        Grids of 0 (no die), 1 (pass) and 2 (fail), or measurements at sites.
+
+    Returns
+    -------
+    MapFeatureMatrix
+        ``x`` has a row per map and a column for each of ``features``. A name selects a column.
+
+    Examples
+    --------
+    >>> map_features(Maps.of([np.array([[1, 2], [1, 1]])]))["failed share"].tolist()
+    [0.25]
+    """
     return die_features(maps) if isinstance(maps, Maps) else site_features(maps)

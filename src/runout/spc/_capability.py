@@ -34,9 +34,26 @@ class Capability:
 def capability(
     values: ArrayLike, low: float | None, high: float | None, *, series: ArrayLike | None = None
 ) -> Capability:
-    """The capability of two or more finite readings, in order. Either limit may be None.
+    """Process capability against specification limits.
 
-    ``series`` labels each reading's machine, so that no moving range spans two machines.
+    Parameters
+    ----------
+    values : array
+        Two or more finite readings, in order of time.
+    low, high : float or None
+        The limits. Either may be None.
+    series : array, optional
+        Each reading's machine, so that no moving range spans two machines.
+
+    Returns
+    -------
+    Capability
+        With ``cp``, ``cpk``, ``cpk_interval``, ``pp``, ``ppk`` and ``outside``.
+
+    Examples
+    --------
+    >>> round(capability([9.9, 10.1, 10.0, 10.2, 9.8], low=9, high=11).cpk, 2)
+    1.67
     """
     readings = np.asarray(values, dtype=np.float64)
     steps = np.diff(readings)

@@ -48,8 +48,23 @@ def individuals(values: ArrayLike) -> ControlChart:
     """Shewhart's chart of single readings, with sigma from the mean moving range.
 
     The moving range understates the spread of autocorrelated readings, so those get their overall
-    standard deviation and are marked as not independent. Wild readings are plotted but do not
-    shape the limits.
+    standard deviation and are marked as not independent. Outliers are plotted but do not affect the
+    limits.
+
+    Parameters
+    ----------
+    values : array
+        Finite readings, in order of time.
+
+    Returns
+    -------
+    ControlChart
+        With ``centre``, the limits ``lower`` and ``upper``, and the mask ``outside``.
+
+    Examples
+    --------
+    >>> individuals([5, 6, 5, 4, 5, 6, 4, 5, 5, 6, 15]).outside.nonzero()[0].tolist()
+    [10]
     """
     readings = np.asarray(values, dtype=np.float64)
     low, middle, high = np.quantile(readings, [0.1, 0.5, 0.9])
@@ -61,7 +76,21 @@ def individuals(values: ArrayLike) -> ControlChart:
 
 
 def ewma(values: ArrayLike, *, centre: float, sigma: float, weight: float = 0.2) -> ControlChart:
-    """The exponentially weighted moving average, which shows small lasting shifts."""
+    """The chart of the exponentially weighted moving average, which shows small lasting shifts.
+
+    Parameters
+    ----------
+    values : array
+        Finite readings, in order of time.
+    centre, sigma : float
+        The mean and standard deviation of single readings when in control.
+    weight : float
+        The weight of the newest reading, above 0 and at most 1.
+
+    Returns
+    -------
+    ControlChart
+    """
     offsets = np.asarray(values, dtype=np.float64) - centre
     # Older readings than these weigh less than a rounding error.
     memory = min(len(offsets), math.ceil(37 / weight))
@@ -72,11 +101,20 @@ def ewma(values: ArrayLike, *, centre: float, sigma: float, weight: float = 0.2)
 
 
 def p_chart(bad: ArrayLike, sizes: ArrayLike) -> ControlChart:
-    """The share of bad units in each subgroup.
+    """The chart of the share of bad units in each subgroup.
 
-    Where neighbouring subgroups differ by more than binomial chance, as they do when units come
-    in lots, the limits widen by Laney's factor. Where under five bad units are expected, they
-    widen to the exact binomial limit, since the normal one would cry wolf.
+    Where neighbouring subgroups differ by more than binomial chance, as they do when units come in
+    lots, the limits widen by Laney's factor. Where under five bad units are expected, they widen to
+    the exact binomial limit, since the normal one would give false alarms.
+
+    Parameters
+    ----------
+    bad, sizes : array
+        The number of bad units, and of all units, in each subgroup.
+
+    Returns
+    -------
+    ControlChart
     """
     counts, totals = np.asarray(bad, dtype=np.float64), np.asarray(sizes, dtype=np.float64)
     rate = float(counts.sum() / totals.sum())

@@ -49,9 +49,18 @@ def violations(chart: ControlChart, side: int) -> dict[str, NDArray[np.bool_]]:
 
 
 def episodes(chart: ControlChart, smoothed: ControlChart | None = None) -> list[Episode]:
-    """The chart's violations in order, as one entry per stretch rather than per point.
+    """A chart's violations of the run rules, as one entry per stretch of points.
 
-    The signals of ``smoothed``, an EWMA of the same points, count as one more rule.
+    Parameters
+    ----------
+    chart : ControlChart
+    smoothed : ControlChart, optional
+        An EWMA chart of the same points, whose signals count as one more rule.
+
+    Returns
+    -------
+    list of Episode
+        In order, each with its ``first`` and ``last`` point, ``side`` and ``rules``.
     """
     found = []
     for side in (1, -1):

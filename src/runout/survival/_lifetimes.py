@@ -27,7 +27,13 @@ _LOG_ROOT_2PI = 0.9189385332046727
 
 @dataclass(frozen=True)
 class Lifetimes:
-    """A row per unit, or per ``count`` units alike, watched from age ``entry`` to ``age``."""
+    """Lifetimes with censoring and late entry. Build them with ``Lifetimes.of``.
+
+    Attributes
+    ----------
+    age, failed, count, entry, covariates : array
+        A row per unit, or per ``count`` identical units.
+    """
 
     age: NDArray[np.float64]
     failed: NDArray[np.bool_]
@@ -44,7 +50,24 @@ class Lifetimes:
         entry: ArrayLike = 0.0,
         covariates: ArrayLike | None = None,
     ) -> "Lifetimes":
-        """Lifetimes from arrays; a single value holds for every row."""
+        """Lifetimes from arrays. A single value applies to every row.
+
+        Parameters
+        ----------
+        age : array
+            The age at failure, or at the end of observation.
+        failed : array of bool
+            False for a unit that is still running.
+        count : array
+            The number of units that the row stands for.
+        entry : array
+            The age at which observation began.
+        covariates : array of shape (n_rows, n_covariates), optional
+
+        Returns
+        -------
+        Lifetimes
+        """
         ages = np.asarray(age, np.float64)
         flags, counts, entries = (np.broadcast_to(a, ages.shape) for a in (failed, count, entry))
         if not np.all((entries >= 0) & (ages > entries) & np.isfinite(ages) & (counts >= 0)):
@@ -173,7 +196,27 @@ class _Likelihood:
 def fit_life_law(
     data: Lifetimes, family: Family = "weibull", *, steady: bool = False
 ) -> LifeDistribution:
-    """Maximum likelihood. ``steady`` adds a weak prior on the shape, for a failure or two."""
+    """Fit a life distribution by maximum likelihood.
+
+    Parameters
+    ----------
+    data : Lifetimes
+    family : {"weibull", "lognormal"}
+    steady : bool
+        Add a weak prior on the shape, for data with only one or two failures.
+
+    Returns
+    -------
+    LifeDistribution
+        With ``shape``, ``scale``, ``b_life(share)`` and ``remaining(age)``.
+
+    Examples
+    --------
+    >>> data = Lifetimes.of([410, 760, 900, 1200], failed=[1, 1, 1, 0], count=[1, 2, 1, 30])
+    >>> law = fit_life_law(data)
+    >>> round(law.shape, 1), round(law.b_life(0.1))
+    (1.8, 1086)
+    """
     failures = data.count * data.failed
     if not failures.sum():
         raise InputError("No unit has failed, so nothing shows how long a life is.")
@@ -204,9 +247,19 @@ def fit_life_law(
 def b_life_bounds(
     data: Lifetimes, law: LifeDistribution, share: float = 0.1
 ) -> tuple[float, float]:
-    """95% likelihood-ratio bounds of a B-life, for a law without covariates.
+    """95% likelihood-ratio bounds of a B-life, which suit few failures better than Wald's.
 
-    They follow the skew of a few failures, where Wald's bounds can go below zero.
+    Parameters
+    ----------
+    data : Lifetimes
+    law : LifeDistribution
+        Fitted to ``data``, without covariates.
+    share : float
+        The share failed: 0.1 gives B10.
+
+    Returns
+    -------
+    (lower, upper) : float
     """
     from scipy.optimize import brentq
 
