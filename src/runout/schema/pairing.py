@@ -36,7 +36,7 @@ _MOST_VIEWS = 8
 
 @saved("schema.file_link")
 @dataclass(frozen=True)
-class FileLink:
+class PairingRule:
     """The columns that name a row's files, and the rule by which paths are matched to them."""
 
     columns: tuple[str, ...]
@@ -48,7 +48,7 @@ class FileLink:
 class Pairing:
     """How the training files were matched. With one view, a row's files are averaged."""
 
-    links: tuple[FileLink, ...]
+    links: tuple[PairingRule, ...]
     views: tuple[str, ...]
 
     @property
@@ -146,7 +146,7 @@ class _Matcher:
     def __init__(self, listing: FileListing, table: pl.DataFrame) -> None:
         self.listing, self.table = listing, table
 
-    def links(self, keys: Sequence[Words]) -> list[tuple[FileLink, list[Hit]]]:
+    def links(self, keys: Sequence[Words]) -> list[tuple[PairingRule, list[Hit]]]:
         """The best link, and any further columns that name other files outright."""
         found = [self.best(keys, tuple(_RULES))]
         while found[0][0].rule in _WHOLE_NAMES:
@@ -162,11 +162,11 @@ class _Matcher:
 
     def best(
         self, keys: Sequence[Words], rules: Words, taken: set[int] | None = None
-    ) -> tuple[FileLink, list[Hit]]:
+    ) -> tuple[PairingRule, list[Hit]]:
         """The link that gives most rows a file of their own; among equals, the first."""
-        best: tuple[FileLink, list[Hit]] = FileLink(keys[0] if keys else (), rules[0]), []
+        best: tuple[PairingRule, list[Hit]] = PairingRule(keys[0] if keys else (), rules[0]), []
         most = 0
-        for link in (FileLink(key, rule) for rule in dict.fromkeys(rules) for key in keys):
+        for link in (PairingRule(key, rule) for rule in dict.fromkeys(rules) for key in keys):
             hits = [hit for hit in self._hits(link) if hit[0] not in (taken or ())]
             count = min(len({hit[0] for hit in hits}), len({hit[1] for hit in hits}))
             if count > most:
@@ -175,7 +175,7 @@ class _Matcher:
                 break
         return best
 
-    def _hits(self, link: FileLink) -> Iterator[Hit]:
+    def _hits(self, link: PairingRule) -> Iterator[Hit]:
         if not set(link.columns) <= set(self.table.columns):
             return
         texts = pl.DataFrame(
