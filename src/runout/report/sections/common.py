@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from runout.data.content import Cell, Section
+from runout.data.content import Block, Cell, Chart, ChartGallery, Numbers, Section, Series
 from runout.data.findings import Finding
 from runout.report.sections.skill import gain_words
 from runout.validation.splitter import Splitter
@@ -13,7 +13,12 @@ from runout.validation.verdict import Judgement
 
 
 def verdict_note(splitter: Splitter, judgement: Judgement) -> str:
-    return f"Validated {splitter.description}, it {gain_words(judgement)}."
+    return gain_note(f"Validated {splitter.description}", judgement)
+
+
+def gain_note(opening: str, judgement: Judgement, caveat: str = "") -> str:
+    """The gain in a sentence. A ``caveat`` says why the verdict is lower than the gain."""
+    return f"{opening}, it {gain_words(judgement)}" + (f", but {caveat}." if caveat else ".")
 
 
 def findings_section(findings: Sequence[Finding]) -> Section:
@@ -30,3 +35,22 @@ def table_rows(
         for row in frame.select(names).iter_rows(named=True)
     ]
     return [titles[name] for name in names], rows
+
+
+def gallery(label: str, charts: Sequence[Chart]) -> list[Block]:
+    """Charts of which one is shown at a time. A single chart needs no chooser."""
+    return [ChartGallery(label, charts)] if len(charts) > 1 else [*charts]
+
+
+def ranking_chart(
+    title: str,
+    caption: str,
+    axis: str,
+    name: str,
+    labels: Sequence[str],
+    values: Numbers,
+    wide: bool = False,
+) -> Chart:
+    """A horizontal bar per label, the first at the top. ``name`` is that of the values."""
+    bars = Series(name, labels, values, "hbars", "model")
+    return Chart(title, caption, axis, "", [bars], wide=wide)
