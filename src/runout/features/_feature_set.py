@@ -120,7 +120,7 @@ class FeatureCache:
 class FeatureSet:
     table: TableEncoder
     traces: tuple[TraceEncoder, ...]
-    kept: NDArray[np.int64]  # the coders' features that varied in training
+    kept: NDArray[np.int64]  # the encoders' features that varied in training
     preparations: tuple[Preparation, ...] = ()  # per set of traces
     embeddings: tuple[EmbeddingEncoder, ...] = ()
 

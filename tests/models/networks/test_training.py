@@ -9,7 +9,7 @@ from single_threaded import one_algebra_thread  # noqa: F401
 from torch import nn
 
 from runout.data.parallel import limit_threads, parallel_map
-from runout.models.networks import CELLS, NetworkEnsemble, Sequences, SequenceScaler
+from runout.models.networks import CELLS, Autoencoder, NetworkEnsemble, Sequences, SequenceScaler
 from runout.models.networks._modules import AutoencoderModule, RecurrentModule, RecurrentNetModule
 from runout.models.networks._muon import Muon
 from runout.models.networks.training import (
@@ -116,10 +116,10 @@ def test_reasons_add_up_and_near_the_mean_are_pytorchs_gradients(cell):
 
 
 @pytest.mark.parametrize("cell", CELLS)
-def test_numpy_retells_as_pytorch_does(cell):
+def test_numpy_reconstructs_as_pytorch_does(cell):
     x, module = X.reshape(5, 12, 3), AutoencoderModule(cell, 3, 6, 2, 12)
     expected = x - module(torch.tensor(x.swapaxes(0, 1))).detach().numpy()
-    np.testing.assert_allclose(module.fitted().errors(x), expected, atol=1e-5)
+    np.testing.assert_allclose(Autoencoder(*module.fitted_fields()).errors(x), expected, atol=1e-5)
 
 
 def test_muon_steps_along_the_gradients_singular_vectors_with_like_lengths():
