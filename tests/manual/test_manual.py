@@ -17,7 +17,7 @@ from runout.pipeline.registry import QUESTIONS, module_of
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 TESTED_ELSEWHERE = ("demo", "app", "serve")
-NEEDS_A_DOWNLOAD = ("images",)
+NOT_RUN_HERE = ("images", "architecture")  # one needs a download, one has a test of its own
 
 
 def blocks(page):
@@ -33,7 +33,7 @@ def pages(which):
     return pytest.mark.parametrize("page", which, ids=[page.stem for page in which])
 
 
-@pages([page for page in PAGES[1:] if blocks(page) and page.stem not in NEEDS_A_DOWNLOAD])
+@pages([page for page in PAGES[1:] if blocks(page) and page.stem not in NOT_RUN_HERE])
 @pytest.mark.filterwarnings("ignore::runout.FindingWarning")
 def test_examples_run(page, among_its_files):
     names = {}

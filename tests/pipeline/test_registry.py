@@ -1,14 +1,12 @@
 """Questions from other distributions, found through entry points."""
 
 import importlib.metadata
-import sys
 
 import pytest
 
 import runout
 from runout.cli import main
 from runout.cli._parser import parse
-from runout.pipeline import registry
 from runout.pipeline.registry import BUILT_IN, QUESTIONS, has_demo, module_of
 from runout.pipeline.study_file import read_study
 
@@ -23,31 +21,6 @@ class SPEC(Spec):
     table: Sources = option("The rows.", "inputs", ())
     map: Sources = option("Other rows.", "inputs", ())
 """
-
-
-@pytest.fixture
-def install(tmp_path, monkeypatch):
-    """Install a plug-in, given its files. Its module is ``plug_NAME``."""
-
-    def forget():
-        registry._entry_points.cache_clear()
-        registry._plug_in.cache_clear()
-
-    def install(name, files):
-        files |= {
-            f"plug_{name}-1.dist-info/METADATA": f"Name: plug_{name}\nVersion: 1\n",
-            f"plug_{name}-1.dist-info/entry_points.txt": f"[runout.questions]\n{name}=plug_{name}",
-        }
-        for file, text in files.items():
-            (tmp_path / name / file).parent.mkdir(parents=True, exist_ok=True)
-            (tmp_path / name / file).write_text(text)
-        monkeypatch.syspath_prepend(tmp_path / name)
-        forget()
-
-    yield install
-    forget()
-    for name in [name for name in sys.modules if name.startswith("plug_")]:
-        del sys.modules[name]
 
 
 @pytest.fixture
