@@ -44,6 +44,7 @@ SHARED = {
 
 _DECIMAL = re.compile(r"-?\d+(\.\d+(e[-+]?\d+)?|e[-+]?\d+)")
 _BUNDLED = re.compile(r"<(script|style)>.*?</\1>|'sha256-.*?'", re.DOTALL)
+_LEADERBOARD = re.compile(r">Seconds</th>.*?</table>", re.DOTALL)
 _CHART_DATA = re.compile(r'<script type="application/json">(.*?)</script>', re.DOTALL)
 _BLOCK = re.compile(r"(?=<(?:div|dt|figure|footer|h\d|li|main|nav|p|tr)\b)")
 
@@ -66,6 +67,7 @@ def read_report(html: str) -> dict:
         lambda picture: hashlib.sha256(picture[0].encode()).hexdigest()[:16],
         _BUNDLED.sub("", html),
     )
+    html = _LEADERBOARD.sub(lambda rows: re.sub(r"[^<>]*(?=</td></tr>)", "", rows[0]), html)
     sections = {}
     for section in html.split("<section"):
         title = re.search(r"<h2>(.*?)</h2>", section)
@@ -163,7 +165,7 @@ def use_model(model: Path, uses: list[str], scratch: Path) -> dict:
 
 
 def run_case(case: dict, folder: Path, keep_model: bool) -> dict:
-    """Every output of a case, without the paths and the version that differ between runs."""
+    """Every output of a case, without the paths and timings that differ between runs."""
     os.chdir(folder / "inputs" / case["name"].partition("/")[0])
     kept = folder / case["name"] / MODEL
     with tempfile.TemporaryDirectory() as scratch:
@@ -178,7 +180,7 @@ def run_case(case: dict, folder: Path, keep_model: bool) -> dict:
                 outputs["model"] if keep_model else use_model(kept, case["uses"], uses)
             )
     text = json.dumps(outputs).replace(scratch, "SCRATCH").replace(str(folder), "FOLDER")
-    return json.loads(text.replace(f"Runout {runout.__version__}", "Runout VERSION"))
+    return json.loads(re.sub(r'(?<="seconds": )[\d.e-]+', "0", text))
 
 
 # Comparing

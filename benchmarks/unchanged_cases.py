@@ -1,15 +1,16 @@
 """The cases of ``unchanged.py``, by question.
 
-A case is ``NAME: ARGUMENTS`` of the question's command; indented lines continue it. Each ``>``
-uses the saved model: on inputs to score and explain, or in a command with ``$MODEL`` and the last
-``$SCORES``. ``slow`` marks a case for ``--full``, and ``python`` one that is asked of data frames.
-Files come from ``unchanged_inputs.py``, and those under ``../`` from beside the public data.
+A case is ``NAME: ARGUMENTS`` of the question's command, or a whole ``demo`` or ``run`` command.
+Indented lines continue it. Each ``>`` uses the saved model: on inputs to score and explain, or in a
+command with ``$MODEL`` and the last ``$SCORES``. ``slow`` marks a case for ``--full``, and
+``python`` one that is asked of data frames. Files come from ``unchanged_inputs.py``, and those
+under ``../`` from beside the public data.
 """
 
 import re
 
 QUALITY = """
-demo slow: demo
+demo slow: demo quality
 random: line.csv --target result
     > new.csv > odd.csv > lacking.csv > new.csv --traces traces.csv
     > later.csv > evaluate $SCORES later.csv --model $MODEL
@@ -62,6 +63,14 @@ network slow: split_wafers.csv --traces traces.csv --target outcome --split part
 all-models slow: parts.csv --target result --split part --models all > new.csv
 traces-default slow: few_labels.csv --traces traces.csv --target outcome --step step
     > new_wafers.csv --traces new_traces.csv
+maps-of-one-class slow: polished.csv --maps good_dies.csv --target outcome --models linear
+study: run study.toml
+split-across-lots slow: crossed.csv --target result --split part --group lot --models linear
+split-and-time slow: undated.csv --target result --split part --time made --models linear
+    > stale.csv > new.csv > score $MODEL dated.parquet --rows-at-once 50
+signals-number slow: loads.csv --signals sound --target load --bearing 9,7.94,39.04 --speed rpm
+    --sample-rate 12000 --models linear > loads.csv > --signals sound/worn
+images-number slow: loads.csv --images pictures --target load --backbone backbone --image-size 32
 refused-no-target: line.csv
 refused-unknown-target: line.csv --target reslt
 refused-few: few.csv --target result
@@ -95,10 +104,13 @@ dead-sensors slow: ../answers/score_train.csv --target result --models linear
 moulding slow: ../data/moulding/data.csv --target quality --models linear
 tecator slow: --traces ../data/tecator/tecator.csv --target Fat --ignore Water,Protein
     --prepare snv --models pls
+refused-imbalance: yields.csv --target yield --imbalance smote
+refused-prepare: line.csv --target result --prepare snv
+refused-inspection: line.csv --target result --cost-inspect 3
 """
 
 WAFERS = """
-demo slow: demo
+demo slow: demo wafers
 survey: dies.csv > new.csv > new.csv --dies
 survey-retests: retested.csv lots.csv --id wafer --x x --y y --bin bin --pass-bin 1,5
 survey-frames python: new.csv
@@ -127,6 +139,12 @@ stdf: ../data/stdf/lot2.stdf.gz > ../data/stdf/lot2.stdf.gz
 stdf-final-test: ../stdf/ft_first.stdf ../stdf/ft_retest.stdf
 stdf-two-insertions: ../stdf/cp1.stdf ../stdf/cp2.stdf --bin soft_bin
 stdf-limits: ../stdf/rev0.stdf ../stdf/rev1.stdf
+no-clean-label slow: dies.csv unnamed.csv --target pattern --models svm
+split-across-lots slow: dies.csv lot_parts.csv --target pattern --split part --models svm
+copies slow: copies.csv copy_labels.csv --target pattern --models svm
+number-costs: dies.csv losses.csv --target loss --models svm --cost-miss 9 --cost-false-alarm 1
+dies-messy: messy_modules.csv --target module --models boosting > messy_modules.csv --dies
+dies-no-bins slow: unbinned.csv --target module --models boosting > unbinned.csv
 refused-few: dies.csv few_labels.csv --target pattern
 refused-target: dies.csv labels.csv --target patern
 refused-model: dies.csv labels.csv --target pattern --models forest
@@ -155,6 +173,10 @@ count: ../answers/defect_count.csv --target defects --target-kind number
 tablets slow: ../data/pharma-tablets/Laboratory.csv --target dissolution_av
     --limits dissolution_av=85:
 ai4i slow: ../data/ai4i-2020/ai4i2020.csv --target 'Machine failure'
+machines-found: unnamed.csv
+ids-respelled: readings.csv respelled.csv
+stream-target: flagged.csv --target broken
+traces-alone: traces.csv --id wafer
 refused-target: fab.csv --target reslt
 refused-limits: fab.csv --limits thickness_nm=126:114
 refused-limits-form: fab.csv --limits thickness_nm
@@ -182,6 +204,7 @@ joined: scores.csv outcomes.csv --id unit --truth failed --score risk
 events: alarms.csv --truth soon --score risk --id machine --time day
 events-horizon: alarms.csv --truth failure --score risk --id machine --time day --horizon 3d
 events-cycles: alarms.csv --truth soon --score risk --id machine --time cycle
+score-for-good: passed.csv --truth passed --score chance
 refused-log-without-model: alarms.csv --failures failures.csv --score risk
 rare-pass: ../answers/rare_pass_eval.csv --truth result --score p_fail
 refused-no-score: all.csv --truth failed
@@ -195,7 +218,7 @@ refused-costs-of-number: all.csv --truth size --score guess --cost-miss 5 --cost
 """
 
 FAILURE = """
-demo slow: demo
+demo slow: demo failure
 every-log: readings.csv --failures failures.csv --maintenance maintenance.csv
     --events errors.csv shifts.csv --attributes machines.csv operators.csv --horizon 4d --lead 4h
     --cost-miss 8000 --cost-false-alarm 600 --models boosting
@@ -204,7 +227,7 @@ every-log: readings.csv --failures failures.csv --maintenance maintenance.csv
     > recent.csv
 default-models slow: readings.csv --failures failures.csv --horizon 4d > recent.csv
 forward: readings.csv --failures plain_failures.csv --horizon 4d --models linear
-    > recent.csv > odd.csv > lacking.csv
+    > recent.csv > odd.csv > lacking.csv > slow.csv
     > readings.csv --all-rows > evaluate $SCORES --failures failures.csv --model $MODEL
     > score $MODEL readings.parquet --rows-at-once 900
 test-from: readings.csv --failures failures.csv --horizon 3d,7d --test-from 2025-07-01 --recall 0.8
@@ -234,6 +257,9 @@ late-log slow: ../answers/fl_late_readings.csv --failures ../answers/fl_late_fai
 dead-sensors slow: ../answers/fl_readings.csv --failures ../answers/fl_failures.csv --horizon 48h
     --models linear > ../answers/fl_M03_blank.csv > ../answers/fl_M03_zero.csv
 excavators slow: --failures ../data/excavators/excavators.csv --horizon 7d --models linear
+flag-leak: flagged.csv --failures first_failures.csv last_failures.csv --horizon 4d --models linear
+daily-log slow: readings.csv --failures daily_failures.csv --horizon 4d --lead 3.5d --models linear
+many-components slow: readings.csv --failures many_parts.csv --horizon 4d --models linear
 refused-no-log: readings.csv --horizon 4d
 refused-no-horizon: readings.csv --failures failures.csv
 refused-empty-log: readings.csv --failures no_failures.csv --horizon 4d
@@ -243,10 +269,11 @@ refused-long-horizon: readings.csv --failures failures.csv --horizon 400d
 refused-test-from: readings.csv --failures failures.csv --horizon 4d --test-from 2031-01-01
 refused-two-demands: readings.csv --failures failures.csv --horizon 4d --recall 0.9 --false-alarms 1
 refused-model: readings.csv --failures failures.csv --horizon 4d --models magic
+refused-date: readings.csv --failures failures.csv --horizon 4d --test-from soon
 """
 
 LIFE = """
-demo slow: demo
+demo slow: demo life
 histories: pumps.csv --id pump --time day --failed status --settings speed_rpm --cost-miss 60000
     --cost-false-alarm 4000 --horizon 30
     > new.csv > odd.csv > later.csv --all-rows
@@ -291,6 +318,10 @@ dead-sensors slow: ../answers/life_heavy.csv --failed failed --models boosting
 alloy slow: ../data/crack-growth/alloya.csv --id specimen --time megacycles --indicator inches
     --fails-at 1.6 --law power
 transformers slow: ../data/life-data/power_transformer.csv --age time --failed event --entry entry
+restarts: restarts.csv --id pump --time day --failed status --models similarity > silent.csv
+logs-forgotten: dated.csv --failures failures.csv --models similarity > dated.csv
+lifetimes-gaps: gappy_lives.csv --age hours --failed failed --covariates load > gappy_lives.csv
+law-moves-away: unheated.csv --indicator crack --fails-at 0.5 --law linear --temperature celsius
 refused-no-approach: pumps.csv
 refused-two-failures: two_failed.csv --failed status
 refused-no-failures: no_failures.csv --age hours --failed failed
@@ -302,10 +333,11 @@ refused-prior: cracks.csv --indicator crack --fails-at 2 --prior colour=1
 refused-other-approach: lives.csv --age hours --failed failed --settings load
 refused-model: pumps.csv --failed status --models magic
 refused-one-cost: pumps.csv --failed status --cost-miss 5
+refused-two-ends: pumps.csv --failed status --all-failed
 """
 
 ANOMALY = """
-demo slow: demo
+demo slow: demo anomaly
 rows: rows.csv --check new_rows.csv > new_rows.csv > new_rows.csv --per-event > stream.csv
 rows-all-models python: rows.csv --models all --false-alarm-rate 0.05 --seed 1 > new_rows.csv
 unlabelled: dirty.csv --unlabelled --models robust
@@ -346,6 +378,11 @@ network slow: stream.csv --time t --models lstm > onward.csv
 network-traces slow: --traces traces.csv --ignore step --models rnn > --traces new_traces.csv
 long-fault slow: ../answers/an_fault_200.csv --time time
 skab slow: ../data/skab/other/9.csv --normal-first 400 --target anomaly --ignore changepoint
+marks-only: open_labels.csv --target label --models robust
+rare-mode: rare_mode.csv --mode recipe --models robust
+other-sampling: stream.csv --time t --check slow.csv --models levels
+signals-table: sounds.csv --signals sound worn --target label --bearing 9,7.94,39.04 --speed rpm
+    --models robust > sounds.csv --signals sound worn > rows.csv
 refused-few: few.csv
 refused-model: rows.csv --models magic
 refused-stream-model: rows.csv --models creep
@@ -356,7 +393,7 @@ refused-check: rows.csv --check stream.csv
 """
 
 FORECAST = """
-demo slow: demo
+demo slow: demo forecast
 known-inputs: furnaces.csv --id furnace --time time --target exhaust_c --future plan.csv
     --horizon 12h --limit 450
     > next_day.csv --future plan.csv > --future plan.csv > odd_day.csv --future plan.csv
@@ -383,6 +420,12 @@ network slow: furnaces.csv --target exhaust_c --future plan.csv --horizon 4 --mo
 error-code: ../answers/fc_code_mid.csv --target y --horizon 12 --limit 60
 real-spikes slow: ../answers/fc_spikes.csv --target y --horizon 48 --limit 60
 wear slow: ../answers/fc_accelerating_wear.csv --id id --target y --horizon 12
+plan-out-of-range: furnaces.csv --target exhaust_c --future plan.csv --horizon 3 --order 1,0,0
+    --season none > --future hot_plan.csv
+logarithms-limit: monthly.csv --horizon 40 --transform log --limit 900
+by-month: weekdays.csv --every 1mo --horizon 2
+network-sensors slow: sensors.csv --target exhaust_c --horizon 2 --models lstm --window 8
+    > sensors.csv
 refused-no-horizon: trend.csv
 refused-horizon-unit: trend.csv --horizon 3d
 refused-no-target: bare.csv --horizon 3
@@ -394,7 +437,7 @@ refused-model: trend.csv --horizon 3 --models magic
 """
 
 CURVES = """
-demo slow: demo
+demo slow: demo curves
 direct: traces.csv > new.csv > two.csv > score $MODEL traces.parquet --rows-at-once 400
 frames python: traces.csv --table runs.csv --colour mixer --components 2 --penalty 0 --clusters 3
 experiment: traces.csv --table runs.csv --id run --along time_min --target-curve target.csv
@@ -415,6 +458,10 @@ warped: two.csv --ignore step --prepare align:dtw,standardise@vacuum --golden W0
 codes slow: ../answers/curves_3_codes.csv
 growth: ../data/berkeley-growth/growth.csv
 tecator slow: ../data/tecator/tecator.csv --prepare snv,detrend --factors Fat,Water
+on-a-clock: clocked.csv > clocked.csv
+unequal-lengths: stretched.csv --components 30
+poor-fit: traces.csv --method fourier --knots 1
+experiment-sparse: sparse.csv --table gappy_runs.csv --factors filler_phr,temperature_c --golden R03
 refused-one-curve: one.csv --id run
 refused-step: traces.csv --prepare polish
 refused-golden: traces.csv --golden R99
@@ -425,7 +472,7 @@ refused-band: traces.csv --band runs.csv
 """
 
 DIAGNOSE = """
-demo slow: demo
+demo slow: demo diagnose
 cases: cases.csv --id callout --target fault --order water+pump_age,fault
     --evidence flow_m3_h=66 --evidence casing_c=high --check-costs suction_bar=20,drip=10
     --repair-costs strainer=120,seal=600,bearing=900,impeller=1500
@@ -457,6 +504,7 @@ wear: pumps.csv --id pump --time day --failed status --settings speed_rpm --stag
 wear-logs: dated.csv --failures failures.csv --maintenance renewals.csv --settings speed_rpm
     --discount 0.98 > dated.csv --failures failures.csv --maintenance renewals.csv
 wear-all-failed: all_failed.csv --all-failed --stages 2 --ignore speed_rpm > new.csv
+cases-residuals: linked.csv --target fault > linked.csv
 refused-few: few.csv --target fault
 refused-name: pump.toml --evidence low_flw=yes
 refused-state: pump.toml --evidence low_flow=often
@@ -473,7 +521,8 @@ def _cases(question: str, text: str) -> list[dict]:
     for entry in re.split(r"\n(?=\S)", text.strip()):
         head, _, body = " ".join(entry.split()).partition(": ")
         (name, *marks), (arguments, *uses) = head.split(), body.split(" > ")
-        command = f"demo {question}" if arguments == "demo" else f"{question} {arguments}"
+        is_whole = arguments.startswith(("demo ", "run "))
+        command = arguments if is_whole else f"{question} {arguments}"
         marked = {mark: mark in marks for mark in ("slow", "python")}
         cases.append({"name": f"{question}/{name}", "command": command, "uses": uses, **marked})
     return cases

@@ -34,6 +34,8 @@ def write_inputs(question: str, folder: Path) -> None:
         path = folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
         match path.suffix:
+            case _ if path.exists():  # recorded cases rest on it
+                pass
             case _ if callable(content):
                 content(path)
             case _ if isinstance(content, str):
@@ -177,6 +179,15 @@ def quality() -> dict:
         **pictures("pictures/stain", "stain", range(20, 32)),
         **recordings("sound/good", None, range(20)),
         **recordings("sound/worn", "outer race", range(20, 32)),
+        "study.toml": 'question="quality"\ntable="line.csv"\ntarget="result"\nmodels="cart"',
+        "dated.parquet": table.with_columns(made=days(ROW)),
+        "stale.csv": line(12, 1).drop("result").with_columns(made=days(ROW + 900)),
+        "crossed.csv": table.with_columns(lot=LOT, part=PART),
+        "undated.csv": table.with_columns(made=pl.when(ROW % 30 > 0).then(days(ROW)), part=PART),
+        "good_dies.csv": polishing.dies.join(
+            polishing.wafers.filter(outcome="good"), on="wafer", how="semi"
+        ),
+        "loads.csv": units.with_columns(pl.col("load") + 4 * (ROW > 19), rpm=1800),
     }
 
 
@@ -225,6 +236,16 @@ def wafers() -> dict:
         "new_modules.csv": modules.filter(is_first),
         "film.csv": film,
         "new_film.csv": film.filter(is_first),
+        "unnamed.csv": labels.with_columns(pl.col("pattern").replace("none", "A")),
+        "lot_parts.csv": labels.with_columns(lot=LOT, part=PART),
+        "copies.csv": pl.concat([dies, dies.with_columns(pl.col("wafer") + "b")]),
+        "copy_labels.csv": pl.concat([labels, labels.with_columns(pl.col("wafer") + "b")]),
+        "messy_modules.csv": modules.with_columns(
+            pl.col("module").fill_null("fail"),
+            serial=pl.format("D{}", ROW),
+            probe=either(ROW % 2 == 0, "left", "right"),
+        ),
+        "unbinned.csv": modules.drop("bin"),
     }
 
 
@@ -250,6 +271,9 @@ def describe() -> dict:
         "traces.csv": traces,
         "empty.csv": "a,b\n",
         **{f"{name}.csv": table for name, table in vars(fleet).items()},
+        "unnamed.csv": fleet.readings.rename({"machine": "where"}),
+        "respelled.csv": fleet.failures.with_columns(pl.col("machine").str.to_lowercase()),
+        "flagged.csv": fleet.readings.with_columns(broken=(ROW % 60 > 56) * 1),
     }
 
 
@@ -287,6 +311,7 @@ def evaluate() -> dict:
         "few.csv": table.head(3),
         "alarms.csv": alarms,
         "failures.csv": alarms.filter(failure=1)["machine", "day"],
+        "passed.csv": table.select(passed=1 - pl.col("failed"), chance=1 - pl.col("risk")),
     }
 
 
@@ -330,6 +355,16 @@ def failure() -> dict:
         "no_failures.csv": failures.clear(),
         "cycles.csv": cycles.drop("status"),
         "cycle_failures.csv": cycles.filter(status="failed")["pump", "day"],
+        "flagged.csv": countdown.select(
+            pl.exclude("next", "days_left"), failing=(pl.col("days_left") < 2).fill_null(False) * 1
+        ),
+        "slow.csv": readings.filter(is_recent).gather_every(3).with_columns(pressure=None),
+        "daily_failures.csv": failures.select("machine", pl.col("time").dt.date()),
+        "first_failures.csv": failures.head(20),
+        "last_failures.csv": failures.slice(20),
+        "many_parts.csv": failures.select(
+            "machine", "time", component=pl.format("part {}", ROW % 14)
+        ),
     }
 
 
@@ -401,6 +436,14 @@ def life() -> dict:
             "hours", "failed", count=ROW % 4 + 1, entry=pl.col("hours") // 3
         ),
         "no_failures.csv": lives.with_columns(failed=0),
+        "restarts.csv": pumps.with_columns(pump=pl.col("pump").rank("dense") // 2),
+        "silent.csv": wear(1, 2, seed=1).with_columns(vibration_mm_s=None),
+        "gappy_lives.csv": lives.head(14).with_columns(
+            where(ROW == 2, "hours", None),
+            where(ROW == 4, "load", None),
+            where(ROW == 6, "failed", None),
+        ),
+        "unheated.csv": cracks.with_columns(where(ROW % 9 == 0, "celsius", None)),
     }
 
 
@@ -456,6 +499,12 @@ def anomaly() -> dict:
         **pictures("flawed", "stain", range(30, 34)),
         **recordings("sound", None, range(30)),
         **recordings("worn", "outer race", range(30, 33)),
+        "open_labels.csv": dirty.with_columns(label=pl.when(is_odd).then(pl.lit("odd"))),
+        "rare_mode.csv": dirty.with_columns(recipe=either(ROW < 6, "trial", "usual")),
+        "slow.csv": stream.gather_every(5),
+        "sounds.csv": pl.DataFrame({"unit": [f"U{k}" for k in range(33)]}).with_columns(
+            rpm=1800, label=(ROW > 29) * 1, load=ROW * 7 % 11 / 3
+        ),
     }
 
 
@@ -490,6 +539,8 @@ def forecast() -> dict:
         "many.csv": pl.DataFrame({"y": rng.normal(size=660).cumsum()}).with_columns(
             id=pl.format("S{}", ROW // 30), t=ROW % 30
         ),
+        "hot_plan.csv": plant.plan.with_columns(pl.col("load_t_h") * 3),
+        "sensors.csv": plant.readings.with_columns(draught=pl.col("exhaust_c").shift(-2) / 9),
     }
 
 
@@ -514,6 +565,12 @@ def curves() -> dict:
         "one.csv": traces.filter(run="R01"),
         "wafers.csv": wafers,
         "two.csv": two,
+        "clocked.csv": traces.with_columns(
+            time_min=days(pl.col("run").rank("dense"))
+            + pl.duration(seconds=pl.col("time_min") * 60)
+        ),
+        "stretched.csv": traces.with_columns(pl.col("time_min") * (1 + is_thick)),
+        "gappy_runs.csv": curing.runs.with_columns(where(ROW == 4, "filler_phr", None)),
     }
 
 
@@ -534,4 +591,10 @@ def diagnose() -> dict:
         "symptoms.csv": "low_flow,drip,vibration\nyes,no,\nno,yes,no\n,,yes\nyes,often,1\n",
         "patients.csv": "tub,either,xray\nyes,no,yes\nno,,yes\n",
         "beliefs.csv": "tiger-left,tiger-right\n0.5,0.5\n0.99,0.01\n",
+        "linked.csv": simulate_stationary(300, 4, memory=0).select(
+            "s2",
+            "s3",
+            s1=pl.col("s2") * 9 + pl.col("s4") / 9 + (ROW % 3 == 0),
+            fault=either(ROW % 3 == 0, "leak", "none"),
+        ),
     }
