@@ -47,3 +47,9 @@ class ReadOptions:
     date_order: DateOrder | None = None
     decimal: DecimalMark | None = None
     timezone: str | None = None
+
+
+class LifeRoles(Roles):
+    """Roles in which the target is the status: failed or not."""
+
+    target_option = "--failed"

@@ -8,6 +8,8 @@ from runout import bayes
 from runout.data.errors import InputError
 from runout.data.findings import Finding
 from runout.data.parallel import report_progress
+from runout.data.roles import LifeRoles
+from runout.pipeline.lives import read_lives
 from runout.pipeline.model import Model
 from runout.pipeline.result import Result
 from runout.questions.diagnose._from_pomdp import mean_of
@@ -15,32 +17,27 @@ from runout.questions.diagnose._page_wear import Outlook, wear_page
 from runout.questions.diagnose._replay import Fit, replay
 from runout.questions.diagnose._wear_model import Gauge, UpkeepModel
 from runout.questions.diagnose.spec import DiagnoseSpec
-from runout.questions.life._intake import open_records
-from runout.questions.life.spec import LifeSpec
 from runout.schema.drift.reference import DriftReference
 from runout.schema.drift.sample import InputSample
+from runout.schema.fleet import read_fleet
 from runout.store.files import plain
 
 FEWEST_FAILURES, MOST_SENSORS = 3, 200
-_AS_FOR_LIFE = (
-    "id",
-    "time",
-    "ignore",
-    "settings",
-    "failed",
-    "failures",
-    "all_failed",
-    "maintenance",
-)
-_READING = ("sheet", "date_order", "decimal", "timezone")
 _ASSUMED = bayes.MaintenanceCosts(failure=5.0, replace=1.0)
 _APART = 1.25
 _LIVES_SIMULATED, _MOST_STEPS = 12, 6000
 
 
 def from_wear(spec: DiagnoseSpec) -> Result:
-    options = {name: getattr(spec, name) for name in (*_AS_FOR_LIFE, *_READING)}
-    intake, records = open_records(LifeSpec.checked(options | {"readings": spec.table}))
+    roles = LifeRoles(id=spec.id, time=spec.time, target=spec.failed, ignore=spec.ignore)
+    intake, records = read_lives(
+        *read_fleet(spec.table, roles, spec.read_options),
+        spec.read_options,
+        failures=spec.failures,
+        maintenance=spec.maintenance,
+        all_failed=spec.all_failed,
+        settings=spec.settings,
+    )
     lives = records.lives
     if lives.failed.sum() < FEWEST_FAILURES:
         raise InputError(

@@ -9,10 +9,10 @@ import polars as pl
 from runout.data.content import Chart, KeyFigure, Mark, Page, ReportTable, Section, Series, Tone
 from runout.data.findings import Finding
 from runout.data.formatting import counted, number, percent
+from runout.pipeline.lives import Records
 from runout.questions.diagnose._replay import Replay
 from runout.questions.diagnose._wear_model import UpkeepModel
 from runout.questions.diagnose.spec import DiagnoseSpec
-from runout.questions.life._records import Records
 from runout.report.sections.skill import BASELINE_WORDS, gain_words
 from runout.validation.resampling import Estimate
 

@@ -9,9 +9,9 @@ from runout import bayes
 from runout.bayes import MaintenanceCosts, Pomdp, WearHistories, WearModel
 from runout.data.examples import sample_rows
 from runout.data.parallel import report_progress
+from runout.pipeline.lives import Records
 from runout.questions.diagnose._wear_model import Gauge
 from runout.questions.diagnose.spec import DiagnoseSpec
-from runout.questions.life._records import Records
 from runout.survival import LifeHistories
 from runout.validation.splits import assign_folds, leave_fold_out
 from runout.validation.verdict import Judgement, judge

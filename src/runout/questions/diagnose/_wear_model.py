@@ -12,10 +12,9 @@ from runout.data.findings import Finding
 from runout.data.tags import saved
 from runout.data.units import prepend_keys
 from runout.pipeline.fitted import FittedModel
+from runout.pipeline.lives import Intake, Records
 from runout.pipeline.needs import InputTable, fleet_table, log_columns
 from runout.pipeline.spec import Inputs
-from runout.questions.life._intake import Intake
-from runout.questions.life._records import Records
 from runout.schema.drift.sample import InputSample
 from runout.series.monitoring import forward_fill
 from runout.series.regimes import Regimes, learn_regimes

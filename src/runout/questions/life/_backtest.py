@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from runout.pipeline.lives import Records
 from runout.questions.life._forecast import Forecast, Terms
-from runout.questions.life._records import Records
 from runout.survival import (
     MASSES,
     LifeDistribution,

@@ -11,9 +11,9 @@ from runout.data.content import Block
 from runout.data.findings import Finding
 from runout.data.formatting import counted, percent
 from runout.data.units import prepend_keys
+from runout.pipeline.lives import Records
 from runout.questions.life._backtest import Backtest
 from runout.questions.life._forecast import Forecast, Terms, as_frame
-from runout.questions.life._records import Records
 from runout.questions.life.model import LifeModel
 from runout.questions.life.spec import LifeSpec
 from runout.survival import LifeDistribution, ReplacementCosts, best_interval

@@ -9,7 +9,7 @@ import polars as pl
 from runout.data.tags import saved
 from runout.data.units import prepend_keys
 from runout.explain import REASONS
-from runout.questions.life._records import Records
+from runout.pipeline.lives import Records
 from runout.survival import (
     LOWER,
     MEDIAN,

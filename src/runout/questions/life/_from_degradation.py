@@ -12,10 +12,10 @@ from runout.data.parallel import cluster_map, single_threaded_blas
 from runout.pipeline.result import Result
 from runout.questions.life._backtest import FEWEST_FAILURES, fleet_law, folds_of, run_backtest
 from runout.questions.life._costs import prices_of
+from runout.questions.life._data import open_records
 from runout.questions.life._evidence import Evidence, held_out_table, terms_of
 from runout.questions.life._forecast import Forecast
 from runout.questions.life._forecasters import Wearing
-from runout.questions.life._intake import open_records
 from runout.questions.life._page_method import degradation_blocks
 from runout.questions.life._result import result_of
 from runout.questions.life.model import LifeModel

@@ -15,16 +15,16 @@ from runout.explain import rank_drivers
 from runout.features.wear import wear_lookback
 from runout.models import fit_function
 from runout.models.networks import CELLS
+from runout.pipeline.lives import Intake, Records
 from runout.pipeline.result import Result
 from runout.questions.life._backtest import FEWEST_FAILURES, fleet_law, folds_of, run_backtest
 from runout.questions.life._costs import prices_of
+from runout.questions.life._data import open_records
 from runout.questions.life._evidence import Evidence, held_out_table, terms_of
 from runout.questions.life._forecast import Forecast
 from runout.questions.life._forecasters import Learned, Panel, blended
-from runout.questions.life._intake import Intake, open_records
 from runout.questions.life._learning import FEW_FAILURES, GENERATED, Training, choose_members, weigh
 from runout.questions.life._page_method import history_blocks
-from runout.questions.life._records import Records
 from runout.questions.life._result import result_of
 from runout.questions.life.model import LifeModel
 from runout.questions.life.spec import LifeSpec

@@ -20,9 +20,9 @@ from runout.questions.life._lifetime_model import (
 )
 from runout.questions.life._lifetime_table import open_lifetimes
 from runout.questions.life._page_lifetimes import Study, build_page
-from runout.questions.life._records import unit_of
 from runout.questions.life.spec import LifeSpec
 from runout.schema.drift.reference import DriftReference
+from runout.schema.lives.cutting import unit_of
 from runout.store.files import plain
 from runout.survival import (
     FAMILIES,

@@ -20,10 +20,10 @@ from runout.pipeline.fitted import FittedModel
 from runout.pipeline.needs import InputTable, input_columns
 from runout.pipeline.spec import Inputs, Spec
 from runout.questions.life._forecast import FAILED, PLAN, REPLACE_NOW, RUN_ON, as_frame
-from runout.questions.life._status import failed_flags
 from runout.read import Table, TableSchema, find_column, read_table
 from runout.schema.drift.sample import InputSample
 from runout.schema.input_schema import with_training_options
+from runout.schema.lives.status import failed_flags
 from runout.schema.partition import PartitionSpec
 from runout.survival import LifeDistribution, predictive_remaining
 

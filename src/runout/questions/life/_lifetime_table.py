@@ -12,9 +12,9 @@ from runout.questions.life._lifetime_model import (
     TableIntake,
     numbers_in,
 )
-from runout.questions.life._status import failed_flags
 from runout.questions.life.spec import LifeSpec
 from runout.read import Table, find_column, names_an_id
+from runout.schema.lives.status import failed_flags
 from runout.schema.roles import inferred_role
 from runout.survival import (
     Lifetimes,

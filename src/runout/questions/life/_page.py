@@ -17,10 +17,10 @@ from runout.data.content import (
 from runout.data.examples import sample_rows
 from runout.data.formatting import counted, number, percent
 from runout.pipeline.attachments.charts import signal_blocks
+from runout.pipeline.lives import Records
 from runout.questions.life._evidence import Evidence
 from runout.questions.life._forecast import BEYOND, FAILED, PLAN, REPLACE_NOW, REPLACED
 from runout.questions.life._page_skill import skill_blocks, validation_blocks, worded
-from runout.questions.life._records import Records
 from runout.report.sections.skill import gain_words, with_interval
 from runout.survival import LEVELS
 from runout.validation.resampling import Estimate

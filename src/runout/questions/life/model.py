@@ -15,14 +15,13 @@ from runout.data.units import prepend_keys
 from runout.pipeline.expected import ExpectedMetrics
 from runout.pipeline.fitted import FittedModel
 from runout.pipeline.large.partitions import by_machine
+from runout.pipeline.lives import Intake, Records
 from runout.pipeline.needs import InputTable, fleet_table, log_columns
 from runout.pipeline.spec import Inputs, Spec
 from runout.pipeline.stream import Follower
 from runout.questions.life import _lifetime_model  # noqa: F401  (registers its saved types)
 from runout.questions.life._forecast import Forecast, Terms, scored_table
 from runout.questions.life._forecasters import Learned, Wearing
-from runout.questions.life._intake import Intake
-from runout.questions.life._records import Records
 from runout.schema.drift.sample import InputSample
 from runout.schema.partition import PartitionSpec
 

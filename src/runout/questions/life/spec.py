@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, model_validator
 
 from runout.data.durations import size_of
 from runout.data.errors import listed
-from runout.data.roles import Roles
+from runout.data.roles import LifeRoles, Roles
 from runout.pipeline.attachments.options import SignalOptions
 from runout.pipeline.spec import (
     Accepts,
@@ -62,10 +62,6 @@ def _as_priors(value: Any) -> Any:
     for text in texts if isinstance(texts, list | tuple) else ():
         _prior(str(text))
     return texts
-
-
-class _LifeRoles(Roles):
-    target_option = "--failed"
 
 
 class LifeSpec(SignalOptions):
@@ -205,7 +201,7 @@ class LifeSpec(SignalOptions):
 
     @property
     def roles(self) -> Roles:
-        return _LifeRoles(id=self.id, time=self.time, target=self.failed, ignore=self.ignore)
+        return LifeRoles(id=self.id, time=self.time, target=self.failed, ignore=self.ignore)
 
     def given(self) -> dict[str, Any]:
         return super().given() | ({"law": FUNCTION} if callable(self.law) else {})

@@ -10,14 +10,15 @@ from runout.data.findings import Finding
 from runout.data.fleet import Fleet
 from runout.data.formatting import number
 from runout.explain import REASONS
+from runout.pipeline.lives import Records
 from runout.pipeline.spec import Inputs
 from runout.pipeline.stream import QUIET_READINGS, Follower, ReloadingLogs, ScoredBatch
 from runout.questions.life._forecast import FAILED, REPLACE_NOW, REPLACED, scored_table
 from runout.questions.life._forecasters import Wearing
-from runout.questions.life._records import Event, Records, logged_events
-from runout.questions.life._status import failed_flags
 from runout.schema.fleet import FleetSchema
 from runout.schema.input_schema import with_training_options
+from runout.schema.lives.cutting import Event, logged_events
+from runout.schema.lives.status import failed_flags
 from runout.series.filter_state import NO_STATE, FilterState
 from runout.series.trends import first_values
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from runout.data.durations import is_plain, size_of
 from runout.data.errors import InputError, listed
@@ -15,10 +14,8 @@ from runout.data.fleet import Fleet
 from runout.data.formatting import counted
 from runout.data.roles import ReadOptions
 from runout.data.tags import saved
-from runout.pipeline.attachments.signals import SignalTable
-from runout.questions.life._status import failed_flags
 from runout.schema.fleet import FleetSchema, read_log
-from runout.survival import LifeHistories
+from runout.schema.lives.status import failed_flags
 
 _SECONDS_PER_HOUR = 3600.0
 _YOUNG = 0.25  # of its last: a first reading this early means that the time column is an age
@@ -32,40 +29,16 @@ Event = tuple[float, bool]  # its time, and whether it is a failure
 
 
 @dataclass(frozen=True)
-class Records:
-    """Lives, and where they lie in the fleet."""
+class LifeSpans:
+    """Life ``i`` owns rows ``offsets[i]:offsets[i + 1]``."""
 
-    fleet: Fleet
-    lives: LifeHistories
-    samples: np.ndarray  # per row of the lives, its place in the fleet
+    offsets: np.ndarray
+    samples: np.ndarray  # per row, its place in the fleet
+    age: np.ndarray  # per row
+    end: np.ndarray  # per life: its age when it failed, or was last seen working
+    failed: np.ndarray
     is_over: np.ndarray  # per life: failed or replaced
-    findings: tuple[Finding, ...]
-    signals: SignalTable | None = None  # a line per place in the fleet
-
-    @property
-    def machines(self) -> np.ndarray:
-        """The machine of each life."""
-        return self.fleet.machines[self.samples[self.lives.last]]
-
-    @property
-    def latest(self) -> np.ndarray:
-        """The last row of each machine, in the order in which the input first names them."""
-        rows = self.lives.last[np.diff(self.machines, append=-1) != 0]
-        first = np.minimum.reduceat(self.fleet.rows, self.fleet.traces.offsets[:-1])
-        return rows[np.argsort(first, kind="stable")]
-
-    @property
-    def names(self) -> list[str]:
-        """What to call each life."""
-        machines, names = self.machines, self.fleet.names
-        number = np.arange(len(machines)) - np.searchsorted(machines, machines) + 1
-        is_alone = np.bincount(machines)[machines] == 1
-        parts = zip(machines, number, is_alone, strict=True)
-        return [names[m] if alone else f"{names[m]}, life {n}" for m, n, alone in parts]
-
-    def keys(self, rows: np.ndarray) -> pl.DataFrame:
-        samples = self.samples[rows]
-        return self.fleet.keys(self.fleet.machines[samples], self.fleet.traces.along[samples])
+    findings: list[Finding]
 
 
 @saved("life.time_and_status")
@@ -104,16 +77,8 @@ class Calendar:
             raise InputError(f"The times are not dates, so give {option} as a plain number.")
         return size_of(text) / self.divisor
 
-    def cut(
-        self,
-        fleet: Fleet,
-        failures: dict[int, list[Event]],
-        values: np.ndarray,
-        conditions: np.ndarray,
-        *,
-        all_failed: bool = False,
-    ) -> Records:
-        """``values`` and ``conditions`` have a row for each of the fleet's samples."""
+    def cut(self, fleet: Fleet, logged: dict[int, list[Event]], all_failed: bool) -> LifeSpans:
+        """Cut each machine's record at its failures, replacements and restarts."""
         along, offsets, flags = fleet.traces.along, fleet.traces.offsets, None
         if self.status and self.status in fleet.columns:
             flags = failed_flags(fleet.columns[self.status])
@@ -122,28 +87,25 @@ class Calendar:
             runs = _runs(fleet, np.arange(offsets[machine], offsets[machine + 1]))
             restarts += len(runs) - 1
             for later, run in zip(range(len(runs))[::-1], runs, strict=True):
-                events = failures.get(machine, [])
+                events = logged.get(machine, [])
                 if flags is not None:
                     run, marked = self._marked(run, along, flags)
                     events = events + marked
                 if all_failed:
                     events = [*events, (along[run[-1]], True)]
                 origin = min(0.0, along[run[0]]) if self.time_is_age else along[run[0]]
-                for rows, start, end, failed, over in _lives(run, along, origin, events):
-                    parts.append((rows, start, end, failed, over or later > 0))
-        rows, origins, ends, failed, over = zip(*parts, strict=True)
+                for *life, over in _lives(run, along, origin, events):
+                    parts.append((*life, over or later > 0))
+        rows, origins, ends, failures, over = zip(*parts, strict=True)
         samples, sizes = np.concatenate(rows), [len(own) for own in rows]
         age = (along[samples] - np.repeat(origins, sizes)) / self.divisor
         end = np.subtract(ends, origins) / self.divisor
-        readings = (values[samples], conditions[samples])
-        lives = LifeHistories(
-            np.r_[0, np.cumsum(sizes)], age, *readings, end, np.array(failed) & (end > 0)
-        )
+        offsets, failed = np.r_[0, np.cumsum(sizes)], np.array(failures)
         findings = _notes(fleet, flags, restarts, len(along) - len(samples))
-        if instant := int((np.array(failed) & (end == 0)).sum()):
+        if instant := int((failed & (end == 0)).sum()):
             message = f"{counted(instant, 'failure')} came at age zero, and taught nothing."
             findings.append(Finding("failed_at_once", message))
-        return Records(fleet, lives, samples, np.array(over), (*fleet.findings, *findings))
+        return LifeSpans(offsets, samples, age, end, failed & (end > 0), np.array(over), findings)
 
     def _marked(
         self, run: np.ndarray, along: np.ndarray, flags: np.ndarray

@@ -1,5 +1,6 @@
 """From files to lives, the same way for training and for scoring."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,25 +11,80 @@ from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.fleet import Fleet
 from runout.data.formatting import counted
+from runout.data.roles import ReadOptions
 from runout.data.tags import saved
-from runout.pipeline.attachments.fleet import read_recorded_fleet, reread_recorded_fleet
-from runout.pipeline.attachments.signals import SignalPlan
+from runout.pipeline.attachments.fleet import reread_recorded_fleet
+from runout.pipeline.attachments.signals import SignalPlan, SignalTable
 from runout.pipeline.spec import Inputs
-from runout.questions.life._leaks import leaking_sensors
-from runout.questions.life._records import Calendar, Event, Records, logged_events
-from runout.questions.life.spec import LifeSpec
-from runout.read import find_column, match_names
+from runout.read import Source, find_column, match_names
 from runout.schema.error_codes import Codes, codes_in, without_codes
 from runout.schema.fleet import FleetSchema
 from runout.schema.input_schema import with_training_options
-from runout.survival import Expression, ended_at_threshold
+from runout.schema.lives.cutting import Calendar, Event, LifeSpans, logged_events
+from runout.schema.lives.leaks import leaking_sensors
+from runout.survival import Expression, LifeHistories, ended_at_threshold
 
 _ZERO_CELSIUS = 273.15
+
+
+@dataclass(frozen=True)
+class Records:
+    """Lives, and where they lie in the fleet."""
+
+    fleet: Fleet
+    lives: LifeHistories
+    samples: np.ndarray  # per row of the lives, its place in the fleet
+    is_over: np.ndarray  # per life: failed or replaced
+    findings: tuple[Finding, ...]
+    signals: SignalTable | None = None  # a line per place in the fleet
+
+    @classmethod
+    def of(
+        cls,
+        fleet: Fleet,
+        spans: LifeSpans,
+        values: Sequence[np.ndarray],
+        conditions: Sequence[np.ndarray],
+    ) -> "Records":
+        """``values`` and ``conditions`` are columns, with a row for each of the fleet's samples."""
+        sensors, settings = (
+            np.reshape(columns, (len(columns), len(fleet.rows))).T[spans.samples]
+            for columns in (values, conditions)
+        )
+        lives = LifeHistories(spans.offsets, spans.age, sensors, settings, spans.end, spans.failed)
+        return cls(fleet, lives, spans.samples, spans.is_over, (*fleet.findings, *spans.findings))
+
+    @property
+    def machines(self) -> np.ndarray:
+        """The machine of each life."""
+        return self.fleet.machines[self.samples[self.lives.last]]
+
+    @property
+    def latest(self) -> np.ndarray:
+        """The last row of each machine, in the order in which the input first names them."""
+        rows = self.lives.last[np.diff(self.machines, append=-1) != 0]
+        first = np.minimum.reduceat(self.fleet.rows, self.fleet.traces.offsets[:-1])
+        return rows[np.argsort(first, kind="stable")]
+
+    @property
+    def names(self) -> list[str]:
+        """What to call each life."""
+        machines, names = self.machines, self.fleet.names
+        number = np.arange(len(machines)) - np.searchsorted(machines, machines) + 1
+        is_alone = np.bincount(machines)[machines] == 1
+        parts = zip(machines, number, is_alone, strict=True)
+        return [names[m] if alone else f"{names[m]}, life {n}" for m, n, alone in parts]
+
+    def keys(self, rows: np.ndarray) -> pl.DataFrame:
+        samples = self.samples[rows]
+        return self.fleet.keys(self.fleet.machines[samples], self.fleet.traces.along[samples])
 
 
 @saved("life.input_schema")
 @dataclass(frozen=True)
 class Intake:
+    """How a fleet was read as lives in training."""
+
     reading: dict[str, Any]
     calendar: Calendar
     sensors: tuple[str, ...]
@@ -57,10 +113,9 @@ class Intake:
                 message = f"'{self.indicator}' has no value in {counted(undefined, 'reading')}."
                 findings.append(Finding("undefined_indicator", message, (self.indicator,)))
         conditions = [self._condition(fleet, columns, name) for name in self.conditions]
-        matrices = (
-            np.reshape(part, (len(part), len(fleet.rows))).T for part in (values, conditions)
+        records = Records.of(
+            fleet, self.calendar.cut(fleet, events, all_failed), values, conditions
         )
-        records = self.calendar.cut(fleet, events, *matrices, all_failed=all_failed)
         return replace(records, findings=(*records.findings, *findings))
 
     def _condition(self, fleet: Fleet, columns: dict[str, np.ndarray], name: str) -> np.ndarray:
@@ -102,18 +157,29 @@ class Intake:
         return self.to_threshold(replace(records, signals=signals))
 
 
-def open_records(spec: LifeSpec) -> tuple[Intake, Records]:
-    """Read the training files. Lives do not yet end at a threshold."""
-    fleet, reading, signals = read_recorded_fleet(spec, spec.readings, spec.roles)
+def read_lives(
+    fleet: Fleet,
+    reading: FleetSchema,
+    options: ReadOptions,
+    *,
+    signals: SignalTable | None = None,
+    failures: Sequence[Source] = (),
+    maintenance: Sequence[Source] = (),
+    all_failed: bool = False,
+    settings: Sequence[str] = (),
+    temperature: str | None = None,
+    indicator: str | None = None,
+    indicator_only: bool = False,
+    trust: Sequence[str] = (),
+) -> tuple[Intake, Records]:
+    """Cut a training fleet into lives and choose its sensors. No life ends at a threshold yet."""
     plan = signals.plan if signals else None
-    fleet, events = logged_events(
-        fleet, reading, spec.read_options, spec.failures, spec.maintenance
-    )
+    fleet, events = logged_events(fleet, reading, options, failures, maintenance)
     numbers = fleet.traces.by_sensor
     texts = [name for name in fleet.columns.columns if name != fleet.roles.target]
-    role, named = "--settings", spec.settings
-    if spec.temperature:
-        role, named, texts = "--temperature", (spec.temperature,), []
+    role, named = "--settings", settings
+    if temperature:
+        role, named, texts = "--temperature", (temperature,), []
     found = (find_column(n, [*numbers, *texts], where="The input", option=role) for n in named)
     conditions = tuple(dict.fromkeys(found))
     labels = {
@@ -121,10 +187,11 @@ def open_records(spec: LifeSpec) -> tuple[Intake, Records]:
         for name in conditions
         if name in texts
     }
-    indicator, spellings = _indicator(spec, [name for name in numbers if name not in conditions])
+    candidates = [name for name in numbers if name not in conditions]
+    indicator, spellings = _indicator(indicator, candidates, is_required=indicator_only)
     sensors, findings, calendar = [], list(fleet.findings), Calendar.of(fleet)
-    if spec.approach == "histories":
-        free = [name for name in numbers if name not in (*conditions, indicator)]
+    if not indicator_only:
+        free = [name for name in candidates if name != indicator]
         sensors = [name for name in free if _varies(numbers[name])]
         flat = [name for name in free if name not in sensors]
         text = [n for n in texts if n not in conditions and not fleet.columns[n].dtype.is_numeric()]
@@ -136,10 +203,13 @@ def open_records(spec: LifeSpec) -> tuple[Intake, Records]:
                 findings.append(
                     Finding(kind, f"Left out, as they {why}: {listed(names)}.", tuple(names))
                 )
-        values = np.reshape([numbers[name] for name in sensors], (len(sensors), len(fleet.rows))).T
-        lives = calendar.cut(fleet, events, values, values[:, :0], all_failed=spec.all_failed).lives
-        trusted = match_names(spec.trust, sensors).values()
-        leaks, cautions = leaking_sensors(lives, sensors, trusted)
+        trusted = match_names(trust, sensors).values()
+        tested = [name for name in sensors if name not in trusted]
+        spans = calendar.cut(fleet, events, all_failed)
+        lives = Records.of(fleet, spans, [numbers[name] for name in tested], []).lives
+        ended = lives.only(lives.failed)
+        columns = dict(zip(tested, ended.values.T, strict=True))
+        leaks, cautions = leaking_sensors(columns, ended.age, ended.end[ended.owner], ended.gap)
         sensors, findings = [name for name in sensors if name not in leaks], cautions + findings
         if not sensors and not indicator:
             raise InputError(
@@ -160,10 +230,10 @@ def open_records(spec: LifeSpec) -> tuple[Intake, Records]:
     needed |= plan.columns if plan else set()
     kept = reading.without({*reading.sensors, *reading.columns} - needed).to_dict()
     intake = Intake(kept, calendar, tuple(sensors), indicator, spellings, conditions, labels)
-    codes = codes_in({name: numbers[name] for name in (*sensors, *spellings.values())}, spec.trust)
-    had_logs = bool(spec.failures or spec.maintenance)
+    codes = codes_in({name: numbers[name] for name in (*sensors, *spellings.values())}, trust)
+    had_logs = bool(failures or maintenance)
     intake = replace(intake, had_logs=had_logs, signals=plan, codes=codes)
-    records = intake.records(replace(fleet, findings=tuple(findings)), events, spec.all_failed)
+    records = intake.records(replace(fleet, findings=tuple(findings)), events, all_failed)
     if indicator and np.isnan(records.lives.values[:, -1]).all():
         raise InputError(f"--indicator '{indicator}' has no value in any row. Check its columns.")
     if np.isnan(records.lives.conditions).any(axis=1).all():
@@ -176,9 +246,10 @@ def _varies(values: np.ndarray) -> bool:
     return bool(len(known) and np.ptp(known) > 0)
 
 
-def _indicator(spec: LifeSpec, columns: list[str]) -> tuple[str | None, dict[str, str]]:
-    text = spec.indicator
-    if not text and spec.approach == "degradation":
+def _indicator(
+    text: str | None, columns: list[str], *, is_required: bool
+) -> tuple[str | None, dict[str, str]]:
+    if not text and is_required:
         if len(columns) != 1:
             raise InputError(f"--fails-at needs --indicator, such as one of {listed(columns)}.")
         text = columns[0]
