@@ -20,7 +20,7 @@ from runout.read import Source, find_column, match_names
 from runout.schema.error_codes import Codes, codes_in, without_codes
 from runout.schema.fleet import FleetSchema
 from runout.schema.input_schema import with_training_options
-from runout.schema.lives.cutting import Calendar, Event, LifeSpans, logged_events
+from runout.schema.lives.cutting import LifeClock, LifeEvent, LifeSpans, logged_events
 from runout.schema.lives.leaks import leaking_sensors
 from runout.survival import Expression, LifeHistories, ended_at_threshold
 
@@ -28,7 +28,7 @@ _ZERO_CELSIUS = 273.15
 
 
 @dataclass(frozen=True)
-class Records:
+class FleetLives:
     """Lives, and where they lie in the fleet."""
 
     fleet: Fleet
@@ -45,7 +45,7 @@ class Records:
         spans: LifeSpans,
         values: Sequence[np.ndarray],
         conditions: Sequence[np.ndarray],
-    ) -> "Records":
+    ) -> "FleetLives":
         """``values`` and ``conditions`` are columns, with a row for each of the fleet's samples."""
         sensors, settings = (
             np.reshape(columns, (len(columns), len(fleet.rows))).T[spans.samples]
@@ -82,11 +82,11 @@ class Records:
 
 @saved("life.input_schema")
 @dataclass(frozen=True)
-class Intake:
+class LifeSchema:
     """How a fleet was read as lives in training."""
 
     reading: dict[str, Any]
-    calendar: Calendar
+    calendar: LifeClock
     sensors: tuple[str, ...]
     indicator: str | None  # comes after the sensors
     spellings: dict[str, str]  # the indicator's names, and their columns
@@ -101,7 +101,9 @@ class Intake:
     def sources(self) -> tuple[str, ...]:
         return (*self.sensors, *filter(None, [self.indicator]))
 
-    def records(self, fleet: Fleet, events: dict[int, list[Event]], all_failed: bool) -> Records:
+    def records(
+        self, fleet: Fleet, events: dict[int, list[LifeEvent]], all_failed: bool
+    ) -> FleetLives:
         findings: list[Finding] = []
         columns = without_codes(fleet.traces.by_sensor, self.codes, findings)
         values = [columns[name] for name in self.sensors]
@@ -113,7 +115,7 @@ class Intake:
                 message = f"'{self.indicator}' has no value in {counted(undefined, 'reading')}."
                 findings.append(Finding("undefined_indicator", message, (self.indicator,)))
         conditions = [self._condition(fleet, columns, name) for name in self.conditions]
-        records = Records.of(
+        records = FleetLives.of(
             fleet, self.calendar.cut(fleet, events, all_failed), values, conditions
         )
         return replace(records, findings=(*records.findings, *findings))
@@ -127,7 +129,7 @@ class Intake:
         text = fleet.columns[name].cast(pl.String)
         return text.replace_strict(codes, default=None, return_dtype=pl.Float64).to_numpy()
 
-    def to_threshold(self, records: Records) -> Records:
+    def to_threshold(self, records: FleetLives) -> FleetLives:
         """End each life where its indicator crosses, and give temperatures in kelvin."""
         if not self.crossing:
             return records
@@ -143,11 +145,11 @@ class Intake:
             findings += (Finding("past_threshold", message),)
         lives = replace(lives, conditions=lives.conditions + _ZERO_CELSIUS)
         is_over = records.is_over | lives.failed
-        return Records(
+        return FleetLives(
             records.fleet, lives, records.samples[kept], is_over, findings, records.signals
         )
 
-    def reread(self, inputs: Inputs) -> Records:
+    def reread(self, inputs: Inputs) -> FleetLives:
         reading = FleetSchema.from_dict(self.reading)
         given = (inputs["readings"], inputs["signals"])
         fleet, signals = reread_recorded_fleet(*given, reading, self.signals, inputs.options)
@@ -171,7 +173,7 @@ def read_lives(
     indicator: str | None = None,
     indicator_only: bool = False,
     trust: Sequence[str] = (),
-) -> tuple[Intake, Records]:
+) -> tuple[LifeSchema, FleetLives]:
     """Cut a training fleet into lives and choose its sensors. No life ends at a threshold yet."""
     plan = signals.plan if signals else None
     fleet, events = logged_events(fleet, reading, options, failures, maintenance)
@@ -189,7 +191,7 @@ def read_lives(
     }
     candidates = [name for name in numbers if name not in conditions]
     indicator, spellings = _indicator(indicator, candidates, is_required=indicator_only)
-    sensors, findings, calendar = [], list(fleet.findings), Calendar.of(fleet)
+    sensors, findings, calendar = [], list(fleet.findings), LifeClock.of(fleet)
     if not indicator_only:
         free = [name for name in candidates if name != indicator]
         sensors = [name for name in free if _varies(numbers[name])]
@@ -206,7 +208,7 @@ def read_lives(
         trusted = match_names(trust, sensors).values()
         tested = [name for name in sensors if name not in trusted]
         spans = calendar.cut(fleet, events, all_failed)
-        lives = Records.of(fleet, spans, [numbers[name] for name in tested], []).lives
+        lives = FleetLives.of(fleet, spans, [numbers[name] for name in tested], []).lives
         ended = lives.only(lives.failed)
         columns = dict(zip(tested, ended.values.T, strict=True))
         leaks, cautions = leaking_sensors(columns, ended.age, ended.end[ended.owner], ended.gap)
@@ -229,7 +231,7 @@ def read_lives(
     needed = {*sensors, *conditions, *spellings.values(), fleet.roles.target}
     needed |= plan.columns if plan else set()
     kept = reading.without({*reading.sensors, *reading.columns} - needed).to_dict()
-    intake = Intake(kept, calendar, tuple(sensors), indicator, spellings, conditions, labels)
+    intake = LifeSchema(kept, calendar, tuple(sensors), indicator, spellings, conditions, labels)
     codes = codes_in({name: numbers[name] for name in (*sensors, *spellings.values())}, trust)
     had_logs = bool(failures or maintenance)
     intake = replace(intake, had_logs=had_logs, signals=plan, codes=codes)

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import BeforeValidator, model_validator
 
+from runout.data.errors import InputError
 from runout.data.steps import PreparationStep, as_steps
 from runout.pipeline.spec import (
     LABELS,
@@ -123,3 +124,11 @@ class PrepareOptions(Spec):
     @property
     def steps(self) -> tuple[PreparationStep, ...]:
         return as_steps(self.prepare)
+
+
+def failure_option(spec: Spec) -> str | None:
+    """The option that says which lives end in failure. More than one is refused."""
+    given = [flag(name) for name in ("failed", "failures", "all_failed") if name in spec.given()]
+    if len(given) > 1:
+        raise InputError(f"{' and '.join(given)} each say what failed. Give one of them.")
+    return given[0] if given else None

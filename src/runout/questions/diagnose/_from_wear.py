@@ -11,6 +11,7 @@ from runout.data.parallel import report_progress
 from runout.data.roles import LifeRoles
 from runout.pipeline.lives import read_lives
 from runout.pipeline.model import Model
+from runout.pipeline.options import failure_option
 from runout.pipeline.result import Result
 from runout.questions.diagnose._from_pomdp import mean_of
 from runout.questions.diagnose._page_wear import Outlook, wear_page
@@ -29,6 +30,7 @@ _LIVES_SIMULATED, _MOST_STEPS = 12, 6000
 
 
 def from_wear(spec: DiagnoseSpec) -> Result:
+    failure_option(spec)
     roles = LifeRoles(id=spec.id, time=spec.time, target=spec.failed, ignore=spec.ignore)
     intake, records = read_lives(
         *read_fleet(spec.table, roles, spec.read_options),

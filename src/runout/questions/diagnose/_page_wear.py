@@ -9,7 +9,7 @@ import polars as pl
 from runout.data.content import Chart, KeyFigure, Mark, Page, ReportTable, Section, Series, Tone
 from runout.data.findings import Finding
 from runout.data.formatting import counted, number, percent
-from runout.pipeline.lives import Records
+from runout.pipeline.lives import FleetLives
 from runout.questions.diagnose._replay import Replay
 from runout.questions.diagnose._wear_model import UpkeepModel
 from runout.questions.diagnose.spec import DiagnoseSpec
@@ -41,7 +41,7 @@ class Outlook:
 def wear_page(
     spec: DiagnoseSpec,
     model: UpkeepModel,
-    records: Records,
+    records: FleetLives,
     table: pl.DataFrame,
     outlook: Outlook,
     tried: Replay,
@@ -171,7 +171,7 @@ def _policy(model: UpkeepModel) -> Chart:
     )
 
 
-def _example(model: UpkeepModel, records: Records, unit: str) -> Chart:
+def _example(model: UpkeepModel, records: FleetLives, unit: str) -> Chart:
     lives = records.lives
     failed = np.flatnonzero(lives.failed)
     life = failed[np.argsort(lives.end[failed])[len(failed) // 2]]

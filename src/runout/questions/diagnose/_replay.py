@@ -9,7 +9,7 @@ from runout import bayes
 from runout.bayes import MaintenanceCosts, Pomdp, WearHistories, WearModel
 from runout.data.examples import sample_rows
 from runout.data.parallel import report_progress
-from runout.pipeline.lives import Records
+from runout.pipeline.lives import FleetLives
 from runout.questions.diagnose._wear_model import Gauge
 from runout.questions.diagnose.spec import DiagnoseSpec
 from runout.survival import LifeHistories
@@ -78,7 +78,9 @@ class Replay:
         return judge("cost", self._losses("policy"), trivial, self.machines, self.seed)
 
 
-def replay(records: Records, step: float, upkeep: MaintenanceCosts, spec: DiagnoseSpec) -> Replay:
+def replay(
+    records: FleetLives, step: float, upkeep: MaintenanceCosts, spec: DiagnoseSpec
+) -> Replay:
     """Records cannot show what a repair or an inspection would have done, so neither is used."""
     lives, plain = records.lives, replace(upkeep, repair=None, inspect=None, run=0.0)
     every, machines = np.arange(len(lives)), records.machines

@@ -12,7 +12,7 @@ from runout.data.findings import Finding
 from runout.data.tags import saved
 from runout.data.units import prepend_keys
 from runout.pipeline.fitted import FittedModel
-from runout.pipeline.lives import Intake, Records
+from runout.pipeline.lives import FleetLives, LifeSchema
 from runout.pipeline.needs import InputTable, fleet_table, log_columns
 from runout.pipeline.spec import Inputs
 from runout.schema.drift.sample import InputSample
@@ -76,7 +76,7 @@ def _held(readings: np.ndarray, offsets: np.ndarray) -> np.ndarray:
 @saved("diagnose.wear_model")
 @dataclass(frozen=True)
 class UpkeepModel(FittedModel):
-    intake: Intake
+    intake: LifeSchema
     gauge: Gauge
     wear: WearModel
     policy: PomdpPolicy
@@ -126,7 +126,7 @@ class UpkeepModel(FittedModel):
     def explain(self, inputs: Inputs) -> pl.DataFrame:
         raise InputError("A policy has no reasons that add up. Scores name the sensors that moved.")
 
-    def table(self, records: Records) -> pl.DataFrame:
+    def table(self, records: FleetLives) -> pl.DataFrame:
         """A row per machine, at its last reading."""
         wear, lives = self.wear, records.lives.owner[records.latest]
         histories = self.gauge.histories(records.lives).only(lives)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from runout.pipeline.lives import Records
+from runout.pipeline.lives import FleetLives
 from runout.questions.life._forecast import Forecast, Terms
 from runout.survival import (
     MASSES,
@@ -28,14 +28,14 @@ _FOLDS = 5
 _VERDICTS = ("no signal", "weak", "useful")
 
 
-def units_of(records: Records) -> np.ndarray:
+def units_of(records: FleetLives) -> np.ndarray:
     """Per life, what validation keeps whole: its machine, unless too few machines failed."""
     machines = records.machines
     is_enough = len(np.unique(machines[records.lives.failed])) >= FEWEST_FAILURES
     return machines if is_enough else np.arange(len(machines))
 
 
-def folds_of(records: Records, seed: int) -> np.ndarray:
+def folds_of(records: FleetLives, seed: int) -> np.ndarray:
     """A fold for each life. Failures are dealt out evenly, so every fold has some."""
     lives, units = records.lives, units_of(records)
     has_failed = np.isin(units, units[lives.failed])
@@ -85,7 +85,7 @@ class Backtest:
 
 
 def run_backtest(
-    records: Records,
+    records: FleetLives,
     folds: np.ndarray,
     rows: np.ndarray,
     forecast: Forecast,

@@ -1,11 +1,11 @@
 """The training lives of a study from readings."""
 
 from runout.pipeline.attachments.fleet import read_recorded_fleet
-from runout.pipeline.lives import Intake, Records, read_lives
+from runout.pipeline.lives import FleetLives, LifeSchema, read_lives
 from runout.questions.life.spec import LifeSpec
 
 
-def open_records(spec: LifeSpec) -> tuple[Intake, Records]:
+def open_records(spec: LifeSpec) -> tuple[LifeSchema, FleetLives]:
     fleet, schema, signals = read_recorded_fleet(spec, spec.readings, spec.roles)
     return read_lives(
         fleet,

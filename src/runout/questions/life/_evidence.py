@@ -11,7 +11,7 @@ from runout.data.content import Block
 from runout.data.findings import Finding
 from runout.data.formatting import counted, percent
 from runout.data.units import prepend_keys
-from runout.pipeline.lives import Records
+from runout.pipeline.lives import FleetLives
 from runout.questions.life._backtest import Backtest
 from runout.questions.life._forecast import Forecast, Terms, as_frame
 from runout.questions.life.model import LifeModel
@@ -22,7 +22,7 @@ from runout.survival import LifeDistribution, ReplacementCosts, best_interval
 @dataclass(frozen=True)
 class Evidence:
     spec: LifeSpec
-    records: Records
+    records: FleetLives
     model: LifeModel
     rows: np.ndarray  # readings spread over every life, the last of each among them
     forecast: Forecast  # for those rows; held out wherever the failure is known
@@ -52,7 +52,7 @@ def terms_of(
 
 
 def held_out_table(
-    records: Records,
+    records: FleetLives,
     models: Sequence[LifeModel],
     folds: np.ndarray,
     rows: np.ndarray,

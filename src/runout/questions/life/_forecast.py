@@ -9,7 +9,7 @@ import polars as pl
 from runout.data.tags import saved
 from runout.data.units import prepend_keys
 from runout.explain import REASONS
-from runout.pipeline.lives import Records
+from runout.pipeline.lives import FleetLives
 from runout.survival import (
     LOWER,
     MEDIAN,
@@ -72,7 +72,7 @@ class Terms:
 
 
 def scored_table(
-    records: Records,
+    records: FleetLives,
     rows: np.ndarray,
     forecast: Forecast,
     terms: Terms,

@@ -15,7 +15,7 @@ from runout.explain import rank_drivers
 from runout.features.wear import wear_lookback
 from runout.models import fit_function
 from runout.models.networks import CELLS
-from runout.pipeline.lives import Intake, Records
+from runout.pipeline.lives import FleetLives, LifeSchema
 from runout.pipeline.result import Result
 from runout.questions.life._backtest import FEWEST_FAILURES, fleet_law, folds_of, run_backtest
 from runout.questions.life._costs import prices_of
@@ -145,10 +145,10 @@ def _cap(
 
 def _cross_fit(
     training: Training,
-    records: Records,
+    records: FleetLives,
     folds: np.ndarray,
     rows: np.ndarray,
-    intake: Intake,
+    intake: LifeSchema,
     seed: int,
 ) -> tuple[list[Learned], Learned, np.ndarray]:
     """Each fold's model, the model to save, and the members' held-out outputs for ``rows``."""
@@ -224,7 +224,7 @@ def _indicators(
     ]
 
 
-def _unnamed_settings(lives: LifeHistories, intake: Intake) -> list[Finding]:
+def _unnamed_settings(lives: LifeHistories, intake: LifeSchema) -> list[Finding]:
     """Columns that jump between a few levels and take most of the others with them."""
     if intake.conditions:
         return []

@@ -17,7 +17,7 @@ from runout.data.content import (
 from runout.data.examples import sample_rows
 from runout.data.formatting import counted, number, percent
 from runout.pipeline.attachments.charts import signal_blocks
-from runout.pipeline.lives import Records
+from runout.pipeline.lives import FleetLives
 from runout.questions.life._evidence import Evidence
 from runout.questions.life._forecast import BEYOND, FAILED, PLAN, REPLACE_NOW, REPLACED
 from runout.questions.life._page_skill import skill_blocks, validation_blocks, worded
@@ -57,7 +57,7 @@ def build_page(evidence: Evidence) -> Page:
     )
 
 
-def _signal_blocks(records: Records) -> list[Block]:
+def _signal_blocks(records: FleetLives) -> list[Block]:
     """The last recording before a failure, beside those from the first fifth of that life."""
     lives, table = records.lives, records.signals
     if table is None:

@@ -15,7 +15,7 @@ from runout.data.units import prepend_keys
 from runout.pipeline.expected import ExpectedMetrics
 from runout.pipeline.fitted import FittedModel
 from runout.pipeline.large.partitions import by_machine
-from runout.pipeline.lives import Intake, Records
+from runout.pipeline.lives import FleetLives, LifeSchema
 from runout.pipeline.needs import InputTable, fleet_table, log_columns
 from runout.pipeline.spec import Inputs, Spec
 from runout.pipeline.stream import Follower
@@ -31,7 +31,7 @@ _ROWS_AT_ONCE = 20_000
 @saved("life.model")
 @dataclass(frozen=True)
 class LifeModel(FittedModel):
-    intake: Intake
+    intake: LifeSchema
     forecaster: Learned | Wearing
     terms: Terms
     verdict: str | None
@@ -46,7 +46,7 @@ class LifeModel(FittedModel):
             return [InputTable("readings", (), required=False), InputTable("signals", ()), *logs]
         return [fleet_table(self.intake.reading, used=self.intake.conditions), *logs]
 
-    def sample(self, records: Records) -> InputSample:
+    def sample(self, records: FleetLives) -> InputSample:
         intake = self.intake
         used = {*intake.sensors, *intake.conditions, *intake.spellings.values()}
         return InputSample.of_fleet(records.fleet, used)
@@ -81,7 +81,7 @@ class LifeModel(FittedModel):
         return findings
 
     def table(
-        self, records: Records, rows: np.ndarray, forecast: Forecast | None = None
+        self, records: FleetLives, rows: np.ndarray, forecast: Forecast | None = None
     ) -> pl.DataFrame:
         lives, model = records.lives, self.forecaster
         forecast = forecast or model.forecast(lives, rows)
@@ -118,7 +118,7 @@ class LifeModel(FittedModel):
 
         return LifeFollower
 
-    def _read(self, inputs: Inputs) -> tuple[Records, np.ndarray]:
+    def _read(self, inputs: Inputs) -> tuple[FleetLives, np.ndarray]:
         records = self.intake.reread(inputs)
         if inputs.get("all_rows"):
             return records, np.argsort(records.fleet.rows[records.samples])

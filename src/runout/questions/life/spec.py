@@ -10,6 +10,7 @@ from runout.data.durations import size_of
 from runout.data.errors import listed
 from runout.data.roles import LifeRoles, Roles
 from runout.pipeline.attachments.options import SignalOptions
+from runout.pipeline.options import failure_option
 from runout.pipeline.spec import (
     Accepts,
     Column,
@@ -159,10 +160,7 @@ class LifeSpec(SignalOptions):
         for name in ("time", "failures", "maintenance", "indicator", "signals") if self.age else ():
             if name in given:
                 raise ValueError(f"{flag(name)} is for readings, and --age for lifetimes alone.")
-        ends = [flag(name) for name in ("failed", "failures", "all_failed") if name in given]
-        if len(ends) > 1:
-            raise ValueError(f"{' and '.join(ends)} each say what failed. Give one of them.")
-        if not ends and self.approach != "degradation":
+        if not failure_option(self) and self.approach != "degradation":
             others = "" if self.age else ", --failures FILE, --indicator COL with --fails-at X"
             raise ValueError(
                 "Nothing says which records end in failure, and taking running units for failed "

@@ -10,14 +10,14 @@ from runout.data.findings import Finding
 from runout.data.fleet import Fleet
 from runout.data.formatting import number
 from runout.explain import REASONS
-from runout.pipeline.lives import Records
+from runout.pipeline.lives import FleetLives
 from runout.pipeline.spec import Inputs
 from runout.pipeline.stream import QUIET_READINGS, Follower, ReloadingLogs, ScoredBatch
 from runout.questions.life._forecast import FAILED, REPLACE_NOW, REPLACED, scored_table
 from runout.questions.life._forecasters import Wearing
 from runout.schema.fleet import FleetSchema
 from runout.schema.input_schema import with_training_options
-from runout.schema.lives.cutting import Event, logged_events
+from runout.schema.lives.cutting import LifeEvent, logged_events
 from runout.schema.lives.status import failed_flags
 from runout.series.filter_state import NO_STATE, FilterState
 from runout.series.trends import first_values
@@ -50,7 +50,7 @@ class LifeFollower(Follower):
         options = with_training_options(inputs.options, reading.options)
         logs = (inputs["failures"], inputs["maintenance"])
 
-        def read(roster: Fleet) -> dict[str, list[Event]]:
+        def read(roster: Fleet) -> dict[str, list[LifeEvent]]:
             events, names = logged_events(roster, reading, options, *logs)[1], roster.names
             return {names[machine]: own for machine, own in events.items()}
 
@@ -82,7 +82,7 @@ class LifeFollower(Follower):
         is_renewed = np.isin(rows, lives.offsets[:-1][~is_resumed])
         return ScoredBatch(scores, samples[rows], alarm, is_renewed, kept, cautions)
 
-    def _records(self, fleet: Fleet, memory: FilterState) -> tuple[Records, np.ndarray]:
+    def _records(self, fleet: Fleet, memory: FilterState) -> tuple[FleetLives, np.ndarray]:
         """The lives, and which of them go on from the last batch."""
         intake, along = self._model.intake, fleet.traces.along
         origins, ages = (memory[n].recall(np.full(len(along), np.nan)) for n in ("origin", "age"))
@@ -105,7 +105,7 @@ class LifeFollower(Follower):
 
     def _events(
         self, fleet: Fleet, origins: np.ndarray, is_old: np.ndarray
-    ) -> dict[int, list[Event]]:
+    ) -> dict[int, list[LifeEvent]]:
         """The start of each machine's present life, and what its logs hold from then until now."""
         logged, along, events = self._logs.as_of_now(fleet), fleet.traces.along, {}
         bounds = zip(fleet.names, fleet.traces.offsets, fleet.traces.offsets[1:], strict=False)
@@ -119,7 +119,7 @@ class LifeFollower(Follower):
         return events
 
     def _scores(
-        self, records: Records, rows: np.ndarray, wanted: np.ndarray
+        self, records: FleetLives, rows: np.ndarray, wanted: np.ndarray
     ) -> tuple[pl.DataFrame, np.ndarray]:
         if not len(rows):
             return pl.DataFrame(), np.zeros(0, dtype=bool)

@@ -25,7 +25,7 @@ _COUNTED = (
     *("second", "minute", "hour", "day", "week", "month", "year", "cycle", "snapshot", "sample"),
     *("cut", "shot", "stroke", "run", "start", "flight", "revolution", "weld", "hole"),
 )
-Event = tuple[float, bool]  # its time, and whether it is a failure
+LifeEvent = tuple[float, bool]  # its time, and whether it is a failure
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class LifeSpans:
 
 @saved("life.time_and_status")
 @dataclass(frozen=True)
-class Calendar:
+class LifeClock:
     """How time and status are to be understood. Fixed in training, so a batch cannot change it."""
 
     unit: str  # of ages, in words
@@ -53,7 +53,7 @@ class Calendar:
     status_is_of_record: bool  # it is on every row of a life, and not only on the failure's
 
     @classmethod
-    def of(cls, fleet: Fleet) -> "Calendar":
+    def of(cls, fleet: Fleet) -> "LifeClock":
         traces, first, last = fleet.traces, fleet.traces.offsets[:-1], fleet.traces.offsets[1:] - 1
         starts, stops = traces.along[first], traces.along[last]
         is_age = starts.min() >= 0 and np.quantile(starts, 0.75) <= _YOUNG * np.median(stops)
@@ -77,7 +77,7 @@ class Calendar:
             raise InputError(f"The times are not dates, so give {option} as a plain number.")
         return size_of(text) / self.divisor
 
-    def cut(self, fleet: Fleet, logged: dict[int, list[Event]], all_failed: bool) -> LifeSpans:
+    def cut(self, fleet: Fleet, logged: dict[int, list[LifeEvent]], all_failed: bool) -> LifeSpans:
         """Cut each machine's record at its failures, replacements and restarts."""
         along, offsets, flags = fleet.traces.along, fleet.traces.offsets, None
         if self.status and self.status in fleet.columns:
@@ -109,7 +109,7 @@ class Calendar:
 
     def _marked(
         self, run: np.ndarray, along: np.ndarray, flags: np.ndarray
-    ) -> tuple[np.ndarray, list[Event]]:
+    ) -> tuple[np.ndarray, list[LifeEvent]]:
         """The rows in service, and the failures that the status marks."""
         down = flags[run] == 1
         if self.status_is_of_record:
@@ -148,7 +148,7 @@ def _runs(fleet: Fleet, rows: np.ndarray) -> list[np.ndarray]:
 
 
 def _lives(
-    rows: np.ndarray, along: np.ndarray, origin: float, events: list[Event]
+    rows: np.ndarray, along: np.ndarray, origin: float, events: list[LifeEvent]
 ) -> Iterator[tuple[np.ndarray, float, float, bool, bool]]:
     """Rows, origin, end, failed and over. A reading at the time of an event is the old life's."""
     done, times = 0, along[rows]
@@ -181,9 +181,9 @@ def logged_events(
     options: ReadOptions,
     failures: Sequence[Any],
     maintenance: Sequence[Any],
-) -> tuple[Fleet, dict[int, list[Event]]]:
+) -> tuple[Fleet, dict[int, list[LifeEvent]]]:
     """The entries of the logs by machine, and the fleet with what was noticed in them."""
-    events: dict[int, list[Event]] = {}
+    events: dict[int, list[LifeEvent]] = {}
     findings = list(fleet.findings)
     for source, is_failure in [*((s, True) for s in failures), *((s, False) for s in maintenance)]:
         log, _ = read_log(source, fleet, reading, options)
