@@ -122,7 +122,7 @@ class Forecast:
 class Arima:
     """A regression with ARIMA errors. Step 0 is the first of the series it was fitted to."""
 
-    orders: tuple[int, ...]  # as a `Shape`
+    orders: tuple[int, ...]  # as an `ArimaOrder`
     partials: Floats  # the ARMA coefficients as partial autocorrelations
     terms: RegressionTerms
     effects: Floats  # of each regressor

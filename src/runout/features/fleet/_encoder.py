@@ -20,7 +20,7 @@ _MOST_KINDS = 40  # of one column of codes; rarer ones count only among all the 
 _FEWEST_OF_A_KIND = 5
 _MOST_CATEGORIES = 32
 _LARGEST = 1e30
-_FAILURES, _REPAIRS, _CONDITIONS = range(3)  # places in `Records.logs`
+_FAILURES, _REPAIRS, _CONDITIONS = range(3)  # places in `FleetRecords.logs`
 _ATTRIBUTES = -1
 
 
