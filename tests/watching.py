@@ -1,27 +1,21 @@
-"""What the tests of a watch share: a saved model, readings with planted faults, and a harness.
+"""What the tests of a watch share: a saved model, readings with planted faults, and a harness."""
 
-Run as a script, it writes the saved state of the present format. Never write an older one again.
-"""
-
-import shutil
 import sqlite3
-import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import chdir, closing, contextmanager
-from datetime import timedelta
+from contextlib import closing, contextmanager
 from functools import cache
 from pathlib import Path
 
 import polars as pl
 
 import runout
-from runout.live import FileSource, StreamScorer, Watcher, WatchState
-from runout.live._state import FORMAT_VERSION
-from runout.simulate.pumps import simulate_pumps
+from runout.live import StreamScorer, Watcher, WatchState
 
 SAVED = Path(__file__).resolve().parent / "watch/saved"
 MODEL = SAVED / "model.runout"
+# A day of three simulated pumps. A bearing runs hot for an hour at a time, and an alarm opens
+# with the second hot reading.
 FAULTS = [
     ("P1", "2026-03-05T10:10:00"),
     ("P2", "2026-03-05T15:10:00"),
@@ -96,28 +90,3 @@ def running(state: Path, source, *destinations, **options) -> Iterator[list[str]
         thread.join()
         if "error" in outcome:
             raise outcome["error"]
-
-
-def write_model_and_readings() -> None:
-    """A simulated day of three pumps, with a hot bearing for an hour at a time.
-
-    An alarm opens with the second hot reading, at the times in ``FAULTS``.
-    """
-    table = simulate_pumps(healthy_days=3, later_days=1).healthy.drop("run_hours")
-    runout.anomaly(table, id="pump", time="time").model.save(MODEL)
-    hour, pump = pl.col("time").dt.hour(), pl.col("pump")
-    is_hot = ((pump == "P1") & hour.is_in([10, 19])) | ((pump == "P2") & (hour == 15))
-    table.head(432).with_columns(
-        (pl.col("time") + timedelta(days=3)).dt.to_string("%Y-%m-%dT%H:%M:%S"),
-        (pl.col("bearing_c") + 5 * is_hot).round(3),
-    ).write_csv(SAVED / "readings.csv")
-
-
-if __name__ == "__main__":
-    if not MODEL.exists():
-        write_model_and_readings()
-    with tempfile.TemporaryDirectory() as folder, chdir(folder):
-        readings()[:190].write_csv("log.csv")
-        with watcher(Path("state.sqlite"), FileSource("log.csv")) as own:
-            own.run(once=True)
-        shutil.copy("state.sqlite", SAVED / f"state-{FORMAT_VERSION}.sqlite")

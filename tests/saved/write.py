@@ -1,144 +1,158 @@
-"""Write a small study, model and expected scores of each question, from simulated data.
+"""Add fixtures that later releases must open. It never overwrites one.
 
-    python tests/saved/write.py [NAME ...]
+    python tests/saved/write.py NAME ...
 
-Later releases must open these files and give the same scores, so run this only for a question
-that is new, or when the format of model files has changed on purpose.
+A name is that of a study in ``cases.py``; or ``watch-`` and the name of a study that is written
+already; or ``estimator``, or ``workbench``. Each goes into ``format-N/NAME``, for the format of the
+Runout that is imported, and its files are added to ``SHA256SUMS``.
 """
 
+import hashlib
 import json
+import re
 import shutil
+import sqlite3
+import subprocess
 import sys
+import tempfile
+import time
+from contextlib import chdir, closing, suppress
 from pathlib import Path
 
+import httpx
 import numpy as np
 import polars as pl
-from runout.questions._registry import module_of
-from runout.questions._study import study_text
 
 import runout
-from runout.simulate.bonding import simulate_bonding
-from runout.simulate.callouts import simulate_callouts
-from runout.simulate.curing import simulate_curing
-from runout.simulate.fleet import simulate_fleet
-from runout.simulate.furnaces import simulate_furnaces
-from runout.simulate.pumps import simulate_pumps
-from runout.simulate.wafers import die_table, draw_map
-from runout.simulate.wear import simulate_wear
-from runout.store.files import write_table
+from runout.store.archive import FORMAT_VERSION
 
-HERE = Path(__file__).parent
-# Each case gives its question, its tables by option, its other options and what is scored.
+HERE = Path(__file__).resolve().parent
+HOME = HERE / f"format-{FORMAT_VERSION}"
+RUNOUT = [sys.executable, "-u", "-m", "runout"]
+sys.path.append(str(HERE.parent))
+
+from cases import CASES  # noqa: E402
 
 
-def quality():
-    line = simulate_bonding(wafers=60, pending=6)
-    traces = line.traces.filter(pl.int_range(pl.len()).over("wafer") % 8 == 0)
-    options = {"target": "outcome", "id": "wafer", "along": "time_s", "models": "lasso,boosting"}
-    return "quality", {"table": line.wafers, "traces": traces}, options, ["table", "traces"]
-
-
-def failure():
-    fleet = simulate_fleet(machines=8, days=240, every=24)
-    tables = {name: getattr(fleet, name) for name in ("readings", "failures", "maintenance")}
-    tables["events"] = {"errors": fleet.errors, "shifts": fleet.shifts.gather_every(20)}
-    tables["attributes"] = {"machines": fleet.machines}
-    return "failure", tables, {"horizon": "3d", "models": "boosting"}, list(tables)
-
-
-def life():
-    readings = simulate_wear(failed=8, running=3).readings
-    readings = readings.filter(pl.int_range(pl.len()).reverse().over("pump") % 4 == 0)
-    options = {"id": "pump", "time": "day", "failed": "status", "settings": "speed_rpm"}
-    return "life", {"readings": readings}, options, ["readings"]
-
-
-def lifetimes():
-    readings = simulate_wear(failed=30, running=10).readings
-    table = readings.group_by("pump", maintain_order=True).last()["pump", "day", "status"]
-    return (
-        "life",
-        {"readings": table},
-        {"id": "pump", "age": "day", "failed": "status"},
-        ["readings"],
-    )
-
-
-def anomaly():
-    healthy = simulate_pumps(healthy_days=3, later_days=14).healthy.gather_every(2)
-    return "anomaly", {"normal": healthy}, {"id": "pump", "time": "time"}, ["normal"]
-
-
-def curves():
-    traces = simulate_curing(runs=30).traces
-    traces = traces.filter(pl.int_range(pl.len()).over("run") % 3 == 0)
-    return "curves", {"traces": traces}, {"id": "run", "along": "time_min"}, ["traces"]
-
-
-def forecast():
-    plant = simulate_furnaces(count=2, days=10)
-    options = {"id": "furnace", "time": "time", "target": "exhaust_c", "horizon": "6h"}
-    return (
-        "forecast",
-        {"series": plant.readings, "future": plant.plan},
-        options,
-        ["series", "future"],
-    )
-
-
-def wafers():
-    rng, patterns = np.random.default_rng(0), ["none", "centre", "edge-ring"] * 12
-    grids = [draw_map(rng, patterns=(name,) * (name != "none"), size=12) for name in patterns]
-    names = [f"W{place}" for place in range(len(grids))]
-    labels = pl.DataFrame({"wafer": names, "pattern": patterns})
-    tables = {"maps": {"dies": die_table(grids, names), "labels": labels}}
-    return "wafers", tables, {"target": "pattern", "id": "wafer", "models": "boosting"}, ["dies"]
-
-
-def diagnose():
-    options = {"id": "callout", "target": "fault"}
-    return "diagnose", {"table": simulate_callouts(count=150)}, options, ["table"]
-
-
-def describe():
-    return "describe", {"file": simulate_bonding(wafers=60, pending=0).wafers}, {}, []
-
-
-def evaluate():
-    table = pl.DataFrame({"failed": [0, 0, 1, 0, 1] * 8, "risk": [k / 40 for k in range(40)]})
-    return "evaluate", {"file": table}, {"truth": "failed", "score": "risk"}, []
-
-
-CASES = (quality, failure, life, lifetimes, anomaly, curves, forecast, wafers, diagnose)
-CASES += (describe, evaluate)
-
-
-def write(case):
-    question, tables, options, scored = case()
-    folder = HERE / case.__name__
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir()
+def written(inputs):
+    """Write the inputs of a case into the current folder, and give their names by option."""
     files = {}
-    for option, given in tables.items():
-        for name, table in (given if isinstance(given, dict) else {option: given}).items():
-            write_table(table, path := folder / f"{name}.csv")
-            files.setdefault(option, []).append(path)
-    spec = module_of(question, "spec").SPEC.checked(files | options)
-    (folder / "study.toml").write_text(study_text(spec, folder), "utf-8")
-    model = runout.run(folder / "study.toml").model
-    if model:
-        model.save(folder / "model.runout")
-        inputs = {
+    for option, given in inputs.items():
+        for name, content in (given if isinstance(given, dict) else {option: given}).items():
+            if isinstance(content, pl.DataFrame):
+                content.write_csv(name := f"{name}.csv")
+            elif isinstance(content, str):
+                Path(name).write_text(content, "utf-8")
+            else:
+                Path(name).mkdir()
+                content(Path(name))
+            files.setdefault(option, []).append(name)
+    return files
+
+
+def write_study(name):
+    """The inputs, study and model, and what the model makes of the inputs in ``scored.json``."""
+    question, inputs, options, scored = CASES[name]()
+    files = written(inputs)
+    kept = {*Path().iterdir(), Path("study.toml"), Path("model.runout")}
+    result = getattr(runout, question)(**files, **options)
+    result.save(".")
+    for path in set(Path().iterdir()) - kept:
+        path.unlink()
+    if not result.model:
+        return
+    if isinstance(scored, dict):
+        files = written(scored)
+    else:
+        files = {
             option: own
-            for option, paths in files.items()
-            if (own := [path for path in paths if {option, path.stem} & set(scored)])
+            for option, names in files.items()
+            if (own := [name for name in names if {option, Path(name).stem} & set(scored)])
         }
-        write_table(model.score_with_findings(**inputs)[0], folder / "scores.csv")
-        names = {option: [path.name for path in paths] for option, paths in inputs.items()}
-        (folder / "scored.json").write_text(json.dumps(names) + "\n", "utf-8")
+    Path("scored.json").write_text(json.dumps(files) + "\n", "utf-8")
+    model = runout.load("model.runout")
+    model.score_with_findings(**files)[0].write_csv("scores.csv")
+    with suppress(runout.InputError):  # not every model gives reasons
+        model.explain(**files).write_parquet("explained.parquet")
+
+
+def write_watch(name):
+    """The state after two thirds of a study's readings, and the logs once all have come."""
+    study = next(folder for folder in (HOME / name, HERE / name) if folder.exists())
+    (_, (readings,)), *logs = json.loads((study / "scored.json").read_text()).items()
+    table = pl.read_csv(study / readings, infer_schema=False)
+    axis = next(column for column in ("time", "day", "age", "t") if column in table.columns)
+    table = table.sort(pl.col(axis).cast(float, strict=False), axis, maintain_order=True)
+    table = table.head(600)
+    watched = {"study": study.relative_to(HERE).as_posix(), "logs": dict(logs)}
+    Path("watched.json").write_text(json.dumps(watched) + "\n", "utf-8")
+    words = [*RUNOUT, "watch", study, "--file", "log.csv", "--once", "--no-page"]
+    words += [word for option, own in logs for word in (f"--{option}", *(study / n for n in own))]
+    table.head(2 * len(table) // 3).write_csv("log.csv")
+    subprocess.run([*words, "--state", "state.sqlite"], check=True)
+    table.write_csv("log.csv")
+    shutil.copy("state.sqlite", "later.sqlite")
+    subprocess.run([*words, "--state", "later.sqlite"], check=True)
+    with closing(sqlite3.connect("later.sqlite")) as later:
+        for log in ("scores", "alerts"):
+            rows = pl.read_database(f"SELECT * FROM {log}", later, infer_schema_length=None)
+            rows.write_csv(f"{log}.csv")
+    for path in {*Path().glob("later.*"), *Path().glob("*-lock")}:
+        path.unlink()
+
+
+def write_estimator():
+    from runout.models import SVC
+
+    x = np.random.default_rng(0).normal(size=(40, 3)).round(3)
+    table = pl.DataFrame(x, schema=["a", "b", "c"])
+    estimator = SVC(class_weight={"bad": 2, "good": 1})
+    estimator.fit(table, np.where(x[:, 0] > 0.5, "bad", "good")).save("estimator.runout")
+    table.with_columns(margin=estimator.decision_function(table)).write_csv("scores.csv")
+
+
+def write_workbench():
+    """A folder with a finished study, and in ``listed.json`` how the workbench lists it."""
+    words = [*RUNOUT, "app", "--out", "studies", "--port", "0", "--no-browser"]
+    options = {"table": ["line.csv"], "target": "outcome", "id": "wafer", "models": "lasso"}
+    with subprocess.Popen(words, stdout=subprocess.PIPE, text=True) as app:
+        try:
+            address = next(
+                found[0] for line in app.stdout if (found := re.search(r"http\S+/", line))
+            )
+            with httpx.Client(base_url=address, timeout=90, trust_env=False) as client:
+                path = f"studies/{client.post('studies', json={}).json()['id']}"
+                table = CASES["quality"]()[1]["table"].write_csv()
+                client.put(f"{path}/inputs/line.csv", content=table).raise_for_status()
+                client.patch(path, json={"question": "quality", "options": options})
+                client.post(f"{path}/run").raise_for_status()
+                while client.get(path).json()["progress"]:
+                    time.sleep(0.2)
+                Path("listed.json").write_text(client.get("studies").text + "\n", "utf-8")
+        finally:
+            app.terminate()
+    Path("studies/.key").unlink()
+    report = Path(path, "report.html")  # nearly all of its 5 MB is the library for charts
+    report.write_bytes(re.sub(rb"(?s)<script.*?</script>", b"", report.read_bytes()))
+
+
+def add(name):
+    if (HOME / name).exists():
+        sys.exit(f"{HOME / name} exists, and a fixture is never written again.")
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        if name.startswith("watch-"):
+            write_watch(name.removeprefix("watch-"))
+        elif name in CASES:
+            write_study(name)
+        else:
+            {"estimator": write_estimator, "workbench": write_workbench}[name]()
+        shutil.copytree(folder, HOME / name)
+    with (HERE / "SHA256SUMS").open("a", newline="\n") as sums:
+        for path in sorted(path for path in (HOME / name).rglob("*") if path.is_file()):
+            digest = hashlib.sha256(path.read_bytes()).hexdigest()
+            sums.write(f"{digest}  {path.relative_to(HERE).as_posix()}\n")
 
 
 if __name__ == "__main__":
-    for case in CASES:
-        if case.__name__ in sys.argv[1:] or not sys.argv[1:]:
-            write(case)
+    for name in sys.argv[1:]:
+        add(name)

@@ -70,6 +70,14 @@ def test_the_locks_lead_through_the_migrations_to_the_current_classes(current):
     assert not current.keys() - changed.keys(), f"add it to saved/formats/{FORMAT_VERSION}.txt"
 
 
+def test_every_type_of_the_first_format_is_in_a_saved_file(monkeypatch):
+    monkeypatch.setattr(migrations, "MIGRATIONS", ())
+    held = {node.tag for path in MODELS for node in nodes_in(Archive(path).nodes())}
+    as_dicts = {tag for own in _format1.DICTS.values() for tag in own.values()}
+    lines = (SAVED / "formats" / "1.txt").read_text().splitlines()
+    assert not {line.split()[0] for line in lines} - held - as_dicts
+
+
 def test_migrated_files_have_exactly_the_current_fields(current):
     for path in MODELS:
         for node in nodes_in(Archive(path).nodes()):

@@ -1,88 +1,110 @@
-"""Every question's saved study and model: in this release, and over HTTP."""
+"""What earlier releases wrote still opens, and gives what it gave them."""
 
-import io
+import hashlib
+import json
+import shutil
+import sqlite3
+import tomllib
+from contextlib import closing
 from pathlib import Path
 
 import polars as pl
 import pytest
+from fastapi.testclient import TestClient
+from locations import SAVED
+from plants import command
 from polars.testing import assert_frame_equal
+from saved_files import assert_as_saved
 
 import runout
-from runout.pipeline.registry import QUESTIONS
-from runout.pipeline.study_file import read_study
-
-pytestmark = pytest.mark.xdist_group("serve")
-SAVED = Path(__file__).parents[1] / "saved"
-CASES = sorted(path.parent.name for path in SAVED.glob("*/model.runout"))
-
-
-@pytest.fixture(scope="module")
-def client(serving):
-    with serving(*(SAVED / case for case in CASES)) as client:
-        yield client
+from runout.models import load_estimator
+from runout.pipeline.registry import QUESTIONS, module_of
+from runout.pipeline.study_file import read_study, study_text
+from runout.store.migrations import FORMAT_VERSION
+from runout.web.app import Workspace, workbench
 
 
-def assert_as_saved(scores, case):
-    """Through CSV, so that types count only as far as a file shows them."""
-    found, expected = (
-        pl.read_csv(source, try_parse_dates=True, infer_schema_length=None)
-        for source in (io.StringIO(scores.write_csv()), SAVED / case / "scores.csv")
-    )
-    assert_frame_equal(found, expected, rel_tol=1e-5, check_dtypes=False)
+def cases_with(name):
+    return sorted(path.parent.relative_to(SAVED).as_posix() for path in SAVED.rglob(name))
 
 
-def test_every_question_has_a_study_that_still_opens():
-    specs = [read_study(path) for path in SAVED.glob("*/study.toml")]
-    assert {spec.question for spec in specs} == set(QUESTIONS)
-    assert all(Path(source).is_file() for spec in specs for source in spec.sources)
+def test_no_saved_file_is_changed_removed_or_unlisted():
+    lines = (line.split("  ") for line in (SAVED / "SHA256SUMS").read_text().splitlines())
+    listed = {(SAVED / name).resolve(): digest for digest, name in lines}
+    changed = [p for p, own in listed.items() if hashlib.sha256(p.read_bytes()).hexdigest() != own]
+    assert not changed
+    files = {path for path in SAVED.glob("[!_]*/**/*") if path.is_file()}
+    assert files - listed.keys() <= {SAVED / "formats" / f"{FORMAT_VERSION}.txt"}
 
 
-@pytest.mark.parametrize("case", CASES)
+def test_every_question_has_a_study():
+    asked = {read_study(SAVED / case).question for case in cases_with("study.toml")}
+    assert asked == set(QUESTIONS)
+
+
+@pytest.mark.parametrize("case", cases_with("study.toml"))
+def test_a_saved_study_opens_with_the_same_options(case):
+    spec = read_study(path := SAVED / case / "study.toml")
+    assert all(Path(source).exists() for source in spec.sources)
+    assert tomllib.loads(study_text(spec, path.parent)) == tomllib.loads(path.read_text("utf-8"))
+
+
+def test_every_option_that_a_study_may_hold_is_still_known():
+    lines = map(str.split, (SAVED / "formats" / "study-1.txt").read_text().splitlines())
+    for question, *options in lines:
+        assert not set(options) - module_of(question, "spec").SPEC.model_fields.keys(), question
+
+
+@pytest.mark.parametrize("case", cases_with("scored.json"))
 def test_a_saved_model_gives_its_saved_scores(case, saved_inputs):
-    scores, findings = runout.load(SAVED / case).score_with_findings(**saved_inputs(case))
-    assert_as_saved(scores, case)
+    model, inputs = runout.load(SAVED / case), saved_inputs(case)
+    scores, findings = model.score_with_findings(**inputs)
+    assert_as_saved(scores, SAVED / case / "scores.csv")
     assert not {"drift", "out_of_range"} & {finding.kind for finding in findings}
+    if (reasons := SAVED / case / "explained.parquet").exists():
+        assert_frame_equal(model.explain(**inputs), pl.read_parquet(reasons), abs_tol=1e-5)
 
 
-@pytest.mark.parametrize("case", CASES)
-@pytest.mark.parametrize("form", ["json", "files"])
-def test_the_service_gives_them_too(case, form, client, saved_inputs):
-    inputs = saved_inputs(case)
-    if form == "json":
-        tables = {k: {p.stem: pl.read_csv(p).to_dicts() for p in own} for k, own in inputs.items()}
-        body = {k: own if len(own) > 1 else next(iter(own.values())) for k, own in tables.items()}
-        response = client.post(f"/score/{case}", json=body)
-    else:
-        files = [(k, (path.name, path.read_bytes())) for k, own in inputs.items() for path in own]
-        response = client.post(f"/score/{case}", files=files)
-    assert response.status_code == 200, response.text
-    assert_as_saved(pl.DataFrame(response.json()["scores"], infer_schema_length=None), case)
+@pytest.mark.parametrize("case", cases_with("model.runout"))
+def test_a_migrated_model_survives_being_saved_again(case, tmp_path):
+    runout.load(SAVED / case).save(first := tmp_path / "first.runout")
+    runout.load(first).save(second := tmp_path / "second.runout")
+    assert first.read_bytes() == second.read_bytes()
 
 
-# That forecast needs a plan for its whole horizon, which made-up rows do not give.
-@pytest.mark.parametrize("case", [case for case in CASES if case != "forecast"])
-def test_the_example_in_the_description_is_scored(case, client):
-    operation = client.get("/openapi.json").json()["paths"][f"/score/{case}"]["post"]
-    example = operation["requestBody"]["content"]["application/json"]["example"]
-    response = client.post(f"/score/{case}", json=example)
-    assert response.status_code == 200, response.text
-    answer = operation["responses"]["200"]["content"]["application/json"]["schema"]
-    described = answer["properties"]["scores"]["items"]["properties"]
-    assert list(response.json()["scores"][0]) == list(described)
+@pytest.mark.parametrize("case", cases_with("estimator.runout"))
+def test_a_saved_estimator_gives_its_saved_scores(case):
+    table = pl.read_csv(SAVED / case / "scores.csv")
+    found = load_estimator(SAVED / case / "estimator.runout").decision_function(table[:, :-1])
+    assert found == pytest.approx(table["margin"].to_numpy())
 
 
-def test_among_several_models_one_must_be_named(client):
-    assert "/score/quality" in client.post("/score", json=[{}]).json()["detail"]
-    assert client.post("/score/none", json=[{}]).status_code == 404
+@pytest.mark.parametrize("case", cases_with("watched.json"))
+@pytest.mark.parametrize("is_saved_again", [False, True])
+def test_a_saved_watch_goes_on_with_its_model(case, is_saved_again, tmp_path):
+    watched = json.loads((SAVED / case / "watched.json").read_text())
+    model = study = SAVED / watched["study"]
+    if is_saved_again:
+        runout.load(study).save(model := tmp_path / "model.runout")
+    state = shutil.copy(SAVED / case / "state.sqlite", tmp_path)
+    words = ["--file", SAVED / case / "log.csv", "--state", state, "--once", "--no-page"]
+    for option, names in watched["logs"].items():
+        words += [f"--{option}", *(study / name for name in names)]
+    assert command("watch", model, *words) == 0
+    with closing(sqlite3.connect(state)) as database:
+        scores = pl.read_database("SELECT * FROM scores", database, infer_schema_length=None)
+        alerts = database.execute("SELECT machine, text FROM alerts").fetchall()
+    assert_as_saved(scores, SAVED / case / "scores.csv")
+    assert alerts == pl.read_csv(SAVED / case / "alerts.csv").select("machine", "text").rows()
 
 
-def test_switches_and_empty_logs(client, saved_inputs):
-    inputs = saved_inputs("failure")
-    body = {
-        option: [pl.read_csv(path).to_dicts() for path in own] for option, own in inputs.items()
-    }
-    body |= {"readings": body["readings"][0][:60], "events": {"errors": [], "shifts": []}}
-    response = client.post("/score/failure?all_rows=true", json=body)
-    assert len(response.json()["scores"]) == 60
-    refusal = client.post("/score/failure", json=body | {"events": {"errors": []}}).json()
-    assert refusal["field"] == "events" and "shifts" in refusal["detail"]
+@pytest.mark.parametrize("case", cases_with("listed.json"))
+def test_a_saved_workbench_lists_shows_and_copies_its_study(case, tmp_path):
+    workspace = Workspace(shutil.copytree(SAVED / case / "studies", tmp_path / "studies"))
+    (study,) = json.loads((SAVED / case / "listed.json").read_text())
+    with TestClient(workbench(workspace), base_url=f"http://127.0.0.1/{workspace.key}/") as client:
+        assert client.get("studies").json() == [study]
+        assert client.get(f"studies/{study['id']}").json()["state"] == "done"
+        assert client.get(f"studies/{study['id']}/results/report.html").status_code == 200
+        copy = client.post("studies", json={"like": study["id"]}).json()
+        assert (copy["question"], copy["options"]["target"]) == ("quality", "outcome")
