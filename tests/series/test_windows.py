@@ -3,8 +3,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from runout.data.as_of import next_entry, time_since, window_counts
 from runout.data.fleet import Timeline
-from runout.series.windows import next_entry, rolling, time_since, tumbling, window_counts
+from runout.series.windows import rolling, tumbling
 
 
 def timeline(per_machine):

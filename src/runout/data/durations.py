@@ -4,6 +4,9 @@ import math
 import re
 from typing import Any
 
+DAY = 86_400.0
+_ROUND_HOURS = (1, 2, 3, 4, 6, 8, 12)
+_ROUND_SECONDS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800)
 _SECONDS = {"s": 1, "min": 60, "h": 3600, "d": 86400, "w": 604800, "mo": 2629746, "y": 31556952}
 
 
@@ -42,3 +45,13 @@ def as_length(value: Any) -> str | None:
         value = f"{value.total_seconds():f}".rstrip("0").rstrip(".") + "s"
     size_of(str(value))
     return str(value).strip()
+
+
+def round_duration(length: float, in_seconds: bool) -> float:
+    """The nearest round length, such as 3 h, 2 days or 50 cycles."""
+    if not in_seconds or length < 1:
+        return float(f"{length:.{1 if length < 10 else 2}g}")
+    if length > 0.7 * DAY:
+        return round(length / DAY) * DAY
+    lengths = (*_ROUND_SECONDS, *(3600 * hours for hours in _ROUND_HOURS))
+    return float(min(lengths, key=lambda each: abs(math.log(each / length))))

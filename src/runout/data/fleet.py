@@ -38,6 +38,14 @@ class Fleet:
         return self.time is not None and self.time.dtype == pl.Datetime
 
     @property
+    def in_seconds(self) -> bool:
+        return self.traces.axis_unit == "s"
+
+    @property
+    def readings(self) -> "Timeline":
+        return Timeline(self.traces.along, self.traces.offsets)
+
+    @property
     def names(self) -> list[str]:
         """The name of each machine in reports and messages."""
         return [", ".join(row) for row in self.ids.iter_rows()] or ["the machine"]
@@ -103,12 +111,51 @@ class Timeline:
         """The machine of each entry."""
         return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))
 
+    @property
+    def lasts(self) -> NDArray[np.int64]:
+        """The last entry of each machine, where every machine has one."""
+        return self.offsets[1:] - 1
+
     def only(self, entries: np.ndarray) -> "Timeline":
         """The entries at these ascending indices. Machines left without entries are kept."""
         return Timeline(self.times[entries], np.searchsorted(entries, self.offsets))
 
     def shifted(self, by: float) -> "Timeline":
         return Timeline(self.times + by, self.offsets)
+
+
+@dataclass(frozen=True)
+class LogEntries:
+    """One log. Both frames have a row per entry, or no columns."""
+
+    name: str
+    timeline: Timeline
+    codes: pl.DataFrame  # text that says what happened
+    states: pl.DataFrame  # text or numbers that hold until the next entry
+
+    def of_kind(self, column: str | None, label: str | None) -> Timeline:
+        """The entries with a code; all of them without a column."""
+        if column is None:
+            return self.timeline
+        return self.timeline.only(np.flatnonzero((self.codes[column] == label).fill_null(False)))
+
+
+@dataclass(frozen=True)
+class FleetRecords:
+    traces: Traces  # a unit per machine
+    failures: LogEntries  # its one column of codes, if it has any, names the component
+    repairs: LogEntries  # likewise
+    events: tuple[LogEntries, ...]
+    conditions: LogEntries  # the text beside the readings, such as an operating mode
+    attributes: pl.DataFrame  # a row per machine, or no columns
+
+    @property
+    def readings(self) -> Timeline:
+        return Timeline(self.traces.along, self.traces.offsets)
+
+    @property
+    def logs(self) -> tuple[LogEntries, ...]:
+        return (self.failures, self.repairs, self.conditions, *self.events)
 
 
 def whole_times_as_int(time: pl.Series) -> pl.Series:

@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
+from runout.data.as_of import kernel_arrays
 from runout.data.fleet import Timeline
 from runout.data.kernels import kernel, read_only
 from runout.data.parallel import parallel_map, thread_count
@@ -22,7 +23,7 @@ def rolling(readings: Timeline, values: np.ndarray, at: Timeline, width: float) 
     The slope is by least squares, per unit of time. A statistic is NaN where it has too few values.
     """
     result = np.empty((len(STATISTICS), len(at)))
-    arrays = (*_arrays(readings), read_only(values, np.float64), *_arrays(at))
+    arrays = (*kernel_arrays(readings), read_only(values, np.float64), *kernel_arrays(at))
     tasks = min(len(readings) // _SAMPLES_PER_TASK + 1, 4 * thread_count())
     bounds = np.searchsorted(readings.offsets, np.linspace(0, len(readings), tasks + 1)[:-1])
     shares = list(pairwise([*bounds.tolist(), len(at.offsets) - 1]))
@@ -34,40 +35,6 @@ def tumbling(readings: Timeline, values: np.ndarray, at: Timeline, width: float)
     """As ``rolling``, of the latest finished block; blocks end at multiples of ``width``."""
     ends = np.minimum(np.floor(at.times / width) * width, at.times)
     return rolling(readings, values, Timeline(ends, at.offsets), width)
-
-
-def entries_up_to(entries: Timeline, at: Timeline) -> NDArray[np.int64]:
-    """Per moment, the index after its machine's last entry at or before it."""
-    places = np.empty(len(at), np.int64)
-    _advance(*_arrays(entries), *_arrays(at), places)
-    return places
-
-
-def window_counts(entries: Timeline, at: Timeline, width: float) -> NDArray[np.int64]:
-    """How many entries lie in ``(t - width, t]``."""
-    return entries_up_to(entries, at) - entries_up_to(entries, at.shifted(-width))
-
-
-def last_entry(entries: Timeline, at: Timeline) -> NDArray[np.int64]:
-    """Per moment, its machine's last entry at or before it; -1 where there is none."""
-    places = entries_up_to(entries, at)
-    return np.where(places > entries.offsets[at.machines], places - 1, -1)
-
-
-def next_entry(entries: Timeline, at: Timeline) -> NDArray[np.int64]:
-    """Per moment, its machine's first entry after it; -1 where there is none."""
-    places = entries_up_to(entries, at)
-    return np.where(places < entries.offsets[at.machines + 1], places, -1)
-
-
-def values_at(values: np.ndarray, places: np.ndarray) -> NDArray[np.float64]:
-    """The values at the indices from ``last_entry`` or ``next_entry``; NaN for -1."""
-    return np.where(places < 0, np.nan, values[places]) if len(values) else places * np.nan
-
-
-def time_since(entries: Timeline, at: Timeline) -> NDArray[np.float64]:
-    """Per moment, how long ago its machine's last entry was; NaN where there is none."""
-    return at.times - values_at(entries.times, last_entry(entries, at))
 
 
 @saved("series.lookback")
@@ -86,22 +53,6 @@ class Lookback:
     def mean(self, readings: Timeline, values: np.ndarray, at: Timeline, end: float) -> np.ndarray:
         """Per moment, the mean in the step with this end; NaN where it has no reading."""
         return rolling(readings, values, at.shifted(-end), self.step)[0]
-
-
-def _arrays(timeline: Timeline) -> tuple[np.ndarray, np.ndarray]:
-    return read_only(timeline.times, np.float64), read_only(timeline.offsets, np.int64)
-
-
-@kernel
-def _advance(
-    times: np.ndarray, offsets: np.ndarray, at: np.ndarray, starts: np.ndarray, places: np.ndarray
-) -> None:
-    for machine in range(len(starts) - 1):
-        place = offsets[machine]
-        for moment in range(starts[machine], starts[machine + 1]):
-            while place < offsets[machine + 1] and times[place] <= at[moment]:
-                place += 1
-            places[moment] = place
 
 
 @kernel

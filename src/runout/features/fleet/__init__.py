@@ -2,24 +2,15 @@
 
 from runout.features.fleet._encoder import FleetEncoder, FleetMatrix
 from runout.features.fleet._peers import PeerBaselines
-from runout.features.fleet._records import FleetRecords, LogEntries
 from runout.features.fleet._sensors import FleetFeature
-from runout.features.fleet._windows import (
-    WindowLengths,
-    choose_windows,
-    median_interval,
-    round_duration,
-)
+from runout.features.fleet._windows import WindowLengths, choose_windows, median_interval
 
 __all__ = [
     "FleetEncoder",
     "FleetFeature",
     "FleetMatrix",
-    "FleetRecords",
-    "LogEntries",
     "PeerBaselines",
     "WindowLengths",
     "choose_windows",
     "median_interval",
-    "round_duration",
 ]

@@ -7,14 +7,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from runout.data.as_of import last_entry, time_since, values_at, window_counts
 from runout.data.examples import FeatureKind, SequenceColumns
-from runout.data.fleet import Timeline, time_as_numbers
+from runout.data.fleet import FleetRecords, LogEntries, Timeline, time_as_numbers
 from runout.data.tags import saved
 from runout.features._table import CategoryEncoder, ColumnArrays
-from runout.features.fleet._records import FleetRecords, LogEntries
 from runout.features.fleet._sensors import Column, FleetFeature, SensorEncoder
 from runout.features.fleet._windows import WindowLengths
-from runout.series.windows import last_entry, time_since, values_at, window_counts
 
 _MOST_KINDS = 40  # of one column of codes; rarer ones count only among all the log's entries
 _FEWEST_OF_A_KIND = 5

@@ -6,12 +6,13 @@ from typing import Literal
 
 import numpy as np
 
+from runout.data.as_of import last_entry, values_at
 from runout.data.examples import FeatureKind, sample_rows
 from runout.data.fleet import Timeline
 from runout.data.formatting import number
 from runout.data.tags import saved
 from runout.features.fleet._windows import WindowLengths
-from runout.series.windows import STATISTICS, last_entry, rolling, tumbling, values_at
+from runout.series.windows import STATISTICS, rolling, tumbling
 
 _ROUNDING = 1e-9  # of a sensor's spread
 _QUIETEST = 0.02  # a machine's own spread is taken as at least this share of the fleet's

@@ -5,15 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from runout.data.durations import round_duration
 from runout.data.fleet import Timeline
 from runout.data.formatting import duration, number
 from runout.data.tags import saved
 from runout.series.windows import Lookback
 
-_ROUND_SECONDS = np.array(
-    [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, *(3600 * np.array([1, 2, 3, 4, 6, 8, 12]))]
-)
-_DAY = 86_400.0
 _FEWEST_IN_LONGEST = 8  # samples
 _FEWEST_FOR_SHAPE = 2.5  # an SD, extremes or a slope need about three samples
 _PAST = 4  # times the longest window
@@ -57,15 +54,6 @@ def median_interval(timeline: Timeline) -> float:
     """The median time between a machine's entries; NaN if none has two."""
     steps = np.diff(timeline.times)[np.diff(timeline.machines) == 0]
     return float(np.median(steps[steps > 0])) if (steps > 0).any() else np.nan
-
-
-def round_duration(length: float, in_seconds: bool) -> float:
-    """The nearest round length, such as 3 h, 2 days or 50 cycles."""
-    if not in_seconds or length < 1:
-        return float(f"{length:.{1 if length < 10 else 2}g}")
-    if length > 0.7 * _DAY:
-        return round(length / _DAY) * _DAY
-    return float(_ROUND_SECONDS[np.abs(np.log(_ROUND_SECONDS / length)).argmin()])
 
 
 def choose_windows(

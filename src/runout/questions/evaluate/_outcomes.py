@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from runout.data.as_of import last_entry, next_entry, values_at
 from runout.data.errors import InputError
 from runout.data.findings import Finding
 from runout.data.fleet import Fleet, Timeline
@@ -15,7 +16,6 @@ from runout.questions.evaluate._claims import INTERVAL, Claims, read_claims
 from runout.questions.evaluate.spec import EvaluateSpec
 from runout.read import find_column
 from runout.schema.fleet import FleetSchema, read_fleet, read_log
-from runout.series.windows import last_entry, next_entry, values_at
 
 _FAILED, _LIFE = "failed in time", "remaining life"
 _THRESHOLDS = {"threshold", "recall", "false_alarm_rate", "capacity"}

@@ -6,19 +6,14 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from runout.data.durations import round_duration
 from runout.data.errors import InputError
 from runout.data.examples import FeatureKind
 from runout.data.findings import Finding
 from runout.data.fleet import Fleet, Timeline
 from runout.data.formatting import counted, percent
 from runout.data.parallel import report_progress
-from runout.features.fleet import (
-    FleetEncoder,
-    FleetMatrix,
-    choose_windows,
-    median_interval,
-    round_duration,
-)
+from runout.features.fleet import FleetEncoder, FleetMatrix, choose_windows, median_interval
 from runout.models.networks import CELLS
 from runout.questions.failure._inputs import DAY, InputPlan, Plant
 from runout.questions.failure._labels import Downtime, Failures, Outcomes, covered_by, just_before

@@ -9,9 +9,8 @@ import polars as pl
 
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
-from runout.data.fleet import Fleet, FleetLog, Timeline, time_as_numbers
+from runout.data.fleet import Fleet, FleetLog, FleetRecords, LogEntries, Timeline, time_as_numbers
 from runout.data.tags import saved
-from runout.features.fleet import FleetRecords, LogEntries
 from runout.pipeline.needs import InputTable, fleet_table, input_columns, log_columns
 from runout.pipeline.spec import Inputs, flag
 from runout.questions.failure._attributes import AttributePlan, described

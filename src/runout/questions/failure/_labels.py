@@ -5,11 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from runout.data.fleet import Timeline
+from runout.data.as_of import entries_up_to, last_entry, next_entry, values_at
+from runout.data.fleet import LogEntries, Timeline
 from runout.data.tags import saved
-from runout.features.fleet import LogEntries
 from runout.questions.failure._inputs import Plant
-from runout.series.windows import entries_up_to, last_entry, next_entry, values_at
 from runout.validation.visits import Watch
 
 _SOONER_THAN_CHANCE = 0.25

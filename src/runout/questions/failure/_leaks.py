@@ -5,14 +5,14 @@ from collections.abc import Collection
 import numpy as np
 import polars as pl
 
+from runout.data.as_of import last_entry, time_since, window_counts
 from runout.data.codes import rank_codes
 from runout.data.errors import listed
 from runout.data.examples import sample_rows
 from runout.data.findings import Finding
-from runout.features.fleet import FleetRecords
+from runout.data.fleet import FleetRecords
 from runout.questions.failure._labels import Outcomes, just_before
 from runout.schema.leaks import flag_marks_outcome, number_leak
-from runout.series.windows import last_entry, time_since, window_counts
 
 _MOST_ROWS = 50_000
 _USUAL_SHARE = 0.8

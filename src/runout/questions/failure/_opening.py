@@ -7,11 +7,10 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from runout.data.durations import is_plain, size_of
+from runout.data.durations import is_plain, round_duration, size_of
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.fleet import Fleet, FleetLog
-from runout.features.fleet import round_duration
 from runout.pipeline.spec import flag
 from runout.questions.failure._attributes import plan_attributes
 from runout.questions.failure._columns import (

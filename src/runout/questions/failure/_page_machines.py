@@ -7,12 +7,12 @@ import numpy as np
 import polars as pl
 from scipy.special import expit
 
+from runout.data.as_of import last_entry, values_at
 from runout.data.content import Block, Chart, ChartGallery, ReportTable, Series, Tone
 from runout.data.formatting import percent
 from runout.explain import Driver
 from runout.questions.failure._evidence import Evidence
 from runout.questions.failure._page_results import time_scale
-from runout.series.windows import last_entry, values_at
 
 _MOST_MACHINES = 100
 _POINTS_IN_ALL = 60_000
