@@ -3,7 +3,7 @@
 They are learned in training and saved, so that a row's score never depends on its batch.
 """
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -48,6 +48,27 @@ def without_codes(named: Named, codes: Codes, findings: list[Finding]) -> dict[s
             findings.append(Finding("error_codes", message, (name,)))
             cleaned[name] = np.where(is_code, np.nan, named[name])
     return cleaned
+
+
+def without_codes_in_normal(
+    values: np.ndarray, names: Sequence[str], normal: np.ndarray, noun: str
+) -> tuple[np.ndarray, list[Finding]]:
+    """Rows x sensors, with NaN for the codes in the ``normal`` rows alone.
+
+    Learned as normal, a few readings of -9999 would blind anomaly detectors to that sensor.
+    """
+    findings = []
+    for place, name in enumerate(names):
+        if codes := error_codes(values[normal, place]):
+            values = values.copy()
+            values[is_code := normal & np.isin(values[:, place], codes), place] = np.nan
+            message = (
+                f"'{name}' reads {number(codes[0], 6)}, which looks like an error code, in "
+                f"{counted(int(is_code.sum()), noun)} of the normal data. There it counts as "
+                "missing; in new data it raises an alarm."
+            )
+            findings.append(Finding("error_codes", message, (name,)))
+    return values, findings
 
 
 def traces_without_codes(traces: Traces, codes: Codes, findings: list[Finding]) -> Traces:

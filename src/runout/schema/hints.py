@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import polars as pl
 
 from runout.data.units import Units
@@ -24,6 +25,7 @@ _TOOL_WORDS = {
 }
 _MOST_TOOLS = 100
 _FEWEST_LOTS = 5
+_FEWEST_RISES = 10
 _LEAST_LOT_NUMBER = 1000
 
 
@@ -96,6 +98,17 @@ def is_time_like(column: pl.Series) -> bool:
         return False
     values = known.to_numpy()
     return bool(values.min() > 1e8 or ("time" not in words_of(column.name) and values.min() > 3e4))
+
+
+def counter_resets(values: np.ndarray, machines: np.ndarray) -> int | None:
+    """How often a counter was reset; None for values that do not count up."""
+    known = ~np.isnan(values)
+    steps = np.diff(values[known])[np.diff(machines[known]) == 0]
+    rises, falls = steps[steps > 0], -steps[steps < 0]
+    if len(rises) < _FEWEST_RISES or len(falls) > len(rises) / 10:
+        return None
+    # A sensor that sweeps up and down falls as gently as it rises.
+    return len(falls) if not len(falls) or np.median(falls) > 5 * np.median(rises) else None
 
 
 def lots_in_id(units: Units) -> list[pl.Series]:

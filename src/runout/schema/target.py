@@ -18,6 +18,8 @@ MOST_CLASSES = 50
 # Whole numbers with no more values than this are read as class codes, such as bins.
 _MOST_CODES = 10
 _FEWEST_UNITS_PER_CODE = 5
+_GOOD = {"0", "false", "no", "normal", "ok", "good", "pass"}
+_MARKS = {"1", "true", "yes"}
 _PENDING = ("?", "pending", "tbd", "untested", "not tested", "not inspected", "not measured")
 
 
@@ -115,6 +117,24 @@ def interpret_target(
     return Target(name, "multiclass", tuple(classes), tuple(bad))
 
 
+def abnormal_labels(column: pl.Series, positive: str | None) -> tuple[list[str], list[Finding]]:
+    """Which labels of a text column mark abnormal rows. It may have one class, or none."""
+    classes, bad = column.drop_nulls().unique().sort().to_list(), []
+    folded = {label.casefold() for label in classes}
+    if len(classes) == 1:
+        # A single label among blanks marks the abnormal rows; one on every row, the normal.
+        is_mark = folded <= _MARKS or (column.has_nulls() and not folded <= _GOOD)
+        bad = classes * (folded == {positive.casefold()} if positive else is_mark)
+    elif positive is None and len(folded & _GOOD) == 1:
+        bad = [label for label in classes if label.casefold() not in _GOOD]
+    elif classes:
+        bad = list(interpret_target(column, positive, "classes").bad)
+    if not bad or positive is not None:
+        return bad, []
+    message = f"In '{column.name}', {listed(bad)} is taken as abnormal. See --positive."
+    return bad, [Finding("inferred_role", message, (column.name,))]
+
+
 def _is_measurement(known: pl.Series) -> bool:
     distinct = known.n_unique()
     if not known.dtype.is_numeric() or distinct == 2:
@@ -125,7 +145,7 @@ def _is_measurement(known: pl.Series) -> bool:
 
 def _sounds_good(label: str) -> bool:
     """Breaks a tie between classes of equal size."""
-    return label.casefold() in {"good", "pass", "passed", "ok", "normal", "false", "no", "0"}
+    return label.casefold() in {*_GOOD, "passed"}
 
 
 def _named_class(wanted: str, classes: list[str], column: str) -> str:

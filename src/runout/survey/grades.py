@@ -13,7 +13,7 @@ from runout.data.findings import Finding
 from runout.data.formatting import counted, number, percent
 from runout.data.parallel import parallel_map
 from runout.schema.error_codes import error_codes
-from runout.schema.hints import is_id_like
+from runout.schema.hints import counter_resets, is_id_like
 from runout.schema.target import as_labels
 from runout.survey.modes import find_valleys
 from runout.survey.remarks import GRADES, Grade, Remark
@@ -139,23 +139,12 @@ def _value_remarks(sheet: SurveyTable, column: pl.Series, distinct: int) -> Iter
         for code in error_codes(values):
             cells = counted(int((values == code).sum()), "cell")
             yield Remark("invalid", f"{number(code, 6)} in {cells} looks like an error code")
-        if counter := _counter(values, series):
-            yield counter
+        if (resets := counter_resets(values, series)) is not None:
+            text = f"rises like a counter, with {counted(resets, 'reset')}"
+            yield Remark("counter", text if resets else "only rises, like a counter")
             return
         yield from _stuck(sheet, values, series, rows)
         yield from _modes(sample_rows(values, _SAMPLE))
-
-
-def _counter(values: Floats, series: Codes) -> Remark | None:
-    steps = np.diff(values)[np.diff(series) == 0]
-    rises, falls = steps[steps > 0], -steps[steps < 0]
-    if len(rises) < _FEWEST_LEVELS or len(falls) > len(rises) / 10:
-        return None
-    if not len(falls):
-        return Remark("counter", "only rises, like a counter")
-    if np.median(falls) > 5 * np.median(rises):
-        return Remark("counter", f"rises like a counter, with {counted(len(falls), 'reset')}")
-    return None
 
 
 def _stuck(sheet: SurveyTable, values: Floats, series: Codes, rows: Codes) -> Iterator[Remark]:

@@ -99,7 +99,9 @@ def cross_validate(
     longest_first = sorted(jobs, key=lambda key: (not jobs[key].is_kept, -_size(jobs[key].train)))
     learner.warm_up(jobs[longest_first[0]].train)
     with single_threaded_blas():
-        ran = cluster_map(partial(_run, learner), [jobs[k] for k in longest_first], learner.stage)
+        # A lone job stays here, so that any folds inside it can use the cluster.
+        run_all = cluster_map if len(jobs) > 1 else parallel_map
+        ran = run_all(partial(_run, learner), [jobs[k] for k in longest_first], learner.stage)
         done = dict(zip(longest_first, ran, strict=True))
 
         def output(train: TrainingSet, held: np.ndarray) -> Output:

@@ -94,7 +94,7 @@ def gain_words(judgement: Judgement) -> str:
     gain = judgement.gain
     return (
         f"removes {percent(gain.value)} of the {judgement.loss} of "
-        f"{BASELINE_WORDS[judgement.baseline]} "
+        f"{BASELINE_WORDS.get(judgement.baseline, judgement.baseline)} "
         f"(95% interval {percent(gain.low)} to {percent(gain.high)})"
     )
 
