@@ -1,4 +1,4 @@
-"""A saved model's scores beside what happened since, on the terms of its validation."""
+"""A saved model's scores beside the later outcomes, defined as in its validation."""
 
 from dataclasses import replace
 from typing import Any
@@ -12,7 +12,7 @@ from runout.data.findings import Finding
 from runout.data.fleet import Fleet, Timeline
 from runout.data.formatting import counted
 from runout.pipeline.expected import ExpectedMetrics
-from runout.questions.evaluate._claims import INTERVAL, Claims, read_claims
+from runout.questions.evaluate._data import INTERVAL, EvaluateData, read_predictions
 from runout.questions.evaluate.spec import EvaluateSpec
 from runout.read import find_column
 from runout.schema.fleet import FleetSchema, read_fleet, read_log
@@ -21,8 +21,8 @@ _FAILED, _LIFE = "failed in time", "remaining life"
 _THRESHOLDS = {"threshold", "recall", "false_alarm_rate", "capacity"}
 
 
-def claims_of_model(spec: EvaluateSpec, promise: ExpectedMetrics) -> tuple[EvaluateSpec, Claims]:
-    """Also return the spec with the model's roles, threshold and costs where none were given."""
+def read_model_scores(spec: EvaluateSpec, promise: ExpectedMetrics) -> EvaluateData:
+    """Read with the model's roles, threshold and costs where none were given."""
     given = spec.given()
     defaults = dict(promise.options)
     if given.keys() & _THRESHOLDS or list(spec.score) not in ([], defaults.get("score")):
@@ -41,17 +41,17 @@ def claims_of_model(spec: EvaluateSpec, promise: ExpectedMetrics) -> tuple[Evalu
     if "time" in promise.options and spec.time and (spec.id or len(spec.file) > 1 or spec.failures):
         spec = _by_machine_and_time(spec, promise, findings)
     target = None if given.keys() & {"positive", "target_kind"} else promise.target
-    claims = read_claims(spec, target, cap=promise.cap)
+    data = read_predictions(spec, target, cap=promise.cap)
     is_own = not any(name.startswith("cost_") or name in _THRESHOLDS for name in given)
-    actions = claims.actions if is_own else None
-    return spec, replace(claims, findings=[*findings, *claims.findings], actions=actions)
+    actions = data.actions if is_own else None
+    return replace(data, findings=[*findings, *data.findings], actions=actions, promise=promise)
 
 
 def _by_machine_and_time(
     spec: EvaluateSpec, promise: ExpectedMetrics, findings: list[Finding]
 ) -> EvaluateSpec:
     """The same spec, reading one table that holds both the scores and the outcomes."""
-    fleet, reading = read_fleet(spec.file, spec.roles, spec.read_options, needs_sensors=False)
+    fleet, schema = read_fleet(spec.file, spec.roles, spec.read_options, needs_sensors=False)
     numbers = fleet.traces.by_sensor
     columns = {name: pl.Series(name, own, nan_to_null=True) for name, own in numbers.items()}
     columns |= {column.name: column for column in fleet.columns}
@@ -61,7 +61,7 @@ def _by_machine_and_time(
     findings += fleet.findings
     changes: dict[str, Any] = {}
     if spec.failures:
-        truth = _from_log(spec, promise, fleet, reading, findings)
+        truth = _from_log(spec, promise, fleet, schema, findings)
         table = table.with_columns(truth).drop_nulls(truth.name)
         changes = {"truth": truth.name, "positive": "1" if promise.window else None}
     return spec.model_copy(update={"file": (table,), **changes})
@@ -71,11 +71,11 @@ def _from_log(
     spec: EvaluateSpec,
     promise: ExpectedMetrics,
     fleet: Fleet,
-    reading: FleetSchema,
+    schema: FleetSchema,
     findings: list[Finding],
 ) -> pl.Series:
     """Each scored moment's outcome; null where the log does not reach far enough to tell."""
-    logs = [read_log(source, fleet, reading, spec.read_options)[0] for source in spec.failures]
+    logs = [read_log(source, fleet, schema, spec.read_options)[0] for source in spec.failures]
     findings += [finding for log in logs for finding in log.findings]
     machines, times = (
         np.concatenate([vars(log)[n] for log in logs]) for n in ("machines", "times")

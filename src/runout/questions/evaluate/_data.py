@@ -1,4 +1,4 @@
-"""Reads a file of predictions, and settles what kind of claim they make."""
+"""Reads a file of predictions, and tells what kind of predictions they are."""
 
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -11,6 +11,7 @@ from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.formatting import counted
 from runout.decide import ACTIONS, PolicyConstraints, Predictions, TargetSpec
+from runout.pipeline.expected import ExpectedMetrics
 from runout.questions.evaluate.spec import EvaluateSpec
 from runout.read import find_column
 from runout.schema.target import Target, as_labels, interpret_target
@@ -23,25 +24,30 @@ _LOW_LABELS = ("0", "-1", "false", "no")
 
 
 @dataclass(frozen=True)
-class Claims:
+class EvaluateData:
     """The rows that have both an outcome and a prediction."""
 
+    spec: EvaluateSpec  # with the options of --model where none were given
     aim: TargetSpec
     y: np.ndarray
-    outlook: Predictions  # with no decision yet
-    is_probability: bool
-    is_call: bool  # the prediction is a class, so there is no threshold to choose
-    keys: pl.DataFrame
+    predictions: Predictions  # with no decision yet
+    is_class: bool  # the prediction is a class, so there is no threshold to choose
     machines: np.ndarray | None
     groups: np.ndarray
     time: pl.Series | None
     findings: list[Finding]
-    actions: np.ndarray | None = None  # those that a saved model took, as codes
+    actions: np.ndarray | None  # those that a saved model took, as codes
+    promise: ExpectedMetrics | None = None
+
+    @property
+    def has_histories(self) -> bool:
+        """Whether an id has several rows."""
+        return self.machines is not None and self.machines.max() != len(self.y)
 
 
-def read_claims(
+def read_predictions(
     spec: EvaluateSpec, known: Target | None = None, cap: float | None = None
-) -> Claims:
+) -> EvaluateData:
     """A model that made the scores may know the target, and the cap on its predictions."""
     units, _ = read_units(spec.file, (), spec.roles, spec.read_options)
     assert units.target is not None
@@ -51,21 +57,17 @@ def read_claims(
         )
     where = "The input, besides the columns with other roles,"
     names = [find_column(n, units.facts.columns, where=where, option="--score") for n in spec.score]
-    given = [
-        units.target,
-        *units.facts.select(names),
-        *([] if units.time is None else [units.time]),
-    ]
+    given = [units.target, *units.facts.select(names)]
+    if units.time is not None:
+        given.append(units.time)
     is_whole = np.all([column.is_not_null().to_numpy() for column in given], axis=0)
     rows, findings = np.flatnonzero(is_whole), list(units.findings)
     if len(rows) < _FEWEST_ROWS:
         raise InputError(f"Only {counted(len(rows), 'row')} have both an outcome and a prediction.")
     if left_out := len(units) - len(rows):
-        message = (
-            f"Left out {counted(left_out, 'row')} with a blank among "
-            f"{listed(c.name for c in given)}."
-        )
-        findings.append(Finding("incomplete_rows", message, tuple(column.name for column in given)))
+        columns = tuple(column.name for column in given)
+        message = f"Left out {counted(left_out, 'row')} with a blank among {listed(columns)}."
+        findings.append(Finding("incomplete_rows", message, columns))
 
     truth, scores = units.target.gather(rows), [units.facts[name].gather(rows) for name in names]
     kind = spec.target_kind or _implied_kind(truth, scores)
@@ -74,36 +76,28 @@ def read_claims(
     is_guessed = spec.positive is None and known is None
     if target.classes and is_guessed:
         findings.append(target.finding)
-    outlook, is_probability, is_call = _outlook(target, y, scores, findings, is_guessed)
+    called = _predicted_classes(target, scores)
+    predictions = called or _predicted_numbers(target, y, scores, findings, is_guessed)
     if spec.model and not target.classes and set(INTERVAL) <= set(units.facts.columns):
         lower, upper = (units.facts[name].gather(rows).to_numpy() for name in INTERVAL)
         most = cap or np.fmax(y.max(), np.fmax.reduce(upper))  # a blank upper end is open
-        outlook = replace(outlook, lower=np.fmin(lower, most), upper=np.fmin(upper, most))
-    has_decision = outlook.risk is not None
-    if not has_decision and (spec.costs or spec.demands != PolicyConstraints()):
+        predictions = replace(predictions, lower=np.fmin(lower, most), upper=np.fmin(upper, most))
+    if predictions.risk is None and (spec.costs or spec.demands != PolicyConstraints()):
         raise InputError(
             f"'{target.name}' is a number, so there is no decision to cost. Leave out those "
             "options."
         )
-    machines = (
-        group_codes(units.keys.select(units.roles.id).to_struct().gather(rows))
-        if units.roles.id
-        else None
-    )
-    groups = (
-        group_codes(units.group.gather(rows))
-        if units.group is not None
-        else np.arange(len(rows))
-        if machines is None
-        else machines
-    )
-    return Claims(
+    machines, groups = None, np.arange(len(rows))
+    if units.roles.id:
+        machines = groups = group_codes(units.keys.select(units.roles.id).to_struct().gather(rows))
+    if units.group is not None:
+        groups = group_codes(units.group.gather(rows))
+    return EvaluateData(
+        spec=spec,
         aim=TargetSpec(target, costs=spec.costs, demands=spec.demands),
         y=y,
-        outlook=outlook,
-        is_probability=is_probability,
-        is_call=is_call,
-        keys=units.keys[rows] if units.keys.width else units.keys,
+        predictions=predictions,
+        is_class=called is not None,
         machines=machines,
         groups=groups,
         time=None if units.time is None else units.time.gather(rows),
@@ -125,9 +119,9 @@ def _checked(target: Target, truth: pl.Series) -> Target:
     if not target.classes:
         return interpret_target(truth, None, "number")
     labels = as_labels(truth)
-    if len(strangers := labels.filter(~labels.is_in(target.classes)).unique().sort()):
+    if len(unknown := labels.filter(~labels.is_in(target.classes)).unique().sort()):
         raise InputError(
-            f"'{truth.name}' holds {listed(strangers, 4)}, but the model's classes are "
+            f"'{truth.name}' holds {listed(unknown, 4)}, but the model's classes are "
             f"{listed(target.classes)}. Spell them alike, or name the bad one with --positive."
         )
     if labels.n_unique() == 1:
@@ -147,57 +141,48 @@ def _implied_kind(truth: pl.Series, scores: list[pl.Series]) -> Literal["classes
     return None
 
 
-def _outlook(
-    target: Target, y: np.ndarray, scores: list[pl.Series], findings: list[Finding], may_flip: bool
-) -> tuple[Predictions, bool, bool]:
-    """The predictions, whether they are probabilities, and whether they are only classes."""
-    if len(scores) > 1:
-        each = _class_probabilities(target, scores)
-        return (
-            Predictions(
-                each, each.argmax(axis=1), each, risk=each[:, target.bad_codes].sum(axis=1)
-            ),
-            True,
-            False,
-        )
+def _predicted_classes(target: Target, scores: list[pl.Series]) -> Predictions | None:
+    """The predictions, if they are a column of the target's classes."""
+    if len(scores) > 1 or not target.classes:
+        return None
     (score,) = scores
-    if not target.classes:
-        values = _numbers(score)
-        return Predictions(values[:, None], values), False, False
-
     known = {label.casefold(): code for code, label in enumerate(target.classes)}
     labels = as_labels(score).str.to_lowercase()
-    strangers = labels.filter(~labels.is_in(list(known))).unique().sort()
-    if strangers.is_empty():
-        called = labels.replace_strict(known).to_numpy()
-        return (
-            Predictions(called[:, None], called, risk=np.isin(called, target.bad_codes) * 1.0),
-            False,
-            True,
-        )
+    unknown = labels.filter(~labels.is_in(list(known))).unique().sort()
+    if unknown.is_empty():
+        codes = labels.replace_strict(known).to_numpy()
+        return Predictions(codes[:, None], codes, risk=np.isin(codes, target.bad_codes) * 1.0)
     if len(target.classes) > 2 or score.dtype == pl.String:
         raise InputError(
-            f"--score '{score.name}' holds {listed(strangers, 4)}, and the classes of "
-            f"'{target.name}' "
-            f"are {listed(target.classes)}. Give those, or a probability column for each."
+            f"--score '{score.name}' holds {listed(unknown, 4)}, and the classes of "
+            f"'{target.name}' are {listed(target.classes)}. Give those, or a probability column "
+            "for each."
         )
+    return None
+
+
+def _predicted_numbers(
+    target: Target, y: np.ndarray, scores: list[pl.Series], findings: list[Finding], may_flip: bool
+) -> Predictions:
+    """A probability per class, the target's own values, or a score for the bad class."""
+    if len(scores) > 1:
+        each = _class_probabilities(target, scores)
+        return Predictions(each, each.argmax(axis=1), each, risk=each[:, target.bad_codes].sum(1))
+    (score,) = scores
+    if not target.classes:
+        return Predictions(_numbers(score)[:, None], _numbers(score))
     risk = _numbers(score)
     is_probability = bool(risk.min() >= 0 and risk.max() <= 1)
     if values_of(ranking(y > 0, risk), len(y))["auc"] < 0.5:
         # By custom a score is for class 1, which is not the rarer class in every file.
         if may_flip and target.bad[0].casefold() in _LOW_LABELS:
             risk = 1 - risk if is_probability else -risk
-            message = (
-                f"'{score.name}' is taken as the score of '{target.classes[0]}', and turned round."
-            )
+            remark = f"is taken as the score of '{target.classes[0]}', and turned round."
         else:
-            message = (
-                f"'{score.name}' is lower for '{target.bad[0]}' than for the rest. Is --positive "
-                "right?"
-            )
-        findings.append(Finding("score_direction", message, (score.name,)))
+            remark = f"is lower for '{target.bad[0]}' than for the rest. Is --positive right?"
+        findings.append(Finding("score_direction", f"'{score.name}' {remark}", (score.name,)))
     both = np.column_stack([1 - risk, risk]) if is_probability else None
-    return Predictions(risk[:, None], risk, both, risk=risk), is_probability, False
+    return Predictions(risk[:, None], risk, both, risk=risk)
 
 
 def _numbers(score: pl.Series) -> np.ndarray:
@@ -210,11 +195,8 @@ def _class_probabilities(target: Target, scores: list[pl.Series]) -> np.ndarray:
     """Rows x classes. A column belongs to the longest class name that its own name ends in."""
     by_class = {}
     for score in scores:
-        ends = [
-            label
-            for label in target.classes
-            if score.name.casefold().rstrip(")]").endswith(label.casefold())
-        ]
+        name = score.name.casefold().rstrip(")]")
+        ends = [label for label in target.classes if name.endswith(label.casefold())]
         by_class[max(ends, key=len, default=None)] = _numbers(score)
     if len(scores) != len(target.classes) or by_class.keys() != set(target.classes):
         raise InputError(
