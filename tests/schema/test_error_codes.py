@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 from plants import found, line, quick
 
-from runout.questions.failure._case import open_case
+from runout.questions.failure._data import read_data
 from runout.questions.failure.spec import FailureSpec
 from runout.schema.error_codes import error_codes
 from runout.simulate.bonding import simulate_bonding
@@ -57,7 +57,7 @@ def test_so_do_traces(facts):
 def test_the_windows_of_failure_pass_over_them():
     fleet = simulate_fleet(machines=6, days=150, every=12)
     coded, blank = (
-        open_case(FailureSpec(readings=readings, failures=fleet.failures, horizon="3d")).matrix.x
+        read_data(FailureSpec(readings=readings, failures=fleet.failures, horizon="3d")).matrix.x
         for readings in (every_20th(fleet.readings, "vibration", v) for v in (-9999.0, None))
     )
     np.testing.assert_array_equal(coded, blank)

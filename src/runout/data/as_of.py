@@ -41,6 +41,11 @@ def time_since(entries: Timeline, at: Timeline) -> NDArray[np.float64]:
     return at.times - values_at(entries.times, last_entry(entries, at))
 
 
+def just_before(moments: Timeline) -> Timeline:
+    """The moments at which an entry with the same stamp is still to come."""
+    return Timeline(np.nextafter(moments.times, -np.inf), moments.offsets)
+
+
 def kernel_arrays(timeline: Timeline) -> tuple[np.ndarray, np.ndarray]:
     """The times and the offsets, as compiled code takes them."""
     return read_only(timeline.times, np.float64), read_only(timeline.offsets, np.int64)

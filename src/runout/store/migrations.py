@@ -16,6 +16,7 @@ TO_FORMAT_2 = Migration(
         # curves, functional
         # decision, drift, study
         # failure, fleet
+        "failure.model": {"plan": "schema", "coder": "encoder", "brief": "target"},
         # features, models, recurrent, trees
         # forecast, series
         # life, survival

@@ -36,6 +36,16 @@ def means(**per_row: np.ndarray) -> Scorecard:
     }
 
 
+def median(name: str, values: np.ndarray) -> Scorecard:
+    order = np.argsort(values)
+
+    def score(weights: np.ndarray) -> dict[str, np.ndarray]:
+        running = weights[:, order].cumsum(axis=1)
+        return {name: values[order][(running < running[:, -1:] / 2).sum(axis=1)]}
+
+    return score
+
+
 def ranking(bad: np.ndarray, risk: np.ndarray) -> Scorecard:
     """The area under the ROC curve and average precision; tied rows move together."""
     order = np.argsort(-risk, kind="stable")

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtr, stdtrit
+from scipy.special import betaincinv, ndtr, stdtrit
 
 from runout.data.parallel import slices
 from runout.validation.metrics import Scorecard, values_of
@@ -18,6 +18,13 @@ class Estimate:
     value: float
     low: float
     high: float
+
+
+def with_exact_interval(share: Estimate, hits: int, count: int) -> Estimate:
+    """Widen to the exact interval, since resampling claims certainty where all or none are hits."""
+    low = betaincinv(hits, count - hits + 1, 0.025) if hits else 0.0
+    high = betaincinv(hits + 1, count - hits, 0.975) if hits < count else 1.0
+    return Estimate(share.value, float(np.fmin(share.low, low)), float(np.fmax(share.high, high)))
 
 
 def clusters_of(groups: np.ndarray, time: np.ndarray | None) -> np.ndarray:

@@ -14,7 +14,7 @@ from polars.testing import assert_frame_equal
 import runout
 from runout.pipeline import scoring as _score
 from runout.pipeline.large import learning, memory, scoring
-from runout.questions.failure import _case, _large
+from runout.questions.failure import _data, _large
 from runout.questions.failure.spec import FailureSpec
 from runout.schema.partition import partitioner
 from runout.store import spool
@@ -198,24 +198,26 @@ def test_what_does_not_fit_is_learned_from_a_sample_of_whole_machines(plant, tmp
 
 
 def test_failure_measures_by_groups_what_it_would_measure_in_memory(plant, monkeypatch):
-    monkeypatch.setattr(_case, "_MOST_MOMENTS", 1000)
+    monkeypatch.setattr(_data, "_MOST_MOMENTS", 1000)
     question = plant.question | {"horizon": "3d", "known_after": "8h", "readings": plant.by_month}
     spec = FailureSpec.checked(question | {"rows_at_once": 2600})
-    whole, (case, _) = _case.open_case(spec), _large.LargeFleet(spec, 6).open_case()
+    whole, case = _data.read_data(spec), _large.LargeFleet(spec, 6).read_data()
     assert len(case.fleet.rows) < 2600 < len(whole.fleet.rows) / 2
     np.testing.assert_array_equal(case.y, whole.y)
-    assert case.coder.spans == whole.coder.spans
+    assert case.encoder.spans == whole.encoder.spans
     assert {finding.kind for finding in case.findings} == {f.kind for f in whole.findings}
-    np.testing.assert_array_equal(case.matrix.x, case.coder.matrix(whole.plant.records, whole.at).x)
+    np.testing.assert_array_equal(
+        case.matrix.x, case.encoder.matrix(whole.plant.records, whole.at).x
+    )
 
 
 def test_daily_readings_are_thinned_as_of_their_days_end(plant, monkeypatch, tmp_path):
-    monkeypatch.setattr(_case, "_MOST_MOMENTS", 500)
+    monkeypatch.setattr(_data, "_MOST_MOMENTS", 500)
     days = plant.readings.group_by("machine", pl.col("time").dt.date(), maintain_order=True).mean()
     days.write_parquet(tmp_path / "days.parquet")
     question = plant.question | {"horizon": "14d", "readings": tmp_path, "rows_at_once": 1200}
     spec = FailureSpec.checked(question)
-    whole, (case, _) = _case.open_case(spec), _large.LargeFleet(spec, 6).open_case()
+    whole, case = _data.read_data(spec), _large.LargeFleet(spec, 6).read_data()
     assert len(case.fleet.rows) < len(whole.fleet.rows)
     np.testing.assert_array_equal(case.at.times, whole.at.times)
 

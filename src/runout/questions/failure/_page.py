@@ -1,83 +1,80 @@
 """The failure report: its first screen, the work list, and the order of its sections."""
 
 import math
-from collections.abc import Callable
+from functools import partial
 
 import polars as pl
 from scipy.special import expit
 
-from runout.data.content import Block, Cell, KeyFigure, Page, ReportTable, Section
+from runout.data.content import Block, KeyFigure, Page, ReportTable, Section
 from runout.data.formatting import counted, number, percent
-from runout.questions.failure._evidence import Evidence
+from runout.questions.failure._evaluation import FailureEvaluation
 from runout.questions.failure._page_machines import machine_blocks, why_blocks
 from runout.questions.failure._page_results import failure_blocks, moment_blocks
-from runout.questions.failure._review import FEWEST_TO_JUDGE, FEWEST_TO_TRUST
-from runout.report.sections.skill import BASELINE_WORDS, blend_words, gain_words, with_interval
+from runout.questions.failure._validation import FEWEST_TO_JUDGE, FEWEST_TO_TRUST, FailureValidation
+from runout.report.sections.common import findings_section, table_rows, verdict_note
+from runout.report.sections.skill import BASELINE_WORDS, blend_words, estimate_figure, with_interval
+from runout.schema.fleet.clock import time_words
 
 _FEWEST_LISTED, _MOST_LISTED = 5, 50
 
 
-def build_page(evidence: Evidence, command: str) -> Page:
-    review, case = evidence.review, evidence.case
-    note = f"Validated {review.trial.scheme.words}, it {gain_words(review.judgement)}."
-    if review.failures < FEWEST_TO_TRUST:
-        note += f" That rests on only {counted(review.failures, 'failure')}."
+def build_page(evaluation: FailureEvaluation) -> Page:
+    run, data = evaluation.run, evaluation.run.data
+    note = verdict_note(run.splitter, run.judgement)
+    if run.failures < FEWEST_TO_TRUST:
+        note += f" That rests on only {counted(run.failures, 'failure')}."
     sections = [
-        Section("What to do", _work_list(evidence)),
-        Section("Against the baselines", failure_blocks(evidence)),
-        Section("Risk over time", machine_blocks(evidence)),
-        Section("Why", why_blocks(evidence)),
-        Section("Moment by moment", moment_blocks(evidence)),
-        Section("Found in the data", evidence.findings),
-        Section("How it was validated", _validation_blocks(evidence)),
+        Section("What to do", _work_list(evaluation)),
+        Section("Against the baselines", failure_blocks(evaluation)),
+        Section("Risk over time", machine_blocks(run)),
+        Section("Why", why_blocks(evaluation)),
+        Section("Moment by moment", moment_blocks(run)),
+        findings_section(evaluation.findings),
+        Section("How it was validated", _validation_blocks(run)),
     ]
     return Page(
-        title=f"Failure within {case.brief.horizon_names[0]}",
-        answer=_answer(evidence),
-        verdict=review.judgement.verdict,
+        title=f"Failure within {data.target.horizon_names[0]}",
+        answer=_answer(evaluation),
         verdict_note=note,
-        action=_action(evidence),
-        figures=_figures(evidence),
-        sections=[section for section in sections if section.blocks],
-        command=command,
+        action=_action(evaluation),
+        figures=_figures(run),
+        sections=sections,
     )
 
 
-def _answer(evidence: Evidence) -> str:
-    review, case = evidence.review, evidence.case
-    if review.failures < FEWEST_TO_JUDGE:
+def _answer(evaluation: FailureEvaluation) -> str:
+    run = evaluation.run
+    if run.failures < FEWEST_TO_JUDGE:
         return "There are too few failures on record to learn what announces one."
-    if not evidence.has_signal:
-        if review.judgement.loss == "cost":
+    if not evaluation.has_signal:
+        if run.judgement.loss == "cost":
             return "At these costs, predicting failures from these records shows no sure saving."
-        if review.failures < FEWEST_TO_TRUST:
+        if run.failures < FEWEST_TO_TRUST:
             return "So few failures cannot show that these records foretell them."
-        rival = BASELINE_WORDS[review.skill.baseline]
+        rival = BASELINE_WORDS[run.skill.baseline]
         return f"These records foretell failures no better than {rival}."
-    rate = review.per_failure[f"false_alarms_{review.per_period}"].value
-    caught = f"{len(review.caught):,} of {counted(review.failures, 'failure')}"
-    signs = [evidence.measure_of(driver)[1].name for driver in evidence.drivers[:1]]
+    rate = run.per_failure[f"false_alarms_{run.per_period}"].value
+    caught = f"{len(run.caught):,} of {counted(run.failures, 'failure')}"
+    signs = [evaluation.chief_features[driver.source].name for driver in evaluation.ranking[:1]]
     cause = f" The strongest sign is {signs[0]}." if signs else ""
     return (
         f"The model warned of {caught}, at a false-alarm rate of {number(rate, 2)} per "
-        f"{case.period[1]}.{cause}"
+        f"{run.period}.{cause}"
     )
 
 
-def _action(evidence: Evidence) -> str:
-    review, case = evidence.review, evidence.case
-    if not evidence.has_signal:
+def _action(evaluation: FailureEvaluation) -> str:
+    run, (best, saving) = evaluation.run, evaluation.run.best_policy
+    if not evaluation.has_signal:
         advice = "'runout anomaly' can watch for abnormal running without failures to learn from."
-        if review.failures >= FEWEST_TO_TRUST and "age" in (
-            review.skill.baseline,
-            evidence.best_policy,
-        ):
+        if run.failures >= FEWEST_TO_TRUST and "age" in (run.skill.baseline, best):
             advice = "If age matters, 'runout life' finds when to replace."
-        elif evidence.best_policy == "fixed_interval":
+        elif best == "fixed_interval":
             advice = "Replacing at a fixed age did best; the report gives the ages."
         return f"Do not act on this model. {advice}"
-    visits, threshold = evidence.visits, review.trial.predictors[-1].threshold
-    names = _machine_names(evidence, visits)
+    visits, threshold = evaluation.visits, run.held_out.saved.threshold
+    names = _machine_names(run, visits)
     more = f" and {len(names) - 5:,} more" * (len(names) > 5)
     now = f"Visit {', '.join(names[:5])}{more} now." if names else "No machine needs a visit now."
     rule = (
@@ -85,38 +82,31 @@ def _action(evidence: Evidence) -> str:
         if math.isfinite(threshold)
         else "No threshold meets the aim, so the model raises no alarm."
     )
-    saving = ""
-    if evidence.saving is not None and evidence.best_policy:
-        saving = (
-            f" That saves {number(evidence.saving)} per {case.period[1]} against "
-            f"{BASELINE_WORDS[evidence.best_policy]}."
-        )
-    return f"{now} {rule}{saving}"
+    if best is None or saving is None:
+        return f"{now} {rule}"
+    against = BASELINE_WORDS[best]
+    return f"{now} {rule} That saves {number(saving)} per {run.period} against {against}."
 
 
-def _machine_names(evidence: Evidence, table: pl.DataFrame) -> list[str]:
+def _machine_names(run: FailureValidation, table: pl.DataFrame) -> list[str]:
     """Scored tables begin with the id columns."""
-    width = len(evidence.case.fleet.roles.id)
+    width = len(run.data.fleet.roles.id)
     names = [", ".join(row[:width]) or "the machine" for row in table.iter_rows()]
     return [f"machine {name}" if name.isdigit() else name for name in names]
 
 
-def _figures(evidence: Evidence) -> list[KeyFigure]:
-    review, case = evidence.review, evidence.case
-    share, period = review.per_failure["failures_caught"], case.period[1]
-    figures = [
-        KeyFigure(
-            "Failures caught",
-            f"{len(review.caught):,} of {review.failures:,}",
-            with_interval(share, percent),
-        )
-    ]
+def _figures(run: FailureValidation) -> list[KeyFigure]:
+    data = run.data
+    share, period = run.per_failure["failures_caught"], run.period
+    caught = f"{len(run.caught):,} of {run.failures:,}"
+    figures = [KeyFigure("Failures caught", caught, with_interval(share, percent))]
     for name, label in (("false_alarms", "False alarms"), ("cost", "Cost")):
-        if each := review.per_failure.get(f"{name}_{review.per_period}"):
-            note = f"{number(each.low, 2)} to {number(each.high, 2)}"
-            figures.append(KeyFigure(f"{label} per {period}", number(each.value, 2), note))
-    if len(review.caught):
-        leads, words = pl.Series(review.lead_times), case.coder.spans.words
+        if each := run.per_failure.get(f"{name}_{run.per_period}"):
+            figures.append(
+                estimate_figure(f"{label} per {period}", each, partial(number, digits=2))
+            )
+    if len(run.caught):
+        leads, words = pl.Series(run.lead_times), data.spans.words
         least, usual = (leads.quantile(share, "lower") or 0 for share in (0.1, 0.5))
         figures.append(
             KeyFigure("Usual warning", words(usual), f"9 in 10 had {words(least)} or more")
@@ -124,56 +114,51 @@ def _figures(evidence: Evidence) -> list[KeyFigure]:
     return figures
 
 
-def _work_list(evidence: Evidence) -> list[Block]:
-    if not evidence.has_signal:
+def _work_list(evaluation: FailureEvaluation) -> list[Block]:
+    if not evaluation.has_signal:
         return []
-    case, due = evidence.case, len(evidence.visits)
-    shown = evidence.work_list.drop_nulls("probability")
+    run, data, due = evaluation.run, evaluation.run.data, len(evaluation.visits)
+    shown = evaluation.tables["work_list"].drop_nulls("probability")
     shown = shown.head(min(max(due, _FEWEST_LISTED), _MOST_LISTED))
     titles = {"action": "Action", "component": "Component", "probability": "Risk"}
     titles |= {"period": "Likeliest time", "expected_saving": "Expected saving"}
     titles |= {"reason_1": "Main reason", "reason_2": "Second reason"}
-    titles = {name: title for name, title in titles.items() if name in shown.columns}
-    wording: dict[str, Callable[[float], str]] = {"probability": percent, "expected_saving": number}
-    rows: list[list[Cell]] = [
-        [
-            machine.removeprefix("machine "),
-            *(wording[k](row[k]) if k in wording else row[k] for k in titles),
-        ]
-        for machine, row in zip(_machine_names(evidence, shown), shown.to_dicts(), strict=True)
-    ]
+    columns, cells = table_rows(shown, titles, {"probability": percent, "expected_saving": number})
+    names = [name.removeprefix("machine ") for name in _machine_names(run, shown)]
+    rows = [[name, *row] for name, row in zip(names, cells, strict=True)]
+    last = time_words(data.fleet, data.labels.ends.max())
     caption = (
-        f"The riskiest machines at their last readings, to {case.when(case.outcomes.ends.max())}"
-        f". Risk is the chance of a failure within {case.brief.horizon_names[0]}; the figures in "
-        "brackets add to its log-odds."
+        f"The riskiest machines at their last readings, to {last}. Risk is the chance of a failure "
+        f"within {data.target.horizon_names[0]}; the figures in brackets add to its log-odds."
     )
-    if case.goal.costs:
+    if data.goal.costs:
         caption += " The saving is that of a visit now against none."
     caption += " work_list.csv has every machine."
-    return [
-        ReportTable(
-            "Work list", caption, ["Machine", *titles.values()], rows, range(min(due, len(rows)))
-        )
-    ]
+    marked = range(min(due, len(rows)))
+    return [ReportTable("Work list", caption, ["Machine", *columns], rows, marked)]
 
 
-def _validation_blocks(evidence: Evidence) -> list[Block]:
-    review, case, trial = evidence.review, evidence.case, evidence.review.trial
-    spans, horizon = case.coder.spans, case.coder.spans.words(case.horizons[0])
-    lead = f", but at least {spans.words(case.outcomes.lead)}" if case.outcomes.lead else ""
-    cut = trial.scheme.final.own.cut
-    learned = f"the records before {case.when(cut)}" if math.isfinite(cut) else "all the records"
-    blend = blend_words(trial.members, trial.predictors[-1].heads[0].blend.weights)
+def _validation_blocks(run: FailureValidation) -> list[Block]:
+    data = run.data
+    spans, horizon = data.spans, data.spans.words(data.horizon)
+    lead = f", but at least {spans.words(data.labels.lead)}" if data.labels.lead else ""
+    cut = run.splitter.final.train.cut
+    learned = (
+        f"the records before {time_words(data.fleet, cut)}"
+        if math.isfinite(cut)
+        else "all the records"
+    )
+    blend = blend_words(data.members, run.held_out.saved.heads[0].blend.weights)
     return [
-        f"The results come from {counted(len(review.rows), 'moment')} held out "
-        f"{trial.scheme.words}. Each model, its calibration and its threshold were learned from "
-        "other moments, whose whole horizon had passed before the held-out ones began. A feature "
-        "uses only what was on record at its moment.",
+        f"The results come from {counted(len(run.rows), 'moment')} held out "
+        f"{run.splitter.description}. Each model, its calibration and its threshold were learned "
+        "from other moments, whose whole horizon had passed before the held-out ones began. A "
+        "feature uses only what was on record at its moment.",
         f"A failure is caught if an alarm came at most {horizon} before it{lead}. Alarms within "
         f"{horizon} of the first are one episode and one visit, which is a false alarm if none of "
         f"them is followed by a failure within {horizon}. The threshold was set for the "
-        f"{case.goal.rule}.",
-        f"The saved model learned {counted(len(case.matrix.measures), 'feature')} from {learned}, "
+        f"{data.goal.rule}.",
+        f"The saved model learned {counted(len(data.matrix.measures), 'feature')} from {learned}, "
         f"with windows of {', '.join(map(spans.words, spans.rolling))}. {blend}",
         "The verdict compares the model with the best baseline, going by age alone included, and "
         "resamples whole machines, or stretches of their time where they are few. It is no signal "

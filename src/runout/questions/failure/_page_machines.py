@@ -1,6 +1,7 @@
 """The report's pictures of the machines: each one's risk over time, and what precedes a failure."""
 
 import math
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -9,10 +10,12 @@ from scipy.special import expit
 
 from runout.data.as_of import last_entry, values_at
 from runout.data.content import Block, Chart, ChartGallery, ReportTable, Series, Tone
+from runout.data.fleet import Fleet
 from runout.data.formatting import percent
 from runout.explain import Driver
-from runout.questions.failure._evidence import Evidence
+from runout.questions.failure._evaluation import FailureEvaluation
 from runout.questions.failure._page_results import time_scale
+from runout.questions.failure._validation import FailureValidation
 
 _MOST_MACHINES = 100
 _POINTS_IN_ALL = 60_000
@@ -26,51 +29,37 @@ _FAILURE_DOTS: tuple[tuple[str, Tone, bool], ...] = (
 )
 
 
-def machine_blocks(evidence: Evidence) -> list[Block]:
-    review, case, trial = evidence.review, evidence.case, evidence.review.trial
-    held, forecast = case.at.only(trial.rows), trial.forecast
-    failures = case.outcomes.failures.timeline
+def machine_blocks(run: FailureValidation) -> list[Block]:
+    data = run.data
+    held, risks = data.at.only(run.test_rows), run.test_risks
+    failures = data.labels.failures.timeline
     present = np.flatnonzero(np.diff(held.offsets))
     last = held.offsets[present + 1] - 1
-    order = present[np.argsort(-forecast.risk[last], kind="stable")]
-    limits = trial.in_order(
-        [
-            np.full(len(fold.own.held), expit(predictor.threshold))
-            for fold, predictor in zip(trial.scheme.folds, trial.predictors, strict=False)
-        ]
-    )
+    order = present[np.argsort(-risks.risk[last], kind="stable")]
+    limits = run.per_test_row(expit(predictor.threshold) for predictor in run.predictors)
     was_caught = np.zeros(len(failures), bool)
-    was_caught[case.outcomes.next[review.caught]] = True
+    was_caught[data.labels.next[run.caught]] = True
     is_judged = np.zeros(len(failures), bool)
-    is_judged[case.outcomes.next[review.rows[review.watch.chances]]] = True
-    names, charts = case.fleet.names, []
+    is_judged[data.labels.next[run.rows[run.watch.chances]]] = True
+    names, axis, charts = data.fleet.names, partial(_axis, data.fleet), []
     for machine in order[:_MOST_MACHINES]:
         own = np.arange(*held.offsets[machine : machine + 2])
         times, span = held.times[own], np.arange(*failures.offsets[machine : machine + 2])
         is_amid = (failures.times[span] > times[0]) & (failures.times[span] <= times[-1])
-        shown = own[_peaks(forecast.risk[own], _POINTS_IN_ALL // min(len(order), _MOST_MACHINES))]
-        steps = own[
-            (np.diff(limits[own], prepend=-1) != 0) | (np.diff(limits[own], append=-1) != 0)
-        ]
+        shown = own[_peaks(risks.risk[own], _POINTS_IN_ALL // min(len(order), _MOST_MACHINES))]
+        changes = (np.diff(limits[own], prepend=-1) != 0) | (np.diff(limits[own], append=-1) != 0)
+        steps = own[changes]
         series = [
-            Series(
-                "Risk", _axis(evidence, held.times[shown]), 100 * forecast.risk[shown], tone="model"
-            ),
-            Series(
-                "Threshold",
-                _axis(evidence, held.times[steps]),
-                100 * limits[steps],
-                "dashed",
-                "baseline",
-            ),
+            Series("Risk", axis(held.times[shown]), 100 * risks.risk[shown], tone="model"),
+            Series("Threshold", axis(held.times[steps]), 100 * limits[steps], "dashed", "baseline"),
         ]
         for label, tone, wanted in _FAILURE_DOTS:
             these = span[(is_amid | is_judged[span]) & (was_caught[span] == wanted)]
-            x = _axis(evidence, failures.times[these])
+            x = axis(failures.times[these])
             series.append(Series(label, x, [105.0] * len(these), "points", tone))
-        title = f"Machine {names[machine]}" if case.fleet.ids.width else "The machine"
+        title = f"Machine {names[machine]}" if data.fleet.ids.width else "The machine"
         caption = "The risk should cross the threshold just before each dot."
-        charts.append(Chart(title, caption, case.fleet.traces.axis, "Risk (%)", series))
+        charts.append(Chart(title, caption, data.fleet.traces.axis, "Risk (%)", series))
     words = (
         "Each risk was computed by a model that had not seen that time. The machines with the "
         "highest risk at their last moment come first."
@@ -87,17 +76,16 @@ def _peaks(values: np.ndarray, most: int) -> np.ndarray:
     return np.arange(len(stretches)) * width + stretches.argmax(axis=1)
 
 
-def _axis(evidence: Evidence, times: np.ndarray) -> list[str] | np.ndarray:
-    fleet = evidence.case.fleet
-    return (
-        fleet.stamps(times).dt.to_string("%Y-%m-%d %H:%M:%S").to_list() if fleet.is_dated else times
-    )
+def _axis(fleet: Fleet, times: np.ndarray) -> list[str] | np.ndarray:
+    if not fleet.is_dated:
+        return times
+    return fleet.stamps(times).dt.to_string("%Y-%m-%d %H:%M:%S").to_list()
 
 
-def why_blocks(evidence: Evidence) -> list[Block]:
-    if not evidence.has_signal or not evidence.drivers:
+def why_blocks(evaluation: FailureEvaluation) -> list[Block]:
+    if not evaluation.has_signal or not evaluation.ranking:
         return ["No drivers are shown: without a signal, any ranking would be noise."]
-    listed = evidence.drivers[:_DRIVERS_LISTED]
+    listed = evaluation.ranking[:_DRIVERS_LISTED]
     bars = Series(
         "Importance", [d.source for d in listed], [d.importance for d in listed], "hbars", "model"
     )
@@ -113,9 +101,12 @@ def why_blocks(evidence: Evidence) -> list[Block]:
         )
     ]
     strong = [d for d in listed if d.importance >= _LEAST_SHARE_DRAWN * listed[0].importance]
-    sensors = [d for d in strong if d.source in evidence.case.fleet.traces.sensors]
-    blocks += [_run_up(evidence, driver) for driver in sensors[:_DRIVERS_DRAWN]]
-    rows = [[d.source, percent(d.share), evidence.measure_of(d)[1].words or None] for d in listed]
+    sensors = [d for d in strong if d.source in evaluation.run.data.fleet.traces.sensors]
+    blocks += [_run_up(evaluation.run, driver) for driver in sensors[:_DRIVERS_DRAWN]]
+    rows = [
+        [d.source, percent(d.share), evaluation.chief_features[d.source].words or None]
+        for d in listed
+    ]
     caption = "An input's share of all contributions, and the feature of it that carries the most."
     return [
         *blocks,
@@ -123,14 +114,14 @@ def why_blocks(evidence: Evidence) -> list[Block]:
     ]
 
 
-def _run_up(evidence: Evidence, driver: Driver) -> Chart:
+def _run_up(run: FailureValidation, driver: Driver) -> Chart:
     """A sensor's course before failures, against each machine's own median."""
-    case, failures = evidence.case, evidence.case.outcomes.failures
-    traces, spans = case.fleet.traces, case.coder.spans
+    data, failures = run.data, run.data.labels.failures
+    traces, spans = data.fleet.traces, data.spans
     values = traces.values[traces.sensors.index(driver.source)]
-    reach = max(_HORIZONS_BEFORE * case.horizons[0], 6 * spans.interval)
-    ahead = np.linspace(reach, min(spans.interval, case.horizons[0]) / 2, 25)
-    readings, courses = case.plant.records.readings, []
+    reach = max(_HORIZONS_BEFORE * data.horizon, 6 * spans.interval)
+    ahead = np.linspace(reach, min(spans.interval, data.horizon) / 2, 25)
+    readings, courses = data.plant.records.readings, []
     for before in ahead:
         at = failures.timeline.shifted(-before)
         last = last_entry(readings, at)
@@ -139,8 +130,8 @@ def _run_up(evidence: Evidence, driver: Driver) -> Chart:
     each = (values[start:stop] for start, stop in pairwise(traces.offsets))
     usual = np.array([pl.Series(own, nan_to_null=True).median() for own in each], np.float64)
     table = np.column_stack(courses) - usual[failures.timeline.machines, None]
-    groups = dict(zip(case.brief.components, failures.components.T, strict=True))
-    size, unit = time_scale(evidence, reach)
+    groups = dict(zip(data.target.components, failures.components.T, strict=True))
+    size, unit = time_scale(run, reach)
     series = []
     for name, own in (groups or {"Before a failure": np.ones(len(table), bool)}).items():
         frame = pl.DataFrame(table[own], orient="row").fill_nan(None)

@@ -7,7 +7,8 @@ import numpy as np
 
 from runout.data.content import Block, Cell, Chart, ReportTable, Series, Tone
 from runout.data.formatting import counted, number, percent
-from runout.questions.failure._evidence import Evidence
+from runout.questions.failure._evaluation import FailureEvaluation
+from runout.questions.failure._validation import FailureValidation
 from runout.report.sections.skill import (
     BASELINE_WORDS,
     against_baselines,
@@ -19,48 +20,39 @@ _TONES: tuple[Tone, ...] = ("model", "caution", "baseline")
 _LEAST_RATE_SHOWN = 1.0  # false alarms for each failure
 
 
-def failure_blocks(evidence: Evidence) -> list[Block]:
-    review = evidence.review
-    if not review.failures:
+def failure_blocks(evaluation: FailureEvaluation) -> list[Block]:
+    run = evaluation.run
+    if not run.failures:
         return ["No failure fell in the held-out time, so nothing can be said about catching one."]
-    blocks: list[Block] = [_policies(evidence), _trade_off(evidence), *_warnings(evidence)]
-    if evidence.leaderboard:
-        blocks.append(_leaderboard(evidence))
-    if review.components:
-        rows = [list(map(_plain, each.values())) for each in review.components]
+    blocks: list[Block] = [_policies(run), _trade_off(run), *_warnings(run)]
+    if evaluation.leaderboard:
+        blocks.append(_leaderboard(evaluation))
+    if run.components:
+        rows = [list(each.values()) for each in run.components]
         caption = "A failure of two components counts for both. Named: the first alarm said which."
         blocks.append(
             ReportTable("By component", caption, ["Component", "Failures", "Caught", "Named"], rows)
         )
-    if len(review.horizons) > 1:
+    if len(run.horizons) > 1:
         caption = (
             "A guess has an AUC of 0.5, and an average precision equal to the share that fail."
         )
         columns = ["Within", "Moments followed by a failure", "AUC", "Average precision"]
         rows = [
             [each["horizon"], percent(each["base_rate"]), each["auc"], each["average_precision"]]
-            for each in review.horizons
+            for each in run.horizons
         ]
         blocks.append(ReportTable("By horizon", caption, columns, rows))
     return blocks
 
 
-def _plain(cell: str | np.integer) -> Cell:
-    return cell if isinstance(cell, str) else int(cell)
+def _rate_titles(run: FailureValidation) -> dict[str, str]:
+    titles = {"false_alarms": "Needless visits"} | ({"cost": "Cost"} if run.data.goal.costs else {})
+    return {f"{key}_{run.per_period}": f"{title} per {run.period}" for key, title in titles.items()}
 
 
-def _rate_titles(evidence: Evidence) -> dict[str, str]:
-    review, case = evidence.review, evidence.case
-    titles = {"false_alarms": "Needless visits", "cost": "Cost"}
-    titles = {
-        f"{key}_{review.per_period}": f"{title} per {case.period[1]}"
-        for key, title in titles.items()
-    }
-    return {key: title for key, title in titles.items() if key in review.per_failure}
-
-
-def _leaderboard(evidence: Evidence) -> ReportTable:
-    titles = _rate_titles(evidence)
+def _leaderboard(evaluation: FailureEvaluation) -> ReportTable:
+    titles = _rate_titles(evaluation.run)
     rows: list[list[Cell]] = [
         [
             row["model"],
@@ -68,7 +60,7 @@ def _leaderboard(evidence: Evidence) -> ReportTable:
             with_interval(row["failures_caught"], percent),
             *(with_interval(row[key]) for key in titles),
         ]
-        for row in evidence.leaderboard
+        for row in evaluation.leaderboard
     ]
     caption = (
         "Each model on the same moments, with its own threshold and 95% intervals. Gain is the "
@@ -79,24 +71,20 @@ def _leaderboard(evidence: Evidence) -> ReportTable:
     )
 
 
-def _policies(evidence: Evidence) -> ReportTable:
-    review, case, titles = evidence.review, evidence.case, _rate_titles(evidence)
-    caught = with_interval(review.per_failure["failures_caught"], percent)
+def _policies(run: FailureValidation) -> ReportTable:
+    data, titles = run.data, _rate_titles(run)
+    caught = with_interval(run.per_failure["failures_caught"], percent)
     rows: list[list[Cell]] = [
-        ["This model", caught, *(with_interval(review.per_failure[key]) for key in titles)]
+        ["This model", caught, *(with_interval(run.per_failure[key]) for key in titles)]
     ]
-    for name, figures in review.policies.items():
-        others = (number(figures[key]) for key in titles)
+    for name, figures in run.policies.items():
+        caught = percent(max(figures["failures_caught"], 0))
         rows.append(
-            [
-                BASELINE_WORDS[name].capitalize(),
-                percent(max(figures["failures_caught"], 0)),
-                *others,
-            ]
+            [BASELINE_WORDS[name].capitalize(), caught, *(number(figures[k]) for k in titles)]
         )
     ages = [
-        f"{name} at {case.coder.spans.words(age)}"
-        for name, age in review.fixed_interval[1].items()
+        f"{name} at {data.spans.words(age)}"
+        for name, age in run.fixed_interval[1].items()
         if math.isfinite(age)
     ]
     caption = "Each policy on the same held-out time, with 95% intervals. " + (
@@ -109,15 +97,15 @@ def _policies(evidence: Evidence) -> ReportTable:
     )
 
 
-def _trade_off(evidence: Evidence) -> Chart:
-    review, name = evidence.review, f"false_alarms_{evidence.review.per_period}"
-    rates, shares = review.trade_off
-    points = {"This threshold": {key: each.value for key, each in review.per_failure.items()}}
+def _trade_off(run: FailureValidation) -> Chart:
+    name = f"false_alarms_{run.per_period}"
+    rates, shares = run.trade_off
+    points = {"This threshold": {key: each.value for key, each in run.per_failure.items()}}
     points |= {
-        BASELINE_WORDS[key].capitalize(): review.policies[key] for key in ("age", "fixed_interval")
+        BASELINE_WORDS[key].capitalize(): run.policies[key] for key in ("age", "fixed_interval")
     }
     reach = max(
-        _LEAST_RATE_SHOWN * review.failures / review.watched.sum(),
+        _LEAST_RATE_SHOWN * run.failures / run.watched.sum(),
         *(1.1 * each[name] for each in points.values()),
     )
     shown = rates <= reach
@@ -129,27 +117,27 @@ def _trade_off(evidence: Evidence) -> Chart:
     return Chart(
         "What each false alarm buys",
         "A lower threshold moves up and to the right. The nearer the top left, the better.",
-        f"False alarms per {evidence.case.period[1]}",
+        f"False alarms per {run.period}",
         "Failures caught (%)",
         series,
     )
 
 
-def time_scale(evidence: Evidence, length: float) -> tuple[float, str]:
+def time_scale(run: FailureValidation, length: float) -> tuple[float, str]:
     """The unit in which to draw lengths of time of about this size."""
-    spans = evidence.case.coder.spans
+    spans = run.data.spans
     units = [(86_400.0, "days"), (3600.0, "h"), (60.0, "min")] if spans.in_seconds else []
     spare = (1.0, "s" if spans.in_seconds else spans.axis)
     return next((unit for unit in units if length >= 3 * unit[0]), spare)
 
 
-def _warnings(evidence: Evidence) -> list[Chart]:
-    review, horizon = evidence.review, evidence.case.horizons[0]
-    if not len(review.caught):
+def _warnings(run: FailureValidation) -> list[Chart]:
+    horizon = run.data.horizon
+    if not len(run.caught):
         return []
-    size, unit = time_scale(evidence, horizon)
+    size, unit = time_scale(run, horizon)
     ahead = np.linspace(0, horizon, 97)
-    shares = 100 * (review.lead_times >= ahead[:, None]).sum(axis=1) / review.failures
+    shares = 100 * (run.lead_times >= ahead[:, None]).sum(axis=1) / run.failures
     chart = Chart(
         "How early the warning comes",
         "The share of all failures whose first alarm came at least this long before.",
@@ -160,17 +148,17 @@ def _warnings(evidence: Evidence) -> list[Chart]:
     return [chart]
 
 
-def moment_blocks(evidence: Evidence) -> list[Block]:
-    record, horizon = evidence.review.record, evidence.case.brief.horizon_names[0]
-    assert record.outlook.risk is not None
-    chart = calibration_chart(record.outlook.risk, record.bad)
+def moment_blocks(run: FailureValidation) -> list[Block]:
+    performance, horizon = run.performance, run.data.target.horizon_names[0]
+    assert performance.outlook.risk is not None
+    chart = calibration_chart(performance.outlook.risk, performance.bad)
     series = [replace(chart.series[0], name="Moments"), *chart.series[1:]]
-    known = np.count_nonzero(~np.isnan(evidence.case.y[evidence.review.rows]))
-    sample = "a random sample of " * bool(len(record.y) < known)
+    known = np.count_nonzero(~np.isnan(run.data.y[run.rows]))
+    sample = "a random sample of " * bool(len(performance.y) < known)
     return [
-        f"Here each moment counts alone: {sample}{counted(len(record.y), 'moment')}, of which "
-        f"{record.bad.sum():,} were followed by a failure within {horizon}. One alarm is enough to "
-        "catch a failure, so recall is lower here than the share of failures caught.",
+        f"Here each moment counts alone: {sample}{counted(len(performance.y), 'moment')}, of which "
+        f"{performance.bad.sum():,} were followed by a failure within {horizon}. One alarm is "
+        "enough to catch a failure, so recall is lower here than the share of failures caught.",
         replace(chart, y_label="Followed by a failure (%)", series=series, wide=True),
-        against_baselines(record, None),
+        against_baselines(performance, None),
     ]

@@ -17,15 +17,17 @@ from runout.data.tags import saved
 from runout.data.units import prepend_keys
 from runout.features.fleet import FleetEncoder, median_interval
 from runout.pipeline.expected import ExpectedMetrics
-from runout.pipeline.fitted import FittedModel
+from runout.pipeline.fitted import FittedModel, verdict_findings
 from runout.pipeline.large.partitions import by_machine
-from runout.pipeline.needs import InputTable
+from runout.pipeline.needs import InputTable, fleet_table, input_columns, log_columns
 from runout.pipeline.spec import Inputs, Spec
 from runout.pipeline.stream import Follower
-from runout.questions.failure._inputs import InputPlan, Plant, reopen
-from runout.questions.failure._labels import Downtime
-from runout.questions.failure._outlook import DOWN, Brief, Predictor
+from runout.questions.failure._predictor import DOWN, FailurePredictor, FailureTarget
 from runout.schema.drift.sample import InputSample
+from runout.schema.fleet.failures import Downtime
+from runout.schema.fleet.files import SourcesByOption
+from runout.schema.fleet.log_columns import LogSchema
+from runout.schema.fleet.plant import Plant, PlantSchema, reread_plant
 from runout.schema.partition import CannotPartition, PartitionSpec
 
 _CELLS_AT_ONCE = 50_000_000
@@ -54,17 +56,33 @@ class PastFailures:
 @saved("failure.model")
 @dataclass(frozen=True)
 class FailureModel(FittedModel):
-    plan: InputPlan
-    coder: FleetEncoder
+    schema: PlantSchema
+    encoder: FleetEncoder
     downtime: Downtime
-    brief: Brief
-    predictor: Predictor
+    target: FailureTarget
+    predictor: FailurePredictor
     verdict: str
     past: PastFailures
 
     @property
     def needs(self) -> list[InputTable]:
-        return self.plan.needs
+        schema = self.schema
+
+        def log(option: str, own: LogSchema, *, required: bool = True) -> InputTable:
+            used = [name for name in (*own.codes, *own.states) if name in own.form["types"]]
+            columns = log_columns(schema.reading, own.form, used)
+            return InputTable(option, columns, required, own.name, "log")
+
+        return [
+            *([] if schema.step else [fleet_table(schema.reading, used=schema.conditions)]),
+            log("failures", schema.failures, required=schema.base == "failures"),
+            *([log("maintenance", schema.maintenance)] if schema.maintenance else []),
+            *(log("events", own) for own in schema.events),
+            *(
+                InputTable("attributes", input_columns(t.form, [*t.key, *t.columns]), True, t.name)
+                for t in schema.attributes
+            ),
+        ]
 
     def score(self, inputs: Inputs) -> tuple[pl.DataFrame, list[Finding]]:
         plant, findings = self._read(inputs)
@@ -72,8 +90,8 @@ class FailureModel(FittedModel):
         inputs.seen = InputSample.of_fleet(plant.fleet)
         if not inputs.get("all_rows"):
             work = self.work_list(plant)
-            return work, [*findings, *self.stale(work[:, : plant.fleet.ids.width + 1])]
-        at, width = plant.records.readings, len(self.coder.measures(plant.records))
+            return work, [*findings, *self.check_groups(work[:, : plant.fleet.ids.width + 1])]
+        at, width = plant.records.readings, len(self.encoder.measures(plant.records))
         pieces = slices(len(at), _CELLS_AT_ONCE // width)
         frames = []
         for done, piece in enumerate(pieces):
@@ -86,11 +104,8 @@ class FailureModel(FittedModel):
         plant, _ = self._read(inputs)
         is_whole = inputs.get("all_rows")
         at = plant.records.readings if is_whole else _now(plant)
-        matrix = self.coder.matrix(plant.records, at)
-        parts = self.predictor.attribution(matrix, np.arange(len(at)))
-        each = pl.DataFrame(parts.by_source, schema=list(parts.spans), orient="row")
-        totals = {"base": parts.base, "output": parts.base + parts.values.sum(axis=1)}
-        table, fleet = prepend_keys(each, pl.DataFrame(totals)), plant.fleet
+        matrix = self.encoder.matrix(plant.records, at)
+        table, fleet = self.predictor.attribution(matrix, np.arange(len(at))).frame(), plant.fleet
         if is_whole:
             return fleet.in_input_order(table)
         return prepend_keys(fleet.keys(at.machines, at.times), table)
@@ -103,20 +118,28 @@ class FailureModel(FittedModel):
         summary: Mapping[str, Any],
     ) -> ExpectedMetrics:
         options = {"score": ["probability"], "threshold": decision["threshold"]}
-        window = (size_of(spec.given().get("lead", "0")), self.brief.horizons[0])
+        window = (size_of(spec.given().get("lead", "0")), self.target.horizons[0])
         return ExpectedMetrics(metrics, summary["roles"] | options, window=window)
 
     def partition(self, partition: PartitionSpec, inputs: Inputs) -> PartitionSpec:
-        if self.plan.step:
+        if self.schema.step:
             raise CannotPartition("a model without sensors watches all machines up to one time")
-        return by_machine(partition, self.plan.reading, inputs)
+        return by_machine(partition, self.schema.reading, inputs)
 
     def group_summary(self, scores: pl.DataFrame, partition: PartitionSpec) -> pl.DataFrame:
         """Each machine's id and the time of its latest reading."""
         return scores[:, : len(partition.ids) + 1]
 
     def check_groups(self, summaries: pl.DataFrame) -> list[Finding]:
-        return self.stale(summaries)
+        """Name the machines without recent readings."""
+        if not (is_stale := self.is_stale(summaries)).any():
+            return []
+        names = map(", ".join, summaries[:, :-1].filter(is_stale).iter_rows())
+        message = (
+            f"No recent readings of {listed(names)}: each is scored as of its last one, which the "
+            "time column gives."
+        )
+        return [Finding("stale_readings", message)]
 
     def follower_class(self) -> type[Follower]:
         from runout.questions.failure.stream import FailureFollower
@@ -134,46 +157,33 @@ class FailureModel(FittedModel):
 
         ``latest`` holds each machine's id and then the time of that reading.
         """
-        time, grace = latest[:, -1], max(self.brief.horizons[0], 2 * self.coder.spans.interval)
+        time, grace = latest[:, -1], max(self.target.horizons[0], 2 * self.encoder.spans.interval)
         times = time_as_numbers(time)
         return (times < times.max() - grace) & (time.dtype == pl.Datetime)
 
-    def stale(self, latest: pl.DataFrame) -> list[Finding]:
-        if not (is_stale := self.is_stale(latest)).any():
-            return []
-        names = map(", ".join, latest[:, :-1].filter(is_stale).iter_rows())
-        message = (
-            f"No recent readings of {listed(names)}: each is scored as of its last one, which the "
-            "time column gives."
-        )
-        return [Finding("stale_readings", message)]
-
-    def with_failures(self, inputs: Inputs) -> tuple[Inputs, list[Finding]]:
+    def with_failures(self, inputs: Inputs) -> tuple[SourcesByOption, list[Finding]]:
         """The inputs, with the failure log of training if they have none."""
-        findings = []
-        if not inputs["failures"]:
-            options, inputs = inputs.options, Inputs(inputs, failures=(self.past.frame,))
-            inputs.options = options
-            message = (
-                "No --failures were given, so the model goes by those that it was trained with. "
-                "Give the log if a machine has failed since."
-            )
-            findings.append(Finding("no_failure_log", message))
-        return inputs, findings
+        if inputs["failures"]:
+            return inputs, []
+        message = (
+            "No --failures were given, so the model goes by those that it was trained with. "
+            "Give the log if a machine has failed since."
+        )
+        return {**inputs, "failures": (self.past.frame,)}, [Finding("no_failure_log", message)]
 
     def _read(self, inputs: Inputs) -> tuple[Plant, list[Finding]]:
-        inputs, findings = self.with_failures(inputs)
-        plant = self.downtime.blanked(reopen(inputs, self.plan))
+        sources, findings = self.with_failures(inputs)
+        plant = self.downtime.blanked(reread_plant(sources, self.schema, inputs.options))
         return plant, [*findings, *plant.findings]
 
     def scored(self, plant: Plant, at: Timeline, *, explain: bool | np.ndarray) -> pl.DataFrame:
         """A row per moment. Those in alarm have reasons, as have those that ``explain`` picks."""
-        records, spans, rows = plant.records, self.coder.spans, np.arange(len(at))
-        matrix = self.coder.matrix(records, at)
-        forecast = self.predictor.forecast(self.brief, matrix.x, rows)
-        is_down = self.downtime.covers(records.failures.timeline, plant.restarts, at)
-        explained = (forecast.alarm | explain) & ~is_down
-        table = self.predictor.scored(self.brief, spans, matrix, rows, forecast, explained)
+        records, spans, rows = plant.records, self.encoder.spans, np.arange(len(at))
+        matrix = self.encoder.matrix(records, at)
+        risks = self.predictor.predict(self.target, matrix.x, rows)
+        is_down = self.downtime.covers(plant, at)
+        wanted = np.flatnonzero((risks.alarm | explain) & ~is_down)
+        table = risks.frame(self.target, self.predictor.reasons(matrix, spans, rows, wanted))
         history = at.times - plant.fleet.traces.starts[at.machines] + spans.interval
         runs = pl.lit(pl.Series(~is_down))
         return table.with_columns(pl.when(runs).then(pl.all())).with_columns(
@@ -183,10 +193,7 @@ class FailureModel(FittedModel):
         )
 
     def cautions(self, plant: Plant) -> list[Finding]:
-        findings, spans = [], self.coder.spans
-        if self.verdict == "no signal":
-            message = "This model showed no signal in validation. Do not act on its scores."
-            findings.append(Finding("no_signal", message))
+        findings, spans = verdict_findings(self.verdict), self.encoder.spans
         traces, needed = plant.fleet.traces, spans.past + spans.rolling[-1]
         if short := int(np.sum(traces.durations + spans.interval < spans.rolling[-1])):
             message = (
@@ -205,7 +212,7 @@ class FailureModel(FittedModel):
         for name, values in zip(traces.sensors, traces.values, strict=True):
             if np.isnan(values).all():
                 findings.append(Finding("missing_sensors", f"'{name}' has no readings.", (name,)))
-        for name, labels in self.coder.unknown_labels(plant.records).items():
+        for name, labels in self.encoder.unknown_labels(plant.records).items():
             message = f"The model has not learned these values of '{name}': {listed(labels)}."
             findings.append(Finding("new_category", message, (name,)))
         return findings
@@ -213,4 +220,4 @@ class FailureModel(FittedModel):
 
 def _now(plant: Plant) -> Timeline:
     readings = plant.records.readings
-    return readings.only(readings.offsets[1:] - 1)
+    return readings.only(readings.lasts)

@@ -6,16 +6,18 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
+from runout.data.durations import DAY
 from runout.data.errors import InputError
 from runout.data.findings import Finding
 from runout.data.fleet import Fleet, FleetLog
 from runout.data.formatting import percent
 from runout.pipeline.spec import Inputs
 from runout.pipeline.stream import Follower, ReloadingLogs, ScoredBatch, last_row_per_label
-from runout.questions.failure._files import Files, known_later, read_beside
-from runout.questions.failure._inputs import DAY, assemble, logs_as_in_training
-from runout.questions.failure._outlook import DOWN
+from runout.questions.failure._predictor import DOWN
 from runout.schema.fleet import FleetSchema
+from runout.schema.fleet.clock import known_later
+from runout.schema.fleet.files import FleetFiles, read_fleet_files
+from runout.schema.fleet.plant import assemble, logs_as_in_training
 from runout.schema.input_schema import with_training_options
 from runout.series.filter_state import FilterState
 
@@ -24,43 +26,45 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class _Beside:
-    files: Files
+class _ExpiringLogs:
+    files: FleetFiles
     expiries: list[np.ndarray]  # per log of events: when each entry ceases to matter
 
 
 class FailureFollower(Follower):
     def __init__(self, model: "FailureModel", inputs: Inputs, notice: str | None) -> None:
-        self._model, plan, spans = model, model.plan, model.coder.spans
-        if plan.step:
+        self._model, schema, spans = model, model.schema, model.encoder.spans
+        if schema.step:
             raise InputError(
                 "This model was trained on logs alone, so there are no readings to watch. Run "
                 "runout score on the logs at regular times."
             )
-        reading, name = FleetSchema.from_dict(plan.reading), model.brief.horizon_names[0]
-        keys = {key for table in plan.attributes for key in table.key}
-        reading = reading.without(set(reading.columns) - {*plan.conditions, *keys})
-        meaning, horizon = f"chance of failure within {name}", model.brief.horizons[0]
-        super().__init__(reading, spans.interval, horizon, "probability", meaning, delay=plan.delay)
-        inputs, self._findings = model.with_failures(inputs)
-        sources, forms = logs_as_in_training(dict(inputs), plan)
+        reading, name = FleetSchema.from_dict(schema.reading), model.target.horizon_names[0]
+        keys = {key for table in schema.attributes for key in table.key}
+        reading = reading.without(set(reading.columns) - {*schema.conditions, *keys})
+        meaning, horizon = f"chance of failure within {name}", model.target.horizons[0]
+        super().__init__(
+            reading, spans.interval, horizon, "probability", meaning, delay=schema.delay
+        )
+        sources, self._findings = model.with_failures(inputs)
+        sources, forms = logs_as_in_training(sources, schema)
         options = with_training_options(inputs.options, reading.options)
 
-        def read(roster: Fleet) -> _Beside:
-            files = read_beside(roster, reading, sources, options, forms)
-            pairs = zip(files.events, plan.events, strict=True)
-            kinds = [(log, {*own.codes, *keys}) for (log, _), own in pairs]
-            return _Beside(files, [_expiries(*each, spans.past + DAY) for each in kinds])
+        def read(roster: Fleet) -> _ExpiringLogs:
+            files = read_fleet_files(roster, reading, sources, options, forms)
+            pairs = zip(files.events, schema.events, strict=True)
+            kinds = [(log, {*own.codes, *keys}) for log, own in pairs]
+            return _ExpiringLogs(files, [_expiries(*each, spans.past + DAY) for each in kinds])
 
         self._logs = ReloadingLogs([source for field in forms for source in sources[field]], read)
 
     def advance(self, fleet: Fleet, memory: FilterState, wanted: np.ndarray) -> ScoredBatch:
         model, fleet = self._model, known_later(fleet, self.delay)
-        along, lasts, spans = fleet.traces.along, fleet.traces.offsets[1:] - 1, model.coder.spans
+        along, lasts, spans = fleet.traces.along, fleet.readings.lasts, model.encoder.spans
         samples = np.flatnonzero(~memory.is_old(len(along)))
-        beside = self._logs.as_of_now(fleet)
-        files = _between(beside, along[samples].min(), along[samples].max()).with_fleet(fleet)
-        plant = model.downtime.blanked(assemble(files, model.plan, is_training=False))
+        logs = self._logs.as_of_now(fleet)
+        files = _between(logs, along[samples].min(), along[samples].max()).with_fleet(fleet)
+        plant = model.downtime.blanked(assemble(files, model.schema, is_training=False))
         at = plant.records.readings.only(samples)
         scores = model.scored(plant, at, explain=wanted[samples])
 
@@ -74,7 +78,7 @@ class FailureFollower(Follower):
             )
 
         def cautions() -> list[Finding]:
-            of_logs = [finding for log in beside.files.logs for finding in log.findings]
+            of_logs = [finding for log in logs.files.logs for finding in log.findings]
             return [*self._findings, *self._logs.trouble, *of_logs, *model.cautions(plant)]
 
         alarm, is_down = scores["alarm"].to_numpy() > 0, (scores["action"] == DOWN).to_numpy()
@@ -96,12 +100,11 @@ def _expiries(log: FleetLog, codes: set[str], span: float) -> np.ndarray:
     return np.maximum(log.times + span, later + DAY)
 
 
-def _between(beside: _Beside, start: float, stop: float) -> Files:
+def _between(logs: _ExpiringLogs, start: float, stop: float) -> FleetFiles:
     """The logs without the events that no reading of this time can see."""
     events = []
-    for (log, form), expiries in zip(beside.files.events, beside.expiries, strict=True):
+    for log, expiries in zip(logs.files.events, logs.expiries, strict=True):
         own = (log.times <= stop) & (expiries >= start)
         ids, columns = (pl.DataFrame([c.filter(own) for c in t]) for t in (log.ids, log.columns))
-        parts = (ids, log.machines[own], log.times[own], columns)
-        events.append((FleetLog(log.name, *parts), form))
-    return replace(beside.files, events=events)
+        events.append(FleetLog(log.name, ids, log.machines[own], log.times[own], columns))
+    return replace(logs.files, events=events)

@@ -30,7 +30,7 @@ _MOST_NUMBERED_CODES = 200
 
 @saved("failure.log_schema")
 @dataclass(frozen=True)
-class LogPlan:
+class LogSchema:
     """How a log is read, and which of its columns are used."""
 
     name: str
@@ -126,7 +126,7 @@ def event_columns(
     return tuple(codes), (*states, *(name for name in joined if name in log.columns))
 
 
-def require_columns(where: str, table: pl.DataFrame, names: Sequence[str]) -> None:
+def require_trained_columns(where: str, table: pl.DataFrame, names: Sequence[str]) -> None:
     if missing := [name for name in names if name not in table.columns]:
         raise InputError(
             f"{where} lacks {listed(missing)}, which the model was trained with. "

@@ -1,16 +1,18 @@
-"""What happened after each moment: a failure, none, or nobody knows."""
+"""Failure labels: after each moment a failure followed, none did, or it is not known."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import polars as pl
 
-from runout.data.as_of import entries_up_to, last_entry, next_entry, values_at
-from runout.data.fleet import LogEntries, Timeline
+from runout.data.as_of import entries_up_to, just_before, last_entry, next_entry, values_at
+from runout.data.findings import Finding
+from runout.data.fleet import Fleet, Timeline
 from runout.data.tags import saved
-from runout.questions.failure._inputs import Plant
-from runout.validation.visits import Watch
+from runout.schema.fleet.plant import Plant
 
+_MOST_COMPONENTS = 12
 _SOONER_THAN_CHANCE = 0.25
 _SILENT_FAILURES = 12.0  # so many expected, and none logged: the log does not cover that time
 
@@ -24,19 +26,16 @@ class Downtime:
     until_restart: bool
 
     @classmethod
-    def learn(
-        cls, failures: Timeline, restarts: Timeline, at: Timeline, stated: bool
-    ) -> "Downtime":
+    def learn(cls, plant: Plant, at: Timeline, stated: bool) -> "Downtime":
         """Repairs end a downtime only if they follow failures far sooner than other moments.
 
         With ``stated``, the failure log itself says when each machine ran again.
         """
+        failures, restarts = plant.records.failures.timeline, plant.restarts
 
         def waits(moments: Timeline) -> np.ndarray:
-            wait = (
-                values_at(restarts.times, next_entry(restarts, just_before(moments)))
-                - moments.times
-            )
+            following = next_entry(restarts, just_before(moments))
+            wait = values_at(restarts.times, following) - moments.times
             return wait[~np.isnan(wait)]
 
         repair, chance = waits(failures), waits(at)
@@ -49,8 +48,9 @@ class Downtime:
             return cls(0.0, True)
         return cls(float(min(prompt.max(), 3 * np.quantile(prompt, 0.9))), True)
 
-    def covers(self, failures: Timeline, restarts: Timeline, at: Timeline) -> np.ndarray:
+    def covers(self, plant: Plant, at: Timeline) -> np.ndarray:
         """Per moment, whether its machine was down, going by what was on record then."""
+        failures, restarts = plant.records.failures.timeline, plant.restarts
         failed = values_at(failures.times, last_entry(failures, at))
         restarted = values_at(restarts.times, last_entry(restarts, at)) >= failed
         is_within = (at.times - failed < self.limit) & ~(restarted & self.until_restart)
@@ -59,7 +59,7 @@ class Downtime:
     def blanked(self, plant: Plant) -> Plant:
         """The same records without what the sensors of a machine read while it stood."""
         records = plant.records
-        is_down = self.covers(records.failures.timeline, plant.restarts, records.readings)
+        is_down = self.covers(plant, records.readings)
         values = tuple(np.where(is_down, np.nan, each) for each in records.traces.values)
         traces = replace(records.traces, values=values)
         fleet = replace(plant.fleet, traces=traces)
@@ -75,10 +75,10 @@ class Failures:
 
     @classmethod
     def of(
-        cls, log: LogEntries, names: tuple[str, ...], stood: np.ndarray, interval: float
+        cls, plant: Plant, downtime: Downtime, names: tuple[str, ...], interval: float
     ) -> "Failures":
-        """``stood`` says for each entry whether its machine was down already."""
-        entries = log.timeline
+        log, entries = plant.records.failures, plant.records.failures.timeline
+        stood = downtime.covers(plant, just_before(entries))
         is_first = np.diff(entries.machines, prepend=-1) > 0
         is_new = is_first | (~stood & (np.diff(entries.times, prepend=0) >= interval / 2))
         failure = np.cumsum(is_new) - 1
@@ -89,12 +89,29 @@ class Failures:
 
 
 @dataclass(frozen=True)
-class Outcomes:
-    at: Timeline
+class FailureLabels:
+    fleet: Fleet
+    at: Timeline  # the moments
     failures: Failures
-    ends: np.ndarray  # per machine, when its records stop
-    covered: tuple[float, float]  # the time that the failure log speaks for
     lead: float
+
+    @cached_property
+    def ends(self) -> np.ndarray:
+        """Per machine, when its records stop."""
+        return self.fleet.traces.along[self.fleet.readings.lasts]
+
+    @cached_property
+    def covered(self) -> tuple[float, float]:
+        """The time that the failure log speaks for, where it plainly starts late or stops early."""
+        times, failed = self.at.times, self.failures.timeline.times
+        if not self.fleet.is_dated or len(failed) < 2 * _SILENT_FAILURES:
+            return -np.inf, np.inf
+        first, last = failed.min(), failed.max()
+        inside = np.count_nonzero((times >= first) & (times <= last))
+        rate = (len(np.unique(failed)) - 1) / max(int(inside), 1)
+        start = first if rate * np.count_nonzero(times < first) > _SILENT_FAILURES else -np.inf
+        stop = last if rate * np.count_nonzero(times > last) > _SILENT_FAILURES else np.inf
+        return float(start), float(stop)
 
     @cached_property
     def next(self) -> np.ndarray:
@@ -128,29 +145,17 @@ class Outcomes:
         y[rows] = np.where(failing.any(axis=1, keepdims=True), failing, np.nan)
         return y
 
-    def watch(self, rows: np.ndarray, y: np.ndarray, horizon: float, interval: float) -> Watch:
-        """These rising rows as a crew would have lived through them."""
-        times, machines = self.at.times, self.at.machines
-        after = np.minimum(rows + 1, len(times) - 1)
-        gap = np.where(machines[after] == machines[rows], times[after] - times[rows], 0)
-        # A machine is not watched during a gap in its readings.
-        exposure = np.where((gap > 0) & (gap <= max(horizon, 3 * interval)), gap, interval)
-        life = np.where(self.next[rows] < 0, -2 - machines[rows], self.next[rows])
-        warns = y[rows] == 1
-        return Watch(times[rows], life, warns, warns | self.is_too_late[rows], exposure, horizon)
 
-
-def just_before(moments: Timeline) -> Timeline:
-    return Timeline(np.nextafter(moments.times, -np.inf), moments.offsets)
-
-
-def covered_by(failures: Timeline, at: Timeline) -> tuple[float, float]:
-    """The time that a failure log speaks for, where it plainly starts late or stops early."""
-    first, last = failures.times.min(), failures.times.max()
-    inside = np.count_nonzero((at.times >= first) & (at.times <= last))
-    rate = (len(np.unique(failures.times)) - 1) / max(int(inside), 1)
-    if len(failures) < 2 * _SILENT_FAILURES:
-        return -np.inf, np.inf
-    start = first if rate * np.count_nonzero(at.times < first) > _SILENT_FAILURES else -np.inf
-    stop = last if rate * np.count_nonzero(at.times > last) > _SILENT_FAILURES else np.inf
-    return float(start), float(stop)
+def common_components(codes: pl.DataFrame, findings: list[Finding]) -> tuple[str, ...]:
+    """The components to tell apart, from the codes of a failure log; none if there is one."""
+    if not codes.width:
+        return ()
+    tally = codes[:, 0].drop_nulls().alias("name").value_counts()
+    names = tally.sort("count", "name", descending=[True, False])["name"].to_list()
+    if len(names) > _MOST_COMPONENTS:
+        message = (
+            f"Of {len(names):,} components the {_MOST_COMPONENTS} that fail most are told apart. "
+            "The others count towards the risk of any failure."
+        )
+        findings.append(Finding("rare_components", message, tuple(codes.columns)))
+    return tuple(sorted(names[:_MOST_COMPONENTS])) if len(names) > 1 else ()

@@ -5,13 +5,13 @@ from collections.abc import Collection
 import numpy as np
 import polars as pl
 
-from runout.data.as_of import last_entry, time_since, window_counts
+from runout.data.as_of import just_before, last_entry, time_since, window_counts
 from runout.data.codes import rank_codes
 from runout.data.errors import listed
 from runout.data.examples import sample_rows
 from runout.data.findings import Finding
 from runout.data.fleet import FleetRecords
-from runout.questions.failure._labels import Outcomes, just_before
+from runout.schema.fleet.failures import FailureLabels
 from runout.schema.leaks import flag_marks_outcome, number_leak
 
 _MOST_ROWS = 50_000
@@ -21,24 +21,24 @@ _STRAY_SHARE = 0.02
 
 def leaking_columns(
     records: FleetRecords,
-    outcomes: Outcomes,
+    labels: FailureLabels,
     y: np.ndarray,
     interval: float,
-    trusted: Collection[str],
+    trust: Collection[str],
 ) -> tuple[list[str], list[Finding]]:
     """Columns of the readings that flag a failure or count down to it."""
     # A row that is stamped just after a failure may still carry that failure's label.
-    is_clear = ~(time_since(outcomes.failures.timeline, outcomes.at) <= interval)
+    is_clear = ~(time_since(labels.failures.timeline, labels.at) <= interval)
     rows = sample_rows(np.flatnonzero(~np.isnan(y) & is_clear), _MOST_ROWS)
-    samples = last_entry(records.readings, outcomes.at.only(rows))
+    samples = last_entry(records.readings, labels.at.only(rows))
     pairs = zip(records.traces.sensors, records.traces.values, strict=True)
     columns = [pl.Series(name, values[samples], nan_to_null=True) for name, values in pairs]
     columns += [column.gather(samples) for column in records.conditions.states]
-    fails, wait = y[rows] == 1, outcomes.wait[rows]
+    fails, wait = y[rows] == 1, labels.wait[rows]
     ahead = np.isfinite(wait)
     reasons = {}
     for column in columns:
-        if column.name in trusted:
+        if column.name in trust:
             continue
         codes = rank_codes(column)
         is_usual = codes == np.bincount(codes).argmax()
@@ -72,14 +72,14 @@ def _labels_a_window(flag: np.ndarray, wait: np.ndarray, tests: int) -> bool:
 
 
 def early_repairs(
-    records: FleetRecords, outcomes: Outcomes, y: np.ndarray, span: float
+    records: FleetRecords, labels: FailureLabels, y: np.ndarray, span: float
 ) -> list[Finding]:
     """A repair that is logged just before its failure lets the model foresee what was known."""
-    repairs, failures = records.repairs.timeline, outcomes.failures.timeline
+    repairs, failures = records.repairs.timeline, labels.failures.timeline
     if not len(repairs) or len(failures) < 10 or not (y == 0).any():
         return []
     preceded = (window_counts(repairs, just_before(failures), span) > 0).mean()
-    usual = (window_counts(repairs, outcomes.at, span)[y == 0] > 0).mean()
+    usual = (window_counts(repairs, labels.at, span)[y == 0] > 0).mean()
     if preceded < max(0.5, 3 * usual):
         return []
     message = (

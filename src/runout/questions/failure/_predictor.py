@@ -1,7 +1,7 @@
-"""From a moment's features to its risks, its action and the reasons: in folds and in scoring."""
+"""From a moment's features to its risks, its action and the reasons."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
@@ -23,7 +23,7 @@ _ROWS_PER_EXPLANATION = 256
 
 @saved("failure.target_spec")
 @dataclass(frozen=True)
-class Brief:
+class FailureTarget:
     """What is predicted. The first horizon sets the alarm."""
 
     horizon_names: tuple[str, ...]
@@ -34,7 +34,7 @@ class Brief:
 
 @saved("failure.classifier")
 @dataclass(frozen=True)
-class Head:
+class CalibratedBlend:
     """A calibrated answer to one yes-or-no question."""
 
     members: tuple[Member, ...]
@@ -42,7 +42,7 @@ class Head:
 
 
 @dataclass(frozen=True)
-class Forecast:
+class FailureRisks:
     """An entry per moment."""
 
     score: np.ndarray  # log-odds of a failure within the first horizon
@@ -54,42 +54,38 @@ class Forecast:
     def risk(self) -> np.ndarray:
         return self.within[:, 0]
 
-    @classmethod
-    def joined(cls, parts: Sequence["Forecast"]) -> "Forecast":
-        return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
+    def only(self, rows: np.ndarray) -> "FailureRisks":
+        return FailureRisks(*(each[rows] for each in vars(self).values()))
 
-    def only(self, rows: np.ndarray) -> "Forecast":
-        return Forecast(*(each[rows] for each in vars(self).values()))
-
-    def frame(self, brief: Brief, reasons: np.ndarray) -> pl.DataFrame:
+    def frame(self, target: FailureTarget, reasons: np.ndarray) -> pl.DataFrame:
         """The columns of a scored file."""
-        what = self._likeliest(brief.components)
+        what = self._likeliest(target.components)
         columns: dict[str, object] = {
             "prediction": what.zip_with(pl.Series(self.alarm), pl.Series(["none"])),
             "probability": self.risk,
         }
-        if brief.components:
+        if target.components:
             columns["component"] = what
-        for name, share in zip(brief.components, self.shares.T, strict=True):
+        for name, share in zip(target.components, self.shares.T, strict=True):
             columns[f"probability_{name}"] = self.risk * share
-        if len(brief.horizons) > 1:
-            order = np.argsort(brief.horizons)
-            names = [brief.horizon_names[place] for place in order]
-            columns["period"] = pl.Series(period_names(names)).gather(self.periods(brief))
+        if len(target.horizons) > 1:
+            order = np.argsort(target.horizons)
+            names = [target.horizon_names[place] for place in order]
+            columns["period"] = pl.Series(period_names(names)).gather(self.periods(target))
             within = zip(names, self.within.T[order], strict=True)
             columns |= {f"probability_{name}": chance for name, chance in within}
         columns["alarm"] = self.alarm.astype(np.int8)
         columns["action"] = pl.Series([RUN, VISIT]).gather(self.alarm.astype(np.int64))
-        if costs := brief.costs:
+        if costs := target.costs:
             saving = self.risk * costs.miss - (1 - self.risk) * costs.false_alarm
             columns["expected_saving"] = saving
         for rank, texts in enumerate(reasons.T, start=1):
             columns[f"reason_{rank}"] = pl.Series(texts.tolist(), dtype=pl.String)
         return pl.DataFrame(columns)
 
-    def periods(self, brief: Brief) -> np.ndarray:
+    def periods(self, target: FailureTarget) -> np.ndarray:
         """The likeliest of the periods that the horizons cut the future into."""
-        cumulative = self.within[:, np.argsort(brief.horizons)]
+        cumulative = self.within[:, np.argsort(target.horizons)]
         return np.diff(cumulative, axis=1, prepend=0, append=1).argmax(axis=1)
 
     def _likeliest(self, components: Sequence[str]) -> pl.Series:
@@ -110,13 +106,13 @@ def period_names(horizons: Sequence[str]) -> list[str]:
 
 
 def outputs_of(
-    norms: PeerBaselines, panels: Sequence[Sequence[Member]], x: np.ndarray, rows: np.ndarray
+    norms: PeerBaselines, member_sets: Sequence[Sequence[Member]], x: np.ndarray, rows: np.ndarray
 ) -> list[np.ndarray]:
-    """Per panel of members: rows x members x 1."""
+    """Per set of members: rows x members x 1."""
 
     def score(part: slice) -> list[np.ndarray]:
         block = norms.applied(x[rows[part]])
-        return [member_outputs(members, block) for members in panels]
+        return [member_outputs(members, block) for members in member_sets]
 
     parts = parallel_map(score, slices(len(rows), _ROWS_PER_BLOCK) or [slice(0, 0)])
     return [np.concatenate(each) for each in zip(*parts, strict=True)]
@@ -124,30 +120,30 @@ def outputs_of(
 
 @saved("failure.predictor")
 @dataclass(frozen=True)
-class Predictor:
+class FailurePredictor:
     """Of one fold, or of the saved model."""
 
     norms: PeerBaselines
-    heads: tuple[Head, ...]  # per horizon, then per component
+    heads: tuple[CalibratedBlend, ...]  # per horizon, then per component
     threshold: float  # in log-odds
 
-    def forecast(self, brief: Brief, x: np.ndarray, rows: np.ndarray) -> Forecast:
-        panels = [head.members for head in self.heads]
-        return self.concluded(brief, outputs_of(self.norms, panels, x, rows))
+    def predict(self, target: FailureTarget, x: np.ndarray, rows: np.ndarray) -> FailureRisks:
+        member_sets = [head.members for head in self.heads]
+        return self.combine(target, outputs_of(self.norms, member_sets, x, rows))
 
-    def concluded(self, brief: Brief, outputs: Sequence[np.ndarray]) -> Forecast:
-        """The forecast that follows from the members' outputs."""
+    def combine(self, target: FailureTarget, outputs: Sequence[np.ndarray]) -> FailureRisks:
+        """The risks that follow from the members' outputs."""
         scores = [head.blend.output(each) for head, each in zip(self.heads, outputs, strict=True)]
         chances = np.column_stack([probabilities(score)[:, 1] for score in scores])
-        within, shares = np.hsplit(chances, [len(brief.horizons)])
+        within, shares = np.hsplit(chances, [len(target.horizons)])
         # A longer horizon is never less likely. The first stands, and the others give way to it.
-        order = np.argsort(brief.horizons)
+        order = np.argsort(target.horizons)
         first = int(np.flatnonzero(order == 0)[0])
         for places, limit in ((order[first:], np.maximum), (order[first::-1], np.minimum)):
             within[:, places] = limit.accumulate(within[:, places], axis=1)
         if shares.shape[1]:  # if a machine fails, at least one of its components does
             shares = shares / np.clip(shares.sum(axis=1, keepdims=True), 1e-300, 1)
-        return Forecast(scores[0][:, 0], scores[0][:, 0] >= self.threshold, within, shares)
+        return FailureRisks(scores[0][:, 0], scores[0][:, 0] >= self.threshold, within, shares)
 
     def attribution(self, matrix: FleetMatrix, rows: np.ndarray) -> Attribution:
         """What each feature adds to the log-odds of a failure within the first horizon."""
@@ -164,30 +160,22 @@ class Predictor:
             rows, tuple(SourceRegion(each.source) for each in matrix.measures), values, base
         )
 
-    def reasons(self, matrix: FleetMatrix, rows: np.ndarray, spans: WindowLengths) -> np.ndarray:
-        """Rows x ``REASONS``: the sources that raise the risk most, by their chief feature."""
+    def reasons(
+        self, matrix: FleetMatrix, spans: WindowLengths, rows: np.ndarray, wanted: np.ndarray
+    ) -> np.ndarray:
+        """Rows x ``REASONS``: the sources that raise the risk most, by their chief feature.
+
+        Only the rows at the places ``wanted`` get any.
+        """
         texts = np.full((len(rows), REASONS), None, dtype=object)
-        for part in slices(len(rows), _ROWS_PER_BLOCK):
-            attribution = self.attribution(matrix, rows[part])
-            x, totals = self.norms.applied(matrix.x[rows[part]]), attribution.by_source
+        for part in slices(len(wanted), _ROWS_PER_BLOCK):
+            places = wanted[part]
+            attribution = self.attribution(matrix, rows[places])
+            x, totals = self.norms.applied(matrix.x[rows[places]]), attribution.by_source
             own = list(attribution.spans.values())
             for row, ranked in enumerate(np.argsort(-totals, axis=1, kind="stable")[:, :REASONS]):
                 for rank, source in enumerate(ranked[totals[row, ranked] >= 0.005]):
                     column = own[source].start + attribution.values[row, own[source]].argmax()
                     words = matrix.measures[column].stated(float(x[row, column]), spans)
-                    texts[part.start + row, rank] = f"{words} (+{number(totals[row, source], 2)})"
+                    texts[places[row], rank] = f"{words} (+{number(totals[row, source], 2)})"
         return texts
-
-    def scored(
-        self,
-        brief: Brief,
-        spans: WindowLengths,
-        matrix: FleetMatrix,
-        rows: np.ndarray,
-        forecast: Forecast,
-        explained: np.ndarray,
-    ) -> pl.DataFrame:
-        """The columns of a scored file, with reasons for the rows under the mask ``explained``."""
-        reasons = np.full((len(rows), REASONS), None, dtype=object)
-        reasons[explained] = self.reasons(matrix, rows[explained], spans)
-        return forecast.frame(brief, reasons)

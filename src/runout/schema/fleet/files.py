@@ -1,6 +1,6 @@
-"""The input files as typed tables on one clock, with one list of machines."""
+"""A fleet's readings, logs and tables, typed, on one clock and with one list of machines."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePath
 from typing import Any
@@ -15,45 +15,43 @@ from runout.data.fleet import Fleet, FleetLog
 from runout.data.roles import ReadOptions
 from runout.data.traces import Traces
 from runout.read import Source, Table, TableSchema, respellings
-from runout.schema.fleet import FleetSchema, lookup_rows, read_attributes, read_log
+from runout.schema.fleet.logs import lookup_rows, read_attributes, read_log
+from runout.schema.fleet.records import FleetSchema
 
-Sources = Mapping[str, Sequence[Source]]
+SourcesByOption = Mapping[str, Sequence[Source]]
+FormsByOption = dict[str, list[dict[str, Any]]]  # a ``TableSchema`` as plain data, per log or table
 _MOST_MOMENTS = 20_000_000
 
 
 @dataclass(frozen=True)
-class Files:
-    """Each log and table comes with its form, as plain data."""
-
+class FleetFiles:
     fleet: Fleet
-    failures: tuple[FleetLog, dict[str, Any]]
-    maintenance: tuple[FleetLog, dict[str, Any]] | None
-    events: list[tuple[FleetLog, dict[str, Any]]]
+    failures: FleetLog
+    maintenance: FleetLog | None
+    events: list[FleetLog]
     attributes: list[Table]
+    forms: FormsByOption  # of the logs
 
     @property
     def logs(self) -> list[FleetLog]:
-        return [each[0] for each in (self.failures, self.maintenance, *self.events) if each]
+        return [log for log in (self.failures, self.maintenance, *self.events) if log is not None]
 
-    def with_fleet(self, fleet: Fleet) -> "Files":
-        """The same logs, with their machines found in another fleet."""
-        files = self.with_logs(
-            [
-                replace(log, machines=lookup_rows(fleet.ids, log.ids)) if log.ids.width else log
-                for log in self.logs
-            ]
-        )
-        return replace(files, fleet=fleet)
-
-    def with_logs(self, logs: Sequence[FleetLog]) -> "Files":
-        """``logs`` stand in the order of the property."""
-        new = iter(logs)
+    def map_logs(self, change: Callable[[FleetLog], FleetLog]) -> "FleetFiles":
+        """Change each log, in the order of ``logs``."""
         return replace(
             self,
-            failures=(next(new), self.failures[1]),
-            maintenance=self.maintenance and (next(new), self.maintenance[1]),
-            events=[(next(new), form) for _, form in self.events],
+            failures=change(self.failures),
+            maintenance=None if self.maintenance is None else change(self.maintenance),
+            events=[change(log) for log in self.events],
         )
+
+    def with_fleet(self, fleet: Fleet) -> "FleetFiles":
+        """The same logs, with their machines found in another fleet."""
+
+        def matched(log: FleetLog) -> FleetLog:
+            return replace(log, machines=lookup_rows(fleet.ids, log.ids)) if log.ids.width else log
+
+        return replace(self.map_logs(matched), fleet=fleet)
 
 
 def short_name(source: Source, spare: str) -> str:
@@ -64,32 +62,35 @@ def short_name(source: Source, spare: str) -> str:
     return name.strip("*?_- ") or spare
 
 
-def read_beside(
+def read_fleet_files(
     fleet: Fleet,
-    reading: FleetSchema,
-    sources: Sources,
+    schema: FleetSchema,
+    sources: SourcesByOption,
     options: ReadOptions,
-    forms: Mapping[str, Sequence[dict[str, Any]]],
-) -> Files:
-    """Read the logs and tables. ``forms`` has those of training, by option, or is empty."""
+    learned: FormsByOption | None = None,
+) -> FleetFiles:
+    """Read the logs and tables that go with a fleet; with ``learned``, as in training."""
+    forms: FormsByOption = {}
 
-    def learned(field: str, place: int = 0) -> TableSchema | None:
-        return TableSchema.from_dict(forms[field][place]) if forms else None
+    def form(option: str, place: int) -> TableSchema | None:
+        return TableSchema.from_dict(learned[option][place]) if learned else None
 
-    def log(field: str, each: Sequence[Source], place: int = 0) -> tuple[FleetLog, dict[str, Any]]:
-        settings: dict[str, Any] = {"learned": learned(field, place), "needs_id": field != "events"}
-        parts = [read_log(source, fleet, reading, options, **settings) for source in each]
-        return _merged([part for part, _ in parts]), parts[0][1].to_dict()
+    def log(option: str, each: Sequence[Source], place: int = 0) -> FleetLog:
+        settings: dict[str, Any] = {"learned": form(option, place), "needs_id": option != "events"}
+        parts = [read_log(source, fleet, schema, options, **settings) for source in each]
+        forms.setdefault(option, []).append(parts[0][1].to_dict())
+        return _merged([part for part, _ in parts])
 
-    return Files(
+    return FleetFiles(
         fleet,
         log("failures", sources["failures"]),
-        log("maintenance", sources["maintenance"]) if sources["maintenance"] else None,
-        [log("events", [source], place) for place, source in enumerate(sources["events"])],
+        log("maintenance", sources["maintenance"]) if sources.get("maintenance") else None,
+        [log("events", [source], place) for place, source in enumerate(sources.get("events", ()))],
         [
-            read_attributes(source, fleet, options, learned=learned("attributes", place))
-            for place, source in enumerate(sources["attributes"])
+            read_attributes(source, fleet, options, learned=form("attributes", place))
+            for place, source in enumerate(sources.get("attributes", ()))
         ],
+        forms,
     )
 
 
@@ -117,37 +118,31 @@ def _merged(logs: Sequence[FleetLog]) -> FleetLog:
     )
 
 
-def known_later(fleet: Fleet, delay: float) -> Fleet:
-    """The same readings, stamped when they became known."""
-    if not delay:
-        return fleet
-    along = fleet.traces.along + delay
-    return replace(fleet, traces=replace(fleet.traces, along=along), time=fleet.stamps(along))
-
-
-def on_grid(files: Files, step: float) -> Files:
+def on_grid(files: FleetFiles, step: float) -> FleetFiles:
     """For a fleet without sensors: every machine of any log, looked at once in every ``step``.
 
     A machine is watched from its first entry to the last entry of any machine, because its own
     silence is no sign that it was retired.
     """
-    base, logs = files.fleet, files.logs
-    ids = base.ids
-    for place, log in enumerate(logs):
+    base, ids = files.fleet, files.fleet.ids
+
+    def respelled(log: FleetLog) -> FleetLog:
+        nonlocal ids
         if log.ids.width:
             names = [c.replace(respellings(c, ids[c.name], one_to_one=True)) for c in log.ids]
-            logs[place] = replace(log, ids=pl.DataFrame(names))
-            ids = pl.concat([ids, logs[place].ids]).unique(maintain_order=True)
-    count = max(ids.height, 1)
-    files = files.with_logs(logs).with_fleet(replace(base, ids=ids))
+            log = replace(log, ids=pl.DataFrame(names))
+            ids = pl.concat([ids, log.ids]).unique(maintain_order=True)
+        return log
+
+    files = files.map_logs(respelled)
+    files, count = files.with_fleet(replace(base, ids=ids)), max(ids.height, 1)
     first, last = np.full(count, np.inf), np.full(count, -np.inf)
     own = [log for log in files.logs if len(log) and (log.ids.width or count == 1)]
     for log in own:
         np.minimum.at(first, log.machines, log.times)
         np.maximum.at(last, log.machines, log.times)
     # Repairs are often on record from long before the other logs began.
-    repairs = files.maintenance and files.maintenance[0]
-    begun = min((log.times.min() for log in own if log is not repairs), default=-np.inf)
+    begun = min((log.times.min() for log in own if log is not files.maintenance), default=-np.inf)
     last = np.full(count, last.max()) if base.is_dated else last
     first = np.minimum(np.maximum(first, begun), last)
     if np.sum(last - first) / step > _MOST_MOMENTS:
@@ -171,7 +166,7 @@ def on_grid(files: Files, step: float) -> Files:
     return replace(files, fleet=fleet)
 
 
-def unmatched(log: FleetLog, findings: list[Finding], *, must_match: bool) -> None:
+def note_unmatched(log: FleetLog, findings: list[Finding], *, must_match: bool) -> None:
     """Say which entries are about machines that have no readings."""
     strangers = log.machines < 0
     if not log.ids.width or not strangers.any():

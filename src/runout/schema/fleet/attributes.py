@@ -9,29 +9,29 @@ import polars as pl
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.tags import saved
-from runout.questions.failure._columns import is_remark, require_columns
 from runout.read import Table, TableSchema
+from runout.schema.fleet.log_columns import is_remark, require_trained_columns
 from runout.schema.hints import is_id_like
 from runout.schema.join import join_tables
 
 
 @saved("failure.attribute_schema")
 @dataclass(frozen=True)
-class AttributePlan:
+class AttributeSchema:
     name: str
     form: dict[str, Any]
     key: tuple[str, ...]
     columns: tuple[str, ...]
 
 
-def plan_attributes(
+def learn_attributes(
     name: str,
     table: Table,
     ids: Sequence[str],
     logged: Collection[str],
     trusted: Collection[str],
     findings: list[Finding],
-) -> AttributePlan:
+) -> AttributeSchema:
     """``logged`` are the columns of the logs and the readings, which a table may describe."""
     frame = table.frame
     spelled = {column.casefold(): column for column in logged}
@@ -55,7 +55,7 @@ def plan_attributes(
         findings.append(Finding("id_like_column", message, tuple(unfit)))
     columns = tuple(column.name for column in rest if column.name not in unfit and column.count())
     spelled_key = tuple(spelled.get(k.casefold(), k) if k not in ids else k for k in key)
-    return AttributePlan(name, table.form.to_dict(), spelled_key, columns)
+    return AttributeSchema(name, table.form.to_dict(), spelled_key, columns)
 
 
 def _is_a_name(column: pl.Series) -> bool:
@@ -63,18 +63,18 @@ def _is_a_name(column: pl.Series) -> bool:
     return column.dtype == pl.String or not any(w in column.name.lower() for w in ("age", "year"))
 
 
-def described(
-    frame: pl.DataFrame, where: str, table: Table, plan: AttributePlan, findings: list[Finding]
+def join_attributes(
+    frame: pl.DataFrame, where: str, table: Table, schema: AttributeSchema, findings: list[Finding]
 ) -> pl.DataFrame:
     """``frame`` with the attributes of what each of its rows names."""
-    require_columns(table.name, table.frame, plan.columns)
-    unused = [c for c in table.frame.columns if c not in plan.columns]
-    unused = [c for c in unused if c.casefold() not in map(str.casefold, plan.key)]
+    require_trained_columns(table.name, table.frame, schema.columns)
+    unused = [c for c in table.frame.columns if c not in schema.columns]
+    unused = [c for c in unused if c.casefold() not in map(str.casefold, schema.key)]
     theirs = replace(table, frame=table.frame.drop(unused), findings=())
-    if frame.select(plan.key).drop_nulls().is_empty():
-        return frame.with_columns(table.frame.select(plan.columns).clear(frame.height))
-    ours = Table(where, frame.drop(plan.columns, strict=False), form=TableSchema())
-    joined = join_tables([ours, theirs], plan.key)
+    if frame.select(schema.key).drop_nulls().is_empty():
+        return frame.with_columns(table.frame.select(schema.columns).clear(frame.height))
+    ours = Table(where, frame.drop(schema.columns, strict=False), form=TableSchema())
+    joined = join_tables([ours, theirs], schema.key)
     # A table may describe more machines than have readings.
     findings += [f for f in joined.findings if f"are not in {where}" not in f.message]
     return joined.frame.head(frame.height)

@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 from runout import InputError
 from runout.decide import Costs
 from runout.features.fleet import PeerBaselines
-from runout.questions.failure._case import open_case
-from runout.questions.failure._inputs import reopen
-from runout.questions.failure._interval import best_age, parts_of
-from runout.questions.failure._plans import choose_scheme
+from runout.questions.failure._data import read_data
+from runout.questions.failure._fixed_interval import age_replacements
+from runout.questions.failure._splits import choose_split
 from runout.questions.failure.spec import FailureSpec
+from runout.schema.fleet.plant import reread_plant
 from runout.simulate.fleet import simulate_fleet
 from runout.validation.visits import Goal, Watch
 
@@ -34,26 +34,26 @@ def inputs(change=lambda table: table):
     }
 
 
-def case_of(**options):
-    return open_case(FailureSpec.checked(options))
+def data_of(**options):
+    return read_data(FailureSpec.checked(options))
 
 
 @pytest.fixture(scope="module")
-def case():
-    return case_of(**inputs(), horizon="3d")
+def data():
+    return data_of(**inputs(), horizon="3d")
 
 
-def features(case, plant, until):
+def features(data, plant, until):
     readings = plant.records.readings
     at = readings.only(np.flatnonzero(readings.times <= until))
     order = np.argsort(np.array(plant.fleet.names)[at.machines], kind="stable")
-    return case.coder.matrix(plant.records, at).x[order]
+    return data.encoder.matrix(plant.records, at).x[order]
 
 
 @pytest.mark.parametrize("deleted", [True, False])
 @settings(max_examples=3, deadline=None, derandomize=True)
 @given(hours=st.integers(24 * 20, 24 * 140))
-def test_nothing_after_a_time_changes_a_feature_at_it(case, deleted, hours):
+def test_nothing_after_a_time_changes_a_feature_at_it(data, deleted, hours):
     cut = START + timedelta(hours=hours)
     until, later = (cut - datetime(1970, 1, 1)).total_seconds(), pl.col("time") > cut
 
@@ -67,12 +67,13 @@ def test_nothing_after_a_time_changes_a_feature_at_it(case, deleted, hours):
         )
         return pl.concat([table.filter(~later), future])
 
-    plant = case.downtime.blanked(reopen(FailureSpec.scoring_inputs(inputs(tampered)), case.plan))
-    np.testing.assert_array_equal(features(case, plant, until), features(case, case.plant, until))
+    given = FailureSpec.scoring_inputs(inputs(tampered))
+    plant = data.downtime.blanked(reread_plant(given, data.schema, given.options))
+    np.testing.assert_array_equal(features(data, plant, until), features(data, data.plant, until))
 
 
-def test_every_kind_of_input_gives_features_but_remarks_and_ids_do_not(case):
-    names = {measure.name for measure in case.matrix.measures}
+def test_every_kind_of_input_gives_features_but_remarks_and_ids_do_not(data):
+    names = {measure.name for measure in data.matrix.measures}
     assert names >= {
         "vibration, trend over 3 days",
         "vibration, maximum of the last full 3 days",
@@ -94,20 +95,22 @@ def test_a_logs_columns_are_told_apart():
         shift=pl.lit("night"),
     )
     failures = SIMULATED.failures.select("machine", "time", pl.lit("A").alias("model"), "component")
-    plan = case_of(readings=SIMULATED.readings, failures=failures, events=errors, horizon="3d").plan
-    assert (plan.events[0].codes, plan.events[0].states) == (("code",), ("shift", "severity"))
-    assert plan.failures.codes == ("component",)
+    schema = data_of(
+        readings=SIMULATED.readings, failures=failures, events=errors, horizon="3d"
+    ).schema
+    assert (schema.events[0].codes, schema.events[0].states) == (("code",), ("shift", "severity"))
+    assert schema.failures.codes == ("component",)
 
 
 def test_a_large_fleet_is_looked_at_less_often_than_it_is_read(monkeypatch):
-    monkeypatch.setattr("runout.questions.failure._case._MOST_MOMENTS", 100)
-    thinned = case_of(**inputs(), horizon="6d")
+    monkeypatch.setattr("runout.questions.failure._data._MOST_MOMENTS", 100)
+    thinned = data_of(**inputs(), horizon="6d")
     assert np.median(np.diff(thinned.at.times)) == thinned.interval == 2 * DAY
     assert "thinned_moments" in {finding.kind for finding in thinned.findings}
 
 
-def test_the_fleets_norm_is_that_of_a_machines_own_model(case):
-    matrix = case.matrix
+def test_the_fleets_norm_is_that_of_a_machines_own_model(data):
+    matrix = data.matrix
     norms = PeerBaselines.learn(matrix.x, matrix.measures)
     column = next(n.column for n in norms.each if matrix.measures[n.column].source == "current")
     is_large = matrix.x[:, [m.name for m in matrix.measures].index("model is large")] > 0
@@ -125,10 +128,10 @@ def one_machine(**options):
     readings = pl.DataFrame({"time": days(*range(20)), "heat": np.arange(20) * 7 % 5 + 0.5})
     failures = pl.DataFrame({"time": days(5, 5, 12.5), "part": ["belt", "seal", "seal"]})
     usual = {"readings": readings, "failures": failures, "horizon": "3d", "known_after": "0"}
-    case = case_of(**usual | options)
-    day = np.round((case.at.times - case.fleet.traces.along[0]) / DAY).astype(int)
-    marks = dict(zip(day, ("?" if np.isnan(y) else str(int(y)) for y in case.y), strict=True))
-    return case, "".join(marks.get(number, "-") for number in range(20))
+    data = data_of(**usual | options)
+    day = np.round((data.at.times - data.fleet.traces.along[0]) / DAY).astype(int)
+    marks = dict(zip(day, ("?" if np.isnan(y) else str(int(y)) for y in data.y), strict=True))
+    return data, "".join(marks.get(number, "-") for number in range(20))
 
 
 REPAIRS = pl.DataFrame({"time": days(5.5, 13.2, 60), "part": ["belt", "seal", "belt"]})
@@ -150,30 +153,30 @@ def test_labels(options, expected):
 
 
 def test_two_components_at_once_are_one_failure():
-    case, _ = one_machine()
-    assert case.outcomes.failures.components.tolist() == [[True, True], [False, True]]
-    assert case.outcomes.of_components(3 * DAY)[case.y == 1].sum(axis=0).tolist() == [3, 6]
+    data, _ = one_machine()
+    assert data.labels.failures.components.tolist() == [[True, True], [False, True]]
+    assert data.labels.of_components(3 * DAY)[data.y == 1].sum(axis=0).tolist() == [3, 6]
 
 
 def test_a_retired_machine_and_a_failure_log_that_stops_leave_outcomes_unknown():
     fleet = simulate_fleet(machines=20, days=300, every=48, seed=2)
     stop = START + timedelta(days=200)
     failures = fleet.failures.filter(pl.col("time") < stop)
-    case = case_of(readings=fleet.readings, failures=failures, horizon="3d")
-    assert np.isnan(case.y[case.at.times > (stop - datetime(1970, 1, 1)).total_seconds()]).all()
-    assert not (case.y[case.at.offsets[1:] - 1] == 0).any()
+    data = data_of(readings=fleet.readings, failures=failures, horizon="3d")
+    assert np.isnan(data.y[data.at.times > (stop - datetime(1970, 1, 1)).total_seconds()]).all()
+    assert not (data.y[data.at.offsets[1:] - 1] == 0).any()
 
 
 @pytest.mark.parametrize("options", [{}, {"test_from": "2025-04-10"}, {"new_machines": True}])
-def test_no_label_window_crosses_a_cut(case, options):
-    scheme = choose_scheme(case, FailureSpec.checked(inputs() | {"horizon": "3d"} | options))
-    for fold in scheme.folds:
-        for split in (fold.own, *fold.tuning):
-            learned = split.knows(case, slice(None), 3 * DAY)
-            assert case.at.times[learned].max() + 3 * DAY < case.at.times[split.held].min()
-        for split in fold.tuning:
-            assert not np.isin(split.held, fold.own.held).any()
-        shared = fold.own.machines[case.at.machines[fold.own.held]]
+def test_no_label_window_crosses_a_cut(data, options):
+    splitter = choose_split(data, FailureSpec.checked(inputs() | {"horizon": "3d"} | options))
+    for fold in splitter.folds:
+        for train, held in ((fold.train, fold.test), *fold.tuning):
+            learned = train.knows(3 * DAY)
+            assert data.at.times[learned].max() + 3 * DAY < data.at.times[held].min()
+        for _, held in fold.tuning:
+            assert not np.isin(held, fold.test).any()
+        shared = fold.train.machines[data.at.machines[fold.test]]
         assert shared.any() != ("new_machines" in options)
 
 
@@ -193,22 +196,22 @@ def test_columns_that_give_the_failure_away_are_left_out():
     )
     options = {"readings": readings, "failures": SIMULATED.failures, "horizon": "3d"}
     for trusted, kept in (((), set()), (("doomed",), {"doomed"})):
-        sources = {measure.source for measure in case_of(**options, trust=trusted).matrix.measures}
+        sources = {measure.source for measure in data_of(**options, trust=trusted).matrix.measures}
         assert sources & {"left", "doomed", "vibration"} == {"vibration", *kept}
 
 
 def test_a_repair_dated_without_a_time_of_day_cannot_precede_its_failure():
     dated = SIMULATED.maintenance.with_columns(pl.col("time").dt.date())
-    case = case_of(**inputs() | {"maintenance": dated}, horizon="3d")
-    true = case_of(**inputs(), horizon="3d").plant.records.repairs.timeline.times
-    assert (case.plant.records.repairs.timeline.times > true).all()
+    data = data_of(**inputs() | {"maintenance": dated}, horizon="3d")
+    true = data_of(**inputs(), horizon="3d").plant.records.repairs.timeline.times
+    assert (data.plant.records.repairs.timeline.times > true).all()
 
 
 @pytest.mark.parametrize(("given", "delay"), [({}, DAY), ({"known_after": "0"}, 0)])
 def test_daily_means_are_known_at_the_end_of_their_day(given, delay):
     means = SIMULATED.readings.group_by("machine", pl.col("time").dt.date()).mean()
-    case = case_of(readings=means, failures=SIMULATED.failures, horizon="3d", **given)
-    assert case.plant.fleet.time.min() == START + timedelta(seconds=delay)
+    data = data_of(readings=means, failures=SIMULATED.failures, horizon="3d", **given)
+    assert data.plant.fleet.time.min() == START + timedelta(seconds=delay)
 
 
 def test_episodes():
@@ -246,12 +249,12 @@ def test_the_threshold_follows_the_goal():
 def test_the_fixed_interval_replaces_a_wearing_part_just_before_it_fails():
     readings = pl.DataFrame({"time": days(*range(600)), "heat": np.arange(600) * 7 % 5 + 0.5})
     failures = pl.DataFrame({"time": days(*np.arange(0.5, 600, 50))})
-    case = case_of(
+    data = data_of(
         readings=readings, failures=failures, horizon="1d", cost_miss=10, cost_false_alarm=1
     )
-    (part,), rows = parts_of(case), np.arange(1, len(case.at))
-    age = best_age(case, part, rows)
-    missed, visits = (each.sum() for each in part.replay(rows, age))
+    (part,), rows = age_replacements(data), np.arange(1, len(data.at))
+    age = part.fit(rows)
+    missed, visits = (each.sum() for each in part.predict(age, rows))
     assert 45 * DAY < age < 50 * DAY
     assert (missed, visits) == pytest.approx((0, 600 * DAY / age), abs=0.5)
 
@@ -284,6 +287,6 @@ def test_labels_of_any_horizon_are_leaks_even_on_the_day_of_the_failure():
         stamp, soon=(left < 3) * 1, month=(left < 15) * 1, load=np.sin(np.arange(1200))
     )
     failures = rows.filter(left=0).select("machine", pl.col("day") + timedelta(hours=7))
-    case = case_of(readings=rows, failures=failures, horizon="3d")
-    leaks = {name for each in case.findings if each.kind == "leak" for name in each.columns}
+    data = data_of(readings=rows, failures=failures, horizon="3d")
+    leaks = {name for each in data.findings if each.kind == "leak" for name in each.columns}
     assert leaks == {"left", "soon", "month"}

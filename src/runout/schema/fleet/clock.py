@@ -1,0 +1,72 @@
+"""A fleet's time axis: lengths and times as options give them, and when a reading is known."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from runout.data.durations import is_plain, size_of
+from runout.data.errors import InputError
+from runout.data.fleet import Fleet, FleetLog, time_as_numbers
+from runout.data.roles import ReadOptions
+from runout.read import read_table
+
+
+def length_on(fleet: Fleet, length: str | None, option: str) -> float:
+    """A length of time as the user wrote it, on the fleet's axis; zero if none was given."""
+    if length is None or not size_of(length):
+        return 0.0
+    if is_plain(length) and fleet.in_seconds:
+        raise InputError(f"{option} {length} needs a unit: s, min, h, d or w, as in 24h.")
+    if not is_plain(length) and not fleet.in_seconds:
+        raise InputError(
+            f"'{fleet.traces.axis}' is a running number and not a date, so write {option} as "
+            f"a plain number in its units, without the unit of '{length}'."
+        )
+    return size_of(length)
+
+
+def time_on(fleet: Fleet, text: str, option: str, options: ReadOptions) -> float:
+    """A time as the user wrote it, on the fleet's axis."""
+    zone = getattr(fleet.time.dtype, "time_zone", None) if fleet.time is not None else None
+    options = ReadOptions(date_order=options.date_order, timezone=zone)
+    times = [option] if fleet.is_dated else []
+    cell = read_table(pl.DataFrame({option: [text]}), options, time_columns=times).frame[option]
+    if cell.has_nulls() or cell.dtype != (pl.Datetime if fleet.is_dated else pl.Float64):
+        like = (
+            "a date such as 2024-03-31" if fleet.is_dated else f"a value of '{fleet.traces.axis}'"
+        )
+        raise InputError(f"{option} cannot be '{text}'. Write {like}.")
+    return float(time_as_numbers(cell)[0])
+
+
+def time_words(fleet: Fleet, time: float) -> str:
+    """A place on the axis, in words."""
+    stamp = fleet.stamps(np.array([time]))[0]
+    if fleet.is_dated:
+        return f"{stamp:%Y-%m-%d %H:%M}".removesuffix(" 00:00")
+    return f"{fleet.traces.axis} {stamp:g}"
+
+
+def all_midnight(fleet: Fleet, times: np.ndarray) -> bool:
+    stamps = fleet.stamps(times[:: len(times) // 1000 + 1])
+    first = fleet.stamps(times[:1000])
+    return all((each.dt.truncate("1d") == each).all() for each in (stamps, first))
+
+
+def known_after_of(fleet: Fleet, failures: FleetLog, given: str | None) -> str | None:
+    """How long after its stamp a reading is known: as given, or a day for what may be daily means.
+
+    Daily means that counted from their day's start would give that day's failures away.
+    """
+    if given is not None or not fleet.is_dated or not all_midnight(fleet, fleet.traces.along):
+        return given
+    return None if all_midnight(fleet, failures.times) else "1d"
+
+
+def known_later(fleet: Fleet, delay: float) -> Fleet:
+    """The same readings, stamped when they became known."""
+    if not delay:
+        return fleet
+    along = fleet.traces.along + delay
+    return replace(fleet, traces=replace(fleet.traces, along=along), time=fleet.stamps(along))
