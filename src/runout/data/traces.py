@@ -95,3 +95,12 @@ def gather_runs(starts: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np
     """The indices of these runs in a flat array, and each run's offset among those indices."""
     offsets = np.r_[0, np.cumsum(lengths)]
     return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths), offsets
+
+
+def hold_last_value(values: np.ndarray, starts: np.ndarray | None = None) -> np.ndarray:
+    """Fill each NaN with the last value in its column, but not across rows marked in ``starts``."""
+    missing = np.isnan(values) if starts is None else np.isnan(values) & ~starts[:, None]
+    if not missing.any():
+        return values
+    source = np.where(missing, 0, np.arange(len(values))[:, None])
+    return np.take_along_axis(values, np.maximum.accumulate(source, axis=0), axis=0)

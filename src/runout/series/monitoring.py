@@ -3,6 +3,7 @@
 import numpy as np
 
 from runout.data.kernels import kernel, read_only
+from runout.data.traces import hold_last_value
 from runout.series.filter_state import NO_STATE, FilterState
 
 
@@ -25,11 +26,7 @@ def forward_fill(
         return past.keep(
             forward_fill(past.recall(values.copy()), starts | past.is_old(len(values)))
         )
-    missing = np.isnan(values)
-    if not missing.any():
-        return values
-    source = np.where(missing & ~starts[:, None], 0, np.arange(len(values))[:, None])
-    return np.take_along_axis(values, np.maximum.accumulate(source, axis=0), axis=0)
+    return hold_last_value(values, starts)
 
 
 def run_lengths(flags: np.ndarray, starts: np.ndarray, past: FilterState = NO_STATE) -> np.ndarray:

@@ -19,6 +19,8 @@ TO_FORMAT_2 = Migration(
         "failure.model": {"plan": "schema", "coder": "encoder", "brief": "target"},
         # features, models, recurrent, trees
         # forecast, series
+        "forecast.input_schema": {"clock": "grid"},
+        "forecast.model": {"intake": "schema", "mixture": "blend", "recipe": "options"},
         # life, survival
         # quality, signals, vision
         # read, schema

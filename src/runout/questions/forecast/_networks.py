@@ -13,8 +13,10 @@ import numpy as np
 
 from runout.data.parallel import cluster_map
 from runout.data.tags import saved
-from runout.questions.forecast._forecaster import Forecaster, ahead, spaced_origins
-from runout.questions.forecast._history import Floats, History, held_forward
+from runout.data.traces import hold_last_value
+from runout.schema.steps.history import Floats, SeriesHistory
+from runout.series.forecaster import ArimaForecaster
+from runout.validation.origins import ahead, spaced_origins
 
 if TYPE_CHECKING:
     from runout.models.networks import NetworkEnsemble, Sequences
@@ -27,7 +29,7 @@ _STEPS = 800
 
 
 @dataclass(frozen=True)
-class Windows:
+class WindowExamples:
     """Examples of one series, and what turns a network's outputs back into its readings."""
 
     readings: np.ndarray  # origins x window x (target, known inputs, watched sensors)
@@ -44,12 +46,14 @@ class Windows:
 
 @saved("forecast.window_layout")
 @dataclass(frozen=True)
-class Layout:
+class WindowLayout:
     window: int
     horizon: int
     periods: tuple[float, ...]  # of the calendar
 
-    def windows(self, forecaster: Forecaster, clean: History, origins: np.ndarray) -> Windows:
+    def windows(
+        self, forecaster: ArimaForecaster, clean: SeriesHistory, origins: np.ndarray
+    ) -> WindowExamples:
         arima, count, width = forecaster.arima, len(clean.y), clean.known.shape[1]
         steps = max(origins[-1] + self.horizon, count)
         seasons, effects = forecaster.regression(clean, steps)
@@ -57,10 +61,8 @@ class Layout:
         scale = float(np.sqrt(arima.variance * (arima.shock_response(self.horizon) ** 2).mean()))
         rest = (arima.on_scale(clean.y) - explained[:count]) / (scale or 1)
         scales = np.where(np.array(forecaster.scales) > 0, forecaster.scales, np.inf)
-        beside = (
-            np.column_stack([clean.known[:count], clean.watched]) - forecaster.centres
-        ) / scales
-        rows = held_forward(np.column_stack([rest, beside])).astype(np.float32)
+        beside = np.column_stack([clean.known[:count], clean.watched]) - forecaster.centres
+        rows = hold_last_value(np.column_stack([rest, beside / scales])).astype(np.float32)
         readings = rows[np.maximum(origins[:, None] + np.arange(-self.window, 0), 0)]
         # A series that wanders is read relative to where it now stands.
         anchors = np.nan_to_num(readings[:, -1, :1]) * bool(arima.shape.used_up)
@@ -72,29 +74,30 @@ class Layout:
         parts = np.array_split(plan, min(self.horizon, _PLANNED_STRETCHES), axis=1)
         angles = 2 * np.pi * ((clean.first + origins[:, None]) / np.array(self.periods) % 1)
         static = np.hstack([*(part.mean(axis=1) for part in parts), np.sin(angles), np.cos(angles)])
-        return Windows(
-            readings, static.astype(np.float32), explained[leads] + scale * anchors, scale
-        )
+        offsets = explained[leads] + scale * anchors
+        return WindowExamples(readings, static.astype(np.float32), offsets, scale)
 
 
 @saved("forecast.networks")
 @dataclass(frozen=True)
-class Networks:
-    layout: Layout
+class NetworkForecaster:
+    layout: WindowLayout
     cells: tuple[str, ...]
     networks: tuple["NetworkEnsemble", ...]
 
-    def forecasts(self, forecaster: Forecaster, clean: History, origins: np.ndarray) -> Floats:
-        """Networks x origins x leads."""
+    def forecasts(
+        self, forecaster: ArimaForecaster, clean: SeriesHistory, origins: np.ndarray
+    ) -> list[Floats]:
+        """Origins x leads for each network."""
         if not forecaster.arima.variance:  # nothing is left for them to forecast
             exact = forecaster.forecasts(clean, origins, self.layout.horizon).prediction
-            return np.array([exact] * len(self.networks))
+            return [exact] * len(self.networks)
         own = self.layout.windows(forecaster, clean, origins)
         outputs = np.array([network.output(own.sequences) for network in self.networks])
-        return forecaster.arima.from_scale(own.offsets + own.scale * outputs)
+        return list(forecaster.arima.from_scale(own.offsets + own.scale * outputs))
 
     def reasons(
-        self, place: int, forecaster: Forecaster, clean: History, origins: np.ndarray
+        self, place: int, forecaster: ArimaForecaster, clean: SeriesHistory, origins: np.ndarray
     ) -> tuple[Floats, Floats]:
         """On the model's scale: origins x leads x (inputs, sensors, season), and the mean size
         of what each step of the window adds, as window x (target, inputs, sensors)."""
@@ -110,11 +113,11 @@ class Networks:
 
 def fit_networks(
     cells: tuple[str, ...],
-    layout: Layout,
-    fitted: Sequence[tuple[Forecaster, History]],
+    layout: WindowLayout,
+    fitted: Sequence[tuple[ArimaForecaster, SeriesHistory]],
     seed: int,
     stage: str,
-) -> Networks | None:
+) -> NetworkForecaster | None:
     """Train on windows of all series, stopping by the latest of each. None if there are too few."""
     from runout.models.networks import NetworkOptions, Sequences, fit_network
 
@@ -135,13 +138,12 @@ def fit_networks(
         held.append(origins >= cut)
     if sum(map(len, held)) < FEWEST_EXAMPLES:
         return None
-    readings, static = (
-        np.concatenate([getattr(w, n) for w in windows]) for n in ("readings", "static")
-    )
-    sequences, y = Sequences.padded(readings, static=static), np.concatenate(targets)
+    readings = np.concatenate([own.readings for own in windows])
+    sequences = Sequences.padded(readings, static=np.concatenate([own.static for own in windows]))
+    y = np.concatenate(targets)
 
     def fit(cell: str) -> "NetworkEnsemble":
         plan = NetworkOptions(steps=_STEPS)
         return fit_network(sequences, y, cell, seed=seed, held=np.concatenate(held), plan=plan)
 
-    return Networks(layout, cells, tuple(cluster_map(fit, cells, stage)))
+    return NetworkForecaster(layout, cells, tuple(cluster_map(fit, cells, stage)))

@@ -4,8 +4,9 @@ import numpy as np
 
 from runout.data.content import Block, Cell, Chart, Mark, ReportTable, Series
 from runout.data.formatting import number
-from runout.questions.forecast._drawing import gallery, times
-from runout.questions.forecast._evidence import Evidence
+from runout.questions.forecast._charts import time_chart, times, titled
+from runout.questions.forecast._evaluation import ForecastResults
+from runout.report.sections.common import gallery, ranking_chart
 from runout.series import autocorrelations
 
 _MOST_TERMS = 60
@@ -20,105 +21,83 @@ _CHECKS = {
 }
 
 
-def why_blocks(evidence: Evidence) -> list[Block]:
-    drivers, heeded = evidence.reasons
+def why_blocks(results: ForecastResults) -> list[Block]:
+    drivers, by_lag = results.reasons
     blocks: list[Block] = []
     if len(drivers) > 1:
         names, shares = ([each[key] for each in drivers[:15]] for key in ("source", "share"))
         caption = "Each one's part in how far forecasts lie from the series' mean."
-        bars = Series("Share", names, 100 * np.array(shares), "hbars", "model")
-        blocks.append(Chart("What moves the forecast", caption, "Share (%)", "", [bars]))
-    if heeded is not None:
-        intake = evidence.model.intake
-        names = [evidence.target_words, *intake.known_columns, *intake.watched]
-        back, parts = np.arange(1 - len(heeded), 1), 100 * heeded / (heeded.sum() or 1)
-        strongest = np.argsort(-heeded.sum(axis=0), kind="stable")[:_MOST_LINES]
+        title, values = "What moves the forecast", 100 * np.array(shares)
+        blocks.append(ranking_chart(title, caption, "Share (%)", "Share", names, values))
+    if by_lag is not None:
+        schema = results.schema
+        names = [results.schema.target_words, *schema.known_columns, *schema.watched]
+        back, parts = np.arange(1 - len(by_lag), 1), 100 * by_lag / (by_lag.sum() or 1)
+        strongest = np.argsort(-by_lag.sum(axis=0), kind="stable")[:_MOST_LINES]
         blocks.append(
             Chart(
                 "What the networks heed",
                 "How much each past reading moves their forecasts. The latest is on the right.",
-                f"Steps from the latest reading, of {intake.clock.step_words}",
+                f"Steps from the latest reading, of {schema.grid.step_words}",
                 "Share (%)",
                 [Series(names[column], back, parts[:, column]) for column in strongest],
             )
         )
-    return [*blocks, *_parts(evidence)]
+    return [*blocks, *_parts(results)]
 
 
-def _parts(evidence: Evidence) -> list[Block]:
-    slow, fast, axis = [], [], evidence.model.intake.clock.name
-    for place, parts in evidence.parts.items():
-        history, model = evidence.fitted_steps(place), evidence.fits[place].model
+def _parts(results: ForecastResults) -> list[Block]:
+    slow, fast = [], []
+    for one in results.shown:
+        history, model, parts = one.fitted_steps, one.fit.model, one.parts
         if history.readings < 8:
             continue
-        steps, name = times(evidence, history, history.first, len(history.y)), history.name
+        steps = times(results, history, history.first, len(history.y))
         level = parts.trend + parts.cycle
+        measured = model.from_scale(level + parts.remainder)
         lines = [
-            Series(
-                "With the remainder",
-                steps,
-                model.from_scale(level + parts.remainder),
-                "line",
-                "baseline",
-            ),
+            Series("With the remainder", steps, measured, "line", "baseline"),
             Series("Trend and cycle", steps, model.from_scale(level), "line", "caution"),
             Series("Trend", steps, model.from_scale(parts.trend), "line", "model"),
         ]
         caption = "With seasons and known inputs taken out. The cycle has no fixed length."
-        title = "Trend and cycle" + f": {name}" * bool(history.key)
-        slow.append(Chart(title, caption, axis, evidence.target_words, lines, wide=True))
+        slow.append(time_chart(results, titled("Trend and cycle", history), caption, lines))
         if parts.periods:
             count = min(round(parts.periods[-1]) * (1 + (len(parts.periods) == 1)), len(history.y))
             season = 100 * np.expm1(parts.season) if model.logged else parts.season
-            lengths = " and ".join(map(evidence.model.intake.clock.words, parts.periods))
-            fast.append(
-                Chart(
-                    "The season" + f": {name}" * bool(history.key),
-                    f"What the season adds, on average. It repeats every {lengths}.",
-                    axis,
-                    "Effect (%)" if model.logged else evidence.target_words,
-                    [Series("Season", steps[-count:], season[-count:], "line", "model")],
-                    wide=True,
-                )
-            )
-    return [*gallery(slow), *gallery(fast)]
+            lines = [Series("Season", steps[-count:], season[-count:], "line", "model")]
+            lengths = " and ".join(map(results.grid.words, parts.periods))
+            caption = f"What the season adds, on average. It repeats every {lengths}."
+            title, y_label = titled("The season", history), "Effect (%)" if model.logged else ""
+            fast.append(time_chart(results, title, caption, lines, y_label))
+    return [*gallery("Series", slow), *gallery("Series", fast)]
+
+
+def _smallest_root(roots: dict[str, np.ndarray], kind: str) -> str:
+    sizes = [abs(root) for part, own in roots.items() if part.endswith(kind) for root in own]
+    return number(min(sizes), 4) if sizes else ""
 
 
 def _p(value: float | None) -> str:
-    if value is None or np.isnan(value):
-        return ""
-    return f"{value:.3f}"
+    return "" if value is None or np.isnan(value) else f"{value:.3f}"
 
 
-def model_blocks(evidence: Evidence) -> list[Block]:
+def model_blocks(results: ForecastResults) -> list[Block]:
     models: list[list[Cell]] = []
     checks: list[list[Cell]] = []
     terms: list[list[Cell]] = []
-    for place in evidence.shown:
-        name, fit = evidence.histories[place].name, evidence.fits[place]
+    for one in results.shown:
+        name, fit = one.history.name, one.fit
         roots = fit.roots()
-        nearest = [
-            min(
-                (
-                    np.abs(own).min(initial=np.inf)
-                    for part, own in roots.items()
-                    if part[-2:] == kind
-                ),
-                default=np.inf,
-            )
-            for kind in ("ar", "ma")
-        ]
-        sizes = (number(size, 4) if size < np.inf else "" for size in nearest)
+        sizes = (_smallest_root(roots, kind) for kind in ("ar", "ma"))
         models.append([name, str(fit.model), number(fit.variance**0.5), *sizes])
-        checks.append([name, *(_p(evidence.checks[place][key].p_value) for key in _CHECKS)])
-        waves = range(
-            len(fit.model.partials) + (fit.model.terms.power is not None),
-            len(fit.model.partials) + fit.model.terms.count,
-        )
-        for row, (term, value, error, p) in enumerate(evidence.terms[place].iter_rows()):
+        checks.append([name, *(_p(one.checks[key].p_value) for key in _CHECKS)])
+        arma, regression = len(fit.model.partials), fit.model.terms
+        waves = range(arma + (regression.power is not None), arma + regression.count)
+        for row, (term, value, error, p) in enumerate(one.terms.iter_rows()):
             if row not in waves:
                 terms.append([name, term, number(value, 4), number(error) if error else "", _p(p)])
-    blocks: list[Block] = [
+    tables = [
         ReportTable(
             "Fitted models",
             "The deviation is that of one step's surprise. Roots are the smallest in size: an AR "
@@ -141,23 +120,20 @@ def model_blocks(evidence: Evidence) -> list[Block]:
             checks,
         ),
     ]
-    return [*(b for b in blocks if not isinstance(b, ReportTable) or b.rows), *_residuals(evidence)]
+    return [*(table for table in tables if table.rows), *_residuals(results)]
 
 
-def _residuals(evidence: Evidence) -> list[Block]:
+def _residuals(results: ForecastResults) -> list[Block]:
     charts = []
-    for place in evidence.shown:
-        history, fit = evidence.histories[place], evidence.fits[place]
-        if fit.count < 20 or not fit.variance:
+    for one in results.shown:
+        if (fit := one.fit).count < 20 or not fit.variance:
             continue
-        lags, chance = (
-            min(max(30, 2 * fit.model.shape.period), fit.count // 3),
-            1.96 / fit.count**0.5,
-        )
+        lags = min(max(30, 2 * fit.model.shape.period), fit.count // 3)
+        chance = 1.96 / fit.count**0.5
         values = autocorrelations(fit.residuals, lags)[1:]
         charts.append(
             Chart(
-                "What is left in the errors" + f": {history.name}" * bool(history.key),
+                titled("What is left in the errors", one.history),
                 "The autocorrelation of one-step errors. By chance, one bar in 20 leaves the band.",
                 "Lag (steps)",
                 "Autocorrelation",
@@ -166,4 +142,4 @@ def _residuals(evidence: Evidence) -> list[Block]:
                 wide=True,
             )
         )
-    return gallery(charts)
+    return gallery("Series", charts)

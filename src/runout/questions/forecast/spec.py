@@ -24,7 +24,8 @@ from runout.pipeline.spec import (
 )
 from runout.pipeline.traits import FormHints, LargeInputs
 
-MODELS = ("arima", "rnn", "lstm", "gru")
+ARIMA = "arima"
+MODELS = (ARIMA, "rnn", "lstm", "gru")
 NO_SEASON = "none"
 
 
@@ -146,9 +147,7 @@ class ForecastSpec(Spec):
 
     @property
     def seasons(self) -> tuple[str, ...]:
-        return tuple(
-            length for length in self.season if length.lower() not in (NO_SEASON, "0", "1")
-        )
+        return tuple(each for each in self.season if each.lower() not in (NO_SEASON, "0", "1"))
 
     @property
     def cells(self) -> tuple[str, ...]:

@@ -7,18 +7,13 @@ import numpy as np
 
 from runout import series
 from runout.data.tags import saved
-from runout.questions.forecast._forecaster import (
-    NORMAL_SCORES,
-    Forecaster,
-    ahead,
-    deviations_off,
-    spaced_origins,
-)
-from runout.questions.forecast._history import Floats, History
-from runout.series import Z90
+from runout.schema.steps.history import Floats, SeriesHistory
+from runout.series._arima import Z90
+from runout.series.forecaster import NORMAL_SCORES, ArimaForecaster, deviations_off
+from runout.validation.origins import ahead, spaced_origins
 
 if TYPE_CHECKING:
-    from runout.series import Fit
+    from runout.series._estimate import Fit
 
 FEWEST_FOR_INTERVAL = 3
 _FITTED_STEPS = 3000
@@ -28,7 +23,7 @@ _TRUST = 25  # independent errors that weigh as much as the model's own claim
 
 @saved("forecast.fit_options")
 @dataclass(frozen=True)
-class Recipe:
+class ForecastOptions:
     horizon: int
     hints: tuple[float, ...] = ()
     periods: tuple[float, ...] | None = None  # None searches for them
@@ -37,17 +32,17 @@ class Recipe:
     log: bool | None = None
     robust: bool = True
 
-    def window(self, history: History) -> History:
+    def window(self, history: SeriesHistory) -> SeriesHistory:
         """The latest steps: enough for a long season and the horizon, and none from long ago."""
         lengths = self.hints if self.periods is None else self.periods
         longest = max((each for each in lengths if each <= len(history.y) / 2), default=0)
         sparseness = len(history.y) / history.readings
         return history.latest(int(max(_FITTED_STEPS * sparseness, 4 * longest, 10 * self.horizon)))
 
-    def has_inputs_for(self, history: History) -> bool:
+    def has_inputs_for(self, history: SeriesHistory) -> bool:
         return 0 < history.known.shape[1] <= (history.readings - 4) / 2
 
-    def has_order_for(self, history: History) -> bool:
+    def has_order_for(self, history: SeriesHistory) -> bool:
         if not self.order:
             return False
         period = self.periods[0] if self.seasonal_order and self.periods else 0
@@ -55,7 +50,7 @@ class Recipe:
         size = sum(self.order + self.seasonal_order) + history.known.shape[1]
         return history.readings >= differences + size + 4
 
-    def fit(self, history: History) -> tuple[Forecaster, "Fit"]:
+    def fit(self, history: SeriesHistory) -> tuple[ArimaForecaster, "Fit"]:
         history = self.window(history)
         y, known = history.y, history.known[: len(history.y)]
         inputs = known if self.has_inputs_for(history) else None
@@ -71,7 +66,7 @@ class Recipe:
                 robust=self.robust,
             )
         beside = np.ma.masked_invalid(np.column_stack([known, history.watched]))
-        forecaster = Forecaster(
+        forecaster = ArimaForecaster(
             fit.model,
             history.first,
             float(np.nanmean(fit.model.on_scale(fit.y))),
@@ -95,7 +90,9 @@ class Recipe:
             y, self.order, seasonal, inputs=inputs, seasons=seasons, log=log, robust=robust
         )
 
-    def _stretch(self, forecaster: Forecaster, fit: "Fit", history: History) -> tuple[float, ...]:
+    def _stretch(
+        self, forecaster: ArimaForecaster, fit: "Fit", history: SeriesHistory
+    ) -> tuple[float, ...]:
         """What the deviations must be multiplied by for 90% of errors to fall inside.
 
         Theory allows for the fitted parameters. Where there are enough of them, the errors of

@@ -1,43 +1,47 @@
-"""Putting one series' rows on the clock's steps, between what is remembered and what is planned."""
+"""Putting one series' rows on a time grid, between what is remembered and what is planned."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from runout.questions.forecast._clock import Clock
-from runout.questions.forecast._history import Floats, History, Key
-from runout.questions.forecast._repairs import MOST_STEPS, Repairs
+from runout.schema.steps.grid import TimeGrid
+from runout.schema.steps.history import Floats, Key, SeriesHistory
+from runout.schema.steps.notes import MOST_STEPS, SeriesNotes
 
 
-class Rows(NamedTuple):
-    along: np.ndarray  # times on the clock's axis
+class TimedRows(NamedTuple):
+    along: np.ndarray  # times on the grid's axis
     values: Floats
 
 
 @dataclass(frozen=True)
-class Placer:
-    clock: Clock
+class SeriesPlacer:
+    grid: TimeGrid
     horizon: int
     has_time: bool
-    repairs: Repairs
+    notes: SeriesNotes
 
     def history(
-        self, key: Key, rows: Rows, plan: Rows, past: tuple[float, np.ndarray, Floats] | None
-    ) -> History | None:
+        self,
+        key: Key,
+        rows: TimedRows,
+        plan: TimedRows,
+        past: tuple[float, np.ndarray, Floats] | None,
+    ) -> SeriesHistory | None:
         """``rows`` hold the target, known inputs and watched sensors, as does the remembered
         ``past``, which counts up to their first reading. None if neither has any."""
         name, is_read = ", ".join(key), ~np.isnan(rows.values[:, 0])
         if not past and not is_read.any():
             return None
         nothing = np.zeros(0, np.int64), rows.values[:0]
-        phase, old_slots, old = past or (self.clock.phase(rows.along[is_read]), *nothing)
-        slots, is_open = self.clock.slots(rows.along, phase)
-        self.repairs.note("closed", name, np.count_nonzero(is_read & ~is_open))
+        phase, old_slots, old = past or (self.grid.phase(rows.along[is_read]), *nothing)
+        slots, is_open = self.grid.slots(rows.along, phase)
+        self.notes.note("closed", name, np.count_nonzero(is_read & ~is_open))
         slots, values = slots[is_open], rows.values[is_open]
         if past and not self.has_time and not _repeats(slots, values, old_slots, old):
             slots = slots + old_slots[-1]
-            self.repairs.note("follows_on", name, len(slots))
+            self.notes.note("follows_on", name, len(slots))
 
         read = self._finished(slots[is_read[is_open]], name)
         if len(read):
@@ -47,33 +51,33 @@ class Placer:
             return None
         first = int(every[every > every.max() - MOST_STEPS].min())
         count = int(every.max()) + 1 - first
-        grid = _on_steps(slots - first, values, count + self.horizon)
-        grid = np.where(np.isnan(grid), _on_steps(old_slots - first, old, len(grid)), grid)
-        y, known, watched = np.hsplit(grid, [1, 1 + plan.values.shape[1]])
+        placed = _on_steps(slots - first, values, count + self.horizon)
+        placed = np.where(np.isnan(placed), _on_steps(old_slots - first, old, len(placed)), placed)
+        y, known, watched = np.hsplit(placed, [1, 1 + plan.values.shape[1]])
 
         since = max(old_slots.max(initial=first - 1) + 1 - first, 0)
-        self.repairs.note("gaps", name, np.count_nonzero(np.isnan(y[since:count])))
+        self.notes.note("gaps", name, np.count_nonzero(np.isnan(y[since:count])))
         if len(seen := np.flatnonzero(~np.isnan(y[:count, 0]))) > 10 and not past:
-            self.repairs.note("lone_latest", name, seen[-1] > 2 * seen[-2])
-        self.repairs.note("cut", name, np.count_nonzero(read < first))
-        self.repairs.note("averaged", name, len(read) - len(np.unique(read)))
+            self.notes.note("lone_latest", name, seen[-1] > 2 * seen[-2])
+        self.notes.note("cut", name, np.count_nonzero(read < first))
+        self.notes.note("averaged", name, len(read) - len(np.unique(read)))
         known = self._with_plan(known, plan, phase, first)
-        return History(key, phase, first, y[:count, 0].copy(), known, watched[:count].copy())
+        return SeriesHistory(key, phase, first, y[:count, 0].copy(), known, watched[:count].copy())
 
     def _finished(self, read: np.ndarray, name: str) -> np.ndarray:
         """The slots of readings, without a last bin that is still filling."""
         earlier = read[read < read.max(initial=np.iinfo(np.int64).min)]
-        if len(earlier) and len(read) - len(earlier) < self.clock.fewest:
-            self.repairs.note("unfinished", name)
+        if len(earlier) and len(read) - len(earlier) < self.grid.fewest:
+            self.notes.note("unfinished", name)
             return earlier
         return read
 
-    def _with_plan(self, known: Floats, plan: Rows, phase: float, first: int) -> Floats:
+    def _with_plan(self, known: Floats, plan: TimedRows, phase: float, first: int) -> Floats:
         """For the past, what was recorded stands; for the horizon, the plan does."""
         count = len(known) - self.horizon
         steps = count + np.arange(len(plan.values))
         if self.has_time:
-            slots, is_open = self.clock.slots(plan.along, phase)
+            slots, is_open = self.grid.slots(plan.along, phase)
             steps = np.where(is_open, slots - first, -1)
         planned = _on_steps(steps, plan.values, len(known))
         is_ahead = np.arange(len(known))[:, None] >= count

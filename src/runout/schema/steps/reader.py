@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -12,53 +13,88 @@ from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.fleet import Fleet
 from runout.data.formatting import counted
-from runout.questions.forecast._clock import WEEK, Clock, learn_clock
-from runout.questions.forecast._history import History
-from runout.questions.forecast._intake import Intake, Known, Plan, column_of, read_plan, time_of
-from runout.questions.forecast._repairs import Repairs
-from runout.questions.forecast.spec import ForecastSpec
+from runout.data.roles import ReadOptions, Roles
 from runout.read import find_column
-from runout.schema.drift.reference import DriftReference
+from runout.schema.drift.sample import InputSample
 from runout.schema.fleet import read_fleet
+from runout.schema.steps.grid import WEEK, TimeGrid, learn_time_grid
+from runout.schema.steps.history import SeriesHistory
+from runout.schema.steps.notes import SeriesNotes
+from runout.schema.steps.series_schema import (
+    FutureInputs,
+    KnownInput,
+    SeriesSchema,
+    column_of,
+    read_future,
+    time_of,
+)
 
 MOST_HORIZON, MOST_FORECASTS = 10_000, 10_000_000
 MOST_LABELS, MOST_INPUTS, MOST_WATCHED = 30, 200, 100
 _WHERE = "The table of series"
 
 
-def open_series(
-    spec: ForecastSpec,
-) -> tuple[Intake, list[History], Repairs, list[Finding], DriftReference | None]:
-    fleet, reading = read_fleet(spec.series, spec.roles, spec.read_options)
-    plan = read_plan(spec.future, reading)
+@dataclass(frozen=True)
+class SeriesOptions:
+    """The options of these names. Empty ones are inferred."""
+
+    horizon: str
+    target: tuple[str, ...] = ()
+    known: tuple[str, ...] = ()
+    every: str | None = None
+    watches_sensors: bool = False  # keeps the sensors that are neither target nor known
+
+
+@dataclass(frozen=True)
+class SeriesData:
+    schema: SeriesSchema
+    histories: list[SeriesHistory]
+    notes: SeriesNotes
+    findings: list[Finding]
+    sample: InputSample
+
+
+def read_series(
+    sources: Sequence[Any],
+    future: Sequence[Any],
+    roles: Roles,
+    read_options: ReadOptions,
+    options: SeriesOptions,
+) -> SeriesData:
+    fleet, reading = read_fleet(sources, roles, read_options)
+    plan = read_future(future, reading)
     findings = [f for f in fleet.findings if f.kind != "repeated_stamps" or not fleet.ids.width]
     findings += plan.findings if plan else ()
-    targets = _targets(spec, fleet, plan)
-    if not spec.target:
+    targets = _targets(options, fleet, plan)
+    if not options.target:
         message = f"Took --target {targets[0]}, the only column to forecast."
         findings.append(Finding("inferred_role", message, targets))
-    clock = _clock(spec, fleet, targets)
-    findings += _clock_findings(clock, spec, fleet)
-    horizon = math.ceil(clock.steps_in(spec.horizon or "", "--horizon") - 1e-9) or 1
+    grid = _grid(options, fleet, targets)
+    findings += _grid_findings(grid, options, fleet)
+    horizon = math.ceil(grid.steps_in(options.horizon, "--horizon") - 1e-9) or 1
     if horizon > MOST_HORIZON or horizon * len(fleet) * len(targets) > MOST_FORECASTS:
         raise InputError(
-            f"--horizon is {horizon:,} steps of {clock.step_words}. The limits are "
+            f"--horizon is {horizon:,} steps of {grid.step_words}. The limits are "
             f"{MOST_HORIZON:,} steps, and {MOST_FORECASTS:,} in all series. Give a longer --every."
         )
 
-    intake = Intake(reading.to_dict(), tuple(fleet.ids.columns), targets, (), (), clock, horizon)
+    schema = SeriesSchema(
+        reading.to_dict(), tuple(fleet.ids.columns), targets, (), (), grid, horizon
+    )
     others = [
         name for name in (*fleet.traces.sensors, *fleet.columns.columns) if name not in targets
     ]
-    known = _known(spec, intake, fleet, plan, others)
-    if known and not spec.known:
+    known = _known(options, schema, fleet, plan, others)
+    if known and not options.known:
         names = tuple(each.name for each in known)
         message = f"Took {listed(names)} as known inputs, being filled in over the horizon."
         findings.append(Finding("inferred_role", message, names))
     spare = [name for name in others if name not in (each.name for each in known)]
-    watched = tuple(name for name in spare if spec.cells and name in fleet.traces.sensors)
-    intake = replace(intake, known=known, watched=watched)
-    if len(intake.known_columns) > MOST_INPUTS or len(watched) > MOST_WATCHED:
+    watched = tuple(
+        name for name in spare if options.watches_sensors and name in fleet.traces.sensors
+    )
+    schema = replace(schema, known=known, watched=watched)
+    if len(schema.known_columns) > MOST_INPUTS or len(watched) > MOST_WATCHED:
         raise InputError(
             f"The limits are {MOST_INPUTS} columns of known inputs and {MOST_WATCHED} other "
             "sensors for networks. Name the inputs with --known, or drop some with --ignore."
@@ -71,10 +107,10 @@ def open_series(
             "--future or from later rows with a blank target."
         )
         findings.append(Finding("unused_columns", message, untold))
-    intake = replace(intake, reading=reading.without(unused).to_dict())
-    histories, repairs = intake.histories(fleet, plan)
-    usual = DriftReference.learn(intake.sample(fleet))
-    return intake, intake.completed(histories, repairs), repairs, findings, usual
+    schema = replace(schema, reading=reading.without(unused).to_dict())
+    histories, notes = schema.histories(fleet, plan)
+    histories = schema.completed(histories, notes)
+    return SeriesData(schema, histories, notes, findings, schema.sample(fleet))
 
 
 def _named(names: Sequence[str], fleet: Fleet, option: str) -> tuple[str, ...]:
@@ -92,10 +128,10 @@ def _named(names: Sequence[str], fleet: Fleet, option: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(found))
 
 
-def _targets(spec: ForecastSpec, fleet: Fleet, plan: Plan | None) -> tuple[str, ...]:
-    targets = _named(spec.target, fleet, "--target")
+def _targets(options: SeriesOptions, fleet: Fleet, plan: FutureInputs | None) -> tuple[str, ...]:
+    targets = _named(options.target, fleet, "--target")
     if not targets:
-        inputs = {*_named(spec.known, fleet, "--known"), *(plan.columns.columns if plan else ())}
+        inputs = {*_named(options.known, fleet, "--known"), *(plan.columns.columns if plan else ())}
         targets = tuple(name for name in fleet.traces.sensors if name not in inputs)
         if len(targets) != 1:
             raise InputError(
@@ -114,41 +150,45 @@ def _targets(spec: ForecastSpec, fleet: Fleet, plan: Plan | None) -> tuple[str, 
     return targets
 
 
-def _clock(spec: ForecastSpec, fleet: Fleet, targets: Sequence[str]) -> Clock:
+def _grid(options: SeriesOptions, fleet: Fleet, targets: Sequence[str]) -> TimeGrid:
     series = []
     for name in targets:
         rows = np.flatnonzero(column_of(fleet, name).is_not_null().to_numpy())
         ends = np.searchsorted(rows, fleet.traces.offsets)
         series += [rows[start:stop] for start, stop in pairwise(ends) if stop > start]
-    return learn_clock(time_of(fleet), series, spec.every)
+    return learn_time_grid(time_of(fleet), series, options.every)
 
 
-def _clock_findings(clock: Clock, spec: ForecastSpec, fleet: Fleet) -> list[Finding]:
+def _grid_findings(grid: TimeGrid, options: SeriesOptions, fleet: Fleet) -> list[Finding]:
     findings = []
     if fleet.time is None:
-        message = f"No column holds times, so each row is a step, counted in '{clock.name}'."
+        message = f"No column holds times, so each row is a step, counted in '{grid.name}'."
         findings.append(Finding("no_time", message))
-    if clock.is_binned and not spec.every:
+    if grid.is_binned and not options.every:
         message = (
             f"The readings are unevenly spaced, so they were gathered in steps of "
-            f"{clock.step_words}, each named by its start. --every sets another step."
+            f"{grid.step_words}, each named by its start. --every sets another step."
         )
-        findings.append(Finding("uneven_times", message, (clock.name,)))
-    if count := len(clock.open_slots):
+        findings.append(Finding("uneven_times", message, (grid.name,)))
+    if count := len(grid.open_slots):
         message = (
-            f"Only {counted(count, 'step')} of the {WEEK / clock.step:,.0f} in a week are ever "
+            f"Only {counted(count, 'step')} of the {WEEK / grid.step:,.0f} in a week are ever "
             "read. The others count as closed: the model and the horizon pass over them."
         )
-        findings.append(Finding("closed_times", message, (clock.name,)))
+        findings.append(Finding("closed_times", message, (grid.name,)))
     return findings
 
 
 def _known(
-    spec: ForecastSpec, intake: Intake, fleet: Fleet, plan: Plan | None, others: Sequence[str]
-) -> tuple[Known, ...]:
+    options: SeriesOptions,
+    schema: SeriesSchema,
+    fleet: Fleet,
+    plan: FutureInputs | None,
+    others: Sequence[str],
+) -> tuple[KnownInput, ...]:
     """Those named; else those of ``--future``, and those that most series have over the horizon."""
-    named = _named(spec.known, fleet, "--known")
-    for name in set(named) & set(intake.targets):
+    named = _named(options.known, fleet, "--known")
+    for name in set(named) & set(schema.targets):
         raise InputError(f"Column '{name}' is given as both --target and --known. Drop one.")
     planned = [name for name in others if plan and name in plan.columns]
     if plan and not planned:
@@ -164,21 +204,23 @@ def _known(
     if named:
         return tuple(filter(None, (_as_known(column_of(fleet, name)) for name in named)))
     last = fleet.traces.offsets[1:] - 1
-    goes_on = column_of(fleet, intake.targets[0])[last].null_count() * 2 >= len(last)
+    goes_on = column_of(fleet, schema.targets[0])[last].null_count() * 2 >= len(last)
     columns = (column_of(fleet, name) for name in others if goes_on or name in planned)
     usable = (c for c in columns if c.dtype == pl.String or c.name in fleet.traces.sensors)
-    trial = replace(intake, known=tuple(filter(None, map(_as_known, usable))))
-    if not trial.known:
+    candidate = replace(schema, known=tuple(filter(None, map(_as_known, usable))))
+    if not candidate.known:
         return ()
-    histories = trial.histories(fleet, plan)[0]
-    lacks = np.mean([np.isnan(h.known[len(h.y) :]).any(axis=0) for h in histories], axis=0)
-    lacking = {name for name, share in zip(trial.sources, lacks, strict=True) if share > 0.5}
-    return tuple(each for each in trial.known if each.name in planned or each.name not in lacking)
+    histories = candidate.histories(fleet, plan)[0]
+    lacks = np.mean([h.unknown_ahead.any(axis=0) for h in histories], axis=0)
+    lacking = {name for name, share in zip(candidate.sources, lacks, strict=True) if share > 0.5}
+    return tuple(
+        each for each in candidate.known if each.name in planned or each.name not in lacking
+    )
 
 
-def _as_known(column: pl.Series) -> Known | None:
+def _as_known(column: pl.Series) -> KnownInput | None:
     if column.dtype != pl.String:
-        return Known(column.name) if column.dtype == pl.Float64 and column.count() else None
+        return KnownInput(column.name) if column.dtype == pl.Float64 and column.count() else None
     counts = column.drop_nulls().alias("label").value_counts()
     labels = counts.sort("count", "label", descending=[True, False])["label"]
-    return Known(column.name, tuple(labels)) if 2 <= len(labels) <= MOST_LABELS else None
+    return KnownInput(column.name, tuple(labels)) if 2 <= len(labels) <= MOST_LABELS else None

@@ -7,9 +7,9 @@ import numpy as np
 
 from runout.data.formatting import number
 from runout.data.tags import saved
-from runout.questions.forecast._forecaster import NORMAL_SCORES, Forecaster
-from runout.questions.forecast._history import Floats
-from runout.series import Z90, Forecast
+from runout.schema.steps.history import Floats
+from runout.series._arima import Z90, Forecast
+from runout.series.forecaster import NORMAL_SCORES, ArimaForecaster
 
 PATHS = 4000
 _MOST_DRAWS = 4_000_000
@@ -19,7 +19,7 @@ _FEW_COUNTS = 4.0  # their variance
 
 @saved("forecast.limit")
 @dataclass(frozen=True)
-class Limit:
+class CrossingLimit:
     low: float = -np.inf
     high: float = np.inf
 
@@ -36,7 +36,9 @@ class Limit:
     def is_beyond(self, values: Floats) -> np.ndarray:
         return (values < self.low) | (values > self.high)
 
-    def chances(self, forecaster: Forecaster, forecast: Forecast, paths: int = PATHS) -> Floats:
+    def chances(
+        self, forecaster: ArimaForecaster, forecast: Forecast, paths: int = PATHS
+    ) -> Floats:
         """Origins x leads: the chance of a reading beyond the limit by then."""
         low = -np.inf if self.low <= forecaster.floor else self.low
         high = self.high
@@ -73,7 +75,7 @@ def _draws(paths: int, horizon: int) -> Floats:
     return np.random.default_rng(0).permuted(even, axis=0)
 
 
-def _errors(forecaster: Forecaster, horizon: int, paths: int) -> Floats:
+def _errors(forecaster: ArimaForecaster, horizon: int, paths: int) -> Floats:
     """Paths x leads of errors that move together as the model's do, in units of the deviation."""
     shocks, response = _draws(paths, horizon), forecaster.arima.shock_response(horizon)
     if forecaster.shocks:

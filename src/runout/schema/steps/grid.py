@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Literal
 
 import numpy as np
@@ -29,7 +29,7 @@ _ROUND_TIMES = np.concatenate(
 
 @saved("forecast.time_grid")
 @dataclass(frozen=True)
-class Clock:
+class TimeGrid:
     """Slot n of a series lies at n x step + the series' own phase, counting open slots only."""
 
     name: str  # of the time column
@@ -155,6 +155,14 @@ class Clock:
         whole_week = replace(self, open_slots=self.open_slots[:0])
         return whole_week.words(1) if self.is_dated else f"{self.step:g} in '{self.name}'"
 
+    def time_words(self, stamp: datetime | float | None) -> str:
+        """A time as finely as the steps need."""
+        if not isinstance(stamp, datetime):
+            return "" if stamp is None else f"{self.name} {stamp:,.12g}"
+        if self.seconds >= DAY:
+            return f"{stamp:%Y-%m-%d}"
+        return f"{stamp:%Y-%m-%d %H:%M}" if self.seconds >= 60 else f"{stamp:%Y-%m-%d %H:%M:%S}"
+
 
 def _wrapped(turns: np.ndarray | float) -> np.ndarray:
     return np.subtract(turns, np.round(turns))
@@ -168,14 +176,14 @@ def _start_of(months: np.ndarray) -> np.ndarray:
     return months.astype(np.int64).astype("datetime64[M]").astype("datetime64[s]").astype(float)
 
 
-def learn_clock(time: pl.Series, series: Sequence[np.ndarray], every: str | None) -> Clock:
-    """The clock that suits some series, each given by its rows of ``time``, in order."""
+def learn_time_grid(time: pl.Series, series: Sequence[np.ndarray], every: str | None) -> TimeGrid:
+    """The grid that suits some series, each given by its rows of ``time``, in order."""
     is_dated, zone = time.dtype == pl.Datetime, getattr(time.dtype, "time_zone", None)
     if every and is_plain(every) == is_dated:
         remedy = "a time, such as 15min or 1d" if is_dated else "a plain number, in its unit"
         raise InputError(f"--every {every} does not suit '{time.name}'. Give {remedy}.")
-    clock = Clock(time.name, "absolute" if is_dated else "number", 1.0, zone)
-    real = clock.axis(time)
+    grid = TimeGrid(time.name, "absolute" if is_dated else "number", 1.0, zone)
+    real = grid.axis(time)
     spacing = _spacings(real, series)
     if not len(spacing) and not every:
         raise InputError(
@@ -188,19 +196,19 @@ def learn_clock(time: pl.Series, series: Sequence[np.ndarray], every: str | None
             f"A step of {step:g} is too fine for '{time.name}'. Give a longer --every."
         )
     if every and is_dated and (months := step * 12 / YEAR) > 0.5 and abs(_wrapped(months)) < 1e-9:
-        clock = Clock(time.name, "months", float(round(months)), zone, is_binned=True)
-        return _binned(clock, clock.axis(time), series)
-    clock = _fitted(replace(clock, step=step), real, series)
+        grid = TimeGrid(time.name, "months", float(round(months)), zone, is_binned=True)
+        return _binned(grid, grid.axis(time), series)
+    grid = _nearest_or_binned(replace(grid, step=step), real, series)
     if not is_dated:
-        return clock
-    wall = replace(clock, kind="local").axis(time)
-    if not every and step > 27 * DAY and (monthly := _monthly(clock, wall, series)):
+        return grid
+    wall = replace(grid, kind="local").axis(time)
+    if not every and step > 27 * DAY and (monthly := _monthly(grid, wall, series)):
         return monthly
     if step > HOUR and not every:
         step = _usual_step(_spacings(wall, series), is_dated)
-    local = _fitted(Clock(time.name, "local", step, zone), wall, series)
+    local = _nearest_or_binned(TimeGrid(time.name, "local", step, zone), wall, series)
     local = replace(local, open_slots=_open_slots(local, wall, series))
-    return local if step > HOUR or len(local.open_slots) else clock
+    return local if step > HOUR or len(local.open_slots) else grid
 
 
 def _spacings(along: np.ndarray, series: Sequence[np.ndarray]) -> np.ndarray:
@@ -227,24 +235,24 @@ def _usual_step(spacing: np.ndarray, is_dated: bool) -> float:
     return float(f"{nearest if abs(nearest - step) <= jitter else step:.7g}")
 
 
-def _fitted(clock: Clock, along: np.ndarray, series: Sequence[np.ndarray]) -> Clock:
+def _nearest_or_binned(grid: TimeGrid, along: np.ndarray, series: Sequence[np.ndarray]) -> TimeGrid:
     """Readings that keep to the steps go to the nearest; others are gathered in bins."""
     latest = [along[rows[-1000:]] for rows in series]
-    away = np.concatenate([_wrapped((own - clock.phase(own)) / clock.step) for own in latest])
+    away = np.concatenate([_wrapped((own - grid.phase(own)) / grid.step) for own in latest])
     if np.abs(away).mean() < 0.16:
-        return clock
-    return _binned(clock, along, series)
+        return grid
+    return _binned(grid, along, series)
 
 
-def _binned(clock: Clock, along: np.ndarray, series: Sequence[np.ndarray]) -> Clock:
-    clock = replace(clock, is_binned=True)
-    bins = (clock.slots(along[rows], clock.phase(along))[0] for rows in series[:100])
+def _binned(grid: TimeGrid, along: np.ndarray, series: Sequence[np.ndarray]) -> TimeGrid:
+    grid = replace(grid, is_binned=True)
+    bins = (grid.slots(along[rows], grid.phase(along))[0] for rows in series[:100])
     usual = np.quantile(np.concatenate([np.unique(b, return_counts=True)[1] for b in bins]), 0.25)
-    return replace(clock, fewest=0.8 * float(usual) if usual >= 2 else 0.0)
+    return replace(grid, fewest=0.8 * float(usual) if usual >= 2 else 0.0)
 
 
-def _monthly(clock: Clock, wall: np.ndarray, series: Sequence[np.ndarray]) -> Clock | None:
-    """A clock of calendar months, if the readings keep their place in the month."""
+def _monthly(grid: TimeGrid, wall: np.ndarray, series: Sequence[np.ndarray]) -> TimeGrid | None:
+    """A grid of calendar months, if the readings keep their place in the month."""
     own = wall[np.concatenate(series)]
     from_start, from_end = (own - _start_of(_month_of(own) + k) for k in (0, 1))
     ways = (from_start, np.where(from_start < 15 * DAY, from_start, from_end))
@@ -254,15 +262,15 @@ def _monthly(clock: Clock, wall: np.ndarray, series: Sequence[np.ndarray]) -> Cl
     within = float(np.quantile(ways[int(np.argmin(spreads))], 0.5, method="lower"))
     spacing = _spacings(_month_of(wall - within + 14 * DAY), series)
     step = float(np.quantile(spacing, 0.2, method="lower")) if len(spacing) else 1.0
-    return Clock(clock.name, "months", step, clock.zone, within)
+    return TimeGrid(grid.name, "months", step, grid.zone, within)
 
 
-def _open_slots(clock: Clock, wall: np.ndarray, series: Sequence[np.ndarray]) -> np.ndarray:
+def _open_slots(grid: TimeGrid, wall: np.ndarray, series: Sequence[np.ndarray]) -> np.ndarray:
     """The slots of the week that are ever read, if others such as weekends plainly never are."""
-    per_week, none = WEEK / clock.step, np.zeros(0, np.int64)
+    per_week, none = WEEK / grid.step, np.zeros(0, np.int64)
     if not (5 <= per_week <= 10_080 and per_week.is_integer()):
         return none
-    each = [np.unique(clock.slots(wall[rows], clock.phase(wall[rows]))[0]) for rows in series]
+    each = [np.unique(grid.slots(wall[rows], grid.phase(wall[rows]))[0]) for rows in series]
     visits = np.bincount(np.concatenate(each) % int(per_week), minlength=int(per_week))
     weeks = [(own[-1] - own[0] + 1) / per_week for own in each]
     filled = min(visits[visits > 0].mean() / sum(weeks), 1)

@@ -5,39 +5,35 @@ import polars as pl
 
 from runout.data.content import Block, Cell, Chart, ReportTable, Series
 from runout.data.formatting import counted, number, percent
-from runout.questions.forecast._drawing import gallery, times
-from runout.questions.forecast._evidence import Evidence
-from runout.questions.forecast._review import Review
+from runout.questions.forecast._backtest import RollingBacktest
+from runout.questions.forecast._charts import time_chart, times, titled
+from runout.questions.forecast._evaluation import ForecastResults
+from runout.questions.forecast._performance import BacktestPerformance
+from runout.report.sections.common import gallery
 from runout.report.sections.skill import BASELINE_WORDS, with_interval
 
 _REPLAYS = 6
 
 
-def skill_blocks(evidence: Evidence, review: Review) -> list[Block]:
-    charts = [] if evidence.model.intake.horizon == 1 else _by_lead(evidence, review)
-    return [_leaderboard(evidence, review), *charts, *_replays(evidence, review)]
+def skill_blocks(results: ForecastResults, performance: BacktestPerformance) -> list[Block]:
+    charts = [] if results.schema.horizon == 1 else _by_lead(results, performance)
+    return [_leaderboard(performance), *charts, *_replays(results, performance.backtest)]
 
 
 def _baseline_name(name: str) -> str:
     return BASELINE_WORDS[name].capitalize()
 
 
-def _leaderboard(evidence: Evidence, review: Review) -> ReportTable:
-    backtest, is_blend = review.backtest, len(review.backtest.members) > 1
-    entries = [("The forecast", review.metrics, "")]
-    for name, weight in zip(backtest.members, evidence.model.mixture.weights, strict=True):
-        entries += [(name.upper(), review.each[name], percent(round(weight, 2)))] * is_blend
-    entries += [(_baseline_name(name), review.each[name], "") for name in backtest.baselines]
-    entries.sort(key=lambda entry: entry[1]["mase"].value)
-    rows: list[list[Cell]] = [
-        [
-            name,
-            with_interval(own["mase"]),
-            *(number(own[k].value) for k in ("mae", "rmse")),
-            *[weight] * is_blend,
-        ]
-        for name, own, weight in entries
-    ]
+def _leaderboard(performance: BacktestPerformance) -> ReportTable:
+    weights = performance.backtest.weights
+    entries, is_blend = [("The forecast", performance.metrics, "")], len(weights) > 1
+    for name, weight in weights.items() if is_blend else ():
+        entries.append((name.upper(), performance.each[name], percent(round(weight, 2))))
+    entries += [(_baseline_name(name), own, "") for name, own in performance.baselines.items()]
+    rows: list[list[Cell]] = []
+    for name, metrics, share in sorted(entries, key=lambda entry: entry[1]["mase"].value):
+        errors = (number(metrics[key].value) for key in ("mae", "rmse"))
+        rows.append([name, with_interval(metrics["mase"]), *errors, *[share] * is_blend])
     caption = (
         "Over all leads, the best first. The scaled error (MASE) is the absolute error over the "
         "series' mean change between readings, with its 95% interval."
@@ -47,16 +43,13 @@ def _leaderboard(evidence: Evidence, review: Review) -> ReportTable:
     return ReportTable("Errors in the backtest", caption, columns, rows, [own])
 
 
-def _by_lead(evidence: Evidence, review: Review) -> list[Chart]:
-    means = review.scaled.group_by("lead").mean().sort("lead")
-    leads, ahead = (
-        means["lead"].to_numpy(),
-        f"Steps ahead, of {evidence.model.intake.clock.step_words}",
-    )
+def _by_lead(results: ForecastResults, performance: BacktestPerformance) -> list[Chart]:
+    means = performance.scaled.group_by("lead").mean().sort("lead")
+    leads, ahead = means["lead"].to_numpy(), f"Steps ahead, of {results.grid.step_words}"
     lines = [Series("The forecast", leads, means["prediction"].to_numpy(), "line", "model")]
     lines += [
         Series(_baseline_name(name), leads, means[name].to_numpy(), "dashed")
-        for name in review.backtest.baselines
+        for name in performance.baselines
     ]
     inside = [
         Series("Inside", leads, 100 * means["inside"].to_numpy(), "line", "model"),
@@ -80,50 +73,40 @@ def _by_lead(evidence: Evidence, review: Review) -> list[Chart]:
     ]
 
 
-def _replays(evidence: Evidence, review: Review) -> list[Block]:
+def _replays(results: ForecastResults, backtest: RollingBacktest) -> list[Block]:
     """The latest few forecasts that do not overlap, on the readings that came."""
-    intake, charts = evidence.model.intake, []
-    for place in evidence.shown:
-        history, rows = evidence.histories[place], review.backtest.rows.filter(series=place)
+    horizon, charts = results.schema.horizon, []
+    for one in results.shown:
+        history, rows = one.history, backtest.rows.filter(series=one.place)
         origins: list[int] = []
-        before = history.end - min(intake.horizon, len(history.y) // 5)
+        before = history.end - min(horizon, len(history.y) // 5)
         for origin in rows["origin"].unique().sort(descending=True):
-            if origin <= before and len(origins) < max(_REPLAYS, 60 // intake.horizon):
+            if origin <= before and len(origins) < max(_REPLAYS, 60 // horizon):
                 origins.append(origin)
-                before = origin - intake.horizon
+                before = origin - horizon
         if not origins:
             continue
-        past = history.latest(history.end - origins[-1] + intake.horizon)
+        past = history.latest(history.end - origins[-1] + horizon)
         own = rows.filter(pl.col("origin").is_in(origins))
         steps = (own["origin"] + own["lead"] - 1 - past.first).to_numpy()
         drawn = np.full((3, len(past.y)), np.nan)
         drawn[:, steps] = own.select("prediction", "lower", "upper").to_numpy().T
-        axis = np.array(times(evidence, past, past.first, len(past.y)))
+        axis = np.array(times(results, past, past.first, len(past.y)))
         lines = [Series("Readings", axis.tolist(), past.y, "line", "ink")]
-        parts = [steps] if intake.horizon == 1 else [steps[own["origin"] == o] for o in origins]
+        parts = [steps] if horizon == 1 else [steps[own["origin"] == o] for o in origins]
         for part in parts:
+            line, lower, upper = drawn[:, part]
             lines.append(
-                Series(
-                    "Forecast",
-                    axis[part].tolist(),
-                    drawn[0, part],
-                    "line",
-                    "model",
-                    *drawn[1:, part],
-                )
+                Series("Forecast", axis[part].tolist(), line, "line", "model", lower, upper)
             )
         caption = "Each stretch was forecast at its start, from the readings until then."
-        title = f"Forecasts of the past: {history.name}" if history.key else "Forecasts of the past"
-        charts.append(
-            Chart(title, caption, intake.clock.name, evidence.target_words, lines, wide=True)
-        )
-    return gallery(charts)
+        charts.append(time_chart(results, titled("Forecasts of the past", history), caption, lines))
+    return gallery("Series", charts)
 
 
-def validation_blocks(evidence: Evidence, review: Review) -> list[Block]:
-    backtest, intake = review.backtest, evidence.model.intake
+def validation_blocks(results: ForecastResults, backtest: RollingBacktest) -> list[Block]:
     origins = backtest.rows.select("series", "origin").n_unique()
-    words = [
+    words: list[Block] = [
         f"The later part of each series was forecast from {counted(origins, 'origin')} in all, "
         f"which gave {counted(len(backtest.rows), 'forecast')} to check. Seasons, orders, "
         "coefficients and the width of intervals were learned from the earlier part alone, "
@@ -133,7 +116,7 @@ def validation_blocks(evidence: Evidence, review: Review) -> list[Block]:
         "The verdict compares the scaled error with the best of the last value, the last season "
         "and drift. Its interval resamples whole series or, if those are few, stretches of time.",
     ]
-    if intake.known:
+    if results.schema.known:
         words.append(
             "The backtest took known inputs as they turned out. Where a plan is not kept, the "
             "forecast is worse than shown."
@@ -143,4 +126,4 @@ def validation_blocks(evidence: Evidence, review: Review) -> list[Block]:
             "Networks were trained before the first fold. Each fold was blended with weights from "
             "the folds before it, and the first with equal ones."
         )
-    return [*words]
+    return words

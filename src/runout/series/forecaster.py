@@ -6,8 +6,8 @@ import numpy as np
 
 from runout import series
 from runout.data.tags import saved
-from runout.questions.forecast._history import Floats, History
-from runout.series import Arima, Forecast
+from runout.schema.steps.history import Floats, SeriesHistory
+from runout.series._arima import Arima, Forecast
 
 NORMAL_SCORES = np.linspace(-3.5, 3.5, 15)
 _MEMORY = 1000
@@ -17,7 +17,7 @@ _LEAST_LASTING = 0.1  # the weight of their size in fitting
 
 @saved("forecast.arima_forecaster")
 @dataclass(frozen=True)
-class Forecaster:
+class ArimaForecaster:
     arima: Arima
     origin: int  # the slot of the model's step 0
     level: float  # the mean reading, on the model's scale
@@ -35,13 +35,13 @@ class Forecaster:
         shape = self.arima.shape
         return max(_MEMORY, 20 * shape.period * any(shape[3:6]))
 
-    def inputs(self, history: History, steps: int) -> Floats | None:
+    def inputs(self, history: SeriesHistory, steps: int) -> Floats | None:
         """The known inputs of the first steps; past their end, the last ones."""
         if not len(self.arima.input_effects):
             return None
         return history.known[np.minimum(np.arange(steps), len(history.known) - 1)]
 
-    def cleaned(self, history: History) -> History:
+    def cleaned(self, history: SeriesHistory) -> SeriesHistory:
         """With gaps for outliers. Each is judged as it came, so no forecast sees ahead."""
         if self.arima.outlier_limit == np.inf:
             return history
@@ -49,14 +49,14 @@ class Forecaster:
         is_aside = series.detect_outliers(self.arima, history.y, inputs, start)[0]
         return replace(history, y=np.where(is_aside, np.nan, history.y))
 
-    def squared_errors(self, history: History) -> Floats:
+    def squared_errors(self, history: SeriesHistory) -> Floats:
         """Of one-step forecasts, in units of their variance or else of rounding; NaN in gaps."""
         inputs, start = self.inputs(history, len(history.y)), history.first - self.origin
         readings, predicted, variance = self.arima.one_step(history.y, inputs, start)
         rounding = (1e-9 * np.nanmax(np.abs(history.y))) ** 2 or 1.0
         return (readings - predicted) ** 2 / (variance * (self.arima.variance or rounding))
 
-    def is_refuted_by(self, history: History) -> bool:
+    def is_refuted_by(self, history: SeriesHistory) -> bool:
         """Whether a model of logarithms meets lasting zeros, or one without noise an error."""
         if self.arima.logged and (history.y[~np.isnan(history.y)][-2:] <= 0).all():
             return True
@@ -66,7 +66,7 @@ class Forecaster:
         leads = np.log2(np.arange(1, horizon + 1))
         return np.interp(leads, np.arange(len(self.stretch)), self.stretch)
 
-    def forecasts(self, clean: History, origins: np.ndarray, horizon: int) -> Forecast:
+    def forecasts(self, clean: SeriesHistory, origins: np.ndarray, horizon: int) -> Forecast:
         """Origins x leads. An origin counts the steps of the history that are known by then."""
         inputs, start = self.inputs(clean, origins[-1] + horizon), clean.first - self.origin
         own = self.arima.forecasts(clean.y, origins, horizon, inputs, start, doubt_constant=True)
@@ -81,7 +81,7 @@ class Forecaster:
             deviation *= np.sqrt((sums + lasting) / (weights + lasting))[:, None]
         return replace(own, deviation=deviation)
 
-    def regression(self, history: History, steps: int) -> tuple[Floats, Floats]:
+    def regression(self, history: SeriesHistory, steps: int) -> tuple[Floats, Floats]:
         """On the model's scale: the fixed seasons, and steps x inputs away from their means."""
         pattern = self.arima.pattern(history.first - self.origin, steps)
         inputs, width = self.inputs(history, steps), history.known.shape[1]
@@ -95,23 +95,9 @@ class Forecaster:
         return {name: np.maximum(getattr(forecast, name), self.floor) for name in names}
 
 
-def ahead(y: Floats, origins: np.ndarray, horizon: int) -> Floats:
-    """Origins x leads of the readings that followed; NaN past the end."""
-    return np.r_[y, np.nan][np.minimum(origins[:, None] + np.arange(horizon), len(y))]
-
-
 def deviations_off(forecast: Forecast, actual: Floats) -> Floats:
     """How many deviations each reading lay from its forecast, either way."""
     with np.errstate(all="ignore"):
         if forecast.logged:
             return np.abs(np.log(actual.clip(1e-300) / forecast.prediction)) / forecast.deviation
         return np.abs(actual - forecast.prediction) / forecast.deviation
-
-
-def spaced_origins(y: Floats, start: int, stop: int, most: int) -> np.ndarray:
-    """Origins just after readings, spread so that they favour no point of any season."""
-    origins = start + np.flatnonzero(~np.isnan(y[start - 1 : stop - 1]))
-    if len(origins) <= most:
-        return origins
-    within = np.arange(most) * (5**0.5 - 1) / 2 % 1
-    return np.unique(origins[((np.arange(most) + within) * len(origins) / most).astype(np.int64)])

@@ -14,14 +14,15 @@ from runout.data.findings import Finding
 from runout.data.fleet import Fleet
 from runout.data.roles import ReadOptions
 from runout.data.tags import saved
+from runout.data.traces import hold_last_value
 from runout.data.units import prepend_keys
-from runout.questions.forecast._clock import Clock
-from runout.questions.forecast._history import Floats, History, Key, Memory, held_forward
-from runout.questions.forecast._placing import Placer, Rows
-from runout.questions.forecast._repairs import Repairs
 from runout.read import respellings
 from runout.schema.drift.sample import InputSample
 from runout.schema.fleet import FleetSchema, reread_fleet
+from runout.schema.steps.grid import TimeGrid
+from runout.schema.steps.history import Floats, Key, RecentHistory, SeriesHistory
+from runout.schema.steps.notes import SeriesNotes
+from runout.schema.steps.placing import SeriesPlacer, TimedRows
 
 ROW_COUNT = "step"  # the time column where the input has none
 TARGET_COLUMN = "sensor"  # names the target in outputs, where there are several
@@ -29,7 +30,7 @@ TARGET_COLUMN = "sensor"  # names the target in outputs, where there are several
 
 @saved("forecast.known_input")
 @dataclass(frozen=True)
-class Known:
+class KnownInput:
     """An input that is known in advance. Text has a column for each label but the first."""
 
     name: str
@@ -47,7 +48,7 @@ class Known:
 
 
 @dataclass(frozen=True)
-class Plan:
+class FutureInputs:
     """The rows of ``--future``. Without an id they hold for every series."""
 
     time: pl.Series | None
@@ -68,9 +69,9 @@ def time_of(fleet: Fleet) -> pl.Series:
     return pl.Series(ROW_COUNT, fleet.traces.along + 1) if fleet.time is None else fleet.time
 
 
-def read_plan(
+def read_future(
     sources: Sequence[Any], reading: FleetSchema, options: ReadOptions | None = None
-) -> Plan | None:
+) -> FutureInputs | None:
     """Whichever of the series' columns ``--future`` has, typed as they were there."""
     if not sources:
         return None
@@ -78,20 +79,19 @@ def read_plan(
     loose = replace(reading, sensors=(), columns=names, id_from_files=False)
     fleet = reread_fleet(sources, replace(loose, roles=replace(reading.roles, id=())), options)
     expected = ("repeated_stamps", "unsorted_samples")  # of several series read as one
-    return Plan(
-        fleet.time, fleet.columns, tuple(f for f in fleet.findings if f.kind not in expected)
-    )
+    findings = tuple(f for f in fleet.findings if f.kind not in expected)
+    return FutureInputs(fleet.time, fleet.columns, findings)
 
 
 @saved("forecast.input_schema")
 @dataclass(frozen=True)
-class Intake:
-    reading: dict[str, Any]  # a `FleetReading`
+class SeriesSchema:
+    reading: dict[str, Any]  # a `FleetSchema`
     ids: tuple[str, ...]
     targets: tuple[str, ...]
-    known: tuple[Known, ...]
+    known: tuple[KnownInput, ...]
     watched: tuple[str, ...]
-    clock: Clock
+    grid: TimeGrid
     horizon: int
 
     @property
@@ -103,12 +103,25 @@ class Intake:
         """The input behind each of ``known_columns``."""
         return [each.name for each in self.known for _ in each.columns]
 
+    @property
+    def target_words(self) -> str:
+        return "Reading" if self._several else self.targets[0]
+
     def keyed(self, keys: Sequence[Key], repeats: Any, table: pl.DataFrame) -> pl.DataFrame:
         """A table behind the columns that name its series; each key covers ``repeats`` rows."""
         names = [*self.ids, *[TARGET_COLUMN + "_" * (TARGET_COLUMN in self.ids)] * self._several]
         rows = np.repeat(np.arange(len(keys)), repeats)
         own = [pl.Series(n, [key[k] for key in keys], pl.String)[rows] for k, n in enumerate(names)]
         return prepend_keys(pl.DataFrame(own), table)
+
+    def timed(
+        self, histories: Sequence[SeriesHistory], slots: Sequence[np.ndarray], table: pl.DataFrame
+    ) -> pl.DataFrame:
+        """A table behind its id and time columns; each series has a row for each of its slots."""
+        counts = [len(own) for own in slots]
+        phases = np.repeat([history.phase for history in histories], counts)
+        time = self.grid.stamps(np.concatenate(slots), phases).to_frame()
+        return self.keyed([history.key for history in histories], counts, prepend_keys(time, table))
 
     @property
     def _several(self) -> bool:
@@ -120,38 +133,38 @@ class Intake:
         return InputSample.of_fleet(fleet, used)
 
     def histories(
-        self, fleet: Fleet | None, plan: Plan | None, memory: Memory | None = None
-    ) -> tuple[list[History], Repairs]:
+        self, fleet: Fleet | None, plan: FutureInputs | None, memory: RecentHistory | None = None
+    ) -> tuple[list[SeriesHistory], SeriesNotes]:
         """Each series on steps, after what ``memory`` has of it. Its inputs may yet have gaps."""
-        repairs, histories = Repairs(), []
-        placer = Placer(
-            self.clock, self.horizon, self.reading["roles"]["time"] is not None, repairs
-        )
+        notes, histories, has_time = SeriesNotes(), [], self.reading["roles"]["time"] is not None
+        placer = SeriesPlacer(self.grid, self.horizon, has_time, notes)
         keys = memory.keys if memory else ()
         places = {key: place for place, key in enumerate(keys)}
         remembered = list(dict.fromkeys(key[: len(self.ids)] for key in keys))
-        recorded = self._recorded(fleet, remembered, repairs)
-        planned = self._planned(plan, [machine for machine, _ in recorded], repairs)
+        recorded = self._recorded(fleet, remembered, notes)
+        planned = self._planned(plan, [machine for machine, _ in recorded], notes)
         for (machine, rows), ahead in zip(recorded, planned, strict=True):
             for k, target in enumerate(self.targets):
                 key = machine + (target,) * self._several
                 own = rows.values[:, [k, *range(len(self.targets), rows.values.shape[1])]]
                 past = memory.recall(places[key]) if memory and key in places else None
-                if history := placer.history(key, Rows(rows.along, own), ahead, past):
+                if history := placer.history(key, TimedRows(rows.along, own), ahead, past):
                     histories.append(history)
                 else:
-                    repairs.note("empty", ", ".join(key))
+                    notes.note("empty", ", ".join(key))
         if not histories:
             raise InputError(f"{listed(self.targets)} has no readings. Give some to go on from.")
-        return histories, repairs
+        return histories, notes
 
     def _recorded(
-        self, fleet: Fleet | None, remembered: Sequence[Key], repairs: Repairs
-    ) -> list[tuple[Key, Rows]]:
+        self, fleet: Fleet | None, remembered: Sequence[Key], notes: SeriesNotes
+    ) -> list[tuple[Key, TimedRows]]:
         """Each machine's targets, known inputs and watched sensors; no rows without a fleet."""
         if fleet is None:
             width = len(self.targets) + len(self.known_columns) + len(self.watched)
-            return [(machine, Rows(np.zeros(0), np.zeros((0, width)))) for machine in remembered]
+            return [
+                (machine, TimedRows(np.zeros(0), np.zeros((0, width)))) for machine in remembered
+            ]
         if fleet.ids.width != len(self.ids):
             raise InputError("The model is of one series, and these files overlap in time.")
         known = pl.DataFrame([column_of(fleet, each.name) for each in self.known])
@@ -159,29 +172,31 @@ class Intake:
             [column_of(fleet, name).to_numpy() for name in names]
             for names in (self.targets, self.watched)
         )
-        values = np.column_stack([*targets, *self._coded(known, repairs), *watched])
-        along, machines = (
-            self.clock.axis(time_of(fleet)),
-            _spelled_as(fleet.ids, remembered) or [()],
-        )
+        values = np.column_stack([*targets, *self._coded(known, notes), *watched])
+        along = self.grid.axis(time_of(fleet))
+        machines = _spelled_as(fleet.ids, remembered) or [()]
         spans = (slice(*ends) for ends in pairwise(fleet.traces.offsets))
-        return [(m, Rows(along[own], values[own])) for m, own in zip(machines, spans, strict=True)]
+        return [
+            (m, TimedRows(along[own], values[own])) for m, own in zip(machines, spans, strict=True)
+        ]
 
-    def _planned(self, plan: Plan | None, machines: Sequence[Key], repairs: Repairs) -> list[Rows]:
+    def _planned(
+        self, plan: FutureInputs | None, machines: Sequence[Key], notes: SeriesNotes
+    ) -> list[TimedRows]:
         """Each machine's rows of the plan, matched by whichever id columns that has."""
         if plan is None or not self.known:
-            return [Rows(np.zeros(0), np.zeros((0, len(self.known_columns))))] * len(machines)
-        values = np.column_stack(self._coded(plan.columns, repairs))
-        along = np.zeros(len(values)) if plan.time is None else self.clock.axis(plan.time)
+            return [TimedRows(np.zeros(0), np.zeros((0, len(self.known_columns))))] * len(machines)
+        values = np.column_stack(self._coded(plan.columns, notes))
+        along = np.zeros(len(values)) if plan.time is None else self.grid.axis(plan.time)
         places = [k for k, name in enumerate(self.ids) if name in plan.columns]
         wanted = [tuple(machine[k] for k in places) for machine in machines]
         keys = _spelled_as(plan.columns[:, [self.ids[k] for k in places]], wanted) if places else []
         rows: dict[Key, list[int]] = defaultdict(list)
         for row, key in enumerate(keys or [()] * len(values)):
             rows[key].append(row)
-        return [Rows(along[rows[key]], values[rows[key]]) for key in wanted]
+        return [TimedRows(along[rows[key]], values[rows[key]]) for key in wanted]
 
-    def _coded(self, table: pl.DataFrame, repairs: Repairs) -> list[Floats]:
+    def _coded(self, table: pl.DataFrame, notes: SeriesNotes) -> list[Floats]:
         columns = []
         for each in self.known:
             if each.name not in table:
@@ -190,30 +205,30 @@ class Intake:
             columns += each.coded(table[each.name])
             met = table[each.name].drop_nulls().unique().sort() if each.labels else ()
             for label in met:
-                repairs.note("new_labels", f"{each.name} = {label}", label not in each.labels)
+                notes.note("new_labels", f"{each.name} = {label}", label not in each.labels)
         return columns
 
-    def completed(self, histories: list[History], repairs: Repairs) -> list[History]:
+    def completed(self, histories: list[SeriesHistory], notes: SeriesNotes) -> list[SeriesHistory]:
         """Fill the gaps of known inputs, or refuse if most series lack them over the horizon."""
         if not self.known:
             return histories
-        lacks = np.array([np.isnan(h.known[len(h.y) :]).any(axis=0) for h in histories])
+        lacks = np.array([h.unknown_ahead.any(axis=0) for h in histories])
         if (mostly := lacks.mean(axis=0) > 0.5).any():
             column = int(mostly.argmax())
             one = histories[int(lacks[:, column].argmax())]
-            step = one.end + np.isnan(one.known[len(one.y) :, column]).argmax()
+            step = one.end + one.unknown_ahead[:, column].argmax()
             raise InputError(
                 f"The input '{self.sources[column]}' must be known for all {self.horizon:,} steps "
                 f"of the horizon, and {one.quoted} lacks it at "
-                f"{self.clock.stamps(np.array([step]), one.phase)[0]}. Give its values in --future "
+                f"{self.grid.stamps(np.array([step]), one.phase)[0]}. Give its values in --future "
                 "FILE, or in rows with a blank target after the last reading."
             )
         completed = []
         for history, lacking in zip(histories, lacks, strict=True):
             blank = np.isnan(history.known[: len(history.y)]).any(axis=1) & ~np.isnan(history.y)
-            repairs.note("held_inputs", history.name, np.count_nonzero(blank))
-            repairs.note("unplanned", history.name, int(lacking.any()))
-            known = held_forward(held_forward(history.known)[::-1])[::-1]
+            notes.note("held_inputs", history.name, np.count_nonzero(blank))
+            notes.note("unplanned", history.name, int(lacking.any()))
+            known = hold_last_value(hold_last_value(history.known)[::-1])[::-1]
             completed.append(replace(history, known=np.nan_to_num(known)))
         return completed
 

@@ -1,7 +1,8 @@
-"""One series on the clock's steps, and the latest part of many that a model remembers."""
+"""One series on a time grid, and the latest part of many that a model remembers."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +15,7 @@ LONE = "the series"  # the name of one without a key
 
 
 @dataclass(frozen=True)
-class History:
+class SeriesHistory:
     """``y`` ends with a reading. ``known`` goes on over the horizon."""
 
     key: Key
@@ -42,20 +43,25 @@ class History:
     def readings(self) -> int:
         return int(np.count_nonzero(~np.isnan(self.y)))
 
-    def latest(self, steps: int) -> "History":
+    @property
+    def unknown_ahead(self) -> np.ndarray:
+        """Leads x columns of known inputs: which are blank over the horizon."""
+        return np.isnan(self.known[len(self.y) :])
+
+    def latest(self, steps: int) -> Self:
         cut = max(len(self.y) - steps, 0)
         cut += int(np.isnan(self.y[cut:]).argmin())
         parts = {name: getattr(self, name)[cut:] for name in ("y", "known", "watched")}
         return replace(self, first=self.first + cut, **parts)
 
-    def before(self, step: int) -> "History":
+    def before(self, step: int) -> Self:
         """As it was known then."""
         return replace(self, y=self.y[:step], watched=self.watched[:step])
 
 
 @saved("forecast.recent_history")
 @dataclass(frozen=True)
-class Memory:
+class RecentHistory:
     """The steps that each forecast starts from, so that newer readings can follow on."""
 
     keys: tuple[Key, ...]
@@ -65,7 +71,7 @@ class Memory:
     rows: Floats  # steps x (target, known inputs, watched sensors)
 
     @classmethod
-    def of(cls, histories: Sequence[History]) -> "Memory":
+    def of(cls, histories: Sequence[SeriesHistory]) -> Self:
         rows = [np.column_stack([h.y, h.known[: len(h.y)], h.watched]) for h in histories]
         return cls(
             tuple(history.key for history in histories),
@@ -79,9 +85,3 @@ class Memory:
         """The phase, slots and rows of one series."""
         rows = self.rows[self.offsets[place] : self.offsets[place + 1]]
         return float(self.phases[place]), self.firsts[place] + np.arange(len(rows)), rows
-
-
-def held_forward(rows: Floats) -> Floats:
-    """Each gap takes the last value before it in its column, if there is one."""
-    steps = np.arange(len(rows)).reshape(-1, *[1] * (rows.ndim - 1))
-    return np.take_along_axis(rows, np.maximum.accumulate(np.where(np.isnan(rows), 0, steps)), 0)
