@@ -1,4 +1,4 @@
-"""Columns that look like an id, a lot or a time although they were given no such role."""
+"""Columns that look like an id, a lot, a tool or a time although they were given no such role."""
 
 import re
 
@@ -23,6 +23,13 @@ _TOOL_WORDS = {
     "stage",
     "recipe",
 }
+EQUIPMENT = re.compile(
+    r"tool|chamber|operator|shift|machine|station|line|head|spindle|cavity|mou?ld|press(?!u)|oven"
+    r"|furnace|tester|equip|eqp|crew|supplier|vendor|recipe|slot|fixture|nozzle",
+    re.IGNORECASE,
+)
+_MOST_LEVELS = 200
+_MOST_CODES = 20  # for whole numbers whose name does not say that they are equipment
 _MOST_TOOLS = 100
 _FEWEST_LOTS = 5
 _FEWEST_RISES = 10
@@ -34,8 +41,14 @@ def words_of(name: str) -> set[str]:
     return set(re.findall(r"[a-z]+", spaced.casefold()))
 
 
-def _is_whole(known: pl.Series) -> bool:
-    return known.dtype.is_numeric() and bool((known == known.round()).all())
+def is_whole(column: pl.Series) -> bool:
+    """Whether a column holds whole numbers, apart from its blanks."""
+    return column.dtype.is_numeric() and bool((column == column.round()).all())
+
+
+def may_be_labels(column: pl.Series) -> bool:
+    """Whether a column holds text or whole numbers."""
+    return column.dtype == pl.String or is_whole(column)
 
 
 def is_id_like(column: pl.Series) -> bool:
@@ -46,7 +59,7 @@ def is_id_like(column: pl.Series) -> bool:
     share_distinct = known.n_unique() / len(known)
     if column.dtype == pl.String:
         return share_distinct > 0.5
-    if not _is_whole(known):
+    if not is_whole(known):
         return False
     if words_of(column.name) & (_ID_WORDS | {"number", "no", "nr"}):
         return share_distinct > 0.5
@@ -58,7 +71,7 @@ def is_id_like(column: pl.Series) -> bool:
 def is_lot_like(column: pl.Series) -> bool:
     """Whether a column gathers units that were made together, by its name or by its runs."""
     known = column.drop_nulls()
-    if known.is_empty() or not (column.dtype == pl.String or _is_whole(known)):
+    if known.is_empty() or not may_be_labels(known):
         return False
     lots = known.n_unique()
     if not _FEWEST_LOTS <= lots <= len(known) / 1.5:
@@ -78,10 +91,33 @@ def is_lot_like(column: pl.Series) -> bool:
     return in_runs and (known >= _LEAST_LOT_NUMBER).all() and (known % 5 != 0).any()
 
 
+def lot_column(frame: pl.DataFrame) -> str | None:
+    """The column that most looks like the lot. Equipment and operator columns are excluded."""
+    found = [c for c in frame if not EQUIPMENT.search(c.name) and is_lot_like(c)]
+    # A label that a good part of all units carry is a product or a model.
+    found = [c for c in found if c.drop_nulls().unique_counts().to_numpy().max() <= len(c) / 4]
+    ranked = sorted(found, key=lambda c: (not re.search("(?i)lot|batch", c.name), -c.n_unique()))
+    return ranked[0].name if ranked else None
+
+
+def is_categorical(column: pl.Series) -> bool:
+    """Whether a column holds a few labels, or whole numbers that may stand for them."""
+    known, most = column.drop_nulls(), _MOST_LEVELS
+    if not may_be_labels(known):
+        return False
+    if column.dtype.is_numeric():
+        if known.n_unique() > 1 and len(known) - known.unique_counts().to_numpy().max() < 3:
+            return False  # a constant with a stray reading or two
+        most = most if EQUIPMENT.search(column.name) else _MOST_CODES
+    levels = known.n_unique()
+    is_mark = levels == 1 and len(known) < len(column) / 2  # set for some, blank for most
+    return is_mark or 1 < levels <= min(most, len(column) / 3)
+
+
 def is_tool_like(column: pl.Series, *, named: bool) -> bool:
     """Whether a column has a few labels that many units share; if ``named``, also a tool's name."""
     known = column.drop_nulls()
-    if not (column.dtype == pl.String or _is_whole(known)):
+    if not may_be_labels(known):
         return False
     is_shared = 2 <= known.n_unique() <= min(_MOST_TOOLS, len(known) / 10)
     return is_shared and (not named or bool(words_of(column.name) & _TOOL_WORDS))

@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from runout.data.codes import rank_codes
+from runout.schema.hints import EQUIPMENT
 
 _FEWEST_FLAGGED = 5
 _FEWEST_ROWS = 15
@@ -146,3 +147,16 @@ def truncated_trace_leak(
                 if flag_marks_outcome(short, outcome, tests, purity=0.9):
                     return short
     return None
+
+
+def records_failure(name: str, codes: np.ndarray, bad: np.ndarray) -> bool:
+    """Whether a column records the failure itself, as a defect code or a failure flag does.
+
+    Good units then all share one value, or are all blank, and most other values are bad units'.
+    A blank has the code -1.
+    """
+    if EQUIPMENT.search(name):
+        return False
+    plain = np.bincount(codes[bad == 0] + 1).argmax() - 1
+    marked = codes != plain
+    return bool(marked.sum() >= 3 and bad[marked].mean() >= 0.98)

@@ -14,6 +14,7 @@ from runout.data.formatting import counted
 from runout.data.tags import saved
 from runout.read.cells.labels import id_text
 from runout.read.files.listing import FileListing, path_parts
+from runout.schema.hints import is_whole
 
 Words = tuple[str, ...]
 Hit = tuple[int, int, str]  # a file, its row, and what else its name says
@@ -123,7 +124,7 @@ def pair_files(
 def _could_name(column: pl.Series) -> bool:
     known = column.drop_nulls()
     if column.dtype.is_float():
-        return known.n_unique() == len(column) and bool((known == known.round()).all())
+        return known.n_unique() == len(column) and is_whole(known)
     return not column.dtype.is_temporal() and known.n_unique() > len(known) / 2
 
 

@@ -11,6 +11,7 @@ from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.formatting import counted
 from runout.data.tags import saved
+from runout.schema.hints import is_whole
 
 TargetKind = Literal["binary", "multiclass", "numeric"]
 
@@ -139,8 +140,7 @@ def _is_measurement(known: pl.Series) -> bool:
     distinct = known.n_unique()
     if not known.dtype.is_numeric() or distinct == 2:
         return False
-    whole = bool((known == known.round()).all())
-    return not whole or distinct > min(_MOST_CODES, len(known) // _FEWEST_UNITS_PER_CODE)
+    return not is_whole(known) or distinct > min(_MOST_CODES, len(known) // _FEWEST_UNITS_PER_CODE)
 
 
 def _sounds_good(label: str) -> bool:

@@ -34,17 +34,17 @@ class ColumnCapability:
 
 
 def column_capability(
-    sheet: SurveyTable, name: str, low: float | None, high: float | None
+    table: SurveyTable, name: str, low: float | None, high: float | None
 ) -> ColumnCapability:
     """The capability and histogram of one column."""
-    column = sheet.frame[name]
+    column = table.frame[name]
     if not column.dtype.is_numeric() or column.count() < 2:
         raise InputError(
-            f"--limits needs two or more numbers in '{name}', and '{sheet.name}' has "
+            f"--limits needs two or more numbers in '{name}', and '{table.name}' has "
             f"{column.count() if column.dtype.is_numeric() else 'none'}. Name a measurement."
         )
     values = to_floats(column.drop_nulls())
-    series = sheet.series[column.is_not_null().to_numpy()]
+    series = table.series[column.is_not_null().to_numpy()]
     # Far outliers join the outermost bars rather than squeeze the rest into one.
     first, last = np.quantile(values, [0.01, 0.99])
     shown = np.clip(values, 2 * first - last, 2 * last - first) if last > first else values

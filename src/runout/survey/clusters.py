@@ -13,7 +13,8 @@ from scipy.cluster.vq import ClusterError, kmeans2
 
 from runout.data.examples import sample_rows
 from runout.data.formatting import number, percent
-from runout.survey.factors import is_categorical, to_factor
+from runout.schema.hints import is_categorical
+from runout.survey.factors import to_factor
 from runout.survey.modes import find_valleys, resolution
 from runout.survey.table import Codes, Floats, Mask, SurveyTable, to_floats
 
@@ -47,9 +48,9 @@ class Clustering:
         return f"{len(self.clusters)}{' or more' * (len(self.clusters) == _MOST_CLUSTERS)}"
 
 
-def find_clusters(sheet: SurveyTable, columns: Sequence[str], seed: int) -> Clustering | None:
+def find_clusters(table: SurveyTable, columns: Sequence[str], seed: int) -> Clustering | None:
     """Cluster a sample of rows on their measurements; None if there are too few."""
-    frame = sheet.frame[sample_rows(np.arange(len(sheet)), _MOST_ROWS)]
+    frame = table.frame[sample_rows(np.arange(len(table)), _MOST_ROWS)]
     columns = [name for name in columns if frame[name].drop_nulls().n_unique() > 1][:_MOST_COLUMNS]
     if len(frame) < FEWEST_ROWS or not columns:
         return None

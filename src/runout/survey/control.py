@@ -13,7 +13,7 @@ from runout.data.formatting import counted
 from runout.survey.table import Codes, Floats, SurveyTable, to_floats
 
 FEWEST_POINTS = 20
-_MOST_POINTS = 2_000_000  # over all of a sheet's charts
+_MOST_POINTS = 2_000_000  # over all of a table's charts
 _LONGEST = 100_000
 _MOST_CHARTS = 3_000
 
@@ -40,11 +40,11 @@ class ControlAlert:
 class ColumnChart:
     """The chart of a column that has the strongest alert."""
 
-    sheet: SurveyTable
+    table: SurveyTable
     column: str
     machine: str
     of_means: bool  # each point is the mean of one unit's rows
-    rows: Codes  # each point's row in the sheet
+    rows: Codes  # each point's row in the table
     chart: spc.ControlChart
     smoothed: spc.ControlChart | None
     alerts: tuple[ControlAlert, ...]
@@ -61,12 +61,12 @@ class ControlSummary:
     findings: tuple[Finding, ...]
 
 
-def chart_columns(sheet: SurveyTable, columns: Sequence[str]) -> ControlSummary:
+def chart_columns(table: SurveyTable, columns: Sequence[str]) -> ControlSummary:
     """Chart columns: per machine where machines run side by side, else over the whole table."""
     findings = []
-    of_means = _ids_are_units(sheet)
+    of_means = _ids_are_units(table)
     pieces = (
-        [np.arange(len(sheet))] if of_means else np.split(np.arange(len(sheet)), sheet.starts[1:])
+        [np.arange(len(table))] if of_means else np.split(np.arange(len(table)), table.starts[1:])
     )
     pieces = [rows for rows in pieces if len(rows) >= FEWEST_POINTS]
     if not pieces or not columns:
@@ -74,25 +74,25 @@ def chart_columns(sheet: SurveyTable, columns: Sequence[str]) -> ControlSummary:
     if len(pieces) * len(columns) > _MOST_CHARTS:
         kept, machines = columns[:_MOST_CHARTS], max(_MOST_CHARTS // len(columns), 1)
         message = (
-            f"Control charts of '{sheet.name}' cover {len(kept):,} of {len(columns):,} columns "
+            f"Control charts of '{table.name}' cover {len(kept):,} of {len(columns):,} columns "
             f"for the first {machines:,} of {len(pieces):,} series."
         )
         findings.append(Finding("not_charted", message))
         columns, pieces = kept, pieces[:machines]
     longest = min(_MOST_POINTS // (len(pieces) * len(columns)), _LONGEST)
-    lengths = [len(sheet.starts)] if of_means else [len(rows) for rows in pieces]
+    lengths = [len(table.starts)] if of_means else [len(rows) for rows in pieces]
     if max(lengths) > longest:
         message = (
-            f"Control charts of '{sheet.name}' cover the latest {longest:,} points of a series."
+            f"Control charts of '{table.name}' cover the latest {longest:,} points of a series."
         )
         findings.append(Finding("not_charted", message))
     bar = significance_threshold(len(columns) * int(np.minimum(lengths, longest).sum()))
 
     charts, alerts, wandering = [], [], []
     for column in columns:
-        series = _means(sheet, column) if of_means else _readings(sheet, column, pieces)
+        series = _means(table, column) if of_means else _readings(table, column, pieces)
         watched = [
-            _column_chart(sheet, column, rows[-longest:], values[-longest:], of_means, bar)
+            _column_chart(table, column, rows[-longest:], values[-longest:], of_means, bar)
             for rows, values in series
             if len(rows) >= FEWEST_POINTS
         ]
@@ -103,7 +103,7 @@ def chart_columns(sheet: SurveyTable, columns: Sequence[str]) -> ControlSummary:
                 wandering.append(column)
     if wandering:
         message = (
-            f"In {counted(len(wandering), 'column')} of '{sheet.name}' each reading follows the "
+            f"In {counted(len(wandering), 'column')} of '{table.name}' each reading follows the "
             f"last ({listed(wandering, 4)}). Such autocorrelation makes the usual control limits "
             "unreliable, so these use the overall spread, with no run rules or EWMA."
         )
@@ -164,38 +164,38 @@ def _is_skewed(values: Floats) -> bool:
     return bool(len(values) >= 100 and high - middle > 1.4 * (middle - low))
 
 
-def _ids_are_units(sheet: SurveyTable) -> bool:
+def _ids_are_units(table: SurveyTable) -> bool:
     """Whether the ids are consecutive units with a trace each, rather than parallel machines."""
-    if len(sheet.starts) < FEWEST_POINTS:
+    if len(table.starts) < FEWEST_POINTS:
         return False
-    if sheet.clock is None:
+    if table.clock is None:
         return True
-    first, last = sheet.spans
-    if sheet.is_dated or np.unique(first).size > len(first) / 2:
+    first, last = table.spans
+    if table.is_dated or np.unique(first).size > len(first) / 2:
         return bool(np.nanmedian(last - first) < (np.nanmax(last) - np.nanmin(first)) / 5)
     return False
 
 
 def _readings(
-    sheet: SurveyTable, column: str, pieces: Sequence[Codes]
+    table: SurveyTable, column: str, pieces: Sequence[Codes]
 ) -> Iterator[tuple[Codes, Floats]]:
-    values = to_floats(sheet.frame[column])
+    values = to_floats(table.frame[column])
     for piece in pieces:
         rows = piece[~np.isnan(values[piece])]
         yield rows, values[rows]
 
 
-def _means(sheet: SurveyTable, column: str) -> Iterator[tuple[Codes, Floats]]:
-    values = to_floats(sheet.frame[column])
-    counts = np.add.reduceat((~np.isnan(values)).astype(np.int64), sheet.starts)
-    sums = np.add.reduceat(np.nan_to_num(values), sheet.starts)
-    order = np.arange(len(sums)) if sheet.clock is None else sheet.spans[0].argsort(kind="stable")
+def _means(table: SurveyTable, column: str) -> Iterator[tuple[Codes, Floats]]:
+    values = to_floats(table.frame[column])
+    counts = np.add.reduceat((~np.isnan(values)).astype(np.int64), table.starts)
+    sums = np.add.reduceat(np.nan_to_num(values), table.starts)
+    order = np.arange(len(sums)) if table.clock is None else table.spans[0].argsort(kind="stable")
     order = order[counts[order] > 0]
-    yield sheet.starts[order], sums[order] / counts[order]
+    yield table.starts[order], sums[order] / counts[order]
 
 
 def _column_chart(
-    sheet: SurveyTable, column: str, rows: Codes, values: Floats, of_means: bool, bar: float
+    table: SurveyTable, column: str, rows: Codes, values: Floats, of_means: bool, bar: float
 ) -> ColumnChart:
     chart, smoothed = spc.individuals(values), None
     if chart.independent:
@@ -203,8 +203,8 @@ def _column_chart(
         sigma = float(chart.sigma[0])
         clipped = np.clip(values, chart.centre - 20 * sigma, chart.centre + 20 * sigma)
         smoothed = spc.ewma(clipped, centre=chart.centre, sigma=sigma)
-    machine = sheet.owner(rows[0]) if sheet.has_histories and not of_means else ""
-    place = sheet.owner if of_means and not sheet.is_dated else sheet.place
-    source = (sheet.name, column, machine)
+    machine = table.owner(rows[0]) if table.has_histories and not of_means else ""
+    place = table.owner if of_means and not table.is_dated else table.place
+    source = (table.name, column, machine)
     alerts = chart_alerts(chart, smoothed, source, lambda point: place(rows[point]), bar)
-    return ColumnChart(sheet, column, machine, of_means, rows, chart, smoothed, alerts)
+    return ColumnChart(table, column, machine, of_means, rows, chart, smoothed, alerts)

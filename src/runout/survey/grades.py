@@ -14,10 +14,11 @@ from runout.data.formatting import counted, number, percent
 from runout.data.parallel import parallel_map
 from runout.schema.error_codes import error_codes
 from runout.schema.hints import counter_resets, is_id_like
+from runout.schema.table_roles import id_keys
 from runout.schema.target import as_labels
 from runout.survey.modes import find_valleys
 from runout.survey.remarks import GRADES, Grade, Remark
-from runout.survey.table import Codes, Floats, SurveyTable, id_keys, to_floats
+from runout.survey.table import Codes, Floats, SurveyTable, to_floats
 from runout.survey.timing import timing_remarks
 
 _FEWEST_LEVELS = 10  # with fewer, a number is a state or a code rather than a measurement
@@ -50,23 +51,23 @@ class ColumnGrade:
         return self.holds == "number" and self.grade != "poor" and varies
 
 
-def grade_columns(sheet: SurveyTable, roles: Mapping[str, str]) -> list[ColumnGrade]:
+def grade_columns(table: SurveyTable, roles: Mapping[str, str]) -> list[ColumnGrade]:
     """Grade every column; ``roles`` gives the role of those that have one."""
-    roles = {**roles, **dict.fromkeys(sheet.id, "id"), sheet.time or "": "time"}
+    roles = {**roles, **dict.fromkeys(table.id, "id"), table.time or "": "time"}
     return parallel_map(
-        lambda column: _grade(sheet, column, roles.get(column.name)),
-        sheet.frame.get_columns(),
+        lambda column: _grade(table, column, roles.get(column.name)),
+        table.frame.get_columns(),
         "Grading columns",
     )
 
 
-def grade_findings(sheet: SurveyTable, grades: Sequence[ColumnGrade]) -> list[Finding]:
+def grade_findings(table: SurveyTable, grades: Sequence[ColumnGrade]) -> list[Finding]:
     """The remarks that lower a grade, as one finding for each kind."""
     by_kind: dict[str, dict[str, str]] = {}
     for grade in sorted(grades, key=lambda grade: grade.grade != "poor"):
         for remark in grade.remarks:
             # The reader has already reported the cells that it could not read.
-            reported = remark.kind == "invalid" and grade.name in sheet.invalid
+            reported = remark.kind == "invalid" and grade.name in table.invalid
             if remark.grade != "good" and not reported:
                 by_kind.setdefault(remark.kind, {})[grade.name] = remark.text
     findings = []
@@ -74,23 +75,23 @@ def grade_findings(sheet: SurveyTable, grades: Sequence[ColumnGrade]) -> list[Fi
         (name, text), *rest = texts.items()
         alike = f" Likewise {listed((other for other, _ in rest), 3)}." if rest else ""
         findings.append(
-            Finding(kind, f"{sheet.name}, column '{name}': {text}.{alike}", tuple(texts))
+            Finding(kind, f"{table.name}, column '{name}': {text}.{alike}", tuple(texts))
         )
     return findings
 
 
-def _grade(sheet: SurveyTable, column: pl.Series, role: str | None) -> ColumnGrade:
+def _grade(table: SurveyTable, column: pl.Series, role: str | None) -> ColumnGrade:
     known = column.drop_nulls()
     distinct = known.n_unique()
-    remarks = list(_missing_remarks(column, sheet.invalid.get(column.name, 0), role))
+    remarks = list(_missing_remarks(column, table.invalid.get(column.name, 0), role))
     if role == "time" and distinct:
-        remarks += timing_remarks(sheet)
+        remarks += timing_remarks(table)
     elif role == "id":
-        remarks += _duplicate_ids(sheet)
+        remarks += _duplicate_ids(table)
     elif distinct == 1:
         remarks.append(Remark("constant", f"always {as_labels(known.head(1))[0]}", "poor"))
     elif role is None and distinct:
-        remarks += _value_remarks(sheet, column, distinct)
+        remarks += _value_remarks(table, column, distinct)
     numeric = column.dtype.is_numeric() and role not in ("id", "group") and distinct
     low, median, high = np.quantile(to_floats(known), [0, 0.5, 1]) if numeric else [None] * 3
     kind = "date" if column.dtype.is_temporal() else "number" if numeric else "text"
@@ -119,15 +120,15 @@ def _missing_remarks(column: pl.Series, invalid: int, role: str | None) -> Itera
         yield Remark("missing", f"{percent(share)} missing")
 
 
-def _duplicate_ids(sheet: SurveyTable) -> Iterator[Remark]:
-    if not sheet.has_histories:
-        keys = id_keys(sheet.frame, sheet.id).drop_nulls()
+def _duplicate_ids(table: SurveyTable) -> Iterator[Remark]:
+    if not table.has_histories:
+        keys = id_keys(table.frame, table.id).drop_nulls()
         if 1 < keys.n_unique() < len(keys):
             doubles = counted(len(keys) - keys.n_unique(), "row")
             yield Remark("duplicate_ids", f"{doubles} with the id of an earlier row")
 
 
-def _value_remarks(sheet: SurveyTable, column: pl.Series, distinct: int) -> Iterator[Remark]:
+def _value_remarks(table: SurveyTable, column: pl.Series, distinct: int) -> Iterator[Remark]:
     count = len(column) - column.null_count()
     if count < _FEWEST_VALUES:
         yield Remark("short_history", f"short history: only {counted(count, 'value')}")
@@ -135,7 +136,7 @@ def _value_remarks(sheet: SurveyTable, column: pl.Series, distinct: int) -> Iter
         yield Remark("label", "names or numbers the rows, so it is no input")
     elif column.dtype.is_numeric() and distinct >= _FEWEST_LEVELS:
         rows = np.flatnonzero(column.is_not_null().to_numpy())
-        values, series = to_floats(column.drop_nulls()), sheet.series[rows]
+        values, series = to_floats(column.drop_nulls()), table.series[rows]
         for code in error_codes(values):
             cells = counted(int((values == code).sum()), "cell")
             yield Remark("invalid", f"{number(code, 6)} in {cells} looks like an error code")
@@ -143,11 +144,11 @@ def _value_remarks(sheet: SurveyTable, column: pl.Series, distinct: int) -> Iter
             text = f"rises like a counter, with {counted(resets, 'reset')}"
             yield Remark("counter", text if resets else "only rises, like a counter")
             return
-        yield from _stuck(sheet, values, series, rows)
+        yield from _stuck(table, values, series, rows)
         yield from _modes(sample_rows(values, _SAMPLE))
 
 
-def _stuck(sheet: SurveyTable, values: Floats, series: Codes, rows: Codes) -> Iterator[Remark]:
+def _stuck(table: SurveyTable, values: Floats, series: Codes, rows: Codes) -> Iterator[Remark]:
     """Remarks on runs of one value that are far longer than the column's repeat rate explains."""
     starts = np.flatnonzero(np.append(True, (np.diff(values) != 0) | (np.diff(series) != 0)))
     lengths = np.diff(starts, append=len(values))
@@ -158,7 +159,7 @@ def _stuck(sheet: SurveyTable, values: Floats, series: Codes, rows: Codes) -> It
     long = np.flatnonzero(lengths >= max(_SHORTEST_STUCK, by_chance))
     # A level that the machine keeps returning to, such as zero when idle, is a state.
     holds = pl.DataFrame({"level": values[starts], "length": lengths}).with_row_index()
-    length, often = pl.col("length"), max(5, len(sheet.starts) / 50)
+    length, often = pl.col("length"), max(5, len(table.starts) / 50)
     is_state = ((pl.len() >= often) & (length < 50 * length.median())).over("level")
     long = np.intersect1d(long, holds.filter(length > 2).filter(~is_state)["index"].to_numpy())
     if len(long):
@@ -166,9 +167,9 @@ def _stuck(sheet: SurveyTable, values: Floats, series: Codes, rows: Codes) -> It
         row, share = rows[starts[worst]], lengths[long].sum() / len(values)
         text = (
             f"stuck at {number(values[starts[worst]], 6)} for {lengths[worst]:,} rows "
-            f"from {sheet.place(row)}"
+            f"from {table.place(row)}"
         )
-        text += f" ({sheet.owner(row)})" if sheet.has_histories else ""
+        text += f" ({table.owner(row)})" if table.has_histories else ""
         text += f", and {counted(len(long) - 1, 'more time')}" if len(long) > 1 else ""
         yield Remark("stuck", text, "poor" if share > 0.5 else "fair")
 

@@ -10,7 +10,8 @@ import polars as pl
 from runout.data.errors import listed
 from runout.data.findings import Finding
 from runout.data.formatting import counted
-from runout.survey.table import SurveyTable, id_keys
+from runout.schema.table_roles import id_keys
+from runout.survey.table import SurveyTable
 from runout.survey.timing import is_event_log
 
 _FAILURE = re.compile(r"fail|fault|breakdown", re.IGNORECASE)
@@ -39,26 +40,26 @@ class EventLogCoverage:
     covered: int | None  # those within their machine's readings; None without any readings
 
 
-def link_files(sheet: SurveyTable, main: SurveyTable) -> FileLink:
+def link_files(table: SurveyTable, main: SurveyTable) -> FileLink:
     """Compare the ids of a file with those of the main file."""
-    on = shared_id(sheet, main.frame)
+    on = shared_id(table, main.frame)
     if not on:
-        return FileLink(sheet.name, ())
-    own, theirs = (id_keys(one.frame, on).drop_nulls().unique() for one in (sheet, main))
+        return FileLink(table.name, ())
+    own, theirs = (id_keys(one.frame, on).drop_nulls().unique() for one in (table, main))
     mine, others = set(own), set(theirs)
     strays = tuple(sorted(mine - others)[:3] or sorted(others - mine)[:3])
-    per_id = len(sheet) / max(len(mine), 1)
-    return FileLink(sheet.name, on, len(mine), len(others), len(mine & others), per_id, strays)
+    per_id = len(table) / max(len(mine), 1)
+    return FileLink(table.name, on, len(mine), len(others), len(mine & others), per_id, strays)
 
 
-def shared_id(sheet: SurveyTable, other: pl.DataFrame) -> tuple[str, ...]:
+def shared_id(table: SurveyTable, other: pl.DataFrame) -> tuple[str, ...]:
     """The id columns of a table that another table has too."""
-    return tuple(name for name in sheet.id if name in other.columns)
+    return tuple(name for name in table.id if name in other.columns)
 
 
-def event_logs(sheets: Sequence[SurveyTable], main: SurveyTable) -> list[EventLogCoverage]:
+def event_logs(tables: Sequence[SurveyTable], main: SurveyTable) -> list[EventLogCoverage]:
     """The event logs among the tables."""
-    logs = [sheet for sheet in sheets if is_event_log(sheet)]
+    logs = [table for table in tables if is_event_log(table)]
     has_readings = main.time is not None and all(main is not log for log in logs)
     return [
         EventLogCoverage(
@@ -102,9 +103,9 @@ def link_findings(
 def _covered(log: SurveyTable, readings: SurveyTable) -> int:
     on = shared_id(log, readings.frame)
 
-    def stamped(sheet: SurveyTable) -> pl.DataFrame:
-        key = id_keys(sheet.frame, on) if on else np.zeros(len(sheet))
-        return pl.DataFrame({"key": key, "time": sheet.clock}, nan_to_null=True)
+    def stamped(table: SurveyTable) -> pl.DataFrame:
+        key = id_keys(table.frame, on) if on else np.zeros(len(table))
+        return pl.DataFrame({"key": key, "time": table.clock}, nan_to_null=True)
 
     time = pl.col("time")
     spans = stamped(readings).group_by("key").agg(first=time.min(), last=time.max())

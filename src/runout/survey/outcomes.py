@@ -10,19 +10,15 @@ import polars as pl
 from runout.data.errors import listed
 from runout.data.findings import Finding
 from runout.data.formatting import counted
+from runout.schema.hints import is_categorical, lot_column
+from runout.schema.leaks import records_failure
+from runout.schema.table_roles import id_keys, is_constant_per_id
 from runout.schema.target import Target, as_labels, interpret_target, pending_as_blank
 from runout.survey.drilldown import DrillDown, Factor, drill_down
-from runout.survey.factors import (
-    is_categorical,
-    lot_column,
-    pseudo_lots,
-    records_failure,
-    time_of_day,
-    to_factor,
-)
+from runout.survey.factors import pseudo_lots, time_of_day, to_factor
 from runout.survey.links import shared_id
 from runout.survey.lot_test import FEWEST_LOTS
-from runout.survey.table import Codes, Floats, SurveyTable, factorise, id_keys
+from runout.survey.table import Codes, Floats, SurveyTable, factorise
 
 _MOST_UNITS = 300_000
 _MOST_CODES = 30_000_000  # units times factors
@@ -81,10 +77,10 @@ def gather_outcomes(
         findings.append(Finding("unknown_target", message, (name,)))
     frame = frame.drop_nulls(name)
     time = main.time
-    for sheet in others:
+    for table in others:
         # A unit without a time of its own takes that of its first reading.
-        borrowed = sheet.time if not time and sheet.id == main.id and main.id else None
-        frame = _joined(frame, sheet, keep=(group, borrowed))
+        borrowed = table.time if not time and table.id == main.id and main.id else None
+        frame = _joined(frame, table, keep=(group, borrowed))
         time = time or borrowed
     if time and per_unit:
         frame = frame.sort(time, nulls_last=True, maintain_order=True)
@@ -103,9 +99,9 @@ def gather_outcomes(
     factors = [to_factor(c) for c in facts if (c.name,) != lots and is_categorical(c)]
     if time:
         factors += time_of_day(frame[time], frame.columns)
-    for sheet in logs if per_unit else ():
-        factors += _visits(frame, sheet, findings)
-    modes = [one for one in factors if target.kind != "numeric" and records_failure(one, values)]
+    for table in logs if per_unit else ():
+        factors += _visits(frame, table, findings)
+    modes = [f for f in factors if target.classes and records_failure(f.name, f.codes, values)]
     if names := tuple(dict.fromkeys(mode.name for mode in modes)):
         message = (
             f"Only bad {noun}s are marked in {listed(names)}. Such a column records the failure "
@@ -125,34 +121,28 @@ def gather_outcomes(
     )
 
 
-def is_constant_per_id(frame: pl.DataFrame, column: str, id: tuple[str, ...]) -> bool:
-    """Whether no id has two different values in a column."""
-    values = frame.group_by(id).agg(pl.col(column).drop_nulls().n_unique())
-    return bool((values[:, -1] <= 1).all())
-
-
 def _per_id(
-    sheet: SurveyTable, keep: Sequence[str | None], on: tuple[str, ...] | None = None
+    table: SurveyTable, keep: Sequence[str | None], on: tuple[str, ...] | None = None
 ) -> pl.DataFrame:
     """A row per id: the first value of the columns to keep, and of labels that never change."""
-    on = on or sheet.id
+    on = on or table.id
     columns = [
         column.name
-        for column in sheet.frame.drop(on)
+        for column in table.frame.drop(on)
         if column.name in keep
         or (
             (column.dtype == pl.String or is_categorical(column))
-            and is_constant_per_id(sheet.frame, column.name, on)
+            and is_constant_per_id(table.frame, column.name, on)
         )
     ]
-    firsts = (pl.nth(sheet.frame.get_column_index(name)).drop_nulls().first() for name in columns)
-    return sheet.frame.group_by(on, maintain_order=True).agg(firsts)
+    firsts = (pl.nth(table.frame.get_column_index(name)).drop_nulls().first() for name in columns)
+    return table.frame.group_by(on, maintain_order=True).agg(firsts)
 
 
-def _joined(frame: pl.DataFrame, sheet: SurveyTable, keep: Sequence[str | None]) -> pl.DataFrame:
-    if not (on := shared_id(sheet, frame)):
+def _joined(frame: pl.DataFrame, table: SurveyTable, keep: Sequence[str | None]) -> pl.DataFrame:
+    if not (on := shared_id(table, frame)):
         return frame
-    facts = _per_id(sheet, keep, on)
+    facts = _per_id(table, keep, on)
     place = _first_indices(id_keys(frame, on), id_keys(facts, on))
     return frame.with_columns(c.gather(place) for c in facts if c.name not in frame.columns)
 
@@ -163,19 +153,19 @@ def _first_indices(keys: pl.Series, among: pl.Series) -> pl.Series:
     return keys.to_frame("key").join(index, on="key", how="left", maintain_order="left")["index"]
 
 
-def _visits(frame: pl.DataFrame, sheet: SurveyTable, findings: list[Finding]) -> list[Factor]:
+def _visits(frame: pl.DataFrame, table: SurveyTable, findings: list[Finding]) -> list[Factor]:
     """From a history with many rows per id: a factor per tool, set for the units that used it."""
-    if not (on := shared_id(sheet, frame)):
+    if not (on := shared_id(table, frame)):
         return []
-    columns = [c for c in sheet.frame if c.name not in (*frame.columns, sheet.time)]
+    columns = [c for c in table.frame if c.name not in (*frame.columns, table.time)]
     columns = [column for column in columns if is_categorical(column)]
     keys = id_keys(frame, on)
     unit = _first_indices(keys, keys).fill_null(len(keys)).to_numpy()
-    visitor = _first_indices(id_keys(sheet.frame, on), keys).fill_null(len(keys) + 1).to_numpy()
+    visitor = _first_indices(id_keys(table.frame, on), keys).fill_null(len(keys) + 1).to_numpy()
     factors: list[Factor] = []
     for column in map(to_factor, columns):
         if len(factors) + len(column.levels) > min(_MOST_VISITS, _MOST_CODES / len(keys)):
-            message = f"'{column.name}' in '{sheet.name}' has too many values to search."
+            message = f"'{column.name}' in '{table.name}' has too many values to search."
             findings.append(Finding("not_searched", message, (column.name,)))
             continue
         for code, level in enumerate(column.levels):

@@ -74,12 +74,12 @@ def outcome_trend(outcomes: UnitOutcomes, file: str) -> Trend | None:
         period = counted(round(len(frame) / periods), outcomes.noun)
         start = start.min().over((start.rank("min").cast(pl.Int64) - 1) * periods // len(frame))
     value = pl.col("value").sum() if outcomes.binary else pl.col("value").median()
-    table = frame.with_columns(start).group_by("when").agg(value, pl.len()).sort("when")
-    if len(table) < 3:
+    periods = frame.with_columns(start).group_by("when").agg(value, pl.len()).sort("when")
+    if len(periods) < 3:
         return None
-    values, sizes = table["value"].to_numpy(), table["len"].to_numpy().astype(np.float64)
+    values, sizes = periods["value"].to_numpy(), periods["len"].to_numpy().astype(np.float64)
     chart = spc.p_chart(values, sizes) if outcomes.binary else spc.individuals(values)
-    starts = table["when"].alias(outcomes.noun if time is None else time.name)
+    starts = periods["when"].alias(outcomes.noun if time is None else time.name)
     name = outcomes.target.name
     scope = f"{'bad rate' if outcomes.binary else 'median'} each {period}"
     alerts = chart_alerts(
@@ -150,9 +150,9 @@ def outcome_paretos(outcomes: UnitOutcomes) -> list[Pareto]:
     return paretos
 
 
-def event_paretos(sheet: SurveyTable, columns: list[str]) -> list[Pareto]:
+def event_paretos(table: SurveyTable, columns: list[str]) -> list[Pareto]:
     """The rows of a table counted by each of some columns."""
-    return [replace(_tally(to_factor(sheet.frame[name])), file=sheet.name) for name in columns]
+    return [replace(_tally(to_factor(table.frame[name])), file=table.name) for name in columns]
 
 
 def _tally(factor: Factor, bad: Floats | None = None) -> Pareto:

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from runout.schema.target import as_labels
+from runout.schema.table_roles import id_keys
 
 Floats = NDArray[np.float64]
 Codes = NDArray[np.int64]
@@ -94,12 +94,6 @@ def format_time(times: pl.Series, row: int) -> str:
     if not times.dtype.is_temporal():
         return f"{times.name} {stamp:,.12g}"
     return f"{stamp:%Y-%m-%d %H:%M:%S}".removesuffix(":00").removesuffix(" 00:00")
-
-
-def id_keys(frame: pl.DataFrame, columns: tuple[str, ...]) -> pl.Series:
-    """One text per row for an id of one or more columns; null where any part is blank."""
-    parts = pl.DataFrame([as_labels(frame[name]) for name in columns])
-    return parts.select(pl.concat_str(pl.all(), separator=" / ")).to_series()
 
 
 def factorise(column: pl.Series) -> Codes:

@@ -122,7 +122,7 @@ def _preview(
         inputs = read_inputs([str(path)], Roles(), Spec.checked(dict(reading)).read_options, {})
     except InputError as error:
         return Preview(kind, _briefly(str(error), path))
-    sheet = inputs.sheets[0]
+    sheet = inputs.tables[0]
     noticed = (one.message for one in inputs.findings if one.kind != "inferred_role")
     return Preview(
         sample=first_rows(sheet.frame[sheet.rows.argsort()[:6]], 6) | {"height": len(sheet)},

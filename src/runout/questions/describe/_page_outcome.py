@@ -9,21 +9,14 @@ from runout import spc
 from runout.data.content import Block, Cell, Chart, Mark, ReportTable, Series
 from runout.data.errors import listed
 from runout.data.formatting import counted, number, percent
-from runout.questions.describe._process_sections import control_series, positions
-from runout.questions.describe._survey import Survey
+from runout.questions.describe._evaluation import Survey
+from runout.questions.describe._page_process import control_series, positions
 from runout.survey.drilldown import FALSE_ALARM_RATE, Suspect
 from runout.survey.lot_test import FEWEST_LOTS
 from runout.survey.outcomes import UnitOutcomes
 from runout.survey.rates import Pareto, Trend, compare_levels
 
 _MOST_PARETOS = 8
-
-
-def contrast(suspect: Suspect, outcomes: UnitOutcomes) -> str:
-    """A suspect's units against the rest, in words."""
-    if outcomes.binary:
-        return f"{percent(suspect.inside)} bad against {percent(suspect.outside)} elsewhere"
-    return f"median {number(suspect.inside, 4)} against {number(suspect.outside, 4)} elsewhere"
 
 
 def causes(survey: Survey) -> list[Block]:
@@ -136,10 +129,10 @@ def _pareto(pareto: Pareto, things: str) -> Chart:
     if pareto.merged and counts[-1] > counts[0]:  # that bar would dwarf the rest
         caption += f" The {pareto.levels[-1]} hold {counts[-1]:,}."
         labels.pop()
-    series = [Series(things, labels, counts[: len(labels)].tolist(), "hbars", "model")]
+    series = [Series(things, labels, counts[: len(labels)], "hbars", "model")]
     if pareto.sizes:
         expected = np.array(pareto.sizes[: len(labels)]) * counts.sum() / sum(pareto.sizes)
-        series.append(Series("at the overall rate", labels, expected.tolist(), "points", "caution"))
+        series.append(Series("at the overall rate", labels, expected, "points", "caution"))
         caption += " A dot marks what volume alone would give."
     source = f" in {pareto.file}" if pareto.file else ""
     return Chart(f"{things.capitalize()}{source} by {pareto.by}", caption, things, "", series)

@@ -8,7 +8,7 @@ import polars as pl
 from runout import spc
 from runout.data.content import Block, Cell, Chart, Mark, ReportTable, Series, Values
 from runout.data.formatting import counted, number, percent
-from runout.questions.describe._survey import Survey
+from runout.questions.describe._evaluation import Survey
 from runout.survey.capability import CAPABLE, ColumnCapability
 from runout.survey.control import FEWEST_POINTS, ColumnChart, ControlAlert
 
@@ -33,11 +33,9 @@ def control_series(
     lower, upper = np.maximum(chart.lower, floor) * scale, chart.upper * scale
     marked: Values = [x[i] for i in outside]  # type: ignore[assignment]
     return [
-        Series(
-            "centre and limits", x, centre, "dashed", "baseline", lower.tolist(), upper.tolist()
-        ),
-        Series(name, x, values.tolist(), "line", "model"),
-        Series("outside the limits", marked, values[outside].tolist(), "points", "bad"),
+        Series("centre and limits", x, centre, "dashed", "baseline", lower, upper),
+        Series(name, x, values, "line", "model"),
+        Series("outside the limits", marked, values[outside], "points", "bad"),
     ]
 
 
@@ -65,8 +63,8 @@ def control(survey: Survey) -> list[Block]:
         blocks.append(
             ReportTable("Alerts", caption, header, [_alert_row(alert) for alert in shown])
         )
-    for watched in survey.charts[: max(_MOST_CHARTS, len(survey.fits))]:
-        blocks += _charts(watched)
+    for charted in survey.charts[: max(_MOST_CHARTS, len(survey.fits))]:
+        blocks += _charts(charted)
     return blocks
 
 
@@ -79,27 +77,27 @@ def _alert_row(alert: ControlAlert) -> list[Cell]:
     return [column, signal, alert.start, alert.points, *levels, rules]
 
 
-def _charts(watched: ColumnChart) -> list[Chart]:
-    sheet = watched.sheet
-    stamps = sheet.frame[sheet.time].gather(watched.rows) if sheet.time else None
+def _charts(charted: ColumnChart) -> list[Chart]:
+    table = charted.table
+    stamps = table.frame[table.time].gather(charted.rows) if table.time else None
     if stamps is not None and not stamps.has_nulls() and stamps.is_sorted():
         x, axis = positions(stamps), stamps.name
-    elif watched.of_means or stamps is not None:
-        x, axis = list(range(1, len(watched.rows) + 1)), "in order"
+    elif charted.of_means or stamps is not None:
+        x, axis = list(range(1, len(charted.rows) + 1)), "in order"
     else:
-        x, axis = (sheet.rows[watched.rows] + 1).tolist(), "row"
-    name = watched.column
-    if watched.of_means:
-        name = f"mean {name} per {', '.join(sheet.id)}"
-    title = f"{name}, {watched.machine}" if watched.machine else name
+        x, axis = (table.rows[charted.rows] + 1).tolist(), "row"
+    name = charted.column
+    if charted.of_means:
+        name = f"mean {name} per {', '.join(table.id)}"
+    title = f"{name}, {charted.machine}" if charted.machine else name
     caption = "Individuals chart: a point outside the shaded limits is unusual."
-    if not watched.smoothed:
+    if not charted.smoothed:
         caption += " Each follows the last, so the limits are from the overall spread, and rough."
-    series = control_series("readings", x, watched.chart)
-    charts = [Chart(title, caption, axis, name, series, wide=not watched.smoothed)]
-    if watched.smoothed:
+    series = control_series("readings", x, charted.chart)
+    charts = [Chart(title, caption, axis, name, series, wide=not charted.smoothed)]
+    if charted.smoothed:
         caption = "The moving average leaves its limits on a small but lasting shift."
-        series = control_series("EWMA", x, watched.smoothed)
+        series = control_series("EWMA", x, charted.smoothed)
         charts.append(Chart(f"{title}: EWMA", caption, axis, name, series))
     return charts
 
@@ -142,6 +140,6 @@ def _histogram(fit: ColumnCapability) -> Chart:
         "A capable process lies well inside its limits.",
         fit.column,
         "readings",
-        [Series("readings", fit.centres.tolist(), fit.counts.tolist(), "bars", "model")],
+        [Series("readings", fit.centres, fit.counts, "bars", "model")],
         [Mark("x", at, label=label) for label, at in ends.items() if at is not None],
     )

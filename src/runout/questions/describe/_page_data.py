@@ -2,7 +2,7 @@
 
 from runout.data.content import Block, Cell, Chart, ReportTable, Series
 from runout.data.formatting import counted, number, percent
-from runout.questions.describe._survey import Survey
+from runout.questions.describe._evaluation import Survey
 from runout.survey.clusters import FEWEST_ROWS
 from runout.survey.grades import ColumnGrade
 from runout.survey.links import FileLink
@@ -13,11 +13,11 @@ def files(survey: Survey) -> list[Block]:
     """How the files link, and how much of each event log has readings."""
     if not survey.links:
         return []
-    main = survey.sheets[0]
+    main = survey.files[0]
     links: list[list[Cell]] = [["the main file", None, None], *map(_link_cells, survey.links)]
     rows: list[list[Cell]] = [
-        [sheet.name, len(sheet), sheet.frame.width, sheet.time, *cells]
-        for sheet, cells in zip(survey.sheets, links, strict=True)
+        [table.name, len(table), table.frame.width, table.time, *cells]
+        for table, cells in zip(survey.files, links, strict=True)
     ]
     header = ["File", "Rows", "Columns", "Time", "Links on", "Rows per id", "Ids in the main file"]
     blocks: list[Block] = [ReportTable("Links", f"Each file against {main.name}.", header, rows)]
@@ -61,23 +61,23 @@ def clusters(survey: Survey) -> list[Block]:
         return []
     if not (found := survey.clustering):
         return [f"Clustering needs a measurement and {FEWEST_ROWS} or more rows."]
-    main, sampled = survey.sheets[0], len(found.labels)
+    main, sampled = survey.files[0], len(found.labels)
     rows = f"the {sampled:,} rows" if sampled == len(main) else f"a sample of {sampled:,} rows"
     basis = f"On {counted(found.columns, 'measurement')}, {rows} of {main.name}"
     if not found.clusters:
         return [f"{basis} form one cloud: there are no distinct clusters."]
-    table: list[list[Cell]] = [
+    cells: list[list[Cell]] = [
         [f"cluster {label}", percent(cluster.share), "; ".join(cluster.traits)]
         for label, cluster in enumerate(found.clusters, 1)
     ]
-    points = [found.plane[found.labels == label].T.tolist() for label in range(len(table))]
+    points = [found.plane[found.labels == label].T.tolist() for label in range(len(cells))]
     return [
         f"{basis} fall into {found.count} clusters, with few rows between them.",
         ReportTable(
             "What sets each apart",
             "A cluster's median against that of all other rows.",
             ["Cluster", "Rows", "Traits"],
-            table,
+            cells,
         ),
         Chart(
             "The rows, seen from their widest side",

@@ -1,32 +1,47 @@
-"""The first screen of a description."""
+"""The report of ``runout describe``: its first screen and the order of its sections."""
 
 from collections import Counter
 
 import numpy as np
 
-from runout.data.content import KeyFigure
+from runout.data.content import KeyFigure, Page, Section
 from runout.data.errors import listed
 from runout.data.formatting import counted, number, percent
-from runout.questions.describe._outcome_sections import contrast
-from runout.questions.describe._survey import Survey
+from runout.questions.describe import _page_data, _page_outcome, _page_process
+from runout.questions.describe._evaluation import Survey, contrast
 from runout.survey.capability import CAPABLE
 from runout.survey.outcomes import UnitOutcomes
 
 _TOO_FEW, _ENOUGH = 20, 100  # bad units or failures, as a rule of thumb
 
 
-def title(survey: Survey) -> str:
-    main, *others = survey.sheets
-    return f"Description of {main.name}" + (
-        f" and {counted(len(others), 'more file')}" if others else ""
+def build_page(survey: Survey) -> Page:
+    main, *others = survey.files
+    more = f" and {counted(len(others), 'more file')}" if others else ""
+    causes = "What the bad units share" if survey.outcomes and survey.outcomes.binary else "Causes"
+    return Page(
+        title=f"Description of {main.name}{more}",
+        answer=_answer(survey),
+        action=_action(survey),
+        figures=_figures(survey),
+        sections=[
+            Section(causes, _page_outcome.causes(survey)),
+            Section("What happened", _page_outcome.history(survey)),
+            Section("Capability", _page_process.capability(survey)),
+            Section("Files", _page_data.files(survey)),
+            Section("Columns", _page_data.columns(survey)),
+            Section("Control charts", _page_process.control(survey)),
+            Section("Clusters", _page_data.clusters(survey)),
+            Section("Findings", survey.findings),
+        ],
     )
 
 
-def answer(survey: Survey) -> str:
+def _answer(survey: Survey) -> str:
     """What happened and where; without a target, what the data is and how sound."""
     if survey.outcomes:
         return f"{_what_happened(survey.outcomes)} {_where(survey, survey.outcomes)}"
-    main, total = survey.sheets[0], len(survey.columns)
+    main, total = survey.files[0], len(survey.columns)
     usable = sum(grade.grade != "poor" for grade in survey.columns)
     owners = f" in {len(main.starts):,} series, one per {', '.join(main.id)}" * main.has_histories
     share = "every column is" if usable == total else f"{usable:,} of {total:,} columns are"
@@ -79,7 +94,7 @@ def _examples(survey: Survey) -> int | None:
     return sum(counts) if logs else None
 
 
-def action(survey: Survey) -> str:
+def _action(survey: Survey) -> str:
     """The next steps, most pressing first."""
     steps = []
     if survey.drill and survey.drill.causes:
@@ -103,8 +118,8 @@ def action(survey: Survey) -> str:
     return " ".join(steps)
 
 
-def figures(survey: Survey) -> list[KeyFigure]:
-    main = survey.sheets[0]
+def _figures(survey: Survey) -> list[KeyFigure]:
+    main = survey.files[0]
     span = ""
     if main.is_dated and (stamps := main.frame[main.time or ""].drop_nulls()).len():
         days = stamps.dt.date()

@@ -1,0 +1,78 @@
+"""``runout describe``: grades, links, control charts and causes. It learns no model."""
+
+from typing import Any
+
+from runout.data.content import Page
+from runout.pipeline.question import Question
+from runout.questions.describe._evaluation import Survey, run_survey
+from runout.questions.describe._page import build_page
+from runout.questions.describe._page_process import positions
+from runout.questions.describe.spec import DescribeSpec
+from runout.survey.inputs import SurveyInputs, read_inputs
+from runout.validation.cross_validation import OutOfFold
+
+_MOST_ALERTS = 1_000  # in result.json
+
+
+class Describe(Question[DescribeSpec, SurveyInputs]):
+    summary_keeps_objects = True
+
+    def prepare(self) -> SurveyInputs:
+        spec = self.spec
+        return read_inputs(spec.file, spec.roles, spec.read_options, spec.bounds)
+
+    def evaluate(self, data: SurveyInputs, held_out: OutOfFold) -> Survey:
+        return run_survey(data, self.spec)
+
+    def summary(self, survey: Survey) -> dict[str, Any]:
+        summary: dict[str, Any] = {
+            "files": [
+                {
+                    "name": table.name,
+                    "rows": len(table),
+                    "id": table.id,
+                    "time": table.time,
+                    "columns": survey.grades[table.name],
+                }
+                for table in survey.files
+            ],
+            "links": survey.links,
+            "event_logs": survey.logs,
+            "pareto": survey.paretos,
+            "alert_count": len(survey.alerts),
+            "alerts": survey.alerts[:_MOST_ALERTS],
+            "capability": [
+                {"column": fit.column, "low": fit.low, "high": fit.high, **vars(fit.capability)}
+                for fit in survey.fits
+            ],
+            "clusters": survey.clustering.clusters if survey.clustering else None,
+        }
+        if (outcomes := survey.outcomes) and survey.drill:
+            summary["target"] = {
+                "name": outcomes.target.name,
+                "kind": outcomes.target.kind,
+                "bad_classes": outcomes.target.bad,
+                "units": len(outcomes.values),
+                "bad_units": outcomes.bad,
+                "mean": float(outcomes.values.mean()),
+                "lot": outcomes.lot.name if outcomes.lot else None,
+            }
+            summary["drilldown"] = {
+                "tried": survey.drill.tried,
+                "causes": [cause.name for cause in survey.drill.causes],
+                "cleared": [suspect.name for suspect in survey.drill.cleared],
+            }
+        if trend := survey.trend:
+            summary["over_time"] = {
+                "period": trend.period,
+                "starts": positions(trend.starts),
+                "units": trend.sizes.astype(int).tolist(),
+                "values": trend.chart.values.tolist(),
+            }
+        return summary
+
+    def report(self, survey: Survey) -> Page:
+        return build_page(survey)
+
+
+QUESTION = Describe
