@@ -116,6 +116,12 @@ class Timeline:
         """The last entry of each machine, where every machine has one."""
         return self.offsets[1:] - 1
 
+    @property
+    def median_interval(self) -> float:
+        """The median time between a machine's entries; NaN if none has two."""
+        steps = np.diff(self.times)[np.diff(self.machines) == 0]
+        return float(np.median(steps[steps > 0])) if (steps > 0).any() else np.nan
+
     def only(self, entries: np.ndarray) -> "Timeline":
         """The entries at these ascending indices. Machines left without entries are kept."""
         return Timeline(self.times[entries], np.searchsorted(entries, self.offsets))
@@ -141,17 +147,17 @@ class LogEntries:
 
 
 @dataclass(frozen=True)
-class FleetRecords:
-    traces: Traces  # a unit per machine
+class Plant:
+    """A fleet's readings, logs and attributes, joined by machine and time."""
+
+    fleet: Fleet
     failures: LogEntries  # its one column of codes, if it has any, names the component
     repairs: LogEntries  # likewise
     events: tuple[LogEntries, ...]
     conditions: LogEntries  # the text beside the readings, such as an operating mode
     attributes: pl.DataFrame  # a row per machine, or no columns
-
-    @property
-    def readings(self) -> Timeline:
-        return Timeline(self.traces.along, self.traces.offsets)
+    restarts: Timeline  # repairs, and the ends of failures where the log has them
+    findings: tuple[Finding, ...]
 
     @property
     def logs(self) -> tuple[LogEntries, ...]:

@@ -44,10 +44,10 @@ def data():
 
 
 def features(data, plant, until):
-    readings = plant.records.readings
+    readings = plant.fleet.readings
     at = readings.only(np.flatnonzero(readings.times <= until))
     order = np.argsort(np.array(plant.fleet.names)[at.machines], kind="stable")
-    return data.encoder.matrix(plant.records, at).x[order]
+    return data.encoder.matrix(plant, at).x[order]
 
 
 @pytest.mark.parametrize("deleted", [True, False])
@@ -203,8 +203,8 @@ def test_columns_that_give_the_failure_away_are_left_out():
 def test_a_repair_dated_without_a_time_of_day_cannot_precede_its_failure():
     dated = SIMULATED.maintenance.with_columns(pl.col("time").dt.date())
     data = data_of(**inputs() | {"maintenance": dated}, horizon="3d")
-    true = data_of(**inputs(), horizon="3d").plant.records.repairs.timeline.times
-    assert (data.plant.records.repairs.timeline.times > true).all()
+    true = data_of(**inputs(), horizon="3d").plant.repairs.timeline.times
+    assert (data.plant.repairs.timeline.times > true).all()
 
 
 @pytest.mark.parametrize(("given", "delay"), [({}, DAY), ({"known_after": "0"}, 0)])

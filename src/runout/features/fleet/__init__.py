@@ -3,7 +3,7 @@
 from runout.features.fleet._encoder import FleetEncoder, FleetMatrix
 from runout.features.fleet._peers import PeerBaselines
 from runout.features.fleet._sensors import FleetFeature
-from runout.features.fleet._windows import WindowLengths, choose_windows, median_interval
+from runout.features.fleet._windows import WindowLengths, choose_windows
 
 __all__ = [
     "FleetEncoder",
@@ -12,5 +12,4 @@ __all__ = [
     "PeerBaselines",
     "WindowLengths",
     "choose_windows",
-    "median_interval",
 ]

@@ -9,7 +9,7 @@ import polars as pl
 
 from runout.data.as_of import last_entry, time_since, values_at, window_counts
 from runout.data.examples import FeatureKind, SequenceColumns
-from runout.data.fleet import FleetRecords, LogEntries, Timeline, time_as_numbers
+from runout.data.fleet import LogEntries, Plant, Timeline, time_as_numbers
 from runout.data.tags import saved
 from runout.features._table import CategoryEncoder, ColumnArrays
 from runout.features.fleet._sensors import Column, FleetFeature, SensorEncoder
@@ -19,7 +19,7 @@ _MOST_KINDS = 40  # of one column of codes; rarer ones count only among all the 
 _FEWEST_OF_A_KIND = 5
 _MOST_CATEGORIES = 32
 _LARGEST = 1e30
-_FAILURES, _REPAIRS, _CONDITIONS = range(3)  # places in `FleetRecords.logs`
+_FAILURES, _REPAIRS, _CONDITIONS = range(3)  # places in `Plant.logs`
 _ATTRIBUTES = -1
 
 
@@ -67,8 +67,8 @@ class StateEncoder:
     column: str
     categories: CategoryEncoder | None
 
-    def cells(self, records: FleetRecords) -> pl.Series:
-        table = records.attributes if self.log == _ATTRIBUTES else records.logs[self.log].states
+    def cells(self, plant: Plant) -> pl.Series:
+        table = plant.attributes if self.log == _ATTRIBUTES else plant.logs[self.log].states
         return table[self.column]
 
 
@@ -84,11 +84,11 @@ class FleetEncoder:
     states: tuple[StateEncoder, ...]
 
     @classmethod
-    def learn(cls, records: FleetRecords, spans: WindowLengths) -> "FleetEncoder":
-        traces, logs = records.traces, records.logs
+    def learn(cls, plant: Plant, spans: WindowLengths) -> "FleetEncoder":
+        traces, logs = plant.fleet.traces, plant.logs
         gauges = tuple(map(SensorEncoder.learn, traces.sensors, traces.values))
         tallies = [EventCounter("failures", _FAILURES)]
-        tallies += [EventCounter("repairs", _REPAIRS)] * bool(len(records.repairs.timeline))
+        tallies += [EventCounter("repairs", _REPAIRS)] * bool(len(plant.repairs.timeline))
         for place, log in enumerate(logs[3:], start=3):
             tallies += [EventCounter(log.name, place)] * bool(
                 log.codes.width or not log.states.width
@@ -102,7 +102,7 @@ class FleetEncoder:
             ]
         named = [column for log in logs[:2] for column in log.codes]
         parts = _commonest(pl.concat(named), _MOST_KINDS, _FEWEST_OF_A_KIND) if named else ()
-        tables = [(_ATTRIBUTES, records.attributes), *enumerate(log.states for log in logs)]
+        tables = [(_ATTRIBUTES, plant.attributes), *enumerate(log.states for log in logs)]
         states = [
             StateEncoder(column.name, place, column.name, _categories(column))
             for place, table in tables
@@ -124,47 +124,47 @@ class FleetEncoder:
         states = (s for s in self.states if s.log != _CONDITIONS or s.column not in columns)
         return replace(self, gauges=gauges, states=tuple(states))
 
-    def unknown_labels(self, records: FleetRecords) -> dict[str, list[str]]:
+    def unknown_labels(self, plant: Plant) -> dict[str, list[str]]:
         """By column, the codes and categories that have no feature of their own."""
         known: dict[tuple[int, str], set[str | None]] = {}
         for tally in self.tallies:
             if tally.column:
                 known.setdefault((tally.log, tally.column), set()).add(tally.label)
-        columns = [(records.logs[log].codes[name], own) for (log, name), own in known.items()]
+        columns = [(plant.logs[log].codes[name], own) for (log, name), own in known.items()]
         columns += [
-            (s.cells(records), set(s.categories.categories)) for s in self.states if s.categories
+            (s.cells(plant), set(s.categories.categories)) for s in self.states if s.categories
         ]
         found = {
             c.name: sorted(set(c.drop_nulls().unique().cast(pl.String)) - own) for c, own in columns
         }
         return {name: labels for name, labels in found.items() if labels}
 
-    def measures(self, records: FleetRecords) -> tuple[FleetFeature, ...]:
-        nowhere = Timeline(np.zeros(0), np.zeros_like(records.traces.offsets))
-        return tuple(measure for measure, _ in self._columns(records, nowhere))
+    def measures(self, plant: Plant) -> tuple[FleetFeature, ...]:
+        nowhere = Timeline(np.zeros(0), np.zeros_like(plant.fleet.traces.offsets))
+        return tuple(measure for measure, _ in self._columns(plant, nowhere))
 
-    def matrix(self, records: FleetRecords, at: Timeline) -> FleetMatrix:
+    def matrix(self, plant: Plant, at: Timeline) -> FleetMatrix:
         """A row per moment, from what was on record about its machine at that time."""
-        measures = self.measures(records)
+        measures = self.measures(plant)
         x = np.empty((len(at), len(measures)), np.float32, order="F")
-        for place, (_, values) in enumerate(self._columns(records, at)):
+        for place, (_, values) in enumerate(self._columns(plant, at)):
             np.clip(values, -_LARGEST, _LARGEST, out=x[:, place], casting="unsafe")
         return FleetMatrix(x, measures)
 
-    def age(self, records: FleetRecords, at: Timeline, part: str | None = None) -> np.ndarray:
+    def age(self, plant: Plant, at: Timeline, part: str | None = None) -> np.ndarray:
         """The time since a component, or any, last failed or was repaired."""
-        since = [time_since(_of_part(log, part), at) for log in records.logs[:2]]
+        since = [time_since(_of_part(log, part), at) for log in plant.logs[:2]]
         age = np.fmin(*since)
         # A running number, such as cycles, counts from when the machine was new.
         return age if self.spans.in_seconds else np.where(np.isnan(age), at.times, age)
 
-    def _columns(self, records: FleetRecords, at: Timeline) -> Iterator[Column]:
-        traces, spans = records.traces, self.spans
+    def _columns(self, plant: Plant, at: Timeline) -> Iterator[Column]:
+        traces, spans = plant.fleet.traces, self.spans
         for gauge in self.gauges:
             values = traces.values[traces.sensors.index(gauge.name)]
-            yield from gauge.columns(records.readings, values, at, spans)
+            yield from gauge.columns(plant.fleet.readings, values, at, spans)
         for tally in self.tallies:
-            entries = records.logs[tally.log].of_kind(tally.column, tally.label)
+            entries = plant.logs[tally.log].of_kind(tally.column, tally.label)
             is_event = tally.log not in (_FAILURES, _REPAIRS)
             yield FleetFeature(tally.source, "time since the last", "time"), time_since(entries, at)
             for width in spans.rolling if is_event else (spans.past,):
@@ -175,11 +175,11 @@ class FleetEncoder:
                     count = window_counts(entries, at.shifted(-end), spans.lookback.step)
                     words = f"count {spans.step_words(end)}"
                     yield FleetFeature(tally.source, words, kind=FeatureKind.READING), count
-        yield FleetFeature("time since any repair or failure", form="age"), self.age(records, at)
+        yield FleetFeature("time since any repair or failure", form="age"), self.age(plant, at)
         for part in self.parts:
-            yield FleetFeature(_age_of(part), form="age"), self.age(records, at, part)
+            yield FleetFeature(_age_of(part), form="age"), self.age(plant, at, part)
         for state in self.states:
-            yield from _state_columns(state, records, at)
+            yield from _state_columns(state, plant, at)
 
 
 def _age_of(part: str) -> str:
@@ -202,13 +202,13 @@ def _categories(column: pl.Series) -> CategoryEncoder | None:
     return CategoryEncoder(column.name, _commonest(column, _MOST_CATEGORIES))
 
 
-def _state_columns(state: StateEncoder, records: FleetRecords, at: Timeline) -> Iterator[Column]:
-    column, places = state.cells(records), at.machines
+def _state_columns(state: StateEncoder, plant: Plant, at: Timeline) -> Iterator[Column]:
+    column, places = state.cells(plant), at.machines
     if state.log != _ATTRIBUTES:
         known = np.flatnonzero(column.is_not_null())
         column, places = (
             column.gather(known),
-            last_entry(records.logs[state.log].timeline.only(known), at),
+            last_entry(plant.logs[state.log].timeline.only(known), at),
         )
     if state.categories:
         # The blank at the end serves the moments before the first entry, whose place is -1.

@@ -3,10 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from runout.data.durations import round_duration
-from runout.data.fleet import Timeline
 from runout.data.formatting import duration, number
 from runout.data.tags import saved
 from runout.series.windows import Lookback
@@ -48,12 +45,6 @@ class WindowLengths:
 
     def words(self, length: float) -> str:
         return duration(length) if self.in_seconds else f"{number(length, 4)} {self.axis}"
-
-
-def median_interval(timeline: Timeline) -> float:
-    """The median time between a machine's entries; NaN if none has two."""
-    steps = np.diff(timeline.times)[np.diff(timeline.machines) == 0]
-    return float(np.median(steps[steps > 0])) if (steps > 0).any() else np.nan
 
 
 def choose_windows(

@@ -9,7 +9,7 @@ from runout.data.durations import DAY, round_duration
 from runout.data.errors import InputError
 from runout.data.examples import FeatureKind
 from runout.data.findings import Finding
-from runout.data.fleet import Fleet, Timeline
+from runout.data.fleet import Fleet, Plant, Timeline
 from runout.data.formatting import counted, percent
 from runout.data.parallel import report_progress
 from runout.features.fleet import (
@@ -17,7 +17,6 @@ from runout.features.fleet import (
     FleetMatrix,
     WindowLengths,
     choose_windows,
-    median_interval,
 )
 from runout.models import choose_members
 from runout.models.networks import CELLS
@@ -27,7 +26,7 @@ from runout.schema.fleet import FleetSchema
 from runout.schema.fleet.clock import length_on, time_words
 from runout.schema.fleet.failures import Downtime, FailureLabels, Failures, common_components
 from runout.schema.fleet.leaks import early_repairs, leaking_columns
-from runout.schema.fleet.plant import Plant, PlantSchema
+from runout.schema.fleet.plant import PlantSchema
 from runout.schema.fleet.training import read_plant
 from runout.validation.visits import Goal, Watch
 
@@ -87,7 +86,7 @@ class FailureData:
     @cached_property
     def matrix(self) -> FleetMatrix:
         report_progress("Measuring")
-        return self.measured or self.encoder.matrix(self.plant.records, self.at)
+        return self.measured or self.encoder.matrix(self.plant, self.at)
 
     def judged(self, rows: np.ndarray) -> np.ndarray:
         """Those of the rows at which an alarm is known to be right, needless or too late."""
@@ -125,10 +124,10 @@ def read_data(spec: FailureSpec, pace: Pace | None = None) -> FailureData:
         ignore=spec.ignore,
         trust=spec.trust,
     )
-    fleet, records, findings = plant.fleet, plant.records, list(plant.findings)
+    fleet, readings, findings = plant.fleet, plant.fleet.readings, list(plant.findings)
     horizons = tuple(length_on(fleet, each, "--horizon") for each in spec.horizon)
     lead = length_on(fleet, spec.lead, "--lead")
-    interval = pace.interval if pace else median_interval(records.readings)
+    interval = pace.interval if pace else readings.median_interval
     if np.isnan(interval):
         raise InputError(
             "No machine has readings at two different times, so there is no history to learn "
@@ -137,9 +136,9 @@ def read_data(spec: FailureSpec, pace: Pace | None = None) -> FailureData:
     windows = [length_on(fleet, each, "--windows") for each in spec.windows]
     spans = choose_windows(interval, horizons, windows, fleet.in_seconds, fleet.traces.axis)
     has_networks = any(name.casefold() in CELLS for name in spec.models)
-    encoder = FleetEncoder.learn(records, spans.with_lookback() if has_networks else spans)
+    encoder = FleetEncoder.learn(plant, spans.with_lookback() if has_networks else spans)
     pace = pace or _pace_of(plant, encoder, min(horizons) - lead)
-    samples = moments_of(records.readings, pace.step if pace.step > interval else None)
+    samples = moments_of(readings, pace.step if pace.step > interval else None)
     if pace.step > interval:
         message = (
             f"With {pace.readings:,} readings, each machine is judged once in every "
@@ -148,7 +147,7 @@ def read_data(spec: FailureSpec, pace: Pace | None = None) -> FailureData:
         )
         findings.append(Finding("thinned_moments", message))
 
-    logged = records.failures.timeline
+    logged = plant.failures.timeline
     if not len(logged):
         raise InputError(
             "The failure log is empty, so there is nothing to learn from. 'runout anomaly' finds "
@@ -159,34 +158,35 @@ def read_data(spec: FailureSpec, pace: Pace | None = None) -> FailureData:
             f"The failure log has {len(logged):,} entries for {pace.readings:,} readings. "
             "Each of its rows counts as a failure, so keep only those that are one."
         )
-    every = records.readings.only(samples)
+    every = readings.only(samples)
     downtime = Downtime.learn(plant, every, bool(schema.failures.end))
     if spec.downtime is not None:
         downtime = Downtime(length_on(fleet, spec.downtime, "--downtime"), False)
     elif schema.failures.by_day and downtime.limit <= DAY:
         downtime = Downtime(DAY, False)
     is_down = downtime.covers(plant, every)
-    samples, plant = samples[~is_down], downtime.blanked(plant)
-    components = common_components(records.failures.codes, findings)
+    samples = samples[~is_down]
+    components = common_components(plant.failures.codes, findings)
     failures = Failures.of(plant, downtime, components, min(interval, min(horizons)))
-    labels = FailureLabels(plant.fleet, records.readings.only(samples), failures, lead)
+    ends = readings.times[readings.lasts]
+    labels = FailureLabels(readings.only(samples), failures, ends, fleet.is_dated, lead)
 
     y = labels.within(horizons[0])
-    _check_labels(labels, y, spec.horizon[0])
-    leaks, cautions = leaking_columns(records, labels, y, interval, spec.trust)
-    findings = [*cautions, *early_repairs(records, labels, y, horizons[0]), *findings]
+    _check_labels(fleet, labels, y, spec.horizon[0])
+    leaks, cautions = leaking_columns(plant, labels, y, interval, spec.trust)
+    findings = [*cautions, *early_repairs(plant, labels, y, horizons[0]), *findings]
     if leaks:
         encoder = encoder.without(leaks)
         reading = FleetSchema.from_dict(schema.reading).without(leaks).to_dict()
         conditions = tuple(name for name in schema.conditions if name not in leaks)
         schema = replace(schema, reading=reading, conditions=conditions)
-    if has_networks and not any(m.kind == FeatureKind.READING for m in encoder.measures(records)):
+    if has_networks and not any(m.kind == FeatureKind.READING for m in encoder.measures(plant)):
         raise InputError(
             "There are no sensors or events for a network to read. Leave it out of --models."
         )
     limit = None if spec.false_alarms is None else spec.false_alarms / period_of(fleet)[0]
     data = FailureData(
-        plant,
+        downtime.blanked(plant),
         schema,
         encoder,
         downtime,
@@ -201,8 +201,8 @@ def read_data(spec: FailureSpec, pace: Pace | None = None) -> FailureData:
 
 
 def _pace_of(plant: Plant, encoder: FleetEncoder, window: float) -> Pace:
-    count, spans = len(plant.records.readings), encoder.spans
-    most = min(_MOST_MOMENTS, _MOST_CELLS / len(encoder.measures(plant.records)))
+    count, spans = len(plant.fleet.readings), encoder.spans
+    most = min(_MOST_MOMENTS, _MOST_CELLS / len(encoder.measures(plant)))
     if count <= min(_EVERY_READING_UP_TO, most):
         return Pace(count, spans.interval, spans.interval)
     step = step_for(count, most, spans.interval, window, spans.in_seconds)
@@ -224,15 +224,15 @@ def moments_of(readings: Timeline, step: float | None) -> np.ndarray:
     return np.flatnonzero(is_new)
 
 
-def _check_labels(labels: FailureLabels, y: np.ndarray, horizon: str) -> None:
+def _check_labels(fleet: Fleet, labels: FailureLabels, y: np.ndarray, horizon: str) -> None:
     def span(times: np.ndarray) -> str:
-        first, last = labels.fleet.stamps(np.array([times.min(), times.max()]))
+        first, last = fleet.stamps(np.array([times.min(), times.max()]))
         return f"{first} to {last}"
 
     if not (y == 1).any():
         raise InputError(
             f"No failure follows a reading of its machine within --horizon {horizon}. The "
-            f"readings run from {span(labels.fleet.traces.along)} and the failures from "
+            f"readings run from {span(fleet.traces.along)} and the failures from "
             f"{span(labels.failures.timeline.times)}. Check the times or lengthen the horizon; "
             "without failures, use 'runout anomaly'."
         )
@@ -255,7 +255,7 @@ def _label_findings(data: FailureData, down: int) -> list[Finding]:
     else:
         rule = "Failed machines count as running again at once (--downtime changes that)"
     note("downtime", f"{rule}: left out {counted(down, 'moment')}." if down else f"{rule}.")
-    if merged := len(data.plant.records.failures.timeline) - len(labels.failures.timeline):
+    if merged := len(data.plant.failures.timeline) - len(labels.failures.timeline):
         entries = counted(merged, "entry", "entries")
         note(
             "merged_failures",

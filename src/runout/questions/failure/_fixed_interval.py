@@ -64,7 +64,7 @@ def age_replacements(data: FailureData) -> Iterator[AgeReplacement]:
     shares = np.column_stack([shares, ~failing.any(axis=1)])
     for name, share in zip((*names, None), shares.T, strict=True):
         if share.any():
-            age = data.encoder.age(data.plant.records, at, name)
+            age = data.encoder.age(data.plant, at, name)
             fails = np.zeros(len(at))
             fails[last] = share
             age, older = np.nan_to_num(age), np.nan_to_num(age + watch.exposure)

@@ -14,9 +14,8 @@ import polars as pl
 from runout.data.findings import Finding
 from runout.data.fleet import Fleet, Timeline
 from runout.data.parallel import cluster_imap
-from runout.data.roles import ReadOptions
 from runout.data.traces import gather_runs
-from runout.features.fleet import FleetEncoder, FleetMatrix, median_interval
+from runout.features.fleet import FleetMatrix
 from runout.pipeline.large.learning import sample_finding
 from runout.pipeline.large.partitions import learning_partition
 from runout.pipeline.large.scoring import merge_findings, run_on_group
@@ -26,9 +25,8 @@ from runout.questions.failure.spec import FailureSpec
 from runout.schema.drift.sample import InputSample
 from runout.schema.fleet import lookup_rows, read_fleet
 from runout.schema.fleet.clock import known_after_of, known_later, length_on
-from runout.schema.fleet.failures import Downtime
 from runout.schema.fleet.files import read_fleet_files
-from runout.schema.fleet.plant import Plant, PlantSchema, reread_plant
+from runout.schema.fleet.plant import reread_plant
 from runout.schema.partition import (
     CELLS_PER_GROUP,
     ROW,
@@ -75,7 +73,7 @@ class LargeFleet:
         """The first group shows the roles and how often machines are read."""
         spec, readings = self._spec, group.sources["readings"]
         fleet, reading = read_fleet(readings, spec.roles, spec.read_options, needs_sensors=False)
-        interval = median_interval(fleet.readings)
+        interval = fleet.readings.median_interval
         if reading.tags or self._all.is_joined or fleet.time is None or not reading.sensors:
             raise CannotPartition("the readings are no plain table of times and sensors")
         self._roles = fleet.roles
@@ -94,9 +92,8 @@ class LargeFleet:
     ) -> Iterator:
         parts, count = (self._all, len(self._all)) if every else (self._learned, self._count)
         with spool_in(None) as spool:
-            yield from cluster_imap(
-                partial(run_on_group, task), parts.groups(spool, count), stage, count
-            )
+            groups = parts.groups(spool, count)
+            yield from cluster_imap(partial(run_on_group, task), groups, stage, count)
 
     def read_data(self) -> FailureData:
         """Also sets ``inputs``, a sample of the readings for the drift reference."""
@@ -107,10 +104,8 @@ class LargeFleet:
         chunks = [chunk for each in kept for chunk in each.chunks]
         frame = pl.concat((chunk.frame for chunk in chunks), how="diagonal_relaxed")
         whole = replace(chunks[0], frame=frame.sort(ROW).drop(ROW))
-        findings = [
-            *self._all.findings,
-            *merge_findings([(each.name, each.findings) for each in kept]),
-        ]
+        merged = merge_findings([(each.name, each.findings) for each in kept])
+        findings = [*self._all.findings, *merged]
         stretches = _joined([each.stretches for each in kept])
         del kept, chunks, frame
 
@@ -127,11 +122,19 @@ class LargeFleet:
         return replace(data, measured=self._matrix(data), findings=(*self.sampled, *own, *findings))
 
     def _matrix(self, data: FailureData) -> FleetMatrix:
-        measures, starts = data.encoder.measures(data.plant.records), data.at.offsets
+        measures, starts = data.encoder.measures(data.plant), data.at.offsets
         x = np.empty((len(data.at), len(measures)), np.float32, order="F")
-        reader = partial(_reread, data.schema, data.downtime, self._spec.read_options)
-        task = partial(_measure, reader, data.downtime, data.encoder, self._pace.step)
-        for ids, at, values in self._each(task, "Measuring"):
+        schema, downtime, encoder = data.schema, data.downtime, data.encoder
+        options, step = self._spec.read_options, self._pace.step
+
+        def measure(group: Partition) -> tuple[pl.DataFrame, Timeline, np.ndarray]:
+            """It may run on a cluster, so it refers to neither ``self`` nor ``data``."""
+            plant = downtime.blanked(reread_plant(group.sources, schema, options))
+            at = plant.fleet.readings.only(moments_of(plant.fleet.readings, step))
+            at = at.only(np.flatnonzero(~downtime.covers(plant, at)))
+            return plant.fleet.ids, at, encoder.matrix(plant, at).x
+
+        for ids, at, values in self._each(measure, "Measuring"):
             machines = lookup_rows(data.fleet.ids, ids)[at.machines]
             rows = starts[machines] + np.arange(len(at)) - at.offsets[at.machines]
             assert np.array_equal(data.at.times[rows], at.times)
@@ -140,9 +143,13 @@ class LargeFleet:
 
     def work_list(self, model: FailureModel) -> pl.DataFrame:
         """Of every machine, also those that were not learned from."""
-        reader = partial(_reread, model.schema, model.downtime, self._spec.read_options)
-        each = self._each(lambda group: model.work_list(reader(group)), "Scoring", every=True)
-        return pl.concat(each, how="vertical_relaxed")
+        options = self._spec.read_options
+
+        def score(group: Partition) -> pl.DataFrame:
+            plant = reread_plant(group.sources, model.schema, options)
+            return model.work_list(model.downtime.blanked(plant))
+
+        return pl.concat(self._each(score, "Scoring", every=True), how="vertical_relaxed")
 
 
 def _thin(spec: FailureSpec, step: float, share: float, group: Partition) -> _ThinnedGroup:
@@ -178,23 +185,3 @@ def _joined(parts: list[Any]) -> InputSample:
     firsts = np.cumsum([0, *(part.machines[-1] + 1 for part in parts[:-1])])
     machines = [part.machines + first for part, first in zip(parts, firsts, strict=True)]
     return InputSample(columns, np.concatenate([p.times for p in parts]), np.concatenate(machines))
-
-
-def _reread(
-    schema: PlantSchema, downtime: Downtime, options: ReadOptions, group: Partition
-) -> Plant:
-    return downtime.blanked(reread_plant(group.sources, schema, options))
-
-
-def _measure(
-    read: Callable[[Partition], Plant],
-    downtime: Downtime,
-    encoder: FleetEncoder,
-    step: float,
-    group: Partition,
-) -> tuple[pl.DataFrame, Timeline, np.ndarray]:
-    plant = read(group)
-    records = plant.records
-    at = records.readings.only(moments_of(records.readings, step))
-    at = at.only(np.flatnonzero(~downtime.covers(plant, at)))
-    return plant.fleet.ids, at, encoder.matrix(records, at).x

@@ -8,10 +8,14 @@ from scipy.special import expit
 
 from runout.data.content import Block, KeyFigure, Page, ReportTable, Section
 from runout.data.formatting import counted, number, percent
-from runout.questions.failure._evaluation import FailureEvaluation
 from runout.questions.failure._page_machines import machine_blocks, why_blocks
 from runout.questions.failure._page_results import failure_blocks, moment_blocks
-from runout.questions.failure._validation import FEWEST_TO_JUDGE, FEWEST_TO_TRUST, FailureValidation
+from runout.questions.failure._validation import (
+    FEWEST_TO_JUDGE,
+    FEWEST_TO_TRUST,
+    FailureEvaluation,
+    FailureValidation,
+)
 from runout.report.sections.common import findings_section, table_rows, verdict_note
 from runout.report.sections.skill import BASELINE_WORDS, blend_words, estimate_figure, with_interval
 from runout.schema.fleet.clock import time_words
@@ -143,11 +147,9 @@ def _validation_blocks(run: FailureValidation) -> list[Block]:
     spans, horizon = data.spans, data.spans.words(data.horizon)
     lead = f", but at least {spans.words(data.labels.lead)}" if data.labels.lead else ""
     cut = run.splitter.final.train.cut
-    learned = (
-        f"the records before {time_words(data.fleet, cut)}"
-        if math.isfinite(cut)
-        else "all the records"
-    )
+    learned = "all the records"
+    if math.isfinite(cut):
+        learned = f"the records before {time_words(data.fleet, cut)}"
     blend = blend_words(data.members, run.held_out.saved.heads[0].blend.weights)
     return [
         f"The results come from {counted(len(run.rows), 'moment')} held out "

@@ -13,9 +13,9 @@ from runout.data.content import Block, Chart, ChartGallery, ReportTable, Series,
 from runout.data.fleet import Fleet
 from runout.data.formatting import percent
 from runout.explain import Driver
-from runout.questions.failure._evaluation import FailureEvaluation
 from runout.questions.failure._page_results import time_scale
-from runout.questions.failure._validation import FailureValidation
+from runout.questions.failure._validation import FailureEvaluation, FailureValidation
+from runout.report.sections.common import ranking_chart
 
 _MOST_MACHINES = 100
 _POINTS_IN_ALL = 60_000
@@ -86,32 +86,26 @@ def why_blocks(evaluation: FailureEvaluation) -> list[Block]:
     if not evaluation.has_signal or not evaluation.ranking:
         return ["No drivers are shown: without a signal, any ranking would be noise."]
     listed = evaluation.ranking[:_DRIVERS_LISTED]
-    bars = Series(
-        "Importance", [d.source for d in listed], [d.importance for d in listed], "hbars", "model"
+    chart = ranking_chart(
+        "What announces a failure",
+        "How far each input moves the risk in the held-out moments before a failure. A sign goes "
+        "with failures; it need not cause them.",
+        "Mean contribution (log-odds)",
+        "Importance",
+        [d.source for d in listed],
+        [d.importance for d in listed],
+        wide=True,
     )
-    blocks: list[Block] = [
-        Chart(
-            "What announces a failure",
-            "How far each input moves the risk in the held-out moments before a failure. A sign "
-            "goes with failures; it need not cause them.",
-            "Mean contribution (log-odds)",
-            "",
-            [bars],
-            wide=True,
-        )
-    ]
     strong = [d for d in listed if d.importance >= _LEAST_SHARE_DRAWN * listed[0].importance]
     sensors = [d for d in strong if d.source in evaluation.run.data.fleet.traces.sensors]
-    blocks += [_run_up(evaluation.run, driver) for driver in sensors[:_DRIVERS_DRAWN]]
+    run_ups = [_run_up(evaluation.run, driver) for driver in sensors[:_DRIVERS_DRAWN]]
     rows = [
         [d.source, percent(d.share), evaluation.chief_features[d.source].words or None]
         for d in listed
     ]
     caption = "An input's share of all contributions, and the feature of it that carries the most."
-    return [
-        *blocks,
-        ReportTable("The signs in detail", caption, ["Input", "Share", "Strongest feature"], rows),
-    ]
+    columns = ["Input", "Share", "Strongest feature"]
+    return [chart, *run_ups, ReportTable("The signs in detail", caption, columns, rows)]
 
 
 def _run_up(run: FailureValidation, driver: Driver) -> Chart:
@@ -121,7 +115,7 @@ def _run_up(run: FailureValidation, driver: Driver) -> Chart:
     values = traces.values[traces.sensors.index(driver.source)]
     reach = max(_HORIZONS_BEFORE * data.horizon, 6 * spans.interval)
     ahead = np.linspace(reach, min(spans.interval, data.horizon) / 2, 25)
-    readings, courses = data.plant.records.readings, []
+    readings, courses = data.plant.fleet.readings, []
     for before in ahead:
         at = failures.timeline.shifted(-before)
         last = last_entry(readings, at)

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from runout.data.content import Block, Cell, Chart, ReportTable, Series, Tone
+from runout.data.durations import DAY
 from runout.data.formatting import counted, number, percent
-from runout.questions.failure._evaluation import FailureEvaluation
-from runout.questions.failure._validation import FailureValidation
+from runout.questions.failure._validation import FailureEvaluation, FailureValidation
 from runout.report.sections.skill import (
     BASELINE_WORDS,
     against_baselines,
@@ -126,7 +126,7 @@ def _trade_off(run: FailureValidation) -> Chart:
 def time_scale(run: FailureValidation, length: float) -> tuple[float, str]:
     """The unit in which to draw lengths of time of about this size."""
     spans = run.data.spans
-    units = [(86_400.0, "days"), (3600.0, "h"), (60.0, "min")] if spans.in_seconds else []
+    units = [(DAY, "days"), (3600.0, "h"), (60.0, "min")] if spans.in_seconds else []
     spare = (1.0, "s" if spans.in_seconds else spans.axis)
     return next((unit for unit in units if length >= 3 * unit[0]), spare)
 

@@ -6,11 +6,15 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+import polars as pl
 from scipy.special import expit
 
 from runout.data.examples import sample_rows
 from runout.data.parallel import parallel_map
 from runout.decide import Predictions, TargetSpec
+from runout.explain import Driver
+from runout.features.fleet import FleetFeature
+from runout.pipeline.question import Evaluation
 from runout.questions.failure._data import FailureData, period_of
 from runout.questions.failure._fixed_interval import age_replacements
 from runout.questions.failure._predictor import FailureRisks
@@ -282,6 +286,15 @@ class FailureValidation:
                 figures = metrics.values_of(card, len(some))
                 found.append({"horizon": name, "base_rate": y[some].mean(), **figures})
         return found
+
+
+@dataclass(frozen=True, kw_only=True)
+class FailureEvaluation(Evaluation):
+    run: FailureValidation
+    ranking: list[Driver]
+    chief_features: dict[str, FleetFeature]  # by source: the one that carries the most
+    visits: pl.DataFrame  # the rows of the work list that call for one
+    leaderboard: list[dict[str, Any]]  # where several members were asked for
 
 
 def leaderboard(run: FailureValidation) -> list[dict[str, Any]]:

@@ -10,12 +10,12 @@ import polars as pl
 from runout.data.durations import size_of
 from runout.data.errors import listed
 from runout.data.findings import Finding
-from runout.data.fleet import Timeline, time_as_numbers
+from runout.data.fleet import Plant, Timeline, time_as_numbers
 from runout.data.formatting import counted
 from runout.data.parallel import report_progress, slices
 from runout.data.tags import saved
 from runout.data.units import prepend_keys
-from runout.features.fleet import FleetEncoder, median_interval
+from runout.features.fleet import FleetEncoder
 from runout.pipeline.expected import ExpectedMetrics
 from runout.pipeline.fitted import FittedModel, verdict_findings
 from runout.pipeline.large.partitions import by_machine
@@ -27,7 +27,7 @@ from runout.schema.drift.sample import InputSample
 from runout.schema.fleet.failures import Downtime
 from runout.schema.fleet.files import SourcesByOption
 from runout.schema.fleet.log_columns import LogSchema
-from runout.schema.fleet.plant import Plant, PlantSchema, reread_plant
+from runout.schema.fleet.plant import PlantSchema, reread_plant
 from runout.schema.partition import CannotPartition, PartitionSpec
 
 _CELLS_AT_ONCE = 50_000_000
@@ -43,7 +43,7 @@ class PastFailures:
 
     @classmethod
     def of(cls, plant: Plant) -> "PastFailures":
-        log = plant.records.failures
+        log = plant.failures
         keys = plant.fleet.keys(log.timeline.machines, log.timeline.times)
         table = pl.DataFrame([*keys, *log.codes]).cast(pl.String)
         return cls(tuple(table.columns), tuple(map(tuple, table)))
@@ -91,7 +91,7 @@ class FailureModel(FittedModel):
         if not inputs.get("all_rows"):
             work = self.work_list(plant)
             return work, [*findings, *self.check_groups(work[:, : plant.fleet.ids.width + 1])]
-        at, width = plant.records.readings, len(self.encoder.measures(plant.records))
+        at, width = plant.fleet.readings, len(self.encoder.measures(plant))
         pieces = slices(len(at), _CELLS_AT_ONCE // width)
         frames = []
         for done, piece in enumerate(pieces):
@@ -103,8 +103,8 @@ class FailureModel(FittedModel):
     def explain(self, inputs: Inputs) -> pl.DataFrame:
         plant, _ = self._read(inputs)
         is_whole = inputs.get("all_rows")
-        at = plant.records.readings if is_whole else _now(plant)
-        matrix = self.encoder.matrix(plant.records, at)
+        at = plant.fleet.readings if is_whole else _now(plant)
+        matrix = self.encoder.matrix(plant, at)
         table, fleet = self.predictor.attribution(matrix, np.arange(len(at))).frame(), plant.fleet
         if is_whole:
             return fleet.in_input_order(table)
@@ -178,8 +178,8 @@ class FailureModel(FittedModel):
 
     def scored(self, plant: Plant, at: Timeline, *, explain: bool | np.ndarray) -> pl.DataFrame:
         """A row per moment. Those in alarm have reasons, as have those that ``explain`` picks."""
-        records, spans, rows = plant.records, self.encoder.spans, np.arange(len(at))
-        matrix = self.encoder.matrix(records, at)
+        spans, rows = self.encoder.spans, np.arange(len(at))
+        matrix = self.encoder.matrix(plant, at)
         risks = self.predictor.predict(self.target, matrix.x, rows)
         is_down = self.downtime.covers(plant, at)
         wanted = np.flatnonzero((risks.alarm | explain) & ~is_down)
@@ -202,7 +202,7 @@ class FailureModel(FittedModel):
                 "in full."
             )
             findings.append(Finding("short_history", message))
-        interval = median_interval(plant.records.readings)
+        interval = plant.fleet.readings.median_interval
         if interval > 2 * spans.interval or interval < spans.interval / 2:
             message = (
                 f"Readings come every {spans.words(interval)}, but came every "
@@ -212,12 +212,12 @@ class FailureModel(FittedModel):
         for name, values in zip(traces.sensors, traces.values, strict=True):
             if np.isnan(values).all():
                 findings.append(Finding("missing_sensors", f"'{name}' has no readings.", (name,)))
-        for name, labels in self.encoder.unknown_labels(plant.records).items():
+        for name, labels in self.encoder.unknown_labels(plant).items():
             message = f"The model has not learned these values of '{name}': {listed(labels)}."
             findings.append(Finding("new_category", message, (name,)))
         return findings
 
 
 def _now(plant: Plant) -> Timeline:
-    readings = plant.records.readings
+    readings = plant.fleet.readings
     return readings.only(readings.lasts)

@@ -17,13 +17,17 @@ from runout.data.units import prepend_keys
 from runout.explain import Attribution, rank_drivers
 from runout.pipeline.question import Question
 from runout.questions.failure._data import FailureData, read_data
-from runout.questions.failure._evaluation import FailureEvaluation
 from runout.questions.failure._large import LargeFleet
 from runout.questions.failure._learning import FailureLearner
 from runout.questions.failure._page import build_page
 from runout.questions.failure._predictor import VISIT
 from runout.questions.failure._splits import choose_split
-from runout.questions.failure._validation import FEWEST_TO_TRUST, FailureValidation, leaderboard
+from runout.questions.failure._validation import (
+    FEWEST_TO_TRUST,
+    FailureEvaluation,
+    FailureValidation,
+    leaderboard,
+)
 from runout.questions.failure.model import FailureModel, PastFailures
 from runout.questions.failure.spec import FailureSpec
 from runout.schema.drift.sample import InputSample

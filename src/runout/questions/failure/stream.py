@@ -64,11 +64,11 @@ class FailureFollower(Follower):
         samples = np.flatnonzero(~memory.is_old(len(along)))
         logs = self._logs.as_of_now(fleet)
         files = _between(logs, along[samples].min(), along[samples].max()).with_fleet(fleet)
-        plant = model.downtime.blanked(assemble(files, model.schema, is_training=False))
-        at = plant.records.readings.only(samples)
+        plant = model.downtime.blanked(assemble(files, model.schema))
+        at = plant.fleet.readings.only(samples)
         scores = model.scored(plant, at, explain=wanted[samples])
 
-        machines = plant.records.readings.machines
+        machines = plant.fleet.readings.machines
         is_recent = along > (along[lasts] - spans.past - spans.rolling[-1])[machines]
         # One earlier reading shows that the history is long enough. Text holds until it changes.
         kept = is_recent | last_row_per_label(machines, is_recent * 1)

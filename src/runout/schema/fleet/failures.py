@@ -8,9 +8,8 @@ import polars as pl
 
 from runout.data.as_of import entries_up_to, just_before, last_entry, next_entry, values_at
 from runout.data.findings import Finding
-from runout.data.fleet import Fleet, Timeline
+from runout.data.fleet import Plant, Timeline
 from runout.data.tags import saved
-from runout.schema.fleet.plant import Plant
 
 _MOST_COMPONENTS = 12
 _SOONER_THAN_CHANCE = 0.25
@@ -31,7 +30,7 @@ class Downtime:
 
         With ``stated``, the failure log itself says when each machine ran again.
         """
-        failures, restarts = plant.records.failures.timeline, plant.restarts
+        failures, restarts = plant.failures.timeline, plant.restarts
 
         def waits(moments: Timeline) -> np.ndarray:
             following = next_entry(restarts, just_before(moments))
@@ -50,7 +49,7 @@ class Downtime:
 
     def covers(self, plant: Plant, at: Timeline) -> np.ndarray:
         """Per moment, whether its machine was down, going by what was on record then."""
-        failures, restarts = plant.records.failures.timeline, plant.restarts
+        failures, restarts = plant.failures.timeline, plant.restarts
         failed = values_at(failures.times, last_entry(failures, at))
         restarted = values_at(restarts.times, last_entry(restarts, at)) >= failed
         is_within = (at.times - failed < self.limit) & ~(restarted & self.until_restart)
@@ -58,12 +57,9 @@ class Downtime:
 
     def blanked(self, plant: Plant) -> Plant:
         """The same records without what the sensors of a machine read while it stood."""
-        records = plant.records
-        is_down = self.covers(plant, records.readings)
-        values = tuple(np.where(is_down, np.nan, each) for each in records.traces.values)
-        traces = replace(records.traces, values=values)
-        fleet = replace(plant.fleet, traces=traces)
-        return replace(plant, fleet=fleet, records=replace(records, traces=traces))
+        fleet, is_down = plant.fleet, self.covers(plant, plant.fleet.readings)
+        values = tuple(np.where(is_down, np.nan, each) for each in fleet.traces.values)
+        return replace(plant, fleet=replace(fleet, traces=replace(fleet.traces, values=values)))
 
 
 @dataclass(frozen=True)
@@ -77,7 +73,7 @@ class Failures:
     def of(
         cls, plant: Plant, downtime: Downtime, names: tuple[str, ...], interval: float
     ) -> "Failures":
-        log, entries = plant.records.failures, plant.records.failures.timeline
+        log, entries = plant.failures, plant.failures.timeline
         stood = downtime.covers(plant, just_before(entries))
         is_first = np.diff(entries.machines, prepend=-1) > 0
         is_new = is_first | (~stood & (np.diff(entries.times, prepend=0) >= interval / 2))
@@ -90,21 +86,17 @@ class Failures:
 
 @dataclass(frozen=True)
 class FailureLabels:
-    fleet: Fleet
     at: Timeline  # the moments
     failures: Failures
+    ends: np.ndarray  # per machine, when its records stop
+    is_dated: bool
     lead: float
-
-    @cached_property
-    def ends(self) -> np.ndarray:
-        """Per machine, when its records stop."""
-        return self.fleet.traces.along[self.fleet.readings.lasts]
 
     @cached_property
     def covered(self) -> tuple[float, float]:
         """The time that the failure log speaks for, where it plainly starts late or stops early."""
         times, failed = self.at.times, self.failures.timeline.times
-        if not self.fleet.is_dated or len(failed) < 2 * _SILENT_FAILURES:
+        if not self.is_dated or len(failed) < 2 * _SILENT_FAILURES:
             return -np.inf, np.inf
         first, last = failed.min(), failed.max()
         inside = np.count_nonzero((times >= first) & (times <= last))

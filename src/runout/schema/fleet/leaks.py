@@ -10,7 +10,7 @@ from runout.data.codes import rank_codes
 from runout.data.errors import listed
 from runout.data.examples import sample_rows
 from runout.data.findings import Finding
-from runout.data.fleet import FleetRecords
+from runout.data.fleet import Plant
 from runout.schema.fleet.failures import FailureLabels
 from runout.schema.leaks import flag_marks_outcome, number_leak
 
@@ -20,7 +20,7 @@ _STRAY_SHARE = 0.02
 
 
 def leaking_columns(
-    records: FleetRecords,
+    plant: Plant,
     labels: FailureLabels,
     y: np.ndarray,
     interval: float,
@@ -30,10 +30,10 @@ def leaking_columns(
     # A row that is stamped just after a failure may still carry that failure's label.
     is_clear = ~(time_since(labels.failures.timeline, labels.at) <= interval)
     rows = sample_rows(np.flatnonzero(~np.isnan(y) & is_clear), _MOST_ROWS)
-    samples = last_entry(records.readings, labels.at.only(rows))
-    pairs = zip(records.traces.sensors, records.traces.values, strict=True)
+    samples = last_entry(plant.fleet.readings, labels.at.only(rows))
+    pairs = zip(plant.fleet.traces.sensors, plant.fleet.traces.values, strict=True)
     columns = [pl.Series(name, values[samples], nan_to_null=True) for name, values in pairs]
-    columns += [column.gather(samples) for column in records.conditions.states]
+    columns += [column.gather(samples) for column in plant.conditions.states]
     fails, wait = y[rows] == 1, labels.wait[rows]
     ahead = np.isfinite(wait)
     reasons = {}
@@ -71,11 +71,9 @@ def _labels_a_window(flag: np.ndarray, wait: np.ndarray, tests: int) -> bool:
     )
 
 
-def early_repairs(
-    records: FleetRecords, labels: FailureLabels, y: np.ndarray, span: float
-) -> list[Finding]:
+def early_repairs(plant: Plant, labels: FailureLabels, y: np.ndarray, span: float) -> list[Finding]:
     """A repair that is logged just before its failure lets the model foresee what was known."""
-    repairs, failures = records.repairs.timeline, labels.failures.timeline
+    repairs, failures = plant.repairs.timeline, labels.failures.timeline
     if not len(repairs) or len(failures) < 10 or not (y == 0).any():
         return []
     preceded = (window_counts(repairs, just_before(failures), span) > 0).mean()

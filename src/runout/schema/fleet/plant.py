@@ -1,4 +1,4 @@
-"""A plant: a fleet's readings, logs and attributes, joined by machine and time."""
+"""Join a fleet's files into a ``Plant``, by the same schema in training and in scoring."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,8 +8,7 @@ import polars as pl
 
 from runout.data.durations import DAY
 from runout.data.errors import InputError, listed
-from runout.data.findings import Finding
-from runout.data.fleet import Fleet, FleetLog, FleetRecords, LogEntries, Timeline, time_as_numbers
+from runout.data.fleet import FleetLog, LogEntries, Plant, Timeline, time_as_numbers
 from runout.data.roles import ReadOptions
 from runout.data.tags import saved
 from runout.read import Source, id_text, respellings
@@ -49,14 +48,6 @@ class PlantSchema:
     error_codes: Codes
 
 
-@dataclass(frozen=True)
-class Plant:
-    fleet: Fleet
-    records: FleetRecords
-    restarts: Timeline  # repairs, and the ends of failures where the log has them
-    findings: tuple[Finding, ...]
-
-
 def reread_plant(sources: SourcesByOption, schema: PlantSchema, options: ReadOptions) -> Plant:
     """Read the inputs of a scoring run. Whatever ``options`` sets replaces that of training."""
     reading = FleetSchema.from_dict(schema.reading)
@@ -72,9 +63,7 @@ def reread_plant(sources: SourcesByOption, schema: PlantSchema, options: ReadOpt
     first = first if schema.base == "readings" else [first[schema.place]]
     fleet = known_later(reread_fleet(first, reading, options), schema.delay)
     files = read_fleet_files(fleet, reading, sources, options, forms)
-    return assemble(
-        on_grid(files, schema.step) if schema.step else files, schema, is_training=False
-    )
+    return assemble(on_grid(files, schema.step) if schema.step else files, schema)
 
 
 def logs_as_in_training(
@@ -101,7 +90,7 @@ def logs_as_in_training(
 
 
 def _in_order(sources: Sequence[Source], names: Sequence[str]) -> list[Source]:
-    """FleetFiles that are named as in training take their places; the others keep their order."""
+    """Files that are named as in training take their places; the others keep their order."""
     free: dict[int, Source] = dict(enumerate(sources))
     places = [
         next((k for k, source in free.items() if short_name(source, "") == name), None)
@@ -139,7 +128,7 @@ def with_attributes(
     return replace(files, fleet=fleet, events=events), attributes
 
 
-def assemble(files: FleetFiles, schema: PlantSchema, *, is_training: bool) -> Plant:
+def assemble(files: FleetFiles, schema: PlantSchema, *, is_training: bool = False) -> Plant:
     """Join everything by machine and time."""
     files, attributes = with_attributes(files, schema.attributes)
     fleet, findings = files.fleet, list(files.fleet.findings)
@@ -168,12 +157,9 @@ def assemble(files: FleetFiles, schema: PlantSchema, *, is_training: bool) -> Pl
         known = (failed.machines >= 0) & (ends >= failed.times)
         machines, times = np.r_[machines, failed.machines[known]], np.r_[times, ends[known]]
     order = np.lexsort((times, machines))
-    return Plant(
-        fleet,
-        FleetRecords(fleet.traces, failures, repairs, events, conditions, attributes),
-        Timeline.of(machines[order], times[order], count),
-        tuple(dict.fromkeys(findings)),
-    )
+    restarts = Timeline.of(machines[order], times[order], count)
+    noticed = tuple(dict.fromkeys(findings))
+    return Plant(fleet, failures, repairs, events, conditions, attributes, restarts, noticed)
 
 
 def _entries(

@@ -10,7 +10,7 @@ import polars as pl
 from runout.data.durations import round_duration
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
-from runout.data.fleet import Fleet, FleetLog
+from runout.data.fleet import Fleet, FleetLog, Plant
 from runout.data.roles import ReadOptions, Roles
 from runout.read import find_column, id_text
 from runout.schema.error_codes import codes_in
@@ -30,7 +30,7 @@ from runout.schema.fleet.log_columns import (
     event_columns,
     usable_codes,
 )
-from runout.schema.fleet.plant import Plant, PlantSchema, assemble, with_attributes
+from runout.schema.fleet.plant import PlantSchema, assemble, with_attributes
 from runout.schema.fleet.records import FleetSchema, read_fleet
 
 _LOOKS_PER_HORIZON = 4
