@@ -206,9 +206,7 @@ def test_failure_measures_by_groups_what_it_would_measure_in_memory(plant, monke
     np.testing.assert_array_equal(case.y, whole.y)
     assert case.encoder.spans == whole.encoder.spans
     assert {finding.kind for finding in case.findings} == {f.kind for f in whole.findings}
-    np.testing.assert_array_equal(
-        case.matrix.x, case.encoder.matrix(whole.plant.records, whole.at).x
-    )
+    np.testing.assert_array_equal(case.matrix.x, case.encoder.matrix(whole.plant, whole.at).x)
 
 
 def test_daily_readings_are_thinned_as_of_their_days_end(plant, monkeypatch, tmp_path):
