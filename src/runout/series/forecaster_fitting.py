@@ -39,9 +39,6 @@ class ForecastOptions:
         sparseness = len(history.y) / history.readings
         return history.latest(int(max(_FITTED_STEPS * sparseness, 4 * longest, 10 * self.horizon)))
 
-    def has_inputs_for(self, history: SeriesHistory) -> bool:
-        return 0 < history.known.shape[1] <= (history.readings - 4) / 2
-
     def has_order_for(self, history: SeriesHistory) -> bool:
         if not self.order:
             return False
@@ -53,7 +50,7 @@ class ForecastOptions:
     def fit(self, history: SeriesHistory) -> tuple[ArimaForecaster, "Fit"]:
         history = self.window(history)
         y, known = history.y, history.known[: len(history.y)]
-        inputs = known if self.has_inputs_for(history) else None
+        inputs = known if 0 < known.shape[1] <= (history.readings - 4) / 2 else None
         if self.has_order_for(history):
             fit = self._with_orders(y, inputs)
         else:

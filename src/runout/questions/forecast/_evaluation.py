@@ -112,10 +112,10 @@ class ForecastResults:
         return drivers, np.mean(by_lag, axis=0) if by_lag else None
 
     @cached_property
-    def crossings(self) -> dict[str, pl.Series]:
+    def crossings(self) -> pl.DataFrame:
         """Per series: the chance over the horizon, and when it becomes possible and likely."""
         if not (limit := self.model.limit):
-            return {}
+            return pl.DataFrame()
         chances = self.ahead("probability")
         ends, phases = (np.array([getattr(h, n) for h in self.histories]) for n in ("end", "phase"))
         columns = {
@@ -125,7 +125,7 @@ class ForecastResults:
         for name, share in (("possible_from", POSSIBLE), ("likely_by", LIKELY)):
             times = self.grid.stamps(ends + (chances >= share).argmax(axis=1), phases)
             columns[name] = times.scatter(np.flatnonzero(~(chances[:, -1] >= share)), None)
-        return columns
+        return pl.DataFrame(columns)
 
     @cached_property
     def overview(self) -> pl.DataFrame:
@@ -142,7 +142,7 @@ class ForecastResults:
             )
             table = table.with_columns(series=pl.int_range(pl.len()))
             table = table.join(means, "series", "left", maintain_order="left").drop("series")
-        return pl.DataFrame([*pl.DataFrame(self.crossings), *table])
+        return pl.DataFrame([*self.crossings, *table])
 
     def tables(self) -> dict[str, pl.DataFrame]:
         keys, terms = [h.key for h in self.histories], [one.terms for one in self.series]

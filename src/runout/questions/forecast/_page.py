@@ -86,7 +86,7 @@ def chance_words(chance: float | None) -> str:
 
 def _limit_answer(results: ForecastResults, limit: CrossingLimit) -> str:
     first, when = results.shown[0].place, results.grid.time_words
-    is_beyond, chance, possible, likely = (column[first] for column in results.crossings.values())
+    is_beyond, chance, possible, likely = results.crossings.row(first)
     span, count = results.grid.words(results.schema.horizon), len(results.series)
     subject, stated = _subject(results, first), chance_words(chance)
     if chance is None:
@@ -117,7 +117,7 @@ def _limit_answer(results: ForecastResults, limit: CrossingLimit) -> str:
 def _action(results: ForecastResults) -> str:
     words = []
     if results.model.limit:
-        own = pl.DataFrame(results.crossings).with_row_index()
+        own = results.crossings.with_row_index()
         now = own.filter("beyond_now")
         soon = own.filter(~pl.col("beyond_now"), pl.col("probability") >= POSSIBLE)
         if len(now):
@@ -193,7 +193,7 @@ def _limit_blocks(results: ForecastResults) -> list[Block]:
     lines: list[Series] = []
     for one in results.shown:
         history, chances = one.history, results.ahead("probability")[one.place]
-        is_beyond, chance, *dates = (column[one.place] for column in results.crossings.values())
+        is_beyond, chance, *dates = results.crossings.row(one.place)
         worded = [chance_words(chance), *map(results.grid.time_words, dates)]
         rows.append([history.name, *worded, "yes" if is_beyond else "no"])
         if chances[-1] >= 0.01 and len(lines) < 6:

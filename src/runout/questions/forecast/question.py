@@ -20,6 +20,7 @@ from runout.questions.forecast._performance import BacktestPerformance
 from runout.questions.forecast.model import ForecastBlend, ForecastModel
 from runout.questions.forecast.spec import ForecastSpec
 from runout.schema.steps.history import RecentHistory
+from runout.series.crossing import CrossingLimit
 from runout.validation.cross_validation import OutOfFold
 from runout.validation.rolling import rolling_origin_folds
 from runout.validation.splitter import Splitter
@@ -74,7 +75,7 @@ class Forecasting(Question[ForecastSpec, ForecastData]):
             judgement=judgement,
             metrics=performance.metrics if performance else {},
             baselines=performance.baselines if performance else {},
-            decision=_decision(model, tables["series"]),
+            decision=_decision(data.limit, tables["series"]) if data.limit else None,
             drivers=results.reasons[0],
             findings=[*results.backtest_findings(spec.models), *noted, *data.findings],
             tables=tables,
@@ -104,17 +105,12 @@ class Forecasting(Question[ForecastSpec, ForecastData]):
         return build_page(evaluation.results, evaluation.findings)
 
 
-def _decision(model: ForecastModel, series: pl.DataFrame) -> dict[str, Any] | None:
-    if not (limit := model.limit):
-        return None
+def _decision(limit: CrossingLimit, series: pl.DataFrame) -> dict[str, Any]:
     own = series[:, : series.columns.index("likely_by") + 1]
     own = own.sort("probability", descending=True, nulls_last=True, maintain_order=True)
     own = own.with_columns(pl.col(pl.Datetime).dt.to_string("iso:strict"))
-    return {
-        "below": limit.low,
-        "above": limit.high,
-        "crossings": own.head(_MOST_IN_JSON).to_dicts(),
-    }
+    crossings = own.head(_MOST_IN_JSON).to_dicts()
+    return {"below": limit.low, "above": limit.high, "crossings": crossings}
 
 
 QUESTION = Forecasting
