@@ -12,6 +12,7 @@ from runout.survival._histories import (
     MASSES,
     MEDIAN,
     UPPER,
+    LifeForecast,
     LifeHistories,
     failure_probability,
 )
@@ -31,10 +32,12 @@ from runout.survival._particles import ParticleFilterModel, fit_custom_law
 from runout.survival._predictive import predictive_remaining
 from runout.survival._replacement import (
     ReplacementCosts,
+    ReplacementRule,
     best_interval,
     hindsight_interval,
     optimal_waits,
     replacement_ages,
+    replacement_losses,
 )
 from runout.survival._similarity import SimilarityModel
 
@@ -52,12 +55,14 @@ __all__ = [
     "Expression",
     "KaplanMeier",
     "LifeDistribution",
+    "LifeForecast",
     "LifeHistories",
     "Lifetimes",
     "ParticleFilterModel",
     "Priors",
     "PrognosticScores",
     "ReplacementCosts",
+    "ReplacementRule",
     "SensorFusion",
     "SimilarityModel",
     "WearPaths",
@@ -81,6 +86,7 @@ __all__ = [
     "prior_names",
     "prognostic_scores",
     "replacement_ages",
+    "replacement_losses",
     "standard_quantile",
     "wear_onset",
     "wear_onsets",

@@ -46,6 +46,11 @@ class LifeHistories:
         return self.end[self.owner] - self.age
 
     @property
+    def is_before_failure(self) -> NDArray[np.bool_]:
+        """Per row, whether a known failure is still to come."""
+        return self.failed[self.owner] & (self.remaining > 0)
+
+    @property
     def gap(self) -> float:
         """The usual time from one reading to the next."""
         gaps = np.diff(self.age)[np.diff(self.owner) == 0]
@@ -98,6 +103,33 @@ class LifeHistories:
         return forward_fill(
             self.values, np.diff(self.owner, prepend=-1) != 0, self.memory["filled"]
         )
+
+
+@dataclass(frozen=True)
+class LifeForecast:
+    """For some rows: the prediction, and the quantiles of the whole, uncapped remaining life."""
+
+    point: np.ndarray
+    quantiles: np.ndarray
+
+    def __getitem__(self, rows: np.ndarray) -> "LifeForecast":
+        return LifeForecast(self.point[rows], self.quantiles[rows])
+
+    @property
+    def lower(self) -> np.ndarray:
+        return np.minimum(self.quantiles[:, LOWER], self.point)
+
+    @property
+    def median(self) -> np.ndarray:
+        return self.quantiles[:, MEDIAN]
+
+    @property
+    def upper(self) -> np.ndarray:
+        return np.maximum(self.quantiles[:, UPPER], self.point)
+
+    def covers(self, true: np.ndarray) -> np.ndarray:
+        """Whether each true remaining life lies in the 90% interval."""
+        return (self.lower <= true) & (true <= self.upper)
 
 
 def failure_probability(quantiles: np.ndarray, horizon: float) -> NDArray[np.float64]:

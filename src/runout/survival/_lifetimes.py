@@ -13,7 +13,7 @@ from scipy.special import log_ndtr, ndtri_exp
 
 from runout.data.errors import InputError
 from runout.data.tags import saved
-from runout.survival._histories import LEVELS, MASSES
+from runout.survival._histories import LEVELS, MASSES, LifeHistories
 
 Family = Literal["weibull", "lognormal"]
 FAMILIES: tuple[Family, ...] = ("weibull", "lognormal")
@@ -76,6 +76,12 @@ class Lifetimes:
         x = x[:, None] if x.ndim == 1 else x
         return cls(ages, flags.astype(bool), counts * 1.0, entries * 1.0, x)
 
+    @classmethod
+    def of_histories(cls, lives: LifeHistories) -> "Lifetimes":
+        """The lifetimes of the histories that last beyond age zero."""
+        seen = lives.end > 0
+        return cls.of(lives.end[seen], lives.failed[seen])
+
     def only(self, rows: np.ndarray) -> "Lifetimes":
         return Lifetimes(*(part[rows] for part in vars(self).values()))
 
@@ -126,6 +132,17 @@ class LifeDistribution:
         """The mean of the life that is left, counting no more than ``cap`` of it."""
         distinct, which = np.unique(age, return_inverse=True)
         return (np.minimum(self.remaining(distinct), cap) @ MASSES)[which]
+
+    def log_losses(self, data: Lifetimes, edges: np.ndarray) -> NDArray[np.float64]:
+        """The log loss of each row. A failure is known only to lie between two of the ``edges``."""
+        after = np.searchsorted(edges, data.age)
+        since = np.where(data.failed, np.maximum(edges[after - 1], data.entry), data.age)
+        stretch = self.stretch(data.covariates)
+        entry, start, stop = (
+            self.log_survival(age / stretch) for age in (data.entry, since, edges[after])
+        )
+        within = np.log(np.maximum(-np.expm1(stop - start), 1e-12))
+        return np.minimum(entry - start - data.failed * within, 30)
 
     def b_life(self, share: float) -> float:
         """The age by which this share has failed: 0.1 gives B10."""

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runout.data.tags import saved
-from runout.survival._histories import LEVELS, MASSES, LifeHistories
+from runout.survival._histories import LEVELS, MASSES, LifeForecast, LifeHistories
 from runout.survival._lifetimes import LifeDistribution
 
 _WORTHWHILE = 0.995  # of the cost of running to failure
@@ -21,6 +21,24 @@ _WORTHWHILE = 0.995  # of the cost of running to failure
 class ReplacementCosts:
     failure: float  # on top of the replacement
     replacement: float
+
+
+@saved("life.action_rule")
+@dataclass(frozen=True)
+class ReplacementRule:
+    """What turns a forecast into an action."""
+
+    prices: ReplacementCosts
+    rate: float  # what a unit of time in service is worth
+    gap: float  # from one reading to the next
+    horizon: float | None
+    sees_to: float  # nothing is said of lives longer than this
+
+    def waits(self, forecast: LifeForecast) -> np.ndarray:
+        return optimal_waits(forecast.quantiles, self.prices.failure, self.rate)
+
+    def within_sight(self, lives: np.ndarray) -> np.ndarray:
+        return np.where(np.isfinite(lives) & (lives <= self.sees_to), lives, np.nan)
 
 
 def best_interval(law: LifeDistribution, prices: ReplacementCosts) -> tuple[float, float, float]:
@@ -67,3 +85,13 @@ def hindsight_interval(ends: np.ndarray, prices: ReplacementCosts) -> float:
     used = np.cumsum(ordered) + ordered * earlier[::-1]
     rates = (len(ends) * prices.replacement + earlier * prices.failure) / np.maximum(used, 1e-300)
     return float(np.nextafter(ordered[rates.argmin()], 0))
+
+
+def replacement_losses(ends: np.ndarray, ages: np.ndarray, prices: ReplacementCosts) -> np.ndarray:
+    """Per life, a loss whose mean is the cost per unit of time of replacing at ``ages``."""
+    used = np.minimum(ages, ends)
+    costs = prices.replacement + prices.failure * (ages >= ends)
+    service = max(used.mean(), 1e-6 * ends.mean())
+    rate = costs.mean() / service
+    # A ratio of sums, spread over the lives to first order, so that it resamples like a mean.
+    return rate + (costs - rate * used) / service

@@ -5,56 +5,45 @@ from typing import Any
 
 import numpy as np
 
-from runout.pipeline.lives import FleetLives
-from runout.questions.life._forecast import Forecast, Terms
+from runout.questions.life._data import LifeData
 from runout.survival import (
     MASSES,
     LifeDistribution,
+    LifeForecast,
     LifeHistories,
     Lifetimes,
+    ReplacementCosts,
+    ReplacementRule,
     best_life_distribution,
     hindsight_interval,
     replacement_ages,
+    replacement_losses,
 )
+from runout.validation.cross_validation import Learner, OutOfFold, cross_validate
 from runout.validation.metrics import means
 from runout.validation.prognostics import remaining_life, within_alpha
 from runout.validation.resampling import Estimate, estimate
-from runout.validation.splits import assign_folds
+from runout.validation.splitter import Splitter
 from runout.validation.verdict import Judgement, judge
 
-FEWEST_FAILURES = 3
-STAGES = (0.1, 0.3, 0.5, 0.7, 0.9)
-_FOLDS = 5
+BY_AGE = "mean_life"  # the baseline behind the verdict
+_STAGES = (0.1, 0.3, 0.5, 0.7, 0.9)
 _VERDICTS = ("no signal", "weak", "useful")
-
-
-def units_of(records: FleetLives) -> np.ndarray:
-    """Per life, what validation keeps whole: its machine, unless too few machines failed."""
-    machines = records.machines
-    is_enough = len(np.unique(machines[records.lives.failed])) >= FEWEST_FAILURES
-    return machines if is_enough else np.arange(len(machines))
-
-
-def folds_of(records: FleetLives, seed: int) -> np.ndarray:
-    """A fold for each life. Failures are dealt out evenly, so every fold has some."""
-    lives, units = records.lives, units_of(records)
-    has_failed = np.isin(units, units[lives.failed])
-    count = min(_FOLDS, len(np.unique(units[has_failed])))
-    folds = np.zeros(len(lives), np.int64)
-    for part in (has_failed, ~has_failed):
-        if part.any():
-            folds[part] = assign_folds(lives.end[part], units[part], count, seed)
-    return folds
 
 
 def fleet_law(lives: LifeHistories) -> LifeDistribution:
     """The distribution of the fleet's lives, the running ones among them."""
-    seen = lives.end > 0
-    return best_life_distribution(Lifetimes.of(lives.end[seen], lives.failed[seen]))
+    return best_life_distribution(Lifetimes.of_histories(lives))
+
+
+def gather_forecasts(held_out: OutOfFold, parts: list[LifeForecast]) -> LifeForecast:
+    """The forecasts of the folds as one, in the order of the rows."""
+    point = held_out.in_row_order([part.point for part in parts])
+    return LifeForecast(point, held_out.in_row_order([part.quantiles for part in parts]))
 
 
 @dataclass(frozen=True)
-class Policy:
+class PolicyOutcome:
     """What one way of replacing would have done to the lives that failed."""
 
     failures: int
@@ -63,159 +52,140 @@ class Policy:
     losses: np.ndarray  # per life, with that rate for their mean
 
 
-@dataclass(frozen=True)
-class Backtest:
-    rows: np.ndarray  # the judged readings: those of failed lives, before the failure
-    true: np.ndarray
-    forecast: Forecast
-    metrics: dict[str, Estimate]
-    baselines: dict[str, dict[str, Estimate]]
-    stages: list[dict[str, float]]
-    policies: dict[str, Policy]
-    interval: float
-    by_error: Judgement
-    judgement: Judgement
-    held_back: str  # why the verdict is lower than the gain alone would make it
+class LifeBacktest:
+    """Errors and costs of held-out forecasts, on the lives that failed."""
+
+    def __init__(
+        self, data: LifeData, forecast: LifeForecast, rule: ReplacementRule, *, by_cost: bool
+    ) -> None:
+        """``forecast`` is for ``data.rows``, each by a model that saw nothing of its fold."""
+        lives, seed = data.lives, data.seed
+        self.data = data
+        self.interval = hindsight_interval(lives.end[lives.failed], rule.prices)
+        planned = {
+            "model": replacement_ages(lives, data.rows, rule.waits(forecast)),
+            "fixed_interval": np.full(len(lives), self.interval),
+            "run_to_failure": np.full(len(lives), np.inf),
+        }
+        self.policies = {name: self._replay(ages, rule.prices) for name, ages in planned.items()}
+
+        judged = lives.is_before_failure[data.rows]
+        self.rows = data.rows[judged]
+        self.true, self.clusters = lives.remaining[self.rows], data.groups[lives.owner[self.rows]]
+        longest, own = min(data.judged_to, 100 * lives.end.max()), forecast[judged]
+        self.forecast = LifeForecast(
+            np.minimum(own.point, longest), np.minimum(own.quantiles, longest)
+        )
+        rivals = _baselines(data, self.rows)
+        self.metrics = self._metrics(self.forecast)
+        self.baselines = {name: self._metrics(rival) for name, rival in rivals.items()}
+        self.stages = self._stages(rivals[BY_AGE])
+
+        capped = np.minimum(self.true, data.cap)
+        errors, usual = ((one.point - capped) ** 2 for one in (self.forecast, rivals[BY_AGE]))
+        self.by_error = judgement = judge(
+            "squared error", errors, {BY_AGE: usual}, self.clusters, seed
+        )
+        if by_cost:
+            costs = {name: policy.losses for name, policy in self.policies.items()}
+            judgement = judge("cost", costs.pop("model"), costs, data.groups[lives.failed], seed)
+        self.judgement, self.caveat = self._limit_verdict(judgement)
 
     def decision(self) -> dict[str, Any]:
-        return {
+        policies = {
             name: {key: value for key, value in vars(policy).items() if key != "losses"}
             for name, policy in self.policies.items()
         }
+        return {"fixed_interval": self.interval, "policies": policies}
 
+    def _replay(self, ages: np.ndarray, prices: ReplacementCosts) -> PolicyOutcome:
+        data, failed = self.data, self.data.lives.failed
+        ends, ages = data.lives.end[failed], ages[failed]
+        losses = replacement_losses(ends, ages, prices)
+        rate = estimate([means(rate=losses)], data.groups[failed], data.seed)["rate"]
+        rate, wasted = replace(rate, low=max(rate.low, 0.0)), ends - np.minimum(ages, ends)
+        return PolicyOutcome(int((ages >= ends).sum()), float(wasted.mean()), rate, losses)
 
-def run_backtest(
-    records: FleetLives,
-    folds: np.ndarray,
-    rows: np.ndarray,
-    forecast: Forecast,
-    terms: Terms,
-    cap: float,
-    *,
-    by_cost: bool,
-    seed: int,
-) -> Backtest:
-    """``forecast`` is for ``rows``, each by a model that saw nothing of its fold."""
-    lives, units = records.lives, units_of(records)
-    interval = hindsight_interval(lives.end[lives.failed], terms.prices)
-    planned = {
-        "model": replacement_ages(lives, rows, terms.waits(forecast)),
-        "fixed_interval": np.full(len(lives), interval),
-        "run_to_failure": np.full(len(lives), np.inf),
-    }
-    policies = {name: _policy(lives, ages, terms, units, seed) for name, ages in planned.items()}
-
-    judged = lives.failed[lives.owner[rows]] & (lives.remaining[rows] > 0)
-    rows, forecast = rows[judged], forecast[judged]
-    true, clusters = lives.remaining[rows], units[lives.owner[rows]]
-    longest = min(terms.sees_to, 100 * lives.end.max())
-    bounded = Forecast(np.minimum(forecast.point, longest), np.minimum(forecast.quantiles, longest))
-    rivals = _baselines(lives, folds, rows, cap)
-    points = {"model": bounded.point} | {name: one.point for name, one in rivals.items()}
-    scale = min(cap, float(np.median(lives.end[lives.failed & (lives.end > 0)])))
-    scores = {}
-    for name, one in ({"model": bounded} | rivals).items():
-        cards = [remaining_life(one.point, np.minimum(true, cap), scale)]
+    def _metrics(self, forecast: LifeForecast) -> dict[str, Estimate]:
+        lives, cap, true = self.data.lives, self.data.cap, self.true
+        scale = min(cap, float(np.median(lives.end[lives.failed & (lives.end > 0)])))
+        cards = [remaining_life(forecast.point, np.minimum(true, cap), scale)]
         if np.isfinite(cap):
-            whole = means(rmse_uncapped=(one.quantiles @ MASSES - true) ** 2)
-            cards.append(lambda w, card=whole: {n: np.sqrt(v) for n, v in card(w).items()})  # type: ignore[misc]
-        inside = (one.lower <= true) & (true <= one.upper)
-        cards.append(means(coverage=inside * 1.0, interval_width=one.upper - one.lower))
-        scores[name] = estimate(cards, clusters, seed)
-    metrics = scores.pop("model")
+            whole = means(squared=(forecast.quantiles @ MASSES - true) ** 2)
+            cards.append(lambda weights: {"rmse_uncapped": np.sqrt(whole(weights)["squared"])})
+        width = forecast.upper - forecast.lower
+        cards.append(means(coverage=forecast.covers(true) * 1.0, interval_width=width))
+        return estimate(cards, self.clusters, self.data.seed)
 
-    own, usual = ((points[name] - np.minimum(true, cap)) ** 2 for name in ("model", "mean_life"))
-    by_error = judgement = judge("squared error", own, {"mean_life": usual}, clusters, seed)
-    if by_cost:
-        costs = {name: policy.losses for name, policy in policies.items()}
-        judgement = judge("cost", costs.pop("model"), costs, units[lives.failed], seed)
-    judgement, held_back = _tempered(judgement, by_error, metrics, scores)
-    stages = _stages(lives, rows, bounded, rivals[by_error.baseline], cap)
-    return Backtest(
-        rows,
-        true,
-        bounded,
-        metrics,
-        scores,
-        stages,
-        policies,
-        interval,
-        by_error,
-        judgement,
-        held_back,
-    )
+    def _limit_verdict(self, judgement: Judgement) -> tuple[Judgement, str]:
+        """No verdict is better than that of the errors, and what loses to a baseline is not useful.
 
+        Also why the verdict was lowered, if it was.
+        """
+        why = ""
+        if _VERDICTS.index(self.by_error.verdict) < _VERDICTS.index(judgement.verdict):
+            judgement = replace(judgement, verdict=self.by_error.verdict)
+            why = "its forecasts are not as clearly better than going by age"
+        for name, lives in (
+            ("rmse", "the failed units"),
+            ("rmse_uncapped", "whole, uncapped lives"),
+        ):
+            rivals = [own[name].value for own in self.baselines.values() if name in own]
+            if judgement.verdict == "useful" and rivals and self.metrics[name].value > min(rivals):
+                why = f"a mean of {lives} by age has the smaller error"
+                return replace(judgement, verdict="weak"), why
+        return judgement, why
 
-def _tempered(
-    judgement: Judgement,
-    by_error: Judgement,
-    metrics: dict[str, Estimate],
-    baselines: dict[str, dict[str, Estimate]],
-) -> tuple[Judgement, str]:
-    """No verdict outruns that of the errors, and what loses to any baseline is not useful."""
-    why = ""
-    if _VERDICTS.index(by_error.verdict) < _VERDICTS.index(judgement.verdict):
-        judgement = replace(judgement, verdict=by_error.verdict)
-        why = "its forecasts are not as clearly better than going by age"
-    for metric, lives in (("rmse", "the failed units"), ("rmse_uncapped", "whole, uncapped lives")):
-        rivals = [own[metric].value for own in baselines.values() if metric in own]
-        if judgement.verdict == "useful" and rivals and metrics[metric].value > min(rivals):
-            why = f"a mean of {lives} by age has the smaller error"
-            return replace(judgement, verdict="weak"), why
-    return judgement, why
+    def _stages(self, baseline: LifeForecast) -> list[dict[str, float]]:
+        """Each life's last forecast by a share of the way through it."""
+        lives, stages = self.data.lives, []
+        owner = lives.owner[self.rows]
+        for share in _STAGES:
+            before = np.flatnonzero(lives.age[self.rows] <= share * lives.end[owner] * (1 + 1e-9))
+            if len(at := before[np.diff(owner[before], append=-1) != 0]):
+                true, own = self.true[at], self.forecast[at]
+                capped = np.minimum(true, self.data.cap)
+                stages.append(
+                    {
+                        "share_of_life": share,
+                        "alpha_lambda": within_alpha(own.point, capped).mean(),
+                        "baseline_alpha_lambda": within_alpha(baseline.point[at], capped).mean(),
+                        "life_error": (np.abs(own.median - true) / lives.end[owner[at]]).mean(),
+                        "coverage": own.covers(true).mean(),
+                    }
+                )
+        return stages
 
 
-def _baselines(
-    lives: LifeHistories, folds: np.ndarray, rows: np.ndarray, cap: float
-) -> dict[str, Forecast]:
+@dataclass(frozen=True)
+class _AgeLearner(Learner[LifeDistribution, LifeForecast]):
+    """The remaining life of the ``used`` lives at the same age."""
+
+    stage = "Judging"
+
+    lives: LifeHistories
+    fold_of: np.ndarray
+    used: np.ndarray
+    cap: float
+
+    def fit(self, train: int) -> LifeDistribution:
+        return fleet_law(self.lives.only(self.used & (self.fold_of != train)))
+
+    def predict(self, fitted: LifeDistribution, rows: np.ndarray) -> LifeForecast:
+        ages, which = np.unique(self.lives.age[rows], return_inverse=True)
+        quantiles = fitted.remaining(ages)
+        return LifeForecast(np.minimum(quantiles, self.cap) @ MASSES, quantiles)[which]
+
+
+def _baselines(data: LifeData, rows: np.ndarray) -> dict[str, LifeForecast]:
     """The other folds' remaining life at this age: with their running units, and without."""
-    learners = {"mean_life": lambda others: others}
+    lives = data.lives.showing(data.lives.values[:, :0])  # no readings to copy to a cluster
+    learned_from = {BY_AGE: np.ones(len(lives), bool)}
     if not lives.failed.all():
         # Only failed lives can be judged, and those run short; this baseline shares the bias.
-        learners["mean_failed_life"] = lambda others: others.only(others.failed)
-    places = [np.flatnonzero(folds[lives.owner[rows]] == fold) for fold in np.unique(folds)]
-    baselines = {}
-    for name, chosen in learners.items():
-        parts = []
-        for fold, own in zip(np.unique(folds), places, strict=True):
-            ages, which = np.unique(lives.age[rows[own]], return_inverse=True)
-            quantiles = fleet_law(chosen(lives.only(folds != fold))).remaining(ages)
-            parts.append(Forecast(np.minimum(quantiles, cap) @ MASSES, quantiles)[which])
-        baselines[name] = Forecast.gathered(places, parts)
+        learned_from["mean_failed_life"] = lives.failed
+    splitter, baselines = Splitter("grouped", data.folds(rows)), {}
+    for name, used in learned_from.items():
+        held_out = cross_validate(_AgeLearner(lives, data.fold_of, used, data.cap), splitter)
+        baselines[name] = gather_forecasts(held_out, held_out.outputs)
     return baselines
-
-
-def _policy(
-    lives: LifeHistories, ages: np.ndarray, terms: Terms, units: np.ndarray, seed: int
-) -> Policy:
-    ends, ages = lives.end[lives.failed], ages[lives.failed]
-    used, fails = np.minimum(ages, ends), ages >= ends
-    costs = terms.prices.replacement + terms.prices.failure * fails
-    service = max(used.mean(), 1e-6 * ends.mean())
-    rate = costs.mean() / service
-    # A ratio of sums, spread over the lives to first order, so that it resamples like a mean.
-    losses = rate + (costs - rate * used) / service
-    found = estimate([means(rate=losses)], units[lives.failed], seed)["rate"]
-    found = replace(found, low=max(found.low, 0.0))
-    return Policy(int(fails.sum()), float((ends - used).mean()), found, losses)
-
-
-def _stages(
-    lives: LifeHistories, rows: np.ndarray, model: Forecast, baseline: Forecast, cap: float
-) -> list[dict[str, float]]:
-    """Each life's last forecast by a share of the way through it."""
-    owner, true, stages = lives.owner[rows], lives.remaining[rows], []
-    for share in STAGES:
-        before = np.flatnonzero(lives.age[rows] <= share * lives.end[owner] * (1 + 1e-9))
-        if len(at := before[np.diff(owner[before], append=-1) != 0]):
-            capped, own = np.minimum(true[at], cap), model[at]
-            stages.append(
-                {
-                    "share_of_life": share,
-                    "alpha_lambda": within_alpha(own.point, capped).mean(),
-                    "baseline_alpha_lambda": within_alpha(baseline.point[at], capped).mean(),
-                    "life_error": (np.abs(own.median - true[at]) / lives.end[owner[at]]).mean(),
-                    "coverage": ((own.lower <= true[at]) & (true[at] <= own.upper)).mean(),
-                }
-            )
-    return stages

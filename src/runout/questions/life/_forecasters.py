@@ -13,13 +13,13 @@ from runout.explain import REASONS, Attribution, format_cell, unit_reasons
 from runout.features import STRETCHES, SourceRegion
 from runout.features.wear import EARLY_SHARE, sum_by_source, wear_features
 from runout.models import Member
-from runout.questions.life._forecast import Forecast
 from runout.series.trends import first_values, running_totals
 from runout.series.windows import Lookback
 from runout.survival import (
     MEDIAN,
     DegradationModel,
     ErrorQuantiles,
+    LifeForecast,
     LifeHistories,
     ParticleFilterModel,
     SensorFusion,
@@ -34,7 +34,7 @@ _FEWEST_READINGS = 3
 
 @saved("life.ensemble")
 @dataclass(frozen=True)
-class Panel:
+class LifeEnsemble:
     """Members fitted to the same lives. Each gives the capped life, and the log of the whole."""
 
     fusion: SensorFusion
@@ -68,10 +68,10 @@ def blended(outputs: np.ndarray, weights: np.ndarray, cap: float, shift: float) 
 
 @saved("life.regression_forecaster")
 @dataclass(frozen=True)
-class Learned:
-    """The mean of one or more panels, with the errors that they showed on held-out lives."""
+class RegressionForecaster:
+    """The mean of one or more ensembles, with the errors that they showed on held-out lives."""
 
-    panels: tuple[Panel, ...]
+    panels: tuple[LifeEnsemble, ...]
     weights: np.ndarray
     cap: float
     errors: ErrorQuantiles
@@ -96,20 +96,20 @@ class Learned:
             for part in range(STRETCHES)
         )
 
-    def _each(self, lives: LifeHistories) -> list[tuple[Panel, LifeHistories]]:
+    def _each(self, lives: LifeHistories) -> list[tuple[LifeEnsemble, LifeHistories]]:
         return [(panel, lives.noted_as(f"panel {k}")) for k, panel in enumerate(self.panels)]
 
-    def forecast(self, lives: LifeHistories, rows: np.ndarray) -> Forecast:
-        def outputs(pair: tuple[Panel, LifeHistories]) -> np.ndarray:
+    def forecast(self, lives: LifeHistories, rows: np.ndarray) -> LifeForecast:
+        def outputs(pair: tuple[LifeEnsemble, LifeHistories]) -> np.ndarray:
             panel, own = pair
             return panel.outputs(panel.features(own, rows))
 
         each = parallel_map(outputs, self._each(lives))
         return self.from_outputs(np.mean(each, axis=0))
 
-    def from_outputs(self, outputs: np.ndarray) -> Forecast:
+    def from_outputs(self, outputs: np.ndarray) -> LifeForecast:
         point, log = blended(outputs, self.weights, self.cap, self.errors.shift)
-        return Forecast(point, self.errors.quantiles(log))
+        return LifeForecast(point, self.errors.quantiles(log))
 
     def attribution(self, lives: LifeHistories, rows: np.ndarray) -> Attribution:
         values, base = np.zeros((len(rows), 1 + len(self.places))), 0.0
@@ -164,30 +164,26 @@ class Learned:
 
 @saved("life.degradation_forecaster")
 @dataclass(frozen=True)
-class Wearing:
+class DegradationForecaster:
     """An indicator on its way to a threshold."""
 
     path: DegradationModel | ParticleFilterModel
     indicator: str
     horizon: float
 
-    def forecast(self, lives: LifeHistories, rows: np.ndarray) -> Forecast:
+    def forecast(self, lives: LifeHistories, rows: np.ndarray) -> LifeForecast:
         quantiles = self.path.quantiles(lives, rows)
         quantiles[self.wear(lives)[rows] >= 1] = 0
-        return Forecast(quantiles[:, MEDIAN], quantiles)
+        return LifeForecast(quantiles[:, MEDIAN], quantiles)
 
     def attribution(self, lives: LifeHistories, rows: np.ndarray) -> Attribution:
         """The life of a new unit, less the age, and what the indicator changes about that."""
         blank, heat = (np.full((1, a.shape[1]), np.nan) for a in (lives.values, lives.conditions))
         new = LifeHistories(np.arange(2), np.zeros(1), blank, heat, np.zeros(1), np.zeros(1, bool))
         base = min(self.forecast(new, new.last).point[0], self.horizon)
-        moved, age = (
-            np.minimum(self.forecast(lives, rows).point, self.horizon) - base,
-            lives.age[rows],
-        )
-        return _attribution(
-            rows, (SourceRegion(self.indicator),), np.column_stack([-age, moved + age]), base
-        )
+        moved = np.minimum(self.forecast(lives, rows).point, self.horizon) - base
+        values = np.column_stack([-lives.age[rows], moved + lives.age[rows]])
+        return _attribution(rows, (SourceRegion(self.indicator),), values, base)
 
     def reasons(self, lives: LifeHistories, rows: np.ndarray) -> np.ndarray:
         texts, course = np.full((len(rows), REASONS), None, object), self.path.course

@@ -14,7 +14,7 @@ from runout.features.wear import (
 )
 from runout.models import FitOptions, Member, fit_function, fit_mlp
 from runout.models.networks import CELLS, NetworkMember, NetworkOptions, require_torch
-from runout.questions.life._forecasters import Panel, blended
+from runout.questions.life._forecasters import LifeEnsemble, RegressionForecaster, blended
 from runout.series.windows import Lookback
 from runout.survival import (
     LifeHistories,
@@ -23,8 +23,10 @@ from runout.survival import (
     WearPaths,
     fit_life_law,
     generate_lives,
+    learn_error_quantiles,
     learn_fusion,
 )
+from runout.validation.cross_validation import FoldFit, Learner
 
 FEW_FAILURES = 20
 GENERATED = " with generated histories"
@@ -47,9 +49,17 @@ def choose_members(asked: Sequence[str], failures: int, *, generate: bool) -> tu
 
 
 @dataclass(frozen=True)
-class Training:
-    """How a panel is learned from any one set of lives."""
+class EnsembleLearner(Learner[LifeEnsemble, np.ndarray]):
+    """Fits every member to the lives outside a fold. An output is rows x members x 2."""
 
+    stage = "Learning"
+
+    lives: LifeHistories
+    names: np.ndarray  # per life
+    fold_of: np.ndarray  # per life
+    sources: tuple[str, ...]
+    unit: str
+    seed: int
     members: tuple[str, ...]
     cap: float
     shift: float
@@ -59,7 +69,13 @@ class Training:
     def targets(self, remaining: np.ndarray) -> np.ndarray:
         return np.column_stack([np.minimum(remaining, self.cap), np.log(remaining + self.shift)])
 
-    def learn(self, lives: LifeHistories, names: list[str], seed: int) -> Panel:
+    def warm_up(self, train: int) -> None:
+        if "boosting" in self.members:
+            fit_function("boosting")
+
+    def fit(self, train: int) -> LifeEnsemble:
+        seen, seed = self.fold_of != train, self.seed + train
+        lives, names = self.lives.only(seen), self.names[seen].tolist()
         fusion, paths = learn_fusion(lives, self.physical)
         signals, typical = fusion.signals(lives), float(np.median(paths.length))
         rows = lives.checkpoints(_MOST_ROWS)
@@ -81,23 +97,56 @@ class Training:
             elif kind in CELLS:
                 # No life is spared to stop early by: they are few, and the steps are set by them.
                 plan = NetworkOptions(steps=steps, patience=None)
-                members.append(
-                    NetworkMember.learn(
-                        x, y, wear_sequence_layout(width), kind, seed=seed, plan=plan
-                    )
-                )
+                layout = wear_sequence_layout(width)
+                members.append(NetworkMember.learn(x, y, layout, kind, seed=seed, plan=plan))
             elif kind == "boosting":
                 members.append(_boosted(own, y[:, 0], seed))
             elif kind == "similarity":
-                ended = lives.failed[owner]
-                members.append(
-                    SimilarityModel.of(
-                        x[ended], y[ended], owner[ended], level_columns(width), names
-                    )
-                )
+                ended, levels = lives.failed[owner], level_columns(width)
+                members.append(SimilarityModel.of(x[ended], y[ended], owner[ended], levels, names))
             else:
                 members.append(fit_mlp(own, y, seed, _IMPORTANCE, steps))
-        return Panel(fusion, typical, self.shift, tuple(members), self.lookback)
+        return LifeEnsemble(fusion, typical, self.shift, tuple(members), self.lookback)
+
+    def predict(self, fitted: LifeEnsemble, rows: np.ndarray) -> np.ndarray:
+        return fitted.outputs(fitted.features(self.lives, rows))
+
+    def calibrate(self, fit: FoldFit) -> RegressionForecaster | None:
+        if not fit.fold.tuning:  # a refit, which is calibrated together with the other
+            return None
+        order = np.argsort(fit.tuning_rows)
+        outputs = np.concatenate(fit.tuning_outputs)[order]
+        return self.forecaster([fit.fitted], fit.tuning_rows[order], outputs)
+
+    def forecaster(
+        self, ensembles: Sequence[LifeEnsemble], rows: np.ndarray, outputs: np.ndarray
+    ) -> RegressionForecaster:
+        """The mean of ensembles, with weights and errors from held-out ``outputs`` for ``rows``."""
+        lives, owner = self.lives, self.lives.owner[rows]
+        remaining, failed = lives.remaining[rows], lives.failed[owner]
+        weights = self._weights(outputs[failed], np.minimum(remaining[failed], self.cap))
+        log = blended(outputs, weights, self.cap, self.shift)[1]
+        failures = len(np.unique(owner[failed]))
+        errors = learn_error_quantiles(log, remaining, failed, failures, self.shift)
+        return RegressionForecaster(
+            tuple(ensembles), weights, self.cap, errors, self.sources, self.unit
+        )
+
+    def _weights(self, outputs: np.ndarray, capped: np.ndarray) -> np.ndarray:
+        """Members with generated histories get weight only if the blend gains by them."""
+        losses = ((outputs[:, :, 0].clip(0, self.cap) - capped[:, None]) ** 2).mean(axis=0) + 1e-300
+        is_real = np.array([not name.endswith(GENERATED) for name in self.members])
+        blends = []
+        for allowed in (is_real, np.ones_like(is_real)):
+            weights = allowed * (losses[allowed].min() / losses) ** _SHARPNESS
+            blends.append(weights / weights.sum())
+
+        def loss(weights: np.ndarray) -> float:
+            return float(
+                ((blended(outputs, weights, self.cap, self.shift)[0] - capped) ** 2).mean()
+            )
+
+        return min(blends, key=loss)
 
     def _completed(
         self, lives: LifeHistories, rows: np.ndarray, x: np.ndarray, seed: int
@@ -118,8 +167,7 @@ class Training:
 
 
 def _generated(lives: LifeHistories, paths: WearPaths, seed: int) -> LifeHistories:
-    seen = lives.end > 0
-    law = fit_life_law(Lifetimes.of(lives.end[seen], lives.failed[seen]), "lognormal", steady=True)
+    law = fit_life_law(Lifetimes.of_histories(lives), "lognormal", steady=True)
     stretch = float(np.clip(law.scale / np.exp(np.log(paths.length).mean()), 1, 2))
     gap = max(lives.gap, paths.length.mean() / 20_000)
     count = int(np.clip(_GENERATED_ROWS * gap / paths.length.mean(), 40, 500))
@@ -131,20 +179,3 @@ def _boosted(x: np.ndarray, y: np.ndarray, seed: int) -> Member:
     examples = Examples(x[rows], y[rows], 0, np.zeros(x.shape[1], np.int8))
     size = {"n_estimators": 100, "max_leaf_nodes": 15, "learning_rate": 0.08}
     return fit_function("boosting")(examples, FitOptions(seed), **size)
-
-
-def weigh(training: Training, outputs: np.ndarray, capped: np.ndarray) -> np.ndarray:
-    """Weights from held-out outputs. Generated histories count only if the blend gains by them."""
-    losses = ((outputs[:, :, 0].clip(0, training.cap) - capped[:, None]) ** 2).mean(axis=0) + 1e-300
-    is_real = np.array([not name.endswith(GENERATED) for name in training.members])
-    blends = []
-    for allowed in (is_real, np.ones_like(is_real)):
-        weights = allowed * (losses[allowed].min() / losses) ** _SHARPNESS
-        blends.append(weights / weights.sum())
-
-    def loss(weights: np.ndarray) -> float:
-        return float(
-            ((blended(outputs, weights, training.cap, training.shift)[0] - capped) ** 2).mean()
-        )
-
-    return min(blends, key=loss)

@@ -1,7 +1,7 @@
 """A table of lifetimes: how it is read, and the saved law that scores another."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -19,7 +19,7 @@ from runout.pipeline.expected import ExpectedMetrics
 from runout.pipeline.fitted import FittedModel
 from runout.pipeline.needs import InputTable, input_columns
 from runout.pipeline.spec import Inputs, Spec
-from runout.questions.life._forecast import FAILED, PLAN, REPLACE_NOW, RUN_ON, as_frame
+from runout.questions.life._scores import FAILED, PLAN, REPLACE_NOW, RUN_ON, as_frame
 from runout.read import Table, TableSchema, find_column, read_table
 from runout.schema.drift.sample import InputSample
 from runout.schema.input_schema import with_training_options
@@ -110,7 +110,7 @@ def read_lifetimes(
 
 @saved("life.lifetime_schema")
 @dataclass(frozen=True)
-class TableIntake:
+class LifetimeSchema:
     form: dict[str, Any]
     options: dict[str, Any]
     ids: tuple[str, ...]
@@ -118,18 +118,18 @@ class TableIntake:
     status: str | None
     covariates: tuple[Covariate, ...]
 
-    @classmethod
-    def of(cls, table: Table, options: ReadOptions, *roles: Any) -> "TableIntake":
-        return cls(table.form.to_dict(), asdict(options), *roles)
+    @property
+    def columns(self) -> list[str]:
+        """Those that scoring needs."""
+        return [*self.ids, self.age, *(covariate.name for covariate in self.covariates)]
 
     def reread(self, inputs: Inputs) -> Table:
         if inputs["failures"] or inputs["maintenance"]:
             raise InputError("This model was fitted to lifetimes alone, and takes no logs.")
         options = with_training_options(inputs.options, ReadOptions(**self.options))
-        table = read_lifetimes(
-            inputs["readings"], options, self.ids, TableSchema.from_dict(self.form)
-        )
-        for name in (*self.ids, self.age, *(covariate.name for covariate in self.covariates)):
+        form = TableSchema.from_dict(self.form)
+        table = read_lifetimes(inputs["readings"], options, self.ids, form)
+        for name in self.columns:
             find_column(name, table.frame.columns, where=table.name)
         return table
 
@@ -159,20 +159,15 @@ class TableIntake:
 @saved("life.lifetime_model")
 @dataclass(frozen=True)
 class LifetimeModel(FittedModel):
-    intake: TableIntake
+    intake: LifetimeSchema
     law: LifeDistribution
     interval: float  # the best age to replace a unit with covariates of zero at
     horizon: float | None
 
     @property
     def needs(self) -> list[InputTable]:
-        intake = self.intake
-        names = [*intake.ids, intake.age, *(covariate.name for covariate in intake.covariates)]
-        return [
-            InputTable(
-                "readings", input_columns(intake.form, names, [intake.status]), independent=True
-            )
-        ]
+        columns = input_columns(self.intake.form, self.intake.columns, [self.intake.status])
+        return [InputTable("readings", columns, independent=True)]
 
     def sample(self, frame: pl.DataFrame) -> InputSample:
         return InputSample.of_table(frame.select(one.name for one in self.intake.covariates))

@@ -1,6 +1,6 @@
 """The report on a table of lifetimes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,61 +8,48 @@ import numpy as np
 import polars as pl
 
 from runout.data.content import Block, Chart, KeyFigure, Mark, Page, ReportTable, Section, Series
-from runout.data.findings import Finding
 from runout.data.formatting import counted, number, percent
-from runout.questions.life._forecast import FAILED, REPLACE_NOW
-from runout.questions.life.spec import LifeSpec
+from runout.pipeline.question import Evaluation
+from runout.questions.life._scores import FAILED, REPLACE_NOW, most_pressing_first, rounded_cell
+from runout.report.sections.common import findings_section
 from runout.report.sections.skill import gain_words, with_interval
 from runout.survival import (
-    KaplanMeier,
     LifeDistribution,
     Lifetimes,
     predictive_remaining,
     standard_quantile,
 )
-from runout.validation.resampling import Estimate
-from runout.validation.verdict import Judgement
 
 _NAMES = {"weibull": "Weibull", "lognormal": "lognormal"}
 _AXES = {"weibull": "ln(-ln(share surviving))", "lognormal": "Normal score of the share failed"}
 _WORK_LIST_ROWS = 12
 
 
-@dataclass(frozen=True)
-class Study:
-    spec: LifeSpec
-    data: Lifetimes
-    laws: Mapping[Any, LifeDistribution]  # by family, without covariates
-    curve: KaplanMeier
-    summary: dict[str, Any]
+@dataclass(frozen=True, kw_only=True)
+class LifetimeEvaluation(Evaluation):
     decision: dict[str, Any]
-    scores: dict[str, dict[str, Estimate]]
-    judgement: Judgement | None
-    predictions: pl.DataFrame
-    findings: Sequence[Finding]
+    lifetimes: Lifetimes
+    laws: Mapping[Any, LifeDistribution]  # by family, without covariates
+    summary: dict[str, Any]
 
     @property
     def unit(self) -> str:
         return self.summary["time_unit"]
 
 
-def build_page(study: Study) -> Page:
-    summary, judgement = study.summary, study.judgement
+def lifetimes_page(evaluation: LifetimeEvaluation) -> Page:
+    summary, judgement = evaluation.summary, evaluation.judgement
     family, weibull = summary["distribution"], summary["weibull"]
     b10, (low, high) = summary[family]["b10"], weibull["shape_bounds"]
-    trend = (
-        "rises with age"
-        if low > 1
-        else "falls with age"
-        if high < 1
-        else "shows no sure change with age"
-    )
+    trend = "shows no sure change with age"
+    if low > 1 or high < 1:
+        trend = "rises with age" if low > 1 else "falls with age"
     figures = [
         KeyFigure(
             "B10 life", number(b10.value), f"95% bounds {number(b10.low)} to {number(b10.high)}"
         ),
         KeyFigure("Weibull shape", number(weibull["shape"], 4), f"{number(low)} to {number(high)}"),
-        KeyFigure("Weibull scale", number(weibull["scale"], 4), study.unit),
+        KeyFigure("Weibull scale", number(weibull["scale"], 4), evaluation.unit),
         KeyFigure(
             "Units",
             number(summary["units"]),
@@ -70,53 +57,52 @@ def build_page(study: Study) -> Page:
         ),
     ]
     if "expected_failures" in summary:
-        within = f"within {number(summary['horizon'])} {study.unit}"
+        within = f"within {number(summary['horizon'])} {evaluation.unit}"
         figures.append(
             KeyFigure("Failures to expect", number(summary["expected_failures"]), within)
         )
     sections = [
-        Section("What to do", _decision(study)),
-        Section("How long they last", [summary["why"], *_fits(study)]),
-        Section("Why", _covariates(study)),
-        Section("Found in the data", study.findings or ["Nothing was left out or repaired."]),
+        Section("What to do", _decision(evaluation)),
+        Section("How long they last", [summary["why"], *_fits(evaluation)]),
+        Section("Why", _covariates(evaluation)),
+        findings_section(evaluation.findings),
     ]
+    note = (
+        f"On held-out units, knowing the covariates {gain_words(judgement)}." if judgement else ""
+    )
     return Page(
         title="Lifetimes",
-        answer=f"A tenth of the units fail by {number(b10.value)} {study.unit} and half by "
+        answer=f"A tenth of the units fail by {number(b10.value)} {evaluation.unit} and half by "
         f"{number(summary[family]['median'])}, by the {_NAMES[family]} fit. The risk {trend}.",
-        verdict=judgement.verdict if judgement else None,
-        verdict_note=f"On held-out units, knowing the covariates {gain_words(judgement)}."
-        if judgement
-        else "",
-        action=_action(study),
+        verdict_note=note,
+        action=_action(evaluation),
         figures=figures,
-        sections=[section for section in sections if section.blocks],
-        command=study.spec.command(),
+        sections=sections,
     )
 
 
-def _action(study: Study) -> str:
-    decision = study.decision
+def _action(evaluation: LifetimeEvaluation) -> str:
+    decision = evaluation.decision
     costs = "the assumed costs" if decision["costs_assumed"] else "these costs"
     if np.isinf(decision["fixed_interval"]):
         return f"Run to failure: at {costs}, no age of replacement saves anything."
     fixed, never = (policy["cost_rate"] for policy in decision["policies"].values())
-    which = "a unit of the commonest kind " * bool(study.summary["covariates"])
+    which = "a unit of the commonest kind " * bool(evaluation.summary["covariates"])
     due = round(decision["actions"].get(REPLACE_NOW, 0))
     return (
-        f"Replace {which}at {number(decision['fixed_interval'])} {study.unit}, which at {costs} "
+        f"Replace {which}at {number(decision['fixed_interval'])} {evaluation.unit}, which at {costs} "
         f"saves {percent(1 - fixed / never)} against running to failure. Due now: "
         f"{counted(due, 'running unit')}."
     )
 
 
-def _decision(study: Study) -> list[Block]:
-    law, unit = study.laws[study.summary["distribution"]], study.unit
-    ages = np.linspace(0, study.data.age.max(), 80)
+def _decision(evaluation: LifetimeEvaluation) -> list[Block]:
+    law, unit = evaluation.laws[evaluation.summary["distribution"]], evaluation.unit
+    ages = np.linspace(0, evaluation.lifetimes.age.max(), 80)
     usual = np.zeros((len(ages), len(law.coefficients) - 1))
     bands = predictive_remaining(law, ages, usual, [0.05, 0.95, 0.25, 0.75])
     left = np.hstack([law.remaining(ages, [0.5]), bands]).T
-    interval = study.decision["fixed_interval"]
+    interval = evaluation.decision["fixed_interval"]
     blocks: list[Block] = [
         Chart(
             "Remaining life at each age",
@@ -131,39 +117,30 @@ def _decision(study: Study) -> list[Block]:
             wide=True,
         )
     ]
-    table = study.predictions
+    table = evaluation.tables["predictions"]
     keys = table.columns[: table.columns.index("prediction")]
-    running = table.filter(pl.col("action") != FAILED).sort(
-        "replace_in", "lower", nulls_last=True, maintain_order=True
-    )
+    running = most_pressing_first(table.filter(pl.col("action") != FAILED))
     if len(running):
         wanted = {"action": "Action", "replace_in": "Replace in", "prediction": "Life left"}
         wanted = {key: key for key in keys} | wanted | {"lower": "From", "upper": "To"}
-        rows = [
-            [number(cell) if isinstance(cell, float) else cell for cell in row]
-            for row in running.head(_WORK_LIST_ROWS)
-            .select(map(pl.nth, map(table.columns.index, wanted)))
-            .iter_rows()
-        ]
+        shown = running.head(_WORK_LIST_ROWS)[:, [table.columns.index(name) for name in wanted]]
+        rows = [list(map(rounded_cell, row)) for row in shown.iter_rows()]
+        title = "Running units, the most pressing first"
         caption = f"In {unit}, with 90% intervals. predictions.csv has every row."
-        blocks.append(
-            ReportTable(
-                "Running units, the most pressing first", caption, list(wanted.values()), rows
-            )
-        )
+        blocks.append(ReportTable(title, caption, list(wanted.values()), rows))
     return blocks
 
 
-def _fits(study: Study) -> list[Block]:
-    curve, unit, summary = study.curve, study.unit, study.summary
-    ages = np.linspace(0, study.data.age.max(), 120)
+def _fits(evaluation: LifetimeEvaluation) -> list[Block]:
+    curve, unit, summary = evaluation.summary["kaplan_meier"], evaluation.unit, evaluation.summary
+    ages = np.linspace(0, evaluation.lifetimes.age.max(), 120)
     steps = np.r_[0, np.repeat(curve.ages, 2), ages[-1]]
     shares = [
         100 * np.repeat(np.r_[1, part], 2) for part in (curve.survival, curve.lower, curve.upper)
     ]
     fitted = [
         Series(_NAMES[family].capitalize(), ages, 100 * np.exp(law.log_survival(ages)), "dashed")
-        for family, law in study.laws.items()
+        for family, law in evaluation.laws.items()
     ]
     weibull, lognormal = summary["weibull"], summary["lognormal"]
     parameters = {
@@ -197,42 +174,37 @@ def _fits(study: Study) -> list[Block]:
             [Series("Kaplan-Meier", steps, shares[0], "line", "ink", *shares[1:]), *fitted],
             wide=True,
         ),
-        *(_probability_plot(study, law) for law in study.laws.values()),
+        *(_probability_plot(evaluation, law) for law in evaluation.laws.values()),
     ]
 
 
-def _probability_plot(study: Study, law: LifeDistribution) -> Chart:
-    shares = study.curve.positions
+def _probability_plot(evaluation: LifetimeEvaluation, law: LifeDistribution) -> Chart:
+    curve = evaluation.summary["kaplan_meier"]
+    shares = curve.positions
     inside = (shares > 0) & (shares < 1)
-    ages, heights = (
-        study.curve.ages[inside],
-        standard_quantile(law.family, np.log1p(-shares[inside])),
-    )
+    ages, heights = curve.ages[inside], standard_quantile(law.family, np.log1p(-shares[inside]))
     ends = ages[[0, -1]]
     guides = [s for s in (0.001, 0.01, 0.1, 0.5, 0.9) if shares[0] / 2 < s < 2 * shares[inside][-1]]
+    levels = [standard_quantile(law.family, np.log1p(-share)) for share in guides]
     return Chart(
         f"{_NAMES[law.family].capitalize()} probability plot",
         "If the distribution is right, the failures lie along its line. A bend suggests a second "
         "failure mode.",
-        f"log10 of the age ({study.unit})",
+        f"log10 of the age ({evaluation.unit})",
         _AXES[law.family],
         [
             Series("Failures", np.log10(ages), heights, "points", "model"),
             Series("Fit", np.log10(ends), np.log(ends / law.scale) / law.spread, "line", "ink"),
         ],
         [
-            Mark(
-                "y",
-                float(standard_quantile(law.family, np.log1p(-s))),
-                label=f"{percent(s)} failed",
-            )
-            for s in guides
+            Mark("y", float(y), label=f"{percent(s)} failed")
+            for y, s in zip(levels, guides, strict=True)
         ],
     )
 
 
-def _covariates(study: Study) -> list[Block]:
-    if not (effects := study.summary["covariates"]):
+def _covariates(evaluation: LifetimeEvaluation) -> list[Block]:
+    if not (effects := evaluation.summary["covariates"]):
         return []
     rows = [[effect["term"], with_interval(effect["life_factor"])] for effect in effects]
     caption = (
@@ -242,8 +214,11 @@ def _covariates(study: Study) -> list[Block]:
     blocks: list[Block] = [
         ReportTable("What lengthens life", caption, ["Covariate", "Factor (95% interval)"], rows)
     ]
-    if study.scores:
-        own, usual = (with_interval(study.scores[name]["log_loss"]) for name in ("model", "age"))
+    if evaluation.metrics:
+        own, usual = (
+            with_interval(each["log_loss"])
+            for each in (evaluation.metrics, evaluation.baselines["age"])
+        )
         blocks.append(
             f"In five folds of units, the held-out log loss is {own} with the covariates and "
             f"{usual} by age alone."

@@ -5,7 +5,8 @@ import numpy as np
 from runout.data.content import Block, Chart, Mark, ReportTable, Series
 from runout.data.examples import sample_rows
 from runout.data.formatting import counted, number, percent
-from runout.questions.life._evidence import Evidence
+from runout.questions.life._evaluation import LifeEvaluation
+from runout.report.sections.common import ranking_chart
 from runout.series.trends import weighted_lines
 from runout.survival import LifeHistories
 
@@ -30,51 +31,39 @@ def _paths(lives: LifeHistories, values: np.ndarray) -> tuple[np.ndarray, list[S
     for life in shown:
         rows = lives.spaced(life, _POINTS_PER_PATH)
         line = (lives.age[rows], values[rows])
-        is_failed = lives.failed[life]
-        series.append(
-            Series(
-                "Failed" if is_failed else "Not failed",
-                *line,
-                "line",
-                "baseline" if is_failed else "model",
-            )
-        )
+        if lives.failed[life]:
+            series.append(Series("Failed", *line, "line", "baseline"))
+        else:
+            series.append(Series("Not failed", *line, "line", "model"))
     return shown, series
 
 
-def history_blocks(evidence: Evidence, wear: np.ndarray, onsets: np.ndarray) -> list[Block]:
-    lives, summary, unit = evidence.records.lives, evidence.summary, evidence.unit
+def history_blocks(evaluation: LifeEvaluation, wear: np.ndarray, onsets: np.ndarray) -> list[Block]:
+    lives, summary, unit = evaluation.data.lives, evaluation.details, evaluation.unit
     span = float(np.median(lives.end)) / 25 or 1.0
     smooth = weighted_lines(lives.age, wear[:, None], lives.offsets, span)[2][:, 0]
     shown, series = _paths(lives, smooth)
     began = shown[~np.isnan(onsets[shown])]
     levels = [np.interp(onsets[k], lives.age[lives.rows(k)], smooth[lives.rows(k)]) for k in began]
     series.append(Series("Wear began", onsets[began], levels, "points", "bad"))
-    drivers = evidence.drivers[:_MOST_SOURCES]
+    drivers = evaluation.drivers[:_MOST_SOURCES]
     blocks: list[Block] = [
         Chart(
             "Health indicator",
-            f"{evidence.model.intake.indicator or 'The sensors fused into one number'}, smoothed "
+            f"{evaluation.data.schema.indicator or 'The sensors fused into one number'}, smoothed "
             "and scaled from 0 when new to 1 at failure.",
             f"Age ({unit})",
             "Wear",
             series,
             [Mark("y", 1, label="typical failure")],
         ),
-        Chart(
+        ranking_chart(
             "What moves the forecasts",
             "How far each source moves a held-out prediction, on average.",
             f"Mean effect ({unit})",
-            "",
-            [
-                Series(
-                    "Effect",
-                    [d["source"] for d in drivers],
-                    [d["importance"] for d in drivers],
-                    "hbars",
-                    "model",
-                )
-            ],
+            "Effect",
+            [driver["source"] for driver in drivers],
+            [driver["importance"] for driver in drivers],
         ),
         ReportTable(
             "Which readings follow wear",
@@ -96,7 +85,7 @@ def history_blocks(evidence: Evidence, wear: np.ndarray, onsets: np.ndarray) -> 
             ],
         ),
     ]
-    if evidence.model.intake.conditions:
+    if evaluation.data.schema.conditions:
         blocks.append(
             f"The settings show {counted(summary['regimes'], 'operating regime')}. Each reading "
             "is compared with what is usual at its own settings."
@@ -114,8 +103,8 @@ def _generation_words(generation: dict[str, bool]) -> str:
     return f"{words} Histories generated from the training units' wear {outcome}."
 
 
-def degradation_blocks(evidence: Evidence) -> list[Block]:
-    lives, summary = evidence.records.lives, evidence.summary
+def degradation_blocks(evaluation: LifeEvaluation) -> list[Block]:
+    lives, summary = evaluation.data.lives, evaluation.details
     caption = _LAWS.get(summary["law"], f"The law is your own, {summary['law']}.")
     if "reference_kelvin" in summary:
         caption += (
@@ -130,7 +119,7 @@ def degradation_blocks(evidence: Evidence) -> list[Block]:
         Chart(
             f"The way to failure: {summary['indicator']}",
             "A line for each unit. Its forecast starts from the fleet's rate and follows its own.",
-            f"Age ({evidence.unit})",
+            f"Age ({evaluation.unit})",
             summary["indicator"],
             _paths(lives, lives.values[:, 0])[1],
             [Mark("y", summary["fails_at"], label="fails")],

@@ -1,15 +1,16 @@
-"""The report's evidence: held-out errors beside the baselines, and how they were obtained."""
+"""Held-out errors beside those of the baselines, and how they were obtained."""
+
+from collections.abc import Callable
 
 import numpy as np
 
 from runout.data.content import Block, Chart, Mark, ReportTable, Series
 from runout.data.examples import sample_rows
 from runout.data.formatting import counted, number, percent
-from runout.questions.life._backtest import Backtest, units_of
-from runout.questions.life._evidence import Evidence
-from runout.report.sections.skill import BASELINE_WORDS
+from runout.questions.life._backtest import LifeBacktest
+from runout.questions.life._evaluation import LifeEvaluation
+from runout.report.sections.skill import BASELINE_WORDS, with_interval
 from runout.validation.prognostics import ALPHA
-from runout.validation.resampling import Estimate
 from runout.validation.verdict import USEFUL_GAIN
 
 _METRICS = {
@@ -21,45 +22,30 @@ _METRICS = {
     "coverage": "True life inside the 90% interval",
     "interval_width": "Width of that interval",
 }
-_SHARES = ("alpha_lambda", "coverage")
 
 
-def worded(metric: str, value: float) -> str:
-    return percent(value) if metric in _SHARES else number(value)
+def metric_format(metric: str) -> Callable[[float], str]:
+    return percent if metric in ("alpha_lambda", "coverage") else number
 
 
-def _ranged(metric: str, found: Estimate) -> str:
-    value, low, high = (worded(metric, part) for part in (found.value, found.low, found.high))
-    return f"{value} ({low} to {high})"
-
-
-def skill_blocks(evidence: Evidence, backtest: Backtest) -> list[Block]:
-    unit, everyone = evidence.unit, [backtest.metrics, *backtest.baselines.values()]
+def skill_blocks(evaluation: LifeEvaluation, backtest: LifeBacktest) -> list[Block]:
+    unit, everyone = evaluation.unit, [backtest.metrics, *backtest.baselines.values()]
     rows = [
-        [label, *(_ranged(name, own[name]) for own in everyone)]
+        [label, *(with_interval(own[name], metric_format(name)) for own in everyone)]
         for name, label in _METRICS.items()
         if name in backtest.metrics
     ]
     caption = f"Over the readings of held-out lives, in {unit}, with 95% intervals."
-    if np.isfinite(evidence.cap):
-        caption += (
-            f" Errors count remaining life up to {number(evidence.cap)}; coverage, all of it."
-        )
-    columns = [
-        "Metric",
-        "Model",
-        *(BASELINE_WORDS[name].capitalize() for name in backtest.baselines),
-    ]
+    if np.isfinite(evaluation.data.cap):
+        caption += f" Errors count remaining life up to {number(evaluation.data.cap)}; coverage, all of it."
+    columns = ["Metric", "Model", *(BASELINE_WORDS[n].capitalize() for n in backtest.baselines)]
     shown = sample_rows(np.arange(len(backtest.true)), 1500)
-    true = np.minimum(backtest.true[shown], evidence.cap)
+    true = np.minimum(backtest.true[shown], evaluation.data.cap)
     shares = [100 * stage["share_of_life"] for stage in backtest.stages]
-    accuracy = [
-        Series(name, shares, [100 * stage[key] for stage in backtest.stages], "line", tone)  # type: ignore[arg-type]
-        for name, key, tone in (
-            ("Model", "alpha_lambda", "model"),
-            ("By age alone", "baseline_alpha_lambda", "baseline"),
-        )
-    ]
+    by_model, by_age = (
+        [100 * stage[key] for stage in backtest.stages]
+        for key in ("alpha_lambda", "baseline_alpha_lambda")
+    )
     return [
         ReportTable("Held-out errors", caption, columns, rows),
         Chart(
@@ -77,18 +63,21 @@ def skill_blocks(evidence: Evidence, backtest: Backtest) -> list[Block]:
             f"The share of units forecast to within {percent(ALPHA)} at each stage of their life.",
             "Share of life used (%)",
             "Units (%)",
-            accuracy,
+            [
+                Series("Model", shares, by_model, "line", "model"),
+                Series("By age alone", shares, by_age, "line", "baseline"),
+            ],
             [Mark("y", 0), Mark("y", 100)],
         ),
     ]
 
 
-def validation_blocks(evidence: Evidence, backtest: Backtest) -> list[Block]:
-    records = evidence.records
-    kept = "machine" if np.array_equal(units_of(records), records.machines) else "life"
+def validation_blocks(evaluation: LifeEvaluation, backtest: LifeBacktest) -> list[Block]:
+    data = evaluation.data
+    kept = "machine" if np.array_equal(data.groups, data.records.machines) else "life"
     return [
         f"The metrics come from {counted(len(backtest.rows), 'reading')} of "
-        f"{counted(int(records.lives.failed.sum()), 'failed life', 'failed lives')}, all in "
+        f"{counted(int(data.lives.failed.sum()), 'failed life', 'failed lives')}, all in "
         f"backtest.csv. Each was forecast from its own past, by a model that saw nothing of that "
         f"{kept}. The baseline is the other folds' mean remaining life at the same age.",
         f"The verdict is no signal if the 95% interval of the gain reaches zero, useful if even "

@@ -13,17 +13,18 @@ from runout.data.parallel import slices
 from runout.data.tags import saved
 from runout.data.units import prepend_keys
 from runout.pipeline.expected import ExpectedMetrics
-from runout.pipeline.fitted import FittedModel
+from runout.pipeline.fitted import FittedModel, verdict_findings
 from runout.pipeline.large.partitions import by_machine
 from runout.pipeline.lives import FleetLives, LifeSchema
 from runout.pipeline.needs import InputTable, fleet_table, log_columns
 from runout.pipeline.spec import Inputs, Spec
 from runout.pipeline.stream import Follower
 from runout.questions.life import _lifetime_model  # noqa: F401  (registers its saved types)
-from runout.questions.life._forecast import Forecast, Terms, scored_table
-from runout.questions.life._forecasters import Learned, Wearing
+from runout.questions.life._forecasters import DegradationForecaster, RegressionForecaster
+from runout.questions.life._scores import scored_table
 from runout.schema.drift.sample import InputSample
 from runout.schema.partition import PartitionSpec
+from runout.survival import LifeForecast, ReplacementRule
 
 _ROWS_AT_ONCE = 20_000
 
@@ -32,8 +33,8 @@ _ROWS_AT_ONCE = 20_000
 @dataclass(frozen=True)
 class LifeModel(FittedModel):
     intake: LifeSchema
-    forecaster: Learned | Wearing
-    terms: Terms
+    forecaster: RegressionForecaster | DegradationForecaster
+    terms: ReplacementRule
     verdict: str | None
 
     @property
@@ -75,13 +76,10 @@ class LifeModel(FittedModel):
                 "repaired within it, give --failures or --maintenance as in training."
             )
             findings.append(Finding("no_log", message))
-        if self.verdict == "no signal":
-            message = "This model showed no signal in validation. Do not act on its scores."
-            findings.append(Finding("no_signal", message))
-        return findings
+        return findings + verdict_findings(self.verdict)
 
     def table(
-        self, records: FleetLives, rows: np.ndarray, forecast: Forecast | None = None
+        self, records: FleetLives, rows: np.ndarray, forecast: LifeForecast | None = None
     ) -> pl.DataFrame:
         lives, model = records.lives, self.forecaster
         forecast = forecast or model.forecast(lives, rows)
@@ -94,9 +92,7 @@ class LifeModel(FittedModel):
     def explain(self, inputs: Inputs) -> pl.DataFrame:
         records, rows = self._read(inputs)
         parts = self.forecaster.attribution(records.lives, rows)
-        each = pl.DataFrame(parts.by_source, schema=list(parts.spans), orient="row")
-        totals = pl.DataFrame({"base": parts.base, "output": parts.base + parts.values.sum(axis=1)})
-        return prepend_keys(records.keys(rows), prepend_keys(each, totals))
+        return prepend_keys(records.keys(rows), parts.frame())
 
     def expected_metrics(
         self,

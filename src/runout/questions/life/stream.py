@@ -13,8 +13,8 @@ from runout.explain import REASONS
 from runout.pipeline.lives import FleetLives
 from runout.pipeline.spec import Inputs
 from runout.pipeline.stream import QUIET_READINGS, Follower, ReloadingLogs, ScoredBatch
-from runout.questions.life._forecast import FAILED, REPLACE_NOW, REPLACED, scored_table
-from runout.questions.life._forecasters import Wearing
+from runout.questions.life._forecasters import DegradationForecaster
+from runout.questions.life._scores import FAILED, REPLACE_NOW, REPLACED, scored_table
 from runout.schema.fleet import FleetSchema
 from runout.schema.input_schema import with_training_options
 from runout.schema.lives.cutting import LifeEvent, logged_events
@@ -46,7 +46,9 @@ class LifeFollower(Follower):
         )
         # Networks read about a life's length, and the heat to come is that of its last quarter.
         own, has_heat = model.forecaster, bool(model.intake.conditions)
-        self._keeps_life = has_heat if isinstance(own, Wearing) else own.reads_sequences
+        self._keeps_life = (
+            has_heat if isinstance(own, DegradationForecaster) else own.reads_sequences
+        )
         options = with_training_options(inputs.options, reading.options)
         logs = (inputs["failures"], inputs["maintenance"])
 

@@ -1,33 +1,41 @@
 """A table of lifetimes, checked and turned into arrays."""
 
-from dataclasses import replace
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
+import polars as pl
 
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.formatting import counted
 from runout.questions.life._lifetime_model import (
     Covariate,
-    TableIntake,
+    LifetimeSchema,
     numbers_in,
+    read_lifetimes,
 )
 from runout.questions.life.spec import LifeSpec
 from runout.read import Table, find_column, names_an_id
 from runout.schema.lives.status import failed_flags
 from runout.schema.roles import inferred_role
-from runout.survival import (
-    Lifetimes,
-)
+from runout.survival import Lifetimes
 
 _COUNT_NAMES = ("count", "counts", "n", "quantity", "qty", "frequency", "freq", "units")
 _ENTRY_NAMES = ("entry", "entry_age", "left_truncation")
 
 
-def open_lifetimes(
-    spec: LifeSpec, table: Table
-) -> tuple[TableIntake, Lifetimes, np.ndarray, np.ndarray, list[Finding]]:
-    """Also the masks of the rows that are learned from and of those that failed."""
+@dataclass(frozen=True)
+class LifetimeData:
+    schema: LifetimeSchema
+    frame: pl.DataFrame
+    lifetimes: Lifetimes  # of the rows that are used
+    used: np.ndarray  # per row of the frame
+    failed: np.ndarray  # per row of the frame
+    findings: list[Finding]
+
+
+def lifetime_data(spec: LifeSpec) -> LifetimeData:
+    table = read_lifetimes(spec.readings, spec.read_options, spec.id)
     frame, findings = table.frame, list(table.findings)
 
     def find(name: str, option: str) -> str:
@@ -50,24 +58,20 @@ def open_lifetimes(
         findings.append(inferred_role(table.name, "--id", ids, "which names each row"))
     for role, name in _by_name(table, free, roles).items():
         roles[role] = name
-        findings.append(
-            inferred_role(table.name, f"--{role}", [name], "by its name (see --ignore)")
-        )
+        reason = "by its name (see --ignore)"
+        findings.append(inferred_role(table.name, f"--{role}", [name], reason))
     if rest := [name for name in free if name not in (*ids, *roles.values())]:
         message = f"{table.name}: not used, unless named in --covariates: {listed(rest)}."
         findings.append(Finding("unused_columns", message, tuple(rest)))
 
-    intake = TableIntake.of(
-        table, spec.read_options, tuple(ids), roles["age"], roles.get("failed"), ()
-    )
-    age, ones = intake.ages(frame), np.ones(frame.height)
+    form, options = table.form.to_dict(), asdict(spec.read_options)
+    schema = LifetimeSchema(form, options, tuple(ids), roles["age"], roles.get("failed"), ())
+    age, ones = schema.ages(frame), np.ones(frame.height)
     flags = failed_flags(frame[roles["failed"]]) if "failed" in roles else ones
     count = numbers_in(frame[roles["count"]], "--count") if "count" in roles else ones
-    entry = (
-        np.nan_to_num(numbers_in(frame[roles["entry"]], "--entry"))
-        if "entry" in roles
-        else 0 * ones
-    )
+    entry = np.zeros(frame.height)
+    if "entry" in roles:
+        entry = np.nan_to_num(numbers_in(frame[roles["entry"]], "--entry"))
     for role, wrong, fault in (
         ("count", count < 0, "below zero"),
         ("entry", (entry < 0) | (entry > age), "below zero or above the age"),
@@ -98,9 +102,9 @@ def open_lifetimes(
     covariates = tuple(
         Covariate.of(frame[n].filter(used), count[used], failed[used]) for n in named
     )
-    intake = replace(intake, covariates=covariates)
-    data = Lifetimes(age, failed, count, entry, intake.matrix(frame)).only(used)
-    return intake, data, used, failed, findings + intake.cautions(frame)
+    schema = replace(schema, covariates=covariates)
+    data = Lifetimes(age, failed, count, entry, schema.matrix(frame)).only(used)
+    return LifetimeData(schema, frame, data, used, failed, findings + schema.cautions(frame))
 
 
 def _by_name(table: Table, free: list[str], given: dict[str, str]) -> dict[str, str]:

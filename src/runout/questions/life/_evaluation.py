@@ -1,0 +1,152 @@
+"""What either approach to readings makes of its held-out forecasts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from runout.data.findings import Finding
+from runout.data.formatting import counted, percent
+from runout.data.units import prepend_keys
+from runout.pipeline.attachments.charts import fault_counts
+from runout.pipeline.lives import FleetLives
+from runout.pipeline.question import Evaluation
+from runout.questions.life._backtest import LifeBacktest
+from runout.questions.life._costs import cost_entries, prices_of
+from runout.questions.life._data import LifeData
+from runout.questions.life._forecasters import DegradationForecaster, RegressionForecaster
+from runout.questions.life._scores import as_frame
+from runout.questions.life.model import LifeModel
+from runout.questions.life.spec import LifeSpec
+from runout.survival import LifeDistribution, LifeForecast, ReplacementRule, best_interval
+from runout.validation.cross_validation import OutOfFold
+
+
+@dataclass(frozen=True, kw_only=True)
+class LifeEvaluation(Evaluation):
+    model: LifeModel
+    spec: LifeSpec
+    data: LifeData
+    forecast: LifeForecast  # for ``data.rows``; held out wherever the failure is known
+    backtest: LifeBacktest | None
+    details: dict[str, Any]  # the approach's own part of the summary
+
+    @property
+    def unit(self) -> str:
+        return self.data.schema.calendar.unit
+
+    def summary(self, why: str) -> dict[str, Any]:
+        records, lives = self.data.records, self.data.lives
+        summary = {
+            "approach": self.spec.approach,
+            "why": why,
+            "roles": records.fleet.roles,
+            "time_unit": self.unit,
+            "units": len(records.fleet),
+            "lives": len(lives),
+            "failures": int(lives.failed.sum()),
+            "censored": int((~lives.failed).sum()),
+            "horizon": self.data.horizon,
+            **self.details,
+        }
+        if records.signals and records.signals.plan.bearing:
+            summary["bearing_faults"] = fault_counts(records.signals)
+        if self.backtest:
+            summary |= {"verdict": self.judgement, "by_share_of_life": self.backtest.stages}
+        return summary
+
+
+def evaluate_forecasts(
+    spec: LifeSpec,
+    data: LifeData,
+    held_out: OutOfFold,
+    forecast: LifeForecast,
+    saved: RegressionForecaster | DegradationForecaster,
+    *,
+    law: LifeDistribution,
+    drivers: Sequence[dict[str, Any]],
+    findings: Sequence[Finding],
+    details: dict[str, Any],
+) -> LifeEvaluation:
+    """Price the forecasts, judge them, and assemble the model. ``law`` is of the fleet's lives."""
+    records, lives = data.records, data.lives
+    prices, assumed = prices_of(spec, law)
+    # Time in service is worth what it costs under the best fixed interval.
+    rate = best_interval(law, prices)[1]
+    rule = ReplacementRule(prices, rate, lives.gap, data.horizon, data.sees_to)
+    backtest = (
+        LifeBacktest(data, forecast, rule, by_cost=not assumed) if data.can_validate else None
+    )
+    model = LifeModel(data.schema, saved, rule, backtest.judgement.verdict if backtest else None)
+    tables = {"predictions": _predictions(data, held_out, model, forecast)}
+    actions = tables["predictions"]["action"].value_counts().sort("action")
+    decision = cost_entries(spec, prices) | {"actions": dict(actions.iter_rows())}
+    findings = [*findings, *records.findings, *saved.cautions(lives), *assumed]
+    if records.signals:
+        tables["signals"] = records.signals.listed()
+    if backtest:
+        tables["backtest"] = _backtest_table(records, backtest)
+        decision |= backtest.decision()
+        findings += _cautions(backtest)
+    return LifeEvaluation(
+        judgement=backtest.judgement if backtest else None,
+        metrics=backtest.metrics if backtest else {},
+        baselines=backtest.baselines if backtest else {},
+        decision=decision,
+        drivers=drivers,
+        findings=findings,
+        tables=tables,
+        model=model,
+        training_inputs=model.sample(records),
+        spec=spec,
+        data=data,
+        forecast=forecast,
+        backtest=backtest,
+        details=details,
+    )
+
+
+def _predictions(
+    data: LifeData, held_out: OutOfFold, model: LifeModel, forecast: LifeForecast
+) -> pl.DataFrame:
+    """A row per machine at its last reading, by the model of the fold that tests it."""
+    latest, lives = data.records.latest, data.lives
+    places, parts = [], []
+    for fold, forecaster, _ in held_out.by_fold:
+        if len(own := np.flatnonzero(np.isin(latest, fold.test))):
+            known = forecast[np.searchsorted(data.rows, latest[own])]
+            parts.append(
+                replace(model, forecaster=forecaster).table(data.records, latest[own], known)
+            )
+            places.append(own)
+    table = pl.concat(parts)[np.argsort(np.concatenate(places))]
+    actual = np.where(lives.failed[lives.owner[latest]], lives.remaining[latest].clip(0), np.nan)
+    return prepend_keys(table, as_frame({"actual": actual}))
+
+
+def _backtest_table(records: FleetLives, backtest: LifeBacktest) -> pl.DataFrame:
+    """Every held-out forecast that the metrics are made of."""
+    own = backtest.forecast
+    columns = {"prediction": own.point, "lower": own.lower, "upper": own.upper}
+    columns |= {"age": records.lives.age[backtest.rows], "actual": backtest.true}
+    return prepend_keys(records.keys(backtest.rows), as_frame(columns))
+
+
+def _cautions(backtest: LifeBacktest) -> list[Finding]:
+    """What the backtest says against taking the forecasts as they stand."""
+    findings = []
+    if (coverage := backtest.metrics["coverage"].value) < 0.8:
+        message = (
+            f"The 90% intervals held only {percent(coverage)} of the true lives in validation. "
+            "Allow a wider margin than they show."
+        )
+        findings.append(Finding("low_coverage", message))
+    if running := int((~backtest.data.lives.failed).sum()):
+        message = (
+            f"{counted(running, 'life', 'lives')} did not end in failure. Those inform the model, "
+            "but errors and costs can be measured only on those that did, which run shorter."
+        )
+        findings.append(Finding("censored", message))
+    return findings

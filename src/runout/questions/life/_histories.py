@@ -1,0 +1,213 @@
+"""Remaining life learned from units that ran to failure."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from runout.data.content import Page
+from runout.data.errors import InputError, listed
+from runout.data.examples import sample_rows
+from runout.data.findings import Finding
+from runout.data.formatting import counted, number
+from runout.data.parallel import report_progress
+from runout.explain import rank_drivers
+from runout.features.wear import wear_lookback
+from runout.models.networks import CELLS
+from runout.pipeline.lives import LifeSchema
+from runout.pipeline.question import Question
+from runout.questions.life._backtest import fleet_law, gather_forecasts
+from runout.questions.life._data import FEWEST_FAILURES, LifeData, read_training_lives
+from runout.questions.life._evaluation import LifeEvaluation, evaluate_forecasts
+from runout.questions.life._learning import FEW_FAILURES, GENERATED, EnsembleLearner, choose_members
+from runout.questions.life._page import build_page
+from runout.questions.life._page_method import history_blocks
+from runout.questions.life.spec import LifeSpec
+from runout.series.regimes import discrete_levels, variance_explained
+from runout.survival import (
+    LifeHistories,
+    SensorFusion,
+    learn_fusion,
+    prognostic_scores,
+    wear_onsets,
+)
+from runout.validation.cross_validation import OutOfFold
+from runout.validation.splitter import NO_ROWS, Fold, Splitter
+
+_MOST_JUDGED = 30_000
+_EXPLAINED_PER_FOLD = 80
+_REFITS = 2
+_SHIFT = 0.1  # of a typical life
+_WEARS_THROUGHOUT = 0.85
+
+
+class FromHistories(Question[LifeSpec, LifeData]):
+    def prepare(self) -> LifeData:
+        spec = self.spec
+        schema, records = read_training_lives(spec)
+        lives, clock = records.lives, schema.calendar
+        _check_failures(lives)
+        horizon = clock.length(spec.horizon, "--horizon")
+        self.physical = len(schema.sensors) if schema.indicator else None
+        self.fusion, _ = learn_fusion(lives, self.physical)
+        self.wear = self.fusion.wear(self.fusion.signals(lives))
+        self.onsets = wear_onsets(lives, self.wear)
+        cap, self.findings = _cap(clock.length(spec.cap, "--cap"), lives, self.onsets, clock.unit)
+        return LifeData(schema, records, lives.checkpoints(_MOST_JUDGED), spec.seed, horizon, cap)
+
+    def plan(self, data: LifeData) -> Splitter:
+        """Each fold is calibrated on the held-out outputs of the others."""
+        folds = data.folds(data.rows)
+        splits = [(fold.train, fold.test) for fold in folds]
+        folds = tuple(
+            replace(fold, tuning=(*splits[:k], *splits[k + 1 :])) for k, fold in enumerate(folds)
+        )
+        # The folds' mean is as good as a refit, unless each lacks one of only a few failures.
+        needs_refits = data.lives.failed.sum() < FEW_FAILURES or "similarity" in self.spec.models
+        refits = tuple(Fold(len(folds) + k, NO_ROWS) for k in range(_REFITS))
+        return Splitter("grouped", folds, refits if needs_refits else ())
+
+    def learner(self, data: LifeData, splitter: Splitter) -> EnsembleLearner:
+        spec, lives = self.spec, data.lives
+        typical = float(np.median(lives.end[lives.failed]))
+        members = choose_members(
+            spec.models, int(lives.failed.sum()), generate=spec.generate == "auto"
+        )
+        return EnsembleLearner(
+            lives=lives,
+            names=np.array(data.records.names, object),
+            fold_of=data.fold_of,
+            sources=data.schema.sources,
+            unit=data.schema.calendar.unit,
+            seed=spec.seed,
+            members=members,
+            cap=data.cap,
+            shift=_SHIFT * typical,
+            physical=self.physical,
+            lookback=wear_lookback(typical, lives.gap) if set(members) & set(CELLS) else None,
+        )
+
+    def evaluate(self, data: LifeData, held_out: OutOfFold) -> LifeEvaluation:
+        report_progress("Judging")
+        lives, learner = data.lives, held_out.learner
+        outputs = held_out.in_row_order(held_out.outputs)
+        fits = held_out.fits[len(held_out.outputs) :] or held_out.fits
+        saved = learner.forecaster([fit.fitted for fit in fits], data.rows, outputs)
+        parts = [model.from_outputs(own) for _, model, own in held_out.by_fold]
+        attributions = [
+            model.attribution(lives, sample_rows(fold.test, _EXPLAINED_PER_FOLD, data.seed))
+            for fold, model, _ in held_out.by_fold
+        ]
+        drivers = rank_drivers(attributions, ())
+        return evaluate_forecasts(
+            self.spec,
+            data,
+            held_out,
+            gather_forecasts(held_out, parts),
+            saved,
+            law=fleet_law(lives),
+            drivers=[driver.entry("importance", "share", "rank_by_fold") for driver in drivers],
+            findings=[*self.findings, *_unnamed_settings(lives, data.schema)],
+            details={
+                "cap": data.cap,
+                "regimes": len(self.fusion.regimes),
+                **_members(data, learner.members, saved.weights, outputs),
+                "indicators": _indicators(lives, data.schema.sources, self.fusion, self.wear),
+            },
+        )
+
+    def summary(self, evaluation: LifeEvaluation) -> dict[str, Any]:
+        return evaluation.summary(_why(evaluation.data.lives))
+
+    def report(self, evaluation: LifeEvaluation) -> Page:
+        method = history_blocks(evaluation, self.wear, self.onsets)
+        return build_page(evaluation, [_why(evaluation.data.lives), *method])
+
+
+def _why(lives: LifeHistories) -> str:
+    failures = counted(int(lives.failed.sum()), "history", "histories")
+    return (
+        f"{failures} end in failure and no threshold was given, so remaining life is learned from "
+        "how the sensors changed before those failures."
+    )
+
+
+def _check_failures(lives: LifeHistories) -> None:
+    is_followed = lives.failed & (np.diff(lives.offsets) > 2)
+    if (count := int(is_followed.sum())) < FEWEST_FAILURES:
+        raise InputError(
+            f"Learning from histories needs {FEWEST_FAILURES} that end in failure after a few "
+            f"readings, and of these {counted(len(lives), 'life', 'lives')} {count} do. Check --id "
+            "and what marks a failure. Without failures, give --indicator and --fails-at; for a "
+            "table with a row per unit, give --age."
+        )
+
+
+def _cap(
+    given: float | None, lives: LifeHistories, onsets: np.ndarray, unit: str
+) -> tuple[float, list[Finding]]:
+    """Before wear begins the sensors cannot tell how long is left, so predictions stop there."""
+    if given:
+        return given, []
+    ends, began = lives.end[lives.failed], onsets[lives.failed]
+    typical = float(np.median(ends))
+    lasting = float(np.median(np.where(np.isnan(began), ends, ends - began)))
+    if lasting > _WEARS_THROUGHOUT * typical:
+        message = "No stretch of sound life was found before wear, so predictions have no cap."
+        return np.inf, [Finding("cap", message)]
+    cap = float(f"{max(lasting, _SHIFT * typical):.3g}")
+    message = (
+        f"Wear typically begins {number(lasting)} {unit} before failure, so a prediction of "
+        f"{number(cap)} means that or more. Intervals and the median are not capped; --cap sets it."
+    )
+    return cap, [Finding("cap", message)]
+
+
+def _members(
+    data: LifeData, names: Sequence[str], weights: np.ndarray, outputs: np.ndarray
+) -> dict[str, Any]:
+    judged = data.lives.is_before_failure[data.rows]
+    capped = np.minimum(data.lives.remaining[data.rows[judged]], data.cap)
+    errors = outputs[judged, :, 0].clip(0, data.cap) - capped[:, None]
+    parts = zip(names, weights, np.sqrt((errors**2).mean(axis=0)), strict=True)
+    members = [{"name": name, "weight": weight, "rmse": rmse} for name, weight, rmse in parts]
+    made = [member["weight"] for member in members if member["name"].endswith(GENERATED)]
+    return {"members": members, "generation": {"tried": bool(made), "used": any(made)}}
+
+
+def _indicators(
+    lives: LifeHistories, sources: Sequence[str], fusion: SensorFusion, wear: np.ndarray
+) -> list[dict[str, Any]]:
+    """The fused indicator and each sensor, the best for following wear first."""
+    readings = np.column_stack([wear, fusion.regimes.standardised(lives.values, lives.conditions)])
+    scores = prognostic_scores(lives.showing(readings).only(lives.failed))
+    names, measures = ["health indicator", *sources], vars(scores) | {"overall": scores.overall}
+    return [
+        {"source": names[place]} | {name: float(own[place]) for name, own in measures.items()}
+        for place in np.argsort(-scores.overall, kind="stable")
+    ]
+
+
+def _unnamed_settings(lives: LifeHistories, schema: LifeSchema) -> list[Finding]:
+    """Columns that jump between a few levels and take most of the others with them."""
+    if schema.conditions:
+        return []
+    values, found = lives.values[:5000, :40], []
+    values = values[~np.isnan(values).any(axis=1)]
+    for name, column in zip(schema.sources, values.T if len(values) else (), strict=False):
+        levels = discrete_levels(column)
+        if levels is not None and (np.diff(levels) != 0).mean() > 0.05:
+            found += [name] * bool(
+                (variance_explained(values, levels) > 0.5).sum() > max(1, values.shape[1] / 2)
+            )
+    if not found:
+        return []
+    message = (
+        f"The units seem to switch between operating regimes, as {listed(found, 4)} show. Name "
+        "the columns that set them with --settings, or they will hide the wear."
+    )
+    return [Finding("unnamed_settings", message, tuple(found))]
+
+
+QUESTION = FromHistories
