@@ -120,3 +120,15 @@ def variance_explained(values: np.ndarray, groups: np.ndarray) -> NDArray[np.flo
             between = (np.bincount(group, y) ** 2 / np.maximum(sizes, 1)).sum() / (y @ y)
             shares[place] = 1 - (1 - between) * len(y) / max(len(y) - np.count_nonzero(sizes), 1)
     return shares
+
+
+def regime_columns(values: np.ndarray) -> list[int]:
+    """Columns that jump between a few levels and take most of the others with them."""
+    values, found = values[~np.isnan(values).any(axis=1)], []
+    for place, column in enumerate(values.T if len(values) else ()):
+        levels = discrete_levels(column)
+        if levels is None or not (np.diff(levels) != 0).mean() > 0.05:
+            continue
+        if (variance_explained(values, levels) > 0.5).sum() > max(1, values.shape[1] / 2):
+            found.append(place)
+    return found

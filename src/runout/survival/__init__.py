@@ -37,7 +37,6 @@ from runout.survival._replacement import (
     hindsight_interval,
     optimal_waits,
     replacement_ages,
-    replacement_losses,
 )
 from runout.survival._similarity import SimilarityModel
 
@@ -86,7 +85,6 @@ __all__ = [
     "prior_names",
     "prognostic_scores",
     "replacement_ages",
-    "replacement_losses",
     "standard_quantile",
     "wear_onset",
     "wear_onsets",

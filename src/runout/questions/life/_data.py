@@ -9,11 +9,7 @@ from runout.pipeline.attachments.fleet import read_recorded_fleet
 from runout.pipeline.lives import FleetLives, LifeSchema, read_lives
 from runout.questions.life.spec import LifeSpec
 from runout.survival import LifeHistories
-from runout.validation.splits import assign_folds
-from runout.validation.splitter import Fold
-
-FEWEST_FAILURES = 3
-_FOLDS = 5
+from runout.survival.backtest import LifeFolds
 
 
 def read_training_lives(spec: LifeSpec) -> tuple[LifeSchema, FleetLives]:
@@ -51,25 +47,5 @@ class LifeData:
         return self.records.lives
 
     @cached_property
-    def groups(self) -> np.ndarray:
-        """Per life, what validation keeps whole: its machine, unless too few machines failed."""
-        machines = self.records.machines
-        is_enough = len(np.unique(machines[self.lives.failed])) >= FEWEST_FAILURES
-        return machines if is_enough else np.arange(len(machines))
-
-    @cached_property
-    def fold_of(self) -> np.ndarray:
-        """Per life. Failures are dealt out evenly, so every fold has some."""
-        lives, groups = self.lives, self.groups
-        has_failed = np.isin(groups, groups[lives.failed])
-        count = min(_FOLDS, len(np.unique(groups[has_failed])))
-        fold_of = np.zeros(len(lives), np.int64)
-        for part in (has_failed, ~has_failed):
-            if part.any():
-                fold_of[part] = assign_folds(lives.end[part], groups[part], count, self.seed)
-        return fold_of
-
-    def folds(self, rows: np.ndarray) -> tuple[Fold, ...]:
-        """Folds that test ``rows``. A training set is named by the fold that it leaves out."""
-        own = self.fold_of[self.lives.owner[rows]]
-        return tuple(Fold(k, rows[own == k]) for k in range(self.fold_of.max() + 1))
+    def folds(self) -> LifeFolds:
+        return LifeFolds(self.lives, self.records.machines, self.seed)

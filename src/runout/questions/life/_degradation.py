@@ -11,8 +11,7 @@ from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.formatting import counted, number
 from runout.pipeline.question import Question
-from runout.questions.life._backtest import fleet_law, gather_forecasts
-from runout.questions.life._data import FEWEST_FAILURES, LifeData, read_training_lives
+from runout.questions.life._data import LifeData, read_training_lives
 from runout.questions.life._evaluation import LifeEvaluation, evaluate_forecasts
 from runout.questions.life._forecasters import DegradationForecaster
 from runout.questions.life._page import build_page
@@ -34,6 +33,7 @@ from runout.survival import (
     fit_degradation,
     prior_names,
 )
+from runout.survival.backtest import FEWEST_FAILURES, fleet_law, gather_forecasts
 from runout.validation.cross_validation import Learner, OutOfFold
 from runout.validation.splitter import NO_ROWS, Fold, Splitter
 
@@ -79,8 +79,8 @@ class FromDegradation(Question[LifeSpec, LifeData]):
         lives, span = records.lives, float(records.lives.age.max())
         if span == 0 and not spec.prior:
             raise InputError(
-                "Every unit has one reading at age zero, which shows no rate of wear. Check --id and "
-                "--time, or state a typical life with --prior life=MEAN:DEVIATION."
+                "Every unit has one reading at age zero, which shows no rate of wear. Check --id "
+                "and --time, or state a typical life with --prior life=MEAN:DEVIATION."
             )
         stated_life = spec.priors.get("life", (0.0,))[0]
         horizon = schema.calendar.length(spec.horizon, "--horizon")
@@ -100,7 +100,7 @@ class FromDegradation(Question[LifeSpec, LifeData]):
 
     def plan(self, data: LifeData) -> Splitter:
         is_held = data.lives.failed[data.lives.owner[data.rows]] & data.can_validate
-        folds = data.folds(data.rows[is_held]) if data.can_validate else ()
+        folds = data.folds.testing(data.rows[is_held]) if data.can_validate else ()
         # Lives that have not failed hold no answer to leak, so the saved model forecasts them.
         rest = Fold(len(folds), data.rows[~is_held])
         return Splitter("grouped", (*folds, rest), (Fold(rest.train, NO_ROWS),))
@@ -108,20 +108,20 @@ class FromDegradation(Question[LifeSpec, LifeData]):
     def learner(self, data: LifeData, splitter: Splitter) -> DegradationLearner:
         lives, (start, threshold) = data.lives, data.schema.crossing
         fit_law = _law_fitter(self.spec, lives, threshold, data.judged_to)
-        fold_of = data.fold_of if data.can_validate else np.full(len(lives), -1)
+        fold_of = data.folds.fold_of if data.can_validate else np.full(len(lives), -1)
         # A unit that is past the threshold from the start shows nothing of the way there.
         progress = (lives.values[:, 0] - start) / (threshold - start)
         used = np.logical_or.reduceat(progress < 1, lives.offsets[:-1])
         return DegradationLearner(fit_law, lives, fold_of, used, self.indicator, data.sees_to)
 
     def evaluate(self, data: LifeData, held_out: OutOfFold) -> LifeEvaluation:
-        lives, saved = data.lives, held_out.saved
+        lives, saved, (start, threshold) = data.lives, held_out.saved, data.schema.crossing
         forecast = gather_forecasts(held_out, held_out.outputs)
         last = forecast[np.isin(data.rows, lives.last)]
         details = {
             "indicator": self.indicator,
-            "starts_at": data.schema.crossing[0],
-            "fails_at": self.spec.fails_at,
+            "starts_at": start,
+            "fails_at": threshold,
             "law": self.spec.given().get("law", "learned"),
             "parameters": {
                 key: {"value": value, "deviation": deviation}
@@ -139,22 +139,17 @@ class FromDegradation(Question[LifeSpec, LifeData]):
             law=fleet_law(lives) if data.can_validate else _foreseen_law(lives, last, self.far),
             drivers=[{"source": self.indicator, "importance": 1.0, "share": 1.0}],
             findings=_cautions(lives, saved, data.can_validate),
+            why=f"A failure threshold was given, so each unit's '{self.indicator}' is followed "
+            f"from about {number(start)} towards {threshold:g}, which needs no failures to learn "
+            "from.",
             details=details,
         )
 
     def summary(self, evaluation: LifeEvaluation) -> dict[str, Any]:
-        return evaluation.summary(_why(evaluation.data))
+        return evaluation.summary
 
     def report(self, evaluation: LifeEvaluation) -> Page:
-        return build_page(evaluation, [_why(evaluation.data), *degradation_blocks(evaluation)])
-
-
-def _why(data: LifeData) -> str:
-    start, threshold = data.schema.crossing
-    return (
-        f"A failure threshold was given, so each unit's '{data.schema.indicator}' is followed from "
-        f"about {number(start)} towards {threshold:g}, which needs no failures to learn from."
-    )
+        return build_page(evaluation, degradation_blocks(evaluation))
 
 
 def _law_fitter(spec: LifeSpec, lives: LifeHistories, threshold: float, horizon: float) -> _FitLaw:

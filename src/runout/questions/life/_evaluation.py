@@ -13,7 +13,6 @@ from runout.data.units import prepend_keys
 from runout.pipeline.attachments.charts import fault_counts
 from runout.pipeline.lives import FleetLives
 from runout.pipeline.question import Evaluation
-from runout.questions.life._backtest import LifeBacktest
 from runout.questions.life._costs import cost_entries, prices_of
 from runout.questions.life._data import LifeData
 from runout.questions.life._forecasters import DegradationForecaster, RegressionForecaster
@@ -21,6 +20,7 @@ from runout.questions.life._scores import as_frame
 from runout.questions.life.model import LifeModel
 from runout.questions.life.spec import LifeSpec
 from runout.survival import LifeDistribution, LifeForecast, ReplacementRule, best_interval
+from runout.survival.backtest import LifeBacktest
 from runout.validation.cross_validation import OutOfFold
 
 
@@ -31,31 +31,11 @@ class LifeEvaluation(Evaluation):
     data: LifeData
     forecast: LifeForecast  # for ``data.rows``; held out wherever the failure is known
     backtest: LifeBacktest | None
-    details: dict[str, Any]  # the approach's own part of the summary
+    summary: dict[str, Any]
 
     @property
     def unit(self) -> str:
-        return self.data.schema.calendar.unit
-
-    def summary(self, why: str) -> dict[str, Any]:
-        records, lives = self.data.records, self.data.lives
-        summary = {
-            "approach": self.spec.approach,
-            "why": why,
-            "roles": records.fleet.roles,
-            "time_unit": self.unit,
-            "units": len(records.fleet),
-            "lives": len(lives),
-            "failures": int(lives.failed.sum()),
-            "censored": int((~lives.failed).sum()),
-            "horizon": self.data.horizon,
-            **self.details,
-        }
-        if records.signals and records.signals.plan.bearing:
-            summary["bearing_faults"] = fault_counts(records.signals)
-        if self.backtest:
-            summary |= {"verdict": self.judgement, "by_share_of_life": self.backtest.stages}
-        return summary
+        return self.summary["time_unit"]
 
 
 def evaluate_forecasts(
@@ -68,27 +48,48 @@ def evaluate_forecasts(
     law: LifeDistribution,
     drivers: Sequence[dict[str, Any]],
     findings: Sequence[Finding],
+    why: str,
     details: dict[str, Any],
 ) -> LifeEvaluation:
-    """Price the forecasts, judge them, and assemble the model. ``law`` is of the fleet's lives."""
+    """Price the forecasts, judge them, and assemble the model.
+
+    ``law`` is of the fleet's lives. ``why`` and ``details`` are the approach's part of the summary.
+    """
     records, lives = data.records, data.lives
     prices, assumed = prices_of(spec, law)
     # Time in service is worth what it costs under the best fixed interval.
     rate = best_interval(law, prices)[1]
     rule = ReplacementRule(prices, rate, lives.gap, data.horizon, data.sees_to)
-    backtest = (
-        LifeBacktest(data, forecast, rule, by_cost=not assumed) if data.can_validate else None
-    )
+    backtest = None
+    if data.can_validate:
+        judged = replace(rule, sees_to=data.judged_to)
+        backtest = LifeBacktest(
+            data.folds, data.rows, forecast, judged, data.cap, by_cost=not assumed
+        )
     model = LifeModel(data.schema, saved, rule, backtest.judgement.verdict if backtest else None)
     tables = {"predictions": _predictions(data, held_out, model, forecast)}
     actions = tables["predictions"]["action"].value_counts().sort("action")
     decision = cost_entries(spec, prices) | {"actions": dict(actions.iter_rows())}
     findings = [*findings, *records.findings, *saved.cautions(lives), *assumed]
-    if records.signals:
-        tables["signals"] = records.signals.listed()
+    summary = {
+        "approach": spec.approach,
+        "why": why,
+        "roles": records.fleet.roles,
+        "time_unit": data.schema.calendar.unit,
+        "units": len(records.fleet),
+        "lives": len(lives),
+        "failures": int(lives.failed.sum()),
+        "censored": int((~lives.failed).sum()),
+        "horizon": data.horizon,
+        **details,
+    }
+    if signals := records.signals:
+        tables["signals"] = signals.listed()
+        summary |= {"bearing_faults": fault_counts(signals)} if signals.plan.bearing else {}
     if backtest:
         tables["backtest"] = _backtest_table(records, backtest)
         decision |= backtest.decision()
+        summary |= {"verdict": backtest.judgement, "by_share_of_life": backtest.stages}
         findings += _cautions(backtest)
     return LifeEvaluation(
         judgement=backtest.judgement if backtest else None,
@@ -104,7 +105,7 @@ def evaluate_forecasts(
         data=data,
         forecast=forecast,
         backtest=backtest,
-        details=details,
+        summary=summary,
     )
 
 
@@ -143,7 +144,7 @@ def _cautions(backtest: LifeBacktest) -> list[Finding]:
             "Allow a wider margin than they show."
         )
         findings.append(Finding("low_coverage", message))
-    if running := int((~backtest.data.lives.failed).sum()):
+    if running := int((~backtest.lives.failed).sum()):
         message = (
             f"{counted(running, 'life', 'lives')} did not end in failure. Those inform the model, "
             "but errors and costs can be measured only on those that did, which run shorter."

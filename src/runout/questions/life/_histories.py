@@ -17,14 +17,13 @@ from runout.features.wear import wear_lookback
 from runout.models.networks import CELLS
 from runout.pipeline.lives import LifeSchema
 from runout.pipeline.question import Question
-from runout.questions.life._backtest import fleet_law, gather_forecasts
-from runout.questions.life._data import FEWEST_FAILURES, LifeData, read_training_lives
+from runout.questions.life._data import LifeData, read_training_lives
 from runout.questions.life._evaluation import LifeEvaluation, evaluate_forecasts
 from runout.questions.life._learning import FEW_FAILURES, GENERATED, EnsembleLearner, choose_members
 from runout.questions.life._page import build_page
 from runout.questions.life._page_method import history_blocks
 from runout.questions.life.spec import LifeSpec
-from runout.series.regimes import discrete_levels, variance_explained
+from runout.series.regimes import regime_columns
 from runout.survival import (
     LifeHistories,
     SensorFusion,
@@ -32,6 +31,7 @@ from runout.survival import (
     prognostic_scores,
     wear_onsets,
 )
+from runout.survival.backtest import FEWEST_FAILURES, fleet_law, gather_forecasts
 from runout.validation.cross_validation import OutOfFold
 from runout.validation.splitter import NO_ROWS, Fold, Splitter
 
@@ -58,7 +58,7 @@ class FromHistories(Question[LifeSpec, LifeData]):
 
     def plan(self, data: LifeData) -> Splitter:
         """Each fold is calibrated on the held-out outputs of the others."""
-        folds = data.folds(data.rows)
+        folds = data.folds.testing(data.rows)
         splits = [(fold.train, fold.test) for fold in folds]
         folds = tuple(
             replace(fold, tuning=(*splits[:k], *splits[k + 1 :])) for k, fold in enumerate(folds)
@@ -77,7 +77,7 @@ class FromHistories(Question[LifeSpec, LifeData]):
         return EnsembleLearner(
             lives=lives,
             names=np.array(data.records.names, object),
-            fold_of=data.fold_of,
+            fold_of=data.folds.fold_of,
             sources=data.schema.sources,
             unit=data.schema.calendar.unit,
             seed=spec.seed,
@@ -100,6 +100,7 @@ class FromHistories(Question[LifeSpec, LifeData]):
             for fold, model, _ in held_out.by_fold
         ]
         drivers = rank_drivers(attributions, ())
+        failures = counted(int(lives.failed.sum()), "history", "histories")
         return evaluate_forecasts(
             self.spec,
             data,
@@ -109,6 +110,8 @@ class FromHistories(Question[LifeSpec, LifeData]):
             law=fleet_law(lives),
             drivers=[driver.entry("importance", "share", "rank_by_fold") for driver in drivers],
             findings=[*self.findings, *_unnamed_settings(lives, data.schema)],
+            why=f"{failures} end in failure and no threshold was given, so remaining life is "
+            "learned from how the sensors changed before those failures.",
             details={
                 "cap": data.cap,
                 "regimes": len(self.fusion.regimes),
@@ -118,19 +121,10 @@ class FromHistories(Question[LifeSpec, LifeData]):
         )
 
     def summary(self, evaluation: LifeEvaluation) -> dict[str, Any]:
-        return evaluation.summary(_why(evaluation.data.lives))
+        return evaluation.summary
 
     def report(self, evaluation: LifeEvaluation) -> Page:
-        method = history_blocks(evaluation, self.wear, self.onsets)
-        return build_page(evaluation, [_why(evaluation.data.lives), *method])
-
-
-def _why(lives: LifeHistories) -> str:
-    failures = counted(int(lives.failed.sum()), "history", "histories")
-    return (
-        f"{failures} end in failure and no threshold was given, so remaining life is learned from "
-        "how the sensors changed before those failures."
-    )
+        return build_page(evaluation, history_blocks(evaluation, self.wear, self.onsets))
 
 
 def _check_failures(lives: LifeHistories) -> None:
@@ -190,18 +184,8 @@ def _indicators(
 
 
 def _unnamed_settings(lives: LifeHistories, schema: LifeSchema) -> list[Finding]:
-    """Columns that jump between a few levels and take most of the others with them."""
-    if schema.conditions:
-        return []
-    values, found = lives.values[:5000, :40], []
-    values = values[~np.isnan(values).any(axis=1)]
-    for name, column in zip(schema.sources, values.T if len(values) else (), strict=False):
-        levels = discrete_levels(column)
-        if levels is not None and (np.diff(levels) != 0).mean() > 0.05:
-            found += [name] * bool(
-                (variance_explained(values, levels) > 0.5).sum() > max(1, values.shape[1] / 2)
-            )
-    if not found:
+    columns = [] if schema.conditions else regime_columns(lives.values[:5000, :40])
+    if not (found := [schema.sources[column] for column in columns]):
         return []
     message = (
         f"The units seem to switch between operating regimes, as {listed(found, 4)} show. Name "

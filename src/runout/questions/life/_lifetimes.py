@@ -13,11 +13,11 @@ from runout.data.findings import Finding
 from runout.data.formatting import counted, number
 from runout.pipeline.question import Question
 from runout.questions.life._costs import cost_entries, prices_of
-from runout.questions.life._lifetime_data import LifetimeData, lifetime_data
-from runout.questions.life._lifetime_model import LifetimeModel, LifetimeSchema
+from runout.questions.life._lifetime_model import LifetimeModel
 from runout.questions.life._page_lifetimes import LifetimeEvaluation, lifetimes_page
 from runout.questions.life.spec import LifeSpec
 from runout.schema.lives.cutting import unit_of
+from runout.schema.lives.lifetimes import LifetimeSchema, LifetimeTable, read_lifetimes
 from runout.survival import (
     FAMILIES,
     LifeDistribution,
@@ -58,26 +58,33 @@ class LawLearner(Learner[LifeDistribution, np.ndarray]):
         return fitted.log_losses(self.lifetimes.only(rows), edges)
 
 
-class FromLifetimes(Question[LifeSpec, LifetimeData]):
-    def prepare(self) -> LifetimeData:
-        data = lifetime_data(self.spec)
-        if self.spec.horizon and not is_plain(self.spec.horizon):
+class FromLifetimes(Question[LifeSpec, LifetimeTable]):
+    def prepare(self) -> LifetimeTable:
+        spec = self.spec
+        columns = {role: getattr(spec, role) for role in ("age", "failed", "count", "entry")}
+        others = {"ids": spec.id, "covariates": spec.covariates, "ignore": spec.ignore}
+        data = read_lifetimes(spec.readings, spec.read_options, columns, **others)
+        every = Lifetimes(
+            data.age, data.failed, data.count, data.entry, data.schema.matrix(data.frame)
+        )
+        self.lifetimes = every.only(data.used)
+        if spec.horizon and not is_plain(spec.horizon):
             raise InputError(
                 f"Give --horizon as a plain number, in the unit of '{data.schema.age}'."
             )
         return data
 
-    def plan(self, data: LifetimeData) -> Splitter:
+    def plan(self, data: LifetimeTable) -> Splitter:
         """Only the effect of covariates is validated."""
-        failed, rows = data.lifetimes.failed, np.arange(data.used.sum())
-        if not data.lifetimes.covariates.size or failed.sum() < _FEWEST_TO_VALIDATE:
+        failed, rows = self.lifetimes.failed, np.arange(data.used.sum())
+        if not self.lifetimes.covariates.size or failed.sum() < _FEWEST_TO_VALIDATE:
             return Splitter()
         fold_of = assign_folds(failed * 1.0, rows, _FOLDS, self.spec.seed)
         return Splitter("stratified", plain_folds(rows, fold_of))
 
-    def learner(self, data: LifetimeData, splitter: Splitter) -> LawLearner:
+    def learner(self, data: LifetimeTable, splitter: Splitter) -> LawLearner:
         """The family is chosen on all rows, and that fit is the one to save."""
-        lifetimes = data.lifetimes
+        lifetimes = self.lifetimes
         laws = self.pooled = {family: fit_life_law(lifetimes.pooled, family) for family in FAMILIES}
         if lifetimes.covariates.size:
             laws = {family: fit_life_law(lifetimes, family) for family in FAMILIES}
@@ -85,16 +92,16 @@ class FromLifetimes(Question[LifeSpec, LifetimeData]):
         family = self.spec.distribution or ("lognormal" if lead > _CLEARLY_BETTER else "weibull")
         return LawLearner(lifetimes, laws[family])
 
-    def evaluate(self, data: LifetimeData, held_out: OutOfFold) -> LifetimeEvaluation:
-        spec, lifetimes, law = self.spec, data.lifetimes, held_out.learner.law
+    def evaluate(self, data: LifetimeTable, held_out: OutOfFold) -> LifetimeEvaluation:
+        spec, lifetimes, law = self.spec, self.lifetimes, held_out.learner.law
         prices, assumed = prices_of(spec, self.pooled[law.family])
         interval, rate, never = best_interval(law, prices)
         model = LifetimeModel(
             data.schema, law, interval, float(spec.horizon) if spec.horizon else None
         )
         scores, judgement = _judge(held_out, spec.seed) if held_out.outputs else ({}, None)
-        predictions, counts = _predictions(data, held_out, model, prices), np.ones(len(data.used))
-        counts[data.used] = lifetimes.count
+        predictions = _predictions(data, held_out, model, prices)
+        counts = np.where(data.used, data.count, 1.0)
         actions = predictions["action"].to_frame().with_columns(units=counts).drop_nulls()
         policies = {"fixed_interval": {"cost_rate": rate}, "run_to_failure": {"cost_rate": never}}
         decision = cost_entries(spec, prices) | {
@@ -181,14 +188,12 @@ def _effects(
     sizes = {}
     for one in schema.covariates:
         moved = data.covariates @ (slopes * [source == one.name for source, _ in terms])
-        sizes[one.name] = np.average(
-            np.abs(moved - np.average(moved, weights=data.count)), weights=data.count
-        )
+        moved -= np.average(moved, weights=data.count)
+        sizes[one.name] = np.average(np.abs(moved), weights=data.count)
     order = sorted((name for name in sizes if sizes[name] > 0), key=lambda name: -sizes[name])
     total = sum(sizes.values())
-    return effects, [
-        {"source": n, "importance": sizes[n], "share": sizes[n] / total} for n in order
-    ]
+    drivers = [{"source": n, "importance": sizes[n], "share": sizes[n] / total} for n in order]
+    return effects, drivers
 
 
 def _judge(held_out: OutOfFold, seed: int) -> tuple[dict[str, dict[str, Estimate]], Judgement]:
@@ -207,7 +212,7 @@ def _judge(held_out: OutOfFold, seed: int) -> tuple[dict[str, dict[str, Estimate
 
 
 def _predictions(
-    data: LifetimeData, held_out: OutOfFold, saved: LifetimeModel, prices: ReplacementCosts
+    data: LifetimeTable, held_out: OutOfFold, saved: LifetimeModel, prices: ReplacementCosts
 ) -> pl.DataFrame:
     """Each row by the model of the fold that tests it, and any other row by the saved model."""
     if not held_out.outputs:

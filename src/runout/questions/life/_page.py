@@ -8,7 +8,6 @@ from runout.data.examples import sample_rows
 from runout.data.formatting import counted, number, percent
 from runout.pipeline.attachments.charts import signal_blocks
 from runout.pipeline.lives import FleetLives
-from runout.questions.life._backtest import BY_AGE
 from runout.questions.life._evaluation import LifeEvaluation
 from runout.questions.life._page_skill import metric_format, skill_blocks, validation_blocks
 from runout.questions.life._scores import (
@@ -23,6 +22,7 @@ from runout.questions.life._scores import (
 from runout.report.sections.common import findings_section, gain_note, gallery, table_rows
 from runout.report.sections.skill import with_interval
 from runout.survival import LEVELS
+from runout.survival.backtest import BY_AGE
 
 _APPROACHES = {"histories": "learned from histories", "degradation": "followed to a threshold"}
 _WORK_LIST_ROWS = 15
@@ -37,7 +37,7 @@ def build_page(evaluation: LifeEvaluation, method: list[Block]) -> Page:
         Section("What to do", [*_work_list(evaluation, running), *_policies(evaluation)]),
         Section("Each unit over its life", _fans(evaluation, running)),
         Section("Against the baselines", skill_blocks(evaluation, backtest) if backtest else []),
-        Section("Why", method),
+        Section("Why", [evaluation.summary["why"], *method]),
         Section("Vibration and sound", _signal_blocks(evaluation.data.records)),
         findings_section(evaluation.findings),
         Section(

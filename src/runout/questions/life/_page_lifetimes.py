@@ -13,12 +13,7 @@ from runout.pipeline.question import Evaluation
 from runout.questions.life._scores import FAILED, REPLACE_NOW, most_pressing_first, rounded_cell
 from runout.report.sections.common import findings_section
 from runout.report.sections.skill import gain_words, with_interval
-from runout.survival import (
-    LifeDistribution,
-    Lifetimes,
-    predictive_remaining,
-    standard_quantile,
-)
+from runout.survival import LifeDistribution, Lifetimes, predictive_remaining, standard_quantile
 
 _NAMES = {"weibull": "Weibull", "lognormal": "lognormal"}
 _AXES = {"weibull": "ln(-ln(share surviving))", "lognormal": "Normal score of the share failed"}
@@ -90,8 +85,8 @@ def _action(evaluation: LifetimeEvaluation) -> str:
     which = "a unit of the commonest kind " * bool(evaluation.summary["covariates"])
     due = round(decision["actions"].get(REPLACE_NOW, 0))
     return (
-        f"Replace {which}at {number(decision['fixed_interval'])} {evaluation.unit}, which at {costs} "
-        f"saves {percent(1 - fixed / never)} against running to failure. Due now: "
+        f"Replace {which}at {number(decision['fixed_interval'])} {evaluation.unit}, which at "
+        f"{costs} saves {percent(1 - fixed / never)} against running to failure. Due now: "
         f"{counted(due, 'running unit')}."
     )
 

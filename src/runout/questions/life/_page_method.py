@@ -39,7 +39,7 @@ def _paths(lives: LifeHistories, values: np.ndarray) -> tuple[np.ndarray, list[S
 
 
 def history_blocks(evaluation: LifeEvaluation, wear: np.ndarray, onsets: np.ndarray) -> list[Block]:
-    lives, summary, unit = evaluation.data.lives, evaluation.details, evaluation.unit
+    lives, summary, unit = evaluation.data.lives, evaluation.summary, evaluation.unit
     span = float(np.median(lives.end)) / 25 or 1.0
     smooth = weighted_lines(lives.age, wear[:, None], lives.offsets, span)[2][:, 0]
     shown, series = _paths(lives, smooth)
@@ -104,7 +104,7 @@ def _generation_words(generation: dict[str, bool]) -> str:
 
 
 def degradation_blocks(evaluation: LifeEvaluation) -> list[Block]:
-    lives, summary = evaluation.data.lives, evaluation.details
+    lives, summary = evaluation.data.lives, evaluation.summary
     caption = _LAWS.get(summary["law"], f"The law is your own, {summary['law']}.")
     if "reference_kelvin" in summary:
         caption += (

@@ -7,9 +7,9 @@ import numpy as np
 from runout.data.content import Block, Chart, Mark, ReportTable, Series
 from runout.data.examples import sample_rows
 from runout.data.formatting import counted, number, percent
-from runout.questions.life._backtest import LifeBacktest
 from runout.questions.life._evaluation import LifeEvaluation
 from runout.report.sections.skill import BASELINE_WORDS, with_interval
+from runout.survival.backtest import LifeBacktest
 from runout.validation.prognostics import ALPHA
 from runout.validation.verdict import USEFUL_GAIN
 
@@ -30,17 +30,18 @@ def metric_format(metric: str) -> Callable[[float], str]:
 
 def skill_blocks(evaluation: LifeEvaluation, backtest: LifeBacktest) -> list[Block]:
     unit, everyone = evaluation.unit, [backtest.metrics, *backtest.baselines.values()]
+    cap = evaluation.data.cap
     rows = [
         [label, *(with_interval(own[name], metric_format(name)) for own in everyone)]
         for name, label in _METRICS.items()
         if name in backtest.metrics
     ]
     caption = f"Over the readings of held-out lives, in {unit}, with 95% intervals."
-    if np.isfinite(evaluation.data.cap):
-        caption += f" Errors count remaining life up to {number(evaluation.data.cap)}; coverage, all of it."
+    if np.isfinite(cap):
+        caption += f" Errors count remaining life up to {number(cap)}; coverage, all of it."
     columns = ["Metric", "Model", *(BASELINE_WORDS[n].capitalize() for n in backtest.baselines)]
     shown = sample_rows(np.arange(len(backtest.true)), 1500)
-    true = np.minimum(backtest.true[shown], evaluation.data.cap)
+    true = np.minimum(backtest.true[shown], cap)
     shares = [100 * stage["share_of_life"] for stage in backtest.stages]
     by_model, by_age = (
         [100 * stage[key] for stage in backtest.stages]
@@ -74,7 +75,7 @@ def skill_blocks(evaluation: LifeEvaluation, backtest: LifeBacktest) -> list[Blo
 
 def validation_blocks(evaluation: LifeEvaluation, backtest: LifeBacktest) -> list[Block]:
     data = evaluation.data
-    kept = "machine" if np.array_equal(data.groups, data.records.machines) else "life"
+    kept = "machine" if np.array_equal(data.folds.groups, data.records.machines) else "life"
     return [
         f"The metrics come from {counted(len(backtest.rows), 'reading')} of "
         f"{counted(int(data.lives.failed.sum()), 'failed life', 'failed lives')}, all in "

@@ -8,11 +8,7 @@ from runout.data.formatting import number
 from runout.data.units import prepend_keys
 from runout.explain import REASONS
 from runout.pipeline.lives import FleetLives
-from runout.survival import (
-    LifeForecast,
-    ReplacementRule,
-    failure_probability,
-)
+from runout.survival import LifeForecast, ReplacementRule, failure_probability
 
 REPLACE_NOW, PLAN, RUN_ON = "replace now", "plan", "run to failure"
 BEYOND, FAILED, REPLACED = "not within the horizon", "failed", "replaced"

@@ -1,20 +1,16 @@
 """Held-out forecasts of whole units, set against what happened and against the baselines."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from runout.questions.life._data import LifeData
-from runout.survival import (
-    MASSES,
-    LifeDistribution,
-    LifeForecast,
-    LifeHistories,
-    Lifetimes,
+from runout.survival._histories import MASSES, LifeForecast, LifeHistories
+from runout.survival._lifetimes import LifeDistribution, Lifetimes, best_life_distribution
+from runout.survival._replacement import (
     ReplacementCosts,
     ReplacementRule,
-    best_life_distribution,
     hindsight_interval,
     replacement_ages,
     replacement_losses,
@@ -23,12 +19,48 @@ from runout.validation.cross_validation import Learner, OutOfFold, cross_validat
 from runout.validation.metrics import means
 from runout.validation.prognostics import remaining_life, within_alpha
 from runout.validation.resampling import Estimate, estimate
-from runout.validation.splitter import Splitter
+from runout.validation.splits import assign_folds
+from runout.validation.splitter import Fold, Splitter
 from runout.validation.verdict import Judgement, judge
 
 BY_AGE = "mean_life"  # the baseline behind the verdict
+FEWEST_FAILURES = 3
+_FOLDS = 5
 _STAGES = (0.1, 0.3, 0.5, 0.7, 0.9)
 _VERDICTS = ("no signal", "weak", "useful")
+
+
+@dataclass(frozen=True)
+class LifeFolds:
+    """Folds of whole lives."""
+
+    lives: LifeHistories
+    machines: np.ndarray  # per life
+    seed: int
+
+    @cached_property
+    def groups(self) -> np.ndarray:
+        """Per life, what validation keeps whole: its machine, unless too few machines failed."""
+        machines = self.machines
+        is_enough = len(np.unique(machines[self.lives.failed])) >= FEWEST_FAILURES
+        return machines if is_enough else np.arange(len(machines))
+
+    @cached_property
+    def fold_of(self) -> np.ndarray:
+        """Per life. Failures are dealt out evenly, so every fold has some."""
+        lives, groups = self.lives, self.groups
+        has_failed = np.isin(groups, groups[lives.failed])
+        count = min(_FOLDS, len(np.unique(groups[has_failed])))
+        fold_of = np.zeros(len(lives), np.int64)
+        for part in (has_failed, ~has_failed):
+            if part.any():
+                fold_of[part] = assign_folds(lives.end[part], groups[part], count, self.seed)
+        return fold_of
+
+    def testing(self, rows: np.ndarray) -> tuple[Fold, ...]:
+        """Folds that test ``rows``. A training set is named by the fold that it leaves out."""
+        own = self.fold_of[self.lives.owner[rows]]
+        return tuple(Fold(k, rows[own == k]) for k in range(self.fold_of.max() + 1))
 
 
 def fleet_law(lives: LifeHistories) -> LifeDistribution:
@@ -56,39 +88,46 @@ class LifeBacktest:
     """Errors and costs of held-out forecasts, on the lives that failed."""
 
     def __init__(
-        self, data: LifeData, forecast: LifeForecast, rule: ReplacementRule, *, by_cost: bool
+        self,
+        folds: LifeFolds,
+        rows: np.ndarray,
+        forecast: LifeForecast,
+        rule: ReplacementRule,
+        cap: float,
+        *,
+        by_cost: bool,
     ) -> None:
-        """``forecast`` is for ``data.rows``, each by a model that saw nothing of its fold."""
-        lives, seed = data.lives, data.seed
-        self.data = data
+        """``forecast`` is for ``rows``, each by a model that saw nothing of its fold."""
+        lives, seed = folds.lives, folds.seed
+        self.folds, self.lives, self.cap = folds, lives, cap
         self.interval = hindsight_interval(lives.end[lives.failed], rule.prices)
         planned = {
-            "model": replacement_ages(lives, data.rows, rule.waits(forecast)),
+            "model": replacement_ages(lives, rows, rule.waits(forecast)),
             "fixed_interval": np.full(len(lives), self.interval),
             "run_to_failure": np.full(len(lives), np.inf),
         }
         self.policies = {name: self._replay(ages, rule.prices) for name, ages in planned.items()}
 
-        judged = lives.is_before_failure[data.rows]
-        self.rows = data.rows[judged]
-        self.true, self.clusters = lives.remaining[self.rows], data.groups[lives.owner[self.rows]]
-        longest, own = min(data.judged_to, 100 * lives.end.max()), forecast[judged]
+        judged = lives.is_before_failure[rows]
+        self.rows = rows[judged]
+        self.true, self.clusters = lives.remaining[self.rows], folds.groups[lives.owner[self.rows]]
+        longest, own = min(rule.sees_to, 100 * lives.end.max()), forecast[judged]
         self.forecast = LifeForecast(
             np.minimum(own.point, longest), np.minimum(own.quantiles, longest)
         )
-        rivals = _baselines(data, self.rows)
+        rivals = _baselines(folds, self.rows, cap)
         self.metrics = self._metrics(self.forecast)
         self.baselines = {name: self._metrics(rival) for name, rival in rivals.items()}
         self.stages = self._stages(rivals[BY_AGE])
 
-        capped = np.minimum(self.true, data.cap)
+        capped = np.minimum(self.true, cap)
         errors, usual = ((one.point - capped) ** 2 for one in (self.forecast, rivals[BY_AGE]))
         self.by_error = judgement = judge(
             "squared error", errors, {BY_AGE: usual}, self.clusters, seed
         )
         if by_cost:
             costs = {name: policy.losses for name, policy in self.policies.items()}
-            judgement = judge("cost", costs.pop("model"), costs, data.groups[lives.failed], seed)
+            judgement = judge("cost", costs.pop("model"), costs, folds.groups[lives.failed], seed)
         self.judgement, self.caveat = self._limit_verdict(judgement)
 
     def decision(self) -> dict[str, Any]:
@@ -99,15 +138,15 @@ class LifeBacktest:
         return {"fixed_interval": self.interval, "policies": policies}
 
     def _replay(self, ages: np.ndarray, prices: ReplacementCosts) -> PolicyOutcome:
-        data, failed = self.data, self.data.lives.failed
-        ends, ages = data.lives.end[failed], ages[failed]
+        folds, failed = self.folds, self.lives.failed
+        ends, ages = self.lives.end[failed], ages[failed]
         losses = replacement_losses(ends, ages, prices)
-        rate = estimate([means(rate=losses)], data.groups[failed], data.seed)["rate"]
+        rate = estimate([means(rate=losses)], folds.groups[failed], folds.seed)["rate"]
         rate, wasted = replace(rate, low=max(rate.low, 0.0)), ends - np.minimum(ages, ends)
         return PolicyOutcome(int((ages >= ends).sum()), float(wasted.mean()), rate, losses)
 
     def _metrics(self, forecast: LifeForecast) -> dict[str, Estimate]:
-        lives, cap, true = self.data.lives, self.data.cap, self.true
+        lives, cap, true = self.lives, self.cap, self.true
         scale = min(cap, float(np.median(lives.end[lives.failed & (lives.end > 0)])))
         cards = [remaining_life(forecast.point, np.minimum(true, cap), scale)]
         if np.isfinite(cap):
@@ -115,7 +154,7 @@ class LifeBacktest:
             cards.append(lambda weights: {"rmse_uncapped": np.sqrt(whole(weights)["squared"])})
         width = forecast.upper - forecast.lower
         cards.append(means(coverage=forecast.covers(true) * 1.0, interval_width=width))
-        return estimate(cards, self.clusters, self.data.seed)
+        return estimate(cards, self.clusters, self.folds.seed)
 
     def _limit_verdict(self, judgement: Judgement) -> tuple[Judgement, str]:
         """No verdict is better than that of the errors, and what loses to a baseline is not useful.
@@ -138,13 +177,13 @@ class LifeBacktest:
 
     def _stages(self, baseline: LifeForecast) -> list[dict[str, float]]:
         """Each life's last forecast by a share of the way through it."""
-        lives, stages = self.data.lives, []
+        lives, stages = self.lives, []
         owner = lives.owner[self.rows]
         for share in _STAGES:
             before = np.flatnonzero(lives.age[self.rows] <= share * lives.end[owner] * (1 + 1e-9))
             if len(at := before[np.diff(owner[before], append=-1) != 0]):
                 true, own = self.true[at], self.forecast[at]
-                capped = np.minimum(true, self.data.cap)
+                capped = np.minimum(true, self.cap)
                 stages.append(
                     {
                         "share_of_life": share,
@@ -177,15 +216,15 @@ class _AgeLearner(Learner[LifeDistribution, LifeForecast]):
         return LifeForecast(np.minimum(quantiles, self.cap) @ MASSES, quantiles)[which]
 
 
-def _baselines(data: LifeData, rows: np.ndarray) -> dict[str, LifeForecast]:
+def _baselines(folds: LifeFolds, rows: np.ndarray, cap: float) -> dict[str, LifeForecast]:
     """The other folds' remaining life at this age: with their running units, and without."""
-    lives = data.lives.showing(data.lives.values[:, :0])  # no readings to copy to a cluster
+    lives = folds.lives.showing(folds.lives.values[:, :0])  # no readings to copy to a cluster
     learned_from = {BY_AGE: np.ones(len(lives), bool)}
     if not lives.failed.all():
         # Only failed lives can be judged, and those run short; this baseline shares the bias.
         learned_from["mean_failed_life"] = lives.failed
-    splitter, baselines = Splitter("grouped", data.folds(rows)), {}
+    splitter, baselines = Splitter("grouped", folds.testing(rows)), {}
     for name, used in learned_from.items():
-        held_out = cross_validate(_AgeLearner(lives, data.fold_of, used, data.cap), splitter)
+        held_out = cross_validate(_AgeLearner(lives, folds.fold_of, used, cap), splitter)
         baselines[name] = gather_forecasts(held_out, held_out.outputs)
     return baselines
