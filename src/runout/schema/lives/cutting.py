@@ -94,8 +94,8 @@ class LifeClock:
                 if all_failed:
                     events = [*events, (along[run[-1]], True)]
                 origin = min(0.0, along[run[0]]) if self.time_is_age else along[run[0]]
-                for *life, over in _lives(run, along, origin, events):
-                    parts.append((*life, over or later > 0))
+                for *life, ended in _lives(run, along, origin, events):
+                    parts.append((*life, ended or later > 0))
         rows, origins, ends, failures, over = zip(*parts, strict=True)
         samples, sizes = np.concatenate(rows), [len(own) for own in rows]
         age = (along[samples] - np.repeat(origins, sizes)) / self.divisor
