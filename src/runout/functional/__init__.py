@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from runout.data.lazy import lazy_exports
 from runout.data.steps import PreparationStep, check_sensors
+from runout.functional._clusters import CurveClusters, k_means, separated_clusters
 from runout.functional._common_grid import MOST_POINTS, CommonGrid
 from runout.functional._components import Components, direct_fpca
 from runout.functional._decomposition import (
@@ -16,9 +17,12 @@ from runout.functional._decomposition import (
 from runout.functional._design import Design, DesignFactor, ResponseSurface, fit_response_surface
 from runout.functional._grid import to_grid
 from runout.functional._latent import LatentCurveModel
+from runout.functional._measures import CurveMeasures, IdealCurve, measure_curves, root_mean_square
 from runout.functional._optimum import CurveGoal, best_settings
+from runout.functional._outliers import OUTLIER_THRESHOLD, OutlierScale
 from runout.functional._preparation import Preparation, learn_preparation
 from runout.functional._ragged import take_units, unit_blocks
+from runout.functional._response import CurveResponse, explained_share, factor_importances
 from runout.functional._selection import FPCAOptions, ModelSelection
 from runout.functional._smooth import smooth
 from runout.functional._step_state import column_means
@@ -46,6 +50,7 @@ if TYPE_CHECKING:
 __all__ = [
     "MOST_POINTS",
     "MSC",
+    "OUTLIER_THRESHOLD",
     "SNV",
     "Align",
     "BasisFPCA",
@@ -53,8 +58,11 @@ __all__ = [
     "Bin",
     "CommonGrid",
     "Components",
+    "CurveClusters",
     "CurveDecomposition",
     "CurveGoal",
+    "CurveMeasures",
+    "CurveResponse",
     "Design",
     "DesignFactor",
     "Detrend",
@@ -62,9 +70,11 @@ __all__ = [
     "FPCAOptions",
     "FilterAxis",
     "FilterValues",
+    "IdealCurve",
     "JointComponents",
     "LatentCurveModel",
     "ModelSelection",
+    "OutlierScale",
     "Preparation",
     "PreparationStep",
     "Prepare",
@@ -81,9 +91,15 @@ __all__ = [
     "decompose_and_score",
     "decompose_curves",
     "direct_fpca",
+    "explained_share",
+    "factor_importances",
     "fit_joint_components",
     "fit_response_surface",
+    "k_means",
     "learn_preparation",
+    "measure_curves",
+    "root_mean_square",
+    "separated_clusters",
     "smooth",
     "summarise",
     "take_units",

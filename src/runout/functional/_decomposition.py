@@ -53,6 +53,11 @@ class CurveDecomposition:
         """The standard deviation of the curves round their mean, over the whole axis."""
         return float(np.sqrt(self.components.total_variance / self.grid.size / self.grid.spacing))
 
+    def place(self, traces: Traces, rows: np.ndarray) -> np.ndarray:
+        """The units ``rows`` of this sensor's traces, on the grid."""
+        part = take_units(traces, rows)
+        return self.grid.place(part, part.values[0])
+
     def scores(self, observed: np.ndarray) -> np.ndarray:
         """On every component, for curves on the grid. One with no reading there has NaN."""
         scores = (observed - self.centre) @ self.weights
@@ -89,8 +94,7 @@ def decompose_and_score(
         if len(curves) == len(rows):  # they are all on the grid already
             scores[rows[some]] = fit.scores(curves[some])
         else:
-            part = take_units(traces, rows[some])
-            scores[rows[some]] = fit.scores(grid.place(part, part.values[0]))
+            scores[rows[some]] = fit.scores(fit.place(traces, rows[some]))
 
     parallel_map(score, slices(len(rows), _ROWS_PER_BLOCK))
     return fit, scores

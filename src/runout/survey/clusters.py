@@ -4,7 +4,7 @@ Rows are split repeatedly, each time at a valley in their density. k-means alone
 many clusters as it is asked for; here, data without a valley stays one cluster.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +14,7 @@ from scipy.cluster.vq import ClusterError, kmeans2
 from runout.data.examples import sample_rows
 from runout.data.formatting import number, percent
 from runout.schema.hints import is_categorical
+from runout.survey.drilldown import Factor
 from runout.survey.factors import to_factor
 from runout.survey.modes import find_valleys, resolution
 from runout.survey.table import Codes, Floats, Mask, SurveyTable, to_floats
@@ -140,11 +141,16 @@ def _traits(
             digits = next((d for d in range(3, 9) if number(own, d) != number(others, d)), 3)
             worded = f"{number(own, digits)} against {number(others, digits)}"
             traits.append(f"{columns[i]} {'high' if own > others else 'low'} ({worded})")
+    return (*traits, *marking_levels(map(to_factor, labelled), inside, " = "))
+
+
+def marking_levels(factors: Iterable[Factor], inside: Mask, separator: str) -> list[str]:
+    """In words, the two levels that are most clearly commoner inside a cluster than outside."""
     marks = []
-    for factor in map(to_factor, labelled):
-        level = int(np.bincount(factor.codes[inside] + 1).argmax()) - 1
-        own, others = (float((factor.codes[rows] == level).mean()) for rows in (inside, ~inside))
-        if level >= 0 and own - others > 0.4:
-            worded = f"{percent(own)} against {percent(others)}"
-            marks.append((others - own, f"{factor.name} = {factor.levels[level]} ({worded})"))
-    return (*traits, *(text for _, text in sorted(marks)[:2]))
+    for factor in factors if 0 < inside.sum() < len(inside) else ():
+        code = int(np.bincount(factor.codes[inside] + 1).argmax()) - 1
+        own, others = (float((factor.codes[rows] == code).mean()) for rows in (inside, ~inside))
+        if code >= 0 and own - others > 0.4:
+            level = f"{factor.name}{separator}{factor.levels[code]}"
+            marks.append((others - own, f"{level} ({percent(own)} against {percent(others)})"))
+    return [text for _, text in sorted(marks)[:2]]

@@ -14,7 +14,7 @@ _UNITS = (("d", 86400), ("h", 3600), ("s", 1))
 
 
 @dataclass(frozen=True)
-class Axis:
+class DisplayAxis:
     name: str
     unit: str
     origin: float  # dates are shown as time since the first
@@ -22,7 +22,7 @@ class Axis:
     points: np.ndarray  # the grid, as shown
 
     @classmethod
-    def of(cls, traces: Traces, grid: CommonGrid) -> "Axis":
+    def of(cls, traces: Traces, grid: CommonGrid) -> "DisplayAxis":
         if traces.axis_unit != "s":
             return cls(traces.axis, traces.unit, 0.0, 1.0, grid.along)
         unit, scale = next(u for u in _UNITS if grid.stop - grid.start > 3 * u[1] or u[1] == 1)

@@ -9,21 +9,21 @@ from runout.data.examples import sample_rows
 from runout.data.formatting import number, percent
 from runout.functional import take_units
 from runout.questions.curves._groups import Grouping
-from runout.questions.curves._sensors import Sensor
+from runout.questions.curves._sensors import FittedSensor
 
 _CURVES_DRAWN = 60
-_SCORE_DIALS = 6
+_SCORE_SLIDERS = 6
 _DEVIATIONS = np.linspace(-3, 3, 25)
 
 
-def readings(sensor: Sensor, row: int, name: str, tone: Tone = "auto") -> Series:
+def readings(sensor: FittedSensor, row: int, name: str, tone: Tone = "auto") -> Series:
     """One unit's own samples, so that nothing is drawn where nothing was observed."""
     unit = take_units(sensor.traces, slice(row, row + 1))
     known = ~np.isnan(unit.values[0])
     return Series(name, sensor.axis.shown(unit.along[known]), unit.values[0][known], tone=tone)
 
 
-def mean_and_spread(sensor: Sensor, tone: Tone = "baseline") -> Series:
+def mean_and_spread(sensor: FittedSensor, tone: Tone = "baseline") -> Series:
     """The mean, inside the band that holds nine curves in ten."""
     components = sensor.model.fit.components
     if sensor.model.fit.grid.sparse:
@@ -45,11 +45,11 @@ def quantiles(curves: np.ndarray, shares: Sequence[float]) -> np.ndarray:
 def _members(rows: np.ndarray, colour: Grouping | None) -> list[tuple[str, np.ndarray]]:
     if colour is None:
         return [("", rows)]
-    named = [*enumerate(colour.labels), (-1, "blank")]
+    named = [*enumerate(colour.levels), (-1, "blank")]
     return [(label, own) for code, label in named if len(own := rows[colour.codes[rows] == code])]
 
 
-def curves_chart(sensor: Sensor, colour: Grouping | None) -> Chart:
+def curves_chart(sensor: FittedSensor, colour: Grouping | None) -> Chart:
     rows = np.flatnonzero(sensor.measures.scored)
     groups = _members(rows, colour)
     series: list[Series] = []
@@ -111,14 +111,14 @@ def variance_chart(shares: np.ndarray) -> Chart:
 
 
 def score_profiler(
-    variances: np.ndarray, functions: Sequence[tuple[Sensor, np.ndarray]]
+    variances: np.ndarray, functions: Sequence[tuple[FittedSensor, np.ndarray]]
 ) -> Profiler:
     """A slider per score. ``functions`` has what a score of one adds to each sensor's curve."""
-    count = min(len(functions[0][1]), _SCORE_DIALS)
-    dials, factors = [], []
+    count = min(len(functions[0][1]), _SCORE_SLIDERS)
+    sliders, factors = [], []
     for k, deviation in enumerate(np.sqrt(variances[:count])):
         labels = [f"{number(z * deviation)} ({z:+g} SD)" if z else "0" for z in _DEVIATIONS]
-        dials.append(Slider(f"score {k + 1}", labels, len(labels) // 2))
+        sliders.append(Slider(f"score {k + 1}", labels, len(labels) // 2))
         factors.append(np.ones((len(labels), count + 1)))
         factors[-1][:, k + 1] = _DEVIATIONS * deviation
     panels = [
@@ -133,11 +133,11 @@ def score_profiler(
         for sensor, added in functions
     ]
     return Profiler(
-        "Score profiler", "Move a score to see what it does to the curve.", dials, factors, panels
+        "Score profiler", "Move a score to see what it does to the curve.", sliders, factors, panels
     )
 
 
-def ideal_series(sensor: Sensor) -> list[Series]:
+def ideal_series(sensor: FittedSensor) -> list[Series]:
     ideal = sensor.model.ideal
     lines: list[tuple[str, np.ndarray, Tone]] = [
         ("ideal", ideal.target, "caution"),

@@ -1,7 +1,8 @@
 """Functional design of experiments: from factors to scores to curves, and the best settings."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -13,49 +14,86 @@ from runout.data.formatting import counted
 from runout.data.units import Units
 from runout.functional import (
     CurveGoal,
+    CurveResponse,
     Design,
     DesignFactor,
-    FPCAOptions,
     best_settings,
+    factor_importances,
 )
-from runout.questions.curves._response import HeldOut, Response, hold_out
-from runout.questions.curves._sensors import Sensor
+from runout.questions.curves._sensors import FittedSensor
+from runout.questions.curves._validation import CurveErrors, held_out_errors
+from runout.questions.curves.model import score_columns
 from runout.schema.target import as_labels
-from runout.validation.splits import assign_folds
+from runout.validation.cross_validation import OutOfFold
+from runout.validation.splitter import Splitter
 from runout.validation.verdict import Judgement, judge
 
-BASELINE = "the mean curve"
+_BASELINE = "the mean curve"
 _FEWEST_RUNS, _MOST_LEVELS = 6, 12
-_RUNS_TO_FIT, _RUNS_TO_VALIDATE = 20_000, 2000
+_RUNS_TO_FIT = 20_000
 
 
 @dataclass(frozen=True)
-class Experiment:
+class Runs:
+    """The units and sensors of an experiment, with the factors' settings."""
+
     design: Design
     settings: np.ndarray  # units x factors
     runs: np.ndarray  # the units that have all settings and a curve
-    sensors: tuple[Sensor, ...]
-    responses: tuple[Response, ...]
+    sensors: Sequence[FittedSensor]
+    findings: Sequence[Finding]
+
+
+@dataclass(frozen=True)
+class Experiment(Runs):
+    responses: Sequence[CurveResponse]  # per sensor, of all runs
     folds: np.ndarray  # per unit, from 1; NaN where not judged
-    held_out: tuple[HeldOut, ...]
+    errors: Sequence[CurveErrors]  # per sensor
     judgement: Judgement
     importances: np.ndarray  # per factor, the share of the curves' variance that it moves
     best: np.ndarray | None
-    findings: tuple[Finding, ...]
-
-    def predicted(self, settings: np.ndarray, sensor: int) -> np.ndarray:
-        return self.design.matrix(settings[None]) @ self.responses[sensor].shapes
 
     @property
     def best_by_name(self) -> dict[str, float | str]:
         pairs = zip(self.design.factors, () if self.best is None else self.best, strict=False)
         return {f.name: f.levels[int(at)] if f.levels else float(at) for f, at in pairs}
 
+    def metrics(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Those of the model, and those of its baseline."""
+        each = {s.name: one for s, one in zip(self.sensors, self.errors, strict=True)}
+        metrics = {
+            "r2": self.judgement.gain,
+            "rmse": {name: np.sqrt(np.nanmean(one.error**2)) for name, one in each.items()},
+            "band_coverage": {name: np.nanmean(one.coverage) for name, one in each.items()},
+        }
+        errors = {name: np.sqrt(np.nanmean(one.baseline_error**2)) for name, one in each.items()}
+        return metrics, {_BASELINE: {"rmse": errors}}
 
-def run_experiment(
-    units: Units, names: Sequence[str], sensors: Sequence[Sensor], options: FPCAOptions, seed: int
-) -> Experiment:
-    """Model the curves from the columns ``names``, validate that, and seek the ideal."""
+    def decision(self) -> dict[str, Any] | None:
+        """The best settings, with how near to the ideal their predicted curves come."""
+        if self.best is None:
+            return None
+        decision: dict[str, Any] = {"settings": self.best_by_name}
+        terms = self.design.matrix(self.best[None])
+        for sensor, response in zip(self.sensors, self.responses, strict=True):
+            for name, value in sensor.model.ideal.compare(terms @ response.shapes).items():
+                decision.setdefault(name, {})[sensor.name] = float(value[0])
+        return decision
+
+    def predictions(self) -> pl.DataFrame:
+        """Each run's held-out scores, and the error of its held-out curve."""
+        columns: dict[str, np.ndarray] = {}
+        for sensor, held in zip(self.sensors, self.errors, strict=True):
+            scores = score_columns(sensor.name, held.scores)
+            columns |= {f"{name}_predicted": values for name, values in scores.items()}
+            columns[f"{sensor.name}_error"] = held.error
+            columns[f"{sensor.name}_baseline_error"] = held.baseline_error
+        columns["fold"] = self.folds
+        return pl.DataFrame(columns, nan_to_null=True).cast({"fold": pl.Int64})
+
+
+def select_runs(units: Units, names: Sequence[str], sensors: Sequence[FittedSensor]) -> Runs:
+    """What the columns ``names`` can be the factors of."""
     has_settings = np.all([units.facts[name].is_not_null().to_numpy() for name in names], axis=0)
     has_curve = np.any([sensor.measures.scored for sensor in sensors], axis=0)
     runs, findings = np.flatnonzero(has_settings & has_curve), []
@@ -73,29 +111,7 @@ def run_experiment(
         findings.append(Finding("too_few_runs", message, tuple(unused)))
     coded = [_factor(units.facts[name], runs) for name in names]
     design, settings = Design.of([f for f, _ in coded]), np.column_stack([s for _, s in coded])
-
-    responses = []
-    for sensor in usable:
-        rows = sample_rows(runs[sensor.measures.scored[runs]], _RUNS_TO_FIT)
-        terms = design.matrix(settings[rows])
-        responses.append(Response.fit(sensor.model.fit, terms, sensor.observed(rows)))
-    groups, folds = _deal(units, sample_rows(runs, _RUNS_TO_VALIDATE, seed), seed)
-    held_out = tuple(hold_out(sensor, design, settings, folds, options) for sensor in usable)
-    best = _seek(design, usable, responses, seed)
-    tried = design.matrix(settings[sample_rows(runs, _RUNS_TO_FIT)])
-    return Experiment(
-        design=design,
-        settings=settings,
-        runs=runs,
-        sensors=tuple(usable),
-        responses=tuple(responses),
-        folds=folds,
-        held_out=held_out,
-        judgement=_judge(usable, held_out, groups, seed),
-        importances=_importances(design, settings[sample_rows(runs, 500)], usable, responses),
-        best=best,
-        findings=(*findings, *_design_findings(design, tried, best)),
-    )
+    return Runs(design, settings, runs, usable, findings)
 
 
 def _factor(column: pl.Series, runs: np.ndarray) -> tuple[DesignFactor, np.ndarray]:
@@ -104,9 +120,8 @@ def _factor(column: pl.Series, runs: np.ndarray) -> tuple[DesignFactor, np.ndarr
     if len(levels) < 2:
         raise InputError(f"The factor '{column.name}' never changes. Take it out of --factors.")
     if column.dtype.is_numeric():
-        return DesignFactor(
-            column.name, levels[0], levels[-1], curved=len(levels) > 2
-        ), column.to_numpy()
+        factor = DesignFactor(column.name, levels[0], levels[-1], curved=len(levels) > 2)
+        return factor, column.to_numpy()
     if len(levels) > _MOST_LEVELS:
         raise InputError(
             f"The factor '{column.name}' has {len(levels):,} different labels, "
@@ -116,63 +131,53 @@ def _factor(column: pl.Series, runs: np.ndarray) -> tuple[DesignFactor, np.ndarr
     return DesignFactor(column.name, 0, len(levels) - 1, tuple(as_labels(levels))), codes.to_numpy()
 
 
-def _deal(units: Units, runs: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each unit's group and fold. A small design can spare only one run at a time."""
-    groups = np.arange(len(units))
-    if units.group is not None:
-        ranks = units.group.rank("dense").cast(pl.Int64).fill_null(0).to_numpy()
-        groups = np.where(ranks > 0, -ranks, groups)
-    count = min(
-        len(np.unique(groups[runs])), 20 if len(runs) <= 20 else 10 if len(runs) <= 80 else 5
+def evaluate_experiment(data: Runs, held_out: OutOfFold, seed: int) -> Experiment:
+    """Model the curves of all runs from the factors, judge that model, and seek the ideal."""
+    design, settings, runs, sensors = data.design, data.settings, data.runs, data.sensors
+    responses, goals = [], []
+    for sensor in sensors:
+        rows, ideal = (
+            sample_rows(runs[sensor.measures.scored[runs]], _RUNS_TO_FIT),
+            sensor.model.ideal,
+        )
+        terms = design.matrix(settings[rows])
+        responses.append(CurveResponse.fit(sensor.model.fit, terms, sensor.observed(rows)))
+        if ideal.has_target or ideal.limited.any():
+            goals.append(CurveGoal(responses[-1].shapes, sensor.variation, **vars(ideal)))
+    best = best_settings(design, goals, seed) if goals else None
+    folds = np.full(len(settings), np.nan)
+    for number, fold in enumerate(held_out.splitter.folds, 1):
+        folds[fold.test] = number
+    errors, scales = held_out_errors(held_out, len(settings)), [s.variation for s in sensors]
+    tried = design.matrix(settings[sample_rows(runs, _RUNS_TO_FIT)])
+    return Experiment(
+        **vars(replace(data, findings=[*data.findings, *_design_findings(design, tried, best)])),
+        responses=responses,
+        folds=folds,
+        errors=errors,
+        judgement=_judge(errors, scales, held_out.splitter, seed),
+        importances=factor_importances(design, settings[sample_rows(runs, 500)], responses, scales),
+        best=best,
     )
-    if count < 2:
-        raise InputError("Validation keeps groups whole, and all runs belong to one. Drop --group.")
-    folds = np.full(len(units), np.nan)
-    folds[runs] = assign_folds(np.zeros(len(runs)), groups[runs], count, seed) + 1
-    return groups, folds
 
 
 def _judge(
-    sensors: Sequence[Sensor], held_out: Sequence[HeldOut], groups: np.ndarray, seed: int
+    each: Sequence[CurveErrors], scales: Sequence[float], splitter: Splitter, seed: int
 ) -> Judgement:
     """Squared errors, with each sensor in units of its own variance."""
-    errors = np.array([(one.error, one.baseline_error) for one in held_out])
-    errors /= np.array([sensor.variation for sensor in sensors])[:, None, None]
+    errors = np.array([(one.error, one.baseline_error) for one in each])
+    errors /= np.array(scales)[:, None, None]
     judged = ~np.isnan(errors[:, 0]).all(axis=0)
     if not judged.any():
         raise InputError("No run can be judged by the others. Check --group.")
     losses, baseline = np.nansum(errors**2, axis=0)[:, judged]
-    return judge("squared error", losses, {BASELINE: baseline}, groups[judged], seed)
-
-
-def _seek(
-    design: Design, sensors: Sequence[Sensor], responses: Sequence[Response], seed: int
-) -> np.ndarray | None:
-    wishes = [
-        CurveGoal(response.shapes, sensor.variation, **vars(sensor.model.ideal))
-        for sensor, response in zip(sensors, responses, strict=True)
-        if sensor.model.ideal.has_target or sensor.model.ideal.limited.any()
-    ]
-    return best_settings(design, wishes, seed) if wishes else None
-
-
-def _importances(
-    design: Design, settings: np.ndarray, sensors: Sequence[Sensor], responses: Sequence[Response]
-) -> np.ndarray:
-    """Half the mean squared change of the curves when one factor takes another run's setting."""
-    rng = np.random.default_rng(0)
-    gram = sum(
-        response.shapes @ response.shapes.T / response.shapes.shape[1] / sensor.variation**2
-        for sensor, response in zip(sensors, responses, strict=True)
+    return judge(
+        "squared error",
+        losses,
+        {_BASELINE: baseline},
+        splitter.clusters(np.flatnonzero(judged)),
+        seed,
     )
-    before = np.repeat(settings, 2000 // len(settings) + 1, axis=0)
-    shares = []
-    for factor in range(len(design.factors)):
-        after = before.copy()
-        after[:, factor] = rng.permutation(after[:, factor])
-        change = design.matrix(after) - design.matrix(before)
-        shares.append(((change @ gram) * change).sum(axis=1).mean() / 2 / len(sensors))
-    return np.clip(shares, 0, 1)
 
 
 def _design_findings(design: Design, tried: np.ndarray, best: np.ndarray | None) -> list[Finding]:

@@ -10,9 +10,8 @@ from runout.data.errors import InputError, listed
 from runout.data.roles import ReadOptions
 from runout.data.traces import Traces
 from runout.data.units import Units
-from runout.functional import CurveDecomposition, Preparation, column_means, take_units
+from runout.functional import CurveDecomposition, IdealCurve, Preparation, column_means
 from runout.questions.curves._spans import unit_names
-from runout.questions.curves.model import Ideal
 from runout.questions.curves.spec import CurvesSpec
 from runout.read import Source, read_table
 
@@ -35,7 +34,7 @@ def golden_rows(units: Units, ids: Sequence[str]) -> np.ndarray:
     return np.array([rows[name] for name in wanted])
 
 
-class Ideals:
+class IdealCurves:
     """Reads the files once, and hands out each sensor's part."""
 
     def __init__(self, spec: CurvesSpec, units: Units, golden: np.ndarray) -> None:
@@ -53,10 +52,10 @@ class Ideals:
         self,
         sensor: str,
         trace_set: int,
-        prepared: Traces,
+        prepared: Traces,  # of this sensor alone
         how: Preparation,
         fit: CurveDecomposition,
-    ) -> Ideal:
+    ) -> IdealCurve:
         along = fit.grid.along
         lines = {side: self._limits.get((sensor, side)) for side in _SIDES}
         if sensor in self._targets:
@@ -75,14 +74,13 @@ class Ideals:
                 f"--band: the lower limit of '{sensor}' is above the upper. Swap them."
             )
         if len(self._golden):
-            best = take_units(prepared.only([sensor]), self._golden)
-            curves = fit.grid.place(best, best.values[0])
+            curves = fit.place(prepared, self._golden)
             seen = ~np.isnan(curves)
             if fit.grid.sparse and seen.any():
                 drawn["target"] = fit.latent.expected(curves[seen.any(axis=1)]).mean(axis=0)
             elif seen.any():
                 drawn["target"] = np.where(seen.any(axis=0), column_means(curves), np.nan)
-        return Ideal(**drawn)
+        return IdealCurve(**drawn)
 
     def _as_unit(self, like: Traces) -> Traces:
         """The targets as one more unit, sampled like the others, to be prepared like them."""

@@ -7,6 +7,7 @@ from runout.data.content import (
     Cell,
     Chart,
     Profiler,
+    ProfilerBand,
     ProfilerCurve,
     ReportTable,
     Section,
@@ -16,9 +17,10 @@ from runout.data.content import (
 from runout.data.formatting import counted, number, percent
 from runout.functional import DesignFactor
 from runout.questions.curves._charts import ideal_series
-from runout.questions.curves._evidence import Evidence
+from runout.questions.curves._evaluation import CurvesEvaluation
 from runout.questions.curves._experiment import Experiment
 from runout.questions.curves._page_sensor import MOST_PANELS
+from runout.report.sections.common import ranking_chart
 
 _POSITIONS = 41
 _TERMS_LISTED = 15
@@ -32,18 +34,18 @@ def setting_words(factor: DesignFactor, setting: float) -> str:
     return number(round(setting, decimals) + 0.0, 12)
 
 
-def experiment_section(evidence: Evidence, experiment: Experiment) -> Section:
-    design, (metrics, _) = experiment.design, evidence.held_out_figures()
+def experiment_section(evaluation: CurvesEvaluation, experiment: Experiment) -> Section:
+    design = experiment.design
     order = np.argsort(-experiment.importances, kind="stable")
     names = [design.factors[place].name for place in order]
-    bars = Series("share", names, 100 * experiment.importances[order], "hbars", "model")
+    shares = 100 * experiment.importances[order]
     caption = "How much the curves change when this factor alone does, interactions included."
-    coverage = float(np.mean(list(metrics["band_coverage"].values())))
+    coverage = float(np.mean(list(evaluation.metrics["band_coverage"].values())))
     blocks: list[Block] = [
         _profiler(experiment),
-        Chart("Factors", caption, "% of the curves' variance", "", [bars]),
+        ranking_chart("Factors", caption, "% of the curves' variance", "share", names, shares),
         _held_out_chart(experiment),
-        _terms_grid(experiment),
+        _terms_table(experiment),
         f"Each score is modelled from {counted(len(design.terms) - 1, 'term')}, with a penalty "
         f"that fades the idle ones. In {int(np.nanmax(experiment.folds))} folds, components and "
         "model were learned again without the runs they were judged on. The 95% band held "
@@ -54,7 +56,7 @@ def experiment_section(evidence: Evidence, experiment: Experiment) -> Section:
 
 def _profiler(experiment: Experiment) -> Profiler:
     design, best = experiment.design, experiment.best
-    dials, factors, middle = [], [], []
+    sliders, factors, middle = [], [], []
     for place, factor in enumerate(design.factors):
         settings = np.linspace(factor.low, factor.high, len(factor.levels) or _POSITIONS)
         middle.append(0 if factor.levels else _POSITIONS // 2)
@@ -62,25 +64,26 @@ def _profiler(experiment: Experiment) -> Profiler:
         if best is not None:  # the nearest position gives way to the exact best setting
             start = int(np.abs(settings - best[place]).argmin())
             settings[start] = best[place]
-        dials.append(Slider(factor.name, [setting_words(factor, at) for at in settings], start))
+        sliders.append(Slider(factor.name, [setting_words(factor, at) for at in settings], start))
         factors.append(design.parts(place, settings))
     panels = [
         ProfilerCurve(
-            s.axis.label, s.name, "predicted", s.axis.points, r.shapes, r.band, ideal_series(s)
+            s.axis.label, s.name, "predicted", s.axis.points, r.shapes, band, ideal_series(s)
         )
         for s, r in zip(experiment.sensors, experiment.responses, strict=True)
+        for band in [ProfilerBand("95% band for a new run", r.floor, r.covariances, r.weights)]
     ]
     panels.sort(key=lambda panel: not panel.references)
     caption = "Move a factor to see the curve that it would give."
     if best is None:
-        return Profiler("Factor profiler", caption, dials, factors, panels[:MOST_PANELS])
+        return Profiler("Factor profiler", caption, sliders, factors, panels[:MOST_PANELS])
     caption += " The sliders start at the best settings."
     presets = [("Middle of the ranges", middle)]
-    return Profiler("Factor profiler", caption, dials, factors, panels[:MOST_PANELS], presets)
+    return Profiler("Factor profiler", caption, sliders, factors, panels[:MOST_PANELS], presets)
 
 
 def _held_out_chart(experiment: Experiment) -> Chart:
-    sensor, predicted = experiment.sensors[0], experiment.held_out[0].scores
+    sensor, predicted = experiment.sensors[0], experiment.errors[0].scores
     actual = sensor.measures.scores
     ends = [np.nanmin(actual[:, :2]), np.nanmax(actual[:, :2])]
     series = [
@@ -94,7 +97,7 @@ def _held_out_chart(experiment: Experiment) -> Chart:
     return Chart("Predicted against actual", caption, "predicted score", "actual score", series)
 
 
-def _terms_grid(experiment: Experiment) -> ReportTable:
+def _terms_table(experiment: Experiment) -> ReportTable:
     names, found = experiment.design.names, []
     for sensor, response in zip(experiment.sensors, experiment.responses, strict=True):
         surface = response.surface

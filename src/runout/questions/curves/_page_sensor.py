@@ -16,8 +16,8 @@ from runout.questions.curves._charts import (
     score_profiler,
     variance_chart,
 )
-from runout.questions.curves._evidence import Evidence
-from runout.questions.curves._sensors import Sensor
+from runout.questions.curves._evaluation import CurvesEvaluation
+from runout.questions.curves._sensors import FittedSensor
 
 MOST_PANELS = 12
 _FUNCTIONS_DRAWN = 4
@@ -28,10 +28,10 @@ _GRADES = {
 }
 
 
-def sensor_section(evidence: Evidence, sensor: Sensor) -> Section:
+def sensor_section(evaluation: CurvesEvaluation, sensor: FittedSensor) -> Section:
     """Many sensors each get fewer charts of a kind."""
-    fit, is_brief = sensor.model.fit, len(evidence.sensors) > 3
-    colours = evidence.colourings
+    fit, is_brief = sensor.model.fit, len(evaluation.sensors) > 3
+    colours = evaluation.colourings
     functions = fit.components.functions[: fit.count]
     shown = min(fit.count, 2 if is_brief else 4)
     blocks: list[Block] = [
@@ -44,17 +44,17 @@ def sensor_section(evidence: Evidence, sensor: Sensor) -> Section:
         variance_chart(fit.shares),
         *score_charts(sensor.measures.scores, fit.shares, colours[0], 1 if is_brief else 2),
         _path_chart(sensor.selection),
-        _fit_chart(evidence, sensor),
+        _fit_chart(evaluation, sensor),
         _residual_chart(sensor),
         score_profiler(fit.components.variances, [(sensor, functions)]),
     ]
-    return Section(sensor.name if len(evidence.sensors) > 1 else "How the curves differ", blocks)
+    return Section(sensor.name if len(evaluation.sensors) > 1 else "How the curves differ", blocks)
 
 
-def joint_section(evidence: Evidence, joint: JointComponents) -> Section:
+def joint_section(evaluation: CurvesEvaluation, joint: JointComponents) -> Section:
     functions = [
         (sensor, joint.functions_of(place, sensor.model.fit.components))
-        for place, sensor in enumerate(evidence.sensors)
+        for place, sensor in enumerate(evaluation.sensors)
     ][:MOST_PANELS]
     count = min(len(joint.shares), 6)
     shares = ReportTable(
@@ -63,20 +63,20 @@ def joint_section(evidence: Evidence, joint: JointComponents) -> Section:
         ["sensor", *(f"component {k + 1}" for k in range(count))],
         [
             [sensor.name, *(f"{share:.0%}" for share in joint.shares_of(place)[:count])]
-            for place, sensor in enumerate(evidence.sensors)
+            for place, sensor in enumerate(evaluation.sensors)
         ],
     )
-    colour = evidence.colourings[0]
+    colour = evaluation.colourings[0]
     blocks: list[Block] = [
         variance_chart(joint.shares),
-        *score_charts(evidence.overall, joint.shares, colour, 1),
+        *score_charts(evaluation.overall, joint.shares, colour, 1),
         shares,
         score_profiler(joint.variances, functions),
     ]
     return Section("All sensors jointly", blocks)
 
 
-def _functions_chart(sensor: Sensor, functions: np.ndarray, shares: np.ndarray) -> Chart:
+def _functions_chart(sensor: FittedSensor, functions: np.ndarray, shares: np.ndarray) -> Chart:
     series = [
         Series(f"{k + 1} ({percent(shares[k])})", sensor.axis.points, function)
         for k, function in enumerate(functions[:_FUNCTIONS_DRAWN])
@@ -87,7 +87,7 @@ def _functions_chart(sensor: Sensor, functions: np.ndarray, shares: np.ndarray) 
     return Chart("Eigenfunctions", caption, sensor.axis.label, "weight", series)
 
 
-def _plus_and_minus(sensor: Sensor, k: int) -> Chart:
+def _plus_and_minus(sensor: FittedSensor, k: int) -> Chart:
     fit, x = sensor.model.fit, sensor.axis.points
     mean, function = fit.components.mean, fit.components.functions[k]
     change = 2 * np.sqrt(fit.components.variances[k]) * function
@@ -114,13 +114,16 @@ def _path_chart(selection: ModelSelection) -> Chart:
     return Chart("Model selection", caption, selection.size_label, selection.criterion, series)
 
 
-def _fit_chart(evidence: Evidence, sensor: Sensor) -> Chart:
+def _fit_chart(evaluation: CurvesEvaluation, sensor: FittedSensor) -> Chart:
     scored = np.flatnonzero(sensor.measures.scored)
     ranked = scored[np.argsort(sensor.measures.figures["residual"][scored], kind="stable")]
     fit, series = sensor.model.fit, []
     for word, row in (("typical", ranked[len(ranked) // 2]), ("worst", ranked[-1])):
         own = readings(
-            sensor, row, f"{word}: {evidence.name_of(row)}", "model" if word == "typical" else "bad"
+            sensor,
+            row,
+            f"{word}: {evaluation.name_of(row)}",
+            "model" if word == "typical" else "bad",
         )
         seen = np.flatnonzero(~np.isnan(sensor.observed(np.array([row]))[0]))
         part = slice(seen[0], seen[-1] + 1)
@@ -130,7 +133,7 @@ def _fit_chart(evidence: Evidence, sensor: Sensor) -> Chart:
     return Chart("Fit", caption, sensor.axis.label, sensor.name, series)
 
 
-def _residual_chart(sensor: Sensor) -> Chart:
+def _residual_chart(sensor: FittedSensor) -> Chart:
     x, residuals = sensor.axis.points, sensor.residuals
     series: Sequence[Series]
     if sensor.model.fit.grid.sparse:

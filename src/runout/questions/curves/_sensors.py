@@ -1,5 +1,6 @@
 """Fitting each sensor, and judging the fit."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -9,30 +10,22 @@ from runout.data.errors import InputError, listed
 from runout.data.examples import sample_rows
 from runout.data.findings import Finding
 from runout.data.formatting import counted, percent
-from runout.data.parallel import report_progress
 from runout.data.traces import Traces
 from runout.data.units import Units
 from runout.functional import (
     MOST_POINTS,
+    CurveMeasures,
     FPCAOptions,
     ModelSelection,
+    OutlierScale,
     Preparation,
     decompose_curves,
-    take_units,
+    measure_curves,
 )
-from runout.questions.curves._axis import Axis
-from runout.questions.curves._ideals import Ideals, golden_rows
-from runout.questions.curves._intake import (
-    FEWEST_CURVES,
-    are_identical,
-    fit_options,
-    left_out,
-    nothing_to_compare,
-    observed_spans,
-    prepare_curves,
-)
-from runout.questions.curves._oddness import Yardstick
-from runout.questions.curves.model import Measures, SensorModel, measure
+from runout.questions.curves._axis import DisplayAxis
+from runout.questions.curves._data import PreparedCurves, fit_options
+from runout.questions.curves._ideals import IdealCurves, golden_rows
+from runout.questions.curves.model import SensorModel
 from runout.questions.curves.spec import CurvesSpec
 
 _CURVES_LOOKED_AT = 300
@@ -42,21 +35,21 @@ _LIKE_A_SHIFT = 0.85
 
 
 @dataclass(frozen=True)
-class Sensor:
+class FittedSensor:
     """A fitted sensor with its training curves."""
 
     model: SensorModel
     selection: ModelSelection
     traces: Traces  # prepared, and of this sensor alone
-    measures: Measures
+    measures: CurveMeasures
 
     @property
     def name(self) -> str:
         return self.model.name
 
     @cached_property
-    def axis(self) -> Axis:
-        return Axis.of(self.traces, self.model.fit.grid)
+    def axis(self) -> DisplayAxis:
+        return DisplayAxis.of(self.traces, self.model.fit.grid)
 
     @property
     def variation(self) -> float:
@@ -64,8 +57,7 @@ class Sensor:
         return self.model.fit.variation
 
     def observed(self, rows: np.ndarray) -> np.ndarray:
-        part = take_units(self.traces, rows)
-        return self.model.fit.grid.place(part, part.values[0])
+        return self.model.fit.place(self.traces, rows)
 
     @cached_property
     def sample(self) -> np.ndarray:
@@ -99,56 +91,29 @@ class Sensor:
         return "poor" if self.pattern > _PATTERNED or self.reproduced < _MOSTLY_NOISE else "noisy"
 
 
-@dataclass(frozen=True)
-class Fitted:
-    preparations: tuple[Preparation, ...]
-    sensors: tuple[Sensor, ...]
-    findings: tuple[Finding, ...]
-
-
-def fit_sensors(spec: CurvesSpec, units: Units) -> Fitted:
+def fit_sensors(
+    spec: CurvesSpec, units: Units
+) -> tuple[list[FittedSensor], list[Preparation], list[Finding]]:
     """Prepare every set of traces and fit each sensor that has curves to compare."""
-    names = [name for traces in units.traces for name in traces.sensors]
     golden = golden_rows(units, spec.golden)
-    ideals, options = Ideals(spec, units, golden), fit_options(spec)
-    if spec.joint and len(names) > 1:
+    ideals, options = IdealCurves(spec, units, golden), fit_options(spec)
+    if spec.joint and sum(len(traces.sensors) for traces in units.traces) > 1:
         options = replace(options, components=None)
-    preparations, prepared, noted = prepare_curves(spec, units, golden)
-
-    sensors, few, alike, findings = [], [], [], []
-    for index, traces in enumerate(prepared):
-        for name in traces.sensors:
-            report_progress("Fitting", names.index(name), len(names))
-            own = traces.only([name])
-            rows = np.flatnonzero(np.less(*observed_spans(own)))
-            if len(rows) < FEWEST_CURVES:
-                few.append(name)
-                continue
-            fit, selection = decompose_curves(own, name, rows, options)
-            if are_identical(fit):
-                alike.append(name)
-                continue
-            ideal = ideals.of(name, index, own, preparations[index], fit)
-            measures = measure(own, name, fit, ideal)
-            some = sample_rows(np.flatnonzero(measures.scored), 20_000)
-            scores, residuals = (
-                measures.scores[some, : fit.count],
-                measures.figures["residual"][some],
-            )
-            model = SensorModel(
-                name, index, fit, ideal, Yardstick.learn(scores, residuals, fit.variation)
-            )
-            sensors.append(Sensor(model, selection, own, measures))
-            findings += _diagnose(sensors[-1], options)
-    lost = left_out(few, alike)
-    if not sensors:
-        raise nothing_to_compare([*noted, *lost])
+    prepared, sensors, findings = PreparedCurves(spec, units, golden), [], []
+    for index, traces, _, fit, selection in prepared.decomposed(decompose_curves, options):
+        name = traces.sensors[0]
+        ideal = ideals.of(name, index, traces, prepared.preparations[index], fit)
+        measures = measure_curves(traces, name, fit, ideal)
+        model = SensorModel(name, index, fit, ideal, OutlierScale.learn(measures, fit))
+        sensors.append(FittedSensor(model, selection, traces, measures))
+        findings += _diagnose(sensors[-1], options)
     if len(golden) and not any(sensor.model.ideal.has_target for sensor in sensors):
         raise InputError(f"--golden {listed(spec.golden)} has no curve. Name another unit.")
-    return Fitted(tuple(preparations), tuple(sensors), (*lost, *noted, *findings))
+    noted = [*_unequal_lengths(spec, sensors), *prepared.left_out, *prepared.findings]
+    return sensors, prepared.preparations, [*noted, *findings]
 
 
-def _diagnose(sensor: Sensor, options: FPCAOptions) -> list[Finding]:
+def _diagnose(sensor: FittedSensor, options: FPCAOptions) -> list[Finding]:
     fit, scored = sensor.model.fit, int(sensor.measures.scored.sum())
     remarks = {}
     if sensor.grade == "poor":
@@ -187,3 +152,18 @@ def _diagnose(sensor: Sensor, options: FPCAOptions) -> list[Finding]:
         )
     name = sensor.name
     return [Finding(kind, f"'{name}': {text}.", (name,)) for kind, text in remarks.items()]
+
+
+def _unequal_lengths(spec: CurvesSpec, sensors: Sequence[FittedSensor]) -> list[Finding]:
+    is_aligned = any(s.name.startswith("align:") and s.name != "align:start" for s in spec.steps)
+    spans = [s.measures.figures["end"] - s.measures.figures["start"] for s in sensors]
+    quartiles = np.array([np.nanquantile(span, [0.25, 0.75]) for span in spans])
+    is_dense = [not sensor.model.fit.grid.sparse for sensor in sensors]
+    if is_aligned or not ((quartiles[:, 1] > 1.015 * quartiles[:, 0]) & is_dense).any():
+        return []
+    how = "align:step" if spec.step else "align:dtw or align:unit"
+    message = (
+        "The curves differ in length. If they are one process run faster or slower, compare "
+        f"their shapes with --prepare {how}."
+    )
+    return [Finding("unequal_lengths", message)]

@@ -23,7 +23,7 @@ class Spans:
     scored: np.ndarray
 
 
-def cautions_about(units: Units, spans: Sequence[Spans]) -> list[Finding]:
+def span_findings(units: Units, spans: Sequence[Spans]) -> list[Finding]:
     """Sensors with the same remark share a finding."""
     noted: dict[tuple[str, str], list[str]] = {}
     for one in spans:

@@ -14,18 +14,9 @@ from runout.data.units import prepend_keys
 from runout.functional import decompose_and_score
 from runout.pipeline.model import FindingWarning
 from runout.pipeline.signatures import document, parameters_of
+from runout.questions.curves._data import PreparedCurves, fit_options, read_curves
 from runout.questions.curves._ideals import golden_rows
-from runout.questions.curves._intake import (
-    FEWEST_CURVES,
-    are_identical,
-    fit_options,
-    left_out,
-    nothing_to_compare,
-    observed_spans,
-    prepare_curves,
-    read_curves,
-)
-from runout.questions.curves._spans import Spans, cautions_about
+from runout.questions.curves._spans import Spans, span_findings
 from runout.questions.curves.model import score_columns
 from runout.questions.curves.spec import CurvesSpec
 
@@ -68,23 +59,17 @@ document(curve_scores, _PARAMETERS, "pl.DataFrame", inspect.getdoc(curve_scores)
 
 def _scores(spec: CurvesSpec) -> tuple[pl.DataFrame, list[Finding]]:
     units, _ = read_curves(spec)
-    _, prepared, findings = prepare_curves(spec, units, golden_rows(units, spec.golden))
+    prepared = PreparedCurves(spec, units, golden_rows(units, spec.golden))
     columns: dict[str, np.ndarray] = {}
-    spans, few, alike = [], [], []
-    for traces, name in [(one, name) for one in prepared for name in one.sensors]:
-        starts, ends = observed_spans(traces.only([name]))
-        if len(rows := np.flatnonzero(starts < ends)) < FEWEST_CURVES:
-            few.append(name)
-            continue
-        fit, scores = decompose_and_score(traces, name, rows, fit_options(spec))
-        if are_identical(fit):
-            alike.append(name)
-            continue
-        columns |= score_columns(name, scores[:, : fit.count])
-        spans.append(Spans(name, fit.grid, starts, ends, ~np.isnan(scores[:, 0])))
-    findings += left_out(few, alike)
-    if not columns:
-        raise nothing_to_compare(findings)
+    spans = []
+    for _, traces, ends, fit, scores in prepared.decomposed(decompose_and_score, fit_options(spec)):
+        columns |= score_columns(traces.sensors[0], scores[:, : fit.count])
+        spans.append(Spans(traces.sensors[0], fit.grid, *ends, ~np.isnan(scores[:, 0])))
     table = pl.DataFrame(pl.Series(name, v, nan_to_null=True) for name, v in columns.items())
-    findings += [*cautions_about(units, spans), *units.findings]
+    findings = [
+        *prepared.findings,
+        *prepared.left_out,
+        *span_findings(units, spans),
+        *units.findings,
+    ]
     return prepend_keys(units.keys, table), findings

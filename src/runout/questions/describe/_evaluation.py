@@ -80,7 +80,8 @@ def run_survey(inputs: SurveyInputs, spec: DescribeSpec) -> Survey:
     for table in tables:
         findings += grade_findings(table, grades[table.name])
 
-    charts, alerts = [], [*trend.alerts] if trend else []
+    charts: list[ColumnChart] = []
+    alerts = [*trend.alerts] if trend else []
     for done, table in enumerate(tables):
         report_progress("Charting", done, len(tables))
         columns = [c.name for c in table.frame if c.name in inputs.bounds and c.dtype.is_numeric()]

@@ -2,34 +2,40 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from runout.data.findings import Finding
-from runout.data.formatting import percent
 from runout.data.units import Units
-from runout.questions.curves._experiment import BASELINE, Experiment
+from runout.functional import OUTLIER_THRESHOLD
+from runout.pipeline.question import Evaluation
+from runout.questions.curves._experiment import Experiment
 from runout.questions.curves._groups import Departure, Grouping
-from runout.questions.curves._oddness import STANDS_OUT
-from runout.questions.curves._sensors import Sensor
+from runout.questions.curves._sensors import FittedSensor
 from runout.questions.curves._spans import unit_names
 from runout.questions.curves.model import CurvesModel
 
 
-@dataclass(frozen=True)
-class Evidence:
+@dataclass(frozen=True, kw_only=True)
+class CurvesEvaluation(Evaluation):
     units: Units
     model: CurvesModel
-    sensors: tuple[Sensor, ...]
+    sensors: Sequence[FittedSensor]
     overall: np.ndarray  # the scores that stand for a whole unit
     columns: list[Grouping]  # the most telling first
     colours: list[Grouping]
-    clusters: Grouping | None
     oddness: np.ndarray  # per unit
     oddest: list[Departure]
     experiment: Experiment | None
-    findings: tuple[Finding, ...]
+
+    @cached_property
+    def clusters(self) -> Grouping | None:
+        if (clusters := self.model.clusters) is None:
+            return None
+        codes = np.nan_to_num(clusters.assign(self.overall)).astype(np.int64) - 1
+        labels = tuple(f"cluster {k + 1}" for k in range(len(clusters.centres)))
+        return Grouping("cluster", labels, codes)
 
     @property
     def scored(self) -> int:
@@ -37,7 +43,7 @@ class Evidence:
 
     @property
     def standing_out(self) -> int:
-        return int((self.oddness > STANDS_OUT).sum())
+        return int((self.oddness > OUTLIER_THRESHOLD).sum())
 
     @property
     def colourings(self) -> Sequence[Grouping | None]:
@@ -52,22 +58,6 @@ class Evidence:
         if self.model.joint and self.model.reports_joint:
             return self.model.joint.shares_of(sensor)
         return self.sensors[sensor].model.fit.shares
-
-    def drivers(self) -> list[dict[str, Any]]:
-        """The factors or, without any, the columns that clearly go with the curves."""
-        shares = [(column.name, column.share) for column in self.columns if column.is_clear]
-        verb = "goes with"
-        if self.experiment:
-            names = [factor.name for factor in self.experiment.design.factors]
-            shares, verb = list(zip(names, self.experiment.importances, strict=True)), "moves"
-        return [
-            {
-                "source": name,
-                "description": f"{name} {verb} {percent(share)} of the curves' variance",
-                "share": float(share),
-            }
-            for name, share in sorted(shares, key=lambda pair: -pair[1])
-        ]
 
     def summary(self) -> dict[str, Any]:
         summary = {
@@ -98,7 +88,7 @@ class Evidence:
             summary["best_settings"] = self.experiment.best_by_name or None
         return summary
 
-    def _sensor_entry(self, sensor: Sensor) -> dict[str, Any]:
+    def _sensor_entry(self, sensor: FittedSensor) -> dict[str, Any]:
         fit, stages = sensor.model.fit, self.model.preparations[sensor.model.trace_set].stages
         return {
             "curves": sensor.measures.scored.sum(),
@@ -112,27 +102,3 @@ class Evidence:
             "variance_reproduced": sensor.reproduced,
             "residual_correlation": sensor.pattern,
         }
-
-    def held_out_figures(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        """The metrics of the experiment, and those of its baseline."""
-        if not (experiment := self.experiment):
-            return {}, {}
-        each = list(zip(experiment.sensors, experiment.held_out, strict=True))
-        metrics = {
-            "r2": experiment.judgement.gain,
-            "rmse": {s.name: np.sqrt(np.nanmean(one.error**2)) for s, one in each},
-            "band_coverage": {s.name: np.nanmean(one.coverage) for s, one in each},
-        }
-        errors = {s.name: np.sqrt(np.nanmean(one.baseline_error**2)) for s, one in each}
-        return metrics, {BASELINE: {"rmse": errors}}
-
-    def decision(self) -> dict[str, Any] | None:
-        """The best settings, with how near to the ideal their predicted curves come."""
-        if not (experiment := self.experiment) or experiment.best is None:
-            return None
-        decision: dict[str, Any] = {"settings": experiment.best_by_name}
-        for place, sensor in enumerate(experiment.sensors):
-            curve = experiment.predicted(experiment.best, place)
-            for name, value in sensor.model.ideal.compare(curve).items():
-                decision.setdefault(name, {})[sensor.name] = float(value[0])
-        return decision
