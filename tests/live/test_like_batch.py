@@ -86,7 +86,7 @@ def test_anomalies_with_drift_given_modes_and_campaigns_that_return(tmp_path):
         batch=pl.format("B{}", pl.when(row < 1500).then(row // 500).otherwise(3 + row // 45 % 3)),
     )
     model = runout.anomaly(table[:1500], time="t", mode="recipe", group="batch").model
-    assert any(len(watch.front.drift.sensors) for watch in model.state.monitor.watches)
+    assert any(len(each.preprocessor.drift.sensors) for each in model.state.monitor.ensembles)
     later = holed(table[1500:], ["creep"], 0.2)
     live, _ = streamed(model, later, tmp_path, batches=30)
     assert live["score"].count() > 100

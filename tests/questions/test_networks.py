@@ -13,7 +13,7 @@ from single_threaded import one_algebra_thread  # noqa: F401
 import runout
 from runout.models import choose_members
 from runout.models.networks import CELLS, NetworkOptions
-from runout.questions.anomaly._panel import choose_detectors
+from runout.monitoring.members import choose_detectors
 from runout.simulate.bottling import simulate_bottling
 from runout.simulate.fleet import simulate_fleet
 from runout.simulate.pumps import simulate_stationary

@@ -12,6 +12,11 @@ TO_FORMAT_2 = Migration(
     _format1.DICTS,
     renamed={
         # anomaly, detector
+        "anomaly.baselines": {"stints": "campaigns"},
+        "anomaly.input_schema": {"inspector": "image_detector"},
+        "anomaly.mode_monitor": {"front": "preprocessor", "gauge": "scaler", "parts": "members"},
+        "anomaly.model": {"intake": "schema"},
+        "anomaly.monitor": {"watches": "ensembles"},
         # bayes, diagnose
         # curves, functional
         # decision, drift, study

@@ -22,7 +22,7 @@ _ROUNDS = 4
 
 @saved("anomaly.image_detector")
 @dataclass(frozen=True)
-class Inspector:
+class ImageDetector:
     plan: ImagePlan
     banks: tuple[PatchBank, ...] = ()  # per view
 
@@ -30,26 +30,24 @@ class Inspector:
     def names(self) -> list[str]:
         return [f"oddness of the {name}" for name in self.plan.names]
 
-    def inspect(self, image_set: ImageSet) -> "Inspection":
+    def heat_maps(self, image_set: ImageSet) -> "HeatMaps":
         def heat(entry: int, pixels: np.ndarray) -> np.ndarray:
             bank = self.banks[image_set.paired.views[entry]]
             return bank.distances(self.plan.backbone.patches(pixels))
 
-        return Inspection(image_set, *image_set.each(heat, np.arange(len(image_set.paired.files))))
+        return HeatMaps(image_set, *image_set.each(heat, np.arange(len(image_set.paired.files))))
 
 
 @dataclass(frozen=True)
-class Inspection:
+class HeatMaps:
     image_set: ImageSet
     heats: dict[int, np.ndarray]  # by entry: each patch's distance from the good ones
     findings: list[Finding]
 
     def oddest(self) -> tuple[np.ndarray, np.ndarray]:
         """Rows x views: the oddness of the oddest picture, and its entry; NaN and -1 for none."""
-        paired, shape = (
-            self.image_set.paired,
-            (self.image_set.count, len(self.image_set.plan.names)),
-        )
+        paired = self.image_set.paired
+        shape = (self.image_set.count, len(paired.pairing.views))
         values, entries = np.full(shape, np.nan), np.full(shape, -1)
         for entry, heat in self.heats.items():
             at, own = (paired.rows[entry], paired.views[entry]), image_anomaly_score(heat)
@@ -59,10 +57,8 @@ class Inspection:
 
     def columns(self, rows: np.ndarray) -> list[pl.Series]:
         """Where each picture is oddest, as shares of its width and height from the top left."""
-        columns = []
-        for view, entries in zip(
-            self.image_set.plan.pairing.views, self.oddest()[1].T, strict=True
-        ):
+        views, columns = self.image_set.plan.pairing.views, []
+        for view, entries in zip(views, self.oddest()[1].T, strict=True):
             places = np.full((len(rows), 2), np.nan)
             for place, entry in enumerate(entries[rows].tolist()):
                 if (heat := self.heats.get(entry)) is not None:
@@ -76,7 +72,7 @@ class Inspection:
 
 def learn_pictures(
     image_set: ImageSet, folds: np.ndarray, good: np.ndarray, *, is_sure: bool, seed: int
-) -> tuple[Inspector, Inspection]:
+) -> tuple[ImageDetector, HeatMaps]:
     """``folds`` gives each row's part of the bank, or -1; ``good`` masks those to learn from."""
     plan = replace(image_set.plan, backbone=image_set.plan.backbone.for_patches())
     image_set, banks = replace(image_set, plan=plan), []
@@ -86,18 +82,15 @@ def learn_pictures(
         bank, own, noted = _learn_view(image_set, entries, folds, good, is_sure, seed)
         banks.append(bank)
         heats, findings = heats | own, findings + noted
-    return Inspector(plan, tuple(banks)), Inspection(image_set, heats, findings)
+    return ImageDetector(plan, tuple(banks)), HeatMaps(image_set, heats, findings)
 
 
 def _plausible(heats: dict[int, np.ndarray], trusted: list[int]) -> list[int]:
     """Other pictures that are hardly odder than the trusted ones: rare, but no anomalies."""
-    middle, high = np.quantile(
-        [image_anomaly_score(heats[entry]) for entry in trusted], [0.5, 0.95]
-    )
+    scores = {entry: image_anomaly_score(heat) for entry, heat in heats.items()}
+    middle, high = np.quantile([scores[entry] for entry in trusted], [0.5, 0.95])
     others = sorted(heats.keys() - set(trusted))
-    return [
-        entry for entry in others if image_anomaly_score(heats[entry]) < high + 2 * (high - middle)
-    ]
+    return [entry for entry in others if scores[entry] < high + 2 * (high - middle)]
 
 
 def _learn_view(
@@ -128,23 +121,26 @@ def _learn_view(
             )
         parts = [[held[entry] for entry in chosen if fold_of[entry] == name] for name in names]
         count = _PATCHES_PER_ROUGH_PART if is_rough else _PATCHES_PER_PART
-        picked = (greedy_coreset(part, count, seed, at_random=is_rough) for part in parts)
+        picked = parallel_map(lambda p: greedy_coreset(p, count, seed, at_random=is_rough), parts)
         return PatchBank(tuple(picked)), {name: place for place, name in enumerate(names)}
 
     def heat(entry: int, patches: np.ndarray) -> np.ndarray:
         return bank.distances(patches, part_of.get(fold_of[entry], -1))
 
+    def held_heats() -> dict[int, np.ndarray]:
+        found = parallel_map(lambda entry: heat(entry, held[entry]), [*held], "Comparing")
+        return dict(zip(held, found, strict=True))
+
     trusted = list(held)
     if not is_sure:
         # Representatives seek out the rare, so flaws would enter the bank and then pass for good.
         bank, part_of = bank_of(trusted, True)
-        ranked = sorted(trusted, key=lambda entry: image_anomaly_score(heat(entry, held[entry])))
+        heats = held_heats()
+        ranked = sorted(trusted, key=lambda entry: image_anomaly_score(heats[entry]))
         trusted = sorted(ranked[: round(_TRUSTED_SHARE * len(ranked))])
     for _ in range(_ROUNDS):
         bank, part_of = bank_of(trusted, False)
-        heats = dict(
-            zip(held, parallel_map(lambda e: heat(e, held[e]), [*held], "Comparing"), strict=True)
-        )
+        heats = held_heats()
         if not (plausible := _plausible(heats, trusted)):
             break
         trusted = sorted([*trusted, *plausible])

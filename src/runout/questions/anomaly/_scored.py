@@ -1,4 +1,4 @@
-"""A sheet with its scores and reasons, as the columns of a scored file."""
+"""Scores with their reasons, row by row and as alarm events."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,30 +12,36 @@ from runout.data.formatting import counted, percent
 from runout.data.units import prepend_keys
 from runout.explain import REASONS, format_cell
 from runout.features import describe_interval
-from runout.questions.anomaly._checks import KINDS, MISSING, MOVED, NEW_MODE, STUCK
-from runout.questions.anomaly._fronts import StreamFront
-from runout.questions.anomaly._modes import CHANGING, UNKNOWN
-from runout.questions.anomaly._monitor import Blame, Monitor, Readout
-from runout.questions.anomaly._sheet import Sheet
+from runout.monitoring.checks import KINDS, MISSING, MOVED, NEW_MODE, STUCK
+from runout.monitoring.modes import CHANGING, UNKNOWN
+from runout.monitoring.monitor import Blame, Monitor, MonitorOutput
+from runout.monitoring.preprocessors import StreamPreprocessor
+from runout.monitoring.sensor_data import SensorData
+from runout.validation.events import runs
 
-LEAST_BLAME = 0.02
-OWN_WORDS = {MOVED: "was constant but moved", STUCK: "is stuck", MISSING: "is missing"}
+_LEAST_BLAME = 0.02
+_OWN_WORDS = {MOVED: "was constant but moved", STUCK: "is stuck", MISSING: "is missing"}
+_ONSET = 50  # rows; later, the fault has spread to sensors that only suffer from it
+_SHORTEST_LULL = 10  # rows without an alarm that part two events
 
 
 @dataclass(frozen=True)
-class Scored:
+class ScoredData:
     monitor: Monitor
-    sheet: Sheet
-    readout: Readout
+    data: SensorData
+    output: MonitorOutput
     blame: Blame  # of the rows in alarm
 
     @classmethod
-    def of(cls, monitor: Monitor, sheet: Sheet, readout: Readout) -> "Scored":
-        return cls(monitor, sheet, readout, monitor.blame(sheet, readout.score > 1))
+    def of(
+        cls, monitor: Monitor, data: SensorData, output: MonitorOutput | None = None
+    ) -> "ScoredData":
+        output = output or monitor.predict(data)
+        return cls(monitor, data, output, monitor.blame(data, output.score > 1))
 
     @cached_property
     def alarm(self) -> np.ndarray:
-        return self.readout.score > 1
+        return self.output.score > 1
 
     @cached_property
     def places(self) -> np.ndarray:
@@ -46,29 +52,29 @@ class Scored:
         """``flow is stuck``, ``flow = 3.2`` or ``force, 12 to 15 s``."""
         name, at = self.blame.sources[source], (self.places[row], source)
         if fault := self.blame.faults[at]:
-            return f"{name} {OWN_WORDS[fault]}"
+            return f"{name} {_OWN_WORDS[fault]}"
         if stretch := self.blame.stretches[at]:
             return f"{name}, {describe_interval(stretch)}"
-        if source >= len(self.sheet.names):
+        if source >= len(self.data.names):
             return name
-        value = float(self.sheet.values[row, source])
+        value = float(self.data.values[row, source])
         return format_cell(name, None if np.isnan(value) else value)
 
     def frame(self) -> pl.DataFrame:
-        readout, modes = self.readout, self.monitor.modes
-        notes = np.where(readout.mode == CHANGING, 1, 0)
+        output, modes = self.output, self.monitor.modes
+        notes = np.where(output.mode == CHANGING, 1, 0)
         columns = {
-            "score": pl.Series(readout.score, nan_to_null=True),
+            "score": pl.Series(output.score, nan_to_null=True),
             "alarm": pl.Series(self.alarm, dtype=pl.Int64),
-            "alarm_kind": _named(KINDS, readout.kind, self.alarm),
+            "alarm_kind": _named(KINDS, output.kind, self.alarm),
         }
         if len(modes.names) > 1 or modes.is_given:
-            columns["mode"] = _named(modes.names, readout.mode, readout.mode >= 0)
-        if self.sheet.shape == "stream":
+            columns["mode"] = _named(modes.names, output.mode, output.mode >= 0)
+        if self.data.is_stream:
             words = ("too little history", "changing mode")
-            columns["note"] = _named(words, notes, np.isnan(readout.score))
-        if files := self.sheet.files:
-            columns |= {column.name: column for column in files.columns(np.arange(len(self.sheet)))}
+            columns["note"] = _named(words, notes, np.isnan(output.score))
+        if files := self.data.files:
+            columns |= {column.name: column for column in files.columns(np.arange(len(self.data)))}
         return pl.DataFrame(columns | self._reasons())
 
     def _reasons(self) -> dict[str, pl.Series]:
@@ -77,17 +83,15 @@ class Scored:
         percents = [percent(whole / 100) for whole in range(101)]
         columns = {}
         for rank in range(REASONS):
-            texts: list[str | None] = [None] * len(self.sheet)
-            for place, source in enumerate(
-                ranked[:, rank].tolist() if rank < len(ranked.T) else ()
-            ):
-                if (share := shares[place, source]) >= LEAST_BLAME:
+            texts: list[str | None] = [None] * len(self.data)
+            sources = ranked[:, rank].tolist() if rank < len(ranked.T) else []
+            for place, source in enumerate(sources):
+                if (share := shares[place, source]) >= _LEAST_BLAME:
                     subject = self.subject(rows[place], source)
                     texts[rows[place]] = f"{subject} ({percents[round(100 * share)]})"
-            for row in np.flatnonzero(self.readout.kind == NEW_MODE) if rank == 0 else ():
-                texts[row] = (
-                    format_cell("mode", self.sheet.marks["mode"][int(row)]) + " was not learned"
-                )
+            for row in np.flatnonzero(self.output.kind == NEW_MODE) if rank == 0 else ():
+                mode = format_cell("mode", self.data.roles["mode"][int(row)])
+                texts[row] = f"{mode} was not learned"
             columns[f"reason_{rank + 1}"] = pl.Series(texts, dtype=pl.String)
         return columns
 
@@ -96,34 +100,123 @@ def _named(names: tuple[str, ...], codes: np.ndarray, wanted: np.ndarray) -> pl.
     return pl.Series([*names, None], dtype=pl.String).gather(np.where(wanted, codes, len(names)))
 
 
-def in_input_order(sheet: Sheet, scores: pl.DataFrame) -> pl.DataFrame:
-    """A row of scores per row of the sheet, behind its keys."""
-    return prepend_keys(sheet.keys, scores)[np.argsort(sheet.rows, kind="stable")]
+def in_input_order(data: SensorData, scores: pl.DataFrame) -> pl.DataFrame:
+    """A row of scores per row of the data, behind its keys."""
+    return prepend_keys(data.keys, scores)[np.argsort(data.rows, kind="stable")]
 
 
-def cautions(monitor: Monitor, scored: Scored) -> list[Finding]:
+def scoring_findings(scored: ScoredData) -> list[Finding]:
     """What the model has not seen before, and which sensors raised alarms of their own."""
-    sheet, findings = scored.sheet, []
-    if (is_new := scored.readout.mode == UNKNOWN).any():
-        labels = sheet.marks["mode"].filter(is_new).fill_null("").unique().sort()
+    data, monitor, findings = scored.data, scored.monitor, []
+    if (is_new := scored.output.mode == UNKNOWN).any():
+        labels = data.roles["mode"].filter(is_new).fill_null("").unique().sort()
         message = (
-            f"{counted(int(is_new.sum()), sheet.noun)} are in alarm because the normal data has "
+            f"{counted(int(is_new.sum()), data.noun)} are in alarm because the normal data has "
             f"too little or nothing of their mode: {listed(labels)}. Add normal data of it."
         )
         findings.append(Finding("new_mode", message))
-    fronts = [w.front for w in monitor.watches if isinstance(w.front, StreamFront)]
-    known = {name for front in fronts for name in front.baselines.machines}
-    if fronts and (new := [name for name in sheet.machine_names if name not in known]):
+    preprocessors = [
+        w.preprocessor for w in monitor.ensembles if isinstance(w.preprocessor, StreamPreprocessor)
+    ]
+    known = {name for preprocessor in preprocessors for name in preprocessor.baselines.machines}
+    if preprocessors and (new := [name for name in data.machine_names if name not in known]):
         how = (
             "take their level from their own first readings"
-            if fronts[0].baselines.settling
+            if preprocessors[0].baselines.settling
             else "are compared with the one machine that was learned"
         )
         message = f"The model has not seen {listed(new)}. They {how}, so the rate may not hold."
         findings.append(Finding("new_machine", message))
-    for fault, words in OWN_WORDS.items():
+    for fault, words in _OWN_WORDS.items():
         columns = np.flatnonzero((scored.blame.faults == fault).any(axis=0))
         if names := tuple(scored.blame.sources[column] for column in columns):
             message = f"A sensor that {words} raised its own alarm: {listed(names)}."
             findings.append(Finding(f"sensor_{KINDS[fault]}", message, names))
     return findings
+
+
+@dataclass(frozen=True)
+class AlarmEvent:
+    """Rows that are in alarm together. Outside a stream, an event is one row."""
+
+    first: int
+    last: int
+    peak: int
+    score: float
+    kind: str
+    blamed: tuple[tuple[int, float], ...]  # sources with their shares, strongest first
+    reasons: tuple[str, ...]
+
+    @property
+    def size(self) -> int:
+        return self.last - self.first + 1
+
+
+def episodes(data: SensorData, alarm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The first and last row of each event. An alarm that flickers is one event."""
+    if not data.is_stream or not alarm.any():
+        return np.flatnonzero(alarm), np.flatnonzero(alarm)
+    stretch = np.cumsum(data.starts)
+    firsts, lasts = runs(alarm, stretch)
+    apart = (firsts[1:] - lasts[:-1] > _SHORTEST_LULL) | (stretch[firsts[1:]] > stretch[lasts[:-1]])
+    return firsts[np.r_[True, apart]], lasts[np.r_[apart, True]]
+
+
+def find_events(scored: ScoredData, alarm: np.ndarray) -> list[AlarmEvent]:
+    """The events among the alarms under a mask."""
+    output, blame, events = scored.output, scored.blame, []
+    for first, last in zip(*episodes(scored.data, alarm), strict=True):
+        rows = first + np.flatnonzero(alarm[first : last + 1])
+        peak = int(rows[output.score[rows].argmax()])
+        onset, faults = rows[:_ONSET], blame.faults[scored.places[rows]]
+        shares = np.log1p(output.score[onset]) @ blame.shares[scored.places[onset]]
+        shares /= max(shares.sum(), 1e-300)
+        # A sensor's own alarm names the event if it is there for most of it.
+        kind = int(np.bincount(output.kind[rows]).argmax())
+        own = np.where((faults > 0).mean(axis=0) > 0.5, faults.max(axis=0), 0)
+        ranked = np.lexsort((-shares, own == 0))[:REASONS].tolist()
+        blamed = tuple((k, float(shares[k])) for k in ranked if shares[k] >= _LEAST_BLAME or own[k])
+        reasons = []
+        for source, share in blamed:
+            stretch = blame.stretches[scored.places[peak], source]
+            where = f", {describe_interval(stretch)}" if stretch else ""
+            words = f" {_OWN_WORDS[own[source]]}" if own[source] else f"{where} ({percent(share)})"
+            reasons.append(blame.sources[source] + words)
+        reasons += ["a mode that was not learned"] * (kind == NEW_MODE)
+        score = float(output.score[peak])
+        events.append(
+            AlarmEvent(int(first), int(last), peak, score, KINDS[kind], blamed, (*reasons,))
+        )
+    return events
+
+
+def stamps(data: SensorData) -> pl.Series:
+    """Each row's time, or else its row number in the input."""
+    return (
+        data.keys[:, -1]
+        if data.is_stream and "time" in data.roles
+        else pl.Series("row", data.rows + 1)
+    )
+
+
+def id_columns(data: SensorData, rows: np.ndarray) -> pl.DataFrame:
+    has_time = data.is_stream and "time" in data.roles
+    columns = data.keys.get_columns()[: data.keys.width - has_time]
+    return pl.DataFrame([column.gather(rows) for column in columns])
+
+
+def events_table(scored: ScoredData, events: list[AlarmEvent]) -> pl.DataFrame:
+    data, when = scored.data, stamps(scored.data)
+    firsts, lasts, peaks = (
+        np.array([(e.first, e.last, e.peak) for e in events], int).reshape(-1, 3).T
+    )
+    columns = {"row": when.gather(firsts)}
+    if data.is_stream:
+        columns = {"start": when.gather(firsts), "end": when.gather(lasts)}
+        columns |= {"peak": when.gather(peaks), "readings": pl.Series(lasts - firsts + 1)}
+    columns["score"] = pl.Series([event.score for event in events], dtype=pl.Float64)
+    columns["alarm_kind"] = pl.Series([event.kind for event in events], dtype=pl.String)
+    for rank in range(REASONS):
+        texts = [event.reasons[rank] if rank < len(event.reasons) else None for event in events]
+        columns[f"reason_{rank + 1}"] = pl.Series(texts, dtype=pl.String)
+    return prepend_keys(id_columns(data, firsts), pl.DataFrame(columns))

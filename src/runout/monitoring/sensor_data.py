@@ -19,12 +19,13 @@ from runout.series.filter_state import NO_STATE, FilterState
 
 Shape = Literal["rows", "stream", "traces", "images"]
 
+_NOUNS = {"rows": "row", "stream": "reading", "traces": "unit", "images": "picture"}
 _GAP = 10  # times the usual step between readings
 _LARGEST = 1e30  # overload codes must survive being squared
 
 
 @dataclass(frozen=True)
-class Sheet:
+class SensorData:
     """A stream's rows are sorted by machine, then time."""
 
     shape: Shape
@@ -32,7 +33,8 @@ class Sheet:
     values: np.ndarray  # rows x names; of a trace, its lowest reading
     highs: np.ndarray  # rows x the sensors of traces: the highest reading
     keys: pl.DataFrame  # the id and time columns
-    marks: pl.DataFrame  # whichever are given of target, mode, group, split and time
+    roles: pl.DataFrame  # the columns that are given of target, mode, group, split and time
+    labels: np.ndarray  # 1 for abnormal, 0 for normal, NaN where not known
     rows: np.ndarray  # each row's place in the input
     machines: np.ndarray
     machine_names: tuple[str, ...]
@@ -48,13 +50,15 @@ class Sheet:
 
     @property
     def noun(self) -> str:
-        return {"rows": "row", "stream": "reading", "traces": "unit", "images": "picture"}[
-            self.shape
-        ]
+        return _NOUNS[self.shape]
+
+    @property
+    def is_stream(self) -> bool:
+        return self.shape == "stream"
 
     @property
     def is_dated(self) -> bool:
-        return self.marks.schema.get("time") == pl.Datetime
+        return self.roles.schema.get("time") == pl.Datetime
 
     @property
     def sample(self) -> InputSample:
@@ -62,7 +66,7 @@ class Sheet:
         sensors = {f"{name} ({word})": name for word in ("lowest", "highest") for name in traced}
         names = [*self.names[: len(self.names) - len(traced)], *sensors]
         columns = dict(zip(names, [*self.values.T, *self.highs.T], strict=True))
-        machines = self.machines if self.shape == "stream" else None
+        machines = self.machines if self.is_stream else None
         return InputSample(columns, self.along, machines, sensors)
 
     @property
@@ -76,23 +80,32 @@ class Sheet:
         counts = np.diff(self.firsts, append=len(self))
         return np.arange(len(self)) - np.repeat(self.firsts, counts), np.repeat(counts, counts)
 
+    @property
+    def time_ranks(self) -> tuple[np.ndarray, np.ndarray]:
+        """As ``ranks``, in order of time."""
+        ranks, sizes = self.ranks
+        return ranks if self.is_stream else self.along.argsort(kind="stable").argsort(), sizes
+
     @cached_property
-    def stints(self) -> tuple[np.ndarray, list[str]]:
+    def campaigns(self) -> tuple[np.ndarray, list[str]]:
         """A code per row for its machine and campaign, and a name per code."""
-        if "group" not in self.marks.columns:
+        if "group" not in self.roles:
             return self.machines, list(self.machine_names)
         names = pl.Series(self.machine_names).gather(self.machines)
-        names = names + "\n" + self.marks["group"].fill_null("")
+        names = names + "\n" + self.roles["group"].fill_null("")
         return names.rank("dense").cast(pl.Int64).to_numpy() - 1, names.unique().sort().to_list()
 
-    def only(self, wanted: np.ndarray) -> "Sheet":
+    def with_findings(self, findings: Sequence[Finding]) -> "SensorData":
+        return replace(self, findings=(*self.findings, *findings))
+
+    def only(self, wanted: np.ndarray) -> "SensorData":
         """The rows under a mask. A stream breaks where rows were taken out."""
         if wanted.all():
             return self
         kept = np.flatnonzero(wanted)
-        arrays = ("values", "highs", "rows", "machines", "along")
+        arrays = ("values", "highs", "labels", "rows", "machines", "along")
         parts: dict[str, Any] = {name: getattr(self, name)[kept] for name in arrays}
-        for name in ("keys", "marks"):
+        for name in ("keys", "roles"):
             parts[name] = pl.DataFrame([column.gather(kept) for column in getattr(self, name)])
         parts["memory"] = self.memory.only(kept)
         return replace(self, starts=self.starts[kept] | (np.diff(kept, prepend=-2) > 1), **parts)
@@ -104,7 +117,7 @@ def usual_step(along: np.ndarray) -> float:
     return float(np.median(steps[steps > 0])) if (steps > 0).any() else 1.0
 
 
-def _marks(given: dict[str, pl.Series | None]) -> pl.DataFrame:
+def _role_columns(given: dict[str, pl.Series | None]) -> pl.DataFrame:
     present = {name: column for name, column in given.items() if column is not None}
     return pl.DataFrame({n: c if n == "time" else as_labels(c) for n, c in present.items()})
 
@@ -114,23 +127,28 @@ def _matrix(columns: Sequence[np.ndarray], count: int) -> np.ndarray:
     return matrix.clip(-_LARGEST, _LARGEST, out=matrix)
 
 
-def sheet_of_fleet(fleet: Fleet, sensors: Sequence[str], mode: str | None, step: float) -> Sheet:
+def data_of_fleet(
+    fleet: Fleet, sensors: Sequence[str], mode: str | None, step: float
+) -> SensorData:
     """A stream breaks between machines and campaigns, and at gaps of many usual steps."""
-    roles, traces, machines = fleet.roles, fleet.traces, fleet.machines
-    named = {"target": roles.target, "mode": mode, "group": roles.group, "split": roles.split}
+    names, traces, machines = fleet.roles, fleet.traces, fleet.machines
+    named = {"target": names.target, "mode": mode, "group": names.group, "split": names.split}
     columns = {column.name: column for column in fleet.columns}
-    marks = _marks({role: columns.get(n or "") for role, n in named.items()} | {"time": fleet.time})
+    roles = _role_columns(
+        {role: columns.get(n or "") for role, n in named.items()} | {"time": fleet.time}
+    )
     starts = np.r_[True, (np.diff(machines) != 0) | (np.diff(traces.along) > _GAP * step)]
-    if "group" in marks.columns:
-        starts |= marks["group"].ne_missing(marks["group"].shift()).to_numpy()
+    if "group" in roles:
+        starts |= roles["group"].ne_missing(roles["group"].shift()).to_numpy()
     ids = [column.gather(machines) for column in fleet.ids]
-    return Sheet(
+    return SensorData(
         shape="stream",
         names=tuple(sensors),
         values=_matrix([traces.values[traces.sensors.index(n)] for n in sensors], len(machines)),
         highs=_matrix([], len(machines)),
         keys=pl.DataFrame(ids if fleet.time is None else [*ids, whole_times_as_int(fleet.time)]),
-        marks=marks,
+        roles=roles,
+        labels=np.full(len(machines), np.nan),
         rows=fleet.rows,
         machines=machines,
         machine_names=tuple(fleet.names),
@@ -140,9 +158,9 @@ def sheet_of_fleet(fleet: Fleet, sensors: Sequence[str], mode: str | None, step:
     )
 
 
-def sheet_of_units(
+def data_of_units(
     units: Units, sensors: Sequence[str], mode: str | None, steps: tuple[PreparationStep, ...] = ()
-) -> Sheet:
+) -> SensorData:
     count = len(units)
     facts = pl.DataFrame([units.facts[name] for name in sensors if name in units.facts.columns])
     sets = tuple(kept for traces in units.traces if (kept := traces.only(sensors)).sensors)
@@ -150,21 +168,21 @@ def sheet_of_units(
         [traces.per_unit(pick, values) for traces in sets for values in traces.values]
         for pick in (np.fmin, np.fmax)
     )
-    marks = {role: getattr(units, role) for role in ("target", "group", "split", "time")}
-    return Sheet(
+    roles = {role: getattr(units, role) for role in ("target", "group", "split", "time")}
+    kept_units = replace(units, facts=facts, traces=sets)
+    return SensorData(
         shape="traces" if sets else "rows",
         names=(*facts.columns, *(name for traces in sets for name in traces.sensors)),
         values=_matrix([*(column.to_numpy() for column in facts), *lows], count),
         highs=_matrix(highs, count),
         keys=units.keys,
-        marks=_marks(marks | {"mode": units.facts[mode] if mode else None}),
+        roles=_role_columns(roles | {"mode": units.facts[mode] if mode else None}),
+        labels=np.full(count, np.nan),
         rows=np.arange(count),
         machines=np.zeros(count, np.int64),
         machine_names=("",),
         along=np.arange(count) * 1.0 if units.time is None else time_as_numbers(units.time),
         starts=np.ones(count, dtype=bool),
-        store=FeatureCache(replace(units, facts=facts, traces=sets), steps=steps, filters=False)
-        if sets
-        else None,
+        store=FeatureCache(kept_units, steps=steps, filters=False) if sets else None,
         findings=units.findings,
     )

@@ -7,9 +7,9 @@ import numpy as np
 
 from runout.data.codes import group_codes
 from runout.decide import Costs
-from runout.questions.anomaly._case import Labelled
-from runout.questions.anomaly._events import episodes
-from runout.questions.anomaly._sheet import Sheet
+from runout.monitoring.sensor_data import SensorData
+from runout.questions.anomaly._scored import episodes
+from runout.questions.anomaly.spec import AnomalySpec
 from runout.validation.events import count_events, runs
 from runout.validation.metrics import Scorecard, alarms, means, ranking, ratio, values_of
 from runout.validation.resampling import Estimate, estimate
@@ -19,7 +19,7 @@ _BLOCKS = 30
 
 
 @dataclass(frozen=True)
-class Marks:
+class AlarmPerformance:
     """How the alarms did."""
 
     metrics: dict[str, Estimate]
@@ -28,15 +28,20 @@ class Marks:
     judgement: Judgement | None  # None without both normal and abnormal rows
 
 
-def clusters(sheet: Sheet) -> np.ndarray:
+def costs_of(spec: AnomalySpec) -> Costs | None:
+    miss, false_alarm = spec.cost_miss, spec.cost_false_alarm
+    return Costs(miss, false_alarm) if miss and false_alarm else None
+
+
+def clusters(data: SensorData) -> np.ndarray:
     """The rows that err together: lots, machines or blocks of time."""
-    if sheet.shape == "stream":
-        ranks, sizes = sheet.ranks
-        blocks = max(_BLOCKS // len(sheet.firsts), 1)
-        return sheet.machines * blocks + ranks * blocks // sizes
-    if "group" in sheet.marks.columns:
-        return group_codes(sheet.marks["group"])
-    return np.arange(len(sheet))
+    if data.is_stream:
+        ranks, sizes = data.ranks
+        blocks = max(_BLOCKS // len(data.firsts), 1)
+        return data.machines * blocks + ranks * blocks // sizes
+    if "group" in data.roles:
+        return group_codes(data.roles["group"])
+    return np.arange(len(data))
 
 
 def _pointwise(bad: np.ndarray, alarm: np.ndarray, costs: Costs | None) -> Scorecard:
@@ -56,26 +61,28 @@ def _losses(bad: np.ndarray, alarm: np.ndarray, costs: Costs) -> np.ndarray:
     return np.where(bad, costs.miss * (1 - 1.0 * alarm), costs.false_alarm * 1.0 * alarm)
 
 
-def _by_event(sheet: Sheet, labels: np.ndarray, alarm: np.ndarray) -> dict[str, Any]:
-    if sheet.shape != "stream":
+def _by_event(data: SensorData, alarm: np.ndarray) -> dict[str, Any]:
+    if not data.is_stream:
         return {}
-    bad = labels == 1
-    counts = count_events(sheet.machines, sheet.along, bad, alarm)
-    firsts, lasts = runs(bad, sheet.machines)
-    delays = sheet.along[lasts] - sheet.along[firsts] - counts.lead_times
-    spans = zip(*episodes(sheet, alarm), strict=True)
+    bad = data.labels == 1
+    counts = count_events(data.machines, data.along, bad, alarm)
+    firsts, lasts = runs(bad, data.machines)
+    delays = data.along[lasts] - data.along[firsts] - counts.lead_times
+    spans = zip(*episodes(data, alarm), strict=True)
     return {
         "events": len(firsts),
         "events_caught": counts.caught,
         "median_delay": float(np.nanmedian(delays)) if counts.caught else None,
-        "false_alarm_events": sum(not np.any(labels[a : b + 1] != 0) for a, b in spans),
+        "false_alarm_events": sum(not np.any(data.labels[a : b + 1] != 0) for a, b in spans),
     }
 
 
-def mark(case: Labelled, score: np.ndarray, costs: Costs | None, seed: int) -> Marks:
+def alarm_performance(
+    data: SensorData, score: np.ndarray, costs: Costs | None, seed: int
+) -> AlarmPerformance:
     """A row without a score counts as one without an alarm."""
-    known = ~np.isnan(case.labels)
-    bad, alarm, groups = case.labels[known] == 1, score[known] > 1, clusters(case.sheet)[known]
+    known = ~np.isnan(data.labels)
+    bad, alarm, groups = data.labels[known] == 1, score[known] > 1, clusters(data)[known]
     has_both = bad.any() and not bad.all()
     cards = [_pointwise(bad, alarm, costs)]
     cards += [ranking(bad, np.nan_to_num(score[known]))] * int(has_both)
@@ -87,15 +94,15 @@ def mark(case: Labelled, score: np.ndarray, costs: Costs | None, seed: int) -> M
     baselines = {
         name: values_of(_pointwise(bad, rival[known], costs), len(bad))
         | chance
-        | _by_event(case.sheet, case.labels, rival)
+        | _by_event(data, rival)
         for name, rival in rivals.items()
     }
     judgement = None
     if has_both:
-        weights = costs or Costs(0.5 / bad.mean(), 0.5 / (1 - bad.mean()), None)
+        weights = costs or Costs(0.5 / bad.mean(), 0.5 / (1 - bad.mean()))
         shares = {"never alarming": 0.0, "always alarming": 1.0} if costs else {"guessing": 0.5}
         trivial = {n: _losses(bad, np.full(len(bad), s), weights) for n, s in shares.items()}
         name = "cost" if costs else "balanced error"
         judgement = judge(name, _losses(bad, alarm, weights), trivial, groups, seed)
-    events = _by_event(case.sheet, case.labels, score > 1)
-    return Marks(estimate(cards, groups, seed), events, baselines, judgement)
+    events = _by_event(data, score > 1)
+    return AlarmPerformance(estimate(cards, groups, seed), events, baselines, judgement)

@@ -11,8 +11,8 @@ from runout.data.tags import saved
 from runout.explain import strongest_interval
 from runout.features import FeatureSet, SourceRegion, learn_features
 from runout.models.detectors import Autoregression, GaussianImputer
-from runout.questions.anomaly._baselines import BOUND, SMOOTHING, Baselines, Drift
-from runout.questions.anomaly._sheet import Sheet
+from runout.monitoring.baselines import BOUND, SMOOTHING, DriftBands, SensorBaselines
+from runout.monitoring.sensor_data import SensorData
 from runout.series.filter_state import NO_STATE, FilterState
 from runout.series.monitoring import ewma_filter, lag_rows, local_level, positions_in_run
 
@@ -27,8 +27,8 @@ _SHARED_SCALE = 0.5
 
 
 @dataclass(frozen=True)
-class Seen:
-    """A sheet as a front shows it. Views are made on first use."""
+class DetectorInputs:
+    """The output of a preprocessor. Views are made on first use."""
 
     views: Mapping[str, Callable[[], np.ndarray]]
     is_ready: np.ndarray  # False for a row with too little history
@@ -44,65 +44,72 @@ def _moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return centre, np.where(scale > 0, scale, np.maximum(1e-3 * np.abs(centre), 1e-12))
 
 
-def _standalone(views: Mapping[str, Callable[[], np.ndarray]], count: int) -> Seen:
-    return Seen(views, np.ones(count, dtype=bool), np.zeros((count, 0)))
+def _standalone(views: Mapping[str, Callable[[], np.ndarray]], count: int) -> DetectorInputs:
+    return DetectorInputs(views, np.ones(count, dtype=bool), np.zeros((count, 0)))
 
 
-@saved("anomaly.row_preprocessor")
 @dataclass(frozen=True)
-class RowFront:
+class _ColumnPreprocessor:
+    """Each view has a column per live sensor, or one per sensor and lag."""
+
     live: np.ndarray
-    centre: np.ndarray
-    scale: np.ndarray
-    completion: GaussianImputer
-
-    @classmethod
-    def learn(cls, sheet: Sheet, rows: np.ndarray, live: np.ndarray) -> "RowFront":
-        values = sheet.values[np.ix_(sample_rows(rows, ROWS_TO_LEARN_FROM), live)]
-        centre, scale = _moments(values)
-        return cls(live, centre, scale, GaussianImputer.learn((values - centre) / scale))
-
-    def see(self, sheet: Sheet) -> Seen:
-        scaled = ((sheet.values[:, self.live] - self.centre) / self.scale).clip(-_LARGEST, _LARGEST)
-        filled = self.completion.filled(scaled)
-        return _standalone({"all": lambda: filled}, len(sheet))
 
     def places(self, names: tuple[str, ...]) -> list[SourceRegion]:
         return [SourceRegion(names[column]) for column in self.live]
 
     def by_place(self, view: str, blame: np.ndarray) -> np.ndarray:
-        return blame
+        return blame.reshape(len(blame), -1, len(self.live)).sum(axis=1)
+
+
+@saved("anomaly.row_preprocessor")
+@dataclass(frozen=True)
+class RowPreprocessor(_ColumnPreprocessor):
+    centre: np.ndarray
+    scale: np.ndarray
+    completion: GaussianImputer
+
+    @classmethod
+    def learn(cls, data: SensorData, rows: np.ndarray, live: np.ndarray) -> "RowPreprocessor":
+        values = data.values[np.ix_(sample_rows(rows, ROWS_TO_LEARN_FROM), live)]
+        centre, scale = _moments(values)
+        return cls(live, centre, scale, GaussianImputer.learn((values - centre) / scale))
+
+    def transform(self, data: SensorData) -> DetectorInputs:
+        scaled = ((data.values[:, self.live] - self.centre) / self.scale).clip(-_LARGEST, _LARGEST)
+        filled = self.completion.filled(scaled)
+        return _standalone({"all": lambda: filled}, len(data))
 
 
 @saved("anomaly.stream_preprocessor")
 @dataclass(frozen=True)
-class StreamFront:
-    live: np.ndarray
-    baselines: Baselines
-    drift: Drift
+class StreamPreprocessor(_ColumnPreprocessor):
+    baselines: SensorBaselines
+    drift: DriftBands
     centre: np.ndarray
     scale: np.ndarray
     autoregression: Autoregression
     residual_scale: np.ndarray
 
     @classmethod
-    def learn(cls, sheet: Sheet, rows: np.ndarray, live: np.ndarray, drift: Drift) -> "StreamFront":
-        baselines = Baselines.learn(sheet, rows, live)
-        steady = _steadied(baselines.standardised(sheet, live)[0], sheet.starts, drift)
+    def learn(
+        cls, data: SensorData, rows: np.ndarray, live: np.ndarray, drift: DriftBands
+    ) -> "StreamPreprocessor":
+        baselines = SensorBaselines.learn(data, rows, live)
+        steady = _steadied(baselines.standardised(data, live)[0], data.starts, drift)
         rows = sample_rows(rows, ROWS_TO_LEARN_FROM)
         centre, scale = _moments(steady[rows])
-        lagged = _lagged((steady - centre) / scale, sheet.starts, rows)
+        lagged = _lagged((steady - centre) / scale, data.starts, rows)
         present, past = np.split(lagged, [len(live)], axis=1)
-        is_whole = positions_in_run(sheet.starts)[rows] >= _LAGS
+        is_whole = positions_in_run(data.starts)[rows] >= _LAGS
         autoregression = Autoregression.learn(past[is_whole], present[is_whole])
         residual_scale = np.maximum(autoregression.residuals(past, present).std(axis=0), 1e-6)
         return cls(live, baselines, drift, centre, scale, autoregression, residual_scale)
 
-    def see(self, sheet: Sheet) -> Seen:
-        scaled, is_settling = self.baselines.standardised(sheet, self.live)
+    def transform(self, data: SensorData) -> DetectorInputs:
+        scaled, is_settling = self.baselines.standardised(data, self.live)
         # A level that is still being set depends on later rows, so the filters start after it.
-        starts = sheet.starts | is_settling | np.r_[False, is_settling[:-1]]
-        past = sheet.memory
+        starts = data.starts | is_settling | np.r_[False, is_settling[:-1]]
+        past = data.memory
         levels = (_steadied(scaled, starts, self.drift, past["level"]) - self.centre) / self.scale
         age = positions_in_run(starts)
         is_ready = age >= _LAGS
@@ -140,18 +147,12 @@ class StreamFront:
             ),
             "smoothed residuals": smoothed_residuals,
         }
-        excess = self.drift.excess(replace(sheet, starts=starts), scaled)
-        return Seen(views, is_ready, excess, past, windows)
-
-    def places(self, names: tuple[str, ...]) -> list[SourceRegion]:
-        return [SourceRegion(names[column]) for column in self.live]
-
-    def by_place(self, view: str, blame: np.ndarray) -> np.ndarray:
-        return blame.reshape(len(blame), -1, len(self.live)).sum(axis=1)
+        excess = self.drift.excess(replace(data, starts=starts), scaled)
+        return DetectorInputs(views, is_ready, excess, past, windows)
 
 
 def _steadied(
-    scaled: np.ndarray, starts: np.ndarray, drift: Drift, past: FilterState = NO_STATE
+    scaled: np.ndarray, starts: np.ndarray, drift: DriftBands, past: FilterState = NO_STATE
 ) -> np.ndarray:
     """Drifting sensors less their recent level."""
     if not len(drift.sensors):
@@ -169,17 +170,19 @@ def _lagged(levels: np.ndarray, starts: np.ndarray, rows: np.ndarray) -> np.ndar
 
 @saved("anomaly.trace_preprocessor")
 @dataclass(frozen=True)
-class TraceFront:
+class TracePreprocessor:
     features: FeatureSet
     centre: np.ndarray
     scale: np.ndarray
 
     @classmethod
-    def learn(cls, sheet: Sheet, rows: np.ndarray, *, readings: bool = False) -> "TraceFront":
-        assert sheet.store is not None
-        units, nothing = sheet.rows[rows], np.zeros(sheet.rows.max() + 1)
+    def learn(
+        cls, data: SensorData, rows: np.ndarray, *, readings: bool = False
+    ) -> "TracePreprocessor":
+        assert data.store is not None
+        units, nothing = data.rows[rows], np.zeros(data.rows.max() + 1)
         features, examples = learn_features(
-            sheet.store, units, nothing, 0, units[:0], readings=readings
+            data.store, units, nothing, 0, units[:0], readings=readings
         )
         centre, scale = _moments(examples.x.astype(np.float64))
         # A point at which a sensor hardly varied must not magnify its least step without bound.
@@ -201,9 +204,9 @@ class TraceFront:
         columns = {v: np.flatnonzero(m if m.any() else is_measure) for v, m in masks.items()}
         return columns | ({SEQUENCE: course.steps} if (course := self.features.course) else {})
 
-    def see(self, sheet: Sheet) -> Seen:
-        assert sheet.store is not None
-        matrix = (self.features.matrix(sheet.store, sheet.rows) - self.centre) / self.scale
+    def transform(self, data: SensorData) -> DetectorInputs:
+        assert data.store is not None
+        matrix = (self.features.matrix(data.store, data.rows) - self.centre) / self.scale
         matrix = np.nan_to_num(matrix).clip(-_LARGEST, _LARGEST)
         columns = self._columns
         views = {view: (lambda view=view: matrix[:, columns[view]]) for view in columns}
@@ -211,7 +214,7 @@ class TraceFront:
         def sequences(rows: np.ndarray) -> np.ndarray:
             return np.where(columns[SEQUENCE] >= 0, matrix[rows][:, columns[SEQUENCE]], np.nan)
 
-        return replace(_standalone(views, len(sheet)), sequences=sequences)
+        return replace(_standalone(views, len(data)), sequences=sequences)
 
     def places(self, names: tuple[str, ...]) -> list[SourceRegion]:
         return list(self.features.sources.places)
@@ -223,7 +226,7 @@ class TraceFront:
         return self.features.sources.by_place(whole)
 
 
-Front = RowFront | StreamFront | TraceFront
+Preprocessor = RowPreprocessor | StreamPreprocessor | TracePreprocessor
 
 
 def by_source(

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from runout.data.tags import saved
-from runout.questions.anomaly._sheet import Sheet
+from runout.monitoring.sensor_data import SensorData
 from runout.series.monitoring import ewma_filter, forward_fill
 
 SMOOTHING = 0.2
@@ -46,89 +46,91 @@ def _places(names: list[str] | tuple[str, ...], known: tuple[str, ...]) -> np.nd
 
 @saved("anomaly.baselines")
 @dataclass(frozen=True)
-class Baselines:
-    """A stint is one campaign of one machine. The last row of each table is the whole fleet's."""
+class SensorBaselines:
+    """A campaign belongs to one machine. The last row of each table is the whole fleet's."""
 
-    stints: tuple[str, ...]
+    campaigns: tuple[str, ...]
     centres: np.ndarray
     machines: tuple[str, ...]
     machine_centres: np.ndarray
     scales: np.ndarray  # per machine
-    reach: np.ndarray  # how far from the usual a new stint's level may be
+    reach: np.ndarray  # how far from the usual a new campaign's level may be
     settling: int
 
     @classmethod
-    def learn(cls, sheet: Sheet, rows: np.ndarray, live: np.ndarray) -> "Baselines":
-        values = sheet.values[np.ix_(rows, live)]
-        stints, stint = np.unique(sheet.stints[0][rows], return_inverse=True)
-        machines, machine = np.unique(sheet.machines[rows], return_inverse=True)
-        settling = int(np.clip(np.median(np.bincount(stint)) // 4, 5, _MOST_SETTLING))
-        overall = np.nan_to_num(_means(values, 0 * stint))
-        centres = _means(values, stint)
+    def learn(cls, data: SensorData, rows: np.ndarray, live: np.ndarray) -> "SensorBaselines":
+        values = data.values[np.ix_(rows, live)]
+        campaigns, campaign = np.unique(data.campaigns[0][rows], return_inverse=True)
+        machines, machine = np.unique(data.machines[rows], return_inverse=True)
+        settling = int(np.clip(np.median(np.bincount(campaign)) // 4, 5, _MOST_SETTLING))
+        overall = np.nan_to_num(_means(values, 0 * campaign))
+        centres = _means(values, campaign)
         centres = np.where(np.isnan(centres), overall, centres)
-        squares = (values - centres[stint]) ** 2
-        pooled = np.sqrt(_means(squares, 0 * stint))
+        squares = (values - centres[campaign]) ** 2
+        pooled = np.sqrt(_means(squares, 0 * campaign))
         pooled = np.where(pooled > 0, pooled, np.maximum(centres.std(axis=0), 1e-12))
         scales = np.fmax(np.sqrt(_means(squares, machine)), pooled / 4)
         scales[np.bincount(machine) < _FEWEST_FOR_A_SCALE] = pooled
-        machine_centres = _means(centres[stint], machine)
+        machine_centres = _means(centres[campaign], machine)
         reach = np.zeros(len(live))
-        if (count := len(stints)) > 1:
+        if (count := len(campaigns)) > 1:
             reach = centres.std(axis=0, ddof=1) * min(stdtrit(count - 1, 0.9995), 10.0)
         if count > len(machines):
             # Later campaigns are levelled by their first rows, so these must be too.
-            first = _ranks_within(stint) < settling
-            early = _means(values[first], stint[first])
+            first = _ranks_within(campaign) < settling
+            early = _means(values[first], campaign[first])
             centres = np.where(np.isnan(early), centres, early)
         return cls(
-            tuple(sheet.stints[1][code] for code in stints),
+            tuple(data.campaigns[1][code] for code in campaigns),
             np.vstack([centres, overall]),
-            tuple(sheet.machine_names[code] for code in machines),
+            tuple(data.machine_names[code] for code in machines),
             np.vstack([machine_centres, overall]),
             np.vstack([scales, pooled]),
             reach,
             settling if count > 1 else 0,
         )
 
-    def levels(self, sheet: Sheet, live: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each row's centre and scale, and whether its stint's level is still being set."""
-        stint, names = sheet.stints
-        machine = _places(sheet.machine_names, self.machines)[sheet.machines]
-        place = _places(names, self.stints)[stint]
+    def levels(
+        self, data: SensorData, live: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each row's centre and scale, and whether its campaign's level is still being set."""
+        campaign, names = data.campaigns
+        machine = _places(data.machine_names, self.machines)[data.machines]
+        place = _places(names, self.campaigns)[campaign]
         centres, is_settling = self.centres[place], place < 0
         if self.settling and is_settling.any():
             new = np.flatnonzero(is_settling)
-            is_settling, early = self._settled(sheet, live, is_settling)
+            is_settling, early = self._settled(data, live, is_settling)
             # A start far from every known level is a fault, not a new normal.
             usual = self.machine_centres[machine[new]]
-            shift = np.nan_to_num(early[stint[new]] - usual)
+            shift = np.nan_to_num(early[campaign[new]] - usual)
             centres[new] = usual + shift.clip(-self.reach, self.reach)
         return centres, self.scales[machine], is_settling & (self.settling > 0)
 
     def _settled(
-        self, sheet: Sheet, live: np.ndarray, is_new: np.ndarray
+        self, data: SensorData, live: np.ndarray, is_new: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Which rows are the first of a stint that was not learned, and each stint's mean there."""
-        (stint, names), past = sheet.stints, sheet.memory["settling"]
-        is_old, is_first = past.is_old(len(sheet)), past.recall(np.zeros(len(sheet), dtype=bool))
+        """Which rows are the first of a new campaign, and each campaign's mean there."""
+        (campaign, names), past = data.campaigns, data.memory["settling"]
+        is_old, is_first = past.is_old(len(data)), past.recall(np.zeros(len(data), dtype=bool))
         totals = np.zeros((len(names), 1 + 2 * len(live)))  # rows, sums and counts of values
-        totals[stint[is_old]] = past.only(is_old).recall(totals[stint[is_old]])
+        totals[campaign[is_old]] = past.only(is_old).recall(totals[campaign[is_old]])
         rows = np.flatnonzero(is_new & ~is_old)
-        is_first[rows] = totals[stint[rows], 0] + _ranks_within(stint[rows]) < self.settling
+        is_first[rows] = totals[campaign[rows], 0] + _ranks_within(campaign[rows]) < self.settling
         rows = rows[is_first[rows]]
-        values = sheet.values[np.ix_(rows, live)]
+        values = data.values[np.ix_(rows, live)]
         terms = np.column_stack([np.ones(len(rows)), np.nan_to_num(values), ~np.isnan(values)])
-        np.add.at(totals, stint[rows], terms)
+        np.add.at(totals, campaign[rows], terms)
         if past:
-            past.keep(totals[stint])
+            past.keep(totals[campaign])
         sums, counts = np.hsplit(totals[:, 1:], 2)
         return past.keep(is_first), sums / np.where(counts > 0, counts, np.nan)
 
-    def standardised(self, sheet: Sheet, live: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def standardised(self, data: SensorData, live: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The readings with their gaps bridged, and which rows are still settling."""
-        centres, scales, is_settling = self.levels(sheet, live)
+        centres, scales, is_settling = self.levels(data, live)
         scaled = (
-            forward_fill(sheet.values[:, live], sheet.starts, sheet.memory["held"]) - centres
+            forward_fill(data.values[:, live], data.starts, data.memory["held"]) - centres
         ) / scales
         return np.where(np.isnan(scaled), 0.0, scaled).clip(-1e9, 1e9), is_settling
 
@@ -140,7 +142,7 @@ def _slow_shares(values: np.ndarray, blocks: np.ndarray) -> np.ndarray:
 
 @saved("anomaly.drift_bands")
 @dataclass(frozen=True)
-class Drift:
+class DriftBands:
     """The sensors that drift in normal data, and a band for each that drift alone cannot leave.
 
     The detectors see such a sensor only against its recent level, which a slow fault would take
@@ -156,11 +158,11 @@ class Drift:
     end: float
 
     @classmethod
-    def learn(cls, sheet: Sheet, rows: np.ndarray, scaled: np.ndarray) -> "Drift":
-        machine = np.unique(sheet.machines[rows], return_inverse=True)[1]
+    def learn(cls, data: SensorData, rows: np.ndarray, scaled: np.ndarray) -> "DriftBands":
+        machine = np.unique(data.machines[rows], return_inverse=True)[1]
         counts = np.bincount(machine)
         blocks = machine * _BLOCKS + _ranks_within(machine) * _BLOCKS // counts[machine]
-        raw, smooth = scaled[rows], ewma_filter(scaled, sheet.starts, SMOOTHING, BOUND)[rows]
+        raw, smooth = scaled[rows], ewma_filter(scaled, data.starts, SMOOTHING, BOUND)[rows]
         # What blocks of this length would differ by if each reading only recalled the last.
         jitter = np.mean(np.diff(raw, axis=0) ** 2, axis=0) / np.maximum(raw.var(axis=0), 1e-300)
         chance = (4 / np.maximum(jitter, 1e-9) - 1) * (_BLOCKS - 1) / counts.mean()
@@ -178,18 +180,18 @@ class Drift:
         mixed = smooth @ mixing
         scatter = np.sqrt(np.mean(mixed**2, axis=0))
         slow = scatter * np.sqrt(_slow_shares(mixed, blocks)) if len(owners) else scatter
-        along = sheet.along[rows]
+        along = data.along[rows]
         firsts = np.cumsum(counts) - counts
         span = float(np.mean(along[firsts + counts - 1] - along[firsts])) or 1.0
         widths = (_BAND[0] + (np.arange(len(owners)) >= len(sensors))) * scatter + _BAND[1] * slow
         return cls(sensors, owners, mixing, widths, _BAND[2] * slow, span, float(along.max()))
 
-    def bands(self, sheet: Sheet) -> np.ndarray:
+    def bands(self, data: SensorData) -> np.ndarray:
         """Rows x bands: their half-widths."""
-        spans = np.clip((sheet.along - self.end) / self.span, 0, _MOST_SPANS)
+        spans = np.clip((data.along - self.end) / self.span, 0, _MOST_SPANS)
         return self.widths + spans[:, None] * self.growths
 
-    def excess(self, sheet: Sheet, scaled: np.ndarray) -> np.ndarray:
+    def excess(self, data: SensorData, scaled: np.ndarray) -> np.ndarray:
         """Rows x bands: each smoothed level, as a multiple of its band."""
-        mixed = scaled @ self.mixing / self.bands(sheet)
-        return np.abs(ewma_filter(mixed, sheet.starts, SMOOTHING, 2.0, sheet.memory["drift"]))
+        mixed = scaled @ self.mixing / self.bands(data)
+        return np.abs(ewma_filter(mixed, data.starts, SMOOTHING, 2.0, data.memory["drift"]))

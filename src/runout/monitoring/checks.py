@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from runout.data.tags import saved
-from runout.questions.anomaly._sheet import Sheet
+from runout.monitoring.sensor_data import SensorData
 from runout.series.monitoring import lag_rows, run_lengths
 
 KINDS = ("abnormal", "drift", "moved", "stuck", "missing", "new mode")
@@ -19,7 +19,7 @@ _RESTING_SHARE = 0.1  # a sensor that has rested for this much of the data may r
 
 @saved("anomaly.sensor_checks")
 @dataclass(frozen=True)
-class Checks:
+class SensorChecks:
     """Per sensor."""
 
     constant: np.ndarray  # its value; NaN if it is live
@@ -27,13 +27,13 @@ class Checks:
     most_missing: np.ndarray
 
     @classmethod
-    def learn(cls, sheet: Sheet, normal: np.ndarray) -> "Checks":
-        low = np.fmin.reduce(sheet.values[normal], axis=0)
-        high = np.fmax.reduce(_highs(sheet)[normal], axis=0)
-        flat, missing = (runs[normal].max(axis=0) for runs in _runs(sheet))
-        if sheet.shape == "stream":
+    def learn(cls, data: SensorData, normal: np.ndarray) -> "SensorChecks":
+        low = np.fmin.reduce(data.values[normal], axis=0)
+        high = np.fmax.reduce(_highs(data)[normal], axis=0)
+        flat, missing = (runs[normal].max(axis=0) for runs in _runs(data))
+        if data.is_stream:
             most_flat = np.maximum(_TIMES_THE_LONGEST * flat, _SHORTEST_STICKING) * 1.0
-            most_flat[flat > _RESTING_SHARE * normal.sum() / len(sheet.firsts)] = np.inf
+            most_flat[flat > _RESTING_SHARE * normal.sum() / len(data.firsts)] = np.inf
             most_missing = np.maximum(_TIMES_THE_LONGEST * missing, _SHORTEST_GAP) * 1.0
         else:
             most_flat, most_missing = (np.where(seen, np.inf, 0.0) for seen in (flat, missing))
@@ -42,13 +42,13 @@ class Checks:
         most_flat[is_constant] = np.inf
         return cls(np.where(is_constant, low, np.nan), most_flat, most_missing)
 
-    def faults(self, sheet: Sheet) -> np.ndarray:
+    def faults(self, data: SensorData) -> np.ndarray:
         """Rows x sensors: the kind of each sensor's own alarm, or zero."""
-        faults = np.zeros(sheet.values.shape, np.int8)
+        faults = np.zeros(data.values.shape, np.int8)
         if not np.isnan(self.constant).all():
-            for values in (sheet.values, _highs(sheet)):
+            for values in (data.values, _highs(data)):
                 faults[np.abs(values - self.constant) > _rounding(self.constant)] = MOVED
-        flat, missing = _runs(sheet)
+        flat, missing = _runs(data)
         faults[flat > self.most_flat] = STUCK
         faults[missing > self.most_missing] = MISSING
         return faults
@@ -59,19 +59,19 @@ def _rounding(values: np.ndarray) -> np.ndarray:
     return 1e-12 * np.abs(values)
 
 
-def _highs(sheet: Sheet) -> np.ndarray:
-    traced = sheet.highs.shape[1]
-    return np.hstack([sheet.values[:, :-traced], sheet.highs]) if traced else sheet.values
+def _highs(data: SensorData) -> np.ndarray:
+    traced = data.highs.shape[1]
+    return np.hstack([data.values[:, :-traced], data.highs]) if traced else data.values
 
 
-def _runs(sheet: Sheet) -> tuple[np.ndarray, np.ndarray]:
+def _runs(data: SensorData) -> tuple[np.ndarray, np.ndarray]:
     """For how many rows each sensor has been flat, and missing."""
-    if sheet.shape == "stream":
-        flat = (sheet.values == lag_rows(sheet.values, sheet.starts, 1)) & ~sheet.starts[:, None]
+    if data.is_stream:
+        flat = (data.values == lag_rows(data.values, data.starts, 1)) & ~data.starts[:, None]
     else:
-        flat = sheet.values == _highs(sheet)
-        flat[:, : len(sheet.names) - sheet.highs.shape[1]] = False
+        flat = data.values == _highs(data)
+        flat[:, : len(data.names) - data.highs.shape[1]] = False
     return (
-        run_lengths(flat, sheet.starts, sheet.memory["flat"]),
-        run_lengths(np.isnan(sheet.values), sheet.starts, sheet.memory["missing"]),
+        run_lengths(flat, data.starts, data.memory["flat"]),
+        run_lengths(np.isnan(data.values), data.starts, data.memory["missing"]),
     )

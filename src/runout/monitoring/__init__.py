@@ -1,0 +1,1 @@
+"""Process monitoring: operating modes, preprocessing, detector ensembles and sensor checks."""

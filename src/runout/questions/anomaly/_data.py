@@ -1,0 +1,141 @@
+"""What is known: which rows may be learned from, which are only judged, and any labels."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from runout.data.durations import seconds
+from runout.data.errors import InputError
+from runout.data.findings import Finding
+from runout.data.formatting import counted
+from runout.monitoring.sensor_data import SensorData
+from runout.questions.anomaly._files import with_heat_maps
+from runout.questions.anomaly._images import learn_pictures
+from runout.questions.anomaly._inputs import AnomalySchema, read_training_data
+from runout.questions.anomaly._limits import folds_of, require_enough
+from runout.questions.anomaly.spec import AnomalySpec
+from runout.schema.error_codes import without_codes_in_normal
+from runout.schema.periods import label_periods, read_periods
+from runout.schema.target import abnormal_labels
+from runout.validation.splits import parts_of
+
+_PARTS_OF_A_BANK = 5
+
+
+@dataclass(frozen=True)
+class AnomalyDataset:
+    schema: AnomalySchema
+    given: SensorData
+    learning: np.ndarray  # a mask of the given rows; the others are only judged
+    check: SensorData | None
+    findings: tuple[Finding, ...]
+
+
+def read_dataset(spec: AnomalySpec) -> AnomalyDataset:
+    try:
+        data, schema = read_training_data(spec)
+    except InputError:
+        if not (spec.check and spec.target):
+            raise
+        data, schema = read_training_data(
+            spec.model_copy(update={"target": None})
+        )  # only --check has them
+    batches = [data]
+    if spec.check:
+        kind = schema.file_option or ("traces" if spec.traces else "normal")
+        tables, traces = (spec.check * (kind == each) for each in ("normal", "traces"))
+        files = spec.check * bool(schema.file_option)
+        target = schema.reading["roles"]["target"] or spec.target  # as the files spell it
+        batches.append(schema.reread(tables, traces, spec.read_options, target, files))
+    labels, notes = _period_labels(spec, batches) if spec.periods else _target_labels(spec, batches)
+    batches = [replace(each, labels=own) for each, own in zip(batches, labels, strict=True)]
+    data, learning = batches[0], _learning(spec, data)
+    normal = learning & (data.labels != 1)
+    require_enough(data, int(normal.sum()))
+    if spec.images:
+        schema, batches = _with_oddness(spec, schema, batches, learning)
+    if data.shape in ("rows", "stream") and not (spec.unlabelled or spec.clean):
+        values, noted = without_codes_in_normal(data.values, data.names, normal, data.noun)
+        batches[0] = replace(data, values=values).with_findings(noted)
+    findings = dict.fromkeys([*(finding for each in batches for finding in each.findings), *notes])
+    return AnomalyDataset(
+        schema, batches[0], learning, batches[1] if spec.check else None, (*findings,)
+    )
+
+
+def may_hold_anomalies(spec: AnomalySpec, labels: np.ndarray) -> bool:
+    """Whether anomalies may be among the rows that are not labelled abnormal."""
+    return spec.unlabelled or spec.clean or bool((labels == 1).any() and np.isnan(labels).any())
+
+
+def _with_oddness(
+    spec: AnomalySpec, schema: AnomalySchema, batches: list[SensorData], learning: np.ndarray
+) -> tuple[AnomalySchema, list[SensorData]]:
+    """Learn what the good pictures look like, and give each picture its oddness as its values."""
+    data, *others = batches
+    good = learning & (data.labels != 1)
+    folds = np.full(len(data), -1)
+    folds[learning] = folds_of(data.only(learning), spec.seed, _PARTS_OF_A_BANK)
+    is_sure = not may_hold_anomalies(spec, data.labels[learning])
+    image_detector, own = learn_pictures(data.files, folds, good, is_sure=is_sure, seed=spec.seed)
+    heat_maps = [own, *(image_detector.heat_maps(each.files) for each in others)]
+    return replace(schema, image_detector=image_detector), list(
+        map(with_heat_maps, batches, heat_maps)
+    )
+
+
+def _learning(spec: AnomalySpec, data: SensorData) -> np.ndarray:
+    if spec.split:
+        parts = parts_of(data.roles["split"].alias(spec.split))
+        return parts["train"] | parts["validation"]
+    if (lead := spec.normal_first) is None:
+        return np.ones(len(data), dtype=bool)
+    ranks, sizes = data.time_ranks
+    if lead.isdigit():
+        learning = ranks < int(lead)
+    elif lead.endswith("%"):
+        learning = ranks < sizes * float(lead[:-1]) / 100
+    elif data.is_dated:
+        first = np.fmin.reduceat(data.along, data.firsts)[data.machines]
+        learning = data.along < first + seconds(lead)
+    else:
+        raise InputError(f"--normal-first {lead} needs --time with dates. Give a number of rows.")
+    if learning.all():
+        raise InputError(
+            f"--normal-first {lead} covers all {counted(len(data), data.noun)}, so nothing is "
+            "left to judge. Give less, or leave it out."
+        )
+    return learning
+
+
+def _target_labels(
+    spec: AnomalySpec, batches: list[SensorData]
+) -> tuple[list[np.ndarray], list[Finding]]:
+    columns = [
+        data.roles.get_column("target", default=pl.repeat(None, len(data), eager=True))
+        for data in batches
+    ]
+    every = pl.concat([column.cast(pl.String) for column in columns]).alias(spec.target or "")
+    if spec.target and not every.count():
+        raise InputError(
+            f"--target '{spec.target}' is absent or blank in every row. Check its name, or leave "
+            "it out."
+        )
+    bad, findings = abnormal_labels(every, spec.positive)
+    flags = [column.cast(pl.String).is_in(bad).cast(pl.Float64).to_numpy() for column in columns]
+    return flags, findings
+
+
+def _period_labels(
+    spec: AnomalySpec, batches: list[SensorData]
+) -> tuple[list[np.ndarray], list[Finding]]:
+    first = batches[0]
+    if "time" not in first.roles:
+        raise InputError("--periods cannot be placed among rows that have no time. Give --time.")
+    keys = [column.name for column in first.keys if column.dtype == pl.String]
+    kind, needs_ids = first.roles["time"].dtype, len(first.machine_names) > 1
+    periods = [
+        read_periods(each, spec.read_options, keys, kind, needs_ids) for each in spec.periods
+    ]
+    return label_periods(periods, [(each.keys, each.along) for each in batches])

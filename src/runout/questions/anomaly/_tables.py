@@ -1,0 +1,105 @@
+"""The tables of a result: predictions, events, change points, and a copy without anomalies."""
+
+import numpy as np
+import polars as pl
+
+from runout.data.traces import Traces
+from runout.data.units import prepend_keys
+from runout.monitoring.sensor_data import SensorData
+from runout.questions.anomaly._analysis import AlarmAnalysis
+from runout.questions.anomaly._scored import events_table, id_columns, in_input_order, stamps
+from runout.questions.anomaly.spec import AnomalySpec
+from runout.read import read_table
+from runout.series.changes import ChangePoint
+
+
+def result_tables(analysis: AlarmAnalysis) -> dict[str, pl.DataFrame]:
+    spec, given, shown = analysis.spec, analysis.given.data, analysis.shown
+    tables = {"predictions": _predictions(analysis), "events": events_table(shown, analysis.events)}
+    if shown.data.is_stream:
+        tables["changes"] = _changes_table(shown.data, analysis.changes)
+    if spec.signals:
+        batches = [given, shown.data] if spec.check else [given]
+        tables["signals"] = pl.concat(data.files.listed() for data in batches)
+    return tables | (_cleaned_tables(spec, given, _anomalies(analysis)) if spec.clean else {})
+
+
+def _anomalies(analysis: AlarmAnalysis) -> np.ndarray:
+    """Of the given rows: those found among the learning ones, and the alarms among the rest."""
+    abnormal = analysis.given.alarm.copy()
+    abnormal[analysis.dataset.learning] = analysis.found
+    return abnormal
+
+
+def _predictions(analysis: AlarmAnalysis) -> pl.DataFrame:
+    given, parts = analysis.given, np.where(analysis.dataset.learning, "held out", "new")
+    frame = given.frame().with_columns(part=pl.Series(parts))
+    if analysis.found is not None:
+        frame = frame.with_columns(anomaly=pl.Series(_anomalies(analysis), dtype=pl.Int64))
+    frames = [(given.data, frame)]
+    if analysis.spec.check:
+        frames.append(
+            (analysis.shown.data, analysis.shown.frame().with_columns(part=pl.lit("new")))
+        )
+    tables = []
+    for data, frame in frames:
+        if analysis.performance:
+            frame = frame.with_columns(label=pl.Series(data.labels, nan_to_null=True).cast(int))
+        tables.append(in_input_order(data, frame))
+    return pl.concat(tables, how="diagonal_relaxed")
+
+
+def _changes_table(data: SensorData, changes: list[ChangePoint]) -> pl.DataFrame:
+    def level(change: ChangePoint, start: int) -> float | None:
+        values = data.values[start : start + change.window, change.column]
+        return None if np.isnan(values).all() else float(np.nanmean(values))
+
+    rows, when = np.array([change.row for change in changes], int), stamps(data)
+    table = pl.DataFrame(
+        [
+            (data.names[c.column], level(c, c.row - c.window), level(c, c.row), c.strength)
+            for c in changes
+        ],
+        schema={"sensor": str, "before": float, "after": float, "strength": float},
+        orient="row",
+    )
+    return prepend_keys(pl.DataFrame([*id_columns(data, rows), when.gather(rows)]), table)
+
+
+def _cleaned_tables(
+    spec: AnomalySpec, data: SensorData, abnormal: np.ndarray
+) -> dict[str, pl.DataFrame]:
+    """A lone table keeps all its columns. Anything else is written as it was understood."""
+    order = np.argsort(data.rows, kind="stable")
+    kept = order[~abnormal[order]]
+    lone = spec.normal[0] if len(spec.normal) == 1 and spec.layout != "rows" else None
+    columns = len(data.names) - data.highs.shape[1]
+    facts = pl.DataFrame(data.values[:, :columns], list(data.names[:columns]), orient="row")
+    roles = [c.alias(getattr(spec, c.name)) for c in data.roles if c.name != "time"]
+    table = pl.DataFrame([*data.keys, *roles, *facts.fill_nan(None)])[kept]
+    if lone is not None and not (isinstance(lone, str) and lone == "-") and not spec.traces:
+        whole = read_table(lone, spec.read_options, text_columns=spec.id).frame
+        if len(whole) == data.rows.max() + 1 and set(data.names) <= set(whole.columns):
+            table = whole[data.rows[kept]]
+    if not data.store:
+        return {"cleaned": table}
+    tables = {"cleaned-units": table} if spec.normal else {}
+    ids = pl.DataFrame([column for column in data.keys if column.dtype == pl.String])
+    ids = ids if ids.width else pl.DataFrame({"unit": data.rows + 1})
+    for index, traces in enumerate(data.store.traces):
+        name = f"cleaned-{index + 1}" if index else "cleaned"
+        tables[name] = _stacked(traces.of_units(~abnormal), ids, spec.step)
+    return tables
+
+
+def _stacked(traces: Traces, ids: pl.DataFrame, step: str | None) -> pl.DataFrame:
+    columns = {traces.axis: pl.Series(traces.along)}
+    if traces.axis_unit and traces.along.min(initial=np.inf) > 1e8:
+        columns[traces.axis] = pl.Series(traces.along * 1e6).round().cast(int).cast(pl.Datetime)
+    if step and traces.steps is not None:
+        columns[step] = pl.Series(traces.step_names).gather(traces.steps)
+    for name, values in zip(traces.sensors, traces.values, strict=True):
+        columns[name] = pl.Series(values, nan_to_null=True)
+    return prepend_keys(
+        ids[np.repeat(np.arange(len(traces)), traces.lengths)], pl.DataFrame(columns)
+    )
