@@ -1,6 +1,7 @@
 """The normal level of each sensor of a stream, by machine and campaign, and how it may drift."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from scipy.special import stdtrit
@@ -58,7 +59,7 @@ class SensorBaselines:
     settling: int
 
     @classmethod
-    def learn(cls, data: SensorData, rows: np.ndarray, live: np.ndarray) -> "SensorBaselines":
+    def learn(cls, data: SensorData, rows: np.ndarray, live: np.ndarray) -> Self:
         values = data.values[np.ix_(rows, live)]
         campaigns, campaign = np.unique(data.campaigns[0][rows], return_inverse=True)
         machines, machine = np.unique(data.machines[rows], return_inverse=True)
@@ -135,6 +136,11 @@ class SensorBaselines:
         return np.where(np.isnan(scaled), 0.0, scaled).clip(-1e9, 1e9), is_settling
 
 
+def standardise(data: SensorData, rows: np.ndarray, live: np.ndarray) -> np.ndarray:
+    """All readings, on the baselines of ``rows``."""
+    return SensorBaselines.learn(data, rows, live).standardised(data, live)[0]
+
+
 def _slow_shares(values: np.ndarray, blocks: np.ndarray) -> np.ndarray:
     """The share of each column's variance that lies between long blocks."""
     return _means(values, blocks)[blocks].var(axis=0) / np.maximum(values.var(axis=0), 1e-300)
@@ -158,7 +164,7 @@ class DriftBands:
     end: float
 
     @classmethod
-    def learn(cls, data: SensorData, rows: np.ndarray, scaled: np.ndarray) -> "DriftBands":
+    def learn(cls, data: SensorData, rows: np.ndarray, scaled: np.ndarray) -> Self:
         machine = np.unique(data.machines[rows], return_inverse=True)[1]
         counts = np.bincount(machine)
         blocks = machine * _BLOCKS + _ranks_within(machine) * _BLOCKS // counts[machine]

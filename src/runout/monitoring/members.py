@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -76,22 +77,21 @@ class ViewDetector:
     detector: Detector
     usual_energy: float | None = None  # set where the squared score is smoothed over time
 
-    def score(self, inputs: DetectorInputs, starts: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    def score(self, inputs: DetectorInputs, rows: np.ndarray) -> np.ndarray:
         view = inputs.views[self.view]()
         if self.usual_energy is None:
             return self.detector.score(view[rows])
         excess = (self.detector.score(view) ** 2 / self.usual_energy - 1) * inputs.is_ready
         past = inputs.memory[self.name]
-        return np.sqrt(
-            1 + ewma_filter(excess[:, None], starts, SMOOTHING, _MOST_ENERGY, past)[rows, 0]
-        )
+        smoothed = ewma_filter(excess[:, None], inputs.starts, SMOOTHING, _MOST_ENERGY, past)
+        return np.sqrt(1 + smoothed[rows, 0])
 
-    def blame(self, inputs: DetectorInputs, starts: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    def blame(self, inputs: DetectorInputs, rows: np.ndarray) -> np.ndarray:
         view = inputs.views[self.view]()
         if self.usual_energy is None:
             return self.detector.blame(view[rows])
         past = inputs.memory[self.name]["blame"]
-        return ewma_filter(self.detector.blame(view), starts, SMOOTHING, past=past)[rows]
+        return ewma_filter(self.detector.blame(view), inputs.starts, SMOOTHING, past=past)[rows]
 
 
 @saved("anomaly.sequence_detector")
@@ -106,23 +106,24 @@ class SequenceDetector:
 
     @classmethod
     def learn(
-        cls, cell: str, inputs: DetectorInputs, rows: np.ndarray, seed: int, *, is_stream: bool
-    ) -> "SequenceDetector":
+        cls, cell: str, inputs: DetectorInputs, rows: np.ndarray, seed: int, shape: Shape
+    ) -> Self:
         assert inputs.sequences
+        is_stream = shape == "stream"
         if is_stream:  # a window must not reach back into rows that are held out or abnormal
             whole = rows[WINDOW - 1 :][rows[WINDOW - 1 :] - rows[: 1 - WINDOW] == WINDOW - 1]
             rows = whole if len(whole) >= _FEWEST_WINDOWS else rows
         rows = sample_rows(rows, _CELLS_TO_LEARN_FROM // inputs.sequences(rows[:1]).size, seed)
         return cls(cell, AutoencoderDetector.learn(inputs.sequences(rows), cell, seed), is_stream)
 
-    def score(self, inputs: DetectorInputs, starts: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    def score(self, inputs: DetectorInputs, rows: np.ndarray) -> np.ndarray:
         sequences, batches = inputs.sequences, slices(len(rows), _ROWS_AT_ONCE) or [slice(0)]
         assert sequences
         return np.concatenate(
             parallel_map(lambda batch: self.autoencoder.score(sequences(rows[batch])), batches)
         )
 
-    def blame(self, inputs: DetectorInputs, starts: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    def blame(self, inputs: DetectorInputs, rows: np.ndarray) -> np.ndarray:
         """Rows x (steps x inputs); of a stream, summed over the steps."""
         assert inputs.sequences
         blames = []
@@ -132,18 +133,19 @@ class SequenceDetector:
         return np.concatenate(blames)
 
 
+Detectors = tuple[ViewDetector | SequenceDetector, ...]
+
+
 def learn_members(
     shape: Shape, names: Sequence[str], inputs: DetectorInputs, rows: np.ndarray, seed: int
-) -> tuple[ViewDetector | SequenceDetector, ...]:
+) -> Detectors:
     ready = rows[inputs.is_ready[rows]]
     ready = ready if len(ready) > 5 else rows
     rows = sample_rows(ready, ROWS_TO_LEARN_FROM, seed)
     members: list[ViewDetector | SequenceDetector] = []
     for name in names:
         if name in CELLS:
-            members.append(
-                SequenceDetector.learn(name, inputs, ready, seed, is_stream=shape == "stream")
-            )
+            members.append(SequenceDetector.learn(name, inputs, ready, seed, shape))
             continue
         for view, kind in CATALOGUE[shape][name]:
             # Residuals are white, so a slow mean of them has their correlations, which the few

@@ -7,7 +7,7 @@ import numpy as np
 
 from runout.data.tags import saved
 from runout.monitoring.checks import DRIFT, NEW_MODE, SensorChecks
-from runout.monitoring.members import SequenceDetector, ViewDetector
+from runout.monitoring.members import Detectors
 from runout.monitoring.modes import UNKNOWN, OperatingModes
 from runout.monitoring.preprocessors import (
     DetectorInputs,
@@ -57,11 +57,15 @@ class DetectorEnsemble:
 
     checks: SensorChecks
     preprocessor: Preprocessor | None
-    members: tuple[ViewDetector | SequenceDetector, ...]
+    members: Detectors
     scaler: ScoreScaler
 
-    def raw(self, data: SensorData, inputs: DetectorInputs, rows: np.ndarray) -> np.ndarray:
-        return np.column_stack([member.score(inputs, data.starts, rows) for member in self.members])
+    @property
+    def stream_preprocessor(self) -> StreamPreprocessor | None:
+        return self.preprocessor if isinstance(self.preprocessor, StreamPreprocessor) else None
+
+    def raw(self, inputs: DetectorInputs, rows: np.ndarray) -> np.ndarray:
+        return np.column_stack([member.score(inputs, rows) for member in self.members])
 
     def predict(
         self, data: SensorData, raw: np.ndarray | None = None
@@ -70,7 +74,7 @@ class DetectorEnsemble:
         score, kind = np.zeros(len(data)), np.zeros(len(data), np.int8)
         if self.preprocessor:
             inputs = self.preprocessor.transform(data)
-            raw = self.raw(data, inputs, np.arange(len(data))) if raw is None else raw
+            raw = self.raw(inputs, np.arange(len(data))) if raw is None else raw
             raw, past = np.where(inputs.is_ready[:, None], raw, np.nan), data.memory["alarm"]
             score = self.scaler.score(raw, data.starts, past)
             if inputs.drift.size:
@@ -87,18 +91,14 @@ class DetectorEnsemble:
         if not self.preprocessor:
             return {}
         inputs, places = self.preprocessor.transform(data), self.preprocessor.places(data.names)
-        weights = np.maximum(self.scaler.scaled(self.raw(data, inputs, rows)), 1e-3) ** 2
+        weights = np.maximum(self.scaler.scaled(self.raw(inputs, rows)), 1e-3) ** 2
         total = np.zeros((len(rows), len(places)))
         for member, weight in zip(self.members, weights.T, strict=True):
             # Squared, since a faulty sensor casts some suspicion on all that move with it.
-            own = self.preprocessor.by_place(
-                member.view, member.blame(inputs, data.starts, rows) ** 2
-            )
+            own = self.preprocessor.by_place(member.view, member.blame(inputs, rows) ** 2)
             total += own * (weight / np.maximum(own.sum(axis=1), 1e-300))[:, None]
-        if isinstance(self.preprocessor, StreamPreprocessor):
-            for owner, excess in zip(
-                self.preprocessor.drift.owners, inputs.drift[rows].T, strict=True
-            ):
+        if stream := self.stream_preprocessor:
+            for owner, excess in zip(stream.drift.owners, inputs.drift[rows].T, strict=True):
                 total[:, owner] += len(self.members) * np.where(excess > 0.8, excess**2, 0)
         return by_source(places, total / total.sum(axis=1, keepdims=True).clip(1e-300))
 
@@ -122,14 +122,15 @@ class Blame:
     faults: np.ndarray  # the kind of a sensor's own alarm
 
 
-_BAND = 3.0  # standard deviations
-
-
 @saved("anomaly.monitor")
 @dataclass(frozen=True)
 class Monitor:
     modes: OperatingModes
     ensembles: tuple[DetectorEnsemble, ...]
+
+    @property
+    def members(self) -> Detectors:
+        return tuple(member for ensemble in self.ensembles for member in ensemble.members)
 
     def by_mode(
         self, data: SensorData
@@ -151,14 +152,8 @@ class Monitor:
 
     def blame(self, data: SensorData, wanted: np.ndarray) -> Blame:
         """The blame of the rows under a mask. A sensor with an alarm of its own comes first."""
-        preprocessors = [
-            ensemble.preprocessor for ensemble in self.ensembles if ensemble.preprocessor
-        ]
-        named = [
-            place.source
-            for preprocessor in preprocessors
-            for place in preprocessor.places(data.names)
-        ]
+        preprocessors = [each.preprocessor for each in self.ensembles if each.preprocessor]
+        named = [place.source for each in preprocessors for place in each.places(data.names)]
         sources = tuple(dict.fromkeys([*data.names, *named]))
         shape = (int(wanted.sum()), len(sources))
         shares, stretches, faults = np.zeros(shape), np.full(shape, None), np.zeros(shape, np.int8)
@@ -188,19 +183,14 @@ class NormalBands:
         centre, scale, reach = np.full((3, *data.values.shape), np.nan)
         starts = np.ones(len(data), dtype=bool)
         for ensemble, inside, own in monitor.by_mode(data):
-            centre[inside], reach[inside], starts[inside] = (
-                ensemble.checks.constant,
-                0.0,
-                own.starts,
-            )
-            if isinstance(preprocessor := ensemble.preprocessor, StreamPreprocessor):
-                cells = np.ix_(inside, preprocessor.live)
-                centre[cells], scale[cells], _ = preprocessor.baselines.levels(
-                    own, preprocessor.live
-                )
-                widths = np.full((len(own), len(preprocessor.live)), _BAND)
-                drifting = preprocessor.drift.sensors
-                widths[:, drifting] = preprocessor.drift.bands(own)[:, : len(drifting)].clip(_BAND)
+            centre[inside], reach[inside] = ensemble.checks.constant, 0.0
+            starts[inside] = own.starts
+            if stream := ensemble.stream_preprocessor:
+                cells = np.ix_(inside, stream.live)
+                centre[cells], scale[cells], _ = stream.baselines.levels(own, stream.live)
+                widths = np.full((len(own), len(stream.live)), _BAND)
+                drifting = stream.drift.sensors
+                widths[:, drifting] = stream.drift.bands(own)[:, : len(drifting)].clip(_BAND)
                 reach[cells] = widths * scale[cells]
         return cls(centre, scale, reach, starts)
 

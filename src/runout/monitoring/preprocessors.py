@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from typing import Self
 
 import numpy as np
 
@@ -19,6 +20,8 @@ from runout.series.monitoring import ewma_filter, lag_rows, local_level, positio
 ROWS_TO_LEARN_FROM = 20_000
 SEQUENCE, WINDOW = "sequence", 16  # what autoencoders see, and how many rows of a stream
 
+Views = Mapping[str, Callable[[], np.ndarray]]
+
 _LAGS = 2
 _CREEP = 0.04  # the weight of a filter that is slow enough to show a very small shift
 _SMALL = 1.5  # standard deviations of the residuals
@@ -30,7 +33,8 @@ _SHARED_SCALE = 0.5
 class DetectorInputs:
     """The output of a preprocessor. Views are made on first use."""
 
-    views: Mapping[str, Callable[[], np.ndarray]]
+    views: Views
+    starts: np.ndarray
     is_ready: np.ndarray  # False for a row with too little history
     drift: np.ndarray  # rows x bands: the level as a multiple of the band
     memory: FilterState = NO_STATE
@@ -44,8 +48,8 @@ def _moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return centre, np.where(scale > 0, scale, np.maximum(1e-3 * np.abs(centre), 1e-12))
 
 
-def _standalone(views: Mapping[str, Callable[[], np.ndarray]], count: int) -> DetectorInputs:
-    return DetectorInputs(views, np.ones(count, dtype=bool), np.zeros((count, 0)))
+def _standalone(views: Views, data: SensorData) -> DetectorInputs:
+    return DetectorInputs(views, data.starts, np.ones(len(data), bool), np.zeros((len(data), 0)))
 
 
 @dataclass(frozen=True)
@@ -69,7 +73,7 @@ class RowPreprocessor(_ColumnPreprocessor):
     completion: GaussianImputer
 
     @classmethod
-    def learn(cls, data: SensorData, rows: np.ndarray, live: np.ndarray) -> "RowPreprocessor":
+    def learn(cls, data: SensorData, rows: np.ndarray, live: np.ndarray) -> Self:
         values = data.values[np.ix_(sample_rows(rows, ROWS_TO_LEARN_FROM), live)]
         centre, scale = _moments(values)
         return cls(live, centre, scale, GaussianImputer.learn((values - centre) / scale))
@@ -77,7 +81,7 @@ class RowPreprocessor(_ColumnPreprocessor):
     def transform(self, data: SensorData) -> DetectorInputs:
         scaled = ((data.values[:, self.live] - self.centre) / self.scale).clip(-_LARGEST, _LARGEST)
         filled = self.completion.filled(scaled)
-        return _standalone({"all": lambda: filled}, len(data))
+        return _standalone({"all": lambda: filled}, data)
 
 
 @saved("anomaly.stream_preprocessor")
@@ -91,9 +95,7 @@ class StreamPreprocessor(_ColumnPreprocessor):
     residual_scale: np.ndarray
 
     @classmethod
-    def learn(
-        cls, data: SensorData, rows: np.ndarray, live: np.ndarray, drift: DriftBands
-    ) -> "StreamPreprocessor":
+    def learn(cls, data: SensorData, rows: np.ndarray, live: np.ndarray, drift: DriftBands) -> Self:
         baselines = SensorBaselines.learn(data, rows, live)
         steady = _steadied(baselines.standardised(data, live)[0], data.starts, drift)
         rows = sample_rows(rows, ROWS_TO_LEARN_FROM)
@@ -137,7 +139,7 @@ class StreamPreprocessor(_ColumnPreprocessor):
             own = levels[np.maximum(rows[:, None] - lags, 0)]
             return np.where((lags <= age[rows, None])[:, :, None], own, np.nan)
 
-        views: dict[str, Callable[[], np.ndarray]] = {
+        views: Views = {
             "all": lambda: levels,
             "lagged": lagged,
             "residuals": residuals,
@@ -148,7 +150,7 @@ class StreamPreprocessor(_ColumnPreprocessor):
             "smoothed residuals": smoothed_residuals,
         }
         excess = self.drift.excess(replace(data, starts=starts), scaled)
-        return DetectorInputs(views, is_ready, excess, past, windows)
+        return DetectorInputs(views, data.starts, is_ready, excess, past, windows)
 
 
 def _steadied(
@@ -176,9 +178,7 @@ class TracePreprocessor:
     scale: np.ndarray
 
     @classmethod
-    def learn(
-        cls, data: SensorData, rows: np.ndarray, *, readings: bool = False
-    ) -> "TracePreprocessor":
+    def learn(cls, data: SensorData, rows: np.ndarray, readings: bool) -> Self:
         assert data.store is not None
         units, nothing = data.rows[rows], np.zeros(data.rows.max() + 1)
         features, examples = learn_features(
@@ -214,7 +214,7 @@ class TracePreprocessor:
         def sequences(rows: np.ndarray) -> np.ndarray:
             return np.where(columns[SEQUENCE] >= 0, matrix[rows][:, columns[SEQUENCE]], np.nan)
 
-        return replace(_standalone(views, len(data)), sequences=sequences)
+        return replace(_standalone(views, data), sequences=sequences)
 
     def places(self, names: tuple[str, ...]) -> list[SourceRegion]:
         return list(self.features.sources.places)
@@ -227,6 +227,15 @@ class TracePreprocessor:
 
 
 Preprocessor = RowPreprocessor | StreamPreprocessor | TracePreprocessor
+
+
+def learn_preprocessor(
+    data: SensorData, rows: np.ndarray, live: np.ndarray, *, readings: bool = False
+) -> Preprocessor:
+    """For rows that are judged alone; with ``readings``, traces are also kept as sequences."""
+    if data.store:
+        return TracePreprocessor.learn(data, rows, readings)
+    return RowPreprocessor.learn(data, rows, live)
 
 
 def by_source(

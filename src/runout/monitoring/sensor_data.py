@@ -134,9 +134,8 @@ def data_of_fleet(
     names, traces, machines = fleet.roles, fleet.traces, fleet.machines
     named = {"target": names.target, "mode": mode, "group": names.group, "split": names.split}
     columns = {column.name: column for column in fleet.columns}
-    roles = _role_columns(
-        {role: columns.get(n or "") for role, n in named.items()} | {"time": fleet.time}
-    )
+    given = {role: columns.get(name or "") for role, name in named.items()}
+    roles = _role_columns(given | {"time": fleet.time})
     starts = np.r_[True, (np.diff(machines) != 0) | (np.diff(traces.along) > _GAP * step)]
     if "group" in roles:
         starts |= roles["group"].ne_missing(roles["group"].shift()).to_numpy()

@@ -30,10 +30,8 @@ class AlarmAnalysis:
         self.given = self.shown = ScoredData.of(monitor, dataset.given, output)
         self.judged = learning if learning.all() else ~learning  # a mask of the shown rows
         if dataset.check is not None:
-            self.shown, self.judged = (
-                ScoredData.of(monitor, dataset.check),
-                np.ones(len(dataset.check), bool),
-            )
+            self.shown = ScoredData.of(monitor, dataset.check)
+            self.judged = np.ones(len(dataset.check), dtype=bool)
         self.labels = self.shown.data.labels
         self.performance, notes = self._performance()
         self.judgement = self.performance.judgement if self.performance else None
@@ -88,10 +86,7 @@ class AlarmAnalysis:
 
     @property
     def detectors(self) -> list[str]:
-        ensembles = self.learned.monitor.ensembles
-        return list(
-            dict.fromkeys(member.name for ensemble in ensembles for member in ensemble.members)
-        )
+        return list(dict.fromkeys(member.name for member in self.shown.monitor.members))
 
     @property
     def normal_scores(self) -> np.ndarray:

@@ -9,11 +9,11 @@ from runout.data.durations import seconds
 from runout.data.errors import InputError
 from runout.data.findings import Finding
 from runout.data.formatting import counted
+from runout.monitoring.fitting import folds_of, require_enough
 from runout.monitoring.sensor_data import SensorData
 from runout.questions.anomaly._files import with_heat_maps
 from runout.questions.anomaly._images import learn_pictures
 from runout.questions.anomaly._inputs import AnomalySchema, read_training_data
-from runout.questions.anomaly._limits import folds_of, require_enough
 from runout.questions.anomaly.spec import AnomalySpec
 from runout.schema.error_codes import without_codes_in_normal
 from runout.schema.periods import label_periods, read_periods
@@ -21,6 +21,7 @@ from runout.schema.target import abnormal_labels
 from runout.validation.splits import parts_of
 
 _PARTS_OF_A_BANK = 5
+_Labels = tuple[list[np.ndarray], list[Finding]]  # for the given data, and for any to check
 
 
 @dataclass(frozen=True)
@@ -38,9 +39,8 @@ def read_dataset(spec: AnomalySpec) -> AnomalyDataset:
     except InputError:
         if not (spec.check and spec.target):
             raise
-        data, schema = read_training_data(
-            spec.model_copy(update={"target": None})
-        )  # only --check has them
+        # Only --check has the labels.
+        data, schema = read_training_data(spec.model_copy(update={"target": None}))
     batches = [data]
     if spec.check:
         kind = schema.file_option or ("traces" if spec.traces else "normal")
@@ -59,9 +59,8 @@ def read_dataset(spec: AnomalySpec) -> AnomalyDataset:
         values, noted = without_codes_in_normal(data.values, data.names, normal, data.noun)
         batches[0] = replace(data, values=values).with_findings(noted)
     findings = dict.fromkeys([*(finding for each in batches for finding in each.findings), *notes])
-    return AnomalyDataset(
-        schema, batches[0], learning, batches[1] if spec.check else None, (*findings,)
-    )
+    check = batches[1] if spec.check else None
+    return AnomalyDataset(schema, batches[0], learning, check, (*findings,))
 
 
 def may_hold_anomalies(spec: AnomalySpec, labels: np.ndarray) -> bool:
@@ -78,11 +77,9 @@ def _with_oddness(
     folds = np.full(len(data), -1)
     folds[learning] = folds_of(data.only(learning), spec.seed, _PARTS_OF_A_BANK)
     is_sure = not may_hold_anomalies(spec, data.labels[learning])
-    image_detector, own = learn_pictures(data.files, folds, good, is_sure=is_sure, seed=spec.seed)
-    heat_maps = [own, *(image_detector.heat_maps(each.files) for each in others)]
-    return replace(schema, image_detector=image_detector), list(
-        map(with_heat_maps, batches, heat_maps)
-    )
+    detector, own = learn_pictures(data.files, folds, good, is_sure=is_sure, seed=spec.seed)
+    heat_maps = [own, *(detector.heat_maps(each.files) for each in others)]
+    return replace(schema, image_detector=detector), list(map(with_heat_maps, batches, heat_maps))
 
 
 def _learning(spec: AnomalySpec, data: SensorData) -> np.ndarray:
@@ -109,9 +106,7 @@ def _learning(spec: AnomalySpec, data: SensorData) -> np.ndarray:
     return learning
 
 
-def _target_labels(
-    spec: AnomalySpec, batches: list[SensorData]
-) -> tuple[list[np.ndarray], list[Finding]]:
+def _target_labels(spec: AnomalySpec, batches: list[SensorData]) -> _Labels:
     columns = [
         data.roles.get_column("target", default=pl.repeat(None, len(data), eager=True))
         for data in batches
@@ -127,15 +122,11 @@ def _target_labels(
     return flags, findings
 
 
-def _period_labels(
-    spec: AnomalySpec, batches: list[SensorData]
-) -> tuple[list[np.ndarray], list[Finding]]:
+def _period_labels(spec: AnomalySpec, batches: list[SensorData]) -> _Labels:
     first = batches[0]
     if "time" not in first.roles:
         raise InputError("--periods cannot be placed among rows that have no time. Give --time.")
     keys = [column.name for column in first.keys if column.dtype == pl.String]
     kind, needs_ids = first.roles["time"].dtype, len(first.machine_names) > 1
-    periods = [
-        read_periods(each, spec.read_options, keys, kind, needs_ids) for each in spec.periods
-    ]
+    periods = [read_periods(one, spec.read_options, keys, kind, needs_ids) for one in spec.periods]
     return label_periods(periods, [(each.keys, each.along) for each in batches])

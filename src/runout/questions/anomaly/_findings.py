@@ -5,10 +5,9 @@ import numpy as np
 from runout.data.errors import listed
 from runout.data.findings import Finding
 from runout.data.formatting import counted, number, percent
+from runout.monitoring.fitting import ModeFit, MonitorFit, effective_size
 from runout.monitoring.modes import FEWEST_ROWS, UNKNOWN
-from runout.monitoring.preprocessors import StreamPreprocessor
-from runout.questions.anomaly._limits import ModeFit, MonitorFit, effective_size
-from runout.questions.anomaly._search import clear_anomalies
+from runout.monitoring.search import clear_anomalies
 
 _FEWEST_PASSES = 3  # independent normal scores over the limit
 _BLOCKS = 5
@@ -49,7 +48,7 @@ def _modes(learned: MonitorFit) -> list[Finding]:
 
 
 def _sensors(fit: ModeFit, where: str) -> list[Finding]:
-    names, preprocessor, findings = fit.data.names, fit.ensemble.preprocessor, []
+    names, stream, findings = fit.data.names, fit.ensemble.stream_preprocessor, []
     if constant := [names[k] for k in np.flatnonzero(~np.isnan(fit.ensemble.checks.constant))]:
         message = f"Constant{where}, so any movement raises an alarm: {listed(constant)}."
         findings.append(Finding("constant", message, (*constant,)))
@@ -61,8 +60,8 @@ def _sensors(fit: ModeFit, where: str) -> list[Finding]:
     if absent := [names[k] for k in np.flatnonzero(gaps == 1)]:
         message = f"Not watched, as the normal data{where} has no value of them: {listed(absent)}."
         findings.append(Finding("empty", message, (*absent,)))
-    if isinstance(preprocessor, StreamPreprocessor) and len(preprocessor.drift.sensors):
-        drifting = [names[k] for k in preprocessor.live[preprocessor.drift.sensors]]
+    if stream and len(stream.drift.sensors):
+        drifting = [names[k] for k in stream.live[stream.drift.sensors]]
         message = (
             f"These drift in the normal data{where}: {listed(drifting)}. Each is watched against "
             "its recent level and against a wide fixed band, so a small lasting shift in it raises "
@@ -89,7 +88,7 @@ def _too_short(fit: ModeFit, rate: float, where: str) -> list[Finding]:
 
 def _unsteady(fit: ModeFit, where: str) -> list[Finding]:
     """Whether some stretch of the normal data scores clearly higher than the others."""
-    data, preprocessor = fit.data, fit.ensemble.preprocessor
+    data, stream = fit.data, fit.ensemble.stream_preprocessor
     if not data.is_stream and "time" not in data.roles:
         return []
     scores = fit.scores[fit.normal][data.along[fit.normal].argsort(kind="stable")]
@@ -102,9 +101,8 @@ def _unsteady(fit: ModeFit, where: str) -> list[Finding]:
     )
     if lift > max(chance, 0.25):
         why = f"part {worst + 1} of {_BLOCKS} in time is unlike the others"
-    elif isinstance(preprocessor, StreamPreprocessor) and fit.drifting_share >= 1 / 3:
-        sensors = counted(len(preprocessor.live), "sensor")
-        why = f"{len(preprocessor.drift.sensors)} of its {sensors} drift"
+    elif stream and 3 * len(stream.drift.sensors) >= len(stream.live):
+        why = f"{len(stream.drift.sensors)} of its {counted(len(stream.live), 'sensor')} drift"
     else:
         return []
     message = (

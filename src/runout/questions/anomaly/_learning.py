@@ -1,26 +1,26 @@
 """Learning a monitor: leave out anomalies, fit, and let labels tune the detector and limit."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from runout.decide import Costs
-from runout.monitoring.members import CATALOGUE, choose_detectors
-from runout.monitoring.modes import learn_modes
-from runout.monitoring.monitor import MonitorOutput
-from runout.monitoring.sensor_data import SensorData
-from runout.questions.anomaly._data import may_hold_anomalies
-from runout.questions.anomaly._limits import (
+from runout.monitoring.fitting import (
     MonitorFit,
     MonitorSettings,
     fit_monitor,
     folds_of,
     require_enough,
 )
+from runout.monitoring.members import CATALOGUE, choose_detectors
+from runout.monitoring.modes import learn_modes
+from runout.monitoring.monitor import MonitorOutput
+from runout.monitoring.search import find_anomalies, without_anomalies
+from runout.monitoring.sensor_data import SensorData
+from runout.questions.anomaly._data import may_hold_anomalies
 from runout.questions.anomaly._performance import costs_of
 from runout.questions.anomaly._scored import episodes
-from runout.questions.anomaly._search import find_anomalies, without_anomalies
 from runout.questions.anomaly.spec import AnomalySpec
 from runout.validation.cross_validation import Learner, cross_validate
 from runout.validation.metrics import ranking, values_of
@@ -52,23 +52,26 @@ class MonitorLearner(Learner):
     def fit(self, train: np.ndarray) -> TunedMonitor:
         spec, data = self.spec, self.given.only(_mask(train, len(self.given)))
         bad, is_unsure = data.labels == 1, may_hold_anomalies(spec, data.labels)
-        settings = MonitorSettings(spec.rate, spec.persistence, spec.hysteresis, spec.seed)
         names = choose_detectors(data.shape, spec.models)
+        settings = MonitorSettings(names, spec.rate, spec.persistence, spec.hysteresis, spec.seed)
         modes = learn_modes(data, ~bad, is_sure=not is_unsure)
         require_enough(data, int(np.sum(modes.of(data) >= 0)))
         found = None
         if is_unsure:
             sure = data.labels == 0 if spec.target else bad
-            found = find_anomalies(data, ~bad, sure, modes, names, settings) | bad
+            found = find_anomalies(data, ~bad, sure, modes, settings) | bad
         normal = without_anomalies(data, ~bad, bad if found is None else found)
         if not bad.any():
-            learned = fit_monitor(data, normal, modes, names, settings).calibrated(names, settings)
+            learned = fit_monitor(data, normal, modes, settings).calibrated(settings)
             return TunedMonitor(learned, learned.held_out, found)
 
         tried = names if spec.models else tuple(CATALOGUE[data.shape])
-        fitted = fit_monitor(data, normal, modes, tried, settings)
+        fitted = fit_monitor(data, normal, modes, replace(settings, detectors=tried))
         options = {_COMBINED: names} | {name: (name,) for name in tried if len(tried) > 1}
-        candidates = {name: fitted.calibrated(own, settings) for name, own in options.items()}
+        candidates = {
+            name: fitted.calibrated(replace(settings, detectors=own))
+            for name, own in options.items()
+        }
         tuner = LabelTuner(candidates, bad, normal, costs_of(spec), spec.false_alarm_rate is None)
         name, factor = tuner.fit(np.arange(len(data)))
         learned = candidates[name].with_limit(factor)
@@ -93,9 +96,8 @@ class LabelTuner(Learner):
     def precisions(self, among: np.ndarray | bool = True) -> dict[str, float]:
         """Each candidate's average precision."""
         rows = np.flatnonzero(among & (self.bad | self.good))
-        cards = {
-            n: ranking(self.bad[rows], each.scores[rows]) for n, each in self.candidates.items()
-        }
+        bad = self.bad[rows]
+        cards = {name: ranking(bad, fit.scores[rows]) for name, fit in self.candidates.items()}
         return {n: values_of(card, len(rows))["average_precision"] for n, card in cards.items()}
 
     def fit(self, train: np.ndarray) -> tuple[str, float]:

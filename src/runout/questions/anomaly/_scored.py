@@ -15,7 +15,6 @@ from runout.features import describe_interval
 from runout.monitoring.checks import KINDS, MISSING, MOVED, NEW_MODE, STUCK
 from runout.monitoring.modes import CHANGING, UNKNOWN
 from runout.monitoring.monitor import Blame, Monitor, MonitorOutput
-from runout.monitoring.preprocessors import StreamPreprocessor
 from runout.monitoring.sensor_data import SensorData
 from runout.validation.events import runs
 
@@ -115,14 +114,12 @@ def scoring_findings(scored: ScoredData) -> list[Finding]:
             f"too little or nothing of their mode: {listed(labels)}. Add normal data of it."
         )
         findings.append(Finding("new_mode", message))
-    preprocessors = [
-        w.preprocessor for w in monitor.ensembles if isinstance(w.preprocessor, StreamPreprocessor)
-    ]
-    known = {name for preprocessor in preprocessors for name in preprocessor.baselines.machines}
-    if preprocessors and (new := [name for name in data.machine_names if name not in known]):
+    streams = [e.stream_preprocessor for e in monitor.ensembles if e.stream_preprocessor]
+    known = {name for stream in streams for name in stream.baselines.machines}
+    if streams and (new := [name for name in data.machine_names if name not in known]):
         how = (
             "take their level from their own first readings"
-            if preprocessors[0].baselines.settling
+            if streams[0].baselines.settling
             else "are compared with the one machine that was learned"
         )
         message = f"The model has not seen {listed(new)}. They {how}, so the rate may not hold."

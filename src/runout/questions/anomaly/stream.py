@@ -35,11 +35,8 @@ class AnomalyFollower(Follower):
         step = schema.step or 1.0
         calm = QUIET_READINGS * step * self._is_stream
         super().__init__(reading, step, calm, "score", "score (alarm above 1)", labels=labels)
-        ensembles = model.monitor.ensembles
-        has_network = any(
-            member.view == SEQUENCE for ensemble in ensembles for member in ensemble.members
-        )
-        persistence = max(ensemble.scaler.persistence for ensemble in ensembles)
+        has_network = any(member.view == SEQUENCE for member in model.monitor.members)
+        persistence = max(ensemble.scaler.persistence for ensemble in model.monitor.ensembles)
         self._reach = persistence + _LOOK_BACK + WINDOW * has_network
 
     def advance(self, fleet: Fleet, memory: FilterState, wanted: np.ndarray) -> ScoredBatch:

@@ -1,6 +1,5 @@
 """Fitting a monitor. Limits come from cross-validated scores of the normal rows."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,7 +10,7 @@ from runout.data.errors import InputError
 from runout.data.formatting import counted
 from runout.models.detectors import ScoreDistribution
 from runout.models.networks import CELLS
-from runout.monitoring.baselines import DriftBands, SensorBaselines
+from runout.monitoring.baselines import DriftBands, standardise
 from runout.monitoring.checks import SensorChecks
 from runout.monitoring.members import learn_members
 from runout.monitoring.modes import FEWEST_ROWS, OperatingModes
@@ -19,9 +18,9 @@ from runout.monitoring.monitor import DetectorEnsemble, Monitor, MonitorOutput, 
 from runout.monitoring.preprocessors import (
     DetectorInputs,
     Preprocessor,
-    RowPreprocessor,
     StreamPreprocessor,
     TracePreprocessor,
+    learn_preprocessor,
 )
 from runout.monitoring.sensor_data import SensorData
 from runout.series.monitoring import autocorrelation_time
@@ -34,10 +33,12 @@ _LARGE, _WIDE = 5000, 100  # rows, sensors
 _EMBARGO = 5  # rows on either side of a held-out block that are not learned from either
 _FEWEST_FOR_CREEP = 1500
 _MEMBER_RATE = 0.02  # at which the members are put on one scale
+_Fitted = tuple[DetectorEnsemble, DetectorInputs]  # the inputs are slow to make again
 
 
 @dataclass(frozen=True)
 class MonitorSettings:
+    detectors: tuple[str, ...]
     rate: float
     persistence: int
     hysteresis: float
@@ -84,14 +85,15 @@ class ModeFit:
     ensemble: DetectorEnsemble
     raw: np.ndarray  # rows x members
 
-    def calibrated(self, names: Sequence[str], settings: MonitorSettings) -> "ModeFit":
-        """With only these detectors, and limits that hold the rate."""
+    def calibrated(self, settings: MonitorSettings) -> "ModeFit":
+        """With only the detectors of ``settings``, and limits that hold the rate."""
         if not self.ensemble.preprocessor:
             return self
-        drifting = self.drifting_share
+        names, stream = settings.detectors, self.ensemble.stream_preprocessor
+        drifting = len(stream.drift.sensors) / len(stream.live) if stream else 0
         # A very small shift cannot be told from drift, or from what a short history never showed.
         if len(names) > 1 and (drifting or self.normal.sum() < _FEWEST_FOR_CREEP):
-            names = [name for name in names if name != "creep"]
+            names = tuple(name for name in names if name != "creep")
         chosen = [k for k, member in enumerate(self.ensemble.members) if member.name in names]
         raw, known = self.raw[:, chosen], self.raw[self.normal][:, chosen]
         typical = np.median(known, axis=0)
@@ -107,15 +109,6 @@ class ModeFit:
 
     def _limit(self, scores: np.ndarray, rate: float) -> float:
         return ScoreDistribution.of(scores, effective_size(self.data, scores)).limit(rate)
-
-    @property
-    def drifting_share(self) -> float:
-        preprocessor = self.ensemble.preprocessor
-        return (
-            len(preprocessor.drift.sensors) / len(preprocessor.live)
-            if isinstance(preprocessor, StreamPreprocessor)
-            else 0
-        )
 
     @cached_property
     def scores(self) -> np.ndarray:
@@ -148,8 +141,8 @@ class MonitorFit:
             scores[modes == code] = fit.scores
         return scores
 
-    def calibrated(self, names: Sequence[str], settings: MonitorSettings) -> "MonitorFit":
-        return replace(self, fits=tuple(fit.calibrated(names, settings) for fit in self.fits))
+    def calibrated(self, settings: MonitorSettings) -> "MonitorFit":
+        return replace(self, fits=tuple(fit.calibrated(settings) for fit in self.fits))
 
     def with_limit(self, factor: float) -> "MonitorFit":
         """The limit of every mode multiplied."""
@@ -161,18 +154,11 @@ class MonitorFit:
 
 
 def fit_monitor(
-    data: SensorData,
-    normal: np.ndarray,
-    modes: OperatingModes,
-    names: Sequence[str],
-    settings: MonitorSettings,
+    data: SensorData, normal: np.ndarray, modes: OperatingModes, settings: MonitorSettings
 ) -> MonitorFit:
-    """Fit these detectors to the normal rows of each mode. ``calibrated`` then sets the limits."""
-    codes = modes.of(data)
-    fits = [
-        _fit_mode(data.only(codes == code), normal[codes == code], names, settings)
-        for code in range(len(modes.names))
-    ]
+    """Fit the detectors to the normal rows of each mode. ``calibrated`` then sets the limits."""
+    masks = modes.of(data) == np.arange(len(modes.names))[:, None]
+    fits = [_fit_mode(data.only(inside), normal[inside], settings) for inside in masks]
     return MonitorFit(data, normal, modes, tuple(fits))
 
 
@@ -188,9 +174,7 @@ def live_sensors(data: SensorData, normal: np.ndarray, checks: SensorChecks) -> 
     return np.flatnonzero(np.isnan(checks.constant) & ~np.isnan(data.values[normal]).all(axis=0))
 
 
-def _fit_mode(
-    data: SensorData, normal: np.ndarray, names: Sequence[str], settings: MonitorSettings
-) -> ModeFit:
+def _fit_mode(data: SensorData, normal: np.ndarray, settings: MonitorSettings) -> ModeFit:
     rows = np.flatnonzero(normal)
     require_enough(data, len(rows) * 2)  # a search for anomalies may have taken half
     checks = SensorChecks.learn(data, normal)
@@ -199,14 +183,15 @@ def _fit_mode(
     ensemble = DetectorEnsemble(checks, None, (), scaler)
     if not len(live):
         return ModeFit(data, normal, ensemble, np.zeros((len(data), 0)))
-    refit = Fold(rows, NO_ROWS, _limit_splits(data, normal, settings))
-    learner = _EnsembleLearner(data, normal, live, ensemble, names, settings)
+    drift = None
+    if data.is_stream:
+        drift = DriftBands.learn(data, rows, standardise(data, rows, live) * settings.follows_drift)
+    learner = _EnsembleLearner(data, normal, live, drift, ensemble, settings)
+    refit = Fold(rows, NO_ROWS, tuple(_limit_splits(data, normal, settings)))
     return cross_validate(learner, Splitter(refits=(refit,))).saved
 
 
-def _limit_splits(
-    data: SensorData, normal: np.ndarray, settings: MonitorSettings
-) -> tuple[Split, ...]:
+def _limit_splits(data: SensorData, normal: np.ndarray, settings: MonitorSettings) -> list[Split]:
     folds, splits = folds_of(data, settings.seed, settings.most_folds), []
     for fold in np.unique(folds):
         held = folds == fold
@@ -218,68 +203,54 @@ def _limit_splits(
                 "left to set a limit on. Give more normal data, or leave out --group."
             )
         splits.append((np.flatnonzero(train), np.flatnonzero(held)))
-    return tuple(splits)
+    return splits
 
 
-@dataclass
-class _EnsembleLearner(Learner):
-    """Fits the detectors of one mode. A fit comes with its inputs, which are slow to make again."""
+@dataclass(frozen=True)
+class _EnsembleLearner(Learner[_Fitted, tuple[np.ndarray, np.ndarray]]):
+    """Fits the detectors of one mode, and gives raw scores and which rows have enough history."""
 
     data: SensorData
     normal: np.ndarray
     live: np.ndarray
+    drift: DriftBands | None
     unfitted: DetectorEnsemble
-    names: Sequence[str]
     settings: MonitorSettings
     stage = "Setting limits"
 
-    def __post_init__(self) -> None:
-        data, rows, self.drift = self.data, np.flatnonzero(self.normal), None
-        if data.is_stream:
-            scaled = SensorBaselines.learn(data, rows, self.live).standardised(data, self.live)[0]
-            self.drift = DriftBands.learn(data, rows, scaled * self.settings.follows_drift)
-
-    def fit_for_tuning(self, train: np.ndarray) -> tuple[DetectorEnsemble, DetectorInputs]:
-        data, names = self.data, self.names
+    def fit_for_tuning(self, train: np.ndarray) -> _Fitted:
+        data, names = self.data, self.settings.detectors
         preprocessor: Preprocessor
         if self.drift:
             preprocessor = StreamPreprocessor.learn(data, train, self.live, self.drift)
-        elif data.store:
-            preprocessor = TracePreprocessor.learn(
-                data, train, readings=any(name in CELLS for name in names)
-            )
         else:
-            preprocessor = RowPreprocessor.learn(data, train, self.live)
+            has_network = any(name in CELLS for name in names)
+            preprocessor = learn_preprocessor(data, train, self.live, readings=has_network)
         inputs = preprocessor.transform(data)
         members = learn_members(data.shape, names, inputs, train, self.settings.seed)
         return replace(self.unfitted, preprocessor=preprocessor, members=members), inputs
 
-    def fit(self, train: np.ndarray) -> tuple[DetectorEnsemble, DetectorInputs]:
+    def fit(self, train: np.ndarray) -> _Fitted:
         """Without the views, which cannot be sent back from a cluster."""
         ensemble, inputs = self.fit_for_tuning(train)
         return ensemble, replace(inputs, views={}, sequences=None)
 
-    def predict(
-        self, fitted: tuple[DetectorEnsemble, DetectorInputs], rows: np.ndarray
-    ) -> tuple[np.ndarray, ...]:
+    def predict(self, fitted: _Fitted, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         ensemble, inputs = fitted
-        if (
-            ensemble.preprocessor and not inputs.views
-        ):  # a fold without normal rows shares the final fit
+        # A fold that holds out no normal rows shares the final fit.
+        if ensemble.preprocessor and not inputs.views:
             inputs = ensemble.preprocessor.transform(self.data)
-        return ensemble.raw(self.data, inputs, rows), inputs.is_ready[rows]
+        return ensemble.raw(inputs, rows), inputs.is_ready[rows]
 
-    def release(self, fitted: tuple[DetectorEnsemble, DetectorInputs]) -> None:
-        if self.data.store and isinstance(
-            preprocessor := fitted[0].preprocessor, TracePreprocessor
-        ):
+    def release(self, fitted: _Fitted) -> None:
+        preprocessor = fitted[0].preprocessor
+        if self.data.store and isinstance(preprocessor, TracePreprocessor):
             self.data.store.forget(preprocessor.features.preparations)
 
     def calibrate(self, fit: FoldFit) -> ModeFit:
         (ensemble, inputs), order = fit.fitted, np.argsort(fit.tuning_rows)
-        raw, is_ready = (
-            np.concatenate(each)[order] for each in zip(*fit.tuning_outputs, strict=True)
-        )
+        outputs = zip(*fit.tuning_outputs, strict=True)
+        raw, is_ready = (np.concatenate(each)[order] for each in outputs)
         is_ready &= inputs.is_ready
         if np.sum(normal := self.normal & is_ready) < FEWEST_ROWS // 4:
             raise InputError(

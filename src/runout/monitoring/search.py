@@ -1,6 +1,5 @@
 """Finding the anomalies in data that is mostly normal, without a quota of any kind."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,18 +7,21 @@ from scipy.special import chdtri
 
 from runout.data.examples import sample_rows
 from runout.models.detectors import DETECTORS, mcd_support
-from runout.monitoring.baselines import SMOOTHING, SensorBaselines
+from runout.monitoring.baselines import SMOOTHING, standardise
 from runout.monitoring.checks import SensorChecks
-from runout.monitoring.modes import OperatingModes
-from runout.monitoring.preprocessors import ROWS_TO_LEARN_FROM, RowPreprocessor, TracePreprocessor
-from runout.monitoring.sensor_data import SensorData
-from runout.questions.anomaly._limits import (
+from runout.monitoring.fitting import (
     MonitorFit,
     MonitorSettings,
     fit_monitor,
     live_sensors,
     widened,
 )
+from runout.monitoring.modes import OperatingModes
+from runout.monitoring.preprocessors import (
+    ROWS_TO_LEARN_FROM,
+    learn_preprocessor,
+)
+from runout.monitoring.sensor_data import SensorData
 from runout.series.monitoring import ewma_filter
 
 _ROUNDS, _FOLDS = 5, 5
@@ -55,7 +57,6 @@ def find_anomalies(
     candidates: np.ndarray,
     sure: np.ndarray,
     modes: OperatingModes,
-    names: Sequence[str],
     settings: MonitorSettings,
 ) -> np.ndarray:
     """The anomalies among the candidates, other than those that are sure to be normal.
@@ -70,11 +71,12 @@ def find_anomalies(
     # A slow fault must not be taken for drift while it is still among the rows.
     settings = replace(settings, follows_drift=False, most_folds=_FOLDS)
     # The slow filter would drag healthy rows along with each anomaly.
-    names = [name for name in names if name != "creep"] or names
+    quick = tuple(name for name in settings.detectors if name != "creep")
+    settings = replace(settings, detectors=quick or settings.detectors)
     left_out = found & ~sure
     for _ in range(_ROUNDS):
         normal = without_anomalies(data, candidates, left_out)
-        learned = fit_monitor(data, normal, modes, names, settings).calibrated(names, settings)
+        learned = fit_monitor(data, normal, modes, settings).calibrated(settings)
         before, found = found, clear_anomalies(learned) & candidates & ~sure
         if np.sum(found != before) <= 0.02 * found.sum():
             break
@@ -97,15 +99,10 @@ def _outliers(data: SensorData, candidates: np.ndarray, seed: int) -> np.ndarray
     if not len(live := live_sensors(data, candidates, SensorChecks.learn(data, candidates))):
         return np.zeros(len(data), dtype=bool)
     if data.is_stream:
-        scaled = SensorBaselines.learn(data, rows, live).standardised(data, live)[0]
+        scaled = standardise(data, rows, live)
         x = ewma_filter(scaled - np.median(scaled[rows], axis=0), data.starts, SMOOTHING)
     else:
-        preprocessor = (
-            TracePreprocessor.learn(data, rows)
-            if data.store
-            else RowPreprocessor.learn(data, rows, live)
-        )
-        x = preprocessor.transform(data).views["all"]()
+        x = learn_preprocessor(data, rows, live).transform(data).views["all"]()
     rows = sample_rows(rows, ROWS_TO_LEARN_FROM, seed)
     if x.shape[1] > (most := max(min(_MOST_DIRECTIONS, len(rows) // 15), 1)):
         x = x @ np.linalg.svd(x[rows], full_matrices=False)[2][:most].T
