@@ -72,9 +72,8 @@ def learn_modes(data: SensorData, normal: np.ndarray, *, is_sure: bool) -> Opera
     if "mode" in data.roles:
         labels = data.roles["mode"].fill_null("").filter(normal)
         counts = dict(labels.value_counts().iter_rows())
-        return OperatingModes(
-            tuple(sorted(n for n in counts if counts[n] >= FEWEST_ROWS)), is_given=True
-        )
+        names = sorted(name for name in counts if counts[name] >= FEWEST_ROWS)
+        return OperatingModes(tuple(names), is_given=True)
     clusters = [("", np.flatnonzero(normal))]
     for _ in range(_MOST_SPLITS if data.shape in ("rows", "stream") else 0):
         clusters = [part for cluster in clusters for part in _split(data, *cluster, is_sure)]

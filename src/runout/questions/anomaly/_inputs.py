@@ -93,17 +93,13 @@ class AnomalySchema:
         reading: InputSchema,
         options: ReadOptions,
     ) -> SensorData:
-        if image_detector := self.image_detector:
-            listing, plan = list_pictures(files), image_detector.plan
+        if detector := self.image_detector:
+            listing, plan = list_pictures(files), detector.plan
             units = units_to_score((sources[0], ()), listing, plan.pairing, reading, options)
             image_set = plan.image_set(listing, RowTable.of_units(units))
             data = data_of_pictures(units, image_set, self.mode)
             # In training, --check is read before there is a bank to compare it with.
-            return (
-                with_heat_maps(data, image_detector.heat_maps(image_set))
-                if image_detector.banks
-                else data
-            )
+            return with_heat_maps(data, detector.heat_maps(image_set)) if detector.banks else data
         if self.signals:
             listing = list_recordings(files, options, reading.roles.id)
             units = units_to_score(sources, listing, self.signals.pairing, reading, options)
@@ -153,9 +149,8 @@ def read_training_data(spec: AnomalySpec) -> tuple[SensorData, AnomalySchema]:
     require_sensors(sensors, left_out)
     unused = set(reading.facts) - {*sensors, mode, *(plan.columns if plan else ())}
     data = data_of_units(units, sensors, mode, spec.steps)
-    schema = AnomalySchema(
-        reading.without(unused).to_dict(), tuple(sensors), mode, None, signals=plan
-    )
+    saved = reading.without(unused).to_dict()
+    schema = AnomalySchema(saved, tuple(sensors), mode, None, signals=plan)
     return replace(data, files=signals).with_findings([*findings, *left_out]), schema
 
 
@@ -179,10 +174,8 @@ def _read_pictures(spec: AnomalySpec) -> tuple[SensorData, AnomalySchema]:
     if unused := [n for n in reading.facts if n not in (mode, *image_set.plan.pairing.columns)]:
         message = f"Left out because only the pictures are judged: {listed(unused)}."
         data = data.with_findings([Finding("unused_columns", message)])
-    saved = reading.without(unused).to_dict()
-    return data, AnomalySchema(
-        saved, data.names, mode, None, image_detector=ImageDetector(image_set.plan)
-    )
+    saved, detector = reading.without(unused).to_dict(), ImageDetector(image_set.plan)
+    return data, AnomalySchema(saved, data.names, mode, None, image_detector=detector)
 
 
 def _read_stream(spec: AnomalySpec) -> tuple[SensorData, AnomalySchema]:
@@ -194,9 +187,8 @@ def _read_stream(spec: AnomalySpec) -> tuple[SensorData, AnomalySchema]:
     roles = replace(spec.roles, layout=None)
     fleet, reading, signals = read_recorded_fleet(spec, tables, roles, keep)
     plan = signals.plan if signals else None
-    sensors, left_out = select_sensors(
-        _free_columns(fleet, keep), fleet.machines, _trusted(spec, plan)
-    )
+    columns = _free_columns(fleet, keep)
+    sensors, left_out = select_sensors(columns, fleet.machines, _trusted(spec, plan))
     require_sensors(sensors, left_out)
     step = usual_step(fleet.traces.along)
     data = data_of_fleet(fleet, sensors, spec.mode, step)

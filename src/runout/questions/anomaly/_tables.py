@@ -32,15 +32,14 @@ def _anomalies(analysis: AlarmAnalysis) -> np.ndarray:
 
 
 def _predictions(analysis: AlarmAnalysis) -> pl.DataFrame:
-    given, parts = analysis.given, np.where(analysis.dataset.learning, "held out", "new")
+    given, shown = analysis.given, analysis.shown
+    parts = np.where(analysis.dataset.learning, "held out", "new")
     frame = given.frame().with_columns(part=pl.Series(parts))
     if analysis.found is not None:
         frame = frame.with_columns(anomaly=pl.Series(_anomalies(analysis), dtype=pl.Int64))
     frames = [(given.data, frame)]
     if analysis.spec.check:
-        frames.append(
-            (analysis.shown.data, analysis.shown.frame().with_columns(part=pl.lit("new")))
-        )
+        frames.append((shown.data, shown.frame().with_columns(part=pl.lit("new"))))
     tables = []
     for data, frame in frames:
         if analysis.performance:
