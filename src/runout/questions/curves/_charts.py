@@ -25,8 +25,8 @@ def readings(sensor: FittedSensor, row: int, name: str, tone: Tone = "auto") -> 
 
 def mean_and_spread(sensor: FittedSensor, tone: Tone = "baseline") -> Series:
     """The mean, inside the band that holds nine curves in ten."""
-    components = sensor.model.fit.components
-    if sensor.model.fit.grid.sparse:
+    components = sensor.fit.components
+    if sensor.fit.grid.sparse:
         reach = 1.645 * np.sqrt(components.variances @ components.functions**2)
         lower, upper = components.mean - reach, components.mean + reach
     else:
@@ -127,7 +127,7 @@ def score_profiler(
             sensor.name,
             "curve with these scores",
             sensor.axis.points,
-            np.vstack([sensor.model.fit.components.mean, added[:count]]),
+            np.vstack([sensor.fit.components.mean, added[:count]]),
             references=[mean_and_spread(sensor)],
         )
         for sensor, added in functions

@@ -57,7 +57,7 @@ class CurvesEvaluation(Evaluation):
         """The share of a sensor's variance that each reported component explains."""
         if self.model.joint and self.model.reports_joint:
             return self.model.joint.shares_of(sensor)
-        return self.sensors[sensor].model.fit.shares
+        return self.sensors[sensor].fit.shares
 
     def summary(self) -> dict[str, Any]:
         summary = {
@@ -73,8 +73,8 @@ class CurvesEvaluation(Evaluation):
                     "unit": self.name_of(odd.row),
                     "oddness": odd.size,
                     "sensor": odd.sensor.name,
-                    "start": odd.sensor.model.fit.grid.along[odd.first],
-                    "end": odd.sensor.model.fit.grid.along[odd.last],
+                    "start": odd.sensor.fit.grid.along[odd.first],
+                    "end": odd.sensor.fit.grid.along[odd.last],
                     "by": odd.by,
                 }
                 for odd in self.oddest
@@ -89,7 +89,7 @@ class CurvesEvaluation(Evaluation):
         return summary
 
     def _sensor_entry(self, sensor: FittedSensor) -> dict[str, Any]:
-        fit, stages = sensor.model.fit, self.model.preparations[sensor.model.trace_set].stages
+        fit, stages = sensor.fit, self.model.preparations[sensor.model.trace_set].stages
         return {
             "curves": sensor.measures.scored.sum(),
             "steps": [str(stage.step) for stage in stages],

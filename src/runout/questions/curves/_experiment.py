@@ -141,14 +141,14 @@ def evaluate_experiment(data: Runs, held_out: OutOfFold, seed: int) -> Experimen
             sensor.model.ideal,
         )
         terms = design.matrix(settings[rows])
-        responses.append(CurveResponse.fit(sensor.model.fit, terms, sensor.observed(rows)))
+        responses.append(CurveResponse.fit(sensor.fit, terms, sensor.observed(rows)))
         if ideal.has_target or ideal.limited.any():
-            goals.append(CurveGoal(responses[-1].shapes, sensor.variation, **vars(ideal)))
+            goals.append(CurveGoal(responses[-1].shapes, sensor.fit.variation, **vars(ideal)))
     best = best_settings(design, goals, seed) if goals else None
     folds = np.full(len(settings), np.nan)
     for number, fold in enumerate(held_out.splitter.folds, 1):
         folds[fold.test] = number
-    errors, scales = held_out_errors(held_out, len(settings)), [s.variation for s in sensors]
+    errors, scales = held_out_errors(held_out, len(settings)), [s.fit.variation for s in sensors]
     tried = design.matrix(settings[sample_rows(runs, _RUNS_TO_FIT)])
     return Experiment(
         **vars(replace(data, findings=[*data.findings, *_design_findings(design, tried, best)])),

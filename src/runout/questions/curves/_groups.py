@@ -121,7 +121,7 @@ def oddest(sensors: Sequence[FittedSensor], oddness: np.ndarray) -> list[Departu
         if worst[row] > 0:
             sensor = sensors[int(np.nanargmax(oddness[:, row]))]
             scores = sensor.model.yardstick.clipped(sensor.measures.scores[row])
-            ordinary = sensor.model.fit.fitted(scores)
+            ordinary = sensor.fit.fitted(scores)
             found.append(Departure.between(sensor, row, worst[row], ordinary))
     return found
 

@@ -61,7 +61,7 @@ def _answer(evaluation: CurvesEvaluation) -> str:
         sensors = counted(len(evaluation.sensors), "sensor")
         answer += f"{evaluation.scored:,} units differ across their {sensors}."
     else:
-        does = first.axis.shape_words(first.model.fit.components.functions[0])
+        does = first.axis.shape_words(first.fit.components.functions[0])
         answer += (
             f"{evaluation.scored:,} curves differ. {'It' if count == 1 else 'The first'} {does}."
         )
@@ -89,7 +89,7 @@ def _figures(evaluation: CurvesEvaluation) -> list[KeyFigure]:
     which = (
         f"at worst, for {worst.name}"
         if len(sensors) > 1
-        else f"by {counted(worst.model.fit.count, 'component')}"
+        else f"by {counted(worst.fit.count, 'component')}"
     )
     left_out = f"{units - evaluation.scored:,} left out" * (units > evaluation.scored)
     clusters = evaluation.clusters
@@ -107,14 +107,13 @@ def _overview(evaluation: CurvesEvaluation) -> Section:
     rows: list[list[Cell]] = [
         [
             sensor.name,
-            fit.count,
+            sensor.fit.count,
             f"{max(sensor.reproduced, 0):.1%}",
             sensor.grade,
-            f"{fit.shares[0]:.0%}",
-            sensor.axis.shape_words(fit.components.functions[0]),
+            f"{sensor.fit.shares[0]:.0%}",
+            sensor.axis.shape_words(sensor.fit.components.functions[0]),
         ]
         for sensor in evaluation.sensors
-        for fit in [sensor.model.fit]
     ]
     caption = "Each has a section of its own below."
     if len(rows) > MOST_PANELS:

@@ -107,7 +107,7 @@ def _terms_table(experiment: Experiment) -> ReportTable:
                 shape = response.shapes[term]
                 size = float(np.sqrt((shape**2).mean()))
                 row: list[Cell] = [names[term], sensor.name, size, sensor.axis.shape_words(shape)]
-                found.append((size / sensor.variation, row))
+                found.append((size / sensor.fit.variation, row))
     rows = [row for _, row in sorted(found, key=lambda pair: -pair[0])[:_TERMS_LISTED]]
     caption = (
         "Terms beyond three standard errors. The effect is the root mean square change of the "

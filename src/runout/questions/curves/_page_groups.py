@@ -50,7 +50,7 @@ def clusters_section(evaluation: CurvesEvaluation) -> Section:
 
 def _cluster_means(sensor: FittedSensor, clusters: Grouping) -> tuple[float, Chart]:
     """How far the clusters' mean curves lie apart on this sensor, and their chart."""
-    fit, series, means = sensor.model.fit, [], []
+    fit, series, means = sensor.fit, [], []
     for code, label in enumerate(clusters.levels):
         rows = np.flatnonzero(sensor.measures.scored & (clusters.codes == code))[:200]
         if not len(rows):
@@ -62,7 +62,7 @@ def _cluster_means(sensor: FittedSensor, clusters: Grouping) -> tuple[float, Cha
     chart = Chart(
         f"Mean of {sensor.name}", "A line per cluster.", sensor.axis.label, sensor.name, series
     )
-    return float(np.std(means, axis=0).mean() / sensor.variation), chart
+    return float(np.std(means, axis=0).mean() / sensor.fit.variation), chart
 
 
 def odd_section(evaluation: CurvesEvaluation) -> Section:

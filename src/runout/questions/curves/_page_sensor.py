@@ -30,7 +30,7 @@ _GRADES = {
 
 def sensor_section(evaluation: CurvesEvaluation, sensor: FittedSensor) -> Section:
     """Many sensors each get fewer charts of a kind."""
-    fit, is_brief = sensor.model.fit, len(evaluation.sensors) > 3
+    fit, is_brief = sensor.fit, len(evaluation.sensors) > 3
     colours = evaluation.colourings
     functions = fit.components.functions[: fit.count]
     shown = min(fit.count, 2 if is_brief else 4)
@@ -53,7 +53,7 @@ def sensor_section(evaluation: CurvesEvaluation, sensor: FittedSensor) -> Sectio
 
 def joint_section(evaluation: CurvesEvaluation, joint: JointComponents) -> Section:
     functions = [
-        (sensor, joint.functions_of(place, sensor.model.fit.components))
+        (sensor, joint.functions_of(place, sensor.fit.components))
         for place, sensor in enumerate(evaluation.sensors)
     ][:MOST_PANELS]
     count = min(len(joint.shares), 6)
@@ -88,7 +88,7 @@ def _functions_chart(sensor: FittedSensor, functions: np.ndarray, shares: np.nda
 
 
 def _plus_and_minus(sensor: FittedSensor, k: int) -> Chart:
-    fit, x = sensor.model.fit, sensor.axis.points
+    fit, x = sensor.fit, sensor.axis.points
     mean, function = fit.components.mean, fit.components.functions[k]
     change = 2 * np.sqrt(fit.components.variances[k]) * function
     series = [
@@ -117,14 +117,10 @@ def _path_chart(selection: ModelSelection) -> Chart:
 def _fit_chart(evaluation: CurvesEvaluation, sensor: FittedSensor) -> Chart:
     scored = np.flatnonzero(sensor.measures.scored)
     ranked = scored[np.argsort(sensor.measures.figures["residual"][scored], kind="stable")]
-    fit, series = sensor.model.fit, []
+    fit, series = sensor.fit, []
     for word, row in (("typical", ranked[len(ranked) // 2]), ("worst", ranked[-1])):
-        own = readings(
-            sensor,
-            row,
-            f"{word}: {evaluation.name_of(row)}",
-            "model" if word == "typical" else "bad",
-        )
+        name = f"{word}: {evaluation.name_of(row)}"
+        own = readings(sensor, row, name, "model" if word == "typical" else "bad")
         seen = np.flatnonzero(~np.isnan(sensor.observed(np.array([row]))[0]))
         part = slice(seen[0], seen[-1] + 1)
         fitted = fit.fitted(sensor.measures.scores[row])[part]
@@ -136,7 +132,7 @@ def _fit_chart(evaluation: CurvesEvaluation, sensor: FittedSensor) -> Chart:
 def _residual_chart(sensor: FittedSensor) -> Chart:
     x, residuals = sensor.axis.points, sensor.residuals
     series: Sequence[Series]
-    if sensor.model.fit.grid.sparse:
+    if sensor.fit.grid.sparse:
         rows, points = np.nonzero(~np.isnan(residuals))
         series = [Series("residual", x[points], residuals[rows, points], "points", "model")]
         caption = "Each reading less its fit."

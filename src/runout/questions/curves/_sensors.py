@@ -14,6 +14,7 @@ from runout.data.traces import Traces
 from runout.data.units import Units
 from runout.functional import (
     MOST_POINTS,
+    CurveDecomposition,
     CurveMeasures,
     FPCAOptions,
     ModelSelection,
@@ -47,17 +48,16 @@ class FittedSensor:
     def name(self) -> str:
         return self.model.name
 
+    @property
+    def fit(self) -> CurveDecomposition:
+        return self.model.fit
+
     @cached_property
     def axis(self) -> DisplayAxis:
-        return DisplayAxis.of(self.traces, self.model.fit.grid)
-
-    @property
-    def variation(self) -> float:
-        """The standard deviation of the curves round their mean."""
-        return self.model.fit.variation
+        return DisplayAxis.of(self.traces, self.fit.grid)
 
     def observed(self, rows: np.ndarray) -> np.ndarray:
-        return self.model.fit.place(self.traces, rows)
+        return self.fit.place(self.traces, rows)
 
     @cached_property
     def sample(self) -> np.ndarray:
@@ -70,18 +70,18 @@ class FittedSensor:
 
     @cached_property
     def residuals(self) -> np.ndarray:
-        return self.curves - self.model.fit.fitted(self.measures.scores[self.sample])
+        return self.curves - self.fit.fitted(self.measures.scores[self.sample])
 
     @cached_property
     def reproduced(self) -> float:
         """The share of the readings' variance round the mean that the fitted curves reproduce."""
-        centred = self.curves - self.model.fit.centre
+        centred = self.curves - self.fit.centre
         return float(1 - np.nansum(self.residuals**2) / (np.nansum(centred**2) or 1.0))
 
     @cached_property
     def pattern(self) -> float:
         """The correlation of neighbouring residuals: near zero if only noise is left."""
-        left = self.residuals[:, self.model.fit.grid.anchors]
+        left = self.residuals[:, self.fit.grid.anchors]
         return float(np.nansum(left[:, 1:] * left[:, :-1]) / (np.nansum(left**2) or 1.0))
 
     @property
@@ -114,7 +114,7 @@ def fit_sensors(
 
 
 def _diagnose(sensor: FittedSensor, options: FPCAOptions) -> list[Finding]:
-    fit, scored = sensor.model.fit, int(sensor.measures.scored.sum())
+    fit, scored = sensor.fit, int(sensor.measures.scored.sum())
     remarks = {}
     if sensor.grade == "poor":
         advice = (
@@ -158,7 +158,7 @@ def _unequal_lengths(spec: CurvesSpec, sensors: Sequence[FittedSensor]) -> list[
     is_aligned = any(s.name.startswith("align:") and s.name != "align:start" for s in spec.steps)
     spans = [s.measures.figures["end"] - s.measures.figures["start"] for s in sensors]
     quartiles = np.array([np.nanquantile(span, [0.25, 0.75]) for span in spans])
-    is_dense = [not sensor.model.fit.grid.sparse for sensor in sensors]
+    is_dense = [not sensor.fit.grid.sparse for sensor in sensors]
     if is_aligned or not ((quartiles[:, 1] > 1.015 * quartiles[:, 0]) & is_dense).any():
         return []
     how = "align:step" if spec.step else "align:dtw or align:unit"

@@ -56,7 +56,7 @@ class SensorRuns:
         self, sensor: FittedSensor, runs: np.ndarray, terms: np.ndarray, options: FPCAOptions
     ) -> None:
         scored = sensor.measures.scored[runs]
-        self.name, self.final = sensor.name, sensor.model.fit
+        self.name, self.final = sensor.name, sensor.fit
         self.runs, self.terms = runs[scored], terms[scored]
         self.traces = take_units(sensor.traces, self.runs)
         method = "sparse" if self.final.grid.sparse else options.method or "direct"

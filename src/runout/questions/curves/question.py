@@ -137,7 +137,7 @@ def _model(
 ) -> CurvesModel:
     joint = None
     if len(sensors) > 1:
-        components = [sensor.model.fit.components for sensor in sensors]
+        components = [sensor.fit.components for sensor in sensors]
         scores = [sensor.measures.scores for sensor in sensors]
         joint = fit_joint_components(components, scores, spec.components if spec.joint else None)
     # New curves come without their supplementary table, which alone may have held the ids.
