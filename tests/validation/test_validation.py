@@ -4,7 +4,7 @@ from sklearn import metrics as reference
 
 from runout.validation import metrics
 from runout.validation.resampling import estimate
-from runout.validation.splits import forward_folds, nested_folds
+from runout.validation.splits import folds_within_runs, forward_folds, nested_folds
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -95,3 +95,11 @@ def test_forward_folds_train_only_on_what_was_known(seed):
             assert time[train].max() < time[held].min()
             assert time[train].max() + delay <= time[held].min()
             assert not set(groups[train]) & set(groups[held])
+
+
+def test_long_runs_are_held_out_in_stretches():
+    labels = np.repeat([0, 1, 0], 30)
+    splitter = folds_within_runs(labels, 3)
+    assert sorted(splitter.test_rows) == list(range(90))
+    assert splitter.folds[0].test.tolist() == [*range(10), *range(50, 60), *range(70, 80)]
+    assert folds_within_runs(np.arange(90) // 10 % 2, 3) is None

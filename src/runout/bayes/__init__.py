@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     )
     from runout.bayes._diagnosis import (
         DiagnosticModel,
-        NextCheck,
         RankedCause,
         evidence_contributions,
     )
@@ -28,7 +27,14 @@ if TYPE_CHECKING:
         values_of_information,
     )
     from runout.bayes._files import is_model_file, read_model, read_network
-    from runout.bayes._hmm import WearHistories, WearModel, fit_wear_model
+    from runout.bayes._hmm import (
+        WearHistories,
+        WearModel,
+        WearPreprocessor,
+        fit_wear_model,
+        step_counts,
+        step_length,
+    )
     from runout.bayes._inference import (
         Beliefs,
         conflicting_evidence,
@@ -39,6 +45,7 @@ if TYPE_CHECKING:
         posteriors,
     )
     from runout.bayes._learning import (
+        CaseTable,
         NetworkLearner,
         empty_network,
         fit_tables,
@@ -46,18 +53,22 @@ if TYPE_CHECKING:
         uncertainty_coefficients,
     )
     from runout.bayes._maintenance import (
+        CostRates,
         MaintenanceCosts,
+        ReplayedRule,
+        WearFit,
+        cheapest_interval,
+        first_stops,
         fixed_interval_cost_rates,
         maintenance_policy,
         maintenance_pomdp,
         simulate_cost_rates,
-        stage_confusion,
     )
     from runout.bayes._network import MISSING, BayesianNetwork
     from runout.bayes._pbvi import solve_pomdp
     from runout.bayes._pomdp import Pomdp, PomdpPolicy
-    from runout.bayes._repair import RepairOrder, repair_order
-    from runout.bayes._residuals import residual_binnings
+    from runout.bayes._query import CaseQuery
+    from runout.bayes._repair import repair_order
     from runout.bayes._structure import ArcConstraints
     from runout.bayes.field import systematic_failures
 
@@ -67,27 +78,33 @@ __all__ = [
     "ArcConstraints",
     "BayesianNetwork",
     "Beliefs",
+    "CaseQuery",
+    "CaseTable",
     "ColumnBinning",
+    "CostRates",
     "DiagnosticModel",
     "DiagramDefinition",
     "InfluenceDiagram",
     "InformationValue",
     "MaintenanceCosts",
     "NetworkLearner",
-    "NextCheck",
     "Pomdp",
     "PomdpPolicy",
     "RankedCause",
-    "RepairOrder",
+    "ReplayedRule",
     "Strategy",
+    "WearFit",
     "WearHistories",
     "WearModel",
+    "WearPreprocessor",
     "best_strategy",
     "categorical_binning",
+    "cheapest_interval",
     "conflicting_evidence",
     "empty_network",
     "encode_cases",
     "evidence_contributions",
+    "first_stops",
     "fit_tables",
     "fit_wear_model",
     "fixed_choice_costs",
@@ -105,10 +122,10 @@ __all__ = [
     "read_model",
     "read_network",
     "repair_order",
-    "residual_binnings",
     "simulate_cost_rates",
     "solve_pomdp",
-    "stage_confusion",
+    "step_counts",
+    "step_length",
     "systematic_failures",
     "uncertainty_coefficients",
     "values_of_information",
@@ -126,7 +143,14 @@ _HOMES = {
         "values_of_information",
     ),
     "_files": ("is_model_file", "read_model", "read_network"),
-    "_hmm": ("WearHistories", "WearModel", "fit_wear_model"),
+    "_hmm": (
+        "WearPreprocessor",
+        "step_counts",
+        "step_length",
+        "WearHistories",
+        "WearModel",
+        "fit_wear_model",
+    ),
     "_inference": (
         "Beliefs",
         "conflicting_evidence",
@@ -137,6 +161,7 @@ _HOMES = {
         "posteriors",
     ),
     "_learning": (
+        "CaseTable",
         "NetworkLearner",
         "fit_tables",
         "learn_network",
@@ -144,8 +169,12 @@ _HOMES = {
         "empty_network",
     ),
     "_maintenance": (
+        "ReplayedRule",
+        "cheapest_interval",
+        "first_stops",
+        "CostRates",
+        "WearFit",
         "MaintenanceCosts",
-        "stage_confusion",
         "fixed_interval_cost_rates",
         "maintenance_policy",
         "maintenance_pomdp",
@@ -154,10 +183,10 @@ _HOMES = {
     "_network": ("MISSING", "BayesianNetwork"),
     "_pbvi": ("solve_pomdp",),
     "_pomdp": ("PomdpPolicy", "Pomdp"),
-    "_repair": ("RepairOrder", "repair_order"),
-    "_residuals": ("residual_binnings",),
+    "_repair": ("repair_order",),
     "_structure": ("ArcConstraints",),
-    "_diagnosis": ("NextCheck", "DiagnosticModel", "RankedCause", "evidence_contributions"),
+    "_diagnosis": ("DiagnosticModel", "RankedCause", "evidence_contributions"),
+    "_query": ("CaseQuery",),
     "field": ("systematic_failures",),
 }
 __getattr__ = lazy_exports(

@@ -135,6 +135,13 @@ def _class_cuts(values: np.ndarray, classes: np.ndarray, most: int) -> list[floa
     return candidates[np.array(ends[1:-1], int) - 1].tolist()
 
 
+def mutual_information(counts: np.ndarray) -> float:
+    """The mutual information of a two-way table of counts, in nats, times their number."""
+    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / max(counts.sum(), 1)
+    seen = counts > 0
+    return float(counts[seen] @ np.log(counts[seen] / expected[seen]))
+
+
 def _total_entropy(counts: np.ndarray) -> np.ndarray:
     shares = counts / np.maximum(counts.sum(axis=-1, keepdims=True), 1)
     return -(counts * np.log(np.maximum(shares, 1e-300))).sum(axis=-1)

@@ -1,7 +1,7 @@
 """Ranking the causes of a case, and choosing what to check next."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -100,6 +100,23 @@ class DiagnosticModel:
             figures = float(beliefs[column]), float(self.prior[column])
             suspects.append(RankedCause(network.names[owner], state, *figures))
         return suspects
+
+    def lifts(self, codes: np.ndarray, causes: np.ndarray) -> np.ndarray:
+        """Cases x variables: how many times likelier the case's cause makes each finding, or 0."""
+        network = self.network
+        distinct, which = np.unique(causes, return_inverse=True)
+        given = network.owners != network.owners[distinct, None]
+        given[np.arange(len(distinct)), distinct] = True
+        lifts = infer(network, given).values / np.maximum(self.prior, 1e-300)
+        found = lifts[which[:, None], network.offsets[:-1] + codes.clip(0)]
+        return np.nan_to_num(np.where(codes != MISSING, found, 0))
+
+    def with_target(self, variable: int) -> "DiagnosticModel":
+        """The same, with every state of one variable as a fault."""
+        return replace(self, faults=tuple(np.flatnonzero(self.network.owners == variable).tolist()))
+
+    def rarest_state(self, variable: int) -> int:
+        return int(self.prior[self.network.columns(variable)].argmin())
 
     def next_checks(self, evidence: Evidence | None = None) -> list[NextCheck]:
         """What can still be observed, by information about the causes for its cost."""

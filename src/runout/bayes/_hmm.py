@@ -7,12 +7,18 @@ import numpy as np
 from runout.data.errors import InputError
 from runout.data.kernels import kernel
 from runout.data.tags import saved
+from runout.series.monitoring import forward_fill
+from runout.series.regimes import Regimes
+from runout.survival import LifeHistories
 
 MOST_STAGES = 8
 _ROUNDS, _SETTLED = 40, 3e-4  # of the log-likelihood per step
 _RIDGE = 1e-3
 _MAIN = 0.35  # of the spread of the stages in their first direction
 _FARTHEST = 15.0  # in log-likelihood: limits the effect of one outlier on the stage
+_STEPS_PER_LIFE = 400  # at most, in a usual life: readings that come faster are averaged
+_LONGEST = 20_000  # steps of one life
+_WILDEST = 10  # standard deviations
 
 
 @dataclass(frozen=True)
@@ -198,3 +204,51 @@ def _backward(beliefs: np.ndarray, offsets: np.ndarray, moves: np.ndarray) -> np
             for stage in range(count):
                 beliefs[step, stage], hindsight[stage] = hindsight[stage], 0.0
     return counts
+
+
+def step_length(lives: LifeHistories) -> float:
+    """A whole number of the usual gaps between readings."""
+    shortest = max(np.median(lives.end[lives.failed]) / _STEPS_PER_LIFE, lives.end.max() / _LONGEST)
+    return lives.gap * float(np.ceil(shortest / lives.gap))
+
+
+def step_counts(lives: LifeHistories, step: float) -> np.ndarray:
+    """The steps of each life. A reading in the step of a failure is too late to act on."""
+    ends, last = _steps(lives.end, step), _steps(lives.age[lives.last], step)
+    return np.where(lives.failed, np.maximum(ends, 1), last + 1)
+
+
+def _steps(age: np.ndarray, step: float) -> np.ndarray:
+    return np.rint(age / step).clip(0, _LONGEST).astype(int)
+
+
+@saved("diagnose.wear_preprocessor")
+@dataclass(frozen=True)
+class WearPreprocessor:
+    """Puts readings on even steps of age, with the effect of the settings taken out."""
+
+    step: float
+    regimes: Regimes
+
+    def histories(self, lives: LifeHistories) -> WearHistories:
+        steps, lengths = _steps(lives.age, self.step), step_counts(lives, self.step)
+        offsets, kept = np.r_[0, lengths.cumsum()], steps < lengths[lives.owner]
+        z = self.regimes.standardised(lives.values, lives.conditions)[kept].clip(
+            -_WILDEST, _WILDEST
+        )
+        rows, total = (offsets[lives.owner] + steps)[kept], offsets[-1]
+        readings = np.full((total, z.shape[1]), np.nan)
+        for sensor, column in enumerate(z.T):
+            known = ~np.isnan(column)
+            counts = np.bincount(rows[known], minlength=total)
+            sums = np.bincount(rows[known], column[known], total)
+            np.divide(sums, counts, out=readings[:, sensor], where=counts > 0)
+        return WearHistories(_held(readings, offsets), offsets, lives.failed)
+
+
+def _held(readings: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """Where only some sensors were read, the others keep their last value of the same life."""
+    starts = np.isin(np.arange(len(readings)), offsets)
+    return np.where(
+        np.isnan(readings).all(axis=1, keepdims=True), np.nan, forward_fill(readings, starts)
+    )

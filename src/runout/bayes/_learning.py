@@ -2,15 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 import polars as pl
 
-from runout.bayes._binning import ColumnBinning, encode_cases, learn_binning
+from runout.bayes._binning import ColumnBinning, encode_cases, learn_binning, mutual_information
 from runout.bayes._elimination import MOST_CELLS, plan_elimination
 from runout.bayes._inference import CELLS_AT_ONCE, infer
 from runout.bayes._network import MISSING, BayesianNetwork, sample_categorical
+from runout.bayes._residuals import residual_binnings
 from runout.bayes._structure import ArcConstraints, Parents, search_structure
 from runout.data.errors import InputError
 from runout.data.examples import sample_rows
@@ -150,19 +151,41 @@ class NetworkLearner:
         return filled
 
 
+@dataclass(frozen=True)
+class CaseTable:
+    """A row per case, and how its columns become the variables of a network."""
+
+    table: pl.DataFrame
+    target: ColumnBinning | None = None  # the states of the first column, if it is to be predicted
+    bins: int | None = None
+    with_residuals: bool = False
+
+    @cached_property
+    def classes(self) -> np.ndarray:
+        assert self.target is not None
+        return self.target.codes(self.table[:, 0])[0]
+
+    def binned(
+        self, rows: np.ndarray
+    ) -> tuple[tuple[ColumnBinning, ...], BayesianNetwork, np.ndarray]:
+        """Bins as learned from ``rows``, the variables that they make, and every case in them."""
+        known = self.table[rows]
+        if self.target is None:
+            binnings = [learn_binning(column, bins=self.bins) for column in known]
+        else:
+            classes, others = self.classes[rows], known.get_columns()[1:]
+            binnings = [self.target, *(learn_binning(c, classes, self.bins) for c in others)]
+            if self.with_residuals:
+                binnings += residual_binnings(binnings, known, classes, self.bins)
+        return tuple(binnings), empty_network(binnings), encode_cases(binnings, self.table)
+
+
 def learn_network(
     table: pl.DataFrame, *, bins: int | None = None, seed: int = 0
 ) -> BayesianNetwork:
     """Learn arcs and tables from a row per case. Numbers are binned, and nulls are missing."""
-    codings = [learn_binning(column, bins=bins) for column in table]
-    return NetworkLearner(empty_network(codings), seed=seed).fit(encode_cases(codings, table))
-
-
-def mutual_information(counts: np.ndarray) -> float:
-    """The mutual information of a two-way table of counts, in nats, times their number."""
-    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / max(counts.sum(), 1)
-    seen = counts > 0
-    return float(counts[seen] @ np.log(counts[seen] / expected[seen]))
+    _, frame, codes = CaseTable(table, bins=bins).binned(np.arange(len(table)))
+    return NetworkLearner(frame, seed=seed).fit(codes)
 
 
 def _depends(counts: np.ndarray) -> bool:

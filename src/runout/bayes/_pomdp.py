@@ -1,6 +1,6 @@
 """A partially observable Markov decision process, and policies for it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +9,8 @@ from runout.bayes._network import sample_categorical
 from runout.data.tags import saved
 
 Chooser = Callable[[np.ndarray], np.ndarray]  # from rows of beliefs to an action for each
+_MOST_STEPS, _WORK = 3000, 1.5e9  # of the simulation, and its multiplications
+_NEGLIGIBLE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -43,15 +45,30 @@ class Pomdp:
 
     def simulate(
         self, choose: Chooser, runs: int, steps: int, seed: int = 0
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The state, the action and the reward of each step of each run, as steps x runs."""
+    ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """Step by step, the state, the belief and the action of each simulated run."""
         rng = np.random.default_rng(seed)
         states, beliefs = self.begin(runs, rng)
-        visited, taken = np.empty((2, steps, runs), np.int64)
-        for step in range(steps):
-            visited[step], taken[step] = states, choose(beliefs)
-            states, beliefs = self.step(states, beliefs, taken[step], rng)
-        return visited, taken, self.rewards[taken, visited]
+        for _ in range(steps):
+            actions = choose(beliefs)
+            yield states, beliefs, actions
+            states, beliefs = self.step(states, beliefs, actions, rng)
+
+    def simulate_values(self, policy: "PomdpPolicy", seed: int) -> tuple[np.ndarray, np.ndarray]:
+        """The discounted reward of each of many runs, and the share of steps with each action.
+
+        Runs go on until the discount leaves little; the policy's own value stands for that rest.
+        """
+        steps = int(min(np.log(_NEGLIGIBLE) / np.log(max(self.discount, 0.01)) + 1, _MOST_STEPS))
+        per_run = steps * len(self.states) * (len(self.states) + len(policy.actions) + 200)
+        runs = int(np.clip(_WORK / per_run, 40, 4000))
+        rewards, counts = np.empty((steps, runs)), np.zeros(len(self.actions))
+        walk = self.simulate(policy.action, runs, steps, seed)
+        for step, (states, beliefs, actions) in enumerate(walk):
+            is_last = step == steps - 1
+            rewards[step] = policy.value(beliefs) if is_last else self.rewards[actions, states]
+            counts += np.bincount(actions, minlength=len(counts))
+        return self.discount ** np.arange(steps) @ rewards, counts / counts.sum()
 
     def values_of(self, actions: np.ndarray) -> np.ndarray:
         """The value of each state, where the action taken depends on the true state alone."""

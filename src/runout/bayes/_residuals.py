@@ -6,8 +6,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from runout.bayes._binning import ColumnBinning, learn_binning
-from runout.bayes._learning import mutual_information
+from runout.bayes._binning import ColumnBinning, learn_binning, mutual_information
 from runout.bayes._network import MISSING
 
 _MOST_TERMS = 6

@@ -18,6 +18,8 @@ TO_FORMAT_2 = Migration(
         "anomaly.model": {"intake": "schema"},
         "anomaly.monitor": {"watches": "ensembles"},
         # bayes, diagnose
+        "diagnose.network_model": {"codings": "binnings"},
+        "diagnose.wear_model": {"intake": "schema", "gauge": "preprocessor"},
         # curves, functional
         # decision, drift, study
         # failure, fleet

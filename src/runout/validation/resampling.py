@@ -71,3 +71,9 @@ def estimate(cards: Sequence[Scorecard], clusters: np.ndarray, seed: int) -> dic
             float(value), float(np.minimum(low, value)), float(np.maximum(high, value))
         )
     return estimates
+
+
+def mean_of_runs(runs: np.ndarray) -> Estimate:
+    """The mean of independent runs, with its 95% interval."""
+    mean, margin = float(runs.mean()), float(1.96 * runs.std(ddof=1) / np.sqrt(len(runs)))
+    return Estimate(mean, mean - margin, mean + margin)

@@ -23,6 +23,7 @@ _FEWEST_TO_TRAIN = 8
 _TIME_CUTS = (0.2, 0.3, 0.4, 0.52, 0.64, 0.76, 0.88)
 _TIME_CUTS_WHEN_LARGE = (0.2, 0.3, 0.4, 0.6, 0.8)
 _WARM_UP = 2
+_LONG_RUN = 20  # rows, on average
 _PART_WORDS = [word for spellings in SPLIT_WORDS.values() for word in spellings]
 
 
@@ -46,6 +47,20 @@ def leave_fold_out(rows: np.ndarray, fold_of: np.ndarray) -> tuple[Split, ...]:
 def plain_folds(rows: np.ndarray, fold_of: np.ndarray) -> tuple[Fold, ...]:
     """The same as folds, for a model that needs no tuning."""
     return tuple(Fold(*split) for split in leave_fold_out(rows, fold_of))
+
+
+def folds_within_runs(labels: np.ndarray, count: int) -> Splitter | None:
+    """Where labels come in long runs, folds that each hold out one stretch of every run.
+
+    Neighbouring rows of a run are alike, so random folds would flatter a model.
+    """
+    rows, run = np.arange(len(labels)), np.cumsum(np.diff(labels, prepend=labels[0]) != 0)
+    sizes = np.bincount(run)
+    if len(rows) < _LONG_RUN * len(sizes) or (sizes[run] > 1).mean() <= 0.99:
+        return None
+    stretch = (rows - (sizes.cumsum() - sizes)[run]) * count // sizes[run]
+    folds = plain_folds(rows, (stretch + run) % count)
+    return Splitter("consecutive", folds, groups=run * count + stretch)
 
 
 def nested_folds(

@@ -1,165 +1,208 @@
-"""A table of past cases, made ready for learning: its variables and what is known of the arcs."""
+"""Diagnosis with a network that is learned from past cases."""
 
-import re
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from runout import bayes
-from runout.bayes import MISSING, ArcConstraints, BayesianNetwork, ColumnBinning
-from runout.data.errors import InputError, listed
+from runout.bayes import MISSING, BayesianNetwork
+from runout.data.content import Page
+from runout.data.errors import listed
+from runout.data.extras import require
 from runout.data.findings import Finding
-from runout.data.units import Units
+from runout.data.formatting import percent
+from runout.data.parallel import report_progress
+from runout.data.units import prepend_keys
+from runout.pipeline.question import Question
+from runout.questions.diagnose._case_data import CaseData, arc_constraints, read_cases
+from runout.questions.diagnose._case_validation import (
+    CaseLearner,
+    CasePerformance,
+    learning_rows,
+    plan_cases,
+)
+from runout.questions.diagnose._network import (
+    NetworkEvaluation,
+    as_asked,
+    evaluate_query,
+    query_of,
+    query_summary,
+)
+from runout.questions.diagnose._page_cases import NOT_CAUSAL, arc_section, with_performance
+from runout.questions.diagnose._page_network import query_page
+from runout.questions.diagnose.model import NetworkModel, key_table, picked
 from runout.questions.diagnose.spec import DiagnoseSpec
-from runout.read import find_column, match_names
-from runout.schema.hints import is_id_like, is_lot_like, is_time_like
-from runout.schema.input_schema import InputSchema
-from runout.schema.units import read_units
+from runout.report.sections.common import findings_section
+from runout.schema.drift.sample import InputSample
+from runout.validation.cross_validation import OutOfFold
+from runout.validation.splitter import Splitter
 
-FEWEST_CASES, MOST_COLUMNS, MOST_FAULTS = 30, 150, 100
-_GIVES_AWAY = 0.97  # of the uncertainty about the fault
-_LEFT_OUT = {
-    "constant": "Left out, as they never vary",
-    "time_like": "Left out, as they are dates or times",
-    "lot_like": "Left out, as they name lots (--trust keeps one)",
-    "id_like": "Left out, as they name the cases (--trust keeps one)",
-    "leak": "Left out, as each gives the fault away (if known beforehand, keep it with --trust)",
-}
+_HALVES, _HALVES_WHEN_LARGE, _LARGE = 20, 10, 200_000  # cells of the table
 
 
-@dataclass(frozen=True)
-class Cases:
-    spec: DiagnoseSpec
-    units: Units
-    reading: InputSchema
-    columns: list[pl.Series]  # the target, if there is one, comes first
-    left_out: dict[str, list[pl.Series]]
+@dataclass(frozen=True, kw_only=True)
+class CaseEvaluation(NetworkEvaluation):
+    model: NetworkModel
+    performance: CasePerformance | None  # None without a target
+    cases: int
+    halves: int  # on which the search for arcs was repeated
+    stability: np.ndarray
+    arcs: list[dict[str, Any]]
 
-    @property
-    def target(self) -> int | None:
-        return None if self.units.target is None else 0
 
-    @property
-    def findings(self) -> list[Finding]:
-        names = {kind: tuple(c.name for c in own) for kind, own in self.left_out.items() if own}
-        dropped = [Finding(k, f"{_LEFT_OUT[k]}: {listed(own)}.", own) for k, own in names.items()]
-        return [*self.units.findings, *dropped]
+class FromCases(Question[DiagnoseSpec, CaseData]):
+    def prepare(self) -> CaseData:
+        require("pyagrum", "bayes", "Learning a network")
+        data = read_cases(self.spec)
+        self.target = None if data.cases.target is None else 0
+        # Arcs that are drawn out of the fault to help prediction would mislead an intervention.
+        self.roots = (None,) if self.spec.do else (None, 0)
+        self.binned = binnings, frame, _ = data.cases.binned(np.arange(len(data.units)))
+        # A mistyped option is refused before any time is spent.
+        blank = NetworkModel(bayes.DiagnosticModel(frame), binnings, self.target)
+        query_of(self.spec, as_asked(self.spec, blank))
+        return data
 
-    @cached_property
-    def classes(self) -> tuple[ColumnBinning, np.ndarray]:
-        coding = bayes.categorical_binning(self.columns[0], MOST_FAULTS)
-        return coding, coding.codes(self.columns[0])[0]
-
-    @cached_property
-    def table(self) -> pl.DataFrame:
-        return pl.DataFrame(self.columns)
-
-    def coded(
-        self, rows: np.ndarray
-    ) -> tuple[tuple[ColumnBinning, ...], BayesianNetwork, np.ndarray]:
-        """Bins as learned from ``rows``, the variables that they make, and every case in them."""
-        spec, known = self.spec, self.table[rows]
+    def plan(self, data: CaseData) -> Splitter:
         if self.target is None:
-            codings = [bayes.learn_binning(column, bins=spec.bins) for column in known]
-        else:
-            classes, others = self.classes[1][rows], known.get_columns()[1:]
-            codings = [
-                self.classes[0],
-                *(bayes.learn_binning(c, classes, spec.bins) for c in others),
-            ]
-            # A residual is arithmetic, and has no place among causes that are to be changed.
-            codings += (
-                [] if spec.do else bayes.residual_binnings(codings, known, classes, spec.bins)
-            )
-        return tuple(codings), bayes.empty_network(codings), bayes.encode_cases(codings, self.table)
+            return Splitter()
+        return plan_cases(data, self.spec.seed, chooses_shape=len(self.roots) > 1)
 
-    @cached_property
-    def knowledge(self) -> ArcConstraints:
-        names = [column.name for column in self.columns]
+    def learner(self, data: CaseData, splitter: Splitter) -> CaseLearner:
+        return CaseLearner(data.cases, arc_constraints(self.spec, data), self.roots, self.spec.seed)
 
-        def place(name: str, option: str) -> int:
-            where = "The network, after columns were left out," if self.findings else "The table"
-            return names.index(find_column(name.strip(), names, where=where, option=option))
+    def evaluate(self, data: CaseData, held_out: OutOfFold) -> CaseEvaluation:
+        spec, table, constraints = self.spec, data.cases.table, held_out.learner.constraints
+        performance = None if self.target is None else CasePerformance.of(held_out)
+        rows = learning_rows(held_out.splitter, len(table))
+        binnings, frame, codes = data.cases.binned(rows) if len(rows) < len(table) else self.binned
+        report_progress("Learning")
+        root = performance.root if performance else None
+        learner = bayes.NetworkLearner(frame, constraints, root, spec.seed)
+        network = learner.fit(codes[rows])
+        halves = _HALVES if codes[rows].size < _LARGE else _HALVES_WHEN_LARGE
+        stability = learner.stability(network, codes[rows], halves)
 
-        def arc(text: str, option: str) -> tuple[int, int]:
-            splits = [(text[: m.start()], text[m.end() :]) for m in re.finditer("->|>|:", text)]
-            if not splits:
-                raise InputError(f"{option} '{text}' is no arc. Write FROM:TO.")
-            # A name may itself hold a colon.
-            start, end = max(splits, key=lambda ends: len(match_names(ends, names)))
-            return place(start, option), place(end, option)
-
-        required = tuple(arc(text, "--require") for text in self.spec.require)
-        forbidden = tuple(arc(text, "--forbid") for text in self.spec.forbid)
-        stages = ([text] if text in names else text.split("+") for text in self.spec.order)
-        order = tuple(tuple(place(name, "--order") for name in stage) for stage in stages)
-        listed_once = [variable for stage in order for variable in stage]
-        if twice := {names[v] for v in listed_once if listed_once.count(v) > 1}:
-            raise InputError(f"--order names {listed(sorted(twice))} twice. Keep one place.")
-        knowledge = ArcConstraints(required, forbidden, order)
-        knowledge.check(names)
-        return knowledge
-
-
-def read_cases(spec: DiagnoseSpec) -> Cases:
-    units, reading = read_units(spec.table, (), spec.roles, spec.read_options)
-    if len(units) < FEWEST_CASES:
-        raise InputError(
-            f"There are {len(units)} cases, and learning a network takes at least {FEWEST_CASES}. "
-            "With fewer, write the causes and symptoms in a TOML file."
+        is_ordered = sum(map(len, constraints.order)) == table.width
+        model = NetworkModel(
+            bayes.DiagnosticModel(network, directed=is_ordered),
+            binnings,
+            self.target,
+            keys=(*data.units.keys.columns, *(column.name for column in data.left_out["id_like"])),
+            reading=data.schema.without(set(data.schema.facts) - set(network.names)).to_dict(),
+            verdict=performance.judgement.verdict if performance else None,
         )
-    where = "The table"
-    trusted = [
-        find_column(n, units.facts.columns, where=where, option="--trust") for n in spec.trust
+        model = as_asked(spec, model)
+        asked = evaluate_query(spec, model)
+        return CaseEvaluation(
+            judgement=performance.judgement if performance else None,
+            metrics=performance.metrics if performance else {},
+            baselines={"base_rate": performance.base_rate} if performance else {},
+            decision=asked.decision,
+            drivers=asked.drivers or (_drivers(network, codes[rows]) if performance else []),
+            findings=[*data.findings, *_findings(spec, codes, binnings), *asked.findings],
+            tables={"predictions": _predictions(data, performance, model)} if performance else {},
+            model=model,
+            training_inputs=InputSample.of_table(table[:, 1:] if performance else table),
+            query=asked.query,
+            performance=performance,
+            cases=len(rows),
+            halves=halves,
+            stability=stability,
+            arcs=_arcs(network, stability, constraints),
+        )
+
+    def summary(self, evaluation: CaseEvaluation) -> dict[str, Any]:
+        binnings = evaluation.model.binnings
+        summary = query_summary(evaluation.query) | {
+            "cases": evaluation.cases,
+            "arcs": evaluation.arcs,
+            "bins": {one.name: one.edges for one in binnings if one.edges},
+            "residuals": {
+                b.name: {"weights": dict(b.terms), "offset": b.offset} for b in binnings if b.terms
+            },
+        }
+        return summary | ({"verdict": evaluation.judgement} if evaluation.judgement else {})
+
+    def report(self, evaluation: CaseEvaluation) -> Page:
+        query, performance = evaluation.query, evaluation.performance
+        root = query.network.names[0] if performance and performance.root is not None else None
+        arcs = arc_section(evaluation.arcs, evaluation.halves, root)
+        page = query_page(query, self.spec.input_name, [arcs], evaluation.stability)
+        page = with_performance(page, performance, query) if performance else page
+        return replace(page, sections=[*page.sections, findings_section(evaluation.findings)])
+
+
+def _arcs(
+    network: BayesianNetwork, stability: np.ndarray, constraints: bayes.ArcConstraints
+) -> list[dict[str, Any]]:
+    arcs = [
+        {
+            "from": network.names[a],
+            "to": network.names[b],
+            "stability": stability[a, b] + stability[b, a],
+            "same_direction": stability[a, b],
+            "required": (a, b) in constraints.required,
+        }
+        for a, b in network.arcs
     ]
-    left_out: dict[str, list[pl.Series]] = {kind: [] for kind in _LEFT_OUT}
-    columns: list[pl.Series] = []
-    for column in units.facts:
-        kind = _unfit(column, column.name in trusted)
-        (left_out[kind] if kind else columns).append(column)
-    if units.target is not None:
-        target = _checked(units.target.alias(str(units.roles.target)))
-        cases = Cases(spec, units, reading, [target, *columns], left_out)
-        _, frame, codes = cases.coded(np.arange(len(units)))
-        known = codes[:, : len(columns) + 1] != MISSING
-        shares = bayes.uncertainty_coefficients(frame, 0, codes)[1 : len(columns) + 1]
-        is_filled = (known[:, 1:] & known[:, :1]).sum(axis=0) >= FEWEST_CASES
-        leaks = (shares > _GIVES_AWAY) & is_filled & [c.name not in trusted for c in columns]
-        left_out["leak"] = [column for column, leak in zip(columns, leaks, strict=True) if leak]
-        columns = [target, *(c for c, leak in zip(columns, leaks, strict=True) if not leak)]
-    cases = Cases(spec, units, reading, columns, left_out)
-    if not 2 <= len(columns) <= MOST_COLUMNS:
-        remedy = "Leave some out with --ignore; 'runout quality' ranks them."
-        why = " ".join(finding.message for finding in cases.findings[len(units.findings) :])
-        raise InputError(
-            f"A network is learned from 2 to {MOST_COLUMNS} columns that vary, and there are "
-            f"{len(columns)}. {remedy if len(columns) > 2 else why}".strip()
+    return sorted(arcs, key=lambda arc: (-arc["stability"], -arc["same_direction"]))
+
+
+def _findings(
+    spec: DiagnoseSpec, codes: np.ndarray, binnings: tuple[bayes.ColumnBinning, ...]
+) -> list[Finding]:
+    advice = " The effect of --do holds only if they are right." * bool(spec.do)
+    advice += " Give --order, --require and --forbid for what you know." * (not spec.order)
+    findings = [Finding("not_causal", NOT_CAUSAL + advice)]
+    if share := (codes == MISSING).mean():
+        names = tuple(binnings[k].name for k in np.flatnonzero((codes == MISSING).any(axis=0)))
+        message = (
+            f"{percent(share)} of the cells are blank. Their cases still count, on the assumption "
+            "that being blank says nothing of the hidden value."
         )
-    return cases
-
-
-def _unfit(column: pl.Series, is_trusted: bool) -> str | None:
-    if column.drop_nulls().n_unique() < 2:
-        return "constant"
-    if column.dtype.is_temporal():
-        return "time_like"
-    tests = {"time_like": is_time_like, "lot_like": is_lot_like, "id_like": is_id_like}
-    return next((kind for kind, test in tests.items() if not is_trusted and test(column)), None)
-
-
-def _checked(target: pl.Series) -> pl.Series:
-    known = target.drop_nulls()
-    if len(known) < FEWEST_CASES or known.n_unique() < 2:
-        raise InputError(
-            f"--target '{target.name}' needs at least {FEWEST_CASES} known values of two or more "
-            f"kinds. It has {len(known)}, of {known.n_unique()}."
+        findings.append(Finding("missing_values", message, names))
+    if residuals := tuple(binning.name for binning in binnings if binning.terms):
+        message = (
+            f"Added {listed(residuals)}: how far a column is from what a few others imply. Each "
+            "tells of the fault, and is known wherever those are."
         )
-    if known.n_unique() > min(MOST_FAULTS, len(known) / 2):
-        raise InputError(
-            f"--target '{target.name}' has {known.n_unique():,} different values, and should name "
-            f"at most {MOST_FAULTS} faults that recur. For a measured outcome, drop --target and "
-            f"give --evidence {target.name}=high."
-        )
-    return target
+        findings.append(Finding("residuals", message, residuals))
+    for binning in (binning for binning in binnings if bayes.OTHER in binning.states):
+        message = f"The rarest values of '{binning.name}' share the state '{bayes.OTHER}'."
+        findings.append(Finding("rare_labels", message, (binning.name,)))
+    return findings
+
+
+def _drivers(network: BayesianNetwork, codes: np.ndarray) -> list[dict[str, Any]]:
+    shares = bayes.uncertainty_coefficients(network, 0, codes)
+    return [
+        {
+            "source": network.names[v],
+            "importance": float(shares[v]),
+            "description": f"{network.names[v]}: {percent(shares[v])} of the uncertainty",
+        }
+        for v in np.argsort(-shares, kind="stable")
+        if v != 0
+    ]
+
+
+def _predictions(data: CaseData, performance: CasePerformance, model: NetworkModel) -> pl.DataFrame:
+    """Held out where a case was judged; by the saved model where its fault is not known."""
+    states, classes = model.binnings[0].states, data.cases.classes
+    probabilities = np.full((len(classes), len(states)), np.nan)
+    probabilities[performance.rows] = performance.probabilities
+    if len(unknown := np.flatnonzero(classes == MISSING)):
+        codes = bayes.encode_cases(model.binnings, data.cases.table[unknown])
+        probabilities[unknown] = bayes.marginal(model.diagnosis.network, codes, 0)
+    first = np.nan_to_num(probabilities).argmax(axis=1)
+    shown = first if model.positive is None else model.positive
+    columns = {
+        "prediction": picked(states, first, ~np.isnan(probabilities[:, 0])),
+        "probability": probabilities[np.arange(len(first)), shown],
+        **{f"probability_{state}": probabilities[:, k] for k, state in enumerate(states)},
+        "actual": picked(states, classes, classes != MISSING),
+    }
+    return prepend_keys(key_table(data.units.keys), pl.DataFrame(columns, nan_to_null=True))

@@ -6,97 +6,84 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from runout.data.content import Chart, KeyFigure, Mark, Page, ReportTable, Section, Series, Tone
-from runout.data.findings import Finding
+from runout.bayes import CostRates, ReplayedRule
+from runout.data.content import (
+    Block,
+    Chart,
+    KeyFigure,
+    Mark,
+    Page,
+    ReportTable,
+    Section,
+    Series,
+    Tone,
+)
 from runout.data.formatting import counted, number, percent
 from runout.pipeline.lives import FleetLives
-from runout.questions.diagnose._replay import Replay
-from runout.questions.diagnose._wear_model import UpkeepModel
-from runout.questions.diagnose.spec import DiagnoseSpec
+from runout.pipeline.question import Evaluation
+from runout.questions.diagnose._wear_model import MaintenanceModel
 from runout.report.sections.skill import BASELINE_WORDS, gain_words
-from runout.validation.resampling import Estimate
+from runout.validation.verdict import Judgement
 
 _TONES: dict[str, Tone] = {"run": "good", "inspect": "ink", "repair": "caution", "replace": "bad"}
 _MOST_SENSORS = 8
 
 
-@dataclass(frozen=True)
-class Outlook:
-    """Costs per unit of time, if machines wear as the learned stages do."""
-
-    rate: Estimate
-    shares: np.ndarray  # of the steps, for each action
-    by_interval: np.ndarray  # for replacing after 1, 2, ... steps
-    to_failure: float
-
-    @property
-    def steps(self) -> int:
-        return int(self.by_interval.argmin()) + 1
-
-    @property
-    def at_interval(self) -> float:
-        return min(float(self.by_interval.min()), self.to_failure)
+@dataclass(frozen=True, kw_only=True)
+class WearEvaluation(Evaluation):
+    judgement: Judgement
+    model: MaintenanceModel
+    records: FleetLives
+    discount: float
+    simulated: CostRates
+    replayed: dict[str, ReplayedRule]
+    rates: dict[str, float]  # of each replayed rule: its cost per unit of time
 
 
-def wear_page(
-    spec: DiagnoseSpec,
-    model: UpkeepModel,
-    records: FleetLives,
-    table: pl.DataFrame,
-    outlook: Outlook,
-    tried: Replay,
-    findings: list[Finding],
-) -> Page:
-    unit = model.intake.calendar.unit
+def wear_page(evaluation: WearEvaluation) -> Page:
+    model, records, simulated = evaluation.model, evaluation.records, evaluation.simulated
+    unit, policy = model.schema.calendar.unit, evaluation.replayed["policy"]
     per = "per " + re.sub(r"(?<=\w\w)s\b", "", unit, count=1)
     names = np.array(records.names)[records.lives.owner[records.latest]]
-    running = table.with_columns(pl.Series("\0name", names)).filter(
-        pl.col("action").is_in(model.actions)
+    running = (
+        evaluation.tables["predictions"]
+        .with_columns(pl.Series("\0name", names))
+        .filter(pl.col("action").is_in(model.actions))
+        .sort("remaining", maintain_order=True)
     )
-    running = running.sort("remaining", maintain_order=True)
-    is_blind = tried.judgement.verdict == "no signal"
-    interval = f"{number(outlook.steps * model.gauge.step)} {unit}"
-    replayed = {rule: number(tried.rate(rule) / model.gauge.step) for rule in tried.stops}
-    has_interval = outlook.at_interval < 0.995 * outlook.to_failure
-    sections = [
-        Section("The machines now", [_machines(running, unit)] if len(running) else []),
-        Section(
-            "The policy",
-            [_policy(model), _example(model, records, unit), _stages(model, outlook, unit)],
-        ),
-        Section(
-            "Against the baselines",
-            [_costs(model, outlook, unit, per), _replayed(model, tried, per)],
-        ),
-        Section("What wear looks like", [_sensors(model)]),
-        Section("Found in the data", findings),
+    rates = {rule: number(rate) for rule, rate in evaluation.rates.items()}
+    interval = "none pays"
+    if simulated.at_interval < 0.995 * simulated.to_failure:
+        interval = f"every {number(simulated.best_steps * model.preprocessor.step)} {unit}"
+    prevented = f"{len(policy.lengths) - policy.failures} of {len(policy.lengths)}"
+    policy_blocks: list[Block] = [
+        _policy(model),
+        _example(model, records, unit),
+        _stages(model, simulated, unit),
     ]
+    comparison: list[Block] = [_costs(model, simulated, unit, per), _replayed(evaluation, per)]
     return Page(
         title="Hidden wear and its upkeep",
-        answer=f"On held-out lives, acting on the sensors costs {replayed['policy']} {per} and "
-        f"machine, against {replayed['fixed_interval']} for the best fixed interval and "
-        f"{replayed['run_to_failure']} for running to failure.",
-        verdict=tried.judgement.verdict,
-        verdict_note=f"It {gain_words(tried.judgement)}.",
-        action="The sensors did no better than a fixed rule: keep to one."
-        if is_blind
-        else _action(running),
+        answer=f"On held-out lives, acting on the sensors costs {rates['policy']} {per} and "
+        f"machine, against {rates['fixed_interval']} for the best fixed interval and "
+        f"{rates['run_to_failure']} for running to failure.",
+        verdict_note=f"It {gain_words(evaluation.judgement)}.",
+        action=_action(running)
+        if evaluation.has_signal
+        else "The sensors did no better than a fixed rule: keep to one.",
         figures=[
-            KeyFigure("Policy, simulated", number(outlook.rate.value), per),
-            KeyFigure(
-                "Interval, simulated",
-                number(outlook.at_interval),
-                f"every {interval}" if has_interval else "none pays",
-            ),
-            KeyFigure("To failure, simulated", number(outlook.to_failure)),
-            KeyFigure(
-                "Failures prevented",
-                f"{len(tried.lengths) - tried.failures('policy')} of {len(tried.lengths)}",
-                "in held-out lives",
-            ),
+            KeyFigure("Policy, simulated", number(simulated.policy.value), per),
+            KeyFigure("Interval, simulated", number(simulated.at_interval), interval),
+            KeyFigure("To failure, simulated", number(simulated.to_failure)),
+            KeyFigure("Failures prevented", prevented, "in held-out lives"),
         ],
-        sections=[section for section in sections if section.blocks],
-        command=spec.command(),
+        sections=[
+            Section("The machines now", [_machines(running, unit)] if len(running) else []),
+            Section("The policy", policy_blocks),
+            Section("Against the baselines", comparison),
+            Section("What wear looks like", [_sensors(model)]),
+            Section("Found in the data", evaluation.findings),
+        ],
     )
 
 
@@ -125,25 +112,25 @@ def _machines(running: pl.DataFrame, unit: str) -> ReportTable:
         )
         for row in running.head(1000).iter_rows(named=True)
     ]
-    header = [
-        "Machine",
-        "Action",
-        "Likeliest stage",
-        "Fails in the next step",
-        f"Expected life ({unit})",
-        "Signs",
-    ]
+    life = f"Expected life ({unit})"
+    header = ["Machine", "Action", "Likeliest stage", "Fails in the next step", life, "Signs"]
     urgent = [place for place, row in enumerate(rows) if row[1] != "run"]
-    return ReportTable(
-        "The action for each machine",
-        "At its last reading, the most worn first.",
-        header,
-        rows,
-        urgent,
-    )
+    caption = "At its last reading, the most worn first."
+    return ReportTable("The action for each machine", caption, header, rows, urgent)
 
 
-def _policy(model: UpkeepModel) -> Chart:
+def _by_action(
+    model: MaintenanceModel, beliefs: np.ndarray, x: np.ndarray, y: np.ndarray
+) -> list[Series]:
+    """A point for each belief, in the colour of the action that the policy takes there."""
+    actions = model.policy.action(beliefs)
+    return [
+        Series(name, x[actions == k], y[actions == k], "points", _TONES[name])
+        for k, name in enumerate(model.actions)
+    ]
+
+
+def _policy(model: MaintenanceModel) -> Chart:
     """Beliefs of every centre and width."""
     stages = np.arange(len(model.wear.moves))
     centres, widths = np.meshgrid(np.linspace(0, stages[-1], 61), np.linspace(0, 1, 17))
@@ -156,85 +143,54 @@ def _policy(model: UpkeepModel) -> Chart:
     doubt = widths.reshape(-1, 1) ** 2
     beliefs = (1 - doubt) * sure + doubt * torn
     x = beliefs @ stages
-    y, actions = np.sqrt(np.maximum(beliefs @ stages**2 - x**2, 0)), model.policy.action(beliefs)
-    series = [
-        Series(name, x[actions == k], y[actions == k], "points", _TONES[name])
-        for k, name in enumerate(model.actions)
-    ]
+    y = np.sqrt(np.maximum(beliefs @ stages**2 - x**2, 0))
     caption = "Each point is a belief about a machine, coloured by the action that costs least."
-    return Chart(
-        "The policy",
-        caption,
-        "Expected stage (0 is sound)",
-        "Doubt (standard deviation, in stages)",
-        series,
-    )
+    axes = "Expected stage (0 is sound)", "Doubt (standard deviation, in stages)"
+    return Chart("The policy", caption, *axes, _by_action(model, beliefs, x, y))
 
 
-def _example(model: UpkeepModel, records: FleetLives, unit: str) -> Chart:
+def _example(model: MaintenanceModel, records: FleetLives, unit: str) -> Chart:
     lives = records.lives
     failed = np.flatnonzero(lives.failed)
     life = failed[np.argsort(lives.end[failed])[len(failed) // 2]]
-    beliefs = model.wear.beliefs(model.gauge.histories(lives.where(lives.owner == life)))
-    age, stage = np.arange(len(beliefs)) * model.gauge.step, beliefs @ np.arange(beliefs.shape[1])
-    actions = model.policy.action(beliefs)
-    series = [
-        Series(name, age[actions == k], stage[actions == k], "points", _TONES[name])
-        for k, name in enumerate(model.actions)
-    ]
+    beliefs = model.wear.beliefs(model.preprocessor.histories(lives.where(lives.owner == life)))
+    age, stage = (
+        np.arange(len(beliefs)) * model.preprocessor.step,
+        beliefs @ np.arange(beliefs.shape[1]),
+    )
     caption = (
         "A recorded life of middling length, with the advice at each step had none been taken."
     )
     marks = [Mark("x", float(lives.end[life]), label="failed")]
-    return Chart(
-        f"The life of {records.names[life]}",
-        caption,
-        f"Age ({unit})",
-        "Expected stage",
-        series,
-        marks,
-    )
+    title, series = f"The life of {records.names[life]}", _by_action(model, beliefs, age, stage)
+    return Chart(title, caption, f"Age ({unit})", "Expected stage", series, marks)
 
 
-def _stages(model: UpkeepModel, outlook: Outlook, unit: str) -> ReportTable:
+def _stages(model: MaintenanceModel, simulated: CostRates, unit: str) -> ReportTable:
     rows = [
-        (
-            one["name"],
-            number(one["stay"]),
-            percent(one["hazard"]),
-            number(one["remaining"]),
-            one["action"],
-        )
-        for one in model.stages
+        (s["name"], number(s["stay"]), percent(s["hazard"]), number(s["remaining"]), s["action"])
+        for s in model.stages
     ]
-    shares = ", ".join(
-        f"{n} {percent(s)}" for n, s in zip(model.actions, outlook.shares, strict=True)
-    )
-    caption = (
-        f"Step length ({unit}): {number(model.gauge.step)}. Simulated steps by action: {shares}."
-    )
-    header = [
-        "Stage",
-        f"Lasts ({unit})",
-        "Fails in a step",
-        f"Expected life ({unit})",
-        "Action if sure",
-    ]
+    step, used = model.preprocessor.step, zip(model.actions, simulated.shares, strict=True)
+    shares = ", ".join(f"{action} {percent(share)}" for action, share in used)
+    caption = f"Step length ({unit}): {number(step)}. Simulated steps by action: {shares}."
+    life = f"Expected life ({unit})"
+    header = ["Stage", f"Lasts ({unit})", "Fails in a step", life, "Action if sure"]
     return ReportTable("The stages of wear", caption, header, rows)
 
 
-def _costs(model: UpkeepModel, outlook: Outlook, unit: str, per: str) -> Chart:
-    ages = np.arange(1, len(outlook.by_interval) + 1) * model.gauge.step
-    shown, rate = outlook.by_interval < 1.5 * outlook.to_failure, outlook.rate
-    shown &= ages <= 2 * model.wear.remaining[0] * model.gauge.step
-    shown[outlook.steps - 1] = True
+def _costs(model: MaintenanceModel, simulated: CostRates, unit: str, per: str) -> Chart:
+    ages = np.arange(1, len(simulated.by_interval) + 1) * model.preprocessor.step
+    shown, rate = simulated.by_interval < 1.5 * simulated.to_failure, simulated.policy
+    shown &= ages <= 2 * model.wear.remaining[0] * model.preprocessor.step
+    shown[simulated.best_steps - 1] = True
     ends = ages[shown][[0, -1]]
     series = [
         Series(
             "this policy", ends, [rate.value] * 2, "line", "model", [rate.low] * 2, [rate.high] * 2
         ),
-        Series("fixed interval", ages[shown], outlook.by_interval[shown], "line", "caution"),
-        Series("run to failure", ends, [outlook.to_failure] * 2, "dashed", "baseline"),
+        Series("fixed interval", ages[shown], simulated.by_interval[shown], "line", "caution"),
+        Series("run to failure", ends, [simulated.to_failure] * 2, "dashed", "baseline"),
     ]
     caption = "Lower is better. These hold if machines wear, and sensors err, as the model has it."
     return Chart(
@@ -242,18 +198,19 @@ def _costs(model: UpkeepModel, outlook: Outlook, unit: str, per: str) -> Chart:
     )
 
 
-def _replayed(model: UpkeepModel, tried: Replay, per: str) -> ReportTable:
+def _replayed(evaluation: WearEvaluation, per: str) -> ReportTable:
     rows = [
         (
-            BASELINE_WORDS.get(rule, "this policy").capitalize(),
-            number(tried.rate(rule) / model.gauge.step),
-            tried.failures(rule),
-            percent(tried.served(rule).sum() / tried.lengths.sum()),
+            BASELINE_WORDS.get(name, "this policy").capitalize(),
+            number(evaluation.rates[name]),
+            rule.failures,
+            percent(rule.served.sum() / rule.lengths.sum()),
         )
-        for rule in tried.stops
+        for name, rule in evaluation.replayed.items()
     ]
+    count = evaluation.records.lives.failed.sum()
     caption = (
-        f"The {len(tried.lengths)} lives that ended in failure, each under rules learned without "
+        f"The {count} lives that ended in failure, each under rules learned without "
         "it. Only running and replacing can be replayed, so only their costs count here."
     )
     return ReportTable(
@@ -261,10 +218,10 @@ def _replayed(model: UpkeepModel, tried: Replay, per: str) -> ReportTable:
     )
 
 
-def _sensors(model: UpkeepModel) -> Chart:
+def _sensors(model: MaintenanceModel) -> Chart:
     shifts, stages = model.shifts, list(model.wear.names)
     strongest = np.argsort(-np.abs(shifts).max(axis=0), kind="stable")[:_MOST_SENSORS]
-    series = [Series(model.intake.sensors[k], stages, shifts[:, k]) for k in strongest]
+    series = [Series(model.schema.sensors[k], stages, shifts[:, k]) for k in strongest]
     caption = "How far each stage moves a sensor from its level when new."
     return Chart(
         "The sensors by stage", caption, "Stage", "Shift (times the sensor's noise)", series

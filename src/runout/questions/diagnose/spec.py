@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, model_validator
 
+from runout.data.address import Address, is_address
 from runout.data.errors import InputError
 from runout.data.roles import Roles
 from runout.pipeline.spec import (
@@ -194,6 +196,13 @@ class DiagnoseSpec(Spec):
     @property
     def is_of_wear(self) -> bool:
         return any(getattr(self, name) for name in _ENDS)
+
+    @property
+    def input_name(self) -> str:
+        source = self.table[0]
+        if isinstance(source, str) and is_address(source):
+            return Address(source).short_name or "the query"
+        return Path(source).name if isinstance(source, str) else "the input"
 
     def check_suits(self, approach: Approach) -> None:
         """Refuse an option that this kind of input would not use."""

@@ -5,12 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from runout.bayes import BayesianNetwork, NetworkLearner
+from runout.bayes import CaseQuery
 from runout.data.content import Block, KeyFigure, Page, ReportTable, Section
 from runout.data.formatting import counted, percent
-from runout.questions.diagnose._trial import Trial
+from runout.questions.diagnose._case_validation import CasePerformance
 from runout.report.sections.skill import gain_words, with_interval
 
+NOT_CAUSAL = (
+    "Arcs learned from data alone need not be causal: one may point the wrong way, or stand for a "
+    "common cause that was not recorded."
+)
 _METRICS = {
     "accuracy": "Right fault first",
     "top_3_accuracy": "Right fault among the first three",
@@ -19,15 +23,15 @@ _METRICS = {
 }
 
 
-def arc_blocks(
-    arcs: list[dict[str, Any]], halves: int, learner: NetworkLearner, caution: str
-) -> list[Block]:
+def arc_section(arcs: list[dict[str, Any]], halves: int, root: str | None) -> Section:
+    title = "How stable the arcs are"
     if not arcs:
-        return ["No arc was found: at this number of cases, the columns look independent."]
-    blocks: list[Block] = [caution]
-    if learner.root is not None:
+        note = "No arc was found: at this number of cases, the columns look independent."
+        return Section(title, [note])
+    blocks: list[Block] = [NOT_CAUSAL]
+    if root is not None:
         blocks.append(
-            f"Here '{learner.frame.names[learner.root]}' was made a parent of every column that "
+            f"Here '{root}' was made a parent of every column that "
             "tells of it, because that diagnosed held-out cases better than a free search."
         )
     rows = [
@@ -44,34 +48,32 @@ def arc_blocks(
         "the cases. Doubt an arc, or its direction, below about 70%."
     )
     header = ["From", "To", "Link found", "In this direction"]
-    return [*blocks, ReportTable("The learned arcs", caption, header, rows)]
+    return Section(title, [*blocks, ReportTable("The learned arcs", caption, header, rows)])
 
 
-def with_trial(page: Page, trial: Trial, network: BayesianNetwork, *, is_asked: bool) -> Page:
-    """The page with its verdict, and how the network did on held-out cases."""
-    judgement, trivial = trial.judgement, trial.baselines["base_rate"]
-    right, by_chance = percent(trial.metrics["accuracy"].value), percent(trivial["accuracy"])
+def with_performance(page: Page, held_out: CasePerformance, query: CaseQuery) -> Page:
+    """The page with how the network did on held-out cases."""
+    judgement, trivial = held_out.judgement, held_out.base_rate
+    right, by_chance = percent(held_out.metrics["accuracy"].value), percent(trivial["accuracy"])
+    fault, count = query.network.names[0], len(held_out.rows)
     claim = (
-        f"The network ranks the right '{network.names[0]}' first in {right} of held-out cases, "
+        f"The network ranks the right '{fault}' first in {right} of held-out cases, "
         f"against {by_chance} for always naming the commonest."
     )
     figures = [KeyFigure(_METRICS["accuracy"], right, f"held out; {by_chance} by the commonest")]
-    figures += [] if is_asked else [KeyFigure("Cases judged", f"{len(trial.rows):,}")]
-    rows = [(_METRICS[n], with_interval(own), trivial[n]) for n, own in trial.metrics.items()]
+    figures += [] if query.known else [KeyFigure("Cases judged", f"{count:,}")]
+    rows = [(_METRICS[n], with_interval(own), trivial[n]) for n, own in held_out.metrics.items()]
     caption = (
-        f"{counted(len(trial.rows), 'case')}, judged {trial.scheme.words}, with all their other "
+        f"{counted(count, 'case')}, judged {held_out.description}, with all their other "
         "columns as evidence. Bins, arcs and probabilities were learned without them."
     )
     header = ["Measure", "Network (95% interval)", "Overall rates"]
-    blocks = [
-        ReportTable("On cases that it had not seen", caption, header, rows),
-        _by_fault(trial, network),
-    ]
+    table = ReportTable("On cases that it had not seen", caption, header, rows)
+    blocks = [table, _by_fault(held_out, query.network.states[0])]
     is_blind = judgement.verdict == "no signal"
     return replace(
         page,
-        answer=page.answer if is_asked else claim,
-        verdict=judgement.verdict,
+        answer=page.answer if query.known else claim,
         verdict_note=f"It {gain_words(judgement)}.",
         action="Do not rely on this diagnosis." if is_blind else page.action,
         figures=[*page.figures[:3], *figures],
@@ -79,10 +81,10 @@ def with_trial(page: Page, trial: Trial, network: BayesianNetwork, *, is_asked: 
     )
 
 
-def _by_fault(trial: Trial, network: BayesianNetwork) -> ReportTable:
-    states, first, rows = network.states[0], trial.probabilities.argmax(axis=1), []
-    for fault in np.unique(trial.truth):
-        named = np.bincount(first[trial.truth == fault], minlength=len(states))
+def _by_fault(held_out: CasePerformance, states: tuple[str, ...]) -> ReportTable:
+    first, rows = held_out.probabilities.argmax(axis=1), []
+    for fault in np.unique(held_out.truth):
+        named = np.bincount(first[held_out.truth == fault], minlength=len(states))
         total, right, named[fault] = named.sum(), named[fault], 0
         mistake = (
             f"{states[named.argmax()]} ({percent(named.max() / total)})" if named.any() else ""

@@ -6,29 +6,21 @@ from dataclasses import replace
 import numpy as np
 
 from runout import bayes
+from runout.bayes import CaseQuery
 from runout.data import content
-from runout.data.content import (
-    Block,
-    Chart,
-    KeyFigure,
-    Page,
-    ReportTable,
-    Section,
-    Series,
-    Waterfall,
-)
+from runout.data.content import Block, Chart, KeyFigure, Page, ReportTable, Section, Series
 from runout.data.formatting import counted, number, percent
-from runout.questions.diagnose._query import Query
 
 _MOST_BARS = 12
 _MOST_ROWS = 25
-_RAISED = 0.1
 
 
-def query_page(query: Query, name: str, command: str, stability: np.ndarray | None = None) -> Page:
+def query_page(
+    query: CaseQuery, name: str, more: Sequence[Section], stability: np.ndarray | None = None
+) -> Page:
     """The answer to the case in hand, or a plain account of the network where there is none."""
-    network = query.network
-    drawing = belief_drawing(network, query.beliefs.values[0], query.evidence, query.do, stability)
+    beliefs = query.beliefs.values[0]
+    drawing = belief_drawing(query.network, beliefs, query.evidence, query.do, stability)
     sections = [
         Section("Seeing and doing", _intervention(query)),
         Section("The causes", _causes(query)),
@@ -37,11 +29,10 @@ def query_page(query: Query, name: str, command: str, stability: np.ndarray | No
     ]
     return Page(
         title=f"Diagnosis: {name}",
-        answer=_answer(query),
+        answer=_answer(query) + ("" if query.beliefs.exact[0] else " The figures are approximate."),
         action=_action(query),
         figures=_figures(query),
-        sections=[section for section in sections if section.blocks],
-        command=command,
+        sections=[*sections, *more],
     )
 
 
@@ -54,53 +45,30 @@ def _label(suspect: bayes.RankedCause) -> str:
     return f"{suspect.variable}={suspect.state}"
 
 
-def _answer(query: Query) -> str:
-    network, rough = (
-        query.network,
-        "" if query.beliefs.exact[0] else " The figures are approximate.",
-    )
+def _answer(query: CaseQuery) -> str:
+    network = query.network
     if query.evidence and query.suspects:
-        first = query.suspects[0]
+        first, root = query.suspects[0], query.root_cause
         kind = "cause" if query.diagnosis.named or query.diagnosis.directed else "suspect"
         return (
             f"Given {worded(query.evidence)}, the leading {kind} is {_label(first)}: "
             f"{percent(first.probability)}, against {percent(first.prior)} before."
-            f"{_root_cause(query)}{rough}"
-        )
+        ) + (f" At its root lies {_label(root)} ({percent(root.probability)})." if root else "")
     if query.do or query.evidence:
         before = query.before_setting if query.do else query.diagnosis.prior
         start = f"Setting {worded(query.do)}" if query.do else f"Seeing {worded(query.evidence)}"
-        after, moved = query.beliefs.values[0], _moved(query, query.beliefs.values[0] - before)
+        after, moved = query.beliefs.values[0], query.most_raised(query.beliefs.values[0] - before)
         if not moved:
-            return f"{start} changes no belief about anything else.{rough}"
+            return f"{start} changes no belief about anything else."
         return (
             f"{start} changes {network.labels[moved[0]]} most: from {percent(before[moved[0]])} "
-            f"to {percent(after[moved[0]])}.{rough}"
+            f"to {percent(after[moved[0]])}."
         )
     size = f"{counted(len(network), 'variable')} and {counted(len(network.arcs), 'arc')}"
-    return f"The network has {size}. Give --evidence NAME=STATE to diagnose a case.{rough}"
+    return f"The network has {size}. Give --evidence NAME=STATE to diagnose a case."
 
 
-def _root_cause(query: Query) -> str:
-    """Where the leading suspect may only pass a fault on, the raised root above it."""
-    network, first = query.network, query.network.variable(query.suspects[0].variable)
-    for one in query.suspects[1:] if query.diagnosis.directed and not query.diagnosis.named else ():
-        variable = network.variable(one.variable)
-        is_root = network.ancestry[first, variable] and not network.parents[variable]
-        if is_root and one.probability - one.prior > _RAISED:
-            return f" At its root lies {_label(one)} ({percent(one.probability)})."
-    return ""
-
-
-def _moved(query: Query, change: np.ndarray) -> list[int]:
-    """For each variable that is not known, the column that rose most; the largest first."""
-    network, change = query.network, np.nan_to_num(change)
-    hidden = [v for v, name in enumerate(network.names) if name not in query.known]
-    columns = [network.offsets[v] + change[network.columns(v)].argmax() for v in hidden]
-    return sorted((k for k in columns if change[k] > 1e-9), key=lambda k: -change[k])
-
-
-def _action(query: Query) -> str:
+def _action(query: CaseQuery) -> str:
     if not query.evidence:
         return ""
     words = [f"Check {query.checks[0].variable} next."] if query.checks else []
@@ -111,7 +79,7 @@ def _action(query: Query) -> str:
     return " ".join(words)
 
 
-def _figures(query: Query) -> list[KeyFigure]:
+def _figures(query: CaseQuery) -> list[KeyFigure]:
     figures = [
         KeyFigure(_label(one), percent(one.probability), f"{percent(one.prior)} before")
         for one in query.suspects[: 3 if query.evidence else 0]
@@ -122,36 +90,32 @@ def _figures(query: Query) -> list[KeyFigure]:
     return figures
 
 
-def _causes(query: Query) -> list[Block]:
+def _causes(query: CaseQuery) -> list[Block]:
     shown = query.suspects[:_MOST_BARS]
     if not shown:
         return []
     labels, diagnosis = list(map(_label, shown)), query.diagnosis
-    is_by_probability = diagnosis.faults and not diagnosis.causes
-    bars = [Series("before", labels, [100 * one.prior for one in shown], "hbars", "baseline")]
-    now = Series(
-        "given the evidence", labels, [100 * s.probability for s in shown], "hbars", "model"
-    )
-    blocks: list[Block] = [
-        Chart(
-            "The causes, ranked",
-            "The likeliest first."
-            if is_by_probability
-            else "By how far the evidence raised them. Name the real suspects with --causes.",
-            "Probability (%)",
-            "",
-            [now, *bars] if query.evidence else bars,
-        )
-    ]
-    if query.steps:
-        steps = [(f"{name}={query.evidence[name]}", 100 * part) for name, part in query.steps]
+    before = Series("before", labels, [100 * one.prior for one in shown], "hbars", "baseline")
+    percents = [100 * one.probability for one in shown]
+    now = Series("given the evidence", labels, percents, "hbars", "model")
+    caption = "By how far the evidence raised them. Name the real suspects with --causes."
+    if diagnosis.faults and not diagnosis.causes:
+        caption = "The likeliest first."
+    bars = [now, before] if query.evidence else [before]
+    blocks: list[Block] = [Chart("The causes, ranked", caption, "Probability (%)", "", bars)]
+    if query.contributions:
+        steps = [
+            (f"{name}={query.evidence[name]}", 100 * part) for name, part in query.contributions
+        ]
         caption = "From its probability before any evidence to its probability now."
         title = f"What points to {labels[0]}"
-        blocks.append(Waterfall(title, caption, "Probability (%)", 100 * shown[0].prior, steps))
+        blocks.append(
+            content.Waterfall(title, caption, "Probability (%)", 100 * shown[0].prior, steps)
+        )
     return [*blocks, *_explanation(query)]
 
 
-def _explanation(query: Query) -> list[Block]:
+def _explanation(query: CaseQuery) -> list[Block]:
     (states, probability), network = query.explanation, query.network
     if not states or not query.evidence:
         return []
@@ -174,7 +138,7 @@ def _explanation(query: Query) -> list[Block]:
     return [ReportTable("The most probable explanation", caption, header, rows, unusual)]
 
 
-def _checks(query: Query) -> list[Block]:
+def _checks(query: CaseQuery) -> list[Block]:
     checks = query.checks[:_MOST_ROWS]
     if not checks:
         return []
@@ -190,7 +154,7 @@ def _checks(query: Query) -> list[Block]:
     return [ReportTable("The next check", caption, header, priced, [0])]
 
 
-def _repairs(query: Query) -> list[Block]:
+def _repairs(query: CaseQuery) -> list[Block]:
     if not (order := query.repairs):
         return []
     rows = [
@@ -214,13 +178,13 @@ def _repairs(query: Query) -> list[Block]:
     return [ReportTable("The order of repairs", caption, header, rows)]
 
 
-def _intervention(query: Query) -> list[Block]:
+def _intervention(query: CaseQuery) -> list[Block]:
     if not query.do:
         return []
     before, done, seen = query.before_setting, query.beliefs.values[0], query.if_seen
-    effects = _moved(query, done - before)
+    effects = query.most_raised(done - before)
     owners = set(query.network.owners[effects])
-    signs = [k for k in _moved(query, seen - before) if query.network.owners[k] not in owners]
+    signs = [k for k in query.most_raised(seen - before) if query.network.owners[k] not in owners]
     rows = [
         (query.network.labels[k], percent(before[k]), percent(done[k]), percent(seen[k]))
         for k in (*effects[:_MOST_ROWS], *signs[:_MOST_ROWS])
@@ -255,9 +219,8 @@ def belief_drawing(
         for a, b in network.arcs
     ]
     caption = "Bars are the probability of each state. Point at a box to follow its arcs."
-    caption += " Blue boxes were observed." * bool(seen) + " Orange boxes are chosen." * bool(
-        chosen
-    )
+    caption += " Blue boxes were observed." * bool(seen)
+    caption += " Orange boxes are chosen." * bool(chosen)
     caption += " Thick arcs are stable." * (stability is not None)
     return content.NetworkDiagram(
         "The network and its beliefs", caption, network.names, arcs, boxes
