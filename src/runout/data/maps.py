@@ -156,3 +156,8 @@ class Wafers:
             if own is None
             else own[self.dies.wafer]
         )
+
+
+def whole_places(places: pl.DataFrame) -> pl.DataFrame:
+    """Coordinates of dies, as integers where they are whole numbers."""
+    return pl.DataFrame([c.cast(pl.Int64) if (c == c.round()).all() else c for c in places])

@@ -140,6 +140,10 @@ class FeatureSet:
             matrix[part] = self._unpruned(store, rows[part]).take(self.kept, axis=1)
         return matrix
 
+    def steps_used(self, trace_set: int) -> set[str | None]:
+        """The recipe steps that have features. None stands for the whole trace."""
+        return {each.segment.step for each in self.traces if each.trace_set == trace_set}
+
     def blocks(self, store: FeatureCache, rows: np.ndarray) -> Iterator[np.ndarray]:
         """The matrix a few rows at a time."""
         return (self.matrix(store, rows[part]) for part in slices(len(rows), _ROWS_PER_BLOCK))

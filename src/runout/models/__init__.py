@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from runout.data.lazy import lazy_exports
-from runout.models._blend import Blend, fit_blend, member_outputs, probabilities
+from runout.models._blend import Blend, fit_blend, member_outputs, probabilities, row_losses
 from runout.models._calibration import Calibration
 from runout.models._fit_options import FitOptions
 from runout.models._imbalance import rebalance
@@ -74,6 +74,7 @@ __all__ = [
     "member_outputs",
     "probabilities",
     "rebalance",
+    "row_losses",
     "with_pseudo_labels",
 ]
 __getattr__ = lazy_exports(

@@ -10,6 +10,7 @@ from runout.data.examples import outputs_of
 from runout.data.tags import saved
 from runout.models._fit_options import prior_log_odds
 from runout.models._members import Member
+from runout.validation.metrics import log_losses
 
 # Prior deviations. Few bad units cannot tell members apart, so weights start out equal.
 _BETWEEN_WEIGHTS = 0.4
@@ -98,3 +99,8 @@ def _number_loss(output: np.ndarray, wanted: np.ndarray) -> tuple[float, np.ndar
     """The negative normal log-likelihood with the variance profiled out, and its gradient."""
     variance = float(((output - wanted) ** 2).mean()) + 1e-12
     return len(output) / 2 * np.log(variance), (output - wanted) / variance
+
+
+def row_losses(output: np.ndarray, y: np.ndarray, classes: int) -> np.ndarray:
+    """The log loss or squared error of each row of a model's output."""
+    return log_losses(y, probabilities(output)) if classes else (y - output[:, 0]) ** 2

@@ -21,13 +21,15 @@ from runout.models import (
     fit_small_tree,
     member_outputs,
     rebalance,
+    row_losses,
     with_pseudo_labels,
 )
 from runout.models.networks import CELLS
 from runout.pipeline.predictor import BlendPredictor
-from runout.validation.cross_validation import FoldFit, Learner
+from runout.validation.cross_validation import FoldFit, Learner, OutOfFold, cross_validate
 
-_SPARE_PER_LABELLED = 4
+_CLEAR_GAIN = 1.0  # standard errors
+_UNLABELLED_PER_LABELLED = 4
 
 
 @dataclass(frozen=True)
@@ -46,9 +48,12 @@ class MemberOutputs:
     small_tree: np.ndarray  # rows x outputs; no rows from a light fit
 
 
+HeldOut = OutOfFold[FittedMembers, MemberOutputs]
+
+
 @dataclass(frozen=True)
 class BlendLearner(Learner[FittedMembers, MemberOutputs]):
-    store: FeatureCache
+    cache: FeatureCache
     y: np.ndarray
     target: TargetSpec
     members: tuple[str, ...]
@@ -56,7 +61,7 @@ class BlendLearner(Learner[FittedMembers, MemberOutputs]):
     settings: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # by member
     imbalance: str | None = None
     # The rows without an outcome that may help a given set of training rows.
-    spare: Callable[[np.ndarray], np.ndarray] | None = None
+    unlabelled: Callable[[np.ndarray], np.ndarray] | None = None
     self_training: bool = False
     light: bool = False  # cheaper members throughout, for a comparison
     tunes_lightly: bool = True  # cheaper members where they only tune the blend
@@ -69,8 +74,8 @@ class BlendLearner(Learner[FittedMembers, MemberOutputs]):
     def warm_up(self, train: np.ndarray) -> None:
         for name in self.members:
             fit_function(name)
-        if not any(step.learns for step in self.store.steps):
-            view = self.store.view(self.store.learn_preparations(train))
+        if not any(step.learns for step in self.cache.steps):
+            view = self.cache.view(self.cache.learn_preparations(train))
             view.layouts(train, readings=self.has_networks)
 
     def fit(self, train: np.ndarray) -> FittedMembers:
@@ -80,33 +85,35 @@ class BlendLearner(Learner[FittedMembers, MemberOutputs]):
         return self._learn(train, light=self.light or self.tunes_lightly, with_tree=False)
 
     def release(self, fitted: FittedMembers) -> None:
-        self.store.forget(fitted.features.preparations)
+        self.cache.forget(fitted.features.preparations)
 
     def predict(self, fitted: FittedMembers, rows: np.ndarray) -> MemberOutputs:
         empty = np.zeros((0, len(fitted.members), len(fitted.members[0].base)))
         outputs, by_tree = [empty], [empty[:, 0]]
-        for x in fitted.features.blocks(self.store, rows):
+        for x in fitted.features.blocks(self.cache, rows):
             outputs.append(member_outputs(fitted.members, x))
             by_tree += [fitted.small_tree.output(x)] if fitted.small_tree else []
         return MemberOutputs(np.concatenate(outputs), np.concatenate(by_tree))
 
     def calibrate(self, fit: FoldFit, members: slice = slice(None)) -> BlendPredictor:
-        outputs, y = tuning_outputs(fit)[:, members], self.y[fit.tuning_rows]
+        outputs, y = _tuning_outputs(fit)[:, members], self.y[fit.tuning_rows]
         calibration = Calibration.learn(self.target, outputs, y)
         return BlendPredictor(fit.fitted.features, fit.fitted.members[members], calibration)
 
     def _learn(self, rows: np.ndarray, *, light: bool, with_tree: bool) -> FittedMembers:
-        spare = self.spare(rows) if self.spare else rows[:0]
+        unlabelled = self.unlabelled(rows) if self.unlabelled else rows[:0]
         features, examples = learn_features(
-            self.store, rows, self.y, self.target.classes, spare, readings=self.has_networks
+            self.cache, rows, self.y, self.target.classes, unlabelled, readings=self.has_networks
         )
-        effort = FitOptions(self.seed, light)
-        small_tree = fit_small_tree(examples, effort) if with_tree else None
-        if self.self_training and len(spare):
-            x = features.matrix(self.store, sample_rows(spare, _SPARE_PER_LABELLED * len(rows)))
-            teach = partial(self._fit, effort=replace(effort, light=True))
-            examples = with_pseudo_labels(examples, x, lambda part: teach(part)[0], self.seed)
-        return FittedMembers(features, *self._fit(examples, effort), small_tree)
+        options = FitOptions(self.seed, light)
+        small_tree = fit_small_tree(examples, options) if with_tree else None
+        if self.self_training and len(unlabelled):
+            x = features.matrix(
+                self.cache, sample_rows(unlabelled, _UNLABELLED_PER_LABELLED * len(rows))
+            )
+            fit_lightly = partial(self._fit, options=replace(options, light=True))
+            examples = with_pseudo_labels(examples, x, lambda part: fit_lightly(part)[0], self.seed)
+        return FittedMembers(features, *self._fit(examples, options), small_tree)
 
     @property
     def _class_costs(self) -> np.ndarray | None:
@@ -117,7 +124,7 @@ class BlendLearner(Learner[FittedMembers, MemberOutputs]):
         return np.where(is_bad, costs.miss, costs.false_alarm)
 
     def _fit(
-        self, examples: Examples, effort: FitOptions
+        self, examples: Examples, options: FitOptions
     ) -> tuple[tuple[Member, ...], tuple[float, ...]]:
         shift = None
         if self.imbalance:
@@ -125,11 +132,39 @@ class BlendLearner(Learner[FittedMembers, MemberOutputs]):
         members, seconds = [], []
         for name in self.members:
             start = time.thread_time()
-            member = fit_function(name)(examples, effort, **self.settings.get(name, {}))
+            member = fit_function(name)(examples, options, **self.settings.get(name, {}))
             seconds.append(time.thread_time() - start)
             members.append(member if shift is None else ShiftedMember(member, shift))
         return tuple(members), tuple(seconds)
 
 
-def tuning_outputs(fit: FoldFit[FittedMembers, MemberOutputs]) -> np.ndarray:
+def _tuning_outputs(fit: FoldFit[FittedMembers, MemberOutputs]) -> np.ndarray:
     return np.concatenate([each.members for each in fit.tuning_outputs])
+
+
+def with_self_training(held_out: HeldOut) -> tuple[HeldOut, bool]:
+    """Take each fold from self-training where that is clearly better; say if the saved one is."""
+    if held_out.learner.unlabelled is None:
+        return held_out, False
+    learner = replace(held_out.learner, self_training=True, stage="Self-training")
+    self_trained: HeldOut = cross_validate(learner, held_out.splitter)
+    gains = [
+        _tuning_losses(held_out, k) - _tuning_losses(self_trained, k)
+        for k in range(len(self_trained.fits))
+    ]
+    is_better = [gain.mean() > _CLEAR_GAIN * gain.std() / np.sqrt(len(gain)) for gain in gains]
+    chosen = [self_trained if use else held_out for use in is_better]
+    merged = replace(
+        held_out,
+        fits=[each.fits[k] for k, each in enumerate(chosen)],
+        models=[each.models[k] for k, each in enumerate(chosen)],
+        outputs=[chosen[k].outputs[k] for k in range(len(self_trained.outputs))],
+    )
+    return merged, bool(is_better[-1])
+
+
+def _tuning_losses(held_out: HeldOut, fold: int) -> np.ndarray:
+    """On the tuning rows, so that the fold's own test rows do not influence the choice."""
+    learner, fit = held_out.learner, held_out.fits[fold]
+    output = held_out.models[fold].tuning.blend.output(_tuning_outputs(fit))
+    return row_losses(output, learner.y[fit.tuning_rows], learner.target.classes)

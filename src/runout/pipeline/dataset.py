@@ -16,18 +16,16 @@ from runout.schema.duplicates import connected_groups, duplicate_codes
 from runout.schema.error_codes import Codes, codes_in_units, units_without_codes
 from runout.schema.input_schema import InputSchema
 from runout.schema.outliers import target_outliers
+from runout.schema.sample_size import check_enough_units
 from runout.schema.screening import Screening, screen
 from runout.schema.units.model_inputs import ModelInputs
 from runout.validation.plan import Dependence, plan_validation, strata_of
 from runout.validation.splits import GivenSplit
 from runout.validation.splitter import Splitter
 
-FEWEST_UNITS = 20
-FEWEST_OF_A_CLASS = 5
-
 
 @dataclass(frozen=True)
-class Outcomes:
+class UnitOutcomes:
     """The target of each unit, and which units may be learned from."""
 
     y: np.ndarray  # NaN where not known yet
@@ -45,13 +43,13 @@ class Outcomes:
         """Those of them whose target is no outlier."""
         return self.learning[~self.outliers[self.learning]]
 
-    def only(self, allowed: np.ndarray) -> "Outcomes":
+    def only(self, allowed: np.ndarray) -> "UnitOutcomes":
         given = self.given and self.given.only(allowed)
         return replace(self, labelled=self.labelled[allowed[self.labelled]], given=given)
 
 
 @dataclass(frozen=True)
-class Dataset(Outcomes):
+class Dataset(UnitOutcomes):
     units: Units  # only the selected inputs
     inputs: ModelInputs
     target: TargetSpec
@@ -97,7 +95,7 @@ class DatasetBuilder:
         self.lots = [] if units.group is None else [group_codes(units.group)]
         self.findings: list[Finding] = []
 
-    def screen(self, outcomes: Outcomes) -> Screening:
+    def screen(self, outcomes: UnitOutcomes) -> Screening:
         """Choose the inputs."""
         classes, whole = self.target.classes, [None] * len(self.units.traces)
         return screen(self.units, outcomes.y, classes, outcomes.sound, self.trust, whole)
@@ -114,7 +112,7 @@ class DatasetBuilder:
         units = selected.narrow(units)
         if not screening.trainable.all():
             outcomes = outcomes.only(screening.trainable)
-            check_enough(self.target, outcomes.y[outcomes.learning], " with every input")
+            self._check_enough(outcomes.y[outcomes.learning], " with every input")
         same = duplicate_codes(units)
         duplicates = connected_groups(len(units), same)
         groups = connected_groups(len(units), [*same, *self.lots])
@@ -130,22 +128,26 @@ class DatasetBuilder:
             findings=(*screening.findings, *self.findings, *noticed, *units.findings),
         )
 
-    def _outcomes(self) -> Outcomes:
+    def _outcomes(self) -> UnitOutcomes:
         units, time = self.units, self.time
         assert units.target is not None
         y = self.target.target.encode(units.target)
         labelled = np.flatnonzero(~np.isnan(y))
         given = None if units.split is None else GivenSplit.of(units.split, labelled, self.findings)
-        outcomes = Outcomes(y, labelled, given, np.zeros(len(y), bool))
+        outcomes = UnitOutcomes(y, labelled, given, np.zeros(len(y), bool))
         where = " in the training part" if given else ""
-        self.findings += check_enough(self.target, y[outcomes.learning], where)
+        self.findings += self._check_enough(y[outcomes.learning], where)
         if self.target.classes:
             return outcomes
         made = labelled if time is None else labelled[np.argsort(time[labelled], kind="stable")]
         lots = self.lots[0] if self.lots else None
         return replace(outcomes, outliers=target_outliers(y, outcomes.learning, made, lots))
 
-    def _noticed(self, outcomes: Outcomes, duplicates: np.ndarray) -> list[Finding]:
+    def _check_enough(self, y: np.ndarray, where: str) -> list[Finding]:
+        bad = self.target.is_bad(y) if self.target.has_bad_units else None
+        return check_enough_units(self.target.target, y, bad, where)
+
+    def _noticed(self, outcomes: UnitOutcomes, duplicates: np.ndarray) -> list[Finding]:
         findings, name, y = [], self.target.name, outcomes.y
         if len(absurd := y[outcomes.outliers]):
             message = (
@@ -175,26 +177,3 @@ class DatasetBuilder:
             message = f"{units} without a time cannot be validated forward in time."
             findings.append(Finding("missing_time", message))
         return findings
-
-
-def check_enough(target: TargetSpec, y: np.ndarray, where: str) -> list[Finding]:
-    """Refuse too few units, or too few good or bad ones; name the classes that are rare."""
-    name = target.name
-    if len(y) < FEWEST_UNITS:
-        raise InputError(
-            f"Too few units: {len(y)} have a known '{name}'{where}, and at least {FEWEST_UNITS} "
-            "are needed to learn and validate."
-        )
-    if not target.has_bad_units:
-        return []
-    bad = int(target.is_bad(y).sum())
-    for side, count in (("bad", bad), ("good", len(y) - bad)):
-        if count < FEWEST_OF_A_CLASS:
-            raise InputError(
-                f"Too few {side} units: '{name}' has {count}{where}, and at least "
-                f"{FEWEST_OF_A_CLASS} are needed to learn and validate. Add more history."
-            )
-    classes = enumerate(target.target.classes)
-    rare = [label for code, label in classes if np.sum(y == code) < FEWEST_OF_A_CLASS]
-    message = f"Too few units{where} to learn these classes well: {listed(rare)}."
-    return [Finding("rare_class", message, (name,))] if rare else []

@@ -29,13 +29,13 @@ class BlendPredictor:
     until: float = 0.0
 
     def scored(
-        self, aim: TargetSpec, store: FeatureCache, rows: np.ndarray, time: np.ndarray | None
+        self, aim: TargetSpec, cache: FeatureCache, rows: np.ndarray, time: np.ndarray | None
     ) -> tuple[Attribution, pl.DataFrame]:
         """Score and explain rows that the members have not yet been run on."""
-        self.features.prepare(store)
+        self.features.prepare(cache)
         outputs = np.concatenate(
             parallel_map(
-                lambda part: member_outputs(self.members, self.features.matrix(store, rows[part])),
+                lambda part: member_outputs(self.members, self.features.matrix(cache, rows[part])),
                 slices(len(rows), _ROWS_PER_BLOCK),
                 "Scoring",
             )
@@ -43,7 +43,7 @@ class BlendPredictor:
         inside = time[rows] < self.until if self.within and time is not None else rows < 0
         parts = [
             replace(self, tuning=tuning).explained(
-                aim, store, rows[own], tuning.outlook(aim, outputs[own])
+                aim, cache, rows[own], tuning.outlook(aim, outputs[own])
             )
             for tuning, own in ((self.tuning, ~inside), (self.within, inside))
             if tuning and own.any()
@@ -51,19 +51,16 @@ class BlendPredictor:
         if len(parts) == 1:
             return parts[0]
         order = np.argsort(inside, kind="stable").argsort()
-        values, base = (
-            np.concatenate([getattr(each, name) for each, _ in parts])[order]
-            for name in ("values", "base")
-        )
-        return Attribution(rows, parts[0][0].places, values, base), pl.concat(
-            frame for _, frame in parts
-        )[order]
+        attributions, frames = zip(*parts, strict=True)
+        values = np.concatenate([each.values for each in attributions])[order]
+        base = np.concatenate([each.base for each in attributions])[order]
+        return Attribution(rows, attributions[0].places, values, base), pl.concat(frames)[order]
 
     def explained(
-        self, aim: TargetSpec, store: FeatureCache, rows: np.ndarray, outlook: Predictions
+        self, aim: TargetSpec, cache: FeatureCache, rows: np.ndarray, outlook: Predictions
     ) -> tuple[Attribution, pl.DataFrame]:
         """The attribution of these rows, and their columns of a scored file."""
         blend, contrast = self.tuning.blend, outlook.contrast(aim)
-        attribution = compute_attribution(self.features, self.members, blend, store, rows, contrast)
+        attribution = compute_attribution(self.features, self.members, blend, cache, rows, contrast)
         upward = outlook.flagged if aim.classes else np.zeros(len(rows), bool)
-        return attribution, outlook.frame(aim, unit_reasons(attribution, store.facts, upward))
+        return attribution, outlook.frame(aim, unit_reasons(attribution, cache.facts, upward))

@@ -1,9 +1,11 @@
-"""Duplicate units, which must stay on the same side of a split."""
+"""Duplicate units and maps, which must stay on the same side of a split."""
 
 import numpy as np
 import polars as pl
 
 from runout.data.codes import rank_codes
+from runout.data.findings import Finding
+from runout.data.formatting import counted
 from runout.data.units import Units
 
 _MOST_REPEATS = 20
@@ -34,6 +36,18 @@ def duplicate_codes(units: Units) -> list[np.ndarray]:
     by_chance = len(units) ** 2 * np.exp(-sum(np.log(column.n_unique()) for column in inputs))
     if is_duplicate.sum() > 10 * by_chance:
         codes.append(np.where(is_duplicate, equal, equal.max() + 1 + np.arange(len(units))))
+    return codes
+
+
+def duplicate_map_codes(features: np.ndarray, findings: list[Finding]) -> np.ndarray:
+    """Equal codes for wafers with the same map, unless so many are that it is chance."""
+    x = np.ascontiguousarray(features)
+    first: dict[bytes, int] = {}
+    codes = np.array([first.setdefault(row.tobytes(), index) for index, row in enumerate(x)])
+    codes = np.where(np.bincount(codes)[codes] <= _MOST_REPEATS, codes, np.arange(len(codes)))
+    if repeats := len(codes) - len(np.unique(codes)):
+        message = f"{counted(repeats, 'map')} repeat another. Folds keep repeats on one side."
+        findings.append(Finding("duplicate_maps", message))
     return codes
 
 

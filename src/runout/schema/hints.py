@@ -5,10 +5,12 @@ import re
 import numpy as np
 import polars as pl
 
+from runout.data.maps import Wafers
 from runout.data.units import Units
 
 _LOT_WORDS = {"lot", "batch", "cassette", "foup", "heat", "melt", "campaign", "coil", "boat"}
 _WORK_ORDER = re.compile(r"(?i)((work|shop|production)[ _-]?order|job)[ _-]?(id|no|nr|number)?")
+_LOT_AND_WAFER = r"(?i)^(.*\d.*?)[-_. /#]+(?:w|wf|wafer)?\d{1,2}$"
 _ID_WORDS = {"id", "uid", "udi", "uuid", "serial", "sn", "barcode", "index", "idx", "key"}
 _COUNTING_WORDS = {"no", "nr", "num", "number", "code", "name"}
 _TIME_WORDS = {"time", "timestamp", "date", "datetime", "epoch", "stamp"}
@@ -151,3 +153,16 @@ def lots_in_id(units: Units) -> list[pl.Series]:
     """The columns of a compound id that look like lots."""
     parts = [units.keys[name] for name in units.roles.id]
     return [part for part in parts if len(parts) > 1 and is_lot_like(part)]
+
+
+def wafer_lots(wafers: Wafers) -> pl.Series | None:
+    """The group as given or named, a column that acts like one, or the first part of the ids."""
+    roles = wafers.roles
+    if roles.group:
+        return wafers.column(roles.group)
+    free = wafers.facts.drop(filter(None, (roles.target, roles.split, *roles.ignore)), strict=False)
+    if found := [column for column in (*wafers.keys[:, :-1], *free) if is_lot_like(column)]:
+        return min(found, key=lambda column: column.n_unique())
+    stems = wafers.names.str.extract(_LOT_AND_WAFER).alias("lot in the id")
+    is_sound = not stems.has_nulls() and 2 <= stems.n_unique() <= len(stems) / 2
+    return stems if is_sound else None

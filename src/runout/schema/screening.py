@@ -1,12 +1,13 @@
 """Selecting the inputs that a model may use, with a finding for each that is left out."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
-from runout.data.errors import listed
+from runout.data.errors import InputError, listed
+from runout.data.examples import sample_rows
 from runout.data.findings import Finding
 from runout.data.formatting import counted, number
 from runout.data.tags import saved
@@ -23,7 +24,17 @@ from runout.schema.leaks import (
 
 DURATION = "duration"  # what --trust calls the length of the traces
 _SHORTEST_USEFUL = 0.1  # of the usual duration
+_FEWEST_WITH_A_FILE = 10
+_MOST_DIE_LABELS = 32  # of a column that describes dies, such as the test site
+_MOST_DIES_TO_SCREEN = 20_000
 _TRUST = "If it is known before the outcome, keep it with --trust."
+_LEFT_OUT = {
+    "constant": "Left out because they never vary",
+    "id_like": "Left out because they name units rather than measure them (keep with --trust)",
+    "lot_like": "Left out because they look like lots, which never recur (see --group)",
+    "time_like": "Left out because they say when a unit was made (see --time)",
+    "date": "Left out because they are dates",
+}
 
 
 @saved("schema.selected_inputs")
@@ -212,10 +223,67 @@ class _Screener:
             self.findings.append(Finding("leak", message))
 
 
-_LEFT_OUT = {
-    "constant": "Left out because they never vary",
-    "id_like": "Left out because they name units rather than measure them (keep with --trust)",
-    "lot_like": "Left out because they look like lots, which never recur (see --group)",
-    "time_like": "Left out because they say when a unit was made (see --time)",
-    "date": "Left out because they are dates",
-}
+def screen_absences(
+    presence: Mapping[tuple[str, str], np.ndarray],
+    y: np.ndarray,
+    classes: int,
+    rows: np.ndarray,
+    trust: Collection[str],
+) -> tuple[tuple[str, ...], np.ndarray, list[Finding]]:
+    """The kinds of file that a unit may lack, and a mask of the units to learn from.
+
+    ``presence`` says, by kind and name, which units have each map, picture and recording.
+    """
+    outcomes = [y[rows] == code for code in range(classes)]
+    trainable, optional, findings = np.ones(len(y), bool), set(), []
+    for (kind, name), present in presence.items():
+        keep = f"If that is known before the outcome, add --trust {kind}."
+        telling = outcomes if kind not in trust else []
+        if present[rows].sum() < _FEWEST_WITH_A_FILE:
+            raise InputError(
+                f"Only {counted(int(present[rows].sum()), 'unit')} with a known outcome have a "
+                f"{name}, too few to learn from. Add more, or leave out --{kind}."
+            )
+        if any(flag_marks_outcome(present[rows], outcome, len(presence)) for outcome in telling):
+            raise InputError(
+                f"Almost only units of one outcome have a {name}, which gives it away. Add those "
+                f"of the others, or leave out --{kind}. {keep}"
+            )
+        lacking = counted(count := int(np.sum(~present)), "unit")
+        if any(flag_marks_outcome(~present[rows], outcome, len(presence)) for outcome in telling):
+            trainable &= present
+            message = f"No {name} belongs to {lacking}, which gives their outcome away, so they "
+            findings.append(Finding("leak", f"{message}neither train nor judge the model. {keep}"))
+        elif count:
+            message = f"No {name} belongs to {lacking}; the other inputs decide there."
+            findings.append(Finding("missing_input", message))
+            if np.sum(~present[rows]) >= _FEWEST_WITH_A_FILE:
+                optional.add(kind)
+    return tuple(sorted(optional)), trainable, findings
+
+
+def screen_die_columns(
+    columns: pl.DataFrame, bad: np.ndarray | None, labelled: np.ndarray, findings: list[Finding]
+) -> tuple[tuple[str, ...], tuple[tuple[str, str], ...]]:
+    """The numeric columns of dies, and each label of the others, without ids and leaks."""
+    rows = labelled
+    if bad is not None:
+        sides = (labelled[bad[labelled]], labelled[~bad[labelled]])
+        rows = np.union1d(*(sample_rows(side, _MOST_DIES_TO_SCREEN) for side in sides))
+    tests, labels = [], []
+    for column in columns:
+        is_text, cause = column.dtype == pl.String, None
+        if column.dtype.is_temporal() or is_id_like(column):
+            cause = "it names or dates the dies"
+        elif is_text and column.n_unique() > _MOST_DIE_LABELS:
+            cause = f"it has more than {_MOST_DIE_LABELS} different labels"
+        elif bad is not None:
+            cause = class_leak(column[rows], [bad[rows]], columns.width)
+        if cause:
+            message = f"'{column.name}' is left out: {cause}."
+            findings.append(Finding("left_out", message, (column.name,)))
+        elif is_text:
+            labels += [(column.name, label) for label in column.drop_nulls().unique().sort()]
+        else:
+            tests.append(column.name)
+    return tuple(tests), tuple(labels)

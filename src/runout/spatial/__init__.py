@@ -15,7 +15,7 @@ from runout.spatial._randomness import (
 from runout.spatial._raster import crop_to_dies, rasterise, rotate_onto, stack_maps
 from runout.spatial._similarity import NEAREST, WaferNeighbours, cluster_maps
 from runout.spatial._site_features import ZERNIKE, site_features, to_unit_disc, zernike_terms
-from runout.spatial._surface import interpolate_surface
+from runout.spatial._surface import interpolate_surface, mean_surface
 
 __all__ = [
     "GROUPS",
@@ -39,6 +39,7 @@ __all__ = [
     "group_sums",
     "interpolate_surface",
     "map_features",
+    "mean_surface",
     "randomness_p_value",
     "rasterise",
     "rotate_onto",

@@ -32,6 +32,12 @@ TO_FORMAT_2 = Migration(
         # quality, signals, vision
         # read, schema
         # map_network, spatial, wafers
+        "wafers.model": {"library": "neighbours"},
+        "wafers.predictor": {
+            "library": "neighbours",
+            "panel": "members",
+            "spotters": "second_pattern_trees",
+        },
     },
     retired=(),
 )

@@ -12,9 +12,9 @@ import runout
 from runout import spatial
 from runout.data.errors import InputError
 from runout.questions.wafers import _learning
-from runout.questions.wafers._patterns import Patterns
-from runout.questions.wafers._synthesis import synthesise
+from runout.schema.patterns import Patterns
 from runout.simulate.wafers import draw_map, simulate_modules, simulate_sort, simulate_thickness
+from runout.spatial.synthesis import synthesise
 
 pytestmark = [
     pytest.mark.xdist_group("wafers"),
@@ -184,13 +184,15 @@ def test_a_slip_in_one_label_does_not_make_dies_the_subject(sort):
 
 
 def test_the_network_is_shown_doubtful_maps_more_often_than_plain_ones(monkeypatch):
-    monkeypatch.setattr(_learning, "_SCOUTED", 200)
+    monkeypatch.setattr(_learning, "_DIFFICULTY_SAMPLE", 200)
     maps = spatial.Maps.of(drawn(["none", "donut", "centre"] * 100))
     rows, measures = np.arange(300), spatial.map_features(maps)
     is_doubtful = rows % 3 == 2  # their labels are a coin's toss
     targets = np.where(is_doubtful, np.random.default_rng(0).integers(0, 2, 300), rows % 3)[:, None]
-    lesson = _learning._Lesson(rows, measures.x, targets, np.ones(300), np.zeros(1), maps, rows[:0])
-    difficulty = _learning._difficulty(lesson, measures.columns("shape"), seed=0)
+    training = _learning._TrainingSet(
+        rows, measures.x, targets, np.ones(300), np.zeros(1), maps, rows[:0]
+    )
+    difficulty = _learning._difficulty(training, measures.columns("shape"), seed=0)
     assert difficulty[is_doubtful].mean() > 5 * difficulty[~is_doubtful].mean() > 0
 
 

@@ -13,14 +13,20 @@ from runout.data.units import Units
 from runout.decide import PolicyConstraints, TargetSpec
 from runout.features import OutcomeHistory
 from runout.functional import check_sensors
-from runout.pipeline.dataset import Dataset, DatasetBuilder, Outcomes
-from runout.questions.quality._absences import screen_absences
-from runout.questions.quality._inputs import Attached, read_inputs
-from runout.questions.quality.model import outcomes_to_recall
+from runout.pipeline.attachments.images import ImageSet
+from runout.pipeline.attachments.maps import MapPlan, match_maps, read_maps, wafer_table
+from runout.pipeline.attachments.rows import RowTable, units_from_files, use_link_as_id
+from runout.pipeline.attachments.signals import SignalTable
+from runout.pipeline.attachments.units import Attached, Attachments
+from runout.pipeline.dataset import Dataset, DatasetBuilder, UnitOutcomes
+from runout.questions.quality.model import history_outcomes
 from runout.questions.quality.spec import QualitySpec
 from runout.read import find_column
-from runout.schema.screening import DURATION, Screening, screen
+from runout.read.files import list_pictures, list_recordings
+from runout.schema.input_schema import InputSchema
+from runout.schema.screening import DURATION, Screening, screen, screen_absences
 from runout.schema.target import interpret_target
+from runout.schema.units import read_units
 
 
 @dataclass(frozen=True)
@@ -33,25 +39,64 @@ class _Builder(DatasetBuilder):
     """Screens the traces as far as ``--up-to``, and also which units lack an attached file."""
 
     def __init__(self, spec: QualitySpec) -> None:
-        units, schema, self.attached = read_inputs(spec)
+        units, schema, self.attached = _read_inputs(spec)
         assert units.target is not None
         target, findings = _target_spec(spec, units.target)
         super().__init__(units, schema, target, spec.trust)
         self.spec, self.other_columns = spec, self.attached.plans.columns
         self.findings += findings
 
-    def screen(self, outcomes: Outcomes) -> Screening:
+    def screen(self, outcomes: UnitOutcomes) -> Screening:
         spec, units, plans = self.spec, self.units, self.attached.plans
         check_sensors(spec.steps, [name for traces in units.traces for name in traces.sensors])
         limits = [_extent(spec.up_to, traces, outcomes.learning) for traces in units.traces]
         # A recording's figures are measurements, which may well separate good from bad.
         trust = {*_trusted(spec, units, self.attached), *plans.figures}
-        judged = (units, outcomes.y, self.target.classes, outcomes.sound, trust)
-        screening = screen(*judged, limits)
-        plans, trainable, findings = screen_absences(plans, *judged)
-        self.attached = replace(self.attached, plans=plans)
+        judged = (outcomes.y, self.target.classes, outcomes.sound, trust)
+        screening = screen(units, *judged, limits)
+        optional, trainable, findings = screen_absences(plans.presence(units), *judged)
+        self.attached = replace(self.attached, plans=replace(plans, optional=optional))
         self.findings += findings
         return replace(screening, trainable=screening.trainable & trainable)
+
+
+def _read_inputs(spec: QualitySpec) -> tuple[Units, InputSchema, Attached]:
+    """Read the training files. The columns that only link or describe files are no inputs."""
+    tables, roles, options = list(spec.table), spec.roles, spec.read_options
+    pictures = list_pictures(spec.images) if spec.images else None
+    recordings = list_recordings(spec.signals, options, spec.id) if spec.signals else None
+    wafers, is_table = None, False
+    if spec.maps:
+        wafers = read_maps(spec.maps, spec.map_roles, options)
+        if is_table := not tables and (not spec.traces or spec.target in wafers.facts.columns):
+            tables, roles = [wafer_table(wafers)], replace(roles, id=wafers.roles.id)
+    if not (tables or spec.traces) and (listing := pictures or recordings):
+        units, schema = units_from_files(listing, roles, options)
+    else:
+        units, schema = read_units(tables, spec.traces, roles, options)
+        ids = wafers.roles.id if wafers and not units.roles.id else ()
+        if len(ids) > 1 and set(ids) <= set(units.facts.columns):  # such as lot and wafer
+            units, schema = read_units(tables, spec.traces, replace(roles, id=ids), options)
+
+    rows, findings = RowTable.of_units(units), list[Finding]()
+    maps = plan = None
+    if wafers:
+        maps, pairing, findings = match_maps(wafers, units, None)
+        plan = MapPlan(wafers.roles, pairing, is_table)
+    signals = SignalTable.learn(spec, recordings, rows) if recordings else None
+    image_set = ImageSet.open(spec, pictures, rows) if pictures else None
+    plans = Attachments(
+        plan,
+        image_set.plan if image_set else None,
+        signals.plan if signals else None,
+        has_table=bool(tables or spec.traces),
+    )
+    for pairing in plans.pairings[:1]:
+        units, schema = use_link_as_id(units, schema, pairing)
+    spent = plans.columns - {signals and signals.plan.speed}
+    units = replace(units, facts=units.facts.drop(spent, strict=False))
+    attached = Attached(plans, maps, image_set, signals)
+    return attached.added_to(units, findings), schema, attached
 
 
 def read_data(spec: QualitySpec) -> QualityData:
@@ -74,7 +119,7 @@ def read_data(spec: QualitySpec) -> QualityData:
 def _with_history(data: QualityData, spec: QualitySpec, delay: float) -> QualityData:
     """Add the outcomes of earlier units to the inputs."""
     units, outcome = data.units, np.full(len(data.y), np.nan)
-    outcome[data.sound] = outcomes_to_recall(data.target, data.y)[data.sound]
+    outcome[data.sound] = history_outcomes(data.target, data.y)[data.sound]
     history = OutcomeHistory.learn(units, outcome, is_rate=data.target.classes > 0, delay=delay)
     return replace(
         data,
@@ -118,9 +163,8 @@ def _extent(up_to: str | None, traces: Traces, rows: np.ndarray) -> float | None
 
 def _history_finding(history: OutcomeHistory, spec: QualitySpec) -> Finding:
     shared = tuple(dict.fromkeys(name for key in history.keys for name in key))
-    message = "Earlier outcomes are inputs, overall" + (
-        f" and by {listed(shared)}" if shared else ""
-    )
+    message = "Earlier outcomes are inputs, overall"
+    message += f" and by {listed(shared)}" if shared else ""
     if spec.known_after:
         message += f", once they are {spec.known_after} old."
     else:

@@ -1,22 +1,110 @@
-"""Everything that a quality study has computed, as its report and summary need it."""
+"""A cross-validation of the blend, and everything that a quality study computes from it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from runout.decide import TargetSpec
-from runout.explain import Driver
+from runout.decide import Predictions, TargetSpec
+from runout.explain import Attribution, Driver
+from runout.explain.probes import Probes
+from runout.explain.rules import TreeRule, tree_rules
+from runout.models import row_losses
+from runout.pipeline.blend import BlendLearner, HeldOut
 from runout.pipeline.question import Evaluation
 from runout.questions.quality._data import QualityData
-from runout.questions.quality._probes import Probes
-from runout.questions.quality._rules import TreeRule
-from runout.questions.quality._validation import BlendValidation
+from runout.questions.quality._splits import unlabelled_rows
+from runout.validation.cross_validation import cross_validate
+from runout.validation.performance import Performance
+from runout.validation.splitter import Splitter
+
+
+@dataclass(frozen=True)
+class BlendValidation:
+    """One cross-validation, and the performance that it shows."""
+
+    data: QualityData
+    held_out: HeldOut
+
+    @property
+    def learner(self) -> BlendLearner:
+        return self.held_out.learner
+
+    @property
+    def splitter(self) -> Splitter:
+        return self.held_out.splitter
+
+    def again(self, stage: str, splitter: Splitter, **changes: Any) -> "BlendValidation":
+        """A light repeat for comparison, with ``changes`` to the learner. It saves no model."""
+        unlabelled = unlabelled_rows(self.data, splitter)
+        learner = replace(self.learner, unlabelled=unlabelled, light=True, stage=stage, **changes)
+        return BlendValidation(self.data, cross_validate(learner, replace(splitter, refits=())))
+
+    @cached_property
+    def by_fold(self) -> list[Predictions]:
+        target = self.data.target
+        return [m.tuning.outlook(target, own.members) for _, m, own in self.held_out.by_fold]
+
+    @cached_property
+    def is_judged(self) -> np.ndarray:
+        """Which of the test rows count towards the results: those whose target is no outlier."""
+        return ~self.data.outliers[self.splitter.test_rows]
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        return self.splitter.test_rows[self.is_judged]
+
+    @cached_property
+    def performance(self) -> Performance:
+        data, predictions = self.data, Predictions.joined(self.by_fold).only(self.is_judged)
+        counted = self.splitter.mapped(lambda rows: rows, lambda rows: rows[~data.outliers[rows]])
+        seed, delay = self.learner.seed, data.dependence.delay
+        return Performance.of_folds(data.target, data.y, counted, predictions, seed, delay)
+
+    @cached_property
+    def with_outliers(self) -> Performance | None:
+        if self.is_judged.all():
+            return None
+        data, rows = self.data, self.splitter.test_rows
+        predictions = Predictions.joined(self.by_fold)
+        clusters = self.splitter.clusters(rows)
+        return Performance(data.target, data.y[rows], predictions, {}, clusters, self.learner.seed)
+
+    @property
+    def tree_gain_kept(self) -> float | None:
+        """The share of the blend's held-out gain that one small tree keeps."""
+        performance, skill = self.performance, self.performance.skill
+        outputs = np.concatenate([each.small_tree for each in self.held_out.outputs])
+        loss = row_losses(outputs[self.is_judged], performance.y, performance.aim.classes).mean()
+        baseline = performance.losses_of(performance.guesses[skill.baseline]).mean()
+        return float((1 - loss / baseline) / skill.gain.value) if skill.gain.value > 0 else None
+
+    def tree_rules(self) -> list[TreeRule]:
+        """Of the saved model's small tree."""
+        fitted, train = self.held_out.fits[-1].fitted, self.splitter.final.train
+        cache, y, target = self.learner.cache, self.data.y, self.data.target
+        assert fitted.small_tree
+        return tree_rules(fitted.small_tree, fitted.features, cache, train, y, target)
+
+    def probes(self, attributions: list[Attribution], drivers: list[Driver]) -> Probes:
+        *by_fold, saved = self.held_out.models
+        cache, y = self.learner.cache, self.data.y
+        return Probes(saved, by_fold, attributions, drivers, cache, y, self.rows, self.performance)
+
+    def performance_of(self, member: int) -> Performance:
+        """Of one member alone, calibrated and given a threshold as the blend is."""
+        own, target = slice(member, member + 1), self.data.target
+        parts = [
+            self.learner.calibrate(fit, own).tuning.outlook(target, outputs.members[:, own])
+            for fit, outputs in zip(self.held_out.fits, self.held_out.outputs, strict=False)
+        ]
+        return replace(self.performance, outlook=Predictions.joined(parts).only(self.is_judged))
 
 
 @dataclass(frozen=True, kw_only=True)
 class QualityEvaluation(Evaluation):
-    run: BlendValidation
+    validation: BlendValidation
     deciding: BlendValidation  # the same, unless a stricter split gives the verdict
     is_self_trained: bool
     ranking: list[Driver]
@@ -28,7 +116,7 @@ class QualityEvaluation(Evaluation):
 
     @property
     def data(self) -> QualityData:
-        return self.run.data
+        return self.validation.data
 
     @property
     def aim(self) -> TargetSpec:
@@ -37,8 +125,19 @@ class QualityEvaluation(Evaluation):
     @property
     def sides(self) -> tuple[tuple[str, np.ndarray], tuple[str, np.ndarray]]:
         """The held-out units to contrast, each side with its name."""
-        aim, rows, y = self.aim, self.run.rows, self.run.performance.y
+        aim, rows, y = self.aim, self.validation.rows, self.validation.performance.y
         if aim.has_bad_units:
             return ("Good units", rows[~aim.is_bad(y)]), ("Bad units", rows[aim.is_bad(y)])
         low, high = np.quantile(y, [0.2, 0.8])
         return ("Highest fifth", rows[y >= high]), ("Lowest fifth", rows[y <= low])
+
+    @property
+    def contribution_unit(self) -> str:
+        return self.aim.reason_unit if self.aim.classes <= 2 else "log-odds"
+
+    def explained_by(self, sources: list[str]) -> np.ndarray:
+        """Per unit, how much these sources add to its risk, or move its number either way."""
+        total = np.zeros(len(self.data.y))
+        if self.probes:
+            total[self.validation.rows] = sum(map(self.probes.contributions, sources))
+        return total if self.aim.classes else np.abs(total)

@@ -4,35 +4,34 @@ import polars as pl
 
 from runout.data.content import Block, Page, ReportTable, Section
 from runout.data.formatting import counted, duration, percent
+from runout.pipeline.tables import NEW
 from runout.questions.quality._evaluation import QualityEvaluation
 from runout.questions.quality._page_compare import comparison_blocks, early_blocks, kind_blocks
 from runout.questions.quality._page_deeper import deeper_blocks
 from runout.questions.quality._page_inputs import input_blocks
-from runout.questions.quality._page_rules import coefficient_blocks, tree_blocks
-from runout.questions.quality._page_why import why_blocks
+from runout.questions.quality._page_why import coefficient_blocks, tree_blocks, why_blocks
 from runout.report.sections.common import findings_section, table_rows, verdict_note
 from runout.report.sections.decision import action_words, decision_blocks
-from runout.report.sections.skill import (
-    blend_words,
-    claim,
-    key_figures,
-    placed,
-    skill_blocks,
-)
+from runout.report.sections.skill import blend_words, claim, key_figures, placed, skill_blocks
 from runout.validation.verdict import USEFUL_GAIN
 
 _WORK_LIST_ROWS = 15
 
 
 def build_page(evaluation: QualityEvaluation) -> Page:
-    run, deciding = evaluation.run, evaluation.deciding
-    record, judgement = run.performance, deciding.performance.judgement
-    skill = skill_blocks(record, *placed(run.rows, run.splitter.time), run.with_outliers)
+    validation, deciding = evaluation.validation, evaluation.deciding
+    performance, judgement = validation.performance, deciding.performance.judgement
+    skill = skill_blocks(
+        performance, *placed(validation.rows, validation.splitter.time), validation.with_outliers
+    )
+    costs = decision_blocks(performance, evaluation.decision)
+    where = (
+        "Held-out units"
+        if deciding is validation
+        else f"Units held out {validation.splitter.description}"
+    )
     sections = [
-        Section(
-            "What to do",
-            [*_work_list(evaluation), *decision_blocks(record, evaluation.decision)],
-        ),
+        Section("What to do", [*_work_list(evaluation), *costs]),
         Section("Against the baselines", [*skill, *comparison_blocks(evaluation)]),
         Section("Why", [*why_blocks(evaluation), *tree_blocks(evaluation)]),
         Section("Each kind of input", [*kind_blocks(evaluation), *input_blocks(evaluation)]),
@@ -46,12 +45,7 @@ def build_page(evaluation: QualityEvaluation) -> Page:
         answer=_answer(evaluation),
         verdict_note=verdict_note(deciding.splitter, judgement),
         action=_action(evaluation),
-        figures=key_figures(
-            record,
-            f"Units held out {run.splitter.description}"
-            if deciding is not run
-            else "Held-out units",
-        ),
+        figures=key_figures(performance, where),
         sections=sections,
     )
 
@@ -59,13 +53,11 @@ def build_page(evaluation: QualityEvaluation) -> Page:
 def _answer(evaluation: QualityEvaluation) -> str:
     name, deciding = evaluation.aim.name, evaluation.deciding
     if evaluation.has_signal:
-        cause = (
-            f" The strongest driver is {evaluation.ranking[0].description}."
-            if evaluation.ranking
-            else ""
+        cause = "".join(
+            f" The strongest driver is {d.description}." for d in evaluation.ranking[:1]
         )
         # The first screen must not promise more than the split behind the verdict showed.
-        opening = "The" if deciding is evaluation.run else "Under the stricter split, the"
+        opening = "The" if deciding is evaluation.validation else "Under the stricter split, the"
         return f"{opening} model {claim(deciding.performance)}.{cause}"
     if deciding.performance.judgement.loss == "cost":
         return f"At these costs, predicting {name} from these inputs shows no sure saving."
@@ -83,8 +75,8 @@ def _action(evaluation: QualityEvaluation) -> str:
             "Use each prediction with its 90% interval. To get a decision per unit, say which "
             "values are bad with --bad-below or --bad-above."
         )
-    words = action_words(evaluation.run.performance, evaluation.decision)
-    new = evaluation.tables["predictions"].filter(pl.col("fold") == "new")["action"]
+    words = action_words(evaluation.validation.performance, evaluation.decision)
+    new = evaluation.tables["predictions"].filter(pl.col("fold") == NEW)["action"]
     if len(new):
         words += f" Pull {(new != 'pass').sum():,} of the {counted(len(new), 'new unit')} now."
     return words
@@ -99,7 +91,7 @@ def _work_list(evaluation: QualityEvaluation) -> list[Block]:
     if not ids:
         ids = ["row" if "row" not in table.columns else "row number"]
         table = table.with_row_index(ids[0], offset=1)
-    new = table.filter(pl.col("fold") == "new")
+    new = table.filter(pl.col("fold") == NEW)
     if evaluation.decision is None:
         shown, title = new, "Predictions for the new units"
     else:
@@ -122,16 +114,16 @@ def _work_list(evaluation: QualityEvaluation) -> list[Block]:
 
 
 def _validation_blocks(evaluation: QualityEvaluation) -> list[Block]:
-    run, saved = evaluation.run, evaluation.run.held_out.saved
-    delay = run.data.dependence.delay
+    validation, saved = evaluation.validation, evaluation.validation.held_out.saved
+    delay = validation.data.dependence.delay
     waiting = f" Each model knew only outcomes at least {duration(delay)} old." if delay else ""
-    blend = blend_words(run.learner.members, saved.tuning.blend.weights)
+    blend = blend_words(validation.learner.members, saved.tuning.blend.weights)
     return [
-        f"The metrics come from {counted(len(run.rows), 'unit')} held out "
-        f"{run.splitter.description}. Features, models, blend weights, calibration and thresholds "
-        f"were all learned without the units they are judged on.{waiting}",
+        f"The metrics come from {counted(len(validation.rows), 'unit')} held out "
+        f"{validation.splitter.description}. Features, models, blend weights, calibration and "
+        f"thresholds were all learned without the units they are judged on.{waiting}",
         f"The saved model learned {counted(len(saved.features.kept), 'feature')} from "
-        f"{counted(len(run.splitter.final.train), 'unit')}. {blend}",
+        f"{counted(len(validation.splitter.final.train), 'unit')}. {blend}",
         "The verdict compares the model with the best trivial baseline. It is no signal if the 95% "
         f"interval of the gain reaches zero, useful if even its low end is {percent(USEFUL_GAIN)} "
         "or more, and weak in between. Intervals resample whole groups or stretches of time where "

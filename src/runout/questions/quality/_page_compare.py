@@ -2,18 +2,17 @@
 
 from typing import Any
 
-import numpy as np
-
 from runout.data.content import Block, Cell, Chart, ReportTable, Series
 from runout.data.formatting import number
 from runout.questions.quality._evaluation import QualityEvaluation
+from runout.report.sections.common import estimate_series
 from runout.report.sections.skill import headline_metrics, metric_name, with_interval
 from runout.validation.resampling import Estimate
 
 _GAIN = "Gain is the share of the best baseline's log loss or squared error that is removed."
 
 
-def _grid(title: str, caption: str, rows: list[dict[str, Any]]) -> ReportTable:
+def _table(title: str, caption: str, rows: list[dict[str, Any]]) -> ReportTable:
     cells: list[list[Cell]] = [
         [with_interval(cell) if isinstance(cell, Estimate) else cell for cell in row.values()]
         for row in rows
@@ -27,13 +26,13 @@ def comparison_blocks(evaluation: QualityEvaluation) -> list[Block]:
         caption = (
             "Each model on the same folds, with 95% intervals and the processor seconds of one fit."
         )
-        blocks.append(_grid("Leaderboard", caption, rows))
+        blocks.append(_table("Leaderboard", caption, rows))
     if rows := evaluation.comparisons.get("imbalance"):
         caption = (
             "Lighter models on the same folds, their probabilities corrected to the true rate. The "
             "saved model uses none of these; name one that helps with --imbalance."
         )
-        blocks.append(_grid("Favouring the rare class", caption, rows))
+        blocks.append(_table("Favouring the rare class", caption, rows))
     return blocks
 
 
@@ -41,9 +40,8 @@ def kind_blocks(evaluation: QualityEvaluation) -> list[Block]:
     rows = evaluation.comparisons.get("kinds")
     if not rows:
         return []
-    value, low, high = 100 * np.array([[*vars(row["gain"]).values()] for row in rows]).T
     names = [*(f"{row['inputs']} alone" for row in rows[:-1]), "all together"]
-    bars = Series("Gain", names, value, "hbars", "model", low, high)
+    bars = estimate_series("Gain", names, [row["gain"] for row in rows], "hbars", 100)
     caption = "Quick models on the same folds, so they compare with each other only."
     adds = (
         "The figures are those of each kind alone. Adds is the share of the loss that it removes "
@@ -51,7 +49,7 @@ def kind_blocks(evaluation: QualityEvaluation) -> list[Block]:
     )
     return [
         Chart("Alone and together", caption, "Gain over the baseline (%)", "", [bars], wide=True),
-        _grid("What each kind adds", adds, rows),
+        _table("What each kind adds", adds, rows),
     ]
 
 
@@ -59,21 +57,18 @@ def early_blocks(evaluation: QualityEvaluation) -> list[Block]:
     rows = evaluation.comparisons.get("how_early")
     if not rows:
         return []
-    traces, name = evaluation.data.units.traces[0], headline_metrics(evaluation.run.performance)[0]
-    seen, axis = (
-        [row["up_to"] for row in rows],
-        f"Seen from the start ({traces.unit or traces.axis})",
+    traces, name = (
+        evaluation.data.units.traces[0],
+        headline_metrics(evaluation.validation.performance)[0],
     )
-    value, low, high = np.array(
-        [[row[name].value, row[name].low, row[name].high] for row in rows]
-    ).T
-    line = Series(metric_name(name), seen, value, "line", "model", low, high)
+    seen = [row["up_to"] for row in rows]
+    axis = f"Seen from the start ({traces.unit or traces.axis})"
+    line = estimate_series(metric_name(name), seen, [row[name] for row in rows], "line")
     caption = "Where the line levels off, the rest of the trace adds little."
     blocks: list[Block] = [
         "A quick model was given only the first part of each trace, so its figures compare with "
-        "each "
-        "other and not with those above. To train the full model for such a point, add for example "
-        f"--up-to {number(seen[1]).replace(',', '')}.",
+        "each other and not with those above. To train the full model for such a point, add for "
+        f"example --up-to {number(seen[1]).replace(',', '')}.",
         Chart("Accuracy by how much is seen", caption, axis, metric_name(name), [line]),
     ]
     if "saving_per_unit" in rows[0]:

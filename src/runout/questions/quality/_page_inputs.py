@@ -1,8 +1,8 @@
-"""The report's look at maps, pictures and recordings: telling units of each."""
+"""Example maps, pictures and recordings for the report."""
 
 import numpy as np
 
-from runout.data.content import Block, Picture, PictureGrid
+from runout.data.content import Block, Picture, PictureGrid, Tone
 from runout.data.formatting import number, percent
 from runout.data.maps import NO_DIE, Maps
 from runout.pipeline.attachments.charts import signal_blocks
@@ -20,44 +20,44 @@ def input_blocks(evaluation: QualityEvaluation) -> list[Block]:
     if attached.image_set:
         blocks += _picture_blocks(evaluation, attached.image_set)
     if table := attached.signals:
-        usual, odd = _by_push(evaluation, table.plan.names)
+        usual, odd = _usual_and_explained(evaluation, table.plan.names)
         words = "A bad unit" if evaluation.aim.has_bad_units else "A low unit"
         blocks += signal_blocks((table, usual), (table, odd), words)
     return blocks
 
 
-def _by_push(evaluation: QualityEvaluation, sources: list[str]) -> tuple[np.ndarray, np.ndarray]:
+def _usual_and_explained(
+    evaluation: QualityEvaluation, sources: list[str]
+) -> tuple[np.ndarray, np.ndarray]:
     """The good units, and the bad ones with those first that these sources explain most."""
     (_, usual), (_, odd) = evaluation.sides
-    push = np.zeros(len(evaluation.data.y))
-    if evaluation.probes:
-        push[evaluation.run.rows] = sum(map(evaluation.probes.contributions, sources))
-    strength = push if evaluation.aim.classes else np.abs(push)
+    strength = evaluation.explained_by(sources)
     return usual, odd[np.argsort(-strength[odd], kind="stable")]
 
 
 def _map_blocks(evaluation: QualityEvaluation, maps: Maps) -> list[Block]:
     sources = [driver.source for driver in evaluation.ranking if driver.source.startswith("map: ")]
+    sides = zip(_usual_and_explained(evaluation, sources), evaluation.sides, strict=True)
     pictures = []
-    for rows, (side, _) in zip(
-        _by_push(evaluation, sources)[::-1], evaluation.sides[::-1], strict=True
-    ):
+    for rows, (side, _) in reversed([*sides]):
         for row in rows[maps.lengths[rows] > 0][:_SHOWN]:
             pixels = np.where(maps.grid(row) == NO_DIE, np.nan, maps.grid(row) - 1.0)
             pictures.append(
                 Picture(evaluation.data.units.label(row), pixels, side.removesuffix("s").lower())
             )
     caption = "First the held-out units that their maps explain most, then others to compare."
-    return [
-        PictureGrid(
-            "Telling maps", caption, pictures, [("Pass", "good"), ("Fail", "bad")], None, True
-        )
-    ]
+    key: list[tuple[str, Tone]] = [("Pass", "good"), ("Fail", "bad")]
+    return [PictureGrid("Telling maps", caption, pictures, key, square=True)]
 
 
 def _picture_blocks(evaluation: QualityEvaluation, image_set: ImageSet) -> list[Block]:
-    aim, record, rows = evaluation.aim, evaluation.run.performance, evaluation.run.rows
+    aim, performance, rows = (
+        evaluation.aim,
+        evaluation.validation.performance,
+        evaluation.validation.rows,
+    )
     embedding = next(each for each in evaluation.data.units.embeddings if not each.labels)
+    label = evaluation.data.units.label
     paired, has_one = image_set.paired, embedding.present[rows]
     is_alone = np.bincount(paired.rows[paired.views == 0])[paired.rows[paired.views == 0]] == 1
     first_view = np.flatnonzero(paired.views == 0)[is_alone]
@@ -66,35 +66,34 @@ def _picture_blocks(evaluation: QualityEvaluation, image_set: ImageSet) -> list[
 
     def shown(title: str, caption: str, places: np.ndarray, notes: list[str]) -> list[Block]:
         pictures = [
-            Picture(
-                evaluation.data.units.label(row),
-                255 * image_set.pixels(entries[row], THUMBNAIL),
-                note,
-            )
+            Picture(label(row), 255 * image_set.pixels(entries[row], THUMBNAIL), note)
             for row, note in zip(rows[places].tolist(), notes, strict=True)
         ]
         return [PictureGrid(title, caption, pictures)] * bool(pictures)
 
     if not aim.classes:
-        ranked = np.flatnonzero(has_one)[record.outlook.prediction[has_one].argsort()]
+        ranked = np.flatnonzero(has_one)[performance.outlook.prediction[has_one].argsort()]
         places = ranked[
             np.unique(np.linspace(0, len(ranked) - 1, _SHOWN).astype(int))[: len(ranked)]
         ]
         notes = [
-            f"{number(record.outlook.prediction[k])} for {number(record.y[k])}" for k in places
+            f"{number(performance.outlook.prediction[k])} for {number(performance.y[k])}"
+            for k in places
         ]
         caption = "Held-out units, each with its prediction and its outcome."
         return shown("From the lowest prediction to the highest", caption, places, notes)
-    classes, truth, chances = aim.target.classes, record.y.astype(int), record.outlook.probabilities
+    classes, truth, chances = (
+        aim.target.classes,
+        performance.y.astype(int),
+        performance.outlook.probabilities,
+    )
     assert chances is not None
     own, called = chances[np.arange(len(truth)), truth], chances.argmax(axis=1)
     surest = np.flatnonzero(has_one)[np.argsort(-own[has_one], kind="stable")]
     each = max(_SHOWN // len(classes), 1)
     clear = np.concatenate([surest[truth[surest] == k][:each] for k in range(len(classes))])
-    clear, wrong = (
-        clear[:_MOST_CLASSES],
-        surest[called[surest] != truth[surest]][::-1][: 2 * _SHOWN],
-    )
+    clear = clear[:_MOST_CLASSES]
+    wrong = surest[called[surest] != truth[surest]][::-1][: 2 * _SHOWN]
     return [
         *shown(
             "Clear pictures",

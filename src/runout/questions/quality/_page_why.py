@@ -1,17 +1,22 @@
-"""The report's section on why: the drivers, and a picture of each of the strongest."""
+"""The drivers with a chart for each of the strongest, the small tree, and the coefficients."""
 
 import numpy as np
 import polars as pl
 
-from runout.data.content import Block, Chart, Mark, Series
+from runout.data.content import Block, Cell, Chart, Mark, ReportTable, Series
 from runout.data.examples import sample_rows
-from runout.data.formatting import number
+from runout.data.formatting import number, percent
 from runout.data.traces import Traces
 from runout.explain import Driver
+from runout.explain.rules import TreeRule
 from runout.features import SourceRegion, segment_samples
 from runout.functional import to_grid
 from runout.questions.quality._evaluation import QualityEvaluation
+from runout.report.sections.common import ranking_chart
+from runout.report.sections.skill import metric_name
 
+_TERMS_SHOWN = 12
+_BLANK = "\N{NO-BREAK SPACE}"
 _DRIVERS_LISTED = 12
 _DRIVERS_DRAWN = 6
 _LEAST_SHARE_DRAWN = 0.2  # of the strongest driver's importance
@@ -25,23 +30,15 @@ def why_blocks(evaluation: QualityEvaluation) -> list[Block]:
     if evaluation.probes is None:
         return ["No drivers are shown: without a signal, any ranking would be noise."]
     listed = evaluation.ranking[:_DRIVERS_LISTED]
-    bars = Series(
-        "Importance",
-        [d.description for d in listed],
-        [d.importance for d in listed],
-        "hbars",
-        "model",
-    )
     blocks: list[Block] = [
-        Chart(
+        ranking_chart(
             "What drives the predictions",
             "How far each input moves a held-out unit's prediction, on average. A driver goes with "
             "the outcome; whether it causes it is for an experiment to show.",
-            f"Mean contribution ({evaluation.aim.reason_unit})"
-            if evaluation.aim.classes <= 2
-            else "Mean contribution (log-odds)",
-            "",
-            [bars],
+            f"Mean contribution ({evaluation.contribution_unit})",
+            "Importance",
+            [driver.description for driver in listed],
+            [driver.importance for driver in listed],
             wide=True,
         )
     ]
@@ -70,24 +67,20 @@ def _curves(
 
 
 def _trace_chart(evaluation: QualityEvaluation, driver: Driver, place: SourceRegion) -> list[Chart]:
-    coder = next(
-        coder
-        for coder in evaluation.run.held_out.saved.features.traces
-        if place.source in coder.layout.sensors and coder.segment.step == place.step
+    features = evaluation.validation.held_out.saved.features
+    encoder = next(
+        encoder
+        for encoder in features.traces
+        if place.source in encoder.layout.sensors and encoder.segment.step == place.step
     )
-    store = evaluation.run.learner.store.view(evaluation.run.held_out.saved.features.preparations)
-    traces, span = store.traces[coder.trace_set], coder.segment.span
-    x = coder.start + np.linspace(0, coder.duration, _POINTS)
+    cache = evaluation.validation.learner.cache.view(features.preparations)
+    traces, span = cache.traces[encoder.trace_set], encoder.segment.span
+    x = encoder.start + np.linspace(0, encoder.duration, _POINTS)
     (usual_name, usual), (odd_name, odd) = evaluation.sides
 
     # Bad units have several causes, so a median of them all would hide this one.
-    assert evaluation.probes
-    push = np.zeros(len(traces))
-    push[evaluation.run.rows] = evaluation.probes.contributions(place.source)
-    strength = push[odd] if evaluation.aim.classes else np.abs(push[odd])
-    examples = _curves(traces, place, odd[np.argsort(-strength)][:_CURVES_IN_BAND], span)[
-        :_CURVES_DRAWN
-    ]
+    ranked = odd[np.argsort(-evaluation.explained_by([place.source])[odd])]
+    examples = _curves(traces, place, ranked[:_CURVES_IN_BAND], span)[:_CURVES_DRAWN]
     band = _curves(traces, place, sample_rows(usual, _CURVES_IN_BAND), span)
     series = [Series(odd_name, x, curve, tone="bad") for curve in examples]
     if len(band):
@@ -97,8 +90,7 @@ def _trace_chart(evaluation: QualityEvaluation, driver: Driver, place: SourceReg
     chart = Chart(
         driver.description,
         f"The band holds 90% of the {usual_name.lower()}. The lines are the {odd_name.lower()} "
-        "that "
-        "this sensor explains most, and the shaded stretch matters most.",
+        "that this sensor explains most, and the shaded stretch matters most.",
         axis + ("" if span else ", stretched to the usual duration"),
         place.source,
         series,
@@ -108,9 +100,11 @@ def _trace_chart(evaluation: QualityEvaluation, driver: Driver, place: SourceReg
 
 
 def _column_chart(evaluation: QualityEvaluation, whole: pl.Series) -> Chart:
-    aim, run = evaluation.aim, evaluation.run
-    column = whole.gather(run.rows)
-    outcome = 100.0 * aim.is_bad(run.performance.y) if aim.classes else run.performance.y
+    aim, validation = evaluation.aim, evaluation.validation
+    column = whole.gather(validation.rows)
+    outcome = (
+        100.0 * aim.is_bad(validation.performance.y) if aim.classes else validation.performance.y
+    )
     label = "Bad units (%)" if aim.classes else f"Mean {aim.name}"
     frame = pl.DataFrame({"value": column, "outcome": outcome})
     overall = Mark("y", float(outcome.mean()), label="all units")
@@ -136,3 +130,68 @@ def _column_chart(evaluation: QualityEvaluation, whole: pl.Series) -> Chart:
         series = Series(label, means["value"].to_list(), means["outcome"].to_list(), tone="model")
         caption = "The outcome of held-out units, grouped by this input."
     return Chart(whole.name, caption, whole.name, label, [series], [overall])
+
+
+def tree_blocks(evaluation: QualityEvaluation) -> list[Block]:
+    rules, aim = evaluation.rules, evaluation.aim
+    if not rules:
+        return []
+    if len(rules) < 2:
+        return ["A small tree finds no split that chance would not also give."]
+    outcome, show = (
+        ("Bad rate", percent) if aim.classes else (f"Mean {aim.name}", lambda v: number(v, 4))
+    )
+    kept = ""
+    if not evaluation.has_signal:
+        kept = " Validation found no signal, so do not act on it."
+    elif evaluation.gain_kept is not None:
+        share = percent(max(evaluation.gain_kept, 0))
+        kept = f" Grown in each fold, it keeps {share} of the blend's gain."
+
+    def row(text: str, leaves: list[TreeRule]) -> list[Cell]:
+        share = sum(rule.share for rule in leaves)
+        return [text, percent(share), show(sum(rule.share * rule.value for rule in leaves) / share)]
+
+    def branches(leaves: list[TreeRule], depth: int, indent: str) -> list[list[Cell]]:
+        rows, tests = [], dict.fromkeys(r.path[depth] for r in leaves if len(r.path) > depth)
+        for index, test in enumerate(tests):
+            own = [rule for rule in leaves if rule.path[depth] == test]
+            rows.append(row(f"{indent}{'└' if index else '├'}{_BLANK}{test}", own))
+            rows += branches(own, depth + 1, indent + (_BLANK * 2 if index else "│") + _BLANK * 3)
+        return rows
+
+    worded = []
+    for rule in sorted(rules, key=lambda rule: -rule.value):
+        mostly = f", mostly {rule.label}" if rule.label else ""
+        worded.append(row(f"If {' and '.join(rule.conditions)}{mostly}", [rule]))
+    return [
+        ReportTable(
+            "One small tree",
+            f"Read from the top: each branch narrows the one it hangs from.{kept}",
+            ["Branch", "Units", outcome],
+            [row("All units", rules), *branches(rules, 0, "")],
+        ),
+        ReportTable(
+            "Its rules",
+            "A rule per leaf, without the conditions that it does not need. The figures are "
+            "those of the leaf's training units.",
+            ["Rule", "Units", outcome],
+            worded,
+        ),
+    ]
+
+
+def coefficient_blocks(evaluation: QualityEvaluation) -> list[Block]:
+    blocks: list[Block] = []
+    unit = "log-odds" if evaluation.aim.classes else evaluation.aim.reason_unit
+    for name, terms in evaluation.coefficients.items():
+        if terms and (evaluation.has_signal or name == "linear"):
+            caption = (
+                f"The largest terms, in {unit} per standard deviation of each centred feature."
+            )
+            if name == "linear" and "p_value" not in terms[0]:
+                caption += " Features were screened or rows weighted, so tests would not be valid."
+            rows = [list(term.values()) for term in terms[:_TERMS_SHOWN]]
+            columns = [*map(metric_name, terms[0])]
+            blocks.append(ReportTable(f"Coefficients of the {name} model", caption, columns, rows))
+    return blocks

@@ -81,7 +81,7 @@ def quick_split(data: Dataset, seed: int) -> Splitter | None:
     return None
 
 
-def spare_rows(data: Dataset, splitter: Splitter) -> Callable[[np.ndarray], np.ndarray] | None:
+def unlabelled_rows(data: Dataset, splitter: Splitter) -> Callable[[np.ndarray], np.ndarray] | None:
     """Where few units are measured: the unmeasured ones that may help given training rows.
 
     They come from no group that is held out, and in time from no later than the training rows.

@@ -18,13 +18,13 @@ from runout.data.units import Embedding, Units, prepend_keys
 from runout.decide import TargetSpec
 from runout.explain import Attribution
 from runout.features import FeatureCache, OutcomeHistory
+from runout.pipeline.attachments.units import Attachments
 from runout.pipeline.expected import ExpectedMetrics
 from runout.pipeline.fitted import FittedModel, verdict_findings
 from runout.pipeline.large.partitions import by_unit
 from runout.pipeline.needs import InputTable, unit_tables
 from runout.pipeline.predictor import BlendPredictor
 from runout.pipeline.spec import Inputs, Spec
-from runout.questions.quality._inputs import Attachments, lacking_findings
 from runout.schema.drift.sample import InputSample
 from runout.schema.partition import CannotPartition, PartitionSpec
 from runout.schema.units.model_inputs import ModelInputs
@@ -53,7 +53,7 @@ class QualityModel(FittedModel):
     def score(self, inputs: Inputs) -> tuple[pl.DataFrame, list[Finding]]:
         units, _, scores = self._scored(inputs)
         scores = scores.hstack(self.attachments.lacking(units))
-        findings = [*units.findings, *lacking_findings(self.attachments, units)]
+        findings = [*units.findings, *self.attachments.lacking_findings(units)]
         return prepend_keys(units.keys, scores), [*findings, *self._cautions(units)]
 
     def explain(self, inputs: Inputs) -> pl.DataFrame:
@@ -117,7 +117,7 @@ class QualityModel(FittedModel):
             )
         outcome = np.full(len(units), np.nan)
         if units.target is not None:
-            outcome = outcomes_to_recall(self.aim, self.aim.target.encode(units.target))
+            outcome = history_outcomes(self.aim, self.aim.target.encode(units.target))
         earlier = self.history.features(units, outcome)
         return replace(units, facts=pl.DataFrame([*units.facts, *earlier]))
 
@@ -135,23 +135,23 @@ class QualityModel(FittedModel):
                 f"Without '{group}', the earlier outcomes of each unit's group count as missing."
             )
             findings.append(Finding("missing_group", message, (str(group),)))
-        for coder in self.predictor.features.table.categories:
-            labels, codes = encode_labels(units.facts[coder.name])
-            if new := [k for k, label in enumerate(labels) if label not in coder.categories]:
+        for encoder in self.predictor.features.table.categories:
+            labels, codes = encode_labels(units.facts[encoder.name])
+            if new := [k for k, label in enumerate(labels) if label not in encoder.categories]:
                 message = (
-                    f"'{coder.name}' has values that the model did not learn in "
+                    f"'{encoder.name}' has values that the model did not learn in "
                     f"{counted(int(np.isin(codes, new).sum()), 'unit')}: "
                     f"{listed(labels[k] for k in new)}. They count as none of the known ones."
                 )
-                findings.append(Finding("new_category", message, (coder.name,)))
+                findings.append(Finding("new_category", message, (encoder.name,)))
         for index, traces in enumerate(units.traces):
-            steps = {c.segment.step for c in self.predictor.features.traces if c.trace_set == index}
+            steps = self.predictor.features.steps_used(index)
             if None not in steps and (unknown := set(traces.step_names) - steps):
                 message = f"The model does not use these steps: {listed(sorted(unknown))}."
                 findings.append(Finding("new_step", message))
         return findings
 
 
-def outcomes_to_recall(aim: TargetSpec, y: np.ndarray) -> np.ndarray:
+def history_outcomes(aim: TargetSpec, y: np.ndarray) -> np.ndarray:
     """Outcomes as a history keeps them: the numbers, or 1 for bad and 0 for good."""
     return np.where(np.isnan(y), np.nan, aim.is_bad(y)) if aim.classes else y

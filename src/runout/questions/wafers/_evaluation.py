@@ -12,8 +12,8 @@ from runout.decide import Predictions, decode_outcomes
 from runout.explain import Attribution, Driver, rank_drivers
 from runout.pipeline.tables import predictions_table, with_outcome
 from runout.questions.wafers._data import WaferData
-from runout.questions.wafers._predictor import MapMembers, member_answers
-from runout.questions.wafers._scored import has_call, scored
+from runout.questions.wafers._predictor import MapMembers
+from runout.questions.wafers._scored import score_table
 from runout.validation import metrics
 from runout.validation.cross_validation import OutOfFold
 from runout.validation.performance import Performance
@@ -46,13 +46,15 @@ class WaferValidation:
     @cached_property
     def by_pattern(self) -> dict[str, dict[str, float]]:
         """How well each pattern is found, alone or in a mixture."""
-        patterns, record = self.data.patterns, self.performance
-        if not record.aim.classes:
+        patterns, performance = self.data.patterns, self.performance
+        if not performance.aim.classes:
             return {}
-        true, said = (patterns.targets(each) > 0 for each in (record.y, record.outlook.prediction))
+        true, predicted = (
+            patterns.targets(each) > 0 for each in (performance.y, performance.outlook.prediction)
+        )
         found = {}
-        for name, is_true, is_said in zip(patterns.names, true.T, said.T, strict=True):
-            values = metrics.values_of(metrics.alarms(is_true, is_said), len(is_true))
+        for name, is_true, is_predicted in zip(patterns.names, true.T, predicted.T, strict=True):
+            values = metrics.values_of(metrics.alarms(is_true, is_predicted), len(is_true))
             found[name] = {"count": int(is_true.sum())} | {
                 k: values[k] for k in ("precision", "recall", "f1")
             }
@@ -60,19 +62,21 @@ class WaferValidation:
 
     @cached_property
     def metrics(self) -> dict[str, Estimate]:
-        """The record's, and for mixtures the mean F1 of the patterns that they are made of."""
-        patterns, record = self.data.patterns, self.performance
+        """Those of ``performance``, and for mixtures the mean F1 of their patterns."""
+        patterns, performance = self.data.patterns, self.performance
         if not patterns.is_mixed:
-            return record.metrics
-        true, said = (patterns.targets(each) for each in (record.y, record.outlook.prediction))
+            return performance.metrics
+        true, predicted = (
+            patterns.targets(each) for each in (performance.y, performance.outlook.prediction)
+        )
 
         def card(weights: np.ndarray) -> dict[str, np.ndarray]:
-            each = metrics.ratio(weights @ (2 * true * said), weights @ (true + said))
+            each = metrics.ratio(weights @ (2 * true * predicted), weights @ (true + predicted))
             return {
                 "pattern_f1": metrics.ratio(np.nansum(each, axis=1), np.isfinite(each).sum(axis=1))
             }
 
-        return record.metrics | estimate([card], record.clusters, record.seed)
+        return performance.metrics | estimate([card], performance.clusters, performance.seed)
 
     @cached_property
     def drivers(self) -> list[Driver]:
@@ -80,38 +84,36 @@ class WaferValidation:
         folds = self.splitter.folds
 
         def explained(index: int) -> Attribution:
-            predictor, answers = self.held_out.by_fold[index][1:]
-            called = np.flatnonzero(has_call(predictor, predictor.outlook(answers)))
-            own = called if len(called) >= 10 else np.arange(len(answers))
+            predictor, outputs = self.held_out.by_fold[index][1:]
+            called = np.flatnonzero(predictor.has_call(predictor.outlook(outputs)))
+            own = called if len(called) >= 10 else np.arange(len(outputs))
             own = sample_rows(own, _EXPLAINED // len(folds), self.data.seed)
             return predictor.attribution(
-                self.data.subjects.take(folds[index].test[own]), answers[own]
+                self.data.examples.take(folds[index].test[own]), outputs[own]
             )
 
         return rank_drivers(parallel_map(explained, range(len(folds))), ())
 
     @cached_property
-    def scorers(self) -> np.ndarray:
+    def model_of_row(self) -> np.ndarray:
         """Per row, the predictor that scores it without having learned from it, or -1."""
-        plan = self.splitter
         index = np.full(len(self.data.y), len(self.held_out.models) - 1)
-        index[plan.final.train] = -1
-        for place, fold in enumerate(plan.folds):
+        index[self.splitter.final.train] = -1
+        for place, fold in enumerate(self.splitter.folds):
             index[fold.test] = place
         return index
 
     @cached_property
     def predictions(self) -> pl.DataFrame:
-        """A row per subject: held out where it has an outcome, else by the saved model."""
+        """A row per example: held out where it has an outcome, else by the saved model."""
         data, saved = self.data, self.held_out.saved
 
         def score_new(rows: np.ndarray) -> pl.DataFrame:
-            own = data.subjects.take(rows)
-            return scored(saved, own, member_answers(saved.panel, own))
+            return score_table(saved, data.examples.take(rows))
 
         frames = [
-            scored(model, data.subjects.take(fold.test), answers)
-            for fold, model, answers in self.held_out.by_fold
+            score_table(model, data.examples.take(fold.test), outputs)
+            for fold, model, outputs in self.held_out.by_fold
         ]
         learned = self.splitter.final.train
         table = predictions_table(self.splitter, frames, score_new, learned, len(data.y))

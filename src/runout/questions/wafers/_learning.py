@@ -12,39 +12,38 @@ from runout.models import FitOptions, Member, ShiftedMember, fit_function
 from runout.models.map_net import SIDE, MapNet
 from runout.models.networks import require_torch
 from runout.questions.wafers._data import WaferData
-from runout.questions.wafers._predictor import MapMembers, MapPredictor, member_answers
-from runout.questions.wafers._synthesis import free_to_turn, synthesise
+from runout.questions.wafers._predictor import MapMembers, MapPredictor, pattern_outputs
 from runout.spatial import (
     LINES,
     OVERALL,
-    MapFeatureMatrix,
     WaferNeighbours,
     map_features,
     rasterise,
 )
+from runout.spatial.synthesis import free_to_turn, synthesise
 from runout.validation.cross_validation import FoldFit, Learner
 
 _BALANCE = 0.5  # at 1 every class would weigh the same, at 0 every wafer
-_MADE_WEIGHT = 0.25  # of a made-up map, against the wafer behind it
+_SYNTHETIC_WEIGHT = 0.25  # of a synthetic map, against the wafer that it was made from
 _MOST_OF_A_CLASS = 30_000
-_MOST_FOR_SPOTTERS = 7000
+_MOST_FOR_SECOND_PATTERNS = 7000
 _ENOUGH_FOR_DETAIL = 20_000  # wafers; with fewer, trees fit noise in the smoothed map
 _CNN_PASSES, _CNN_MAPS_SHOWN = 8, (12_000, 400_000)
-_SCOUTED = 8000  # maps, for the quick trees that tell the easy ones from the hard
+_DIFFICULTY_SAMPLE = 8000  # maps, for the quick trees that tell the easy ones from the hard
 _HARD_ERROR, _LEAST_DIFFICULTY = 0.2, 0.08
 
 
 @dataclass(frozen=True)
 class _TrainingSet:
-    """Real rows first, then those made from them."""
+    """Real rows first, then the synthetic ones."""
 
     rows: np.ndarray
     x: np.ndarray
     targets: np.ndarray
     weights: np.ndarray
     shift: np.ndarray  # per pattern: the log-odds that sampling took away
-    made: Maps
-    behind: np.ndarray  # for each made map, a place in `rows`
+    synthetic: Maps
+    sources: np.ndarray  # for each synthetic map, the place in `rows` of its source
 
 
 @dataclass(frozen=True)
@@ -64,7 +63,9 @@ class MapLearner(Learner[MapMembers, np.ndarray]):
         data, options = self.data, FitOptions(self.data.seed, light)
         own = _training_set(data, train, _MOST_OF_A_CLASS, data.patterns.is_mixed)
         return tuple(
-            _network(data, own, options) if name == "cnn" else _members(data, name, own, options)
+            _fit_network(data, own, options)
+            if name == "cnn"
+            else _fit_members(data, name, own, options)
             for name in data.members
         )
 
@@ -72,31 +73,31 @@ class MapLearner(Learner[MapMembers, np.ndarray]):
         return self.fit(train, light=True)
 
     def predict(self, fitted: MapMembers, rows: np.ndarray) -> np.ndarray:
-        return member_answers(fitted, self.data.subjects.take(rows))
+        return pattern_outputs(fitted, self.data.examples.take(rows))
 
     def calibrate(self, fit: FoldFit[MapMembers, np.ndarray]) -> MapPredictor:
         data, aim, train = self.data, self.data.aim, fit.fold.train
-        outputs = data.patterns.outputs(np.concatenate(fit.tuning_outputs))
-        y, library = data.y[fit.tuning_rows], None
+        outputs = data.patterns.to_classes(np.concatenate(fit.tuning_outputs))
+        y, neighbours = data.y[fit.tuning_rows], None
         if aim.classes and len(aim.target.bad) == aim.classes:
             calibration = models.Calibration(models.fit_blend(outputs, y, aim.classes))
         else:
             calibration = models.Calibration.learn(aim, outputs, y)
         if not data.die_inputs and self.groups is not None:
             names = data.wafers.names.to_numpy()
-            library = WaferNeighbours.learn(data.subjects.measures, train, names, self.groups)
-        spotters = _fit_spotters(data, train)
-        return MapPredictor(aim, data.patterns, fit.fitted, calibration, library, spotters)
+            neighbours = WaferNeighbours.learn(data.examples.measures, train, names, self.groups)
+        trees = _fit_second_patterns(data, train)
+        return MapPredictor(aim, data.patterns, fit.fitted, calibration, neighbours, trees)
 
 
-def _fit_spotters(data: WaferData, rows: np.ndarray) -> tuple[Member, ...]:
-    """Where labels never mix: trees that learn from simulated mixtures to spot a second pattern.
+def _fit_second_patterns(data: WaferData, rows: np.ndarray) -> tuple[Member, ...]:
+    """Where labels never mix: trees that learn from simulated mixtures to find a second pattern.
 
     They stand apart because such mixtures would blur which pattern the labels put first.
     """
     if not data.names_patterns or data.patterns.is_mixed or not data.patterns.are_shapes:
         return ()
-    training = _training_set(data, rows, _MOST_FOR_SPOTTERS // data.aim.classes, True)
+    training = _training_set(data, rows, _MOST_FOR_SECOND_PATTERNS // data.aim.classes, True)
     columns = _columns(data, "boosting", training)
     return models.fit_multilabel_boosting(
         training.x, columns, training.targets, training.weights, FitOptions(data.seed)
@@ -106,7 +107,7 @@ def _fit_spotters(data: WaferData, rows: np.ndarray) -> tuple[Member, ...]:
 def _training_set(
     data: WaferData, rows: np.ndarray, most_of_a_class: int, mix: bool
 ) -> _TrainingSet:
-    measures, maps, every = data.subjects.measures, data.subjects.maps, rows
+    measures, maps, every = data.examples.measures, data.examples.maps, rows
     shift = np.zeros(len(data.patterns.names))
     if data.aim.classes:
         each = [rows[data.y[rows] == code] for code in range(data.aim.classes)]
@@ -124,15 +125,17 @@ def _training_set(
         return training
     sizes = np.bincount(y.astype(np.int64))[y.astype(np.int64)]
     weights = (sizes.max() / sizes) ** _BALANCE
-    made, targets, behind = synthesise(maps, measures, rows, y, data.patterns, data.seed, mix=mix)
-    weights = np.r_[weights, _MADE_WEIGHT * weights[behind]]
+    synthetic, targets, sources = synthesise(
+        maps, measures, rows, y, data.patterns, data.seed, mix=mix
+    )
+    weights = np.r_[weights, _SYNTHETIC_WEIGHT * weights[sources]]
     return replace(
         training,
-        x=np.vstack([x, map_features(made).x]),
+        x=np.vstack([x, map_features(synthetic).x]),
         targets=np.vstack([training.targets, targets]),
         weights=weights / weights.mean(),
-        made=made,
-        behind=behind,
+        synthetic=synthetic,
+        sources=sources,
     )
 
 
@@ -143,8 +146,8 @@ def _log_odds(data: WaferData, rows: np.ndarray) -> np.ndarray:
 
 def _columns(data: WaferData, name: str, training: _TrainingSet) -> np.ndarray:
     """The features that a kind of model reads."""
-    measures: MapFeatureMatrix = data.subjects.measures
-    is_turned = data.names_patterns and _free(data, training).all()
+    measures = data.examples.measures
+    is_turned = data.names_patterns and _may_rotate(data, training).all()
     if name == "boosting" and _is_large(data, training):
         return measures.columns("shape", "size", "place", "field")
     if name == "cnn" and _is_large(data, training):
@@ -152,7 +155,7 @@ def _columns(data: WaferData, name: str, training: _TrainingSet) -> np.ndarray:
         return measures.columns("size")
     if name != "svm":
         return measures.columns("shape", "size", *(() if is_turned else ("place",)))
-    if data.subjects.maps is None:
+    if data.examples.maps is None:
         return measures.columns("shape", "field")
     # Smoothing erases a thin line, so those are measured apart.
     apart = [each.source in (OVERALL, LINES) and each.use == "shape" for each in measures.features]
@@ -165,25 +168,25 @@ def _is_large(data: WaferData, training: _TrainingSet) -> bool:
     return data.names_patterns and len(training.rows) >= _ENOUGH_FOR_DETAIL
 
 
-def _free(data: WaferData, training: _TrainingSet) -> np.ndarray:
+def _may_rotate(data: WaferData, training: _TrainingSet) -> np.ndarray:
     if not data.aim.classes:
         return np.zeros(len(training.rows), bool)
-    return free_to_turn(data.subjects.measures, training.rows, data.y[training.rows])
+    return free_to_turn(data.examples.measures, training.rows, data.y[training.rows])
 
 
-def _members(
-    data: WaferData, name: str, training: _TrainingSet, effort: FitOptions
+def _fit_members(
+    data: WaferData, name: str, training: _TrainingSet, options: FitOptions
 ) -> tuple[Member, ...]:
     columns = _columns(data, name, training)
     if name == "boosting" and data.names_patterns:
         members: tuple[Member, ...] = models.fit_multilabel_boosting(
-            training.x, columns, training.targets, training.weights, effort
+            training.x, columns, training.targets, training.weights, options
         )
     else:
         x, kinds = training.x[:, columns], np.zeros(len(columns), np.int8)
         weights = training.weights if data.names_patterns else None
         fitted = (
-            fit_function(name)(Examples(x, own, min(data.aim.classes, 2), kinds, weights), effort)
+            fit_function(name)(Examples(x, own, min(data.aim.classes, 2), kinds, weights), options)
             for own in training.targets.T
         )
         members = tuple(replace(each, columns=columns[each.columns]) for each in fitted)  # type: ignore[type-var]
@@ -193,31 +196,35 @@ def _members(
     )
 
 
-def _network(data: WaferData, training: _TrainingSet, effort: FitOptions) -> MapNet:
+def _fit_network(data: WaferData, training: _TrainingSet, options: FitOptions) -> MapNet:
     from runout.models.map_net.fit import fit_map_net
 
-    assert data.subjects.maps is not None
-    real, made, free = data.subjects.maps.take(training.rows), training.made, _free(data, training)
-    maps = Maps(np.r_[real.cells, made.cells], np.vstack([real.shapes, made.shapes]))
-    shown = int(np.clip(_CNN_PASSES * len(training.rows), *_CNN_MAPS_SHOWN)) // (1 + effort.light)
+    assert data.examples.maps is not None
+    real, synthetic, free = (
+        data.examples.maps.take(training.rows),
+        training.synthetic,
+        _may_rotate(data, training),
+    )
+    maps = Maps(np.r_[real.cells, synthetic.cells], np.vstack([real.shapes, synthetic.shapes]))
+    shown = int(np.clip(_CNN_PASSES * len(training.rows), *_CNN_MAPS_SHOWN)) // (1 + options.light)
     # Rare classes are drawn more often, which teaches a network more than weights do.
     difficulty = np.ones(len(maps))
     if _is_large(data, training):
         difficulty = _difficulty(
-            training, data.subjects.measures.columns("shape", "size"), data.seed
+            training, data.examples.measures.columns("shape", "size"), data.seed
         )
     chances = training.weights * difficulty
-    drawn = np.random.default_rng(effort.seed).choice(len(maps), shown, p=chances / chances.sum())
-    weights = difficulty**-0.5  # easy maps, seldom drawn, get back part of their say
+    drawn = np.random.default_rng(options.seed).choice(len(maps), shown, p=chances / chances.sum())
+    weights = difficulty**-0.5  # easy maps, seldom drawn, get back part of their weight
     return fit_map_net(
         rasterise(maps, SIDE),
         training.x,
         _columns(data, "cnn", training),
         training.targets,
         drawn,
-        np.r_[free, free[training.behind]],
+        np.r_[free, free[training.sources]],
         is_numeric=not data.aim.classes,
-        seed=effort.seed,
+        seed=options.seed,
         weights=weights / weights[drawn].mean(),
     )
 
@@ -225,9 +232,13 @@ def _network(data: WaferData, training: _TrainingSet, effort: FitOptions) -> Map
 def _difficulty(training: _TrainingSet, columns: np.ndarray, seed: int) -> np.ndarray:
     """Per map, up to 1: how far quick trees miss it. Most maps are plain and teach little."""
     rng, chances = np.random.default_rng(seed), training.weights / training.weights.sum()
-    own = rng.choice(len(chances), _SCOUTED, replace=False, p=chances)
-    scouts = models.fit_multilabel_boosting(
+    own = rng.choice(len(chances), _DIFFICULTY_SAMPLE, replace=False, p=chances)
+    trees = models.fit_multilabel_boosting(
         training.x[own], columns, training.targets[own], np.ones(len(own)), FitOptions(seed, True)
     )
-    said = np.column_stack([models.probabilities(each.output(training.x))[:, 1] for each in scouts])
-    return np.clip(np.abs(said - training.targets).sum(axis=1) / _HARD_ERROR, _LEAST_DIFFICULTY, 1)
+    predicted = np.column_stack(
+        [models.probabilities(each.output(training.x))[:, 1] for each in trees]
+    )
+    return np.clip(
+        np.abs(predicted - training.targets).sum(axis=1) / _HARD_ERROR, _LEAST_DIFFICULTY, 1
+    )

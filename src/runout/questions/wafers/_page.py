@@ -11,23 +11,17 @@ from runout.data.findings import Finding
 from runout.data.formatting import counted, number, percent
 from runout.data.maps import Sites
 from runout.questions.wafers._evaluation import WaferValidation
-from runout.questions.wafers._page_measured import strongest_terms
-from runout.questions.wafers._page_model import call_blocks, skill_of, unlike_new, why_blocks
+from runout.questions.wafers._page_model import baseline_blocks, call_blocks, unlike_new, why_blocks
 from runout.questions.wafers._page_survey import (
     bin_name,
-    cluster_name,
     fine_percent,
+    is_incapable,
     survey_sections,
 )
-from runout.questions.wafers._survey import WaferSurvey
 from runout.report.sections.common import findings_section, verdict_note
 from runout.report.sections.decision import action_words, decision_blocks
-from runout.report.sections.skill import (
-    blend_words,
-    claim,
-    estimate_figure,
-    key_figures,
-)
+from runout.report.sections.skill import blend_words, claim, estimate_figure, key_figures
+from runout.spatial.survey import WaferSurvey
 
 
 def survey_page(survey: WaferSurvey) -> Page:
@@ -57,13 +51,8 @@ def _sorted_opening(survey: WaferSurvey) -> tuple[str, str, list[KeyFigure]]:
     losses = [row for row in summary["bins"] if not row["passes"] and row["dies"]]
     if len(losses) > 1:
         answer += f" The largest loss is {bin_name(losses[0])}."
-    figures = [
-        KeyFigure(
-            "Final yield",
-            fine_percent(summary["yield"]),
-            f"{summary['passed']:,} of {summary['dies']:,} dies",
-        )
-    ]
+    note = f"{summary['passed']:,} of {summary['dies']:,} dies"
+    figures = [KeyFigure("Final yield", fine_percent(summary["yield"]), note)]
     if summary["retests"]:
         note = f"{summary['parts']:,} parts, {summary['retests']:,} of them retests"
         figures.append(
@@ -79,24 +68,20 @@ def _sorted_opening(survey: WaferSurvey) -> tuple[str, str, list[KeyFigure]]:
         figures.append(
             KeyFigure("Patterned wafers", f"{patterned:,}", f"of {len(survey.mapped):,}")
         )
-    if summary["systematic_share"] is not None:
-        figures.append(
-            KeyFigure(
-                "Systematic failures", percent(summary["systematic_share"]), "the rest are random"
-            )
-        )
+    if (share := summary["systematic_share"]) is not None:
+        figures.append(KeyFigure("Systematic failures", percent(share), "the rest are random"))
     if patterned:
         failed = survey.zones[:, :, 1].sum(axis=1)
         worst = int(np.argmax([failed[rows].sum() for rows in survey.clusters]))
         rows = survey.clusters[worst]
-        held, look = percent(failed[rows].sum() / failed.sum()), cluster_name(survey, rows)
+        held, look = percent(failed[rows].sum() / failed.sum()), survey.cluster_name(rows)
         steps.append(
             f"Look for what the {len(rows):,} wafers of cluster {worst + 1} ({look}) share: they "
             f"hold {held} of all failures."
             if len(rows) > 1
             else f"Look into wafer {survey.wafers.names[int(rows[0])]} ({look})."
         )
-    if weak := [test for test in survey.tests if test["ppk"] is not None and test["ppk"] < 1.33]:
+    if weak := list(filter(is_incapable, survey.tests)):
         figures.append(
             KeyFigure("Tests under Ppk 1.33", f"{len(weak):,}", f"of {len(survey.tests):,}")
         )
@@ -105,7 +90,7 @@ def _sorted_opening(survey: WaferSurvey) -> tuple[str, str, list[KeyFigure]]:
 
 
 def _measured_opening(survey: WaferSurvey, name: str) -> tuple[str, str, list[KeyFigure]]:
-    mean, spread = (survey.measures[f"{name}: {words}"] for words in ("mean", "standard deviation"))
+    mean, spread = survey.moments(name)
     mean, spread = mean[~np.isnan(mean)], spread[~np.isnan(spread)]
     if not len(mean):
         return f"'{name}' is blank at every site.", "", []
@@ -114,7 +99,7 @@ def _measured_opening(survey: WaferSurvey, name: str) -> tuple[str, str, list[Ke
         f"by {number(spread.mean())} within a wafer."
     )
     answer += "".join(
-        f" Its strongest shape is {words}." for words, *_ in strongest_terms(survey, name)[:1]
+        f" Its strongest shape is {words}." for words, *_ in survey.strongest_terms(name)[:1]
     )
     figures = [
         KeyFigure("Mean", number(mean.mean(), 4), name),
@@ -125,64 +110,71 @@ def _measured_opening(survey: WaferSurvey, name: str) -> tuple[str, str, list[Ke
 
 
 def model_page(
-    survey: WaferSurvey,
-    run: WaferValidation,
-    decision: Mapping[str, Any] | None,
-    findings: Sequence[Finding],
+    validation: WaferValidation, decision: Mapping[str, Any] | None, findings: Sequence[Finding]
 ) -> Page:
-    data, record = run.data, run.performance
-    has_signal = record.judgement.verdict != "no signal"
-    costed = decision_blocks(record, decision) if data.aim.classes == 2 or data.aim.costs else []
+    data, performance = validation.data, validation.performance
+    has_signal = performance.judgement.verdict != "no signal"
+    costed = (
+        decision_blocks(performance, decision) if data.aim.classes == 2 or data.aim.costs else []
+    )
     sections = [
-        Section("What to do", [*call_blocks(run), *costed] if has_signal else []),
-        Section("Against the baselines", skill_of(run)),
-        Section("Why", why_blocks(run) if has_signal else []),
-        *survey_sections(survey),
+        Section("What to do", [*call_blocks(validation), *costed] if has_signal else []),
+        Section("Against the baselines", baseline_blocks(validation)),
+        Section("Why", why_blocks(validation) if has_signal else []),
+        *survey_sections(data.survey),
         findings_section(findings),
-        Section("How it was validated", _validation(run)),
+        Section("How it was validated", _validation_blocks(validation)),
     ]
     return Page(
         title=f"Wafers: {data.aim.name}",
-        answer=_answer(run) + _damage(findings),
-        verdict_note=verdict_note(run.splitter, record.judgement),
-        action=_action(run, decision) if has_signal else "Do not act on this model's scores.",
-        figures=_figures(survey, run),
+        answer=_answer(validation) + _damage(findings),
+        verdict_note=verdict_note(validation.splitter, performance.judgement),
+        action=_action(validation, decision)
+        if has_signal
+        else "Do not act on this model's scores.",
+        figures=_figures(validation),
         sections=sections,
     )
 
 
-def _answer(run: WaferValidation) -> str:
-    data, record = run.data, run.performance
-    if record.judgement.verdict == "no signal":
+def _answer(validation: WaferValidation) -> str:
+    data, performance = validation.data, validation.performance
+    if performance.judgement.verdict == "no signal":
         return f"These maps do not predict {data.aim.name} better than a guess."
     if data.aim.classes > 2:
         thing = "pattern" if data.names_patterns else "class"
-        accuracy = fine_percent(record.metrics["accuracy"].value)
+        accuracy = fine_percent(performance.metrics["accuracy"].value)
         mixed = ", mixtures included" * data.patterns.is_mixed
         weakest = min(
-            run.by_pattern, key=lambda name: np.nan_to_num(run.by_pattern[name]["f1"], nan=2)
+            validation.by_pattern,
+            key=lambda name: np.nan_to_num(validation.by_pattern[name]["f1"], nan=2),
         )
-        hardest = f" The hardest is {weakest}." * (run.by_pattern[weakest]["f1"] < 0.95)
+        hardest = f" The hardest is {weakest}." * (validation.by_pattern[weakest]["f1"] < 0.95)
         return (
             f"The model names the {thing} of {accuracy} of held-out {data.noun}s{mixed}.{hardest}"
         )
-    words = claim(record).replace(" units", f" {data.noun}s") if data.aim.classes else claim(record)
+    words = (
+        claim(performance).replace(" units", f" {data.noun}s")
+        if data.aim.classes
+        else claim(performance)
+    )
     return f"The model {words}." + "".join(
-        f" It rests most on {d.source}." for d in run.drivers[:1]
+        f" It rests most on {d.source}." for d in validation.drivers[:1]
     )
 
 
-def _action(run: WaferValidation, decision: Mapping[str, Any] | None) -> str:
-    unlike = unlike_new(run)
+def _action(validation: WaferValidation, decision: Mapping[str, Any] | None) -> str:
+    unlike = unlike_new(validation)
     first = f"Look at {listed(unlike, 3)} first: unlike anything seen. " if unlike else ""
-    return (first + (action_words(run.performance, decision) if decision else "")).strip()
+    return (first + (action_words(validation.performance, decision) if decision else "")).strip()
 
 
-def _figures(survey: WaferSurvey, run: WaferValidation) -> list[KeyFigure]:
-    figures = key_figures(run.performance, f"Held-out {run.data.noun}s")
-    if run.held_out.saved.tuning.policy is None:
+def _figures(validation: WaferValidation) -> list[KeyFigure]:
+    survey = validation.data.survey
+    figures = key_figures(validation.performance, f"Held-out {validation.data.noun}s")
+    if validation.held_out.saved.tuning.policy is None:
         figures[-1] = KeyFigure(figures[-1].label, figures[-1].value)
-    if each := run.metrics.get("pattern_f1"):
+    if each := validation.metrics.get("pattern_f1"):
         own = estimate_figure("Mean F1 of the patterns", each)
         figures = [own if figure.label == "Macro F1" else figure for figure in figures]
     if (share := survey.summary["yield"]) is not None:
@@ -192,16 +184,19 @@ def _figures(survey: WaferSurvey, run: WaferValidation) -> list[KeyFigure]:
     return figures
 
 
-def _validation(run: WaferValidation) -> list[Block]:
-    data = run.data
-    blend = blend_words(data.members, run.held_out.saved.tuning.blend.weights)
+def _validation_blocks(validation: WaferValidation) -> list[Block]:
+    data = validation.data
+    blend = blend_words(data.members, validation.held_out.saved.tuning.blend.weights)
     helped = (
         " Rare classes were weighted, turned, flipped and simulated, each time from that fold's "
         "training wafers alone."
     ) * data.names_patterns
-    held, learned = (counted(len(rows), data.noun) for rows in (run.rows, run.splitter.final.train))
+    held, learned = (
+        counted(len(rows), data.noun) for rows in (validation.rows, validation.splitter.final.train)
+    )
     return [
-        f"The metrics come from {held} held out {run.splitter.description}. Models, calibration "
-        f"and thresholds were learned without the {data.noun}s they are judged on.{helped}",
+        f"The metrics come from {held} held out {validation.splitter.description}. Models, "
+        f"calibration and thresholds were learned without the {data.noun}s they are judged "
+        f"on.{helped}",
         f"The saved model learned from {learned}. {blend}",
     ]

@@ -8,29 +8,17 @@ from runout.data.content import Block, Cell, Chart, ReportTable, Series
 from runout.data.examples import sample_rows
 from runout.data.formatting import counted, number
 from runout.data.maps import Sites
-from runout.questions.wafers._pictures import gallery, stacked_maps
-from runout.questions.wafers._survey import WaferSurvey
+from runout.questions.wafers._pictures import stacked_maps, wafer_gallery
+from runout.spatial.survey import WaferSurvey
 
-
-def strongest_terms(survey: WaferSurvey, name: str) -> list[tuple[str, float, float]]:
-    """Each Zernike term that the sites support, with its mean and its spread between wafers."""
-    columns = {
-        words: survey.measures[f"{name}: {words}"]
-        for (order, _), (words, _) in spatial.ZERNIKE.items()
-        if order
-    }
-    known = {words: own[~np.isnan(own)] for words, own in columns.items()}
-    terms = [
-        (words, float(own.mean()), float(own.std())) for words, own in known.items() if own.any()
-    ]
-    return sorted(terms, key=lambda term: -np.hypot(*term[1:]))
+WAFER_AXIS = "Wafer, in the input's order"
 
 
 def measured_blocks(survey: WaferSurvey, value: int) -> list[Block]:
     wafers, sites = survey.wafers, survey.wafers.maps
     assert isinstance(sites, Sites)
     name = sites.names[value]
-    mean, spread = (survey.measures[f"{name}: {words}"] for words in ("mean", "standard deviation"))
+    mean, spread = survey.moments(name)
     if not len(known := np.flatnonzero(~np.isnan(mean))):
         return [f"'{name}' is blank at every site."]
     worst = known[np.argsort(-spread[known], kind="stable")[:12]]
@@ -44,40 +32,29 @@ def measured_blocks(survey: WaferSurvey, value: int) -> list[Block]:
         if len(survey.clusters) > 1
     ]
     blocks: list[Block] = [
-        gallery("The least uniform wafers", "Contours between the sites.", wafers, shown, value)
+        wafer_gallery(
+            "The least uniform wafers", "Contours between the sites.", wafers, shown, value
+        )
     ]
     if len(known) > 1:
         caption = "The mean contours of all wafers, and of each cluster of like maps."
         blocks.append(stacked_maps("Stacked maps and clusters", caption, wafers, stacks, value))
     blocks.append(_radial_profile(sites, value, sample_rows(known, 500), mean))
     if len(known) > 1:
-        series = [
-            Series(
-                name,
-                known + 1,
-                mean[known],
-                "points",
-                "model",
-                (mean - spread)[known],
-                (mean + spread)[known],
-            )
-        ]
+        low, high = (mean - spread)[known], (mean + spread)[known]
+        series = [Series(name, known + 1, mean[known], "points", "model", low, high)]
         caption = "Each wafer's mean, with one deviation of its sites to either side."
-        blocks.append(
-            Chart("From wafer to wafer", caption, "Wafer, in the input's order", name, series)
-        )
+        blocks.append(Chart("From wafer to wafer", caption, WAFER_AXIS, name, series))
     caption = (
         f"Each term's root mean square over the wafer, in the unit of {name}. A mean is the tool's "
         "signature; a spread is what changes between wafers."
     )
     rows: list[list[Cell]] = [
-        [words.capitalize(), *rest] for words, *rest in strongest_terms(survey, name)
+        [words.capitalize(), *rest] for words, *rest in survey.strongest_terms(name)
     ]
-    return (
-        [*blocks, ReportTable("Zernike terms", caption, ["Term", "Mean", "Spread"], rows)]
-        if rows
-        else blocks
-    )
+    if rows:
+        blocks.append(ReportTable("Zernike terms", caption, ["Term", "Mean", "Spread"], rows))
+    return blocks
 
 
 def _radial_profile(sites: Sites, value: int, rows: np.ndarray, mean: np.ndarray) -> Chart:

@@ -3,34 +3,32 @@
 import numpy as np
 import polars as pl
 
-from runout.data.content import Block, Cell, Chart, ReportTable, Series
+from runout.data.content import Block, Cell, ReportTable
 from runout.data.formatting import counted, percent
 from runout.questions.wafers._evaluation import WaferValidation
-from runout.questions.wafers._pictures import gallery, marked_maps, stacked_maps
-from runout.questions.wafers._predictor import member_answers
-from runout.questions.wafers._scored import UNLIKE, has_call, with_die_keys
-from runout.report.sections.skill import against_baselines, placed, skill_blocks
+from runout.questions.wafers._pictures import marked_maps, stacked_maps, wafer_gallery
+from runout.questions.wafers._scored import UNLIKE, with_die_keys
+from runout.report.sections.common import ranking_chart, table_rows
+from runout.report.sections.skill import against_baselines, confusion_table, placed, skill_blocks
 from runout.validation.metrics import confusion
 
 _SHOWN, _WORK_LIST, _MOST_DRIVERS, _MOST_CONFUSED = 12, 20, 10, 15
 
 
-def _calls(run: WaferValidation) -> tuple[pl.DataFrame, bool]:
-    """The rows of the new subjects, or else of the held-out ones, and which of those they are."""
-    table = run.predictions.select(pl.nth(range(run.predictions.width - 1))).with_row_index("row")
-    dies = run.data.wafers.dies if run.data.die_inputs else None
-    usable = dies.passed if dies else run.data.subjects.measures.is_known
-    table = table.filter(pl.Series(usable), pl.col("fold") != "training")
+def _calls(validation: WaferValidation) -> tuple[pl.DataFrame, bool]:
+    """The rows of the new examples, or else of the held-out ones, and which of those they are."""
+    table = validation.predictions[:, :-1].with_row_index("row")
+    table = table.filter(pl.Series(validation.data.usable), pl.col("fold") != "training")
     new = table.filter(pl.col("fold") == "new")
     return (new, True) if new.height else (table, False)
 
 
-def unlike_new(run: WaferValidation) -> list[str]:
+def unlike_new(validation: WaferValidation) -> list[str]:
     """The names of the new wafers that are unlike anything seen."""
-    calls, are_new = _calls(run)
+    calls, are_new = _calls(validation)
     if not are_new or UNLIKE not in calls.columns:
         return []
-    return run.data.wafers.names[calls.filter(pl.col(UNLIKE) == 1)["row"]].to_list()
+    return validation.data.wafers.names[calls.filter(pl.col(UNLIKE) == 1)["row"]].to_list()
 
 
 def _call_words(row: dict) -> str:
@@ -40,11 +38,11 @@ def _call_words(row: dict) -> str:
     return f"{row['prediction']} ({percent(row['confidence'])}){second}"
 
 
-def call_blocks(run: WaferValidation) -> list[Block]:
-    data, (calls, are_new) = run.data, _calls(run)
+def call_blocks(validation: WaferValidation) -> list[Block]:
+    data, (calls, are_new) = validation.data, _calls(validation)
     which = "new" if are_new else "held-out"
     if data.die_inputs:
-        return _die_list(run, calls, which)
+        return _die_list(validation, calls, which)
     flagged = calls.filter(pl.col("action") != "pass") if "action" in calls.columns else calls
     if "confidence" in calls.columns:
         # One of each call first, so that rare patterns are seen too.
@@ -53,7 +51,7 @@ def call_blocks(run: WaferValidation) -> list[Block]:
     shown = [(row["row"], _call_words(row)) for row in flagged.head(_SHOWN).iter_rows(named=True)]
     blocks: list[Block] = []
     if shown:
-        blocks.append(_with_evidence(run, f"Calls on {which} wafers", shown))
+        blocks.append(_called_maps(validation, f"Calls on {which} wafers", shown))
     unlike = calls.filter(pl.col(UNLIKE) == 1).sort("novelty", descending=True).head(6)
     if unlike.height:
         caption = (
@@ -61,42 +59,38 @@ def call_blocks(run: WaferValidation) -> list[Block]:
             "may be wrong: look, and label them."
         )
         odd = [(row["row"], f"called {_call_words(row)}") for row in unlike.iter_rows(named=True)]
-        blocks.append(gallery("Unlike anything seen", caption, data.wafers, odd))
+        blocks.append(wafer_gallery("Unlike anything seen", caption, data.wafers, odd))
     if flagged.height:
-        blocks += [_nearest(run, flagged.head(3)), _work_list(run, flagged, which)]
+        blocks += [_nearest(validation, flagged.head(3)), _work_list(validation, flagged, which)]
     return blocks or [f"None of the {counted(calls.height, which + ' wafer')} needs a look."]
 
 
-def _with_evidence(run: WaferValidation, title: str, shown: list[tuple[int, str]]) -> Block:
-    data, marks = run.data, []
+def _called_maps(validation: WaferValidation, title: str, shown: list[tuple[int, str]]) -> Block:
+    data, marks = validation.data, []
     if not data.names_patterns:
-        return gallery(title, "Under each is its call.", data.wafers, shown)
+        return wafer_gallery(title, "Under each is its call.", data.wafers, shown)
     for row, _ in shown:
-        predictor, own = run.held_out.models[run.scorers[row]], data.subjects.take(np.array([row]))
-        outlook = predictor.outlook(member_answers(predictor.panel, own))
-        assert own.maps is not None
-        marks.append(
-            predictor.evidence(own.maps, outlook).dies_behind(0) & has_call(predictor, outlook)[0]
-        )
+        predictor = validation.held_out.models[validation.model_of_row[row]]
+        marks += predictor.dies_behind(data.examples.take(np.array([row])))
     caption = "The call and its confidence. It rests on the marked dies."
     return marked_maps(
         title, caption, data.wafers, shown, marks, ("Other failure", "Behind the call")
     )
 
 
-def _nearest(run: WaferValidation, calls: pl.DataFrame) -> Block:
-    data, shown = run.data, []
-    labels = run.predictions[:, -1]
+def _nearest(validation: WaferValidation, calls: pl.DataFrame) -> Block:
+    data, shown = validation.data, []
+    labels = validation.predictions[:, -1]
     for row in calls.iter_rows(named=True):
         shown.append((row["row"], f"called {_call_words(row)}"))
         if (past := data.wafers.names.index_of(row["nearest_1"])) is not None:
             shown.append((past, f"its nearest, labelled {labels[past]}"))
     caption = "Each called wafer, then the past wafer most like it."
-    return gallery("The nearest past wafers", caption, data.wafers, shown)
+    return wafer_gallery("The nearest past wafers", caption, data.wafers, shown)
 
 
-def _work_list(run: WaferValidation, calls: pl.DataFrame, which: str) -> ReportTable:
-    names = run.data.wafers.names
+def _work_list(validation: WaferValidation, calls: pl.DataFrame, which: str) -> ReportTable:
+    names = validation.data.wafers.names
     rows: list[list[Cell]] = [
         [
             names[row["row"]],
@@ -106,19 +100,15 @@ def _work_list(run: WaferValidation, calls: pl.DataFrame, which: str) -> ReportT
         ]
         for row in calls.head(_WORK_LIST).iter_rows(named=True)
     ]
-    unit = "log-odds" if run.data.aim.classes else f"units of {run.data.aim.name}"
+    unit = "log-odds" if validation.data.aim.classes else f"units of {validation.data.aim.name}"
     caption = (
         f"{len(rows)} of {calls.height:,}; predictions.csv has them all. Reasons are in {unit}."
     )
-    return ReportTable(
-        f"The {which} wafers to look at",
-        caption,
-        ["Wafer", "Call", "Main reason", "Nearest past wafers"],
-        rows,
-    )
+    columns = ["Wafer", "Call", "Main reason", "Nearest past wafers"]
+    return ReportTable(f"The {which} wafers to look at", caption, columns, rows)
 
 
-def _die_list(run: WaferValidation, calls: pl.DataFrame, which: str) -> list[Block]:
+def _die_list(validation: WaferValidation, calls: pl.DataFrame, which: str) -> list[Block]:
     if "action" not in calls.columns:
         return []
     flagged = calls.filter(pl.col("action") != "pass").sort("probability", descending=True)
@@ -126,82 +116,56 @@ def _die_list(run: WaferValidation, calls: pl.DataFrame, which: str) -> list[Blo
         return [
             f"None of the {counted(calls.height, which + ' die')} is risky enough to hold back."
         ]
-    keys = with_die_keys(run.data.wafers, pl.DataFrame())
-    rows: list[list[Cell]] = [
-        [
-            *map(str, keys.row(row["row"])),
-            percent(row["probability"]),
-            row["action"],
-            row["reason_1"],
-            row["reason_2"],
-        ]
-        for row in flagged.head(_WORK_LIST).iter_rows(named=True)
-    ]
+    keys = with_die_keys(validation.data.wafers, pl.DataFrame())
+    shown, titles = flagged.head(_WORK_LIST), {"probability": "Risk", "action": "Action"}
+    titles |= {"reason_1": "Main reason", "reason_2": "Second reason"}
+    columns, cells = table_rows(shown, titles, {"probability": percent})
+    rows = [[*map(str, keys.row(row)), *own] for row, own in zip(shown["row"], cells, strict=True)]
     caption = (
         f"{len(rows)} of {flagged.height:,}; predictions.csv has them all. Reasons are in log-odds."
     )
-    return [
-        ReportTable(
-            f"The riskiest {which} dies",
-            caption,
-            [*keys.columns, "Risk", "Action", "Main reason", "Second reason"],
-            rows,
-        )
-    ]
+    return [ReportTable(f"The riskiest {which} dies", caption, [*keys.columns, *columns], rows)]
 
 
-def skill_of(run: WaferValidation) -> list[Block]:
-    record, data = run.performance, run.data
-    if record.aim.classes <= 2:
-        time = None if data.die_inputs else run.splitter.time
-        return skill_blocks(record, *placed(run.rows, time))
-    rows: list[list[Cell]] = [[name, *own.values()] for name, own in run.by_pattern.items()]
+def baseline_blocks(validation: WaferValidation) -> list[Block]:
+    performance, data = validation.performance, validation.data
+    if performance.aim.classes <= 2:
+        time = None if data.die_inputs else validation.splitter.time
+        return skill_blocks(performance, *placed(validation.rows, time))
+    rows: list[list[Cell]] = [[name, *own.values()] for name, own in validation.by_pattern.items()]
     caption = "Precision is how often the call is right, recall how much is found; F1 joins both."
     caption += " A mixture counts for each of its patterns." * data.patterns.is_mixed
     columns = ["Class", f"{data.noun.capitalize()}s", "Precision", "Recall", "F1"]
     return [
         ReportTable("Class by class", caption, columns, rows),
-        _confusion(run),
-        against_baselines(record, None),
+        _confusion(validation),
+        against_baselines(performance, None),
     ]
 
 
-def _confusion(run: WaferValidation) -> ReportTable:
-    record, names = run.performance, run.data.aim.target.classes
-    counts = confusion(record.y, record.outlook.prediction, len(names))
+def _confusion(validation: WaferValidation) -> ReportTable:
+    performance, names = validation.performance, validation.data.aim.target.classes
     if len(names) <= _MOST_CONFUSED:
-        rows: list[list[Cell]] = [
-            [name, *row] for name, row in zip(names, counts.tolist(), strict=True)
-        ]
-        caption = "A row per true class and a column per call; the diagonal is right."
-        return ReportTable("Which classes are confused", caption, ["True class", *names], rows)
+        return confusion_table(performance, "call")
+    counts = confusion(performance.y, performance.outlook.prediction, len(names))
     wrong = counts * (1 - np.eye(len(names), dtype=np.int64))
-    worst = zip(
-        *np.unravel_index(
-            np.argsort(-wrong, axis=None, kind="stable")[:_MOST_CONFUSED], wrong.shape
-        ),
-        strict=True,
-    )
-    rows = [
+    worst = np.argsort(-wrong, axis=None, kind="stable")[:_MOST_CONFUSED]
+    rows: list[list[Cell]] = [
         [names[a], names[b], int(wrong[a, b]), int(counts[a].sum())]
-        for a, b in worst
+        for a, b in np.column_stack(np.divmod(worst, len(names)))
         if wrong[a, b]
     ]
-    return ReportTable(
-        "Which classes are confused",
-        "The commonest mistakes.",
-        ["True class", "Called", "Times", "Out of"],
-        rows,
-    )
+    columns = ["True class", "Called", "Times", "Out of"]
+    return ReportTable("Which classes are confused", "The commonest mistakes.", columns, rows)
 
 
-def why_blocks(run: WaferValidation) -> list[Block]:
-    data, drivers = run.data, run.drivers[:_MOST_DRIVERS]
-    series = Series(
-        "Share", [d.source for d in drivers], [100 * d.share for d in drivers], "hbars", "model"
-    )
+def why_blocks(validation: WaferValidation) -> list[Block]:
+    data, drivers = validation.data, validation.drivers[:_MOST_DRIVERS]
+    names, shares = [d.source for d in drivers], [100 * d.share for d in drivers]
     caption = "Each source's share of the Shapley values behind the held-out calls."
-    blocks: list[Block] = [Chart("What the calls rest on", caption, "Share (%)", "", [series])]
+    blocks: list[Block] = [
+        ranking_chart("What the calls rest on", caption, "Share (%)", "Share", names, shares)
+    ]
     if data.aim.classes and not data.die_inputs:
         y, stacks = data.y[data.labelled], []
         for code in np.unique(y).astype(np.int64):

@@ -9,12 +9,12 @@ import polars as pl
 from runout.data.content import Block, Cell, Chart, ChartGallery, Mark, ReportTable, Section, Series
 from runout.data.formatting import counted, percent
 from runout.data.maps import Sites
-from runout.questions.wafers._page_measured import measured_blocks
-from runout.questions.wafers._pictures import gallery, stacked_maps
-from runout.questions.wafers._survey import WaferSurvey
+from runout.questions.wafers._page_measured import WAFER_AXIS, measured_blocks
+from runout.questions.wafers._pictures import stacked_maps, wafer_gallery
+from runout.report.sections.common import ranking_chart
+from runout.spatial.survey import WaferSurvey
 
 _GALLERY, _WORST = 18, 6
-_CLEAR = 0.3  # about the excess in the share of failed dies that catches the eye
 _MOST_BARS, _MOST_ROWS, _MOST_HISTOGRAMS, _MOST_VALUES = 15, 200, 12, 4
 _ZONE_WORDS = {
     "centre": "Centre (to 30% of the radius)",
@@ -44,29 +44,12 @@ def fine_percent(share: float) -> str:
     return f"{100 * share:.1f}%" if 0.01 < share < 0.995 else percent(share)
 
 
+def is_incapable(test: dict[str, Any]) -> bool:
+    return test["ppk"] is not None and test["ppk"] < 1.33
+
+
 def bin_name(row: dict[str, Any]) -> str:
     return f"bin {row['bin']}" + (f" ({row['name']})" if row.get("name") else "")
-
-
-def cluster_name(survey: WaferSurvey, rows: np.ndarray) -> str:
-    """What the typical wafer of a cluster shows."""
-
-    def typical(name: str) -> float:
-        return float(np.median(survey.measures[name][rows]))
-
-    rate = typical("failed share")
-    looks = {
-        "failures all over": 4 * (rate - 0.3),
-        "the centre": typical("failed share of the core") - rate,
-        "a ring at mid-radius": 1.5 * typical("typical 75° of the inner band"),
-        "the whole edge": 1.5 * typical("typical 45° of the outermost dies"),
-        "a line": 0.2 * (np.expm1(typical("evidence of the thinnest line")) / 4 - 1),
-    }
-    is_outside = typical("radius of the worst small patch") > 0.75
-    patch = 0.8 * (typical("failed share of the worst small patch") - rate) - 0.15
-    looks["part of the edge" if is_outside else "a patch off centre"] = patch
-    clearest = max(looks, key=looks.__getitem__)
-    return clearest + ", faintly" * bool(looks[clearest] < _CLEAR)
 
 
 def _for_the_gallery(survey: WaferSurvey, yields: np.ndarray) -> list[int]:
@@ -98,7 +81,7 @@ def _single_maps(survey: WaferSurvey) -> list[Block]:
     caption = (
         "Systematic failures point to a process step or to handling, random ones to particles."
     )
-    return [words, gallery(title, caption, survey.wafers, shown)]
+    return [words, wafer_gallery(title, caption, survey.wafers, shown)]
 
 
 def _stacks(survey: WaferSurvey) -> list[Block]:
@@ -116,7 +99,7 @@ def _stacks(survey: WaferSurvey) -> list[Block]:
 
     stacks = {"All wafers": survey.mapped}
     for number, rows in enumerate(survey.clusters, start=1):
-        stacks[f"Cluster {number}: {cluster_name(survey, rows)}"] = rows
+        stacks[f"Cluster {number}: {survey.cluster_name(rows)}"] = rows
     if len(survey.patterned):
         stacks["No pattern"] = np.setdiff1d(survey.mapped, survey.patterned)
     caption = "Wafers laid on each other. A cluster's maps are alike, however they are turned."
@@ -133,8 +116,9 @@ def _stacks(survey: WaferSurvey) -> list[Block]:
 def _losses(survey: WaferSurvey) -> list[Block]:
     def bars(title: str, caption: str, losses: Iterable[tuple[str, float]]) -> list[Block]:
         names, shares = [*zip(*losses, strict=True)] or ((), ())
-        series = Series("Failed dies", names, 100 * np.array(shares), "hbars", "model")
-        return [Chart(title, caption, "Failed dies (%)", "", [series])] if len(names) > 1 else []
+        values = 100 * np.array(shares)
+        chart = ranking_chart(title, caption, "Failed dies (%)", "Failed dies", names, values)
+        return [chart] if len(names) > 1 else []
 
     failing = survey.bins.filter(~pl.col("passes") & (pl.col("dies") > 0)).head(_MOST_BARS)
     by_bin = [(bin_name(row), row["dies"] / survey.summary["dies"]) for row in failing.to_dicts()]
@@ -156,13 +140,9 @@ def _by_wafer(survey: WaferSurvey) -> list[Block]:
         Series("Random", order[~is_patterned], yields[~is_patterned], "points", "baseline"),
         Series("Patterned", order[is_patterned], yields[is_patterned], "points", "bad"),
     ]
-    caption, across = (
-        "Each point is a wafer; wafers.csv has them all.",
-        "Wafer, in the input's order",
-    )
-    return [Chart("Yield by wafer", caption, across, "Yield (%)", series, wide=True)] * (
-        len(order) > 1
-    )
+    caption = "Each point is a wafer; wafers.csv has them all."
+    chart = Chart("Yield by wafer", caption, WAFER_AXIS, "Yield (%)", series, wide=True)
+    return [chart] if len(order) > 1 else []
 
 
 def _yield_tables(survey: WaferSurvey) -> list[Block]:
@@ -185,10 +165,8 @@ def _yield_tables(survey: WaferSurvey) -> list[Block]:
         for row in survey.bins.head(_MOST_ROWS).to_dicts()
     ]
     columns = ["Bin", "Result", "Dies", "Share", "Parts, with retests"]
-    return [
-        *blocks,
-        ReportTable("Bins", "Dies by the bin of their last test.", columns[kept], rows),
-    ]
+    caption = "Dies by the bin of their last test."
+    return [*blocks, ReportTable("Bins", caption, columns[kept], rows)]
 
 
 def _capability(survey: WaferSurvey) -> list[Block]:
@@ -196,9 +174,7 @@ def _capability(survey: WaferSurvey) -> list[Block]:
         return []
     keys = ("test", "units", "low", "high", "count", "mean", "outside", "cpk", "ppk")
     rows: list[list[Cell]] = [[test[key] for key in keys] for test in tests]
-    weak = [
-        index for index, test in enumerate(tests) if test["ppk"] is not None and test["ppk"] < 1.33
-    ]
+    weak = [index for index, test in enumerate(tests) if is_incapable(test)]
     grid = ReportTable(
         "Parametric tests",
         "Least capable first; under a Ppk of 1.33 the spread comes close to a limit. Cpk uses the "

@@ -38,7 +38,7 @@ def marked_maps(
     return PictureGrid(title, caption, pictures, key, square=True)
 
 
-def gallery(
+def wafer_gallery(
     title: str, caption: str, wafers: Wafers, shown: Sequence[Shown], value: int = 0
 ) -> PictureGrid:
     """Systematic and random failures, or the contours of a measurement."""
@@ -61,7 +61,7 @@ def stacked_maps(
     if isinstance(maps, Maps):
         drawn = [100 * spatial.stack_maps(maps.take(rows)) for rows in samples]
     else:
-        drawn = [_mean_surface(maps, rows, value) for rows in samples]
+        drawn = [spatial.mean_surface(maps, rows, value) for rows in samples]
     known = np.concatenate([np.zeros(1), *(each[~np.isnan(each)] for each in drawn)])
     if isinstance(maps, Maps):
         scale = ColourScale("Failed dies (%)", 0, max(np.quantile(known, 0.995), 1))
@@ -72,19 +72,3 @@ def stacked_maps(
         Picture(label, own, note) for (label, _, note), own in zip(stacks, drawn, strict=True)
     ]
     return PictureGrid(title, caption, pictures, scale=scale, square=True)
-
-
-def _mean_surface(sites: Sites, rows: np.ndarray, value: int) -> np.ndarray:
-    """Wafers that share their sites are averaged first, and drawn once."""
-    layouts: dict[bytes, tuple[np.ndarray, list[np.ndarray]]] = {}
-    for row in rows:
-        positions, values = sites.of_wafer(row)
-        if (known := ~np.isnan(values[:, value])).any():
-            own = layouts.setdefault(positions.tobytes() + known.tobytes(), (positions, []))
-            own[1].append(values[:, value] - values[known, value].mean())
-    if not layouts:
-        return np.full((1, 1), np.nan)
-    surfaces = [
-        spatial.interpolate_surface(at, np.mean(each, axis=0)) for at, each in layouts.values()
-    ]
-    return np.average(surfaces, axis=0, weights=[len(each) for _, each in layouts.values()])

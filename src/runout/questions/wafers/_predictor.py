@@ -1,22 +1,24 @@
-"""Fitted members with their tuning: of one fold, or of the saved model."""
+"""A calibrated blend for maps or dies, and the reasons for its predictions."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from runout.data.maps import PASSED, Maps
+from runout.data.maps import PASSED, Maps, Wafers
 from runout.data.parallel import parallel_map, slices
 from runout.data.tags import saved
 from runout.decide import Predictions, TargetSpec
 from runout.explain import Attribution
 from runout.features import SourceRegion
+from runout.features.dies import DieInputs
 from runout.models import Calibration, Member
 from runout.models.map_net import SIDE, MapNet
-from runout.questions.wafers._patterns import Patterns
-from runout.questions.wafers._subjects import MapExamples
+from runout.schema.drift.sample import InputSample
+from runout.schema.patterns import Patterns
 from runout.spatial import (
     GROUPS,
     SCATTERED,
+    MapFeatureMatrix,
     WaferNeighbours,
     failure_groups,
     group_sums,
@@ -24,28 +26,55 @@ from runout.spatial import (
     rasterise,
 )
 
+_PLAIN = ("dies", "failed share", "mean", "standard deviation")
 MapMembers = tuple[tuple[Member, ...] | MapNet, ...]  # per kind of model, a member for each pattern
 _PICTURE = "the map as a picture"
 _ROWS_PER_BLOCK = 2048
 _SHARE_OF_STRONGEST = 0.2
 
 
-def member_answers(panel: MapMembers, subjects: MapExamples) -> np.ndarray:
+@dataclass(frozen=True)
+class MapExamples:
+    """The features of wafers or of dies."""
+
+    measures: MapFeatureMatrix
+    maps: Maps | None = None  # where each is a map of dies
+
+    @classmethod
+    def of(cls, wafers: Wafers, measures: MapFeatureMatrix) -> "MapExamples":
+        return cls(measures, wafers.maps if isinstance(wafers.maps, Maps) else None)
+
+    def __len__(self) -> int:
+        return len(self.measures.x)
+
+    def drift_sample(self, die_inputs: DieInputs | None = None) -> InputSample:
+        """What drift is judged by: the measures that an engineer would know, and dies' tests."""
+        tests = die_inputs.tests if die_inputs else ()
+        names = (feature.name for feature in self.measures.features)
+        plain = (name for name in names if name in tests or name.rpartition(": ")[2] in _PLAIN)
+        return InputSample({name: self.measures[name] for name in plain})
+
+    def take(self, rows: np.ndarray) -> "MapExamples":
+        maps = None if self.maps is None else self.maps.take(rows)
+        return MapExamples(replace(self.measures, x=self.measures.x[rows]), maps)
+
+
+def pattern_outputs(members: MapMembers, examples: MapExamples) -> np.ndarray:
     """Rows x kinds of model x patterns."""
 
     def block(part: slice) -> np.ndarray:
-        x, found = subjects.measures.x[part], []
-        for members in panel:
-            if isinstance(members, MapNet):
-                assert subjects.maps is not None
-                maps = subjects.maps.take(np.arange(part.start, part.stop))
-                found.append(members.output(rasterise(maps, SIDE), x))
+        x, found = examples.measures.x[part], []
+        for kind in members:
+            if isinstance(kind, MapNet):
+                assert examples.maps is not None
+                maps = examples.maps.take(np.arange(part.start, part.stop))
+                found.append(kind.output(rasterise(maps, SIDE), x))
             else:
-                found.append(np.hstack([member.output(x) for member in members]))
+                found.append(np.hstack([member.output(x) for member in kind]))
         return np.stack(found, axis=1)
 
     return np.concatenate(
-        parallel_map(block, slices(len(subjects), _ROWS_PER_BLOCK) or [slice(0, 0)])
+        parallel_map(block, slices(len(examples), _ROWS_PER_BLOCK) or [slice(0, 0)])
     )
 
 
@@ -63,34 +92,50 @@ class DieAttribution:
         strongest = self.effects.max(axis=1, keepdims=True)
         return (self.effects > 0) & (self.effects >= _SHARE_OF_STRONGEST * strongest)
 
-    def dies_behind(self, wafer: int) -> np.ndarray:
-        """A mask over that wafer's grid."""
-        return np.r_[False, self.behind[wafer]][self.groups.grid(wafer)]
-
 
 @saved("wafers.predictor")
 @dataclass(frozen=True)
 class MapPredictor:
     aim: TargetSpec
     patterns: Patterns
-    panel: MapMembers
+    members: MapMembers
     tuning: Calibration
-    library: WaferNeighbours | None = None
-    spotters: tuple[Member, ...] = ()  # of second patterns, one for each
+    neighbours: WaferNeighbours | None = None
+    second_pattern_trees: tuple[Member, ...] = ()  # one for each pattern
 
-    def outlook(self, answers: np.ndarray) -> Predictions:
-        outlook = self.tuning.outlook(self.aim, self.patterns.outputs(answers))
+    def member_outputs(self, examples: MapExamples) -> np.ndarray:
+        return pattern_outputs(self.members, examples)
+
+    def outlook(self, outputs: np.ndarray) -> Predictions:
+        outlook = self.tuning.outlook(self.aim, self.patterns.to_classes(outputs))
         return outlook if self.tuning.policy else replace(outlook, risk=None)
+
+    def has_call(self, outlook: Predictions) -> np.ndarray:
+        """The rows with something to explain: a pattern, an action or a number."""
+        if not self.aim.classes:
+            return np.ones(len(outlook.output), bool)
+        return (outlook.prediction != self.patterns.clean) | outlook.flagged
+
+    def dies_behind(self, examples: MapExamples) -> list[np.ndarray]:
+        """Per map, a mask over its grid: the dies that its call rests on."""
+        assert examples.maps is not None
+        outlook = self.outlook(self.member_outputs(examples))
+        found = self.attribute_to_dies(examples.maps, outlook)
+        behind = found.behind & self.has_call(outlook)[:, None]
+        return [np.r_[False, own][found.groups.grid(k)] for k, own in enumerate(behind)]
 
     def second_patterns(self, x: np.ndarray, called: np.ndarray) -> np.ndarray:
         """Another pattern than the one called that is likelier there than not, or -1."""
-        log_odds = np.hstack([member.output(x) for member in self.spotters])
+        log_odds = np.hstack([member.output(x) for member in self.second_pattern_trees])
         log_odds[np.arange(len(called)), called] = log_odds[:, self.patterns.clean] = -np.inf
         is_found = (log_odds.max(axis=1) > 0) & (called != self.patterns.clean)
         return np.where(is_found, log_odds.argmax(axis=1), -1)
 
-    def evidence(self, maps: Maps, outlook: Predictions) -> DieAttribution:
-        """A group counts by what is lost without it and, as two may show the same, by itself."""
+    def attribute_to_dies(self, maps: Maps, outlook: Predictions) -> DieAttribution:
+        """A group's effect is the mean of the loss without it and the gain with it alone.
+
+        The loss alone would miss two groups that show the same pattern.
+        """
         groups = failure_groups(maps)
         sums, effects = group_sums(maps, groups), np.zeros((len(maps), len(GROUPS)))
         weights = self._contrast(outlook)
@@ -98,8 +143,8 @@ class MapPredictor:
         def with_only(kept: list[int], rows: np.ndarray) -> np.ndarray:
             is_healed = np.r_[False, ~np.isin(GROUPS, kept)][groups]
             healed = Maps(np.where(is_healed, PASSED, maps.cells), maps.shapes).take(rows)
-            answers = member_answers(self.panel, MapExamples(map_features(healed), healed))
-            return (self.outlook(answers).output * weights[rows]).sum(axis=1)
+            outputs = self.member_outputs(MapExamples(map_features(healed), healed))
+            return (self.outlook(outputs).output * weights[rows]).sum(axis=1)
 
         whole = (outlook.output * weights).sum(axis=1)
         background = with_only([SCATTERED], np.arange(len(maps)))
@@ -121,25 +166,25 @@ class MapPredictor:
         ranked = np.argsort(np.where(each[clean] * (clean >= 0), np.inf, -output), axis=1)
         return each[ranked[:, 0]] - each[clean if clean >= 0 else ranked[:, 1]]
 
-    def attribution(self, subjects: MapExamples, answers: np.ndarray) -> Attribution:
+    def attribution(self, examples: MapExamples, outputs: np.ndarray) -> Attribution:
         """The blend's output, split exactly among the sources of the features."""
-        x, blend = subjects.measures.x, self.tuning.blend
-        contrast = self._contrast(self.outlook(answers))
+        x, blend = examples.measures.x, self.tuning.blend
+        contrast = self._contrast(self.outlook(outputs))
         weights = contrast if len(self.patterns.names) == 1 else contrast @ self.patterns.membership
         values, base = np.zeros((len(x), x.shape[1] + 1)), contrast @ blend.intercept
         used = np.zeros(x.shape[1] + 1, bool)
-        for index, (members, share) in enumerate(zip(self.panel, blend.weights, strict=True)):
-            if isinstance(members, MapNet):
-                values[:, -1], used[-1] = share * (answers[:, index] * weights).sum(axis=1), True
+        for index, (kind, share) in enumerate(zip(self.members, blend.weights, strict=True)):
+            if isinstance(kind, MapNet):
+                values[:, -1], used[-1] = share * (outputs[:, index] * weights).sum(axis=1), True
                 continue
-            for member, weight in zip(members, share * weights.T, strict=True):
+            for member, weight in zip(kind, share * weights.T, strict=True):
                 rows, used[member.columns] = np.flatnonzero(weight), True
                 base = base + weight * member.base[0]
                 for part in slices(len(rows), _ROWS_PER_BLOCK):
                     own = rows[part]
                     each = member.contributions(x[own])[:, :, 0]
                     values[np.ix_(own, member.columns)] += weight[own, None] * each
-        sources = np.array([*(each.source for each in subjects.measures.features), _PICTURE])
+        sources = np.array([*(each.source for each in examples.measures.features), _PICTURE])
         names = [*dict.fromkeys(sources[used | (sources != _PICTURE)].tolist())]
         by_source = values @ (sources[:, None] == names)
         return Attribution(np.arange(len(x)), tuple(map(SourceRegion, names)), by_source, base)

@@ -5,46 +5,29 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-import polars as pl
 
 from runout.data.codes import group_codes
 from runout.data.errors import InputError
 from runout.data.findings import Finding
 from runout.data.fleet import time_as_numbers
 from runout.data.formatting import counted
-from runout.data.maps import Wafers
 from runout.questions.wafers._data import WaferData
-from runout.schema.duplicates import connected_groups
-from runout.schema.hints import is_lot_like, is_time_like
+from runout.schema.duplicates import connected_groups, duplicate_map_codes
+from runout.schema.hints import is_time_like
 from runout.validation.plan import Dependence, plan_validation, strata_of
 from runout.validation.splits import GivenSplit
 from runout.validation.splitter import Splitter
 
 _FEWEST_LOTS = 3
 _LARGE = 10_000
-_MOST_REPEATS = 20
-
-
-def lots_of(wafers: Wafers) -> pl.Series | None:
-    """The group as given or named, a column that acts like one, or the first part of the ids."""
-    roles = wafers.roles
-    if roles.group:
-        return wafers.column(roles.group)
-    free = wafers.facts.drop(filter(None, (roles.target, roles.split, *roles.ignore)), strict=False)
-    if found := [column for column in (*wafers.keys[:, :-1], *free) if is_lot_like(column)]:
-        return min(found, key=lambda column: column.n_unique())
-    stems = wafers.names.str.extract(r"(?i)^(.*\d.*?)[-_. /#]+(?:w|wf|wafer)?\d{1,2}$").alias(
-        "lot in the id"
-    )
-    is_sound = not stems.has_nulls() and 2 <= stems.n_unique() <= len(stems) / 2
-    return stems if is_sound else None
 
 
 def split_by_lot(data: WaferData, is_group_given: bool) -> Splitter:
     wafers = data.wafers
     findings: list[Finding] = []
     labelled = np.unique(data.wafer[data.labelled])
-    lots, codes = lots_of(wafers), _duplicates(data, findings)
+    lots = data.survey.lots
+    codes = [] if data.die_inputs else [duplicate_map_codes(data.examples.measures.x, findings)]
     count = 0 if lots is None else lots[labelled].n_unique()
     if lots is not None and count < _FEWEST_LOTS and not (is_group_given and count > 1):
         message = f"'{lots.name}' has just {counted(count, 'lot')}, too few to hold any out."
@@ -117,17 +100,3 @@ def _split_wafers(
         )
     splitter = plan(dependence)
     return replace(splitter, description=f"in {len(splitter.folds)} folds")
-
-
-def _duplicates(data: WaferData, findings: list[Finding]) -> list[np.ndarray]:
-    """Equal codes for wafers with the same map, unless so many are that it is chance."""
-    if data.die_inputs:
-        return []
-    x = np.ascontiguousarray(data.subjects.measures.x)
-    first: dict[bytes, int] = {}
-    codes = np.array([first.setdefault(row.tobytes(), index) for index, row in enumerate(x)])
-    codes = np.where(np.bincount(codes)[codes] <= _MOST_REPEATS, codes, np.arange(len(codes)))
-    if repeats := len(codes) - len(np.unique(codes)):
-        message = f"{counted(repeats, 'map')} repeat another. Folds keep repeats on one side."
-        findings.append(Finding("duplicate_maps", message))
-    return [codes]

@@ -7,40 +7,38 @@ import polars as pl
 
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
-from runout.data.formatting import counted
 from runout.data.maps import MapRoles, Wafers
 from runout.data.parallel import single_threaded_blas
 from runout.data.roles import ReadOptions
 from runout.data.tags import saved
 from runout.data.units import prepend_keys
+from runout.features.dies import DieInputs
 from runout.pipeline.fitted import FittedModel, verdict_findings
 from runout.pipeline.needs import InputColumn, InputTable
 from runout.pipeline.spec import Inputs
-from runout.questions.wafers._predictor import MapPredictor, member_answers
+from runout.questions.wafers._predictor import MapExamples, MapPredictor
 from runout.questions.wafers._scored import (
     UNLIKE,
-    failed_dies,
-    has_call,
-    likeness,
-    scored,
+    nearest_wafers,
+    score_table,
     with_die_keys,
+    without_blank_maps,
 )
-from runout.questions.wafers._subjects import DieInputs, MapExamples
 from runout.schema.input_schema import with_training_options
 from runout.schema.maps import read_wafers
 from runout.schema.partition import CannotPartition, PartitionSpec, parquet_size
-from runout.spatial import WaferNeighbours
+from runout.spatial import WaferNeighbours, map_features
 
 
 @saved("wafers.model")
 @dataclass(frozen=True)
 class WafersModel(FittedModel):
-    """Without a target there is only a ``library``; to score dies there are ``die_inputs``."""
+    """Without a target there are only ``neighbours``; to score dies there are ``die_inputs``."""
 
     roles: MapRoles
     options: ReadOptions
     predictor: MapPredictor | None = None
-    library: WaferNeighbours | None = None
+    neighbours: WaferNeighbours | None = None
     die_inputs: DieInputs | None = None
     verdict: str | None = None
 
@@ -50,29 +48,26 @@ class WafersModel(FittedModel):
         numbers = (roles.x or "x", roles.y or "y", *roles.value, *own.tests)
         has_bins = not roles.value and (roles.bin or not self.die_inputs)
         texts = (*roles.id, *[roles.bin or "bin"] * bool(has_bins), *dict(own.labels))
-        columns = [InputColumn(name, "text") for name in texts] + [
-            InputColumn(n, "number") for n in numbers
-        ]
+        columns = [InputColumn(name, "text") for name in texts]
+        columns += [InputColumn(name, "number") for name in numbers]
         return [InputTable("maps", tuple(columns))]
 
     def score(self, inputs: Inputs) -> tuple[pl.DataFrame, list[Finding]]:
-        wafers, subjects = self._read(inputs)
-        inputs.seen = subjects.sample(self.die_inputs)
+        wafers, examples = self._read(inputs)
+        inputs.seen = examples.drift_sample(self.die_inputs)
         findings = [each for each in wafers.findings if each.kind != "retests"]
         findings += verdict_findings(self.verdict)
         with single_threaded_blas():
             if inputs.get("dies"):
-                return self._failed_dies(wafers, subjects), findings
+                return self._failed_dies(wafers, examples), findings
             if self.predictor is None:
-                assert self.library
-                frame = likeness(self.library, subjects)
+                assert self.neighbours
+                frame = nearest_wafers(self.neighbours, examples)
             else:
-                frame = scored(
-                    self.predictor, subjects, member_answers(self.predictor.panel, subjects)
-                )
+                frame = score_table(self.predictor, examples)
         if self.die_inputs:
             return with_die_keys(wafers, frame), findings
-        frame = without_blank_maps(frame, wafers, subjects, findings)
+        frame = without_blank_maps(frame, wafers, examples, findings)
         if len(unlike := wafers.names.filter(frame[UNLIKE] == 1)):
             message = (
                 f"Unlike anything seen in training: {listed(unlike)}. Look at these maps yourself."
@@ -83,9 +78,10 @@ class WafersModel(FittedModel):
     def explain(self, inputs: Inputs) -> pl.DataFrame:
         if self.predictor is None:
             raise InputError("This model had no --target, so it has no predictions to explain.")
-        wafers, subjects = self._read(inputs)
-        found = self.predictor.attribution(subjects, member_answers(self.predictor.panel, subjects))
-        frame = found.frame()
+        wafers, examples = self._read(inputs)
+        frame = self.predictor.attribution(
+            examples, self.predictor.member_outputs(examples)
+        ).frame()
         return with_die_keys(wafers, frame) if self.die_inputs else prepend_keys(wafers.keys, frame)
 
     def partition(self, partition: PartitionSpec, inputs: Inputs) -> PartitionSpec:
@@ -104,30 +100,16 @@ class WafersModel(FittedModel):
         is_unbinned = wafers.dies and not wafers.roles.bin
         if is_unbinned and (self.roles.bin or not self.die_inputs):
             raise InputError(f"The dies have no bin. Name that column '{self.roles.bin or 'bin'}'.")
-        subjects = MapExamples.of(wafers)
+        measures = map_features(wafers.maps)
         if self.die_inputs:
-            subjects = self.die_inputs.subjects(wafers, subjects.measures)
-        return wafers, subjects
+            return wafers, MapExamples(self.die_inputs.features(wafers, measures))
+        return wafers, MapExamples.of(wafers, measures)
 
-    def _failed_dies(self, wafers: Wafers, subjects: MapExamples) -> pl.DataFrame:
-        maps, predictor = subjects.maps, self.predictor
-        if maps is None:
+    def _failed_dies(self, wafers: Wafers, examples: MapExamples) -> pl.DataFrame:
+        from runout.spatial.survey import failed_dies  # slow to import, and only --dies needs it
+
+        if examples.maps is None:
             raise InputError("--dies is for a model of whole wafers whose dies pass or fail.")
-        if predictor is None:
+        if self.predictor is None:
             return failed_dies(wafers, None)
-        outlook = predictor.outlook(member_answers(predictor.panel, subjects))
-        evidence, called = predictor.evidence(maps, outlook), has_call(predictor, outlook)
-        behind = [evidence.dies_behind(k).ravel() & called[k] for k in range(len(maps))]
-        return failed_dies(wafers, np.concatenate(behind))
-
-
-def without_blank_maps(
-    frame: pl.DataFrame, wafers: Wafers, subjects: MapExamples, findings: list[Finding]
-) -> pl.DataFrame:
-    """Blank the scores of wafers whose map shows nothing."""
-    is_blank = pl.Series(~subjects.measures.is_known)
-    if count := int(is_blank.sum()):
-        names = listed(wafers.names.filter(is_blank))
-        message = f"Not scored: {counted(count, 'wafer')} with an empty map, {names}."
-        findings.append(Finding("empty_maps", message))
-    return frame.select(pl.when(~is_blank).then(name).alias(name) for name in frame.columns)
+        return failed_dies(wafers, np.concatenate(self.predictor.dies_behind(examples), axis=None))

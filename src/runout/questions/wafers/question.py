@@ -9,7 +9,7 @@ import polars as pl
 from runout.data.codes import group_codes
 from runout.data.content import Page
 from runout.data.findings import Finding
-from runout.data.maps import MapRoles, Wafers
+from runout.data.maps import MapRoles
 from runout.data.parallel import report_progress
 from runout.data.units import prepend_keys
 from runout.pipeline.question import Evaluation, Question
@@ -17,14 +17,14 @@ from runout.questions.wafers._data import WaferData, labelled_data
 from runout.questions.wafers._evaluation import WaferValidation
 from runout.questions.wafers._learning import MapLearner
 from runout.questions.wafers._page import model_page, survey_page
-from runout.questions.wafers._scored import with_die_keys
+from runout.questions.wafers._predictor import MapExamples
+from runout.questions.wafers._scored import with_die_keys, without_blank_maps
 from runout.questions.wafers._splits import split_by_lot
-from runout.questions.wafers._subjects import MapExamples
-from runout.questions.wafers._survey import WaferSurvey
-from runout.questions.wafers.model import WafersModel, without_blank_maps
+from runout.questions.wafers.model import WafersModel
 from runout.questions.wafers.spec import WafersSpec
 from runout.schema.maps import read_wafers
-from runout.spatial import WaferNeighbours
+from runout.spatial import WaferNeighbours, map_features
+from runout.spatial.survey import WaferSurvey
 from runout.validation.cross_validation import OutOfFold
 from runout.validation.splitter import Splitter
 
@@ -35,29 +35,28 @@ class SurveyEvaluation(Evaluation):
 
 
 @dataclass(frozen=True, kw_only=True)
-class PatternEvaluation(SurveyEvaluation):
-    run: WaferValidation
+class PatternEvaluation(Evaluation):
+    validation: WaferValidation
 
 
-class Surveying(Question[WafersSpec, tuple[Wafers, MapExamples]]):
+class WaferSurveyQuestion(Question[WafersSpec, WaferSurvey]):
     """Without a target: yields and patterns, and a model that finds the most alike past wafers."""
 
-    def prepare(self) -> tuple[Wafers, MapExamples]:
+    def prepare(self) -> WaferSurvey:
         return _read(self.spec)
 
-    def evaluate(self, data: tuple[Wafers, MapExamples], held_out: OutOfFold) -> SurveyEvaluation:
-        wafers, examples = data
-        survey, model = WaferSurvey(wafers, examples.measures), None
+    def evaluate(self, data: WaferSurvey, held_out: OutOfFold) -> SurveyEvaluation:
+        survey, wafers, model = data, data.wafers, None
         if len(survey.mapped):
             groups = np.arange(len(wafers)) if survey.lots is None else group_codes(survey.lots)
             names = wafers.names.to_numpy()
-            library = WaferNeighbours.learn(survey.measures, survey.mapped, names, groups)
-            model = WafersModel(wafers.roles, self.spec.read_options, library=library)
+            neighbours = WaferNeighbours.learn(survey.measures, survey.mapped, names, groups)
+            model = WafersModel(wafers.roles, self.spec.read_options, neighbours=neighbours)
         return SurveyEvaluation(
             findings=wafers.findings,
             tables=_tables(survey),
             model=model,
-            training_inputs=examples.sample(None),
+            training_inputs=MapExamples(survey.measures).drift_sample(),
             survey=survey,
         )
 
@@ -68,13 +67,11 @@ class Surveying(Question[WafersSpec, tuple[Wafers, MapExamples]]):
         return survey_page(evaluation.survey)
 
 
-class Predicting(Question[WafersSpec, WaferData]):
+class WaferModelQuestion(Question[WafersSpec, WaferData]):
     """With a target: the survey, and a model of each wafer's pattern or each die's outcome."""
 
     def prepare(self) -> WaferData:
-        wafers, examples = _read(self.spec)
-        self.survey = WaferSurvey(wafers, examples.measures)
-        return labelled_data(self.spec, wafers, examples)
+        return labelled_data(self.spec, _read(self.spec))
 
     def plan(self, data: WaferData) -> Splitter:
         return split_by_lot(data, self.spec.group is not None)
@@ -83,70 +80,78 @@ class Predicting(Question[WafersSpec, WaferData]):
         return MapLearner(data, splitter.groups)
 
     def evaluate(self, data: WaferData, held_out: OutOfFold) -> PatternEvaluation:
-        run, wafers, saved = WaferValidation(data, held_out), data.wafers, held_out.saved
-        findings = [*wafers.findings, *run.splitter.findings, *data.findings]
+        validation, wafers, saved = WaferValidation(data, held_out), data.wafers, held_out.saved
+        findings = [*wafers.findings, *validation.splitter.findings, *data.findings]
         report_progress("Finding reasons")
-        predictions, judgement = _keyed(wafers, run, findings), run.performance.judgement
+        predictions, judgement = (
+            _keyed_predictions(validation, findings),
+            validation.performance.judgement,
+        )
         options = self.spec.read_options
         return PatternEvaluation(
             judgement=judgement,
-            metrics=run.metrics,
-            baselines=run.performance.baselines,
-            decision=run.performance.decision(saved.tuning.policy),
-            drivers=[driver.entry("description", "importance", "share") for driver in run.drivers],
+            metrics=validation.metrics,
+            baselines=validation.performance.baselines,
+            decision=validation.performance.decision(saved.tuning.policy),
+            drivers=[
+                driver.entry("description", "importance", "share") for driver in validation.drivers
+            ],
             findings=findings,
-            tables={"predictions": predictions} | _tables(self.survey),
+            tables={"predictions": predictions} | _tables(data.survey),
             model=WafersModel(
                 wafers.roles, options, saved, None, data.die_inputs, judgement.verdict
             ),
-            training_inputs=data.subjects.sample(data.die_inputs),
-            survey=self.survey,
-            run=run,
+            training_inputs=data.examples.drift_sample(data.die_inputs),
+            validation=validation,
         )
 
     def summary(self, evaluation: PatternEvaluation) -> dict[str, Any]:
-        run, data = evaluation.run, evaluation.run.data
-        return evaluation.survey.summary | {
+        validation, data = evaluation.validation, evaluation.validation.data
+        return data.survey.summary | {
             "target": data.aim.target,
             "level": data.noun,
-            "held_out": len(run.rows),
-            "patterns": run.by_pattern,
-            "blend": dict(zip(data.members, run.held_out.saved.tuning.blend.weights, strict=True)),
-            "validation": run.splitter.summary,
+            "held_out": len(validation.rows),
+            "patterns": validation.by_pattern,
+            "blend": dict(
+                zip(data.members, validation.held_out.saved.tuning.blend.weights, strict=True)
+            ),
+            "validation": validation.splitter.summary,
             "verdict": evaluation.judgement,
         }
 
     def report(self, evaluation: PatternEvaluation) -> Page:
-        return model_page(
-            evaluation.survey, evaluation.run, evaluation.decision, evaluation.findings
-        )
+        return model_page(evaluation.validation, evaluation.decision, evaluation.findings)
 
 
-def _read(spec: WafersSpec) -> tuple[Wafers, MapExamples]:
+def _read(spec: WafersSpec) -> WaferSurvey:
     roles = MapRoles(**{name: getattr(spec, name) for name in MapRoles.__dataclass_fields__})
     wafers = read_wafers(spec.maps, roles, spec.read_options)
     report_progress("Measuring the maps")
-    return wafers, MapExamples.of(wafers)
+    return WaferSurvey(wafers, map_features(wafers.maps))
 
 
 def _tables(survey: WaferSurvey) -> dict[str, pl.DataFrame]:
     if not survey.has_bins:
         return {}
-    tests = survey.tests
-    return {"wafers": survey.table} | (
-        {"tests": pl.DataFrame(tests, infer_schema_length=None)} if tests else {}
+    tables = {"wafers": survey.table}
+    if survey.tests:
+        tables["tests"] = pl.DataFrame(survey.tests, infer_schema_length=None)
+    return tables
+
+
+def _keyed_predictions(validation: WaferValidation, findings: list[Finding]) -> pl.DataFrame:
+    """The predictions, after the columns that name each wafer or die."""
+    wafers = validation.data.wafers
+    if validation.data.die_inputs:
+        return with_die_keys(wafers, validation.predictions)
+    scores = without_blank_maps(
+        validation.predictions[:, :-1], wafers, validation.data.examples, findings
     )
-
-
-def _keyed(wafers: Wafers, run: WaferValidation, findings: list[Finding]) -> pl.DataFrame:
-    if run.data.die_inputs:
-        return with_die_keys(wafers, run.predictions)
-    scores = without_blank_maps(run.predictions[:, :-1], wafers, run.data.subjects, findings)
-    return prepend_keys(wafers.keys, scores.hstack(run.predictions[:, -1:]))
+    return prepend_keys(wafers.keys, scores.hstack(validation.predictions[:, -1:]))
 
 
 def _choose(spec: WafersSpec) -> Question:
-    return Predicting(spec) if spec.target else Surveying(spec)
+    return WaferModelQuestion(spec) if spec.target else WaferSurveyQuestion(spec)
 
 
 QUESTION = _choose

@@ -1,13 +1,15 @@
 """The parts that most reports have: the verdict in words, the findings and the work list."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
+import numpy as np
 import polars as pl
 
-from runout.data.content import Block, Cell, Chart, ChartGallery, Numbers, Section, Series
+from runout.data.content import Block, Cell, Chart, ChartGallery, Numbers, Section, Series, Values
 from runout.data.findings import Finding
 from runout.report.sections.skill import gain_words
+from runout.validation.resampling import Estimate
 from runout.validation.splitter import Splitter
 from runout.validation.verdict import Judgement
 
@@ -54,3 +56,15 @@ def ranking_chart(
     """A horizontal bar per label, the first at the top. ``name`` is that of the values."""
     bars = Series(name, labels, values, "hbars", "model")
     return Chart(title, caption, axis, "", [bars], wide=wide)
+
+
+def estimate_series(
+    name: str,
+    x: Values,
+    estimates: Sequence[Estimate],
+    kind: Literal["line", "hbars"],
+    scale: float = 1,
+) -> Series:
+    """Values with their intervals, as a band round a line or as error bars."""
+    value, low, high = scale * np.array([[each.value, each.low, each.high] for each in estimates]).T
+    return Series(name, x, value, kind, "model", low, high)

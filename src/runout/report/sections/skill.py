@@ -132,14 +132,17 @@ def skill_blocks(
             blocks.append(calibration_chart(risk, record.bad))
     blocks.append(against_baselines(record, with_absurd))
     if record.aim.classes > 2:
-        names = record.aim.target.classes
-        counts = confusion(record.y, record.outlook.prediction, len(names)).tolist()
-        rows: list[list[Cell]] = [[name, *row] for name, row in zip(names, counts, strict=True)]
-        caption = "A row per true class and a column per predicted one; the diagonal is right."
-        blocks.append(
-            ReportTable("Which classes are confused", caption, ["True class", *names], rows)
-        )
+        blocks.append(confusion_table(record, "predicted one"))
     return blocks
+
+
+def confusion_table(record: Performance, column: str) -> ReportTable:
+    """Of several classes. ``column`` is the word for a predicted class."""
+    names = record.aim.target.classes
+    counts = confusion(record.y, record.outlook.prediction, len(names)).tolist()
+    rows: list[list[Cell]] = [[name, *row] for name, row in zip(names, counts, strict=True)]
+    caption = f"A row per true class and a column per {column}; the diagonal is right."
+    return ReportTable("Which classes are confused", caption, ["True class", *names], rows)
 
 
 def against_baselines(record: Performance, with_absurd: Performance | None) -> ReportTable:

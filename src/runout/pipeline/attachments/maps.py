@@ -1,4 +1,4 @@
-"""Wafer maps as inputs: which map is whose, and its features."""
+"""Wafer maps as inputs: the unit of each map, and its features."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -34,12 +34,12 @@ def read_maps(
     return read_wafers(sources, roles, options, scoring=scoring)
 
 
-def table_of(wafers: Wafers) -> pl.DataFrame:
+def wafer_table(wafers: Wafers) -> pl.DataFrame:
     """The columns with one value per wafer."""
     return pl.DataFrame([*wafers.keys, *wafers.facts])
 
 
-def matched(
+def match_maps(
     wafers: Wafers, units: Units, known: MapPlan | None
 ) -> tuple[Maps | Sites, Pairing | None, list[Finding]]:
     """A map per unit, which is empty where it has none."""

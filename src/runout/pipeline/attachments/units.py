@@ -1,4 +1,4 @@
-"""Tables, traces, maps, pictures and recordings, in any mix, as one set of units."""
+"""Maps, pictures and recordings as inputs of units, in any mix with tables and traces."""
 
 from dataclasses import dataclass, replace
 
@@ -11,22 +11,26 @@ from runout.data.formatting import counted
 from runout.data.maps import Maps, Sites
 from runout.data.roles import Roles
 from runout.data.tags import saved
-from runout.data.units import Units
+from runout.data.units import Embedding, Units
 from runout.pipeline.attachments.images import ImagePlan, ImageSet
+from runout.pipeline.attachments.maps import (
+    MapPlan,
+    map_embedding,
+    match_maps,
+    read_maps,
+    wafer_table,
+)
 from runout.pipeline.attachments.rows import (
     RowTable,
     new_units_from_files,
     units_from_files,
-    use_link_as_id,
 )
 from runout.pipeline.attachments.signals import SignalPlan, SignalTable
 from runout.pipeline.spec import Inputs, flag
-from runout.questions.quality._maps import MapPlan, map_embedding, matched, read_maps, table_of
-from runout.questions.quality.spec import QualitySpec
 from runout.read.files import list_pictures, list_recordings
 from runout.schema.input_schema import InputSchema
 from runout.schema.pairing import Pairing
-from runout.schema.units import read_units, reread_units
+from runout.schema.units import reread_units
 
 KINDS = ("maps", "images", "signals")
 
@@ -34,7 +38,7 @@ KINDS = ("maps", "images", "signals")
 @saved("quality.extra_inputs")
 @dataclass(frozen=True)
 class Attachments:
-    """How the inputs besides tables and traces were taken in."""
+    """How the inputs besides tables and traces were read in training."""
 
     maps: MapPlan | None = None
     images: ImagePlan | None = None
@@ -66,10 +70,7 @@ class Attachments:
 
     def presence(self, units: Units) -> dict[tuple[str, str], np.ndarray]:
         """By kind and name: which units have each map, picture and recording."""
-        found = {
-            ("maps" if each.labels else "images", each.name): each.present
-            for each in units.embeddings
-        }
+        found = {(embedding_kind(each), each.name): each.present for each in units.embeddings}
         if figures := [name for name in self.figures if name in units.facts.columns]:
             has_any = units.facts.select(pl.any_horizontal(pl.col(figures).is_not_null()))
             found["signals", "recording"] = has_any.to_series().to_numpy()
@@ -86,38 +87,53 @@ class Attachments:
         joined = pl.select(lacks=pl.concat_str(words, separator="; ", ignore_nulls=True))
         return [joined["lacks"].replace("", None)]
 
-    def reread(self, inputs: Inputs, reading: InputSchema) -> Units:
+    def lacking_findings(self, units: Units) -> list[Finding]:
+        """For scoring: how many units went without each input."""
+        findings = []
+        for (kind, name), present in self.presence(units).items():
+            if count := int(np.sum(~present)):
+                message = f"No {name} belongs to {counted(count, 'unit')}; see the column 'lacks'."
+                if kind not in self.optional:
+                    message += (
+                        " Hardly any training unit lacked one, so do not rely on those scores."
+                    )
+                findings.append(Finding("missing_input", message))
+        return findings
+
+    def reread(self, inputs: Inputs, schema: InputSchema) -> Units:
         """Read units to score."""
         self._check_given(inputs)
         tables, options, findings = list(inputs["table"]), inputs.options, list[Finding]()
         wafers = pictures = recordings = None
         if self.maps and inputs["maps"]:
             wafers = read_maps(inputs["maps"], self.maps.roles, options, scoring=True)
-            tables += [table_of(wafers)] * (self.maps.is_table or not (tables or inputs["traces"]))
+            tables += [wafer_table(wafers)] * (
+                self.maps.is_table or not (tables or inputs["traces"])
+            )
         if inputs["images"]:
             pictures = list_pictures(inputs["images"])
         if inputs["signals"]:
-            recordings = list_recordings(inputs["signals"], options, reading.roles.id)
+            recordings = list_recordings(inputs["signals"], options, schema.roles.id)
         if tables or inputs["traces"] or not (listing := pictures or recordings):
-            units = reread_units(tables, inputs["traces"], reading, options)
+            units = reread_units(tables, inputs["traces"], schema, options)
             if not self.kinds:
                 return units
-        elif needed := [*(set(reading.facts) - self.links), *_sensors(reading)]:
+        elif needed := [*(set(schema.facts) - self.links), *_sensors(schema)]:
             raise InputError(
                 f"The model also needs {listed(sorted(needed))}. Give it as in training."
             )
         elif not self.has_table:
             units, _ = units_from_files(
-                listing, Roles(reading.roles.id, time=reading.roles.time), options
+                listing, Roles(schema.roles.id, time=schema.roles.time), options
             )
         else:
             plan = self.images if pictures else self.signals
             assert plan
-            units = new_units_from_files(listing, plan.pairing, reading.roles)
+            units = new_units_from_files(listing, plan.pairing, schema.roles)
         rows = RowTable.of_units(units)
         maps = image_set = signals = None
         if wafers:
-            maps, _, noted = matched(wafers, units, self.maps)
+            maps, _, noted = match_maps(wafers, units, self.maps)
             findings += noted
         if self.images and pictures:
             image_set = self.images.image_set(pictures, rows)
@@ -160,54 +176,10 @@ class Attached:
         return replace(units, facts=facts, embeddings=(*embeddings,), findings=(*noted,))
 
 
-def _sensors(reading: InputSchema) -> list[str]:
-    return [name for plan in reading.traces for name in plan.sensors]
+def embedding_kind(embedding: Embedding) -> str:
+    """Which of ``KINDS`` it was made from."""
+    return "maps" if embedding.labels else "images"
 
 
-def read_inputs(spec: QualitySpec) -> tuple[Units, InputSchema, Attached]:
-    """Read the training files. The columns that only link or describe files are no inputs."""
-    tables, roles, options = list(spec.table), spec.roles, spec.read_options
-    pictures = list_pictures(spec.images) if spec.images else None
-    recordings = list_recordings(spec.signals, options, spec.id) if spec.signals else None
-    wafers, is_table = None, False
-    if spec.maps:
-        wafers = read_maps(spec.maps, spec.map_roles, options)
-        if is_table := not tables and (not spec.traces or spec.target in wafers.facts.columns):
-            tables, roles = [table_of(wafers)], replace(roles, id=wafers.roles.id)
-    if not (tables or spec.traces) and (listing := pictures or recordings):
-        units, reading = units_from_files(listing, roles, options)
-    else:
-        units, reading = read_units(tables, spec.traces, roles, options)
-        ids = wafers.roles.id if wafers and not units.roles.id else ()
-        if len(ids) > 1 and set(ids) <= set(units.facts.columns):  # such as lot and wafer
-            units, reading = read_units(tables, spec.traces, replace(roles, id=ids), options)
-
-    rows, findings = RowTable.of_units(units), list[Finding]()
-    maps = plan = None
-    if wafers:
-        maps, pairing, findings = matched(wafers, units, None)
-        plan = MapPlan(wafers.roles, pairing, is_table)
-    signals = SignalTable.learn(spec, recordings, rows) if recordings else None
-    image_set = ImageSet.open(spec, pictures, rows) if pictures else None
-    plans = Attachments(
-        plan, image_set.plan if image_set else None, signals.plan if signals else None
-    )
-    plans = replace(plans, has_table=bool(tables or spec.traces))
-    for pairing in plans.pairings[:1]:
-        units, reading = use_link_as_id(units, reading, pairing)
-    spent = plans.columns - {signals and signals.plan.speed}
-    units = replace(units, facts=units.facts.drop(spent, strict=False))
-    attached = Attached(plans, maps, image_set, signals)
-    return attached.added_to(units, findings), reading, attached
-
-
-def lacking_findings(plans: Attachments, units: Units) -> list[Finding]:
-    """For scoring: how many units went without each input."""
-    findings = []
-    for (kind, name), present in plans.presence(units).items():
-        if count := int(np.sum(~present)):
-            message = f"No {name} belongs to {counted(count, 'unit')}; see the column 'lacks'."
-            if kind not in plans.optional:
-                message += " Hardly any training unit lacked one, so do not rely on those scores."
-            findings.append(Finding("missing_input", message))
-    return findings
+def _sensors(schema: InputSchema) -> list[str]:
+    return [name for plan in schema.traces for name in plan.sensors]

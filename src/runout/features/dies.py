@@ -1,6 +1,6 @@
-"""What is scored: wafers by their maps, or dies by their tests, neighbours and wafer."""
+"""Features of single dies: their tests, their neighbours, their place and their wafer."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
@@ -8,14 +8,12 @@ import polars as pl
 from runout.data.errors import InputError, listed
 from runout.data.maps import Maps, Wafers
 from runout.data.tags import saved
-from runout.schema.drift.sample import InputSample
 from runout.schema.target import as_labels
-from runout.spatial import MapFeature, MapFeatureMatrix, map_features
+from runout.spatial import MapFeature, MapFeatureMatrix
 
 _REACH = 2  # dies to each side that count as neighbours
 _MOST_RESULTS = 100_000_000  # dies x tests
 _WILD = 6  # deviations; a wilder die must not make all its neighbours look odd
-_PLAIN = ("dies", "failed share", "mean", "standard deviation")
 _OF_THE_WAFER = {
     "failed share": "its wafer's yield",
     "failed pairs against chance": "its wafer's pattern",
@@ -23,32 +21,6 @@ _OF_THE_WAFER = {
     "size of the largest loose cluster": "its wafer's pattern",
     "evidence of the thinnest line": "its wafer's pattern",
 }
-
-
-@dataclass(frozen=True)
-class MapExamples:
-    measures: MapFeatureMatrix
-    maps: Maps | None = None  # where each is a map of dies
-
-    @classmethod
-    def of(cls, wafers: Wafers) -> "MapExamples":
-        return cls(
-            map_features(wafers.maps), wafers.maps if isinstance(wafers.maps, Maps) else None
-        )
-
-    def __len__(self) -> int:
-        return len(self.measures.x)
-
-    def sample(self, die_inputs: "DieInputs | None") -> InputSample:
-        """What drift is judged by: the measures that an engineer would know, and dies' tests."""
-        tests = die_inputs.tests if die_inputs else ()
-        names = (feature.name for feature in self.measures.features)
-        plain = (name for name in names if name in tests or name.rpartition(": ")[2] in _PLAIN)
-        return InputSample({name: self.measures[name] for name in plain})
-
-    def take(self, rows: np.ndarray) -> "MapExamples":
-        maps = None if self.maps is None else self.maps.take(rows)
-        return MapExamples(replace(self.measures, x=self.measures.x[rows]), maps)
 
 
 @saved("wafers.die_inputs")
@@ -59,7 +31,8 @@ class DieInputs:
     tests: tuple[str, ...]
     labels: tuple[tuple[str, str], ...]  # a column and one of its values
 
-    def subjects(self, wafers: Wafers, of_wafers: MapFeatureMatrix) -> MapExamples:
+    def features(self, wafers: Wafers, of_wafers: MapFeatureMatrix) -> MapFeatureMatrix:
+        """A row per die. ``of_wafers`` are the features of the whole maps."""
         dies, maps = wafers.dies, wafers.maps
         if dies is None or not isinstance(maps, Maps):
             raise InputError("This model scores dies. Give a die table or STDF, not arrays.")
@@ -92,9 +65,7 @@ class DieInputs:
         found |= {MapFeature("its place on the wafer", name): at for name, at in places.items()}
         for name, source in _OF_THE_WAFER.items():
             found[MapFeature(source, name)] = of_wafers[name][dies.wafer]
-        return MapExamples(
-            MapFeatureMatrix(tuple(found), np.array([*found.values()], np.float32).T)
-        )
+        return MapFeatureMatrix(tuple(found), np.array([*found.values()], np.float32).T)
 
 
 def _named(columns: dict[str, np.ndarray]) -> dict[MapFeature, np.ndarray]:

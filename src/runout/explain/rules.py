@@ -1,5 +1,6 @@
 """The parts of a fit that can be read as they are: one small tree, and linear coefficients."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
@@ -7,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from runout.data.examples import sample_rows
-from runout.features import FeatureSet
-from runout.models import LinearMember, ShiftedMember
-from runout.questions.quality._validation import BlendValidation, row_losses
+from runout.decide import TargetSpec
+from runout.features import FeatureCache, FeatureSet
+from runout.models import LinearMember, Member, ShiftedMember, TreeMember
 from runout.trees import describe_range, extract_rules
 
 _MOST_TERMS = 100
@@ -28,20 +29,18 @@ class TreeRule:
     label: str | None  # the commonest of several classes
 
 
-def small_tree(run: BlendValidation) -> tuple[list[TreeRule], float | None]:
-    """The saved model's small tree, and the share of the blend's held-out gain that it keeps."""
-    fitted, aim = run.held_out.fits[-1].fitted, run.data.target
-    assert fitted.small_tree
-    tree, found = fitted.small_tree.forest, []
-    features = [fitted.features.features[column] for column in fitted.small_tree.columns]
-
-    rows = sample_rows(run.splitter.final.train, _ROWS_TO_SIMPLIFY)
-    x = np.vstack(
-        [
-            block[:, fitted.small_tree.columns]
-            for block in fitted.features.blocks(run.learner.store, rows)
-        ]
-    )
+def tree_rules(
+    member: TreeMember,
+    feature_set: FeatureSet,
+    cache: FeatureCache,
+    train: np.ndarray,
+    y: np.ndarray,
+    aim: TargetSpec,
+) -> list[TreeRule]:
+    """A rule for each leaf of a small tree that was fitted to the rows ``train``."""
+    tree, rows, found = member.forest, sample_rows(train, _ROWS_TO_SIMPLIFY), []
+    features = [feature_set.features[column] for column in member.columns]
+    x = np.vstack([block[:, member.columns] for block in feature_set.blocks(cache, rows)])
 
     def words(column: int, low: float, high: float) -> str:
         feature = features[column]
@@ -55,10 +54,10 @@ def small_tree(run: BlendValidation) -> tuple[list[TreeRule], float | None]:
         label = aim.target.classes[leaf.argmax()] if aim.classes > 2 else None
         conditions = rule.conditions
         if aim.classes == 2 and value > _CLEAR_RULE and len(conditions) == len(rule.ranges):
-            needed = _needed_limits(rule.ranges, x, run.data.y[rows] > 0)
+            needed = _needed_limits(rule.ranges, x, y[rows] > 0)
             conditions = tuple(words(column, *limits) for column, limits in needed.items())
         found.append(TreeRule(conditions, rule.path, share, float(value), label))
-    return found, _gain_kept(run)
+    return found
 
 
 def _needed_limits(ranges: Ranges, x: np.ndarray, bad: np.ndarray) -> Ranges:
@@ -82,25 +81,15 @@ def _needed_limits(ranges: Ranges, x: np.ndarray, bad: np.ndarray) -> Ranges:
     return {column: limits for column, limits in ranges.items() if np.isfinite(limits).any()}
 
 
-def _gain_kept(run: BlendValidation) -> float | None:
-    record, outputs = run.performance, [each.small_tree for each in run.held_out.outputs]
-    loss = row_losses(np.concatenate(outputs)[run.counts], record.y, record.aim.classes).mean()
-    baseline = record.losses_of(record.guesses[record.skill.baseline]).mean()
-    return (
-        float((1 - loss / baseline) / record.skill.gain.value)
-        if record.skill.gain.value > 0
-        else None
-    )
-
-
-def coefficients(run: BlendValidation) -> dict[str, list[dict[str, Any]]]:
-    """The terms of the saved lasso and linear members, on centred and scaled features."""
-    saved, found = run.held_out.saved, {}
-    classes = run.data.target.target.classes
-    for name, member in zip(run.learner.members, saved.members, strict=True):
+def linear_coefficients(
+    members: Mapping[str, Member], features: FeatureSet, classes: tuple[str, ...]
+) -> dict[str, list[dict[str, Any]]]:
+    """The terms of the lasso and linear members, on centred and scaled features."""
+    found = {}
+    for name, member in members.items():
         inner = member.inner if isinstance(member, ShiftedMember) else member
         if name in ("lasso", "linear") and isinstance(inner, LinearMember):
-            terms = _terms(inner, saved.features, classes if len(classes) > 2 else ())
+            terms = _terms(inner, features, classes if len(classes) > 2 else ())
             found[name] = sorted(terms, key=lambda term: -abs(term["coefficient"]))[:_MOST_TERMS]
     return found
 
@@ -115,10 +104,9 @@ def _terms(
     ]
     weights, terms = np.vstack([member.coefficients, member.pair_coefficients]), []
     for row, output in zip(*np.nonzero(weights), strict=True):
-        term: dict[str, Any] = {
-            "term": names[row],
-            **({"class": classes[output]} if classes else {}),
-        }
+        term: dict[str, Any] = {"term": names[row]}
+        if classes:
+            term["class"] = classes[output]
         term["coefficient"] = float(weights[row, output])
         if member.standard_errors is not None and member.p_values is not None:
             term["standard_error"] = float(member.standard_errors[row, output])

@@ -7,7 +7,7 @@ import numpy as np
 
 from runout.bayes.field import systematic_failures
 from runout.data.maps import FAILED, NO_DIE, PASSED, Maps
-from runout.questions.wafers._patterns import Patterns
+from runout.schema.patterns import Patterns
 from runout.spatial import MapFeatureMatrix, crop_to_dies, rotate_onto
 
 _ENOUGH = 500  # wafers of a class

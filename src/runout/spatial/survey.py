@@ -10,13 +10,14 @@ import polars as pl
 from runout import spatial
 from runout.bayes.field import systematic_failures
 from runout.data.examples import sample_rows
-from runout.data.maps import Maps, Sites, Wafers
+from runout.data.maps import FAILED, Maps, Sites, Wafers, whole_places
 from runout.data.parallel import parallel_map
 from runout.data.units import prepend_keys
-from runout.questions.wafers._splits import lots_of
+from runout.schema.hints import wafer_lots
 from runout.spatial import ZONES, MapFeatureMatrix
 from runout.spc import capability
 
+_CLEAR = 0.3  # about the excess in the share of failed dies that catches the eye
 _MOST_TO_SEPARATE = 2000  # wafers whose failures are told apart one by one
 _FEWEST_RESULTS = 5
 
@@ -28,7 +29,7 @@ class WaferSurvey:
 
     @cached_property
     def lots(self) -> pl.Series | None:
-        return lots_of(self.wafers)
+        return wafer_lots(self.wafers)
 
     @property
     def has_bins(self) -> bool:
@@ -147,6 +148,45 @@ class WaferSurvey:
             "passes", "dies", "tested", "bin", descending=[True] * 3 + [False]
         )
 
+    def cluster_name(self, rows: np.ndarray) -> str:
+        """What the typical wafer of a cluster shows."""
+
+        def typical(name: str) -> float:
+            return float(np.median(self.measures[name][rows]))
+
+        rate = typical("failed share")
+        looks = {
+            "failures all over": 4 * (rate - 0.3),
+            "the centre": typical("failed share of the core") - rate,
+            "a ring at mid-radius": 1.5 * typical("typical 75° of the inner band"),
+            "the whole edge": 1.5 * typical("typical 45° of the outermost dies"),
+            "a line": 0.2 * (np.expm1(typical("evidence of the thinnest line")) / 4 - 1),
+        }
+        is_outside = typical("radius of the worst small patch") > 0.75
+        patch = 0.8 * (typical("failed share of the worst small patch") - rate) - 0.15
+        looks["part of the edge" if is_outside else "a patch off centre"] = patch
+        clearest = max(looks, key=looks.__getitem__)
+        return clearest + ", faintly" * bool(looks[clearest] < _CLEAR)
+
+    def moments(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """Per wafer, the mean and the standard deviation of a measurement."""
+        return self.measures[f"{name}: mean"], self.measures[f"{name}: standard deviation"]
+
+    def strongest_terms(self, name: str) -> list[tuple[str, float, float]]:
+        """Each Zernike term that the sites support, with its mean and its spread between wafers."""
+        columns = {
+            words: self.measures[f"{name}: {words}"]
+            for (order, _), (words, _) in spatial.ZERNIKE.items()
+            if order
+        }
+        known = {words: own[~np.isnan(own)] for words, own in columns.items()}
+        terms = [
+            (words, float(own.mean()), float(own.std()))
+            for words, own in known.items()
+            if own.any()
+        ]
+        return sorted(terms, key=lambda term: -np.hypot(*term[1:]))
+
     def results_of(self, test: str) -> np.ndarray:
         column = self.wafers.die_column(test)
         assert column is not None
@@ -217,3 +257,21 @@ def _yields() -> list[pl.Expr]:
 
 def _counts(values: np.ndarray) -> pl.Series:
     return pl.Series(values, nan_to_null=True).cast(pl.Int64)
+
+
+def failed_dies(wafers: Wafers, behind: np.ndarray | None) -> pl.DataFrame:
+    """A row per failed die: its chance of being systematic, and its part in the call."""
+    maps, dies = wafers.maps, wafers.dies
+    assert isinstance(maps, Maps)
+    if dies is None:
+        cells = np.flatnonzero(maps.cells == FAILED)
+        wafer = np.searchsorted(maps.offsets, cells, side="right") - 1
+        row, column = np.divmod(cells - maps.offsets[wafer], maps.shapes[wafer, 1])
+        places = pl.DataFrame({"row": row, "column": column})
+    else:
+        own = np.flatnonzero(~dies.passed & (dies.cell >= 0))
+        cells, wafer, places = dies.cell[own], dies.wafer[own], whole_places(dies.places[own])
+    chances = np.concatenate([systematic_failures(maps.grid(k)).ravel() for k in range(len(maps))])
+    columns = {"systematic": chances[cells]}
+    columns |= {} if behind is None else {"behind_call": behind[cells].astype(np.int8)}
+    return prepend_keys(prepend_keys(wafers.keys[wafer], places), pl.DataFrame(columns))

@@ -1,0 +1,230 @@
+"""Permutation importance, what-if tables, LIME and dependencies for a cross-validated blend."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from typing import Protocol
+
+import numpy as np
+import polars as pl
+
+from runout.data.codes import rank_codes
+from runout.data.examples import sample_rows
+from runout.data.parallel import parallel_map, slices
+from runout.explain._attribution import Attribution
+from runout.explain._dependency_network import dependency_network
+from runout.explain._drivers import Driver
+from runout.explain._model_agnostic import correlated_groups, fit_local_surrogate
+from runout.explain._reasons import format_cell
+from runout.features import FeatureCache, FeaturePerturber, FeatureSet
+from runout.models import Calibration, Member, member_outputs, row_losses
+from runout.validation.metrics import means
+from runout.validation.performance import Performance
+from runout.validation.resampling import Estimate, estimate
+
+PROBED_DRIVERS = 10
+_ROWS = 800
+_SLIDERS = 4
+_SLIDER_QUANTILES = (0.005, 0.05, 0.25, 0.5, 0.75, 0.95, 0.995)
+_MOST_WHAT_IF_CELLS = 2_000_000  # combinations x features
+_LIME_SAMPLES = 300
+
+
+class FittedBlend(Protocol):
+    @property
+    def features(self) -> FeatureSet: ...
+    @property
+    def members(self) -> Sequence[Member]: ...
+    @property
+    def tuning(self) -> Calibration: ...
+
+
+@dataclass(frozen=True)
+class DriverValues:
+    """One figure per sampled unit that stands for a source: its column, or a sensor's feature."""
+
+    source: str
+    name: str
+    values: pl.Series
+    contributions: np.ndarray
+
+    @property
+    def numbers(self) -> np.ndarray:
+        """The values; for categories, their rank by mean contribution."""
+        if self.values.dtype != pl.String:
+            return self.values.cast(pl.Float64).to_numpy()
+        codes = rank_codes(self.values)
+        effect = np.bincount(codes, self.contributions) / np.maximum(np.bincount(codes), 1)
+        return effect.argsort().argsort()[codes] * 1.0
+
+
+@dataclass(frozen=True)
+class Probes:
+    """Everything here looks at one sample of the held-out units."""
+
+    predictor: FittedBlend  # the saved model
+    fold_predictors: Sequence[FittedBlend]
+    attributions: Sequence[Attribution]  # of each fold's test rows
+    drivers: Sequence[Driver]
+    cache: FeatureCache
+    y: np.ndarray  # of every unit
+    judged: np.ndarray  # the rows of `performance`
+    performance: Performance
+
+    @cached_property
+    def sample(self) -> np.ndarray:
+        """Places in ``judged``. Bad units are few, so they get a sample of their own."""
+        places, bad = np.arange(len(self.judged)), self.performance.bad
+        return np.union1d(sample_rows(places, _ROWS), sample_rows(places[bad], _ROWS // 8))
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        return self.judged[self.sample]
+
+    @cached_property
+    def perturber(self) -> FeaturePerturber:
+        return FeaturePerturber(self.predictor.features, self.cache, self.rows)
+
+    @cached_property
+    def _is_judged(self) -> np.ndarray:
+        return np.isin(np.concatenate([each.rows for each in self.attributions]), self.judged)
+
+    def contributions(self, source: str) -> np.ndarray:
+        """To each of the ``judged`` rows."""
+        return np.concatenate([each.of(source) for each in self.attributions])[self._is_judged]
+
+    @cached_property
+    def outputs(self) -> np.ndarray:
+        """The held-out output for each sampled unit."""
+        totals = np.concatenate([each.base + each.values.sum(axis=1) for each in self.attributions])
+        return totals[self._is_judged][self.sample]
+
+    def waterfall(self, unit: int, count: int) -> tuple[float, list[tuple[str, float]]]:
+        """A sampled unit's base value, its ``count`` largest contributions, and the rest."""
+        row, facts = int(self.rows[unit]), self.cache.facts
+        own = next(each for each in self.attributions if row in each.rows)
+        at = int(np.flatnonzero(own.rows == row)[0])
+        parts = sorted(
+            zip(own.spans, own.by_source[at].tolist(), strict=True), key=lambda pair: -abs(pair[1])
+        )
+        steps = [
+            (format_cell(source, facts[source][row]) if source in facts.columns else source, size)
+            for source, size in parts[:count]
+        ]
+        if len(parts) > count:
+            steps.append(("all other inputs", sum(size for _, size in parts[count:])))
+        return float(own.base[at]), steps
+
+    @cached_property
+    def driver_values(self) -> list[DriverValues]:
+        facts, found = self.cache.facts, []
+        for source in (driver.source for driver in self.drivers[:PROBED_DRIVERS]):
+            contributions = self.contributions(source)[self.sample]
+            if source in facts.columns:
+                values = facts[source].gather(self.rows)
+                found.append(DriverValues(source, source, values, contributions))
+            elif plain := self.perturber.plain_feature(source, contributions):
+                values = pl.Series(plain[1], nan_to_null=True)
+                found.append(DriverValues(source, plain[0], values, contributions))
+        return found
+
+    @cached_property
+    def permutation(self) -> list[tuple[tuple[str, ...], Estimate]]:
+        """How much each group of correlated inputs, shuffled, raises the held-out loss."""
+        columns = {driver.source: driver.numbers for driver in self.driver_values}
+        leaders = range(len(columns))
+        for column in self.cache.facts:
+            if column.name not in columns and column.dtype != pl.String:
+                columns[column.name] = column.gather(self.rows).to_numpy()
+        names = list(columns)
+        found = correlated_groups(np.column_stack([*columns.values()]), leaders) if leaders else []
+        groups = [tuple(names[index] for index in group) for group in found]
+        folds = range(len(self.attributions))
+        rises = np.hstack(parallel_map(lambda fold: self._rises(fold, groups), folds))
+        card = means(**{str(index): rise for index, rise in enumerate(rises)})
+        estimates = estimate([card], np.arange(rises.shape[1]), self.performance.seed).values()
+        return sorted(zip(groups, estimates, strict=True), key=lambda pair: -pair[1].value)
+
+    def _rises(self, fold: int, groups: list[tuple[str, ...]]) -> np.ndarray:
+        predictor, test = self.fold_predictors[fold], self.attributions[fold].rows
+        rows = sample_rows(test[np.isin(test, self.judged)], 2 * _ROWS // len(self.attributions))
+        perturber, units = (
+            FeaturePerturber(predictor.features, self.cache, rows),
+            np.arange(len(rows)),
+        )
+        donors = np.random.default_rng(self.performance.seed).permutation(units)
+
+        def losses(group: tuple[str, ...]) -> np.ndarray:
+            output = _output(predictor, perturber.mixed(units, dict.fromkeys(group, donors)))
+            return row_losses(output, self.y[rows], self.performance.aim.classes)
+
+        intact, *shuffled = map(losses, [(), *groups])
+        return np.array(shuffled).reshape(len(groups), len(rows)) - intact
+
+    @cached_property
+    def what_if(self) -> tuple[list[tuple[DriverValues, np.ndarray]], np.ndarray]:
+        """The risk or prediction of a typical unit, for each combination of slider positions.
+
+        It comes after the sliders: each is a driver, and the units whose values it takes.
+        """
+        sliders: list[tuple[DriverValues, np.ndarray]] = []
+        for driver in self.driver_values[:_SLIDERS]:
+            units = _spanning_units(driver)
+            cells = (
+                np.prod([len(each) for _, each in sliders]) * len(units) * self.perturber.x.shape[1]
+            )
+            if len(units) > 1 and cells <= _MOST_WHAT_IF_CELLS:
+                sliders.append((driver, units))
+        each = [driver.contributions for driver in self.driver_values]
+        sizes = np.sum([np.abs(own - np.median(own)) for own in each], axis=0)
+        chosen = np.array(list(product(*(units for _, units in sliders))), dtype=np.int64)
+        donors = {driver.source: chosen[:, index] for index, (driver, _) in enumerate(sliders)}
+        x = self.perturber.mixed(np.full(len(chosen), np.argmin(sizes)), donors)
+        saved, aim = self.predictor, self.performance.aim
+        outputs = parallel_map(
+            lambda part: member_outputs(saved.members, x[part]), slices(len(x), 256)
+        )
+        outlook = saved.tuning.outlook(aim, np.concatenate(outputs))
+        values = (
+            100 * outlook.risk if aim.classes and outlook.risk is not None else outlook.prediction
+        )
+        return sliders, values.reshape([len(units) for _, units in sliders])
+
+    def lime(self, unit: int) -> tuple[dict[str, float], float]:
+        """LIME for one sampled unit: the effect of keeping each of its inputs, and the fit's R2."""
+        rng, saved = np.random.default_rng(self.performance.seed), self.predictor
+        kept = rng.random((_LIME_SAMPLES, len(self.driver_values))) < 0.5
+        others = rng.integers(0, len(self.rows), kept.shape)
+        donors = {
+            driver.source: np.where(kept[:, k], unit, others[:, k])
+            for k, driver in enumerate(self.driver_values)
+        }
+        output = _output(saved, self.perturber.mixed(np.full(len(kept), unit), donors))
+        contrast = self.performance.outlook.contrast(self.performance.aim)[self.sample[unit]]
+        fit = fit_local_surrogate(kept, output @ contrast, np.sqrt(2 * (~kept).mean(axis=1)))
+        return dict(zip(donors, fit.weights.tolist(), strict=True)), fit.r2
+
+    @cached_property
+    def network(self) -> tuple[list[str], list[tuple[int, int, float]]]:
+        """The strongest drivers and the target, and which of them predict which."""
+        performance = self.performance
+        outcome = (performance.bad * 1.0 if performance.aim.classes else performance.y)[self.sample]
+        values = np.column_stack([*(driver.numbers for driver in self.driver_values), outcome])
+        names = [*(driver.source for driver in self.driver_values), performance.aim.name]
+        return names, dependency_network(values, seed=performance.seed)
+
+
+def _output(predictor: FittedBlend, x: np.ndarray) -> np.ndarray:
+    return predictor.tuning.blend.output(member_outputs(predictor.members, x))
+
+
+def _spanning_units(driver: DriverValues) -> np.ndarray:
+    """Sampled units whose values run from the lowest to the highest."""
+    numbers = driver.numbers
+    known = np.flatnonzero(~np.isnan(numbers))
+    levels, first = np.unique(numbers[known], return_index=True)
+    if len(levels) > len(_SLIDER_QUANTILES):
+        quantiles = np.unique(np.quantile(numbers[known], _SLIDER_QUANTILES, method="nearest"))
+        first = first[np.searchsorted(levels, quantiles)]
+    return known[first]
