@@ -25,7 +25,7 @@ from runout.validation.splitter import Splitter
 
 
 @dataclass(frozen=True)
-class UnitOutcomes:
+class LabelledUnits:
     """The target of each unit, and which units may be learned from."""
 
     y: np.ndarray  # NaN where not known yet
@@ -43,13 +43,13 @@ class UnitOutcomes:
         """Those of them whose target is no outlier."""
         return self.learning[~self.outliers[self.learning]]
 
-    def only(self, allowed: np.ndarray) -> "UnitOutcomes":
+    def only(self, allowed: np.ndarray) -> "LabelledUnits":
         given = self.given and self.given.only(allowed)
         return replace(self, labelled=self.labelled[allowed[self.labelled]], given=given)
 
 
 @dataclass(frozen=True)
-class Dataset(UnitOutcomes):
+class Dataset(LabelledUnits):
     units: Units  # only the selected inputs
     inputs: ModelInputs
     target: TargetSpec
@@ -95,7 +95,7 @@ class DatasetBuilder:
         self.lots = [] if units.group is None else [group_codes(units.group)]
         self.findings: list[Finding] = []
 
-    def screen(self, outcomes: UnitOutcomes) -> Screening:
+    def screen(self, outcomes: LabelledUnits) -> Screening:
         """Choose the inputs."""
         classes, whole = self.target.classes, [None] * len(self.units.traces)
         return screen(self.units, outcomes.y, classes, outcomes.sound, self.trust, whole)
@@ -128,13 +128,13 @@ class DatasetBuilder:
             findings=(*screening.findings, *self.findings, *noticed, *units.findings),
         )
 
-    def _outcomes(self) -> UnitOutcomes:
+    def _outcomes(self) -> LabelledUnits:
         units, time = self.units, self.time
         assert units.target is not None
         y = self.target.target.encode(units.target)
         labelled = np.flatnonzero(~np.isnan(y))
         given = None if units.split is None else GivenSplit.of(units.split, labelled, self.findings)
-        outcomes = UnitOutcomes(y, labelled, given, np.zeros(len(y), bool))
+        outcomes = LabelledUnits(y, labelled, given, np.zeros(len(y), bool))
         where = " in the training part" if given else ""
         self.findings += self._check_enough(y[outcomes.learning], where)
         if self.target.classes:
@@ -147,7 +147,7 @@ class DatasetBuilder:
         bad = self.target.is_bad(y) if self.target.has_bad_units else None
         return check_enough_units(self.target.target, y, bad, where)
 
-    def _noticed(self, outcomes: UnitOutcomes, duplicates: np.ndarray) -> list[Finding]:
+    def _noticed(self, outcomes: LabelledUnits, duplicates: np.ndarray) -> list[Finding]:
         findings, name, y = [], self.target.name, outcomes.y
         if len(absurd := y[outcomes.outliers]):
             message = (

@@ -18,7 +18,7 @@ from runout.pipeline.attachments.maps import MapPlan, match_maps, read_maps, waf
 from runout.pipeline.attachments.rows import RowTable, units_from_files, use_link_as_id
 from runout.pipeline.attachments.signals import SignalTable
 from runout.pipeline.attachments.units import Attached, Attachments
-from runout.pipeline.dataset import Dataset, DatasetBuilder, UnitOutcomes
+from runout.pipeline.dataset import Dataset, DatasetBuilder, LabelledUnits
 from runout.questions.quality.model import history_outcomes
 from runout.questions.quality.spec import QualitySpec
 from runout.read import find_column
@@ -46,7 +46,7 @@ class _Builder(DatasetBuilder):
         self.spec, self.other_columns = spec, self.attached.plans.columns
         self.findings += findings
 
-    def screen(self, outcomes: UnitOutcomes) -> Screening:
+    def screen(self, outcomes: LabelledUnits) -> Screening:
         spec, units, plans = self.spec, self.units, self.attached.plans
         check_sensors(spec.steps, [name for traces in units.traces for name in traces.sensors])
         limits = [_extent(spec.up_to, traces, outcomes.learning) for traces in units.traces]

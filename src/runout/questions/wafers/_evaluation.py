@@ -44,37 +44,37 @@ class WaferValidation:
         return Performance.of_folds(data.aim, data.y, self.splitter, joined, data.seed, delay)
 
     @cached_property
+    def _true_and_predicted(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each is held-out rows x patterns."""
+        targets = self.data.patterns.targets
+        return targets(self.performance.y), targets(self.performance.outlook.prediction)
+
+    @cached_property
     def by_pattern(self) -> dict[str, dict[str, float]]:
         """How well each pattern is found, alone or in a mixture."""
-        patterns, performance = self.data.patterns, self.performance
-        if not performance.aim.classes:
+        if not self.data.aim.classes:
             return {}
-        true, predicted = (
-            patterns.targets(each) > 0 for each in (performance.y, performance.outlook.prediction)
-        )
-        found = {}
-        for name, is_true, is_predicted in zip(patterns.names, true.T, predicted.T, strict=True):
-            values = metrics.values_of(metrics.alarms(is_true, is_predicted), len(is_true))
-            found[name] = {"count": int(is_true.sum())} | {
-                k: values[k] for k in ("precision", "recall", "f1")
-            }
+        (true, predicted), found = self._true_and_predicted, {}
+        for k, name in enumerate(self.data.patterns.names):
+            values = metrics.values_of(
+                metrics.alarms(true[:, k] > 0, predicted[:, k] > 0), len(true)
+            )
+            shown = {metric: values[metric] for metric in ("precision", "recall", "f1")}
+            found[name] = {"count": int(true[:, k].sum()), **shown}
         return found
 
     @cached_property
     def metrics(self) -> dict[str, Estimate]:
         """Those of ``performance``, and for mixtures the mean F1 of their patterns."""
-        patterns, performance = self.data.patterns, self.performance
-        if not patterns.is_mixed:
+        performance = self.performance
+        if not self.data.patterns.is_mixed:
             return performance.metrics
-        true, predicted = (
-            patterns.targets(each) for each in (performance.y, performance.outlook.prediction)
-        )
+        true, predicted = self._true_and_predicted
 
         def card(weights: np.ndarray) -> dict[str, np.ndarray]:
             each = metrics.ratio(weights @ (2 * true * predicted), weights @ (true + predicted))
-            return {
-                "pattern_f1": metrics.ratio(np.nansum(each, axis=1), np.isfinite(each).sum(axis=1))
-            }
+            mean = metrics.ratio(np.nansum(each, axis=1), np.isfinite(each).sum(axis=1))
+            return {"pattern_f1": mean}
 
         return performance.metrics | estimate([card], performance.clusters, performance.seed)
 
@@ -84,13 +84,11 @@ class WaferValidation:
         folds = self.splitter.folds
 
         def explained(index: int) -> Attribution:
-            predictor, outputs = self.held_out.by_fold[index][1:]
+            fold, predictor, outputs = self.held_out.by_fold[index]
             called = np.flatnonzero(predictor.has_call(predictor.outlook(outputs)))
             own = called if len(called) >= 10 else np.arange(len(outputs))
             own = sample_rows(own, _EXPLAINED // len(folds), self.data.seed)
-            return predictor.attribution(
-                self.data.examples.take(folds[index].test[own]), outputs[own]
-            )
+            return predictor.attribution(self.data.examples.take(fold.test[own]), outputs[own])
 
         return rank_drivers(parallel_map(explained, range(len(folds))), ())
 

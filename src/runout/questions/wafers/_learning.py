@@ -13,13 +13,7 @@ from runout.models.map_net import SIDE, MapNet
 from runout.models.networks import require_torch
 from runout.questions.wafers._data import WaferData
 from runout.questions.wafers._predictor import MapMembers, MapPredictor, pattern_outputs
-from runout.spatial import (
-    LINES,
-    OVERALL,
-    WaferNeighbours,
-    map_features,
-    rasterise,
-)
+from runout.spatial import LINES, OVERALL, WaferNeighbours, map_features, rasterise
 from runout.spatial.synthesis import free_to_turn, synthesise
 from runout.validation.cross_validation import FoldFit, Learner
 
@@ -111,9 +105,8 @@ def _training_set(
     shift = np.zeros(len(data.patterns.names))
     if data.aim.classes:
         each = [rows[data.y[rows] == code] for code in range(data.aim.classes)]
-        rows = np.sort(
-            np.concatenate([sample_rows(own, most_of_a_class, data.seed) for own in each])
-        )
+        samples = [sample_rows(own, most_of_a_class, data.seed) for own in each]
+        rows = np.sort(np.concatenate(samples))
         shift = _log_odds(data, every) - _log_odds(data, rows)
     else:
         rows = sample_rows(rows, 4 * most_of_a_class, data.seed)
@@ -148,20 +141,19 @@ def _columns(data: WaferData, name: str, training: _TrainingSet) -> np.ndarray:
     """The features that a kind of model reads."""
     measures = data.examples.measures
     is_turned = data.names_patterns and _may_rotate(data, training).all()
+    place = () if is_turned else ("place",)
     if name == "boosting" and _is_large(data, training):
         return measures.columns("shape", "size", "place", "field")
     if name == "cnn" and _is_large(data, training):
         # Left to find shapes by itself, it errs on other wafers than the trees do.
         return measures.columns("size")
     if name != "svm":
-        return measures.columns("shape", "size", *(() if is_turned else ("place",)))
+        return measures.columns("shape", "size", *place)
     if data.examples.maps is None:
         return measures.columns("shape", "field")
     # Smoothing erases a thin line, so those are measured apart.
     apart = [each.source in (OVERALL, LINES) and each.use == "shape" for each in measures.features]
-    return np.union1d(
-        measures.columns("field", *(() if is_turned else ("place",))), np.flatnonzero(apart)
-    )
+    return np.union1d(measures.columns("field", *place), np.flatnonzero(apart))
 
 
 def _is_large(data: WaferData, training: _TrainingSet) -> bool:
@@ -200,19 +192,15 @@ def _fit_network(data: WaferData, training: _TrainingSet, options: FitOptions) -
     from runout.models.map_net.fit import fit_map_net
 
     assert data.examples.maps is not None
-    real, synthetic, free = (
-        data.examples.maps.take(training.rows),
-        training.synthetic,
-        _may_rotate(data, training),
-    )
+    real, synthetic = data.examples.maps.take(training.rows), training.synthetic
+    free = _may_rotate(data, training)
     maps = Maps(np.r_[real.cells, synthetic.cells], np.vstack([real.shapes, synthetic.shapes]))
     shown = int(np.clip(_CNN_PASSES * len(training.rows), *_CNN_MAPS_SHOWN)) // (1 + options.light)
     # Rare classes are drawn more often, which teaches a network more than weights do.
     difficulty = np.ones(len(maps))
     if _is_large(data, training):
-        difficulty = _difficulty(
-            training, data.examples.measures.columns("shape", "size"), data.seed
-        )
+        columns = data.examples.measures.columns("shape", "size")
+        difficulty = _difficulty(training, columns, data.seed)
     chances = training.weights * difficulty
     drawn = np.random.default_rng(options.seed).choice(len(maps), shown, p=chances / chances.sum())
     weights = difficulty**-0.5  # easy maps, seldom drawn, get back part of their weight
@@ -236,9 +224,6 @@ def _difficulty(training: _TrainingSet, columns: np.ndarray, seed: int) -> np.nd
     trees = models.fit_multilabel_boosting(
         training.x[own], columns, training.targets[own], np.ones(len(own)), FitOptions(seed, True)
     )
-    predicted = np.column_stack(
-        [models.probabilities(each.output(training.x))[:, 1] for each in trees]
-    )
-    return np.clip(
-        np.abs(predicted - training.targets).sum(axis=1) / _HARD_ERROR, _LEAST_DIFFICULTY, 1
-    )
+    predicted = [models.probabilities(each.output(training.x))[:, 1] for each in trees]
+    errors = np.abs(np.column_stack(predicted) - training.targets).sum(axis=1)
+    return np.clip(errors / _HARD_ERROR, _LEAST_DIFFICULTY, 1)

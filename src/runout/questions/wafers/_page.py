@@ -23,13 +23,15 @@ from runout.report.sections.decision import action_words, decision_blocks
 from runout.report.sections.skill import blend_words, claim, estimate_figure, key_figures
 from runout.spatial.survey import WaferSurvey
 
+_DO_NOT_ACT = "Do not act on this model's scores."
+
 
 def survey_page(survey: WaferSurvey) -> Page:
     findings = survey.wafers.findings
     if isinstance(sites := survey.wafers.maps, Sites):
         answer, action, figures = _measured_opening(survey, sites.names[0])
     else:
-        answer, action, figures = _sorted_opening(survey)
+        answer, action, figures = _yield_opening(survey)
     return Page(
         title="Wafers",
         answer=answer + _damage(findings),
@@ -44,7 +46,7 @@ def _damage(findings: Sequence[Finding]) -> str:
     return f" {counted(damaged, 'file')} could be read only in part." if damaged else ""
 
 
-def _sorted_opening(survey: WaferSurvey) -> tuple[str, str, list[KeyFigure]]:
+def _yield_opening(survey: WaferSurvey) -> tuple[str, str, list[KeyFigure]]:
     summary, patterned = survey.summary, len(survey.patterned)
     wafers = counted(len(survey.wafers), "wafer")
     answer = f"The final yield of {wafers} is {fine_percent(summary['yield'])}."
@@ -129,9 +131,7 @@ def model_page(
         title=f"Wafers: {data.aim.name}",
         answer=_answer(validation) + _damage(findings),
         verdict_note=verdict_note(validation.splitter, performance.judgement),
-        action=_action(validation, decision)
-        if has_signal
-        else "Do not act on this model's scores.",
+        action=_action(validation, decision) if has_signal else _DO_NOT_ACT,
         figures=_figures(validation),
         sections=sections,
     )
@@ -145,22 +145,17 @@ def _answer(validation: WaferValidation) -> str:
         thing = "pattern" if data.names_patterns else "class"
         accuracy = fine_percent(performance.metrics["accuracy"].value)
         mixed = ", mixtures included" * data.patterns.is_mixed
-        weakest = min(
-            validation.by_pattern,
-            key=lambda name: np.nan_to_num(validation.by_pattern[name]["f1"], nan=2),
-        )
-        hardest = f" The hardest is {weakest}." * (validation.by_pattern[weakest]["f1"] < 0.95)
+        f1 = {name: own["f1"] for name, own in validation.by_pattern.items()}
+        weakest = min(f1, key=lambda name: np.nan_to_num(f1[name], nan=2))
+        hardest = f" The hardest is {weakest}." * (f1[weakest] < 0.95)
         return (
             f"The model names the {thing} of {accuracy} of held-out {data.noun}s{mixed}.{hardest}"
         )
-    words = (
-        claim(performance).replace(" units", f" {data.noun}s")
-        if data.aim.classes
-        else claim(performance)
-    )
-    return f"The model {words}." + "".join(
-        f" It rests most on {d.source}." for d in validation.drivers[:1]
-    )
+    words = claim(performance)
+    if data.aim.classes:
+        words = words.replace(" units", f" {data.noun}s")
+    cause = "".join(f" It rests most on {d.source}." for d in validation.drivers[:1])
+    return f"The model {words}.{cause}"
 
 
 def _action(validation: WaferValidation, decision: Mapping[str, Any] | None) -> str:

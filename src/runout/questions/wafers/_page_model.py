@@ -5,6 +5,7 @@ import polars as pl
 
 from runout.data.content import Block, Cell, ReportTable
 from runout.data.formatting import counted, percent
+from runout.pipeline.tables import NEW
 from runout.questions.wafers._evaluation import WaferValidation
 from runout.questions.wafers._pictures import marked_maps, stacked_maps, wafer_gallery
 from runout.questions.wafers._scored import UNLIKE, with_die_keys
@@ -19,7 +20,7 @@ def _calls(validation: WaferValidation) -> tuple[pl.DataFrame, bool]:
     """The rows of the new examples, or else of the held-out ones, and which of those they are."""
     table = validation.predictions[:, :-1].with_row_index("row")
     table = table.filter(pl.Series(validation.data.usable), pl.col("fold") != "training")
-    new = table.filter(pl.col("fold") == "new")
+    new = table.filter(pl.col("fold") == NEW)
     return (new, True) if new.height else (table, False)
 
 

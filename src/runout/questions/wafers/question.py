@@ -28,6 +28,8 @@ from runout.spatial.survey import WaferSurvey
 from runout.validation.cross_validation import OutOfFold
 from runout.validation.splitter import Splitter
 
+_DRIVER_FIELDS = ("description", "importance", "share")
+
 
 @dataclass(frozen=True, kw_only=True)
 class SurveyEvaluation(Evaluation):
@@ -83,19 +85,15 @@ class WaferModelQuestion(Question[WafersSpec, WaferData]):
         validation, wafers, saved = WaferValidation(data, held_out), data.wafers, held_out.saved
         findings = [*wafers.findings, *validation.splitter.findings, *data.findings]
         report_progress("Finding reasons")
-        predictions, judgement = (
-            _keyed_predictions(validation, findings),
-            validation.performance.judgement,
-        )
+        predictions = _keyed_predictions(validation, findings)
+        judgement = validation.performance.judgement
         options = self.spec.read_options
         return PatternEvaluation(
             judgement=judgement,
             metrics=validation.metrics,
             baselines=validation.performance.baselines,
             decision=validation.performance.decision(saved.tuning.policy),
-            drivers=[
-                driver.entry("description", "importance", "share") for driver in validation.drivers
-            ],
+            drivers=[driver.entry(*_DRIVER_FIELDS) for driver in validation.drivers],
             findings=findings,
             tables={"predictions": predictions} | _tables(data.survey),
             model=WafersModel(
@@ -107,14 +105,13 @@ class WaferModelQuestion(Question[WafersSpec, WaferData]):
 
     def summary(self, evaluation: PatternEvaluation) -> dict[str, Any]:
         validation, data = evaluation.validation, evaluation.validation.data
+        weights = validation.held_out.saved.tuning.blend.weights
         return data.survey.summary | {
             "target": data.aim.target,
             "level": data.noun,
             "held_out": len(validation.rows),
             "patterns": validation.by_pattern,
-            "blend": dict(
-                zip(data.members, validation.held_out.saved.tuning.blend.weights, strict=True)
-            ),
+            "blend": dict(zip(data.members, weights, strict=True)),
             "validation": validation.splitter.summary,
             "verdict": evaluation.judgement,
         }
@@ -141,13 +138,11 @@ def _tables(survey: WaferSurvey) -> dict[str, pl.DataFrame]:
 
 def _keyed_predictions(validation: WaferValidation, findings: list[Finding]) -> pl.DataFrame:
     """The predictions, after the columns that name each wafer or die."""
-    wafers = validation.data.wafers
-    if validation.data.die_inputs:
-        return with_die_keys(wafers, validation.predictions)
-    scores = without_blank_maps(
-        validation.predictions[:, :-1], wafers, validation.data.examples, findings
-    )
-    return prepend_keys(wafers.keys, scores.hstack(validation.predictions[:, -1:]))
+    data, table = validation.data, validation.predictions
+    if data.die_inputs:
+        return with_die_keys(data.wafers, table)
+    scores = without_blank_maps(table[:, :-1], data.wafers, data.examples, findings)
+    return prepend_keys(data.wafers.keys, scores.hstack(table[:, -1:]))
 
 
 def _choose(spec: WafersSpec) -> Question:
