@@ -38,9 +38,7 @@ def report_study(question: Question, evaluation: Evaluation) -> Result:
     """Word an evaluation, and turn its figures into plain data."""
     spec, state, inputs = question.spec, evaluation.model, evaluation.training_inputs
     with single_threaded_blas():
-        page, summary = question.report(evaluation), question.summary(evaluation)
-    if not question.summary_keeps_objects:
-        summary = plain(summary)
+        page, summary = question.report(evaluation), plain(question.summary(evaluation))
     sections = [section for section in page.sections if section.blocks]
     decision, model = plain(evaluation.decision), None
     if state is not None:

@@ -50,9 +50,6 @@ class Evaluation:
 class Question(Generic[SpecT, DataT]):
     """The steps of one question, in the order in which the driver calls them."""
 
-    # Whether ``Result.summary`` holds the dataclasses of ``summary``, and not dicts in their place.
-    summary_keeps_objects = False
-
     def __init__(self, spec: SpecT) -> None:
         self.spec = spec
 

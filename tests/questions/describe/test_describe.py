@@ -67,9 +67,9 @@ def test_rates_and_paretos_add_up_to_the_table(fab):
     rates, sizes = (np.array(summary["over_time"][key]) for key in ("values", "units"))
     assert (rates * sizes)[:3].sum() / sizes[:3].sum() == pytest.approx(daily["result"][0])
     assert sizes.sum() == len(fab)
-    (shifts,) = (pareto for pareto in summary["pareto"] if pareto.by == "shift")
+    (shifts,) = (pareto for pareto in summary["pareto"] if pareto["by"] == "shift")
     counts = fab.filter(failed)["shift"].value_counts(sort=True)
-    assert list(zip(shifts.levels, shifts.counts, strict=True)) == counts.rows()
+    assert list(zip(shifts["levels"], shifts["counts"], strict=True)) == counts.rows()
 
 
 def test_blank_outcomes_count_as_neither_and_classes_get_a_pareto(fab):
@@ -79,7 +79,7 @@ def test_blank_outcomes_count_as_neither_and_classes_get_a_pareto(fab):
     result = runout.describe(frame, target="result")
     assert "unknown_target" in kinds(result)
     assert result.summary["target"]["units"] == len(fab) - 100
-    assert result.summary["pareto"][0].levels == ("2", "3")
+    assert result.summary["pareto"][0]["levels"] == ["2", "3"]
     third = runout.describe(frame, target="result", positive=3)
     assert third.summary["target"]["bad_units"] == (frame["result"] == 3).sum()
 
@@ -107,21 +107,21 @@ def test_files_link_and_only_failures_with_readings_count(tmp_path):
     )
     result = runout.describe(tmp_path)
     (link,), (log,) = result.summary["links"], result.summary["event_logs"]
-    assert (link.on, link.ids, link.shared, link.strays) == (("Machine",), 3, 2, ("M9",))
-    assert (log.events, log.covered) == (4, 2)
+    assert (link["on"], link["ids"], link["shared"], link["strays"]) == (["Machine"], 3, 2, ["M9"])
+    assert (log["events"], log["covered"]) == (4, 2)
     assert "2 failures to learn from" in result.page.answer
     assert {"unmatched_ids", "failures_without_readings"} <= kinds(result)
 
 
 def test_a_shift_on_one_machine_is_the_one_clear_alert():
     frame = readings()
-    assert not any(alert.clear for alert in runout.describe(frame).summary["alerts"])
+    assert not any(alert["clear"] for alert in runout.describe(frame).summary["alerts"])
     began = START + timedelta(hours=200)
     shifted = pl.col("time").is_between(began, began + timedelta(hours=19))
     frame = frame.with_columns(pl.col("volt") + 3 * (shifted & (pl.col("machine") == "M1")))
-    (alert,) = (alert for alert in runout.describe(frame).summary["alerts"] if alert.clear)
-    assert (alert.column, alert.scope, alert.side) == ("volt", "machine M1", "high")
-    assert abs(datetime.fromisoformat(alert.start) - began) <= timedelta(hours=8)
+    (alert,) = (alert for alert in runout.describe(frame).summary["alerts"] if alert["clear"])
+    assert (alert["column"], alert["scope"], alert["side"]) == ("volt", "machine M1", "high")
+    assert abs(datetime.fromisoformat(alert["start"]) - began) <= timedelta(hours=8)
 
 
 def test_autocorrelation_is_owned_up_to():
@@ -135,7 +135,10 @@ def test_a_historian_export_is_graded_tag_by_tag(tmp_path):
     export[4, "value"] = "I/O Timeout"
     export.write_csv(tmp_path / "export.csv")
     (file,) = runout.describe(tmp_path / "export.csv").summary["files"]
-    grades = {grade.name: grade.has("invalid") for grade in file["columns"]}
+    grades = {
+        grade["name"]: "invalid" in [each["kind"] for each in grade["remarks"]]
+        for grade in file["columns"]
+    }
     assert grades == {"time": False, "M0": False, "M1": True, "M2": False}
 
 
@@ -143,14 +146,14 @@ def test_like_files_are_stacked_with_their_names_as_ids(tmp_path):
     for (name,), part in readings().group_by("machine"):
         part.drop("machine").write_csv(tmp_path / f"{name}.csv")
     (file,) = runout.describe(*sorted(tmp_path.iterdir())).summary["files"]
-    assert (file["rows"], file["id"], file["time"]) == (900, ("file",), "time")
+    assert (file["rows"], file["id"], file["time"]) == (900, ["file"], "time")
 
 
 def test_a_restarting_count_gives_away_the_unit_and_its_time():
     engine, cycle = np.divmod(np.arange(200), 50)
     frame = pl.DataFrame({"a": engine, "b": cycle, "c": np.sin(np.arange(200))})
     (file,) = runout.describe(frame).summary["files"]
-    assert (file["id"], file["time"]) == (("a",), "b")
+    assert (file["id"], file["time"]) == (["a"], "b")
 
 
 def test_headerless_files_of_equal_length_join_side_by_side(tmp_path):

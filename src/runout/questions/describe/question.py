@@ -15,8 +15,6 @@ _MOST_ALERTS = 1_000  # in result.json
 
 
 class Describe(Question[DescribeSpec, SurveyInputs]):
-    summary_keeps_objects = True
-
     def prepare(self) -> SurveyInputs:
         spec = self.spec
         return read_inputs(spec.file, spec.roles, spec.read_options, spec.bounds)
