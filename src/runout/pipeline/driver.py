@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from runout.data.parallel import limit_threads, report_progress, single_threaded_blas, use_cluster
-from runout.pipeline.large.learning import answer_within_memory, prepare_within_memory
+from runout.pipeline.large.learning import prepare_within_memory
 from runout.pipeline.model import Model
 from runout.pipeline.question import Evaluation, Question
 from runout.pipeline.result import Result
@@ -19,8 +19,6 @@ from runout.validation.cross_validation import cross_validate
 def run_study(spec: Spec, cluster: str | None = None) -> Result:
     """Answer the question that a spec describes, with its folds on a Dask ``cluster`` if given."""
     with limit_threads(spec.threads), use_cluster(cluster):
-        if result := answer_within_memory(spec):
-            return result
         return report_study(*fit_study(spec))
 
 

@@ -9,7 +9,6 @@ from runout.pipeline.large import memory
 from runout.pipeline.large.partitions import learning_partition, main_sources
 from runout.pipeline.question import Question
 from runout.pipeline.registry import module_of
-from runout.pipeline.result import Result
 from runout.pipeline.spec import Spec
 from runout.schema.partition import CannotPartition, Partitioner, parquet_size
 from runout.store.spool import spool_in
@@ -70,47 +69,3 @@ def _rows_that_fit(spec: Spec, rows: int, cells: int) -> int:
     declared = spec.large_inputs.bytes_per_cell if spec.large_inputs else None
     need, room = cells * (declared or each), _SHARE_OF_MEMORY * memory.total()
     return rows if need <= room else int(float(f"{rows * room / need:.2g}"))
-
-
-def answer_within_memory(spec: Spec) -> Result | None:
-    """For the questions that still have a ``framing.py``."""
-    from dataclasses import replace
-    from importlib.util import find_spec
-
-    from runout.pipeline.registry import BUILT_IN
-    from runout.store.files import plain
-
-    if spec.question not in BUILT_IN or not find_spec(f"runout.questions.{spec.question}.framing"):
-        return None
-    result = _framed(spec)
-    if result.model:
-        expected = result.model.state.expected_metrics(
-            result.spec, plain(result.metrics), result.decision or {}, result.summary
-        )
-        result = replace(result, model=replace(result.model, promise=expected))
-    return result
-
-
-def _framed(spec: Spec) -> Result:
-    """Answer from a sample if the rows do not fit. The study records its size, to repeat it."""
-    framing = module_of(spec.question, "framing")
-    rows, cells = parquet_size(main_sources(type(spec), spec.inputs))
-    most = spec.rows_at_once or _rows_that_fit(spec, rows, cells)
-    if rows <= most:
-        return framing.answer(spec)
-    limited = spec.model_copy(update={"rows_at_once": most})
-    if hasattr(framing, "answer_by_groups"):
-        with suppress(CannotPartition):
-            return framing.answer_by_groups(limited, cells // rows)
-    try:
-        dealer = Partitioner(learning_partition(spec), spec.inputs, most * cells // rows, spec.seed)
-    except CannotPartition as reason:
-        memory.check_fits_whole(rows, cells, reason, spec.rows_at_once)
-        return framing.answer(spec)
-    if len(dealer) == 1:
-        return framing.answer(spec)
-    with spool_in(None) as spool:
-        sources = next(dealer.groups(spool, 1)).sources
-    first = next(part for parts in sources.values() for part in parts if part.chunks)
-    first.findings = (sample_finding(dealer, 1), *dealer.findings)
-    return framing.answer(limited.model_copy(update=sources))
