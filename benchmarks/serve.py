@@ -113,7 +113,7 @@ def soak() -> dict:
     with running("runout") as (server, url):
         model, parts, memory = runout.load(FOLDER / "model.runout"), [], []
         for part in range(6):
-            model.promise.options["edition"] = part  # so that the file differs
+            model.expected.options["edition"] = part  # so that the file differs
             model.save(FOLDER / "model.runout")
             parts.append(load(server, url, 32, (SECONDS or 60) // 6 or 1))
             memory.append(round(server.memory_info().rss / 2**20))

@@ -79,14 +79,14 @@ class Predictions:
             **{name: each[rows] for name, each in vars(self).items() if each is not None}
         )
 
-    def decided(self, aim: TargetSpec, policy: ThresholdPolicy | None) -> "Predictions":
+    def decided(self, target: TargetSpec, policy: ThresholdPolicy | None) -> "Predictions":
         """These predictions with the policy's alarm and action for each risk."""
         if policy is None or self.risk is None:
             return self
         alarm = self.risk >= policy.threshold
         return replace(
             self,
-            prediction=alarm * 1 if aim.classes == 2 else self.prediction,
+            prediction=alarm * 1 if target.classes == 2 else self.prediction,
             alarm=alarm,
             action=policy.action(self.risk),
             skip=None if policy.skip_below is None else self.risk < policy.skip_below,
@@ -96,24 +96,24 @@ class Predictions:
     def flagged(self) -> np.ndarray:
         return np.zeros(len(self.output), bool) if self.action is None else self.action != PASS
 
-    def contrast(self, aim: TargetSpec) -> np.ndarray:
+    def contrast(self, target: TargetSpec) -> np.ndarray:
         """Units x outputs: the weights that turn the outputs into the one that reasons explain."""
         if self.output.shape[1] == 1:
             return np.ones_like(self.output)
-        is_bad = aim.is_bad(np.arange(aim.classes))
+        is_bad = target.is_bad(np.arange(target.classes))
         bad, good = (
             np.where(side, self.output, -np.inf).argmax(axis=1) for side in (is_bad, ~is_bad)
         )
-        return np.eye(aim.classes)[bad] - np.eye(aim.classes)[good]
+        return np.eye(target.classes)[bad] - np.eye(target.classes)[good]
 
-    def frame(self, aim: TargetSpec, reasons: np.ndarray) -> pl.DataFrame:
+    def frame(self, target: TargetSpec, reasons: np.ndarray) -> pl.DataFrame:
         """The columns of a scored file."""
         columns: dict[str, Any] = {
-            "prediction": decode_outcomes(aim, self.prediction),
+            "prediction": decode_outcomes(target, self.prediction),
             "probability": self.risk,
         }
-        if self.probabilities is not None and aim.classes > 2:
-            names = (f"probability_{label}" for label in aim.target.classes)
+        if self.probabilities is not None and target.classes > 2:
+            names = (f"probability_{label}" for label in target.target.classes)
             columns |= dict(zip(names, self.probabilities.T, strict=True))
         columns |= {"lower": self.lower, "upper": self.upper}
         columns["action"] = None if self.action is None else pl.Series(ACTIONS)[self.action]
@@ -123,13 +123,13 @@ class Predictions:
         return pl.DataFrame({name: each for name, each in columns.items() if each is not None})
 
 
-def decode_outcomes(aim: TargetSpec, values: np.ndarray) -> pl.Series:
+def decode_outcomes(target: TargetSpec, values: np.ndarray) -> pl.Series:
     """Class codes as their labels (integers if all labels are); numbers unchanged."""
     numbers = np.asarray(values, np.float64)
-    if not aim.classes:
+    if not target.classes:
         return pl.Series(numbers, nan_to_null=True)
-    labels = pl.Series([*aim.target.classes, None])
+    labels = pl.Series([*target.target.classes, None])
     whole = labels.cast(pl.Int64, strict=False)
     is_whole = whole.cast(pl.String).equals(labels)
-    codes = np.where(np.isnan(numbers), aim.classes, numbers).astype(np.int64)
+    codes = np.where(np.isnan(numbers), target.classes, numbers).astype(np.int64)
     return (whole if is_whole else labels)[codes]

@@ -42,13 +42,13 @@ def threshold_curve(
 
 
 def summarise_decision(
-    policy: ThresholdPolicy, aim: TargetSpec, bad: np.ndarray, seen: Predictions
+    policy: ThresholdPolicy, target: TargetSpec, bad: np.ndarray, seen: Predictions
 ) -> dict[str, Any]:
     """The ``decision`` of a result. The actions in ``seen`` come from each fold's own policy."""
-    costs, risk, alarm, action = aim.costs, seen.risk, seen.alarm, seen.action
+    costs, risk, alarm, action = target.costs, seen.risk, seen.alarm, seen.action
     assert risk is not None and alarm is not None and action is not None
     decision: dict[str, Any] = {
-        "rule": aim.demands.rule or ("least expected cost" if costs else "best F1"),
+        "rule": target.demands.rule or ("least expected cost" if costs else "best F1"),
         "threshold": policy.threshold,
         "units": len(bad),
         "confusion": {
@@ -69,7 +69,7 @@ def summarise_decision(
             decision[f"saving_per_unit_vs_{name}"] = blanket.mean() - cost
     if seen.skip is not None:
         decision["skip_test"] = {
-            "escape_rate": aim.demands.escape_rate,
+            "escape_rate": target.demands.escape_rate,
             "probability_below": policy.skip_below,
             "share": seen.skip.mean(),
             "units": seen.skip.sum(),

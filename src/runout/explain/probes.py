@@ -37,7 +37,7 @@ class FittedBlend(Protocol):
     @property
     def members(self) -> Sequence[Member]: ...
     @property
-    def tuning(self) -> Calibration: ...
+    def calibration(self) -> Calibration: ...
 
 
 @dataclass(frozen=True)
@@ -157,7 +157,7 @@ class Probes:
 
         def losses(group: tuple[str, ...]) -> np.ndarray:
             output = _output(predictor, perturber.mixed(units, dict.fromkeys(group, donors)))
-            return row_losses(output, self.y[rows], self.performance.aim.classes)
+            return row_losses(output, self.y[rows], self.performance.target.classes)
 
         intact, *shuffled = map(losses, [(), *groups])
         return np.array(shuffled).reshape(len(groups), len(rows)) - intact
@@ -181,13 +181,15 @@ class Probes:
         chosen = np.array(list(product(*(units for _, units in sliders))), dtype=np.int64)
         donors = {driver.source: chosen[:, index] for index, (driver, _) in enumerate(sliders)}
         x = self.perturber.mixed(np.full(len(chosen), np.argmin(sizes)), donors)
-        saved, aim = self.predictor, self.performance.aim
+        saved, target = self.predictor, self.performance.target
         outputs = parallel_map(
             lambda part: member_outputs(saved.members, x[part]), slices(len(x), 256)
         )
-        outlook = saved.tuning.outlook(aim, np.concatenate(outputs))
+        predictions = saved.calibration.predict(target, np.concatenate(outputs))
         values = (
-            100 * outlook.risk if aim.classes and outlook.risk is not None else outlook.prediction
+            100 * predictions.risk
+            if target.classes and predictions.risk is not None
+            else predictions.prediction
         )
         return sliders, values.reshape([len(units) for _, units in sliders])
 
@@ -201,7 +203,7 @@ class Probes:
             for k, driver in enumerate(self.driver_values)
         }
         output = _output(saved, self.perturber.mixed(np.full(len(kept), unit), donors))
-        contrast = self.performance.outlook.contrast(self.performance.aim)[self.sample[unit]]
+        contrast = self.performance.predictions.contrast(self.performance.target)[self.sample[unit]]
         fit = fit_local_surrogate(kept, output @ contrast, np.sqrt(2 * (~kept).mean(axis=1)))
         return dict(zip(donors, fit.weights.tolist(), strict=True)), fit.r2
 
@@ -209,14 +211,16 @@ class Probes:
     def network(self) -> tuple[list[str], list[tuple[int, int, float]]]:
         """The strongest drivers and the target, and which of them predict which."""
         performance = self.performance
-        outcome = (performance.bad * 1.0 if performance.aim.classes else performance.y)[self.sample]
+        outcome = (performance.bad * 1.0 if performance.target.classes else performance.y)[
+            self.sample
+        ]
         values = np.column_stack([*(driver.numbers for driver in self.driver_values), outcome])
-        names = [*(driver.source for driver in self.driver_values), performance.aim.name]
+        names = [*(driver.source for driver in self.driver_values), performance.target.name]
         return names, dependency_network(values, seed=performance.seed)
 
 
 def _output(predictor: FittedBlend, x: np.ndarray) -> np.ndarray:
-    return predictor.tuning.blend.output(member_outputs(predictor.members, x))
+    return predictor.calibration.blend.output(member_outputs(predictor.members, x))
 
 
 def _spanning_units(driver: DriverValues) -> np.ndarray:

@@ -35,7 +35,7 @@ def tree_rules(
     cache: FeatureCache,
     train: np.ndarray,
     y: np.ndarray,
-    aim: TargetSpec,
+    target: TargetSpec,
 ) -> list[TreeRule]:
     """A rule for each leaf of a small tree that was fitted to the rows ``train``."""
     tree, rows, found = member.forest, sample_rows(train, _ROWS_TO_SIMPLIFY), []
@@ -50,10 +50,10 @@ def tree_rules(
 
     for rule in extract_rules(tree, [feature.name for feature in features], words):
         leaf, share = tree.value[rule.leaf], float(tree.cover[rule.leaf] / tree.cover[0])
-        value = leaf[aim.target.bad_codes].sum() if aim.classes > 2 else leaf[0]
-        label = aim.target.classes[leaf.argmax()] if aim.classes > 2 else None
+        value = leaf[target.target.bad_codes].sum() if target.classes > 2 else leaf[0]
+        label = target.target.classes[leaf.argmax()] if target.classes > 2 else None
         conditions = rule.conditions
-        if aim.classes == 2 and value > _CLEAR_RULE and len(conditions) == len(rule.ranges):
+        if target.classes == 2 and value > _CLEAR_RULE and len(conditions) == len(rule.ranges):
             needed = _needed_limits(rule.ranges, x, y[rows] > 0)
             conditions = tuple(words(column, *limits) for column, limits in needed.items())
         found.append(TreeRule(conditions, rule.path, share, float(value), label))

@@ -60,7 +60,7 @@ class Watcher:
         follower, model = scorer.follower, scorer.model
         follower.calm = follower.calm if calm is None else calm
         self._alerts = AlertLog(state, follower, [each.kind for each in destinations])
-        self._recent = RecentInputs(model.usual) if model.usual else None
+        self._recent = RecentInputs(model.drift_reference) if model.drift_reference else None
         self._told: dict[str, float] = {}
         self._waiting: set[str] = set()  # machines with a reading that is left for later
         with state.failures_explained(), transaction(state.database):

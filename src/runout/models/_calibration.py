@@ -20,38 +20,40 @@ class Calibration:
     policy: ThresholdPolicy | None = None
 
     @classmethod
-    def learn(cls, aim: TargetSpec, member_outputs: np.ndarray, y: np.ndarray) -> "Calibration":
-        blend = fit_blend(member_outputs, y, aim.classes)
+    def learn(cls, target: TargetSpec, member_outputs: np.ndarray, y: np.ndarray) -> "Calibration":
+        blend = fit_blend(member_outputs, y, target.classes)
         spread = (
             None
-            if aim.classes
+            if target.classes
             else ResidualDistribution.learn(blend.output(member_outputs)[:, 0], y)
         )
-        tuning = cls(blend, spread)
-        risk = tuning.outlook(aim, member_outputs).risk
+        calibration = cls(blend, spread)
+        risk = calibration.predict(target, member_outputs).risk
         if risk is None:
-            return tuning
-        return replace(tuning, policy=learn_policy(risk, aim.is_bad(y), aim.costs, aim.demands))
+            return calibration
+        return replace(
+            calibration, policy=learn_policy(risk, target.is_bad(y), target.costs, target.demands)
+        )
 
-    def outlook(self, aim: TargetSpec, member_outputs: np.ndarray) -> Predictions:
+    def predict(self, target: TargetSpec, member_outputs: np.ndarray) -> Predictions:
         output = self.blend.output(member_outputs)
         if self.spread:
-            outlook = _numeric_outlook(aim, output, self.spread)
+            predictions = _numeric_predictions(target, output, self.spread)
         else:
             each = probabilities(output)
-            outlook = Predictions(
-                output, each.argmax(axis=1), each, risk=each[:, aim.target.bad_codes].sum(axis=1)
+            predictions = Predictions(
+                output, each.argmax(axis=1), each, risk=each[:, target.target.bad_codes].sum(axis=1)
             )
-        return outlook.decided(aim, self.policy)
+        return predictions.decided(target, self.policy)
 
 
-def _numeric_outlook(
-    aim: TargetSpec, output: np.ndarray, spread: ResidualDistribution
+def _numeric_predictions(
+    target: TargetSpec, output: np.ndarray, spread: ResidualDistribution
 ) -> Predictions:
     predicted, chances = output[:, 0], []
-    if aim.bad_below is not None:
-        chances.append(spread.chance_below(aim.bad_below, predicted))
-    if aim.bad_above is not None:
-        chances.append(1 - spread.chance_below(aim.bad_above, predicted))
+    if target.bad_below is not None:
+        chances.append(spread.chance_below(target.bad_below, predicted))
+    if target.bad_above is not None:
+        chances.append(1 - spread.chance_below(target.bad_above, predicted))
     risk = np.sum(chances, axis=0).clip(0, 1) if chances else None
     return Predictions(output, predicted, None, *spread.interval(predicted), risk)

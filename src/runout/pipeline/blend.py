@@ -166,5 +166,5 @@ def with_self_training(held_out: HeldOut) -> tuple[HeldOut, bool]:
 def _tuning_losses(held_out: HeldOut, fold: int) -> np.ndarray:
     """On the tuning rows, so that the fold's own test rows do not influence the choice."""
     learner, fit = held_out.learner, held_out.fits[fold]
-    output = held_out.models[fold].tuning.blend.output(_tuning_outputs(fit))
+    output = held_out.models[fold].calibration.blend.output(_tuning_outputs(fit))
     return row_losses(output, learner.y[fit.tuning_rows], learner.target.classes)

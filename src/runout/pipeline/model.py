@@ -60,8 +60,8 @@ class Model:
 
     question: str
     state: FittedModel
-    usual: DriftReference | None = None  # what the inputs were like in training
-    promise: ExpectedMetrics | None = None
+    drift_reference: DriftReference | None = None  # what the inputs were like in training
+    expected: ExpectedMetrics | None = None
     fingerprint: str | None = None  # by which watches knew it, if it was saved in an older format
 
     @property
@@ -113,8 +113,8 @@ class Model:
             Each has a ``kind``, a ``message`` and the ``columns`` that it concerns.
         """
         scores, findings, sample = self.score_with_sample(main, **inputs)
-        if self.usual and sample:
-            findings = [*findings, *self.usual.findings(sample)]
+        if self.drift_reference and sample:
+            findings = [*findings, *self.drift_reference.findings(sample)]
         return scores, findings
 
     def score_with_sample(

@@ -22,14 +22,14 @@ class BlendPredictor:
 
     features: FeatureSet
     members: tuple[Member, ...]
-    tuning: Calibration
+    calibration: Calibration
     # Members that extrapolate best are not those that interpolate best. So units from inside the
     # training period, such as those between measured samples, get a blend of their own.
     within: Calibration | None = None
     until: float = 0.0
 
     def scored(
-        self, aim: TargetSpec, cache: FeatureCache, rows: np.ndarray, time: np.ndarray | None
+        self, target: TargetSpec, cache: FeatureCache, rows: np.ndarray, time: np.ndarray | None
     ) -> tuple[Attribution, pl.DataFrame]:
         """Score and explain rows that the members have not yet been run on."""
         self.features.prepare(cache)
@@ -42,11 +42,11 @@ class BlendPredictor:
         )
         inside = time[rows] < self.until if self.within and time is not None else rows < 0
         parts = [
-            replace(self, tuning=tuning).explained(
-                aim, cache, rows[own], tuning.outlook(aim, outputs[own])
+            replace(self, calibration=calibration).explained(
+                target, cache, rows[own], calibration.predict(target, outputs[own])
             )
-            for tuning, own in ((self.tuning, ~inside), (self.within, inside))
-            if tuning and own.any()
+            for calibration, own in ((self.calibration, ~inside), (self.within, inside))
+            if calibration and own.any()
         ]
         if len(parts) == 1:
             return parts[0]
@@ -57,10 +57,12 @@ class BlendPredictor:
         return Attribution(rows, attributions[0].places, values, base), pl.concat(frames)[order]
 
     def explained(
-        self, aim: TargetSpec, cache: FeatureCache, rows: np.ndarray, outlook: Predictions
+        self, target: TargetSpec, cache: FeatureCache, rows: np.ndarray, predictions: Predictions
     ) -> tuple[Attribution, pl.DataFrame]:
         """The attribution of these rows, and their columns of a scored file."""
-        blend, contrast = self.tuning.blend, outlook.contrast(aim)
+        blend, contrast = self.calibration.blend, predictions.contrast(target)
         attribution = compute_attribution(self.features, self.members, blend, cache, rows, contrast)
-        upward = outlook.flagged if aim.classes else np.zeros(len(rows), bool)
-        return attribution, outlook.frame(aim, unit_reasons(attribution, cache.facts, upward))
+        upward = predictions.flagged if target.classes else np.zeros(len(rows), bool)
+        return attribution, predictions.frame(
+            target, unit_reasons(attribution, cache.facts, upward)
+        )

@@ -174,14 +174,14 @@ def _scoring(
                 partition = model.state.partition(
                     declared_partition(model.spec_class, inputs), inputs
                 )
-                dealer = Partitioner(partition, inputs, cells)
+                partitioner = Partitioner(partition, inputs, cells)
         except CannotPartition as reason:
             memory.check_fits_whole(*size, reason)
             cells, message = 0, f"Scored in one piece, on this computer, because {reason}."
             noticed.append(Finding("not_divided", message))
         if cells:
             with spool_in(scratch) as spool:
-                yield score_groups(model, given, partition, dealer, spool)
+                yield score_groups(model, given, partition, partitioner, spool)
         else:
             frame, findings = model.score_with_findings(main, **given)
             yield ScoreBlocks(frame.schema, iter([frame]), [*findings, *noticed])

@@ -50,12 +50,12 @@ _NUMBERED_KEY = """
 
 
 @contextmanager
-def session(address: Address, *, writes: bool) -> Iterator["Session"]:
+def session(address: Address, *, writes: bool) -> Iterator["PostgresSession"]:
     with closing(_connect(address)) as connection:
         try:
             connection.read_only = not writes
             connection.execute(_SETTINGS)
-            yield Session(connection, address)
+            yield PostgresSession(connection, address)
             if writes:
                 connection.commit()
         except psycopg.Error as error:
@@ -92,7 +92,7 @@ def _cause(error: Any) -> str:
     return " ".join((error.diag.message_primary or str(error).partition("\n")[0]).split())
 
 
-class Session:
+class PostgresSession:
     def __init__(self, connection: Any, address: Address) -> None:
         self._connection, self._address = connection, address
 

@@ -25,7 +25,7 @@ _TYPES = {int: pl.Int64, float: pl.Float64, str: pl.String, bytes: pl.Binary}
 
 
 @contextmanager
-def session(address: Address, *, writes: bool) -> Iterator["Session"]:
+def session(address: Address, *, writes: bool) -> Iterator["SqliteSession"]:
     file = Path(address.place).expanduser().absolute()
     if not (file.parent.is_dir() if writes else file.is_file()):
         raise InputError(
@@ -36,7 +36,7 @@ def session(address: Address, *, writes: bool) -> Iterator["Session"]:
     try:
         with closing(sqlite3.connect(uri, _SECONDS_FOR_A_LOCK, uri=True)) as connection, connection:
             connection.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
-            yield Session(connection, address)
+            yield SqliteSession(connection, address)
     except sqlite3.Error as error:
         failed = "Nothing was written to" if writes else "Cannot read"
         is_refused = "authoriz" in str(error) or "one statement" in str(error)
@@ -48,7 +48,7 @@ def _quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
-class Session:
+class SqliteSession:
     def __init__(self, connection: sqlite3.Connection, address: Address) -> None:
         self._connection, self._address = connection, address
         self._table = _quoted(address.table)

@@ -13,7 +13,7 @@ from runout.data.errors import InputError, listed
 SCORED_AT = "scored_at"
 
 
-class Session(Protocol):
+class DatabaseSession(Protocol):
     """One transaction, about the table or query of an address."""
 
     def tables(self) -> list[str]: ...
@@ -29,7 +29,7 @@ class Session(Protocol):
         """Add rows, whose columns the table calls ``names``."""
 
 
-def _session(address: Address, *, writes: bool) -> AbstractContextManager[Session]:
+def _session(address: Address, *, writes: bool) -> AbstractContextManager[DatabaseSession]:
     address.check()
     if address.scheme == "sqlite":
         from runout.store._sqlite import session
@@ -51,7 +51,7 @@ def fetch(address: Address) -> list[pl.Series]:
 
 
 @contextmanager
-def _adding_to(address: Address) -> Iterator[Session]:
+def _adding_to(address: Address) -> Iterator[DatabaseSession]:
     address.check()
     if not address.table:
         raise InputError(f"--out {address.database} needs a table for the scores: ?table=NAME.")

@@ -11,29 +11,23 @@ from runout.store._migration import Fields, Migration, Node
 TO_FORMAT_2 = Migration(
     _format1.DICTS,
     renamed={
-        # anomaly, detector
         "anomaly.baselines": {"stints": "campaigns"},
         "anomaly.input_schema": {"inspector": "image_detector"},
         "anomaly.mode_monitor": {"front": "preprocessor", "gauge": "scaler", "parts": "members"},
         "anomaly.model": {"intake": "schema"},
         "anomaly.monitor": {"watches": "ensembles"},
-        # bayes, diagnose
         "diagnose.network_model": {"codings": "binnings"},
         "diagnose.wear_model": {"intake": "schema", "gauge": "preprocessor"},
-        # curves, functional
-        # decision, drift, study
-        # failure, fleet
+        "study.model": {"promise": "expected", "usual": "drift_reference"},
         "failure.model": {"plan": "schema", "coder": "encoder", "brief": "target"},
-        # features, models, recurrent, trees
-        # forecast, series
         "forecast.input_schema": {"clock": "grid"},
         "forecast.model": {"intake": "schema", "mixture": "blend", "recipe": "options"},
-        # life, survival
-        # quality, signals, vision
-        # read, schema
-        # map_network, spatial, wafers
+        "quality.model": {"aim": "target"},
+        "quality.predictor": {"tuning": "calibration"},
         "wafers.model": {"library": "neighbours"},
         "wafers.predictor": {
+            "aim": "target",
+            "tuning": "calibration",
             "library": "neighbours",
             "panel": "members",
             "spotters": "second_pattern_trees",

@@ -74,12 +74,12 @@ def outcome_trend(outcomes: UnitOutcomes, file: str) -> Trend | None:
         period = counted(round(len(frame) / periods), outcomes.noun)
         start = start.min().over((start.rank("min").cast(pl.Int64) - 1) * periods // len(frame))
     value = pl.col("value").sum() if outcomes.binary else pl.col("value").median()
-    periods = frame.with_columns(start).group_by("when").agg(value, pl.len()).sort("when")
-    if len(periods) < 3:
+    totals = frame.with_columns(start).group_by("when").agg(value, pl.len()).sort("when")
+    if len(totals) < 3:
         return None
-    values, sizes = periods["value"].to_numpy(), periods["len"].to_numpy().astype(np.float64)
+    values, sizes = totals["value"].to_numpy(), totals["len"].to_numpy().astype(np.float64)
     chart = spc.p_chart(values, sizes) if outcomes.binary else spc.individuals(values)
-    starts = periods["when"].alias(outcomes.noun if time is None else time.name)
+    starts = totals["when"].alias(outcomes.noun if time is None else time.name)
     name = outcomes.target.name
     scope = f"{'bad rate' if outcomes.binary else 'median'} each {period}"
     alerts = chart_alerts(

@@ -27,9 +27,9 @@ from runout.validation.verdict import Judgement, judge
 
 @dataclass(frozen=True)
 class Performance:
-    aim: TargetSpec
+    target: TargetSpec
     y: np.ndarray
-    outlook: Predictions
+    predictions: Predictions
     guesses: dict[str, np.ndarray]  # by baseline, rows x (the number, or a rate per class)
     clusters: np.ndarray  # rows that err together, and so are resampled together
     seed: int
@@ -38,7 +38,7 @@ class Performance:
     @classmethod
     def of_folds(
         cls,
-        aim: TargetSpec,
+        target: TargetSpec,
         y: np.ndarray,
         splitter: Splitter,
         predictions: Predictions,
@@ -51,30 +51,30 @@ class Performance:
         """
         rows, time = splitter.test_rows, None if delay is None else splitter.time
         splits = [(fold.train, fold.test) for fold in splitter.folds]
-        guesses = baseline_predictions(y, aim.classes, splits, time, delay or 0.0)
-        return cls(aim, y[rows], predictions, guesses, splitter.clusters(rows), seed)
+        guesses = baseline_predictions(y, target.classes, splits, time, delay or 0.0)
+        return cls(target, y[rows], predictions, guesses, splitter.clusters(rows), seed)
 
     @cached_property
     def bad(self) -> np.ndarray:
-        return self.aim.is_bad(self.y)
+        return self.target.is_bad(self.y)
 
     def losses_of(self, predicted: np.ndarray) -> np.ndarray:
         """Per row: the log loss of class probabilities, or the squared error of a number."""
-        if self.aim.classes:
+        if self.target.classes:
             return metrics.log_losses(self.y, predicted)
         return (self.y - predicted[:, 0]) ** 2
 
     @cached_property
     def losses(self) -> np.ndarray:
-        outlook = self.outlook
+        predictions = self.predictions
         return self.losses_of(
-            outlook.output if outlook.probabilities is None else outlook.probabilities
+            predictions.output if predictions.probabilities is None else predictions.probabilities
         )
 
     @cached_property
     def judgement(self) -> Judgement:
         """The verdict by cost where costs are given, else by ``skill``."""
-        costs, action = self.aim.costs, self.outlook.action
+        costs, action = self.target.costs, self.predictions.action
         if costs is None or action is None:
             return self.skill
         return judge(
@@ -87,50 +87,59 @@ class Performance:
 
     @cached_property
     def skill(self) -> Judgement:
-        if self.aim.classes and self.outlook.probabilities is None:
+        if self.target.classes and self.predictions.probabilities is None:
             commonest = np.bincount(self.y.astype(np.int64)).argmax()
-            errors, trivial = self.outlook.prediction != self.y, {"majority": self.y != commonest}
+            errors, trivial = (
+                self.predictions.prediction != self.y,
+                {"majority": self.y != commonest},
+            )
             return judge("errors", errors, trivial, self.clusters, self.seed)
         trivial = {name: self.losses_of(guess) for name, guess in self.guesses.items()}
-        name = "log loss" if self.aim.classes else "squared error"
+        name = "log loss" if self.target.classes else "squared error"
         return judge(name, self.losses, trivial, self.clusters, self.seed)
 
     @cached_property
     def metrics(self) -> dict[str, Estimate]:
-        aim, outlook, y, cards = self.aim, self.outlook, self.y, []
-        if not aim.classes:
-            cards.append(metrics.numbers(y, outlook.prediction))
-        if outlook.lower is not None and outlook.upper is not None:
-            inside = (outlook.lower <= y) & (y <= outlook.upper)
+        target, predictions, y, cards = self.target, self.predictions, self.y, []
+        if not target.classes:
+            cards.append(metrics.numbers(y, predictions.prediction))
+        if predictions.lower is not None and predictions.upper is not None:
+            inside = (predictions.lower <= y) & (y <= predictions.upper)
             cards.append(
-                metrics.means(coverage=inside, interval_width=outlook.upper - outlook.lower)
+                metrics.means(coverage=inside, interval_width=predictions.upper - predictions.lower)
             )
-        if outlook.risk is not None and outlook.alarm is not None and outlook.action is not None:
+        if (
+            predictions.risk is not None
+            and predictions.alarm is not None
+            and predictions.action is not None
+        ):
             cards += [
-                metrics.ranking(self.bad, outlook.risk),
-                metrics.alarms(self.bad, outlook.alarm),
+                metrics.ranking(self.bad, predictions.risk),
+                metrics.alarms(self.bad, predictions.alarm),
             ]
             if self.is_probability:
-                cards.append(metrics.means(brier=(outlook.risk - self.bad) ** 2))
-            if aim.costs:
-                cards.append(metrics.means(cost_per_unit=aim.costs.of(outlook.action, self.bad)))
-        if outlook.probabilities is not None:
+                cards.append(metrics.means(brier=(predictions.risk - self.bad) ** 2))
+            if target.costs:
+                cards.append(
+                    metrics.means(cost_per_unit=target.costs.of(predictions.action, self.bad))
+                )
+        if predictions.probabilities is not None:
             cards.append(metrics.means(log_loss=self.losses))
-        if aim.classes > 2:
-            cards.append(metrics.labels(y, outlook.prediction, aim.classes))
+        if target.classes > 2:
+            cards.append(metrics.labels(y, predictions.prediction, target.classes))
         return estimate(cards, self.clusters, self.seed)
 
     @cached_property
     def baselines(self) -> dict[str, dict[str, Any]]:
         """Each baseline's metrics, and under ``lift`` how many times better the model's are."""
-        aim, y, found = self.aim, self.y, {}
-        if aim.classes > 2:
+        target, y, found = self.target, self.y, {}
+        if target.classes > 2:
             found = trivial_labellers(np.bincount(y.astype(np.int64)) / len(y))
-        elif (alarm := self.outlook.alarm) is not None:
-            found = trivial_classifiers(self.bad.mean(), alarm.mean(), len(y), aim.costs)
+        elif (alarm := self.predictions.alarm) is not None:
+            found = trivial_classifiers(self.bad.mean(), alarm.mean(), len(y), target.costs)
         for name, guess in self.guesses.items():
-            if aim.classes:
-                risk = guess[:, aim.target.bad_codes].sum(axis=1)
+            if target.classes:
+                risk = guess[:, target.target.bad_codes].sum(axis=1)
                 card = metrics.means(log_loss=self.losses_of(guess), brier=(risk - self.bad) ** 2)
             else:
                 card = metrics.numbers(y, guess[:, 0])
@@ -140,5 +149,7 @@ class Performance:
     def decision(self, policy: ThresholdPolicy | None) -> dict[str, Any] | None:
         """What the rows' own actions did, and how they fall into the bands of ``policy``."""
         return (
-            None if policy is None else summarise_decision(policy, self.aim, self.bad, self.outlook)
+            None
+            if policy is None
+            else summarise_decision(policy, self.target, self.bad, self.predictions)
         )

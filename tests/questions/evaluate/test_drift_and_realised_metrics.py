@@ -114,7 +114,7 @@ def test_a_promise_is_kept_until_the_process_changes(model_file, tmp_path, capsy
     auc = roc_auc_score(new["result"] == "fail", scores["probability"])
     assert kept["status"] == "kept"
     assert kept["metrics"]["auc"]["realised"]["value"] == pytest.approx(auc)
-    assert kept["metrics"]["auc"]["promised"] == runout.load(model_file).promise.metrics["auc"]
+    assert kept["metrics"]["auc"]["promised"] == runout.load(model_file).expected.metrics["auc"]
 
     scores.write_csv(files := tmp_path / "scores.csv")
     other = pl.when(pl.col("humidity") > 43).then(pl.lit("fail")).otherwise("result")

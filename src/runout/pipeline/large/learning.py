@@ -53,11 +53,11 @@ def _sampled_sources(spec: Spec, rows: int, cells: int, most: int) -> dict[str, 
     return sources
 
 
-def sample_finding(dealer: Partitioner, groups: int) -> Finding:
-    sizes, partition = dealer.sizes, dealer.division
+def sample_finding(partitioner: Partitioner, groups: int) -> Finding:
+    sizes, partition = partitioner.sizes, partitioner.spec
     every = counted(sum(sizes), partition.noun) if partition.ids else f"{sum(sizes):,} runs of rows"
     message = (
-        f"The {dealer.rows:,} rows are too many to hold, so this learned from "
+        f"The {partitioner.rows:,} rows are too many to hold, so this learned from "
         f"{sum(sizes[:groups]):,} of {every}, drawn at random. 'runout score' takes all of them. "
         "--rows-at-once sets the size of the sample, and --seed draws another."
     )

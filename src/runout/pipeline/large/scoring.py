@@ -31,7 +31,11 @@ class ScoreBlocks:
 
 
 def score_groups(
-    model: Model, given: dict[str, Any], partition: PartitionSpec, dealer: Partitioner, spool: Spool
+    model: Model,
+    given: dict[str, Any],
+    partition: PartitionSpec,
+    partitioner: Partitioner,
+    spool: Spool,
 ) -> ScoreBlocks:
     """``given`` holds the inputs and switches of ``Model.score``."""
     by_row = model.state.scores_each_reading(model.inputs(None, given))
@@ -39,7 +43,7 @@ def score_groups(
     rest = {k: v for k, v in given.items() if k not in (*partition.inputs, "table")}
     task = partial(run_on_group, partial(_score, model, rest, partition, by_row))
     shape, noticed, summaries, digests = pl.DataFrame(), [], [], []
-    outcomes = cluster_imap(task, dealer.groups(spool), "Scoring", len(dealer))
+    outcomes = cluster_imap(task, partitioner.groups(spool), "Scoring", len(partitioner))
     for name, scores, findings, digest in outcomes:
         digests += [digest] if digest else []
         # One group's times may all be whole numbers, and another's not.
@@ -53,14 +57,14 @@ def score_groups(
 
     def in_order() -> Iterator[pl.DataFrame]:
         yield shape.drop(ROW)
-        for block in range(dealer.rows // _ROWS_PER_BLOCK + 1):
+        for block in range(partitioner.rows // _ROWS_PER_BLOCK + 1):
             if frames := spool.take(block):
                 rows = pl.concat([shape, *frames], how="diagonal_relaxed")
                 yield rows.sort(ROW, maintain_order=True).drop(ROW)
 
-    findings = [*dealer.findings, *merge_findings(noticed)]
-    if model.usual and digests:
-        findings += model.usual.findings_of_parts(digests)
+    findings = [*partitioner.findings, *merge_findings(noticed)]
+    if model.drift_reference and digests:
+        findings += model.drift_reference.findings_of_parts(digests)
     if summaries:
         findings += model.state.check_groups(pl.concat(summaries, how="vertical_relaxed"))
     return ScoreBlocks(shape.drop(ROW).schema, in_order(), findings)
@@ -79,7 +83,7 @@ def _score(
 ) -> tuple[str, pl.DataFrame, list[Finding], BatchSummary | None]:
     scores, findings, sample = model.score_with_sample(**rest, **group.sources)
     places = _input_rows(scores, group.rows, partition, by_row)
-    digest = model.usual.summarize(sample) if model.usual and sample else None
+    digest = model.drift_reference.summarize(sample) if model.drift_reference and sample else None
     return group.name, scores.with_columns(places.alias(ROW)), findings, digest
 
 

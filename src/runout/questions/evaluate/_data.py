@@ -28,7 +28,7 @@ class EvaluateData:
     """The rows that have both an outcome and a prediction."""
 
     spec: EvaluateSpec  # with the options of --model where none were given
-    aim: TargetSpec
+    target: TargetSpec
     y: np.ndarray
     predictions: Predictions  # with no decision yet
     is_class: bool  # the prediction is a class, so there is no threshold to choose
@@ -94,7 +94,7 @@ def read_predictions(
         groups = group_codes(units.group.gather(rows))
     return EvaluateData(
         spec=spec,
-        aim=TargetSpec(target, costs=spec.costs, demands=spec.demands),
+        target=TargetSpec(target, costs=spec.costs, demands=spec.demands),
         y=y,
         predictions=predictions,
         is_class=called is not None,

@@ -52,7 +52,7 @@ def build_page(evaluation: PredictionsEvaluation) -> Page:
     order = skill.placed(np.arange(len(data.y)), time)
     events = _event_figures(evaluation.events) if evaluation.events else []
     page = Page(
-        title=f"Evaluation: {', '.join(data.spec.score)} against {data.aim.name}",
+        title=f"Evaluation: {', '.join(data.spec.score)} against {data.target.name}",
         answer=f"The model {skill.claim(performance)}.",
         verdict_note=f"It {skill.gain_words(evaluation.judgement)}.",
         action=action,

@@ -43,7 +43,7 @@ class PromiseCheck:
         if promise.life_unit and not has_histories:
             deciding -= LOSSES
         realised = performance.metrics | _false_alarms(performance)
-        bad = int(performance.bad.sum()) if performance.aim.classes else None
+        bad = int(performance.bad.sum()) if performance.target.classes else None
         metrics = {}
         for name in filter(promise.metrics.__contains__, _SHOWN):
             stated, found = promise.metrics[name], realised.get(name)
@@ -51,7 +51,7 @@ class PromiseCheck:
                 cases = bad if name == "recall" and bad else len(performance.y)
                 standing = _standing(name, promised := Estimate(**stated), found, cases)
                 metrics[name] = MetricComparison(promised, found, standing, name in deciding)
-        risk = performance.outlook.risk
+        risk = performance.predictions.risk
         expected = float(risk.sum()) if performance.is_probability and risk is not None else None
         check = cls("kept", metrics, expected, bad)
         is_thin = len(performance.y) < FEWEST_ROWS or (bad is not None and bad < FEWEST_BAD)
@@ -65,7 +65,7 @@ class PromiseCheck:
 
 
 def _false_alarms(performance: Performance) -> dict[str, Estimate]:
-    if (alarm := performance.outlook.alarm) is None:
+    if (alarm := performance.predictions.alarm) is None:
         return {}
 
     def card(weights: np.ndarray) -> dict[str, np.ndarray]:

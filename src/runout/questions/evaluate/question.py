@@ -37,8 +37,10 @@ class CalibrationLearner(Learner[tuple[Blend, ThresholdPolicy | None], Predictio
     """Learns a calibration and a threshold for the given scores."""
 
     def __init__(self, data: EvaluateData) -> None:
-        self.aim, self.y, self.given = data.aim, data.y, data.predictions
-        self.constraints = PolicyConstraints(threshold=0.5) if data.is_class else data.aim.demands
+        self.target, self.y, self.given = data.target, data.y, data.predictions
+        self.constraints = (
+            PolicyConstraints(threshold=0.5) if data.is_class else data.target.demands
+        )
 
     @cached_property
     def log_odds(self) -> np.ndarray:
@@ -49,22 +51,24 @@ class CalibrationLearner(Learner[tuple[Blend, ThresholdPolicy | None], Predictio
             share = (counts.cumsum() - counts / 2)[place] / len(place)
             each = np.column_stack([1 - share, share])
         logs = np.log(each.clip(1e-4))
-        return (logs if self.aim.classes > 2 else logs[:, 1:] - logs[:, :1])[:, None]
+        return (logs if self.target.classes > 2 else logs[:, 1:] - logs[:, :1])[:, None]
 
     def policy(self, rows: np.ndarray) -> ThresholdPolicy | None:
         if (risk := self.given.risk) is None:
             return None
-        bad = self.aim.is_bad(self.y[rows])
-        return learn_policy(risk[rows], bad, self.aim.costs, self.constraints, calibrated=False)
+        bad = self.target.is_bad(self.y[rows])
+        return learn_policy(risk[rows], bad, self.target.costs, self.constraints, calibrated=False)
 
     def fit(self, train: np.ndarray) -> tuple[Blend, ThresholdPolicy | None]:
-        return fit_blend(self.log_odds[train], self.y[train], self.aim.classes), self.policy(train)
+        return fit_blend(self.log_odds[train], self.y[train], self.target.classes), self.policy(
+            train
+        )
 
     def predict(
         self, fitted: tuple[Blend, ThresholdPolicy | None], rows: np.ndarray
     ) -> Predictions:
         blend, policy = fitted
-        decided = self.given.only(rows).decided(self.aim, policy)
+        decided = self.given.only(rows).decided(self.target, policy)
         return replace(decided, probabilities=probabilities(blend.output(self.log_odds[rows])))
 
 
@@ -72,7 +76,7 @@ class Evaluate(Question[EvaluateSpec, EvaluateData]):
     def prepare(self) -> EvaluateData:
         if self.spec.model is None:
             return read_predictions(self.spec)
-        return read_model_scores(self.spec, load(self.spec.model).promise or ExpectedMetrics({}))
+        return read_model_scores(self.spec, load(self.spec.model).expected or ExpectedMetrics({}))
 
     def plan(self, data: EvaluateData) -> Splitter:
         if data.predictions.risk is None or data.is_class:
@@ -86,11 +90,11 @@ class Evaluate(Question[EvaluateSpec, EvaluateData]):
         return CalibrationLearner(data)
 
     def evaluate(self, data: EvaluateData, held_out: OutOfFold) -> PredictionsEvaluation:
-        aim, y, rows = data.aim, data.y, np.arange(len(data.y))
+        target, y, rows = data.target, data.y, np.arange(len(data.y))
         time = None if data.time is None else time_as_numbers(data.time)
         # One machine's latest outcome says nothing of the next row's machine.
         order = None if data.has_histories else time
-        guesses = baseline_predictions(y, aim.classes, [(rows, rows)], order)
+        guesses = baseline_predictions(y, target.classes, [(rows, rows)], order)
         is_grouped = len(np.unique(data.groups)) not in (1, len(y))
         clusters = clusters_of(data.groups, None if is_grouped else time)
         is_probability = data.predictions.probabilities is not None
@@ -99,11 +103,11 @@ class Evaluate(Question[EvaluateSpec, EvaluateData]):
             if data.actions is not None:
                 predictions = replace(predictions, action=data.actions)
             return Performance(
-                aim, y, predictions, guesses, clusters, self.spec.seed, is_probability
+                target, y, predictions, guesses, clusters, self.spec.seed, is_probability
             )
 
         policy = held_out.learner.policy(rows)
-        given, validated = performance_of(data.predictions.decided(aim, policy)), None
+        given, validated = performance_of(data.predictions.decided(target, policy)), None
         if held_out.outputs:
             in_row_order = held_out.splitter.test_rows.argsort()
             validated = performance_of(Predictions.joined(held_out.outputs).only(in_row_order))
@@ -116,20 +120,20 @@ class Evaluate(Question[EvaluateSpec, EvaluateData]):
             data=data,
             performance=given,
             cross_validated=validated if data.spec.threshold is None else None,
-            events=_events(data, given.outlook.alarm),
+            events=_events(data, given.predictions.alarm),
             promise=PromiseCheck.of(data.promise, given, data.has_histories)
             if data.promise
             else None,
         )
 
     def summary(self, evaluation: PredictionsEvaluation) -> dict[str, Any]:
-        aim, y = evaluation.data.aim, evaluation.data.y
+        target, y = evaluation.data.target, evaluation.data.y
         summary: dict[str, Any] = {"promise": evaluation.promise} if evaluation.promise else {}
-        summary |= {"target": aim.target, "rows": len(y), "verdict": evaluation.judgement}
+        summary |= {"target": target.target, "rows": len(y), "verdict": evaluation.judgement}
         summary["events"] = evaluation.events
-        if aim.classes:
-            predicted = evaluation.performance.outlook.prediction
-            summary["confusion"] = confusion(y, predicted, aim.classes)
+        if target.classes:
+            predicted = evaluation.performance.predictions.prediction
+            summary["confusion"] = confusion(y, predicted, target.classes)
         if evaluation.cross_validated:
             summary["metrics_cross_validated"] = evaluation.cross_validated.metrics
         return summary
@@ -144,7 +148,7 @@ def _events(data: EvaluateData, alarm: np.ndarray | None) -> dict[str, Any] | No
     is_dated, horizon = data.time.dtype.is_temporal(), data.spec.horizon
     if horizon and not is_dated:
         raise InputError(f"--horizon needs dates, and '{data.time.name}' holds plain numbers.")
-    time, bad = time_as_numbers(data.time), data.aim.is_bad(data.y)
+    time, bad = time_as_numbers(data.time), data.target.is_bad(data.y)
     events = count_events(data.machines, time, bad, alarm, seconds(horizon) if horizon else None)
     has_rate = is_dated and events.exposure
     yearly = _YEAR * events.false_alarms / events.exposure if has_rate else None

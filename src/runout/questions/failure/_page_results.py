@@ -150,8 +150,8 @@ def _warnings(run: FailureValidation) -> list[Chart]:
 
 def moment_blocks(run: FailureValidation) -> list[Block]:
     performance, horizon = run.performance, run.data.target.horizon_names[0]
-    assert performance.outlook.risk is not None
-    chart = calibration_chart(performance.outlook.risk, performance.bad)
+    assert performance.predictions.risk is not None
+    chart = calibration_chart(performance.predictions.risk, performance.bad)
     series = [replace(chart.series[0], name="Moments"), *chart.series[1:]]
     known = np.count_nonzero(~np.isnan(run.data.y[run.rows]))
     sample = "a random sample of " * bool(len(performance.y) < known)

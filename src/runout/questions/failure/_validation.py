@@ -211,12 +211,14 @@ class FailureValidation:
         some = sample_rows(np.flatnonzero(~np.isnan(y)), _MOST_ROWS, self.seed)
         each = self.risks.only(some)
         called, risk = each.alarm * 1, each.risk
-        outlook = Predictions(
+        predictions = Predictions(
             each.score[:, None], called, _both(risk), risk=risk, alarm=each.alarm, action=called
         )
-        aim = TargetSpec(Target("failure", "binary", ("none", "failure"), ("failure",)))
+        target = TargetSpec(Target("failure", "binary", ("none", "failure"), ("failure",)))
         guesses = {name: guess[some] for name, guess in self._guesses.items()}
-        performance = Performance(aim, y[some], outlook, guesses, self.clusters[some], self.seed)
+        performance = Performance(
+            target, y[some], predictions, guesses, self.clusters[some], self.seed
+        )
         # Unlike a rate, age also ranks the moments and raises alarms of its own.
         score, alarm = (each[some] for each in self._by_age)
         for card in (

@@ -66,7 +66,7 @@ def compare_splits(
 
 
 def _figures(performance: Performance) -> dict[str, Estimate]:
-    wanted = [name for name in _COMPARED if name != "accuracy" or performance.aim.classes > 2]
+    wanted = [name for name in _COMPARED if name != "accuracy" or performance.target.classes > 2]
     metrics = {name: performance.metrics[name] for name in wanted if name in performance.metrics}
     return {"gain": performance.skill.gain} | metrics
 

@@ -44,7 +44,7 @@ class BlendValidation:
     @cached_property
     def by_fold(self) -> list[Predictions]:
         target = self.data.target
-        return [m.tuning.outlook(target, own.members) for _, m, own in self.held_out.by_fold]
+        return [m.calibration.predict(target, own.members) for _, m, own in self.held_out.by_fold]
 
     @cached_property
     def is_judged(self) -> np.ndarray:
@@ -76,7 +76,7 @@ class BlendValidation:
         """The share of the blend's held-out gain that one small tree keeps."""
         performance, skill = self.performance, self.performance.skill
         outputs = np.concatenate([each.small_tree for each in self.held_out.outputs])
-        loss = row_losses(outputs[self.is_judged], performance.y, performance.aim.classes).mean()
+        loss = row_losses(outputs[self.is_judged], performance.y, performance.target.classes).mean()
         baseline = performance.losses_of(performance.guesses[skill.baseline]).mean()
         return float((1 - loss / baseline) / skill.gain.value) if skill.gain.value > 0 else None
 
@@ -96,10 +96,10 @@ class BlendValidation:
         """Of one member alone, calibrated and given a threshold as the blend is."""
         own, target = slice(member, member + 1), self.data.target
         parts = [
-            self.learner.calibrate(fit, own).tuning.outlook(target, outputs.members[:, own])
+            self.learner.calibrate(fit, own).calibration.predict(target, outputs.members[:, own])
             for fit, outputs in zip(self.held_out.fits, self.held_out.outputs, strict=False)
         ]
-        return replace(self.performance, outlook=Predictions.joined(parts).only(self.is_judged))
+        return replace(self.performance, predictions=Predictions.joined(parts).only(self.is_judged))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -119,25 +119,25 @@ class QualityEvaluation(Evaluation):
         return self.validation.data
 
     @property
-    def aim(self) -> TargetSpec:
+    def target(self) -> TargetSpec:
         return self.data.target
 
     @property
     def sides(self) -> tuple[tuple[str, np.ndarray], tuple[str, np.ndarray]]:
         """The held-out units to contrast, each side with its name."""
-        aim, rows, y = self.aim, self.validation.rows, self.validation.performance.y
-        if aim.has_bad_units:
-            return ("Good units", rows[~aim.is_bad(y)]), ("Bad units", rows[aim.is_bad(y)])
+        target, rows, y = self.target, self.validation.rows, self.validation.performance.y
+        if target.has_bad_units:
+            return ("Good units", rows[~target.is_bad(y)]), ("Bad units", rows[target.is_bad(y)])
         low, high = np.quantile(y, [0.2, 0.8])
         return ("Highest fifth", rows[y >= high]), ("Lowest fifth", rows[y <= low])
 
     @property
     def contribution_unit(self) -> str:
-        return self.aim.reason_unit if self.aim.classes <= 2 else "log-odds"
+        return self.target.reason_unit if self.target.classes <= 2 else "log-odds"
 
     def explained_by(self, sources: list[str]) -> np.ndarray:
         """Per unit, how much these sources add to its risk, or move its number either way."""
         total = np.zeros(len(self.data.y))
         if self.probes:
             total[self.validation.rows] = sum(map(self.probes.contributions, sources))
-        return total if self.aim.classes else np.abs(total)
+        return total if self.target.classes else np.abs(total)

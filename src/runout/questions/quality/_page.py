@@ -41,7 +41,7 @@ def build_page(evaluation: QualityEvaluation) -> Page:
         Section("How it was validated", _validation_blocks(evaluation)),
     ]
     return Page(
-        title=f"Quality: {evaluation.aim.name}",
+        title=f"Quality: {evaluation.target.name}",
         answer=_answer(evaluation),
         verdict_note=verdict_note(deciding.splitter, judgement),
         action=_action(evaluation),
@@ -51,7 +51,7 @@ def build_page(evaluation: QualityEvaluation) -> Page:
 
 
 def _answer(evaluation: QualityEvaluation) -> str:
-    name, deciding = evaluation.aim.name, evaluation.deciding
+    name, deciding = evaluation.target.name, evaluation.deciding
     if evaluation.has_signal:
         cause = "".join(
             f" The strongest driver is {d.description}." for d in evaluation.ranking[:1]
@@ -100,12 +100,12 @@ def _work_list(evaluation: QualityEvaluation) -> list[Block]:
         title = "Units to pull now" if len(new) else "The riskiest held-out units"
     if shown.is_empty():
         return []
-    wanted = {"prediction": "Prediction"} if evaluation.aim.classes != 2 else {}
+    wanted = {"prediction": "Prediction"} if evaluation.target.classes != 2 else {}
     wanted |= {"lower": "From", "upper": "To", "probability": "Risk", "action": "Action"}
     wanted |= {"reason_1": "Main reason", "reason_2": "Second reason"}
     titles = {name: name for name in ids} | wanted
     columns, rows = table_rows(shown.head(_WORK_LIST_ROWS), titles, {"probability": percent})
-    caption = f"The figures in brackets are in {evaluation.aim.reason_unit}."
+    caption = f"The figures in brackets are in {evaluation.target.reason_unit}."
     if len(shown) > len(rows):
         caption += (
             f" These are the first {len(rows)} of {len(shown):,}; predictions.csv has them all."
@@ -117,7 +117,7 @@ def _validation_blocks(evaluation: QualityEvaluation) -> list[Block]:
     validation, saved = evaluation.validation, evaluation.validation.held_out.saved
     delay = validation.data.dependence.delay
     waiting = f" Each model knew only outcomes at least {duration(delay)} old." if delay else ""
-    blend = blend_words(validation.learner.members, saved.tuning.blend.weights)
+    blend = blend_words(validation.learner.members, saved.calibration.blend.weights)
     return [
         f"The metrics come from {counted(len(validation.rows), 'unit')} held out "
         f"{validation.splitter.description}. Features, models, blend weights, calibration and "

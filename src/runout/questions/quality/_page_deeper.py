@@ -85,7 +85,7 @@ def _single_units(probes: Probes, units: Units, unit: str) -> list[Block]:
         [driver.source, float(driver.contributions[highest]), weights[driver.source]]
         for driver in probes.driver_values[:_STEPS]
     ]
-    top, bottom = ("risky", "safe") if probes.performance.aim.classes else ("high", "low")
+    top, bottom = ("risky", "safe") if probes.performance.target.classes else ("high", "low")
     return [
         Waterfall(
             f"A {top} unit: {highest_name}",
@@ -112,7 +112,7 @@ def _single_units(probes: Probes, units: Units, unit: str) -> list[Block]:
 
 def _what_if(probes: Probes) -> list[Block]:
     sliders, values = probes.what_if
-    aim, inputs = probes.performance.aim, []
+    target, inputs = probes.performance.target, []
     for driver, donors in sliders:
         labels = [
             cell if isinstance(cell, str) else "missing" if cell is None else number(cell, 4)
@@ -123,7 +123,7 @@ def _what_if(probes: Probes) -> list[Block]:
         "The saved model's answer for a typical unit. A sensor's slider swaps in the trace of a "
         "real unit with that value."
     )
-    label = "Risk (%)" if aim.classes else aim.name
+    label = "Risk (%)" if target.classes else target.name
     return [WhatIf("What if", caption, label, inputs, values)] if inputs else []
 
 
@@ -136,7 +136,7 @@ def _permutation(probes: Probes) -> Chart:
         "What shuffling costs",
         "How much worse held-out predictions get when an input is shuffled. Correlated inputs "
         "are shuffled together.",
-        f"Rise in {'log loss' if probes.performance.aim.classes else 'squared error'}",
+        f"Rise in {'log loss' if probes.performance.target.classes else 'squared error'}",
         "",
         [estimate_series("Rise", labels, [rise for _, rise in probes.permutation], "hbars")],
         wide=True,

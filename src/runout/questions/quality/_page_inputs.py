@@ -21,7 +21,7 @@ def input_blocks(evaluation: QualityEvaluation) -> list[Block]:
         blocks += _picture_blocks(evaluation, attached.image_set)
     if table := attached.signals:
         usual, odd = _usual_and_explained(evaluation, table.plan.names)
-        words = "A bad unit" if evaluation.aim.has_bad_units else "A low unit"
+        words = "A bad unit" if evaluation.target.has_bad_units else "A low unit"
         blocks += signal_blocks((table, usual), (table, odd), words)
     return blocks
 
@@ -51,8 +51,8 @@ def _map_blocks(evaluation: QualityEvaluation, maps: Maps) -> list[Block]:
 
 
 def _picture_blocks(evaluation: QualityEvaluation, image_set: ImageSet) -> list[Block]:
-    aim, performance, rows = (
-        evaluation.aim,
+    target, performance, rows = (
+        evaluation.target,
         evaluation.validation.performance,
         evaluation.validation.rows,
     )
@@ -71,21 +71,21 @@ def _picture_blocks(evaluation: QualityEvaluation, image_set: ImageSet) -> list[
         ]
         return [PictureGrid(title, caption, pictures)] * bool(pictures)
 
-    if not aim.classes:
-        ranked = np.flatnonzero(has_one)[performance.outlook.prediction[has_one].argsort()]
+    if not target.classes:
+        ranked = np.flatnonzero(has_one)[performance.predictions.prediction[has_one].argsort()]
         places = ranked[
             np.unique(np.linspace(0, len(ranked) - 1, _SHOWN).astype(int))[: len(ranked)]
         ]
         notes = [
-            f"{number(performance.outlook.prediction[k])} for {number(performance.y[k])}"
+            f"{number(performance.predictions.prediction[k])} for {number(performance.y[k])}"
             for k in places
         ]
         caption = "Held-out units, each with its prediction and its outcome."
         return shown("From the lowest prediction to the highest", caption, places, notes)
     classes, truth, chances = (
-        aim.target.classes,
+        target.target.classes,
         performance.y.astype(int),
-        performance.outlook.probabilities,
+        performance.predictions.probabilities,
     )
     assert chances is not None
     own, called = chances[np.arange(len(truth)), truth], chances.argmax(axis=1)

@@ -100,12 +100,14 @@ def _trace_chart(evaluation: QualityEvaluation, driver: Driver, place: SourceReg
 
 
 def _column_chart(evaluation: QualityEvaluation, whole: pl.Series) -> Chart:
-    aim, validation = evaluation.aim, evaluation.validation
+    target, validation = evaluation.target, evaluation.validation
     column = whole.gather(validation.rows)
     outcome = (
-        100.0 * aim.is_bad(validation.performance.y) if aim.classes else validation.performance.y
+        100.0 * target.is_bad(validation.performance.y)
+        if target.classes
+        else validation.performance.y
     )
-    label = "Bad units (%)" if aim.classes else f"Mean {aim.name}"
+    label = "Bad units (%)" if target.classes else f"Mean {target.name}"
     frame = pl.DataFrame({"value": column, "outcome": outcome})
     overall = Mark("y", float(outcome.mean()), label="all units")
     if column.dtype == pl.String or column.n_unique() <= _BINS:
@@ -133,13 +135,13 @@ def _column_chart(evaluation: QualityEvaluation, whole: pl.Series) -> Chart:
 
 
 def tree_blocks(evaluation: QualityEvaluation) -> list[Block]:
-    rules, aim = evaluation.rules, evaluation.aim
+    rules, target = evaluation.rules, evaluation.target
     if not rules:
         return []
     if len(rules) < 2:
         return ["A small tree finds no split that chance would not also give."]
     outcome, show = (
-        ("Bad rate", percent) if aim.classes else (f"Mean {aim.name}", lambda v: number(v, 4))
+        ("Bad rate", percent) if target.classes else (f"Mean {target.name}", lambda v: number(v, 4))
     )
     kept = ""
     if not evaluation.has_signal:
@@ -183,7 +185,7 @@ def tree_blocks(evaluation: QualityEvaluation) -> list[Block]:
 
 def coefficient_blocks(evaluation: QualityEvaluation) -> list[Block]:
     blocks: list[Block] = []
-    unit = "log-odds" if evaluation.aim.classes else evaluation.aim.reason_unit
+    unit = "log-odds" if evaluation.target.classes else evaluation.target.reason_unit
     for name, terms in evaluation.coefficients.items():
         if terms and (evaluation.has_signal or name == "linear"):
             caption = (

@@ -35,7 +35,7 @@ from runout.store.files import plain
 @dataclass(frozen=True)
 class QualityModel(FittedModel):
     inputs: ModelInputs
-    aim: TargetSpec
+    target: TargetSpec
     predictor: BlendPredictor
     verdict: str
     history: OutcomeHistory | None
@@ -67,19 +67,19 @@ class QualityModel(FittedModel):
         decision: Mapping[str, Any],
         summary: Mapping[str, Any],
     ) -> ExpectedMetrics:
-        aim, policy = self.aim, self.predictor.tuning.policy
+        target, policy = self.target, self.predictor.calibration.policy
         options = {
             "id": self.inputs.reading["roles"]["id"],
-            "truth": aim.target.name,
+            "truth": target.target.name,
             "score": ["prediction"],
         }
-        if aim.classes:
+        if target.classes:
             assert policy is not None
-            each = [f"probability_{label}" for label in aim.target.classes]
-            options |= {"score": each if aim.classes > 2 else ["probability"]}
+            each = [f"probability_{label}" for label in target.target.classes]
+            options |= {"score": each if target.classes > 2 else ["probability"]}
             options |= {"threshold": float(policy.threshold)}
-            options |= {f"cost_{name}": cost for name, cost in (plain(aim.costs) or {}).items()}
-        return ExpectedMetrics(metrics, options, aim.target)
+            options |= {f"cost_{name}": cost for name, cost in (plain(target.costs) or {}).items()}
+        return ExpectedMetrics(metrics, options, target.target)
 
     def partition(self, partition: PartitionSpec, inputs: Inputs) -> PartitionSpec:
         if self.history:
@@ -94,7 +94,7 @@ class QualityModel(FittedModel):
         time = None if units.time is None else time_as_numbers(units.time)
         with single_threaded_blas():
             return units, *self.predictor.scored(
-                self.aim, FeatureCache(units), np.arange(len(units)), time
+                self.target, FeatureCache(units), np.arange(len(units)), time
             )
 
     def _with_blanks(self, units: Units) -> Units:
@@ -117,7 +117,7 @@ class QualityModel(FittedModel):
             )
         outcome = np.full(len(units), np.nan)
         if units.target is not None:
-            outcome = history_outcomes(self.aim, self.aim.target.encode(units.target))
+            outcome = history_outcomes(self.target, self.target.target.encode(units.target))
         earlier = self.history.features(units, outcome)
         return replace(units, facts=pl.DataFrame([*units.facts, *earlier]))
 
@@ -152,6 +152,6 @@ class QualityModel(FittedModel):
         return findings
 
 
-def history_outcomes(aim: TargetSpec, y: np.ndarray) -> np.ndarray:
+def history_outcomes(target: TargetSpec, y: np.ndarray) -> np.ndarray:
     """Outcomes as a history keeps them: the numbers, or 1 for bad and 0 for good."""
-    return np.where(np.isnan(y), np.nan, aim.is_bad(y)) if aim.classes else y
+    return np.where(np.isnan(y), np.nan, target.is_bad(y)) if target.classes else y

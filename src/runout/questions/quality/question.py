@@ -96,7 +96,7 @@ class Quality(Question[QualitySpec, QualityData]):
             judgement=judgement,
             metrics=validation.performance.metrics,
             baselines=validation.performance.baselines,
-            decision=validation.performance.decision(saved.tuning.policy),
+            decision=validation.performance.decision(saved.calibration.policy),
             drivers=[driver.entry(*_DRIVER_FIELDS) for driver in ranking],
             findings=(*cautions, *data.findings, *notes),
             tables={"predictions": predictions, **signals},
@@ -138,7 +138,9 @@ class Quality(Question[QualitySpec, QualityData]):
             "roles": data.units.roles,
             "inputs": {"columns": selected.facts, "sensors": sensors},
             "features": len(saved.features.kept),
-            "blend": dict(zip(validation.learner.members, saved.tuning.blend.weights, strict=True)),
+            "blend": dict(
+                zip(validation.learner.members, saved.calibration.blend.weights, strict=True)
+            ),
             "self_training": evaluation.is_self_trained,
             "reason_unit": data.target.reason_unit,
             "validation": validation.splitter.summary,

@@ -29,7 +29,7 @@ class WaferData:
     wafer: np.ndarray  # of each example
     usable: np.ndarray  # False for empty maps, and for dies that failed at sort
     die_inputs: DieInputs | None
-    aim: TargetSpec
+    target: TargetSpec
     patterns: Patterns
     y: np.ndarray  # NaN where not known yet
     labelled: np.ndarray  # the rows that are learned from or judged
@@ -48,7 +48,7 @@ class WaferData:
     @property
     def names_patterns(self) -> bool:
         """Whether maps of dies are sorted into classes."""
-        return self.examples.maps is not None and self.aim.classes > 0
+        return self.examples.maps is not None and self.target.classes > 0
 
 
 def labelled_data(spec: WafersSpec, survey: WaferSurvey) -> WaferData:
@@ -84,15 +84,15 @@ def labelled_data(spec: WafersSpec, survey: WaferSurvey) -> WaferData:
             )
             findings.append(Finding("failed_at_sort", message, (name,)))
     labelled = np.flatnonzero(usable & ~np.isnan(y))
-    aim = _target_spec(spec, target, findings)
+    target_spec = _target_spec(spec, target, findings)
     noun = "die" if is_per_die else "wafer"
     findings += check_enough_maps(target, y[labelled], patterns, noun)
     if pending := int(np.sum(usable & np.isnan(y))):
         message = f"'{name}' is blank for {counted(pending, noun)}: scored, but never learned from."
         findings.append(Finding("unlabelled", message, (name,)))
     if dies and is_per_die:
-        columns = dies.columns.drop(aim.name, *wafers.roles.ignore, strict=False)
-        bad = aim.is_bad(y) if aim.classes else None
+        columns = dies.columns.drop(target_spec.name, *wafers.roles.ignore, strict=False)
+        bad = target_spec.is_bad(y) if target_spec.classes else None
         die_inputs = DieInputs(*screen_die_columns(columns, bad, labelled, findings))
         examples = MapExamples(die_inputs.features(wafers, measures))
     members = _members(spec, examples, is_per_die)
@@ -102,7 +102,7 @@ def labelled_data(spec: WafersSpec, survey: WaferSurvey) -> WaferData:
         wafer,
         usable,
         die_inputs,
-        aim,
+        target_spec,
         patterns,
         y,
         labelled,

@@ -38,21 +38,21 @@ class WaferValidation:
 
     @cached_property
     def performance(self) -> Performance:
-        data, parts = self.data, [model.outlook(own) for _, model, own in self.held_out.by_fold]
+        data, parts = self.data, [model.predict(own) for _, model, own in self.held_out.by_fold]
         delay = None if data.die_inputs else 0.0  # the dies of a wafer have no order in time
         joined = Predictions.joined(parts)
-        return Performance.of_folds(data.aim, data.y, self.splitter, joined, data.seed, delay)
+        return Performance.of_folds(data.target, data.y, self.splitter, joined, data.seed, delay)
 
     @cached_property
     def _true_and_predicted(self) -> tuple[np.ndarray, np.ndarray]:
         """Each is held-out rows x patterns."""
         targets = self.data.patterns.targets
-        return targets(self.performance.y), targets(self.performance.outlook.prediction)
+        return targets(self.performance.y), targets(self.performance.predictions.prediction)
 
     @cached_property
     def by_pattern(self) -> dict[str, dict[str, float]]:
         """How well each pattern is found, alone or in a mixture."""
-        if not self.data.aim.classes:
+        if not self.data.target.classes:
             return {}
         (true, predicted), found = self._true_and_predicted, {}
         for k, name in enumerate(self.data.patterns.names):
@@ -85,7 +85,7 @@ class WaferValidation:
 
         def explained(index: int) -> Attribution:
             fold, predictor, outputs = self.held_out.by_fold[index]
-            called = np.flatnonzero(predictor.has_call(predictor.outlook(outputs)))
+            called = np.flatnonzero(predictor.has_call(predictor.predict(outputs)))
             own = called if len(called) >= 10 else np.arange(len(outputs))
             own = sample_rows(own, _EXPLAINED // len(folds), self.data.seed)
             return predictor.attribution(self.data.examples.take(fold.test[own]), outputs[own])
@@ -115,4 +115,4 @@ class WaferValidation:
         ]
         learned = self.splitter.final.train
         table = predictions_table(self.splitter, frames, score_new, learned, len(data.y))
-        return with_outcome(table, decode_outcomes(data.aim, data.y).alias(data.aim.name))
+        return with_outcome(table, decode_outcomes(data.target, data.y).alias(data.target.name))

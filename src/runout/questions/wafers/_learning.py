@@ -70,18 +70,18 @@ class MapLearner(Learner[MapMembers, np.ndarray]):
         return pattern_outputs(fitted, self.data.examples.take(rows))
 
     def calibrate(self, fit: FoldFit[MapMembers, np.ndarray]) -> MapPredictor:
-        data, aim, train = self.data, self.data.aim, fit.fold.train
+        data, target, train = self.data, self.data.target, fit.fold.train
         outputs = data.patterns.to_classes(np.concatenate(fit.tuning_outputs))
         y, neighbours = data.y[fit.tuning_rows], None
-        if aim.classes and len(aim.target.bad) == aim.classes:
-            calibration = models.Calibration(models.fit_blend(outputs, y, aim.classes))
+        if target.classes and len(target.target.bad) == target.classes:
+            calibration = models.Calibration(models.fit_blend(outputs, y, target.classes))
         else:
-            calibration = models.Calibration.learn(aim, outputs, y)
+            calibration = models.Calibration.learn(target, outputs, y)
         if not data.die_inputs and self.groups is not None:
             names = data.wafers.names.to_numpy()
             neighbours = WaferNeighbours.learn(data.examples.measures, train, names, self.groups)
         trees = _fit_second_patterns(data, train)
-        return MapPredictor(aim, data.patterns, fit.fitted, calibration, neighbours, trees)
+        return MapPredictor(target, data.patterns, fit.fitted, calibration, neighbours, trees)
 
 
 def _fit_second_patterns(data: WaferData, rows: np.ndarray) -> tuple[Member, ...]:
@@ -91,7 +91,7 @@ def _fit_second_patterns(data: WaferData, rows: np.ndarray) -> tuple[Member, ...
     """
     if not data.names_patterns or data.patterns.is_mixed or not data.patterns.are_shapes:
         return ()
-    training = _training_set(data, rows, _MOST_FOR_SECOND_PATTERNS // data.aim.classes, True)
+    training = _training_set(data, rows, _MOST_FOR_SECOND_PATTERNS // data.target.classes, True)
     columns = _columns(data, "boosting", training)
     return models.fit_multilabel_boosting(
         training.x, columns, training.targets, training.weights, FitOptions(data.seed)
@@ -103,8 +103,8 @@ def _training_set(
 ) -> _TrainingSet:
     measures, maps, every = data.examples.measures, data.examples.maps, rows
     shift = np.zeros(len(data.patterns.names))
-    if data.aim.classes:
-        each = [rows[data.y[rows] == code] for code in range(data.aim.classes)]
+    if data.target.classes:
+        each = [rows[data.y[rows] == code] for code in range(data.target.classes)]
         samples = [sample_rows(own, most_of_a_class, data.seed) for own in each]
         rows = np.sort(np.concatenate(samples))
         shift = _log_odds(data, every) - _log_odds(data, rows)
@@ -114,7 +114,7 @@ def _training_set(
     training = _TrainingSet(
         rows, x, data.patterns.targets(y), weights, shift, Maps.of([]), rows[:0]
     )
-    if maps is None or not data.aim.classes:
+    if maps is None or not data.target.classes:
         return training
     sizes = np.bincount(y.astype(np.int64))[y.astype(np.int64)]
     weights = (sizes.max() / sizes) ** _BALANCE
@@ -161,7 +161,7 @@ def _is_large(data: WaferData, training: _TrainingSet) -> bool:
 
 
 def _may_rotate(data: WaferData, training: _TrainingSet) -> np.ndarray:
-    if not data.aim.classes:
+    if not data.target.classes:
         return np.zeros(len(training.rows), bool)
     return free_to_turn(data.examples.measures, training.rows, data.y[training.rows])
 
@@ -178,7 +178,9 @@ def _fit_members(
         x, kinds = training.x[:, columns], np.zeros(len(columns), np.int8)
         weights = training.weights if data.names_patterns else None
         fitted = (
-            fit_function(name)(Examples(x, own, min(data.aim.classes, 2), kinds, weights), options)
+            fit_function(name)(
+                Examples(x, own, min(data.target.classes, 2), kinds, weights), options
+            )
             for own in training.targets.T
         )
         members = tuple(replace(each, columns=columns[each.columns]) for each in fitted)  # type: ignore[type-var]
@@ -211,7 +213,7 @@ def _fit_network(data: WaferData, training: _TrainingSet, options: FitOptions) -
         training.targets,
         drawn,
         np.r_[free, free[training.sources]],
-        is_numeric=not data.aim.classes,
+        is_numeric=not data.target.classes,
         seed=options.seed,
         weights=weights / weights[drawn].mean(),
     )

@@ -117,7 +117,9 @@ def model_page(
     data, performance = validation.data, validation.performance
     has_signal = performance.judgement.verdict != "no signal"
     costed = (
-        decision_blocks(performance, decision) if data.aim.classes == 2 or data.aim.costs else []
+        decision_blocks(performance, decision)
+        if data.target.classes == 2 or data.target.costs
+        else []
     )
     sections = [
         Section("What to do", [*call_blocks(validation), *costed] if has_signal else []),
@@ -128,7 +130,7 @@ def model_page(
         Section("How it was validated", _validation_blocks(validation)),
     ]
     return Page(
-        title=f"Wafers: {data.aim.name}",
+        title=f"Wafers: {data.target.name}",
         answer=_answer(validation) + _damage(findings),
         verdict_note=verdict_note(validation.splitter, performance.judgement),
         action=_action(validation, decision) if has_signal else _DO_NOT_ACT,
@@ -140,8 +142,8 @@ def model_page(
 def _answer(validation: WaferValidation) -> str:
     data, performance = validation.data, validation.performance
     if performance.judgement.verdict == "no signal":
-        return f"These maps do not predict {data.aim.name} better than a guess."
-    if data.aim.classes > 2:
+        return f"These maps do not predict {data.target.name} better than a guess."
+    if data.target.classes > 2:
         thing = "pattern" if data.names_patterns else "class"
         accuracy = fine_percent(performance.metrics["accuracy"].value)
         mixed = ", mixtures included" * data.patterns.is_mixed
@@ -152,7 +154,7 @@ def _answer(validation: WaferValidation) -> str:
             f"The model names the {thing} of {accuracy} of held-out {data.noun}s{mixed}.{hardest}"
         )
     words = claim(performance)
-    if data.aim.classes:
+    if data.target.classes:
         words = words.replace(" units", f" {data.noun}s")
     cause = "".join(f" It rests most on {d.source}." for d in validation.drivers[:1])
     return f"The model {words}.{cause}"
@@ -167,7 +169,7 @@ def _action(validation: WaferValidation, decision: Mapping[str, Any] | None) -> 
 def _figures(validation: WaferValidation) -> list[KeyFigure]:
     survey = validation.data.survey
     figures = key_figures(validation.performance, f"Held-out {validation.data.noun}s")
-    if validation.held_out.saved.tuning.policy is None:
+    if validation.held_out.saved.calibration.policy is None:
         figures[-1] = KeyFigure(figures[-1].label, figures[-1].value)
     if each := validation.metrics.get("pattern_f1"):
         own = estimate_figure("Mean F1 of the patterns", each)
@@ -181,7 +183,7 @@ def _figures(validation: WaferValidation) -> list[KeyFigure]:
 
 def _validation_blocks(validation: WaferValidation) -> list[Block]:
     data = validation.data
-    blend = blend_words(data.members, validation.held_out.saved.tuning.blend.weights)
+    blend = blend_words(data.members, validation.held_out.saved.calibration.blend.weights)
     helped = (
         " Rare classes were weighted, turned, flipped and simulated, each time from that fold's "
         "training wafers alone."

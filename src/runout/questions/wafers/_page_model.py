@@ -101,7 +101,9 @@ def _work_list(validation: WaferValidation, calls: pl.DataFrame, which: str) -> 
         ]
         for row in calls.head(_WORK_LIST).iter_rows(named=True)
     ]
-    unit = "log-odds" if validation.data.aim.classes else f"units of {validation.data.aim.name}"
+    unit = (
+        "log-odds" if validation.data.target.classes else f"units of {validation.data.target.name}"
+    )
     caption = (
         f"{len(rows)} of {calls.height:,}; predictions.csv has them all. Reasons are in {unit}."
     )
@@ -130,7 +132,7 @@ def _die_list(validation: WaferValidation, calls: pl.DataFrame, which: str) -> l
 
 def baseline_blocks(validation: WaferValidation) -> list[Block]:
     performance, data = validation.performance, validation.data
-    if performance.aim.classes <= 2:
+    if performance.target.classes <= 2:
         time = None if data.die_inputs else validation.splitter.time
         return skill_blocks(performance, *placed(validation.rows, time))
     rows: list[list[Cell]] = [[name, *own.values()] for name, own in validation.by_pattern.items()]
@@ -145,10 +147,10 @@ def baseline_blocks(validation: WaferValidation) -> list[Block]:
 
 
 def _confusion(validation: WaferValidation) -> ReportTable:
-    performance, names = validation.performance, validation.data.aim.target.classes
+    performance, names = validation.performance, validation.data.target.target.classes
     if len(names) <= _MOST_CONFUSED:
         return confusion_table(performance, "call")
-    counts = confusion(performance.y, performance.outlook.prediction, len(names))
+    counts = confusion(performance.y, performance.predictions.prediction, len(names))
     wrong = counts * (1 - np.eye(len(names), dtype=np.int64))
     worst = np.argsort(-wrong, axis=None, kind="stable")[:_MOST_CONFUSED]
     rows: list[list[Cell]] = [
@@ -167,12 +169,12 @@ def why_blocks(validation: WaferValidation) -> list[Block]:
     blocks: list[Block] = [
         ranking_chart("What the calls rest on", caption, "Share (%)", "Share", names, shares)
     ]
-    if data.aim.classes and not data.die_inputs:
+    if data.target.classes and not data.die_inputs:
         y, stacks = data.y[data.labelled], []
         for code in np.unique(y).astype(np.int64):
             if data.patterns.membership[code].sum() <= 1:
                 own = data.labelled[y == code]
-                stacks.append((data.aim.target.classes[code], own, counted(len(own), "wafer")))
+                stacks.append((data.target.target.classes[code], own, counted(len(own), "wafer")))
         caption = "The labelled wafers of each class, stacked. What lies anywhere fades out."
         blocks.append(stacked_maps("What each class looks like", caption, data.wafers, stacks))
     return blocks

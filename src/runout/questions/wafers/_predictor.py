@@ -96,32 +96,32 @@ class DieAttribution:
 @saved("wafers.predictor")
 @dataclass(frozen=True)
 class MapPredictor:
-    aim: TargetSpec
+    target: TargetSpec
     patterns: Patterns
     members: MapMembers
-    tuning: Calibration
+    calibration: Calibration
     neighbours: WaferNeighbours | None = None
     second_pattern_trees: tuple[Member, ...] = ()  # one for each pattern
 
     def member_outputs(self, examples: MapExamples) -> np.ndarray:
         return pattern_outputs(self.members, examples)
 
-    def outlook(self, outputs: np.ndarray) -> Predictions:
-        outlook = self.tuning.outlook(self.aim, self.patterns.to_classes(outputs))
-        return outlook if self.tuning.policy else replace(outlook, risk=None)
+    def predict(self, outputs: np.ndarray) -> Predictions:
+        predictions = self.calibration.predict(self.target, self.patterns.to_classes(outputs))
+        return predictions if self.calibration.policy else replace(predictions, risk=None)
 
-    def has_call(self, outlook: Predictions) -> np.ndarray:
+    def has_call(self, predictions: Predictions) -> np.ndarray:
         """The rows with something to explain: a pattern, an action or a number."""
-        if not self.aim.classes:
-            return np.ones(len(outlook.output), bool)
-        return (outlook.prediction != self.patterns.clean) | outlook.flagged
+        if not self.target.classes:
+            return np.ones(len(predictions.output), bool)
+        return (predictions.prediction != self.patterns.clean) | predictions.flagged
 
     def dies_behind(self, examples: MapExamples) -> list[np.ndarray]:
         """Per map, a mask over its grid: the dies that its call rests on."""
         assert examples.maps is not None
-        outlook = self.outlook(self.member_outputs(examples))
-        found = self.attribute_to_dies(examples.maps, outlook)
-        behind = found.behind & self.has_call(outlook)[:, None]
+        predictions = self.predict(self.member_outputs(examples))
+        found = self.attribute_to_dies(examples.maps, predictions)
+        behind = found.behind & self.has_call(predictions)[:, None]
         return [np.r_[False, own][found.groups.grid(k)] for k, own in enumerate(behind)]
 
     def second_patterns(self, x: np.ndarray, called: np.ndarray) -> np.ndarray:
@@ -131,22 +131,22 @@ class MapPredictor:
         is_found = (log_odds.max(axis=1) > 0) & (called != self.patterns.clean)
         return np.where(is_found, log_odds.argmax(axis=1), -1)
 
-    def attribute_to_dies(self, maps: Maps, outlook: Predictions) -> DieAttribution:
+    def attribute_to_dies(self, maps: Maps, predictions: Predictions) -> DieAttribution:
         """A group's effect is the mean of the loss without it and the gain with it alone.
 
         The loss alone would miss two groups that show the same pattern.
         """
         groups = failure_groups(maps)
         sums, effects = group_sums(maps, groups), np.zeros((len(maps), len(GROUPS)))
-        weights = self._contrast(outlook)
+        weights = self._contrast(predictions)
 
         def with_only(kept: list[int], rows: np.ndarray) -> np.ndarray:
             is_healed = np.r_[False, ~np.isin(GROUPS, kept)][groups]
             healed = Maps(np.where(is_healed, PASSED, maps.cells), maps.shapes).take(rows)
             outputs = self.member_outputs(MapExamples(map_features(healed), healed))
-            return (self.outlook(outputs).output * weights[rows]).sum(axis=1)
+            return (self.predict(outputs).output * weights[rows]).sum(axis=1)
 
-        whole = (outlook.output * weights).sum(axis=1)
+        whole = (predictions.output * weights).sum(axis=1)
         background = with_only([SCATTERED], np.arange(len(maps)))
         for index, group in enumerate(GROUPS):
             own = np.flatnonzero(sums[:, index, 0])
@@ -157,9 +157,9 @@ class MapPredictor:
             effects[own, index] = (lost + alone) / 2
         return DieAttribution(Maps(groups, maps.shapes), sums, effects)
 
-    def _contrast(self, outlook: Predictions) -> np.ndarray:
+    def _contrast(self, predictions: Predictions) -> np.ndarray:
         """Rows x outputs: the likeliest pattern against none, or else against the next one."""
-        output, clean = outlook.output, self.patterns.clean
+        output, clean = predictions.output, self.patterns.clean
         if output.shape[1] == 1:
             return np.ones_like(output)
         each = np.eye(output.shape[1])
@@ -168,8 +168,8 @@ class MapPredictor:
 
     def attribution(self, examples: MapExamples, outputs: np.ndarray) -> Attribution:
         """The blend's output, split exactly among the sources of the features."""
-        x, blend = examples.measures.x, self.tuning.blend
-        contrast = self._contrast(self.outlook(outputs))
+        x, blend = examples.measures.x, self.calibration.blend
+        contrast = self._contrast(self.predict(outputs))
         weights = contrast if len(self.patterns.names) == 1 else contrast @ self.patterns.membership
         values, base = np.zeros((len(x), x.shape[1] + 1)), contrast @ blend.intercept
         used = np.zeros(x.shape[1] + 1, bool)

@@ -21,15 +21,15 @@ def score_table(
 ) -> pl.DataFrame:
     """A row per example. Give the members' ``outputs`` if they are known already."""
     outputs = predictor.member_outputs(examples) if outputs is None else outputs
-    aim, patterns, outlook = predictor.aim, predictor.patterns, predictor.outlook(outputs)
-    frame = outlook.frame(aim, _reasons(predictor, examples, outputs, outlook))
+    target, patterns, predictions = predictor.target, predictor.patterns, predictor.predict(outputs)
+    frame = predictions.frame(target, _reasons(predictor, examples, outputs, predictions))
     added = []
-    if outlook.probabilities is not None and predictor.neighbours is not None:
-        called = outlook.prediction.astype(np.int64)
-        added = [pl.Series("confidence", outlook.probabilities[np.arange(len(called)), called])]
+    if predictions.probabilities is not None and predictor.neighbours is not None:
+        called = predictions.prediction.astype(np.int64)
+        added = [pl.Series("confidence", predictions.probabilities[np.arange(len(called)), called])]
         if patterns.is_mixed:
-            each = outlook.probabilities @ patterns.membership
-            frame = frame.drop(f"probability_{label}" for label in aim.target.classes)
+            each = predictions.probabilities @ patterns.membership
+            frame = frame.drop(f"probability_{label}" for label in target.target.classes)
             added += [
                 pl.Series(f"probability_{n}", p)
                 for n, p in zip(patterns.names, each.T, strict=True)
@@ -37,7 +37,9 @@ def score_table(
         elif predictor.second_pattern_trees:
             second = predictor.second_patterns(examples.measures.x, called)
             added.append(
-                decode_outcomes(aim, np.where(second < 0, np.nan, second)).alias("second_pattern")
+                decode_outcomes(target, np.where(second < 0, np.nan, second)).alias(
+                    "second_pattern"
+                )
             )
     frame = pl.DataFrame([frame["prediction"], *added, *frame.drop("prediction")])
     if predictor.neighbours is None:
@@ -61,18 +63,18 @@ def nearest_wafers(neighbours: WaferNeighbours, examples: MapExamples) -> pl.Dat
 
 
 def _reasons(
-    predictor: MapPredictor, examples: MapExamples, outputs: np.ndarray, outlook: Predictions
+    predictor: MapPredictor, examples: MapExamples, outputs: np.ndarray, predictions: Predictions
 ) -> np.ndarray:
     texts = np.full((len(examples), REASONS), None, object)
-    rows = np.flatnonzero(predictor.has_call(outlook))
+    rows = np.flatnonzero(predictor.has_call(predictions))
     if not len(rows):
         return texts
-    if examples.maps is None or not predictor.aim.classes:
+    if examples.maps is None or not predictor.target.classes:
         attribution = predictor.attribution(examples.take(rows), outputs[rows])
-        upward = np.full(len(rows), bool(predictor.aim.classes))
+        upward = np.full(len(rows), bool(predictor.target.classes))
         texts[rows] = unit_reasons(attribution, pl.DataFrame(), upward)
         return texts
-    by_group = predictor.attribute_to_dies(examples.maps.take(rows), outlook.only(rows))
+    by_group = predictor.attribute_to_dies(examples.maps.take(rows), predictions.only(rows))
     ranked = np.argsort(-by_group.effects, axis=1, kind="stable")[:, :REASONS]
     for wafer, rank in np.argwhere(np.take_along_axis(by_group.behind, ranked, axis=1)):
         group = ranked[wafer, rank]

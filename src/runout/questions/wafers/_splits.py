@@ -71,7 +71,7 @@ def _split_wafers(
     plan = partial(
         plan_validation,
         labelled,
-        strata_of(sums, data.aim.classes, len(sums)),
+        strata_of(sums, data.target.classes, len(sums)),
         seed=data.seed,
         folds=3 if is_slow or len(labelled) > _LARGE else 4,
     )

@@ -92,7 +92,7 @@ class WaferModelQuestion(Question[WafersSpec, WaferData]):
             judgement=judgement,
             metrics=validation.metrics,
             baselines=validation.performance.baselines,
-            decision=validation.performance.decision(saved.tuning.policy),
+            decision=validation.performance.decision(saved.calibration.policy),
             drivers=[driver.entry(*_DRIVER_FIELDS) for driver in validation.drivers],
             findings=findings,
             tables={"predictions": predictions} | _tables(data.survey),
@@ -105,9 +105,9 @@ class WaferModelQuestion(Question[WafersSpec, WaferData]):
 
     def summary(self, evaluation: PatternEvaluation) -> dict[str, Any]:
         validation, data = evaluation.validation, evaluation.validation.data
-        weights = validation.held_out.saved.tuning.blend.weights
+        weights = validation.held_out.saved.calibration.blend.weights
         return data.survey.summary | {
-            "target": data.aim.target,
+            "target": data.target.target,
             "level": data.noun,
             "held_out": len(validation.rows),
             "patterns": validation.by_pattern,

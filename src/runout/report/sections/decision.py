@@ -10,14 +10,18 @@ from runout.validation.performance import Performance
 _CHOSEN = "That is the saved model's; each fold chose its own without the units counted here."
 
 
-def _scale(record: Performance) -> tuple[str, Callable[[float], str]]:
+def _scale(performance: Performance) -> tuple[str, Callable[[float], str]]:
     """What the risk is called, and how one is written."""
-    return ("risk", percent) if record.is_probability else ("score", lambda score: number(score, 4))
+    return (
+        ("risk", percent)
+        if performance.is_probability
+        else ("score", lambda score: number(score, 4))
+    )
 
 
-def action_words(record: Performance, decision: Mapping[str, Any]) -> str:
+def action_words(performance: Performance, decision: Mapping[str, Any]) -> str:
     """The recommended action, and what it saves."""
-    noun, show = _scale(record)
+    noun, show = _scale(performance)
     starts: dict[str, float] = {}
     for band in decision["bands"]:
         starts.setdefault(band["action"], band["from"])
@@ -37,13 +41,13 @@ def action_words(record: Performance, decision: Mapping[str, Any]) -> str:
 
 
 def decision_blocks(
-    record: Performance, decision: Mapping[str, Any] | None, chosen: str = _CHOSEN
+    performance: Performance, decision: Mapping[str, Any] | None, chosen: str = _CHOSEN
 ) -> list[Block]:
     """``chosen`` says how the threshold behind the confusion matrix was found."""
     if decision is None:
         return []
-    blocks: list[Block] = [_bands(record, decision), _confusion(record, decision, chosen)]
-    blocks.append(_threshold_curve(record, decision))
+    blocks: list[Block] = [_bands(performance, decision), _confusion(performance, decision, chosen)]
+    blocks.append(_threshold_curve(performance, decision))
     if "cost_per_unit" in decision:
         blocks.append(_policies(decision))
     if skip := decision.get("skip_test"):
@@ -67,8 +71,8 @@ def _skipping(skip: dict[str, Any]) -> str:
     )
 
 
-def _bands(record: Performance, decision: Mapping[str, Any]) -> ReportTable:
-    (noun, show), has_costs = _scale(record), "cost_per_unit" in decision
+def _bands(performance: Performance, decision: Mapping[str, Any]) -> ReportTable:
+    (noun, show), has_costs = _scale(performance), "cost_per_unit" in decision
     rows: list[list[Cell]] = [
         [
             f"{show(band['from'])} to {show(band['to'])}",
@@ -87,11 +91,11 @@ def _bands(record: Performance, decision: Mapping[str, Any]) -> ReportTable:
     )
 
 
-def _confusion(record: Performance, decision: Mapping[str, Any], chosen: str) -> ReportTable:
+def _confusion(performance: Performance, decision: Mapping[str, Any], chosen: str) -> ReportTable:
     cells = decision["confusion"]
     return ReportTable(
         "Called bad or good",
-        f"With one threshold, {_scale(record)[1](decision['threshold'])}. {chosen}",
+        f"With one threshold, {_scale(performance)[1](decision['threshold'])}. {chosen}",
         ["", "Called bad", "Called good"],
         [
             ["Really bad", cells["true_positive"], cells["false_negative"]],
@@ -100,9 +104,11 @@ def _confusion(record: Performance, decision: Mapping[str, Any], chosen: str) ->
     )
 
 
-def _threshold_curve(record: Performance, decision: Mapping[str, Any]) -> Chart:
+def _threshold_curve(performance: Performance, decision: Mapping[str, Any]) -> Chart:
     curve = decision["curve"]
-    factor, axis = (100, "from this risk (%)") if record.is_probability else (1, "from this score")
+    factor, axis = (
+        (100, "from this risk (%)") if performance.is_probability else (1, "from this score")
+    )
     x = factor * curve["threshold"]
     mark = Mark("x", min(factor * decision["threshold"], x[-1]), label="threshold")
     if "cost_per_unit" not in curve:

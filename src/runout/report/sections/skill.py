@@ -64,28 +64,30 @@ def estimate_figure(
     return KeyFigure(label, word(estimate.value), f"{word(estimate.low)} to {word(estimate.high)}")
 
 
-def headline_metrics(record: Performance) -> tuple[str, ...]:
+def headline_metrics(performance: Performance) -> tuple[str, ...]:
     """The few metrics that say most about this kind of target."""
-    if record.aim.classes > 2:
+    if performance.target.classes > 2:
         return "accuracy", "macro_f1"
-    return ("auc", "average_precision") if record.aim.classes else ("rmse", "r2")
+    return ("auc", "average_precision") if performance.target.classes else ("rmse", "r2")
 
 
-def claim(record: Performance) -> str:
+def claim(performance: Performance) -> str:
     """What the model does, as the rest of a sentence about it."""
-    if record.aim.classes > 2:
-        return f"names the right class for {percent(record.metrics['accuracy'].value)} of units"
-    if record.aim.classes:
-        flagged = record.outlook.flagged
-        caught = flagged[record.bad].sum() / max(record.bad.sum(), 1)
+    if performance.target.classes > 2:
+        return (
+            f"names the right class for {percent(performance.metrics['accuracy'].value)} of units"
+        )
+    if performance.target.classes:
+        flagged = performance.predictions.flagged
+        caught = flagged[performance.bad].sum() / max(performance.bad.sum(), 1)
         return (
             f"finds {percent(caught)} of the bad units by flagging {percent(flagged.mean())} of "
             "all units"
         )
     return (
-        f"predicts {record.aim.target.name} with a typical error of "
-        f"{number(record.metrics['rmse'].value)}, "
-        f"against {number(record.baselines['mean']['rmse'])} for the plain mean"
+        f"predicts {performance.target.target.name} with a typical error of "
+        f"{number(performance.metrics['rmse'].value)}, "
+        f"against {number(performance.baselines['mean']['rmse'])} for the plain mean"
     )
 
 
@@ -104,53 +106,58 @@ def blend_words(members: Sequence[str], weights: np.ndarray) -> str:
     return f"Its members and their weights: {', '.join(shares)}."
 
 
-def key_figures(record: Performance, count_label: str) -> list[KeyFigure]:
-    figures, aim = [], record.aim
-    if aim.costs and "cost_per_unit" in record.metrics:
-        note = f"{number(aim.costs.miss * record.bad.mean())} if all pass"
+def key_figures(performance: Performance, count_label: str) -> list[KeyFigure]:
+    figures, target = [], performance.target
+    if target.costs and "cost_per_unit" in performance.metrics:
+        note = f"{number(target.costs.miss * performance.bad.mean())} if all pass"
         figures.append(
-            KeyFigure("Cost per unit", number(record.metrics["cost_per_unit"].value), note)
+            KeyFigure("Cost per unit", number(performance.metrics["cost_per_unit"].value), note)
         )
-    for name in (*headline_metrics(record), "coverage"):
-        if each := record.metrics.get(name):
+    for name in (*headline_metrics(performance), "coverage"):
+        if each := performance.metrics.get(name):
             show = percent if name in _SHARES else number
             figures.append(estimate_figure(metric_name(name), each, show))
-    note = f"{record.bad.sum():,} of them bad" if aim.has_bad_units else ""
-    return [*figures, KeyFigure(count_label, f"{len(record.y):,}", note)]
+    note = f"{performance.bad.sum():,} of them bad" if target.has_bad_units else ""
+    return [*figures, KeyFigure(count_label, f"{len(performance.y):,}", note)]
 
 
 def skill_blocks(
-    record: Performance, order: np.ndarray, order_label: str, with_absurd: Performance | None = None
+    performance: Performance,
+    order: np.ndarray,
+    order_label: str,
+    with_absurd: Performance | None = None,
 ) -> list[Block]:
     """``order`` places each row along the chart of a numeric target's errors."""
     blocks: list[Block] = (
-        [] if record.aim.classes else [*_numeric_charts(record, order, order_label)]
+        [] if performance.target.classes else [*_numeric_charts(performance, order, order_label)]
     )
-    if (risk := record.outlook.risk) is not None:
-        blocks += _ranking_charts(risk, record.bad)
-        if record.is_probability:
-            blocks.append(calibration_chart(risk, record.bad))
-    blocks.append(against_baselines(record, with_absurd))
-    if record.aim.classes > 2:
-        blocks.append(confusion_table(record, "predicted one"))
+    if (risk := performance.predictions.risk) is not None:
+        blocks += _ranking_charts(risk, performance.bad)
+        if performance.is_probability:
+            blocks.append(calibration_chart(risk, performance.bad))
+    blocks.append(against_baselines(performance, with_absurd))
+    if performance.target.classes > 2:
+        blocks.append(confusion_table(performance, "predicted one"))
     return blocks
 
 
-def confusion_table(record: Performance, column: str) -> ReportTable:
+def confusion_table(performance: Performance, column: str) -> ReportTable:
     """Of several classes. ``column`` is the word for a predicted class."""
-    names = record.aim.target.classes
-    counts = confusion(record.y, record.outlook.prediction, len(names)).tolist()
+    names = performance.target.target.classes
+    counts = confusion(performance.y, performance.predictions.prediction, len(names)).tolist()
     rows: list[list[Cell]] = [[name, *row] for name, row in zip(names, counts, strict=True)]
     caption = f"A row per true class and a column per {column}; the diagonal is right."
     return ReportTable("Which classes are confused", caption, ["True class", *names], rows)
 
 
-def against_baselines(record: Performance, with_absurd: Performance | None) -> ReportTable:
+def against_baselines(performance: Performance, with_absurd: Performance | None) -> ReportTable:
     baselines = {
-        name: each for name, each in record.baselines.items() if each.keys() & record.metrics.keys()
+        name: each
+        for name, each in performance.baselines.items()
+        if each.keys() & performance.metrics.keys()
     }
     rows: list[list[Cell]] = []
-    for name, estimate in record.metrics.items():
+    for name, estimate in performance.metrics.items():
         row: list[Cell] = [metric_name(name), with_interval(estimate)]
         if with_absurd:
             row.append(with_interval(with_absurd.metrics[name]))
@@ -233,9 +240,12 @@ def calibration_chart(risk: np.ndarray, bad: np.ndarray) -> Chart:
     )
 
 
-def _numeric_charts(record: Performance, order: np.ndarray, order_label: str) -> list[Chart]:
-    name, shown = record.aim.target.name, sample_rows(np.arange(len(record.y)), _MOST_POINTS)
-    actual, predicted = record.y[shown], record.outlook.prediction[shown]
+def _numeric_charts(performance: Performance, order: np.ndarray, order_label: str) -> list[Chart]:
+    name, shown = (
+        performance.target.target.name,
+        sample_rows(np.arange(len(performance.y)), _MOST_POINTS),
+    )
+    actual, predicted = performance.y[shown], performance.predictions.prediction[shown]
     ends = [actual.min(), actual.max()]
     return [
         Chart(

@@ -80,7 +80,10 @@ def read_plant(
         findings.append(Finding("dates_only", _KNOWN_AT_DAYS_END, (fleet.traces.axis,)))
     files = replace(files, fleet=known_later(files.fleet, delay))
 
-    logged = [name for each in (files.fleet, *files.events) for name in each.columns.columns]
+    logged = [
+        *files.fleet.columns.columns,
+        *(n for log in files.events for n in log.columns.columns),
+    ]
     ids, forms = fleet.roles.id, files.forms
     tables = tuple(
         learn_attributes(short_name(source, "attributes"), table, ids, logged, trust, findings)
@@ -164,7 +167,7 @@ def _without(
 ) -> tuple[FleetFiles, FleetSchema]:
     """Leave out the ignored columns, wherever they are."""
     fleet = files.fleet
-    frames = [each.columns for each in (fleet, *files.logs)]
+    frames = [fleet.columns, *(log.columns for log in files.logs)]
     frames += [table.frame for table in files.attributes]
     every = [*fleet.traces.sensors, *(name for frame in frames for name in frame.columns)]
     keys = [*fleet.roles.id, fleet.traces.axis]

@@ -67,14 +67,14 @@ class Partitioner:
 
     def __init__(
         self,
-        division: PartitionSpec,
+        spec: PartitionSpec,
         sources: Mapping[str, Sequence[Source]],
         cells: int,
         seed: int | None = None,
     ) -> None:
-        self.division, self._sources, self._ids = division, sources, list(division.ids)
-        self._keys = [*self._ids, *filter(None, [division.time])]
-        stacks = stacks_of(self._open(division.main, division.forms))
+        self.spec, self._sources, self._ids = spec, sources, list(spec.ids)
+        self._keys = [*self._ids, *filter(None, [spec.time])]
+        stacks = stacks_of(self._open(spec.main, spec.forms))
         self._main = [stream for stack in stacks for stream in stack]
         self.rows, self.is_joined = 0, len(stacks) > 1
         for stream in self._main:
@@ -88,9 +88,9 @@ class Partitioner:
         self._counts = {stream: self._count(stream) for stream in self._main}
         counted = [[(stream, self._counts[stream]) for stream in stack] for stack in stacks]
         self._groups = assign_partitions(counted, cells, seed)
-        self._beside = self._open((*division.beside, *division.shared), ())
+        self._beside = self._open((*spec.beside, *spec.shared), ())
         for log in self._beside:
-            if log.option in division.beside:
+            if log.option in spec.beside:
                 self._index_log(log)
 
     def __len__(self) -> int:
@@ -111,7 +111,7 @@ class Partitioner:
             for place, source in enumerate(self._sources[option]):
                 if not can_be_read_again(source):
                     raise CannotPartition("a pipe can be read only once")
-                own = open_streams(option, place, source, self.division.options, hints)
+                own = open_streams(option, place, source, self.spec.options, hints)
                 if own is None:
                     raise CannotPartition(f"an input of --{option} has no header")
                 streams += own
@@ -122,10 +122,10 @@ class Partitioner:
     def _count(self, stream: TableStream) -> pl.DataFrame:
         if not self._ids:
             return count_blocks(stream, self._block)
-        for name in self.division.other_names:
+        for name in self.spec.other_names:
             if not stream.has(self._ids) and stream.has([name]):
                 stream.rename({name: self._ids[0]})
-        by_file = self.division.id_from_files or self._ids == [FILE_ID]
+        by_file = self.spec.id_from_files or self._ids == [FILE_ID]
         if by_file and not stream.has(self._ids):
             if len(self._sources[stream.option]) > 1 and len(stream.shards) > 1:
                 raise CannotPartition("its ids are the names of files in several folders")
@@ -140,7 +140,7 @@ class Partitioner:
             logs.name_machines(log, self._groups[KEY].alias(self._ids[0]))
         if not log.has(self._ids):
             return
-        logs.read_dates(log, self._ids, self.division.options)
+        logs.read_dates(log, self._ids, self.spec.options)
         self._counts[log] = count_keys(log, self._ids)
         unmatched = self._counts[log].join(self._groups, KEY, "anti").sort("first")
         if unmatched.height and log.option != "attributes":
@@ -148,7 +148,7 @@ class Partitioner:
                 f"{log.name}: left out {unmatched['rows'].sum():,} of {log.rows:,} entries, "
                 f"about machines without readings: {listed(unmatched[KEY], 3)}."
             )
-            log.findings.append(Finding("unmatched_ids", message, self.division.ids))
+            log.findings.append(Finding("unmatched_ids", message, self.spec.ids))
 
     def groups(self, spool: Spool, most: int | None = None) -> Iterator[Partition]:
         """Each group as soon as its last row has been read; or only the first ``most``."""
@@ -196,7 +196,7 @@ class Partitioner:
                 )
                 for place, source in enumerate(self._sources[option])
             )
-            for option in self.division.inputs
+            for option in self.spec.inputs
         }
         frames = [frame for stream in self._main for frame in rows_of[stream]]
         each = (frame[[key for key in (ROW, *self._keys) if key in frame]] for frame in frames)
@@ -204,5 +204,5 @@ class Partitioner:
         name = f"row {rows[ROW][0] + 1:,}"
         if self._ids:
             first = rows[self._ids].drop_nulls().row(0)
-            name = f"{self.division.noun} '{', '.join(map(str, first))}'"
+            name = f"{self.spec.noun} '{', '.join(map(str, first))}'"
         return Partition(name, sources, rows)

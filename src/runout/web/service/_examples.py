@@ -14,7 +14,7 @@ _ROWS = {"log": 0, "units": 1, "series": 3}
 def example_body(model: Model, form: RequestSchema) -> dict[str, Any]:
     """JSON with the required columns of each required input."""
     typical: dict[str, Any] = {}
-    if usual := model.usual:
+    if usual := model.drift_reference:
         middles = zip(usual.sources[::-1], usual.deciles[4, ::-1].tolist(), strict=True)
         typical = {name: float(f"{middle:.6g}") for name, middle in middles if middle == middle}
     # By name, so that tables agree on their ids.

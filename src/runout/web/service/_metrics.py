@@ -75,7 +75,9 @@ class ServiceMetrics:
             stale.add_metric((name,), entry.problem is not None)
             drifting = {source for finding in model_version.drift for source in finding.columns}
             for source in dict.fromkeys(
-                model_version.model.usual.sources if model_version.model.usual else ()
+                model_version.model.drift_reference.sources
+                if model_version.model.drift_reference
+                else ()
             ):
                 drift.add_metric((name, source), source in drifting)
             for outcome, count in entry.reloads.items():

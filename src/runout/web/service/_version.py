@@ -37,7 +37,7 @@ class ModelVersion:
         self.outputs = self._rehearse()
         self.loaded = datetime.now(UTC)
         self.drift: list[Finding] = []  # as of the latest request
-        self._recent = RecentInputs(model.usual) if model.usual else None
+        self._recent = RecentInputs(model.drift_reference) if model.drift_reference else None
 
     def _rehearse(self) -> dict[str, str]:
         """Warm up kernels and caches on an example. Returns the JSON type of each output."""
@@ -71,9 +71,9 @@ class ModelVersion:
             return None
         parts = [slice(*ends) for ends in pairwise([0, *accumulate(map(len, requests))])]
         outside: list[list[Finding]] = [[] for _ in parts]
-        if self._recent and self.model.usual and sample:
+        if self._recent and self.model.drift_reference and sample:
             if any(finding.kind == OUT_OF_RANGE for finding in self._recent.add(sample)):
-                outside = [self.model.usual.findings(sample.only(part)) for part in parts]
+                outside = [self.model.drift_reference.findings(sample.only(part)) for part in parts]
             self.drift = self._recent.drift
         scored = scores.to_dicts()
         return [
@@ -83,10 +83,10 @@ class ModelVersion:
 
     def _judged(self, sample: InputSample | None) -> list[Finding]:
         """Drift findings. A few rows are pooled with earlier ones; a batch is judged alone."""
-        if not (self._recent and self.model.usual and sample):
+        if not (self._recent and self.model.drift_reference and sample):
             return []
         findings = self._recent.add(sample) if sample.machines is None else []
         if len(sample) >= FEWEST_ROWS or sample.machines is not None:
-            findings = self.model.usual.findings(sample)
+            findings = self.model.drift_reference.findings(sample)
         self.drift = [finding for finding in findings if finding.kind == DRIFT]
         return findings
