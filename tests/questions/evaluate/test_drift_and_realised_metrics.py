@@ -159,7 +159,7 @@ def test_remaining_life_is_read_off_a_log_of_failures(saved_inputs):
     log = readings.filter(status="failed").group_by("pump").agg(pl.col("day").max())
     result = runout.evaluate(scores, model=SAVED / "life", failures=log)
     # A running pump's life is known only where it has already outlasted the cap.
-    left, cap = pl.col("day").max().over("pump") - 1.0 * pl.col("day"), model.promise.cap
+    left, cap = pl.col("day").max().over("pump") - 1.0 * pl.col("day"), model.expected.cap
     has_failed = pl.col("pump").is_in(log["pump"].implode())
     errors = (pl.col("prediction") - left.clip(0, cap)).filter(left > 0, has_failed | (left >= cap))
     realised = result.summary["promise"]["metrics"]["mae"]["realised"]["value"]
