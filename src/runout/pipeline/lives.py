@@ -231,16 +231,16 @@ def read_lives(
     needed = {*sensors, *conditions, *spellings.values(), fleet.roles.target}
     needed |= plan.columns if plan else set()
     kept = reading.without({*reading.sensors, *reading.columns} - needed).to_dict()
-    intake = LifeSchema(kept, calendar, tuple(sensors), indicator, spellings, conditions, labels)
+    schema = LifeSchema(kept, calendar, tuple(sensors), indicator, spellings, conditions, labels)
     codes = codes_in({name: numbers[name] for name in (*sensors, *spellings.values())}, trust)
     had_logs = bool(failures or maintenance)
-    intake = replace(intake, had_logs=had_logs, signals=plan, codes=codes)
-    records = intake.records(replace(fleet, findings=tuple(findings)), events, all_failed)
+    schema = replace(schema, had_logs=had_logs, signals=plan, codes=codes)
+    records = schema.records(replace(fleet, findings=tuple(findings)), events, all_failed)
     if indicator and np.isnan(records.lives.values[:, -1]).all():
         raise InputError(f"--indicator '{indicator}' has no value in any row. Check its columns.")
     if np.isnan(records.lives.conditions).any(axis=1).all():
         raise InputError(f"No row has a value for all of {role} {listed(conditions)}.")
-    return intake, replace(records, signals=signals)
+    return schema, replace(records, signals=signals)
 
 
 def _varies(values: np.ndarray) -> bool:

@@ -1,6 +1,6 @@
 """Lifetimes and wear: life distributions, health indicators, degradation and replacement."""
 
-from runout.survival._augmentation import WearPaths, fit_wear_paths, generate_lives
+from runout.survival._augmentation import WearPaths, fit_wear_paths, generate_like, generate_lives
 from runout.survival._calibration import ErrorQuantiles, learn_error_quantiles
 from runout.survival._degradation import DegradationModel, Priors, fit_degradation, prior_names
 from runout.survival._expression import Expression
@@ -75,6 +75,7 @@ __all__ = [
     "fit_degradation",
     "fit_life_law",
     "fit_wear_paths",
+    "generate_like",
     "generate_lives",
     "hindsight_interval",
     "kaplan_meier",

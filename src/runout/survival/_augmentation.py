@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from runout.survival._histories import LifeHistories
+from runout.survival._lifetimes import Lifetimes, fit_life_law
 
 _BENDS = np.geomspace(0.2, 80, 73)
 _NEIGHBOURS = 15
@@ -96,3 +97,12 @@ def generate_lives(
     return LifeHistories(
         first, age, values, np.zeros((len(age), 0)), readings * gap, np.ones(count, bool)
     )
+
+
+def generate_like(lives: LifeHistories, paths: WearPaths, rows: int, seed: int) -> LifeHistories:
+    """About ``rows`` readings of lives as long as the fleet's, its running ones counted."""
+    law = fit_life_law(Lifetimes.of_histories(lives), "lognormal", steady=True)
+    stretch = float(np.clip(law.scale / np.exp(np.log(paths.length).mean()), 1, 2))
+    gap = max(lives.gap, paths.length.mean() / 20_000)
+    count = int(np.clip(rows * gap / paths.length.mean(), 40, 500))
+    return generate_lives(paths, count, gap, np.random.default_rng(seed), stretch)

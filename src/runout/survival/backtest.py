@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from runout.survival._histories import MASSES, LifeForecast, LifeHistories
+from runout.survival._histories import LEVELS, MASSES, LifeForecast, LifeHistories
 from runout.survival._lifetimes import LifeDistribution, Lifetimes, best_life_distribution
 from runout.survival._replacement import (
     ReplacementCosts,
@@ -66,6 +66,13 @@ class LifeFolds:
 def fleet_law(lives: LifeHistories) -> LifeDistribution:
     """The distribution of the fleet's lives, the running ones among them."""
     return best_life_distribution(Lifetimes.of_histories(lives))
+
+
+def foreseen_law(lives: LifeHistories, last: LifeForecast, horizon: float) -> LifeDistribution:
+    """The fleet's lives as the forecasts see them, where too few have ended to show it."""
+    ahead = last.quantiles[:, np.searchsorted(LEVELS, [0.1, 0.3, 0.5, 0.7, 0.9])]
+    ends = lives.age[lives.last, None] + np.minimum(ahead, horizon)
+    return best_life_distribution(Lifetimes.of(np.maximum(ends.ravel(), 1e-6 * horizon)))
 
 
 def gather_forecasts(held_out: OutOfFold, parts: list[LifeForecast]) -> LifeForecast:

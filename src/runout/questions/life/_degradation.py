@@ -19,21 +19,17 @@ from runout.questions.life._page_method import degradation_blocks
 from runout.questions.life.spec import LifeSpec
 from runout.survival import (
     LAWS,
-    LEVELS,
     DegradationModel,
     Expression,
-    LifeDistribution,
     LifeForecast,
     LifeHistories,
-    Lifetimes,
     ParticleFilterModel,
-    best_life_distribution,
     first_readings,
     fit_custom_law,
     fit_degradation,
     prior_names,
 )
-from runout.survival.backtest import FEWEST_FAILURES, fleet_law, gather_forecasts
+from runout.survival.backtest import FEWEST_FAILURES, fleet_law, foreseen_law, gather_forecasts
 from runout.validation.cross_validation import Learner, OutOfFold
 from runout.validation.splitter import NO_ROWS, Fold, Splitter
 
@@ -136,7 +132,7 @@ class FromDegradation(Question[LifeSpec, LifeData]):
             held_out,
             forecast,
             saved,
-            law=fleet_law(lives) if data.can_validate else _foreseen_law(lives, last, self.far),
+            law=fleet_law(lives) if data.can_validate else foreseen_law(lives, last, self.far),
             drivers=[{"source": self.indicator, "importance": 1.0, "share": 1.0}],
             findings=_cautions(lives, saved, data.can_validate),
             why=f"A failure threshold was given, so each unit's '{self.indicator}' is followed "
@@ -183,13 +179,6 @@ def _written_law(text: str, priors: set[str]) -> Callable[..., np.ndarray]:
             f"{listed(sorted(differing))}. Write each as --prior NAME=MEAN:DEVIATION."
         )
     return lambda age, **parameters: expression({_AGE: age, **parameters})
-
-
-def _foreseen_law(lives: LifeHistories, last: LifeForecast, horizon: float) -> LifeDistribution:
-    """The fleet's lives as the forecasts see them, where too few have ended to show it."""
-    ahead = last.quantiles[:, np.searchsorted(LEVELS, [0.1, 0.3, 0.5, 0.7, 0.9])]
-    ends = lives.age[lives.last, None] + np.minimum(ahead, horizon)
-    return best_life_distribution(Lifetimes.of(np.maximum(ends.ravel(), 1e-6 * horizon)))
 
 
 def _cautions(lives: LifeHistories, model: DegradationForecaster, is_judged: bool) -> list[Finding]:

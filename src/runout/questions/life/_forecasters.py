@@ -97,12 +97,12 @@ class RegressionForecaster:
         )
 
     def _each(self, lives: LifeHistories) -> list[tuple[LifeEnsemble, LifeHistories]]:
-        return [(panel, lives.noted_as(f"panel {k}")) for k, panel in enumerate(self.panels)]
+        return [(ensemble, lives.noted_as(f"panel {k}")) for k, ensemble in enumerate(self.panels)]
 
     def forecast(self, lives: LifeHistories, rows: np.ndarray) -> LifeForecast:
         def outputs(pair: tuple[LifeEnsemble, LifeHistories]) -> np.ndarray:
-            panel, own = pair
-            return panel.outputs(panel.features(own, rows))
+            ensemble, own = pair
+            return ensemble.outputs(ensemble.features(own, rows))
 
         each = parallel_map(outputs, self._each(lives))
         return self.from_outputs(np.mean(each, axis=0))
@@ -113,14 +113,16 @@ class RegressionForecaster:
 
     def attribution(self, lives: LifeHistories, rows: np.ndarray) -> Attribution:
         values, base = np.zeros((len(rows), 1 + len(self.places))), 0.0
-        for panel, own in self._each(lives):
-            x = panel.features(own, rows)
+        for ensemble, own in self._each(lives):
+            x = ensemble.features(own, rows)
             each = np.zeros(x.shape)
-            for member, weight in zip(panel.members, self.weights / len(self.panels), strict=True):
+            for member, weight in zip(
+                ensemble.members, self.weights / len(self.panels), strict=True
+            ):
                 if weight:
                     each[:, member.columns] += weight * member.contributions(x)[:, :, 0]
                     base += weight * member.base[0]
-            values += sum_by_source(each, panel.fusion.shares)
+            values += sum_by_source(each, ensemble.fusion.shares)
         return _attribution(rows, self.places, values, base)
 
     def reasons(self, lives: LifeHistories, rows: np.ndarray) -> np.ndarray:
@@ -128,17 +130,19 @@ class RegressionForecaster:
         return unit_reasons(attribution, pl.DataFrame(), none)
 
     def wear(self, lives: LifeHistories) -> np.ndarray:
-        panel, own = self._each(lives)[0]
-        return panel.fusion.wear(panel.fusion.signals(own))
+        ensemble, own = self._each(lives)[0]
+        return ensemble.fusion.wear(ensemble.fusion.signals(own))
 
     def details(self, lives: LifeHistories, rows: np.ndarray) -> dict[str, np.ndarray]:
-        panel, as_seen = self._each(lives)[0]
+        ensemble, as_seen = self._each(lives)[0]
         first = first_values(lives.age, lives.offsets, lives.memory["first age"])[rows]
         # The early level is the unit's own baseline, which a record begun in mid-life lacks.
-        is_late = first > EARLY_SHARE * panel.typical_life
+        is_late = first > EARLY_SHARE * ensemble.typical_life
         details = _history(lives, rows, self.wear(lives), is_late)
-        for library in (member for member in panel.members if isinstance(member, SimilarityModel)):
-            nearest = library.nearest(panel.features(as_seen, rows))[0][:, :_NEAREST_SHOWN]
+        for library in (
+            member for member in ensemble.members if isinstance(member, SimilarityModel)
+        ):
+            nearest = library.nearest(ensemble.features(as_seen, rows))[0][:, :_NEAREST_SHOWN]
             names = ["; ".join(library.names[life] for life in own) for own in nearest]
             details["similar_to"] = np.array(names, object)
         return details

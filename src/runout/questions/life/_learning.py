@@ -18,11 +18,8 @@ from runout.questions.life._forecasters import LifeEnsemble, RegressionForecaste
 from runout.series.windows import Lookback
 from runout.survival import (
     LifeHistories,
-    Lifetimes,
     SimilarityModel,
-    WearPaths,
-    fit_life_law,
-    generate_lives,
+    generate_like,
     learn_error_quantiles,
     learn_fusion,
 )
@@ -34,12 +31,12 @@ _MOST_ROWS = 60_000
 _MOST_ROWS_TO_BOOST = 12_000
 _GENERATED_ROWS = 100_000
 _IMPORTANCE = (1.0, 0.15)  # of the capped life, and of the log of the whole
-_LONGER = 2  # generated histories can be learned from for longer without learning them by heart
+_LONGER = 2  # times the steps: with generated histories, a net overfits later
 _SHARPNESS = 4  # a member's weight falls with this power of its held-out squared error
 
 
 def choose_members(asked: Sequence[str], failures: int, *, generate: bool) -> tuple[str, ...]:
-    """A few lives can only teach what one indicator means; many can teach every component."""
+    """Few failures are enough only for a model of the one health indicator."""
     usual = ("indicator", "net") if failures < FEW_FAILURES else ("net", "boosting")
     names = tuple(dict.fromkeys(asked)) or usual
     if networks := [name for name in names if name in CELLS]:
@@ -89,13 +86,14 @@ class EnsembleLearner(Learner[LifeEnsemble, np.ndarray]):
             width = 1 if kind == "indicator" else signals.values.shape[1]
             own = x[:, : wear_feature_count(width)]
             if name != kind:
-                made = _generated(lives, paths.along(np.eye(signals.values.shape[1], width)), seed)
+                shown = paths.along(np.eye(signals.values.shape[1], width))
+                made = generate_like(lives, shown, _GENERATED_ROWS, seed)
                 picks = made.checkpoints(_GENERATED_ROWS)
                 own = np.vstack([own, wear_features(made, picks, typical)])
                 both = np.vstack([y, self.targets(made.remaining[picks])])
                 members.append(fit_mlp(own, both, seed, _IMPORTANCE, _LONGER * steps))
             elif kind in CELLS:
-                # No life is spared to stop early by: they are few, and the steps are set by them.
+                # Lives are too few to hold one out for early stopping; their count sets steps.
                 plan = NetworkOptions(steps=steps, patience=None)
                 layout = wear_sequence_layout(width)
                 members.append(NetworkMember.learn(x, y, layout, kind, seed=seed, plan=plan))
@@ -164,14 +162,6 @@ class EnsembleLearner(Learner[LifeEnsemble, np.ndarray]):
         last = np.searchsorted(rows, lives.last)
         beyond = np.exp(net.output(x[last])[:, 1]) - self.shift - remaining[last]
         return remaining + is_open * beyond.clip(0, 2 * lives.end.max())[owner]
-
-
-def _generated(lives: LifeHistories, paths: WearPaths, seed: int) -> LifeHistories:
-    law = fit_life_law(Lifetimes.of_histories(lives), "lognormal", steady=True)
-    stretch = float(np.clip(law.scale / np.exp(np.log(paths.length).mean()), 1, 2))
-    gap = max(lives.gap, paths.length.mean() / 20_000)
-    count = int(np.clip(_GENERATED_ROWS * gap / paths.length.mean(), 40, 500))
-    return generate_lives(paths, count, gap, np.random.default_rng(seed), stretch)
 
 
 def _boosted(x: np.ndarray, y: np.ndarray, seed: int) -> Member:
