@@ -71,6 +71,8 @@ def show_result(result: "Result", folder: Path) -> None:
         )
     if page.action:
         print_line(f"Action: {page.action}")
+    for assumption in page.assumptions:
+        print_line(f"Assumed: {assumption}")
     print_line()
     width = max((len(figure.label) for figure in page.figures), default=0)
     for figure in page.figures:
@@ -81,7 +83,8 @@ def show_result(result: "Result", folder: Path) -> None:
         print_line("\n", ("Strongest drivers", "bold"))
         for driver in result.drivers[:_MOST_DRIVERS]:
             print_line(f"  {driver.get('description', driver['source'])}")
-    _show_findings(result.findings, _MOST_FINDINGS)
+    others = [each for each in result.findings if each.message not in page.assumptions]
+    _show_findings(others, _MOST_FINDINGS)
     print_line("\nReport: ", (str(folder / "report.html"), "bold"))
 
 

@@ -239,7 +239,7 @@ class KeyFigure:
 
 @dataclass(frozen=True)
 class Page:
-    """A whole report. Everything before ``sections`` is its first screen."""
+    """A whole report. All but its ``sections`` and its ``command`` is its first screen."""
 
     title: str
     answer: str
@@ -249,3 +249,4 @@ class Page:
     figures: Sequence[KeyFigure] = ()
     sections: Sequence[Section] = ()
     command: str = ""  # repeats the run
+    assumptions: Sequence[str] = ()  # sentences that the first screen shows under the action

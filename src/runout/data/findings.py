@@ -18,6 +18,11 @@ class GarbledCells(Finding):
     """A finding of unreadable cells that are not a logger's usual words for no reading."""
 
 
+@dataclass(frozen=True)
+class Assumption(Finding):
+    """A guess that the answer depends on, which the first screen therefore states."""
+
+
 def condense_findings(findings: Iterable[Finding]) -> list[Finding]:
     """Keep the first finding of each kind, with a count of the others."""
     by_kind: dict[str, list[Finding]] = {}

@@ -4,6 +4,7 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
+from runout.data.findings import Assumption
 from runout.data.parallel import limit_threads, report_progress, single_threaded_blas, use_cluster
 from runout.pipeline.large.learning import prepare_within_memory
 from runout.pipeline.model import Model
@@ -43,6 +44,8 @@ def report_study(question: Question, evaluation: Evaluation) -> Result:
         reference = None if inputs is None else DriftReference.learn(inputs)
         expected = state.expected_metrics(spec, plain(evaluation.metrics), decision or {}, summary)
         model = Model(spec.question, state, reference, expected)
+    assumed = (each.message for each in evaluation.findings if isinstance(each, Assumption))
+    page = replace(page, assumptions=tuple(dict.fromkeys([*page.assumptions, *assumed])))
     return Result(
         spec=spec,
         page=replace(page, verdict=evaluation.verdict, sections=sections, command=spec.command()),
