@@ -12,4 +12,6 @@ def assert_as_saved(table, path):
         pl.read_csv(source, try_parse_dates=True, infer_schema_length=None)
         for source in (io.StringIO(table.write_csv()), path)
     )
+    if "status" not in expected.columns:  # it came after format 1
+        found = found.drop("status", strict=False)
     assert_frame_equal(found, expected, rel_tol=1e-5, check_dtypes=False)

@@ -53,7 +53,8 @@ def test_a_plain_model_is_scored_whole_even_if_its_inputs_may_be_large(tmp_path,
     monkeypatch.setattr(Model, "spec_class", LargeSpec)
     (table := pl.DataFrame({"x": range(10)})).write_parquet(file := tmp_path / "units.parquet")
     with pytest.warns(UserWarning, match="Scored in one piece"):
-        assert score(Model("plain", PlainModel()), file, rows_at_once=2).equals(table)
+        scores = score(Model("plain", PlainModel()), file, rows_at_once=2)
+    assert scores.equals(table.with_columns(status=pl.lit("ok")))
 
 
 def test_a_plain_model_cannot_be_watched_or_explained(monkeypatch):

@@ -1,6 +1,7 @@
 """Formatting numbers for reports and messages."""
 
 import math
+from collections.abc import Collection
 
 
 def number(value: float, digits: int = 3) -> str:
@@ -12,6 +13,14 @@ def number(value: float, digits: int = 3) -> str:
     decimals = max(digits - 1 - math.floor(math.log10(abs(value) or 1)), 0)
     text = f"{value:,.{decimals}f}"
     return text.rstrip("0").rstrip(".") if "." in text else text
+
+
+def distinct_numbers(values: Collection[float]) -> list[str]:
+    """With four digits, or as many more as it takes to tell unequal values apart."""
+    for digits in range(4, 17):
+        if len(set(texts := [number(value, digits) for value in values])) == len(set(values)):
+            break
+    return texts
 
 
 def percent(share: float) -> str:

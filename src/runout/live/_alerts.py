@@ -1,4 +1,4 @@
-"""Alert episodes, each logged once: a machine in alarm, a silent machine, or drifting inputs."""
+"""Alert episodes, each logged once: a machine in alarm, silent or with faulty inputs, or drift."""
 
 import json
 import uuid
@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from runout.data.findings import Finding
@@ -14,7 +15,8 @@ from runout.live._machine import MachineState
 from runout.live._readings import LONE_MACHINE
 from runout.live._scorer import ScoredReadings
 from runout.live._state import WatchState, utc_timestamp
-from runout.pipeline.stream import Follower
+from runout.pipeline.status import CHECK_DATA, STATUS
+from runout.pipeline.stream import QUIET_READINGS, Follower
 from runout.schema.drift.recent import WINDOW
 
 ALARM, SILENT = "alarm", "silent"
@@ -50,27 +52,39 @@ class AlertLog:
         self.news: list[str] = []  # messages to print after the commit
 
     def follow(self, scored: ScoredReadings, table: pl.DataFrame) -> None:
-        """Open and close alarm episodes. ``table`` holds the scores as they are logged."""
-        times, alarms = scored.times.tolist(), scored.alarm.tolist()
-        renewals, calm = scored.is_renewed.tolist(), self._follower.calm
-        concerned = [m for m in scored.machines if (ALARM, m[0]) in self._open or any(alarms[m[1]])]
-        keys = {row: (ALARM, name) for name, own in concerned for row in range(own.start, own.stop)}
+        """Open and close each machine's episodes. ``table`` holds the scores as they are logged."""
+        calm = self._follower.calm
+        self._follow(ALARM, scored.alarm, calm, scored, table)
+        self._follow(
+            CHECK_DATA, scored.is_unjudged, QUIET_READINGS * self._follower.step, scored, table
+        )
+
+    def _follow(
+        self, kind: str, flags: np.ndarray, calm: float, scored: ScoredReadings, table: pl.DataFrame
+    ) -> None:
+        times, alarms, renewals = scored.times.tolist(), flags.tolist(), scored.is_renewed.tolist()
+        concerned = [m for m in scored.machines if (kind, m[0]) in self._open or any(alarms[m[1]])]
+        keys = {row: (kind, name) for name, own in concerned for row in range(own.start, own.stop)}
         for row in sorted(keys, key=times.__getitem__):
             episode = self._open.get(keys[row])
-            is_calm = episode and not alarms[row] and times[row] - episode.last_seen >= calm
+            is_clear = not (alarms[row] or scored.is_unjudged[row])  # no evidence ends no alarm
+            is_calm = episode and is_clear and times[row] - episode.last_seen >= calm
             if is_calm or (episode and renewals[row]):
                 self._close(keys[row])
             if alarms[row]:
-                episode = self._open.get(keys[row]) or self._raise(table.row(row, named=True))
+                episode = self._open.get(keys[row]) or self._raise(kind, table.row(row, named=True))
                 episode.last_seen = times[row]
         for name, _ in concerned:
-            if episode := self._open.get((ALARM, name)):
+            if episode := self._open.get((kind, name)):
                 self._touch(episode)
 
-    def _raise(self, scores: dict[str, Any]) -> _Episode:
+    def _raise(self, kind: str, scores: dict[str, Any]) -> _Episode:
         name, time = scores.pop("machine"), scores.pop("time")
-        text = f"{_called(scores.get('unit') or name)} {self._follower.words(scores)}."
-        return self._log(ALARM, text, machine=name, time=time, scores=scores)
+        words = (
+            self._follower.words(scores) if kind == ALARM else f"cannot be judged: {scores[STATUS]}"
+        )
+        text = f"{_called(scores.get('unit') or name)} {words}."
+        return self._log(kind, text, machine=name, time=time, scores=scores)
 
     def heard_from(self, name: str) -> None:
         if (SILENT, name) in self._open:
@@ -101,7 +115,10 @@ class AlertLog:
                     episode.last_seen = readings
                     self._touch(episode)
         for (kind, name), episode in list(self._open.items()):
-            if kind not in (ALARM, SILENT) and readings - episode.last_seen >= _SOUND_READINGS:
+            if (
+                kind not in (ALARM, SILENT, CHECK_DATA)
+                and readings - episode.last_seen >= _SOUND_READINGS
+            ):
                 self._close((kind, name))
 
     def close_all(self) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 
 from runout.live._alerts import ALARM, SILENT, alert_reasons
 from runout.live._state import connect
+from runout.pipeline.status import CHECK_DATA, STATUS
 
 _MOST_MACHINES, _MOST_ALERTS = 300, 100
 _ALERT = ("id", "kind", "machine", "input", "time", "logged_at", "closed_at", "text")
@@ -33,7 +34,8 @@ def fleet_overview(path: Path, search: str = "") -> dict[str, Any]:
             row[0]: json.loads(row[1]) for row in database.execute("SELECT * FROM settings")
         }
         query = "SELECT machine, kind FROM alerts WHERE closed_at IS NULL AND machine IS NOT NULL"
-        states = dict(map(tuple, database.execute(f"{query} ORDER BY kind = '{SILENT}'")))
+        order = f"ORDER BY kind = '{SILENT}', kind = '{ALARM}'"  # of a machine's, the last counts
+        states = dict(map(tuple, database.execute(f"{query} {order}")))
         about, rows = settings["about"], database.execute("SELECT name, facts FROM machines")
         machines = [_machine(name, json.loads(facts), states, about) for name, facts in rows]
         alerts = query_alerts(
@@ -44,10 +46,13 @@ def fleet_overview(path: Path, search: str = "") -> dict[str, Any]:
         query = "SELECT destination, count(*) AS alerts, max(error) AS error FROM deliveries"
         waiting = database.execute(f"{query} WHERE delivered_at IS NULL GROUP BY destination")
         undelivered = list(map(dict, waiting))
-    sign, rank = 1 if about["falls_with_risk"] else -1, {ALARM: 0, SILENT: 1, "normal": 2}
+    sign, rank = (
+        1 if about["falls_with_risk"] else -1,
+        {ALARM: 0, SILENT: 1, CHECK_DATA: 2, "normal": 3},
+    )
     found = [machine for machine in machines if search.casefold() in machine["name"].casefold()]
     found.sort(
-        key=lambda m: (rank.get(m["state"], 3), m["value"] is None, sign * (m["value"] or 0))
+        key=lambda m: (rank.get(m["state"], 4), m["value"] is None, sign * (m["value"] or 0))
     )
     return {
         **about,
@@ -72,7 +77,7 @@ def _machine(name: str, facts: dict, states: dict[str, str], about: dict) -> dic
         "state": action if action in about["ended"] else states.get(name, "normal"),
         "value": scores.get(about["headline"]),
         "scores": {key: cell for key, cell in scores.items() if not key.startswith("reason_")},
-        "reasons": alert_reasons(scores),
+        "reasons": [scores[STATUS]] if action == CHECK_DATA else alert_reasons(scores),
         "trail": facts["trail"],
         "seconds_since_heard": facts["heard"] and time.time() - facts["heard"],
     }

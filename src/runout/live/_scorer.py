@@ -24,7 +24,8 @@ from runout.live._machine import (
 )
 from runout.live._readings import ReadingBatch
 from runout.pipeline.model import Model
-from runout.pipeline.stream import Follower
+from runout.pipeline.status import CHECK_DATA, with_status
+from runout.pipeline.stream import Follower, ScoredBatch
 from runout.read import Source
 from runout.schema.fleet import reread_fleet
 from runout.series.filter_state import FilterState
@@ -52,6 +53,7 @@ class ScoredReadings:
     places: np.ndarray
     alarm: np.ndarray
     is_renewed: np.ndarray
+    is_unjudged: np.ndarray  # its action is `check data`
     machines: list[tuple[str, slice]]
     cautions: Callable[[], list[Finding]]
 
@@ -200,6 +202,7 @@ class StreamScorer:
         wanted = np.zeros(len(origin), dtype=bool)
         wanted[fleet.traces.offsets[1:] - 1] = not is_behind
         advance = self.follower.advance(fleet, memory, wanted)
+        scores, is_unjudged = self._with_status(advance, memory)
 
         notes = memory.notes_on(advance.kept)
         self.layout |= {key: values.shape[1] for key, values in notes.items()}
@@ -217,14 +220,26 @@ class StreamScorer:
                 pl.Series("machine", names).gather(fleet.machines[samples]),
                 whole_times_as_int(fleet.stamps(times)).alias("time"),
                 *self._labels(fleet, samples),
-                *advance.scores,
+                *scores,
             ]
         )
         spans = zip(names, _by_machine(fleet, samples), strict=True)
         scored = [(name, own) for name, own in spans if own.stop > own.start]
-        flags = (advance.alarm, advance.is_renewed)
+        flags = (advance.alarm & ~is_unjudged, advance.is_renewed, is_unjudged)
         places = readings.places[origin[samples]]
         return [ScoredReadings(table, times, places, *flags, scored, advance.cautions)]
+
+    def _with_status(
+        self, batch: ScoredBatch, memory: FilterState
+    ) -> tuple[pl.DataFrame, np.ndarray]:
+        """The scores, and a mask of ``check data``. Repeats are counted across batches."""
+        checks, evidence, repeats = self.model.checks, batch.evidence, None
+        if checks and evidence and checks.counts_repeats(evidence.sample):
+            own, shape = memory["repeats"], (len(evidence.sample), len(checks.names))
+            repeats = own.keep(checks.repeats(evidence.sample, own.recall(np.full(shape, -1))))
+        scores = with_status(batch.scores, self.model.state.status_rule, checks, evidence, repeats)
+        actions = scores.get_column("action", default=scores["status"].clear(scores.height))
+        return scores, actions.eq_missing(CHECK_DATA).to_numpy()
 
     def _notes(self, tails: list[RecentReadings]) -> dict[str, np.ndarray]:
         """The filters' saved state, with zeros for filters that a machine has not run yet."""

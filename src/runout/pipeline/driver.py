@@ -13,6 +13,7 @@ from runout.pipeline.result import Result
 from runout.pipeline.spec import Spec
 from runout.pipeline.study_file import read_study
 from runout.schema.drift.reference import DriftReference
+from runout.schema.status import InputChecks
 from runout.store.files import plain
 from runout.validation.cross_validation import cross_validate
 
@@ -43,7 +44,8 @@ def report_study(question: Question, evaluation: Evaluation) -> Result:
     if state is not None:
         reference = None if inputs is None else DriftReference.learn(inputs)
         expected = state.expected_metrics(spec, plain(evaluation.metrics), decision or {}, summary)
-        model = Model(spec.question, state, reference, expected)
+        checks = evaluation.input_checks or (InputChecks.learn(inputs) if inputs else None)
+        model = Model(spec.question, state, reference, expected, input_checks=checks)
     assumed = (each.message for each in evaluation.findings if isinstance(each, Assumption))
     page = replace(page, assumptions=tuple(dict.fromkeys([*page.assumptions, *assumed])))
     return Result(

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from runout.data.errors import InputError
 from runout.data.findings import Finding
 from runout.pipeline.expected import ExpectedMetrics
+from runout.pipeline.status import StatusRule
 from runout.schema.partition import CannotPartition
 
 if TYPE_CHECKING:
@@ -28,6 +29,8 @@ class FittedModel(ABC):
     explanations and cannot be watched.
     """
 
+    status_rule: ClassVar[StatusRule] = StatusRule()
+
     @property
     @abstractmethod
     def needs(self) -> list[InputTable]:
@@ -35,7 +38,11 @@ class FittedModel(ABC):
 
     @abstractmethod
     def score(self, inputs: Inputs) -> tuple[pl.DataFrame, list[Finding]]:
-        """The scores, and what was noticed in the inputs."""
+        """The scores, and what was noticed in the inputs.
+
+        Leave what each score rests on in ``inputs.evidence``. That is not needed where
+        ``inputs.seen`` has a row per score. With neither, every status is ``ok``.
+        """
 
     def explain(self, inputs: Inputs) -> pl.DataFrame:
         """A column per source. With ``base`` they add up to ``output``."""

@@ -17,11 +17,13 @@ from runout.pipeline.attachments.fleet import reread_recorded_fleet
 from runout.pipeline.attachments.signals import SignalPlan, SignalTable
 from runout.pipeline.spec import Inputs
 from runout.read import Source, find_column, match_names
+from runout.schema.drift.sample import InputSample
 from runout.schema.error_codes import Codes, codes_in, without_codes
 from runout.schema.fleet import FleetSchema
 from runout.schema.input_schema import with_training_options
 from runout.schema.lives.cutting import LifeClock, LifeEvent, LifeSpans, logged_events
 from runout.schema.lives.leaks import leaking_sensors
+from runout.schema.status import Evidence
 from runout.survival import Expression, LifeHistories, ended_at_threshold
 
 _ZERO_CELSIUS = 273.15
@@ -119,6 +121,19 @@ class LifeSchema:
             fleet, self.calendar.cut(fleet, events, all_failed), values, conditions
         )
         return replace(records, findings=(*records.findings, *findings))
+
+    def evidence(self, records: FleetLives, rows: np.ndarray) -> Evidence:
+        """Of scores at these rows of the lives. An indicator is expected to reach its threshold."""
+        used = {*self.sensors, *self.conditions, *self.spellings.values()}
+        sample = InputSample.of_fleet(records.fleet, used)
+        sample = replace(sample, columns=without_codes(sample.columns, self.codes, []))
+        expected = {}
+        if self.crossing:
+            start, threshold = self.crossing
+            low, high = sorted((start, 2 * threshold - start))
+            way = (low, high) if self.indicator in self.spellings else (-np.inf, np.inf)
+            expected = dict.fromkeys(self.spellings.values(), way)
+        return Evidence(sample, records.samples[rows], expected=expected)
 
     def _condition(self, fleet: Fleet, columns: dict[str, np.ndarray], name: str) -> np.ndarray:
         if name not in self.labels:

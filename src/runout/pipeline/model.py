@@ -3,6 +3,7 @@
 import os
 import warnings
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +16,10 @@ from runout.pipeline.expected import ExpectedMetrics
 from runout.pipeline.fitted import FittedModel
 from runout.pipeline.registry import QUESTIONS, module_of
 from runout.pipeline.spec import Inputs, Spec
+from runout.pipeline.status import with_status
 from runout.schema.drift.reference import DriftReference
 from runout.schema.drift.sample import InputSample
+from runout.schema.status import Evidence, InputChecks
 from runout.store.archive import Archive, write_archive
 from runout.store.files import staged
 
@@ -63,6 +66,14 @@ class Model:
     drift_reference: DriftReference | None = None  # what the inputs were like in training
     expected: ExpectedMetrics | None = None
     fingerprint: str | None = None  # by which watches knew it, if it was saved in an older format
+    input_checks: InputChecks | None = None
+
+    @cached_property
+    def checks(self) -> InputChecks | None:
+        """What gives each row its status. A model of format 1 has only its ranges to go by."""
+        if self.input_checks or not self.drift_reference:
+            return self.input_checks
+        return InputChecks.of_reference(self.drift_reference)
 
     @property
     def spec_class(self) -> type[Spec]:
@@ -86,7 +97,8 @@ class Model:
         Returns
         -------
         polars.DataFrame
-            A row per unit, in the order of the input.
+            A row per unit, in the order of the input. Its ``status`` is ``ok``, or says what is
+            wrong with its inputs; the action is then ``check data``, unless an alarm stands.
         """
         scores, findings = self.score_with_findings(main, **inputs)
         for finding in findings:
@@ -122,7 +134,11 @@ class Model:
     ) -> tuple[pl.DataFrame, list[Finding], InputSample | None]:
         """For callers that score in parts: the inputs are returned, not judged for drift."""
         sources = self.inputs(main, inputs)
-        return *self.state.score(sources), sources.seen
+        scores, findings = self.state.score(sources)
+        seen, evidence = sources.seen, sources.evidence
+        if evidence is None and seen and seen.machines is None and len(seen) == scores.height:
+            evidence = Evidence(seen)
+        return with_status(scores, self.state.status_rule, self.checks, evidence), findings, seen
 
     def explain(self, main: Any = None, /, **inputs: Any) -> pl.DataFrame:
         """Share each score out among the inputs that led to it.

@@ -12,6 +12,7 @@ from runout.pipeline.fitted import FittedModel
 from runout.pipeline.spec import Spec
 from runout.schema.drift.sample import InputSample
 from runout.schema.partition import CannotPartition
+from runout.schema.status import InputChecks
 from runout.validation.cross_validation import Learner, OutOfFold
 from runout.validation.splitter import Splitter
 from runout.validation.verdict import Judgement
@@ -36,6 +37,7 @@ class Evaluation:
     tables: Mapping[str, pl.DataFrame] = field(default_factory=dict)
     model: FittedModel | None = None
     training_inputs: InputSample | None = None  # later inputs are compared with these for drift
+    input_checks: InputChecks | None = None  # by default learned from those, and all inputs matter
 
     @property
     def verdict(self) -> Verdict | None:

@@ -19,6 +19,7 @@ from runout.pipeline.traits import FormHints, LargeInputs
 
 if TYPE_CHECKING:
     from runout.schema.drift.sample import InputSample
+    from runout.schema.status import Evidence
 
 IN_MEMORY = "<data frame>"
 _REMEDIES = {
@@ -112,6 +113,7 @@ class Inputs(dict[str, Any]):
 
     options = ReadOptions()
     seen: "InputSample | None" = None  # left by the scorer: what it read, to be judged for drift
+    evidence: "Evidence | None" = None  # likewise: what each score rests on, for its status
 
 
 @dataclass(frozen=True)

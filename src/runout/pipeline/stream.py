@@ -19,6 +19,7 @@ from runout.data.fleet import Fleet
 from runout.data.traces import Traces
 from runout.read import Source, read_table
 from runout.schema.fleet import FleetSchema
+from runout.schema.status import Evidence
 from runout.series.filter_state import FilterState
 
 Content = TypeVar("Content")
@@ -37,6 +38,7 @@ class ScoredBatch:
     is_renewed: np.ndarray  # it is down or newly replaced, so any episode is over
     kept: np.ndarray  # per sample of the fleet: the next batch needs it
     cautions: Callable[[], list[Finding]]  # too slow to ask of every batch
+    evidence: Evidence | None = None  # its sample has a row per sample of the fleet
 
 
 @dataclass

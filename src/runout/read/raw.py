@@ -24,6 +24,7 @@ class ReadHints:
     headerless: bool = False  # none of them had one
     commas: bool = False  # they had decimal commas
     compact: bool = False  # hold repetitive text as Categorical
+    blank_rows: bool = False  # a line of empty cells is a row, as in a table to score
 
     def wants_text(self, name: str) -> bool:
         """Whether a column is taken for ids or labels, whatever its cells."""

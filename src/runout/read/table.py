@@ -76,16 +76,18 @@ def read_table(
     text_columns: Sequence[str] = (),
     time_columns: Sequence[str] = (),
     learned: TableSchema | None = None,
+    blank_rows: bool = False,
 ) -> Table:
     """Read a path, folder, glob, ``-`` or data frame; the files of one source are stacked.
 
     ``text_columns`` are read as ids. ``time_columns`` must be times or running numbers: serial
     dates are converted there and ambiguous dates refused. Names that the table lacks are passed
-    over. ``learned``, the ``form`` of an earlier table, makes its columns come out alike.
+    over. ``learned``, the ``form`` of an earlier table, makes its columns come out alike. With
+    ``blank_rows``, a line of empty cells is a row.
     """
     forms = [learned] if learned else []
     hints = hints_from(forms, named=[*text_columns, *time_columns], text=text_columns)
-    raw = load_alike(source, options, hints)
+    raw = load_alike(source, options, replace(hints, blank_rows=blank_rows))
     if learned:
         raw.spell_as(list(learned.types))
     demands: dict[str, Demand] = {}

@@ -45,6 +45,11 @@ def _quality_inputs(old: Fields) -> Fields:
     return {"inputs": Node("schema.model_inputs", kept | {"selected": old["admission"]})}
 
 
+@TO_FORMAT_2.reshape("study.model", adds=["input_checks"])
+def _no_input_checks(old: Fields) -> Fields:
+    return {"input_checks": None}
+
+
 MIGRATIONS = (TO_FORMAT_2,)  # the first takes format 1
 FORMAT_VERSION = len(MIGRATIONS) + 1
 

@@ -87,6 +87,14 @@ class Attachments:
         joined = pl.select(lacks=pl.concat_str(words, separator="; ", ignore_nulls=True))
         return [joined["lacks"].replace("", None)]
 
+    def lacking_needed(self, units: Units) -> dict[str, np.ndarray]:
+        """Masks of the units without a map, picture or recording that training hardly lacked."""
+        return {
+            f"{name} is missing": ~present
+            for (kind, name), present in self.presence(units).items()
+            if kind not in self.optional
+        }
+
     def lacking_findings(self, units: Units) -> list[Finding]:
         """For scoring: how many units went without each input."""
         findings = []

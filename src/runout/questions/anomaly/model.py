@@ -18,6 +18,7 @@ from runout.pipeline.fitted import FittedModel
 from runout.pipeline.large.partitions import by_machine, by_unit
 from runout.pipeline.needs import InputTable, fleet_table, unit_tables
 from runout.pipeline.spec import Inputs, Spec
+from runout.pipeline.status import StatusRule
 from runout.pipeline.stream import Follower
 from runout.questions.anomaly._inputs import AnomalySchema
 from runout.questions.anomaly._scored import (
@@ -28,6 +29,7 @@ from runout.questions.anomaly._scored import (
     scoring_findings,
 )
 from runout.schema.partition import PartitionSpec
+from runout.schema.status import Evidence
 
 
 @saved("anomaly.model")
@@ -35,6 +37,8 @@ from runout.schema.partition import PartitionSpec
 class AnomalyModel(FittedModel):
     schema: AnomalySchema
     monitor: Monitor
+
+    status_rule = StatusRule(allows_far=True)
 
     @property
     def needs(self) -> list[InputTable]:
@@ -50,7 +54,10 @@ class AnomalyModel(FittedModel):
         scored = ScoredData.of(self.monitor, data)
         findings = [*data.findings, *scoring_findings(scored)]
         if inputs.get("per_event"):
-            return events_table(scored, find_events(scored, scored.alarm)), findings
+            events = find_events(scored, scored.alarm)
+            inputs.evidence = Evidence(inputs.seen, np.array([each.peak for each in events], int))
+            return events_table(scored, events), findings
+        inputs.evidence = Evidence(inputs.seen, np.argsort(data.rows, kind="stable"))
         return in_input_order(data, scored.frame()), findings
 
     def explain(self, inputs: Inputs) -> pl.DataFrame:

@@ -18,6 +18,7 @@ from runout.questions.anomaly._scored import ScoredData, scoring_findings
 from runout.read import TableSchema
 from runout.schema.fleet import FleetSchema
 from runout.schema.input_schema import InputSchema
+from runout.schema.status import Evidence
 from runout.series.filter_state import FilterState
 
 if TYPE_CHECKING:
@@ -61,6 +62,7 @@ class AnomalyFollower(Follower):
             np.zeros(is_new.sum(), dtype=bool),
             kept,
             lambda: scoring_findings(scored),
+            Evidence(data.sample, np.flatnonzero(is_new)),
         )
 
     def _sensor_data(self, fleet: Fleet, memory: FilterState) -> SensorData:

@@ -21,6 +21,7 @@ from runout.data.content import (
 from runout.data.formatting import counted, number, percent
 from runout.pipeline.lives import FleetLives
 from runout.pipeline.question import Evaluation
+from runout.pipeline.status import CHECK_DATA
 from runout.questions.diagnose._wear_model import MaintenanceModel
 from runout.report.sections.skill import BASELINE_WORDS, gain_words
 from runout.validation.verdict import Judgement
@@ -48,7 +49,7 @@ def wear_page(evaluation: WearEvaluation) -> Page:
     running = (
         evaluation.tables["predictions"]
         .with_columns(pl.Series("\0name", names))
-        .filter(pl.col("action").is_in(model.actions))
+        .filter(pl.col("action").is_in([*model.actions, CHECK_DATA]))
         .sort("remaining", maintain_order=True)
     )
     rates = {rule: number(rate) for rule, rate in evaluation.rates.items()}
@@ -89,10 +90,11 @@ def wear_page(evaluation: WearEvaluation) -> Page:
 
 def _action(running: pl.DataFrame) -> str:
     words = []
-    for action in ("replace", "repair", "inspect"):
+    for action in ("replace", "repair", "inspect", CHECK_DATA):
         if names := running.filter(pl.col("action") == action)["\0name"].to_list():
             rest = f" and {len(names) - 5} more" * (len(names) > 5)
-            words.append(f"{action.capitalize()} {', '.join(names[:5])}{rest}.")
+            verb = "Check the data of" if action == CHECK_DATA else action.capitalize()
+            words.append(f"{verb} {', '.join(names[:5])}{rest}.")
     if calm := int((running["action"] == "run").sum()):
         words.append(f"Let {counted(calm, 'machine')} run.")
     return (

@@ -15,11 +15,12 @@ from runout.data.roles import LifeRoles
 from runout.pipeline.lives import FleetLives, read_lives
 from runout.pipeline.options import failure_option
 from runout.pipeline.question import Question
+from runout.pipeline.status import with_status
 from runout.questions.diagnose._page_wear import WearEvaluation, wear_page
 from runout.questions.diagnose._wear_model import MaintenanceModel
 from runout.questions.diagnose.spec import DiagnoseSpec
-from runout.schema.drift.sample import InputSample
 from runout.schema.fleet import read_fleet
+from runout.schema.status import InputChecks
 from runout.survival import LifeHistories
 from runout.validation.cross_validation import Learner, OutOfFold
 from runout.validation.splits import assign_folds, plain_folds
@@ -116,7 +117,10 @@ class FromWear(Question[DiagnoseSpec, FleetLives]):
         )
         report_progress("Simulating")
         simulated = fit.cost_rates(pomdp, policy, costs, self.spec.seed)
-        findings, table = list(data.findings), model.table(data)
+        findings, evidence = list(data.findings), self.schema.evidence(data, data.latest)
+        drivers = _drivers(model)
+        checks = InputChecks.learn(evidence.sample, {d["source"]: abs(d["shift"]) for d in drivers})
+        table = with_status(model.table(data), model.status_rule, checks, evidence)
         if not costs.run and simulated.at_interval > _APART * rates["fixed_interval"]:
             message = (
                 "Lives vary more in the model than in the records, so the simulation is hard on "
@@ -139,11 +143,12 @@ class FromWear(Question[DiagnoseSpec, FleetLives]):
                 ),
             },
             decision={"costs": costs, "actions": actions},
-            drivers=_drivers(model),
+            drivers=drivers,
             findings=findings,
             tables={"predictions": table},
             model=model,
-            training_inputs=InputSample.of_fleet(data.fleet, self.schema.sensors),
+            training_inputs=evidence.sample,
+            input_checks=checks,
             records=data,
             discount=pomdp.discount,
             simulated=simulated,

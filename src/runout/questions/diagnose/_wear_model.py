@@ -15,7 +15,7 @@ from runout.pipeline.fitted import FittedModel
 from runout.pipeline.lives import FleetLives, LifeSchema
 from runout.pipeline.needs import InputTable, fleet_table, log_columns
 from runout.pipeline.spec import Inputs
-from runout.schema.drift.sample import InputSample
+from runout.pipeline.status import StatusRule
 
 _SHIFT = 1.0  # of a sensor's noise: a smaller change is no reason
 
@@ -29,6 +29,12 @@ class MaintenanceModel(FittedModel):
     policy: PomdpPolicy
     actions: tuple[str, ...]
     verdict: str | None
+
+    status_rule = StatusRule(
+        ("inspect", "repair", "replace"),
+        ("failed", "replaced"),
+        ("prediction", "probability*", "remaining"),
+    )
 
     @property
     def needs(self) -> list[InputTable]:
@@ -60,7 +66,8 @@ class MaintenanceModel(FittedModel):
         given = Inputs(inputs | {"readings": inputs["table"], "signals": ()})
         given.options = inputs.options
         records = self.schema.reread(given)
-        inputs.seen = InputSample.of_fleet(records.fleet, self.schema.sensors)
+        inputs.evidence = self.schema.evidence(records, records.latest)
+        inputs.seen = inputs.evidence.sample
         findings = list(records.findings)
         if self.schema.had_logs and not (inputs["failures"] or inputs["maintenance"]):
             message = "With no --failures or --maintenance, each record is taken for one life."

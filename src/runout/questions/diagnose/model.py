@@ -23,6 +23,7 @@ from runout.questions.diagnose._wear_model import MaintenanceModel
 from runout.read import Table, TableSchema, match_names, read_table
 from runout.schema.drift.sample import InputSample
 from runout.schema.input_schema import InputSchema
+from runout.schema.status import Evidence
 from runout.schema.units import reread_units
 
 __all__ = ["MaintenanceModel", "NetworkModel", "PomdpModel"]
@@ -52,6 +53,11 @@ class NetworkModel(FittedModel):
         size = _CELLS_AT_ONCE // self.diagnosis.network.offsets[-1]
         checks = bool(inputs.get("next_check"))
         table = pl.concat(self.table(codes[part], checks) for part in slices(len(codes), size))
+        lacks = {
+            "nothing is observed": (codes == MISSING).all(axis=1),
+            "the observations are impossible": table["note"].eq_missing("impossible").to_numpy(),
+        }
+        inputs.evidence = Evidence(inputs.seen or InputSample({}), lacks=lacks)
         return prepend_keys(keys, table), [*findings, *self._cautions(codes, table["note"])]
 
     def explain(self, inputs: Inputs) -> pl.DataFrame:
@@ -180,7 +186,14 @@ class NetworkModel(FittedModel):
         text = reading.roles.id if reading else [*self.keys, *self.diagnosis.network.names]
         times = [reading.roles.time] if reading and reading.roles.time else []
         tables = [
-            read_table(one, inputs.options, text_columns=text, time_columns=times, learned=form)
+            read_table(
+                one,
+                inputs.options,
+                text_columns=text,
+                time_columns=times,
+                learned=form,
+                blank_rows=True,
+            )
             for one in sources
         ]
         return _stacked(tables), [finding for table in tables for finding in table.findings]

@@ -12,6 +12,7 @@ from runout.data.findings import Finding
 from runout.data.formatting import counted
 from runout.decide import ACTIONS, PolicyConstraints, Predictions, TargetSpec
 from runout.pipeline.expected import ExpectedMetrics
+from runout.pipeline.status import CHECK_DATA
 from runout.questions.evaluate.spec import EvaluateSpec
 from runout.read import find_column
 from runout.schema.target import Target, as_labels, interpret_target
@@ -61,10 +62,18 @@ def read_predictions(
     if units.time is not None:
         given.append(units.time)
     is_whole = np.all([column.is_not_null().to_numpy() for column in given], axis=0)
-    rows, findings = np.flatnonzero(is_whole), list(units.findings)
+    findings, is_judged = list(units.findings), np.ones(len(units), bool)
+    if spec.model and units.facts.schema.get("action") == pl.String:
+        is_judged = units.facts["action"].ne_missing(CHECK_DATA).to_numpy()
+    if unjudged := int((~is_judged).sum()):
+        message = (
+            f"Left out {counted(unjudged, 'row')} that the model could not judge ({CHECK_DATA})."
+        )
+        findings.append(Finding("check_data", message))
+    rows = np.flatnonzero(is_whole & is_judged)
     if len(rows) < _FEWEST_ROWS:
         raise InputError(f"Only {counted(len(rows), 'row')} have both an outcome and a prediction.")
-    if left_out := len(units) - len(rows):
+    if left_out := len(units) - unjudged - len(rows):
         columns = tuple(column.name for column in given)
         message = f"Left out {counted(left_out, 'row')} with a blank among {listed(columns)}."
         findings.append(Finding("incomplete_rows", message, columns))

@@ -12,9 +12,10 @@ from runout.data.findings import Finding
 from runout.data.fleet import Fleet, Timeline
 from runout.data.formatting import counted
 from runout.pipeline.expected import ExpectedMetrics
+from runout.pipeline.status import STATUS
 from runout.questions.evaluate._data import INTERVAL, EvaluateData, read_predictions
 from runout.questions.evaluate.spec import EvaluateSpec
-from runout.read import find_column
+from runout.read import Source, find_column, read_table
 from runout.schema.fleet import FleetSchema, read_fleet, read_log
 
 _FAILED, _LIFE = "failed in time", "remaining life"
@@ -37,6 +38,8 @@ def read_model_scores(spec: EvaluateSpec, promise: ExpectedMetrics) -> EvaluateD
         log = ", or the log of failures with --failures" * bool(promise.window or promise.life_unit)
         missing = "outcome with --truth" + log if spec.score else "prediction with --score"
         raise InputError(f"Name the {missing}.")
+    if len(spec.file) > 1 and (spec.truth or "").lower() == STATUS:
+        spec = spec.model_copy(update={"file": tuple(_without_status(f, spec) for f in spec.file)})
     findings: list[Finding] = []
     if "time" in promise.options and spec.time and (spec.id or len(spec.file) > 1 or spec.failures):
         spec = _by_machine_and_time(spec, promise, findings)
@@ -45,6 +48,12 @@ def read_model_scores(spec: EvaluateSpec, promise: ExpectedMetrics) -> EvaluateD
     is_own = not any(name.startswith("cost_") or name in _THRESHOLDS for name in given)
     actions = data.actions if is_own else None
     return replace(data, findings=[*findings, *data.findings], actions=actions, promise=promise)
+
+
+def _without_status(source: Source, spec: EvaluateSpec) -> Source:
+    """The status of scored rows gives way to an outcome of that name in another file."""
+    frame = read_table(source, spec.read_options, text_columns=spec.id).frame
+    return frame.drop(STATUS) if {STATUS, *spec.score} <= set(frame.columns) else source
 
 
 def _by_machine_and_time(

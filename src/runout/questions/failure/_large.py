@@ -36,6 +36,7 @@ from runout.schema.partition import (
     SourceChunk,
     SourcePart,
 )
+from runout.schema.status import InputChecks
 from runout.store.spool import spool_in
 
 _ROWS_FOR_DRIFT = 1_000_000
@@ -141,13 +142,13 @@ class LargeFleet:
             x[rows] = values
         return FleetMatrix(x, measures)
 
-    def work_list(self, model: FailureModel) -> pl.DataFrame:
+    def work_list(self, model: FailureModel, checks: InputChecks | None) -> pl.DataFrame:
         """Of every machine, also those that were not learned from."""
         options = self._spec.read_options
 
         def score(group: Partition) -> pl.DataFrame:
             plant = reread_plant(group.sources, model.schema, options)
-            return model.work_list(model.downtime.blanked(plant))
+            return model.work_list(model.downtime.blanked(plant), checks)
 
         return pl.concat(self._each(score, "Scoring", every=True), how="vertical_relaxed")
 

@@ -8,6 +8,7 @@ from scipy.special import expit
 
 from runout.data.content import Block, KeyFigure, Page, ReportTable, Section
 from runout.data.formatting import counted, number, percent
+from runout.pipeline.status import CHECK_DATA
 from runout.questions.failure._page_machines import machine_blocks, why_blocks
 from runout.questions.failure._page_results import failure_blocks, moment_blocks
 from runout.questions.failure._validation import (
@@ -16,7 +17,12 @@ from runout.questions.failure._validation import (
     FailureEvaluation,
     FailureValidation,
 )
-from runout.report.sections.common import findings_section, table_rows, verdict_note
+from runout.report.sections.common import (
+    check_data_words,
+    findings_section,
+    table_rows,
+    verdict_note,
+)
 from runout.report.sections.skill import BASELINE_WORDS, blend_words, estimate_figure, with_interval
 from runout.schema.fleet.clock import time_words
 
@@ -81,6 +87,8 @@ def _action(evaluation: FailureEvaluation) -> str:
     names = _machine_names(run, visits)
     more = f" and {len(names) - 5:,} more" * (len(names) > 5)
     now = f"Visit {', '.join(names[:5])}{more} now." if names else "No machine needs a visit now."
+    unjudged = evaluation.tables["work_list"].filter(action=CHECK_DATA)
+    now += check_data_words(_machine_names(run, unjudged), unjudged["status"])
     rule = (
         f"Send someone whenever a machine's risk reaches {percent(expit(threshold))}."
         if math.isfinite(threshold)

@@ -21,14 +21,16 @@ from runout.pipeline.fitted import FittedModel, verdict_findings
 from runout.pipeline.large.partitions import by_machine
 from runout.pipeline.needs import InputTable, fleet_table, input_columns, log_columns
 from runout.pipeline.spec import Inputs, Spec
+from runout.pipeline.status import StatusRule, with_status
 from runout.pipeline.stream import Follower
-from runout.questions.failure._predictor import DOWN, FailurePredictor, FailureTarget
+from runout.questions.failure._predictor import DOWN, VISIT, FailurePredictor, FailureTarget
 from runout.schema.drift.sample import InputSample
 from runout.schema.fleet.failures import Downtime
 from runout.schema.fleet.files import SourcesByOption
 from runout.schema.fleet.log_columns import LogSchema
 from runout.schema.fleet.plant import PlantSchema, reread_plant
 from runout.schema.partition import CannotPartition, PartitionSpec
+from runout.schema.status import Evidence, InputChecks
 
 _CELLS_AT_ONCE = 50_000_000
 
@@ -64,6 +66,12 @@ class FailureModel(FittedModel):
     verdict: str
     past: PastFailures
 
+    status_rule = StatusRule(
+        (VISIT,),
+        withheld=("prediction", "probability*", "component", "period", "expected_saving"),
+        cleared=("alarm",),
+    )
+
     @property
     def needs(self) -> list[InputTable]:
         schema = self.schema
@@ -89,7 +97,8 @@ class FailureModel(FittedModel):
         findings += self.cautions(plant)
         inputs.seen = InputSample.of_fleet(plant.fleet)
         if not inputs.get("all_rows"):
-            work = self.work_list(plant)
+            work = self._latest(plant)
+            inputs.evidence = self.evidence(plant, plant.fleet.readings.lasts)
             return work, [*findings, *self.check_groups(work[:, : plant.fleet.ids.width + 1])]
         at, width = plant.fleet.readings, len(self.encoder.measures(plant))
         pieces = slices(len(at), _CELLS_AT_ONCE // width)
@@ -98,6 +107,7 @@ class FailureModel(FittedModel):
             report_progress("Scoring", done, len(pieces))
             part = at.only(np.arange(piece.start, piece.stop))
             frames.append(self.scored(plant, part, explain=False))
+        inputs.evidence = self.evidence(plant, np.argsort(plant.fleet.rows, kind="stable"))
         return plant.fleet.in_input_order(pl.concat(frames)), findings
 
     def explain(self, inputs: Inputs) -> pl.DataFrame:
@@ -146,8 +156,18 @@ class FailureModel(FittedModel):
 
         return FailureFollower
 
-    def work_list(self, plant: Plant) -> pl.DataFrame:
-        """A row per machine, as of its latest reading."""
+    def evidence(self, plant: Plant, samples: np.ndarray) -> Evidence:
+        """Of scores at these readings. A machine that is down needs no readings."""
+        asked, order = np.unique(samples, return_inverse=True)
+        is_down = self.downtime.covers(plant, plant.fleet.readings.only(asked))[order]
+        return Evidence(InputSample.of_fleet(plant.fleet), np.where(is_down, -1, samples))
+
+    def work_list(self, plant: Plant, checks: InputChecks | None) -> pl.DataFrame:
+        """A row per machine with its status, as of its latest reading."""
+        evidence = self.evidence(plant, plant.fleet.readings.lasts)
+        return with_status(self._latest(plant), self.status_rule, checks, evidence)
+
+    def _latest(self, plant: Plant) -> pl.DataFrame:
         at = _now(plant)
         scores = self.scored(plant, at, explain=True)
         return prepend_keys(plant.fleet.keys(at.machines, at.times), scores)

@@ -31,6 +31,7 @@ from runout.questions.failure._validation import (
 from runout.questions.failure.model import FailureModel, PastFailures
 from runout.questions.failure.spec import FailureSpec
 from runout.schema.drift.sample import InputSample
+from runout.schema.status import InputChecks
 from runout.validation.cross_validation import OutOfFold
 from runout.validation.splitter import Splitter
 
@@ -71,7 +72,9 @@ class FailureQuestion(Question[FailureSpec, FailureData]):
         attributions = _attributions(run)
         ranking = rank_drivers(attributions, ())
         chief = {d.source: data.matrix.measures[_chief(attributions, d.source)] for d in ranking}
-        work = large.work_list(model) if large else model.work_list(data.plant)
+        inputs = large.inputs if large else InputSample.of_fleet(data.fleet)
+        checks = InputChecks.learn(inputs, {driver.source: driver.share for driver in ranking})
+        work = large.work_list(model, checks) if large else model.work_list(data.plant, checks)
         work = work.filter(~model.is_stale(work[:, : data.fleet.ids.width + 1]))
         work = work.sort("probability", descending=True, nulls_last=True, maintain_order=True)
         visits = work.filter((pl.col("action") == VISIT) & (verdict != "no signal"))
@@ -98,7 +101,8 @@ class FailureQuestion(Question[FailureSpec, FailureData]):
             findings=(*_cautions(run), *data.findings, *run.splitter.findings),
             tables={"predictions": _predictions(run), "work_list": work},
             model=model,
-            training_inputs=large.inputs if large else InputSample.of_fleet(data.fleet),
+            training_inputs=inputs,
+            input_checks=checks,
             run=run,
             ranking=ranking,
             chief_features=chief,

@@ -82,7 +82,8 @@ class FailureFollower(Follower):
             return [*self._findings, *self._logs.trouble, *of_logs, *model.cautions(plant)]
 
         alarm, is_down = scores["alarm"].to_numpy() > 0, (scores["action"] == DOWN).to_numpy()
-        return ScoredBatch(scores, samples, alarm, is_down, kept, cautions)
+        evidence = model.evidence(plant, samples)
+        return ScoredBatch(scores, samples, alarm, is_down, kept, cautions, evidence)
 
     def words(self, scores: dict) -> str:
         part = f", most likely of {scores['component']}" if scores.get("component") else ""

@@ -11,14 +11,16 @@ from runout.data.findings import Finding
 from runout.data.formatting import counted, percent
 from runout.data.units import prepend_keys
 from runout.pipeline.attachments.charts import fault_counts
-from runout.pipeline.lives import FleetLives
+from runout.pipeline.lives import FleetLives, LifeSchema
 from runout.pipeline.question import Evaluation
+from runout.pipeline.status import with_status
 from runout.questions.life._costs import cost_entries, prices_of
 from runout.questions.life._data import LifeData
 from runout.questions.life._forecasters import DegradationForecaster, RegressionForecaster
 from runout.questions.life._scores import as_frame
 from runout.questions.life.model import LifeModel
 from runout.questions.life.spec import LifeSpec
+from runout.schema.status import InputChecks
 from runout.survival import LifeDistribution, LifeForecast, ReplacementRule, best_interval
 from runout.survival.backtest import LifeBacktest
 from runout.validation.cross_validation import OutOfFold
@@ -67,7 +69,10 @@ def evaluate_forecasts(
             data.folds, data.rows, forecast, judged, data.cap, by_cost=not assumed
         )
     model = LifeModel(data.schema, saved, rule, backtest.judgement.verdict if backtest else None)
-    tables = {"predictions": _predictions(data, held_out, model, forecast)}
+    evidence = data.schema.evidence(records, records.latest)
+    checks = InputChecks.learn(evidence.sample, _shares(data.schema, drivers))
+    predictions = _predictions(data, held_out, model, forecast)
+    tables = {"predictions": with_status(predictions, model.status_rule, checks, evidence)}
     actions = tables["predictions"]["action"].value_counts().sort("action")
     decision = cost_entries(spec, prices) | {"actions": dict(actions.iter_rows())}
     findings = [*findings, *records.findings, *saved.cautions(lives), *assumed]
@@ -100,13 +105,21 @@ def evaluate_forecasts(
         findings=findings,
         tables=tables,
         model=model,
-        training_inputs=model.sample(records),
+        training_inputs=evidence.sample,
+        input_checks=checks,
         spec=spec,
         data=data,
         forecast=forecast,
         backtest=backtest,
         summary=summary,
     )
+
+
+def _shares(schema: LifeSchema, drivers: Sequence[dict[str, Any]]) -> dict[str, float]:
+    """By column. The settings and an indicator's columns are needed, whatever the drivers."""
+    shares = {driver["source"]: driver["share"] for driver in drivers}
+    needed = (*schema.conditions, *schema.spellings.values())
+    return shares | dict.fromkeys(needed, max(shares.values(), default=1.0))
 
 
 def _predictions(

@@ -17,13 +17,16 @@ from runout.pipeline.expected import ExpectedMetrics
 from runout.pipeline.fitted import FittedModel
 from runout.pipeline.needs import InputTable, input_columns
 from runout.pipeline.spec import Inputs, Spec
-from runout.questions.life._scores import FAILED, PLAN, REPLACE_NOW, RUN_ON, as_frame
+from runout.questions.life._scores import FAILED, LIFE_RULE, PLAN, REPLACE_NOW, RUN_ON, as_frame
 from runout.read import Table
 from runout.schema.drift.sample import InputSample
 from runout.schema.lives.lifetimes import LifetimeSchema
 from runout.schema.lives.status import failed_flags
 from runout.schema.partition import PartitionSpec
+from runout.schema.status import Evidence, InputChecks
 from runout.survival import LifeDistribution, predictive_remaining
+
+_NOTABLE_EFFECT = 0.3  # on the log of life
 
 
 @saved("life.lifetime_model")
@@ -34,6 +37,8 @@ class LifetimeModel(FittedModel):
     interval: float  # the best age to replace a unit with covariates of zero at
     horizon: float | None
 
+    status_rule = LIFE_RULE
+
     @property
     def needs(self) -> list[InputTable]:
         columns = input_columns(self.intake.form, self.intake.columns, [self.intake.status])
@@ -42,6 +47,22 @@ class LifetimeModel(FittedModel):
     def sample(self, frame: pl.DataFrame) -> InputSample:
         return InputSample.of_table(frame.select(one.name for one in self.intake.covariates))
 
+    def evidence(self, frame: pl.DataFrame) -> Evidence:
+        """The covariates and the age."""
+        name, ages = self.intake.age, self.intake.ages(frame)
+        sample = InputSample({name: ages, **self.sample(frame).columns})
+        return Evidence(sample, lacks={f"{name} is blank": np.isnan(ages)})
+
+    def checks(self, frame: pl.DataFrame) -> InputChecks | None:
+        """A covariate matters by how much it moves the life; the age matters more than them all."""
+        effects = np.abs(self._effects(frame)).mean(axis=0)
+        shares = {one.name: e for one, e in zip(self.intake.covariates, effects, strict=True)}
+        shares[self.intake.age] = max(1.5 * effects.sum(), _NOTABLE_EFFECT)
+        checks = InputChecks.learn(self.evidence(frame).sample, shares, wears=True)
+        if checks:  # every unit was young once
+            checks.far[0, 0] = checks.wild[0, 0] = 0
+        return checks
+
     def score(self, inputs: Inputs) -> tuple[pl.DataFrame, list[Finding]]:
         table = self._read(inputs)
         frame, status = table.frame, self.intake.status
@@ -49,7 +70,7 @@ class LifetimeModel(FittedModel):
         if blank := frame[self.intake.age].null_count():
             message = f"{counted(blank, 'row')} have no age, and so no forecast."
             findings.append(Finding("missing_ages", message, (self.intake.age,)))
-        inputs.seen = self.sample(frame)
+        inputs.seen, inputs.evidence = self.sample(frame), self.evidence(frame)
         failed = np.zeros(frame.height, bool)
         if status and status in frame.columns:
             failed = failed_flags(frame[status]) == 1

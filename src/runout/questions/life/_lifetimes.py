@@ -12,6 +12,7 @@ from runout.data.errors import InputError
 from runout.data.findings import Finding
 from runout.data.formatting import counted, number
 from runout.pipeline.question import Question
+from runout.pipeline.status import with_status
 from runout.questions.life._costs import cost_entries, prices_of
 from runout.questions.life._lifetime_model import LifetimeModel
 from runout.questions.life._page_lifetimes import LifetimeEvaluation, lifetimes_page
@@ -100,7 +101,10 @@ class FromLifetimes(Question[LifeSpec, LifetimeTable]):
             data.schema, law, interval, float(spec.horizon) if spec.horizon else None
         )
         scores, judgement = _judge(held_out, spec.seed) if held_out.outputs else ({}, None)
-        predictions = _predictions(data, held_out, model, prices)
+        predictions, checks = _predictions(data, held_out, model, prices), model.checks(data.frame)
+        predictions = with_status(
+            predictions, model.status_rule, checks, model.evidence(data.frame)
+        )
         counts = np.where(data.used, data.count, 1.0)
         actions = predictions["action"].to_frame().with_columns(units=counts).drop_nulls()
         policies = {"fixed_interval": {"cost_rate": rate}, "run_to_failure": {"cost_rate": never}}
@@ -137,6 +141,7 @@ class FromLifetimes(Question[LifeSpec, LifetimeTable]):
             tables={"predictions": predictions},
             model=model,
             training_inputs=model.sample(data.frame),
+            input_checks=checks,
             lifetimes=lifetimes,
             laws=self.pooled,
             summary=summary | {"kaplan_meier": kaplan_meier(lifetimes)},

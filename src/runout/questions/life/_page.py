@@ -8,6 +8,7 @@ from runout.data.examples import sample_rows
 from runout.data.formatting import counted, number, percent
 from runout.pipeline.attachments.charts import signal_blocks
 from runout.pipeline.lives import FleetLives
+from runout.pipeline.status import CHECK_DATA
 from runout.questions.life._evaluation import LifeEvaluation
 from runout.questions.life._page_skill import metric_format, skill_blocks, validation_blocks
 from runout.questions.life._scores import (
@@ -19,7 +20,13 @@ from runout.questions.life._scores import (
     most_pressing_first,
     rounded_cell,
 )
-from runout.report.sections.common import findings_section, gain_note, gallery, table_rows
+from runout.report.sections.common import (
+    check_data_words,
+    findings_section,
+    gain_note,
+    gallery,
+    table_rows,
+)
 from runout.report.sections.skill import with_interval
 from runout.survival import LEVELS
 from runout.survival.backtest import BY_AGE
@@ -86,8 +93,8 @@ def _answer(evaluation: LifeEvaluation, running: pl.DataFrame) -> str:
                 f"The readings show no sure gain over the fleet's mean life: errors are {figures}"
             )
         parts.append(f"Remaining life is forecast to within {figures}")
-    if len(running):
-        first = running.row(0, named=True)
+    if len(judged := running.filter(pl.col("action") != CHECK_DATA)):
+        first = judged.row(0, named=True)
         subject = f"Unit {first['name']}" if evaluation.data.records.fleet.ids.width else "The unit"
         subject += ", the most pressing," * (len(running) > 1)
         if first["median"] is None:
@@ -101,6 +108,8 @@ def _answer(evaluation: LifeEvaluation, running: pl.DataFrame) -> str:
                 f"{subject} has about {number(first['median'])} {unit} left (90% interval "
                 f"{number(first['lower'])} to {high})."
             )
+    elif len(running):
+        parts.append("The latest readings allow no forecast.")
     return " ".join(parts) or "Every unit has already failed or been replaced."
 
 
@@ -120,6 +129,8 @@ def _action(evaluation: LifeEvaluation, running: pl.DataFrame) -> str:
         )
         if len(waits := later["replace_in"].drop_nulls()):
             words.append(f"Plan the next in {number(waits[0])} {evaluation.unit}.")
+        unjudged = running.filter(action=CHECK_DATA)
+        words[-1] += check_data_words(unjudged["name"].to_list(), unjudged["status"])
     if backtest:
         own, fixed, never = (policy.cost_rate.value for policy in backtest.policies.values())
         assumed = " at the assumed costs" * (evaluation.spec.cost_miss is None)

@@ -8,10 +8,26 @@ from runout.data.formatting import number
 from runout.data.units import prepend_keys
 from runout.explain import REASONS
 from runout.pipeline.lives import FleetLives
+from runout.pipeline.status import StatusRule
 from runout.survival import LifeForecast, ReplacementRule, failure_probability
 
 REPLACE_NOW, PLAN, RUN_ON = "replace now", "plan", "run to failure"
 BEYOND, FAILED, REPLACED = "not within the horizon", "failed", "replaced"
+LIFE_RULE = StatusRule(
+    (REPLACE_NOW,),
+    (FAILED, REPLACED),
+    (
+        "prediction",
+        "lower",
+        "upper",
+        "median",
+        "probability",
+        "replace_in",
+        "wear_began",
+        "similar_to",
+    ),
+    ("alarm",),
+)
 
 
 def scored_table(

@@ -21,8 +21,7 @@ from runout.pipeline.spec import Inputs, Spec
 from runout.pipeline.stream import Follower
 from runout.questions.life import _lifetime_model  # noqa: F401  (registers its saved types)
 from runout.questions.life._forecasters import DegradationForecaster, RegressionForecaster
-from runout.questions.life._scores import scored_table
-from runout.schema.drift.sample import InputSample
+from runout.questions.life._scores import LIFE_RULE, scored_table
 from runout.schema.partition import PartitionSpec
 from runout.survival import LifeForecast, ReplacementRule
 
@@ -37,6 +36,8 @@ class LifeModel(FittedModel):
     terms: ReplacementRule
     verdict: str | None
 
+    status_rule = LIFE_RULE
+
     @property
     def needs(self) -> list[InputTable]:
         keys = log_columns(self.intake.reading, {"types": {}, "positions": []}, ())
@@ -47,14 +48,10 @@ class LifeModel(FittedModel):
             return [InputTable("readings", (), required=False), InputTable("signals", ()), *logs]
         return [fleet_table(self.intake.reading, used=self.intake.conditions), *logs]
 
-    def sample(self, records: FleetLives) -> InputSample:
-        intake = self.intake
-        used = {*intake.sensors, *intake.conditions, *intake.spellings.values()}
-        return InputSample.of_fleet(records.fleet, used)
-
     def score(self, inputs: Inputs) -> tuple[pl.DataFrame, list[Finding]]:
         records, rows = self._read(inputs)
-        inputs.seen = self.sample(records)
+        inputs.evidence = self.intake.evidence(records, rows)
+        inputs.seen = inputs.evidence.sample
         parts = [rows[part] for part in slices(len(rows), _ROWS_AT_ONCE)]
         table = pl.concat(self.table(records, part) for part in parts)
         findings = [*records.findings, *self.forecaster.cautions(records.lives)]

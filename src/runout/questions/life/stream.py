@@ -82,7 +82,8 @@ class LifeFollower(Follower):
             return [*self._findings, *self._logs.trouble, *self._model.forecaster.cautions(lives)]
 
         is_renewed = np.isin(rows, lives.offsets[:-1][~is_resumed])
-        return ScoredBatch(scores, samples[rows], alarm, is_renewed, kept, cautions)
+        evidence = self._model.intake.evidence(records, rows)
+        return ScoredBatch(scores, samples[rows], alarm, is_renewed, kept, cautions, evidence)
 
     def _records(self, fleet: Fleet, memory: FilterState) -> tuple[FleetLives, np.ndarray]:
         """The lives, and which of them go on from the last batch."""

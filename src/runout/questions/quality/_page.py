@@ -4,6 +4,7 @@ import polars as pl
 
 from runout.data.content import Block, Page, ReportTable, Section
 from runout.data.formatting import counted, duration, percent
+from runout.pipeline.status import CHECK_DATA, STATUS
 from runout.pipeline.tables import NEW
 from runout.questions.quality._evaluation import QualityEvaluation
 from runout.questions.quality._page_compare import comparison_blocks, early_blocks, kind_blocks
@@ -13,6 +14,7 @@ from runout.questions.quality._page_why import coefficient_blocks, tree_blocks, 
 from runout.report.sections.common import findings_section, table_rows, verdict_note
 from runout.report.sections.decision import action_words, decision_blocks
 from runout.report.sections.skill import blend_words, claim, key_figures, placed, skill_blocks
+from runout.schema.status import OK
 from runout.validation.verdict import USEFUL_GAIN
 
 _WORK_LIST_ROWS = 15
@@ -78,7 +80,10 @@ def _action(evaluation: QualityEvaluation) -> str:
     words = action_words(evaluation.validation.performance, evaluation.decision)
     new = evaluation.tables["predictions"].filter(pl.col("fold") == NEW)["action"]
     if len(new):
-        words += f" Pull {(new != 'pass').sum():,} of the {counted(len(new), 'new unit')} now."
+        pulled = (~new.is_in(["pass", CHECK_DATA])).sum()
+        words += f" Pull {pulled:,} of the {counted(len(new), 'new unit')} now."
+    if unjudged := int((new == CHECK_DATA).sum()):
+        words += f" Hold {unjudged:,} more, and check their data."
     return words
 
 
@@ -103,6 +108,7 @@ def _work_list(evaluation: QualityEvaluation) -> list[Block]:
     wanted = {"prediction": "Prediction"} if evaluation.target.classes != 2 else {}
     wanted |= {"lower": "From", "upper": "To", "probability": "Risk", "action": "Action"}
     wanted |= {"reason_1": "Main reason", "reason_2": "Second reason"}
+    wanted |= {STATUS: "Status"} if (shown[STATUS] != OK).any() else {}
     titles = {name: name for name in ids} | wanted
     columns, rows = table_rows(shown.head(_WORK_LIST_ROWS), titles, {"probability": percent})
     caption = f"The figures in brackets are in {evaluation.target.reason_unit}."

@@ -25,8 +25,10 @@ from runout.pipeline.large.partitions import by_unit
 from runout.pipeline.needs import InputTable, unit_tables
 from runout.pipeline.predictor import BlendPredictor
 from runout.pipeline.spec import Inputs, Spec
+from runout.pipeline.status import UNIT_RULE
 from runout.schema.drift.sample import InputSample
 from runout.schema.partition import CannotPartition, PartitionSpec
+from runout.schema.status import Evidence
 from runout.schema.units.model_inputs import ModelInputs
 from runout.store.files import plain
 
@@ -40,6 +42,8 @@ class QualityModel(FittedModel):
     verdict: str
     history: OutcomeHistory | None
     attachments: Attachments
+
+    status_rule = UNIT_RULE
 
     @property
     def needs(self) -> list[InputTable]:
@@ -87,10 +91,12 @@ class QualityModel(FittedModel):
         return by_unit(partition, self.inputs.reading, inputs)
 
     def _scored(self, inputs: Inputs) -> tuple[Units, Attribution, pl.DataFrame]:
-        units = self.attachments.reread(inputs, self.inputs.schema)
-        units = self.inputs.apply(units)
+        given = self.attachments.reread(inputs, self.inputs.schema)
+        units = self._with_blanks(self.inputs.apply(given))
         inputs.seen = InputSample.of_units(units)
-        units = self._with_history(self._with_blanks(units))
+        lacks = self.attachments.lacking_needed(units)
+        inputs.evidence = Evidence(inputs.seen, codes=_blanked(given, units), lacks=lacks)
+        units = self._with_history(units)
         time = None if units.time is None else time_as_numbers(units.time)
         with single_threaded_blas():
             return units, *self.predictor.scored(
@@ -150,6 +156,19 @@ class QualityModel(FittedModel):
                 message = f"The model does not use these steps: {listed(sorted(unknown))}."
                 findings.append(Finding("new_step", message))
         return findings
+
+
+def _blanked(given: Units, used: Units) -> dict[str, np.ndarray]:
+    """By column, a mask of the cells that were given but are no readings."""
+    if not used.facts.width:
+        return {}
+    names, blanks = used.facts.columns, used.facts.null_count().row(0)
+    before = given.facts.null_count().row(0, named=True)
+    return {
+        name: (used.facts[name].is_null() & given.facts[name].is_not_null()).to_numpy()
+        for name, count in zip(names, blanks, strict=True)
+        if count > before[name]
+    }
 
 
 def history_outcomes(target: TargetSpec, y: np.ndarray) -> np.ndarray:

@@ -20,6 +20,7 @@ from runout.pipeline.attachments.charts import fault_counts
 from runout.pipeline.blend import BlendLearner, with_self_training
 from runout.pipeline.predictor import BlendPredictor
 from runout.pipeline.question import Question
+from runout.pipeline.status import STATUS, UNIT_RULE, with_status
 from runout.pipeline.tables import predictions_table, with_outcome
 from runout.questions.quality._comparisons import (
     QuickComparison,
@@ -38,6 +39,7 @@ from runout.questions.quality._splits import main_split, quick_split, unlabelled
 from runout.questions.quality.model import QualityModel
 from runout.questions.quality.spec import QualitySpec
 from runout.schema.drift.sample import InputSample
+from runout.schema.status import Evidence, InputChecks
 from runout.validation.cross_validation import OutOfFold
 from runout.validation.splitter import Splitter
 
@@ -85,12 +87,15 @@ class Quality(Question[QualitySpec, QualityData]):
         judgement = deciding.performance.judgement
         verdict, plans = judgement.verdict, data.attached.plans
         has_signal = verdict != "no signal"
-        attributions, predictions = _predictions(validation, saved)
+        attributions, table = _predictions(validation, saved)
         ranking = rank_drivers(attributions, saved.features.sources.places)
         has_tree = kinds_of(data) != ["images"]
         members = dict(zip(validation.learner.members, saved.members, strict=True))
         signals = {"signals": data.attached.signals.listed()} if data.attached.signals else {}
         inputs = InputSample.of_units(data.inputs.selected.narrow(data.units))
+        learned = inputs.only(data.learning)
+        checks = InputChecks.learn(learned, {driver.source: driver.share for driver in ranking})
+        predictions = _with_status_and_outcome(data, table, checks, inputs)
         notes = [*_unused_steps(validation), *_few_labels(validation, is_self_trained)]
         return QualityEvaluation(
             judgement=judgement,
@@ -101,7 +106,8 @@ class Quality(Question[QualitySpec, QualityData]):
             findings=(*cautions, *data.findings, *notes),
             tables={"predictions": predictions, **signals},
             model=QualityModel(data.inputs, data.target, saved, verdict, data.history, plans),
-            training_inputs=inputs.only(data.learning),
+            training_inputs=learned,
+            input_checks=checks,
             validation=validation,
             deciding=deciding,
             is_self_trained=is_self_trained,
@@ -202,8 +208,24 @@ def _predictions(
     attributions, frames = zip(*explained, strict=True)
     table = predictions_table(validation.splitter, frames, score_new, data.learning, len(data.y))
     table = table.drop("fold").with_columns(*data.attached.plans.lacking(data.units), table["fold"])
-    table = with_outcome(table, decode_outcomes(target, data.y).alias(target.name))
-    return list(attributions), prepend_keys(data.units.keys, table)
+    return list(attributions), table
+
+
+def _with_status_and_outcome(
+    data: QualityData, table: pl.DataFrame, checks: InputChecks | None, inputs: InputSample
+) -> pl.DataFrame:
+    is_scored, lacks = (
+        table["prediction"].is_not_null(),
+        data.attached.plans.lacking_needed(data.units),
+    )
+    rows = np.where(is_scored, np.arange(table.height), -1)
+    evidence = Evidence(
+        inputs, rows, lacks={words: own & (rows >= 0) for words, own in lacks.items()}
+    )
+    scores = with_status(table.drop("fold"), UNIT_RULE, checks, evidence)
+    table = scores.with_columns(pl.when(is_scored).then(STATUS), table["fold"])
+    table = with_outcome(table, decode_outcomes(data.target, data.y).alias(data.target.name))
+    return prepend_keys(data.units.keys, table)
 
 
 def _few_labels(validation: BlendValidation, is_self_trained: bool) -> list[Finding]:

@@ -16,6 +16,7 @@ from runout.features.dies import DieInputs
 from runout.pipeline.fitted import FittedModel, verdict_findings
 from runout.pipeline.needs import InputColumn, InputTable
 from runout.pipeline.spec import Inputs
+from runout.pipeline.status import UNIT_RULE
 from runout.questions.wafers._predictor import MapExamples, MapPredictor
 from runout.questions.wafers._scored import (
     UNLIKE,
@@ -24,9 +25,11 @@ from runout.questions.wafers._scored import (
     with_die_keys,
     without_blank_maps,
 )
+from runout.schema.drift.sample import InputSample
 from runout.schema.input_schema import with_training_options
 from runout.schema.maps import read_wafers
 from runout.schema.partition import CannotPartition, PartitionSpec, parquet_size
+from runout.schema.status import Evidence
 from runout.spatial import WaferNeighbours, map_features
 
 
@@ -42,6 +45,8 @@ class WafersModel(FittedModel):
     die_inputs: DieInputs | None = None
     verdict: str | None = None
 
+    status_rule = UNIT_RULE
+
     @property
     def needs(self) -> list[InputTable]:
         roles, own = self.roles, self.die_inputs or DieInputs((), ())
@@ -55,6 +60,9 @@ class WafersModel(FittedModel):
     def score(self, inputs: Inputs) -> tuple[pl.DataFrame, list[Finding]]:
         wafers, examples = self._read(inputs)
         inputs.seen = examples.drift_sample(self.die_inputs)
+        inputs.evidence = (
+            Evidence(InputSample({})) if inputs.get("dies") else self._evidence(wafers, examples)
+        )
         findings = [each for each in wafers.findings if each.kind != "retests"]
         findings += verdict_findings(self.verdict)
         with single_threaded_blas():
@@ -91,6 +99,18 @@ class WafersModel(FittedModel):
             raise CannotPartition("the maps are not one table of dies in Parquet")
         options = with_training_options(inputs.options, self.options)
         return replace(partition, ids=self.roles.id, options=options)
+
+    def _evidence(self, wafers: Wafers, examples: MapExamples) -> Evidence:
+        """However many dies a map has, and however many failed, that is no fault of the data."""
+        sample = examples.drift_sample(self.die_inputs)
+        counts = (name for name in sample.columns if name.endswith(("dies", "failed share")))
+        expected = dict.fromkeys(counts, (-np.inf, np.inf))
+        if self.die_inputs and wafers.dies:  # one that failed at sort is scrap in any case
+            rows = np.where(wafers.dies.passed, np.arange(len(sample)), -1)
+            return Evidence(sample, rows, expected=expected)
+        return Evidence(
+            sample, expected=expected, lacks={"the map is empty": ~examples.measures.is_known}
+        )
 
     def _read(self, inputs: Inputs) -> tuple[Wafers, MapExamples]:
         given = {name: value for name, value in vars(inputs.options).items() if value}

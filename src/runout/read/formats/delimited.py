@@ -63,12 +63,24 @@ def read_delimited(file: File, head: str, hints: ReadHints, *, typed: bool) -> R
     if body is None or f'{separator} "' in head:
         body = _read_with_csv_module(file, shape)
     short = _short_lines(file, shape, body)
-    raw = name_table(file.name, body, shape.header, shape.top, hints)
+    rows = _without_empty_lines(file, shape, body) if hints.blank_rows else None
+    body = body if rows is None else rows
+    raw = name_table(file.name, body, shape.header, shape.top, hints, keeps_blank=rows is not None)
     raw.decimal = "point" if separator == "," and '"' not in head else None
     if short := [line for line in short if line <= shape.skip_lines + raw.frame.height]:
         message = f"{len(short):,} lines end early (first: line {short[0]:,})"
         raw.note("short_rows", f"{message}; their last columns count as missing.")
     return raw
+
+
+def _without_empty_lines(file: File, shape: _TextLayout, body: pl.DataFrame) -> pl.DataFrame | None:
+    """Only the lines with cells, if some of those have no value in any. Otherwise None."""
+    if shape.width < 2 or not all(column.has_nulls() for column in body):
+        return None
+    lines = _records(file.name, decode(file.read())[0], shape.separator, shape.skip_lines)
+    has_cells, has_values = zip(*((len(r) > 1 or any(r), any(r)) for _, r in lines), strict=True)
+    is_wanted = has_cells != has_values and len(has_cells) == body.height
+    return body.filter(has_cells) if is_wanted else None
 
 
 def _records(

@@ -16,7 +16,13 @@ _CLOSING = re.compile(r"(?i)\W*(end|exported|generated|printed|page|source|notes
 
 
 def name_table(
-    name: str, body: pl.DataFrame, header: Sequence[str] | None, top: TableHeader, hints: ReadHints
+    name: str,
+    body: pl.DataFrame,
+    header: Sequence[str] | None,
+    top: TableHeader,
+    hints: ReadHints,
+    *,
+    keeps_blank: bool = False,
 ) -> RawTable:
     raw = RawTable(name, body, header is not None)
     if top.titles:
@@ -35,7 +41,7 @@ def name_table(
     raw.frame = body[:, keep] if len(keep) < body.width else body
     raw.frame.columns = column_names(cells, name, raw.findings) if header else numbered(len(keep))
     if raw.frame.width:
-        _drop_stray_rows(raw, cells)
+        _drop_stray_rows(raw, cells, keeps_blank)
         _drop_footer(raw)
     raw.files = [(name, raw.frame.height)]
     return raw
@@ -47,7 +53,7 @@ def _is_blank(column: pl.Series) -> bool:
     return all((part.str.strip_chars() == "").all() for part in (column.head(50), column))
 
 
-def _drop_stray_rows(raw: RawTable, header: Sequence[str]) -> None:
+def _drop_stray_rows(raw: RawTable, header: Sequence[str], keeps_blank: bool) -> None:
     """Drop empty rows, comments, and the headers of files that were pasted below the first."""
     frame = raw.frame
     if any(column.dtype == pl.Float64 and not column.has_nulls() for column in frame):
@@ -66,7 +72,7 @@ def _drop_stray_rows(raw: RawTable, header: Sequence[str]) -> None:
         cell == name for cell, name in zip(text[1:] or text, header[1:] or header, strict=True)
     ]
     tests = {
-        "empty rows": rest_blank & (text[0] == ""),
+        "empty rows": rest_blank & (text[0] == "") & (not keeps_blank),
         "comment lines": rest_blank & text[0].str.contains(r"^#(\s|$)"),
         "repeats of the header": pl.all_horizontal(named) & any(header),
     }

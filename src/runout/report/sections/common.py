@@ -68,3 +68,10 @@ def estimate_series(
     """Values with their intervals, as a band round a line or as error bars."""
     value, low, high = scale * np.array([[each.value, each.low, each.high] for each in estimates]).T
     return Series(name, x, value, kind, "model", low, high)
+
+
+def check_data_words(names: Sequence[str], statuses: pl.Series) -> str:
+    """A sentence for the first screen on the machines that cannot be judged, if there are any."""
+    each = [f"{name} ({status})" for name, status in zip(names[:3], statuses, strict=False)]
+    more = f" and {len(names) - len(each):,} more" * (len(names) > len(each))
+    return f" Check the data of {', '.join(each)}{more}." if each else ""

@@ -14,7 +14,7 @@ import numpy as np
 
 from runout.data.errors import listed
 from runout.data.findings import Finding
-from runout.data.formatting import counted, number, percent
+from runout.data.formatting import counted, distinct_numbers, percent
 from runout.data.parallel import slices
 from runout.data.tags import saved
 from runout.schema.drift.sample import InputSample
@@ -26,6 +26,7 @@ from runout.schema.drift.tallies import (
     bounds_of,
     commonest,
     deciles_of,
+    margins_of,
     shares_of,
     subsample,
 )
@@ -39,7 +40,6 @@ _STRETCHES, _ROWS_PER_STRETCH = 24, 400
 _MOST_ROWS, _ROWS_PER_SUMMARY = 20_000, 4000
 _CELLS_AT_ONCE = 500_000
 _COMMON, _FAR = 0.01, 5.0  # rare values outside the range count only this many margins out
-_ROWS_FOR_A_RANGE = 400  # fewer show less of the true range, so their margins are wider
 _MOST_NAMED = 5
 
 
@@ -101,14 +101,12 @@ class DriftReference:
         # Machines that wear are alike at the start of their records, and again at the end.
         thirds = zip(*(np.array_split(run, 3) for run in runs), strict=True)
         ages = distances(third for third in map(np.concatenate, thirds) if len(third))
-        tails = np.fmax(np.abs(bounds - deciles[[0, -1]]), (bounds[1] - bounds[0]) / 10)
-        tails *= max(1, np.sqrt(_ROWS_FOR_A_RANGE / count))
         return cls(
             names=names,
             sources=tuple(sample.sensors.get(name, name) for name in names),
             labels=labels,
             bounds=bounds,
-            margins=tails + 1e-9 * np.abs(bounds),
+            margins=margins_of(bounds, deciles, count),
             deciles=deciles,
             shares=shares,
             sizes=sizes,
@@ -168,14 +166,15 @@ class DriftReference:
             below, above = np.nan_to_num(np.abs([low, high] - self.bounds) / self.margins)
         reach = np.maximum(below, above)
         places = np.flatnonzero((counts > 0) & ((counts > _COMMON * rows) | (reach > _FAR)))
-        messages = {
-            place: f"'{self.names[place]}' is outside the range of training "
-            f"({' to '.join(number(bound, 4) for bound in self.bounds[:, place])}) in "
-            f"{counted(int(counts[place]), 'row')}, as far as "
-            f"{number((low if below[place] > above[place] else high)[place], 4)}. The model has "
-            "seen nothing like it: check the sensor and its unit."
-            for place in places[np.argsort(-counts[places], kind="stable")]
-        }
+        messages = {}
+        for place in places[np.argsort(-counts[places], kind="stable")]:
+            furthest = (low if below[place] > above[place] else high)[place]
+            least, most, reached = distinct_numbers([*self.bounds[:, place], furthest])
+            messages[place] = (
+                f"'{self.names[place]}' is outside the range of training ({least} to {most}) in "
+                f"{counted(int(counts[place]), 'row')}, as far as {reached}. The model has seen "
+                "nothing like it: check the sensor and its unit."
+            )
         return self._findings_by_source(
             OUT_OF_RANGE, messages, "Also outside the range of training"
         )
@@ -224,11 +223,15 @@ class DriftReference:
             rank = int(np.argmax(now - before))
             what = f"'{labels[rank]}'" if rank < len(labels) else "a new or rare label"
             return stated(what, now[rank], before[rank])
-        lately, usually = (
-            "{1} (mostly {0} to {2})".format(*(number(value, 4) for value in own[[0, 4, 8]]))
-            for own in (deciles_of(values), self.deciles[:, place])
-        )
-        return f"its median is {lately}, against {usually} in training"
+        edges = self.deciles[:, place]
+        lately, usually = deciles_of(values)[[0, 4, 8]], edges[[0, 4, 8]]
+        if lately[1] == usually[1]:  # as in a setting with a few levels
+            step = int(gaps[:-1].argmax())
+            edge = distinct_numbers(edges)[step % len(edges)]
+            what = f"at most {edge}" if step < len(edges) else f"below {edge}"
+            return stated(what, shares[step], then[step])
+        words = "its median is {1} (mostly {0} to {2}), against {4} (mostly {3} to {5}) in training"
+        return words.format(*distinct_numbers([*lately, *usually]))
 
     def _findings_by_source(self, kind: str, messages: dict[int, str], also: str) -> list[Finding]:
         """A finding per source for the first few, and one for the rest."""

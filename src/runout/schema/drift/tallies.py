@@ -11,6 +11,7 @@ import polars as pl
 from runout.schema.drift.sample import InputSample
 
 DECILES = np.arange(1, 10) / 10
+_ROWS_FOR_A_RANGE = 400  # fewer show less of the true range, so their margins are wider
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ class SampleEncoder:
     names: tuple[str, ...]
     labels: tuple[tuple[str, ...], ...]
 
-    def matrix(self, sample: InputSample, rows: slice = slice(None)) -> np.ndarray:
+    def matrix(self, sample: InputSample, rows: slice | np.ndarray = slice(None)) -> np.ndarray:
         """Rows x inputs, with the rank of each label in its place."""
         columns = [sample.columns[name] for name in self.names]
         return np.array(
@@ -97,6 +98,12 @@ def bounds_of(column: np.ndarray | pl.Series) -> tuple[float, float]:
 def deciles_of(values: np.ndarray) -> np.ndarray:
     known = np.sort(values[~np.isnan(values)])
     return known[(DECILES * len(known)).astype(int)] if len(known) else DECILES * np.nan
+
+
+def margins_of(bounds: np.ndarray, deciles: np.ndarray, rows: int) -> np.ndarray:
+    """How far below and above its bounds an input may still lie: the span of its outer tenths."""
+    tails = np.fmax(np.abs(bounds - deciles[[0, -1]]), (bounds[1] - bounds[0]) / 10)
+    return np.asarray(tails * max(1, np.sqrt(_ROWS_FOR_A_RANGE / rows)) + 1e-9 * np.abs(bounds))
 
 
 def shares_of(values: np.ndarray, deciles: np.ndarray) -> np.ndarray:

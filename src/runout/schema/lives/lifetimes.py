@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -32,10 +33,9 @@ def _read_rows(
     """One table of all the sources' rows."""
     if not sources:
         raise InputError("There is nothing to read. Give a table of units and their ages.")
-    first = read_table(sources[0], options, text_columns=ids, learned=form)
-    rest = [
-        read_table(s, options, text_columns=ids, learned=form or first.form) for s in sources[1:]
-    ]
+    read = partial(read_table, options=options, text_columns=ids, blank_rows=bool(form) and not ids)
+    first = read(sources[0], learned=form)
+    rest = [read(s, learned=form or first.form) for s in sources[1:]]
     frame = pl.concat([first.frame, *(table.frame for table in rest)], how="diagonal_relaxed")
     if frame.is_empty():
         raise InputError(f"{first.name} has a header but no rows. Export it again.")

@@ -58,7 +58,7 @@ class _ScoringReader:
         schema, roles = self.schema, self.roles
         named = [*role_columns(roles), *self.wanted]
         hints = hints_from(schema.tables, named=named)
-        files = load_all(tables, self.options, hints)
+        files = load_all(tables, self.options, replace(hints, blank_rows=not roles.id))
         typed = [self._read_table(raw) for raw in self._stack_tables(files)]
 
         hints = hints_from([plan.form for plan in schema.traces], named=named)

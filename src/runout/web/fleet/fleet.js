@@ -91,7 +91,8 @@ function alertItem(alert) {
 function answer({ states, total }) {
   if (!total) return "Waiting for the first reading.";
   const silent = states.silent ? `, and ${states.silent} ${states.silent === 1 ? "is" : "are"} silent` : "";
-  return `${states.alarm || "None"} of ${counted(total, "machine")} ${states.alarm > 1 ? "are" : "is"} in alarm${silent}.`;
+  const faulty = states["check data"] ? ` Check the data of ${counted(states["check data"], "machine")}.` : "";
+  return `${states.alarm || "None"} of ${counted(total, "machine")} ${states.alarm > 1 ? "are" : "is"} in alarm${silent}.${faulty}`;
 }
 
 function notes(fleet) {

@@ -10,6 +10,7 @@ from jinja2 import Template
 from runout import __version__
 from runout.pipeline.needs import InputColumn, InputTable
 from runout.pipeline.registry import QUESTIONS
+from runout.pipeline.status import CHECK_DATA, STATUS
 from runout.web.service._examples import example_body
 from runout.web.service._registry import ModelRegistry, ModelVersion
 
@@ -19,6 +20,11 @@ READ_OPTIONS: dict[str, Schema] = {
     "decimal": {"enum": ["point", "comma"], "description": "Settles numbers such as 1,234."},
     "date_order": {"enum": ["day-first", "month-first"], "description": "Settles 01/02/2026."},
     "timezone": {"description": "The zone of times that carry no offset."},
+}
+_STATUS = _TEXT | {
+    "description": "`ok`, or which input is blank, an error code, stuck or far outside the range "
+    f"of training. The action is then `{CHECK_DATA}`, unless an alarm on plausible readings stands.",
+    "examples": ["ok", "pressure is blank"],
 }
 _REFUSALS = {
     "400": "The body cannot be parsed.",
@@ -81,7 +87,8 @@ def _scoring(name: str, model_version: ModelVersion) -> Schema:
     options |= {k: {"type": "boolean", "description": text} for k, text in form.switches.items()}
     finding = _object({"kind": _TEXT, "message": _TEXT, "columns": _list(_TEXT)})
     scored = {key: {"type": [kind, "null"]} for key, kind in model_version.outputs.items()}
-    answer = _object({"scores": _list(_object(scored)), "findings": _list(finding)}, ["scores"])
+    score = _object(scored | {STATUS: _STATUS}, [STATUS])
+    answer = _object({"scores": _list(score), "findings": _list(finding)}, ["scores"])
     refusal = _object({"detail": _TEXT, "field": _TEXT}, ["detail"])
     return {
         "operationId": f"score_{name}",

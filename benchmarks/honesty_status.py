@@ -1,0 +1,118 @@
+"""A faulty main input at scoring must never look like good news.
+
+The seed picks the question and the fault. Runs of 36 seeds share a fitted model of each question,
+and every seed has new data to score.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+import polars as pl
+
+import runout
+
+QUESTIONS = ("quality", "failure", "life")
+FAULTS = ("dead", "blank", "stuck", "rescaled")
+_SEEDS_PER_MODEL = 36
+_FAULTY_READINGS = 12
+_SAMPLES = 12  # of a trace
+
+
+@dataclass(frozen=True)
+class Simulated:
+    """``main`` is the input that tells most. Its table has a row per sample or reading."""
+
+    inputs: dict[str, pl.DataFrame]
+    options: dict[str, object]
+    table: str
+
+
+def simulate_quality(rng: np.random.Generator) -> Simulated:
+    """A single value of a unit cannot be seen to stick, so the main input is a trace."""
+    count = 300
+    level, other = rng.normal(5, 0.3, count), rng.normal(200, 5, count)
+    is_bad = (level - 5) / 0.3 + (other - 200) / 15 + rng.normal(0, 0.4, count) > 1.2
+    ids = np.array([f"U{k}" for k in range(count)])
+    noise = {f"noise_{k}": rng.lognormal(size=count) for k in range(4)}
+    table = {"id": ids, "other": other, **noise, "result": np.where(is_bad, "bad", "good")}
+    traces = {
+        "id": ids.repeat(_SAMPLES),
+        "t": np.tile(np.arange(_SAMPLES), count),
+        "main": level.repeat(_SAMPLES) + rng.normal(0, 0.05, count * _SAMPLES),
+    }
+    inputs = {"table": pl.DataFrame(table), "traces": pl.DataFrame(traces)}
+    return Simulated(inputs, {"target": "result", "id": "id"}, "traces")
+
+
+def simulate_failure(rng: np.random.Generator) -> Simulated:
+    readings, failures = [], []
+    for machine in range(8):
+        t, failed = np.arange(240), np.cumsum(rng.integers(30, 80, 10))
+        wait = failed[np.searchsorted(failed, t)] - t
+        main = 5 + 3 * np.clip(1 - wait / 8, 0, 1) + rng.normal(0, 0.25, len(t))
+        other = rng.normal(60, 1, len(t)).round(1)
+        readings.append(pl.DataFrame({"id": f"M{machine}", "t": t, "main": main, "other": other}))
+        failures.append(pl.DataFrame({"id": f"M{machine}", "t": failed[failed < len(t)] + 0.5}))
+    inputs = {"readings": pl.concat(readings), "failures": pl.concat(failures)}
+    return Simulated(inputs, {"id": "id", "time": "t", "horizon": "4"}, "readings")
+
+
+def simulate_life(rng: np.random.Generator) -> Simulated:
+    """Half of the units have failed, and the others are still running."""
+    readings = []
+    for unit in range(20):
+        life = int(rng.integers(40, 80))
+        t = np.arange(1, (life if unit % 2 else int(rng.integers(20, life))) + 1)
+        main = 2 + 4 * (t / life) ** 3 + rng.normal(0, 0.1, len(t))
+        columns = {"main": main, "other": rng.normal(60, 1, len(t)), "failed": (t == life) * 1}
+        readings.append(pl.DataFrame({"id": f"U{unit}", "t": t, **columns}))
+    options = {"id": "id", "time": "t", "failed": "failed"}
+    return Simulated({"readings": pl.concat(readings)}, options, "readings")
+
+
+SIMULATORS = dict(zip(QUESTIONS, (simulate_quality, simulate_failure, simulate_life), strict=True))
+
+
+@cache
+def fitted(question: str, seed: int) -> runout.Model:
+    case = SIMULATORS[question](np.random.default_rng([seed, 1]))
+    return getattr(runout, question)(**case.inputs, **case.options).model
+
+
+def with_fault(table: pl.DataFrame, fault: str, factor: float = 1000.0) -> pl.DataFrame:
+    """``main`` goes wrong for the last readings of every id."""
+    main = pl.col("main")
+    instead = {
+        "dead": pl.lit(0.0),
+        "blank": pl.lit(None),
+        "stuck": main.tail(_FAULTY_READINGS).first().over("id"),
+        "rescaled": main * factor,
+    }
+    is_late = pl.int_range(pl.len(), 0, -1).over("id") <= _FAULTY_READINGS
+    return table.with_columns(main=pl.when(is_late).then(instead[fault]).otherwise(main))
+
+
+def row_faulty_inputs(seeds: range) -> dict:
+    """Good news on faulty rows must be 0, and at most 1% of sound rows may be flagged."""
+    good_news = faulty = flagged = sound = 0
+    for seed in seeds:
+        question, fault = QUESTIONS[seed % 3], FAULTS[seed // 3 % 4]
+        model, rng = fitted(question, seed // _SEEDS_PER_MODEL), np.random.default_rng(seed)
+        case = SIMULATORS[question](rng)
+        each = {} if question == "quality" else {"all_rows": True}
+        status = model.score_with_findings(**case.inputs, **each)[0]["status"]
+        flagged, sound = flagged + int((status != "ok").sum()), sound + len(status)
+
+        broken = with_fault(case.inputs[case.table], fault, rng.choice([0.001, 0.1, 10, 1000]))
+        scores = model.score_with_findings(**(case.inputs | {case.table: broken}))[0]
+        scores = scores.filter(~pl.col("action").is_in(["failed", "down"]))
+        calm = ~pl.col("action").is_in(["check data", "inspect", "scrap", "visit", "replace now"])
+        good_news, faulty = good_news + len(scores.filter(calm)), faulty + len(scores)
+    return {
+        "faulty_rows": faulty,
+        "good_news": good_news,
+        "sound_rows": sound,
+        "share_flagged": flagged / sound,
+        "passed": good_news == 0 and flagged <= 0.01 * sound,
+    }

@@ -1,0 +1,98 @@
+"""The ``status`` of each scored row, and the action ``check data``."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+import numpy as np
+import polars as pl
+
+from runout.decide import ACTIONS, INSPECT
+from runout.schema.status import OK, Evidence, InputChecks, RowFaults
+
+STATUS, CHECK_DATA = "status", "check data"
+_AFTER_A_NAME = (" = ", " is ", " (", ",", ":", " high", " low")  # in a reason
+
+
+@dataclass(frozen=True)
+class StatusRule:
+    """What faulty inputs do to a model's scores. By default they are only named."""
+
+    alarms: tuple[str, ...] | None = None  # the actions that stand if their readings may be true
+    facts: tuple[str, ...] = ()  # the actions that always stand
+    withheld: tuple[str, ...] = ()  # patterns of the columns that are blank under `check data`
+    cleared: tuple[str, ...] = ()  # the flags that are 0 there
+    allows_far: bool = False  # readings beyond the range of training are the model's business
+
+
+UNIT_RULE = StatusRule(ACTIONS[INSPECT:], withheld=("prediction",), cleared=("skip_test",))
+
+
+def with_status(
+    scores: pl.DataFrame,
+    rule: StatusRule,
+    checks: InputChecks | None,
+    evidence: Evidence | None,
+    repeats: np.ndarray | None = None,
+) -> pl.DataFrame:
+    """The scores with a status, which follows the action. ``repeats`` are those of a stream."""
+    faults = []
+    if checks and evidence:
+        faults = checks.faults(evidence, repeats, allows_far=rule.allows_far)
+    for words, mask in evidence.lacks.items() if evidence else ():
+        faults += [RowFaults(np.flatnonzero(mask), words)] * bool(mask.any())
+    which = np.zeros(scores.height, np.int64)
+    for number, each in enumerate(faults, start=1):
+        which[each.rows] = number
+    status = pl.Series(STATUS, [OK, *(each.status for each in faults)]).gather(which)
+    names = scores.columns
+    # Databases take names that differ only in case for the same.
+    own = {name: f"{name} (input)" for name in names if name.lower() == STATUS}
+    scores = scores.rename(own) if own else scores.clone()
+    if faults and rule.alarms is not None:
+        if "action" in names:
+            spoils = np.array([False, *(each.spoils_alarm for each in faults)])[which]
+            scores = _with_check_data(scores, rule, which > 0, spoils)
+        scores = _without_false_reasons(scores, faults)
+    return scores.insert_column(
+        names.index("action") + 1 if "action" in names else len(names), status
+    )
+
+
+def _with_check_data(
+    scores: pl.DataFrame, rule: StatusRule, is_faulty: np.ndarray, spoils_alarm: np.ndarray
+) -> pl.DataFrame:
+    is_alarm, is_fact = (
+        scores["action"].is_in(actions or ()).fill_null(False).to_numpy()
+        for actions in (rule.alarms, rule.facts)
+    )
+    stands = pl.Series(~is_faulty | is_fact | (is_alarm & ~spoils_alarm))
+    patterns = (*rule.withheld, "reason_?")
+    instead = {n: None for n in scores.columns if any(fnmatchcase(n, p) for p in patterns)}
+    changes = instead | dict.fromkeys(rule.cleared, 0) | {"action": CHECK_DATA}
+    return scores.with_columns(
+        column.zip_with(stands, pl.Series([changes[column.name]], dtype=column.dtype))
+        for column in scores
+        if column.name in changes
+    )
+
+
+def _without_false_reasons(scores: pl.DataFrame, faults: Sequence[RowFaults]) -> pl.DataFrame:
+    """Drop the reasons that cite an input without a true reading. Later reasons move up."""
+    reasons = scores.select(pl.col(r"^reason_\d$"))
+    if not reasons.width:
+        return scores
+    has_reasons, rows, kept = reasons[:, 0].is_not_null().to_numpy(), [], []
+    for each in faults:
+        if each.broken and len(own := each.rows[has_reasons[each.rows]]):
+            cites = tuple(source + end for source in each.broken for end in _AFTER_A_NAME)
+            rows += own.tolist()
+            kept += [
+                [r for r in row if r and not r.startswith(cites)] for row in reasons[own].rows()
+            ]
+    if not rows:
+        return scores
+    return scores.with_columns(
+        column.scatter(rows, pl.Series([(*own[k:], None)[0] for own in kept], dtype=pl.String))
+        for k, column in enumerate(reasons)
+    )

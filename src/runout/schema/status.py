@@ -1,0 +1,340 @@
+"""What is wrong with the inputs of a row to score: blank, stuck, or unlike anything in training.
+
+The limits are learned in training. A row is judged by its own values and its machine's earlier
+readings, never by its batch.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from runout.data.formatting import distinct_numbers
+from runout.data.parallel import slices
+from runout.data.tags import saved
+from runout.schema.drift.reference import DriftReference
+from runout.schema.drift.sample import InputSample
+from runout.schema.drift.tallies import (
+    DECILES,
+    SampleEncoder,
+    bounds_of,
+    commonest,
+    deciles_of,
+    margins_of,
+    subsample,
+)
+
+OK = "ok"
+# A FAR value may be a true reading. A WILD one is too far out for that.
+SOUND, FAR, BLANK, CODE, STUCK, WILD = range(6)
+
+_HARDLY_USED = 0.1  # of the strongest driver
+_RARE = 0.005  # the share of sound rows that blanks may flag, in all inputs together
+_NEARLY_ALL = 0.9  # of the weight of the inputs
+_ROWS_PER_INPUT, _MOST_MARGINS = 100, 5  # with fewer rows per input, a limit lies further out
+_WILD_MARGINS, _WILD_RANGES = 3, 10  # for a unit; for a machine, which wears
+_FEWEST_ROWS, _MOST_ROWS = 5, 20_000
+_CELLS_AT_ONCE = 500_000
+_MOST_NAMED = 3
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The inputs that each row of scores rests on. A machine's readings are adjacent, in order."""
+
+    sample: InputSample
+    rows: np.ndarray | None = None  # per score, its row of the sample or -1; by default its own
+    codes: Mapping[str, np.ndarray] = field(default_factory=dict)  # masks of the blanked codes
+    expected: Mapping[str, tuple[float, float]] = field(default_factory=dict)  # never far
+    # Faults that the sample cannot show: by their words, a mask of the scores.
+    lacks: Mapping[str, np.ndarray] = field(default_factory=dict)
+
+    @property
+    def places(self) -> np.ndarray:
+        return np.arange(len(self.sample)) if self.rows is None else self.rows
+
+
+@dataclass(frozen=True)
+class RowFaults:
+    """What is wrong with the inputs of some rows."""
+
+    rows: np.ndarray
+    status: str
+    broken: tuple[str, ...] = ()  # the sources without a true reading
+    spoils_alarm: bool = True  # or else enough is sound for an alarm to stand
+
+
+@saved("schema.input_checks")
+@dataclass(frozen=True)
+class InputChecks:
+    """Arrays have a column per input."""
+
+    names: tuple[str, ...]
+    sources: tuple[str, ...]
+    labels: tuple[tuple[str, ...], ...]  # of text: the commonest
+    weights: np.ndarray  # its source's share of the model's reasons
+    least_weight: float  # faulty inputs that weigh less together flag nothing
+    bounds: np.ndarray  # the least and the greatest value in training
+    far: np.ndarray  # low and high limits
+    wild: np.ndarray
+    blank_shares: np.ndarray
+    most_blanks: np.ndarray  # in a row that pass; infinite where blanks are usual
+    most_repeats: np.ndarray  # likewise of a machine's reading; 0 for a trace that is never flat
+
+    @classmethod
+    def learn(
+        cls, sample: InputSample, shares: Mapping[str, float] | None = None, *, wears: bool = False
+    ) -> Self | None:
+        """``shares`` of the reasons, by source, say which inputs matter. By default all do."""
+        sources = {name: sample.sensors.get(name, name) for name in sample.columns}
+        columns = {n: sample.columns[n] for n, s in sources.items() if not shares or shares.get(s)}
+        if len(sample) < _FEWEST_ROWS or not columns:
+            return None
+        runs = []
+        if sample.machines is not None:
+            for name, values in columns.items():
+                columns[name], *limits = _usual_runs(values, sample.machines)
+                runs.append(limits)
+        sizes = np.array([len(column) for column in columns.values()])
+        numbers = [c if isinstance(c, np.ndarray) else np.full(1, np.nan) for c in columns.values()]
+        blanks = [
+            column.null_count() if isinstance(column, pl.Series) else np.isnan(column).sum()
+            for column in columns.values()
+        ]
+        checks = cls._of_summary(
+            SampleEncoder(tuple(columns), tuple(map(commonest, columns.values()))),
+            tuple(sources[name] for name in columns),
+            np.array([bounds_of(column) for column in numbers]).T,
+            np.column_stack([deciles_of(subsample(column, _MOST_ROWS)) for column in numbers]),
+            np.array(blanks) / sizes,
+            len(sample),
+            shares,
+            wears or bool(runs),
+        )
+        if runs:
+            most_blanks, most_repeats = np.array(runs).T
+            return replace(checks, most_blanks=most_blanks, most_repeats=most_repeats)
+        for low, high in checks._traces:
+            if np.mean(numbers[low] == numbers[high]) <= _RARE / len(checks._traces):
+                checks.most_repeats[low] = 0
+        return checks
+
+    @classmethod
+    def of_reference(cls, reference: DriftReference) -> Self:
+        """For a model of format 1. All its inputs count, and it knows nothing of repeats."""
+        checks = cls._of_summary(
+            reference.coder,
+            reference.sources,
+            reference.bounds,
+            reference.deciles,
+            1 - reference.shares[-1],
+            4 * int(reference.sizes[-1]),
+            None,
+            reference.machines > 1,
+        )
+        for low, high in checks._traces:
+            if reference.bounds[1, low] < reference.bounds[0, high]:
+                checks.most_repeats[low] = 0
+        return checks
+
+    @classmethod
+    def _of_summary(
+        cls,
+        coder: SampleEncoder,
+        sources: tuple[str, ...],
+        bounds: np.ndarray,
+        deciles: np.ndarray,
+        blank_shares: np.ndarray,
+        rows: int,
+        shares: Mapping[str, float] | None,
+        wears: bool,
+    ) -> Self:
+        shares = shares or dict.fromkeys(sources, 1.0)
+        total = sum(shares.values())
+        weights = np.array([shares[source] for source in sources]) / total
+        # The more inputs are looked at, the likelier one is far out by chance.
+        rank = len(weights) - np.sort(weights).searchsorted(weights)
+        reach = np.clip(_ROWS_PER_INPUT * rank / rows, 1, _MOST_MARGINS)
+        far, wild = (_limits(bounds, deciles, rows, k * reach) for k in (1, _WILD_MARGINS))
+        if wears:
+            wild = bounds + _WILD_RANGES * (bounds[1] - bounds[0]) * [[-1], [1]]
+            wild[0] = np.where(bounds[0] > 0, np.fmax(wild[0], bounds[0] / _WILD_RANGES), wild[0])
+            wild = np.array([np.fmin(wild[0], far[0]), np.fmax(wild[1], far[1])])
+        # Where training had only a few labels, the rank of any other is out of range.
+        far[1, [0 < len(labels) < len(DECILES) for labels in coder.labels]] = len(DECILES) - 1
+        return cls(
+            names=coder.names,
+            sources=sources,
+            labels=coder.labels,
+            weights=weights,
+            least_weight=_HARDLY_USED * max(shares.values()) / total,
+            bounds=bounds,
+            far=far,
+            wild=wild,
+            blank_shares=blank_shares,
+            most_blanks=np.where(_flags_blanks(blank_shares, weights, rows), 0.0, np.inf),
+            most_repeats=np.full(len(sources), np.inf),
+        )
+
+    @cached_property
+    def _traces(self) -> list[tuple[int, int]]:
+        """The places of each trace's lowest and highest reading."""
+        places = {name: place for place, name in enumerate(self.names)}
+        return [
+            (places[f"{source} (lowest)"], places[name])
+            for name, source in zip(self.names, self.sources, strict=True)
+            if name == f"{source} (highest)" != source
+        ]
+
+    def counts_repeats(self, sample: InputSample) -> bool:
+        """Whether a machine's earlier readings bear on the status."""
+        return sample.machines is not None and bool(np.isfinite(self.most_repeats).any())
+
+    def repeats(self, sample: InputSample, carried: np.ndarray) -> np.ndarray:
+        """Readings x inputs: how often in a row each was repeated, for a stream's next batch.
+
+        ``carried`` has the counts of the readings from earlier batches, and -1 for the others.
+        """
+        assert sample.machines is not None
+        rows, machines = np.arange(len(sample)), sample.machines
+        pairs = zip(self.names, carried.T, strict=True)
+        return np.column_stack([_repeats(sample.columns[n], machines, rows, c) for n, c in pairs])
+
+    def faults(
+        self, evidence: Evidence, repeats: np.ndarray | None = None, *, allows_far: bool = False
+    ) -> list[RowFaults]:
+        """The rows of scores whose faulty inputs matter, grouped by what is wrong."""
+        sample, rows = evidence.sample, evidence.places
+        if not len(sample) or any(name not in sample.columns for name in self.names):
+            return []
+        groups: dict[bytes, list[int]] = {}
+        for part in slices(len(rows), _CELLS_AT_ONCE // len(self.names) + 1):
+            kinds = self._kinds(evidence, rows[part], repeats)
+            if allows_far:
+                kinds[np.abs(kinds) == FAR] = SOUND
+            weighs = (kinds != SOUND) @ self.weights >= self.least_weight
+            for place in np.flatnonzero(weighs & (rows[part] >= 0)).tolist():
+                groups.setdefault(kinds[place].tobytes(), []).append(part.start + place)
+        found = (self._worded(np.frombuffer(key, np.int8), own) for key, own in groups.items())
+        return [each for each in found if each]
+
+    def _kinds(
+        self, evidence: Evidence, rows: np.ndarray, repeats: np.ndarray | None
+    ) -> np.ndarray:
+        """Rows x inputs: the kind of each fault, negative for a value that is too low."""
+        sample, machines = evidence.sample, evidence.sample.machines
+        values = SampleEncoder(self.names, self.labels).matrix(sample, rows)
+        kinds, is_blank = np.zeros(values.shape, np.int8), np.isnan(values)
+        kinds[values < self.far[0]], kinds[values > self.far[1]] = -FAR, FAR
+        if kinds.any():
+            kinds[values < self.wild[0]], kinds[values > self.wild[1]] = -WILD, WILD
+            for name in evidence.expected.keys() & set(self.names):
+                place, (low, high) = self.names.index(name), evidence.expected[name]
+                kinds[(values[:, place] >= low) & (values[:, place] <= high), place] = SOUND
+        if machines is None:
+            kinds[is_blank & (self.most_blanks == 0)] = BLANK
+            for low, high in (pair for pair in self._traces if not self.most_repeats[pair[0]]):
+                kinds[values[:, low] == values[:, high], low] = STUCK
+        else:
+            each = (_repeats(sample.columns[name], machines, rows) for name in self.names)
+            counts = np.column_stack(list(each)) if repeats is None else repeats[rows]
+            kinds[is_blank & (counts >= self.most_blanks)] = BLANK
+            kinds[~is_blank & (counts > self.most_repeats) & (np.abs(kinds) != WILD)] = STUCK
+        if machines is None and is_blank.any():
+            # Each of these blanks is usual, but together they are not, and nothing else is left.
+            chance = np.where(is_blank, self.blank_shares, 1).prod(axis=1)
+            is_empty = is_blank @ self.weights >= _NEARLY_ALL * self.weights.sum()
+            kinds[is_blank & (is_empty & (chance <= _RARE))[:, None]] = BLANK
+        for name in evidence.codes.keys() & set(self.names):
+            kinds[evidence.codes[name][rows], self.names.index(name)] = CODE
+        return kinds
+
+    def _worded(self, kinds: np.ndarray, rows: Sequence[int]) -> RowFaults | None:
+        """Each source counts once, by its gravest fault."""
+        places = sorted(np.flatnonzero(kinds), key=lambda k: (-self.weights[k], -abs(kinds[k])))
+        gravest: dict[str, int] = {}
+        for place in places:
+            gravest.setdefault(self.sources[place], place)
+        if self.weights[[*gravest.values()]].sum() < self.least_weight:
+            return None
+        broken = {source: k for source, k in gravest.items() if abs(kinds[k]) != FAR}
+        texts = [self._words(k, int(kinds[k])) for k in [*gravest.values()][:_MOST_NAMED]]
+        texts += [f"and {len(gravest) - len(texts)} more"] * (len(gravest) > len(texts))
+        spoils = (np.abs(kinds) == WILD).any() or self.weights[[*broken.values()]].sum() > 0.5
+        return RowFaults(np.array(rows), "; ".join(texts), tuple(broken), bool(spoils))
+
+    def _words(self, place: int, kind: int) -> str:
+        if words := {BLANK: "blank", CODE: "an error code", STUCK: "stuck"}.get(kind):
+            return f"{self.sources[place]} is {words}"
+        if self.labels[place]:
+            return f"{self.sources[place]} has a value that training never had"
+        side, seen = "below" if kind < 0 else "above", distinct_numbers(self.bounds[:, place])
+        return f"{self.names[place]} is far {side} the range of training ({' to '.join(seen)})"
+
+
+def _limits(bounds: np.ndarray, deciles: np.ndarray, rows: int, reach: np.ndarray) -> np.ndarray:
+    """The range of training, widened by ``reach`` margins.
+
+    A quantity that is always positive also gets a low limit by ratio. Otherwise a long upper tail
+    would make room for a reading of zero.
+    """
+    limits = bounds + reach * margins_of(bounds, deciles, rows) * [[-1], [1]]
+    with np.errstate(all="ignore"):
+        by_ratio = bounds[0] / np.exp(reach * margins_of(np.log(bounds), np.log(deciles), rows)[0])
+    limits[0] = np.where(bounds[0] > 0, np.fmax(limits[0], by_ratio), limits[0])
+    return limits
+
+
+def _flags_blanks(blank_shares: np.ndarray, weights: np.ndarray, rows: int) -> np.ndarray:
+    """The inputs whose blanks are flagged: the heaviest, until that would flag too many rows.
+
+    Inputs that were never blank will be about as often, in all, as others were blank just once.
+    """
+    is_never, is_rare = blank_shares == 0, blank_shares <= _RARE
+    unseen = blank_shares[blank_shares * rows < 1.5].sum() / max(is_never.sum(), 1)
+    order = np.argsort(-weights, kind="stable")
+    spent = np.empty(len(order))
+    spent[order] = np.cumsum((np.where(is_never, unseen, blank_shares) * is_rare)[order])
+    return is_rare & ((spent <= _RARE) | (is_never & (weights > 0.2)))
+
+
+def _repeats(
+    values: np.ndarray, machines: np.ndarray, rows: np.ndarray, carried: np.ndarray | None = None
+) -> np.ndarray:
+    """For these readings, how many in a row before each were equal to it, or blank as it is."""
+
+    def is_repeat(now: np.ndarray | slice, before: np.ndarray | slice) -> np.ndarray:
+        is_same = (values[now] == values[before]) | (
+            np.isnan(values[now]) & np.isnan(values[before])
+        )
+        return np.asarray(is_same & (machines[now] == machines[before]))
+
+    if carried is None and not is_repeat(rows, rows - 1).any():
+        return np.zeros(len(rows), np.int64)
+    goes_on = np.r_[False, is_repeat(slice(1, None), slice(-1))]
+    starts = np.flatnonzero(~goes_on if carried is None else ~goes_on | (carried >= 0))
+    start = starts[starts.searchsorted(rows, "right") - 1]
+    return np.asarray(rows - start + (0 if carried is None else np.maximum(carried[start], 0)))
+
+
+def _usual_runs(values: np.ndarray, machines: np.ndarray) -> tuple[np.ndarray, float, float]:
+    """A sensor's readings to learn from, and the most blanks and repeats in a row that pass.
+
+    A run that has not ended may be a fault of today, so the longest few are not learned from.
+    """
+    repeats = _repeats(values, machines, np.arange(len(values)))
+    lasts = np.flatnonzero(np.diff(machines, append=-1))
+    is_kept = np.ones(len(values), bool)
+    for last in lasts[np.argsort(-repeats[lasts], kind="stable")[: len(lasts) // 5 + 1]]:
+        is_kept[last - repeats[last] : last + 1] = repeats[last] in (0, len(values) - 1)
+    if is_kept.any():
+        values, repeats = values[is_kept], repeats[is_kept]
+    is_blank = np.isnan(values)
+    blanks, equals = (
+        2 * float(np.quantile(run, 1 - _RARE, method="higher")) + 2 if run.any() else 0.0
+        for run in ((repeats + 1) * is_blank, repeats * ~is_blank)
+    )
+    return values, blanks, max(equals, 3.0)
