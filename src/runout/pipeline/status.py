@@ -52,7 +52,7 @@ def with_status(
     if faults and rule.alarms is not None:
         if "action" in names:
             spoils = np.array([False, *(each.spoils_alarm for each in faults)])[which]
-            scores = _with_check_data(scores, rule, which > 0, spoils)
+            scores = _with_check_data(scores, rule, (status != OK).to_numpy(), spoils)
         scores = _without_false_reasons(scores, faults)
     return scores.insert_column(
         names.index("action") + 1 if "action" in names else len(names), status

@@ -62,7 +62,7 @@ class RowFaults:
     """What is wrong with the inputs of some rows."""
 
     rows: np.ndarray
-    status: str
+    status: str  # `ok` if the model hardly uses those inputs
     broken: tuple[str, ...] = ()  # the sources without a true reading
     spoils_alarm: bool = True  # or else enough is sound for an alarm to stand
 
@@ -206,7 +206,7 @@ class InputChecks:
     def faults(
         self, evidence: Evidence, repeats: np.ndarray | None = None, *, allows_far: bool = False
     ) -> list[RowFaults]:
-        """The rows of scores whose faulty inputs matter, grouped by what is wrong."""
+        """The rows of scores with faulty inputs, grouped by what is wrong."""
         sample, rows = evidence.sample, evidence.places
         if not len(sample) or any(name not in sample.columns for name in self.names):
             return []
@@ -216,10 +216,10 @@ class InputChecks:
             if allows_far:
                 kinds[np.abs(kinds) == FAR] = SOUND
             weighs = (kinds != SOUND) @ self.weights >= self.least_weight
+            weighs |= (np.abs(kinds) > FAR).any(axis=1)  # no reason may cite these
             for place in np.flatnonzero(weighs & (rows[part] >= 0)).tolist():
                 groups.setdefault(kinds[place].tobytes(), []).append(part.start + place)
-        found = (self._worded(np.frombuffer(key, np.int8), own) for key, own in groups.items())
-        return [each for each in found if each]
+        return [self._worded(np.frombuffer(key, np.int8), own) for key, own in groups.items()]
 
     def _kinds(
         self, evidence: Evidence, rows: np.ndarray, repeats: np.ndarray | None
@@ -252,15 +252,15 @@ class InputChecks:
             kinds[evidence.codes[name][rows], self.names.index(name)] = CODE
         return kinds
 
-    def _worded(self, kinds: np.ndarray, rows: Sequence[int]) -> RowFaults | None:
+    def _worded(self, kinds: np.ndarray, rows: Sequence[int]) -> RowFaults:
         """Each source counts once, by its gravest fault."""
         places = sorted(np.flatnonzero(kinds), key=lambda k: (-self.weights[k], -abs(kinds[k])))
         gravest: dict[str, int] = {}
         for place in places:
             gravest.setdefault(self.sources[place], place)
-        if self.weights[[*gravest.values()]].sum() < self.least_weight:
-            return None
         broken = {source: k for source, k in gravest.items() if abs(kinds[k]) != FAR}
+        if self.weights[[*gravest.values()]].sum() < self.least_weight:
+            return RowFaults(np.array(rows), OK, tuple(broken))
         texts = [self._words(k, int(kinds[k])) for k in [*gravest.values()][:_MOST_NAMED]]
         texts += [f"and {len(gravest) - len(texts)} more"] * (len(gravest) > len(texts))
         spoils = (np.abs(kinds) == WILD).any() or self.weights[[*broken.values()]].sum() > 0.5

@@ -23,7 +23,7 @@ READ_OPTIONS: dict[str, Schema] = {
 }
 _STATUS = _TEXT | {
     "description": "`ok`, or which input is blank, an error code, stuck or far outside the range "
-    f"of training. The action is then `{CHECK_DATA}`, unless an alarm on plausible readings stands.",
+    f"of training. The action is then `{CHECK_DATA}`, unless a real alarm stands.",
     "examples": ["ok", "pressure is blank"],
 }
 _REFUSALS = {
