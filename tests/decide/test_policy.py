@@ -20,7 +20,9 @@ def calibrated(n, seed=0):
 
 def test_calibrated_risks_give_the_textbook_limits():
     policy = learn_policy(*calibrated(100_000), Costs(100, 25, 5), PolicyConstraints())
-    assert policy.threshold == pytest.approx(0.2, abs=0.02)
+    assert policy.threshold == pytest.approx(0.05, abs=0.01)  # where passing ends
+    without = learn_policy(*calibrated(100_000), Costs(100, 25), PolicyConstraints())
+    assert without.threshold == pytest.approx(0.2, abs=0.02)
     assert policy.action(np.array([0.03, 0.07, 0.7, 0.9])).tolist() == [
         PASS,
         INSPECT,

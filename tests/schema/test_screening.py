@@ -19,6 +19,8 @@ LEAKS = {
     "scrap cost": np.where(BAD, 100 + NOISE, 0.0),
     "measured only on good units": np.where(BAD, np.nan, NOISE),
     "bin code": np.where(BAD, 7, 1) + (CHANCE < 0.5) * 1.0,
+    "grades and scrap": np.where(BAD, "scrap", np.array([*"ABCDEF"])[(6 * CHANCE).astype(int)]),
+    "three good bins and a bad one": np.where(BAD, 4, 1 + (3 * CHANCE).astype(int)) * 1.0,
     "the measurement that the limits apply to": np.where(
         BAD, np.sign(NOISE) * (2 + CHANCE), 4 * CHANCE - 2
     ),
@@ -32,6 +34,7 @@ CAUSES = {
         np.where(BAD, CHANCE < 0.85, CHANCE < 0.04), "B", "A"
     ),
     "a rare flag": (CHANCE < 0.003) * 1.0,
+    "one of ten like heads": np.where(BAD, 9, (9 * CHANCE).astype(int)) * 1.0,
 }
 
 

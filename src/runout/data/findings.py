@@ -23,6 +23,16 @@ class Assumption(Finding):
     """A guess that the answer depends on, which the first screen therefore states."""
 
 
+@dataclass(frozen=True)
+class PossibleCause(Finding):
+    """A finding of a leak that a strong cause would match just as well."""
+
+
+@dataclass(frozen=True)
+class LengthLeak(Finding):
+    """A finding of a leak in how long the traces are, and not in the columns that it names."""
+
+
 def condense_findings(findings: Iterable[Finding]) -> list[Finding]:
     """Keep the first finding of each kind, with a count of the others."""
     by_kind: dict[str, list[Finding]] = {}

@@ -62,7 +62,7 @@ class PolicyConstraints:
 @saved("decision.policy")
 @dataclass(frozen=True)
 class ThresholdPolicy:
-    threshold: float  # a unit is called bad from this risk up
+    threshold: float  # from this risk up a unit is called bad, and does not pass
     edges: NDArray[np.float64]  # where each band after the first begins
     actions: NDArray[np.int64]  # per band
     skip_below: float | None
@@ -101,7 +101,7 @@ def learn_policy(
             low = _break_even(risk, belief, costs.inspect / costs.miss)
             high = _break_even(risk, belief, 1 - costs.inspect / costs.false_alarm)
             if low < high:
-                cuts, zones = [low, high], [PASS, INSPECT, SCRAP]
+                threshold, cuts, zones = low, [low, high], [PASS, INSPECT, SCRAP]
     edges = _grow_bands(risk, bad, cuts, zones, costs)
     actions = np.array(zones)[np.searchsorted(cuts, np.r_[-np.inf, edges], side="right")]
     rate = demands.escape_rate

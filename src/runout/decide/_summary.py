@@ -44,9 +44,13 @@ def threshold_curve(
 def summarise_decision(
     policy: ThresholdPolicy, target: TargetSpec, bad: np.ndarray, seen: Predictions
 ) -> dict[str, Any]:
-    """The ``decision`` of a result. The actions in ``seen`` come from each fold's own policy."""
-    costs, risk, alarm, action = target.costs, seen.risk, seen.alarm, seen.action
-    assert risk is not None and alarm is not None and action is not None
+    """The ``decision`` of a result: ``policy``, and how it sorts the held-out units.
+
+    The costs are those of the actions in ``seen``, which each fold chose without its own units.
+    """
+    costs, risk, action = target.costs, seen.risk, seen.action
+    assert risk is not None and action is not None
+    alarm, counts = risk >= policy.threshold, np.bincount(policy.action(risk), minlength=3)
     decision: dict[str, Any] = {
         "rule": target.demands.rule or ("least expected cost" if costs else "best F1"),
         "threshold": policy.threshold,
@@ -57,7 +61,7 @@ def summarise_decision(
             "false_negative": int(np.sum(bad & ~alarm)),
             "true_negative": int(np.sum(~bad & ~alarm)),
         },
-        "actions": dict(zip(ACTIONS, np.bincount(action, minlength=3).tolist(), strict=True)),
+        "actions": dict(zip(ACTIONS, counts.tolist(), strict=True)),
         "bands": _bands(policy, costs, bad, risk),
         "curve": threshold_curve(risk, bad, costs),
     }

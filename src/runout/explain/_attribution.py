@@ -43,6 +43,16 @@ class Attribution:
         """One source's contribution to each unit."""
         return self.values[:, self.spans.get(source, slice(0))].sum(axis=1)
 
+    def within(self, codes: np.ndarray) -> "Attribution":
+        """The same outputs, with what the units of one code share moved into ``base``."""
+        own = codes[self.rows]
+        shared = np.zeros((own.max(initial=0) + 1, self.values.shape[1]))
+        np.add.at(shared, own, self.values)
+        shared = shared[own] / np.bincount(own)[own, None]
+        return Attribution(
+            self.rows, self.places, self.values - shared, self.base + shared.sum(axis=1)
+        )
+
     def frame(self) -> pl.DataFrame:
         """A column per source, then ``base`` and the ``output`` that they add up to."""
         each = pl.DataFrame(self.by_source, schema=list(self.spans), orient="row")

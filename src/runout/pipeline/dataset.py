@@ -22,6 +22,7 @@ from runout.schema.units.model_inputs import ModelInputs
 from runout.validation.plan import Dependence, plan_validation, strata_of
 from runout.validation.splits import GivenSplit
 from runout.validation.splitter import Splitter
+from runout.validation.verdict import SampleSize
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,14 @@ class Dataset(LabelledUnits):
     duplicates: np.ndarray  # equal for units that repeat each other
     dependence: Dependence
     findings: tuple[Finding, ...]
+
+    @property
+    def sample_size(self) -> SampleSize:
+        count, noun, target = len(self.labelled), "unit", self.target
+        if (lots := self.units.group) is not None:
+            count, noun = len(np.unique(group_codes(lots)[self.labelled])), "lot"
+        bad = target.is_bad(self.y[self.labelled]) if target.has_bad_units else None
+        return SampleSize.of_units(count, noun, bad)
 
     def plan(
         self,

@@ -12,10 +12,14 @@ from runout.pipeline.question import Evaluation, Question
 from runout.pipeline.result import Result
 from runout.pipeline.spec import Spec
 from runout.pipeline.study_file import read_study
+from runout.report.sections.first_screen import with_leaks
 from runout.schema.drift.reference import DriftReference
 from runout.schema.status import InputChecks
 from runout.store.files import plain
 from runout.validation.cross_validation import cross_validate
+
+# The entries of a decision that say what to do, and not what was measured.
+_ADVICE = ("actions", "bands", "work_list", "settings", "next_check", "repair_order", "skip_test")
 
 
 def run_study(spec: Spec, cluster: str | None = None) -> Result:
@@ -46,6 +50,12 @@ def report_study(question: Question, evaluation: Evaluation) -> Result:
         expected = state.expected_metrics(spec, plain(evaluation.metrics), decision or {}, summary)
         checks = evaluation.input_checks or (InputChecks.learn(inputs) if inputs else None)
         model = Model(spec.question, state, reference, expected, input_checks=checks)
+    if decision and not evaluation.has_signal:
+        decision |= {name: _emptied(decision[name]) for name in _ADVICE if name in decision}
+    if evaluation.too_few not in page.answer:
+        page = replace(page, verdict_note=f"{page.verdict_note} {evaluation.too_few}")
+    if "trust" in type(spec).model_fields:
+        page = with_leaks(page, evaluation.findings, evaluation.has_signal)
     assumed = (each.message for each in evaluation.findings if isinstance(each, Assumption))
     page = replace(page, assumptions=tuple(dict.fromkeys([*page.assumptions, *assumed])))
     return Result(
@@ -60,6 +70,10 @@ def report_study(question: Question, evaluation: Evaluation) -> Result:
         tables=evaluation.tables,
         model=model,
     )
+
+
+def _emptied(advice: object) -> object:
+    return type(advice)() if isinstance(advice, list | dict) else None
 
 
 def run(study: str | os.PathLike[str], *, cluster: str | None = None) -> Result:

@@ -10,12 +10,13 @@ from runout.data.content import Page, Verdict
 from runout.data.findings import Finding
 from runout.pipeline.fitted import FittedModel
 from runout.pipeline.spec import Spec
+from runout.report.sections.first_screen import too_few_words
 from runout.schema.drift.sample import InputSample
 from runout.schema.partition import CannotPartition
 from runout.schema.status import InputChecks
 from runout.validation.cross_validation import Learner, OutOfFold
 from runout.validation.splitter import Splitter
-from runout.validation.verdict import Judgement
+from runout.validation.verdict import Judgement, SampleSize
 
 SpecT = TypeVar("SpecT", bound=Spec)
 DataT = TypeVar("DataT")
@@ -29,6 +30,7 @@ class Evaluation:
     """
 
     judgement: Judgement | None = None
+    sample_size: SampleSize | None = None  # behind the judgement
     metrics: Mapping[str, Any] = field(default_factory=dict)
     baselines: Mapping[str, Any] = field(default_factory=dict)
     decision: Mapping[str, Any] | None = None
@@ -47,6 +49,11 @@ class Evaluation:
     def has_signal(self) -> bool:
         """False only where validation showed that there is none."""
         return self.verdict != "no signal"
+
+    @property
+    def too_few(self) -> str:
+        """Where no signal may only mean too little data, the sentence that says so."""
+        return too_few_words(self.judgement, self.sample_size) if self.judgement else ""
 
 
 class Question(Generic[SpecT, DataT]):

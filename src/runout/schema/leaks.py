@@ -1,9 +1,11 @@
 """Tests for leaks: inputs that reveal the outcome because they were recorded after it.
 
 A strong cause must not be mistaken for a leak, so each test looks for what physics rarely gives:
-a flag that only bad units have, or a single column that almost equals the outcome.
+a flag that only bad units have, or a single column that almost equals the outcome. A real cause can
+give the latter too, and then only the user can tell.
 """
 
+import re
 from collections.abc import Sequence
 from itertools import combinations
 from math import lgamma, log
@@ -21,6 +23,16 @@ _COPY_CORRELATION = 0.998
 _MOST_GRADES = 12
 _MOST_CODES = 40  # with more values, repeated units or whole bad lots would explain the match
 _MOST_COUNTS, _MOST_ROWS = 30, 2000
+_FEWEST_PEERS, _FEWEST_FLAWLESS_PEERS = 3, 5
+_LOAD_RATIO = 2.5  # between a tool's number of units and that of the median tool
+_MOST_BLANK = 0.1
+
+_AS_FLAG = "it leaves its usual value almost only for units of one outcome"
+_BY_VALUE = "each of its values goes with one outcome"
+_BY_LIMIT = "a limit on it alone reproduces the outcome"
+_COPY = "it is all but a copy of the target"
+# A bad tool, a process limit or a physical law would look the same.
+LIKE_A_CAUSE = (_BY_VALUE, _BY_LIMIT, _COPY)
 
 
 def flag_marks_outcome(
@@ -60,7 +72,7 @@ def class_leak(column: pl.Series, outcomes: list[np.ndarray], tests: int) -> str
         if others[usual] >= 0.9 * others.sum() and flag_marks_outcome(
             codes != usual, outcome, tests
         ):
-            return "it leaves its usual value almost only for units of one outcome"
+            return None if has_sound_peers(column, outcomes) else _AS_FLAG
         # Each unit is judged by the others with its value, or rare values would always match.
         called = hits[codes] - outcome > (sizes[codes] - 1) / 2
         if (
@@ -68,10 +80,34 @@ def class_leak(column: pl.Series, outcomes: list[np.ndarray], tests: int) -> str
             and _agree(called, outcome, 0.95)
             and flag_marks_outcome(called, outcome, tests)
         ):
-            return "each of its values goes with one outcome"
+            return None if has_sound_peers(column, outcomes) else _BY_VALUE
         if column.dtype != pl.String and _separates(codes, outcome, tests):
-            return "a limit on it alone reproduces the outcome"
+            return None if has_sound_peers(column, outcomes) else _BY_LIMIT
     return None
+
+
+def has_sound_peers(column: pl.Series, outcomes: list[np.ndarray]) -> bool:
+    """Whether a column names like tools, of which most make the usual outcome.
+
+    Tools get their share of the units whatever comes of them, and are named alike. A code that is
+    written afterwards has one value or a few for the usual outcome, and its counts follow no plan.
+    """
+    codes = rank_codes(column)
+    if not _FEWEST_PEERS < codes.max() <= _MOST_CODES or np.mean(codes == 0) > _MOST_BLANK:
+        return False
+    rest = ~np.any(outcomes, axis=0)
+    counts = np.array([np.bincount(codes, outcome)[1:] for outcome in (*outcomes, rest)])
+    sizes, usual = counts.sum(axis=0), counts.sum(axis=1).argmax()
+    peers = counts.argmax(axis=0) == usual
+    # A few values with no bad unit at all may well be the grades of good units.
+    is_flawless = counts[usual, peers].sum() == sizes[peers].sum()
+    fewest = _FEWEST_FLAWLESS_PEERS if is_flawless else _FEWEST_PEERS
+    if peers.sum() < max(fewest, 2 * np.sum(~peers)):
+        return False
+    labels = column.drop_nulls().unique().cast(pl.String)
+    stems = {re.sub(r"\d+|(?<![^\W\d_])[^\W\d_]$", "#", label) for label in labels}
+    loads = sizes / np.median(sizes)
+    return len(stems) == 1 and bool(np.all((loads <= _LOAD_RATIO) & (loads >= 1 / _LOAD_RATIO)))
 
 
 def _agree(called: np.ndarray, outcome: np.ndarray, share: float) -> bool:
@@ -101,7 +137,7 @@ def number_leak(column: pl.Series, y: np.ndarray) -> str | None:
         values = column.drop_nulls()
         pairs = ((values.to_numpy(), y), (values.rank().to_numpy(), pl.Series(y).rank().to_numpy()))
         if max(abs(np.corrcoef(*pair)[0, 1]) for pair in pairs) >= _COPY_CORRELATION:
-            return "it is all but a copy of the target"
+            return _COPY
     # Grades cut from the target touch without overlapping. A real cause overlaps or leaves a gap.
     order = np.argsort(y, kind="stable")
     changes = np.flatnonzero(np.diff(codes[order]))

@@ -8,13 +8,14 @@ import polars as pl
 
 from runout.data.errors import InputError, listed
 from runout.data.examples import sample_rows
-from runout.data.findings import Finding
+from runout.data.findings import Finding, LengthLeak, PossibleCause
 from runout.data.formatting import counted, number
 from runout.data.tags import saved
 from runout.data.traces import Traces
 from runout.data.units import Units
 from runout.schema.hints import is_id_like, is_lot_like, is_time_like
 from runout.schema.leaks import (
+    LIKE_A_CAUSE,
     class_leak,
     flag_marks_outcome,
     number_leak,
@@ -27,7 +28,6 @@ _SHORTEST_USEFUL = 0.1  # of the usual duration
 _FEWEST_WITH_A_FILE = 10
 _MOST_DIE_LABELS = 32  # of a column that describes dies, such as the test site
 _MOST_DIES_TO_SCREEN = 20_000
-_TRUST = "If it is known before the outcome, keep it with --trust."
 _LEFT_OUT = {
     "constant": "Left out because they never vary",
     "id_like": "Left out because they name units rather than measure them (keep with --trust)",
@@ -158,8 +158,7 @@ class _Screener:
         else:
             how = number_leak(column, self.y)
         if how:
-            message = f"'{column.name}' gives the outcome away and was left out: {how}. {_TRUST}"
-            self.findings.append(Finding("leak", message, (column.name,)))
+            self.findings.append(_leak_finding(column.name, how))
         return how is not None
 
     def admitted_traces(self, traces: Traces) -> tuple[tuple[str, ...], float | None]:
@@ -209,7 +208,7 @@ class _Screener:
             f"{traces.unit or f'along {traces.axis}'} of every trace are used. If an early end is "
             f"known before the outcome, use whole traces with --trust {DURATION}."
         )
-        self.findings.append(Finding("leak", message, (traces.axis, *traces.sensors)))
+        self.findings.append(LengthLeak("leak", message, (traces.axis, *traces.sensors)))
         self._exclude_from_training(durations < limit, "have hardly any trace")
         return limit
 
@@ -220,7 +219,15 @@ class _Screener:
                 f"{counted(count, 'unit')} {why}, which gives their outcome away, and were left "
                 f"out of training and validation. Keep them with --trust {DURATION}."
             )
-            self.findings.append(Finding("leak", message))
+            self.findings.append(LengthLeak("leak", message))
+
+
+def _leak_finding(name: str, how: str) -> Finding:
+    message = (
+        f"'{name}' gives the outcome away and was left out: {how}. If it is known before the "
+        "outcome, keep it with --trust."
+    )
+    return (PossibleCause if how in LIKE_A_CAUSE else Finding)("leak", message, (name,))
 
 
 def screen_absences(
@@ -263,7 +270,11 @@ def screen_absences(
 
 
 def screen_die_columns(
-    columns: pl.DataFrame, bad: np.ndarray | None, labelled: np.ndarray, findings: list[Finding]
+    columns: pl.DataFrame,
+    bad: np.ndarray | None,
+    labelled: np.ndarray,
+    trust: Collection[str],
+    findings: list[Finding],
 ) -> tuple[tuple[str, ...], tuple[tuple[str, str], ...]]:
     """The numeric columns of dies, and each label of the others, without ids and leaks."""
     rows = labelled
@@ -272,14 +283,16 @@ def screen_die_columns(
         rows = np.union1d(*(sample_rows(side, _MOST_DIES_TO_SCREEN) for side in sides))
     tests, labels = [], []
     for column in columns:
-        is_text, cause = column.dtype == pl.String, None
+        is_text, cause, leak = column.dtype == pl.String, None, None
         if column.dtype.is_temporal() or is_id_like(column):
             cause = "it names or dates the dies"
         elif is_text and column.n_unique() > _MOST_DIE_LABELS:
             cause = f"it has more than {_MOST_DIE_LABELS} different labels"
-        elif bad is not None:
-            cause = class_leak(column[rows], [bad[rows]], columns.width)
-        if cause:
+        elif bad is not None and column.name not in trust:
+            leak = class_leak(column[rows], [bad[rows]], columns.width)
+        if leak:
+            findings.append(_leak_finding(column.name, leak))
+        elif cause:
             message = f"'{column.name}' is left out: {cause}."
             findings.append(Finding("left_out", message, (column.name,)))
         elif is_text:

@@ -137,14 +137,16 @@ class Performance:
             found = trivial_labellers(np.bincount(y.astype(np.int64)) / len(y))
         elif (alarm := self.predictions.alarm) is not None:
             found = trivial_classifiers(self.bad.mean(), alarm.mean(), len(y), target.costs)
-        for name, guess in self.guesses.items():
-            if target.classes:
-                risk = guess[:, target.target.bad_codes].sum(axis=1)
-                card = metrics.means(log_loss=self.losses_of(guess), brier=(risk - self.bad) ** 2)
-            else:
-                card = metrics.numbers(y, guess[:, 0])
-            found[name] = metrics.values_of(card, len(y))
+        found |= {name: self.metrics_of(guess) for name, guess in self.guesses.items()}
         return with_lift(found, self.metrics)
+
+    def metrics_of(self, guess: np.ndarray) -> dict[str, float]:
+        if self.target.classes:
+            risk = guess[:, self.target.target.bad_codes].sum(axis=1)
+            card = metrics.means(log_loss=self.losses_of(guess), brier=(risk - self.bad) ** 2)
+        else:
+            card = metrics.numbers(self.y, guess[:, 0])
+        return metrics.values_of(card, len(self.y))
 
     def decision(self, policy: ThresholdPolicy | None) -> dict[str, Any] | None:
         """What the rows' own actions did, and how they fall into the bands of ``policy``."""

@@ -10,6 +10,26 @@ from runout.validation.metrics import means
 from runout.validation.resampling import Estimate, estimate
 
 USEFUL_GAIN = 0.1
+_FEWEST_EXAMPLES, _ENOUGH_EXAMPLES = 20, 50
+_POWER = 1.43  # a gain of this many half-widths of its interval shows in four studies of five
+_MOST_GROWTH = 20.0
+
+
+@dataclass(frozen=True)
+class SampleSize:
+    """How many units, lots or failures a verdict rests on."""
+
+    count: int
+    noun: str
+
+    @classmethod
+    def of_units(cls, count: int, noun: str, bad: np.ndarray | None) -> "SampleSize":
+        """``count`` of the ``noun``, unless the bad or the good units are what is scarce."""
+        if bad is not None:
+            scarce, side = min((int(bad.sum()), "bad"), (int(np.sum(~bad)), "good"))
+            if scarce < _FEWEST_EXAMPLES:
+                return cls(scarce, f"{side} unit")
+        return cls(count, noun)
 
 
 @dataclass(frozen=True)
@@ -18,6 +38,21 @@ class Judgement:
     loss: str  # its name
     baseline: str
     gain: Estimate  # the share of the baseline's loss that is removed
+
+    def growth_needed(self, size: SampleSize | None) -> float | None:
+        """How many times the data would tell no gain from a useful one; None if this data does.
+
+        From very few examples a model learns nothing, so its narrow interval proves nothing.
+        """
+        gain, is_scarce = self.gain, size is not None and size.count < _FEWEST_EXAMPLES
+        if self.verdict != "no signal" or not (
+            is_scarce or gain.low <= 1e-9 < USEFUL_GAIN <= gain.high
+        ):
+            return None
+        # The interval narrows with the square root of the amount of data.
+        growth = (_POWER * (gain.high - gain.low) / 2 / max(gain.value, USEFUL_GAIN)) ** 2
+        least = max(2, _ENOUGH_EXAMPLES / max(size.count, 1)) if size and is_scarce else 2
+        return float(max(np.fmin(growth, _MOST_GROWTH), least))
 
 
 def judge(

@@ -166,7 +166,8 @@ def test_rare_module_failures_are_found_from_tests_and_neighbours():
     assert (dies["module"] == "fail").mean() < 0.002
     assert result.metrics["auc"]["value"] > 0.85
     assert "leakage_na against its neighbours" in [each["source"] for each in result.drivers[:2]]
-    assert [each.columns for each in result.findings if each.kind == "left_out"] == [("returned",)]
+    assert [each.columns for each in result.findings if each.kind == "leak"] == [("returned",)]
+    assert "--trust returned" in " ".join([result.page.answer, *result.page.assumptions])
     assert_frame_equal(result.predictions[:, :3], dies.select("wafer", "x", "y"))
     one = dies.filter(wafer="L01-02").drop("module")
     together = result.model.score(dies.filter(lot="L01")).filter(wafer="L01-02")

@@ -120,7 +120,7 @@ def _answer(analysis: AlarmAnalysis, is_abnormal: bool) -> str:
 
 def _action(analysis: AlarmAnalysis, is_abnormal: bool) -> str:
     if analysis.judgement and analysis.judgement.verdict == "no signal":
-        return "Do not rely on these alarms for the labelled kind of fault: they do not find it."
+        return "Do not rely on these alarms for the labelled kind of fault."
     words = "Judge new data with --check for a report, or with runout score for a file."
     if is_abnormal:
         worst, sources = analysis.ranked_events[0], analysis.shown.blame.sources

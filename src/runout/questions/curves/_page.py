@@ -132,7 +132,7 @@ def _with_experiment(page: Page, evaluation: CurvesEvaluation, experiment: Exper
     )
     page = replace(page, verdict_note=note)
     if judgement.verdict == "no signal":
-        answer = f"The factors do not predict the curves. {page.answer}"
+        answer = f"{evaluation.too_few or 'The factors do not predict the curves.'} {page.answer}"
         advice = "Do not set the factors by this model." if experiment.best is not None else ""
         return replace(page, answer=answer, action=advice or page.action)
     answer = (

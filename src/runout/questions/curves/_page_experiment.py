@@ -55,7 +55,8 @@ def experiment_section(evaluation: CurvesEvaluation, experiment: Experiment) -> 
 
 
 def _profiler(experiment: Experiment) -> Profiler:
-    design, best = experiment.design, experiment.best
+    design = experiment.design
+    best = None if experiment.judgement.verdict == "no signal" else experiment.best
     sliders, factors, middle = [], [], []
     for place, factor in enumerate(design.factors):
         settings = np.linspace(factor.low, factor.high, len(factor.levels) or _POSITIONS)

@@ -27,6 +27,7 @@ from runout.read import find_column
 from runout.schema.input_schema import InputSchema
 from runout.validation.cross_validation import Learner, OutOfFold
 from runout.validation.splitter import Splitter
+from runout.validation.verdict import SampleSize
 
 _COLOURS_UNASKED = 3
 
@@ -105,6 +106,7 @@ def _with_experiment(evaluation: CurvesEvaluation, experiment: Experiment) -> Cu
     return replace(
         evaluation,
         judgement=experiment.judgement,
+        sample_size=SampleSize(len(experiment.runs), "run"),
         metrics=metrics,
         baselines=baselines,
         decision=experiment.decision(),

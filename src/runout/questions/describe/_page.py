@@ -65,6 +65,12 @@ def _what_happened(outcomes: UnitOutcomes) -> str:
 
 
 def _where(survey: Survey, outcomes: UnitOutcomes) -> str:
+    if outcomes.modes and not (survey.drill and survey.drill.causes):
+        names = listed(dict.fromkeys(mode.name for mode in outcomes.modes), 3)
+        return (
+            f"Only bad {outcomes.noun}s are marked in {names}. Is that known before the outcome? "
+            "If so, it is the suspect; if it records the failure, nothing else stood out."
+        )
     if not survey.drill or not survey.drill.tried:
         return "No tool, chamber, operator or shift could be compared."
     if not survey.drill.causes:

@@ -9,12 +9,13 @@ import polars as pl
 from runout import bayes
 from runout.bayes import MISSING, ArcConstraints, CaseTable
 from runout.data.errors import InputError, listed
-from runout.data.findings import Finding
+from runout.data.findings import Finding, PossibleCause
 from runout.data.units import Units
 from runout.questions.diagnose.spec import DiagnoseSpec
 from runout.read import find_column, match_names
 from runout.schema.hints import is_id_like, is_lot_like, is_time_like
 from runout.schema.input_schema import InputSchema
+from runout.schema.leaks import has_sound_peers
 from runout.schema.units import read_units
 
 FEWEST_CASES, MOST_COLUMNS, MOST_FAULTS = 30, 150, 100
@@ -64,7 +65,10 @@ def read_cases(spec: DiagnoseSpec) -> CaseData:
         left_out["leak"] = [column for column in columns if column.name in leaks]
         columns = [faults, *(column for column in columns if column.name not in leaks)]
     names = {kind: tuple(c.name for c in own) for kind, own in left_out.items() if own}
-    findings = [Finding(k, f"{_LEFT_OUT[k]}: {listed(own)}.", own) for k, own in names.items()]
+    findings = [
+        (PossibleCause if k == "leak" else Finding)(k, f"{_LEFT_OUT[k]}: {listed(own)}.", own)
+        for k, own in names.items()
+    ]
     if not 2 <= len(columns) <= MOST_COLUMNS:
         remedy = "Leave some out with --ignore; 'runout quality' ranks them."
         why = " ".join(finding.message for finding in findings)
@@ -82,7 +86,9 @@ def _leaks(cases: CaseTable) -> set[str]:
     _, frame, codes = cases.binned(np.arange(len(cases.table)))
     shares, known = bayes.uncertainty_coefficients(frame, 0, codes), codes != MISSING
     is_leak = (shares > _GIVES_AWAY) & ((known & known[:, :1]).sum(axis=0) >= FEWEST_CASES)
-    return {frame.names[variable] for variable in np.flatnonzero(is_leak) if variable}
+    names = {frame.names[variable] for variable in np.flatnonzero(is_leak) if variable}
+    faults = [codes[:, 0] == fault for fault in range(len(frame.states[0]))]
+    return names - {c.name for c in cases.table if c.name in names and has_sound_peers(c, faults)}
 
 
 def _unfit(column: pl.Series, is_trusted: bool) -> str | None:

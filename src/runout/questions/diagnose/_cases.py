@@ -38,6 +38,7 @@ from runout.report.sections.common import findings_section
 from runout.schema.drift.sample import InputSample
 from runout.validation.cross_validation import OutOfFold
 from runout.validation.splitter import Splitter
+from runout.validation.verdict import SampleSize
 
 _HALVES, _HALVES_WHEN_LARGE, _LARGE = 20, 10, 200_000  # cells of the table
 
@@ -98,6 +99,7 @@ class FromCases(Question[DiagnoseSpec, CaseData]):
         asked = evaluate_query(spec, model)
         return CaseEvaluation(
             judgement=performance.judgement if performance else None,
+            sample_size=SampleSize(len(table), "case"),
             metrics=performance.metrics if performance else {},
             baselines={"base_rate": performance.base_rate} if performance else {},
             decision=asked.decision,

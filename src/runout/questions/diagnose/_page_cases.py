@@ -9,6 +9,7 @@ from runout.bayes import CaseQuery
 from runout.data.content import Block, KeyFigure, Page, ReportTable, Section
 from runout.data.formatting import counted, percent
 from runout.questions.diagnose._case_validation import CasePerformance
+from runout.questions.diagnose._page_network import NEXT_STEPS
 from runout.report.sections.skill import gain_words, with_interval
 
 NOT_CAUSAL = (
@@ -71,13 +72,14 @@ def with_performance(page: Page, held_out: CasePerformance, query: CaseQuery) ->
     table = ReportTable("On cases that it had not seen", caption, header, rows)
     blocks = [table, _by_fault(held_out, query.network.states[0])]
     is_blind = judgement.verdict == "no signal"
+    sections = [each for each in page.sections if not (is_blind and each.title == NEXT_STEPS)]
     return replace(
         page,
         answer=page.answer if query.known else claim,
         verdict_note=f"It {gain_words(judgement)}.",
         action="Do not rely on this diagnosis." if is_blind else page.action,
         figures=[*page.figures[:3], *figures],
-        sections=[*page.sections, Section("Against the baseline", blocks)],
+        sections=[*sections, Section("Against the baseline", blocks)],
     )
 
 

@@ -15,6 +15,9 @@ _MOST_BARS = 12
 _MOST_ROWS = 25
 
 
+NEXT_STEPS = "What to do next"
+
+
 def query_page(
     query: CaseQuery, name: str, more: Sequence[Section], stability: np.ndarray | None = None
 ) -> Page:
@@ -24,7 +27,7 @@ def query_page(
     sections = [
         Section("Seeing and doing", _intervention(query)),
         Section("The causes", _causes(query)),
-        Section("What to do next", [*_checks(query), *_repairs(query)]),
+        Section(NEXT_STEPS, [*_checks(query), *_repairs(query)]),
         Section("The network", [drawing]),
     ]
     return Page(

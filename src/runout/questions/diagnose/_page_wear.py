@@ -63,6 +63,7 @@ def wear_page(evaluation: WearEvaluation) -> Page:
         _stages(model, simulated, unit),
     ]
     comparison: list[Block] = [_costs(model, simulated, unit, per), _replayed(evaluation, per)]
+    is_listed = evaluation.has_signal and len(running) > 0
     return Page(
         title="Hidden wear and its upkeep",
         answer=f"On held-out lives, acting on the sensors costs {rates['policy']} {per} and "
@@ -79,7 +80,7 @@ def wear_page(evaluation: WearEvaluation) -> Page:
             KeyFigure("Failures prevented", prevented, "in held-out lives"),
         ],
         sections=[
-            Section("The machines now", [_machines(running, unit)] if len(running) else []),
+            Section("The machines now", [_machines(running, unit)] if is_listed else []),
             Section("The policy", policy_blocks),
             Section("Against the baselines", comparison),
             Section("What wear looks like", [_sensors(model)]),

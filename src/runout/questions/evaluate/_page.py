@@ -51,6 +51,7 @@ def build_page(evaluation: PredictionsEvaluation) -> Page:
     time = None if data.time is None else time_as_numbers(data.time)
     order = skill.placed(np.arange(len(data.y)), time)
     events = _event_figures(evaluation.events) if evaluation.events else []
+    point = decision_blocks(performance, decision, chosen, advises=evaluation.has_signal)
     page = Page(
         title=f"Evaluation: {', '.join(data.spec.score)} against {data.target.name}",
         answer=f"The model {skill.claim(performance)}.",
@@ -58,7 +59,7 @@ def build_page(evaluation: PredictionsEvaluation) -> Page:
         action=action,
         figures=[*events, *skill.key_figures(performance, "Rows")],
         sections=[
-            Section("The operating point", decision_blocks(performance, decision, chosen)),
+            Section("The operating point", point),
             Section("Against the baselines", skill.skill_blocks(performance, *order)),
             Section("Found in the data", data.findings),
             Section("How it was judged", [_METHOD]),

@@ -28,6 +28,7 @@ from runout.validation.performance import Performance
 from runout.validation.resampling import clusters_of
 from runout.validation.splits import assign_folds, plain_folds
 from runout.validation.splitter import Splitter
+from runout.validation.verdict import SampleSize
 
 _FOLDS = 5
 _YEAR = 365.25 * 86400
@@ -113,6 +114,7 @@ class Evaluate(Question[EvaluateSpec, EvaluateData]):
             validated = performance_of(Predictions.joined(held_out.outputs).only(in_row_order))
         return PredictionsEvaluation(
             judgement=(validated or given).judgement,
+            sample_size=SampleSize.of_units(len(y), "row", given.bad if target.classes else None),
             metrics=given.metrics,
             baselines=given.baselines,
             decision=given.decision(policy),

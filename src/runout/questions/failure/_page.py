@@ -12,7 +12,6 @@ from runout.pipeline.status import CHECK_DATA
 from runout.questions.failure._page_machines import machine_blocks, why_blocks
 from runout.questions.failure._page_results import failure_blocks, moment_blocks
 from runout.questions.failure._validation import (
-    FEWEST_TO_JUDGE,
     FEWEST_TO_TRUST,
     FailureEvaluation,
     FailureValidation,
@@ -55,13 +54,11 @@ def build_page(evaluation: FailureEvaluation) -> Page:
 
 def _answer(evaluation: FailureEvaluation) -> str:
     run = evaluation.run
-    if run.failures < FEWEST_TO_JUDGE:
-        return "There are too few failures on record to learn what announces one."
+    if evaluation.too_few:
+        return evaluation.too_few
     if not evaluation.has_signal:
         if run.judgement.loss == "cost":
             return "At these costs, predicting failures from these records shows no sure saving."
-        if run.failures < FEWEST_TO_TRUST:
-            return "So few failures cannot show that these records foretell them."
         rival = BASELINE_WORDS[run.skill.baseline]
         return f"These records foretell failures no better than {rival}."
     rate = run.per_failure[f"false_alarms_{run.per_period}"].value

@@ -34,6 +34,7 @@ from runout.schema.drift.sample import InputSample
 from runout.schema.status import InputChecks
 from runout.validation.cross_validation import OutOfFold
 from runout.validation.splitter import Splitter
+from runout.validation.verdict import SampleSize
 
 _ROWS_FOR_DRIVERS = 300  # per fold
 _MOST_REASONS = 20_000  # rows of predictions.csv
@@ -81,6 +82,7 @@ class FailureQuestion(Question[FailureSpec, FailureData]):
         policies, baselines = run.policies, run.performance.baselines
         return FailureEvaluation(
             judgement=run.judgement,
+            sample_size=SampleSize(run.failures, "held-out failure"),
             metrics=run.per_failure | run.performance.metrics,
             baselines={
                 name: policies.get(name, {}) | baselines.get(name, {})

@@ -126,7 +126,8 @@ def _action(results: ForecastResults) -> str:
             words.append(f"Attend to {subject}{others} now: the last reading is beyond the limit.")
         if len(soon):
             first = soon.sort("possible_from", maintain_order=True).row(0, named=True)
-            verb = "Act on" if first["probability"] >= LIKELY else "Watch"
+            is_sure = first["probability"] >= LIKELY and results.model.verdict != "no signal"
+            verb = "Act on" if is_sure else "Watch"
             words.append(
                 f"{verb} {_subject(results, first['index'])} before "
                 f"{results.grid.time_words(first['possible_from'])}, when its chance passes 5%."

@@ -24,6 +24,7 @@ from runout.schema.status import InputChecks
 from runout.survival import LifeDistribution, LifeForecast, ReplacementRule, best_interval
 from runout.survival.backtest import LifeBacktest
 from runout.validation.cross_validation import OutOfFold
+from runout.validation.verdict import SampleSize
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,6 +99,7 @@ def evaluate_forecasts(
         findings += _cautions(backtest)
     return LifeEvaluation(
         judgement=backtest.judgement if backtest else None,
+        sample_size=SampleSize(int(lives.failed.sum()), "failure"),
         metrics=backtest.metrics if backtest else {},
         baselines=backtest.baselines if backtest else {},
         decision=decision,

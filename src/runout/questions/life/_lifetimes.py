@@ -34,7 +34,7 @@ from runout.validation.metrics import means
 from runout.validation.resampling import Estimate, estimate
 from runout.validation.splits import assign_folds, plain_folds
 from runout.validation.splitter import Splitter
-from runout.validation.verdict import Judgement, judge
+from runout.validation.verdict import Judgement, SampleSize, judge
 
 _CLEARLY_BETTER = 2.0  # in log-likelihood
 _FOLDS = 5
@@ -133,6 +133,7 @@ class FromLifetimes(Question[LifeSpec, LifetimeTable]):
             summary["expected_failures"] = risks @ (counts * ~data.failed)
         return LifetimeEvaluation(
             judgement=judgement,
+            sample_size=SampleSize(int(summary["failures"]), "failure"),
             metrics=scores.pop("model", {}),
             baselines=scores,
             decision=decision,

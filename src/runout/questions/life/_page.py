@@ -40,8 +40,9 @@ _POINTS_PER_FAN = 150
 def build_page(evaluation: LifeEvaluation, method: list[Block]) -> Page:
     """``method`` shows how the approach reached its answer."""
     backtest, running = evaluation.backtest, _running(evaluation)
+    work = _work_list(evaluation, running) if evaluation.has_signal else []
     sections = [
-        Section("What to do", [*_work_list(evaluation, running), *_policies(evaluation)]),
+        Section("What to do", [*work, *_policies(evaluation)]),
         Section("Each unit over its life", _fans(evaluation, running)),
         Section("Against the baselines", skill_blocks(evaluation, backtest) if backtest else []),
         Section("Why", [evaluation.summary["why"], *method]),
@@ -88,6 +89,8 @@ def _answer(evaluation: LifeEvaluation, running: pl.DataFrame) -> str:
         error = backtest.metrics["rmse"].value
         usual = backtest.baselines[BY_AGE]["rmse"].value
         figures = f"{number(error)} {unit} (RMSE), against {number(usual)} going by age alone."
+        if evaluation.too_few:
+            return f"{evaluation.too_few} Errors are {figures}"
         if backtest.by_error.verdict == "no signal":
             return (
                 f"The readings show no sure gain over the fleet's mean life: errors are {figures}"

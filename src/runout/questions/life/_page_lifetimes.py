@@ -57,7 +57,7 @@ def lifetimes_page(evaluation: LifetimeEvaluation) -> Page:
             KeyFigure("Failures to expect", number(summary["expected_failures"]), within)
         )
     sections = [
-        Section("What to do", _decision(evaluation)),
+        Section("What to do", _decision(evaluation) if evaluation.has_signal else []),
         Section("How long they last", [summary["why"], *_fits(evaluation)]),
         Section("Why", _covariates(evaluation)),
         findings_section(evaluation.findings),
@@ -77,6 +77,8 @@ def lifetimes_page(evaluation: LifetimeEvaluation) -> Page:
 
 
 def _action(evaluation: LifetimeEvaluation) -> str:
+    if not evaluation.has_signal:
+        return "Do not act on the covariates. Leave out --covariates to plan by age alone."
     decision = evaluation.decision
     costs = "the assumed costs" if decision["costs_assumed"] else "these costs"
     if np.isinf(decision["fixed_interval"]):

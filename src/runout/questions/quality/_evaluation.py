@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from runout.data.codes import rank_codes
 from runout.decide import Predictions, TargetSpec
-from runout.explain import Attribution, Driver
+from runout.explain import Attribution, Driver, rank_drivers
 from runout.explain.probes import Probes
 from runout.explain.rules import TreeRule, tree_rules
 from runout.models import row_losses
@@ -15,6 +16,7 @@ from runout.pipeline.blend import BlendLearner, HeldOut
 from runout.pipeline.question import Evaluation
 from runout.questions.quality._data import QualityData
 from runout.questions.quality._splits import unlabelled_rows
+from runout.validation.categories import CategoryBaseline, leading_category
 from runout.validation.cross_validation import cross_validate
 from runout.validation.performance import Performance
 from runout.validation.splitter import Splitter
@@ -71,6 +73,21 @@ class BlendValidation:
         clusters = self.splitter.clusters(rows)
         return Performance(data.target, data.y[rows], predictions, {}, clusters, self.learner.seed)
 
+    @cached_property
+    def category(self) -> CategoryBaseline | None:
+        data = self.data
+        splits = [(f.train, f.test[~data.outliers[f.test]]) for f in self.splitter.folds]
+        facts = [data.units.facts[name] for name in data.inputs.selected.facts]
+        return leading_category(facts, data.y, splits, self.performance)
+
+    def drivers_within_category(self, attributions: list[Attribution]) -> list[Driver]:
+        if self.category is None:
+            return []
+        codes = rank_codes(self.data.units.facts[name := self.category.name])
+        places = self.held_out.saved.features.sources.places
+        ranking = rank_drivers([each.within(codes) for each in attributions], places)
+        return [each for each in ranking if each.source != name and each.importance > 1e-9]
+
     @property
     def tree_gain_kept(self) -> float | None:
         """The share of the blend's held-out gain that one small tree keeps."""
@@ -108,6 +125,7 @@ class QualityEvaluation(Evaluation):
     deciding: BlendValidation  # the same, unless a stricter split gives the verdict
     is_self_trained: bool
     ranking: list[Driver]
+    within_category: list[Driver]  # where one category gives most of the gain
     probes: Probes | None  # where there is a signal to explain
     rules: list[TreeRule]
     gain_kept: float | None  # by those rules

@@ -4,9 +4,11 @@ import polars as pl
 
 from runout.data.content import Block, Page, ReportTable, Section
 from runout.data.formatting import counted, duration, percent
+from runout.decide import ACTIONS
 from runout.pipeline.status import CHECK_DATA, STATUS
 from runout.pipeline.tables import NEW
 from runout.questions.quality._evaluation import QualityEvaluation
+from runout.questions.quality._page_category import category_blocks, category_words
 from runout.questions.quality._page_compare import comparison_blocks, early_blocks, kind_blocks
 from runout.questions.quality._page_deeper import deeper_blocks
 from runout.questions.quality._page_inputs import input_blocks
@@ -33,9 +35,10 @@ def build_page(evaluation: QualityEvaluation) -> Page:
         else f"Units held out {validation.splitter.description}"
     )
     sections = [
-        Section("What to do", [*_work_list(evaluation), *costs]),
+        Section("What to do", [*_work_list(evaluation), *costs] if evaluation.has_signal else []),
         Section("Against the baselines", [*skill, *comparison_blocks(evaluation)]),
         Section("Why", [*why_blocks(evaluation), *tree_blocks(evaluation)]),
+        Section("Within each category", category_blocks(evaluation)),
         Section("Each kind of input", [*kind_blocks(evaluation), *input_blocks(evaluation)]),
         Section("How early", early_blocks(evaluation)),
         Section("Why, in depth", [*deeper_blocks(evaluation), *coefficient_blocks(evaluation)]),
@@ -44,7 +47,7 @@ def build_page(evaluation: QualityEvaluation) -> Page:
     ]
     return Page(
         title=f"Quality: {evaluation.target.name}",
-        answer=_answer(evaluation),
+        answer=_answer(evaluation) + category_words(evaluation) * evaluation.has_signal,
         verdict_note=verdict_note(deciding.splitter, judgement),
         action=_action(evaluation),
         figures=key_figures(performance, where),
@@ -61,6 +64,8 @@ def _answer(evaluation: QualityEvaluation) -> str:
         # The first screen must not promise more than the split behind the verdict showed.
         opening = "The" if deciding is evaluation.validation else "Under the stricter split, the"
         return f"{opening} model {claim(deciding.performance)}.{cause}"
+    if evaluation.too_few:
+        return evaluation.too_few
     if deciding.performance.judgement.loss == "cost":
         return f"At these costs, predicting {name} from these inputs shows no sure saving."
     return f"These inputs do not predict {name} better than a guess."
@@ -89,18 +94,21 @@ def _action(evaluation: QualityEvaluation) -> str:
 
 def _work_list(evaluation: QualityEvaluation) -> list[Block]:
     """The new units that need attention; without any, the riskiest of those held out."""
-    if not evaluation.has_signal:
-        return []
     table = evaluation.tables["predictions"]
     ids = [name for name in evaluation.data.units.roles.id if name in table.columns]
     if not ids:
         ids = ["row" if "row" not in table.columns else "row number"]
         table = table.with_row_index(ids[0], offset=1)
     new = table.filter(pl.col("fold") == NEW)
-    if evaluation.decision is None:
+    if (policy := evaluation.validation.held_out.saved.calibration.policy) is None:
         shown, title = new, "Predictions for the new units"
     else:
-        shown = (new if len(new) else table).filter(pl.col("action") != "pass")
+        # A held-out unit has the action of its fold; the list gives that of the stated threshold.
+        held = table.drop_nulls("probability")
+        held = held.with_columns(
+            action=pl.Series(ACTIONS)[policy.action(held["probability"].to_numpy())]
+        )
+        shown = (new if len(new) else held).filter(pl.col("action") != "pass")
         shown = shown.sort("probability", descending=True, maintain_order=True)
         title = "Units to pull now" if len(new) else "The riskiest held-out units"
     if shown.is_empty():

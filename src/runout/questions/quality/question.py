@@ -99,6 +99,7 @@ class Quality(Question[QualitySpec, QualityData]):
         notes = [*_unused_steps(validation), *_few_labels(validation, is_self_trained)]
         return QualityEvaluation(
             judgement=judgement,
+            sample_size=data.sample_size,
             metrics=validation.performance.metrics,
             baselines=validation.performance.baselines,
             decision=validation.performance.decision(saved.calibration.policy),
@@ -112,6 +113,7 @@ class Quality(Question[QualitySpec, QualityData]):
             deciding=deciding,
             is_self_trained=is_self_trained,
             ranking=ranking,
+            within_category=validation.drivers_within_category(attributions),
             probes=validation.probes(attributions, ranking) if has_signal and ranking else None,
             rules=validation.tree_rules() if has_tree else [],
             gain_kept=validation.tree_gain_kept if has_tree else None,
@@ -171,6 +173,9 @@ class Quality(Question[QualitySpec, QualityData]):
             summary["dependencies"] = [
                 {"from": names[a], "to": names[b], "strength": s} for a, b, s in arcs
             ]
+        if category := validation.category:
+            within = [driver.entry(*_DRIVER_FIELDS) for driver in evaluation.within_category]
+            summary["category"] = vars(category) | {"drivers": within}
         if both := validation.with_outliers:
             summary["metrics_with_absurd_targets"] = both.metrics
         return summary
@@ -188,6 +193,7 @@ def _saved_predictor(
         return saved
     outputs = np.concatenate([each.members for each in shuffled.held_out.outputs])
     within = Calibration.learn(data.target, outputs[shuffled.is_judged], data.y[shuffled.rows])
+    within = replace(within, policy=saved.calibration.policy)  # one rule for all units
     return replace(saved, within=within, until=float(np.nanmax(time[data.learning])))
 
 

@@ -13,6 +13,7 @@ from runout.decide import PolicyConstraints, TargetSpec
 from runout.features.dies import DieInputs
 from runout.questions.wafers._predictor import MapExamples
 from runout.questions.wafers.spec import WafersSpec
+from runout.read import find_column
 from runout.schema.patterns import Patterns, check_is_per_die, interpret_patterns
 from runout.schema.sample_size import check_enough_maps
 from runout.schema.screening import screen_die_columns
@@ -93,7 +94,11 @@ def labelled_data(spec: WafersSpec, survey: WaferSurvey) -> WaferData:
     if dies and is_per_die:
         columns = dies.columns.drop(target_spec.name, *wafers.roles.ignore, strict=False)
         bad = target_spec.is_bad(y) if target_spec.classes else None
-        die_inputs = DieInputs(*screen_die_columns(columns, bad, labelled, findings))
+        names = columns.columns
+        trust = [
+            find_column(n, names, where="The dies' table", option="--trust") for n in spec.trust
+        ]
+        die_inputs = DieInputs(*screen_die_columns(columns, bad, labelled, trust, findings))
         examples = MapExamples(die_inputs.features(wafers, measures))
     members = _members(spec, examples, is_per_die)
     return WaferData(

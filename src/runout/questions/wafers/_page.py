@@ -112,7 +112,10 @@ def _measured_opening(survey: WaferSurvey, name: str) -> tuple[str, str, list[Ke
 
 
 def model_page(
-    validation: WaferValidation, decision: Mapping[str, Any] | None, findings: Sequence[Finding]
+    validation: WaferValidation,
+    decision: Mapping[str, Any] | None,
+    findings: Sequence[Finding],
+    too_few: str,
 ) -> Page:
     data, performance = validation.data, validation.performance
     has_signal = performance.judgement.verdict != "no signal"
@@ -131,7 +134,7 @@ def model_page(
     ]
     return Page(
         title=f"Wafers: {data.target.name}",
-        answer=_answer(validation) + _damage(findings),
+        answer=(too_few or _answer(validation)) + _damage(findings),
         verdict_note=verdict_note(validation.splitter, performance.judgement),
         action=_action(validation, decision) if has_signal else _DO_NOT_ACT,
         figures=_figures(validation),

@@ -27,6 +27,7 @@ from runout.spatial import WaferNeighbours, map_features
 from runout.spatial.survey import WaferSurvey
 from runout.validation.cross_validation import OutOfFold
 from runout.validation.splitter import Splitter
+from runout.validation.verdict import SampleSize
 
 _DRIVER_FIELDS = ("description", "importance", "share")
 
@@ -90,6 +91,7 @@ class WaferModelQuestion(Question[WafersSpec, WaferData]):
         options = self.spec.read_options
         return PatternEvaluation(
             judgement=judgement,
+            sample_size=SampleSize(int(np.sum(data.usable & ~np.isnan(data.y))), data.noun),
             metrics=validation.metrics,
             baselines=validation.performance.baselines,
             decision=validation.performance.decision(saved.calibration.policy),
@@ -117,7 +119,9 @@ class WaferModelQuestion(Question[WafersSpec, WaferData]):
         }
 
     def report(self, evaluation: PatternEvaluation) -> Page:
-        return model_page(evaluation.validation, evaluation.decision, evaluation.findings)
+        return model_page(
+            evaluation.validation, evaluation.decision, evaluation.findings, evaluation.too_few
+        )
 
 
 def _read(spec: WafersSpec) -> WaferSurvey:

@@ -10,7 +10,7 @@ from runout.pipeline.spec import ArraySources, Column, Columns, Names, flag, opt
 from runout.pipeline.traits import FormHints, LargeInputs
 
 MODELS = ("boosting", "svm", "cnn", "lasso")
-_NEED_A_TARGET = ("models", "split", "positive", *DecisionOptions.model_fields)
+_NEED_A_TARGET = ("models", "split", "positive", "trust", *DecisionOptions.model_fields)
 
 
 class WafersSpec(ClassOptions, DecisionOptions, MapOptions):
@@ -49,6 +49,7 @@ class WafersSpec(ClassOptions, DecisionOptions, MapOptions):
     time: Column = option("When a wafer was made; validation then runs forward in time.", "roles")
     split: Column = option("A given split: train, validation or test.", "roles")
     ignore: Columns = option("Columns to leave out.", "roles", ())
+    trust: Columns = option("Columns of dies to keep although they look like leaks.", "roles", ())
 
     models: Names = option(
         "The members of the blend: boosting, svm, lasso, or cnn (with the extra 'deep').",

@@ -7,7 +7,10 @@ from runout.data.content import Block, Cell, Chart, Mark, ReportTable, Series
 from runout.data.formatting import number, percent
 from runout.validation.performance import Performance
 
-_CHOSEN = "That is the saved model's; each fold chose its own without the units counted here."
+_CHOSEN = (
+    "It was chosen on these same units, which flatters it a little. For the metrics and costs, "
+    "each fold chose its own without the units that it judged."
+)
 
 
 def _scale(performance: Performance) -> tuple[str, Callable[[float], str]]:
@@ -41,13 +44,16 @@ def action_words(performance: Performance, decision: Mapping[str, Any]) -> str:
 
 
 def decision_blocks(
-    performance: Performance, decision: Mapping[str, Any] | None, chosen: str = _CHOSEN
+    performance: Performance,
+    decision: Mapping[str, Any] | None,
+    chosen: str = _CHOSEN,
+    advises: bool = True,
 ) -> list[Block]:
     """``chosen`` says how the threshold behind the confusion matrix was found."""
     if decision is None:
         return []
-    blocks: list[Block] = [_bands(performance, decision), _confusion(performance, decision, chosen)]
-    blocks.append(_threshold_curve(performance, decision))
+    blocks: list[Block] = [_bands(performance, decision)] if advises else []
+    blocks += [_confusion(performance, decision, chosen), _threshold_curve(performance, decision)]
     if "cost_per_unit" in decision:
         blocks.append(_policies(decision))
     if skip := decision.get("skip_test"):
@@ -95,7 +101,7 @@ def _confusion(performance: Performance, decision: Mapping[str, Any], chosen: st
     cells = decision["confusion"]
     return ReportTable(
         "Called bad or good",
-        f"With one threshold, {_scale(performance)[1](decision['threshold'])}. {chosen}",
+        f"With the threshold at {_scale(performance)[1](decision['threshold'])}. {chosen}",
         ["", "Called bad", "Called good"],
         [
             ["Really bad", cells["true_positive"], cells["false_negative"]],
@@ -138,7 +144,9 @@ def _threshold_curve(performance: Performance, decision: Mapping[str, Any]) -> C
         "Lower is better, with no inspection. A flat bottom means that the exact threshold "
         "matters little."
     )
-    return Chart("Cost by threshold", caption, f"Scrap {axis}", "Cost per unit", series, [mark])
+    # Where inspection begins says nothing of a curve without it.
+    marks = [] if decision["actions"]["inspect"] else [mark]
+    return Chart("Cost by threshold", caption, f"Scrap {axis}", "Cost per unit", series, marks)
 
 
 def _policies(decision: Mapping[str, Any]) -> Chart:

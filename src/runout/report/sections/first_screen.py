@@ -1,0 +1,78 @@
+"""What the first screen of any question says where the data cannot settle the answer."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import replace
+
+from runout.data.content import Page
+from runout.data.errors import listed
+from runout.data.findings import Finding, LengthLeak, PossibleCause
+from runout.report.sections.skill import BASELINE_WORDS
+from runout.schema.screening import DURATION
+from runout.validation.verdict import Judgement, SampleSize
+
+_MOST_NAMES = 5
+
+
+def too_few_words(judgement: Judgement, size: SampleSize | None) -> str:
+    """That there is too little data to tell, and about how much would do; else nothing."""
+    if (growth := judgement.growth_needed(size)) is None:
+        return ""
+    rival = BASELINE_WORDS.get(judgement.baseline, "a trivial rule")
+    whether = f"to tell whether a model does better than {rival}"
+    if size is None:
+        return f"There is too little data {whether}: about {growth:.0f} times as much would do."
+    needed = float(f"{growth * max(size.count, 1):.2g}")
+    return (
+        f"There are too few {size.noun}s {whether}: about {needed:,.0f} would do, and there "
+        f"{'is' if size.count == 1 else 'are'} {size.count:,}."
+    )
+
+
+def with_leaks(page: Page, findings: Sequence[Finding], has_signal: bool) -> Page:
+    """The page, asking about the inputs that were left out for giving the outcome away.
+
+    The question is the headline if such an input may be a cause, or if nothing else predicts.
+    """
+    leaks = [f for f in findings if f.kind == "leak" and (f.columns or isinstance(f, LengthLeak))]
+    asked = [leak for leak in leaks if not has_signal or isinstance(leak, PossibleCause)]
+    if names := _names([leak for leak in leaks if leak not in asked]):
+        assumed = (
+            f"{_subject(names)} {'is' if len(names) == 1 else 'are'} known only after the outcome, "
+            f"and left out. If not, add {_option(names)}."
+        )
+        page = replace(page, assumptions=(*page.assumptions, assumed))
+    if not (names := _names(asked)):
+        return page
+    subject, option = _subject(names), _option(names)
+    verb, was, asks, them = (
+        ("predicts", "was", "Is it", "it")
+        if len(names) == 1
+        else ("predict", "were", "Are they", "them")
+    )
+    question = (
+        f"{subject} {verb} the outcome so well that {asks.split()[1]} {was} left out as a possible "
+        f"leak. {asks} known before the outcome? If so, add {option}."
+    )
+    if has_signal:
+        return replace(page, answer=f"{question} Without {them}: {page.answer}")
+    return replace(
+        page,
+        answer=question,
+        verdict_note=f"That is for the other inputs. {page.verdict_note}",
+        action=f"Answer that first. {page.action}".strip(),
+    )
+
+
+def _names(leaks: Sequence[Finding]) -> list[str]:
+    """As ``--trust`` takes them."""
+    each = ((DURATION,) if isinstance(leak, LengthLeak) else leak.columns for leak in leaks)
+    return list(dict.fromkeys(name for names in each for name in names))
+
+
+def _subject(names: list[str]) -> str:
+    return listed(names, _MOST_NAMES)
+
+
+def _option(names: list[str]) -> str:
+    return f"--trust {shlex.quote(','.join(names[:_MOST_NAMES]))}"
