@@ -115,9 +115,6 @@ class DiagnosticModel:
         """The same, with every state of one variable as a fault."""
         return replace(self, faults=tuple(np.flatnonzero(self.network.owners == variable).tolist()))
 
-    def rarest_state(self, variable: int) -> int:
-        return int(self.prior[self.network.columns(variable)].argmin())
-
     def next_checks(self, evidence: Evidence | None = None) -> list[NextCheck]:
         """What can still be observed, by information about the causes for its cost."""
         codes = self.network.codes(evidence)

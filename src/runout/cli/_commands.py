@@ -14,7 +14,6 @@ from runout.data.errors import InputError
 from runout.data.parallel import report_progress
 from runout.pipeline.registry import module_of
 from runout.pipeline.spec import Spec
-from runout.store.files import check_writable
 
 
 def run_command(command: str, options: dict[str, Any]) -> None:
@@ -50,8 +49,9 @@ def _answer(spec: Spec, folder: Path, cluster: str | None = None) -> None:
     from runout.pipeline.driver import (
         run_study,  # and with it the report, which scoring does without
     )
+    from runout.pipeline.results_folder import check_results_folder
 
-    check_writable(folder)
+    check_results_folder(spec, folder)
     with _terminal.progress_bar():
         result = run_study(spec, cluster)
         report_progress("Writing")
@@ -60,8 +60,15 @@ def _answer(spec: Spec, folder: Path, cluster: str | None = None) -> None:
 
 
 def _demo(folder: Path, question: str, seed: int) -> None:
+    from runout.pipeline.results_folder import REPORT_FILE, RESULT_FILE
+    from runout.pipeline.study_file import STUDY_FILE
+    from runout.store.folder import OutputFolder
+
     if seed < 0:
         raise InputError("--seed cannot be negative.")
+    OutputFolder(folder).check(
+        [REPORT_FILE, RESULT_FILE], [STUDY_FILE]
+    )  # before the earlier inputs go
     story, spec = module_of(question, "demo").prepare(folder, seed)
     _terminal.show_command(story, f"{spec.command()} --out {shlex.quote(str(folder))}")
     _answer(spec, folder)

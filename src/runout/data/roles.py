@@ -53,3 +53,9 @@ class LifeRoles(Roles):
     """Roles in which the target is the status: failed or not."""
 
     target_option = "--failed"
+
+
+class CensoringRoles(Roles):
+    """Roles in which the target is the status the other way round: 1 has not failed."""
+
+    target_option = "--censored"

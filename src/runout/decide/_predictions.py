@@ -33,7 +33,20 @@ class TargetSpec:
 
     @property
     def has_bad_units(self) -> bool:
-        return self.classes > 0 or self.bad_below is not None or self.bad_above is not None
+        if self.classes:
+            return not self.target.is_undecided
+        return self.bad_below is not None or self.bad_above is not None
+
+    @property
+    def charted_codes(self) -> list[int]:
+        """The classes whose share a chart follows: the bad ones, or without any the first."""
+        return self.target.bad_codes or [0]
+
+    @property
+    def charted_name(self) -> str:
+        return (
+            "Bad units" if self.target.bad else f"Units with {self.name} {self.target.classes[0]}"
+        )
 
     def is_bad(self, y: np.ndarray) -> np.ndarray:
         if self.classes:
@@ -44,6 +57,8 @@ class TargetSpec:
     @property
     def reason_unit(self) -> str:
         """The unit in which a unit's reasons add up."""
+        if self.classes and not self.target.bad:
+            return "log-odds of the likeliest class against the next"
         if self.target.kind == "multiclass":
             return "log-odds of the likeliest bad class against the likeliest good one"
         return (
@@ -101,6 +116,8 @@ class Predictions:
         if self.output.shape[1] == 1:
             return np.ones_like(self.output)
         is_bad = target.is_bad(np.arange(target.classes))
+        if not is_bad.any():
+            is_bad = np.arange(target.classes) == self.output.argmax(axis=1, keepdims=True)
         bad, good = (
             np.where(side, self.output, -np.inf).argmax(axis=1) for side in (is_bad, ~is_bad)
         )

@@ -187,9 +187,9 @@ class Probes:
         )
         predictions = saved.calibration.predict(target, np.concatenate(outputs))
         values = (
-            100 * predictions.risk
-            if target.classes and predictions.risk is not None
-            else predictions.prediction
+            predictions.prediction
+            if predictions.probabilities is None
+            else 100 * predictions.probabilities[:, target.charted_codes].sum(axis=1)
         )
         return sliders, values.reshape([len(units) for _, units in sliders])
 
@@ -211,9 +211,9 @@ class Probes:
     def network(self) -> tuple[list[str], list[tuple[int, int, float]]]:
         """The strongest drivers and the target, and which of them predict which."""
         performance = self.performance
-        outcome = (performance.bad * 1.0 if performance.target.classes else performance.y)[
-            self.sample
-        ]
+        outcome = performance.y[self.sample]
+        if performance.target.classes:
+            outcome = np.isin(outcome, performance.target.charted_codes) * 1.0
         values = np.column_stack([*(driver.numbers for driver in self.driver_values), outcome])
         names = [*(driver.source for driver in self.driver_values), performance.target.name]
         return names, dependency_network(values, seed=performance.seed)

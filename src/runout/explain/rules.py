@@ -50,7 +50,7 @@ def tree_rules(
 
     for rule in extract_rules(tree, [feature.name for feature in features], words):
         leaf, share = tree.value[rule.leaf], float(tree.cover[rule.leaf] / tree.cover[0])
-        value = leaf[target.target.bad_codes].sum() if target.classes > 2 else leaf[0]
+        value = leaf[target.charted_codes].sum() if target.classes > 2 else leaf[0]
         label = target.target.classes[leaf.argmax()] if target.classes > 2 else None
         conditions = rule.conditions
         if target.classes == 2 and value > _CLEAR_RULE and len(conditions) == len(rule.ranges):

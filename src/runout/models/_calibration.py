@@ -41,9 +41,8 @@ class Calibration:
             predictions = _numeric_predictions(target, output, self.spread)
         else:
             each = probabilities(output)
-            predictions = Predictions(
-                output, each.argmax(axis=1), each, risk=each[:, target.target.bad_codes].sum(axis=1)
-            )
+            risk = each[:, target.target.bad_codes].sum(axis=1) if target.has_bad_units else None
+            predictions = Predictions(output, each.argmax(axis=1), each, risk=risk)
         return predictions.decided(target, self.policy)
 
 

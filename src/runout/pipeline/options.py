@@ -9,9 +9,9 @@ from runout.data.steps import PreparationStep, as_steps
 from runout.pipeline.spec import (
     LABELS,
     NAMES,
+    Classes,
     Column,
     Columns,
-    Label,
     Number,
     Placeholder,
     Spec,
@@ -31,9 +31,9 @@ Steps = Annotated[tuple[str, ...], BeforeValidator(as_names), Placeholder("STEP,
 
 
 class ClassOptions(Spec):
-    positive: Label = option("The bad class (default: the rarer).", "roles")
+    positive: Classes = option("The bad classes (default: by meaning, such as FAIL).", "roles", ())
     target_kind: Literal["classes", "number"] | None = option(
-        "Settles an outcome of a few whole numbers (default: classes).", "roles"
+        "Settles an outcome of a few whole numbers (default: a count is a number).", "roles"
     )
 
 
@@ -128,7 +128,8 @@ class PrepareOptions(Spec):
 
 def failure_option(spec: Spec) -> str | None:
     """The option that says which lives end in failure. More than one is refused."""
-    given = [flag(name) for name in ("failed", "failures", "all_failed") if name in spec.given()]
+    names = ("failed", "censored", "failures", "all_failed")
+    given = [flag(name) for name in names if name in spec.given()]
     if len(given) > 1:
         raise InputError(f"{' and '.join(given)} each say what failed. Give one of them.")
     return given[0] if given else None

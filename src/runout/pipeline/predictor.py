@@ -63,6 +63,7 @@ class BlendPredictor:
         blend, contrast = self.calibration.blend, predictions.contrast(target)
         attribution = compute_attribution(self.features, self.members, blend, cache, rows, contrast)
         upward = predictions.flagged if target.classes else np.zeros(len(rows), bool)
+        upward = upward | target.target.is_undecided  # the reasons for the predicted class
         return attribution, predictions.frame(
             target, unit_reasons(attribution, cache.facts, upward)
         )

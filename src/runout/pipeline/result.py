@@ -12,10 +12,11 @@ import polars as pl
 from runout.data.content import Page, Verdict
 from runout.data.findings import Finding
 from runout.pipeline.model import MODEL_FILE, Model
+from runout.pipeline.results_folder import REPORT_FILE, RESULT_FILE, results_folder
 from runout.pipeline.spec import Spec
-from runout.pipeline.study_file import study_text
+from runout.pipeline.study_file import STUDY_FILE, study_text
 from runout.report import render
-from runout.store.files import check_spares_inputs, plain, staged, write_json, write_table
+from runout.store.files import plain, write_json, write_table
 
 _JSON_FIELDS = ("verdict", "metrics", "baselines", "decision", "drivers", "findings", "summary")
 
@@ -106,6 +107,8 @@ class Result:
     def save(self, folder: str | os.PathLike[str]) -> Path:
         """Write the report and the other files into a folder: all of them, or none.
 
+        They replace the files of an earlier study. Any other file in the way is a refusal.
+
         Parameters
         ----------
         folder : path
@@ -117,16 +120,16 @@ class Result:
             The folder.
         """
         destination = Path(folder)
-        with staged(destination) as staging:
-            (staging / "report.html").write_text(self.to_html(), encoding="utf-8")
-            (staging / "study.toml").write_text(study_text(self.spec, destination), "utf-8")
-            write_json(self.to_dict(), staging / "result.json")
+        output, spared = results_folder(self.spec, destination)
+        with output.replacing(spared) as staging:
+            (staging / REPORT_FILE).write_text(self.to_html(), encoding="utf-8")
+            if not spared:
+                (staging / STUDY_FILE).write_text(study_text(self.spec, destination), "utf-8")
+            write_json(self.to_dict(), staging / RESULT_FILE)
             for name, table in self.tables.items():
                 write_table(table, staging / f"{name}.csv")
             if self.model:
                 self.model.save(staging / MODEL_FILE)
-            outputs = (destination / file.name for file in staging.iterdir())
-            check_spares_inputs(outputs, self.spec.sources)
         return destination
 
     def __repr__(self) -> str:

@@ -73,12 +73,17 @@ def as_label(value: Any) -> Any:
     return str(value) if isinstance(value, int | float) else value
 
 
+def _as_classes(value: Any) -> tuple[str, ...]:
+    """Text is kept whole: only the data can tell whether a comma is part of a label."""
+    return (value,) if isinstance(value, str) and value else as_texts(value)
+
+
 Sources = Annotated[tuple[Any, ...], BeforeValidator(_as_sources), FILES, Accepts("DataLike")]
 ArraySources = Annotated[Sources, Accepts("ArrayDataLike")]
 Column = Annotated[str | None, Placeholder("COL")]
 Columns = Annotated[tuple[str, ...], BeforeValidator(as_names), Placeholder("COL,..."), NAMES]
 Names = Annotated[tuple[str, ...], BeforeValidator(as_names), Placeholder("NAME,..."), NAMES]
-Label = Annotated[str | None, BeforeValidator(as_label), Placeholder("CLASS"), LABEL]
+Classes = Annotated[tuple[str, ...], BeforeValidator(_as_classes), Placeholder("CLASS,..."), LABELS]
 Duration = Annotated[
     str | None,
     BeforeValidator(as_duration),
@@ -153,6 +158,7 @@ class Spec(BaseModel):
     ] = {}  # on-or-off options of `score`, with their help
     large_inputs: ClassVar[LargeInputs | None] = None  # None: every input is read whole
     form_hints: ClassVar[FormHints] = FormHints()
+    sure_files: ClassVar[tuple[str, ...]] = ()  # the tables and model that every result has
 
     sheet: Annotated[str | None, BeforeValidator(as_label), Placeholder("NAME"), LABEL] = option(
         "The sheet to read from a workbook.", "reading"

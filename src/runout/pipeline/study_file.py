@@ -11,6 +11,7 @@ from runout.pipeline.registry import QUESTIONS, module_of
 from runout.pipeline.spec import IN_MEMORY, Spec
 
 FORMAT_VERSION = 1
+STUDY_FILE = "study.toml"
 _NOT_FILES = (IN_MEMORY, "-")
 
 
@@ -35,7 +36,7 @@ def _as_saved(source: str, folder: Path) -> str:
 
 def read_study(path: Path) -> Spec:
     """Read a study, or the one in a folder; its relative paths start from its own folder."""
-    path = path / "study.toml" if path.is_dir() else path
+    path = path / STUDY_FILE if path.is_dir() else path
     try:
         options = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:

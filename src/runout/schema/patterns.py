@@ -1,6 +1,7 @@
 """What wafer labels mean: patterns, mixtures of them, and the label for none."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Literal
@@ -13,14 +14,19 @@ from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.maps import Wafers
 from runout.data.tags import saved
-from runout.schema.target import MOST_CLASSES, Target, as_labels, interpret_target
+from runout.schema.meaning import Meaning, meaning_of
+from runout.schema.target import (
+    MOST_CLASSES,
+    Target,
+    as_labels,
+    clean_labels,
+    interpret_target,
+    named_classes,
+)
 
 _FEWEST_DIES = 20  # with one label, to show that the label is that of their wafer
 _RANDOM_Z = 2.0
 _JOINS = re.compile(r"\s*[+,;|&]\s*")
-_CLEAN = re.compile(
-    r"none|normal|no ?(pattern|defect|fault)s?|nothing|clean|good|ok|pass(ed)?|healthy"
-)
 _MOST_PATTERNS_TO_PAIR = 12
 _MOST_MIXTURES = 300
 
@@ -54,7 +60,7 @@ class Patterns:
 
 def interpret_patterns(
     column: pl.Series,
-    positive: str | None,
+    positive: Sequence[str],
     kind: Literal["classes", "number"] | None,
     failures: pl.DataFrame | None,
     findings: list[Finding],
@@ -63,32 +69,29 @@ def interpret_patterns(
 
     Where each row is a map of dies, ``failures`` has its "failed share" and "clustering z".
     """
+    column, noticed = clean_labels(column)
     if failures is not None and (mixed := _mixed_patterns(column)):
         target, patterns, column = mixed
         if positive:
-            wanted = interpret_target(pl.Series(column.name, patterns.names), positive).bad[0]
-            holds = patterns.membership[:, patterns.names.index(wanted)]
-            target = replace(target, bad=tuple(np.array(target.classes)[holds > 0].tolist()))
-        return target, patterns, column
-    target = interpret_target(column, positive, kind)
-    if not target.classes:
-        return *_plain_patterns(target, None), column
+            wanted = np.isin(patterns.names, named_classes(positive, patterns.names, column.name))
+            holds = patterns.membership[:, wanted].any(axis=1)
+            target = replace(target, bad=tuple(np.array(target.classes)[holds].tolist()))
+    else:
+        target = interpret_target(column, positive, kind)
+        target, patterns = _plain_patterns(target, _clean_class(target, column, failures))
+    findings += [*noticed, *target.assumptions(column, positive, kind)]
+    return target, patterns, column
+
+
+def _clean_class(target: Target, column: pl.Series, failures: pl.DataFrame | None) -> str | None:
+    """The class of wafers without a pattern, against which the others are explained."""
     good = [label for label in target.classes if label not in target.bad]
-    named = _clean_label(good if positive else list(target.classes))
-    clean: str | None = named or good[0]
-    if not named and target.kind == "multiclass":
-        clean = clean if failures is None else _plainest(as_labels(column), failures)
-        clean = None if positive and clean not in good else clean
-    own, patterns = _plain_patterns(target, clean)
-    if positive:
-        own = replace(own, bad=target.bad)
-    elif clean is None:
-        own = replace(own, bad=own.classes)
-        message = f"No label of '{own.name}' stands for no pattern, so no action is recommended."
-        findings.append(Finding("no_clean_class", message, (own.name,)))
-    elif not named:
-        findings.append(own.finding)
-    return own, patterns, column
+    if len(good) < 2:
+        return good[0] if good else None
+    clean = _clean_label(good)
+    if clean is None and failures is not None:
+        clean = _plainest(as_labels(column), failures)
+    return clean if clean in good else None
 
 
 def _plainest(labels: pl.Series, failures: pl.DataFrame) -> str | None:
@@ -100,18 +103,15 @@ def _plainest(labels: pl.Series, failures: pl.DataFrame) -> str | None:
 
 
 def _clean_label(labels: list[str]) -> str | None:
-    return next(
-        (each for each in labels if _CLEAN.fullmatch(re.sub("[_-]", " ", each.casefold()))), None
-    )
+    return next((each for each in labels if meaning_of(each) == Meaning.GOOD), None)
 
 
 def _plain_patterns(target: Target, clean: str | None) -> tuple[Target, Patterns]:
-    """Of a target without mixtures. Every class but ``clean`` becomes a bad one."""
+    """Of a target without mixtures. The ``clean`` class comes first."""
     if target.kind == "numeric":
         return target, Patterns((target.name,), np.zeros((0, 1)))
     if clean is not None:
-        bad = tuple(label for label in target.classes if label != clean)
-        target = replace(target, bad=bad, classes=(clean, *bad))
+        target = replace(target, classes=tuple(sorted(target.classes, key=clean.__ne__)))
     if target.kind == "binary":
         return target, Patterns(target.bad, np.array([[0.0], [1.0]]), 0)
     return target, Patterns(target.classes, np.eye(len(target.classes)), -(clean is None))
@@ -147,7 +147,7 @@ def _mixed_patterns(column: pl.Series) -> tuple[Target, Patterns, pl.Series] | N
     every, bad = (tuple(classes[own] for own in ordered if own or kept) for kept in (True, False))
     patterns = Patterns(tuple(names), membership, -(clean is None))
     respelled = column.replace({label: classes[own] for label, own in sets.items()})
-    return Target(column.name, "multiclass", every, bad), patterns, respelled
+    return Target(column.name, "multiclass", every, bad if clean else ()), patterns, respelled
 
 
 def check_is_per_die(wafers: Wafers, column: pl.Series) -> None:

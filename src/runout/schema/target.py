@@ -1,6 +1,8 @@
-"""What a target column holds: two classes, several, or a number."""
+"""What a target column holds (two classes, several, or a number), and which classes are bad."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Literal
 
 import numpy as np
@@ -8,20 +10,20 @@ import polars as pl
 from numpy.typing import NDArray
 
 from runout.data.errors import InputError, listed
-from runout.data.findings import Finding
+from runout.data.findings import Assumption, Finding
 from runout.data.formatting import counted
 from runout.data.tags import saved
 from runout.schema.hints import is_whole
+from runout.schema.meaning import Meaning, class_meanings, flag_value, is_not_known, names_a_count
 
 TargetKind = Literal["binary", "multiclass", "numeric"]
 
 MOST_CLASSES = 50
-# Whole numbers with no more values than this are read as class codes, such as bins.
+NAME_THE_BAD = "To get an action, name the bad classes with --positive."
+# Whole numbers with no more values than this may be class codes, such as bins.
 _MOST_CODES = 10
 _FEWEST_UNITS_PER_CODE = 5
-_GOOD = {"0", "false", "no", "normal", "ok", "good", "pass"}
-_MARKS = {"1", "true", "yes"}
-_PENDING = ("?", "pending", "tbd", "untested", "not tested", "not inspected", "not measured")
+_THIN_TAIL = 0.2  # the highest count is at most this frequent, relative to the commonest
 
 
 @saved("schema.target")
@@ -32,7 +34,7 @@ class Target:
     name: str
     kind: TargetKind
     classes: tuple[str, ...] = ()
-    bad: tuple[str, ...] = ()
+    bad: tuple[str, ...] = ()  # empty where nothing says which of several classes are bad
 
     @property
     def bad_codes(self) -> list[int]:
@@ -40,18 +42,31 @@ class Target:
         return [self.classes.index(label) for label in self.bad]
 
     @property
-    def finding(self) -> Finding:
-        """Says which class was taken as bad."""
-        message = (
-            f"In '{self.name}', {listed(self.bad)} is taken as bad. Change that with --positive."
-        )
-        return Finding("inferred_role", message, (self.name,))
+    def is_undecided(self) -> bool:
+        """Whether there are classes, but no good and bad ones to decide between."""
+        return bool(self.classes) and len(self.bad) in (0, len(self.classes))
+
+    def assumptions(
+        self, column: pl.Series, positive: Sequence[str], kind: str | None
+    ) -> list[Finding]:
+        """Says what was taken as bad and how whole numbers were read, unless the options do."""
+        name = self.name
+        if not self.classes:
+            message = f"'{name}' is taken as a count. If it holds codes, add --target-kind classes."
+            is_count = kind is None and _may_be_codes(column.drop_nulls())
+            return [Assumption("inferred_role", message, (name,))] * is_count
+        found = [] if positive else [taken_as_bad(name, self.classes, self.bad)]
+        if self.kind == "multiclass" and column.dtype.is_numeric() and not (kind or positive):
+            message = f"'{name}' is taken as codes. If it is an amount, add --target-kind number."
+            found.append(Assumption("inferred_role", message, (name,)))
+        return found
 
     def encode(self, column: pl.Series) -> NDArray[np.float64]:
         """The numbers themselves, or each unit's place in ``classes``; NaN where not known."""
         if self.kind != "numeric":
             codes = {label: float(code) for code, label in enumerate(self.classes)}
-            column = as_labels(column).replace_strict(codes, default=None, return_dtype=pl.Float64)
+            labels = _spelled_as(as_labels(column), self.classes)
+            column = labels.replace_strict(codes, default=None, return_dtype=pl.Float64)
         return column.cast(pl.Float64).to_numpy().copy()
 
 
@@ -61,28 +76,35 @@ def as_labels(column: pl.Series) -> pl.Series:
     return text.str.strip_suffix(".0") if column.dtype.is_float() else text
 
 
-def pending_as_blank(column: pl.Series) -> tuple[pl.Series, list[Finding]]:
-    """Blank a target's words for "not known yet", so that they are not taken as a class."""
+def clean_labels(column: pl.Series) -> tuple[pl.Series, list[Finding]]:
+    """Blank a target's words for "not known", and give "PASS" and "Pass" one spelling."""
     if column.dtype not in (pl.String, pl.Categorical):
         return column, []
-    labels = column.cast(pl.String)
-    is_pending = labels.str.to_lowercase().is_in(_PENDING).fill_null(False)
-    if not is_pending.any():
-        return column, []
-    message = (
-        f"In '{column.name}', {listed(labels.filter(is_pending).unique().sort())} is taken as "
-        f"not known yet, like a blank: {counted(int(is_pending.sum()), 'row')}."
-    )
-    return labels.set(is_pending, None), [Finding("pending_target", message, (column.name,))]
+    name, labels, findings = column.name, column.cast(pl.String), []
+    counts = labels.drop_nulls().alias("label").value_counts().sort("label")
+    distinct = counts.sort("count", descending=True, maintain_order=True)["label"].to_list()
+    if pending := sorted(filter(is_not_known, distinct)):
+        is_pending = labels.is_in(pending).fill_null(False)
+        message = (
+            f"In '{name}', {listed(pending)} is taken as not known yet, like a blank: "
+            f"{counted(int(is_pending.sum()), 'row')}."
+        )
+        labels = labels.set(is_pending, None)
+        findings.append(Finding("pending_target", message, (name,)))
+    usual = {label.casefold(): label for label in reversed(distinct)}
+    if others := sorted({*distinct} - {*usual.values(), *pending}):
+        message = f"In '{name}', {listed(others)} is read in the letter case that is more usual."
+        labels = _spelled_as(labels, list(usual.values()))
+        findings.append(Finding("respelled_target", message, (name,)))
+    return labels if findings else column, findings
 
 
 def interpret_target(
-    column: pl.Series, positive: str | None = None, kind: Literal["classes", "number"] | None = None
+    column: pl.Series,
+    positive: Sequence[str] = (),
+    kind: Literal["classes", "number"] | None = None,
 ) -> Target:
-    """Decide the kind of a target and which of its classes are bad.
-
-    Unless ``positive`` names the bad class, every class but the commonest is bad.
-    """
+    """Decide the kind of a target and which of its classes are bad."""
     name, known = column.name, column.drop_nulls()
     if known.is_empty():
         raise InputError(f"The target '{name}' is blank for every unit: there is nothing to learn.")
@@ -93,67 +115,143 @@ def interpret_target(
         )
     if kind == "number" and not known.dtype.is_numeric():
         raise InputError(f"The target '{name}' holds text such as '{known[0]}', not numbers.")
-    if kind == "number" or (kind is None and _is_measurement(known)):
-        if positive is not None:
+    if kind is None and known.dtype.is_numeric() and known.n_unique() > 2:
+        are_codes = _may_be_codes(known) and (positive or not _is_count(known))
+        kind = "classes" if are_codes else "number"
+    if kind == "number":
+        if positive:
             raise InputError(
                 f"--positive names a class, but the target '{name}' is read as a number. "
                 "Leave it out, or add --target-kind classes."
             )
         return Target(name, "numeric")
 
-    counts = dict(as_labels(known.sort()).value_counts(name=f"{name} count").iter_rows())
+    counts = dict(as_labels(known).value_counts(name=f"{name} count").iter_rows())
     if len(counts) > MOST_CLASSES:
         raise InputError(
             f"The target '{name}' has {len(counts):,} different labels and the limit is "
             f"{MOST_CLASSES}. Is it an id or a remark? Otherwise merge the rare labels."
         )
     classes = as_labels(known.unique().sort()).to_list()
-    if positive is None:
-        good = max(classes, key=lambda label: (counts[label], _sounds_good(label)))
-        bad = [label for label in classes if label != good]
-    else:
-        bad = [_named_class(positive, classes, name)]
+    bad = bad_classes(name, {label: counts[label] for label in classes}, positive)
+    if len(classes) > 2:
+        return Target(name, "multiclass", tuple(classes), bad)
+    if not bad:
+        raise InputError(
+            f"Both classes of '{name}' sound good: {listed(classes)}. Spell them alike and add "
+            "bad units, or name the bad one with --positive."
+        )
+    return Target(name, "binary", tuple(sorted(classes, key=bad.__contains__)), bad)
+
+
+def bad_classes(
+    name: str, counts: Mapping[str, float], positive: Sequence[str] = ()
+) -> tuple[str, ...]:
+    """The one rule for which classes are bad: ``positive``, then meaning, then rarity.
+
+    Rarity decides only between two classes. Where nothing decides, no class is bad.
+    """
+    classes = list(counts)
+    if positive:
+        if len(bad := named_classes(positive, classes, name)) == len(classes):
+            raise InputError(f"--positive names every class of '{name}'. Name only the bad ones.")
+        return bad
+    meanings = dict(zip(classes, class_meanings(name, classes), strict=True))
     if len(classes) == 2:
-        return Target(name, "binary", tuple(sorted(classes, key=bad.__contains__)), tuple(bad))
-    return Target(name, "multiclass", tuple(classes), tuple(bad))
+        worst = min(classes, key=lambda c: (meanings[c], counts[c], not flag_value(c)))
+        return (worst,) if meanings[worst] < Meaning.TOP_GRADE else ()
+    # Beside "OK" or "none", a label that is no grade names what is wrong, such as "scratch".
+    limit = Meaning.UNKNOWN if Meaning.GOOD in meanings.values() else Meaning.BAD
+    bad = tuple(label for label in classes if meanings[label] <= limit)
+    return bad if len(bad) < len(classes) else ()
 
 
-def abnormal_labels(column: pl.Series, positive: str | None) -> tuple[list[str], list[Finding]]:
-    """Which labels of a text column mark abnormal rows. It may have one class, or none."""
-    classes, bad = column.drop_nulls().unique().sort().to_list(), []
-    folded = {label.casefold() for label in classes}
-    if len(classes) == 1:
-        # A single label among blanks marks the abnormal rows; one on every row, the normal.
-        is_mark = folded <= _MARKS or (column.has_nulls() and not folded <= _GOOD)
-        bad = classes * (folded == {positive.casefold()} if positive else is_mark)
-    elif positive is None and len(folded & _GOOD) == 1:
-        bad = [label for label in classes if label.casefold() not in _GOOD]
-    elif classes:
-        bad = list(interpret_target(column, positive, "classes").bad)
-    if not bad or positive is not None:
-        return bad, []
-    message = f"In '{column.name}', {listed(bad)} is taken as abnormal. See --positive."
-    return bad, [Finding("inferred_role", message, (column.name,))]
+def named_classes(positive: Sequence[str], classes: Sequence[str], column: str) -> tuple[str, ...]:
+    """The classes that --positive names. A comma separates them, unless it is part of a class."""
+    known = {_parts(label): label for label in reversed(classes)}
+    flags = product(("1", "true", "yes", "0", "false", "no"), classes if len(classes) == 2 else ())
+    known = {(word,): c for word, c in flags if flag_value(c) == flag_value(word)} | known
+    found = {text for text in positive if text in classes}
+    for parts in (_parts(text) for text in positive if text not in classes):
+        while parts:
+            size = next((n for n in range(len(parts), 0, -1) if parts[:n] in known), 0)
+            if not size:
+                raise InputError(
+                    f"--positive '{','.join(positive)}' is not a class of '{column}', which has "
+                    f"{listed(classes)}."
+                )
+            found.add(known[parts[:size]])
+            parts = parts[size:]
+    return tuple(label for label in classes if label in found)
 
 
-def _is_measurement(known: pl.Series) -> bool:
-    distinct = known.n_unique()
-    if not known.dtype.is_numeric() or distinct == 2:
-        return False
-    return not is_whole(known) or distinct > min(_MOST_CODES, len(known) // _FEWEST_UNITS_PER_CODE)
-
-
-def _sounds_good(label: str) -> bool:
-    """Breaks a tie between classes of equal size."""
-    return label.casefold() in {*_GOOD, "passed"}
-
-
-def _named_class(wanted: str, classes: list[str], column: str) -> str:
-    key = wanted.strip().casefold()
-    for spelling in (key, key.removesuffix(".0")):
-        for label in classes:
-            if label.casefold() == spelling:
-                return label
-    raise InputError(
-        f"--positive '{wanted}' is not a class of '{column}', which has {listed(classes)}."
+def taken_as_bad(
+    name: str, classes: Sequence[str], bad: Sequence[str], word: str = "bad"
+) -> Finding:
+    """The sentence of the first screen, which admits it where rarity alone decided."""
+    if not bad:
+        message = f"No class of '{name}' is taken as {word}: {listed(classes)} do not say which is."
+        return Assumption("no_bad_class", message, (name,))
+    is_guess = len(classes) == 2 and len({*class_meanings(name, list(classes))}) == 1
+    message = (
+        f"In '{name}', {listed(bad)} {'is' if len(bad) == 1 else 'are'} taken as {word}"
+        f"{', as the rarer class' * is_guess}. Change that with --positive."
     )
+    return Assumption("inferred_role", message, (name,))
+
+
+def abnormal_flags(column: pl.Series, positive: Sequence[str]) -> tuple[np.ndarray, list[Finding]]:
+    """1 for abnormal rows, 0 for normal and NaN for not known. There may be one class, or none."""
+    name, (labels, findings) = column.name, clean_labels(column)
+    classes, bad = labels.drop_nulls().unique().to_list(), tuple[str, ...]()
+    if len(classes) == 1:
+        bad = tuple(classes) if _marks_abnormal(labels, classes[0], positive) else ()
+    elif classes and not (bad := interpret_target(labels, positive, "classes").bad):
+        raise InputError(
+            f"Nothing says which of {listed(sorted(classes))} in '{name}' are abnormal. Name them "
+            "with --positive."
+        )
+    if bad and not positive:
+        findings.append(taken_as_bad(name, classes, bad, "abnormal"))
+    return labels.is_in(list(bad)).cast(pl.Float64).to_numpy(), findings
+
+
+def _marks_abnormal(labels: pl.Series, label: str, positive: Sequence[str]) -> bool:
+    """A lone label of unknown meaning is normal if every row has it, and abnormal among blanks."""
+    if positive:
+        return any(_parts(label) in (_parts(text), *zip(_parts(text))) for text in positive)
+    if (meaning := class_meanings(labels.name, [label])[0]) != Meaning.UNKNOWN:
+        return meaning == Meaning.BAD
+    return labels.has_nulls() if (flag := flag_value(label)) is None else flag
+
+
+def _parts(text: str) -> tuple[str, ...]:
+    return tuple(part.strip().casefold().removesuffix(".0") for part in text.split(","))
+
+
+def _spelled_as(labels: pl.Series, classes: Sequence[str]) -> pl.Series:
+    """Labels that differ from a class only in letter case, spelled as that class."""
+    usual = {label.casefold(): label for label in classes}
+    others = set(labels.drop_nulls().unique()) - set(classes)
+    return labels.replace({label: usual.get(label.casefold(), label) for label in others})
+
+
+def _may_be_codes(known: pl.Series) -> bool:
+    most = min(_MOST_CODES, len(known) // _FEWEST_UNITS_PER_CODE)
+    return is_whole(known) and 2 < known.n_unique() <= most
+
+
+def _is_count(known: pl.Series) -> bool:
+    """By its name; failing that, counts run up from zero, have one peak and then thin out."""
+    if (is_named := names_a_count(known.name)) is not None:
+        return is_named
+    values = known.to_numpy().astype(np.int64)
+    if values.min() != 0 or not 3 <= values.max() <= 2 * _MOST_CODES:
+        return False
+    # The square root of a frequency has a standard error of one half.
+    roots = np.sqrt(np.bincount(values))
+    peak, steps = roots.argmax(), np.diff(roots)
+    has_one_peak = (steps[:peak] > -1).all() and (steps[peak:] < 1).all()
+    # One common code beside several rare ones of like frequency has a peak too, but no slope.
+    slopes = len(roots) - peak < 3 or roots[peak + 1] - roots[-1] > 2
+    return bool(has_one_peak and slopes and roots[-1] ** 2 <= _THIN_TAIL * roots[peak] ** 2)

@@ -42,8 +42,11 @@ def check_spares_inputs(outputs: Iterable[Path], inputs: Iterable[object]) -> No
 
 
 @contextmanager
-def staged(folder: Path) -> Iterator[Path]:
-    """Yield an empty folder whose files move into ``folder`` once all of them are written."""
+def staged(folder: Path, obsolete: Iterable[str] = ()) -> Iterator[Path]:
+    """Yield an empty folder whose files move into ``folder`` once all of them are written.
+
+    The files that are named in ``obsolete`` by then leave ``folder`` first.
+    """
     check_writable(folder)
     home = folder if folder.exists() else folder.parent
     staging = home / f".runout-{uuid.uuid4().hex}"
@@ -51,14 +54,32 @@ def staged(folder: Path) -> Iterator[Path]:
         staging.mkdir(parents=True)
         yield staging
         if home == folder:
-            for file in list(staging.iterdir()):
-                file.replace(folder / file.name)
+            _swap(staging, folder, obsolete)
         else:
             staging.rename(folder)
     except OSError as error:
         raise InputError(f"Cannot write to '{folder}': {error.strerror or error}.") from error
     finally:
         shutil.rmtree(staging, ignore_errors=True)
+
+
+def _swap(staging: Path, folder: Path, obsolete: Iterable[str]) -> None:
+    """If one move fails, as with a file that is open in Windows, those before it are undone."""
+    arriving, aside = sorted(staging.iterdir()), staging / staging.name
+    aside.mkdir()
+    moves = [(folder / name, aside / name) for name in obsolete if (folder / name).exists()]
+    moves += [(file, folder / file.name) for file in arriving]
+    begun = 0
+    try:
+        for source, destination in moves:
+            begun += 1
+            source.replace(destination)
+    except BaseException:
+        # A lone file takes the place of the earlier one in a single step, which needs no undoing.
+        for source, destination in reversed(moves[:begun] if len(moves) > 1 else []):
+            if not source.exists():
+                destination.replace(source)
+        raise
 
 
 def write_table(table: pl.DataFrame, path: Path) -> None:

@@ -37,6 +37,17 @@ TO_FORMAT_2 = Migration(
 )
 
 
+@TO_FORMAT_2.reshape("diagnose.network_model", adds=["bad_states"], drops=["positive"])
+def _diagnose_bad_states(old: Fields) -> Fields:
+    return {"bad_states": () if old["positive"] is None else (old["positive"],)}
+
+
+@TO_FORMAT_2.reshape("life.lifetime_schema", adds=["status_is_censoring"])
+@TO_FORMAT_2.reshape("life.time_and_status", adds=["status_is_censoring"])
+def _life_status(old: Fields) -> Fields:
+    return {"status_is_censoring": False}
+
+
 @TO_FORMAT_2.reshape(
     "quality.model", adds=["inputs"], drops=["reading", "admission", "error_codes"]
 )

@@ -13,7 +13,7 @@ from runout.data.formatting import counted
 from runout.schema.hints import is_categorical, lot_column
 from runout.schema.leaks import records_failure
 from runout.schema.table_roles import id_keys, is_constant_per_id
-from runout.schema.target import Target, as_labels, interpret_target, pending_as_blank
+from runout.schema.target import Target, as_labels, clean_labels, interpret_target
 from runout.survey.drilldown import DrillDown, Factor, drill_down
 from runout.survey.factors import pseudo_lots, time_of_day, to_factor
 from runout.survey.links import shared_id
@@ -45,7 +45,7 @@ class UnitOutcomes:
 
     @property
     def bad(self) -> int | None:
-        return int(self.values.sum()) if self.binary else None
+        return int(self.values.sum()) if self.target.bad else None
 
     @property
     def bad_runs(self) -> int:
@@ -59,7 +59,7 @@ def gather_outcomes(
     name: str,
     *,
     group: str | None = None,
-    positive: str | None = None,
+    positive: Sequence[str] = (),
     kind: Literal["classes", "number"] | None = None,
 ) -> UnitOutcomes:
     """Read the target ``name`` of the main table, and join the other tables' columns to it."""
@@ -69,9 +69,10 @@ def gather_outcomes(
         frame = _per_id(main, keep=(name, group, main.time))
         logs.append(main)
     noun = "unit" if per_unit else "row"
-    column, findings = pending_as_blank(frame[name])
+    column, findings = clean_labels(frame[name])
     frame = frame.with_columns(column)
     target = interpret_target(column, positive, kind)
+    findings += target.assumptions(column, positive, kind)
     if blank := frame[name].null_count():
         message = f"'{name}' is blank for {counted(blank, noun)}, counted as neither good nor bad."
         findings.append(Finding("unknown_target", message, (name,)))
@@ -101,7 +102,7 @@ def gather_outcomes(
         factors += time_of_day(frame[time], frame.columns)
     for table in logs if per_unit else ():
         factors += _visits(frame, table, findings)
-    modes = [f for f in factors if target.classes and records_failure(f.name, f.codes, values)]
+    modes = [f for f in factors if target.bad and records_failure(f.name, f.codes, values)]
     if names := tuple(dict.fromkeys(mode.name for mode in modes)):
         message = (
             f"Only bad {noun}s are marked in {listed(names)}. Such a column records the failure "

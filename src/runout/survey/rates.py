@@ -132,6 +132,8 @@ def outcome_paretos(outcomes: UnitOutcomes) -> list[Pareto]:
     """Bad units by class, by failure mode, by each factor and by lot."""
     if not outcomes.binary:
         return []
+    if outcomes.target.is_undecided:
+        return [_tally(to_factor(outcomes.labels))]
     bad, paretos = outcomes.values, []
     if len(outcomes.target.bad) > 1:
         paretos.append(_tally(to_factor(outcomes.labels.filter(bad == 1))))

@@ -143,7 +143,8 @@ class Performance:
     def metrics_of(self, guess: np.ndarray) -> dict[str, float]:
         if self.target.classes:
             risk = guess[:, self.target.target.bad_codes].sum(axis=1)
-            card = metrics.means(log_loss=self.losses_of(guess), brier=(risk - self.bad) ** 2)
+            brier = {"brier": (risk - self.bad) ** 2} if self.target.has_bad_units else {}
+            card = metrics.means(log_loss=self.losses_of(guess), **brier)
         else:
             card = metrics.numbers(self.y, guess[:, 0])
         return metrics.values_of(card, len(self.y))

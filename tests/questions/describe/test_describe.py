@@ -40,7 +40,8 @@ def test_the_command_writes_a_report_that_a_study_repeats(fab, tmp_path, capsys)
     command = ["describe", str(tmp_path / "fab.csv"), "--target", "RESULT", *limits]
     assert main([*command, "--out", str(out)]) == 0
     assert "<script> = ETCH-2B" in capsys.readouterr().out
-    assert {file.name for file in out.iterdir()} == {"report.html", "result.json", "study.toml"}
+    names = {"report.html", "result.json", "study.toml", ".results.sha256"}
+    assert {file.name for file in out.iterdir()} == names
 
     result = json.loads((out / "result.json").read_text())
     assert result["verdict"] is None
@@ -76,7 +77,7 @@ def test_blank_outcomes_count_as_neither_and_classes_get_a_pareto(fab):
     place = pl.int_range(pl.len())
     bins = pl.when(pl.col("result") == "pass").then(1).otherwise(2 + (place % 4 == 0))
     frame = fab.with_columns(result=pl.when(place >= 100).then(bins))
-    result = runout.describe(frame, target="result")
+    result = runout.describe(frame, target="result", positive="2,3")
     assert "unknown_target" in kinds(result)
     assert result.summary["target"]["units"] == len(fab) - 100
     assert result.summary["pareto"][0]["levels"] == ["2", "3"]

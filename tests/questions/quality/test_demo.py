@@ -43,7 +43,7 @@ def test_it_finds_the_planted_causes_and_where_they_act(demo):
 def test_it_writes_the_five_files_and_prints_its_command(demo):
     folder, result, printed = demo
     names = {"report.html", "result.json", "predictions.csv", "model.runout", "study.toml"}
-    assert {path.name for path in folder.iterdir()} == names | {"inputs"}
+    assert {path.name for path in folder.iterdir()} == names | {"inputs", ".results.sha256"}
     assert result["verdict"] == "useful"
     words = shlex.split(next(text for text in printed.splitlines() if "runout quality" in text))
     assert str(folder / "inputs/traces.csv") in words

@@ -17,7 +17,7 @@ from runout.questions.anomaly._inputs import AnomalySchema, read_training_data
 from runout.questions.anomaly.spec import AnomalySpec
 from runout.schema.error_codes import without_codes_in_normal
 from runout.schema.periods import label_periods, read_periods
-from runout.schema.target import abnormal_labels
+from runout.schema.target import abnormal_flags, as_labels
 from runout.validation.splits import parts_of
 
 _PARTS_OF_A_BANK = 5
@@ -111,15 +111,14 @@ def _target_labels(spec: AnomalySpec, batches: list[SensorData]) -> _Labels:
         data.roles.get_column("target", default=pl.repeat(None, len(data), eager=True))
         for data in batches
     ]
-    every = pl.concat([column.cast(pl.String) for column in columns]).alias(spec.target or "")
+    every = pl.concat([as_labels(column) for column in columns]).alias(spec.target or "")
     if spec.target and not every.count():
         raise InputError(
             f"--target '{spec.target}' is absent or blank in every row. Check its name, or leave "
             "it out."
         )
-    bad, findings = abnormal_labels(every, spec.positive)
-    flags = [column.cast(pl.String).is_in(bad).cast(pl.Float64).to_numpy() for column in columns]
-    return flags, findings
+    flags, findings = abnormal_flags(every, spec.positive)
+    return np.split(flags, np.cumsum([len(column) for column in columns])[:-1]), findings
 
 
 def _period_labels(spec: AnomalySpec, batches: list[SensorData]) -> _Labels:

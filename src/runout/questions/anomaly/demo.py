@@ -4,7 +4,8 @@ from pathlib import Path
 
 from runout.questions.anomaly.spec import AnomalySpec
 from runout.simulate.pumps import simulate_pumps
-from runout.store.files import staged, write_table
+from runout.store.files import write_table
+from runout.store.folder import demo_inputs
 
 _STORY = (
     "Simulated data: three pumps that idle at night, read every 10 minutes, healthy for six weeks "
@@ -17,7 +18,7 @@ def prepare(folder: Path, seed: int) -> tuple[str, AnomalySpec]:
     """Write the inputs under ``folder``; return their story and the question to ask."""
     pumps, inputs = simulate_pumps(seed=seed), folder / "inputs"
     files = {"normal": pumps.healthy, "check": pumps.later, "periods": pumps.faults}
-    with staged(inputs) as staging:
+    with demo_inputs(inputs) as staging:
         for name, table in files.items():
             write_table(table, staging / f"{name}.csv")
     options = {name: inputs / f"{name}.csv" for name in files}

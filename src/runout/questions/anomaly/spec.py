@@ -12,10 +12,10 @@ from runout.pipeline.attachments.options import ImageOptions, SignalOptions, req
 from runout.pipeline.options import PrepareOptions
 from runout.pipeline.spec import (
     Accepts,
+    Classes,
     Column,
     Columns,
     Duration,
-    Label,
     Names,
     Number,
     Placeholder,
@@ -59,6 +59,7 @@ class AnomalySpec(PrepareOptions, SignalOptions, ImageOptions):
 
     question = "anomaly"
     positional = "normal"
+    sure_files = ("model.runout", "predictions.csv", "events.csv")
     large_inputs = LargeInputs("unit", ("normal", "traces"), not_learned_from=("check", "periods"))
     form_hints = FormHints(target_rules=("anomaly_label",), skips_side_tables=True)
     scoring_switches: ClassVar[Mapping[str, str]] = {
@@ -93,7 +94,7 @@ class AnomalySpec(PrepareOptions, SignalOptions, ImageOptions):
         "The campaigns of a stream, between which levels may shift; else lots.", "roles"
     )
     target: Column = option("Labels; blank means not known.", "roles")
-    positive: Label = option("The abnormal class (default: 1, true or the rarer).", "roles")
+    positive: Classes = option("The abnormal classes (default: by their meaning).", "roles", ())
     along: Column = option("The axis of the traces.", "roles")
     step: Column = option("The recipe step or chamber of each sample.", "roles")
     split: Column = option("A given split: the test rows are only judged.", "roles")

@@ -4,7 +4,8 @@ from pathlib import Path
 
 from runout.questions.curves.spec import CurvesSpec
 from runout.simulate.curing import PLANTED_BEST, simulate_curing
-from runout.store.files import staged, write_table
+from runout.store.files import write_table
+from runout.store.folder import demo_inputs
 
 _STORY = (
     "Simulated data: 48 runs of an experiment on curing rubber, each with a torque curve. The "
@@ -16,7 +17,7 @@ _STORY = (
 def prepare(folder: Path, seed: int) -> tuple[str, CurvesSpec]:
     """Write the inputs under ``folder``; return their story and the question to ask."""
     experiment, inputs = simulate_curing(seed=seed), folder / "inputs"
-    with staged(inputs) as staging:
+    with demo_inputs(inputs) as staging:
         for name, table in vars(experiment).items():
             write_table(table, staging / f"{name}.csv")
     files = {"traces": "traces", "table": "runs", "target_curve": "target", "band": "band"}

@@ -44,6 +44,7 @@ class CurvesSpec(PrepareOptions):
 
     question = "curves"
     positional = "traces"
+    sure_files = ("model.runout", "summaries.csv")
     large_inputs = LargeInputs(
         "unit", ("table", "traces"), not_learned_from=("target_curve", "band")
     )

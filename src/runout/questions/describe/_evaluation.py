@@ -67,9 +67,12 @@ def run_survey(inputs: SurveyInputs, spec: DescribeSpec) -> Survey:
             positive=spec.positive,
             kind=spec.target_kind,
         )
-        drill, noted = find_causes(outcomes, spec.seed)
-        trend, paretos = outcome_trend(outcomes, main.name), outcome_paretos(outcomes)
-        findings += [*outcomes.findings, *noted]
+        paretos = outcome_paretos(outcomes)
+        findings += outcomes.findings
+        if not outcomes.target.is_undecided:
+            drill, noted = find_causes(outcomes, spec.seed)
+            trend = outcome_trend(outcomes, main.name)
+            findings += noted
     else:
         report_progress("Clustering")
         clustering = find_clusters(main, measured[main.name], spec.seed)

@@ -39,6 +39,8 @@ def build_page(survey: Survey) -> Page:
 
 def _answer(survey: Survey) -> str:
     """What happened and where; without a target, what the data is and how sound."""
+    if survey.outcomes and survey.outcomes.target.is_undecided:
+        return _class_shares(survey.outcomes)
     if survey.outcomes:
         return f"{_what_happened(survey.outcomes)} {_where(survey, survey.outcomes)}"
     main, total = survey.files[0], len(survey.columns)
@@ -53,6 +55,16 @@ def _answer(survey: Survey) -> str:
     if survey.charts:
         sentences.append(_stability(survey))
     return " ".join(sentences)
+
+
+def _class_shares(outcomes: UnitOutcomes) -> str:
+    labels = outcomes.labels.alias("label")
+    label, count = max(labels.value_counts().sort("label").iter_rows(), key=lambda row: row[1])
+    return (
+        f"{outcomes.target.name} has {len(outcomes.target.classes)} classes over "
+        f"{counted(len(labels), outcomes.noun)}; the commonest is '{label}', with "
+        f"{percent(count / len(labels))}."
+    )
 
 
 def _what_happened(outcomes: UnitOutcomes) -> str:
@@ -103,6 +115,8 @@ def _examples(survey: Survey) -> int | None:
 def _action(survey: Survey) -> str:
     """The next steps, most pressing first."""
     steps = []
+    if survey.outcomes and survey.outcomes.target.is_undecided:
+        steps.append("Name the bad classes with --positive to see what those units share.")
     if survey.drill and survey.drill.causes:
         names = "; then ".join(cause.name for cause in survey.drill.causes[:2])
         steps.append(f"Look into {names}. Confirm with a trial before changing the process.")

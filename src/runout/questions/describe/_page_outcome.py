@@ -86,17 +86,17 @@ def _peers(cause: Suspect, outcomes: UnitOutcomes, earlier: Sequence[Suspect]) -
 def history(survey: Survey) -> list[Block]:
     """Rates over time and Pareto charts."""
     outcomes, blocks = survey.outcomes, list[Block]()
-    if outcomes and outcomes.binary:
+    if outcomes and outcomes.target.bad:
         target = outcomes.target
         blocks.append(
             f"A {outcomes.noun} counts as bad where '{target.name}' is {listed(target.bad)}. "
-            "--positive names another class."
+            "--positive names other classes."
         )
     if outcomes and survey.trend:
         blocks.append(_trend(survey.trend, outcomes))
     accused = [name for one in survey.drill.causes for name, _ in one.where] if survey.drill else []
     paretos = sorted(survey.paretos, key=lambda one: bool(one.sizes) + (one.by not in accused))
-    counts = f"bad {outcomes.noun}s" if outcomes else "events"
+    counts = f"{'bad ' * bool(outcomes.target.bad)}{outcomes.noun}s" if outcomes else "events"
     blocks += [_pareto(pareto, counts) for pareto in paretos[:_MOST_PARETOS]]
     if len(paretos) > _MOST_PARETOS:
         blocks.append(f"result.json has all {len(paretos):,} Pareto tables.")

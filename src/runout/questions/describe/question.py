@@ -45,16 +45,17 @@ class Describe(Question[DescribeSpec, SurveyInputs]):
             ],
             "clusters": survey.clustering.clusters if survey.clustering else None,
         }
-        if (outcomes := survey.outcomes) and survey.drill:
+        if outcomes := survey.outcomes:
             summary["target"] = {
                 "name": outcomes.target.name,
                 "kind": outcomes.target.kind,
                 "bad_classes": outcomes.target.bad,
                 "units": len(outcomes.values),
                 "bad_units": outcomes.bad,
-                "mean": float(outcomes.values.mean()),
+                "mean": None if outcomes.target.is_undecided else float(outcomes.values.mean()),
                 "lot": outcomes.lot.name if outcomes.lot else None,
             }
+        if survey.drill:
             summary["drilldown"] = {
                 "tried": survey.drill.tried,
                 "causes": [cause.name for cause in survey.drill.causes],

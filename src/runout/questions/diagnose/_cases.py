@@ -200,10 +200,10 @@ def _predictions(data: CaseData, performance: CasePerformance, model: NetworkMod
         codes = bayes.encode_cases(model.binnings, data.cases.table[unknown])
         probabilities[unknown] = bayes.marginal(model.diagnosis.network, codes, 0)
     first = np.nan_to_num(probabilities).argmax(axis=1)
-    shown = first if model.positive is None else model.positive
+    bad = probabilities[:, list(model.bad_states)]
     columns = {
         "prediction": picked(states, first, ~np.isnan(probabilities[:, 0])),
-        "probability": probabilities[np.arange(len(first)), shown],
+        "probability": bad.sum(axis=1) if model.bad_states else probabilities.max(axis=1),
         **{f"probability_{state}": probabilities[:, k] for k, state in enumerate(states)},
         "actual": picked(states, classes, classes != MISSING),
     }

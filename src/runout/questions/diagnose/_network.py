@@ -1,5 +1,6 @@
 """What the options ask of a network, and diagnosis with one that was given."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,6 +16,7 @@ from runout.pipeline.question import DataT, Evaluation, Question
 from runout.questions.diagnose._page_network import query_page
 from runout.questions.diagnose.model import NetworkModel
 from runout.questions.diagnose.spec import DiagnoseSpec, amounts
+from runout.schema.target import bad_classes, taken_as_bad
 from runout.validation.cross_validation import OutOfFold
 
 
@@ -54,6 +56,9 @@ def evaluate_query(spec: DiagnoseSpec, model: NetworkModel) -> NetworkEvaluation
     """What the model advises for the case that the options describe."""
     query = query_of(spec, model)
     findings = []
+    if model.target is not None and model.bad_states and not spec.positive:
+        own = model.binnings[model.target]
+        findings.append(taken_as_bad(own.name, own.states, [own.states[model.bad_states[0]]]))
     if not query.beliefs.exact[0]:
         message = (
             "The network is too large for exact inference, so the beliefs are approximated by "
@@ -156,14 +161,18 @@ def as_asked(spec: DiagnoseSpec, model: NetworkModel) -> NetworkModel:
     checks, repairs = diagnosis.check_costs | checks, diagnosis.repair_costs | repairs
     derived = tuple(place for place, binning in enumerate(model.binnings) if binning.terms)
     diagnosis = replace(diagnosis, check_costs=checks, repair_costs=repairs, derived=derived)
-    positive = None
-    if model.target is not None and spec.positive:
-        if network.sizes[model.target] != 2:
-            raise InputError(f"--positive is for two classes, and '{spec.target}' has more.")
-        positive = network.state(model.target, spec.positive)
-    elif model.target is not None and network.sizes[model.target] == 2:
-        positive = diagnosis.rarest_state(model.target)
-    return replace(model, diagnosis=diagnosis, positive=positive)
+    if model.target is not None and (spec.positive or network.sizes[model.target] == 2):
+        model = replace(model, bad_states=_bad_states(diagnosis, model.target, spec.positive))
+    return replace(model, diagnosis=diagnosis)
+
+
+def _bad_states(
+    diagnosis: DiagnosticModel, variable: int, positive: Sequence[str] = ()
+) -> tuple[int, ...]:
+    network = diagnosis.network
+    states, prior = network.states[variable], diagnosis.prior[network.columns(variable)]
+    bad = bad_classes(network.names[variable], dict(zip(states, prior, strict=True)), positive)
+    return tuple(map(states.index, bad))
 
 
 def _fault(name: str, target: int | None, diagnosis: DiagnosticModel) -> int:
@@ -175,12 +184,12 @@ def _fault(name: str, target: int | None, diagnosis: DiagnosticModel) -> int:
     named = [column for column in diagnosis.faults if network.owners[column] == variable]
     if len(named) == 1:
         return named[0]
-    if network.sizes[variable] != 2:
+    if network.sizes[variable] != 2 or not (bad := _bad_states(diagnosis, variable)):
         raise InputError(
             f"Say which of {listed(network.states[variable])} is the fault of '{name}': write "
             f"--repair-costs {name}=STATE=X."
         )
-    return int(network.offsets[variable] + diagnosis.rarest_state(variable))
+    return int(network.offsets[variable] + bad[0])
 
 
 def query_of(spec: DiagnoseSpec, model: NetworkModel) -> bayes.CaseQuery:

@@ -11,7 +11,7 @@ from runout.data.content import Page
 from runout.data.errors import InputError
 from runout.data.findings import Finding
 from runout.data.parallel import report_progress
-from runout.data.roles import LifeRoles
+from runout.data.roles import CensoringRoles, LifeRoles
 from runout.pipeline.lives import FleetLives, read_lives
 from runout.pipeline.options import failure_option
 from runout.pipeline.question import Question
@@ -75,7 +75,8 @@ class FromWear(Question[DiagnoseSpec, FleetLives]):
     def prepare(self) -> FleetLives:
         spec = self.spec
         failure_option(spec)
-        roles = LifeRoles(id=spec.id, time=spec.time, target=spec.failed, ignore=spec.ignore)
+        kind = CensoringRoles if spec.censored else LifeRoles
+        roles = kind(spec.id, spec.failed or spec.censored, spec.time, ignore=spec.ignore)
         self.schema, records = read_lives(
             *read_fleet(spec.table, roles, spec.read_options),
             spec.read_options,

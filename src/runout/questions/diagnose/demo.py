@@ -6,7 +6,8 @@ from pathlib import Path
 from runout.questions.diagnose.spec import DiagnoseSpec
 from runout.simulate.callouts import simulate_callouts
 from runout.simulate.wear import simulate_wear
-from runout.store.files import staged, write_table
+from runout.store.files import write_table
+from runout.store.folder import demo_inputs
 
 _STORY = (
     "Simulated data: 3,000 call-outs to pump stations, each with what was measured and the fault "
@@ -17,7 +18,7 @@ _STORY = (
 
 def prepare(folder: Path, seed: int) -> tuple[str, DiagnoseSpec]:
     """Write the inputs under ``folder``; return their story and the question to ask."""
-    with staged(folder / "inputs") as staging:
+    with demo_inputs(folder / "inputs") as staging:
         write_table(simulate_callouts(seed=seed), staging / "callouts.csv")
         write_table(simulate_wear(seed=seed).readings, staging / "wear.csv")
         for example in (Path(__file__).parent / "examples").iterdir():

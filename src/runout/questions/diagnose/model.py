@@ -38,7 +38,7 @@ class NetworkModel(FittedModel):
     diagnosis: DiagnosticModel
     binnings: tuple[ColumnBinning, ...]
     target: int | None = None  # never taken as evidence
-    positive: int | None = None  # the bad state of a target that has two
+    bad_states: tuple[int, ...] = ()  # of the target; without any, the leading state is shown
     keys: tuple[str, ...] = ()
     reading: dict[str, Any] = field(default_factory=dict)  # empty for a network that was given
     verdict: str | None = None
@@ -65,14 +65,12 @@ class NetworkModel(FittedModel):
         diagnosis, network = self._ranker, self.diagnosis.network
         beliefs = infer(network, network.allowed(codes)).values
         columns, is_named = self._leading(codes, beliefs)
-        if self.positive is not None:
-            columns[:] = diagnosis.faults[self.positive]
-        parts = np.where(
-            is_named[:, None], bayes.evidence_contributions(network, codes, columns), np.nan
-        )
+        shown = self._shown(columns)
+        moves = np.sum([bayes.evidence_contributions(network, codes, one) for one in shown], axis=0)
+        parts = np.where(is_named[:, None], moves, np.nan)
         each = pl.DataFrame(parts, schema=network.names, orient="row")
         each = each if self.target is None else each.drop(network.names[self.target])
-        base = diagnosis.prior[columns]
+        base = diagnosis.prior[shown].sum(axis=0)
         totals = pl.DataFrame({"base": base, "output": base + parts.sum(axis=1)})
         return prepend_keys(keys, prepend_keys(each, totals).fill_nan(None))
 
@@ -85,8 +83,7 @@ class NetworkModel(FittedModel):
         if self.target is not None:
             labels[network.columns(self.target)] = network.states[self.target]
         shown = np.isin(network.owners, [*self.diagnosis.named, *self._ranker.named])
-        chosen = leading if self.positive is None else self._ranker.faults[self.positive]
-        probability = beliefs.values[np.arange(len(codes)), chosen]
+        probability = beliefs.values[np.arange(len(codes)), self._shown(leading)].sum(axis=0)
         columns = {
             "prediction": picked(labels, leading, is_named),
             "probability": np.where(is_named, probability, np.nan),
@@ -119,6 +116,11 @@ class NetworkModel(FittedModel):
         forms = InputSchema.from_dict(self.reading).tables if self.reading else ()
         types = {name: kind for form in forms[::-1] for name, kind in form.types.items()}
         return TableSchema(types, forms[0].positions) if forms else None
+
+    def _shown(self, leading: np.ndarray) -> np.ndarray:
+        """States x cases: the columns of beliefs that add up to each case's ``probability``."""
+        bad = [np.full_like(leading, self._ranker.faults[state]) for state in self.bad_states]
+        return np.array(bad or [leading])
 
     def _leading(self, codes: np.ndarray, beliefs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         scores = self._ranker.suspicion(codes, beliefs)

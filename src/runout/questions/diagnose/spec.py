@@ -12,9 +12,9 @@ from runout.data.errors import InputError
 from runout.data.roles import Roles
 from runout.pipeline.spec import (
     Accepts,
+    Classes,
     Column,
     Columns,
-    Label,
     Number,
     Placeholder,
     Sources,
@@ -30,7 +30,7 @@ Approach = Literal["cases", "network", "diagram", "wear", "pomdp"]
 _QUERY = ("evidence", "do", "target", "positive", "causes", "check_costs", "repair_costs", "id")
 _LEARNING = ("time", "group", "split", "ignore", "trust", "require", "forbid", "order", "bins")
 _UPKEEP = ("cost_miss", "cost_replace", "cost_repair", "cost_inspect", "cost_run")
-_ENDS = ("failed", "failures", "all_failed")
+_ENDS = ("failed", "censored", "failures", "all_failed")
 _WEAR = ("id", "time", "ignore", "maintenance", "settings", "stages", "discount", *_ENDS, *_UPKEEP)
 _USES: dict[Approach, tuple[str, tuple[str, ...]]] = {
     "cases": ("a table of cases", (*_QUERY, *_LEARNING)),
@@ -127,7 +127,7 @@ class DiagnoseSpec(Spec):
     maintenance: Sources = option("For wear: a log of renewals without a failure.", "inputs", ())
 
     target: Column = option("The column or variable that names the fault.", "roles")
-    positive: Label = option("The bad one of two classes (default: the rarer).", "roles")
+    positive: Classes = option("The bad classes (default: of two, by meaning).", "roles", ())
     id: Columns = option("What names a case or a machine.", "roles", ())
     time: Column = option("When; validation then runs forward in time.", "roles")
     group: Column = option("Lots or the like, which validation never splits.", "roles")
@@ -135,6 +135,7 @@ class DiagnoseSpec(Spec):
     ignore: Columns = option("Columns to leave out.", "roles", ())
     trust: Columns = option("Keep these although they look like an id or a leak.", "roles", ())
     failed: Column = option("For wear: the column that marks a failure.", "roles")
+    censored: Column = option("For wear: a status whose 1 means not failed.", "roles")
     all_failed: bool = option("For wear: every record ends in failure.", "roles", False)
     settings: Columns = option("For wear: operating settings, which are taken out.", "roles", ())
 

@@ -8,20 +8,20 @@ import polars as pl
 
 from runout.data.codes import group_codes
 from runout.data.errors import InputError, listed
-from runout.data.findings import Finding
+from runout.data.findings import Assumption, Finding
 from runout.data.formatting import counted
 from runout.decide import ACTIONS, PolicyConstraints, Predictions, TargetSpec
 from runout.pipeline.expected import ExpectedMetrics
 from runout.pipeline.status import CHECK_DATA
 from runout.questions.evaluate.spec import EvaluateSpec
 from runout.read import find_column
-from runout.schema.target import Target, as_labels, interpret_target
+from runout.schema.meaning import Meaning, flag_value, meaning_of
+from runout.schema.target import NAME_THE_BAD, Target, as_labels, interpret_target
 from runout.schema.units import read_units
 from runout.validation.metrics import ranking, values_of
 
 INTERVAL = ("lower", "upper")  # the columns of a scored file
 _FEWEST_ROWS = 4
-_LOW_LABELS = ("0", "-1", "false", "no")
 
 
 @dataclass(frozen=True)
@@ -82,9 +82,9 @@ def read_predictions(
     kind = spec.target_kind or _implied_kind(truth, scores)
     target = _checked(known, truth) if known else interpret_target(truth, spec.positive, kind)
     y = np.minimum(target.encode(truth), cap or np.inf)
-    is_guessed = spec.positive is None and known is None
-    if target.classes and is_guessed:
-        findings.append(target.finding)
+    is_guessed = not spec.positive and known is None
+    if known is None:
+        findings += target.assumptions(truth, spec.positive, kind)
     called = _predicted_classes(target, scores)
     predictions = called or _predicted_numbers(target, y, scores, findings, is_guessed)
     if spec.model and not target.classes and set(INTERVAL) <= set(units.facts.columns):
@@ -92,6 +92,8 @@ def read_predictions(
         most = cap or np.fmax(y.max(), np.fmax.reduce(upper))  # a blank upper end is open
         predictions = replace(predictions, lower=np.fmin(lower, most), upper=np.fmin(upper, most))
     if predictions.risk is None and (spec.costs or spec.demands != PolicyConstraints()):
+        if target.classes:
+            raise InputError(f"No class of '{target.name}' is known to be bad. {NAME_THE_BAD}")
         raise InputError(
             f"'{target.name}' is a number, so there is no decision to cost. Leave out those "
             "options."
@@ -126,9 +128,9 @@ def _actions(scores: pl.DataFrame) -> np.ndarray | None:
 def _checked(target: Target, truth: pl.Series) -> Target:
     """A model's target, if these outcomes are of its kind and can be judged."""
     if not target.classes:
-        return interpret_target(truth, None, "number")
+        return interpret_target(truth, kind="number")
     labels = as_labels(truth)
-    if len(unknown := labels.filter(~labels.is_in(target.classes)).unique().sort()):
+    if len(unknown := labels.filter(np.isnan(target.encode(truth))).unique().sort()):
         raise InputError(
             f"'{truth.name}' holds {listed(unknown, 4)}, but the model's classes are "
             f"{listed(target.classes)}. Spell them alike, or name the bad one with --positive."
@@ -160,7 +162,8 @@ def _predicted_classes(target: Target, scores: list[pl.Series]) -> Predictions |
     unknown = labels.filter(~labels.is_in(list(known))).unique().sort()
     if unknown.is_empty():
         codes = labels.replace_strict(known).to_numpy()
-        return Predictions(codes[:, None], codes, risk=np.isin(codes, target.bad_codes) * 1.0)
+        risk = None if target.is_undecided else np.isin(codes, target.bad_codes) * 1.0
+        return Predictions(codes[:, None], codes, risk=risk)
     if len(target.classes) > 2 or score.dtype == pl.String:
         raise InputError(
             f"--score '{score.name}' holds {listed(unknown, 4)}, and the classes of "
@@ -176,22 +179,30 @@ def _predicted_numbers(
     """A probability per class, the target's own values, or a score for the bad class."""
     if len(scores) > 1:
         each = _class_probabilities(target, scores)
-        return Predictions(each, each.argmax(axis=1), each, risk=each[:, target.bad_codes].sum(1))
+        total = None if target.is_undecided else each[:, target.bad_codes].sum(axis=1)
+        return Predictions(each, each.argmax(axis=1), each, risk=total)
     (score,) = scores
     if not target.classes:
         return Predictions(_numbers(score)[:, None], _numbers(score))
     risk = _numbers(score)
     is_probability = bool(risk.min() >= 0 and risk.max() <= 1)
     if values_of(ranking(y > 0, risk), len(y))["auc"] < 0.5:
-        # By custom a score is for class 1, which is not the rarer class in every file.
-        if may_flip and target.bad[0].casefold() in _LOW_LABELS:
+        if may_flip and _is_for_good_class(score.name, target):
             risk = 1 - risk if is_probability else -risk
             remark = f"is taken as the score of '{target.classes[0]}', and turned round."
         else:
             remark = f"is lower for '{target.bad[0]}' than for the rest. Is --positive right?"
-        findings.append(Finding("score_direction", f"'{score.name}' {remark}", (score.name,)))
+        findings.append(Assumption("score_direction", f"'{score.name}' {remark}", (score.name,)))
     both = np.column_stack([1 - risk, risk]) if is_probability else None
     return Predictions(risk[:, None], risk, both, risk=risk)
+
+
+def _is_for_good_class(score: str, target: Target) -> bool:
+    """By its name, such as ``p_pass``. Otherwise a score is by custom for class 1."""
+    named = meaning_of(score)
+    if named == Meaning.BAD and meaning_of(target.name) == Meaning.GOOD:
+        return False
+    return named == Meaning.GOOD or flag_value(target.bad[0]) is False
 
 
 def _numbers(score: pl.Series) -> np.ndarray:

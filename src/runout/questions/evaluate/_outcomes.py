@@ -72,7 +72,7 @@ def _by_machine_and_time(
     if spec.failures:
         truth = _from_log(spec, promise, fleet, schema, findings)
         table = table.with_columns(truth).drop_nulls(truth.name)
-        changes = {"truth": truth.name, "positive": "1" if promise.window else None}
+        changes = {"truth": truth.name, "positive": ("1",) if promise.window else ()}
     return spec.model_copy(update={"file": (table,), **changes})
 
 

@@ -13,6 +13,7 @@ from runout.questions.evaluate._data import EvaluateData
 from runout.questions.evaluate._promise import FEWEST_BAD, FEWEST_ROWS, PromiseCheck
 from runout.report.sections import skill
 from runout.report.sections.decision import action_words, decision_blocks
+from runout.schema.target import NAME_THE_BAD
 from runout.validation.performance import Performance
 from runout.validation.verdict import Judgement
 
@@ -48,6 +49,8 @@ def build_page(evaluation: PredictionsEvaluation) -> Page:
         action = "Do not rely on these predictions."
     elif decision and not data.is_class:
         action = action_words(performance, decision)
+    elif data.target.target.is_undecided and not data.is_class:
+        action = NAME_THE_BAD
     time = None if data.time is None else time_as_numbers(data.time)
     order = skill.placed(np.arange(len(data.y)), time)
     events = _event_figures(evaluation.events) if evaluation.events else []

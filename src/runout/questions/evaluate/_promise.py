@@ -43,7 +43,7 @@ class PromiseCheck:
         if promise.life_unit and not has_histories:
             deciding -= LOSSES
         realised = performance.metrics | _false_alarms(performance)
-        bad = int(performance.bad.sum()) if performance.target.classes else None
+        bad = int(performance.bad.sum()) if performance.target.has_bad_units else None
         metrics = {}
         for name in filter(promise.metrics.__contains__, _SHOWN):
             stated, found = promise.metrics[name], realised.get(name)

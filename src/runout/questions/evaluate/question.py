@@ -114,7 +114,9 @@ class Evaluate(Question[EvaluateSpec, EvaluateData]):
             validated = performance_of(Predictions.joined(held_out.outputs).only(in_row_order))
         return PredictionsEvaluation(
             judgement=(validated or given).judgement,
-            sample_size=SampleSize.of_units(len(y), "row", given.bad if target.classes else None),
+            sample_size=SampleSize.of_units(
+                len(y), "row", given.bad if target.target.bad else None
+            ),
             metrics=given.metrics,
             baselines=given.baselines,
             decision=given.decision(policy),

@@ -4,7 +4,8 @@ from pathlib import Path
 
 from runout.questions.failure.spec import FailureSpec
 from runout.simulate.fleet import simulate_fleet
-from runout.store.files import staged, write_table
+from runout.store.files import write_table
+from runout.store.folder import demo_inputs
 
 _STORY = (
     "Simulated data: a year of 40 pumps, read every 4 hours. Most bearings vibrate before they "
@@ -23,7 +24,7 @@ _FILES = {
 def prepare(folder: Path, seed: int) -> tuple[str, FailureSpec]:
     """Write the inputs under ``folder``; return their story and the question to ask."""
     inputs = folder / "inputs"
-    with staged(inputs) as staging:
+    with demo_inputs(inputs) as staging:
         for name, table in vars(simulate_fleet(seed=seed)).items():
             write_table(table, staging / f"{name}.csv")
     files = {field: [inputs / f"{name}.csv" for name in names] for field, names in _FILES.items()}

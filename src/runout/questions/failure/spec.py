@@ -59,6 +59,7 @@ class FailureSpec(CostOptions):
 
     question = "failure"
     positional = "readings"
+    sure_files = ("model.runout", "predictions.csv", "work_list.csv")
     large_inputs = LargeInputs(
         "machine",
         ("readings",),

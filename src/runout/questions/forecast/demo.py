@@ -4,7 +4,8 @@ from pathlib import Path
 
 from runout.questions.forecast.spec import ForecastSpec
 from runout.simulate.furnaces import simulate_furnaces
-from runout.store.files import staged, write_table
+from runout.store.files import write_table
+from runout.store.folder import demo_inputs
 
 _STORY = (
     "Simulated data: six weeks of hourly exhaust temperatures of six furnaces, with gaps and "
@@ -16,7 +17,7 @@ _STORY = (
 def prepare(folder: Path, seed: int) -> tuple[str, ForecastSpec]:
     """Write the inputs under ``folder``; return their story and the question to ask."""
     plant, inputs = simulate_furnaces(seed=seed), folder / "inputs"
-    with staged(inputs) as staging:
+    with demo_inputs(inputs) as staging:
         write_table(plant.readings, staging / "furnaces.csv")
         write_table(plant.plan, staging / "plan.csv")
         write_table(plant.next_day, staging / "next_day.csv")

@@ -47,6 +47,13 @@ class ForecastSpec(Spec):
 
     question = "forecast"
     positional = "series"
+    sure_files = (
+        "model.runout",
+        "forecast.csv",
+        "series.csv",
+        "coefficients.csv",
+        "decomposition.csv",
+    )
     large_inputs = LargeInputs("machine", ("series",), shared=("future",), can_sample=False)
     form_hints = FormHints(
         target_rules=("outcome_name", "only_measurement"),

@@ -73,7 +73,7 @@ class LifetimeModel(FittedModel):
         inputs.seen, inputs.evidence = self.sample(frame), self.evidence(frame)
         failed = np.zeros(frame.height, bool)
         if status and status in frame.columns:
-            failed = failed_flags(frame[status]) == 1
+            failed = failed_flags(frame[status], self.intake.status_is_censoring) == 1
         return self.table(frame, failed), findings
 
     def expected_metrics(

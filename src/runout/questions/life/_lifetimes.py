@@ -62,7 +62,8 @@ class LawLearner(Learner[LifeDistribution, np.ndarray]):
 class FromLifetimes(Question[LifeSpec, LifetimeTable]):
     def prepare(self) -> LifetimeTable:
         spec = self.spec
-        columns = {role: getattr(spec, role) for role in ("age", "failed", "count", "entry")}
+        roles = ("age", "failed", "censored", "count", "entry")
+        columns = {role: getattr(spec, role) for role in roles}
         others = {"ids": spec.id, "covariates": spec.covariates, "ignore": spec.ignore}
         data = read_lifetimes(spec.readings, spec.read_options, columns, **others)
         every = Lifetimes(

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, model_validator
 
 from runout.data.durations import size_of
 from runout.data.errors import listed
-from runout.data.roles import LifeRoles, Roles
+from runout.data.roles import CensoringRoles, LifeRoles, Roles
 from runout.pipeline.attachments.options import SignalOptions
 from runout.pipeline.options import failure_option
 from runout.pipeline.spec import (
@@ -80,6 +80,7 @@ class LifeSpec(SignalOptions):
 
     question = "life"
     positional = "readings"
+    sure_files = ("model.runout", "predictions.csv")
     large_inputs = LargeInputs("machine", ("readings",), beside=("failures", "maintenance"))
     form_hints = FormHints(main_is_largest=True, skips_side_tables=True, takes_lifetimes=True)
     scoring_switches: ClassVar = {
@@ -93,6 +94,7 @@ class LifeSpec(SignalOptions):
     id: Columns = option("What names a unit.", "roles", ())
     time: Column = option("When: dates, or a running number such as cycles.", "roles")
     failed: Column = option("The status: failed, or censored, suspended or running.", "roles")
+    censored: Column = option("Instead of that: a status whose 1 means not failed.", "roles")
     all_failed: bool = option("Every record ends in a failure.", "roles", False)
     settings: Columns = option("Operating settings, from which regimes are found.", "roles", ())
     indicator: Annotated[str | None, Placeholder("EXPR")] = option(
@@ -164,8 +166,8 @@ class LifeSpec(SignalOptions):
             others = "" if self.age else ", --failures FILE, --indicator COL with --fails-at X"
             raise ValueError(
                 "Nothing says which records end in failure, and taking running units for failed "
-                f"ones would teach short lives. Give --failed COL{others}, or --all-failed if "
-                "every record does."
+                f"ones would teach short lives. Give --failed COL, --censored COL{others}, or "
+                "--all-failed if every record does."
             )
         return self
 
@@ -199,7 +201,8 @@ class LifeSpec(SignalOptions):
 
     @property
     def roles(self) -> Roles:
-        return LifeRoles(id=self.id, time=self.time, target=self.failed, ignore=self.ignore)
+        roles = CensoringRoles if self.censored else LifeRoles
+        return roles(self.id, self.failed or self.censored, self.time, ignore=self.ignore)
 
     def given(self) -> dict[str, Any]:
         return super().given() | ({"law": FUNCTION} if callable(self.law) else {})

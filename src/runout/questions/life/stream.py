@@ -62,7 +62,7 @@ class LifeFollower(Follower):
     def check(self, fleet: Fleet) -> None:
         intake = self._model.intake
         if (status := intake.calendar.status) and status in fleet.columns:
-            failed_flags(fleet.columns[status].unique())
+            failed_flags(fleet.columns[status].unique(), intake.calendar.status_is_censoring)
         if intake.crossing and intake.conditions:
             intake.to_threshold(intake.records(fleet, {}, False))
 

@@ -140,18 +140,12 @@ def _target_spec(spec: QualitySpec, column: pl.Series) -> tuple[TargetSpec, list
         )
     if spec.imbalance and not target.classes:
         raise InputError(f"--imbalance needs classes, and the target '{target.name}' is a number.")
-    findings, name = [], target.name
-    if target.classes and spec.positive is None:
-        findings.append(target.finding)
-    if target.kind == "multiclass" and column.dtype.is_numeric() and kind is None:
-        message = f"'{name}' is read as class codes. If it is an amount, add --target-kind number."
-        findings.append(Finding("inferred_role", message, (name,)))
-    if not (target.classes or has_limits) and (spec.costs or spec.demands != PolicyConstraints()):
-        message = (
-            f"The options for a decision are not used: '{name}' is a number, and neither "
-            "--bad-below nor --bad-above says which units are bad."
-        )
-        return TargetSpec(target), [Finding("unused_option", message, (name,))]
+    findings, name = target.assumptions(column, spec.positive, kind), target.name
+    if not (target.bad or has_limits) and (spec.costs or spec.demands != PolicyConstraints()):
+        why = f"'{name}' is a number, and neither --bad-below nor --bad-above says"
+        why = "--positive does not say" if target.classes else why
+        message = f"The options for a decision are not used: {why} which units are bad."
+        return TargetSpec(target), [*findings, Finding("unused_option", message, (name,))]
     return TargetSpec(target, spec.bad_below, spec.bad_above, spec.costs, spec.demands), findings
 
 

@@ -146,6 +146,8 @@ class QualityEvaluation(Evaluation):
         target, rows, y = self.target, self.validation.rows, self.validation.performance.y
         if target.has_bad_units:
             return ("Good units", rows[~target.is_bad(y)]), ("Bad units", rows[target.is_bad(y)])
+        if target.classes:
+            return ("Other units", rows[y != 0]), (target.charted_name, rows[y == 0])
         low, high = np.quantile(y, [0.2, 0.8])
         return ("Highest fifth", rows[y >= high]), ("Lowest fifth", rows[y <= low])
 

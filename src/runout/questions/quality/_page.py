@@ -17,6 +17,7 @@ from runout.report.sections.common import findings_section, table_rows, verdict_
 from runout.report.sections.decision import action_words, decision_blocks
 from runout.report.sections.skill import blend_words, claim, key_figures, placed, skill_blocks
 from runout.schema.status import OK
+from runout.schema.target import NAME_THE_BAD
 from runout.validation.verdict import USEFUL_GAIN
 
 _WORK_LIST_ROWS = 15
@@ -77,6 +78,8 @@ def _action(evaluation: QualityEvaluation) -> str:
             "Do not act on this model. Keep the present practice, and gather other inputs or "
             "more outcomes."
         )
+    if evaluation.target.target.is_undecided:
+        return f"Use each predicted class with its probability. {NAME_THE_BAD}"
     if evaluation.decision is None:
         return (
             "Use each prediction with its 90% interval. To get a decision per unit, say which "

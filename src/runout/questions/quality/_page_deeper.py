@@ -85,7 +85,10 @@ def _single_units(probes: Probes, units: Units, unit: str) -> list[Block]:
         [driver.source, float(driver.contributions[highest]), weights[driver.source]]
         for driver in probes.driver_values[:_STEPS]
     ]
-    top, bottom = ("risky", "safe") if probes.performance.target.classes else ("high", "low")
+    target = probes.performance.target.target
+    top, bottom = ("risky", "safe") if target.bad else ("high", "low")
+    if target.is_undecided:
+        top, bottom = "clear", "doubtful"
     return [
         Waterfall(
             f"A {top} unit: {highest_name}",
@@ -124,6 +127,8 @@ def _what_if(probes: Probes) -> list[Block]:
         "real unit with that value."
     )
     label = "Risk (%)" if target.classes else target.name
+    if target.target.is_undecided:
+        label = f"Probability of {target.target.classes[0]} (%)"
     return [WhatIf("What if", caption, label, inputs, values)] if inputs else []
 
 

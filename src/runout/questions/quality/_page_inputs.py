@@ -21,7 +21,8 @@ def input_blocks(evaluation: QualityEvaluation) -> list[Block]:
         blocks += _picture_blocks(evaluation, attached.image_set)
     if table := attached.signals:
         usual, odd = _usual_and_explained(evaluation, table.plan.names)
-        words = "A bad unit" if evaluation.target.has_bad_units else "A low unit"
+        other = "A unit of the first class" if evaluation.target.classes else "A low unit"
+        words = "A bad unit" if evaluation.target.has_bad_units else other
         blocks += signal_blocks((table, usual), (table, odd), words)
     return blocks
 

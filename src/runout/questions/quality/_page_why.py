@@ -103,11 +103,11 @@ def _column_chart(evaluation: QualityEvaluation, whole: pl.Series) -> Chart:
     target, validation = evaluation.target, evaluation.validation
     column = whole.gather(validation.rows)
     outcome = (
-        100.0 * target.is_bad(validation.performance.y)
+        100.0 * np.isin(validation.performance.y, target.charted_codes)
         if target.classes
         else validation.performance.y
     )
-    label = "Bad units (%)" if target.classes else f"Mean {target.name}"
+    label = f"{target.charted_name} (%)" if target.classes else f"Mean {target.name}"
     frame = pl.DataFrame({"value": column, "outcome": outcome})
     overall = Mark("y", float(outcome.mean()), label="all units")
     if column.dtype == pl.String or column.n_unique() <= _BINS:
@@ -140,8 +140,9 @@ def tree_blocks(evaluation: QualityEvaluation) -> list[Block]:
         return []
     if len(rules) < 2:
         return ["A small tree finds no split that chance would not also give."]
+    rate = target.charted_name if target.target.is_undecided else "Bad rate"
     outcome, show = (
-        ("Bad rate", percent) if target.classes else (f"Mean {target.name}", lambda v: number(v, 4))
+        (rate, percent) if target.classes else (f"Mean {target.name}", lambda v: number(v, 4))
     )
     kept = ""
     if not evaluation.has_signal:

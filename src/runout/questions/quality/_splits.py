@@ -73,7 +73,7 @@ def random_split(data: Dataset, seed: int) -> Splitter | None:
 def quick_split(data: Dataset, seed: int) -> Splitter | None:
     """A split of the same kind as the main one, on fewer folds and a sample of the units."""
     rows, most = data.learning, _QUICK_ROWS
-    if data.target.classes:
+    if data.target.target.bad:
         needed = _QUICK_BAD_UNITS / max(data.target.is_bad(data.y[rows]).mean(), 1e-9)
         most = int(np.clip(needed, _QUICK_ROWS, _MOST_ROWS_TO_COMPARE))
     with suppress(InputError):

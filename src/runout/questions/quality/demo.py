@@ -4,7 +4,8 @@ from pathlib import Path
 
 from runout.questions.quality.spec import QualitySpec
 from runout.simulate.bonding import simulate_bonding
-from runout.store.files import staged, write_table
+from runout.store.files import write_table
+from runout.store.folder import demo_inputs
 
 _STORY = (
     "Simulated data: anodic bonding of glass to 1,000 wafers, about a tenth of them destroyed. "
@@ -16,7 +17,7 @@ _STORY = (
 def prepare(folder: Path, seed: int) -> tuple[str, QualitySpec]:
     """Write the inputs under ``folder``; return their story and the question to ask."""
     line, inputs = simulate_bonding(seed=seed), folder / "inputs"
-    with staged(inputs) as staging:
+    with demo_inputs(inputs) as staging:
         write_table(line.wafers, staging / "wafers.csv")
         write_table(line.traces, staging / "traces.csv")
     options = {"table": inputs / "wafers.csv", "traces": inputs / "traces.csv"}

@@ -78,9 +78,9 @@ class QualityModel(FittedModel):
             "score": ["prediction"],
         }
         if target.classes:
-            assert policy is not None
             each = [f"probability_{label}" for label in target.target.classes]
             options |= {"score": each if target.classes > 2 else ["probability"]}
+        if target.classes and policy:
             options |= {"threshold": float(policy.threshold)}
             options |= {f"cost_{name}": cost for name, cost in (plain(target.costs) or {}).items()}
         return ExpectedMetrics(metrics, options, target.target)
@@ -173,4 +173,4 @@ def _blanked(given: Units, used: Units) -> dict[str, np.ndarray]:
 
 def history_outcomes(target: TargetSpec, y: np.ndarray) -> np.ndarray:
     """Outcomes as a history keeps them: the numbers, or 1 for bad and 0 for good."""
-    return np.where(np.isnan(y), np.nan, target.is_bad(y)) if target.classes else y
+    return np.where(np.isnan(y), np.nan, np.isin(y, target.charted_codes)) if target.classes else y

@@ -59,6 +59,7 @@ class QualitySpec(
 
     question = "quality"
     positional = "table"
+    sure_files = ("model.runout", "predictions.csv")
     large_inputs = LargeInputs("unit", ("table", "traces"))
     form_hints = FormHints(
         target_rules=("outcome_name", "outcome_file"), splits_by_lot=True, main_is_of_units=True

@@ -118,10 +118,10 @@ def labelled_data(spec: WafersSpec, survey: WaferSurvey) -> WaferData:
 
 
 def _target_spec(spec: WafersSpec, target: Target, findings: list[Finding]) -> TargetSpec:
-    if len(target.bad) < len(target.classes):
+    if target.classes and not target.is_undecided:
         return TargetSpec(target, costs=spec.costs, demands=spec.demands)
     if spec.costs or spec.demands != PolicyConstraints():
-        message = f"The options for a decision are not used: '{target.name}' has no good class."
+        message = f"The options for a decision are not used: '{target.name}' has no bad class."
         findings.append(Finding("unused_option", message, (target.name,)))
     return TargetSpec(target)
 

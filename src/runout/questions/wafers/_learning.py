@@ -73,10 +73,7 @@ class MapLearner(Learner[MapMembers, np.ndarray]):
         data, target, train = self.data, self.data.target, fit.fold.train
         outputs = data.patterns.to_classes(np.concatenate(fit.tuning_outputs))
         y, neighbours = data.y[fit.tuning_rows], None
-        if target.classes and len(target.target.bad) == target.classes:
-            calibration = models.Calibration(models.fit_blend(outputs, y, target.classes))
-        else:
-            calibration = models.Calibration.learn(target, outputs, y)
+        calibration = models.Calibration.learn(target, outputs, y)
         if not data.die_inputs and self.groups is not None:
             names = data.wafers.names.to_numpy()
             neighbours = WaferNeighbours.learn(data.examples.measures, train, names, self.groups)

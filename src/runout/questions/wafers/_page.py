@@ -21,6 +21,7 @@ from runout.questions.wafers._page_survey import (
 from runout.report.sections.common import findings_section, verdict_note
 from runout.report.sections.decision import action_words, decision_blocks
 from runout.report.sections.skill import blend_words, claim, estimate_figure, key_figures
+from runout.schema.target import NAME_THE_BAD
 from runout.spatial.survey import WaferSurvey
 
 _DO_NOT_ACT = "Do not act on this model's scores."
@@ -166,14 +167,14 @@ def _answer(validation: WaferValidation) -> str:
 def _action(validation: WaferValidation, decision: Mapping[str, Any] | None) -> str:
     unlike = unlike_new(validation)
     first = f"Look at {listed(unlike, 3)} first: unlike anything seen. " if unlike else ""
-    return (first + (action_words(validation.performance, decision) if decision else "")).strip()
+    if decision:
+        return first + action_words(validation.performance, decision)
+    return (first + NAME_THE_BAD * validation.data.target.target.is_undecided).strip()
 
 
 def _figures(validation: WaferValidation) -> list[KeyFigure]:
     survey = validation.data.survey
     figures = key_figures(validation.performance, f"Held-out {validation.data.noun}s")
-    if validation.held_out.saved.calibration.policy is None:
-        figures[-1] = KeyFigure(figures[-1].label, figures[-1].value)
     if each := validation.metrics.get("pattern_f1"):
         own = estimate_figure("Mean F1 of the patterns", each)
         figures = [own if figure.label == "Macro F1" else figure for figure in figures]

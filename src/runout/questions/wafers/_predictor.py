@@ -107,8 +107,7 @@ class MapPredictor:
         return pattern_outputs(self.members, examples)
 
     def predict(self, outputs: np.ndarray) -> Predictions:
-        predictions = self.calibration.predict(self.target, self.patterns.to_classes(outputs))
-        return predictions if self.calibration.policy else replace(predictions, risk=None)
+        return self.calibration.predict(self.target, self.patterns.to_classes(outputs))
 
     def has_call(self, predictions: Predictions) -> np.ndarray:
         """The rows with something to explain: a pattern, an action or a number."""

@@ -4,7 +4,8 @@ from pathlib import Path
 
 from runout.questions.wafers.spec import WafersSpec
 from runout.simulate.wafers import simulate_sort
-from runout.store.files import staged, write_table
+from runout.store.files import write_table
+from runout.store.folder import demo_inputs
 
 _STORY = (
     "Simulated data: 600 sorted wafers of two products in 30 lots, with six patterns that "
@@ -16,7 +17,7 @@ _STORY = (
 def prepare(folder: Path, seed: int) -> tuple[str, WafersSpec]:
     """Write the inputs under ``folder``; return their story and the question to ask."""
     sort, inputs = simulate_sort(seed=seed), folder / "inputs"
-    with staged(inputs) as staging:
+    with demo_inputs(inputs) as staging:
         write_table(sort.dies, staging / "dies.csv")
         write_table(sort.labels, staging / "labels.csv")
     roles = {"target": "pattern", "id": "wafer", "group": "lot", "x": "x", "y": "y", "bin": "bin"}

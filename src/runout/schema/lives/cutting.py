@@ -12,10 +12,10 @@ from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.fleet import Fleet
 from runout.data.formatting import counted
-from runout.data.roles import ReadOptions
+from runout.data.roles import CensoringRoles, ReadOptions
 from runout.data.tags import saved
 from runout.schema.fleet import FleetSchema, read_log
-from runout.schema.lives.status import failed_flags
+from runout.schema.lives.status import check_status_name, failed_flags
 
 _SECONDS_PER_HOUR = 3600.0
 _YOUNG = 0.25  # of its last: a first reading this early means that the time column is an age
@@ -51,6 +51,7 @@ class LifeClock:
     time_is_age: bool
     status: str | None
     status_is_of_record: bool  # it is on every row of a life, and not only on the failure's
+    status_is_censoring: bool  # its 1 means not failed
 
     @classmethod
     def of(cls, fleet: Fleet) -> "LifeClock":
@@ -60,14 +61,17 @@ class LifeClock:
         is_age |= starts.min() >= 0 and any(
             word in traces.axis.lower() for word in ("age", "cycle")
         )
-        of_record = False
+        of_record, censoring = False, isinstance(fleet.roles, CensoringRoles)
         if status := fleet.roles.target:
-            flags = failed_flags(fleet.columns[status]) == 1
+            check_status_name(fleet.columns[status], censoring)
+            flags = failed_flags(fleet.columns[status], censoring) == 1
             flagged = np.logical_or.reduceat(flags, first) & (last > first)
             of_record = bool(flags[first[flagged]].sum() > flagged.sum() / 2)
         if fleet.is_dated:
-            return cls("hours", _SECONDS_PER_HOUR, False, status, of_record)
-        return cls(unit_of(traces.unit or traces.axis), 1.0, bool(is_age), status, of_record)
+            return cls("hours", _SECONDS_PER_HOUR, False, status, of_record, censoring)
+        return cls(
+            unit_of(traces.unit or traces.axis), 1.0, bool(is_age), status, of_record, censoring
+        )
 
     def length(self, text: str | None, option: str) -> float | None:
         """A length of time from an option, in the unit of ages."""
@@ -81,7 +85,7 @@ class LifeClock:
         """Cut each machine's record at its failures, replacements and restarts."""
         along, offsets, flags = fleet.traces.along, fleet.traces.offsets, None
         if self.status and self.status in fleet.columns:
-            flags = failed_flags(fleet.columns[self.status])
+            flags = failed_flags(fleet.columns[self.status], self.status_is_censoring)
         parts, restarts = [], 0
         for machine in range(len(fleet)):
             runs = _runs(fleet, np.arange(offsets[machine], offsets[machine + 1]))
@@ -113,6 +117,8 @@ class LifeClock:
         """The rows in service, and the failures that the status marks."""
         down = flags[run] == 1
         if self.status_is_of_record:
+            if self.status_is_censoring and down[:-1].all() and flags[run[-1]] == 0:
+                return run, []  # only the last row of a unit that still runs is marked
             known = ~np.isnan(flags[run])
             ends = run[known][np.diff(down[known] * 1, append=0) < 0]
             ends[ends == run[known][-1:].sum()] = run[-1]

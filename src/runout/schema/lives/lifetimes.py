@@ -17,7 +17,7 @@ from runout.data.tags import saved
 from runout.read import Source, Table, TableSchema, find_column, names_an_id, read_table
 from runout.schema.input_schema import with_training_options
 from runout.schema.lives.covariates import Covariate, numbers_in
-from runout.schema.lives.status import failed_flags
+from runout.schema.lives.status import check_status_name, failed_flags
 from runout.schema.roles import inferred_role
 
 _COUNT_NAMES = ("count", "counts", "n", "quantity", "qty", "frequency", "freq", "units")
@@ -51,6 +51,7 @@ class LifetimeSchema:
     age: str
     status: str | None
     covariates: tuple[Covariate, ...]
+    status_is_censoring: bool  # its 1 means not failed
 
     @property
     def columns(self) -> list[str]:
@@ -109,7 +110,7 @@ def read_lifetimes(
     covariates: Sequence[str] = (),
     ignore: Sequence[str] = (),
 ) -> LifetimeTable:
-    """Read for training. ``columns`` names the age, and any of failed, count and entry."""
+    """Read for training. ``columns`` names the age, and any other roles."""
     table = _read_rows(sources, options, ids)
     frame, findings = table.frame, list(table.findings)
 
@@ -135,9 +136,12 @@ def read_lifetimes(
         findings.append(Finding("unused_columns", message, tuple(rest)))
 
     as_read = (table.form.to_dict(), asdict(options))
-    schema = LifetimeSchema(*as_read, tuple(ids), roles["age"], roles.get("failed"), ())
+    status, censoring = roles.get("failed", roles.get("censored")), "censored" in roles
+    schema = LifetimeSchema(*as_read, tuple(ids), roles["age"], status, (), censoring)
     age, ones = schema.ages(frame), np.ones(frame.height)
-    flags = failed_flags(frame[roles["failed"]]) if "failed" in roles else ones
+    if status:
+        check_status_name(frame[status], censoring)
+    flags = failed_flags(frame[status], censoring) if status else ones
     count = numbers_in(frame[roles["count"]], "--count") if "count" in roles else ones
     entry = np.zeros(frame.height)
     if "entry" in roles:
@@ -167,7 +171,8 @@ def read_lifetimes(
     if not failed[used].any():
         raise InputError(
             f"{table.name} has no failure at an age above zero, so nothing shows how long a life "
-            "is. Check --failed, or follow a wear indicator with --indicator and --fails-at."
+            f"is. Check --{'censored' if censoring else 'failed'}, or follow a wear indicator "
+            "with --indicator and --fails-at."
         )
     encoded = (Covariate.of(frame[n].filter(used), count[used], failed[used]) for n in named)
     schema = replace(schema, covariates=tuple(encoded))

@@ -4,19 +4,54 @@ import numpy as np
 import polars as pl
 
 from runout.data.errors import InputError, listed
+from runout.schema.meaning import Meaning, flag_value, is_negated, is_not_known, meaning_of, tokens
+from runout.schema.target import as_labels
 
-_FAILED = ("1", "true", "yes")
-_NOT_FAILED = ("0", "false", "no", "censored", "suspended", "running")
+# Beginnings of words. Those for good and bad outcomes count too.
+_FAILED = ("fail", "event", "dead", "death", "died", "uncensor")
+_NOT_FAILED = ("censor", "suspen", "running", "alive", "surviv", "working", "unfail", "zensiert")
 
 
-def failed_flags(column: pl.Series) -> np.ndarray:
-    """1 for failed, 0 for not and NaN for blank. Any other word is refused."""
-    words = column.cast(pl.String).str.strip_chars().str.to_lowercase().str.strip_suffix(".0")
-    failed = words.is_in(_FAILED) | words.str.starts_with("fail")
-    if len(others := column.filter(~failed & ~words.is_in(_NOT_FAILED))):
-        shown = others.cast(pl.String).str.strip_suffix(".0").unique(maintain_order=True)
+def failed_flags(column: pl.Series, is_censoring: bool = False) -> np.ndarray:
+    """1 for failed, 0 for not and NaN for not known. Any word that says neither is refused.
+
+    Where the column ``is_censoring``, its 1, true and yes mean not failed.
+    """
+    labels, failed = column.cast(pl.String).str.strip_suffix(".0"), {}
+    for label in labels.drop_nulls().unique(maintain_order=True):
+        if not is_not_known(label):
+            flag = None if label.strip() == "-1" else flag_value(label)
+            failed[label] = _says_failed(label) if flag is None else flag != is_censoring
+    if others := [label for label, value in failed.items() if value is None]:
+        marks = ["'1', 'true', 'yes'", "'0', 'false', 'no'"][:: -1 if is_censoring else 1]
         raise InputError(
-            f"--failed column '{column.name}' holds {listed(shown, 5)}. Write {listed(_FAILED)} "
-            f"or a word starting with 'fail' for a failure, and {listed(_NOT_FAILED)} otherwise."
+            f"{_option(is_censoring)} column '{column.name}' holds {listed(others, 5)}. Write "
+            f"{marks[0]} or 'failed' for a failure, and {marks[1]}, 'censored', 'suspended' or "
+            "'running' otherwise."
         )
-    return failed.cast(pl.Float64).to_numpy()
+    codes = {label: float(bool(value)) for label, value in failed.items()}
+    return labels.replace_strict(codes, default=None, return_dtype=pl.Float64).to_numpy()
+
+
+def check_status_name(column: pl.Series, is_censoring: bool) -> None:
+    """Refuse a column of 0 and 1, or the like, whose name says the opposite of its option."""
+    has_flags = any(flag_value(v) is not None for v in as_labels(column.drop_nulls().unique()))
+    if has_flags and _says_failed(column.name) == is_censoring:
+        units = "failed" if is_censoring else "have not failed"
+        raise InputError(
+            f"{_option(is_censoring)} '{column.name}': by its name, this column marks the units "
+            f"that {units}. Give it as {_option(not is_censoring)}, or rename it if it does not."
+        )
+
+
+def _option(is_censoring: bool) -> str:
+    return "--censored" if is_censoring else "--failed"
+
+
+def _says_failed(text: str) -> bool | None:
+    """Whether a label or a name speaks of failure or of survival; None for neither, or both."""
+    words = tokens(text)
+    failed, alive = (any(w.startswith(stems) for w in words) for stems in (_FAILED, _NOT_FAILED))
+    if failed or alive:
+        return None if failed and alive else failed != is_negated(words)
+    return {Meaning.BAD: True, Meaning.GOOD: False}.get(meaning_of(text))

@@ -25,7 +25,7 @@ from runout.schema.roles import (
     text_columns,
 )
 from runout.schema.tables import as_text, type_by_roles
-from runout.schema.target import pending_as_blank
+from runout.schema.target import clean_labels
 from runout.schema.traces.layouts import CURVE, curves_in, lies_in_columns, sensor_column
 from runout.schema.traces.reshape import (
     FILE_TAG,
@@ -207,7 +207,7 @@ def _checked_target(whole: Table, roles: Roles) -> Table:
             f"{whole.name}: column '{roles.target}' holds dates. "
             f"Give {roles.target_option} a column of classes or numbers."
         )
-    target, findings = pending_as_blank(whole.frame[roles.target])
+    target, findings = clean_labels(whole.frame[roles.target])
     frame = whole.frame.with_columns(target)
     return replace(whole, frame=frame, findings=(*whole.findings, *findings))
 

@@ -18,7 +18,7 @@ _CONTROLS = {"FILE": "files", "MODEL": "files", "COL": "column", "COL,...": "col
 _FIRST = {
     *("target", "id", "time", "along", "group", "failed", "all_failed", "age", "truth", "score"),
     *("x", "y", "bin", "horizon", "limit", "evidence", "indicator", "fails_at", "sample_rate"),
-    *("cost_miss", "cost_false_alarm", "cost_inspect"),
+    *("cost_miss", "cost_false_alarm", "cost_inspect", "censored"),
 }
 _LABELS = {
     "cost_miss": "Cost of a miss",

@@ -28,7 +28,8 @@ _ANOMALY_WORDS = ("anomal", "abnormal", "label", "fail", "fault")
 _COLUMN_WORDS = {
     "truth": ("truth", "true", "actual", *_OUTCOME_WORDS),
     "score": ("probab", "score", "predict", "risk"),
-    "failed": ("failed", "status", "event"),  # not "censored", whose 1 means the opposite
+    "failed": ("failed", "status", "event"),
+    "censored": ("censored",),
 }
 _LIFETIME_WORDS = {
     "count": ("count", "quantity", "qty", "freq"),
@@ -89,6 +90,8 @@ def _roles(question: str, parts: Mapping[str, Mapping[str, Preview]]) -> dict[st
     for role, words in _COLUMN_WORDS.items():
         if role in fields_of(question):
             roles[role] = _named_by(words, (grade.name for grade in free(files.values())))
+    if roles.get("failed"):
+        roles["censored"] = None
     if hints.takes_lifetimes and table and not roles["time"]:
         for role, words in _LIFETIME_WORDS.items():
             numbers = (grade.name for grade in free([table]) if grade.low is not None)

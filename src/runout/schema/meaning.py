@@ -1,0 +1,129 @@
+"""What an outcome's labels, and the name of its column, say in a plant's usual words."""
+
+import re
+import unicodedata
+from enum import IntEnum
+
+
+class Meaning(IntEnum):
+    """From worst to best."""
+
+    BAD = 0
+    UNKNOWN = 1
+    GRADE = 2  # a grade that is sold, though there may be better ones
+    TOP_GRADE = 3
+    GOOD = 4
+
+
+def _set(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_OPPOSITE = {Meaning.GOOD: Meaning.BAD, Meaning.BAD: Meaning.GOOD}
+_YES = _set("1 true yes y t ja j oui si sim tak wahr vrai")
+_NO = _set("0 -1 false no n f nein non nao nie falsch faux")
+_NEGATIONS = _set(
+    "no not non nicht kein keine ohne without free zero sans pas sin sem senza nao nie niet"
+)
+_WORDS = {
+    Meaning.GOOD: _set(
+        "ok okay good pass passed passes passing accept accepted acceptable approved conform "
+        "conforming conformant compliant normal healthy success successful released inspec "
+        "intolerance gut gutteil bestanden inordnung fehlerfrei bon bonne conforme accepte bueno "
+        "buena aprobado aceptado bom aprovado buono goed goedgekeurd dobry zgodny "
+        "合格 良 良品 正常 합격 양품 정상 годен"
+    ),
+    Meaning.BAD: _set(
+        "ng nok ko bad poor fail failed fails failing failure failures scrap scrapped reject "
+        "rejected rejects rework reworked defect defects defective fault faults faulty error "
+        "errors broken damaged nonconforming nonconform nonconformance nonconformity noncompliant "
+        "unacceptable unhealthy abnormal anomaly anomalous outlier alarm attack nogo nogood notok "
+        "oos outofspec outoftolerance schlecht ausschuss nacharbeit fehler fehlerhaft defekt "
+        "mauvais rebut defaut defectueux rejete echec malo mala rechazado rechazo defectuoso fallo "
+        "falla ruim reprovado refugo defeito falha scarto difettoso afkeur afgekeurd fout zly "
+        "niezgodny 不合格 不良 不良品 異常 异常 报废 불합격 불량 брак"
+    ),
+    Meaning.TOP_GRADE: _set("premium prime excellent superior best perfect"),
+    Meaning.GRADE: _set("standard regular fair average better"),
+}
+# These say something only as a whole label: "io" is also part of "io_board".
+_LABELS = {
+    Meaning.GOOD: _set("io go none nothing clean nominal nopattern nopatterns"),
+    Meaning.BAD: _set("nio nc"),
+}
+_NOT_KNOWN = _set(
+    "na nan null tbd tba tbc unknown notknown pending inprogress wip untested nottested notrun "
+    "uninspected notinspected unmeasured notmeasured notchecked unchecked notavailable "
+    "notapplicable nodata noresult skipped unlabelled unlabeled unbekannt ausstehend ungepruft "
+    "nichtgepruft inconnu enattente pendiente desconocido"
+)
+_COUNTS = _set("count counts cnt qty quantity total anzahl nombre")
+_COUNTS_IF_FIRST = _set("n no nb nr num number")
+_CODES = _set(
+    "bin hbin sbin hardbin softbin class classes code type kind grade label category mode pattern "
+    "result outcome state status cause reason id"
+)
+
+
+def tokens(text: str) -> list[str]:
+    """The words and numbers of a label or name, in lower case and without accents."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z][a-z])|(?<=[a-z]{2})(?=[A-Z])", " ", text)
+    bare = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", spaced))
+    return re.findall(r"[^\W\d_]+|\d+", unicodedata.normalize("NFC", bare).casefold())
+
+
+def is_negated(words: list[str]) -> bool:
+    """Whether a phrase has a word such as "not". A last "no" stands for "number"."""
+    return bool(_NEGATIONS.intersection(words[:-1])) or words[-1:] == ["free"]
+
+
+def meaning_of(text: str) -> Meaning:
+    """Of a label such as "No Failure" or a name such as "is_ok"; "pass_fail" says neither."""
+    words = tokens(text)
+    for meaning, known in _WORDS.items():
+        if "".join(words) in known | _LABELS.get(meaning, frozenset()):
+            return meaning
+    found = [meaning for meaning, known in _WORDS.items() if known.intersection(words)]
+    if len(found) != 1:
+        return Meaning.UNKNOWN
+    if is_negated(words):
+        return _OPPOSITE.get(found[0], Meaning.UNKNOWN)
+    return found[0]
+
+
+def flag_value(label: str) -> bool | None:
+    """True for 1, yes and the like, False for 0 and no; None for any other label."""
+    word = label.strip().casefold()
+    return True if word in _YES else False if word in _NO else None
+
+
+def class_meanings(name: str, classes: list[str]) -> list[Meaning]:
+    """Of each class of a column. Its name decides for 0 and 1, true and false, yes and no."""
+    if {label.casefold() for label in classes} == {"p", "f"}:
+        return [Meaning.BAD if label in "fF" else Meaning.GOOD for label in classes]
+    named, flags = meaning_of(name), list(map(flag_value, classes))
+    by_flag = {True: named, False: _OPPOSITE[named]} if named in _OPPOSITE else {}
+    if None in flags:  # among codes or counts, only the 0 of a column such as "fault" is plain
+        by_flag = {False: Meaning.GOOD} if named == Meaning.BAD else {}
+        flags = [False if label.casefold() in ("0", "no") else None for label in classes]
+    return [
+        by_flag[flag] if flag is not None and flag in by_flag else meaning_of(label)
+        for label, flag in zip(classes, flags, strict=True)
+    ]
+
+
+def is_not_known(label: str) -> bool:
+    """Whether a label stands for no outcome, as "n/a", "pending" and "?" do."""
+    return "".join(tokens(label)) in _NOT_KNOWN or not label.strip(" ?") or label == "--"
+
+
+def names_a_count(name: str) -> bool | None:
+    """Whether a column of whole numbers counts things or codes them; None if its name is silent."""
+    words = tokens(name) or [""]
+    if _COUNTS.intersection(words) or (len(words) > 1 and words[0] in _COUNTS_IF_FIRST):
+        return True
+    if _CODES.intersection([*words, *(word.removesuffix("s") for word in words)]):
+        return False
+    if "per" in words or re.search(r"\w\w[^sui]s$", words[-1]):  # a plural, such as "voids"
+        return True
+    return False if meaning_of(name) == Meaning.BAD else None
