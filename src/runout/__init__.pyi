@@ -86,7 +86,7 @@ def curves(
 def describe(
     file: DataLike = (), *more: SourceLike, target: str | None = None,
     id: str | Sequence[str] | None = (), time: str | None = None, group: str | None = None,
-    ignore: str | Sequence[str] | None = (),
+    ignore: str | Sequence[str] | None = (), trust: str | Sequence[str] | None = (),
     limits: str | Sequence[str] | Mapping[str, Sequence[float | None]] | None = (),
     positive: str | float | Sequence[str | float] | None = (),
     target_kind: Literal['classes', 'number'] | None = None, sheet: str | float | None = None,

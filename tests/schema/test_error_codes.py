@@ -3,11 +3,22 @@ import polars as pl
 import pytest
 from plants import found, line, quick
 
+import runout
 from runout.questions.failure._data import read_data
 from runout.questions.failure.spec import FailureSpec
-from runout.schema.error_codes import error_codes
+from runout.schema.error_codes import codes_in, error_codes
 from runout.simulate.bonding import simulate_bonding
 from runout.simulate.fleet import simulate_fleet
+
+RNG = np.random.default_rng(0)
+SIZES, OTHER = RNG.normal(50, 1, (2, 200)).round(3)
+STRAY = [7, 31, 90, 122, 170]
+
+
+def put(values, rows, value=0.0):
+    values = np.array(values, float)
+    values[rows] = value
+    return values
 
 
 def every_20th(table, column, value):
@@ -24,10 +35,85 @@ def every_20th(table, column, value):
         ([999, 999], []),
         ([0, 0, 0, 999], []),
         ([np.nan], []),
+        ([*SIZES, -9999, -999, 9999.9], [-9999, -999, 9999.9]),
+        ([*SIZES, *[-9999] * 300], [-9999]),
+        ([*SIZES, -1, -1], [-1]),
+        ([*SIZES, 9_333_333_333, 503_456], [503_456, 9_333_333_333]),
+        ([*SIZES, 75.3, 100, 100, 100, 512.25, 4000, -3.5], []),  # excursions, and a clipped range
+        ([*SIZES / 100, 1e9], []),  # an open circuit
+        ([*range(50), 123_456_789], []),
     ],
 )
 def test_only_far_off_usual_codes_count(values, codes):
     assert error_codes(np.array(values, float)) == codes
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        put(SIZES, STRAY),
+        put(-SIZES, [0]),
+        put(SIZES, slice(60, 68)),
+        put(np.linspace(2, 30, 200) + SIZES / 20, STRAY),  # far only from its neighbours
+    ],
+)
+def test_a_spike_at_zero_is_a_dropout(values):
+    assert codes_in({"x": values, "other": OTHER}) == {"x": [0]}
+
+
+@pytest.mark.parametrize(
+    ("values", "others"),
+    [
+        (put((10 * SIZES).round(), STRAY), OTHER),  # counts
+        (put(np.repeat([2.5, 3.5], 100), STRAY), OTHER),  # a set point
+        (put(np.abs(SIZES - 50), STRAY), OTHER),  # zero is within its range
+        (np.arange(200) % 100 / 7, OTHER),  # wear since the last repair
+        (put(SIZES, slice(None, None, 7)), OTHER),  # Sundays
+        (put(SIZES, OTHER > 50.5), SIZES),  # an additive that a third of the units lack
+        (put(SIZES, STRAY), put(OTHER, STRAY)),  # the machine is off
+        (put(SIZES, slice(60, 75)), put(OTHER, slice(60, 75), 21)),  # and cools down
+    ],
+)
+def test_other_zeros_are_real(values, others):
+    assert codes_in({"x": values, "other": others}) == {}
+
+
+def test_so_are_those_that_start_a_trace_or_go_with_a_tool():
+    starts = np.arange(0, 201, 50)
+    assert codes_in({"x": put(SIZES, starts[:-1])}, offsets=starts) == {}
+    tool = pl.Series(np.where(put(np.arange(200) % 20, STRAY) == 0, "C", "A"))
+    assert codes_in({"x": put(SIZES, STRAY)}, labels=[tool]) == {}
+
+
+def test_capability_passes_over_them_and_counts_a_bound_as_outside():
+    def described(values, **options):
+        return runout.describe(pl.DataFrame({"x": values}), limits={"x": (44, 56)}, **options)
+
+    coded = put(put(SIZES, STRAY), [3], -9999)
+    result, blank = described(coded), described(put(SIZES, [3, *STRAY], np.nan))
+    assert result.summary["capability"] == blank.summary["capability"]
+    assert result.summary["alerts"] == blank.summary["alerts"]
+    (message,) = (each.message for each in result.findings if each.kind == "error_codes")
+    assert "-9,999; 0" in message and "(row 4; row 8; row 32;" in message
+    assert described(coded, trust="x").summary["capability"][0]["outside"] == 6
+    assert described([*map(str, SIZES), ">56", "<44"]).summary["capability"][0]["outside"] == 2
+
+
+def test_a_code_in_the_target_is_no_class():
+    table = line(120).with_columns(result=(pl.col("result") == "fail") * 1.0)
+    coded, blank = (quick(every_20th(table, "result", value)) for value in (-9999.0, None))
+    assert coded.predictions.equals(blank.predictions)
+
+
+def test_a_forecast_goes_on_as_if_they_were_blank_also_when_scoring():
+    coded, blank = (
+        pl.DataFrame({"t": range(200), "y": put(SIZES, np.r_[50:57, 190:197], value)})
+        for value in (-9999, np.nan)
+    )
+    ours, theirs = (runout.forecast(y[:150], time="t", horizon=3).model for y in (coded, blank))
+    assert ours.score_with_findings(coded)[0]["prediction"].equals(
+        theirs.score_with_findings(blank)[0]["prediction"]
+    )
 
 
 def test_quality_learns_and_scores_as_if_they_were_blank():

@@ -64,7 +64,6 @@ def test_sound_columns_are_good(values):
         (changed(noise(), slice(0, 60), np.nan), "missing", "fair", "10% missing"),
         (changed(noise(), slice(0, 420), np.nan), "missing", "poor", "70% missing"),
         (np.full(ROWS, np.nan), "missing", "poor", "empty"),
-        (changed(noise(), [3, 90], -999), "invalid", "fair", "-999 in 2 cells"),
         (np.full(ROWS, 7.0), "constant", "poor", "always 7"),
         (changed(noise(), slice(99, 139), 51.5), "stuck", "fair", "51.5 for 40 rows from row 100"),
         (changed(noise(), slice(99, None), 51.5), "stuck", "poor", "501 rows"),

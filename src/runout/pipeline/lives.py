@@ -18,7 +18,7 @@ from runout.pipeline.attachments.signals import SignalPlan, SignalTable
 from runout.pipeline.spec import Inputs
 from runout.read import Source, find_column, match_names
 from runout.schema.drift.sample import InputSample
-from runout.schema.error_codes import Codes, codes_in, without_codes
+from runout.schema.error_codes import Codes, codes_in_traces, fleet_without_codes
 from runout.schema.fleet import FleetSchema
 from runout.schema.input_schema import with_training_options
 from runout.schema.lives.cutting import LifeClock, LifeEvent, LifeSpans, logged_events
@@ -107,7 +107,8 @@ class LifeSchema:
         self, fleet: Fleet, events: dict[int, list[LifeEvent]], all_failed: bool
     ) -> FleetLives:
         findings: list[Finding] = []
-        columns = without_codes(fleet.traces.by_sensor, self.codes, findings)
+        fleet = fleet_without_codes(fleet, self.codes)
+        columns = fleet.traces.by_sensor
         values = [columns[name] for name in self.sensors]
         if self.indicator:
             parts = {name: columns[column] for name, column in self.spellings.items()}
@@ -126,7 +127,6 @@ class LifeSchema:
         """Of scores at these rows of the lives. An indicator is expected to reach its threshold."""
         used = {*self.sensors, *self.conditions, *self.spellings.values()}
         sample = InputSample.of_fleet(records.fleet, used)
-        sample = replace(sample, columns=without_codes(sample.columns, self.codes, []))
         expected = {}
         if self.crossing:
             start, threshold = self.crossing
@@ -192,7 +192,8 @@ def read_lives(
     """Cut a training fleet into lives and choose its sensors. No life ends at a threshold yet."""
     plan = signals.plan if signals else None
     fleet, events = logged_events(fleet, reading, options, failures, maintenance)
-    numbers = fleet.traces.by_sensor
+    codes = codes_in_traces(fleet.traces, trust)
+    numbers = fleet_without_codes(fleet, codes).traces.by_sensor
     texts = [name for name in fleet.columns.columns if name != fleet.roles.target]
     role, named = "--settings", settings
     if temperature:
@@ -247,7 +248,7 @@ def read_lives(
     needed |= plan.columns if plan else set()
     kept = reading.without({*reading.sensors, *reading.columns} - needed).to_dict()
     schema = LifeSchema(kept, calendar, tuple(sensors), indicator, spellings, conditions, labels)
-    codes = codes_in({name: numbers[name] for name in (*sensors, *spellings.values())}, trust)
+    codes = {name: own for name, own in codes.items() if name in needed}
     had_logs = bool(failures or maintenance)
     schema = replace(schema, had_logs=had_logs, signals=plan, codes=codes)
     records = schema.records(replace(fleet, findings=tuple(findings)), events, all_failed)

@@ -1,96 +1,264 @@
-"""Far-off codes such as -9999 that a logger writes in place of a reading.
+"""Which numbers are no readings: error codes, spreadsheet damage and dropouts to zero.
 
-They are learned in training and saved, so that a row's score never depends on its batch.
+Each is a value of its column that counts as missing, here called a code. Codes are learned in
+training and saved, so that a row's score never depends on its batch.
 """
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
 from runout.data.findings import Finding
+from runout.data.fleet import Fleet
 from runout.data.formatting import counted, number
+from runout.data.maps import Sites, Wafers
 from runout.data.traces import Traces
 from runout.data.units import Units
+from runout.schema.dropouts import drops_out, is_continuous, thinned
 
 Codes = dict[str, list[float]]  # by sensor or column
 Named = Mapping[str, np.ndarray]
-_COMMON_CODES = {999, 9999, 99999, 999999, 999.9, 9999.9, 999.25, 32767, 32768, 65535}
+Place = Callable[[int], str]  # what the engineer calls the row at an index
+
+_NINES = [float("9" * whole + "." + "9" * part) for whole in range(3, 11) for part in range(5)]
+_FULL_SCALE = [end / 10**shift for end in (32767, 32768, 65535) for shift in range(3)]
+_UNSIGNED = [*_NINES, *_FULL_SCALE, 999.25, 8888, 9998, 2**31 - 1, 2**31, 2**32 - 1]
+_COMMON_CODES = np.sort([*_UNSIGNED, *(-code for code in (*_UNSIGNED, 99, 99.9, 99.99))])
+_HUGE = 1e30
+_GAP = 3  # times the range of the middle 80% of the readings
+_ABSURD = 100  # times the largest reading
+_FEWEST_AMOUNTS = 10  # with fewer values, an outcome may be class codes
+_CELLS_NAMED = 5
 
 
 def error_codes(values: np.ndarray) -> list[float]:
-    """One sensor's error codes: common codes at an extreme, far from all other values."""
-    codes = []
-    for extreme in (np.fmin.reduce(values), np.fmax.reduce(values)) if len(values) else ():
-        if abs(extreme) in _COMMON_CODES or abs(extreme) >= 1e30:
-            rest = values[~np.isnan(values) & (values != extreme)]
-            if len(rest) and np.ptp(rest):
-                low, high = np.quantile(rest, [0.1, 0.9])
-                codes += [float(extreme)] * bool(np.abs(rest - extreme).min() > 3 * (high - low))
-    return codes
+    """One column's error codes and damaged numbers. All lie far from every other value."""
+    damaged = _without_decimal_point(values)
+    if len(damaged):
+        values = values[~np.isin(values, damaged)]
+    sample = thinned(values)
+    sample = np.sort(sample[(np.abs(sample) < _HUGE) & ~_is_common(sample)])
+    if not len(sample) or sample[0] == sample[-1]:
+        return damaged.tolist()
+    low, high = sample[len(sample) // 10], sample[-1 - len(sample) // 10]
+    gap = _GAP * (high - low)
+    far, counts = np.unique(
+        values[(values < low - gap) | (values > high + gap)], return_counts=True
+    )
+    is_code = _is_common(far) | (np.abs(far) >= _HUGE)
+    # A real excursion does not come back to the last digit, nor change the sign of a size.
+    is_absurd = (np.abs(far) > _ABSURD * max(-low, high)) | ((far < 0) & (low > gap))
+    if (is_absurd := is_absurd & (counts > 1)).any() and gap and is_continuous(sample):
+        is_code |= is_absurd & (far % 1 == 0)
+    if not is_code.any():
+        return damaged.tolist()
+    rest = np.r_[sample[~np.isin(sample, far[is_code])], far[~is_code]]
+    codes = [code for code in far[is_code].tolist() if np.abs(rest - code).min() > gap]
+    return sorted([*codes, *damaged.tolist()])
 
 
-def codes_in(named: Named, trusted: Collection[str] = ()) -> Codes:
-    found = {name: error_codes(values) for name, values in named.items() if name not in trusted}
+def _is_common(values: np.ndarray) -> np.ndarray:
+    return np.asarray(_COMMON_CODES[np.searchsorted(_COMMON_CODES[:-1], values)] == values)
+
+
+def _without_decimal_point(values: np.ndarray) -> np.ndarray:
+    """The whole numbers that a spreadsheet made of fractions, as 9333333333 of 93.33333333."""
+    if not len(values) or not max(-np.fmin.reduce(values), np.fmax.reduce(values)) >= 1e4:
+        return values[:0]
+    sizes = np.abs(thinned(values))
+    sizes = sizes[(sizes % 1 > 0) & ~_is_common(sizes)]
+    if not is_continuous(sizes):
+        return values[:0]
+    low, high = sizes.min(), sizes.max()
+    large = np.unique(values[np.abs(values) > max(_ABSURD * high, 1e4 - 1)])
+    large = large[(large % 1 == 0) & (np.abs(large) < _HUGE)]
+    shifted = np.abs(large) / 10 ** np.round(np.log10(np.abs(large) / np.sqrt(low * high)))
+    # Short numbers must show a reading's leading digits, which tell only in a narrow range.
+    fits = (high < 5 * low) & (shifted > 0.8 * low) & (shifted < 1.25 * high) & (large % 100 != 0)
+    return large[fits | ((np.abs(large) >= 1e7) & (large % 1000 != 0))]
+
+
+def codes_in(
+    named: Named,
+    trusted: Collection[str] = (),
+    offsets: np.ndarray | None = None,
+    labels: Sequence[pl.Series] = (),
+    outcome: str | None = None,
+) -> Codes:
+    """The codes of columns that share their rows. ``offsets`` cut those into traces or machines."""
+    found = {name: error_codes(own) for name, own in named.items()}
+    if outcome in found and len(np.unique(thinned(named[outcome]))) < _FEWEST_AMOUNTS:
+        found[outcome] = [code for code in found[outcome] if code < 0]  # 999 may be a bin
+    cleaned = without_codes(named, found, [])
+    found = {name: codes for name, codes in found.items() if name not in trusted}
+    for name, codes in found.items():
+        if (named[name] == 0).any():
+            others = [own for other, own in cleaned.items() if other != name]
+            if drops_out(cleaned[name], others, labels, offsets, is_outcome=name == outcome):
+                codes.append(0.0)
     return {name: codes for name, codes in found.items() if codes}
 
 
-def without_codes(named: Named, codes: Codes, findings: list[Finding]) -> dict[str, np.ndarray]:
+def _data_row(row: int) -> str:
+    return f"row {row + 1:,}"
+
+
+def without_codes(
+    named: Named, codes: Codes, findings: list[Finding], place: Place = _data_row
+) -> dict[str, np.ndarray]:
     """The same values, with NaN for each code."""
     cleaned = dict(named)
-    for name in (name for name in codes if name in named):
+    for name in (name for name in codes if name in named and codes[name]):
         if (is_code := np.isin(named[name], codes[name])).any():
-            message = (
-                f"'{name}' reads {number(named[name][is_code][0], 6)}, which looks like an error "
-                f"code, in {counted(int(is_code.sum()), 'reading')}: taken as missing."
-            )
-            findings.append(Finding("error_codes", message, (name,)))
+            findings.append(_finding(name, named[name], np.flatnonzero(is_code), place))
             cleaned[name] = np.where(is_code, np.nan, named[name])
     return cleaned
 
 
-def without_codes_in_normal(
-    values: np.ndarray, names: Sequence[str], normal: np.ndarray, noun: str
-) -> tuple[np.ndarray, list[Finding]]:
-    """Rows x sensors, with NaN for the codes in the ``normal`` rows alone.
-
-    Learned as normal, a few readings of -9999 would blind anomaly detectors to that sensor.
-    """
-    findings = []
-    for place, name in enumerate(names):
-        if codes := error_codes(values[normal, place]):
-            values = values.copy()
-            values[is_code := normal & np.isin(values[:, place], codes), place] = np.nan
-            message = (
-                f"'{name}' reads {number(codes[0], 6)}, which looks like an error code, in "
-                f"{counted(int(is_code.sum()), noun)} of the normal data. There it counts as "
-                "missing; in new data it raises an alarm."
-            )
-            findings.append(Finding("error_codes", message, (name,)))
-    return values, findings
+def _finding(name: str, values: np.ndarray, rows: np.ndarray, place: Place) -> Finding:
+    met = np.unique(values[rows])
+    is_damage = ~_is_common(met) & (np.abs(met) >= 1e4) & (np.abs(met) < _HUGE)
+    kinds = np.select([met == 0, is_damage], ["a dropout", "a lost decimal point"], "an error code")
+    cells = _some([place(row) for row in rows[:_CELLS_NAMED].tolist()], len(rows))
+    message = (
+        f"'{name}' reads {_some([number(code, 6) for code in met[:3]], len(met))}, which looks "
+        f"like {' or '.join(dict.fromkeys(kinds))}, in {counted(len(rows), 'reading')} ({cells}): "
+        "taken as missing."
+    )
+    return Finding("error_codes", message, (name,))
 
 
-def traces_without_codes(traces: Traces, codes: Codes, findings: list[Finding]) -> Traces:
-    return replace(traces, values=(*without_codes(traces.by_sensor, codes, findings).values(),))
+def _some(first: Sequence[str], count: int) -> str:
+    return "; ".join(first) + f" and {count - len(first):,} more" * (count > len(first))
 
 
-def codes_in_units(units: Units, trusted: Collection[str]) -> Codes:
-    sensors = {name: own for each in units.traces for name, own in each.by_sensor.items()}
-    return codes_in(_numbers(units.facts) | sensors, trusted)
+def codes_in_table(
+    table: pl.DataFrame,
+    trusted: Collection[str] = (),
+    offsets: np.ndarray | None = None,
+    outcome: str | None = None,
+) -> Codes:
+    labels = [column for column in table if column.dtype == pl.String]
+    return codes_in(_numbers(table), trusted, offsets, labels, outcome)
+
+
+def table_without_codes(
+    table: pl.DataFrame, codes: Codes, findings: list[Finding], place: Place = _data_row
+) -> pl.DataFrame:
+    named = _numbers(table, codes)
+    cleaned = without_codes(named, codes, findings, place)
+    return table.with_columns(pl.Series(n, own, nan_to_null=True) for n, own in cleaned.items())
+
+
+def _numbers(table: pl.DataFrame, names: Collection[str] | None = None) -> dict[str, np.ndarray]:
+    columns = table if names is None else (table[name] for name in names if name in table)
+    return {column.name: column.to_numpy() for column in columns if column.dtype == pl.Float64}
+
+
+def codes_in_traces(traces: Traces, trusted: Collection[str] = ()) -> Codes:
+    return codes_in(traces.by_sensor, trusted, traces.offsets)
+
+
+def _traces_without_codes(
+    traces: Traces, codes: Codes, findings: list[Finding], place: Place
+) -> Traces:
+    cleaned = without_codes(traces.by_sensor, codes, findings, place)
+    return replace(traces, values=tuple(cleaned.values()))
+
+
+def fleet_without_codes(fleet: Fleet, codes: Codes) -> Fleet:
+    if not codes:
+        return fleet
+    findings = [*fleet.findings]
+
+    def place(sample: int) -> str:
+        if fleet.time is None:
+            return _data_row(int(fleet.rows[sample]))
+        when = fleet.time[sample]
+        when = f"{fleet.time.name} {when:,.12g}" if isinstance(when, float) else str(when)
+        return f"{fleet.names[fleet.machines[sample]]} at {when}" if fleet.ids.width else when
+
+    traces = _traces_without_codes(fleet.traces, codes, findings, place)
+    return replace(fleet, traces=traces, findings=tuple(findings))
+
+
+def codes_in_units(units: Units, trusted: Collection[str] = ()) -> Codes:
+    """The codes of the facts, the target and the traces."""
+    table = pl.DataFrame([*units.facts, *_target(units)])
+    codes = codes_in_table(table, trusted, outcome=units.roles.target)
+    for traces in units.traces:
+        codes |= codes_in_traces(traces, trusted)
+    return codes
+
+
+def target_without_codes(units: Units, trusted: Collection[str] = ()) -> pl.Series:
+    """The target as ``units_without_codes`` leaves it. Its codes must not become classes."""
+    assert units.target is not None
+    table = pl.DataFrame([*units.facts, *_target(units)])
+    others = {*units.facts.columns, *trusted}
+    codes = codes_in_table(table, others, outcome=units.roles.target)
+    return table_without_codes(units.target.to_frame(), codes, []).to_series()
+
+
+def _target(units: Units) -> list[pl.Series]:
+    return [] if units.target is None or units.target.name in units.facts else [units.target]
 
 
 def units_without_codes(units: Units, codes: Codes) -> Units:
     if not codes:
         return units
     findings = [*units.findings]
-    facts = without_codes(_numbers(c for c in units.facts if c.name in codes), codes, findings)
-    columns = (pl.Series(name, values, nan_to_null=True) for name, values in facts.items())
-    traces = tuple(traces_without_codes(each, codes, findings) for each in units.traces)
-    return replace(
-        units, facts=units.facts.with_columns(columns), traces=traces, findings=tuple(findings)
+    facts = table_without_codes(units.facts, codes, findings, units.label)
+    target = units.target
+    if target is not None:
+        target = table_without_codes(target.to_frame(), codes, findings, units.label).to_series()
+    traces = tuple(
+        _traces_without_codes(each, codes, findings, sample_place(units, each))
+        for each in units.traces
     )
+    return replace(units, facts=facts, target=target, traces=traces, findings=tuple(findings))
 
 
-def _numbers(table: Iterable[pl.Series]) -> dict[str, np.ndarray]:
-    return {column.name: column.to_numpy() for column in table if column.dtype == pl.Float64}
+def sample_place(units: Units, traces: Traces) -> Place:
+    def place(sample: int) -> str:
+        unit = int(np.searchsorted(traces.offsets, sample, "right")) - 1
+        return f"{units.label(unit)}, sample {sample - traces.offsets[unit] + 1:,}"
+
+    return place
+
+
+def codes_in_wafers(wafers: Wafers) -> Codes:
+    """The codes of the columns per wafer, the tests of dies and the measured sites."""
+    roles = wafers.roles
+    keys = [name for name in (roles.time, roles.group, roles.split, *roles.ignore) if name]
+    tables = [wafers.facts, *([wafers.dies.columns] if wafers.dies else [])]
+    codes: Codes = {}
+    for table in tables:
+        codes |= codes_in_table(table.drop(keys, strict=False), outcome=roles.target)
+    return codes | codes_in(_site_values(wafers))
+
+
+def wafers_without_codes(wafers: Wafers, codes: Codes) -> Wafers:
+    if not codes:
+        return wafers
+    findings, maps, dies = [*wafers.findings], wafers.maps, wafers.dies
+
+    def at(owners: np.ndarray, places: np.ndarray | pl.DataFrame) -> Place:
+        return lambda k: f"{wafers.names[int(owners[k])]} at ({places[k, 0]}, {places[k, 1]})"
+
+    facts = table_without_codes(wafers.facts, codes, findings, lambda row: wafers.names[row])
+    if dies:
+        columns = table_without_codes(dies.columns, codes, findings, at(dies.wafer, dies.places))
+        dies = replace(dies, columns=columns)
+    if isinstance(maps, Sites):
+        place = at(np.repeat(np.arange(len(maps)), maps.lengths), maps.positions)
+        values = without_codes(_site_values(wafers), codes, findings, place)
+        maps = replace(maps, values=np.column_stack([*values.values()]))
+    return replace(wafers, maps=maps, facts=facts, dies=dies, findings=tuple(findings))
+
+
+def _site_values(wafers: Wafers) -> dict[str, np.ndarray]:
+    maps = wafers.maps
+    return dict(zip(maps.names, maps.values.T, strict=True)) if isinstance(maps, Sites) else {}

@@ -95,11 +95,19 @@ def is_lot_like(column: pl.Series) -> bool:
 
 def lot_column(frame: pl.DataFrame) -> str | None:
     """The column that most looks like the lot. Equipment and operator columns are excluded."""
-    found = [c for c in frame if not EQUIPMENT.search(c.name) and is_lot_like(c)]
+    found = [
+        c for c in frame if not EQUIPMENT.search(c.name) and (is_lot_like(c) or _numbers_lots(c))
+    ]
     # A label that a good part of all units carry is a product or a model.
     found = [c for c in found if c.drop_nulls().unique_counts().to_numpy().max() <= len(c) / 4]
     ranked = sorted(found, key=lambda c: (not re.search("(?i)lot|batch", c.name), -c.n_unique()))
     return ranked[0].name if ranked else None
+
+
+def _numbers_lots(column: pl.Series) -> bool:
+    """Whether whole numbers name the lots of a material, and are too many to be suspects."""
+    is_named = re.fullmatch(r"(?i)[a-z]+[ _-](lot|batch)", column.name) and is_whole(column)
+    return bool(is_named) and _MOST_CODES < column.drop_nulls().n_unique() <= column.count() / 1.5
 
 
 def is_categorical(column: pl.Series) -> bool:

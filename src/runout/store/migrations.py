@@ -48,6 +48,20 @@ def _life_status(old: Fields) -> Fields:
     return {"status_is_censoring": False}
 
 
+@TO_FORMAT_2.reshape("curves.model", adds=["error_codes"])
+@TO_FORMAT_2.reshape("diagnose.network_model", adds=["error_codes"])
+@TO_FORMAT_2.reshape("forecast.input_schema", adds=["error_codes"])
+@TO_FORMAT_2.reshape("life.lifetime_schema", adds=["error_codes"])
+@TO_FORMAT_2.reshape("wafers.model", adds=["error_codes"])
+def _no_error_codes(old: Fields) -> Fields:
+    return {"error_codes": {}}
+
+
+@TO_FORMAT_2.reshape("read.column_type", adds=["unit"])
+def _no_unit(old: Fields) -> Fields:
+    return {}  # held as a dict that leaves out what is not set
+
+
 @TO_FORMAT_2.reshape(
     "quality.model", adds=["inputs"], drops=["reading", "admission", "error_codes"]
 )

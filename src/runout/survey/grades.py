@@ -12,7 +12,6 @@ from runout.data.examples import sample_rows
 from runout.data.findings import Finding
 from runout.data.formatting import counted, number, percent
 from runout.data.parallel import parallel_map
-from runout.schema.error_codes import error_codes
 from runout.schema.hints import counter_resets, is_id_like
 from runout.schema.table_roles import id_keys
 from runout.schema.target import as_labels
@@ -137,9 +136,6 @@ def _value_remarks(table: SurveyTable, column: pl.Series, distinct: int) -> Iter
     elif column.dtype.is_numeric() and distinct >= _FEWEST_LEVELS:
         rows = np.flatnonzero(column.is_not_null().to_numpy())
         values, series = to_floats(column.drop_nulls()), table.series[rows]
-        for code in error_codes(values):
-            cells = counted(int((values == code).sum()), "cell")
-            yield Remark("invalid", f"{number(code, 6)} in {cells} looks like an error code")
         if (resets := counter_resets(values, series)) is not None:
             text = f"rises like a counter, with {counted(resets, 'reset')}"
             yield Remark("counter", text if resets else "only rises, like a counter")

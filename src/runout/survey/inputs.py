@@ -1,8 +1,9 @@
 """Settles the id and the time of each table, and which table is the main one."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 import polars as pl
 
 from runout.data.errors import InputError, listed
@@ -10,6 +11,7 @@ from runout.data.findings import Finding
 from runout.data.formatting import counted
 from runout.data.roles import Bounds, ReadOptions, Roles
 from runout.read import Source, find_column, id_text, respellings
+from runout.schema.error_codes import codes_in_table, table_without_codes
 from runout.schema.roles import inferred_role, role_columns
 from runout.schema.table_roles import dated_column, likely_id, link_columns, running_column
 from runout.schema.tables import read_files
@@ -28,7 +30,11 @@ class SurveyInputs:
 
 
 def read_inputs(
-    sources: Sequence[Source], given: Roles, options: ReadOptions, limits: Mapping[str, Bounds]
+    sources: Sequence[Source],
+    given: Roles,
+    options: ReadOptions,
+    limits: Mapping[str, Bounds],
+    trust: Sequence[str] = (),
 ) -> SurveyInputs:
     """Read the files, and infer the roles that were left out."""
     files = read_files(sources, given, options)
@@ -76,7 +82,27 @@ def read_inputs(
         find_column(column, columns, where=where, option="--limits"): ends
         for column, ends in limits.items()
     }
+    trusted = [find_column(name, columns, where=where, option="--trust") for name in trust]
+    noted: list[Finding] = []
+    tables = [_without_codes(table, roles, trusted, noted) for table in tables]
+    findings += sorted(noted, key=lambda each: each.columns[0] not in (*bounds, roles.target))
     return SurveyInputs(tables, roles.target, roles.group, bounds, _merged(findings))
+
+
+def _without_codes(
+    table: SurveyTable, roles: Roles, trusted: Collection[str], findings: list[Finding]
+) -> SurveyTable:
+    """Blank the numbers that are no readings, and count them among the invalid cells."""
+    values = table.frame.drop(*table.id, *filter(None, (table.time, roles.group)), strict=False)
+    offsets = np.r_[table.starts, len(table)] if table.time else None
+    codes = codes_in_table(values, trusted, offsets, roles.target)
+    frame = table_without_codes(
+        table.frame, codes, findings, lambda row: f"row {table.rows[row] + 1:,}"
+    )
+    invalid = dict(table.invalid)
+    for name in codes:
+        invalid[name] = invalid.get(name, 0) + table.frame[name].count() - frame[name].count()
+    return replace(table, frame=frame, invalid=invalid)
 
 
 def _spelled_as(

@@ -33,6 +33,12 @@ def values(cells, **options):
         (["$5.50", "-$1.25", "(3.00)", "4-"], [5.5, -1.25, -3, -4]),
         (["\u22121.5", "+2", "1E3", "\uff11\uff12"], [-1.5, 2, 1000, 12]),
         (["1.5 mm", "2 mm"], [1.5, 2]),
+        (["1.5 mm", "2 in", "3 mm"], [1.5, 50.8, 3]),
+        (["20 °C", "212°F", "30 °C", "300 K"], [20, 100, 30, 26.85]),
+        (["93.83", "9.333.333.333", "100"], [93.83, None, 100]),
+        (["1.234.567", "2.000.000"], [1234567, 2000000]),
+        (["1,5", "1.234.567"], [1.5, 1234567]),
+        (["<=2", "≥ 14", "3"], [2, 14, 3]),
         (["1", "Bad", "I/O Timeout", "#N/A", "NaN", "inf", " "], [1, *[None] * 6]),
         (["1.5", "2.5", "sensor off"], [1.5, 2.5, None]),
         ([1.0, float("nan"), float("-inf")], [1, None, None]),
@@ -55,11 +61,42 @@ def test_numbers(cells, expected):
         ["Good", "Bad"],
         ["None", "NA"],
         ["1.2.10", "1.2.11"],
-        ["1.5 mm", "2 in"],
+        ["1 box", "2 pcs"],
+        ["5MG", "10MG"],
+        ["<5", "5-12", ">12"],
     ],
 )
 def test_what_only_looks_like_numbers_stays_text(cells):
     assert values(cells) == cells
+
+
+def test_a_bound_is_a_number_just_past_it():
+    low, high, _ = values(["<0.012", "> 14", "3"])
+    assert low < 0.012 == pytest.approx(low)
+    assert high > 14 == pytest.approx(high)
+    assert values(["<0.012"] * 9 + ["0.02"])[0] == low
+    assert values(["<0,012"], learned=read(["0,5"]).form) == [low]
+
+
+def test_a_column_that_a_spreadsheet_damaged_throughout_is_named():
+    table = read_table(pl.DataFrame({"x": ["1.926.183.442", "156.625.248"], "y": ["0.5", "0.25"]}))
+    assert table.invalid == {"x": 2}
+    assert "'1.926.183.442', '156.625.248' (first in data row 1)" in table.findings[0].message
+
+
+def test_later_files_are_converted_to_the_unit_of_training():
+    assert values(["520 kPa", "5.1 bar", "510kPa"], learned=read(["5 bar"]).form) == [5.2, 5.1, 5.1]
+    plain = read_table(pl.DataFrame({"p [bar]": [5.0]})).form
+    assert read_table(pl.DataFrame({"p [bar]": ["520 kPa"]}), learned=plain).frame.item() == 5.2
+
+
+def test_units_that_cannot_be_converted_are_refused_by_name():
+    with pytest.raises(InputError, match=r"'x' mixes the units 'bar' and 'kg' .*data row 21"):
+        read([*(f"5.{k} bar" for k in range(20)), "2.5 kg"])
+    with pytest.raises(InputError, match="'bar' and 'kg'"):
+        read(["2.5 kg"], learned=read(["5 bar"]).form)
+    with pytest.raises(InputError, match="'bar', 'kPa', and training named none"):
+        read(["5 bar", "500 kPa"], learned=read(["5"]).form)
 
 
 def test_large_whole_numbers_of_a_frame_stay_exact():

@@ -11,11 +11,11 @@ from runout.data.findings import Finding
 from runout.data.formatting import counted
 from runout.monitoring.fitting import folds_of, require_enough
 from runout.monitoring.sensor_data import SensorData
+from runout.questions.anomaly._codes import without_codes_in_normal
 from runout.questions.anomaly._files import with_heat_maps
 from runout.questions.anomaly._images import learn_pictures
 from runout.questions.anomaly._inputs import AnomalySchema, read_training_data
 from runout.questions.anomaly.spec import AnomalySpec
-from runout.schema.error_codes import without_codes_in_normal
 from runout.schema.periods import label_periods, read_periods
 from runout.schema.target import abnormal_flags, as_labels
 from runout.validation.splits import parts_of
@@ -55,9 +55,8 @@ def read_dataset(spec: AnomalySpec) -> AnomalyDataset:
     require_enough(data, int(normal.sum()))
     if spec.images:
         schema, batches = _with_oddness(spec, schema, batches, learning)
-    if data.shape in ("rows", "stream") and not (spec.unlabelled or spec.clean):
-        values, noted = without_codes_in_normal(data.values, data.names, normal, data.noun)
-        batches[0] = replace(data, values=values).with_findings(noted)
+    if not (spec.images or spec.unlabelled or spec.clean):
+        batches[0] = without_codes_in_normal(data, normal, spec)
     findings = dict.fromkeys([*(finding for each in batches for finding in each.findings), *notes])
     check = batches[1] if spec.check else None
     return AnomalyDataset(schema, batches[0], learning, check, (*findings,))

@@ -1,7 +1,7 @@
 """The saved curves model: scores and summaries of any curves, without scikit-learn."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,7 @@ from runout.pipeline.needs import InputTable, unit_tables
 from runout.pipeline.spec import Inputs
 from runout.questions.curves._spans import Spans, span_findings
 from runout.schema.drift.sample import InputSample
+from runout.schema.error_codes import Codes, units_without_codes
 from runout.schema.input_schema import InputSchema
 from runout.schema.partition import PartitionSpec
 from runout.schema.units import reread_units
@@ -53,6 +54,7 @@ class CurvesModel(FittedModel):
     joint: JointComponents | None  # wherever there are several sensors
     reports_joint: bool
     clusters: CurveClusters | None
+    error_codes: Codes = field(default_factory=dict)
 
     @property
     def needs(self) -> list[InputTable]:
@@ -67,6 +69,7 @@ class CurvesModel(FittedModel):
         units = reread_units(
             [], inputs["traces"], InputSchema.from_dict(self.reading), inputs.options
         )
+        units = units_without_codes(units, self.error_codes)
         inputs.seen = self.sample(units)
         prepared, findings = prepare_all(self.preparations, units.traces)
         with single_threaded_blas():  # the blocks already have a thread each

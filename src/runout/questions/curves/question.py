@@ -24,6 +24,7 @@ from runout.questions.curves._validation import ResponseLearner, SensorRuns, spl
 from runout.questions.curves.model import CurvesModel
 from runout.questions.curves.spec import CurvesSpec
 from runout.read import find_column
+from runout.schema.error_codes import codes_in_units, units_without_codes
 from runout.schema.input_schema import InputSchema
 from runout.validation.cross_validation import Learner, OutOfFold
 from runout.validation.splitter import Splitter
@@ -49,10 +50,12 @@ class Curves(Question[CurvesSpec, CurvesData]):
     def prepare(self) -> CurvesData:
         spec = self.spec
         units, schema = read_curves(spec)
+        codes = codes_in_units(units)
+        units = units_without_codes(units, codes)
         factors = _supplementary(units, spec.factors, "--factors")
         colours = _supplementary(units, spec.colour, "--colour")
         sensors, preparations, findings = fit_sensors(spec, units)
-        model = _model(spec, sensors, preparations, schema)
+        model = replace(_model(spec, sensors, preparations, schema), error_codes=codes)
         overall = model.overall([sensor.measures for sensor in sensors])
         model = replace(model, clusters=find_clusters(overall, spec.clusters, spec.seed))
         runs = select_runs(units, factors, sensors) if factors else None

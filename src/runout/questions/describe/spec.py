@@ -82,6 +82,7 @@ class DescribeSpec(ClassOptions):
     time: Column = option("When each row happened.", "roles")
     group: Column = option("Lots or the like, whose units share their luck.", "roles")
     ignore: Columns = option("Columns to leave out.", "roles", ())
+    trust: Columns = option("Columns whose zeros and far-off codes are real.", "roles", ())
     limits: Limits = option("Specification limits, for Cp and Cpk. Repeat for more.", "roles", ())
 
     @model_validator(mode="after")

@@ -13,6 +13,7 @@ from runout.data.findings import Finding, PossibleCause
 from runout.data.units import Units
 from runout.questions.diagnose.spec import DiagnoseSpec
 from runout.read import find_column, match_names
+from runout.schema.error_codes import Codes, codes_in_units, units_without_codes
 from runout.schema.hints import is_id_like, is_lot_like, is_time_like
 from runout.schema.input_schema import InputSchema
 from runout.schema.leaks import has_sound_peers
@@ -36,6 +37,7 @@ class CaseData:
     cases: CaseTable
     left_out: dict[str, list[pl.Series]]
     left_out_findings: list[Finding]
+    error_codes: Codes
 
     @property
     def findings(self) -> list[Finding]:
@@ -52,6 +54,8 @@ def read_cases(spec: DiagnoseSpec) -> CaseData:
     trusted = [
         find_column(n, units.facts.columns, where="The table", option="--trust") for n in spec.trust
     ]
+    codes = codes_in_units(units, trusted)
+    units = units_without_codes(units, codes)
     left_out: dict[str, list[pl.Series]] = {kind: [] for kind in _LEFT_OUT}
     columns: list[pl.Series] = []
     for column in units.facts:
@@ -78,7 +82,7 @@ def read_cases(spec: DiagnoseSpec) -> CaseData:
         )
     # A residual is arithmetic, and has no place among causes that are to be changed.
     cases = CaseTable(pl.DataFrame(columns), target, spec.bins, with_residuals=not spec.do)
-    return CaseData(units, schema, cases, left_out, findings)
+    return CaseData(units, schema, cases, left_out, findings, codes)
 
 
 def _leaks(cases: CaseTable) -> set[str]:

@@ -94,6 +94,7 @@ class FromCases(Question[DiagnoseSpec, CaseData]):
             keys=(*data.units.keys.columns, *(column.name for column in data.left_out["id_like"])),
             reading=data.schema.without(set(data.schema.facts) - set(network.names)).to_dict(),
             verdict=performance.judgement.verdict if performance else None,
+            error_codes=data.error_codes,
         )
         model = as_asked(spec, model)
         asked = evaluate_query(spec, model)

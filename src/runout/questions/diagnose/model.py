@@ -22,6 +22,7 @@ from runout.pipeline.spec import Inputs
 from runout.questions.diagnose._wear_model import MaintenanceModel
 from runout.read import Table, TableSchema, match_names, read_table
 from runout.schema.drift.sample import InputSample
+from runout.schema.error_codes import Codes, table_without_codes
 from runout.schema.input_schema import InputSchema
 from runout.schema.status import Evidence
 from runout.schema.units import reread_units
@@ -42,6 +43,7 @@ class NetworkModel(FittedModel):
     keys: tuple[str, ...] = ()
     reading: dict[str, Any] = field(default_factory=dict)  # empty for a network that was given
     verdict: str | None = None
+    error_codes: Codes = field(default_factory=dict)
 
     @property
     def needs(self) -> list[InputTable]:
@@ -158,6 +160,7 @@ class NetworkModel(FittedModel):
             )
         codes = np.full((len(frame), len(names)), MISSING, np.int16)
         given = pl.DataFrame({name: frame[found[name]] for name in present})
+        given = table_without_codes(given, self.error_codes, findings)
         for variable, binning in enumerate(self.binnings):
             if binning.name in present or binning.terms:
                 codes[:, variable], unknown = binning.codes(binning.column(given))

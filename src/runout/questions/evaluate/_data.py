@@ -15,6 +15,7 @@ from runout.pipeline.expected import ExpectedMetrics
 from runout.pipeline.status import CHECK_DATA
 from runout.questions.evaluate.spec import EvaluateSpec
 from runout.read import find_column
+from runout.schema.error_codes import codes_in_units, units_without_codes
 from runout.schema.meaning import Meaning, flag_value, meaning_of
 from runout.schema.target import NAME_THE_BAD, Target, as_labels, interpret_target
 from runout.schema.units import read_units
@@ -51,13 +52,15 @@ def read_predictions(
 ) -> EvaluateData:
     """A model that made the scores may know the target, and the cap on its predictions."""
     units, _ = read_units(spec.file, (), spec.roles, spec.read_options)
-    assert units.target is not None
     if not units.facts.width:
         raise InputError(
             f"The input has no column left for --score {listed(spec.score)}: all have other roles."
         )
     where = "The input, besides the columns with other roles,"
     names = [find_column(n, units.facts.columns, where=where, option="--score") for n in spec.score]
+    unused = set(units.facts.columns) - set(names)
+    units = units_without_codes(units, codes_in_units(units, unused))
+    assert units.target is not None
     given = [units.target, *units.facts.select(names)]
     if units.time is not None:
         given.append(units.time)

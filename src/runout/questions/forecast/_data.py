@@ -26,7 +26,12 @@ class ForecastData(SeriesData):
 
 def forecast_data(spec: ForecastSpec) -> ForecastData:
     wanted = SeriesOptions(
-        spec.horizon or "", spec.target, spec.known, spec.every, bool(spec.cells)
+        spec.horizon or "",
+        spec.target,
+        spec.known,
+        spec.every,
+        bool(spec.cells),
+        spec.keep_outliers,
     )
     data = read_series(spec.series, spec.future, spec.roles, spec.read_options, wanted)
     limit = _limit(spec, data.histories)

@@ -19,6 +19,7 @@ from runout.pipeline.spec import Inputs
 from runout.pipeline.status import StatusRule
 from runout.questions.forecast._networks import NetworkForecaster
 from runout.questions.forecast._notes import MODEL_MESSAGES, cautions
+from runout.schema.error_codes import fleet_without_codes
 from runout.schema.fleet import FleetSchema, reread_fleet
 from runout.schema.partition import PartitionSpec
 from runout.schema.status import Evidence
@@ -181,6 +182,7 @@ class ForecastModel(FittedModel):
         fleet = (
             reread_fleet(inputs["series"], reading, inputs.options) if inputs["series"] else None
         )
+        fleet = fleet and fleet_without_codes(fleet, schema.error_codes)
         plan = read_future(inputs["future"], reading, inputs.options)
         histories, notes = schema.histories(fleet, plan, self.memory)
         inputs.seen = schema.sample(fleet) if fleet else None

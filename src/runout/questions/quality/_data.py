@@ -23,6 +23,7 @@ from runout.questions.quality.model import history_outcomes
 from runout.questions.quality.spec import QualitySpec
 from runout.read import find_column
 from runout.read.files import list_pictures, list_recordings
+from runout.schema.error_codes import target_without_codes
 from runout.schema.input_schema import InputSchema
 from runout.schema.screening import DURATION, Screening, screen, screen_absences
 from runout.schema.target import interpret_target
@@ -40,8 +41,7 @@ class _Builder(DatasetBuilder):
 
     def __init__(self, spec: QualitySpec) -> None:
         units, schema, self.attached = _read_inputs(spec)
-        assert units.target is not None
-        target, findings = _target_spec(spec, units.target)
+        target, findings = _target_spec(spec, target_without_codes(units, spec.trust))
         super().__init__(units, schema, target, spec.trust)
         self.spec, self.other_columns = spec, self.attached.plans.columns
         self.findings += findings
@@ -170,7 +170,7 @@ def _history_finding(history: OutcomeHistory, spec: QualitySpec) -> Finding:
 
 def _trusted(spec: QualitySpec, units: Units, attached: Attached) -> set[str]:
     names = [*units.input_names, *units.roles.id, *[DURATION] * bool(units.traces)]
-    names += attached.plans.kinds
+    names += [*attached.plans.kinds, str(units.roles.target)]
     return {find_column(name, names, where="The input", option="--trust") for name in spec.trust}
 
 

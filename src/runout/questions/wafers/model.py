@@ -1,6 +1,6 @@
 """The saved wafers model. Scoring it imports neither scikit-learn, LightGBM nor PyTorch."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
@@ -26,6 +26,7 @@ from runout.questions.wafers._scored import (
     without_blank_maps,
 )
 from runout.schema.drift.sample import InputSample
+from runout.schema.error_codes import Codes, wafers_without_codes
 from runout.schema.input_schema import with_training_options
 from runout.schema.maps import read_wafers
 from runout.schema.partition import CannotPartition, PartitionSpec, parquet_size
@@ -44,6 +45,7 @@ class WafersModel(FittedModel):
     neighbours: WaferNeighbours | None = None
     die_inputs: DieInputs | None = None
     verdict: str | None = None
+    error_codes: Codes = field(default_factory=dict)
 
     status_rule = UNIT_RULE
 
@@ -117,6 +119,7 @@ class WafersModel(FittedModel):
         wafers = read_wafers(
             inputs["maps"], self.roles, replace(self.options, **given), scoring=True
         )
+        wafers = wafers_without_codes(wafers, self.error_codes)
         is_unbinned = wafers.dies and not wafers.roles.bin
         if is_unbinned and (self.roles.bin or not self.die_inputs):
             raise InputError(f"The dies have no bin. Name that column '{self.roles.bin or 'bin'}'.")

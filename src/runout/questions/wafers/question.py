@@ -22,6 +22,7 @@ from runout.questions.wafers._scored import with_die_keys, without_blank_maps
 from runout.questions.wafers._splits import split_by_lot
 from runout.questions.wafers.model import WafersModel
 from runout.questions.wafers.spec import WafersSpec
+from runout.schema.error_codes import Codes, codes_in_wafers, wafers_without_codes
 from runout.schema.maps import read_wafers
 from runout.spatial import WaferNeighbours, map_features
 from runout.spatial.survey import WaferSurvey
@@ -46,7 +47,8 @@ class WaferSurveyQuestion(Question[WafersSpec, WaferSurvey]):
     """Without a target: yields and patterns, and a model that finds the most alike past wafers."""
 
     def prepare(self) -> WaferSurvey:
-        return _read(self.spec)
+        survey, self.codes = _read(self.spec)
+        return survey
 
     def evaluate(self, data: WaferSurvey, held_out: OutOfFold) -> SurveyEvaluation:
         survey, wafers, model = data, data.wafers, None
@@ -54,7 +56,9 @@ class WaferSurveyQuestion(Question[WafersSpec, WaferSurvey]):
             groups = np.arange(len(wafers)) if survey.lots is None else group_codes(survey.lots)
             names = wafers.names.to_numpy()
             neighbours = WaferNeighbours.learn(survey.measures, survey.mapped, names, groups)
-            model = WafersModel(wafers.roles, self.spec.read_options, neighbours=neighbours)
+            model = WafersModel(
+                wafers.roles, self.spec.read_options, neighbours=neighbours, error_codes=self.codes
+            )
         return SurveyEvaluation(
             findings=wafers.findings,
             tables=_tables(survey),
@@ -74,7 +78,8 @@ class WaferModelQuestion(Question[WafersSpec, WaferData]):
     """With a target: the survey, and a model of each wafer's pattern or each die's outcome."""
 
     def prepare(self) -> WaferData:
-        return labelled_data(self.spec, _read(self.spec))
+        survey, self.codes = _read(self.spec)
+        return labelled_data(self.spec, survey)
 
     def plan(self, data: WaferData) -> Splitter:
         return split_by_lot(data, self.spec.group is not None)
@@ -99,7 +104,7 @@ class WaferModelQuestion(Question[WafersSpec, WaferData]):
             findings=findings,
             tables={"predictions": predictions} | _tables(data.survey),
             model=WafersModel(
-                wafers.roles, options, saved, None, data.die_inputs, judgement.verdict
+                wafers.roles, options, saved, None, data.die_inputs, judgement.verdict, self.codes
             ),
             training_inputs=data.examples.drift_sample(data.die_inputs),
             validation=validation,
@@ -124,11 +129,13 @@ class WaferModelQuestion(Question[WafersSpec, WaferData]):
         )
 
 
-def _read(spec: WafersSpec) -> WaferSurvey:
+def _read(spec: WafersSpec) -> tuple[WaferSurvey, Codes]:
     roles = MapRoles(**{name: getattr(spec, name) for name in MapRoles.__dataclass_fields__})
     wafers = read_wafers(spec.maps, roles, spec.read_options)
+    codes = codes_in_wafers(wafers)
+    wafers = wafers_without_codes(wafers, codes)
     report_progress("Measuring the maps")
-    return WaferSurvey(wafers, map_features(wafers.maps))
+    return WaferSurvey(wafers, map_features(wafers.maps)), codes
 
 
 def _tables(survey: WaferSurvey) -> dict[str, pl.DataFrame]:

@@ -14,6 +14,7 @@ from runout.data.tags import saved
 from runout.read.cells import numbers as _numbers
 from runout.read.cells import times as _times
 from runout.read.cells.labels import id_text, is_clean_text, spell_as_learned, trimmed, unify_case
+from runout.read.cells.measures import can_convert, convert, split_units, unit_in_name
 from runout.read.cells.periods import period_starts
 from runout.read.limits import MAX_CELL, long_cell
 
@@ -36,6 +37,7 @@ class ColumnType:
     date_order: DateOrder | None = None
     counted_as: str | None = None  # for times that came as numbers
     spellings: tuple[str, ...] = ()
+    unit: str | None = None  # that the cells named, and to which later ones are converted
 
 
 @dataclass
@@ -128,20 +130,60 @@ class ColumnReader:
         if plain and not (mark is None and _numbers.looks_grouped(text)):
             return numbers, ColumnType("number", mark)
 
-        digits = _numbers.strip_units(text)
+        # Among a few values, 5A is a code and 5MG the name of a product.
+        is_measured = forced or text.head(10_000).n_unique() > _FEW_VALUES
+        is_measured &= forced or text.str.contains(r"\d[.,]\d").any()
+        digits, units = split_units(text, joined=is_measured)
+        digits = _numbers.strip_symbols(digits)
         if free and digits.str.contains(r"^[+-]?[\d.,]+([eE][+-]?\d+)?$").sum() < _min_parsed_cells(
             text
         ):
             return None
+        damaged = _numbers.damaged_cells(digits, mark)
+        sound = text.set(damaged, None)
         numbers, mark = _numbers.parse_numbers(
-            digits, mark, lambda row: f"{self.where}, {self._describe_row(row)}"
+            digits.set(damaged, None), mark, lambda row: f"{self.where}, {self._describe_row(row)}"
         )
-        if not forced and not _are_measurements(text, numbers):
+        if not forced and (
+            _numbers.are_bands(sound, numbers) or not _are_measurements(sound, numbers)
+        ):
             return None
+        units = units.set(numbers.is_null(), None)
+        unit = self._common_unit(units, has_bare=units.count() < numbers.count())
+        if odd := [own for own in _by_count(units) if unit and not can_convert(own, unit)]:
+            if not is_measured:
+                return None
+            raise InputError(
+                f"{self.where} mixes the units '{unit}' and {listed(odd)} (first in "
+                f"{self._describe_row(units.is_in(odd).arg_true()[0])}), which cannot be converted"
+                f"{' to that of training' * bool(self.learned)}. Save it in one unit."
+            )
         if (formatted := text.filter(numbers.is_not_null() & (digits != text))).len():
             example = numbers.filter(text == formatted[0])[0]
             self._note("number_format", f"read cells such as '{formatted[0]}' as {example:g}.")
-        return self._note_unreadable(text, numbers, "numbers"), ColumnType("number", mark)
+        if unit and len(others := units.filter(units != unit)):
+            numbers = convert(numbers, units, unit)
+            cells = f"{len(others):,} cells in {listed(_by_count(others))}"
+            self._note("mixed_units", f"converted {cells} to '{unit}'.")
+        self._note_unreadable(text, sound, "numbers (a spreadsheet moved their decimal point)")
+        numbers = self._note_unreadable(sound, _numbers.past_bounds(text, numbers), "numbers")
+        return numbers, ColumnType("number", mark, unit=unit)
+
+    def _common_unit(self, units: pl.Series, *, has_bare: bool) -> str | None:
+        """The unit of training; else that of the column's name, if it fits; else the usual."""
+        if self.learned and self.learned.unit:
+            return self.learned.unit
+        if not (met := _by_count(units)):
+            return None
+        named = unit_in_name(self.name)
+        if named and can_convert(met[0], named) and (named in met or has_bare or self.learned):
+            return named
+        if len(met) > 1 and self.learned:
+            raise InputError(
+                f"{self.where} mixes the units {listed(met)}, and training named none. "
+                "Save it in the unit of training."
+            )
+        return met[0]
 
     def _from_numbers(self, numbers: pl.Series, form: ColumnType) -> tuple[pl.Series, ColumnType]:
         numbers, infinite = _numbers.finite(numbers)
@@ -238,6 +280,12 @@ class ColumnReader:
 
     def _note(self, kind: str, message: str) -> None:
         self.findings.append(Finding(kind, f"{self.where}: {message}", (self.name,)))
+
+
+def _by_count(text: pl.Series) -> list[str]:
+    """The distinct values, the commonest first."""
+    counts = text.drop_nulls().alias("value").value_counts()
+    return counts.sort("count", "value", descending=[True, False])["value"].to_list()
 
 
 def _informative_cells(text: pl.Series) -> list[str]:

@@ -9,6 +9,7 @@ import polars as pl
 
 from runout.data.errors import InputError
 from runout.data.roles import DecimalMark
+from runout.read.cells.measures import split_units
 
 # What historians, testers and spreadsheets write where they have no reading.
 SPREADSHEET_ERROR = r"#(n/a|nv|value!|div/0!|ref!|name\?|num!|null!|wert!)"
@@ -30,27 +31,53 @@ _GAP = "[ '\u2019\u00a0\u202f\u2009]"
 _POINT = rf"^[+-]?((\d+|[1-9]\d{{0,2}}(,\d\d)*(,\d{{3}})+)(\.\d*)?|\.\d+){_EXPONENT}$"
 _COMMA = rf"^[+-]?((\d+|[1-9]\d{{0,2}}(\.\d{{3}})+)(,\d+)?|,\d+){_EXPONENT}$"
 _SYMBOL = r"[%‰$€£¥₩]|°[CF]?"
-_MEASURE = r"\s+([A-Za-zµμΩ°][A-Za-zµμΩ°/²³]{0,5})$"
+_BOUND = r"(?:[<>]=?|[≤≥])\s*"
+_MANY_POINTS = r"^[+-]?[1-9]\d{0,2}(\.\d{3}){2,}$"
 LOOKS_NUMERIC = re.compile(
-    rf"[(+\-\u2212]?({_SYMBOL})?\s?-?(\d+([.,]\d+|{_GAP}\d{{3}})*\.?|[.,]\d+){_EXPONENT}"
+    rf"({_BOUND})?[(+\-\u2212]?({_SYMBOL})?\s?-?"
+    rf"(\d+([.,]\d+|{_GAP}\d{{3}})*\.?|[.,]\d+){_EXPONENT}"
     rf"\s?({_SYMBOL})?[)-]?"
 )
 
 
-def strip_units(text: pl.Series) -> pl.Series:
-    """Remove units and symbols from trimmed cells, leaving the sign, digits and marks."""
+def strip_symbols(text: pl.Series) -> pl.Series:
+    """Remove bounds and symbols from trimmed cells, leaving the sign, digits and marks."""
     if text.str.contains("[\uff01-\uff5e]").any():  # typed in an East Asian input mode
         text = text.str.normalize("NFKC")
-    measures = text.str.extract(r"\d" + _MEASURE).drop_nulls()
-    if measures.n_unique() == 1:  # several units in one column cannot be one scale
-        text = text.str.replace(r"(\d)" + _MEASURE, "${1}")
     text = (
-        text.str.replace_all("[\u2212\u2013]", "-")
+        text.str.replace(f"^{_BOUND}", "")
+        .str.replace_all("[\u2212\u2013]", "-")
         .str.replace(rf"^([(+-]?)(?:{_SYMBOL})\s?|\s?(?:{_SYMBOL})(\)?)$", "${1}${2}")
         .str.replace(r"^\(([\d.,]+)\)$|^([\d.,]+)-$", "-${1}${2}")
     )
     spaced = text.str.contains(rf"^[+-]?\d{{1,3}}({_GAP}\d{{3}})+([.,]\d+)?$").fill_null(False)
     return text.str.replace_all(_GAP, "").zip_with(spaced, text) if spaced.any() else text
+
+
+def past_bounds(text: pl.Series, numbers: pl.Series) -> pl.Series:
+    """Move ``<2`` and ``>14`` just past their bounds, so that they count against such a limit."""
+    signs = text.str.extract("^([<>])[^=]")
+    if not signs.count():
+        return numbers
+    sides = signs.replace_strict({"<": -np.inf, ">": np.inf}, default=None, return_dtype=pl.Float64)
+    moved = np.nextafter(numbers.to_numpy(), sides.fill_null(numbers).to_numpy())
+    return pl.Series(numbers.name, moved, nan_to_null=True)
+
+
+def are_bands(text: pl.Series, numbers: pl.Series) -> bool:
+    """Whether the only numbers are bounds that name classes, as in ``<5``, ``5-12``, ``>12``."""
+    return bool(text.filter(numbers.is_not_null()).str.contains(f"^{_BOUND}").all()) and (
+        numbers.count() > 0 and text.drop_nulls().n_unique() > 1
+    )
+
+
+def damaged_cells(text: pl.Series, mark: DecimalMark | None) -> pl.Series:
+    """Where decimals have a point, the cells that a spreadsheet grouped: 9.333.333 for 93.33333."""
+    damaged = text.str.contains(_MANY_POINTS).fill_null(False)
+    if not damaged.any():
+        return damaged
+    proven = _proven_marks(*_parse_with_each_mark(text.filter(~damaged)))
+    return damaged & (proven == ["point"] or (not proven and mark == "point"))
 
 
 def _parse_with_each_mark(text: pl.Series) -> tuple[pl.Series, pl.Series]:
@@ -78,14 +105,20 @@ def decimal_mark(frame: pl.DataFrame) -> DecimalMark | None:
     head = frame.head(max(20, 20_000 // max(frame.width, 1)))
     columns = head.get_columns()
     texts = [column for column in columns if column.dtype == pl.String and _has_marks(column)]
-    marks = (
-        set(_proven_marks(*_parse_with_each_mark(strip_units(pl.concat(texts).str.strip_chars()))))
-        if texts
-        else set()
-    )
+    marks: list[DecimalMark] = []
+    is_grouped = False
+    if texts:
+        cells = split_units(pl.concat(texts).str.strip_chars(), joined=False)[0]
+        cells = strip_symbols(cells)
+        # These prove a comma only where nothing proves a point. Otherwise they are damaged.
+        grouped = cells.str.contains(_MANY_POINTS)
+        marks = _proven_marks(*_parse_with_each_mark(cells.filter(~grouped)))
+        is_grouped = grouped.any()
     if not marks and any(c.dtype == pl.Float64 and _has_fractions(c) for c in columns):
         return "point"
-    return marks.pop() if len(marks) == 1 else None
+    if not marks and is_grouped:
+        return "comma"
+    return marks[0] if len(marks) == 1 else None
 
 
 def _has_marks(text: pl.Series) -> bool:

@@ -12,7 +12,7 @@ from runout.data.fleet import FleetLog, LogEntries, Plant, Timeline, time_as_num
 from runout.data.roles import ReadOptions
 from runout.data.tags import saved
 from runout.read import Source, id_text, respellings
-from runout.schema.error_codes import Codes, traces_without_codes
+from runout.schema.error_codes import Codes, fleet_without_codes
 from runout.schema.fleet.attributes import AttributeSchema, join_attributes
 from runout.schema.fleet.clock import known_later
 from runout.schema.fleet.files import (
@@ -131,10 +131,8 @@ def with_attributes(
 def assemble(files: FleetFiles, schema: PlantSchema, *, is_training: bool = False) -> Plant:
     """Join everything by machine and time."""
     files, attributes = with_attributes(files, schema.attributes)
-    fleet, findings = files.fleet, list(files.fleet.findings)
-    if schema.error_codes:
-        traces = traces_without_codes(fleet.traces, schema.error_codes, findings)
-        fleet = replace(fleet, traces=traces)
+    fleet = fleet_without_codes(files.fleet, schema.error_codes)
+    findings = list(fleet.findings)
     for log in files.logs:
         findings += log.findings
         note_unmatched(log, findings, must_match=is_training)

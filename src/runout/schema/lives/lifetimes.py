@@ -1,7 +1,7 @@
 """A table of lifetimes, checked and turned into arrays."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -15,6 +15,7 @@ from runout.data.formatting import counted
 from runout.data.roles import ReadOptions
 from runout.data.tags import saved
 from runout.read import Source, Table, TableSchema, find_column, names_an_id, read_table
+from runout.schema.error_codes import Codes, codes_in_table, table_without_codes
 from runout.schema.input_schema import with_training_options
 from runout.schema.lives.covariates import Covariate, numbers_in
 from runout.schema.lives.status import check_status_name, failed_flags
@@ -52,6 +53,7 @@ class LifetimeSchema:
     status: str | None
     covariates: tuple[Covariate, ...]
     status_is_censoring: bool  # its 1 means not failed
+    error_codes: Codes = field(default_factory=dict)
 
     @property
     def columns(self) -> list[str]:
@@ -64,7 +66,9 @@ class LifetimeSchema:
         table = _read_rows(sources, options, self.ids, form)
         for name in self.columns:
             find_column(name, table.frame.columns, where=table.name)
-        return table
+        findings = list(table.findings)
+        frame = table_without_codes(table.frame, self.error_codes, findings)
+        return replace(table, frame=frame, findings=tuple(findings))
 
     def ages(self, frame: pl.DataFrame) -> np.ndarray:
         ages = numbers_in(frame[self.age], "--age")
@@ -137,11 +141,16 @@ def read_lifetimes(
 
     as_read = (table.form.to_dict(), asdict(options))
     status, censoring = roles.get("failed", roles.get("censored")), "censored" in roles
-    schema = LifetimeSchema(*as_read, tuple(ids), roles["age"], status, (), censoring)
-    age, ones = schema.ages(frame), np.ones(frame.height)
+    ones = np.ones(frame.height)
     if status:
         check_status_name(frame[status], censoring)
     flags = failed_flags(frame[status], censoring) if status else ones
+    codes = codes_in_table(frame.select(named))
+    # Survivors may well share a far-off age, and a new unit has the age of zero.
+    of_age = codes_in_table(frame.select(roles["age"]).filter(flags == 1), outcome=roles["age"])
+    frame = table_without_codes(frame, codes | of_age, findings)
+    schema = LifetimeSchema(*as_read, tuple(ids), roles["age"], status, (), censoring, codes)
+    age = schema.ages(frame)
     count = numbers_in(frame[roles["count"]], "--count") if "count" in roles else ones
     entry = np.zeros(frame.height)
     if "entry" in roles:

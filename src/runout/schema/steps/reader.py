@@ -16,6 +16,7 @@ from runout.data.formatting import counted
 from runout.data.roles import ReadOptions, Roles
 from runout.read import find_column
 from runout.schema.drift.sample import InputSample
+from runout.schema.error_codes import codes_in_traces, fleet_without_codes
 from runout.schema.fleet import read_fleet
 from runout.schema.steps.grid import WEEK, TimeGrid, learn_time_grid
 from runout.schema.steps.history import SeriesHistory
@@ -43,6 +44,7 @@ class SeriesOptions:
     known: tuple[str, ...] = ()
     every: str | None = None
     watches_sensors: bool = False  # keeps the sensors that are neither target nor known
+    keep_outliers: bool = False
 
 
 @dataclass(frozen=True)
@@ -63,9 +65,11 @@ def read_series(
 ) -> SeriesData:
     fleet, reading = read_fleet(sources, roles, read_options)
     plan = read_future(future, reading)
+    targets = _targets(options, fleet, plan)
+    codes = codes_in_traces(fleet.traces, targets if options.keep_outliers else ())
+    fleet = fleet_without_codes(fleet, codes)
     findings = [f for f in fleet.findings if f.kind != "repeated_stamps" or not fleet.ids.width]
     findings += plan.findings if plan else ()
-    targets = _targets(options, fleet, plan)
     if not options.target:
         message = f"Took --target {targets[0]}, the only column to forecast."
         findings.append(Finding("inferred_role", message, targets))
@@ -79,7 +83,7 @@ def read_series(
         )
 
     schema = SeriesSchema(
-        reading.to_dict(), tuple(fleet.ids.columns), targets, (), (), grid, horizon
+        reading.to_dict(), tuple(fleet.ids.columns), targets, (), (), grid, horizon, codes
     )
     others = [
         name for name in (*fleet.traces.sensors, *fleet.columns.columns) if name not in targets

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any
 
@@ -18,6 +18,7 @@ from runout.data.traces import hold_last_value
 from runout.data.units import prepend_keys
 from runout.read import respellings
 from runout.schema.drift.sample import InputSample
+from runout.schema.error_codes import Codes
 from runout.schema.fleet import FleetSchema, reread_fleet
 from runout.schema.steps.grid import TimeGrid
 from runout.schema.steps.history import Floats, Key, RecentHistory, SeriesHistory
@@ -93,6 +94,7 @@ class SeriesSchema:
     watched: tuple[str, ...]
     grid: TimeGrid
     horizon: int
+    error_codes: Codes = field(default_factory=dict)
 
     @property
     def known_columns(self) -> list[str]:

@@ -1,0 +1,175 @@
+"""Do 1% error codes, damaged cells or dropouts change any question's answer?"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+import polars as pl
+
+import runout
+from runout.simulate.curing import simulate_curing
+from runout.simulate.fleet import simulate_fleet
+from runout.simulate.wafers import simulate_thickness
+from runout.simulate.wear import simulate_wear
+
+KINDS = ("error codes", "damaged cells", "dropouts")
+_CODES = (-9999, -999, 9999, 65535)
+_SEEDS_PER_FILE = 50  # which then share one run on the clean file
+
+
+@dataclass(frozen=True)
+class Study:
+    table: pl.DataFrame
+    columns: tuple[str, ...]  # those that are spoiled
+    ask: Callable[[pl.DataFrame], runout.Result]
+
+
+def _parts(seed: int, count: int = 300) -> pl.DataFrame:
+    rng = np.random.default_rng(seed)
+    pressure, heat, noise = rng.normal(size=(3, count))
+    width = 120 + pressure + 0.5 * heat + 0.4 * noise
+    table = {"serial": [f"U{k}" for k in range(count)], "pressure": 50 + 3 * pressure}
+    table |= {"heat": 200 + 5 * heat, "width": width, "predicted": width - 0.4 * noise}
+    return pl.DataFrame(table).with_columns(pl.col(pl.Float64).round(3))
+
+
+def _quality(seed: int) -> Study:
+    table = _parts(seed, 200).drop("predicted")
+    return Study(table, ("pressure", "width"), lambda own: runout.quality(own, target="width"))
+
+
+def _describe(seed: int) -> Study:
+    limits = {"width": (114, 126)}
+    return Study(_parts(seed), ("width",), lambda own: runout.describe(own, limits=limits))
+
+
+def _evaluate(seed: int) -> Study:
+    def ask(own: pl.DataFrame) -> runout.Result:
+        return runout.evaluate(own, truth="width", score="predicted")
+
+    return Study(_parts(seed), ("width", "predicted"), ask)
+
+
+def _diagnose(seed: int) -> Study:
+    fault = pl.when(pl.col("width") > 120.8).then(pl.lit("worn")).otherwise(pl.lit("none"))
+    table = _parts(seed).select("serial", "pressure", "heat", fault=fault)
+    return Study(table, ("pressure", "heat"), lambda own: runout.diagnose(own, target="fault"))
+
+
+def _anomaly(seed: int) -> Study:
+    table = _parts(seed, 500).drop("predicted")
+    is_odd = pl.int_range(pl.len()) % 5 == 0
+    check = table[300:].with_columns(pl.col("pressure") + 9 * is_odd, odd=is_odd.cast(int))
+
+    def ask(own: pl.DataFrame) -> runout.Result:
+        return runout.anomaly(own, check=check, target="odd")
+
+    return Study(table[:300], ("pressure", "width"), ask)
+
+
+def _forecast(seed: int) -> Study:
+    hours = np.arange(300)
+    noise = np.random.default_rng(seed).normal(0, 0.5, len(hours))
+    table = pl.DataFrame({"hour": hours, "level": (50 + 0.05 * hours + noise).round(3)})
+    return Study(table, ("level",), lambda own: runout.forecast(own, time="hour", horizon=6))
+
+
+def _curves(seed: int) -> Study:
+    curing = simulate_curing(36, seed)
+    options = {"id": "run", "along": "time_min", "factors": curing.runs.columns[1:4]}
+    return Study(
+        curing.traces, ("torque",), lambda own: runout.curves(own, table=curing.runs, **options)
+    )
+
+
+def _failure(seed: int) -> Study:
+    fleet = simulate_fleet(10, 240, every=24, seed=seed)
+
+    def ask(own: pl.DataFrame) -> runout.Result:
+        return runout.failure(own, failures=fleet.failures, horizon="3d")
+
+    return Study(fleet.readings, ("vibration",), ask)
+
+
+def _life(seed: int) -> Study:
+    table = simulate_wear(failed=10, running=2, seed=seed).readings
+    table = table.filter(pl.int_range(pl.len()).reverse().over("pump") % 6 == 0)
+    options = {"failed": "status", "settings": "speed_rpm"}
+    return Study(table, ("vibration_mm_s",), lambda own: runout.life(own, **options))
+
+
+def _wafers(seed: int) -> Study:
+    def ask(own: pl.DataFrame) -> runout.Result:
+        return runout.wafers(own, id="wafer", target="tool", value="thickness")
+
+    return Study(simulate_thickness(80, seed=seed).drop("lot"), ("thickness",), ask)
+
+
+STUDIES = {
+    build.__name__[1:]: build
+    for build in (
+        *(_quality, _describe, _evaluate, _diagnose, _anomaly),
+        *(_forecast, _curves, _failure, _life, _wafers),
+    )
+}
+
+
+def spoiled(column: pl.Series, kind: str, rng: np.random.Generator) -> pl.Series:
+    """The column as text, with 1% of its cells spoiled."""
+    rows = rng.choice(len(column), round(len(column) / 100), replace=False)
+    cells = ["0"] * len(rows)
+    if kind == "error codes":
+        cells = [str(code) for code in rng.choice(_CODES, len(rows))]
+    elif kind == "damaged cells":  # as the spreadsheet shows them, or as it then stores them
+        digits = (f"{(column[int(row)] or 1) + 1 / 3000:.9e}"[:11].replace(".", "") for row in rows)
+        separator = rng.choice([".", ""])
+        cells = [f"{int(each):,}".replace(",", separator) for each in digits]
+    return column.cast(pl.String).scatter(rows, cells)
+
+
+def _headline(result: runout.Result) -> dict[str, tuple[float, float, float]]:
+    """Each figure that has an interval: its value, low and high."""
+    found = result.to_dict()
+    figures = {
+        name: (each["value"], each["low"], each["high"])
+        for name, each in found["metrics"].items()
+        if isinstance(each, dict) and None not in (each.get("low"), each.get("high"))
+    }
+    for each in found["summary"].get("capability", ()):
+        figures["cpk"] = (each["cpk"], *each["cpk_interval"])
+    return figures
+
+
+@cache
+def _clean(question: str, seed: int) -> tuple[Study, runout.Result]:
+    study = STUDIES[question](seed)
+    return study, study.ask(study.table)
+
+
+def differences(seed: int) -> list[str]:
+    """Where this seed's spoiled file gets another answer than the clean one."""
+    question, kind = [*STUDIES][seed % len(STUDIES)], KINDS[seed % len(KINDS)]
+    study, clean = _clean(question, seed // _SEEDS_PER_FILE)
+    rng = np.random.default_rng(seed)
+    table = study.table.with_columns(spoiled(study.table[n], kind, rng) for n in study.columns)
+    result = study.ask(table)
+    ours, theirs = _headline(result), _headline(clean)
+    assert theirs, f"{question} has no figure to compare"
+    moved = ["verdict"] * (result.verdict != clean.verdict)
+    moved += [
+        name
+        for name, (_, low, high) in theirs.items()
+        if name not in ours or not low - 1e-9 <= ours[name][0] <= high + 1e-9
+    ]
+    return [f"{question}, {kind}, seed {seed}: {name}" for name in moved]
+
+
+def spoiled_values(seeds: range) -> dict:
+    """How many runs keep the clean file's verdict, with every figure within its intervals."""
+    found = [differences(seed) for seed in seeds]
+    return {
+        "runs": len(found),
+        "as_clean": sum(not own for own in found),
+        "differences": [each for own in found for each in own],
+    }

@@ -1,0 +1,107 @@
+"""Whether a sensor's exact zeros are dropouts, or a state that it really has."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+_FAR = 3  # times the usual step between readings
+_FEWEST_LEVELS = 10  # with fewer, a number is a flag or a set point
+_FEWEST_READINGS = 20
+_RARE = 0.12  # below one day in seven
+_LASTING = 3  # readings
+_RECURRING = 4  # runs
+_MOST = 0.8
+_SAMPLE = 20_000
+_ROWS_COMPARED = 500
+
+
+def is_continuous(values: np.ndarray) -> bool:
+    """Whether these known values are measured, and not counts, flags or set points."""
+    return bool((values % 1).any()) and len(np.unique(values)) >= _FEWEST_LEVELS
+
+
+def thinned(values: np.ndarray, most: int = _SAMPLE) -> np.ndarray:
+    """At most so many values, evenly spread. An odd step seldom keeps time with a cycle."""
+    return values[:: -(-len(values) // most) | 1]
+
+
+def drops_out(
+    values: np.ndarray,
+    others: Sequence[np.ndarray] = (),
+    labels: Sequence[pl.Series] = (),
+    offsets: np.ndarray | None = None,
+    *,
+    is_outcome: bool = False,
+) -> bool:
+    """Whether the zeros are a spike far from all readings, which nothing else accounts for.
+
+    ``others`` and ``labels`` are the other columns of the same rows. ``offsets`` cut the rows into
+    traces or machines.
+    """
+    if not (values == 0).any():
+        return False
+    known = ~np.isnan(values)
+    sample = thinned(values[known & (values != 0)])
+    if len(sample) < _FEWEST_READINGS or not is_continuous(sample):
+        return False
+    rows = np.flatnonzero(known)
+    level = values[rows] * np.sign(np.median(sample))
+    zero = level == 0
+    readings, sample = level[~zero], np.sort(sample * np.sign(np.median(sample)))
+    steps = thinned(np.abs(np.diff(readings)))
+    step = float(np.median(steps[steps > 0])) if steps.any() else np.inf
+    if sample[len(sample) // 100] <= _FAR * step:
+        return False
+
+    starts, ends = np.flatnonzero(np.diff(zero, prepend=False, append=False)).reshape(-1, 2).T
+    padded = np.r_[np.inf, level, np.inf]
+    is_sudden = np.minimum(padded[starts], padded[ends + 1]) > _FAR * step
+    if offsets is not None:  # a trace may begin or end at rest
+        edges = np.searchsorted(rows, offsets)
+        is_sudden &= np.searchsorted(edges, starts) == np.searchsorted(edges, ends, "right")
+    lasts = np.median(ends - starts) >= _LASTING
+    if is_sudden.mean() <= 0.5 or (lasts and (is_outcome or len(starts) >= _RECURRING)):
+        return False
+    if zero.mean() > _RARE and (lasts or not _flickers(starts, step, sample)):
+        return False
+    along, apart = _alike_columns(others, rows[zero], rows[~zero])
+    # A logger may lose a few channels at once, but only for a moment.
+    is_state = (lasts or along + apart >= len(others) / 2) if along else apart > 0
+    return not (is_state or any(_goes_with(label, rows[starts]) for label in labels))
+
+
+def _flickers(starts: np.ndarray, step: float, ordered: np.ndarray) -> bool:
+    """Whether zeros come on no schedule, and the readings go on from where they left off."""
+    gaps = np.diff(starts)
+    is_regular = len(gaps) < _RECURRING or np.bincount(gaps).max() > _MOST * len(gaps)
+    spread = (ordered[-1 - len(ordered) // 10] - ordered[len(ordered) // 10]) / 2.56
+    return not is_regular and step < 0.7 * spread  # for independent rows the two are about equal
+
+
+def _alike_columns(
+    others: Sequence[np.ndarray], zeros: np.ndarray, rest: np.ndarray
+) -> tuple[int, int]:
+    """How many other columns are zero just in these rows, and how many far from their usual."""
+    if not others:
+        return 0, 0
+    there, usual = (
+        np.array([other[rows] for other in others])
+        for rows in (thinned(zeros, _ROWS_COMPARED), thinned(rest, _ROWS_COMPARED))
+    )
+    along = ((there == 0).mean(axis=1) > _MOST) & ((usual == 0).mean(axis=1) < 1 - _MOST)
+    last = (~np.isnan(usual)).sum(axis=1, keepdims=True) - 1
+    ends = np.take_along_axis(np.sort(usual), np.c_[last // 50, last - last // 50], axis=1)
+    low, high = ends[:, :1], ends[:, 1:]
+    is_far = (np.abs(there - (low + high) / 2) > 0.75 * (high - low)) & (there != 0)
+    return int(along.sum()), int((is_far.mean(axis=1) > _MOST).sum()) * (len(zeros) > 1)
+
+
+def _goes_with(label: pl.Series, rows: np.ndarray) -> bool:
+    """Whether nearly all these rows share a label, such as a tool or a failure, beyond chance."""
+    there = label.gather(rows).drop_nulls()
+    if len(there) < _RECURRING:
+        return False
+    commonest = there.mode().sort()[0]
+    hits, share = (there == commonest).sum(), (label == commonest).sum() / label.count()
+    return bool(hits > _MOST * len(rows) and share < 0.5 and share**hits < 1e-4)
