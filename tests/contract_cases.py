@@ -122,12 +122,7 @@ def _():
     return late_fleet("failures")
 
 
-@case(
-    "failure",
-    "readings",
-    exempt=ONLY_HELD_OUT,
-    broken={"held_out": "Each sensor's level and spread are taken from all readings."},
-)
+@case("failure", "readings", exempt=ONLY_HELD_OUT)
 def _():
     return late_fleet("readings")
 
@@ -154,12 +149,7 @@ def _():
     return lives(settings="speed_rpm", models="boosting", generate="never", cap=100)
 
 
-@case(
-    "life",
-    "default-cap",
-    exempt=ONLY_HELD_OUT,
-    broken={"held_out": "Without --cap, the cap is taken from all lives."},
-)
+@case("life", "default-cap", exempt=ONLY_HELD_OUT)
 def _():
     return lives(settings="speed_rpm", models="boosting", generate="never")
 

@@ -129,6 +129,12 @@ class Timeline:
     def shifted(self, by: float) -> "Timeline":
         return Timeline(self.times + by, self.offsets)
 
+    def merged(self, other: "Timeline") -> "Timeline":
+        """The entries of both, each time of a machine once."""
+        pairs = np.r_[self.machines, other.machines], np.r_[self.times, other.times]
+        machines, times = np.unique(pairs, axis=1)
+        return Timeline.of(machines, times, len(self.offsets) - 1)
+
 
 @dataclass(frozen=True)
 class LogEntries:

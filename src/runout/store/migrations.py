@@ -75,6 +75,23 @@ def _no_input_checks(old: Fields) -> Fields:
     return {"input_checks": None}
 
 
+@TO_FORMAT_2.reshape("study.model")
+def _reference_without_leaks(old: Fields) -> Fields:
+    """A failure model's reference named even the leaks that it left out, and never reads."""
+    state, reference = old["state"], old["drift_reference"]
+    if state.tag != "failure.model" or reference is None:
+        return {}
+    read = {gauge.fields["name"] for gauge in state.fields["encoder"].fields["gauges"]}
+    fields = dict(reference.fields)
+    kept = [place for place, name in enumerate(fields["names"]) if name in read]
+    if len(kept) == len(fields["names"]):
+        return {}
+    for name in fields.keys() - {"sizes", "machines"}:
+        own = fields[name]
+        fields[name] = tuple(own[k] for k in kept) if isinstance(own, tuple) else own[..., kept]
+    return {"drift_reference": Node(reference.tag, fields) if kept else None}
+
+
 MIGRATIONS = (TO_FORMAT_2,)  # the first takes format 1
 FORMAT_VERSION = len(MIGRATIONS) + 1
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runout.data.tags import saved
-from runout.survival._histories import LEVELS, MASSES, LifeForecast, LifeHistories
+from runout.survival._histories import LEVELS, MASSES, MEDIAN, LifeForecast, LifeHistories
 from runout.survival._lifetimes import LifeDistribution
 
 _WORTHWHILE = 0.995  # of the cost of running to failure
@@ -55,17 +55,18 @@ def best_interval(law: LifeDistribution, prices: ReplacementCosts) -> tuple[floa
 
 
 def optimal_waits(quantiles: np.ndarray, failure: float, rate: float) -> NDArray[np.float64]:
-    """Per forecast, how long to run on; infinite where running to failure is best.
+    """Per forecast, how long to run on: never past the median, and infinite only if that is.
 
-    A unit of time in service is worth ``rate``, what it would cost with a new unit instead.
+    A unit of time in service is worth ``rate``, what it would cost with a new unit instead. A small
+    chance of a very long life is no reason to plan for a likely failure: if it comes true, later
+    readings show it and put the replacement off.
     """
     # A chance of never failing is worth waiting for, but not without limit.
     lives = np.minimum(quantiles, 1e3 * failure / rate)
     outlasting = 1 - np.cumsum(MASSES)
     served = np.cumsum(lives * MASSES, axis=1) + lives * outlasting
-    best = (failure * LEVELS - rate * served).argmin(axis=1)
-    waits = quantiles[np.arange(len(best)), best]
-    return np.where((best < len(LEVELS) - 1) | (waits == 0), waits, np.inf)
+    best = (failure * LEVELS - rate * served)[:, : MEDIAN + 1].argmin(axis=1)
+    return quantiles[np.arange(len(best)), best]
 
 
 def replacement_ages(

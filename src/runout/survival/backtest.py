@@ -100,13 +100,16 @@ class LifeBacktest:
         rows: np.ndarray,
         forecast: LifeForecast,
         rule: ReplacementRule,
-        cap: float,
+        caps: np.ndarray,
         *,
         by_cost: bool,
     ) -> None:
-        """``forecast`` is for ``rows``, each by a model that saw nothing of its fold."""
+        """``forecast`` is for ``rows``, each by a model that saw nothing of its fold.
+
+        ``caps`` has, per life, the cap on that model's predictions.
+        """
         lives, seed = folds.lives, folds.seed
-        self.folds, self.lives, self.cap = folds, lives, cap
+        self.folds, self.lives = folds, lives
         self.interval = hindsight_interval(lives.end[lives.failed], rule.prices)
         planned = {
             "model": replacement_ages(lives, rows, rule.waits(forecast)),
@@ -118,24 +121,35 @@ class LifeBacktest:
         judged = lives.is_before_failure[rows]
         self.rows = rows[judged]
         self.true, self.clusters = lives.remaining[self.rows], folds.groups[lives.owner[self.rows]]
+        self.caps = caps[lives.owner[self.rows]]
         longest, own = min(rule.sees_to, 100 * lives.end.max()), forecast[judged]
         self.forecast = LifeForecast(
             np.minimum(own.point, longest), np.minimum(own.quantiles, longest)
         )
-        rivals = _baselines(folds, self.rows, cap)
+        rivals = _baselines(folds, self.rows, caps)
         self.metrics = self._metrics(self.forecast)
         self.baselines = {name: self._metrics(rival) for name, rival in rivals.items()}
         self.stages = self._stages(rivals[BY_AGE])
 
-        capped = np.minimum(self.true, cap)
+        capped = np.minimum(self.true, self.caps)
         errors, usual = ((one.point - capped) ** 2 for one in (self.forecast, rivals[BY_AGE]))
         self.by_error = judgement = judge(
-            "squared error", errors, {BY_AGE: usual}, self.clusters, seed
+            "capped squared error" if self.cap else "squared error",
+            errors,
+            {BY_AGE: usual},
+            self.clusters,
+            seed,
         )
         if by_cost:
             costs = {name: policy.losses for name, policy in self.policies.items()}
             judgement = judge("cost", costs.pop("model"), costs, folds.groups[lives.failed], seed)
         self.judgement, self.caveat = self._limit_verdict(judgement)
+
+    @property
+    def cap(self) -> float | None:
+        """The typical cap of the folds that have one."""
+        finite = self.caps[np.isfinite(self.caps)]
+        return float(np.quantile(finite, 0.5, method="lower")) if len(finite) else None
 
     def decision(self) -> dict[str, Any]:
         policies = {
@@ -153,10 +167,10 @@ class LifeBacktest:
         return PolicyOutcome(int((ages >= ends).sum()), float(wasted.mean()), rate, losses)
 
     def _metrics(self, forecast: LifeForecast) -> dict[str, Estimate]:
-        lives, cap, true = self.lives, self.cap, self.true
-        scale = min(cap, float(np.median(lives.end[lives.failed & (lives.end > 0)])))
-        cards = [remaining_life(forecast.point, np.minimum(true, cap), scale)]
-        if np.isfinite(cap):
+        lives, caps, true = self.lives, self.caps, self.true
+        scale = np.minimum(caps, np.median(lives.end[lives.failed & (lives.end > 0)]))
+        cards = [remaining_life(forecast.point, np.minimum(true, caps), scale)]
+        if self.cap:
             whole = means(squared=(forecast.quantiles @ MASSES - true) ** 2)
             cards.append(lambda weights: {"rmse_uncapped": np.sqrt(whole(weights)["squared"])})
         width = forecast.upper - forecast.lower
@@ -190,7 +204,7 @@ class LifeBacktest:
             before = np.flatnonzero(lives.age[self.rows] <= share * lives.end[owner] * (1 + 1e-9))
             if len(at := before[np.diff(owner[before], append=-1) != 0]):
                 true, own = self.true[at], self.forecast[at]
-                capped = np.minimum(true, self.cap)
+                capped = np.minimum(true, self.caps[at])
                 stages.append(
                     {
                         "share_of_life": share,
@@ -212,18 +226,18 @@ class _AgeLearner(Learner[LifeDistribution, LifeForecast]):
     lives: LifeHistories
     fold_of: np.ndarray
     used: np.ndarray
-    cap: float
+    caps: np.ndarray
 
     def fit(self, train: int) -> LifeDistribution:
         return fleet_law(self.lives.only(self.used & (self.fold_of != train)))
 
     def predict(self, fitted: LifeDistribution, rows: np.ndarray) -> LifeForecast:
         ages, which = np.unique(self.lives.age[rows], return_inverse=True)
-        quantiles = fitted.remaining(ages)
-        return LifeForecast(np.minimum(quantiles, self.cap) @ MASSES, quantiles)[which]
+        quantiles, caps = fitted.remaining(ages)[which], self.caps[self.lives.owner[rows], None]
+        return LifeForecast(np.minimum(quantiles, caps) @ MASSES, quantiles)
 
 
-def _baselines(folds: LifeFolds, rows: np.ndarray, cap: float) -> dict[str, LifeForecast]:
+def _baselines(folds: LifeFolds, rows: np.ndarray, caps: np.ndarray) -> dict[str, LifeForecast]:
     """The other folds' remaining life at this age: with their running units, and without."""
     lives = folds.lives.showing(folds.lives.values[:, :0])  # no readings to copy to a cluster
     learned_from = {BY_AGE: np.ones(len(lives), bool)}
@@ -232,6 +246,6 @@ def _baselines(folds: LifeFolds, rows: np.ndarray, cap: float) -> dict[str, Life
         learned_from["mean_failed_life"] = lives.failed
     splitter, baselines = Splitter("grouped", folds.testing(rows)), {}
     for name, used in learned_from.items():
-        held_out = cross_validate(_AgeLearner(lives, folds.fold_of, used, cap), splitter)
+        held_out = cross_validate(_AgeLearner(lives, folds.fold_of, used, caps), splitter)
         baselines[name] = gather_forecasts(held_out, held_out.outputs)
     return baselines

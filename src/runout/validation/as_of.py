@@ -8,7 +8,8 @@ import numpy as np
 from runout.data.fleet import Timeline
 from runout.validation.splitter import NO_ROWS, Fold, Split, Splitter
 
-_CUTS = (0.25, 0.4, 0.55, 0.7, 0.85)  # shares of the history; the first stretch only tunes
+FIRST_CUT = 0.25  # the share of the history that is never held out in time
+_CUTS = (FIRST_CUT, 0.4, 0.55, 0.7, 0.85)  # the first stretch only tunes
 _TUNING_CUTS = (0.4, 0.6, 0.8)
 
 

@@ -18,7 +18,7 @@ def within_alpha(predicted: np.ndarray, true: np.ndarray) -> np.ndarray:
     return np.abs(predicted - true) <= ALPHA * true
 
 
-def remaining_life(predicted: np.ndarray, true: np.ndarray, scale: float) -> Scorecard:
+def remaining_life(predicted: np.ndarray, true: np.ndarray, scale: float | np.ndarray) -> Scorecard:
     """``scale`` is the stretch of life that counts as 125 cycles in the PHM08 score."""
     errors = predicted - true
     averages = means(

@@ -11,6 +11,7 @@ import numpy as np
 from runout.data.kernels import kernel, read_only
 from runout.decide import Costs
 
+LOWEST_COST = "lowest cost"
 _THRESHOLDS = 120
 _BLUR = 3.0  # thresholds; a lone lucky one is passed over for the middle of a good stretch
 _MISS_WEIGHT = 4.0  # without costs; this makes the aim the F2 score
@@ -72,7 +73,7 @@ class Goal:
             return "required share of failures caught"
         if self.false_alarms is not None:
             return "false-alarm limit"
-        return "lowest cost" if self.costs else "best F2 score per failure"
+        return LOWEST_COST if self.costs else "best F2 score per failure"
 
     def loss(
         self, caught: np.ndarray, failures: float | np.ndarray, needless: np.ndarray

@@ -48,9 +48,10 @@ def test_the_demo_finds_the_planted_wear_regimes_and_a_saving(demo):
 def test_the_metrics_follow_from_the_backtest(demo):
     folder, result = demo
     table = pl.read_csv(folder / "backtest.csv")
-    capped = table["actual"].clip(0, result["summary"]["cap"])
+    assert table["cap"].to_numpy() == pytest.approx(result["summary"]["cap"], rel=0.1)
+    capped = table["actual"].clip(0, table["cap"])
     errors = (table["prediction"] - capped).to_numpy()
-    scaled = errors * 125 / result["summary"]["cap"]
+    scaled = errors * 125 / table["cap"].to_numpy()
     expected = {
         "rmse": np.sqrt(np.mean(errors**2)),
         "phm08": np.mean(np.exp(np.where(scaled < 0, -scaled / 13, scaled / 10)) - 1),

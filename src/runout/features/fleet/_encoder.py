@@ -84,9 +84,11 @@ class FleetEncoder:
     states: tuple[StateEncoder, ...]
 
     @classmethod
-    def learn(cls, plant: Plant, spans: WindowLengths) -> "FleetEncoder":
+    def learn(cls, plant: Plant, spans: WindowLengths, until: float) -> "FleetEncoder":
+        """The sensors' scales come from the readings before ``until``."""
         traces, logs = plant.fleet.traces, plant.logs
-        gauges = tuple(map(SensorEncoder.learn, traces.sensors, traces.values))
+        is_early = traces.along < until
+        gauges = tuple(SensorEncoder.learn(n, own[is_early]) for n, own in traces.by_sensor.items())
         tallies = [EventCounter("failures", _FAILURES)]
         tallies += [EventCounter("repairs", _REPAIRS)] * bool(len(plant.repairs.timeline))
         for place, log in enumerate(logs[3:], start=3):

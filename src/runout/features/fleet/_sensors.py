@@ -54,7 +54,7 @@ Column = tuple[FleetFeature, np.ndarray]
 @saved("fleet.sensor_scale")
 @dataclass(frozen=True)
 class SensorEncoder:
-    """One sensor's features. ``level`` and ``spread`` serve only to keep precision in float32."""
+    """One sensor's features. ``level`` keeps precision in float32; ``spread`` limits ratios."""
 
     name: str
     level: float

@@ -64,8 +64,8 @@ def plan_cases(data: CaseData, seed: int, *, chooses_shape: bool) -> Splitter:
     splitter, classes = _strictest_split(data, seed), data.cases.classes
     folds = [Fold(fold.train, _known(fold.test, classes)) for fold in splitter.folds]
     if chooses_shape and len(folds) == 1:
-        # No other fold can choose its shape, so a third of the saved model's cases does.
-        rows = learning_rows(splitter, len(classes))
+        # No other fold can choose its shape, so a third of its own training cases does.
+        rows = folds[0].train
         inner = splits.plain_folds(rows, splits.assign_folds(classes[rows], rows, 3, seed))[0]
         folds = [replace(folds[0], tuning=((inner.train, _known(inner.test, classes)),))]
     return replace(splitter, folds=tuple(folds))

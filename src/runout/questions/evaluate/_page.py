@@ -68,8 +68,11 @@ def build_page(evaluation: PredictionsEvaluation) -> Page:
             Section("How it was judged", [_METHOD]),
         ],
     )
-    check = evaluation.promise
-    return _with_promise(page, check, evaluation.has_signal) if check else page
+    if check := evaluation.promise:
+        page = _with_promise(page, check, evaluation.has_signal)
+    if data.promise and (cap := data.promise.cap):
+        page = replace(page, answer=f"{page.answer} These errors cap true lives at {number(cap)}.")
+    return page
 
 
 def _event_figures(events: dict[str, Any]) -> list[KeyFigure]:

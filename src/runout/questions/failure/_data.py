@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from runout.data.as_of import last_entry
 from runout.data.durations import DAY, round_duration
 from runout.data.errors import InputError
 from runout.data.examples import FeatureKind
@@ -23,11 +24,13 @@ from runout.models.networks import CELLS
 from runout.questions.failure._predictor import FailureTarget
 from runout.questions.failure.spec import FailureSpec
 from runout.schema.fleet import FleetSchema
-from runout.schema.fleet.clock import length_on, time_words
+from runout.schema.fleet.clock import length_on, time_on, time_words
 from runout.schema.fleet.failures import Downtime, FailureLabels, Failures, common_components
-from runout.schema.fleet.leaks import early_repairs, leaking_columns
+from runout.schema.fleet.leaks import leaking_columns
 from runout.schema.fleet.plant import PlantSchema
+from runout.schema.fleet.stops import with_stops
 from runout.schema.fleet.training import read_plant
+from runout.validation.as_of import FIRST_CUT
 from runout.validation.visits import Goal, Watch
 
 _YEAR = 365.25 * DAY
@@ -35,6 +38,7 @@ _MEMBERS = ("boosting", "extra-trees")
 _EVERY_READING_UP_TO = 300_000
 _MOST_MOMENTS = 600_000
 _MOST_CELLS = 2e8
+_AT_ONCE = 1 / 128  # of the step between two looks at a fleet without sensors
 _LOOKS_PER_WINDOW = (3, 48)  # the fewest and the most, where readings are thinned
 
 
@@ -57,7 +61,7 @@ class FailureData:
     goal: Goal
     members: tuple[str, ...]
     labels: FailureLabels
-    samples: np.ndarray  # per moment, its place among the fleet's samples
+    samples: np.ndarray  # per moment, the place of its latest reading among the fleet's samples
     interval: float  # the usual time between two moments
     findings: tuple[Finding, ...] = ()
     measured: FleetMatrix | None = None  # where the plant holds only some of the readings
@@ -136,7 +140,10 @@ def read_data(spec: FailureSpec, pace: Pace | None = None) -> FailureData:
     windows = [length_on(fleet, each, "--windows") for each in spec.windows]
     spans = choose_windows(interval, horizons, windows, fleet.in_seconds, fleet.traces.axis)
     has_networks = any(name.casefold() in CELLS for name in spec.models)
-    encoder = FleetEncoder.learn(plant, spans.with_lookback() if has_networks else spans)
+    until = float(np.quantile(readings.times, FIRST_CUT, method="higher"))
+    if spec.test_from:
+        until = time_on(fleet, spec.test_from, "--test-from", spec.read_options)
+    encoder = FleetEncoder.learn(plant, spans.with_lookback() if has_networks else spans, until)
     pace = pace or _pace_of(plant, encoder, min(horizons) - lead)
     samples = moments_of(readings, pace.step if pace.step > interval else None)
     if pace.step > interval:
@@ -168,13 +175,20 @@ def read_data(spec: FailureSpec, pace: Pace | None = None) -> FailureData:
     samples = samples[~is_down]
     components = common_components(plant.failures.codes, findings)
     failures = Failures.of(plant, downtime, components, min(interval, min(horizons)))
-    ends = readings.times[readings.lasts]
-    labels = FailureLabels(readings.only(samples), failures, ends, fleet.is_dated, lead)
+    at, ends = readings.only(samples), readings.times[readings.lasts]
+    if schema.step:
+        # Logs can be looked at any time, so also between two failures that follow closely.
+        again = downtime.ends(plant, _AT_ONCE * schema.step)
+        is_inside = (last_entry(readings, again) >= 0) & (again.times < ends[again.machines])
+        at = at.merged(again.only(np.flatnonzero(is_inside)))
+        samples = last_entry(readings, at)
+    labels = FailureLabels(at, failures, ends, fleet.is_dated, lead)
 
     y = labels.within(horizons[0])
     _check_labels(fleet, labels, y, spec.horizon[0])
     leaks, cautions = leaking_columns(plant, labels, y, interval, spec.trust)
-    findings = [*cautions, *early_repairs(plant, labels, y, horizons[0]), *findings]
+    labels, late = with_stops(plant, labels, horizons[0], {*leaks, *spec.trust})
+    findings = [*cautions, *late, *findings]
     if leaks:
         encoder = encoder.without(leaks)
         reading = FleetSchema.from_dict(schema.reading).without(leaks).to_dict()

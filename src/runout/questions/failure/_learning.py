@@ -23,6 +23,7 @@ from runout.questions.failure._predictor import CalibratedBlend, FailurePredicto
 from runout.validation.as_of import AsOf
 from runout.validation.cross_validation import FoldFit, Learner
 from runout.validation.splitter import NO_ROWS
+from runout.validation.visits import LOWEST_COST
 
 _FEWEST_FAILURES = 3  # with fewer, a model only knows the rate
 _ROWS_PER_FAILURE = 8  # more would let a tree learn each failure by heart
@@ -101,11 +102,12 @@ class FailureLearner(Learner[TaskFits, TaskOutputs]):
         data, (head, rows, outputs) = self.data, self._blend(fit, place, members)
         judged, costs = data.judged(rows), data.goal.costs
         watch = data.watch(judged)
-        if len(watch.chances) < _FEWEST_FAILURES:
-            threshold = float(np.log(costs.false_alarm / costs.miss)) if costs else 0.0
-        else:
+        threshold = break_even = float(np.log(costs.false_alarm / costs.miss)) if costs else 0.0
+        if len(watch.chances) >= _FEWEST_FAILURES:
             score = head.blend.output(outputs[np.searchsorted(rows, judged)])[:, 0]
             threshold = data.goal.threshold(watch, score)
+        if data.goal.rule == LOWEST_COST:  # no visit that is expected to lose money
+            threshold = max(threshold, break_even)
         return FailurePredictor(fit.fitted.norms, (head,), threshold)
 
     def _blend(

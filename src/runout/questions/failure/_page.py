@@ -86,15 +86,23 @@ def _action(evaluation: FailureEvaluation) -> str:
     now = f"Visit {', '.join(names[:5])}{more} now." if names else "No machine needs a visit now."
     unjudged = evaluation.tables["work_list"].filter(action=CHECK_DATA)
     now += check_data_words(_machine_names(run, unjudged), unjudged["status"])
-    rule = (
-        f"Send someone whenever a machine's risk reaches {percent(expit(threshold))}."
-        if math.isfinite(threshold)
-        else "No threshold meets the aim, so the model raises no alarm."
-    )
+    if not math.isfinite(threshold):
+        return f"{now} No threshold meets the aim, so the model raises no alarm."
+    stated = _stated(expit(threshold), evaluation.tables["work_list"]["probability"])
+    rule = f"Send someone whenever a machine's risk reaches {stated}."
     if best is None or saving is None:
         return f"{now} {rule}"
     against = BASELINE_WORDS[best]
     return f"{now} {rule} That saves {number(saving)} per {run.period} against {against}."
+
+
+def _stated(threshold: float, risks: pl.Series) -> str:
+    """The threshold, with enough digits to part these risks as the exact one does."""
+    for digits in range(2, 16):
+        rounded = float(f"{threshold:.{digits}g}")
+        if rounded < 1 and ((risks >= rounded) == (risks >= threshold)).all():
+            break
+    return f"{number(100 * rounded, digits)}%"
 
 
 def _machine_names(run: FailureValidation, table: pl.DataFrame) -> list[str]:
@@ -141,7 +149,7 @@ def _work_list(evaluation: FailureEvaluation) -> list[Block]:
         f"within {data.target.horizon_names[0]}; the figures in brackets add to its log-odds."
     )
     if data.goal.costs:
-        caption += " The saving is that of a visit now against none."
+        caption += " The saving is that of a visit now; it is 0 where waiting is as good."
     caption += " work_list.csv has every machine."
     marked = range(min(due, len(rows)))
     return [ReportTable("Work list", caption, ["Machine", *columns], rows, marked)]

@@ -10,7 +10,7 @@ from scipy.special import expit
 
 from runout.data.as_of import last_entry, values_at
 from runout.data.content import Block, Chart, ChartGallery, ReportTable, Series, Tone
-from runout.data.fleet import Fleet
+from runout.data.fleet import Fleet, Timeline
 from runout.data.formatting import percent
 from runout.explain import Driver
 from runout.questions.failure._page_results import time_scale
@@ -117,7 +117,7 @@ def _run_up(run: FailureValidation, driver: Driver) -> Chart:
     ahead = np.linspace(reach, min(spans.interval, data.horizon) / 2, 25)
     readings, courses = data.plant.fleet.readings, []
     for before in ahead:
-        at = failures.timeline.shifted(-before)
+        at = Timeline(failures.stops - before, failures.timeline.offsets)
         last = last_entry(readings, at)
         is_fresh = at.times - values_at(readings.times, last) <= 2 * spans.interval
         courses.append(np.where(is_fresh, values_at(values, last), np.nan))

@@ -78,7 +78,7 @@ def _policies(run: FailureValidation) -> ReportTable:
         ["This model", caught, *(with_interval(run.per_failure[key]) for key in titles)]
     ]
     for name, figures in run.policies.items():
-        caught = percent(max(figures["failures_caught"], 0))
+        caught = percent(figures["failures_caught"])
         rows.append(
             [BASELINE_WORDS[name].capitalize(), caught, *(number(figures[k]) for k in titles)]
         )
@@ -111,9 +111,7 @@ def _trade_off(run: FailureValidation) -> Chart:
     shown = rates <= reach
     series = [Series("Other thresholds", rates[shown], 100 * shares[shown], tone="model")]
     for (label, each), tone in zip(points.items(), _TONES, strict=True):
-        series.append(
-            Series(label, [each[name]], [100 * max(each["failures_caught"], 0)], "points", tone)
-        )
+        series.append(Series(label, [each[name]], [100 * each["failures_caught"]], "points", tone))
     return Chart(
         "What each false alarm buys",
         "A lower threshold moves up and to the right. The nearer the top left, the better.",

@@ -78,7 +78,8 @@ class FailureRisks:
         columns["action"] = pl.Series([RUN, VISIT]).gather(self.alarm.astype(np.int64))
         if costs := target.costs:
             saving = self.risk * costs.miss - (1 - self.risk) * costs.false_alarm
-            columns["expected_saving"] = saving
+            # Below the threshold, waiting for the next reading costs no more than a visit now.
+            columns["expected_saving"] = np.where(self.alarm, saving, np.minimum(saving, 0))
         for rank, texts in enumerate(reasons.T, start=1):
             columns[f"reason_{rank}"] = pl.Series(texts.tolist(), dtype=pl.String)
         return pl.DataFrame(columns)

@@ -157,8 +157,10 @@ class FailureValidation:
 
         def score(weights: np.ndarray) -> dict[str, np.ndarray]:
             watched = weights @ self.watched
+            # A fixed interval's failures are an estimate, which may exceed those on record.
+            missed = np.minimum(metrics.ratio(weights @ tally.missed, weights @ failures), 1)
             found = {
-                "failures_caught": 1 - metrics.ratio(weights @ tally.missed, weights @ failures),
+                "failures_caught": 1 - missed,
                 f"false_alarms_{self.per_period}": weights @ tally.needless / watched,
             }
             if self.data.goal.costs:

@@ -73,7 +73,8 @@ class FailureQuestion(Question[FailureSpec, FailureData]):
         attributions = _attributions(run)
         ranking = rank_drivers(attributions, ())
         chief = {d.source: data.matrix.measures[_chief(attributions, d.source)] for d in ranking}
-        inputs = large.inputs if large else InputSample.of_fleet(data.fleet)
+        sensors = [gauge.name for gauge in data.encoder.gauges]
+        inputs = large.inputs if large else InputSample.of_fleet(data.fleet, sensors)
         checks = InputChecks.learn(inputs, {driver.source: driver.share for driver in ranking})
         work = large.work_list(model, checks) if large else model.work_list(data.plant, checks)
         work = work.filter(~model.is_stale(work[:, : data.fleet.ids.width + 1]))
@@ -174,7 +175,7 @@ def _predictions(run: FailureValidation) -> pl.DataFrame:
     failed = pl.Series(data.y[rows], nan_to_null=True).cast(pl.Int8)
     keys = data.fleet.keys(data.at.machines[rows], data.at.times[rows])
     table = prepend_keys(keys, pl.concat(frames).with_columns(failed=failed))
-    return table[np.argsort(data.fleet.rows[data.samples[rows]])]
+    return table[np.argsort(data.fleet.rows[data.samples[rows]], kind="stable")]
 
 
 def _cautions(run: FailureValidation) -> list[Finding]:
@@ -190,10 +191,10 @@ def _cautions(run: FailureValidation) -> list[Finding]:
         )
         findings.append(Finding("few_failures", message))
     if len(run.unwatched):
-        message = (
-            f"{counted(len(run.unwatched), 'held-out failure')} had no reading in time to warn, "
-            "and count as missed."
-        )
+        why = "had no reading in time to warn"
+        if data.schema.step:
+            why = "followed another too closely for a warning with this --lead"
+        message = f"{counted(len(run.unwatched), 'held-out failure')} {why}, and count as missed."
         findings.append(Finding("unwatched_failures", message))
     return findings
 

@@ -37,7 +37,8 @@ class LifeData:
     rows: np.ndarray  # the readings to forecast: spread over every life, with the last of each
     seed: int
     horizon: float | None
-    cap: float = np.inf  # on predictions
+    cap: float = np.inf  # on the saved model's predictions
+    fold_caps: tuple[float, ...] = ()  # where each fold learned its own
     sees_to: float = np.inf  # scores say nothing of longer lives
     judged_to: float = np.inf  # longer forecasts are cut to this when errors are measured
     can_validate: bool = True  # enough lives have failed
@@ -49,3 +50,12 @@ class LifeData:
     @cached_property
     def folds(self) -> LifeFolds:
         return LifeFolds(self.lives, self.records.machines, self.seed)
+
+    def cap_of(self, train: int) -> float:
+        """The cap of the model that leaves out this fold; a refit leaves out none."""
+        return self.fold_caps[train] if train < len(self.fold_caps) else self.cap
+
+    @cached_property
+    def caps(self) -> np.ndarray:
+        """Per life, the cap on its held-out predictions."""
+        return np.array([self.cap_of(fold) for fold in self.folds.fold_of])

@@ -67,7 +67,7 @@ def evaluate_forecasts(
     if data.can_validate:
         judged = replace(rule, sees_to=data.judged_to)
         backtest = LifeBacktest(
-            data.folds, data.rows, forecast, judged, data.cap, by_cost=not assumed
+            data.folds, data.rows, forecast, judged, data.caps, by_cost=not assumed
         )
     model = LifeModel(data.schema, saved, rule, backtest.judgement.verdict if backtest else None)
     evidence = data.schema.evidence(records, records.latest)
@@ -147,6 +147,8 @@ def _backtest_table(records: FleetLives, backtest: LifeBacktest) -> pl.DataFrame
     own = backtest.forecast
     columns = {"prediction": own.point, "lower": own.lower, "upper": own.upper}
     columns |= {"age": records.lives.age[backtest.rows], "actual": backtest.true}
+    if backtest.cap:
+        columns["cap"] = np.where(np.isfinite(backtest.caps), backtest.caps, np.nan)
     return prepend_keys(records.keys(backtest.rows), as_frame(columns))
 
 

@@ -57,7 +57,9 @@ class LifeEnsemble:
         return outputs
 
 
-def blended(outputs: np.ndarray, weights: np.ndarray, cap: float, shift: float) -> np.ndarray:
+def blended(
+    outputs: np.ndarray, weights: np.ndarray, cap: float | np.ndarray, shift: float
+) -> np.ndarray:
     """The members' weighted capped life, and the log of the whole."""
     point = np.clip(outputs[:, :, 0] @ weights, 0, cap)
     says = weights * ~np.isnan(outputs[:, :, 1]).any(axis=0)

@@ -11,7 +11,7 @@ from runout.data.errors import InputError, listed
 from runout.data.examples import sample_rows
 from runout.data.findings import Finding
 from runout.data.formatting import counted, number
-from runout.data.parallel import report_progress
+from runout.data.parallel import parallel_map, report_progress
 from runout.explain import rank_drivers
 from runout.features.wear import wear_lookback
 from runout.models.networks import CELLS
@@ -40,6 +40,7 @@ _EXPLAINED_PER_FOLD = 80
 _REFITS = 2
 _SHIFT = 0.1  # of a typical life
 _WEARS_THROUGHOUT = 0.85
+_SAME_CAP = 0.2  # models whose caps differ by more than this share cannot be averaged
 
 
 class FromHistories(Question[LifeSpec, LifeData]):
@@ -53,8 +54,20 @@ class FromHistories(Question[LifeSpec, LifeData]):
         self.fusion, _ = learn_fusion(lives, self.physical)
         self.wear = self.fusion.wear(self.fusion.signals(lives))
         self.onsets = wear_onsets(lives, self.wear)
-        cap, self.findings = _cap(clock.length(spec.cap, "--cap"), lives, self.onsets, clock.unit)
-        return LifeData(schema, records, lives.checkpoints(_MOST_JUDGED), spec.seed, horizon, cap)
+        given = clock.length(spec.cap, "--cap")
+        cap = given or _default_cap(lives, self.onsets)
+        self.findings = [] if given else [_cap_finding(cap, clock.unit)]
+        data = LifeData(schema, records, lives.checkpoints(_MOST_JUDGED), spec.seed, horizon, cap)
+        if given:
+            return data
+
+        def fold_cap(fold: int) -> float:
+            seen = lives.only(data.folds.fold_of != fold)
+            fusion, _ = learn_fusion(seen, self.physical)
+            return _default_cap(seen, wear_onsets(seen, fusion.wear(fusion.signals(seen))))
+
+        folds = range(data.folds.fold_of.max() + 1)
+        return replace(data, fold_caps=tuple(parallel_map(fold_cap, folds)))
 
     def plan(self, data: LifeData) -> Splitter:
         """Each fold is calibrated on the held-out outputs of the others."""
@@ -65,6 +78,7 @@ class FromHistories(Question[LifeSpec, LifeData]):
         )
         # The folds' mean is as good as a refit, unless each lacks one of only a few failures.
         needs_refits = data.lives.failed.sum() < FEW_FAILURES or "similarity" in self.spec.models
+        needs_refits |= not np.allclose(data.caps, data.cap, rtol=_SAME_CAP)
         refits = tuple(Fold(len(folds) + k, NO_ROWS) for k in range(_REFITS))
         return Splitter("grouped", folds, refits if needs_refits else ())
 
@@ -82,7 +96,7 @@ class FromHistories(Question[LifeSpec, LifeData]):
             unit=data.schema.calendar.unit,
             seed=spec.seed,
             members=members,
-            cap=data.cap,
+            caps=tuple(map(data.cap_of, range(len(splitter.folds) + _REFITS))),
             shift=_SHIFT * typical,
             physical=self.physical,
             lookback=wear_lookback(typical, lives.gap) if set(members) & set(CELLS) else None,
@@ -93,7 +107,7 @@ class FromHistories(Question[LifeSpec, LifeData]):
         lives, learner = data.lives, held_out.learner
         outputs = held_out.in_row_order(held_out.outputs)
         fits = held_out.fits[len(held_out.outputs) :] or held_out.fits
-        saved = learner.forecaster([fit.fitted for fit in fits], data.rows, outputs)
+        saved = learner.forecaster([fit.fitted for fit in fits], data.cap, data.rows, outputs)
         parts = [model.from_outputs(own) for _, model, own in held_out.by_fold]
         attributions = [
             model.attribution(lives, sample_rows(fold.test, _EXPLAINED_PER_FOLD, data.seed))
@@ -138,32 +152,33 @@ def _check_failures(lives: LifeHistories) -> None:
         )
 
 
-def _cap(
-    given: float | None, lives: LifeHistories, onsets: np.ndarray, unit: str
-) -> tuple[float, list[Finding]]:
+def _default_cap(lives: LifeHistories, onsets: np.ndarray) -> float:
     """Before wear begins the sensors cannot tell how long is left, so predictions stop there."""
-    if given:
-        return given, []
     ends, began = lives.end[lives.failed], onsets[lives.failed]
     typical = float(np.median(ends))
     lasting = float(np.median(np.where(np.isnan(began), ends, ends - began)))
     if lasting > _WEARS_THROUGHOUT * typical:
-        message = "No stretch of sound life was found before wear, so predictions have no cap."
-        return np.inf, [Finding("cap", message)]
-    cap = float(f"{max(lasting, _SHIFT * typical):.3g}")
-    message = (
-        f"Wear typically begins {number(lasting)} {unit} before failure, so a prediction of "
-        f"{number(cap)} means that or more. Intervals and the median are not capped; --cap sets it."
-    )
-    return cap, [Finding("cap", message)]
+        return np.inf
+    return float(f"{max(lasting, _SHIFT * typical):.3g}")
+
+
+def _cap_finding(cap: float, unit: str) -> Finding:
+    message = "No stretch of sound life was found before wear, so predictions have no cap."
+    if np.isfinite(cap):
+        message = (
+            f"Wear typically shows in the last {number(cap)} {unit}, so a prediction of that "
+            "length means that or more. Intervals and the median are not capped; --cap sets it."
+        )
+    return Finding("cap", message)
 
 
 def _members(
     data: LifeData, names: Sequence[str], weights: np.ndarray, outputs: np.ndarray
 ) -> dict[str, Any]:
     judged = data.lives.is_before_failure[data.rows]
-    capped = np.minimum(data.lives.remaining[data.rows[judged]], data.cap)
-    errors = outputs[judged, :, 0].clip(0, data.cap) - capped[:, None]
+    caps = data.caps[data.lives.owner[data.rows[judged]]]
+    capped = np.minimum(data.lives.remaining[data.rows[judged]], caps)
+    errors = outputs[judged, :, 0].clip(0, caps[:, None]) - capped[:, None]
     parts = zip(names, weights, np.sqrt((errors**2).mean(axis=0)), strict=True)
     members = [{"name": name, "weight": weight, "rmse": rmse} for name, weight, rmse in parts]
     made = [member["weight"] for member in members if member["name"].endswith(GENERATED)]

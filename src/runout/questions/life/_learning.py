@@ -58,27 +58,27 @@ class EnsembleLearner(Learner[LifeEnsemble, np.ndarray]):
     unit: str
     seed: int
     members: tuple[str, ...]
-    cap: float
+    caps: tuple[float, ...]  # per training set
     shift: float
     physical: int | None  # the place of the user's own indicator among the sensors
     lookback: Lookback | None  # what recurrent networks read
 
-    def targets(self, remaining: np.ndarray) -> np.ndarray:
-        return np.column_stack([np.minimum(remaining, self.cap), np.log(remaining + self.shift)])
+    def targets(self, remaining: np.ndarray, cap: float) -> np.ndarray:
+        return np.column_stack([np.minimum(remaining, cap), np.log(remaining + self.shift)])
 
     def warm_up(self, train: int) -> None:
         if "boosting" in self.members:
             fit_function("boosting")
 
     def fit(self, train: int) -> LifeEnsemble:
-        seen, seed = self.fold_of != train, self.seed + train
+        seen, seed, cap = self.fold_of != train, self.seed + train, self.caps[train]
         lives, names = self.lives.only(seen), self.names[seen].tolist()
         fusion, paths = learn_fusion(lives, self.physical)
         signals, typical = fusion.signals(lives), float(np.median(paths.length))
         rows = lives.checkpoints(_MOST_ROWS)
         x, owner = wear_features(signals, rows, typical, self.lookback), lives.owner[rows]
         measures = x[:, : wear_feature_count(signals.values.shape[1])]
-        y = self.targets(self._completed(lives, rows, measures, seed))
+        y = self.targets(self._completed(lives, rows, measures, cap, seed), cap)
         steps = int(np.clip(12 * len(paths.length), 500, 1100))
         members: list[Member] = []
         for name in self.members:
@@ -90,7 +90,7 @@ class EnsembleLearner(Learner[LifeEnsemble, np.ndarray]):
                 made = generate_like(lives, shown, _GENERATED_ROWS, seed)
                 picks = made.checkpoints(_GENERATED_ROWS)
                 own = np.vstack([own, wear_features(made, picks, typical)])
-                both = np.vstack([y, self.targets(made.remaining[picks])])
+                both = np.vstack([y, self.targets(made.remaining[picks], cap)])
                 members.append(fit_mlp(own, both, seed, _IMPORTANCE, _LONGER * steps))
             elif kind in CELLS:
                 # Lives are too few to hold one out for early stopping; their count sets steps.
@@ -114,25 +114,28 @@ class EnsembleLearner(Learner[LifeEnsemble, np.ndarray]):
             return None
         order = np.argsort(fit.tuning_rows)
         outputs = np.concatenate(fit.tuning_outputs)[order]
-        return self.forecaster([fit.fitted], fit.tuning_rows[order], outputs)
+        return self.forecaster(
+            [fit.fitted], self.caps[fit.fold.train], fit.tuning_rows[order], outputs
+        )
 
     def forecaster(
-        self, ensembles: Sequence[LifeEnsemble], rows: np.ndarray, outputs: np.ndarray
+        self, ensembles: Sequence[LifeEnsemble], cap: float, rows: np.ndarray, outputs: np.ndarray
     ) -> RegressionForecaster:
         """The mean of ensembles, with weights and errors from held-out ``outputs`` for ``rows``."""
         lives, owner = self.lives, self.lives.owner[rows]
         remaining, failed = lives.remaining[rows], lives.failed[owner]
-        weights = self._weights(outputs[failed], np.minimum(remaining[failed], self.cap))
-        log = blended(outputs, weights, self.cap, self.shift)[1]
+        caps = np.array(self.caps)[self.fold_of[owner]]
+        weights = self._weights(outputs[failed], remaining[failed], caps[failed])
+        log = blended(outputs, weights, caps, self.shift)[1]
         failures = len(np.unique(owner[failed]))
         errors = learn_error_quantiles(log, remaining, failed, failures, self.shift)
-        return RegressionForecaster(
-            tuple(ensembles), weights, self.cap, errors, self.sources, self.unit
-        )
+        return RegressionForecaster(tuple(ensembles), weights, cap, errors, self.sources, self.unit)
 
-    def _weights(self, outputs: np.ndarray, capped: np.ndarray) -> np.ndarray:
+    def _weights(self, outputs: np.ndarray, remaining: np.ndarray, caps: np.ndarray) -> np.ndarray:
         """Members with generated histories get weight only if the blend gains by them."""
-        losses = ((outputs[:, :, 0].clip(0, self.cap) - capped[:, None]) ** 2).mean(axis=0) + 1e-300
+        capped = np.minimum(remaining, caps)
+        errors = outputs[:, :, 0].clip(0, caps[:, None]) - capped[:, None]
+        losses = (errors**2).mean(axis=0) + 1e-300
         is_real = np.array([not name.endswith(GENERATED) for name in self.members])
         blends = []
         for allowed in (is_real, np.ones_like(is_real)):
@@ -140,14 +143,12 @@ class EnsembleLearner(Learner[LifeEnsemble, np.ndarray]):
             blends.append(weights / weights.sum())
 
         def loss(weights: np.ndarray) -> float:
-            return float(
-                ((blended(outputs, weights, self.cap, self.shift)[0] - capped) ** 2).mean()
-            )
+            return float(((blended(outputs, weights, caps, self.shift)[0] - capped) ** 2).mean())
 
         return min(blends, key=loss)
 
     def _completed(
-        self, lives: LifeHistories, rows: np.ndarray, x: np.ndarray, seed: int
+        self, lives: LifeHistories, rows: np.ndarray, x: np.ndarray, cap: float, seed: int
     ) -> np.ndarray:
         """Remaining lives, where a life that has not failed goes on as its last reading suggests.
 
@@ -158,7 +159,8 @@ class EnsembleLearner(Learner[LifeEnsemble, np.ndarray]):
         if lives.failed.all() or self.members == ("similarity",):  # which matches failed lives only
             return remaining
         is_open = ~lives.failed[owner]
-        net = fit_mlp(x, self.targets(remaining), seed, _IMPORTANCE, 600, at_least=is_open[:, None])
+        y = self.targets(remaining, cap)
+        net = fit_mlp(x, y, seed, _IMPORTANCE, 600, at_least=is_open[:, None])
         last = np.searchsorted(rows, lives.last)
         beyond = np.exp(net.output(x[last])[:, 1]) - self.shift - remaining[last]
         return remaining + is_open * beyond.clip(0, 2 * lives.end.max())[owner]

@@ -23,7 +23,6 @@ from runout.survival import (
     FAMILIES,
     LifeDistribution,
     Lifetimes,
-    ReplacementCosts,
     b_life_bounds,
     best_interval,
     fit_life_law,
@@ -102,7 +101,7 @@ class FromLifetimes(Question[LifeSpec, LifetimeTable]):
             data.schema, law, interval, float(spec.horizon) if spec.horizon else None
         )
         scores, judgement = _judge(held_out, spec.seed) if held_out.outputs else ({}, None)
-        predictions, checks = _predictions(data, held_out, model, prices), model.checks(data.frame)
+        predictions, checks = _predictions(data, held_out, model), model.checks(data.frame)
         predictions = with_status(
             predictions, model.status_rule, checks, model.evidence(data.frame)
         )
@@ -218,20 +217,22 @@ def _judge(held_out: OutOfFold, seed: int) -> tuple[dict[str, dict[str, Estimate
     return scores, judge("log loss", losses.pop("model"), losses, rows, seed)
 
 
-def _predictions(
-    data: LifetimeTable, held_out: OutOfFold, saved: LifetimeModel, prices: ReplacementCosts
-) -> pl.DataFrame:
-    """Each row by the model of the fold that tests it, and any other row by the saved model."""
+def _predictions(data: LifetimeTable, held_out: OutOfFold, saved: LifetimeModel) -> pl.DataFrame:
+    """A failed unit by the model of the fold that tests it, and any other by the saved model.
+
+    So the actions follow the interval that the report states.
+    """
     if not held_out.outputs:
         return saved.table(data.frame, data.failed)
-    used = np.flatnonzero(data.used)
+    used, is_held = np.flatnonzero(data.used), data.used & data.failed
     parts = [
-        (replace(saved, law=law, interval=best_interval(law, prices)[0]), used[fold.test])
+        (replace(saved, law=law), used[fold.test][is_held[used[fold.test]]])
         for fold, law, _ in held_out.by_fold
     ]
-    if not data.used.all():
-        parts.append((saved, np.flatnonzero(~data.used)))
-    tables = [model.table(data.frame[rows], data.failed[rows]) for model, rows in parts]
+    parts.append((saved, np.flatnonzero(~is_held)))
+    tables = [
+        model.table(data.frame[rows], data.failed[rows]) for model, rows in parts if len(rows)
+    ]
     order = np.argsort(np.concatenate([rows for _, rows in parts]))
     return pl.concat(tables, how="vertical_relaxed")[order]
 

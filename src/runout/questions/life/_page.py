@@ -12,7 +12,6 @@ from runout.pipeline.status import CHECK_DATA
 from runout.questions.life._evaluation import LifeEvaluation
 from runout.questions.life._page_skill import metric_format, skill_blocks, validation_blocks
 from runout.questions.life._scores import (
-    BEYOND,
     FAILED,
     PLAN,
     REPLACE_NOW,
@@ -29,7 +28,7 @@ from runout.report.sections.common import (
 )
 from runout.report.sections.skill import with_interval
 from runout.survival import LEVELS
-from runout.survival.backtest import BY_AGE
+from runout.survival.backtest import BY_AGE, LifeBacktest
 
 _APPROACHES = {"histories": "learned from histories", "degradation": "followed to a threshold"}
 _WORK_LIST_ROWS = 15
@@ -83,11 +82,16 @@ def _running(evaluation: LifeEvaluation) -> pl.DataFrame:
     return most_pressing_first(own.filter(~pl.col("action").is_in([FAILED, REPLACED])))
 
 
+def _whole_error(backtest: LifeBacktest) -> str:
+    """The name of the error against true lives."""
+    return "rmse_uncapped" if backtest.cap else "rmse"
+
+
 def _answer(evaluation: LifeEvaluation, running: pl.DataFrame) -> str:
     backtest, unit, parts = evaluation.backtest, evaluation.unit, []
     if backtest:
-        error = backtest.metrics["rmse"].value
-        usual = backtest.baselines[BY_AGE]["rmse"].value
+        whole = _whole_error(backtest)
+        error, usual = backtest.metrics[whole].value, backtest.baselines[BY_AGE][whole].value
         figures = f"{number(error)} {unit} (RMSE), against {number(usual)} going by age alone."
         if evaluation.too_few:
             return f"{evaluation.too_few} Errors are {figures}"
@@ -150,8 +154,10 @@ def _change(cost: float, usual: float) -> str:
 
 def _figures(evaluation: LifeEvaluation) -> list[KeyFigure]:
     lives, figures = evaluation.data.lives, []
-    labels = {"rmse": "RMSE", "coverage": "Inside the 90% interval", "alpha_lambda": "Within 20%"}
     if backtest := evaluation.backtest:
+        capped = f", lives capped at {number(backtest.cap)}" if backtest.cap else ""
+        labels = {_whole_error(backtest): "RMSE", "rmse": f"RMSE{capped}"}
+        labels |= {"coverage": "Inside the 90% interval", "alpha_lambda": f"Within 20%{capped}"}
         for name, label in labels.items():
             own, usual = backtest.metrics[name].value, backtest.baselines[BY_AGE][name].value
             word = metric_format(name)
@@ -169,14 +175,15 @@ def _work_list(evaluation: LifeEvaluation, running: pl.DataFrame) -> list[Block]
     wanted = {"name": "Unit", "action": "Action", "replace_in": "Replace in", "median": "Life left"}
     wanted |= {"lower": "From", "upper": "To", "probability": "Risk", "age": "Age"}
     wanted |= {"wear_began": "Wear began", "reason_1": "Main reason", "similar_to": "Most like"}
-    if not evaluation.spec.horizon and (running["action"] != BEYOND).all():
+    is_beyond = running.filter(pl.col("action") != CHECK_DATA)["median"].has_nulls()
+    if not evaluation.spec.horizon and not is_beyond:
         del wanted["probability"]  # over the far default horizon, it is all but certain
     wording = dict.fromkeys(wanted, rounded_cell) | {"probability": percent}
     titles, rows = table_rows(running.head(_WORK_LIST_ROWS), wanted, wording)
     caption = f"In {evaluation.unit}. Life left is the median, with its 90% interval."
     if "Risk" in titles and (horizon := evaluation.data.horizon):
         caption += f" Risk is the chance of failing within the horizon of {number(horizon)}."
-    if (running["action"] == BEYOND).any():
+    if is_beyond:
         caption += " A blank life lies beyond it."
     if len(running) > len(rows):
         caption += f" These are the first {len(rows)} of {len(running):,}; predictions.csv has all."

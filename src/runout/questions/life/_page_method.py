@@ -47,6 +47,7 @@ def history_blocks(evaluation: LifeEvaluation, wear: np.ndarray, onsets: np.ndar
     levels = [np.interp(onsets[k], lives.age[lives.rows(k)], smooth[lives.rows(k)]) for k in began]
     series.append(Series("Wear began", onsets[began], levels, "points", "bad"))
     drivers = evaluation.drivers[:_MOST_SOURCES]
+    is_capped = bool(evaluation.backtest and evaluation.backtest.cap)
     blocks: list[Block] = [
         Chart(
             "Health indicator",
@@ -78,7 +79,7 @@ def history_blocks(evaluation: LifeEvaluation, wear: np.ndarray, onsets: np.ndar
         ReportTable(
             "The models",
             _generation_words(summary["generation"]),
-            ["Model", "Held-out RMSE", "Weight"],
+            ["Model", "Held-out RMSE" + ", capped" * is_capped, "Weight"],
             [
                 [row["name"], number(row["rmse"]), percent(round(row["weight"], 3))]
                 for row in summary["members"]

@@ -14,14 +14,15 @@ from runout.validation.prognostics import ALPHA
 from runout.validation.verdict import USEFUL_GAIN
 
 _METRICS = {
+    "rmse_uncapped": "RMSE of the whole life",
     "rmse": "RMSE",
-    "rmse_uncapped": "RMSE of the whole, uncapped life",
     "mae": "MAE",
     "phm08": "PHM08 score per forecast",
     "alpha_lambda": f"Within {percent(ALPHA)} of the truth (alpha-lambda)",
     "coverage": "True life inside the 90% interval",
     "interval_width": "Width of that interval",
 }
+_CAPPED = ("rmse", "mae", "phm08", "alpha_lambda")
 
 
 def metric_format(metric: str) -> Callable[[float], str]:
@@ -30,18 +31,20 @@ def metric_format(metric: str) -> Callable[[float], str]:
 
 def skill_blocks(evaluation: LifeEvaluation, backtest: LifeBacktest) -> list[Block]:
     unit, everyone = evaluation.unit, [backtest.metrics, *backtest.baselines.values()]
-    cap = evaluation.data.cap
+    labels = {
+        n: label + ", capped" * bool(backtest.cap and n in _CAPPED) for n, label in _METRICS.items()
+    }
     rows = [
         [label, *(with_interval(own[name], metric_format(name)) for own in everyone)]
-        for name, label in _METRICS.items()
+        for name, label in labels.items()
         if name in backtest.metrics
     ]
     caption = f"Over the readings of held-out lives, in {unit}, with 95% intervals."
-    if np.isfinite(cap):
-        caption += f" Errors count remaining life up to {number(cap)}; coverage, all of it."
+    if backtest.cap:
+        caption += f" Capped figures count remaining life up to about {number(backtest.cap)}."
     columns = ["Metric", "Model", *(BASELINE_WORDS[n].capitalize() for n in backtest.baselines)]
     shown = sample_rows(np.arange(len(backtest.true)), 1500)
-    true = np.minimum(backtest.true[shown], cap)
+    true = np.minimum(backtest.true[shown], backtest.caps[shown])
     shares = [100 * stage["share_of_life"] for stage in backtest.stages]
     by_model, by_age = (
         [100 * stage[key] for stage in backtest.stages]
@@ -52,7 +55,7 @@ def skill_blocks(evaluation: LifeEvaluation, backtest: LifeBacktest) -> list[Blo
         Chart(
             "Predicted against true",
             "Points above the line promised more life than there was.",
-            f"True remaining life ({unit})",
+            f"True remaining life{', capped' * bool(backtest.cap)} ({unit})",
             f"Predicted ({unit})",
             [
                 Series("Readings", true, backtest.forecast.point[shown], "points", "model"),

@@ -46,8 +46,7 @@ def scored_table(
         FAILED: is_over & lives.failed[owner],
         REPLACED: is_over,
         REPLACE_NOW: waits < rule.gap,
-        BEYOND: np.isnan(rule.within_sight(forecast.point)),
-        RUN_ON: np.isinf(waits),
+        BEYOND: np.isnan(rule.within_sight(waits)),
     }
     columns = {
         "prediction": rule.within_sight(forecast.point),

@@ -55,6 +55,13 @@ class Downtime:
         is_within = (at.times - failed < self.limit) & ~(restarted & self.until_restart)
         return is_within | (at.times == failed)
 
+    def ends(self, plant: Plant, delay: float) -> Timeline:
+        """The moments that come ``delay`` after each failed machine runs again."""
+        failures, restarts = plant.failures.timeline, plant.restarts
+        restarts = restarts.only(np.flatnonzero(self.covers(plant, just_before(restarts))))
+        ends = failures.shifted(self.limit).merged(restarts).shifted(delay)
+        return ends.only(np.flatnonzero(~self.covers(plant, ends)))
+
     def blanked(self, plant: Plant) -> Plant:
         """The same records without what the sensors of a machine read while it stood."""
         fleet, is_down = plant.fleet, self.covers(plant, plant.fleet.readings)
@@ -66,8 +73,9 @@ class Downtime:
 class Failures:
     """Breakdowns: entries that were logged together, or while the machine stood, are one."""
 
-    timeline: Timeline
+    timeline: Timeline  # as logged
     components: np.ndarray  # failures x components
+    stops: np.ndarray  # when each machine stopped, which may be earlier
 
     @classmethod
     def of(
@@ -81,7 +89,8 @@ class Failures:
         components = np.zeros((int(is_new.sum()), len(names)), bool)
         for place, name in enumerate(names):
             components[failure[(log.codes[:, 0] == name).fill_null(False).to_numpy()], place] = True
-        return cls(entries.only(np.flatnonzero(is_new)), components)
+        timeline = entries.only(np.flatnonzero(is_new))
+        return cls(timeline, components, timeline.times)
 
 
 @dataclass(frozen=True)
@@ -112,7 +121,8 @@ class FailureLabels:
 
     @cached_property
     def wait(self) -> np.ndarray:
-        wait = values_at(self.failures.timeline.times, self.next) - self.at.times
+        """Per moment, the time to that failure; negative where the machine has already stopped."""
+        wait = values_at(self.failures.stops, self.next) - self.at.times
         return np.nan_to_num(wait, nan=np.inf)
 
     @cached_property

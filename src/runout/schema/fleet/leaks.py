@@ -5,7 +5,7 @@ from collections.abc import Collection
 import numpy as np
 import polars as pl
 
-from runout.data.as_of import just_before, last_entry, time_since, window_counts
+from runout.data.as_of import last_entry, time_since
 from runout.data.codes import rank_codes
 from runout.data.errors import listed
 from runout.data.examples import sample_rows
@@ -69,20 +69,3 @@ def _labels_a_window(flag: np.ndarray, wait: np.ndarray, tests: int) -> bool:
     return bool((flag != inside).sum() <= _STRAY_SHARE * flag.sum()) and flag_marks_outcome(
         flag, inside, tests
     )
-
-
-def early_repairs(plant: Plant, labels: FailureLabels, y: np.ndarray, span: float) -> list[Finding]:
-    """A repair that is logged just before its failure lets the model foresee what was known."""
-    repairs, failures = plant.repairs.timeline, labels.failures.timeline
-    if not len(repairs) or len(failures) < 10 or not (y == 0).any():
-        return []
-    preceded = (window_counts(repairs, just_before(failures), span) > 0).mean()
-    usual = (window_counts(repairs, labels.at, span)[y == 0] > 0).mean()
-    if preceded < max(0.5, 3 * usual):
-        return []
-    message = (
-        f"{preceded:.0%} of the failures have a repair logged shortly before them. If those are "
-        "work orders for the failure itself, or the two logs keep different clocks, these results "
-        "are too good: correct the times, or leave out --maintenance."
-    )
-    return [Finding("leak", message)]
