@@ -131,7 +131,8 @@ def test_the_best_interval_minimises_the_renewal_cost_and_needs_wear():
     ageless = fit_life_law(Lifetimes.of(stats.expon.ppf(np.arange(1, 200) / 200)))
     interval, rate, _ = best_interval(ageless, prices)
     assert interval == np.inf
-    assert optimal_waits(ageless.remaining(1.0), 9.0, rate) == pytest.approx(np.log(2), abs=0.02)
+    median = ageless.remaining(1.0, [0.5])[0]
+    assert optimal_waits(ageless.remaining(1.0), 9.0, rate) == pytest.approx(median)
 
 
 def test_the_interval_in_hindsight_accepts_an_early_failure_only_if_that_pays():

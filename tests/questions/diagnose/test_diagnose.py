@@ -14,6 +14,9 @@ from polars.testing import assert_frame_equal
 
 import runout
 from runout import InputError
+from runout.questions.diagnose._case_data import read_cases
+from runout.questions.diagnose._case_validation import plan_cases
+from runout.questions.diagnose.spec import DiagnoseSpec
 from runout.simulate.callouts import simulate_callouts
 from runout.simulate.wear import WEAR_SENSORS, simulate_wear
 
@@ -180,6 +183,13 @@ def test_a_decision_and_a_policy_from_files(demo, tmp_path):
     tiger.save(tmp_path)
     beliefs = pl.DataFrame({"tiger-left": [0.5, 0.99], "tiger-right": [0.5, 0.01]})
     assert runout.load(tmp_path).score(beliefs)["action"].to_list() == ["listen", "open-right"]
+
+
+def test_a_single_forward_fold_chooses_its_shape_on_its_training_cases():
+    cases = CALLOUTS.with_columns(week=(pl.row_index() >= 200) + 1)
+    options = {"table": cases, "id": "callout", "target": "fault", "time": "week"}
+    (fold,) = plan_cases(read_cases(DiagnoseSpec.checked(options)), 0, chooses_shape=True).folds
+    assert np.isin(np.concatenate(fold.tuning[0]), fold.train).all()
 
 
 def test_hidden_wear_beats_a_fixed_interval_and_acts_on_the_worn(tmp_path):

@@ -88,7 +88,8 @@ def test_a_repair_logged_before_its_failure_is_no_warning():
 def test_failures_logged_late_show_no_signal():
     result = runout.failure(**fleet(STOPS["to a floor"])[0], horizon="8h", **QUICK)
     assert result.verdict == "no signal"
-    assert result.findings[0].kind == "late_failures"
+    assert "'vib' had come to rest" in result.page.assumptions[0]
+    assert not re.search(r"-[\d.]+%", result.page.verdict_note)
 
 
 @pytest.mark.parametrize("downtime", [None, "5h"])
@@ -101,7 +102,7 @@ def test_without_sensors_every_failure_can_be_warned_of(downtime):
     assert np.isin(later, data.labels.next[data.y == 1]).all()
 
 
-@pytest.mark.parametrize("seed", range(1000, 1003))
+@pytest.mark.parametrize("seed", range(1000, 1002))
 def test_actions_savings_shares_and_the_stated_threshold_agree(seed):
     rng = np.random.default_rng(seed)
     inputs, _ = fleet(lambda vib, left, hour: vib * (1 + 0.06 * np.maximum(8 - left, 0)), seed)

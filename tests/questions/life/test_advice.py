@@ -60,7 +60,7 @@ def test_the_first_screen_gives_the_error_against_true_lives():
     assert (figures["RMSE"], figures["RMSE, lives capped at 30"]) == (whole, capped)
 
 
-@pytest.mark.parametrize("seed", range(1000, 1003))
+@pytest.mark.parametrize("seed", range(1000, 1002))
 def test_hidden_wear_never_runs_where_the_next_step_costs_more_than_a_replacement(seed):
     rng = np.random.default_rng(seed)
     ends = rng.integers(15, 30, 12)

@@ -94,9 +94,15 @@ def claim(performance: Performance) -> str:
 def gain_words(judgement: Judgement) -> str:
     """The gain behind a verdict, as the rest of a sentence about the model."""
     gain = judgement.gain
+    loss, rival = judgement.loss, BASELINE_WORDS.get(judgement.baseline, judgement.baseline)
+    if gain.low < 0:  # as less or more of the loss, since no share is below zero
+        value, low, high = (
+            f"{percent(round(abs(each), 4))} {'more' if each < 0 else 'less'}"
+            for each in (gain.value, gain.low, gain.high)
+        )
+        return f"has {value} {loss} than {rival} (95% interval {low} to {high})"
     return (
-        f"removes {percent(gain.value)} of the {judgement.loss} of "
-        f"{BASELINE_WORDS.get(judgement.baseline, judgement.baseline)} "
+        f"removes {percent(gain.value)} of the {loss} of {rival} "
         f"(95% interval {percent(gain.low)} to {percent(gain.high)})"
     )
 

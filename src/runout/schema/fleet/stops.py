@@ -9,7 +9,7 @@ from scipy.special import bdtrc
 
 from runout.data.as_of import entries_up_to, just_before, last_entry, values_at, window_counts
 from runout.data.errors import listed
-from runout.data.findings import Finding
+from runout.data.findings import Assumption, Finding
 from runout.data.fleet import Fleet, Plant, Timeline
 from runout.schema.fleet.failures import FailureLabels
 
@@ -36,7 +36,7 @@ def with_stops(
                 f"{late:,} of {len(logged):,} failures were logged only after {sign}. The machine "
                 "had already stopped, so each counts from then, and a later alarm is no warning."
             )
-            findings.append(Finding("late_failures", message + advice, tuple(columns)))
+            findings.append(Assumption("late_failures", message + advice, tuple(columns)))
     failures = replace(labels.failures, stops=np.minimum(by_sensors, by_repairs))
     return replace(labels, failures=failures), findings
 
