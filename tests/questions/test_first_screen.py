@@ -52,6 +52,7 @@ def test_too_few_bad_units_are_not_called_nothing():
     result = quick(noise(100, bad_share=0.1))
     assert result.verdict == "no signal"
     assert re.match(r"There are too few bad units .*: about \d+ would do", result.page.answer)
+    assert "too few units" in quick(noise(40).drop("result"), target="heat").page.answer
     assert "do not predict" in quick(noise(400)).page.answer
 
 

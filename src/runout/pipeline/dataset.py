@@ -61,11 +61,12 @@ class Dataset(LabelledUnits):
 
     @property
     def sample_size(self) -> SampleSize:
-        count, noun, target = len(self.labelled), "unit", self.target
-        if (lots := self.units.group) is not None:
-            count, noun = len(np.unique(group_codes(lots)[self.labelled])), "lot"
-        bad = target.is_bad(self.y[self.labelled]) if target.has_bad_units else None
-        return SampleSize.of_units(count, noun, bad)
+        rows, target, lots = self.labelled, self.target, self.units.group
+        bad = target.is_bad(self.y[rows]) if target.has_bad_units else None
+        size = SampleSize.of_units(len(rows), "unit", bad)
+        if lots is None or size.count < size.fewest:
+            return size
+        return SampleSize(len(np.unique(group_codes(lots)[rows])), "lot")
 
     def plan(
         self,

@@ -10,7 +10,8 @@ from runout.validation.metrics import means
 from runout.validation.resampling import Estimate, estimate
 
 USEFUL_GAIN = 0.1
-_FEWEST_EXAMPLES, _ENOUGH_EXAMPLES = 20, 50
+_FEWEST_EVENTS, _FEWEST_UNITS = 20, 100
+_ENOUGH = 2.5  # times the fewest
 _POWER = 1.43  # a gain of this many half-widths of its interval shows in four studies of five
 _MOST_GROWTH = 20.0
 
@@ -21,15 +22,16 @@ class SampleSize:
 
     count: int
     noun: str
+    fewest: int = _FEWEST_EVENTS  # from fewer, a model often learns nothing of a useful effect
 
     @classmethod
     def of_units(cls, count: int, noun: str, bad: np.ndarray | None) -> "SampleSize":
         """``count`` of the ``noun``, unless the bad or the good units are what is scarce."""
         if bad is not None:
             scarce, side = min((int(bad.sum()), "bad"), (int(np.sum(~bad)), "good"))
-            if scarce < _FEWEST_EXAMPLES:
+            if scarce < _FEWEST_EVENTS:
                 return cls(scarce, f"{side} unit")
-        return cls(count, noun)
+        return cls(count, noun, _FEWEST_UNITS)
 
 
 @dataclass(frozen=True)
@@ -44,14 +46,14 @@ class Judgement:
 
         From very few examples a model learns nothing, so its narrow interval proves nothing.
         """
-        gain, is_scarce = self.gain, size is not None and size.count < _FEWEST_EXAMPLES
+        gain, is_scarce = self.gain, size is not None and size.count < size.fewest
         if self.verdict != "no signal" or not (
             is_scarce or gain.low <= 1e-9 < USEFUL_GAIN <= gain.high
         ):
             return None
         # The interval narrows with the square root of the amount of data.
         growth = (_POWER * (gain.high - gain.low) / 2 / max(gain.value, USEFUL_GAIN)) ** 2
-        least = max(2, _ENOUGH_EXAMPLES / max(size.count, 1)) if size and is_scarce else 2
+        least = _ENOUGH * size.fewest / max(size.count, 1) if size and is_scarce else 2
         return float(max(np.fmin(growth, _MOST_GROWTH), least))
 
 

@@ -100,7 +100,7 @@ class FromCases(Question[DiagnoseSpec, CaseData]):
         asked = evaluate_query(spec, model)
         return CaseEvaluation(
             judgement=performance.judgement if performance else None,
-            sample_size=SampleSize(len(table), "case"),
+            sample_size=SampleSize.of_units(len(table), "case", None),
             metrics=performance.metrics if performance else {},
             baselines={"base_rate": performance.base_rate} if performance else {},
             decision=asked.decision,

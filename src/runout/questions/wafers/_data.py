@@ -19,6 +19,7 @@ from runout.schema.sample_size import check_enough_maps
 from runout.schema.screening import screen_die_columns
 from runout.schema.target import Target
 from runout.spatial.survey import WaferSurvey
+from runout.validation.verdict import SampleSize
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,12 @@ class WaferData:
     def names_patterns(self) -> bool:
         """Whether maps of dies are sorted into classes."""
         return self.examples.maps is not None and self.target.classes > 0
+
+    @property
+    def sample_size(self) -> SampleSize:
+        y, target = self.y[self.usable & ~np.isnan(self.y)], self.target
+        bad = target.is_bad(y) if target.has_bad_units else None
+        return SampleSize.of_units(len(y), self.noun, bad)
 
 
 def labelled_data(spec: WafersSpec, survey: WaferSurvey) -> WaferData:

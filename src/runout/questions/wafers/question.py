@@ -28,7 +28,6 @@ from runout.spatial import WaferNeighbours, map_features
 from runout.spatial.survey import WaferSurvey
 from runout.validation.cross_validation import OutOfFold
 from runout.validation.splitter import Splitter
-from runout.validation.verdict import SampleSize
 
 _DRIVER_FIELDS = ("description", "importance", "share")
 
@@ -96,7 +95,7 @@ class WaferModelQuestion(Question[WafersSpec, WaferData]):
         options = self.spec.read_options
         return PatternEvaluation(
             judgement=judgement,
-            sample_size=SampleSize(int(np.sum(data.usable & ~np.isnan(data.y))), data.noun),
+            sample_size=data.sample_size,
             metrics=validation.metrics,
             baselines=validation.performance.baselines,
             decision=validation.performance.decision(saved.calibration.policy),
