@@ -1,7 +1,7 @@
 """What a question supplies so that its model can follow a live stream.
 
 A follower runs the question's batch code on the new readings, preceded by the few old ones that
-it asked to keep. See ``series.memory``.
+it asked to keep. See ``series.filter_state``.
 """
 
 import os
