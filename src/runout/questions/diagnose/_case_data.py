@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -42,6 +43,16 @@ class CaseData:
     @property
     def findings(self) -> list[Finding]:
         return [*self.units.findings, *self.left_out_findings]
+
+    @property
+    def target(self) -> int | None:
+        """The place of the fault among the variables."""
+        return None if self.cases.target is None else 0
+
+    @cached_property
+    def binned(self) -> tuple[tuple[bayes.ColumnBinning, ...], bayes.BayesianNetwork, np.ndarray]:
+        """With bins that are learned from all cases."""
+        return self.cases.binned(np.arange(len(self.units)))
 
 
 def read_cases(spec: DiagnoseSpec) -> CaseData:

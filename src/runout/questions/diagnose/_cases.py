@@ -54,20 +54,22 @@ class CaseEvaluation(NetworkEvaluation):
 
 
 class FromCases(Question[DiagnoseSpec, CaseData]):
+    @property
+    def roots(self) -> tuple[int | None, ...]:
+        # Arcs that are drawn out of the fault to help prediction would mislead an intervention.
+        return (None,) if self.spec.do else (None, 0)
+
     def prepare(self) -> CaseData:
         require("pyagrum", "bayes", "Learning a network")
         data = read_cases(self.spec)
-        self.target = None if data.cases.target is None else 0
-        # Arcs that are drawn out of the fault to help prediction would mislead an intervention.
-        self.roots = (None,) if self.spec.do else (None, 0)
-        self.binned = binnings, frame, _ = data.cases.binned(np.arange(len(data.units)))
+        binnings, frame, _ = data.binned
         # A mistyped option is refused before any time is spent.
-        blank = NetworkModel(bayes.DiagnosticModel(frame), binnings, self.target)
+        blank = NetworkModel(bayes.DiagnosticModel(frame), binnings, data.target)
         query_of(self.spec, as_asked(self.spec, blank))
         return data
 
     def plan(self, data: CaseData) -> Splitter:
-        if self.target is None:
+        if data.target is None:
             return Splitter()
         return plan_cases(data, self.spec.seed, chooses_shape=len(self.roots) > 1)
 
@@ -76,9 +78,9 @@ class FromCases(Question[DiagnoseSpec, CaseData]):
 
     def evaluate(self, data: CaseData, held_out: OutOfFold) -> CaseEvaluation:
         spec, table, constraints = self.spec, data.cases.table, held_out.learner.constraints
-        performance = None if self.target is None else CasePerformance.of(held_out)
+        performance = None if data.target is None else CasePerformance.of(held_out)
         rows = learning_rows(held_out.splitter, len(table))
-        binnings, frame, codes = data.cases.binned(rows) if len(rows) < len(table) else self.binned
+        binnings, frame, codes = data.cases.binned(rows) if len(rows) < len(table) else data.binned
         report_progress("Learning")
         root = performance.root if performance else None
         learner = bayes.NetworkLearner(frame, constraints, root, spec.seed)
@@ -90,7 +92,7 @@ class FromCases(Question[DiagnoseSpec, CaseData]):
         model = NetworkModel(
             bayes.DiagnosticModel(network, directed=is_ordered),
             binnings,
-            self.target,
+            data.target,
             keys=(*data.units.keys.columns, *(column.name for column in data.left_out["id_like"])),
             reading=data.schema.without(set(data.schema.facts) - set(network.names)).to_dict(),
             verdict=performance.judgement.verdict if performance else None,

@@ -12,7 +12,7 @@ from runout.data.errors import InputError
 from runout.data.findings import Finding
 from runout.data.parallel import report_progress
 from runout.data.roles import CensoringRoles, LifeRoles
-from runout.pipeline.lives import FleetLives, read_lives
+from runout.pipeline.lives import FleetLives, LifeSchema, read_lives
 from runout.pipeline.options import failure_option
 from runout.pipeline.question import Question
 from runout.pipeline.status import with_status
@@ -71,13 +71,20 @@ def _replay(held_out: OutOfFold) -> tuple[dict[str, ReplayedRule], Judgement]:
     return rules, judge("cost", rules["policy"].losses, trivial, machines, learner.seed)
 
 
-class FromWear(Question[DiagnoseSpec, FleetLives]):
-    def prepare(self) -> FleetLives:
+@dataclass(frozen=True)
+class WearData:
+    schema: LifeSchema
+    records: FleetLives
+    costs: MaintenanceCosts
+
+
+class FromWear(Question[DiagnoseSpec, WearData]):
+    def prepare(self) -> WearData:
         spec = self.spec
         failure_option(spec)
         kind = CensoringRoles if spec.censored else LifeRoles
         roles = kind(spec.id, spec.failed or spec.censored, spec.time, ignore=spec.ignore)
-        self.schema, records = read_lives(
+        schema, records = read_lives(
             *read_fleet(spec.table, roles, spec.read_options),
             spec.read_options,
             failures=spec.failures,
@@ -90,38 +97,40 @@ class FromWear(Question[DiagnoseSpec, FleetLives]):
                 f"Learning the stages of wear takes at least {FEWEST_FAILURES} lives that end in "
                 f"failure, and there are {failures}. 'runout anomaly' needs none."
             )
-        if len(self.schema.sensors) > MOST_SENSORS:
+        if len(schema.sensors) > MOST_SENSORS:
             raise InputError(f"Wear is learned from at most {MOST_SENSORS} sensors. Use --ignore.")
-        self.costs, assumptions = _costs(spec)
-        return replace(records, findings=(*records.findings, *assumptions))
+        costs, assumptions = _costs(spec)
+        return WearData(schema, replace(records, findings=(*records.findings, *assumptions)), costs)
 
-    def plan(self, data: FleetLives) -> Splitter:
+    def plan(self, data: WearData) -> Splitter:
         """Folds of whole machines, if enough of them have failed; else of single lives."""
-        failed, machines, every = data.lives.failed, data.machines, np.arange(len(data.lives))
+        lives, machines = data.records.lives, data.records.machines
+        failed, every = lives.failed, np.arange(len(lives))
         groups = machines if len(np.unique(machines[failed])) >= _FOLDS else every
         folds = plain_folds(every, assign_folds(failed * 1.0, groups, _FOLDS, self.spec.seed))
         return Splitter("grouped", folds, (Fold(every, NO_ROWS),), groups=groups)
 
-    def learner(self, data: FleetLives, splitter: Splitter) -> WearLearner:
+    def learner(self, data: WearData, splitter: Splitter) -> WearLearner:
         # Records cannot show what a repair or an inspection would have done, so neither is used.
-        costs = replace(self.costs, repair=None, inspect=None, run=0.0)
-        spec, step = self.spec, bayes.step_length(data.lives)
-        return WearLearner(data.lives, step, costs, spec.stages, spec.discount, spec.seed)
+        costs = replace(data.costs, repair=None, inspect=None, run=0.0)
+        spec, step = self.spec, bayes.step_length(data.records.lives)
+        return WearLearner(data.records.lives, step, costs, spec.stages, spec.discount, spec.seed)
 
-    def evaluate(self, data: FleetLives, held_out: OutOfFold) -> WearEvaluation:
-        (fit, _), step, costs = held_out.saved, held_out.learner.step, self.costs
+    def evaluate(self, data: WearData, held_out: OutOfFold) -> WearEvaluation:
+        (fit, _), step, costs = held_out.saved, held_out.learner.step, data.costs
         replayed, judgement = _replay(held_out)
         rates = {name: float(rule.losses.mean()) / step for name, rule in replayed.items()}
         pomdp, policy = fit.solve(costs, self.spec.discount, self.spec.seed)
         model = MaintenanceModel(
-            self.schema, fit.preprocessor, fit.wear, policy, pomdp.actions, judgement.verdict
+            data.schema, fit.preprocessor, fit.wear, policy, pomdp.actions, judgement.verdict
         )
         report_progress("Simulating")
         simulated = fit.cost_rates(pomdp, policy, costs, self.spec.seed)
-        findings, evidence = list(data.findings), self.schema.evidence(data, data.latest)
+        records = data.records
+        findings, evidence = list(records.findings), data.schema.evidence(records, records.latest)
         drivers = _drivers(model)
         checks = InputChecks.learn(evidence.sample, {d["source"]: abs(d["shift"]) for d in drivers})
-        table = with_status(model.table(data), model.status_rule, checks, evidence)
+        table = with_status(model.table(records), model.status_rule, checks, evidence)
         if not costs.run and simulated.at_interval > _APART * rates["fixed_interval"]:
             message = (
                 "Lives vary more in the model than in the records, so the simulation is hard on "
@@ -150,7 +159,7 @@ class FromWear(Question[DiagnoseSpec, FleetLives]):
             model=model,
             training_inputs=evidence.sample,
             input_checks=checks,
-            records=data,
+            records=records,
             discount=pomdp.discount,
             simulated=simulated,
             replayed=replayed,
@@ -160,7 +169,7 @@ class FromWear(Question[DiagnoseSpec, FleetLives]):
     def summary(self, evaluation: WearEvaluation) -> dict[str, Any]:
         return {
             "step": evaluation.model.preprocessor.step,
-            "time_unit": self.schema.calendar.unit,
+            "time_unit": evaluation.model.schema.calendar.unit,
             "discount": evaluation.discount,
             "stages": evaluation.model.stages,
             "verdict": evaluation.judgement,

@@ -61,9 +61,8 @@ class CalibrationLearner(Learner[tuple[Blend, ThresholdPolicy | None], Predictio
         return learn_policy(risk[rows], bad, self.target.costs, self.constraints, calibrated=False)
 
     def fit(self, train: np.ndarray) -> tuple[Blend, ThresholdPolicy | None]:
-        return fit_blend(self.log_odds[train], self.y[train], self.target.classes), self.policy(
-            train
-        )
+        blend = fit_blend(self.log_odds[train], self.y[train], self.target.classes)
+        return blend, self.policy(train)
 
     def predict(
         self, fitted: tuple[Blend, ThresholdPolicy | None], rows: np.ndarray

@@ -40,6 +40,12 @@ _MOST_TO_FIT = 8000  # readings for the few parameters of the fleet; forecasts u
 _FitLaw = Callable[[LifeHistories], DegradationModel | ParticleFilterModel]
 
 
+@dataclass(frozen=True, kw_only=True)
+class DegradationData(LifeData):
+    indicator: str
+    far: float  # a remaining life far beyond any on record
+
+
 @dataclass(frozen=True)
 class DegradationLearner(Learner[DegradationForecaster, LifeForecast]):
     stage = "Learning"
@@ -59,16 +65,16 @@ class DegradationLearner(Learner[DegradationForecaster, LifeForecast]):
         return fitted.forecast(self.lives, rows)
 
 
-class FromDegradation(Question[LifeSpec, LifeData]):
-    def prepare(self) -> LifeData:
+class FromDegradation(Question[LifeSpec, DegradationData]):
+    def prepare(self) -> DegradationData:
         spec = self.spec
         schema, records = read_training_lives(spec)
         assert spec.fails_at is not None and schema.indicator
-        self.indicator, threshold = schema.indicator, spec.fails_at
+        indicator, threshold = schema.indicator, spec.fails_at
         start = float(np.median(first_readings(records.lives)))
         if start == threshold:
             raise InputError(
-                f"'{self.indicator}' starts at --fails-at {threshold:g}. Give its value at failure."
+                f"'{indicator}' starts at --fails-at {threshold:g}. Give its value at failure."
             )
         schema = replace(schema, crossing=(start, threshold))
         records = schema.to_threshold(records)
@@ -80,42 +86,44 @@ class FromDegradation(Question[LifeSpec, LifeData]):
             )
         stated_life = spec.priors.get("life", (0.0,))[0]
         horizon = schema.calendar.length(spec.horizon, "--horizon")
-        self.far = _HORIZON * max(span, stated_life) or 1.0
-        horizon = horizon or self.far
+        far = _HORIZON * max(span, stated_life) or 1.0
+        horizon = horizon or far
         failures = (lives.failed & (np.diff(lives.offsets) > 1)).sum()
-        return LifeData(
+        return DegradationData(
             schema,
             records,
             lives.checkpoints(_MOST_JUDGED),
             spec.seed,
             horizon,
             sees_to=horizon,
-            judged_to=max(horizon, self.far),
+            judged_to=max(horizon, far),
             can_validate=failures >= FEWEST_FAILURES,
+            indicator=indicator,
+            far=far,
         )
 
-    def plan(self, data: LifeData) -> Splitter:
+    def plan(self, data: DegradationData) -> Splitter:
         is_held = data.lives.failed[data.lives.owner[data.rows]] & data.can_validate
         folds = data.folds.testing(data.rows[is_held]) if data.can_validate else ()
         # Lives that have not failed hold no answer to leak, so the saved model forecasts them.
         rest = Fold(len(folds), data.rows[~is_held])
         return Splitter("grouped", (*folds, rest), (Fold(rest.train, NO_ROWS),))
 
-    def learner(self, data: LifeData, splitter: Splitter) -> DegradationLearner:
+    def learner(self, data: DegradationData, splitter: Splitter) -> DegradationLearner:
         lives, (start, threshold) = data.lives, data.schema.crossing
         fit_law = _law_fitter(self.spec, lives, threshold, data.judged_to)
         fold_of = data.folds.fold_of if data.can_validate else np.full(len(lives), -1)
         # A unit that is past the threshold from the start shows nothing of the way there.
         progress = (lives.values[:, 0] - start) / (threshold - start)
         used = np.logical_or.reduceat(progress < 1, lives.offsets[:-1])
-        return DegradationLearner(fit_law, lives, fold_of, used, self.indicator, data.sees_to)
+        return DegradationLearner(fit_law, lives, fold_of, used, data.indicator, data.sees_to)
 
-    def evaluate(self, data: LifeData, held_out: OutOfFold) -> LifeEvaluation:
+    def evaluate(self, data: DegradationData, held_out: OutOfFold) -> LifeEvaluation:
         lives, saved, (start, threshold) = data.lives, held_out.saved, data.schema.crossing
         forecast = gather_forecasts(held_out, held_out.outputs)
         last = forecast[np.isin(data.rows, lives.last)]
         details = {
-            "indicator": self.indicator,
+            "indicator": data.indicator,
             "starts_at": start,
             "fails_at": threshold,
             "law": self.spec.given().get("law", "learned"),
@@ -132,10 +140,10 @@ class FromDegradation(Question[LifeSpec, LifeData]):
             held_out,
             forecast,
             saved,
-            law=fleet_law(lives) if data.can_validate else foreseen_law(lives, last, self.far),
-            drivers=[{"source": self.indicator, "importance": 1.0, "share": 1.0}],
+            law=fleet_law(lives) if data.can_validate else foreseen_law(lives, last, data.far),
+            drivers=[{"source": data.indicator, "importance": 1.0, "share": 1.0}],
             findings=_cautions(lives, saved, data.can_validate),
-            why=f"A failure threshold was given, so each unit's '{self.indicator}' is followed "
+            why=f"A failure threshold was given, so each unit's '{data.indicator}' is followed "
             f"from about {number(start)} towards {threshold:g}, which needs no failures to learn "
             "from.",
             details=details,

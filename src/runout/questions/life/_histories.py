@@ -1,7 +1,7 @@
 """Remaining life learned from units that ran to failure."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -43,33 +43,56 @@ _WEARS_THROUGHOUT = 0.85
 _SAME_CAP = 0.2  # models whose caps differ by more than this share cannot be averaged
 
 
-class FromHistories(Question[LifeSpec, LifeData]):
-    def prepare(self) -> LifeData:
+@dataclass(frozen=True, kw_only=True)
+class HistoryData(LifeData):
+    """With the wear of all lives, which sets the cap and is drawn in the report."""
+
+    physical: int | None  # the place of the user's own indicator among the sensors
+    fusion: SensorFusion
+    wear: np.ndarray  # per reading
+    onsets: np.ndarray  # per life
+    cap_findings: list[Finding]
+
+
+class FromHistories(Question[LifeSpec, HistoryData]):
+    def prepare(self) -> HistoryData:
         spec = self.spec
         schema, records = read_training_lives(spec)
         lives, clock = records.lives, schema.calendar
         _check_failures(lives)
         horizon = clock.length(spec.horizon, "--horizon")
-        self.physical = len(schema.sensors) if schema.indicator else None
-        self.fusion, _ = learn_fusion(lives, self.physical)
-        self.wear = self.fusion.wear(self.fusion.signals(lives))
-        self.onsets = wear_onsets(lives, self.wear)
+        physical = len(schema.sensors) if schema.indicator else None
+        fusion, _ = learn_fusion(lives, physical)
+        wear = fusion.wear(fusion.signals(lives))
+        onsets = wear_onsets(lives, wear)
         given = clock.length(spec.cap, "--cap")
-        cap = given or _default_cap(lives, self.onsets)
-        self.findings = [] if given else [_cap_finding(cap, clock.unit)]
-        data = LifeData(schema, records, lives.checkpoints(_MOST_JUDGED), spec.seed, horizon, cap)
+        cap = given or _default_cap(lives, onsets)
+        findings = [] if given else [_cap_finding(cap, clock.unit)]
+        data = HistoryData(
+            schema,
+            records,
+            lives.checkpoints(_MOST_JUDGED),
+            spec.seed,
+            horizon,
+            cap,
+            physical=physical,
+            fusion=fusion,
+            wear=wear,
+            onsets=onsets,
+            cap_findings=findings,
+        )
         if given:
             return data
 
         def fold_cap(fold: int) -> float:
             seen = lives.only(data.folds.fold_of != fold)
-            fusion, _ = learn_fusion(seen, self.physical)
+            fusion, _ = learn_fusion(seen, physical)
             return _default_cap(seen, wear_onsets(seen, fusion.wear(fusion.signals(seen))))
 
         folds = range(data.folds.fold_of.max() + 1)
         return replace(data, fold_caps=tuple(parallel_map(fold_cap, folds)))
 
-    def plan(self, data: LifeData) -> Splitter:
+    def plan(self, data: HistoryData) -> Splitter:
         """Each fold is calibrated on the held-out outputs of the others."""
         folds = data.folds.testing(data.rows)
         splits = [(fold.train, fold.test) for fold in folds]
@@ -82,7 +105,7 @@ class FromHistories(Question[LifeSpec, LifeData]):
         refits = tuple(Fold(len(folds) + k, NO_ROWS) for k in range(_REFITS))
         return Splitter("grouped", folds, refits if needs_refits else ())
 
-    def learner(self, data: LifeData, splitter: Splitter) -> EnsembleLearner:
+    def learner(self, data: HistoryData, splitter: Splitter) -> EnsembleLearner:
         spec, lives = self.spec, data.lives
         typical = float(np.median(lives.end[lives.failed]))
         members = choose_members(
@@ -98,11 +121,11 @@ class FromHistories(Question[LifeSpec, LifeData]):
             members=members,
             caps=tuple(map(data.cap_of, range(len(splitter.folds) + _REFITS))),
             shift=_SHIFT * typical,
-            physical=self.physical,
+            physical=data.physical,
             lookback=wear_lookback(typical, lives.gap) if set(members) & set(CELLS) else None,
         )
 
-    def evaluate(self, data: LifeData, held_out: OutOfFold) -> LifeEvaluation:
+    def evaluate(self, data: HistoryData, held_out: OutOfFold) -> LifeEvaluation:
         report_progress("Judging")
         lives, learner = data.lives, held_out.learner
         outputs = held_out.in_row_order(held_out.outputs)
@@ -123,14 +146,14 @@ class FromHistories(Question[LifeSpec, LifeData]):
             saved,
             law=fleet_law(lives),
             drivers=[driver.entry("importance", "share", "rank_by_fold") for driver in drivers],
-            findings=[*self.findings, *_unnamed_settings(lives, data.schema)],
+            findings=[*data.cap_findings, *_unnamed_settings(lives, data.schema)],
             why=f"{failures} end in failure and no threshold was given, so remaining life is "
             "learned from how the sensors changed before those failures.",
             details={
                 "cap": data.cap,
-                "regimes": len(self.fusion.regimes),
+                "regimes": len(data.fusion.regimes),
                 **_members(data, learner.members, saved.weights, outputs),
-                "indicators": _indicators(lives, data.schema.sources, self.fusion, self.wear),
+                "indicators": _indicators(lives, data.schema.sources, data.fusion, data.wear),
             },
         )
 
@@ -138,7 +161,9 @@ class FromHistories(Question[LifeSpec, LifeData]):
         return evaluation.summary
 
     def report(self, evaluation: LifeEvaluation) -> Page:
-        return build_page(evaluation, history_blocks(evaluation, self.wear, self.onsets))
+        data = evaluation.data
+        assert isinstance(data, HistoryData)
+        return build_page(evaluation, history_blocks(evaluation, data.wear, data.onsets))
 
 
 def _check_failures(lives: LifeHistories) -> None:

@@ -47,6 +47,7 @@ class LawLearner(Learner[LifeDistribution, np.ndarray]):
 
     lifetimes: Lifetimes
     law: LifeDistribution
+    pooled: dict[Any, LifeDistribution]  # of each family, on all rows and without covariates
 
     def fit(self, train: np.ndarray) -> LifeDistribution:
         return fit_life_law(self.lifetimes.only(train), self.law.family, steady=True)
@@ -65,10 +66,6 @@ class FromLifetimes(Question[LifeSpec, LifetimeTable]):
         columns = {role: getattr(spec, role) for role in roles}
         others = {"ids": spec.id, "covariates": spec.covariates, "ignore": spec.ignore}
         data = read_lifetimes(spec.readings, spec.read_options, columns, **others)
-        every = Lifetimes(
-            data.age, data.failed, data.count, data.entry, data.schema.matrix(data.frame)
-        )
-        self.lifetimes = every.only(data.used)
         if spec.horizon and not is_plain(spec.horizon):
             raise InputError(
                 f"Give --horizon as a plain number, in the unit of '{data.schema.age}'."
@@ -77,25 +74,28 @@ class FromLifetimes(Question[LifeSpec, LifetimeTable]):
 
     def plan(self, data: LifetimeTable) -> Splitter:
         """Only the effect of covariates is validated."""
-        failed, rows = self.lifetimes.failed, np.arange(data.used.sum())
-        if not self.lifetimes.covariates.size or failed.sum() < _FEWEST_TO_VALIDATE:
+        lifetimes = _used_lifetimes(data)
+        failed, rows = lifetimes.failed, np.arange(data.used.sum())
+        if not lifetimes.covariates.size or failed.sum() < _FEWEST_TO_VALIDATE:
             return Splitter()
         fold_of = assign_folds(failed * 1.0, rows, _FOLDS, self.spec.seed)
         return Splitter("stratified", plain_folds(rows, fold_of))
 
     def learner(self, data: LifetimeTable, splitter: Splitter) -> LawLearner:
         """The family is chosen on all rows, and that fit is the one to save."""
-        lifetimes = self.lifetimes
-        laws = self.pooled = {family: fit_life_law(lifetimes.pooled, family) for family in FAMILIES}
+        lifetimes = _used_lifetimes(data)
+        pooled = {family: fit_life_law(lifetimes.pooled, family) for family in FAMILIES}
+        laws = pooled
         if lifetimes.covariates.size:
             laws = {family: fit_life_law(lifetimes, family) for family in FAMILIES}
         lead = laws["lognormal"].log_likelihood - laws["weibull"].log_likelihood
         family = self.spec.distribution or ("lognormal" if lead > _CLEARLY_BETTER else "weibull")
-        return LawLearner(lifetimes, laws[family])
+        return LawLearner(lifetimes, laws[family], pooled)
 
     def evaluate(self, data: LifetimeTable, held_out: OutOfFold) -> LifetimeEvaluation:
-        spec, lifetimes, law = self.spec, self.lifetimes, held_out.learner.law
-        prices, assumed = prices_of(spec, self.pooled[law.family])
+        spec, learner = self.spec, held_out.learner
+        lifetimes, law, pooled = learner.lifetimes, learner.law, learner.pooled
+        prices, assumed = prices_of(spec, pooled[law.family])
         interval, rate, never = best_interval(law, prices)
         model = LifetimeModel(
             data.schema, law, interval, float(spec.horizon) if spec.horizon else None
@@ -123,7 +123,7 @@ class FromLifetimes(Question[LifeSpec, LifetimeTable]):
             "failures": lifetimes.count @ lifetimes.failed,
             "censored": lifetimes.count @ ~lifetimes.failed,
             "distribution": law.family,
-            **{family: _described(lifetimes.pooled, own) for family, own in self.pooled.items()},
+            **{family: _described(lifetimes.pooled, own) for family, own in pooled.items()},
             "covariates": effects,
             "horizon": model.horizon,
             "verdict": judgement,
@@ -144,7 +144,7 @@ class FromLifetimes(Question[LifeSpec, LifetimeTable]):
             training_inputs=model.sample(data.frame),
             input_checks=checks,
             lifetimes=lifetimes,
-            laws=self.pooled,
+            laws=pooled,
             summary=summary | {"kaplan_meier": kaplan_meier(lifetimes)},
         )
 
@@ -153,6 +153,11 @@ class FromLifetimes(Question[LifeSpec, LifetimeTable]):
 
     def report(self, evaluation: LifetimeEvaluation) -> Page:
         return lifetimes_page(evaluation)
+
+
+def _used_lifetimes(data: LifetimeTable) -> Lifetimes:
+    covariates = data.schema.matrix(data.frame)
+    return Lifetimes(data.age, data.failed, data.count, data.entry, covariates).only(data.used)
 
 
 def _cautions(data: Lifetimes, interval: float) -> list[Finding]:
