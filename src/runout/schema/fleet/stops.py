@@ -24,7 +24,8 @@ def with_stops(
     plant: Plant, labels: FailureLabels, horizon: float, skipped: Collection[str]
 ) -> tuple[FailureLabels, list[Finding]]:
     """The labels with each failure counted from its stop. ``skipped`` sensors are not asked."""
-    logged, findings = labels.failures.timeline.times, []
+    logged = labels.failures.timeline.times
+    findings: list[Finding] = []
     by_sensors, names = _sensor_stops(plant.fleet, labels.failures.timeline, skipped)
     by_repairs = _repair_stops(plant, labels, horizon)
     for stops, sign, columns, advice in (
@@ -64,7 +65,8 @@ def _sensor_stops(
     A sensor tells if it is at rest when failures are logged far more often than at other times,
     and came to rest at once. One that sinks little by little is a real warning.
     """
-    readings, stops, telling = fleet.readings, failures.times.copy(), []
+    readings, stops = fleet.readings, failures.times.copy()
+    telling: list[str] = []
     sensors = {name: own for name, own in fleet.traces.by_sensor.items() if name not in skipped}
     if not sensors:
         return stops, telling
