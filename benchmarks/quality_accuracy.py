@@ -74,7 +74,7 @@ def cmp(**options):
 
 
 def cmp_with_earlier_rates():
-    return cmp(time="TIMESTAMP")
+    return cmp(time="TIMESTAMP", known_after=0)
 
 
 def tecator():

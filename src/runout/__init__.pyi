@@ -200,9 +200,9 @@ def life(
 def quality(
     table: DataLike = (), *more: SourceLike, target: str | None = None,
     id: str | Sequence[str] | None = (), time: str | None = None,
-    known_after: str | timedelta | None = None, along: str | None = None, step: str | None = None,
-    group: str | None = None, split: str | None = None, ignore: str | Sequence[str] | None = (),
-    trust: str | Sequence[str] | None = (),
+    known_after: str | float | timedelta | None = None, along: str | None = None,
+    step: str | None = None, group: str | None = None, split: str | None = None,
+    ignore: str | Sequence[str] | None = (), trust: str | Sequence[str] | None = (),
     positive: str | float | Sequence[str | float] | None = (),
     target_kind: Literal['classes', 'number'] | None = None, traces: DataLike = (),
     layout: Literal['stacked', 'rows', 'columns'] | None = None, up_to: str | float | None = None,

@@ -4,6 +4,8 @@ import math
 import re
 from typing import Any
 
+from runout.data.errors import InputError
+
 DAY = 86_400.0
 _ROUND_HOURS = (1, 2, 3, 4, 6, 8, 12)
 _ROUND_SECONDS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800)
@@ -36,6 +38,20 @@ def is_plain(length: str) -> bool:
 
 def size_of(length: str) -> float:
     return float(length) if is_plain(length) else seconds(length)
+
+
+def length_along(length: str, in_seconds: bool, axis: str, option: str) -> float:
+    """A length of time as the user wrote it, along an axis of dates or of running numbers."""
+    if not size_of(length):
+        return 0.0
+    if is_plain(length) and in_seconds:
+        raise InputError(f"{option} {length} needs a unit: s, min, h, d or w, as in 24h.")
+    if not is_plain(length) and not in_seconds:
+        raise InputError(
+            f"'{axis}' is a running number and not a date, so write {option} as "
+            f"a plain number in its units, without the unit of '{length}'."
+        )
+    return size_of(length)
 
 
 def as_length(value: Any) -> str | None:

@@ -47,6 +47,7 @@ class Examples:
     kinds: NDArray[np.int8]
     weights: NDArray[np.float64] | None = None
     course: SequenceColumns | None = None
+    places: np.ndarray | None = None  # in an order along which the outcome may drift
 
     def only(self, rows: np.ndarray, columns: np.ndarray | None = None) -> "Examples":
         """A copy of some rows, and of some columns."""
@@ -54,7 +55,8 @@ class Examples:
         columns = np.arange(len(self.kinds)) if columns is None else columns
         weights = None if self.weights is None else self.weights[rows]
         x = self.x[np.ix_(rows, columns)]
-        return Examples(x, self.y[rows], self.classes, self.kinds[columns], weights, course)
+        places = None if self.places is None else self.places[rows]
+        return Examples(x, self.y[rows], self.classes, self.kinds[columns], weights, course, places)
 
     @property
     def shares(self) -> NDArray[np.float64]:

@@ -40,6 +40,7 @@ class Units:
     split: pl.Series | None = None  # String
     findings: tuple[Finding, ...] = ()
     embeddings: tuple[Embedding, ...] = ()
+    file: pl.Series | None = None  # in training, where the first table was stacked from several
 
     def __len__(self) -> int:
         return self.count

@@ -2,7 +2,7 @@
 
 import copy
 import threading
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -205,11 +205,13 @@ def learn_features(
     spare: np.ndarray,
     *,
     readings: bool = False,
+    without: Collection[str] = (),
 ) -> tuple[FeatureSet, Examples]:
     """Learn features from ``rows``, and return them with those rows' examples.
 
     Unsupervised steps also learn from the ``spare`` rows. With ``readings``, the traces
-    themselves are among the features, for recurrent networks.
+    themselves are among the features, for recurrent networks. No feature comes from the columns
+    in ``without``.
     """
     seen = np.union1d(rows, spare)
     preparations = store.learn_preparations(seen)
@@ -227,6 +229,9 @@ def learn_features(
     kinds = np.array([kind for coder in every.coders for kind in coder.kinds], np.int8)
     every = replace(every, kept=np.arange(len(kinds)))
     matrix = every.matrix(store, rows)
+    for index, feature in enumerate(table.features if without else ()):
+        if any(place.source in without for place in feature.places):
+            matrix[:, index] = 0  # what never varies is not kept
     kept = np.union1d(_varying(matrix), np.flatnonzero(kinds == FeatureKind.READING))
     # Packed to the left in place: a second matrix of this size may not fit in memory.
     for part in slices(len(rows), _ROWS_PER_BLOCK):

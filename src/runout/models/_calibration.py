@@ -1,5 +1,6 @@
 """From the members' outputs to a prediction, a risk and an action: in folds and in scoring."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,8 +21,19 @@ class Calibration:
     policy: ThresholdPolicy | None = None
 
     @classmethod
-    def learn(cls, target: TargetSpec, member_outputs: np.ndarray, y: np.ndarray) -> "Calibration":
-        blend = fit_blend(member_outputs, y, target.classes)
+    def learn(
+        cls,
+        target: TargetSpec,
+        member_outputs: np.ndarray,
+        y: np.ndarray,
+        transform: Callable[[np.ndarray], np.ndarray] | None = None,
+    ) -> "Calibration":
+        """With a ``transform`` that removes a number's drift, the weights are fitted after it."""
+        if transform is None:
+            blend = fit_blend(member_outputs, y, target.classes)
+        else:
+            weights = fit_blend(transform(member_outputs), transform(y), 0).weights
+            blend = Blend(weights, np.array([np.mean(y - member_outputs[:, :, 0] @ weights)]))
         spread = (
             None
             if target.classes

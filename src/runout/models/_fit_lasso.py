@@ -6,6 +6,7 @@ from runout.data.examples import NUMBERS, Examples
 from runout.models._fit_options import FitOptions, subsample
 from runout.models._lasso_path import LassoLoss, LassoStep, lasso_path, leave_one_out_loss
 from runout.models._members import LinearMember, Scaler
+from runout.validation.resemblance import without_drift
 
 _MOST_ROWS = 12_000
 _MOST_TERMS = 150
@@ -44,6 +45,10 @@ def fit_lasso(
             _best_step(terms, loss) if penalty is None else _step_at(terms, loss, penalty / scale)
         )
         base[output], weights[step.terms, output] = step.intercept, step.coefficients
+    if sample.places is not None and not logistic:
+        y = (sample.y - centre) / scale
+        if transform := without_drift(y - weights[:, 0] @ terms, sample.places):
+            base[0], weights[:, 0] = 0, _slopes(transform(terms.T), transform(y))
     main_weights, pair_weights = scale * weights[: len(mains)], scale * weights[len(mains) :]
     live = pair_weights.any(axis=1)
     used = np.union1d(np.flatnonzero(main_weights.any(axis=1)), pairs[live])
@@ -56,6 +61,16 @@ def fit_lasso(
         pair_means[live],
         (pair_weights / pair_scales[:, None])[live],
     )
+
+
+def _slopes(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The lasso's slope for each column, in the columns' own scale."""
+    scales, scale = np.where(x.std(axis=0) > 0, x.std(axis=0), np.inf), y.std() or 1.0
+    terms = np.ascontiguousarray(((x - x.mean(axis=0)) / scales).T, np.float32)
+    step = _best_step(terms, LassoLoss((y - y.mean()) / scale, False, np.ones(len(y))))
+    slopes = np.zeros(len(terms))
+    slopes[step.terms] = step.coefficients
+    return slopes * scale / scales
 
 
 def _interaction_candidates(mains: np.ndarray, losses: list[LassoLoss]) -> np.ndarray:

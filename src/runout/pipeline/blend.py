@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,10 @@ from runout.models import (
 from runout.models.networks import CELLS
 from runout.pipeline.predictor import BlendPredictor
 from runout.validation.cross_validation import FoldFit, Learner, OutOfFold, cross_validate
+from runout.validation.dependence import Dependence
+from runout.validation.resemblance import outcome_columns, unproven_inputs, without_drift
 
+_MOST_ROWS_TO_PROVE = 50_000
 _CLEAR_GAIN = 1.0  # standard errors
 _UNLABELLED_PER_LABELLED = 4
 
@@ -62,6 +66,7 @@ class BlendLearner(Learner[FittedMembers, MemberOutputs]):
     imbalance: str | None = None
     # The rows without an outcome that may help a given set of training rows.
     unlabelled: Callable[[np.ndarray], np.ndarray] | None = None
+    dependence: Dependence | None = None  # guards the fit against lots and drifts
     self_training: bool = False
     light: bool = False  # cheaper members throughout, for a comparison
     tunes_lightly: bool = True  # cheaper members where they only tune the blend
@@ -97,13 +102,24 @@ class BlendLearner(Learner[FittedMembers, MemberOutputs]):
 
     def calibrate(self, fit: FoldFit, members: slice = slice(None)) -> BlendPredictor:
         outputs, y = _tuning_outputs(fit)[:, members], self.y[fit.tuning_rows]
-        calibration = Calibration.learn(self.target, outputs, y)
+        transform = None
+        if (places := self._places) is not None and not self.target.classes:
+            sizes = [len(held) for _, held in fit.fold.tuning]
+            errors, parts = y - outputs.mean(axis=(1, 2)), np.repeat(np.arange(len(sizes)), sizes)
+            transform = without_drift(errors, places[fit.tuning_rows], parts)
+        calibration = Calibration.learn(self.target, outputs, y, transform)
         return BlendPredictor(fit.fitted.features, fit.fitted.members[members], calibration)
 
     def _learn(self, rows: np.ndarray, *, light: bool, with_tree: bool) -> FittedMembers:
         unlabelled = self.unlabelled(rows) if self.unlabelled else rows[:0]
         features, examples = learn_features(
-            self.cache, rows, self.y, self.target.classes, unlabelled, readings=self.has_networks
+            self.cache,
+            rows,
+            self.y,
+            self.target.classes,
+            unlabelled,
+            readings=self.has_networks,
+            without=self._unproven(rows),
         )
         options = FitOptions(self.seed, light)
         small_tree = fit_small_tree(examples, options) if with_tree else None
@@ -113,7 +129,25 @@ class BlendLearner(Learner[FittedMembers, MemberOutputs]):
             )
             fit_lightly = partial(self._fit, options=replace(options, light=True))
             examples = with_pseudo_labels(examples, x, lambda part: fit_lightly(part)[0], self.seed)
+        elif self._places is not None:
+            examples = replace(examples, places=self._places[rows])
         return FittedMembers(features, *self._fit(examples, options), small_tree)
+
+    @property
+    def _places(self) -> np.ndarray | None:
+        return self.dependence.places if self.dependence else None
+
+    def _unproven(self, rows: np.ndarray) -> set[str]:
+        numbers, dependence, places = self.cache.columns.numbers, self.dependence, self._places
+        if not (numbers and dependence and (places is not None or dependence.group_name)):
+            return set()
+        rows = rows[:_MOST_ROWS_TO_PROVE]
+        inputs = np.hstack([outcome_columns(own[rows], 0) for own in numbers.values()])
+        outcome = outcome_columns(self.y[rows], self.target.classes)
+        is_unproven = unproven_inputs(
+            outcome, inputs, dependence.groups[rows], None if places is None else places[rows]
+        )
+        return set(compress(numbers, is_unproven))
 
     @property
     def _class_costs(self) -> np.ndarray | None:

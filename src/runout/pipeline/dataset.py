@@ -16,10 +16,13 @@ from runout.schema.duplicates import connected_groups, duplicate_codes
 from runout.schema.error_codes import Codes, codes_in_units, units_without_codes
 from runout.schema.input_schema import InputSchema
 from runout.schema.outliers import target_outliers
+from runout.schema.relations import Relations
 from runout.schema.sample_size import check_enough_units
 from runout.schema.screening import Screening, screen
 from runout.schema.units.model_inputs import ModelInputs
-from runout.validation.plan import Dependence, plan_validation, strata_of
+from runout.validation.dependence import Dependence, find_dependence
+from runout.validation.plan import plan_validation, strata_of
+from runout.validation.resemblance import outcome_columns
 from runout.validation.splits import GivenSplit
 from runout.validation.splitter import Splitter
 from runout.validation.verdict import SampleSize
@@ -126,7 +129,9 @@ class DatasetBuilder:
         same = duplicate_codes(units)
         duplicates = connected_groups(len(units), same)
         groups = connected_groups(len(units), [*same, *self.lots])
-        noticed = self._noticed(outcomes, duplicates)
+        given = Dependence(groups, units.roles.group, self.time, units.roles.time)
+        dependence = self._dependence(given, units, outcomes)
+        noticed = (*dependence.findings, *self._noticed(outcomes, duplicates))
         return Dataset(
             **vars(outcomes),
             units=units,
@@ -134,9 +139,27 @@ class DatasetBuilder:
             target=self.target,
             screening=screening,
             duplicates=duplicates,
-            dependence=Dependence(groups, units.roles.group, self.time, units.roles.time),
+            dependence=dependence,
             findings=(*screening.findings, *self.findings, *noticed, *units.findings),
         )
+
+    def _dependence(
+        self, given: Dependence, selected: Units, outcomes: LabelledUnits
+    ) -> Dependence:
+        """What the roles say and the data shows. The user's own split stays as it is."""
+        rows, relations = outcomes.labelled, Relations.of_selected(self.units, selected)
+        outcome = outcome_columns(outcomes.y[rows], self.target.classes)
+        found = find_dependence(given, relations, rows, outcome)
+        if (split := outcomes.given) is None:
+            return found
+        shared = int(np.isin(found.groups[split.test], found.groups[split.learning]).sum())
+        if not shared or found.group_name == given.group_name:
+            return given
+        message = (
+            f"{counted(shared, 'test unit')} share their '{found.group_name}' with a training "
+            "unit, which flatters any model. Without --split, validation keeps them together."
+        )
+        return replace(given, findings=(Finding("shared_lots", message, (split.name,)),))
 
     def _outcomes(self) -> LabelledUnits:
         units, time = self.units, self.time

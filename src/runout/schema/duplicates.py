@@ -11,11 +11,8 @@ from runout.data.units import Units
 _MOST_REPEATS = 20
 
 
-def duplicate_codes(units: Units) -> list[np.ndarray]:
-    """Arrays of codes that are equal for duplicates: one by id, one by identical inputs."""
-    codes = []
-    if units.roles.id:
-        codes.append(_row_codes(units.keys.select(units.roles.id)))
+def input_figures(units: Units) -> list[pl.Series]:
+    """The columns, and a few figures of each trace and embedding."""
     inputs = [*units.facts]
     for traces in units.traces:
         for values in traces.values:
@@ -29,6 +26,14 @@ def duplicate_codes(units: Units) -> list[np.ndarray]:
         # Sums over interleaved dimensions stand in for the whole.
         sums = (embedding.values[:, k::4].sum(axis=1, dtype=float) for k in range(4))
         inputs += [pl.Series(each, nan_to_null=True) for each in sums]
+    return inputs
+
+
+def duplicate_codes(units: Units) -> list[np.ndarray]:
+    """Arrays of codes that are equal for duplicates: one by id, one by identical inputs."""
+    codes, inputs = [], input_figures(units)
+    if units.roles.id:
+        codes.append(_row_codes(units.keys.select(units.roles.id)))
     equal = _row_codes(pl.DataFrame({str(k): column for k, column in enumerate(inputs)}))
     # Coarse columns give equal rows by chance: skip large groups, and counts that chance explains.
     sizes = np.bincount(equal)[equal]

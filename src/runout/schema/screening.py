@@ -67,8 +67,6 @@ class Screening:
 
     selected: SelectedInputs
     trainable: np.ndarray  # False for units whose missing trace would give their outcome away
-    times: tuple[pl.Series, ...]  # columns without a role that look like a time
-    lots: tuple[pl.Series, ...]  # or like a lot
     findings: tuple[Finding, ...]
 
 
@@ -92,10 +90,7 @@ def screen(
     selected = SelectedInputs(
         tuple(facts), tuple(s for s, _ in kept), tuple(limit for _, limit in kept)
     )
-    times, lots = (
-        tuple(units.facts[n] for n in screener.hints[k]) for k in ("time_like", "lot_like")
-    )
-    return Screening(selected, screener.trainable, times, lots, tuple(screener.all_findings()))
+    return Screening(selected, screener.trainable, tuple(screener.all_findings()))
 
 
 class _Screener:

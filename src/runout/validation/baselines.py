@@ -14,6 +14,7 @@ from runout.validation.splitter import Split
 _RECENT_NUMBERS = 10
 _RECENT_LABELS = 100  # a rate needs a longer memory than a mean
 _PRIOR_LABELS = 20
+_NEARBY_PARTS = 8  # the nearest eighth of the training rows gives the level on each side
 
 
 def trivial_classifiers(
@@ -79,23 +80,58 @@ def with_lift(
     return baselines
 
 
+def as_guessed(y: np.ndarray, classes: int) -> np.ndarray:
+    """Outcomes in the form of a guess: a column for a number, or one per class."""
+    return (y[:, None] == np.arange(classes)) * 1.0 if classes else y[:, None]
+
+
+def _nearby(
+    values: np.ndarray,
+    time: np.ndarray,
+    train: np.ndarray,
+    held: np.ndarray,
+    overall: np.ndarray,
+    pull: float,
+) -> np.ndarray:
+    """A straight line between the levels of the training rows before and after each held row."""
+    train = train[np.argsort(time[train], kind="stable")]
+    reach, stop = max(len(train) // _NEARBY_PARTS, 1), time[train].searchsorted(time[held])
+    sums = np.cumsum(np.insert(np.c_[values[train], time[train]], 0, 0, axis=0), axis=0)
+    levels, weights = [], []
+    for low, high in (
+        (np.maximum(stop - reach, 0), stop),
+        (stop, np.minimum(stop + reach, len(train))),
+    ):
+        total, seen = sums[high] - sums[low], np.maximum(high - low, 1)
+        levels.append((total[:, :-1] + pull * overall) / (seen[:, None] + pull))
+        weights.append((high > low) / (np.abs(total[:, -1] / seen - time[held]) + 1e-9))
+    return np.einsum("srk,sr->rk", levels, weights / np.sum(weights, axis=0))
+
+
 def baseline_predictions(
     y: np.ndarray,
     classes: int,
     splits: Sequence[Split],
     time: np.ndarray | None = None,
-    delay: float = 0.0,
+    delay: float | None = 0.0,
 ) -> dict[str, np.ndarray]:
     """What no model predicts for the held-out rows: means of a number, or rates of the classes.
 
-    With a time there is also a guess from the latest outcomes, among all rows of the splits.
+    With a time there is also a guess from the latest outcomes that are ``delay`` old, among all
+    rows of the splits. Without a delay, it is from the nearest training rows.
     """
-    values = (y[:, None] == np.arange(classes)) * 1.0 if classes else y[:, None]
+    values = as_guessed(y, classes)
     prior = 0.5 if classes else 0.0
     levels = [(values[a].sum(axis=0) + prior) / (len(a) + prior * classes) for a, _ in splits]
     overall = np.repeat(levels, [len(held) for _, held in splits], axis=0)
     found = {"base_rate" if classes else "mean": overall}
-    if time is not None:
+    if time is not None and delay is None:
+        pull = _PRIOR_LABELS if classes else 0
+        nearby = [
+            _nearby(values, time, *s, own, pull) for s, own in zip(splits, levels, strict=True)
+        ]
+        found["nearby_rate" if classes else "nearby_mean"] = np.concatenate(nearby)
+    elif time is not None and delay is not None:
         rows = np.concatenate([held for _, held in splits])
         known = np.unique(np.concatenate([each for split in splits for each in split]))
         past, now = ((time[each], np.zeros(len(each), np.int64)) for each in (known, rows))

@@ -1,6 +1,6 @@
 """Held-out predictions beside their outcomes, and every figure that follows from them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -15,14 +15,27 @@ from runout.decide import (
 )
 from runout.validation import metrics
 from runout.validation.baselines import (
+    as_guessed,
     baseline_predictions,
     trivial_classifiers,
     trivial_labellers,
     with_lift,
 )
-from runout.validation.resampling import Estimate, estimate
+from runout.validation.resampling import Estimate, clusters_of, estimate
+from runout.validation.resemblance import correlation_length
 from runout.validation.splitter import Splitter
-from runout.validation.verdict import Judgement, judge
+from runout.validation.verdict import USEFUL_GAIN, Judgement, judge
+
+NO_CHANGE = "no_change"
+_DRIFT = 3  # rows over which errors stay correlated
+
+
+def errors_of(target: TargetSpec, y: np.ndarray, predictions: Predictions) -> np.ndarray:
+    """Outcomes less predictions: a column for a number, or one per class."""
+    guess = predictions.probabilities
+    if guess is None:
+        guess = as_guessed(predictions.prediction, target.classes)
+    return as_guessed(y, target.classes) - guess
 
 
 @dataclass(frozen=True)
@@ -34,6 +47,7 @@ class Performance:
     clusters: np.ndarray  # rows that err together, and so are resampled together
     seed: int
     is_probability: bool = True  # False where the risk is a score on a scale of its own
+    neighbours: np.ndarray | None = None  # 2 x pairs of consecutive rows, where the errors drift
 
     @classmethod
     def of_folds(
@@ -43,16 +57,24 @@ class Performance:
         splitter: Splitter,
         predictions: Predictions,
         seed: int,
-        delay: float | None = 0.0,
+        delay: float | None = None,
     ) -> Self:
         """Of the ``predictions`` for the splitter's test rows; ``y`` has an entry for every row.
 
-        Forward in time, the outcomes that are ``delay`` old are a baseline, unless that is None.
+        Along a time or an order, the level of the nearest training rows is a baseline. Where the
+        model knows the outcomes that are ``delay`` old, the latest of those are instead.
         """
-        rows, time = splitter.test_rows, None if delay is None else splitter.time
+        rows, places = splitter.test_rows, splitter.places
         splits = [(fold.train, fold.test) for fold in splitter.folds]
-        guesses = baseline_predictions(y, target.classes, splits, time, delay or 0.0)
-        return cls(target, y[rows], predictions, guesses, splitter.clusters(rows), seed)
+        guesses = baseline_predictions(y, target.classes, splits, places, delay)
+        errors, neighbours = errors_of(target, y[rows], predictions), None
+        if places is not None and delay is None:
+            fold = np.repeat(np.arange(len(splits)), [len(held) for _, held in splits])
+            order = np.lexsort((places[rows], fold))
+            if correlation_length(errors[order]) > _DRIFT:
+                neighbours = np.array([order[:-1], order[1:]])[:, np.diff(fold[order]) == 0]
+        clusters = splitter.clusters(rows, errors)
+        return cls(target, y[rows], predictions, guesses, clusters, seed, neighbours=neighbours)
 
     @cached_property
     def bad(self) -> np.ndarray:
@@ -76,7 +98,7 @@ class Performance:
         """The verdict by cost where costs are given, else by ``skill``."""
         costs, action = self.target.costs, self.predictions.action
         if costs is None or action is None:
-            return self.skill
+            return self._despite_drift(self.skill)
         return judge(
             "cost",
             costs.of(action, self.bad),
@@ -97,6 +119,28 @@ class Performance:
         trivial = {name: self.losses_of(guess) for name, guess in self.guesses.items()}
         name = "log loss" if self.target.classes else "squared error"
         return judge(name, self.losses, trivial, self.clusters, self.seed)
+
+    def _despite_drift(self, found: Judgement) -> Judgement:
+        if found.verdict == "useful" or self.neighbours is None:
+            return found
+        # A slow drift leaves too few independent levels to be sure of a gain. The changes between
+        # neighbours are many, and no model can predict them by following the drift.
+        changes = self._by_changes(*self.neighbours)
+        if changes.verdict != "useful":
+            return found
+        overall = self.losses_of(self.guesses["base_rate" if self.target.classes else "mean"])
+        if self.losses.sum() < (1 - USEFUL_GAIN) * overall.sum():
+            return changes
+        return found if found.verdict == "weak" else replace(changes, verdict="weak")
+
+    def _by_changes(self, before: np.ndarray, after: np.ndarray) -> Judgement:
+        outcomes = as_guessed(self.y, self.target.classes)
+        trivial, losses = (
+            ((each[after] - each[before]) ** 2).sum(axis=1)
+            for each in (outcomes, errors_of(self.target, self.y, self.predictions))
+        )
+        clusters = clusters_of(np.arange(len(after)), np.arange(len(after)))
+        return judge("squared error", losses, {NO_CHANGE: trivial}, clusters, self.seed)
 
     @cached_property
     def metrics(self) -> dict[str, Estimate]:

@@ -1,27 +1,13 @@
 """From how rows depend on each other to the split that respects it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from runout.data.formatting import counted
-from runout.validation.splits import GivenSplit, forward_folds, nested_folds
+from runout.validation.dependence import Dependence
+from runout.validation.splits import GivenSplit, blocked_folds, forward_folds, nested_folds
 from runout.validation.splitter import Fold, Split, Splitter
-
-
-@dataclass(frozen=True)
-class Dependence:
-    """What ties rows together. The arrays have an entry per row."""
-
-    groups: np.ndarray  # equal for repeats of one unit, and for the units of one lot
-    group_name: str | None = None
-    time: np.ndarray | None = None  # seconds for dates
-    time_name: str | None = None
-    delay: float = 0.0  # from a row's time until its outcome is known
-
-    @property
-    def timeless(self) -> "Dependence":
-        return replace(self, time=None, time_name=None)
 
 
 def plan_validation(
@@ -33,11 +19,14 @@ def plan_validation(
     folds: int | None = None,
     given: GivenSplit | None = None,
 ) -> Splitter:
-    """The user's own split; else forward in time; else folds that keep groups whole."""
+    """The user's own split; else forward in time, in stretches or at random, by whole groups."""
     if given:
         return _as_given(given, strata, dependence, seed, folds)
     groups, time, name = dependence.groups, dependence.time, dependence.group_name
-    if time is None:
+    if time is None and dependence.order is not None:
+        splitter = blocked_folds(rows, dependence.order, groups, dependence.reach, folds)
+        words = f"in {len(splitter.folds)} stretches of consecutive {dependence.order_name}"
+    elif time is None:
         splitter = nested_folds(rows, strata, groups, seed, folds)
         words = f"in {len(splitter.folds)} {'' if name else 'random '}folds"
     else:

@@ -8,6 +8,7 @@ from scipy.special import betaincinv, ndtr, stdtrit
 
 from runout.data.parallel import slices
 from runout.validation.metrics import Scorecard, values_of
+from runout.validation.resemblance import FEWEST_GROUPS, correlation_length
 
 _TIME_BLOCKS = 40
 _WEIGHTS_AT_ONCE = 1_000_000
@@ -27,14 +28,23 @@ def with_exact_interval(share: Estimate, hits: int, count: int) -> Estimate:
     return Estimate(share.value, float(np.fmin(share.low, low)), float(np.fmax(share.high, high)))
 
 
-def clusters_of(groups: np.ndarray, time: np.ndarray | None) -> np.ndarray:
-    """The groups; with a time, blocks of neighbouring groups, which err together."""
+def clusters_of(
+    groups: np.ndarray, time: np.ndarray | None, errors: np.ndarray | None = None
+) -> np.ndarray:
+    """The groups; with a time, blocks of neighbouring groups, which err together.
+
+    The blocks are at least twice as long as the rows' ``errors`` stay correlated, if enough remain.
+    """
     if time is None:
         return groups
     _, group = np.unique(groups, return_inverse=True)
     start = np.full(group.max() + 1, np.inf)
     np.minimum.at(start, group, time)
-    return (start.argsort(kind="stable").argsort() * _TIME_BLOCKS // len(start))[group]
+    blocks = _TIME_BLOCKS
+    if errors is not None:
+        length = correlation_length(errors[np.argsort(time, kind="stable")])
+        blocks = min(blocks, max(int(len(time) / (2 * length)), FEWEST_GROUPS))
+    return (start.argsort(kind="stable").argsort() * blocks // len(start))[group]
 
 
 def _resamples(cluster: np.ndarray, count: int, seed: int) -> Iterator[np.ndarray]:

@@ -23,6 +23,7 @@ _FEWEST_TO_TRAIN = 8
 _TIME_CUTS = (0.2, 0.3, 0.4, 0.52, 0.64, 0.76, 0.88)
 _TIME_CUTS_WHEN_LARGE = (0.2, 0.3, 0.4, 0.6, 0.8)
 _WARM_UP = 2
+_WIDEST_GAP = 0.05  # of all rows, on each side of a stretch that is held out
 _LONG_RUN = 20  # rows, on average
 _PART_WORDS = [word for spellings in SPLIT_WORDS.values() for word in spellings]
 
@@ -86,6 +87,36 @@ def nested_folds(
     return Splitter(kind, tuple(folds), (Fold(rows, NO_ROWS, outer),), groups=groups)
 
 
+def blocked_folds(
+    rows: np.ndarray, order: np.ndarray, groups: np.ndarray, reach: float, count: int | None = None
+) -> Splitter:
+    """Nested folds of long stretches. Rows within ``reach`` of a stretch do not train its model."""
+    count = count or (_FOLDS if len(rows) <= _LARGE else _FOLDS_WHEN_LARGE)
+    _, group = np.unique(groups[rows], return_inverse=True)
+    middle = (np.bincount(group, order[rows]) / np.bincount(group))[group]
+    ordered = np.sort(middle)
+    share = (ordered.searchsorted(middle) + ordered.searchsorted(middle, "right")) / (2 * len(rows))
+    fold_of, gap = (share * count).astype(np.int64), min(reach, _WIDEST_GAP)
+    clear = {k: np.abs(share - (k + 0.5) / count) > 0.5 / count + gap for k in np.unique(fold_of)}
+    clear = {k: own & (fold_of != k) for k, own in clear.items()}
+    outer = tuple((rows[own], rows[fold_of == k]) for k, own in clear.items())
+    folds = []
+    for (train, test), own in zip(outer, clear.values(), strict=True):
+        inner = ((rows[own & other], rows[own & (fold_of == k)]) for k, other in clear.items())
+        tuning = tuple(
+            (sample_rows(a, _MOST_ROWS_TO_TUNE), sample_rows(b, _MOST_ROWS_TO_TUNE))
+            for a, b in inner
+            if len(a) >= _FEWEST_TO_TRAIN and len(b)
+        )
+        folds.append(Fold(train, test, tuning or _in_thirds(train)))
+    refit = Fold(rows, NO_ROWS, outer)
+    return Splitter("blocked", tuple(folds), (refit,), groups=groups, order=order)
+
+
+def _in_thirds(rows: np.ndarray) -> tuple[Split, ...]:
+    return leave_fold_out(rows, np.arange(len(rows)) * 3 // len(rows))
+
+
 def forward_folds(
     rows: np.ndarray, time: np.ndarray, groups: np.ndarray, delay: float = 0.0
 ) -> Splitter:
@@ -114,13 +145,7 @@ def forward_folds(
         earlier = [(a[np.isin(a, train)], b[np.isin(b, train)]) for a, b in splits[:k]]
         tuning = tuple((a, b) for a, b in earlier if len(a) >= _FEWEST_TO_TRAIN and len(b))
         if k >= min(_WARM_UP, len(splits) - 1):
-            folds.append(
-                Fold(
-                    train,
-                    test,
-                    tuning or leave_fold_out(train, np.arange(len(train)) * 3 // len(train)),
-                )
-            )
+            folds.append(Fold(train, test, tuning or _in_thirds(train)))
     if not folds:
         raise InputError(
             "The history is too short to validate forward in time: no later unit has "

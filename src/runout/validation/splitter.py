@@ -29,13 +29,19 @@ class Fold:
 class Splitter:
     """Which rows train, which tune and which judge. Without folds, nothing is validated."""
 
-    kind: str = "none"  # such as stratified, grouped, forward or given
+    kind: str = "none"  # such as stratified, grouped, blocked, forward or given
     folds: tuple[Fold, ...] = ()
     refits: tuple[Fold, ...] = ()  # for the saved model: as a rule one, on all rows
     description: str = ""  # continues "Validated ..."
     groups: np.ndarray | None = None  # per row: equal for rows that stay on one side
     time: np.ndarray | None = None  # per row, where the folds run forward in time
     findings: tuple[Finding, ...] = ()
+    order: np.ndarray | None = None  # per row, where the folds are stretches of an order
+
+    @property
+    def places(self) -> np.ndarray | None:
+        """Each row's place in the time or order that the folds follow."""
+        return self.order if self.time is None else self.time
 
     @property
     def final(self) -> Fold:
@@ -56,10 +62,10 @@ class Splitter:
     def summary(self) -> dict[str, str]:
         return {"kind": self.kind, "description": self.description}
 
-    def clusters(self, rows: np.ndarray) -> np.ndarray:
+    def clusters(self, rows: np.ndarray, errors: np.ndarray | None = None) -> np.ndarray:
         """Equal numbers for those of ``rows`` that err together, and so are resampled together."""
         groups = rows if self.groups is None else self.groups[rows]
-        return clusters_of(groups, None if self.time is None else self.time[rows])
+        return clusters_of(groups, None if self.places is None else self.places[rows], errors)
 
     def mapped(
         self,

@@ -74,16 +74,16 @@ def test_lots_are_kept_whole_for_the_verdict_even_without_a_role(role):
     result = quick(lots_that_only_look_predictive(), models="extra-trees", **role)
     assert result.verdict == "no signal"
     assert found(result, "random_split_flatters") is not None
-    assert (result.metrics["auc"]["value"] > 0.8) == (not role)
+    assert result.metrics["auc"]["value"] < 0.8
     assert "lot" not in result.summary["inputs"]["columns"]
 
 
 def test_a_date_without_a_role_decides_the_verdict():
     table = dated(lots_that_only_look_predictive(1).drop("lot"))
     result = quick(table, models="extra-trees")
-    assert result.metrics["auc"]["value"] > 0.8
+    assert result.metrics["auc"]["value"] < 0.8
     assert result.verdict == "no signal"
-    assert found(result, "random_split_flatters") == {"made"}
+    assert "forward in time by 'made'" in result.summary["validation"]["description"]
 
 
 def test_in_time_a_drifting_yield_must_beat_the_recent_mean():
@@ -92,7 +92,7 @@ def test_in_time_a_drifting_yield_must_beat_the_recent_mean():
     table = pl.DataFrame(
         {"wear": drift + rng.normal(0, 3, 300), "yield": drift + rng.normal(0, 0.3, 300)}
     )
-    result = quick(dated(table), target="yield", time="made")
+    result = quick(dated(table), target="yield", time="made", known_after=0)
     assert result.summary["verdict"]["baseline"] == "recent_mean"
     assert result.baselines["mean"]["mse"] > 10 * result.baselines["recent_mean"]["mse"]
     held = result.predictions["prediction"].is_not_null()

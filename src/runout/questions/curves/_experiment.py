@@ -150,8 +150,9 @@ def evaluate_experiment(data: Runs, held_out: OutOfFold, seed: int) -> Experimen
         folds[fold.test] = number
     errors, scales = held_out_errors(held_out, len(settings)), [s.fit.variation for s in sensors]
     tried = design.matrix(settings[sample_rows(runs, _RUNS_TO_FIT)])
+    findings = [*data.findings, *held_out.splitter.findings, *_design_findings(design, tried, best)]
     return Experiment(
-        **vars(replace(data, findings=[*data.findings, *_design_findings(design, tried, best)])),
+        **vars(replace(data, findings=findings)),
         responses=responses,
         folds=folds,
         errors=errors,
@@ -175,7 +176,7 @@ def _judge(
         "squared error",
         losses,
         {_BASELINE: baseline},
-        splitter.clusters(np.flatnonzero(judged)),
+        splitter.clusters(np.flatnonzero(judged), (losses - baseline)[:, None]),
         seed,
     )
 

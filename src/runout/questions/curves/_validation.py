@@ -5,21 +5,25 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from runout.data.codes import rank_codes
+from runout.data.codes import group_codes
 from runout.data.errors import InputError
 from runout.data.examples import sample_rows
 from runout.data.units import Units
 from runout.functional import (
     CurveDecomposition,
     CurveResponse,
+    Design,
     FPCAOptions,
     decompose_curves,
     root_mean_square,
     take_units,
 )
 from runout.questions.curves._sensors import FittedSensor
+from runout.schema.relations import Relations
 from runout.validation.cross_validation import Learner, OutOfFold
-from runout.validation.splits import assign_folds, plain_folds
+from runout.validation.dependence import Dependence, find_dependence
+from runout.validation.resemblance import residuals
+from runout.validation.splits import assign_folds, blocked_folds, plain_folds
 from runout.validation.splitter import Splitter
 
 _MOST_RUNS = 2000
@@ -36,17 +40,33 @@ class CurveErrors:
     scores: np.ndarray
 
 
-def split_runs(units: Units, runs: np.ndarray, seed: int) -> Splitter:
-    """Folds of whole groups. A small design can spare only one run at a time."""
+def split_runs(
+    units: Units,
+    design: Design,
+    settings: np.ndarray,
+    runs: np.ndarray,
+    scores: np.ndarray,
+    seed: int,
+) -> Splitter:
+    """Folds of whole groups, or stretches. A small design can spare only one run at a time."""
     runs, groups = sample_rows(runs, _MOST_RUNS, seed), np.arange(len(units))
     if units.group is not None:
-        ranks = rank_codes(units.group)
-        groups = np.where(ranks > 0, -ranks, groups)
+        groups = group_codes(units.group)
+    # Runs at the same settings are meant to be alike, so only what the design leaves is tested.
+    left = residuals(np.nan_to_num(scores[runs]), design.matrix(settings[runs]))
+    factors = [units.facts[factor.name] for factor in design.factors]
+    relations = replace(Relations.of(units, factors), times=())
+    found = find_dependence(Dependence(groups), relations, runs, left)
+    groups = found.groups
+    if found.order is not None:
+        blocked = blocked_folds(runs, found.order, groups, found.reach)
+        folds = tuple(replace(fold, tuning=()) for fold in blocked.folds)
+        return replace(blocked, folds=folds, refits=(), findings=found.findings)
     most = 20 if len(runs) <= 20 else 10 if len(runs) <= 80 else 5
     if (count := min(len(np.unique(groups[runs])), most)) < 2:
         raise InputError("Validation keeps groups whole, and all runs belong to one. Drop --group.")
     fold_of = assign_folds(np.zeros(len(runs)), groups[runs], count, seed)
-    return Splitter("grouped", plain_folds(runs, fold_of), groups=groups)
+    return Splitter("grouped", plain_folds(runs, fold_of), groups=groups, findings=found.findings)
 
 
 class SensorRuns:

@@ -62,7 +62,11 @@ class Curves(Question[CurvesSpec, CurvesData]):
         return CurvesData(units, model, sensors, overall, colours, runs, findings)
 
     def plan(self, data: CurvesData) -> Splitter:
-        return split_runs(data.units, data.runs.runs, self.spec.seed) if data.runs else Splitter()
+        if not (runs := data.runs):
+            return Splitter()
+        return split_runs(
+            data.units, runs.design, runs.settings, runs.runs, data.overall, self.spec.seed
+        )
 
     def learner(self, data: CurvesData, splitter: Splitter) -> Learner:
         if not (runs := data.runs):

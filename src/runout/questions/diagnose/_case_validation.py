@@ -22,11 +22,15 @@ from runout.data.fleet import time_as_numbers
 from runout.questions.diagnose._case_data import CaseData
 from runout.schema.duplicates import connected_groups, duplicate_codes
 from runout.schema.hints import lots_in_id
+from runout.schema.relations import Relations
 from runout.validation import splits
 from runout.validation.baselines import baseline_predictions
 from runout.validation.cross_validation import Learner, OutOfFold
+from runout.validation.dependence import Dependence, find_dependence
 from runout.validation.metrics import Scorecard, log_losses, means, values_of
+from runout.validation.plan import plan_validation
 from runout.validation.resampling import Estimate, clusters_of, estimate
+from runout.validation.resemblance import outcome_columns
 from runout.validation.splitter import Fold, Splitter
 from runout.validation.verdict import Judgement, judge
 
@@ -34,6 +38,7 @@ _FOLDS, _FOLDS_WHEN_LARGE, _LARGE = 5, 3, 200_000  # cells of the table
 _MOST_ROWS = 30_000
 _CLEARLY = 0.98  # the rooted network must lose less than this share of what the free one does
 _FEWEST_TO_TRAIN = 20
+_MOST_UNSEEN = 0.1  # of the cases, whose fault no training case of their fold has
 
 NetworkFits = tuple[np.ndarray, list[BayesianNetwork]]  # every case in the fold's bins; per root
 
@@ -97,6 +102,10 @@ def _strictest_split(data: CaseData, seed: int) -> Splitter:
                 blocks = clusters_of(groups, np.nan_to_num(time_as_numbers(time)))
                 return Splitter("forward", folds, (), f"forward in '{time.name}'", blocks)
     count = _FOLDS if len(rows) * data.cases.table.width < _LARGE else _FOLDS_WHEN_LARGE
+    if splitter := _found_split(
+        data, Dependence(groups, None if lot is None else lot.name), count, seed
+    ):
+        return splitter
     if lot is None and (splitter := splits.folds_within_runs(classes, count)):
         words = f"in {count} folds of consecutive rows, as each fault comes in long runs"
         return replace(splitter, description=words)
@@ -105,6 +114,23 @@ def _strictest_split(data: CaseData, seed: int) -> Splitter:
     words = f"in {count} folds" + ("" if lot is None else f" that keep each '{lot.name}' whole")
     folds = splits.plain_folds(rows, splits.assign_folds(classes, groups, count, seed))
     return Splitter("grouped", folds, (), words, groups)
+
+
+def _found_split(data: CaseData, given: Dependence, count: int, seed: int) -> Splitter | None:
+    """Folds by a dependence that the data shows, if they leave the main faults to learn from."""
+    classes, rows = data.cases.classes, np.arange(len(data.units))
+    known = _known(rows, classes)
+    relations = replace(Relations.of(data.units, data.cases.table.get_columns()[1:]), times=())
+    outcome = outcome_columns(classes[known], classes.max() + 1)
+    found = find_dependence(given, relations, known, outcome)
+    if not found.findings:
+        return None
+    splitter = plan_validation(rows, classes, found, seed, folds=count)
+    unseen = sum(
+        np.isin(classes[_known(fold.test, classes)], classes[fold.train], invert=True).sum()
+        for fold in splitter.folds
+    )
+    return replace(splitter, refits=()) if unseen <= _MOST_UNSEEN * len(known) else None
 
 
 def _given_split(split: pl.Series, classes: np.ndarray) -> Splitter:
@@ -138,7 +164,8 @@ class CasePerformance:
         probabilities, truth = held_out.in_row_order(parts), classes[rows]
         known = [(_known(fold.train, classes), fold.test) for fold in splitter.folds]
         guesses = baseline_predictions(classes, probabilities.shape[1], known)
-        rates, clusters = held_out.in_row_order([guesses["base_rate"]]), splitter.clusters(rows)
+        rates = held_out.in_row_order([guesses["base_rate"]])
+        clusters = splitter.clusters(rows, np.eye(rates.shape[1])[truth] - probabilities)
         losses, trivial = _brier(probabilities, truth), {"base_rate": _brier(rates, truth)}
         return cls(
             splitter.description,

@@ -17,9 +17,12 @@ from runout.questions.evaluate.spec import EvaluateSpec
 from runout.read import find_column
 from runout.schema.error_codes import codes_in_units, units_without_codes
 from runout.schema.meaning import Meaning, flag_value, meaning_of
+from runout.schema.relations import Relations
 from runout.schema.target import NAME_THE_BAD, Target, as_labels, interpret_target
 from runout.schema.units import read_units
+from runout.validation.dependence import Dependence, find_dependence
 from runout.validation.metrics import ranking, values_of
+from runout.validation.resemblance import outcome_columns
 
 INTERVAL = ("lower", "upper")  # the columns of a scored file
 _FEWEST_ROWS = 4
@@ -36,6 +39,7 @@ class EvaluateData:
     is_class: bool  # the prediction is a class, so there is no threshold to choose
     machines: np.ndarray | None
     groups: np.ndarray
+    order: np.ndarray | None  # without a time: places in an order whose neighbours are alike
     time: pl.Series | None
     findings: list[Finding]
     actions: np.ndarray | None  # those that a saved model took, as codes
@@ -106,6 +110,11 @@ def read_predictions(
         machines = groups = group_codes(units.keys.select(units.roles.id).to_struct().gather(rows))
     if units.group is not None:
         groups = group_codes(units.group.gather(rows))
+    order = None
+    if units.time is None and len(np.unique(groups)) == len(rows):
+        relations, outcome = Relations.of(units, given[1:]), outcome_columns(y, len(target.classes))
+        found = find_dependence(Dependence(np.arange(len(units))), relations, rows, outcome)
+        groups, order = found.groups[rows], None if found.places is None else found.places[rows]
     return EvaluateData(
         spec=spec,
         target=TargetSpec(target, costs=spec.costs, demands=spec.demands),
@@ -114,6 +123,7 @@ def read_predictions(
         is_class=called is not None,
         machines=machines,
         groups=groups,
+        order=order,
         time=None if units.time is None else units.time.gather(rows),
         findings=findings,
         actions=_actions(units.facts[rows]) if spec.model and spec.costs else None,

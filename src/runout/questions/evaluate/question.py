@@ -20,7 +20,7 @@ from runout.questions.evaluate._outcomes import read_model_scores
 from runout.questions.evaluate._page import PredictionsEvaluation, build_page
 from runout.questions.evaluate._promise import PromiseCheck
 from runout.questions.evaluate.spec import EvaluateSpec
-from runout.validation.baselines import baseline_predictions
+from runout.validation.baselines import as_guessed, baseline_predictions
 from runout.validation.cross_validation import Learner, OutOfFold
 from runout.validation.events import count_events
 from runout.validation.metrics import confusion
@@ -96,7 +96,10 @@ class Evaluate(Question[EvaluateSpec, EvaluateData]):
         order = None if data.has_histories else time
         guesses = baseline_predictions(y, target.classes, [(rows, rows)], order)
         is_grouped = len(np.unique(data.groups)) not in (1, len(y))
-        clusters = clusters_of(data.groups, None if is_grouped else time)
+        places = data.order if is_grouped or time is None else time
+        clusters = clusters_of(
+            data.groups, places, as_guessed(y, target.classes) if time is None else None
+        )
         is_probability = data.predictions.probabilities is not None
 
         def performance_of(predictions: Predictions) -> Performance:

@@ -17,7 +17,7 @@ from runout.features import FeatureCache
 from runout.pipeline.attachments.units import embedding_kind
 from runout.questions.quality._data import QualityData
 from runout.questions.quality._evaluation import BlendValidation
-from runout.questions.quality._splits import random_split, stricter_split
+from runout.questions.quality._splits import random_split
 from runout.questions.quality.spec import IMBALANCE
 from runout.validation.performance import Performance
 from runout.validation.resampling import Estimate
@@ -33,36 +33,30 @@ _COMPARED = ("auc", "average_precision", "f1", "accuracy", "rmse", "r2", "cost_p
 def random_validation(validation: BlendValidation) -> BlendValidation | None:
     """The same learner in plain random folds, where the main split follows time or groups."""
     splitter = random_split(validation.data, validation.learner.seed)
-    return validation.again("Trying a random split", splitter) if splitter else None
-
-
-def compare_splits(
-    validation: BlendValidation, shuffled: BlendValidation | None
-) -> tuple[BlendValidation, list[Finding]]:
-    """The cross-validation that decides the verdict, and what another split says."""
-    loose, strict, columns = shuffled or validation, validation, tuple[str, ...]()
-    if found := stricter_split(validation.data, validation.learner.seed):
-        strict, columns = validation.again("Trying a stricter split", found[0]), found[1]
-    if loose is strict:
-        return validation, []
-    claimed, shown = loose.performance.judgement, strict.performance.judgement
-    message = (
-        f"Validated {loose.splitter.description}, the model removes "
-        f"{percent(claimed.gain.value)} of the baseline's {claimed.loss}; "
-        f"{strict.splitter.description}, {percent(shown.gain.value)}. "
-        "The verdict comes from the second."
+    return (
+        validation.again("Trying a random split", splitter, dependence=None) if splitter else None
     )
-    if strict is not validation:
-        message += " Name the column with --time or --group to get every figure that way."
-    # The stricter split also trains on less, so a small drop says nothing.
+
+
+def compare_splits(validation: BlendValidation, shuffled: BlendValidation | None) -> list[Finding]:
+    """A finding where random folds would have claimed clearly more."""
+    if shuffled is None:
+        return []
+    claimed, shown = shuffled.performance.judgement, validation.performance.judgement
+    # The main split may also train on less, so a small drop says nothing.
     drop = claimed.gain.value - max(shown.gain.value, 0)
     is_clear = (
         drop > min(_CLEAR_DROP, 1 - claimed.gain.value) and claimed.gain.value > shown.gain.high
     )
-    if is_clear or (drop > 0 and shown.verdict == "no signal" != claimed.verdict):
-        message = f"A split that mixes periods or lots flatters the model. {message}"
-        return strict, [Finding("random_split_flatters", message, columns)]
-    return strict, [] if strict is validation else [Finding("stricter_split", message, columns)]
+    if not (is_clear or (drop > 0 and shown.verdict == "no signal" != claimed.verdict)):
+        return []
+    message = (
+        "A split that mixes periods or lots flatters the model. Validated "
+        f"{shuffled.splitter.description}, it removes {percent(claimed.gain.value)} of the "
+        f"baseline's {claimed.loss}; {validation.splitter.description}, "
+        f"{percent(shown.gain.value)}. Every figure here comes from the second."
+    )
+    return [Finding("random_split_flatters", message)]
 
 
 def _figures(performance: Performance) -> dict[str, Estimate]:

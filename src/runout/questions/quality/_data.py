@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from runout.data.durations import seconds
+from runout.data.durations import length_along
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.traces import Traces
@@ -113,7 +113,7 @@ def read_data(spec: QualitySpec) -> QualityData:
     delay = _delay(spec, builder.units)
     built = builder.build()
     data = QualityData(**vars(built), attached=builder.attached, history=None)
-    return data if data.dependence.time is None else _with_history(data, spec, delay)
+    return data if delay is None else _with_history(data, spec, delay)
 
 
 def _with_history(data: QualityData, spec: QualitySpec, delay: float) -> QualityData:
@@ -159,12 +159,7 @@ def _history_finding(history: OutcomeHistory, spec: QualitySpec) -> Finding:
     shared = tuple(dict.fromkeys(name for key in history.keys for name in key))
     message = "Earlier outcomes are inputs, overall"
     message += f" and by {listed(shared)}" if shared else ""
-    if spec.known_after:
-        message += f", once they are {spec.known_after} old."
-    else:
-        message += (
-            ". Each counts as known before the next unit is made; if not, give --known-after."
-        )
+    message += f", once they are {spec.known_after} old."
     return Finding("earlier_outcomes", f"{message} When scoring, include newly measured outcomes.")
 
 
@@ -174,11 +169,8 @@ def _trusted(spec: QualitySpec, units: Units, attached: Attached) -> set[str]:
     return {find_column(name, names, where="The input", option="--trust") for name in spec.trust}
 
 
-def _delay(spec: QualitySpec, units: Units) -> float:
+def _delay(spec: QualitySpec, units: Units) -> float | None:
     if spec.known_after is None or units.time is None:
-        return 0.0
-    if not units.time.dtype.is_temporal():
-        raise InputError(
-            f"--known-after needs dates, and '{units.roles.time}' holds plain numbers."
-        )
-    return seconds(spec.known_after)
+        return None
+    is_dated = units.time.dtype.is_temporal()
+    return length_along(spec.known_after, is_dated, str(units.roles.time), "--known-after")

@@ -61,7 +61,7 @@ class BlendValidation:
     def performance(self) -> Performance:
         data, predictions = self.data, Predictions.joined(self.by_fold).only(self.is_judged)
         counted = self.splitter.mapped(lambda rows: rows, lambda rows: rows[~data.outliers[rows]])
-        seed, delay = self.learner.seed, data.dependence.delay
+        seed, delay = self.learner.seed, data.history.delay if data.history else None
         return Performance.of_folds(data.target, data.y, counted, predictions, seed, delay)
 
     @cached_property
@@ -91,11 +91,14 @@ class BlendValidation:
     @property
     def tree_gain_kept(self) -> float | None:
         """The share of the blend's held-out gain that one small tree keeps."""
-        performance, skill = self.performance, self.performance.skill
+        performance = self.performance
         outputs = np.concatenate([each.small_tree for each in self.held_out.outputs])
         loss = row_losses(outputs[self.is_judged], performance.y, performance.target.classes).mean()
-        baseline = performance.losses_of(performance.guesses[skill.baseline]).mean()
-        return float((1 - loss / baseline) / skill.gain.value) if skill.gain.value > 0 else None
+        baseline = min(
+            performance.losses_of(guess).mean() for guess in performance.guesses.values()
+        )
+        gain = baseline - performance.losses.mean()
+        return float((baseline - loss) / gain) if gain > 0 else None
 
     def tree_rules(self) -> list[TreeRule]:
         """Of the saved model's small tree."""
@@ -122,7 +125,6 @@ class BlendValidation:
 @dataclass(frozen=True, kw_only=True)
 class QualityEvaluation(Evaluation):
     validation: BlendValidation
-    deciding: BlendValidation  # the same, unless a stricter split gives the verdict
     is_self_trained: bool
     ranking: list[Driver]
     within_category: list[Driver]  # where one category gives most of the gain

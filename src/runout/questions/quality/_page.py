@@ -3,7 +3,7 @@
 import polars as pl
 
 from runout.data.content import Block, Page, ReportTable, Section
-from runout.data.formatting import counted, duration, percent
+from runout.data.formatting import counted, duration, number, percent
 from runout.decide import ACTIONS
 from runout.pipeline.status import CHECK_DATA, STATUS
 from runout.pipeline.tables import NEW
@@ -24,17 +24,12 @@ _WORK_LIST_ROWS = 15
 
 
 def build_page(evaluation: QualityEvaluation) -> Page:
-    validation, deciding = evaluation.validation, evaluation.deciding
-    performance, judgement = validation.performance, deciding.performance.judgement
+    validation = evaluation.validation
+    performance, judgement = validation.performance, validation.performance.judgement
     skill = skill_blocks(
         performance, *placed(validation.rows, validation.splitter.time), validation.with_outliers
     )
     costs = decision_blocks(performance, evaluation.decision)
-    where = (
-        "Held-out units"
-        if deciding is validation
-        else f"Units held out {validation.splitter.description}"
-    )
     sections = [
         Section("What to do", [*_work_list(evaluation), *costs] if evaluation.has_signal else []),
         Section("Against the baselines", [*skill, *comparison_blocks(evaluation)]),
@@ -49,25 +44,23 @@ def build_page(evaluation: QualityEvaluation) -> Page:
     return Page(
         title=f"Quality: {evaluation.target.name}",
         answer=_answer(evaluation) + category_words(evaluation) * evaluation.has_signal,
-        verdict_note=verdict_note(deciding.splitter, judgement),
+        verdict_note=verdict_note(validation.splitter, judgement),
         action=_action(evaluation),
-        figures=key_figures(performance, where),
+        figures=key_figures(performance, "Held-out units"),
         sections=sections,
     )
 
 
 def _answer(evaluation: QualityEvaluation) -> str:
-    name, deciding = evaluation.target.name, evaluation.deciding
+    name, performance = evaluation.target.name, evaluation.validation.performance
     if evaluation.has_signal:
         cause = "".join(
             f" The strongest driver is {d.description}." for d in evaluation.ranking[:1]
         )
-        # The first screen must not promise more than the split behind the verdict showed.
-        opening = "The" if deciding is evaluation.validation else "Under the stricter split, the"
-        return f"{opening} model {claim(deciding.performance)}.{cause}"
+        return f"The model {claim(performance)}.{cause}"
     if evaluation.too_few:
         return evaluation.too_few
-    if deciding.performance.judgement.loss == "cost":
+    if performance.judgement.loss == "cost":
         return f"At these costs, predicting {name} from these inputs shows no sure saving."
     return f"These inputs do not predict {name} better than a guess."
 
@@ -133,7 +126,9 @@ def _work_list(evaluation: QualityEvaluation) -> list[Block]:
 def _validation_blocks(evaluation: QualityEvaluation) -> list[Block]:
     validation, saved = evaluation.validation, evaluation.validation.held_out.saved
     delay = validation.data.dependence.delay
-    waiting = f" Each model knew only outcomes at least {duration(delay)} old." if delay else ""
+    time = validation.data.units.time
+    age = duration(delay) if time is not None and time.dtype.is_temporal() else number(delay)
+    waiting = f" Each model knew only outcomes at least {age} old." if delay else ""
     blend = blend_words(validation.learner.members, saved.calibration.blend.weights)
     return [
         f"The metrics come from {counted(len(validation.rows), 'unit')} held out "

@@ -28,6 +28,7 @@ from runout.pipeline.spec import Inputs, Spec
 from runout.pipeline.status import UNIT_RULE
 from runout.schema.drift.sample import InputSample
 from runout.schema.partition import CannotPartition, PartitionSpec
+from runout.schema.relations import trace_clock
 from runout.schema.status import Evidence
 from runout.schema.units.model_inputs import ModelInputs
 from runout.store.files import plain
@@ -97,7 +98,8 @@ class QualityModel(FittedModel):
         lacks = self.attachments.lacking_needed(units)
         inputs.evidence = Evidence(inputs.seen, codes=_blanked(given, units), lacks=lacks)
         units = self._with_history(units)
-        time = None if units.time is None else time_as_numbers(units.time)
+        made = trace_clock(units) if units.time is None else units.time
+        time = None if made is None else time_as_numbers(made)
         with single_threaded_blas():
             return units, *self.predictor.scored(
                 self.target, FeatureCache(units), np.arange(len(units)), time

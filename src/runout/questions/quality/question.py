@@ -74,6 +74,7 @@ class Quality(Question[QualitySpec, QualityData]):
             settings={"cart": {"criterion": spec.criterion}, "svm": kernel, "efsvm": kernel},
             imbalance=None if spec.imbalance == "compare" else spec.imbalance,
             unlabelled=unlabelled_rows(data, splitter),
+            dependence=None if data.given or data.history else data.dependence,
             # A lone fold is the saved model, whose weights deserve members of full strength.
             tunes_lightly=splitter.kind != "given",
         )
@@ -83,8 +84,8 @@ class Quality(Question[QualitySpec, QualityData]):
         validation = BlendValidation(data, held_out)
         shuffled = random_validation(validation)
         saved = _saved_predictor(validation, shuffled)
-        deciding, cautions = compare_splits(validation, shuffled)
-        judgement = deciding.performance.judgement
+        cautions = compare_splits(validation, shuffled)
+        judgement = validation.performance.judgement
         verdict, plans = judgement.verdict, data.attached.plans
         has_signal = verdict != "no signal"
         attributions, table = _predictions(validation, saved)
@@ -110,7 +111,6 @@ class Quality(Question[QualitySpec, QualityData]):
             training_inputs=learned,
             input_checks=checks,
             validation=validation,
-            deciding=deciding,
             is_self_trained=is_self_trained,
             ranking=ranking,
             within_category=validation.drivers_within_category(attributions),
@@ -133,7 +133,7 @@ class Quality(Question[QualitySpec, QualityData]):
         return {name: rows for name, rows in found.items() if rows}
 
     def summary(self, evaluation: QualityEvaluation) -> dict[str, Any]:
-        validation, data, deciding = evaluation.validation, evaluation.data, evaluation.deciding
+        validation, data = evaluation.validation, evaluation.data
         saved, selected = validation.held_out.saved, data.inputs.selected
         sensors = [name for each in selected.sensors for name in each]
         bad = int(data.target.is_bad(data.y).sum()) if data.target.has_bad_units else None
@@ -153,8 +153,8 @@ class Quality(Question[QualitySpec, QualityData]):
             "reason_unit": data.target.reason_unit,
             "validation": validation.splitter.summary,
             "verdict": {
-                "validation": deciding.splitter.description,
-                **vars(deciding.performance.judgement),
+                "validation": validation.splitter.description,
+                **vars(validation.performance.judgement),
             },
             "tree": {"rules": evaluation.rules, "gain_kept": evaluation.gain_kept},
             "coefficients": evaluation.coefficients,

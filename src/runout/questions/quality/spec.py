@@ -12,7 +12,7 @@ from runout.pipeline.spec import (
     ArraySources,
     Column,
     Columns,
-    Duration,
+    Length,
     Names,
     Number,
     Placeholder,
@@ -77,7 +77,10 @@ class QualitySpec(
     target: Column = option("The outcome; blank means not known yet.", "roles")
     id: Columns = option("What names a unit.", "roles", ())
     time: Column = option("When a unit was made; validation then runs forward in time.", "roles")
-    known_after: Duration = option("How long an outcome takes to arrive, such as 14d.", "roles")
+    known_after: Length = option(
+        "How long an outcome takes to arrive, such as 14d or 0; earlier ones are then inputs.",
+        "roles",
+    )
     along: Column = option("The axis of the traces.", "roles")
     step: Column = option("The recipe step or chamber of each sample.", "roles")
     group: Column = option("Lots or the like, which validation never splits.", "roles")

@@ -39,9 +39,8 @@ class WaferValidation:
     @cached_property
     def performance(self) -> Performance:
         data, parts = self.data, [model.predict(own) for _, model, own in self.held_out.by_fold]
-        delay = None if data.die_inputs else 0.0  # the dies of a wafer have no order in time
         joined = Predictions.joined(parts)
-        return Performance.of_folds(data.target, data.y, self.splitter, joined, data.seed, delay)
+        return Performance.of_folds(data.target, data.y, self.splitter, joined, data.seed)
 
     @cached_property
     def _true_and_predicted(self) -> tuple[np.ndarray, np.ndarray]:

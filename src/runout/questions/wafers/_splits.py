@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import polars as pl
 
 from runout.data.codes import group_codes
 from runout.data.errors import InputError
@@ -14,7 +15,10 @@ from runout.data.formatting import counted
 from runout.questions.wafers._data import WaferData
 from runout.schema.duplicates import connected_groups, duplicate_map_codes
 from runout.schema.hints import is_time_like
-from runout.validation.plan import Dependence, plan_validation, strata_of
+from runout.schema.relations import Relations
+from runout.validation.dependence import Dependence, find_dependence
+from runout.validation.plan import plan_validation, strata_of
+from runout.validation.resemblance import outcome_columns
 from runout.validation.splits import GivenSplit
 from runout.validation.splitter import Splitter
 
@@ -33,16 +37,20 @@ def split_by_lot(data: WaferData, is_group_given: bool) -> Splitter:
         message = f"'{lots.name}' has just {counted(count, 'lot')}, too few to hold any out."
         findings.append(Finding("few_lots", message, (lots.name,)))
         lots = None
-    elif lots is None:
+    groups = connected_groups(len(wafers), codes + ([] if lots is None else [group_codes(lots)]))
+    dependence = _with_found(data, Dependence(groups))
+    groups, name = dependence.groups, dependence.group_name or (None if lots is None else lots.name)
+    if data.survey.lots is None and not dependence.findings:
         message = (
             "No lots are known, and wafers of one lot look alike: the results may be optimistic. "
             "Name lots with --group."
         )
         findings.append(Finding("no_lots", message))
-    groups = connected_groups(len(wafers), codes + ([] if lots is None else [group_codes(lots)]))
-    splitter = _split_wafers(data, labelled, Dependence(groups), is_group_given, findings)
-    if splitter.kind != "given" and (lots is not None or data.die_inputs):
-        whole = "wafer" if lots is None else f"'{lots.name}'"
+    findings += dependence.findings
+    dependence = replace(dependence, group_name=None)
+    splitter = _split_wafers(data, labelled, dependence, is_group_given, findings)
+    if splitter.kind != "given" and (name or data.die_inputs):
+        whole = f"'{name}'" if name else "wafer"
         splitter = replace(
             splitter, description=f"{splitter.description}, keeping each {whole} whole"
         )
@@ -54,8 +62,18 @@ def split_by_lot(data: WaferData, is_group_given: bool) -> Splitter:
         splitter.mapped(rows_of, rows_of),
         groups=groups[data.wafer],
         time=None if splitter.time is None else splitter.time[data.wafer],
+        order=None if splitter.order is None else splitter.order[data.wafer],
         findings=tuple(findings),
     )
+
+
+def _with_found(data: WaferData, given: Dependence) -> Dependence:
+    """Add what ties the wafers of a study of whole maps, unless the user gave the split."""
+    if data.die_inputs or data.wafers.roles.split:
+        return given
+    inputs = [pl.Series(column, nan_to_null=True) for column in data.examples.measures.x.T]
+    outcome = outcome_columns(data.y[data.labelled], data.target.classes)
+    return find_dependence(given, Relations(inputs, [*data.wafers.keys]), data.labelled, outcome)
 
 
 def _split_wafers(
@@ -99,4 +117,6 @@ def _split_wafers(
             f"Validation keeps wafers whole and needs at least {_FEWEST_LOTS} with a known outcome."
         )
     splitter = plan(dependence)
+    if splitter.kind == "blocked":
+        return splitter
     return replace(splitter, description=f"in {len(splitter.folds)} folds")

@@ -9,13 +9,16 @@ import polars as pl
 from runout.data.content import Block, Cell, Chart, ChartGallery, Numbers, Section, Series, Values
 from runout.data.findings import Finding
 from runout.report.sections.skill import gain_words
+from runout.validation.performance import NO_CHANGE
 from runout.validation.resampling import Estimate
 from runout.validation.splitter import Splitter
 from runout.validation.verdict import Judgement
 
 
 def verdict_note(splitter: Splitter, judgement: Judgement) -> str:
-    return gain_note(f"Validated {splitter.description}", judgement)
+    misses_level = judgement.baseline == NO_CHANGE and judgement.verdict == "weak"
+    caveat = "the level drifts for reasons that these inputs do not show" if misses_level else ""
+    return gain_note(f"Validated {splitter.description}", judgement, caveat)
 
 
 def gain_note(opening: str, judgement: Judgement, caveat: str = "") -> str:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from runout.data.durations import is_plain, size_of
+from runout.data.durations import length_along
 from runout.data.errors import InputError
 from runout.data.fleet import Fleet, FleetLog, time_as_numbers
 from runout.data.roles import ReadOptions
@@ -14,16 +14,7 @@ from runout.read import read_table
 
 def length_on(fleet: Fleet, length: str | None, option: str) -> float:
     """A length of time as the user wrote it, on the fleet's axis; zero if none was given."""
-    if length is None or not size_of(length):
-        return 0.0
-    if is_plain(length) and fleet.in_seconds:
-        raise InputError(f"{option} {length} needs a unit: s, min, h, d or w, as in 24h.")
-    if not is_plain(length) and not fleet.in_seconds:
-        raise InputError(
-            f"'{fleet.traces.axis}' is a running number and not a date, so write {option} as "
-            f"a plain number in its units, without the unit of '{length}'."
-        )
-    return size_of(length)
+    return length_along(length or "0", fleet.in_seconds, fleet.traces.axis, option)
 
 
 def time_on(fleet: Fleet, text: str, option: str, options: ReadOptions) -> float:

@@ -61,6 +61,7 @@ def read_units(
     roles = resolve_roles(roles, table_raws, trace_raws)
     roles, plans = link_inputs(table_raws, trace_raws, known, roles)
 
+    files_of = [_file_of_rows(raw) for raw in table_raws[:1] if len(raw.files) > 1]
     typed = [_type_table(raw, roles, options, {}) for raw in table_raws]
     blocks: list[TraceSet] = []
     for place, raw in enumerate(trace_raws):
@@ -87,7 +88,14 @@ def read_units(
         apart=tuple(name for name in facts if name not in held),
         needs_id=given_id or not lone,
     )
-    return make_units(whole, named, roles, facts), schema
+    units = make_units(whole, named, roles, facts)
+    for file in files_of:  # units that only a later table has come last
+        units = replace(units, file=file.extend_constant(None, len(units)).head(len(units)))
+    return units, schema
+
+
+def _file_of_rows(raw: RawTable) -> pl.Series:
+    return raw.per_file(raw.file_labels(), "file").cast(pl.String)
 
 
 def _number_columns_across(tables: Sequence[RawTable], ids: Sequence[str]) -> None:

@@ -1,0 +1,190 @@
+"""Which rows depend on each other: as the roles say, and as the data shows."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import bdtrc
+
+from runout.data.codes import group_codes
+from runout.data.errors import InputError
+from runout.data.examples import sample_rows
+from runout.data.findings import Finding
+from runout.schema.duplicates import connected_groups
+from runout.schema.relations import Relations, near_duplicates
+from runout.validation.resemblance import (
+    FEWEST_GROUPS,
+    MATERIAL,
+    correlation_length,
+    group_means,
+    resemblance,
+    resemblance_along,
+    residuals,
+)
+from runout.validation.splits import forward_folds
+
+_MOST_ROWS = 20_000
+_MOST_SORT_KEYS = 4
+_MOST_LEVELS = 12
+
+
+@dataclass(frozen=True)
+class Dependence:
+    """What ties rows together. The arrays have an entry per row."""
+
+    groups: np.ndarray  # equal for repeats of one unit, and for the units of one lot
+    group_name: str | None = None
+    time: np.ndarray | None = None  # seconds for dates
+    time_name: str | None = None
+    delay: float = 0.0  # from a row's time until its outcome is known
+    order: np.ndarray | None = None  # without a time: places in an order whose neighbours are alike
+    order_name: str | None = None
+    reach: float = 0.0  # how far along that order they are alike, as a share of all rows
+    findings: tuple[Finding, ...] = ()  # of what was given no role
+
+    @property
+    def timeless(self) -> "Dependence":
+        return replace(self, time=None, time_name=None)
+
+    @property
+    def places(self) -> np.ndarray | None:
+        return self.order if self.time is None else self.time
+
+
+def find_dependence(
+    given: Dependence, relations: Relations, rows: np.ndarray, outcome: np.ndarray
+) -> Dependence:
+    """Add to ``given`` the groups, time or order in which ``rows`` resemble each other.
+
+    ``outcome`` has a row for each of ``rows``, as ``outcome_columns`` gives it.
+    """
+    sample = sample_rows(np.arange(len(rows)), _MOST_ROWS)
+    search = _Search(given, rows[sample], outcome[sample], relations.ranks(rows[sample]))
+    if search.inputs.shape[1]:
+        search.find_groups(relations)
+        if len(sample) == len(rows):
+            search.find_near_duplicates()
+        if given.time is None and not search.find_time(relations):
+            search.find_order(relations)
+    return search.found
+
+
+@dataclass
+class _Search:
+    """Each candidate is tested on the means of the groups that are known so far."""
+
+    found: Dependence
+    rows: np.ndarray
+    outcome: np.ndarray
+    inputs: np.ndarray
+
+    def _codes(self, groups: np.ndarray) -> np.ndarray:
+        return np.unique(groups[self.rows], return_inverse=True)[1]
+
+    def _means(self, *values: np.ndarray) -> list[np.ndarray]:
+        codes = self._codes(self.found.groups)
+        return [group_means(each.reshape(len(codes), -1), codes) for each in values]
+
+    def _note(self, units: str, **changes: object) -> None:
+        message = (
+            f"{units} are alike in both outcome and inputs, so random folds would flatter the "
+            "model. Validation keeps them together."
+        )
+        findings = (*self.found.findings, Finding("dependent_rows", message))
+        self.found = replace(self.found, findings=findings, **changes)  # type: ignore[arg-type]
+
+    def _merged(self, codes: np.ndarray) -> np.ndarray | None:
+        """The groups with these as well, if enough are left to hold any out."""
+        groups = connected_groups(len(codes), [self.found.groups, codes])
+        sizes = np.bincount(self._codes(groups))
+        return groups if len(sizes) >= FEWEST_GROUPS and sizes.max() <= sizes.sum() / 2 else None
+
+    def find_groups(self, relations: Relations) -> None:
+        counted = ((each.gather(self.rows).n_unique(), each) for each in relations.labels())
+        shared = [pair for pair in counted if FEWEST_GROUPS <= pair[0] < len(self.rows)]
+        for _, labels in sorted(shared, key=lambda pair: -pair[0]):  # wafers before their lots
+            codes = group_codes(labels)
+            if self._is_an_input(codes) or (groups := self._merged(codes)) is None:
+                continue
+            outcome, inputs, merged = self._means(self.outcome, self.inputs, groups[self.rows])
+            if resemblance(outcome, inputs, merged[:, 0].round()):
+                self._note(f"Units of one '{labels.name}'", groups=groups, group_name=labels.name)
+
+    def _is_an_input(self, labels: np.ndarray) -> bool:
+        """Whether the labels only repeat a few large categories of an input, such as products."""
+        codes = self._codes(labels)
+        same = self.inputs[:, np.ptp(self.inputs, axis=0) == codes.max()]
+        is_large = codes.max() < min(_MOST_LEVELS, len(codes) / 30)
+        return is_large and any(
+            np.allclose(np.bincount(codes, c)[codes] / np.bincount(codes)[codes], c) for c in same.T
+        )
+
+    def find_near_duplicates(self) -> None:
+        """They count if their outcomes agree more often than those of the next nearest rows."""
+        codes, (own, twin, other) = near_duplicates(self.inputs)
+        near, far = (np.abs(self.outcome[own] - self.outcome[k]).sum(axis=1) for k in (twin, other))
+        known = self._codes(self.found.groups)
+        is_new = known[own] != known[twin]
+        closer, farther = np.sum(is_new & (near < far)), np.sum(is_new & (near > far))
+        if closer and bdtrc(closer - 1, closer + farther, 0.5) < 0.001:
+            every = np.arange(len(self.found.groups))
+            every[self.rows] = self.rows[codes]
+            if (groups := self._merged(every)) is not None:
+                name = self.found.group_name or "set of near-duplicates"
+                self._note("Near-duplicate units", groups=groups, group_name=name)
+
+    def find_time(self, relations: Relations) -> bool:
+        for column in relations.times:
+            time = column.to_numpy()
+            dated = np.nan_to_num(time[self.rows], nan=np.nanmin(time))
+            outcome, inputs, when = self._means(self.outcome, self.inputs, dated)
+            if resemblance_along(outcome, inputs, when[:, 0]):
+                with suppress(InputError):  # the column cannot carry a split after all
+                    forward_folds(self.rows, time, self.found.groups)
+                    self._note(f"Units close in '{column.name}'", time=time, time_name=column.name)
+                    return True
+        return False
+
+    def find_order(self, relations: Relations) -> None:
+        best, strongest = None, MATERIAL
+        for name, places in relations.orders(len(self.found.groups)):
+            own = places[self.rows]
+            order = np.argsort(own, kind="stable")
+            if _is_sorted_by_outcome(self.outcome[order]):
+                continue
+            left = residuals(self.outcome, _sort_terms(self.inputs[order])[order.argsort()])
+            outcome, inputs, where = self._means(left, self.inputs, own)
+            if (share := resemblance_along(outcome, inputs, where[:, 0])) > strongest:
+                best, strongest = (name, places, correlation_length(left[order])), share
+        if best:
+            name, places, length = best
+            units = "Neighbouring rows" if name == "rows" else f"Neighbours by {name}"
+            self._note(units, order=places, order_name=name, reach=length / len(self.rows))
+
+
+def _is_sorted_by_outcome(outcome: np.ndarray) -> bool:
+    """Whether a number only rises or falls, or each class comes in one run."""
+    steps = np.diff(outcome, axis=0)
+    if outcome.shape[1] == 1:
+        return bool((steps >= 0).all() or (steps <= 0).all())
+    return bool(steps.any(axis=1).sum() < outcome.shape[1])
+
+
+def _sort_terms(ranks: np.ndarray) -> np.ndarray:
+    """Smooth terms of the inputs by which rows are sorted, as in the standard order of a design.
+
+    Neighbours are then alike through those inputs, which is no dependence.
+    """
+    steps, terms = np.diff(ranks, axis=0), [ranks[:, :0]]
+    is_tied = np.ones(len(steps), bool)
+    for _ in range(_MOST_SORT_KEYS):
+        rises, falls = (steps[is_tied] > 0).any(axis=0), (steps[is_tied] < 0).any(axis=0)
+        if is_tied.mean() < 0.25 or not len(keys := np.flatnonzero(rises != falls)):
+            break
+        cell = np.r_[0, np.cumsum(~is_tied)]  # of the earlier keys; each may have its own shape
+        cells = np.eye(cell[-1] + 1)[cell] if cell[-1] < _MOST_LEVELS else np.ones((len(cell), 1))
+        is_tied &= steps[:, keys[0]] == 0
+        levels = np.unique(key := ranks[:, keys[0]])
+        knots = levels if len(levels) <= _MOST_LEVELS else np.quantile(key, np.arange(8) / 8)
+        terms += [own[:, None] * np.maximum(key[:, None] - knots, 0) for own in cells.T]
+    return np.hstack(terms)

@@ -1,0 +1,78 @@
+import honesty_dependence as simulated
+import numpy as np
+import polars as pl
+import pytest
+from plants import found, line, quick
+
+from runout.data.roles import ReadOptions, Roles
+from runout.decide import TargetSpec
+from runout.pipeline.dataset import DatasetBuilder
+from runout.schema.target import interpret_target
+from runout.schema.units import read_units
+
+DRIFT, LOTS, FILES, REPEATS = 1004, 1001, 1002, 1003  # seeds of each structure
+
+
+def planned(source, target="yield"):
+    units, schema = read_units([source], (), Roles(target=target), ReadOptions())
+    outcome = TargetSpec(interpret_target(units.target))
+    return DatasetBuilder(units, schema, outcome).build().plan(0)
+
+
+def keeps_whole(splitter, runs):
+    runs = runs.to_numpy()
+    return not any(np.isin(runs[fold.test], runs[fold.train]).any() for fold in splitter.folds)
+
+
+@pytest.mark.parametrize("seed", [LOTS, REPEATS])
+def test_lots_in_ids_and_near_duplicates_stay_whole(seed):
+    table = simulated.simulate(seed, has_cause=False)
+    assert keeps_whole(planned(table.drop("run")), table["run"])
+
+
+def test_files_stay_whole(tmp_path):
+    table = simulated.simulate(FILES, has_cause=False)
+    for run in table.partition_by("run"):
+        run.drop("run").write_csv(tmp_path / f"{run['run'][0]:02}.csv")
+    splitter = planned(str(tmp_path))
+    assert "'file'" in splitter.description
+    assert keeps_whole(splitter, table["run"])
+
+
+@pytest.mark.parametrize("is_shuffled", [False, True])
+def test_a_drift_along_rows_or_ids_is_split_into_stretches_with_a_gap(is_shuffled):
+    table = simulated.simulate(DRIFT, has_cause=False)
+    if is_shuffled:
+        table = table.with_columns(serial=pl.format("U{}", "run")).sample(
+            fraction=1, shuffle=True, seed=0
+        )
+    made = table["run"].to_numpy()
+    for fold in planned(table.drop("run")).folds:
+        for train, held in ((fold.train, fold.test), *fold.tuning):
+            assert np.abs(made[train, None] - made[held]).min() > 5
+            assert np.isin(np.r_[train, held], fold.train).all() or held is fold.test
+
+
+@pytest.mark.parametrize("by", ["unit", "result", "yield", "pressure", ["tool", "pressure"]])
+@pytest.mark.parametrize("target", ["result", "yield"])
+def test_independent_rows_keep_random_folds_however_they_are_sorted(by, target):
+    table = line(400).sort(by).drop({"result", "yield"} - {target})
+    assert planned(table, target).description == "in 5 random folds"
+
+
+def test_no_link_is_not_useful():
+    assert simulated.no_link(range(1004, 1005))["useful"] == 0
+
+
+def test_a_cause_is_found_in_the_slowest_drift():
+    assert simulated.planted_cause(range(1020, 1021))["useful_and_first"] == 1
+
+
+def test_earlier_outcomes_are_inputs_only_if_it_is_said_when_they_arrive():
+    rng = np.random.default_rng(0)
+    result = np.where(rng.random(20).repeat(15) < 0.4, "fail", "pass")
+    table = pl.DataFrame({"made": np.arange(300), "a": rng.normal(size=300), "result": result})
+    unknown, known = (quick(table, time="made", **own) for own in ({}, {"known_after": 0}))
+    assert (unknown.verdict, found(unknown, "earlier_outcomes")) == ("no signal", None)
+    assert known.verdict == "useful"
+    assert "outcomes" in known.drivers[0]["source"]
