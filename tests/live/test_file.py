@@ -174,7 +174,12 @@ def test_a_silent_machine_is_one_alert_until_it_is_heard_again(folder, monkeypat
         late = LINES[2].replace("T00:00", "T00:01")
         assert after(10, late) == after(10) == [("P3", 1)]
         assert "55 min. Check its clock: 1 reading" in own.told[-1]
-        assert fleet_overview(folder.state)["states"] == {"alarm": 0, "silent": 1, "normal": 2}
+        assert fleet_overview(folder.state)["states"] == {
+            "alarm": 0,
+            "silent": 1,
+            "check data": 0,
+            "normal": 2,
+        }
         assert after(1, LINES[8]) == [("P3", 0)]
 
 

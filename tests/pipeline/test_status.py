@@ -110,4 +110,4 @@ def test_a_line_of_empty_cells_gets_its_row_and_the_prior(tmp_path):
     (tmp_path / "cases.csv").write_text("A,B\nhi,\n,\n\nlo,hi\n")
     scores = runout.diagnose(tmp_path / "net.bif").model.score(tmp_path / "cases.csv")
     assert scores["status"].to_list() == ["ok", "nothing is observed", "ok"]
-    assert scores["probability_C = hi"][1] == pytest.approx(0.2)
+    assert scores["probability_C=hi"][1] == pytest.approx(0.2)

@@ -27,7 +27,7 @@ def test_many_inputs_with_long_tails_and_rare_blanks_flag_few_sound_rows():
     training, new = wide(rng, 1000), wide(rng, 3000)
     checks = InputChecks.learn(training, {f"s{k}": 1 / (k + 5) for k in range(590)})
     assert np.mean(statuses(checks, new) != "ok") < 0.01
-    old = InputChecks.of_reference(DriftReference.learn(training))
+    old = InputChecks.of_reference(DriftReference.learn(training), None)
     assert np.mean(statuses(old, new) != "ok") < 0.01
 
 

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from runout.pipeline.needs import InputTable
     from runout.pipeline.spec import Inputs, Spec
     from runout.pipeline.stream import Follower
+    from runout.schema.drift.reference import DriftReference
     from runout.schema.partition import PartitionSpec
 
 
@@ -57,6 +58,10 @@ class FittedModel(ABC):
     ) -> ExpectedMetrics:
         """What ``runout evaluate --model`` compares with, from these parts of the result."""
         return ExpectedMetrics(metrics, {"score": ["prediction"]})
+
+    def input_shares(self, reference: DriftReference) -> Mapping[str, float] | None:
+        """How much each input matters, for a model that was saved without that. None: all alike."""
+        return None
 
     def partition(self, partition: PartitionSpec, inputs: Inputs) -> PartitionSpec:
         """Add the ids and forms of training to ``partition``, or raise ``CannotPartition``.

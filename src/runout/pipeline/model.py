@@ -73,7 +73,8 @@ class Model:
         """What gives each row its status. A model of format 1 has only its ranges to go by."""
         if self.input_checks or not self.drift_reference:
             return self.input_checks
-        return InputChecks.of_reference(self.drift_reference)
+        shares = self.state.input_shares(self.drift_reference)
+        return InputChecks.of_reference(self.drift_reference, shares)
 
     @property
     def spec_class(self) -> type[Spec]:

@@ -22,7 +22,7 @@ class StatusRule:
     facts: tuple[str, ...] = ()  # the actions that always stand
     withheld: tuple[str, ...] = ()  # patterns of the columns that are blank under `check data`
     cleared: tuple[str, ...] = ()  # the flags that are 0 there
-    allows_far: bool = False  # readings beyond the range of training are the model's business
+    allows: tuple[int, ...] = ()  # the kinds of fault that the model is made for
 
 
 UNIT_RULE = StatusRule(ACTIONS[INSPECT:], withheld=("prediction",), cleared=("skip_test",))
@@ -38,7 +38,7 @@ def with_status(
     """The scores with a status, which follows the action. ``repeats`` are those of a stream."""
     faults = []
     if checks and evidence:
-        faults = checks.faults(evidence, repeats, allows_far=rule.allows_far)
+        faults = checks.faults(evidence, repeats, rule.allows)
     for words, mask in evidence.lacks.items() if evidence else ():
         faults += [RowFaults(np.flatnonzero(mask), words)] * bool(mask.any())
     which = np.zeros(scores.height, np.int64)
@@ -54,9 +54,8 @@ def with_status(
             spoils = np.array([False, *(each.spoils_alarm for each in faults)])[which]
             scores = _with_check_data(scores, rule, (status != OK).to_numpy(), spoils)
         scores = _without_false_reasons(scores, faults)
-    return scores.insert_column(
-        names.index("action") + 1 if "action" in names else len(names), status
-    )
+    place = names.index("action") + 1 if "action" in names else len(names)
+    return scores.insert_column(place, status)
 
 
 def _with_check_data(

@@ -1,11 +1,14 @@
 """The table of predictions: held out for the rows that have an outcome, and scored for the rest."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
 from runout.data.units import prepend_keys
+from runout.pipeline.status import STATUS, UNIT_RULE, with_status
+from runout.schema.status import Evidence, InputChecks
 from runout.validation.splitter import Splitter
 
 NEW = "new"
@@ -32,6 +35,18 @@ def predictions_table(
     place[np.r_[rows, new]] = np.arange(len(rows) + len(new))
     table = table[pl.Series(place, nan_to_null=True).cast(pl.Int64)]
     return table.with_columns(pl.col("fold").fill_null("training"))
+
+
+def checked_predictions(
+    table: pl.DataFrame, checks: InputChecks | None, evidence: Evidence
+) -> pl.DataFrame:
+    """Such a table with the status of each row that has a score."""
+    is_scored = table["fold"].ne_missing("training")
+    rows = np.where(is_scored, evidence.places, -1)
+    lacks = {words: mask & (rows >= 0) for words, mask in evidence.lacks.items()}
+    evidence = replace(evidence, rows=rows, lacks=lacks)
+    scores = with_status(table.drop("fold"), UNIT_RULE, checks, evidence)
+    return scores.with_columns(pl.when(is_scored).then(STATUS), table["fold"])
 
 
 def with_outcome(table: pl.DataFrame, outcome: pl.Series) -> pl.DataFrame:

@@ -32,7 +32,9 @@ OK = "ok"
 SOUND, FAR, BLANK, CODE, STUCK, WILD = range(6)
 
 _HARDLY_USED = 0.1  # of the strongest driver
-_RARE = 0.005  # the share of sound rows that blanks may flag, in all inputs together
+_RARE = 0.003  # the share of sound rows that blanks may flag, and likewise long tails
+_LONG_TAIL = 3  # times the span of the middle 80%
+_ALWAYS_CHECKED = 8  # of the strongest inputs
 _NEARLY_ALL = 0.9  # of the weight of the inputs
 _ROWS_PER_INPUT, _MOST_MARGINS = 100, 5  # with fewer rows per input, a limit lies further out
 _WILD_MARGINS, _WILD_RANGES = 3, 10  # for a unit; for a machine, which wears
@@ -123,8 +125,8 @@ class InputChecks:
         return checks
 
     @classmethod
-    def of_reference(cls, reference: DriftReference) -> Self:
-        """For a model of format 1. All its inputs count, and it knows nothing of repeats."""
+    def of_reference(cls, reference: DriftReference, shares: Mapping[str, float] | None) -> Self:
+        """For a model of format 1, which knows nothing of repeats."""
         checks = cls._of_summary(
             reference.coder,
             reference.sources,
@@ -132,7 +134,7 @@ class InputChecks:
             reference.deciles,
             1 - reference.shares[-1],
             4 * int(reference.sizes[-1]),
-            None,
+            shares,
             reference.machines > 1,
         )
         for low, high in checks._traces:
@@ -154,7 +156,7 @@ class InputChecks:
     ) -> Self:
         shares = shares or dict.fromkeys(sources, 1.0)
         total = sum(shares.values())
-        weights = np.array([shares[source] for source in sources]) / total
+        weights = np.array([shares.get(source, 0.0) for source in sources]) / total
         # The more inputs are looked at, the likelier one is far out by chance.
         rank = len(weights) - np.sort(weights).searchsorted(weights)
         reach = np.clip(_ROWS_PER_INPUT * rank / rows, 1, _MOST_MARGINS)
@@ -165,12 +167,18 @@ class InputChecks:
             wild = np.array([np.fmin(wild[0], far[0]), np.fmax(wild[1], far[1])])
         # Where training had only a few labels, the rank of any other is out of range.
         far[1, [0 < len(labels) < len(DECILES) for labels in coder.labels]] = len(DECILES) - 1
+        # An input with a long tail passes its limit in about one row per set of training rows.
+        tails = np.abs(bounds - deciles[[0, -1]]).max(axis=0)
+        is_long = tails > _LONG_TAIL * (deciles[-1] - deciles[0])
+        affordable = max(int(_RARE * rows / max(is_long.mean(), 1e-9)), _ALWAYS_CHECKED)
+        strongest = sorted(shares.values(), reverse=True)
+        least = max([_HARDLY_USED * strongest[0], *strongest[affordable - 1 : affordable]])
         return cls(
             names=coder.names,
             sources=sources,
             labels=coder.labels,
             weights=weights,
-            least_weight=_HARDLY_USED * max(shares.values()) / total,
+            least_weight=least / total,
             bounds=bounds,
             far=far,
             wild=wild,
@@ -204,7 +212,7 @@ class InputChecks:
         return np.column_stack([_repeats(sample.columns[n], machines, rows, c) for n, c in pairs])
 
     def faults(
-        self, evidence: Evidence, repeats: np.ndarray | None = None, *, allows_far: bool = False
+        self, evidence: Evidence, repeats: np.ndarray | None = None, allowed: Sequence[int] = ()
     ) -> list[RowFaults]:
         """The rows of scores with faulty inputs, grouped by what is wrong."""
         sample, rows = evidence.sample, evidence.places
@@ -213,8 +221,8 @@ class InputChecks:
         groups: dict[bytes, list[int]] = {}
         for part in slices(len(rows), _CELLS_AT_ONCE // len(self.names) + 1):
             kinds = self._kinds(evidence, rows[part], repeats)
-            if allows_far:
-                kinds[np.abs(kinds) == FAR] = SOUND
+            for kind in allowed:
+                kinds[np.abs(kinds) == kind] = SOUND
             weighs = (kinds != SOUND) @ self.weights >= self.least_weight
             weighs |= (np.abs(kinds) > FAR).any(axis=1)  # no reason may cite these
             for place in np.flatnonzero(weighs & (rows[part] >= 0)).tolist():

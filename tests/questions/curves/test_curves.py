@@ -177,6 +177,7 @@ def test_a_saved_study_repeats_and_its_model_scores_alike_in_any_batch(tmp_path)
     assert runout.run(folder / "study.toml").to_dict() == result.to_dict()
 
     model, expected = runout.load(folder), result.tables["summaries"].drop("size")
+    expected = expected.with_columns(status=pl.lit("ok"))
     assert_frame_equal(model.score_with_findings(traces)[0], expected, rel_tol=1e-9)
     alone, _ = model.score_with_findings(traces.filter(unit="u2"))
     assert_frame_equal(alone, expected[2], rel_tol=1e-9)

@@ -55,7 +55,8 @@ def test_the_demo_finds_what_was_planted(demo):
     assert effects["load_t_h"] == pytest.approx(PER_TONNE, abs=0.1)
     assert effects["product = alloy"] == pytest.approx(PER_ALLOY, abs=0.3)
     written = pl.read_csv(folder / "forecast.csv", try_parse_dates=True)
-    assert written.columns == ["furnace", "time", "prediction", "lower", "upper", "probability"]
+    assert written.columns[:2] == ["furnace", "time"]
+    assert written.columns[2:] == ["prediction", "lower", "upper", "probability", "status"]
     came = written.join(PLANT.next_day, ["furnace", "time"])
     assert len(came) == 6 * 24 and (came["prediction"] - came["exhaust_c"]).abs().mean() < 2.5
 

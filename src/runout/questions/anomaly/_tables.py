@@ -6,16 +6,28 @@ import polars as pl
 from runout.data.traces import Traces
 from runout.data.units import prepend_keys
 from runout.monitoring.sensor_data import SensorData
+from runout.pipeline.status import with_status
 from runout.questions.anomaly._analysis import AlarmAnalysis
-from runout.questions.anomaly._scored import events_table, id_columns, in_input_order, stamps
+from runout.questions.anomaly._scored import (
+    ScoredData,
+    events_table,
+    id_columns,
+    in_input_order,
+    stamps,
+)
+from runout.questions.anomaly.model import AnomalyModel
 from runout.questions.anomaly.spec import AnomalySpec
 from runout.read import read_table
+from runout.schema.status import Evidence, InputChecks
 from runout.series.changes import ChangePoint
 
 
-def result_tables(analysis: AlarmAnalysis) -> dict[str, pl.DataFrame]:
+def result_tables(analysis: AlarmAnalysis, checks: InputChecks | None) -> dict[str, pl.DataFrame]:
     spec, given, shown = analysis.spec, analysis.given.data, analysis.shown
-    tables = {"predictions": _predictions(analysis), "events": events_table(shown, analysis.events)}
+    tables = {
+        "predictions": _predictions(analysis, checks),
+        "events": events_table(shown, analysis.events),
+    }
     if shown.data.is_stream:
         tables["changes"] = _changes_table(shown.data, analysis.changes)
     if spec.signals:
@@ -31,15 +43,18 @@ def _anomalies(analysis: AlarmAnalysis) -> np.ndarray:
     return abnormal
 
 
-def _predictions(analysis: AlarmAnalysis) -> pl.DataFrame:
+def _predictions(analysis: AlarmAnalysis, checks: InputChecks | None) -> pl.DataFrame:
+    def scores(of: ScoredData) -> pl.DataFrame:
+        return with_status(of.frame(), AnomalyModel.status_rule, checks, Evidence(of.data.sample))
+
     given, shown = analysis.given, analysis.shown
     parts = np.where(analysis.dataset.learning, "held out", "new")
-    frame = given.frame().with_columns(part=pl.Series(parts))
+    frame = scores(given).with_columns(part=pl.Series(parts))
     if analysis.found is not None:
         frame = frame.with_columns(anomaly=pl.Series(_anomalies(analysis), dtype=pl.Int64))
     frames = [(given.data, frame)]
     if analysis.spec.check:
-        frames.append((shown.data, shown.frame().with_columns(part=pl.lit("new"))))
+        frames.append((shown.data, scores(shown).with_columns(part=pl.lit("new"))))
     tables = []
     for data, frame in frames:
         if analysis.performance:

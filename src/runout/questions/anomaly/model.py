@@ -29,7 +29,7 @@ from runout.questions.anomaly._scored import (
     scoring_findings,
 )
 from runout.schema.partition import PartitionSpec
-from runout.schema.status import Evidence
+from runout.schema.status import FAR, Evidence
 
 
 @saved("anomaly.model")
@@ -38,7 +38,7 @@ class AnomalyModel(FittedModel):
     schema: AnomalySchema
     monitor: Monitor
 
-    status_rule = StatusRule(allows_far=True)
+    status_rule = StatusRule(allows=(FAR,))
 
     @property
     def needs(self) -> list[InputTable]:

@@ -17,6 +17,7 @@ from runout.questions.anomaly._performance import clusters
 from runout.questions.anomaly._tables import result_tables
 from runout.questions.anomaly.model import AnomalyModel
 from runout.questions.anomaly.spec import AnomalySpec
+from runout.schema.status import InputChecks
 from runout.validation.cross_validation import OutOfFold
 from runout.validation.metrics import means
 from runout.validation.resampling import estimate
@@ -46,6 +47,7 @@ class Anomaly(Question[AnomalySpec, AnomalyDataset]):
         alarm_rate = means(alarm_rate=shown.alarm[judged] * 1.0)
         metrics = estimate([alarm_rate], clusters(shown.data)[judged], spec.seed)
         learned_from = data.given.sample.only(held_out.splitter.final.train)
+        checks = None if spec.images else InputChecks.learn(learned_from)
         return AnomalyEvaluation(
             judgement=analysis.judgement,
             metrics=metrics | (performance.metrics if performance else {}),
@@ -55,10 +57,11 @@ class Anomaly(Question[AnomalySpec, AnomalyDataset]):
             decision=_decision(analysis),
             drivers=[{"source": source, "share": share} for source, share in analysis.drivers],
             findings=analysis.findings,
-            tables=result_tables(analysis),
+            tables=result_tables(analysis, checks),
             model=AnomalyModel(data.schema, shown.monitor),
             # An odd picture is an alarm, not a drift.
             training_inputs=None if spec.images else learned_from,
+            input_checks=checks,
             analysis=analysis,
         )
 

@@ -19,12 +19,13 @@ from runout.data.units import prepend_keys
 from runout.pipeline.fitted import FittedModel, verdict_findings
 from runout.pipeline.needs import InputColumn, InputTable, input_columns
 from runout.pipeline.spec import Inputs
+from runout.pipeline.status import StatusRule
 from runout.questions.diagnose._wear_model import MaintenanceModel
 from runout.read import Table, TableSchema, match_names, read_table
 from runout.schema.drift.sample import InputSample
 from runout.schema.error_codes import Codes, table_without_codes
 from runout.schema.input_schema import InputSchema
-from runout.schema.status import Evidence
+from runout.schema.status import BLANK, Evidence
 from runout.schema.units import reread_units
 
 __all__ = ["MaintenanceModel", "NetworkModel", "PomdpModel"]
@@ -43,6 +44,8 @@ class NetworkModel(FittedModel):
     keys: tuple[str, ...] = ()
     reading: dict[str, Any] = field(default_factory=dict)  # empty for a network that was given
     verdict: str | None = None
+
+    status_rule = StatusRule(allows=(BLANK,))  # it is made for cases that are observed in part
     error_codes: Codes = field(default_factory=dict)
 
     @property

@@ -8,7 +8,6 @@ import polars as pl
 
 from runout.data.errors import InputError
 from runout.data.findings import Finding
-from runout.data.fleet import Fleet
 from runout.data.parallel import parallel_map
 from runout.data.tags import saved
 from runout.models import networks  # noqa: F401  (registers its saved types)
@@ -22,7 +21,7 @@ from runout.questions.forecast._notes import MODEL_MESSAGES, cautions
 from runout.schema.error_codes import fleet_without_codes
 from runout.schema.fleet import FleetSchema, reread_fleet
 from runout.schema.partition import PartitionSpec
-from runout.schema.status import Evidence
+from runout.schema.status import FAR
 from runout.schema.steps.history import Floats, RecentHistory, SeriesHistory
 from runout.schema.steps.notes import SeriesNotes
 from runout.schema.steps.series_schema import SeriesSchema, read_future
@@ -64,7 +63,7 @@ class ForecastModel(FittedModel):
     limit: CrossingLimit | None
     verdict: str | None
 
-    status_rule = StatusRule(allows_far=True)
+    status_rule = StatusRule(allows=(FAR,))
 
     @property
     def needs(self) -> list[InputTable]:
@@ -162,17 +161,6 @@ class ForecastModel(FittedModel):
         columns |= {"base": np.full(output.shape, base), "output": output}
         return columns, np.sum(by_lag, axis=0) if by_lag else None
 
-    def _evidence(self, fleet: Fleet, histories: Sequence[SeriesHistory]) -> Evidence:
-        """A forecast rests on its machine's last row. Rows that only plan inputs do not count."""
-        schema, traces = self.schema, fleet.traces
-        sample, lasts = schema.sample(fleet), fleet.readings.lasts
-        if schema.known:
-            is_read = ~np.isnan([traces.by_sensor[name] for name in schema.targets]).all(axis=0)
-            lasts = traces.per_unit(np.maximum, np.where(is_read, np.arange(len(sample)), -1))
-        last_of = dict(zip(fleet.ids.rows() or [()], lasts.astype(np.int64), strict=True))
-        rows = [last_of.get(history.key[: len(schema.ids)], -1) for history in histories]
-        return Evidence(sample, np.repeat(rows, schema.horizon))
-
     def _read(self, inputs: Inputs) -> tuple[list[ForecastInput], SeriesNotes, list[Finding]]:
         schema, reading = self.schema, FleetSchema.from_dict(self.schema.reading)
         if not inputs["series"] and not inputs["future"]:
@@ -193,7 +181,7 @@ class ForecastModel(FittedModel):
                 notes.note("refitted" if forecaster else "new_series", history.name)
                 forecaster = self.options.fit(history)[0]
             fitted.append((forecaster, history))
-        inputs.evidence = self._evidence(fleet, [own for _, own in fitted]) if fleet else None
+        inputs.evidence = schema.evidence(fleet, [own for _, own in fitted]) if fleet else None
         findings = [*(fleet.findings if fleet else ()), *(plan.findings if plan else ())]
         return fitted, notes, findings
 

@@ -10,6 +10,7 @@ from runout.data.content import Page
 from runout.data.errors import InputError
 from runout.models.networks import require_torch
 from runout.pipeline.question import Evaluation, Question
+from runout.pipeline.status import with_status
 from runout.questions.forecast._backtest import ArimaLearner, blend_folds
 from runout.questions.forecast._data import ForecastData, forecast_data
 from runout.questions.forecast._evaluation import ForecastResults
@@ -19,6 +20,7 @@ from runout.questions.forecast._page import build_page
 from runout.questions.forecast._performance import BacktestPerformance
 from runout.questions.forecast.model import ForecastBlend, ForecastModel
 from runout.questions.forecast.spec import ForecastSpec
+from runout.schema.status import InputChecks
 from runout.schema.steps.history import RecentHistory
 from runout.series.crossing import CrossingLimit
 from runout.validation.cross_validation import OutOfFold
@@ -71,6 +73,8 @@ class Forecasting(Question[ForecastSpec, ForecastData]):
         results = ForecastResults(model, refits, model.table(fitted, data.notes), performance)
         results.note_fits(data.notes)
         noted, tables = data.notes.findings(data.schema.targets, MODEL_MESSAGES), results.tables()
+        checks = InputChecks.learn(data.evidence.sample)
+        tables["forecast"] = with_status(results.forecast, model.status_rule, checks, data.evidence)
         return ForecastEvaluation(
             judgement=judgement,
             metrics=performance.metrics if performance else {},
@@ -80,7 +84,8 @@ class Forecasting(Question[ForecastSpec, ForecastData]):
             findings=[*results.backtest_findings(spec.models), *noted, *data.findings],
             tables=tables,
             model=model,
-            training_inputs=data.sample,
+            training_inputs=data.evidence.sample,
+            input_checks=checks,
             results=results,
         )
 

@@ -26,12 +26,15 @@ from runout.pipeline.needs import InputTable, unit_tables
 from runout.pipeline.predictor import BlendPredictor
 from runout.pipeline.spec import Inputs, Spec
 from runout.pipeline.status import UNIT_RULE
+from runout.schema.drift.reference import DriftReference
 from runout.schema.drift.sample import InputSample
 from runout.schema.partition import CannotPartition, PartitionSpec
 from runout.schema.relations import trace_clock
 from runout.schema.status import Evidence
 from runout.schema.units.model_inputs import ModelInputs
 from runout.store.files import plain
+
+_MADE_UP_UNITS = 44
 
 
 @saved("quality.model")
@@ -85,6 +88,21 @@ class QualityModel(FittedModel):
             options |= {"threshold": float(policy.threshold)}
             options |= {f"cost_{name}": cost for name, cost in (plain(target.costs) or {}).items()}
         return ExpectedMetrics(metrics, options, target.target)
+
+    def input_shares(self, reference: DriftReference) -> Mapping[str, float] | None:
+        """From the reasons of made-up units, if the model takes nothing but numbers and labels."""
+        facts, features = reference.typical_rows(_MADE_UP_UNITS), self.predictor.features
+        if (
+            features.traces
+            or features.embeddings
+            or self.history
+            or set(facts.columns) != set(self.inputs.selected.facts)
+        ):
+            return None
+        cache = FeatureCache(Units(len(facts), self.inputs.schema.roles, pl.DataFrame(), facts))
+        attribution, _ = self.predictor.scored(self.target, cache, np.arange(len(facts)), None)
+        sizes = np.abs(attribution.by_source).mean(axis=0)
+        return dict(zip(attribution.spans, sizes, strict=True)) if sizes.any() else None
 
     def partition(self, partition: PartitionSpec, inputs: Inputs) -> PartitionSpec:
         if self.history:

@@ -20,8 +20,7 @@ from runout.pipeline.attachments.charts import fault_counts
 from runout.pipeline.blend import BlendLearner, with_self_training
 from runout.pipeline.predictor import BlendPredictor
 from runout.pipeline.question import Question
-from runout.pipeline.status import STATUS, UNIT_RULE, with_status
-from runout.pipeline.tables import predictions_table, with_outcome
+from runout.pipeline.tables import checked_predictions, predictions_table, with_outcome
 from runout.questions.quality._comparisons import (
     QuickComparison,
     compare_imbalance,
@@ -220,16 +219,8 @@ def _predictions(
 def _with_status_and_outcome(
     data: QualityData, table: pl.DataFrame, checks: InputChecks | None, inputs: InputSample
 ) -> pl.DataFrame:
-    is_scored, lacks = (
-        table["prediction"].is_not_null(),
-        data.attached.plans.lacking_needed(data.units),
-    )
-    rows = np.where(is_scored, np.arange(table.height), -1)
-    evidence = Evidence(
-        inputs, rows, lacks={words: own & (rows >= 0) for words, own in lacks.items()}
-    )
-    scores = with_status(table.drop("fold"), UNIT_RULE, checks, evidence)
-    table = scores.with_columns(pl.when(is_scored).then(STATUS), table["fold"])
+    evidence = Evidence(inputs, lacks=data.attached.plans.lacking_needed(data.units))
+    table = checked_predictions(table, checks, evidence)
     table = with_outcome(table, decode_outcomes(data.target, data.y).alias(data.target.name))
     return prepend_keys(data.units.keys, table)
 

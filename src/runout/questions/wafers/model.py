@@ -63,7 +63,7 @@ class WafersModel(FittedModel):
         wafers, examples = self._read(inputs)
         inputs.seen = examples.drift_sample(self.die_inputs)
         inputs.evidence = (
-            Evidence(InputSample({})) if inputs.get("dies") else self._evidence(wafers, examples)
+            Evidence(InputSample({})) if inputs.get("dies") else self.evidence(wafers, examples)
         )
         findings = [each for each in wafers.findings if each.kind != "retests"]
         findings += verdict_findings(self.verdict)
@@ -102,7 +102,7 @@ class WafersModel(FittedModel):
         options = with_training_options(inputs.options, self.options)
         return replace(partition, ids=self.roles.id, options=options)
 
-    def _evidence(self, wafers: Wafers, examples: MapExamples) -> Evidence:
+    def evidence(self, wafers: Wafers, examples: MapExamples) -> Evidence:
         """However many dies a map has, and however many failed, that is no fault of the data."""
         sample = examples.drift_sample(self.die_inputs)
         counts = (name for name in sample.columns if name.endswith(("dies", "failed share")))

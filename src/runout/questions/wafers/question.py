@@ -13,6 +13,7 @@ from runout.data.maps import MapRoles
 from runout.data.parallel import report_progress
 from runout.data.units import prepend_keys
 from runout.pipeline.question import Evaluation, Question
+from runout.pipeline.tables import checked_predictions, with_outcome
 from runout.questions.wafers._data import WaferData, labelled_data
 from runout.questions.wafers._evaluation import WaferValidation
 from runout.questions.wafers._learning import MapLearner
@@ -24,6 +25,7 @@ from runout.questions.wafers.model import WafersModel
 from runout.questions.wafers.spec import WafersSpec
 from runout.schema.error_codes import Codes, codes_in_wafers, wafers_without_codes
 from runout.schema.maps import read_wafers
+from runout.schema.status import Evidence, InputChecks
 from runout.spatial import WaferNeighbours, map_features
 from runout.spatial.survey import WaferSurvey
 from runout.validation.cross_validation import OutOfFold
@@ -90,9 +92,14 @@ class WaferModelQuestion(Question[WafersSpec, WaferData]):
         validation, wafers, saved = WaferValidation(data, held_out), data.wafers, held_out.saved
         findings = [*wafers.findings, *validation.splitter.findings, *data.findings]
         report_progress("Finding reasons")
-        predictions = _keyed_predictions(validation, findings)
         judgement = validation.performance.judgement
         options = self.spec.read_options
+        model = WafersModel(
+            wafers.roles, options, saved, None, data.die_inputs, judgement.verdict, self.codes
+        )
+        evidence = model.evidence(wafers, data.examples)
+        checks = InputChecks.learn(evidence.sample.only(validation.splitter.final.train))
+        predictions = _keyed_predictions(validation, checks, evidence, findings)
         return PatternEvaluation(
             judgement=judgement,
             sample_size=data.sample_size,
@@ -102,10 +109,9 @@ class WaferModelQuestion(Question[WafersSpec, WaferData]):
             drivers=[driver.entry(*_DRIVER_FIELDS) for driver in validation.drivers],
             findings=findings,
             tables={"predictions": predictions} | _tables(data.survey),
-            model=WafersModel(
-                wafers.roles, options, saved, None, data.die_inputs, judgement.verdict, self.codes
-            ),
-            training_inputs=data.examples.drift_sample(data.die_inputs),
+            model=model,
+            training_inputs=evidence.sample,
+            input_checks=checks,
             validation=validation,
         )
 
@@ -146,13 +152,21 @@ def _tables(survey: WaferSurvey) -> dict[str, pl.DataFrame]:
     return tables
 
 
-def _keyed_predictions(validation: WaferValidation, findings: list[Finding]) -> pl.DataFrame:
+def _keyed_predictions(
+    validation: WaferValidation,
+    checks: InputChecks | None,
+    evidence: Evidence,
+    findings: list[Finding],
+) -> pl.DataFrame:
     """The predictions, after the columns that name each wafer or die."""
     data, table = validation.data, validation.predictions
+    scores = table[:, :-1]
+    if not data.die_inputs:
+        scores = without_blank_maps(scores, data.wafers, data.examples, findings)
+    table = with_outcome(checked_predictions(scores, checks, evidence), table[:, -1])
     if data.die_inputs:
         return with_die_keys(data.wafers, table)
-    scores = without_blank_maps(table[:, :-1], data.wafers, data.examples, findings)
-    return prepend_keys(data.wafers.keys, scores.hstack(table[:, -1:]))
+    return prepend_keys(data.wafers.keys, table)
 
 
 def _choose(spec: WafersSpec) -> Question:

@@ -11,6 +11,7 @@ from functools import cached_property, reduce
 from operator import add
 
 import numpy as np
+import polars as pl
 
 from runout.data.errors import listed
 from runout.data.findings import Finding
@@ -123,6 +124,14 @@ class DriftReference:
     @cached_property
     def _range_limits(self) -> np.ndarray:
         return self.bounds + self.margins * [[-1], [1]]
+
+    def typical_rows(self, count: int) -> pl.DataFrame:
+        """Made-up rows. Each input takes its labels, or its deciles and bounds, in turn."""
+        rng, columns = np.random.default_rng(0), {}
+        for place, name in enumerate(self.names):
+            values = self.labels[place] or np.r_[self.deciles[:, place], self.bounds[:, place]]
+            columns[name] = rng.permutation(np.resize(values, count))
+        return pl.DataFrame(columns, nan_to_null=True)
 
     def findings(self, sample: InputSample) -> list[Finding]:
         """Inputs of a batch that leave the range, or drift in all of it or in its last quarter."""

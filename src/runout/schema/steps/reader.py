@@ -15,9 +15,9 @@ from runout.data.fleet import Fleet
 from runout.data.formatting import counted
 from runout.data.roles import ReadOptions, Roles
 from runout.read import find_column
-from runout.schema.drift.sample import InputSample
 from runout.schema.error_codes import codes_in_traces, fleet_without_codes
 from runout.schema.fleet import read_fleet
+from runout.schema.status import Evidence
 from runout.schema.steps.grid import WEEK, TimeGrid, learn_time_grid
 from runout.schema.steps.history import SeriesHistory
 from runout.schema.steps.notes import SeriesNotes
@@ -53,7 +53,7 @@ class SeriesData:
     histories: list[SeriesHistory]
     notes: SeriesNotes
     findings: list[Finding]
-    sample: InputSample
+    evidence: Evidence  # of the forecasts from the end of each history
 
 
 def read_series(
@@ -114,7 +114,7 @@ def read_series(
     schema = replace(schema, reading=reading.without(unused).to_dict())
     histories, notes = schema.histories(fleet, plan)
     histories = schema.completed(histories, notes)
-    return SeriesData(schema, histories, notes, findings, schema.sample(fleet))
+    return SeriesData(schema, histories, notes, findings, schema.evidence(fleet, histories))
 
 
 def _named(names: Sequence[str], fleet: Fleet, option: str) -> tuple[str, ...]:

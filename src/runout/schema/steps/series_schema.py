@@ -20,6 +20,7 @@ from runout.read import respellings
 from runout.schema.drift.sample import InputSample
 from runout.schema.error_codes import Codes
 from runout.schema.fleet import FleetSchema, reread_fleet
+from runout.schema.status import Evidence
 from runout.schema.steps.grid import TimeGrid
 from runout.schema.steps.history import Floats, Key, RecentHistory, SeriesHistory
 from runout.schema.steps.notes import SeriesNotes
@@ -133,6 +134,16 @@ class SeriesSchema:
         """The readings that drift is judged by."""
         used = {*self.targets, *self.watched, *(each.name for each in self.known)}
         return InputSample.of_fleet(fleet, used)
+
+    def evidence(self, fleet: Fleet, histories: Sequence[SeriesHistory]) -> Evidence:
+        """A forecast rests on its machine's last row. Rows that only plan inputs do not count."""
+        traces, sample, lasts = fleet.traces, self.sample(fleet), fleet.readings.lasts
+        if self.known:
+            is_read = ~np.isnan([traces.by_sensor[name] for name in self.targets]).all(axis=0)
+            lasts = traces.per_unit(np.maximum, np.where(is_read, np.arange(len(sample)), -1))
+        last_of = dict(zip(fleet.ids.rows() or [()], lasts.astype(np.int64), strict=True))
+        rows = [last_of.get(history.key[: len(self.ids)], -1) for history in histories]
+        return Evidence(sample, np.repeat(rows, self.horizon))
 
     def histories(
         self, fleet: Fleet | None, plan: FutureInputs | None, memory: RecentHistory | None = None
