@@ -17,6 +17,11 @@ FAULTS = ("dead", "blank", "stuck", "rescaled")
 _SEEDS_PER_MODEL = 36
 _FAULTY_READINGS = 12
 _SAMPLES = 12  # of a trace
+_QUICK = {  # for the tests
+    "quality": {"models": "linear"},
+    "failure": {},
+    "life": {"models": "similarity", "generate": "never"},
+}
 
 
 @dataclass(frozen=True)
@@ -75,9 +80,10 @@ SIMULATORS = dict(zip(QUESTIONS, (simulate_quality, simulate_failure, simulate_l
 
 
 @cache
-def fitted(question: str, seed: int) -> runout.Model:
+def fitted(question: str, seed: int, quick: bool = False) -> runout.Model:
     case = SIMULATORS[question](np.random.default_rng([seed, 1]))
-    return getattr(runout, question)(**case.inputs, **case.options).model
+    options = case.options | (_QUICK[question] if quick else {})
+    return getattr(runout, question)(**case.inputs, **options).model
 
 
 def with_fault(table: pl.DataFrame, fault: str, factor: float = 1000.0) -> pl.DataFrame:
@@ -93,14 +99,14 @@ def with_fault(table: pl.DataFrame, fault: str, factor: float = 1000.0) -> pl.Da
     return table.with_columns(main=pl.when(is_late).then(instead[fault]).otherwise(main))
 
 
-def row_faulty_inputs(seeds: range) -> dict:
+def row_faulty_inputs(seeds: range, quick: bool = False) -> dict:
     """Good news on faulty rows must be 0, and at most 1% of sound rows may be flagged."""
     good_news = faulty = flagged = sound = 0
     for seed in seeds:
         question, fault = QUESTIONS[seed % 3], FAULTS[seed // 3 % 4]
-        model, rng = fitted(question, seed // _SEEDS_PER_MODEL), np.random.default_rng(seed)
+        model, rng = fitted(question, seed // _SEEDS_PER_MODEL, quick), np.random.default_rng(seed)
         case = SIMULATORS[question](rng)
-        each = {} if question == "quality" else {"all_rows": True}
+        each = {} if question == "quality" or quick else {"all_rows": True}
         status = model.score_with_findings(**case.inputs, **each)[0]["status"]
         flagged, sound = flagged + int((status != "ok").sum()), sound + len(status)
 

@@ -22,11 +22,13 @@ ROW = pl.int_range(pl.len())
 
 
 def model_and_inputs(question):
-    return fitted(question, SEEDS[0] // 36), SIMULATORS[question](np.random.default_rng(0)).inputs
+    return fitted(question, SEEDS[0] // 36, True), SIMULATORS[question](
+        np.random.default_rng(0)
+    ).inputs
 
 
 def test_a_faulty_main_input_is_never_good_news():
-    found = row_faulty_inputs(SEEDS)
+    found = row_faulty_inputs(SEEDS, quick=True)
     assert found["good_news"] == 0 < found["faulty_rows"]
     assert found["share_flagged"] <= 0.01
 

@@ -221,6 +221,19 @@ def units_without_codes(units: Units, codes: Codes) -> Units:
     return replace(units, facts=facts, target=target, traces=traces, findings=tuple(findings))
 
 
+def blanked_cells(given: Units, used: Units) -> dict[str, np.ndarray]:
+    """By column, a mask of the cells that were given but are no readings."""
+    if not used.facts.width:
+        return {}
+    names, blanks = used.facts.columns, used.facts.null_count().row(0)
+    before = given.facts.null_count().row(0, named=True)
+    return {
+        name: (used.facts[name].is_null() & given.facts[name].is_not_null()).to_numpy()
+        for name, count in zip(names, blanks, strict=True)
+        if count > before[name]
+    }
+
+
 def sample_place(units: Units, traces: Traces) -> Place:
     def place(sample: int) -> str:
         unit = int(np.searchsorted(traces.offsets, sample, "right")) - 1

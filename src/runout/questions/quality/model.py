@@ -28,6 +28,7 @@ from runout.pipeline.spec import Inputs, Spec
 from runout.pipeline.status import UNIT_RULE
 from runout.schema.drift.reference import DriftReference
 from runout.schema.drift.sample import InputSample
+from runout.schema.error_codes import blanked_cells
 from runout.schema.partition import CannotPartition, PartitionSpec
 from runout.schema.relations import trace_clock
 from runout.schema.status import Evidence
@@ -114,7 +115,7 @@ class QualityModel(FittedModel):
         units = self._with_blanks(self.inputs.apply(given))
         inputs.seen = InputSample.of_units(units)
         lacks = self.attachments.lacking_needed(units)
-        inputs.evidence = Evidence(inputs.seen, codes=_blanked(given, units), lacks=lacks)
+        inputs.evidence = Evidence(inputs.seen, codes=blanked_cells(given, units), lacks=lacks)
         units = self._with_history(units)
         made = trace_clock(units) if units.time is None else units.time
         time = None if made is None else time_as_numbers(made)
@@ -176,19 +177,6 @@ class QualityModel(FittedModel):
                 message = f"The model does not use these steps: {listed(sorted(unknown))}."
                 findings.append(Finding("new_step", message))
         return findings
-
-
-def _blanked(given: Units, used: Units) -> dict[str, np.ndarray]:
-    """By column, a mask of the cells that were given but are no readings."""
-    if not used.facts.width:
-        return {}
-    names, blanks = used.facts.columns, used.facts.null_count().row(0)
-    before = given.facts.null_count().row(0, named=True)
-    return {
-        name: (used.facts[name].is_null() & given.facts[name].is_not_null()).to_numpy()
-        for name, count in zip(names, blanks, strict=True)
-        if count > before[name]
-    }
 
 
 def history_outcomes(target: TargetSpec, y: np.ndarray) -> np.ndarray:
