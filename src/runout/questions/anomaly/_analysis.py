@@ -8,7 +8,7 @@ import numpy as np
 from runout.data.findings import Finding
 from runout.monitoring.monitor import NormalBands
 from runout.questions.anomaly._data import AnomalyDataset
-from runout.questions.anomaly._findings import training_findings
+from runout.questions.anomaly._findings import fault_findings, training_findings
 from runout.questions.anomaly._learning import TunedMonitor
 from runout.questions.anomaly._performance import AlarmPerformance, alarm_performance, costs_of
 from runout.questions.anomaly._scored import AlarmEvent, ScoredData, find_events, scoring_findings
@@ -35,9 +35,11 @@ class AlarmAnalysis:
         self.labels = self.shown.data.labels
         self.performance, notes = self._performance()
         self.judgement = self.performance.judgement if self.performance else None
+        was_searched = self.found is not None and not tuned.faults
         self.findings = (
+            *fault_findings(self.learned.data, tuned.faults),
             *scoring_findings(self.shown),
-            *training_findings(self.learned, spec.rate, was_searched=self.found is not None),
+            *training_findings(self.learned, spec.rate, was_searched=was_searched),
             *notes,
             *dataset.findings,
         )

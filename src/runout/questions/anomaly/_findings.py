@@ -1,13 +1,18 @@
 """Findings on the normal data, and on whether it can carry the false-alarm rate."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from runout.data.errors import listed
-from runout.data.findings import Finding
+from runout.data.findings import Assumption, Finding
 from runout.data.formatting import counted, number, percent
+from runout.monitoring.faults import Fault
 from runout.monitoring.fitting import ModeFit, MonitorFit, effective_size
 from runout.monitoring.modes import FEWEST_ROWS, UNKNOWN
 from runout.monitoring.search import clear_anomalies
+from runout.monitoring.sensor_data import SensorData
+from runout.questions.anomaly._scored import subject_words, time_words
 
 _FEWEST_PASSES = 3  # independent normal scores over the limit
 _BLOCKS = 5
@@ -28,6 +33,27 @@ def training_findings(learned: MonitorFit, rate: float, *, was_searched: bool) -
         )
         findings.append(Finding("anomalies_in_normal", message))
     return findings
+
+
+def fault_findings(data: SensorData, faults: Sequence[Fault]) -> list[Finding]:
+    if not faults:
+        return []
+    first = max(faults, key=lambda fault: len(fault.rows))
+    start, end = (time_words(data, row) for row in first.rows[[0, -1]].tolist())
+    machine = subject_words(data, int(first.rows[0])) * data.is_stream
+    where = f"from {start} to {end}" if start != end else f"at {start}"
+    others = f", and {counted(len(faults) - 1, 'other stretch', 'other stretches')}" * (
+        len(faults) > 1
+    )
+    sensors = tuple(dict.fromkeys(fault.sensor for fault in faults))
+    whose = f" of {machine}" * bool(machine)
+    rows = counted(sum(len(fault.rows) for fault in faults), data.noun)
+    message = (
+        f"The normal data holds a fault: '{first.sensor}'{whose} is far from its usual values "
+        f"{where}{others}. That was not learned ({rows}), and raises an alarm if it returns. "
+        f"If it is normal, give --trust {','.join(sensors)}."
+    )
+    return [Assumption("fault_in_normal", message, sensors)]
 
 
 def _modes(learned: MonitorFit) -> list[Finding]:

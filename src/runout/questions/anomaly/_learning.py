@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from runout.decide import Costs
+from runout.monitoring.faults import Fault, find_faults, rows_of
 from runout.monitoring.fitting import (
     MonitorFit,
     MonitorSettings,
@@ -41,6 +42,7 @@ class TunedMonitor:
     found: np.ndarray | None  # a mask of the anomalies, if they were looked for
     factor: float = 1.0  # by which labels moved the limit
     precisions: dict[str, float] | None = None  # each candidate's, where labels had a say
+    faults: tuple[Fault, ...] = ()  # that were set aside in data given as normal
 
 
 @dataclass(frozen=True)
@@ -56,14 +58,19 @@ class MonitorLearner(Learner):
         settings = MonitorSettings(names, spec.rate, spec.persistence, spec.hysteresis, spec.seed)
         modes = learn_modes(data, ~bad, is_sure=not is_unsure)
         require_enough(data, int(np.sum(modes.of(data) >= 0)))
-        found = None
+        found, faults = None, ()
         if is_unsure:
             sure = data.labels == 0 if spec.target else bad
             found = find_anomalies(data, ~bad, sure, modes, settings) | bad
+        elif data.shape in ("rows", "stream") and not (spec.target and (data.labels == 0).any()):
+            faults = tuple(find_faults(data, ~bad, modes, spec.trust))
+        if faults:
+            found = rows_of(faults, len(data)) | bad
+            modes = learn_modes(data, ~found, is_sure=True)
         normal = without_anomalies(data, ~bad, bad if found is None else found)
         if not bad.any():
             learned = fit_monitor(data, normal, modes, settings).calibrated(settings)
-            return TunedMonitor(learned, learned.held_out, found)
+            return TunedMonitor(learned, learned.held_out, found, faults=faults)
 
         tried = names if spec.models else tuple(CATALOGUE[data.shape])
         fitted = fit_monitor(data, normal, modes, replace(settings, detectors=tried))
@@ -75,7 +82,8 @@ class MonitorLearner(Learner):
         tuner = LabelTuner(candidates, bad, normal, costs_of(spec), spec.false_alarm_rate is None)
         name, factor = tuner.fit(np.arange(len(data)))
         learned = candidates[name].with_limit(factor)
-        return TunedMonitor(learned, tuner.held_out(spec.seed), found, factor, tuner.precisions())
+        held_out = tuner.held_out(spec.seed)
+        return TunedMonitor(learned, held_out, found, factor, tuner.precisions(), faults)
 
 
 def _mask(rows: np.ndarray, count: int) -> np.ndarray:

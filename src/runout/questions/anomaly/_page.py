@@ -14,7 +14,12 @@ from runout.questions.anomaly._page_charts import (
     signal_chart,
     trace_chart,
 )
-from runout.questions.anomaly._scored import AlarmEvent, id_columns, stamps
+from runout.questions.anomaly._scored import (
+    AlarmEvent,
+    stamps,
+    subject_words,
+    time_words,
+)
 from runout.report.sections.common import findings_section
 from runout.report.sections.skill import gain_words, metric_name, with_interval
 
@@ -61,21 +66,6 @@ def _is_abnormal(analysis: AlarmAnalysis) -> bool:
     return is_many or stands_out or any(event.kind != "abnormal" for event in analysis.events)
 
 
-def _when(data: SensorData, row: int) -> str:
-    stamp = stamps(data)
-    if stamp.dtype == pl.Datetime:
-        return f"{stamp[row]:%Y-%m-%d %H:%M:%S}".removesuffix(":00")
-    return f"{stamp.name} {stamp[row]:.10g}"
-
-
-def _who(data: SensorData, row: int) -> str:
-    """A machine or a unit; nothing for a lone machine."""
-    ids = id_columns(data, np.array([row]))
-    named = ", ".join(column[0] or "" for column in ids if column.dtype == pl.String)
-    named = f"{ids.columns[0]} {named}" if named.isdigit() else named
-    return named if named or data.is_stream else f"row {data.rows[row] + 1}"
-
-
 def _sensors(data: SensorData) -> str:
     return counted(len(data.names), "view" if data.shape == "images" else "sensor")
 
@@ -88,13 +78,13 @@ def _length(data: SensorData, span: float) -> str:
 
 
 def _where_and_when(data: SensorData, event: AlarmEvent) -> str:
-    who = _who(data, event.first)
+    who = subject_words(data, event.first)
     if not data.is_stream:
         return who
     after = event.last + 1
     lasts = after == len(data) or data.machines[after] != data.machines[event.last]
-    end = "the end" if lasts else _when(data, event.last)
-    return f"on {who} " * bool(who) + f"from {_when(data, event.first)} to {end}"
+    end = "the end" if lasts else time_words(data, event.last)
+    return f"on {who} " * bool(who) + f"from {time_words(data, event.first)} to {end}"
 
 
 def _answer(analysis: AlarmAnalysis, is_abnormal: bool) -> str:
@@ -126,7 +116,7 @@ def _action(analysis: AlarmAnalysis, is_abnormal: bool) -> str:
         worst, sources = analysis.ranked_events[0], analysis.shown.blame.sources
         sensor = sources[worst.blamed[0][0]] if worst.blamed else "the mode"
         sensor = "the heat map" if analysis.shown.data.shape == "images" else sensor
-        who = _who(analysis.shown.data, worst.first)
+        who = subject_words(analysis.shown.data, worst.first)
         words = (
             f"Look at {sensor}{f' of {who}' if who else ''} first. events.csv lists every alarm."
         )
@@ -167,11 +157,11 @@ def _alarm_blocks(analysis: AlarmAnalysis) -> list[Block]:
     rows: list[dict[str, Cell]] = []
     for place, event in enumerate(events[:_LISTED], 1):
         row: dict[str, Cell] = {"No.": place}
-        if who := _who(data, event.first):
+        if who := subject_words(data, event.first):
             row["Machine" if data.is_stream else "Unit"] = who
         if data.is_stream:
             ends = {"Start": event.first, "End": event.last, "Peak": event.peak}
-            row |= {name: _when(data, at) for name, at in ends.items()}
+            row |= {name: time_words(data, at) for name, at in ends.items()}
         row |= {"Score": number(event.score), "Kind": event.kind}
         rows.append(row | {"To blame": "; ".join(event.reasons[:2])})
     if rows:

@@ -217,3 +217,18 @@ def events_table(scored: ScoredData, events: list[AlarmEvent]) -> pl.DataFrame:
         texts = [event.reasons[rank] if rank < len(event.reasons) else None for event in events]
         columns[f"reason_{rank + 1}"] = pl.Series(texts, dtype=pl.String)
     return prepend_keys(id_columns(data, firsts), pl.DataFrame(columns))
+
+
+def time_words(data: SensorData, row: int) -> str:
+    stamp = stamps(data)
+    if stamp.dtype == pl.Datetime:
+        return f"{stamp[row]:%Y-%m-%d %H:%M:%S}".removesuffix(":00")
+    return f"{stamp.name} {stamp[row]:.10g}"
+
+
+def subject_words(data: SensorData, row: int) -> str:
+    """A machine or a unit; nothing for a lone machine."""
+    ids = id_columns(data, np.array([row]))
+    named = ", ".join(column[0] or "" for column in ids if column.dtype == pl.String)
+    named = f"{ids.columns[0]} {named}" if named.isdigit() else named
+    return named if named or data.is_stream else f"row {data.rows[row] + 1}"

@@ -99,7 +99,9 @@ class AnomalySpec(PrepareOptions, SignalOptions, ImageOptions):
     step: Column = option("The recipe step or chamber of each sample.", "roles")
     split: Column = option("A given split: the test rows are only judged.", "roles")
     ignore: Columns = option("Columns to leave out.", "roles", ())
-    trust: Columns = option("Sensors to keep although they look like counters or ids.", "roles", ())
+    trust: Columns = option(
+        "Sensors to learn as they are, even like counters, ids or faults.", "roles", ()
+    )
 
     false_alarm_rate: Number = option(
         "The share of normal rows that may be in alarm (default: 0.01, or what labels suggest).",
