@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from runout.series._decomposition import SeasonalDecomposition, decompose
     from runout.series._estimate import Fit
     from runout.series._fitting import auto_arima, fit_arima, fit_many
-    from runout.series._outliers import detect_outliers
+    from runout.series._outliers import detect_outliers, find_level_shifts
     from runout.series._seasons import find_seasons
 
 _HOMES = {
@@ -31,7 +31,7 @@ _HOMES = {
     "_decomposition": ("SeasonalDecomposition", "decompose"),
     "_estimate": ("Fit",),
     "_fitting": ("auto_arima", "fit_arima", "fit_many"),
-    "_outliers": ("detect_outliers",),
+    "_outliers": ("detect_outliers", "find_level_shifts"),
     "_seasons": ("find_seasons",),
 }
 __getattr__ = lazy_exports(__name__, {n: home for home, names in _HOMES.items() for n in names})
@@ -51,6 +51,7 @@ __all__ = [
     "autocorrelations",
     "decompose",
     "detect_outliers",
+    "find_level_shifts",
     "find_seasons",
     "fit_arima",
     "fit_many",

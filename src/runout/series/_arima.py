@@ -75,6 +75,11 @@ class RegressionTerms:
         """The columns before the inputs."""
         return (self.power is not None) + 2 * sum(len(one.harmonics) for one in self.seasons)
 
+    @property
+    def constant_names(self) -> list[str]:
+        """Its name, if there is a constant."""
+        return [] if self.power is None else [{0: "mean", 3: "growth"}.get(self.power, "drift")]
+
     def constant(self, start: int, count: int) -> Floats:
         return np.arange(start, start + count, 1.0) ** self.power if self.power else np.ones(count)
 
@@ -154,10 +159,15 @@ class Arima:
         return tuple(sorted(own | {period for period in fixed if round(period) not in own}))
 
     def __str__(self) -> str:
-        parts = [] if self.terms.power is None else ["drift" if self.terms.power else "mean"]
+        parts = self.terms.constant_names
         parts += [f"season {season.period:.5g}" for season in self.terms.seasons]
         parts += ["inputs"] * bool(len(self.input_effects))
         return " + ".join([str(self.shape), *parts]) + ", of logs" * self.logged
+
+    @property
+    def accelerates(self) -> bool:
+        """Whether its forecasts bend, as three differences make them."""
+        return self.shape.d + self.shape.D > 2
 
     def shock_response(self, count: int) -> Floats:
         """The impulse response: what a shock of 1 adds to this and the following steps."""

@@ -194,7 +194,7 @@ class Fit:
         model, terms = self.model, self.model.terms
         counts = zip(_PARTS, model.shape.counts, strict=True)
         names = [f"{name}_{lag + 1}" for name, count in counts for lag in range(count)]
-        names += [] if terms.power is None else ["drift" if terms.power else "mean"]
+        names += terms.constant_names
         for season in terms.seasons:
             waves = ((wave, k) for k in season.harmonics for wave in ("sin", "cos"))
             names += [f"{wave}_{k}_of_{season.period:.5g}" for wave, k in waves]

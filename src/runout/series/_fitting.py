@@ -11,6 +11,7 @@ from runout.data.errors import InputError
 from runout.data.parallel import parallel_map, slices
 from runout.series._arima import ArimaOrder, Floats, RegressionTerms, Season
 from runout.series._estimate import Fit, as_inputs, as_series, estimate_arima
+from runout.series._growth import with_growth
 from runout.series._outliers import (
     DEVIATIONS,
     MOST_OUTLIERS,
@@ -119,7 +120,8 @@ def auto_arima(
     fit = best_model(clean, inputs, found, logged=bool(log))
     if log is None and _prefers_logs(fit):
         fit = best_model(clean, inputs, found, logged=True)
-    return limit_ma_terms(_refit_without_outliers(fit, y) if robust else fit)
+    fit = limit_ma_terms(_refit_without_outliers(fit, y) if robust else fit)
+    return with_growth(fit, logged=bool(log))
 
 
 def fit_many(series: Iterable[ArrayLike], **options: Any) -> list[Fit]:

@@ -1,4 +1,4 @@
-"""The chance that a series crosses a limit, from simulated paths of its forecast."""
+"""The chance that a series crosses a limit, from simulated paths of its forecast and its spikes."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -13,7 +13,7 @@ from runout.series.forecaster import NORMAL_SCORES, ArimaForecaster
 
 PATHS = 4000
 _MOST_DRAWS = 4_000_000
-_OUT_OF_REACH = 8.0  # deviations
+_OUT_OF_REACH = 8.0  # deviations of normal errors
 _FEW_COUNTS = 4.0  # their variance
 
 
@@ -44,9 +44,10 @@ class CrossingLimit:
         high = self.high
         if forecaster.is_whole:  # a path at 2.3 stands for a count of 2, which is not above 2
             low, high = np.ceil(low) - 0.5, np.floor(high) + 0.5
-        lows, highs = (_deviations_to(forecast, value) for value in (low, high))
+        distances = _distance_to(forecast, low), _distance_to(forecast, high)
+        lows, highs = (each / np.maximum(forecast.deviation, 1e-100) for each in distances)
         chances, horizon = np.zeros(lows.shape), lows.shape[1]
-        reach = _OUT_OF_REACH / min(1, *forecaster.stretch)
+        reach = np.inf if forecaster.shocks else _OUT_OF_REACH / min(1, *forecaster.stretch)
         reached = np.flatnonzero(((lows > -reach) | (highs < reach)).any(axis=1))
         if len(reached):
             errors = _errors(forecaster, horizon, min(paths, _MOST_DRAWS // horizon))
@@ -54,15 +55,21 @@ class CrossingLimit:
                 is_beyond = (errors < lows[row]) | (errors > highs[row])
                 first = is_beyond.argmax(axis=1)[is_beyond.any(axis=1)]
                 chances[row] = np.bincount(first, minlength=horizon).cumsum() / len(errors)
+        if forecaster.spikes:
+            spiked = forecaster.spikes.chances(forecast, *distances)
+            if forecaster.arima.outlier_limit < np.inf:
+                chances += (1 - chances) * spiked
+            else:  # the model believed them, so the paths have some too
+                chances = np.maximum(chances, spiked)
         return np.where(np.isnan(forecast.deviation), np.nan, chances)
 
 
-def _deviations_to(forecast: Forecast, value: float) -> Floats:
-    away = value - forecast.prediction
-    if forecast.logged:
-        with np.errstate(divide="ignore"):
-            away = np.log(max(value, 0.0) / forecast.prediction.clip(1e-300))
-    return away / np.maximum(forecast.deviation, 1e-100)
+def _distance_to(forecast: Forecast, value: float) -> Floats:
+    """On the model's scale."""
+    if not forecast.logged:
+        return value - forecast.prediction
+    with np.errstate(divide="ignore"):
+        return np.log(max(value, 0.0) / forecast.prediction.clip(1e-300))
 
 
 @lru_cache(maxsize=2)

@@ -8,10 +8,13 @@ from runout import series
 from runout.data.tags import saved
 from runout.schema.steps.history import Floats, SeriesHistory
 from runout.series._arima import Arima, Forecast
+from runout.series.spikes import Spikes
 
 NORMAL_SCORES = np.linspace(-3.5, 3.5, 15)
 _MEMORY = 1000
 _RECENT = 0.97 ** np.arange(150)  # the weight of each past error in their present size
+_RECENT_IN_GROWTH = 0.9 ** np.arange(50)  # errors grow with the speed
+_STEP = 8.0  # deviations
 _LEAST_LASTING = 0.1  # the weight of their size in fitting
 
 
@@ -28,6 +31,7 @@ class ArimaForecaster:
     stretch: tuple[float, ...] = (1.0,)  # of the deviation at leads 1, 2, 4, 8, ...
     shocks: tuple[float, ...] = ()  # their quantiles at `NORMAL_SCORES`, if they are not normal
     is_whole: bool = False  # whether all readings are whole numbers, as counts are
+    spikes: Spikes | None = None
 
     @property
     def memory(self) -> int:
@@ -49,6 +53,19 @@ class ArimaForecaster:
         is_aside = series.detect_outliers(self.arima, history.y, inputs, start)[0]
         return replace(history, y=np.where(is_aside, np.nan, history.y))
 
+    def with_new_spikes(self, history: SeriesHistory) -> "ArimaForecaster":
+        """Also counting the spikes among the readings since the fit."""
+        if not self.spikes or history.end <= self.spikes.end:
+            return self
+        arima, inputs = self.arima, self.inputs(history, len(history.y))
+        is_aside, predicted = series.detect_outliers(
+            arima, history.y, inputs, history.first - self.origin
+        )
+        is_aside &= ~series.find_level_shifts(is_aside, arima.on_scale(history.y), predicted)
+        return replace(
+            self, spikes=self.spikes.extended(history, is_aside, predicted, arima.logged)
+        )
+
     def squared_errors(self, history: SeriesHistory) -> Floats:
         """Of one-step forecasts, in units of their variance or else of rounding; NaN in gaps."""
         inputs, start = self.inputs(history, len(history.y)), history.first - self.origin
@@ -57,9 +74,13 @@ class ArimaForecaster:
         return (readings - predicted) ** 2 / (variance * (self.arima.variance or rounding))
 
     def is_refuted_by(self, history: SeriesHistory) -> bool:
-        """Whether a model of logarithms meets lasting zeros, or one without noise an error."""
+        """Whether a model of logarithms meets lasting zeros, one of growth a lasting step such as
+        a repair, or one without noise an error."""
         if self.arima.logged and (history.y[~np.isnan(history.y)][-2:] <= 0).all():
             return True
+        if self.arima.accelerates and self.spikes:
+            squares = self.squared_errors(self.cleaned(history))
+            return bool((squares[max(self.spikes.end - history.first, 0) :] > _STEP**2).any())
         return not self.arima.variance and bool((self.squared_errors(history) > 1).any())
 
     def stretches(self, horizon: int) -> Floats:
@@ -73,11 +94,12 @@ class ArimaForecaster:
         deviation = own.deviation * self.stretches(horizon)
         if self.follows_size:
             squares = self.squared_errors(clean)
+            recent = _RECENT_IN_GROWTH if self.arima.accelerates else _RECENT
             sums, weights = (
-                np.convolve(part, _RECENT)[origins - 1]
+                np.convolve(part, recent)[origins - 1]
                 for part in (np.nan_to_num(squares), ~np.isnan(squares))
             )
-            lasting = _LEAST_LASTING * _RECENT.sum()
+            lasting = _LEAST_LASTING * recent.sum()
             deviation *= np.sqrt((sums + lasting) / (weights + lasting))[:, None]
         return replace(own, deviation=deviation)
 

@@ -10,6 +10,7 @@ from runout.data.tags import saved
 from runout.schema.steps.history import Floats, SeriesHistory
 from runout.series._arima import Z90
 from runout.series.forecaster import NORMAL_SCORES, ArimaForecaster, deviations_off
+from runout.series.spikes import Spikes
 from runout.validation.origins import ahead, spaced_origins
 
 if TYPE_CHECKING:
@@ -70,9 +71,12 @@ class ForecastOptions:
             tuple(beside.mean(axis=0).filled(0).tolist()) if beside.size else (),
             tuple(beside.std(axis=0).filled(0).tolist()) if beside.size else (),
             0.0 if np.nanmin(y) == 0 < np.nanmax(y) else -np.inf,
-            _size_changes(fit),
+            fit.model.accelerates or _size_changes(fit),
             shocks=_shocks(fit),
             is_whole=not np.any(y % 1 > 0),
+            spikes=Spikes(end=history.first).extended(
+                history, np.isnan(fit.y), fit.model.on_scale(fit.predictions), fit.model.logged
+            ),
         )
         return replace(forecaster, stretch=self._stretch(forecaster, fit, history)), fit
 

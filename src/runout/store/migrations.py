@@ -62,6 +62,11 @@ def _no_unit(old: Fields) -> Fields:
     return {}  # held as a dict that leaves out what is not set
 
 
+@TO_FORMAT_2.reshape("forecast.arima_forecaster", adds=["spikes"])
+def _no_spikes(old: Fields) -> Fields:
+    return {"spikes": None}
+
+
 @TO_FORMAT_2.reshape(
     "quality.model", adds=["inputs"], drops=["reading", "admission", "error_codes"]
 )

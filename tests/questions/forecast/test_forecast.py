@@ -275,3 +275,53 @@ def test_a_pandas_series_keeps_its_times_and_months_follow_the_calendar():
 def test_a_mistyped_latest_time_is_pointed_out():
     frame = table(ar1(40)).with_columns(pl.col("t").replace(39, 390))
     assert "lone_latest" in kinds(forecast(frame).findings)
+
+
+def spiky(count, seed=0, length=1):
+    """White noise, which in one step of 25 jumps up by 15 for ``length`` steps."""
+    rng = np.random.default_rng(seed)
+    is_up = np.convolve(rng.random(count) < 0.04 / length, np.ones(length))[:count] > 0
+    is_up[-5:] = False
+    return 50 + rng.normal(size=count) + 15 * is_up
+
+
+def chance(result):
+    return result.tables["forecast"]["probability"][-1]
+
+
+@pytest.mark.parametrize("length", [1, 2, 4])
+def test_recurring_spikes_count_in_the_chance_of_crossing(length):
+    y = spiky(1500, length=length)
+    rate = np.mean(np.diff(y) > 8)
+    assert chance(forecast(table(y), horizon=48, limit=60)) == pytest.approx(
+        1 - (1 - rate) ** 48, abs=0.12
+    )
+    assert chance(forecast(table(y), horizon=48, limit=40)) < 0.05
+
+
+def test_a_lone_glitch_makes_no_crossing_likely_but_spikes_since_the_fit_do():
+    y = 30 + ar1(200, phi=0)
+    y[80] = 700
+    result = forecast(table(y), horizon=100, limit=60)
+    assert chance(result) < 0.01
+    assert result.model.score(table(spiky(300), start=200))["probability"][-1] > 0.7
+
+
+def test_the_blend_weighs_each_network_whatever_their_order(monkeypatch):
+    pytest.importorskip("torch")
+    monkeypatch.setattr("runout.questions.forecast._networks._STEPS", 2)
+    result = forecast(table(ar1(200)), models="gru,rnn", window=4, horizon=2)
+    assert tuple(result.summary["leaderboard"]) == ("arima", *result.model.state.networks.cells)
+
+
+def test_accelerating_wear_is_followed_until_it_is_repaired():
+    rng = np.random.default_rng(0)
+    wear = 10 + np.exp(0.028 * np.arange(112)) + rng.normal(0, 0.3, (30, 112))
+    frame = pl.concat(table(y[:100], id=[f"m{k:02}"] * 100) for k, y in enumerate(wear))
+    result = forecast(frame, id="id", horizon=12)
+    assert 0.86 <= result.metrics["coverage"]["value"] <= 0.95
+    last = result.tables["forecast"].filter(t=111)["prediction"]
+    assert last.mean() == pytest.approx(wear[:, -1].mean(), abs=1)
+    repaired = table(wear[0, :20], start=100, id=["m00"] * 20)
+    scores, findings = result.model.score_with_findings(repaired)
+    assert "refitted" in kinds(findings) and scores["prediction"].is_between(8, 16).all()

@@ -89,7 +89,7 @@ def blend_folds(
     """ARIMA is a member even where it was not asked for, since it gives the intervals."""
     if not folds:
         return None
-    if cells := tuple(name for name in spec.models if name != ARIMA):
+    if cells := spec.cells:
         folds = _with_networks(folds, data, cells, spec.seed)
     members = (ARIMA, *cells) if folds[0].others else (ARIMA,)
     is_used = np.array([name in spec.models or len(members) == 1 for name in members])

@@ -187,7 +187,8 @@ class ForecastResults:
                 "season_unused": bool(options.periods) and not fit.model.periods,
                 "ends_early": is_early,
                 "residual_autocorrelation": one.checks["autocorrelation"].p_value < 0.001,
-                "changing_variance": one.forecaster.follows_size,
+                "accelerating": fit.model.accelerates,
+                "changing_variance": one.forecaster.follows_size and not fit.model.accelerates,
             }.items():
                 notes.note(kind, history.name, count)
 

@@ -15,7 +15,7 @@ _FAR_INPUT = 6.0  # standard deviations
 MODEL_MESSAGES = {
     "outliers": (
         "Set aside {n} outlier{s}{where} that jumped far from their course. Forecasts are judged "
-        "on them all the same. --keep-outliers learns from them."
+        "on them all the same, and those that recur count in the chance of crossing a limit."
     ),
     "latest_outlier": (
         "The latest reading{where} is far from what was expected, and was set aside as an "
@@ -33,8 +33,8 @@ MODEL_MESSAGES = {
         "a backtest."
     ),
     "refitted": (
-        "The readings{where} do what their model ruled out: they had no noise, or stayed above 0. "
-        "They were fitted anew, without a backtest."
+        "The readings{where} do what their model ruled out: they had no noise, stayed above 0, "
+        "or grew smoothly. They were fitted anew, without a backtest."
     ),
     "poor_fit": (
         "The latest readings{where} are much further from their one-step forecasts than in "
@@ -47,6 +47,7 @@ MODEL_MESSAGES = {
     "residual_autocorrelation": (
         "One-step errors are autocorrelated{where} (Ljung-Box): some pattern is not modelled."
     ),
+    "accelerating": "The readings move ever faster{where}, and the forecast carries that on.",
     "changing_variance": (
         "The size of the errors changes over time{where}, so intervals follow their recent size."
     ),

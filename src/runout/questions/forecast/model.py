@@ -103,7 +103,9 @@ class ForecastModel(FittedModel):
         forecast = self.blend.mixed(*self._members(forecaster, clean, np.array([len(clean.y)])))
         columns = forecaster.bounds(forecast)
         if self.limit:
-            columns["probability"] = self.limit.chances(forecaster, forecast)
+            columns["probability"] = self.limit.chances(
+                forecaster.with_new_spikes(history), forecast
+            )
         return columns, list(cautions(forecaster, history, clean))
 
     def _members(
