@@ -95,6 +95,14 @@ SECOM = [DATA / "secom/secom_labels.data", DATA / "secom/secom.data.gz"]
 
 
 def secom():
+    """The usual protocol is random folds, which the rows get only once their order is lost."""
+    options = {"separator": " ", "has_header": False, "infer_schema": False}
+    labels, sensors = (pl.read_csv(path, **options) for path in SECOM)
+    table = sensors.with_columns(label=labels[:, 0]).sample(fraction=1, shuffle=True, seed=0)
+    return figures(runout.quality(table, target="label"), "auc", "log_loss")
+
+
+def secom_in_order():
     result = runout.quality(SECOM, target="column_1", ignore="column_2")
     return figures(result, "auc", "log_loss")
 
@@ -132,6 +140,7 @@ if __name__ == "__main__":
         tecator,
         ai4i,
         secom,
+        secom_in_order,
         secom_in_time,
         chemical_yield,
         shuffled_labels,

@@ -4,6 +4,7 @@ import polars as pl
 import pytest
 from plants import found, line, quick
 
+import runout
 from runout.data.roles import ReadOptions, Roles
 from runout.decide import TargetSpec
 from runout.pipeline.dataset import DatasetBuilder
@@ -58,6 +59,33 @@ def test_a_drift_along_rows_or_ids_is_split_into_stretches_with_a_gap(is_shuffle
 def test_independent_rows_keep_random_folds_however_they_are_sorted(by, target):
     table = line(400).sort(by).drop({"result", "yield"} - {target})
     assert planned(table, target).description == "in 5 random folds"
+
+
+def test_close_rows_of_an_exact_law_are_no_duplicates():
+    a, b = np.random.default_rng(0).normal(size=(2, 2000))
+    table = pl.DataFrame({"a": a, "b": b, "yield": a * b})
+    assert planned(table).description == "in 5 random folds"
+
+
+def test_diagnose_evaluate_and_curves_see_a_drift_too():
+    table = simulated.simulate(DRIFT, has_cause=False)
+    fault = (
+        pl.when(pl.col("yield") > pl.col("yield").median()).then(pl.lit("x")).otherwise(pl.lit("y"))
+    )
+    cases = runout.diagnose(table.select("a", "b", "c", fault=fault), target="fault")
+    assert cases.verdict == "no signal"
+
+    def width(rows):
+        error = runout.evaluate(rows, truth="yield", score="a").metrics["mae"]
+        return error["high"] - error["low"]
+
+    scored = table.select("yield", "a")
+    assert width(scored) > 3 * width(scored.sample(fraction=1, shuffle=True, seed=0))
+
+    shapes = {f"force_{k}": pl.col("yield") * (1 + k / 8) for k in range(1, 9)}
+    runs = runout.curves(table[::4].select("a", "b", **shapes), layout="rows", factors="a,b")
+    assert runs.verdict == "no signal"
+    assert found(runs, "dependent_rows") is not None
 
 
 def test_no_link_is_not_useful():

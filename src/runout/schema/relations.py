@@ -18,7 +18,8 @@ _MOST_TOKENS = 6
 _MOST_COLUMNS = 300
 _MOST_REPEATS = 12
 _COMPONENTS = 8
-_CLEAR_GAP = 2.0  # times as far to the next unit as to the farthest near-duplicate
+_CLEAR_GAP = 1.5  # times as far to the next unit as to the farthest near-duplicate
+_OVER_CHANCE = 1.5
 _FEWEST_VALUES = 20  # coarser columns make equal rows by chance
 _CLOCK = 1e8  # an axis whose values pass this counts seconds from an epoch
 
@@ -86,17 +87,25 @@ def trace_clock(units: Units) -> pl.Series | None:
 
 
 def near_duplicates(ranks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Equal codes for rows that are far closer to each other than to any other row.
+    """Equal codes for rows that are clearly closer to each other than to any other row.
 
     Also the trios that test them: a row, its nearest duplicate, and the nearest other row.
     """
+    rows, fine = np.arange(len(ranks)), ranks[:, ranks.max(axis=0) >= _FEWEST_VALUES]
+    if fine.shape[1]:
+        x = (fine - fine.mean(axis=0)) / fine.std(axis=0)
+        x = x @ np.linalg.eigh(x.T @ x)[1][:, -_COMPONENTS:]
+        codes, trios = _close_sets(x)
+        by_chance, _ = _close_sets(np.random.default_rng(0).permuted(x, axis=0))
+        if np.sum(codes != rows) > _OVER_CHANCE * np.sum(by_chance != rows):
+            return codes, trios
+    return rows, np.zeros((3, 0), np.int64)
+
+
+def _close_sets(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     from scipy.spatial import KDTree
 
-    rows, fine = np.arange(len(ranks)), ranks[:, ranks.max(axis=0) >= _FEWEST_VALUES]
-    if not fine.shape[1]:
-        return rows, np.zeros((3, 0), np.int64)
-    x = (fine - fine.mean(axis=0)) / fine.std(axis=0)
-    x = x @ np.linalg.eigh(x.T @ x)[1][:, -_COMPONENTS:]
+    rows = np.arange(len(x))
     apart, nearest = KDTree(x).query(x, _MOST_REPEATS + 1, eps=0.5)
     gaps = apart[:, 2:] / (apart[:, 1:-1] + 1e-3)
     sizes = np.where(gaps.max(axis=1) > _CLEAR_GAP, gaps.argmax(axis=1) + 2, 1)

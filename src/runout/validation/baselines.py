@@ -126,7 +126,7 @@ def baseline_predictions(
     overall = np.repeat(levels, [len(held) for _, held in splits], axis=0)
     found = {"base_rate" if classes else "mean": overall}
     if time is not None and delay is None:
-        pull = _PRIOR_LABELS if classes else 0
+        pull = _PRIOR_LABELS if classes else 0.0
         nearby = [
             _nearby(values, time, *s, own, pull) for s, own in zip(splits, levels, strict=True)
         ]

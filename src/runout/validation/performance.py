@@ -38,6 +38,23 @@ def errors_of(target: TargetSpec, y: np.ndarray, predictions: Predictions) -> np
     return as_guessed(y, target.classes) - guess
 
 
+def _neighbours(splitter: Splitter, errors: np.ndarray) -> np.ndarray | None:
+    """Pairs of test rows that follow each other in a fold or a group, if they err together."""
+    rows, places = splitter.test_rows, splitter.places
+    if places is not None:
+        parts = np.repeat(np.arange(len(splitter.folds)), [len(f.test) for f in splitter.folds])
+        order = np.lexsort((places[rows], parts))
+    elif splitter.groups is not None and splitter.kind == "grouped":
+        parts = splitter.groups[rows]
+        # At random within a group, whose rows may be sorted by their outcome.
+        order = np.lexsort((np.random.default_rng(0).random(len(rows)), parts))
+    else:
+        return None
+    pairs = np.array([order[:-1], order[1:]])[:, np.diff(parts[order]) == 0]
+    err_together = pairs.shape[1] > len(rows) / 2 and correlation_length(errors[order]) > _DRIFT
+    return pairs if err_together else None
+
+
 @dataclass(frozen=True)
 class Performance:
     target: TargetSpec
@@ -47,7 +64,7 @@ class Performance:
     clusters: np.ndarray  # rows that err together, and so are resampled together
     seed: int
     is_probability: bool = True  # False where the risk is a score on a scale of its own
-    neighbours: np.ndarray | None = None  # 2 x pairs of consecutive rows, where the errors drift
+    neighbours: np.ndarray | None = None  # 2 x pairs of rows that share a level
 
     @classmethod
     def of_folds(
@@ -67,12 +84,8 @@ class Performance:
         rows, places = splitter.test_rows, splitter.places
         splits = [(fold.train, fold.test) for fold in splitter.folds]
         guesses = baseline_predictions(y, target.classes, splits, places, delay)
-        errors, neighbours = errors_of(target, y[rows], predictions), None
-        if places is not None and delay is None:
-            fold = np.repeat(np.arange(len(splits)), [len(held) for _, held in splits])
-            order = np.lexsort((places[rows], fold))
-            if correlation_length(errors[order]) > _DRIFT:
-                neighbours = np.array([order[:-1], order[1:]])[:, np.diff(fold[order]) == 0]
+        errors = errors_of(target, y[rows], predictions)
+        neighbours = _neighbours(splitter, errors) if delay is None else None
         clusters = splitter.clusters(rows, errors)
         return cls(target, y[rows], predictions, guesses, clusters, seed, neighbours=neighbours)
 
@@ -123,8 +136,8 @@ class Performance:
     def _despite_drift(self, found: Judgement) -> Judgement:
         if found.verdict == "useful" or self.neighbours is None:
             return found
-        # A slow drift leaves too few independent levels to be sure of a gain. The changes between
-        # neighbours are many, and no model can predict them by following the drift.
+        # Few lots or a slow drift leave too few independent levels to be sure of a gain. The
+        # changes between neighbours are many, and knowing the level does not help to predict them.
         changes = self._by_changes(*self.neighbours)
         if changes.verdict != "useful":
             return found

@@ -8,7 +8,7 @@ from scipy.special import betaincinv, ndtr, stdtrit
 
 from runout.data.parallel import slices
 from runout.validation.metrics import Scorecard, values_of
-from runout.validation.resemblance import FEWEST_GROUPS, correlation_length
+from runout.validation.resemblance import FEWEST_STRETCHES, correlation_length
 
 _TIME_BLOCKS = 40
 _WEIGHTS_AT_ONCE = 1_000_000
@@ -43,7 +43,7 @@ def clusters_of(
     blocks = _TIME_BLOCKS
     if errors is not None:
         length = correlation_length(errors[np.argsort(time, kind="stable")])
-        blocks = min(blocks, max(int(len(time) / (2 * length)), FEWEST_GROUPS))
+        blocks = min(blocks, max(int(len(time) / (2 * length)), FEWEST_STRETCHES))
     return (start.argsort(kind="stable").argsort() * blocks // len(start))[group]
 
 

@@ -5,7 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import fdtrc, stdtr
 
-FEWEST_GROUPS = 5
+FEWEST_GROUPS = 3
+FEWEST_STRETCHES = 5
 # Neighbours that explain less of the outcome's variance cannot make a model look useful.
 MATERIAL = 0.1
 _CHANCE = 0.001
@@ -66,7 +67,8 @@ def resemblance(outcome: np.ndarray, inputs: np.ndarray, labels: np.ndarray) -> 
 
     between, within = (each.sum() for each in _variances(outcome, codes))
     share, chance = test(between, within)
-    if chance > _CHANCE:
+    # Holding out one of very few groups costs much, so a slight difference does not call for it.
+    if chance > _CHANCE or (groups < FEWEST_STRETCHES and share < MATERIAL):
         return 0.0
     shares, chances = test(*_variances(residuals(inputs, np.c_[outcome, outcome**2]), codes))
     if not np.any((shares > MATERIAL) & (chances < 10 * _CHANCE / len(chances))):
@@ -82,7 +84,7 @@ def resemblance(outcome: np.ndarray, inputs: np.ndarray, labels: np.ndarray) -> 
 def resemblance_along(outcome: np.ndarray, inputs: np.ndarray, places: np.ndarray) -> float:
     """The same for stretches of neighbours, of whichever length shows most."""
     rank, length, found = np.sort(places).searchsorted(places), 3, 0.0
-    while length * FEWEST_GROUPS <= len(rank):
+    while length * FEWEST_STRETCHES <= len(rank):
         found = max(found, resemblance(outcome, inputs, rank // length))
         length *= 3
     return found
@@ -138,7 +140,7 @@ def unproven_inputs(
         return none
     is_slow = (np.diff(inputs, axis=0)[follows] ** 2).mean(axis=0) < 2 * _SLOW * inputs.var(axis=0)
     if places is not None:
-        stretches = max(int(len(order) / correlation_length(outcome)), FEWEST_GROUPS)
+        stretches = max(int(len(order) / correlation_length(outcome)), FEWEST_STRETCHES)
         groups = np.arange(len(order)) * stretches // len(order)
     codes, is_linked = np.unique(groups, return_inverse=True)[1], none
     for shape in (inputs, np.abs(inputs - inputs.mean(axis=0))):

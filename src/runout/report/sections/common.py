@@ -17,7 +17,7 @@ from runout.validation.verdict import Judgement
 
 def verdict_note(splitter: Splitter, judgement: Judgement) -> str:
     misses_level = judgement.baseline == NO_CHANGE and judgement.verdict == "weak"
-    caveat = "the level drifts for reasons that these inputs do not show" if misses_level else ""
+    caveat = "the level moves for reasons that these inputs do not show" if misses_level else ""
     return gain_note(f"Validated {splitter.description}", judgement, caveat)
 
 
