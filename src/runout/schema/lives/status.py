@@ -7,7 +7,7 @@ from runout.data.errors import InputError, listed
 from runout.schema.meaning import Meaning, flag_value, is_negated, is_not_known, meaning_of, tokens
 from runout.schema.target import as_labels
 
-# Beginnings of words. Those for good and bad outcomes count too.
+# Beginnings of words. "Scrapped" is neither: a unit may be scrapped without having failed.
 _FAILED = ("fail", "event", "dead", "death", "died", "uncensor")
 _NOT_FAILED = ("censor", "suspen", "running", "alive", "surviv", "working", "unfail", "zensiert")
 
@@ -35,8 +35,11 @@ def failed_flags(column: pl.Series, is_censoring: bool = False) -> np.ndarray:
 
 def check_status_name(column: pl.Series, is_censoring: bool) -> None:
     """Refuse a column of 0 and 1, or the like, whose name says the opposite of its option."""
+    says_failed = _says_failed(column.name)
+    if says_failed is None:
+        says_failed = {Meaning.BAD: True, Meaning.GOOD: False}.get(meaning_of(column.name))
     has_flags = any(flag_value(v) is not None for v in as_labels(column.drop_nulls().unique()))
-    if has_flags and _says_failed(column.name) == is_censoring:
+    if has_flags and says_failed == is_censoring:
         units = "failed" if is_censoring else "have not failed"
         raise InputError(
             f"{_option(is_censoring)} '{column.name}': by its name, this column marks the units "
@@ -52,6 +55,4 @@ def _says_failed(text: str) -> bool | None:
     """Whether a label or a name speaks of failure or of survival; None for neither, or both."""
     words = tokens(text)
     failed, alive = (any(w.startswith(stems) for w in words) for stems in (_FAILED, _NOT_FAILED))
-    if failed or alive:
-        return None if failed and alive else failed != is_negated(words)
-    return {Meaning.BAD: True, Meaning.GOOD: False}.get(meaning_of(text))
+    return None if failed == alive else failed != is_negated(words)
