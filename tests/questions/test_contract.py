@@ -47,7 +47,9 @@ def with_frames(arguments, change):
 
 
 def saved_files(result, folder):
-    return {file.name: file.read_bytes() for file in result.save(folder).iterdir()}
+    files = {file.name: file.read_bytes() for file in result.save(folder).iterdir()}
+    assert files.keys() >= {*result.spec.sure_files}
+    return files
 
 
 def test_every_question_and_approach_has_a_case():

@@ -65,7 +65,7 @@ def test_a_count_is_a_number_unless_a_class_is_named(name):
 
 
 def test_unknown_outcomes_are_blank_and_letter_case_is_free():
-    labels = pl.Series("result", ["OK", "OK", "ok", "n/a", "#N/A", "Not tested", "none", "NG"])
+    labels = pl.Series("result", ["OK", "OK", "ok", "n/a", "-", "Not tested", "none", "NG"])
     assert clean_labels(labels)[0].to_list() == ["OK"] * 3 + [None] * 3 + ["none", "NG"]
 
 

@@ -34,7 +34,7 @@ def check_results_folder(spec: Spec, path: Path) -> None:
 
 def _comparable(spec: Spec) -> dict[str, Any]:
     """The options with their paths resolved, and without the limit that a run may set itself."""
-    options = spec.given() | {"question": spec.question, "rows_at_once": None}
+    options = spec.given()
     for name in options.keys() & spec.source_fields():
         options[name] = [Path(source).expanduser().resolve() for source in options[name]]
-    return options
+    return options | {"question": spec.question, "rows_at_once": None}

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from enum import IntEnum
 
 
@@ -37,6 +38,7 @@ _WORDS = {
         "ng nok ko bad poor fail failed fails failing failure failures scrap scrapped reject "
         "rejected rejects rework reworked defect defects defective fault faults faulty error "
         "errors broken damaged nonconforming nonconform nonconformance nonconformity noncompliant "
+        "flawed cracked destroyed worn unfit unsatisfactory "
         "unacceptable unhealthy abnormal anomaly anomalous outlier alarm attack nogo nogood notok "
         "oos outofspec outoftolerance schlecht ausschuss nacharbeit fehler fehlerhaft defekt "
         "mauvais rebut defaut defectueux rejete echec malo mala rechazado rechazo defectuoso fallo "
@@ -55,7 +57,8 @@ _NOT_KNOWN = _set(
     "na nan null tbd tba tbc unknown notknown pending inprogress wip untested nottested notrun "
     "uninspected notinspected unmeasured notmeasured notchecked unchecked notavailable "
     "notapplicable nodata noresult skipped unlabelled unlabeled unbekannt ausstehend ungepruft "
-    "nichtgepruft inconnu enattente pendiente desconocido"
+    "nichtgepruft inconnu enattente pendiente desconocido retest onhold "
+    "inconclusive undetermined undecided"
 )
 _COUNTS = _set("count counts cnt qty quantity total anzahl nombre")
 _COUNTS_IF_FIRST = _set("n no nb nr num number")
@@ -112,9 +115,14 @@ def class_meanings(name: str, classes: list[str]) -> list[Meaning]:
     ]
 
 
-def is_not_known(label: str) -> bool:
-    """Whether a label stands for no outcome, as "n/a", "pending" and "?" do."""
-    return "".join(tokens(label)) in _NOT_KNOWN or not label.strip(" ?") or label == "--"
+def is_not_known(label: str, others: Iterable[str] = ()) -> bool:
+    """Whether a label stands for no outcome, as "n/a", "pending" and "?" do.
+
+    A dash does so only beside ``others`` such as "OK". Without them it may mean "no defect".
+    """
+    if label.strip() and not label.strip(" -.\N{EN DASH}\N{EM DASH}"):
+        return any(meaning_of(one) == Meaning.GOOD or flag_value(one) is False for one in others)
+    return "".join(tokens(label)) in _NOT_KNOWN or not label.strip(" ?")
 
 
 def names_a_count(name: str) -> bool | None:

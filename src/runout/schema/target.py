@@ -83,7 +83,7 @@ def clean_labels(column: pl.Series) -> tuple[pl.Series, list[Finding]]:
     name, labels, findings = column.name, column.cast(pl.String), []
     counts = labels.drop_nulls().alias("label").value_counts().sort("label")
     distinct = counts.sort("count", descending=True, maintain_order=True)["label"].to_list()
-    if pending := sorted(filter(is_not_known, distinct)):
+    if pending := sorted(label for label in distinct if is_not_known(label, distinct)):
         is_pending = labels.is_in(pending).fill_null(False)
         message = (
             f"In '{name}', {listed(pending)} is taken as not known yet, like a blank: "

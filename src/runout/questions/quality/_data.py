@@ -118,6 +118,8 @@ def read_data(spec: QualitySpec) -> QualityData:
 
 def _with_history(data: QualityData, spec: QualitySpec, delay: float) -> QualityData:
     """Add the outcomes of earlier units to the inputs."""
+    if data.target.target.is_undecided:
+        raise InputError("--known-after needs to know which classes are bad. Give --positive.")
     units, outcome = data.units, np.full(len(data.y), np.nan)
     outcome[data.sound] = history_outcomes(data.target, data.y)[data.sound]
     history = OutcomeHistory.learn(units, outcome, is_rate=data.target.classes > 0, delay=delay)

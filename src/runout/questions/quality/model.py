@@ -181,4 +181,4 @@ class QualityModel(FittedModel):
 
 def history_outcomes(target: TargetSpec, y: np.ndarray) -> np.ndarray:
     """Outcomes as a history keeps them: the numbers, or 1 for bad and 0 for good."""
-    return np.where(np.isnan(y), np.nan, np.isin(y, target.charted_codes)) if target.classes else y
+    return np.where(np.isnan(y), np.nan, target.is_bad(y)) if target.classes else y

@@ -100,7 +100,7 @@ def labelled_data(spec: WafersSpec, survey: WaferSurvey) -> WaferData:
         findings.append(Finding("unlabelled", message, (name,)))
     if dies and is_per_die:
         columns = dies.columns.drop(target_spec.name, *wafers.roles.ignore, strict=False)
-        bad = target_spec.is_bad(y) if target_spec.classes else None
+        bad = target_spec.is_bad(y) if target_spec.has_bad_units else None
         names = columns.columns
         trust = [
             find_column(n, names, where="The dies' table", option="--trust") for n in spec.trust
