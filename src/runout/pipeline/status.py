@@ -44,7 +44,8 @@ def with_status(
     which = np.zeros(scores.height, np.int64)
     for number, each in enumerate(faults, start=1):
         which[each.rows] = number
-    status = pl.Series(STATUS, [OK, *(each.status for each in faults)]).gather(which)
+    status = pl.Series(STATUS, [OK, *(each.status for each in faults)], pl.String)
+    status = status.gather(which) if faults else status.new_from_index(0, scores.height)
     names = scores.columns
     # Databases take names that differ only in case for the same.
     own = {name: f"{name} (input)" for name in names if name.lower() == STATUS}

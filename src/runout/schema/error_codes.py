@@ -223,13 +223,12 @@ def units_without_codes(units: Units, codes: Codes) -> Units:
 
 def blanked_cells(given: Units, used: Units) -> dict[str, np.ndarray]:
     """By column, a mask of the cells that were given but are no readings."""
-    if not used.facts.width:
+    if not used.facts.width or not any(blanks := used.facts.null_count().row(0)):
         return {}
-    names, blanks = used.facts.columns, used.facts.null_count().row(0)
     before = given.facts.null_count().row(0, named=True)
     return {
         name: (used.facts[name].is_null() & given.facts[name].is_not_null()).to_numpy()
-        for name, count in zip(names, blanks, strict=True)
+        for name, count in zip(used.facts.columns, blanks, strict=True)
         if count > before[name]
     }
 

@@ -26,6 +26,7 @@ from runout.schema.drift.tallies import (
     margins_of,
     subsample,
 )
+from runout.schema.repeats import count_repeats, usual_runs
 
 OK = "ok"
 # A FAR value may be a true reading. A WILD one is too far out for that.
@@ -98,7 +99,7 @@ class InputChecks:
         runs = []
         if sample.machines is not None:
             for name, values in columns.items():
-                columns[name], *limits = _usual_runs(values, sample.machines)
+                columns[name], *limits = usual_runs(values, sample.machines)
                 runs.append(limits)
         sizes = np.array([len(column) for column in columns.values()])
         numbers = [c if isinstance(c, np.ndarray) else np.full(1, np.nan) for c in columns.values()]
@@ -207,9 +208,13 @@ class InputChecks:
         ``carried`` has the counts of the readings from earlier batches, and -1 for the others.
         """
         assert sample.machines is not None
-        rows, machines = np.arange(len(sample)), sample.machines
-        pairs = zip(self.names, carried.T, strict=True)
-        return np.column_stack([_repeats(sample.columns[n], machines, rows, c) for n, c in pairs])
+        rows, counts = np.arange(len(sample)), np.maximum(carried, 0)
+        for k, name in enumerate(self.names):
+            values = np.ascontiguousarray(sample.columns[name])
+            if (np.abs(np.diff(values)) > 0).all():
+                continue
+            counts[:, k] = count_repeats(values, sample.machines, rows, carried[:, k])
+        return counts
 
     def faults(
         self, evidence: Evidence, repeats: np.ndarray | None = None, allowed: Sequence[int] = ()
@@ -220,21 +225,46 @@ class InputChecks:
             return []
         groups: dict[bytes, list[int]] = {}
         for part in slices(len(rows), _CELLS_AT_ONCE // len(self.names) + 1):
-            kinds = self._kinds(evidence, rows[part], repeats)
+            places = part.start + self._suspects(evidence, rows[part], repeats)
+            if not len(places):
+                continue
+            kinds = self._kinds(evidence, rows[places], repeats)
             for kind in allowed:
                 kinds[np.abs(kinds) == kind] = SOUND
             weighs = (kinds != SOUND) @ self.weights >= self.least_weight
             weighs |= (np.abs(kinds) > FAR).any(axis=1)  # no reason may cite these
-            for place in np.flatnonzero(weighs & (rows[part] >= 0)).tolist():
-                groups.setdefault(kinds[place].tobytes(), []).append(part.start + place)
+            for place, own in zip(places[weighs].tolist(), kinds[weighs], strict=True):
+                groups.setdefault(own.tobytes(), []).append(place)
         return [self._worded(np.frombuffer(key, np.int8), own) for key, own in groups.items()]
+
+    @cached_property
+    def _coder(self) -> SampleEncoder:
+        return SampleEncoder(self.names, self.labels)
+
+    def _suspects(
+        self, evidence: Evidence, rows: np.ndarray, repeats: np.ndarray | None
+    ) -> np.ndarray:
+        """The places in ``rows`` that may have a fault. Most rows are cleared at little cost."""
+        first, stop = int(rows[0]), int(rows[-1]) + 1
+        is_run = first >= 0 and stop - first == len(rows) and bool((np.diff(rows) == 1).all())
+        values = self._coder.matrix(evidence.sample, slice(first, stop) if is_run else rows)
+        is_odd = ((values < self.far[0]) | (values > self.far[1]) | np.isnan(values)).any(axis=1)
+        for low, high in self._traces:
+            is_odd |= values[:, low] == values[:, high]
+        if repeats is not None:
+            is_odd |= (repeats[rows] > self.most_repeats).any(axis=1)
+        elif evidence.sample.machines is not None:
+            for k in np.flatnonzero(np.isfinite(self.most_repeats)):
+                earlier = np.maximum(rows - int(self.most_repeats[k]) - 1, 0)
+                is_odd |= values[:, k] == evidence.sample.columns[self.names[k]][earlier]
+        return np.flatnonzero(is_odd & (rows >= 0))
 
     def _kinds(
         self, evidence: Evidence, rows: np.ndarray, repeats: np.ndarray | None
     ) -> np.ndarray:
         """Rows x inputs: the kind of each fault, negative for a value that is too low."""
         sample, machines = evidence.sample, evidence.sample.machines
-        values = SampleEncoder(self.names, self.labels).matrix(sample, rows)
+        values = self._coder.matrix(sample, rows)
         kinds, is_blank = np.zeros(values.shape, np.int8), np.isnan(values)
         kinds[values < self.far[0]], kinds[values > self.far[1]] = -FAR, FAR
         if kinds.any():
@@ -247,7 +277,7 @@ class InputChecks:
             for low, high in (pair for pair in self._traces if not self.most_repeats[pair[0]]):
                 kinds[values[:, low] == values[:, high], low] = STUCK
         else:
-            each = (_repeats(sample.columns[name], machines, rows) for name in self.names)
+            each = (count_repeats(sample.columns[name], machines, rows) for name in self.names)
             counts = np.column_stack(list(each)) if repeats is None else repeats[rows]
             kinds[is_blank & (counts >= self.most_blanks)] = BLANK
             kinds[~is_blank & (counts > self.most_repeats) & (np.abs(kinds) != WILD)] = STUCK
@@ -265,7 +295,7 @@ class InputChecks:
         places = sorted(np.flatnonzero(kinds), key=lambda k: (-self.weights[k], -abs(kinds[k])))
         gravest: dict[str, int] = {}
         for place in places:
-            gravest.setdefault(self.sources[place], place)
+            gravest.setdefault(self.sources[place], int(place))
         broken = {source: k for source, k in gravest.items() if abs(kinds[k]) != FAR}
         if self.weights[[*gravest.values()]].sum() < self.least_weight:
             return RowFaults(np.array(rows), OK, tuple(broken))
@@ -307,42 +337,3 @@ def _flags_blanks(blank_shares: np.ndarray, weights: np.ndarray, rows: int) -> n
     spent = np.empty(len(order))
     spent[order] = np.cumsum((np.where(is_never, unseen, blank_shares) * is_rare)[order])
     return is_rare & ((spent <= _RARE) | (is_never & (weights > 0.2)))
-
-
-def _repeats(
-    values: np.ndarray, machines: np.ndarray, rows: np.ndarray, carried: np.ndarray | None = None
-) -> np.ndarray:
-    """For these readings, how many in a row before each were equal to it, or blank as it is."""
-
-    def is_repeat(now: np.ndarray | slice, before: np.ndarray | slice) -> np.ndarray:
-        is_same = (values[now] == values[before]) | (
-            np.isnan(values[now]) & np.isnan(values[before])
-        )
-        return np.asarray(is_same & (machines[now] == machines[before]))
-
-    if carried is None and not is_repeat(rows, rows - 1).any():
-        return np.zeros(len(rows), np.int64)
-    goes_on = np.r_[False, is_repeat(slice(1, None), slice(-1))]
-    starts = np.flatnonzero(~goes_on if carried is None else ~goes_on | (carried >= 0))
-    start = starts[starts.searchsorted(rows, "right") - 1]
-    return np.asarray(rows - start + (0 if carried is None else np.maximum(carried[start], 0)))
-
-
-def _usual_runs(values: np.ndarray, machines: np.ndarray) -> tuple[np.ndarray, float, float]:
-    """A sensor's readings to learn from, and the most blanks and repeats in a row that pass.
-
-    A run that has not ended may be a fault of today, so the longest few are not learned from.
-    """
-    repeats = _repeats(values, machines, np.arange(len(values)))
-    lasts = np.flatnonzero(np.diff(machines, append=-1))
-    is_kept = np.ones(len(values), bool)
-    for last in lasts[np.argsort(-repeats[lasts], kind="stable")[: len(lasts) // 5 + 1]]:
-        is_kept[last - repeats[last] : last + 1] = repeats[last] in (0, len(values) - 1)
-    if is_kept.any():
-        values, repeats = values[is_kept], repeats[is_kept]
-    is_blank = np.isnan(values)
-    blanks, equals = (
-        2 * float(np.quantile(run, 1 - _RARE, method="higher")) + 2 if run.any() else 0.0
-        for run in ((repeats + 1) * is_blank, repeats * ~is_blank)
-    )
-    return values, blanks, max(equals, 3.0)

@@ -140,8 +140,9 @@ class SeriesSchema:
         traces, sample, lasts = fleet.traces, self.sample(fleet), fleet.readings.lasts
         if self.known:
             is_read = ~np.isnan([traces.by_sensor[name] for name in self.targets]).all(axis=0)
-            lasts = traces.per_unit(np.maximum, np.where(is_read, np.arange(len(sample)), -1))
-        last_of = dict(zip(fleet.ids.rows() or [()], lasts.astype(np.int64), strict=True))
+            read = np.where(is_read, np.arange(len(sample)), -1)
+            lasts = np.maximum.reduceat(read, traces.offsets[:-1])
+        last_of = dict(zip(fleet.ids.rows() or [()], lasts, strict=True))
         rows = [last_of.get(history.key[: len(self.ids)], -1) for history in histories]
         return Evidence(sample, np.repeat(rows, self.horizon))
 
