@@ -244,6 +244,8 @@ class Arima:
         predict_many_steps(
             self.coefficients, np.array(self.orders), data, origins + pad, paths, variances
         )
+        if self.accelerates:  # rounding can turn them negative after thousands of steps
+            variances = np.maximum.accumulate(variances, axis=1)
         ahead, is_vague = origins[:, None] + np.arange(horizon), np.isinf(variances)
         variances = np.where(is_vague, np.nan, variances) * self.variance
         if doubts:

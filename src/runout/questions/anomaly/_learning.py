@@ -58,7 +58,8 @@ class MonitorLearner(Learner):
         settings = MonitorSettings(names, spec.rate, spec.persistence, spec.hysteresis, spec.seed)
         modes = learn_modes(data, ~bad, is_sure=not is_unsure)
         require_enough(data, int(np.sum(modes.of(data) >= 0)))
-        found, faults = None, ()
+        found = None
+        faults: tuple[Fault, ...] = ()
         if is_unsure:
             sure = data.labels == 0 if spec.target else bad
             found = find_anomalies(data, ~bad, sure, modes, settings) | bad
