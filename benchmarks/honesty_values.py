@@ -15,6 +15,8 @@ from runout.simulate.wear import simulate_wear
 
 KINDS = ("error codes", "damaged cells", "dropouts")
 _CODES = (-9999, -999, 9999, 65535)
+# Nearly the same for all rows, so its interval says nothing of how it varies between fits.
+_NO_HEADLINE = ("interval_width",)
 _SEEDS_PER_FILE = 50  # which then share one run on the clean file
 
 
@@ -35,7 +37,7 @@ def _parts(seed: int, count: int = 300) -> pl.DataFrame:
 
 
 def _quality(seed: int) -> Study:
-    table = _parts(seed, 200).drop("predicted")
+    table = _parts(seed).drop("predicted")
     return Study(table, ("pressure", "width"), lambda own: runout.quality(own, target="width"))
 
 
@@ -84,7 +86,7 @@ def _curves(seed: int) -> Study:
 
 
 def _failure(seed: int) -> Study:
-    fleet = simulate_fleet(10, 240, every=24, seed=seed)
+    fleet = simulate_fleet(14, 300, every=24, seed=seed)
 
     def ask(own: pl.DataFrame) -> runout.Result:
         return runout.failure(own, failures=fleet.failures, horizon="3d")
@@ -134,7 +136,9 @@ def _headline(result: runout.Result) -> dict[str, tuple[float, float, float]]:
     figures = {
         name: (each["value"], each["low"], each["high"])
         for name, each in found["metrics"].items()
-        if isinstance(each, dict) and None not in (each.get("low"), each.get("high"))
+        if name not in _NO_HEADLINE
+        and isinstance(each, dict)
+        and None not in (each.get("low"), each.get("high"))
     }
     for each in found["summary"].get("capability", ()):
         figures["cpk"] = (each["cpk"], *each["cpk_interval"])

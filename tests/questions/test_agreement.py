@@ -145,6 +145,17 @@ def test_the_readings_of_machines(seed, tmp_path):
     check(views, readings, id=(id,), time=time)
 
 
+@pytest.mark.parametrize("order", ["engine", "cycle"])
+def test_machines_that_count_cycles_in_any_order(order, tmp_path):
+    rows = pl.DataFrame({"engine": np.arange(120) // 30 + 1, "cycle": np.arange(120) % 30 + 1})
+    columns = rows.sort(order, maintain_order=True).to_dict()
+    path, readings = write(tmp_path, np.random.default_rng(1), columns)
+    survey = prepared("describe", file=path).tables[0]
+    lives = prepared("life", readings=path, all_failed=True)
+    assert (survey.id, survey.time) == (("engine",), "cycle")
+    check({"life": of_fleet(lives.records.fleet)}, readings, id=survey.id, time=survey.time)
+
+
 def test_the_sites_of_wafers(tmp_path):
     rng, site = np.random.default_rng(0), np.arange(200)
     columns = {"wafer": [f"W{k}" for k in site // 25], "x": site % 5, "y": site // 5 % 5}

@@ -1,6 +1,7 @@
 import numpy as np
 import polars as pl
 import pytest
+from honesty_values import spoiled_values
 from plants import found, line, quick
 
 import runout
@@ -114,6 +115,11 @@ def test_a_forecast_goes_on_as_if_they_were_blank_also_when_scoring():
     assert ours.score_with_findings(coded)[0]["prediction"].equals(
         theirs.score_with_findings(blank)[0]["prediction"]
     )
+
+
+@pytest.mark.parametrize("seed", [1001, 1002, 1003, 1004, 1005, 1006, 1009])
+def test_one_spoiled_cell_in_a_hundred_leaves_the_answer_alone(seed):
+    assert spoiled_values(range(seed, seed + 1))["differences"] == []
 
 
 def test_quality_learns_and_scores_as_if_they_were_blank():

@@ -4,6 +4,7 @@ import polars as pl
 
 from runout.data.roles import Roles
 from runout.read.names import hints_at_axis, names_an_id
+from runout.schema.axes import unit_and_axis
 from runout.schema.hints import is_time_like, may_be_labels
 from runout.schema.target import as_labels
 
@@ -68,6 +69,16 @@ def likely_id(
         if roles.target not in frame.columns or is_constant_per_id(frame, roles.target, (name,)):
             return (name,)
     return ()
+
+
+def interleaved_machines(frame: pl.DataFrame, roles: Roles) -> tuple[str, str] | None:
+    """The id and the running time of machines whose rows are mixed, as fleets infer them."""
+    free = [c.name for c in frame if c.name not in (roles.target, roles.group) and may_be_labels(c)]
+    pair = unit_and_axis(frame, free)
+    if not pair or not hints_at_axis(pair[1]) or not frame[pair[1]].dtype.is_numeric():
+        return None
+    has_outcomes = roles.target in frame and not is_constant_per_id(frame, roles.target, pair[:1])
+    return None if has_outcomes else pair
 
 
 def dated_column(frame: pl.DataFrame, roles: Roles) -> str | None:

@@ -13,7 +13,13 @@ from runout.data.roles import Bounds, ReadOptions, Roles
 from runout.read import Source, find_column, id_text, respellings
 from runout.schema.error_codes import codes_in_table, table_without_codes
 from runout.schema.roles import inferred_role, role_columns
-from runout.schema.table_roles import dated_column, likely_id, link_columns, running_column
+from runout.schema.table_roles import (
+    dated_column,
+    interleaved_machines,
+    likely_id,
+    link_columns,
+    running_column,
+)
 from runout.schema.tables import read_files
 from runout.survey.table import SurveyTable
 
@@ -56,8 +62,10 @@ def read_inputs(
         name = file.name
         time = roles.time if roles.time in frame.columns else dated_column(frame, roles)
         id = tuple(column for column in roles.id if column in frame.columns)
+        mixed = None if time else interleaved_machines(frame, roles)
         if not id:
             id = link if tables and link else likely_id(frame, roles, time, link)
+            id = id or (mixed[:1] if mixed else ())
             by_file = files.file_columns.get(name)
             if not id and by_file in frame.columns and by_file != roles.target:
                 id = (str(by_file),)
@@ -69,6 +77,7 @@ def read_inputs(
                 )
                 findings.append(inferred_role(name, "--id", id, reason))
         time = time or running_column(frame, id, roles)
+        time = time or (mixed[1] if mixed and id == mixed[:1] else None)
         if time and time != roles.time:
             findings.append(inferred_role(name, "--time", [time], "which seems to say when"))
         frame = frame.with_columns(id_text(frame[column]) for column in {*id, *link})
