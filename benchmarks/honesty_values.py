@@ -9,14 +9,13 @@ import polars as pl
 
 import runout
 from runout.simulate.curing import simulate_curing
-from runout.simulate.fleet import simulate_fleet
 from runout.simulate.wafers import simulate_thickness
-from runout.simulate.wear import simulate_wear
 
 KINDS = ("error codes", "damaged cells", "dropouts")
 _CODES = (-9999, -999, 9999, 65535)
 # Nearly the same for all rows, so its interval says nothing of how it varies between fits.
 _NO_HEADLINE = ("interval_width",)
+_OF_FAILURES = ("failures_caught", "false_alarms", "lead_time", "auc")
 _SEEDS_PER_FILE = 50  # which then share one run on the clean file
 
 
@@ -85,20 +84,33 @@ def _curves(seed: int) -> Study:
     )
 
 
+def _pumps(seed: int, pumps: int, lives: int) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Daily readings and the failures. Vibration and heat rise over each life's last weeks."""
+    rng = np.random.default_rng(seed)
+    lengths = rng.integers(25, 75, (pumps, lives))
+    left = np.concatenate([np.arange(length)[::-1] for length in lengths.ravel()])
+    wear, noise = np.exp(-left / 12), rng.normal(size=(2, len(left)))
+    readings = pl.DataFrame(
+        {
+            "pump": np.repeat([f"P{k}" for k in range(pumps)], lengths.sum(axis=1)),
+            "day": np.concatenate([np.arange(total) for total in lengths.sum(axis=1)]),
+            "vibration": (5 + 4 * wear + 0.6 * noise[0]).round(3),
+            "heat": (60 + 8 * wear + 2 * noise[1]).round(2),
+        }
+    )
+    return readings, readings.filter(left == 0).select("pump", pl.col("day") + 0.5)
+
+
 def _failure(seed: int) -> Study:
-    fleet = simulate_fleet(14, 300, every=24, seed=seed)
-
-    def ask(own: pl.DataFrame) -> runout.Result:
-        return runout.failure(own, failures=fleet.failures, horizon="3d")
-
-    return Study(fleet.readings, ("vibration",), ask)
+    readings, failures = _pumps(seed, 10, 6)
+    return Study(
+        readings, ("vibration",), lambda own: runout.failure(own, failures=failures, horizon="5")
+    )
 
 
 def _life(seed: int) -> Study:
-    table = simulate_wear(failed=10, running=2, seed=seed).readings
-    table = table.filter(pl.int_range(pl.len()).reverse().over("pump") % 6 == 0)
-    options = {"failed": "status", "settings": "speed_rpm"}
-    return Study(table, ("vibration_mm_s",), lambda own: runout.life(own, **options))
+    readings, _ = _pumps(seed, 20, 1)
+    return Study(readings, ("vibration",), lambda own: runout.life(own, all_failed=True))
 
 
 def _wafers(seed: int) -> Study:
@@ -140,6 +152,8 @@ def _headline(result: runout.Result) -> dict[str, tuple[float, float, float]]:
         and isinstance(each, dict)
         and None not in (each.get("low"), each.get("high"))
     }
+    if result.question == "failure":  # its first screen counts failures, not moments
+        figures = {name: own for name, own in figures.items() if name.startswith(_OF_FAILURES)}
     for each in found["summary"].get("capability", ()):
         figures["cpk"] = (each["cpk"], *each["cpk_interval"])
     return figures
@@ -151,29 +165,36 @@ def _clean(question: str, seed: int) -> tuple[Study, runout.Result]:
     return study, study.ask(study.table)
 
 
-def differences(seed: int) -> list[str]:
-    """Where this seed's spoiled file gets another answer than the clean one."""
-    question, kind = [*STUDIES][seed % len(STUDIES)], KINDS[seed % len(KINDS)]
-    study, clean = _clean(question, seed // _SEEDS_PER_FILE)
-    rng = np.random.default_rng(seed)
-    table = study.table.with_columns(spoiled(study.table[n], kind, rng) for n in study.columns)
-    result = study.ask(table)
-    ours, theirs = _headline(result), _headline(clean)
-    assert theirs, f"{question} has no figure to compare"
-    moved = ["verdict"] * (result.verdict != clean.verdict)
-    moved += [
+def _moved(result: runout.Result, other: runout.Result) -> list[str]:
+    """Where a result leaves the verdict or the intervals of another."""
+    ours, theirs = _headline(result), _headline(other)
+    assert theirs, f"{other.question} has no figure to compare"
+    return ["verdict"] * (result.verdict != other.verdict) + [
         name
         for name, (_, low, high) in theirs.items()
         if name not in ours or not low - 1e-9 <= ours[name][0] <= high + 1e-9
     ]
-    return [f"{question}, {kind}, seed {seed}: {name}" for name in moved]
 
 
 def spoiled_values(seeds: range) -> dict:
-    """How many runs keep the clean file's verdict, with every figure within its intervals."""
-    found = [differences(seed) for seed in seeds]
-    return {
-        "runs": len(found),
-        "as_clean": sum(not own for own in found),
-        "differences": [each for own in found for each in own],
-    }
+    """How many runs keep the clean file's verdict, and also its figures within their intervals.
+
+    A lost reading may itself move a figure. Of the other runs, ``as_blank`` counts those that give
+    exactly the figures of the same file with those cells left blank.
+    """
+    counts, differences = dict.fromkeys(("same_verdict", "as_clean", "as_blank"), 0), []
+    for seed in seeds:
+        question, kind = [*STUDIES][seed % len(STUDIES)], KINDS[seed % len(KINDS)]
+        study, clean = _clean(question, seed // _SEEDS_PER_FILE)
+        rng, table = np.random.default_rng(seed), study.table
+        columns = [spoiled(table[name], kind, rng) for name in study.columns]
+        result = study.ask(table.with_columns(columns))
+        moved = _moved(result, clean)
+        counts["same_verdict"] += "verdict" not in moved
+        counts["as_clean"] += not moved
+        if moved:
+            differences.append(f"{question}, {kind}, seed {seed}: {', '.join(moved)}")
+            blank = (own.set(own != table[own.name].cast(pl.String), None) for own in columns)
+            figures = _headline(study.ask(table.with_columns(blank)))
+            counts["as_blank"] += _headline(result) == figures
+    return {"runs": len(seeds), **counts, "differences": differences}

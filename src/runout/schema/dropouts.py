@@ -9,6 +9,7 @@ _FAR = 3  # times the usual step between readings
 _FEWEST_LEVELS = 10  # with fewer, a number is a flag or a set point
 _FEWEST_READINGS = 20
 _RARE = 0.12  # below one day in seven
+_STRAY = 0.03
 _LASTING = 3  # readings
 _RECURRING = 4  # runs
 _MOST = 0.8
@@ -51,7 +52,10 @@ def drops_out(
     readings, sample = level[~zero], np.sort(sample * np.sign(np.median(sample)))
     steps = thinned(np.abs(np.diff(readings)))
     step = float(np.median(steps[steps > 0])) if steps.any() else np.inf
-    if sample[len(sample) // 100] <= _FAR * step:
+    least = sample[len(sample) // 100]
+    if zero.mean() <= _STRAY:  # steps between operating modes say little about the lowest mode
+        step = min(step, (sample[len(sample) // 4] - least) / 1.65 or step)
+    if least <= _FAR * step:
         return False
 
     starts, ends = np.flatnonzero(np.diff(zero, prepend=False, append=False)).reshape(-1, 2).T
