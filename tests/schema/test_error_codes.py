@@ -14,6 +14,7 @@ from runout.simulate.fleet import simulate_fleet
 RNG = np.random.default_rng(0)
 SIZES, OTHER = RNG.normal(50, 1, (2, 200)).round(3)
 STRAY = [7, 31, 90, 122, 170]
+WORDS = pl.selectors.matches("^(status|reason_.)$")  # these tell a code from a blank
 
 
 def put(values, rows, value=0.0):
@@ -127,10 +128,10 @@ def test_quality_learns_and_scores_as_if_they_were_blank():
     coded, blank = (every_20th(line(), "pressure", value) for value in (-9999.0, None))
     result, expected = quick(coded, target="yield"), quick(blank, target="yield")
     assert found(result, "error_codes") == {"pressure"}
-    assert result.predictions.drop("status").equals(expected.predictions.drop("status"))
+    assert result.predictions.drop(WORDS).equals(expected.predictions.drop(WORDS))
     assert result.predictions[7, "status"] == "pressure is an error code"
-    alone = result.model.score_with_findings(coded[7])[0].drop("status")
-    assert alone.equals(expected.model.score_with_findings(blank[7])[0].drop("status"))
+    alone = result.model.score_with_findings(coded[7])[0].drop(WORDS)
+    assert alone.equals(expected.model.score_with_findings(blank[7])[0].drop(WORDS))
     assert found(quick(coded, target="yield", trust="pressure"), "error_codes") is None
 
 
