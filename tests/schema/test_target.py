@@ -25,6 +25,7 @@ def column(name, counts):
             ("result", *pair)
             for pair in [("defect-free", "x"), ("A", "Défectueux"), ("go", "no-go")]
         ),
+        *(("result", *pair) for pair in [("PASS", "FAIL not sealed"), ("free of defects", "x")]),
         *[("passed", 1, 0), ("isOK", True, False), ("Machine failure", 0, 1), ("not_ok", "N", "Y")],
     ],
 )
@@ -45,6 +46,15 @@ def test_meaning_comes_before_rarity(name, good, bad, goods):
         ("grade", {"premium": 10, "good": 60, "scrap": 30}, ("scrap",)),
         ("grade", {"A": 10, "B": 20, "scrap": 70}, ("scrap",)),
         ("result", {"OK": 10, "dent": 20, "scrap": 70}, ("dent", "scrap")),
+        ("result", {"OK": 70, "FAIL - no signal": 20, "NG": 10}, ("FAIL - no signal", "NG")),
+        ("result", {"OK": 70, "No power: FAIL": 20, "NG": 10}, ("NG", "No power: FAIL")),
+        ("result", {"OK": 70, "no boot failure": 20, "NG": 10}, ("NG", "no boot failure")),
+        ("result", {"Pass (no remarks)": 70, "dent": 20, "scrap": 10}, ("dent", "scrap")),
+        ("result", {"PASS": 50, "P": 20, "FAIL": 20, "F": 10}, ("F", "FAIL")),
+        ("no_load_test_failed", {0: 90, 1: 10}, ("1",)),
+        ("lead_free_solder_defect", {0: 90, 1: 10}, ("1",)),
+        ("result", {"No visible defect": 70, "dent": 20, "scrap": 10}, ("dent", "scrap")),
+        ("no_fault_found", {0: 90, 1: 10}, ("0",)),
         ("fault", {0: 10, 1: 60, 2: 30}, ("1", "2")),
         ("grade", {"A": 10, "B": 20, "C": 70}, ()),
         ("bin", {0: 60, 1: 25, 2: 10, 3: 5}, ()),
@@ -67,6 +77,11 @@ def test_a_count_is_a_number_unless_a_class_is_named(name):
 def test_unknown_outcomes_are_blank_and_letter_case_is_free():
     labels = pl.Series("result", ["OK", "OK", "ok", "n/a", "-", "Not tested", "none", "NG"])
     assert clean_labels(labels)[0].to_list() == ["OK"] * 3 + [None] * 3 + ["none", "NG"]
+
+
+def test_a_unit_that_waits_for_its_test_is_not_bad():
+    labels = pl.Series("result", ["not yet tested", "Awaiting QC", "#REF!", "OK", "pending rework"])
+    assert clean_labels(labels)[0].to_list() == [None] * 3 + ["OK", "pending rework"]
 
 
 def test_positive_is_a_list_whose_labels_may_hold_commas():

@@ -26,11 +26,18 @@ _NO = _set("0 -1 false no n f nein non nao nie falsch faux")
 _NEGATIONS = _set(
     "no not non nicht kein keine ohne without free zero sans pas sin sem senza nao nie niet"
 )
+_PASS_OR_FAIL = _set("p pass passed f fail failed")
+# These may stand between a negation and its word, as in "no visible defect".
+_FILLERS = _set(
+    "a any of from yet de d visible visual surface major significant obvious apparent known "
+    "detectable sichtbarer sichtbaren"
+)
 _WORDS = {
     Meaning.GOOD: _set(
         "ok okay good pass passed passes passing accept accepted acceptable approved conform "
         "conforming conformant compliant normal healthy success successful released inspec "
-        "intolerance gut gutteil bestanden inordnung fehlerfrei bon bonne conforme accepte bueno "
+        "intolerance withinspec withintolerance withinlimits "
+        "gut gutteil bestanden inordnung fehlerfrei bon bonne conforme accepte bueno "
         "buena aprobado aceptado bom aprovado buono goed goedgekeurd dobry zgodny "
         "合格 良 良品 正常 합격 양품 정상 годен"
     ),
@@ -38,7 +45,7 @@ _WORDS = {
         "ng nok ko bad poor fail failed fails failing failure failures scrap scrapped reject "
         "rejected rejects rework reworked defect defects defective fault faults faulty error "
         "errors broken damaged nonconforming nonconform nonconformance nonconformity noncompliant "
-        "flawed cracked destroyed worn unfit unsatisfactory "
+        "flawed cracked destroyed worn unfit unsatisfactory outsidelimits outoflimits "
         "unacceptable unhealthy abnormal anomaly anomalous outlier alarm attack nogo nogood notok "
         "oos outofspec outoftolerance schlecht ausschuss nacharbeit fehler fehlerhaft defekt "
         "mauvais rebut defaut defectueux rejete echec malo mala rechazado rechazo defectuoso fallo "
@@ -58,8 +65,10 @@ _NOT_KNOWN = _set(
     "uninspected notinspected unmeasured notmeasured notchecked unchecked notavailable "
     "notapplicable nodata noresult skipped unlabelled unlabeled unbekannt ausstehend ungepruft "
     "nichtgepruft inconnu enattente pendiente desconocido retest onhold "
-    "inconclusive undetermined undecided"
+    "inconclusive undetermined undecided notevaluated notassessed notdone"
 )
+_WAITING = _set("pending awaiting")
+_SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")  # such as #REF!
 _COUNTS = _set("count counts cnt qty quantity total anzahl nombre")
 _COUNTS_IF_FIRST = _set("n no nb nr num number")
 _CODES = _set(
@@ -89,9 +98,17 @@ def meaning_of(text: str) -> Meaning:
     found = [meaning for meaning, known in _WORDS.items() if known.intersection(words)]
     if len(found) != 1:
         return Meaning.UNKNOWN
-    if is_negated(words):
+    known = _WORDS[found[0]]
+    # In "FAIL: no signal" the negation is of another word. In "no_load_failure" it may be.
+    clauses = (tokens(clause) for clause in re.split(r"[:;,()]| - ", text))
+    clause = next((own for own in clauses if known.intersection(own)), words)
+    words = [word for word in clause if word not in _FILLERS]
+    place = next(k for k, word in enumerate(words) if word in known)
+    before, after = words[:place], words[place + 1 :]
+    is_free = before == ["free"] or after[:1] == ["free"]  # but not "lead-free OK"
+    if is_free or _NEGATIONS.intersection(before[-1:]) - {"free"}:
         return _OPPOSITE.get(found[0], Meaning.UNKNOWN)
-    return found[0]
+    return Meaning.UNKNOWN if _NEGATIONS.intersection(before) else found[0]
 
 
 def flag_value(label: str) -> bool | None:
@@ -102,8 +119,8 @@ def flag_value(label: str) -> bool | None:
 
 def class_meanings(name: str, classes: list[str]) -> list[Meaning]:
     """Of each class of a column. Its name decides for 0 and 1, true and false, yes and no."""
-    if {label.casefold() for label in classes} == {"p", "f"}:
-        return [Meaning.BAD if label in "fF" else Meaning.GOOD for label in classes]
+    if len(classes) > 1 and {label.casefold() for label in classes} <= _PASS_OR_FAIL:
+        return [Meaning.BAD if label[0] in "fF" else Meaning.GOOD for label in classes]
     named, flags = meaning_of(name), list(map(flag_value, classes))
     by_flag = {True: named, False: _OPPOSITE[named]} if named in _OPPOSITE else {}
     if None in flags:  # among codes or counts, only the 0 of a column such as "fault" is plain
@@ -122,7 +139,11 @@ def is_not_known(label: str, others: Iterable[str] = ()) -> bool:
     """
     if label.strip() and not label.strip(" -.\N{EN DASH}\N{EM DASH}"):
         return any(meaning_of(one) == Meaning.GOOD or flag_value(one) is False for one in others)
-    return "".join(tokens(label)) in _NOT_KNOWN or not label.strip(" ?")
+    words = [word for word in tokens(label) if word != "yet"]
+    if _WAITING.intersection(words):  # "awaiting inspection", but not "pending rework"
+        return meaning_of(label) == Meaning.UNKNOWN
+    is_error = bool(_SPREADSHEET_ERROR.fullmatch(label))
+    return is_error or "".join(words) in _NOT_KNOWN or not label.strip(" ?")
 
 
 def names_a_count(name: str) -> bool | None:
