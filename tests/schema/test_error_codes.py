@@ -81,6 +81,12 @@ def test_other_zeros_are_real(values, others):
     assert codes_in({"x": values, "other": others}) == {}
 
 
+def test_a_flag_that_switches_a_sensor_off_makes_its_zeros_real():
+    others = {"a": OTHER, "b": OTHER[::-1], "runs": put(np.ones(200), STRAY)}
+    assert codes_in({"x": put(SIZES, STRAY), **others}) == {}
+    assert codes_in({"x": put(SIZES, STRAY), **others, "runs": put(OTHER, STRAY)})["x"] == [0]
+
+
 def test_so_are_those_that_start_a_trace_or_go_with_a_tool():
     starts = np.arange(0, 201, 50)
     assert codes_in({"x": put(SIZES, starts[:-1])}, offsets=starts) == {}

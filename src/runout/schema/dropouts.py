@@ -69,10 +69,10 @@ def drops_out(
         return False
     if zero.mean() > _RARE and (lasts or not _flickers(starts, step, sample)):
         return False
-    along, apart = _alike_columns(others, rows[zero], rows[~zero])
-    # A logger may lose a few channels at once, but only for a moment.
-    is_state = (lasts or along + apart >= len(others) / 2) if along else apart > 0
-    return not (is_state or any(_goes_with(label, rows[starts]) for label in labels))
+    is_glitch = bool(not lasts and zero.mean() <= _RARE)
+    if others and _is_machine_state(others, rows[zero], rows[~zero], is_glitch):
+        return False
+    return not any(_goes_with(label, rows[starts]) for label in labels)
 
 
 def _flickers(starts: np.ndarray, step: float, ordered: np.ndarray) -> bool:
@@ -83,12 +83,10 @@ def _flickers(starts: np.ndarray, step: float, ordered: np.ndarray) -> bool:
     return not is_regular and step < 0.7 * spread  # for independent rows the two are about equal
 
 
-def _alike_columns(
-    others: Sequence[np.ndarray], zeros: np.ndarray, rest: np.ndarray
-) -> tuple[int, int]:
-    """How many other columns are zero just in these rows, and how many far from their usual."""
-    if not others:
-        return 0, 0
+def _is_machine_state(
+    others: Sequence[np.ndarray], zeros: np.ndarray, rest: np.ndarray, is_glitch: bool
+) -> bool:
+    """Whether other columns are zero just in these rows, or far from their usual values."""
     there, usual = (
         np.array([other[rows] for other in others])
         for rows in (thinned(zeros, _ROWS_COMPARED), thinned(rest, _ROWS_COMPARED))
@@ -98,7 +96,12 @@ def _alike_columns(
     ends = np.take_along_axis(np.sort(usual), np.c_[last // 50, last - last // 50], axis=1)
     low, high = ends[:, :1], ends[:, 1:]
     is_far = (np.abs(there - (low + high) / 2) > 0.75 * (high - low)) & (there != 0)
-    return int(along.sum()), int((is_far.mean(axis=1) > _MOST).sum()) * (len(zeros) > 1)
+    apart = (is_far.mean(axis=1) > _MOST) & (len(zeros) > 1)
+    if not along.any():
+        return bool(apart.any())
+    is_switched_off = (along & (high[:, 0] == 1) & np.isin(low[:, 0], (0, 1))).any()
+    # A logger may lose a few channels at once, but seldom and only for a moment.
+    return bool(is_switched_off or not is_glitch or (along | apart).mean() >= 0.5)
 
 
 def _goes_with(label: pl.Series, rows: np.ndarray) -> bool:

@@ -77,8 +77,9 @@ def interleaved_machines(frame: pl.DataFrame, roles: Roles) -> tuple[str, str] |
     pair = unit_and_axis(frame, free)
     if not pair or not hints_at_axis(pair[1]) or not frame[pair[1]].dtype.is_numeric():
         return None
-    has_outcomes = roles.target in frame and not is_constant_per_id(frame, roles.target, pair[:1])
-    return None if has_outcomes else pair
+    if roles.target in frame.columns and not is_constant_per_id(frame, roles.target, pair[:1]):
+        return None
+    return pair
 
 
 def dated_column(frame: pl.DataFrame, roles: Roles) -> str | None:
