@@ -6,6 +6,7 @@ import pytest
 from plants import command, line, quick
 
 import runout
+from runout.store.files import check_spares_inputs
 from runout.store.folder import demo_inputs
 
 MANIFEST = ".results.sha256"
@@ -96,3 +97,10 @@ def test_a_demo_replaces_only_the_inputs_of_a_demo(tmp_path):
     with pytest.raises(runout.InputError, match=r"mine\.csv"):
         demo("mine.csv")
     assert {file.name for file in tmp_path.glob("*.csv")} == {"mine.csv", "second.csv"}
+
+
+def test_a_file_that_a_glob_reads_is_an_input(tmp_path):
+    (day := tmp_path / "day1.csv").write_text("a\n1\n")
+    check_spares_inputs([tmp_path / "scores.csv"], [tmp_path / "day*.csv"])
+    with pytest.raises(runout.InputError, match="is an input"):
+        check_spares_inputs([day], [tmp_path / "day*.csv"])

@@ -40,6 +40,7 @@ def every_20th(table, column, value):
         ([*SIZES, -9999, -999, 9999.9], [-9999, -999, 9999.9]),
         ([*SIZES, *[-9999] * 300], [-9999]),
         ([*SIZES, -1, -1], [-1]),
+        ([*SIZES, -273.15], [-273.15]),
         ([*SIZES, 9_333_333_333, 503_456], [503_456, 9_333_333_333]),
         ([*SIZES, 75.3, 100, 100, 100, 512.25, 4000, -3.5], []),  # excursions, and a clipped range
         ([*SIZES / 100, 1e9], []),  # an open circuit
@@ -92,6 +93,11 @@ def test_so_are_those_that_start_a_trace_or_go_with_a_tool():
     assert codes_in({"x": put(SIZES, starts[:-1])}, offsets=starts) == {}
     tool = pl.Series(np.where(put(np.arange(200) % 20, STRAY) == 0, "C", "A"))
     assert codes_in({"x": put(SIZES, STRAY)}, labels=[tool]) == {}
+
+
+def test_so_are_those_of_the_only_three_bad_units():
+    force = put(SIZES, STRAY[:3])
+    assert codes_in({"force": force}, labels=[pl.Series(np.where(force, "OK", "NG"))]) == {}
 
 
 def test_capability_passes_over_them_and_counts_a_bound_as_outside():

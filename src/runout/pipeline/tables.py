@@ -42,7 +42,8 @@ def checked_predictions(
 ) -> pl.DataFrame:
     """Such a table with the status of each row that has a score."""
     is_scored = table["fold"].ne_missing("training")
-    rows = np.where(is_scored, evidence.places, -1)
+    places = evidence.places if len(evidence.sample) else np.arange(table.height)  # maps alone
+    rows = np.where(is_scored, places, -1)
     lacks = {words: mask & (rows >= 0) for words, mask in evidence.lacks.items()}
     evidence = replace(evidence, rows=rows, lacks=lacks)
     scores = with_status(table.drop("fold"), UNIT_RULE, checks, evidence)

@@ -12,6 +12,7 @@ _RARE = 0.12  # below one day in seven
 _STRAY = 0.03
 _LASTING = 3  # readings
 _RECURRING = 4  # runs
+_FEWEST_ALIKE = 3  # rows that share a label
 _MOST = 0.8
 _SAMPLE = 20_000
 _ROWS_COMPARED = 500
@@ -107,7 +108,7 @@ def _is_machine_state(
 def _goes_with(label: pl.Series, rows: np.ndarray) -> bool:
     """Whether nearly all these rows share a label, such as a tool or a failure, beyond chance."""
     there = label.gather(rows).drop_nulls()
-    if len(there) < _RECURRING:
+    if len(there) < _FEWEST_ALIKE:
         return False
     commonest = there.mode().sort()[0]
     hits, share = (there == commonest).sum(), (label == commonest).sum() / label.count()

@@ -1,5 +1,6 @@
 """Writing that either completes or leaves what was there untouched."""
 
+import glob
 import json
 import math
 import os
@@ -33,7 +34,10 @@ def check_writable(folder: Path) -> None:
 def check_spares_inputs(outputs: Iterable[Path], inputs: Iterable[object]) -> None:
     """Refuse to write over a file that was read."""
     named = (source for source in inputs if isinstance(source, str | os.PathLike))
-    read = {Path(source).resolve() for source in named if not is_address(source)}
+    read = set()
+    for given in (Path(source).expanduser() for source in named if not is_address(source)):
+        matches = [] if given.exists() else glob.glob(str(given), recursive=True)  # noqa: PTH207
+        read |= {Path(each).resolve() for each in (given, *matches)}
     for path in outputs:
         if path.resolve() in read:
             raise InputError(
