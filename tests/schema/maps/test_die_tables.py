@@ -37,4 +37,4 @@ def test_lot_and_wafer_join_a_table_to_its_maps_without_an_id():
     table = table.with_columns(bad=place % 2)
     result = runout.quality(table, maps=dies, target="bad", models="lasso")
     assert result.predictions.columns[:2] == ["lot", "wafer"]
-    assert result.verdict == "useful" and "keeping each 'lot' whole" in result.page.verdict_note
+    assert result.verdict == "useful" and "random folds" in result.page.verdict_note  # like lots
