@@ -54,6 +54,21 @@ def test_a_drift_along_rows_or_ids_is_split_into_stretches_with_a_gap(is_shuffle
             assert np.isin(np.r_[train, held], fold.train).all() or held is fold.test
 
 
+@pytest.mark.parametrize("drifts", [True, False])
+def test_lines_that_take_turns_are_split_into_stretches_only_if_they_drift(drifts):
+    rng = np.random.default_rng(0)
+    noise, levels = rng.normal(size=(4, 50, 6)), rng.normal(0, 10, (4, 1, 6))
+    values = (levels + (noise.cumsum(axis=1) if drifts else noise)).reshape(4, -1)
+    table = pl.DataFrame(dict(zip(["a", "b", "c", "yield"], values, strict=True)))
+    assert planned(table).kind == ("blocked" if drifts else "stratified")
+
+
+def test_the_factors_of_a_design_are_no_such_lines():
+    a, b, c = np.indices((10, 10, 3)).reshape(3, -1) * 1.0
+    y = a * c + np.random.default_rng(0).normal(size=300)
+    assert planned(pl.DataFrame({"a": a, "b": b, "c": c, "yield": y})).kind == "stratified"
+
+
 @pytest.mark.parametrize("by", ["unit", "result", "yield", "pressure", ["tool", "pressure"]])
 @pytest.mark.parametrize("target", ["result", "yield"])
 def test_independent_rows_keep_random_folds_however_they_are_sorted(by, target):

@@ -26,6 +26,7 @@ from runout.validation.splits import forward_folds
 _MOST_ROWS = 20_000
 _MOST_SORT_KEYS = 4
 _MOST_LEVELS = 12
+_MOST_TURNS, _FEWEST_ROUNDS = 8, 15
 
 
 @dataclass(frozen=True)
@@ -152,14 +153,39 @@ class _Search:
             order = np.argsort(own, kind="stable")
             if _is_sorted_by_outcome(self.outcome[order]):
                 continue
-            left = residuals(self.outcome, _sort_terms(self.inputs[order])[order.argsort()])
+            terms = _sort_terms(self.inputs[order])
+            left = residuals(self.outcome, terms[order.argsort()])
             outcome, inputs, where = self._means(left, self.inputs, own)
             if (share := resemblance_along(outcome, inputs, where[:, 0])) > strongest:
                 best, strongest = (name, places, correlation_length(left[order])), share
+            elif best is None and not terms.size:  # the factors of a design take turns too
+                share, length = _resemblance_in_turns(outcome, inputs, where[:, 0])
+                if share > strongest:
+                    best, strongest = (name, places, length * len(own) / len(where)), share
         if best:
             name, places, length = best
             units = "Neighbouring rows" if name == "rows" else f"Neighbours by {name}"
             self._note(units, order=places, order_name=name, reach=length / len(self.rows))
+
+
+def _resemblance_in_turns(
+    outcome: np.ndarray, inputs: np.ndarray, places: np.ndarray
+) -> tuple[float, float]:
+    """The resemblance and correlation length where lines take turns, each with its own drift."""
+    order = np.argsort(places, kind="stable")
+    outcome, inputs = outcome[order], inputs[order]
+    periods = range(2, min(_MOST_TURNS, len(order) // _FEWEST_ROUNDS) + 1)
+    if not periods:
+        return 0.0, 0.0
+    period = min(periods, key=lambda k: np.mean((outcome[k:] - outcome[:-k]) ** 2))
+    turn = np.arange(len(order)) % period
+    by_turn = np.argsort(turn, kind="stable")
+    # A lasting difference between the lines is no drift.
+    outcome, inputs = (
+        (each - group_means(each, turn)[turn])[by_turn] for each in (outcome, inputs)
+    )
+    share = resemblance_along(outcome, inputs, np.arange(len(order)))
+    return share, period * correlation_length(outcome)
 
 
 def _is_sorted_by_outcome(outcome: np.ndarray) -> bool:
