@@ -37,7 +37,7 @@ def check_spares_inputs(outputs: Iterable[Path], inputs: Iterable[object]) -> No
     read = set()
     for given in (Path(source).expanduser() for source in named if not is_address(source)):
         matches = [] if given.exists() else glob.glob(str(given), recursive=True)  # noqa: PTH207
-        read |= {Path(each).resolve() for each in (given, *matches)}
+        read |= {given.resolve(), *(Path(match).resolve() for match in matches)}
     for path in outputs:
         if path.resolve() in read:
             raise InputError(
