@@ -33,7 +33,7 @@ def check_writable(folder: Path) -> None:
 
 def check_spares_inputs(outputs: Iterable[Path], inputs: Iterable[object]) -> None:
     """Refuse to write over a file that was read."""
-    named = (source for source in inputs if isinstance(source, str | os.PathLike))
+    named = (os.fspath(source) for source in inputs if isinstance(source, str | os.PathLike))
     read = set()
     for given in (Path(source).expanduser() for source in named if not is_address(source)):
         matches = [] if given.exists() else glob.glob(str(given), recursive=True)  # noqa: PTH207

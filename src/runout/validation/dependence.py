@@ -60,7 +60,7 @@ def find_dependence(
     ``outcome`` has a row for each of ``rows``, as ``outcome_columns`` gives it.
     """
     sample = sample_rows(np.arange(len(rows)), _MOST_ROWS)
-    search = _Search(given, rows[sample], outcome[sample], relations.ranks(rows[sample]))
+    search = _DependenceSearch(given, rows[sample], outcome[sample], relations.ranks(rows[sample]))
     if search.inputs.shape[1]:
         search.find_groups(relations)
         if len(sample) == len(rows):
@@ -71,7 +71,7 @@ def find_dependence(
 
 
 @dataclass
-class _Search:
+class _DependenceSearch:
     """Each candidate is tested on the means of the groups that are known so far."""
 
     found: Dependence

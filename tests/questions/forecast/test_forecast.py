@@ -174,8 +174,8 @@ def test_short_constant_empty_and_new_series_each_have_a_defined_result():
     frame = pl.concat(table(y, id=[name] * len(y)) for name, y in each.items())
     result = forecast(frame, id="id", limit=25)
     own = result.tables["forecast"]
-    assert own.filter(id="one").row(0) == ("one", 1, 3.0, None, None, None)
-    assert own.filter(id="flat").row(0) == ("flat", 30, 2.0, 2.0, 2.0, 0.0)
+    assert own.filter(id="one").row(0) == ("one", 1, 3.0, None, None, None, "ok")
+    assert own.filter(id="flat").row(0) == ("flat", 30, 2.0, 2.0, 2.0, 0.0, "y is stuck")
     assert {"empty", "short_history", "constant_series"} <= kinds(result.findings)
     later = [table(ar1(50), id=["new"] * 50), table(np.full(20, 9.0), 30, id=["flat"] * 20)]
     scores, findings = result.model.score_with_findings(pl.concat(later))
