@@ -28,11 +28,14 @@ def usual_runs(values: np.ndarray, machines: np.ndarray) -> tuple[np.ndarray, fl
     """A sensor's readings to learn from, and the most blanks and repeats in a row that pass.
 
     A run that has not ended may be a fault of today, so the longest few are not learned from.
+    A value that most machines never change is a setting, and cannot be stuck.
     """
     repeats = count_repeats(values, machines, np.arange(len(values)))
     lasts = np.flatnonzero(np.diff(machines, append=-1))
-    is_kept = np.ones(len(values), bool)
-    for last in lasts[np.argsort(-repeats[lasts], kind="stable")[: len(lasts) // 5 + 1]]:
+    is_whole = repeats[lasts] == np.diff(lasts, prepend=-1) - 1
+    is_setting = np.mean(is_whole & ~np.isnan(values[lasts])) > 0.5
+    is_kept, longest = np.ones(len(values), bool), np.argsort(-repeats[lasts], kind="stable")
+    for last in lasts[longest[: 0 if is_setting else len(lasts) // 5 + 1]]:
         is_kept[last - repeats[last] : last + 1] = repeats[last] in (0, len(values) - 1)
     if is_kept.any():
         values, repeats = values[is_kept], repeats[is_kept]
@@ -41,4 +44,4 @@ def usual_runs(values: np.ndarray, machines: np.ndarray) -> tuple[np.ndarray, fl
         2 * float(np.quantile(run, _USUAL, method="higher")) + 2 if run.any() else 0.0
         for run in ((repeats + 1) * is_blank, repeats * ~is_blank)
     )
-    return values, blanks, max(equals, 3.0)
+    return values, blanks, np.inf if is_setting else max(equals, 3.0)
