@@ -38,12 +38,35 @@ def test_only_inputs_that_matter_and_blanks_that_are_unusual_are_flagged():
     columns["tool"] = pl.Series(["a", "b"] * 250)
     shares = {"main": 0.5, "gappy": 0.3, "idle": 0.01, "tool": 0.19}
     checks = InputChecks.learn(InputSample(columns), shares)
-    rows = np.array([[nan, 5, 5], [5, nan, 5], [5, 5, nan], [5, 5, -9999], [5, 0, 5], [5, 5, 5]])
+    rows = np.array([[nan, 5, 5], [5, nan, 5], [5, 5, nan], [5, 5, 7], [5, 0, 5], [5, 5, 5]])
     new = dict(zip(shares, [*rows.T, pl.Series([*"aaaaac"])], strict=True))
     *first, far, label = statuses(checks, InputSample(new))
     assert first == ["main is blank", "ok", "ok", "ok"]
     assert far.startswith("gappy is far below")
     assert label.startswith("tool has a value")
+
+
+def test_a_wild_value_is_flagged_in_any_input_that_the_model_uses():
+    rng, shares = np.random.default_rng(0), {"main": 0.99, "weak": 0.01, "unused": 0.0}
+    checks = InputChecks.learn(InputSample({n: rng.normal(5, 0.3, 500) for n in shares}), shares)
+    rows = np.array([[5.0, 5000, 5], [5, -9999, 5], [5, 5, 5000]])
+    high, low, unused = statuses(checks, InputSample(dict(zip(shares, rows.T, strict=True))))
+    assert high.startswith("weak is far above")
+    assert low.startswith("weak is far below")
+    assert unused == "ok"
+
+
+def test_weak_inputs_with_very_long_tails_are_seldom_wild():
+    rng, shares = np.random.default_rng(0), {f"s{k}": 1 / (k + 1) for k in range(590)}
+    training, new = (InputSample({n: rng.standard_t(2, 1000) for n in shares}) for _ in range(2))
+    assert np.mean(statuses(InputChecks.learn(training, shares), new) != "ok") < 0.01
+
+
+def test_a_setting_of_a_machine_is_not_stuck_however_long_the_machine_lives():
+    machines = np.repeat(np.arange(6), [20, 20, 20, 20, 20, 50])
+    checks = InputChecks.learn(InputSample({"load": machines + 1.0}, machines=machines))
+    old = InputSample({"load": np.full(500, 6.0)}, machines=np.zeros(500, int))
+    assert set(statuses(checks, old)) == {"ok"}
 
 
 @pytest.mark.parametrize(("held", "is_stuck"), [(1, True), (24, False)])

@@ -79,7 +79,7 @@ class InputChecks:
     sources: tuple[str, ...]
     labels: tuple[tuple[str, ...], ...]  # of text: the commonest
     weights: np.ndarray  # its source's share of the model's reasons
-    least_weight: float  # faulty inputs that weigh less together flag nothing
+    least_weight: float  # faulty inputs that weigh less together flag nothing, unless wild
     bounds: np.ndarray  # the least and the greatest value in training
     far: np.ndarray  # low and high limits
     wild: np.ndarray
@@ -161,19 +161,22 @@ class InputChecks:
         # The more inputs are looked at, the likelier one is far out by chance.
         rank = len(weights) - np.sort(weights).searchsorted(weights)
         reach = np.clip(_ROWS_PER_INPUT * rank / rows, 1, _MOST_MARGINS)
-        far, wild = (_limits(bounds, deciles, rows, k * reach) for k in (1, _WILD_MARGINS))
-        if wears:
-            wild = bounds + _WILD_RANGES * (bounds[1] - bounds[0]) * [[-1], [1]]
-            wild[0] = np.where(bounds[0] > 0, np.fmax(wild[0], bounds[0] / _WILD_RANGES), wild[0])
-            wild = np.array([np.fmin(wild[0], far[0]), np.fmax(wild[1], far[1])])
-        # Where training had only a few labels, the rank of any other is out of range.
-        far[1, [0 < len(labels) < len(DECILES) for labels in coder.labels]] = len(DECILES) - 1
         # An input with a long tail passes its limit in about one row per set of training rows.
         tails = np.abs(bounds - deciles[[0, -1]]).max(axis=0)
         is_long = tails > _LONG_TAIL * (deciles[-1] - deciles[0])
         affordable = max(int(_RARE * rows / max(is_long.mean(), 1e-9)), _ALWAYS_CHECKED)
         strongest = sorted(shares.values(), reverse=True)
         least = max([_HARDLY_USED * strongest[0], *strongest[affordable - 1 : affordable]])
+        # A wild value counts in any input, so the weak ones with long tails get room to be rare.
+        is_loose = is_long & (weights < least / total)
+        wild_reach = np.fmax(_WILD_MARGINS * reach, is_loose * is_loose.sum() / (_RARE * rows))
+        far, wild = (_limits(bounds, deciles, rows, each) for each in (reach, wild_reach))
+        if wears:
+            wild = bounds + _WILD_RANGES * (bounds[1] - bounds[0]) * [[-1], [1]]
+            wild[0] = np.where(bounds[0] > 0, np.fmax(wild[0], bounds[0] / _WILD_RANGES), wild[0])
+            wild = np.array([np.fmin(wild[0], far[0]), np.fmax(wild[1], far[1])])
+        # Where training had only a few labels, the rank of any other is out of range.
+        far[1, [0 < len(labels) < len(DECILES) for labels in coder.labels]] = len(DECILES) - 1
         return cls(
             names=coder.names,
             sources=sources,
@@ -297,11 +300,12 @@ class InputChecks:
         for place in places:
             gravest.setdefault(self.sources[place], int(place))
         broken = {source: k for source, k in gravest.items() if abs(kinds[k]) != FAR}
-        if self.weights[[*gravest.values()]].sum() < self.least_weight:
+        is_wild = self.weights[np.abs(kinds) == WILD].any()  # so large that a small weight tells
+        if not is_wild and self.weights[[*gravest.values()]].sum() < self.least_weight:
             return RowFaults(np.array(rows), OK, tuple(broken))
         texts = [self._words(k, int(kinds[k])) for k in [*gravest.values()][:_MOST_NAMED]]
         texts += [f"and {len(gravest) - len(texts)} more"] * (len(gravest) > len(texts))
-        spoils = (np.abs(kinds) == WILD).any() or self.weights[[*broken.values()]].sum() > 0.5
+        spoils = is_wild or self.weights[[*broken.values()]].sum() > 0.5
         return RowFaults(np.array(rows), "; ".join(texts), tuple(broken), bool(spoils))
 
     def _words(self, place: int, kind: int) -> str:
