@@ -104,3 +104,10 @@ def test_a_file_that_a_glob_reads_is_an_input(tmp_path):
     check_spares_inputs([tmp_path / "scores.csv"], [tmp_path / "day*.csv"])
     with pytest.raises(runout.InputError, match="is an input"):
         check_spares_inputs([day], [tmp_path / "day*.csv"])
+
+
+@pytest.mark.parametrize("inputs", [".", ".."])
+def test_results_in_a_folder_of_inputs_are_not_removed(folder, inputs, capsys):
+    before = contents(folder)
+    assert command("describe", folder / inputs, "--out", folder) == 2
+    assert "folder of inputs" in capsys.readouterr().err and contents(folder) == before

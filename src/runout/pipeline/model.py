@@ -211,9 +211,14 @@ def load(path: str | os.PathLike[str]) -> Model:
     >>> runout.load("fab.runout")
     <runout.Model for quality>
     """
-    file = Path(path) / MODEL_FILE if Path(path).is_dir() else Path(path)
+    file = model_file(path)
     archive = Archive(file)
     if archive.question not in QUESTIONS:
         raise InputError(f"'{file}' answers '{archive.question}'. Upgrade Runout to open it.")
     module_of(archive.question, "model")  # registers the tags of the question's classes
     return archive.restore(Model)
+
+
+def model_file(path: str | os.PathLike[str]) -> Path:
+    """The path itself, or the model in it if it is a results folder."""
+    return Path(path) / MODEL_FILE if Path(path).is_dir() else Path(path)

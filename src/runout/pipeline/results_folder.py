@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from runout.data.errors import InputError
-from runout.pipeline.model import MODEL_FILE
+from runout.pipeline.model import model_file
 from runout.pipeline.spec import Spec
 from runout.pipeline.study_file import STUDY_FILE, read_study
 from runout.store.folder import OutputFolder
@@ -17,8 +17,7 @@ def results_folder(spec: Spec, path: Path) -> tuple[OutputFolder, list[str]]:
     """The folder, and its study file if that is the user's own wording of this very study."""
     options = spec.options().items()
     given = (getattr(spec, name) for name, option in options if option.placeholder == "MODEL")
-    models = [Path(model) for model in given if model]
-    folder = OutputFolder(path, [*spec.sources, *models, *(one / MODEL_FILE for one in models)])
+    folder = OutputFolder(path, [*spec.sources, *(model_file(one) for one in given if one)])
     if not folder.earlier.get(STUDY_FILE):
         with suppress(InputError):
             if _comparable(read_study(path / STUDY_FILE)) == _comparable(spec):

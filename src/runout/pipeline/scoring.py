@@ -19,7 +19,7 @@ from runout.data.parallel import limit_threads, report_progress, use_cluster
 from runout.pipeline.large import memory
 from runout.pipeline.large.partitions import declared_partition, main_sources
 from runout.pipeline.large.scoring import ScoreBlocks, score_groups
-from runout.pipeline.model import MODEL_FILE, FindingWarning, Model, load
+from runout.pipeline.model import FindingWarning, Model, load, model_file
 from runout.pipeline.spec import Spec
 from runout.schema.partition import CELLS_PER_GROUP, CannotPartition, Partitioner, parquet_size
 from runout.store import database
@@ -147,9 +147,7 @@ def _check(out: Address | Path, model: Model | Location, given: list[Any]) -> No
     if out.suffix.lower() in (".xlsx", ".xls"):
         raise InputError(f"Scores are CSV or Parquet. Give --out '{out.with_suffix('.csv')}'.")
     check_writable(out.parent)
-    if out.exists() and any(Path(name).resolve() in out.resolve().parents for name in names):
-        raise InputError(f"'{out}' is in a folder of inputs, and would be overwritten.")
-    models = [] if isinstance(model, Model) else [model, Path(model) / MODEL_FILE]
+    models = [] if isinstance(model, Model) else [model_file(model)]
     check_spares_inputs([out], [*models, *names, *(address.place for address in addresses)])
 
 

@@ -32,16 +32,24 @@ def check_writable(folder: Path) -> None:
 
 
 def check_spares_inputs(outputs: Iterable[Path], inputs: Iterable[object]) -> None:
-    """Refuse to write over a file that was read."""
+    """Refuse to write over a file that was read, or that lies in a folder that was read."""
     named = (os.fspath(source) for source in inputs if isinstance(source, str | os.PathLike))
     read = set()
     for given in (Path(source).expanduser() for source in named if not is_address(source)):
         matches = [] if given.exists() else glob.glob(str(given), recursive=True)  # noqa: PTH207
-        read |= {given.resolve(), *(Path(match).resolve() for match in matches)}
+        read |= {
+            given.resolve(),
+            *(file.resolve() for file in map(Path, matches) if file.is_file()),
+        }
     for path in outputs:
         if path.resolve() in read:
             raise InputError(
                 f"'{path}' is an input and would be overwritten. Choose another --out."
+            )
+        if path.exists() and read.intersection(path.resolve().parents):
+            raise InputError(
+                f"'{path}' is in a folder of inputs, and would be overwritten. Choose an --out "
+                "outside that folder."
             )
 
 
