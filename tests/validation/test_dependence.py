@@ -119,3 +119,12 @@ def test_earlier_outcomes_are_inputs_only_if_it_is_said_when_they_arrive():
     assert (unknown.verdict, found(unknown, "earlier_outcomes")) == ("no signal", None)
     assert known.verdict == "useful"
     assert "outcomes" in known.drivers[0]["source"]
+
+
+@pytest.mark.parametrize("drifts", [False, True])
+def test_a_design_in_standard_order_keeps_random_folds_unless_something_else_drifts(drifts):
+    rng = np.random.default_rng(0)
+    a, b, c = np.indices((6, 6, 6)).reshape(3, -1) - 2.5
+    room, error = rng.normal(size=(2, 216)).cumsum(axis=1) if drifts else rng.normal(size=(2, 216))
+    table = pl.DataFrame({"a": a, "b": b, "c": c, "room": room, "yield": a + b * c + error})
+    assert planned(table).kind == ("blocked" if drifts else "stratified")

@@ -26,6 +26,7 @@ from runout.validation.splits import forward_folds
 _MOST_ROWS = 20_000
 _MOST_SORT_KEYS = 4
 _MOST_LEVELS = 12
+_COMPLETE = 0.9  # of a design's runs; a few may be lost
 _MOST_TURNS, _FEWEST_ROUNDS = 8, 15
 
 
@@ -148,6 +149,10 @@ class _DependenceSearch:
 
     def find_order(self, relations: Relations) -> None:
         best, strongest = None, MATERIAL
+        # A model is meant to learn from the factors of a design, so they flatter no model.
+        others = self.inputs[:, ~_design_factors(self.inputs)]
+        if not others.shape[1]:
+            return
         for name, places in relations.orders(len(self.found.groups)):
             own = places[self.rows]
             order = np.argsort(own, kind="stable")
@@ -155,7 +160,7 @@ class _DependenceSearch:
                 continue
             terms = _sort_terms(self.inputs[order])
             left = residuals(self.outcome, terms[order.argsort()])
-            outcome, inputs, where = self._means(left, self.inputs, own)
+            outcome, inputs, where = self._means(left, others, own)
             if (share := resemblance_along(outcome, inputs, where[:, 0])) > strongest:
                 best, strongest = (name, places, correlation_length(left[order])), share
             elif best is None and not terms.size:  # the factors of a design take turns too
@@ -194,6 +199,18 @@ def _is_sorted_by_outcome(outcome: np.ndarray) -> bool:
     if outcome.shape[1] == 1:
         return bool((steps >= 0).all() or (steps <= 0).all())
     return bool(steps.any(axis=1).sum() < outcome.shape[1])
+
+
+def _design_factors(ranks: np.ndarray) -> np.ndarray:
+    """A mask of the inputs of a full factorial design with one row per run, if the rows are one."""
+    is_factor, cells, planned = np.zeros(ranks.shape[1], bool), np.zeros(len(ranks), int), 1
+    for place, column in enumerate(ranks.T):
+        levels, codes = np.unique(column, return_inverse=True)
+        if 1 < len(levels) <= _MOST_LEVELS:
+            runs, crossed = np.unique(cells * len(levels) + codes, return_inverse=True)
+            if len(runs) >= _COMPLETE * planned * len(levels):
+                is_factor[place], cells, planned = True, crossed, planned * len(levels)
+    return is_factor & (cells.max() + 1 == len(ranks))
 
 
 def _sort_terms(ranks: np.ndarray) -> np.ndarray:
