@@ -41,7 +41,10 @@ def every_20th(table, column, value):
         ([*SIZES, *[-9999] * 300], [-9999]),
         ([*SIZES, -1, -1], [-1]),
         ([*SIZES, -273.15], [-273.15]),
-        ([*SIZES, 9_333_333_333, 503_456], [503_456, 9_333_333_333]),
+        ([*SIZES, 5_033_333_333, 50_346], [50_346, 5_033_333_333]),
+        ([*SIZES, 12_345_678], []),  # no power of ten puts it among the rest
+        ([*SIZES.round(2), 47_312, 52_841], []),  # open joints: the readings have two decimals
+        ([*SIZES, 47_312, 18_204, 230_551], []),  # one fits by chance
         ([*SIZES, 75.3, 100, 100, 100, 512.25, 4000, -3.5], []),  # excursions, and a clipped range
         ([*SIZES / 100, 1e9], []),  # an open circuit
         ([*range(50), 123_456_789], []),
@@ -98,6 +101,21 @@ def test_so_are_those_that_start_a_trace_or_go_with_a_tool():
 def test_so_are_those_of_the_only_three_bad_units():
     force = put(SIZES, STRAY[:3])
     assert codes_in({"force": force}, labels=[pl.Series(np.where(force, "OK", "NG"))]) == {}
+
+
+def test_an_outcome_keeps_its_zeros_unless_it_is_a_dimension():
+    values = put(SIZES, STRAY)
+    assert codes_in({"force": values}, outcome="force") == {}
+    assert codes_in({"width": values}, outcome="width") == {"width": [0]}
+    assert codes_in({"force": values}, outcome="force", predicts=False) == {"force": [0]}
+    assert codes_in({"yield": values}, outcome="yield", predicts=False) == {}
+
+
+def test_extremes_that_may_be_damage_stay_in_an_outcome_and_in_the_bad_units():
+    named = {"mohm": put(SIZES, STRAY[:3], [47_312, 52_841, 48_833])}
+    assert codes_in(named) == {"mohm": [47_312, 48_833, 52_841]}
+    assert codes_in(named, outcome="mohm") == {}
+    assert codes_in(named, labels=[pl.Series(np.where(named["mohm"] > 99, "NG", "OK"))]) == {}
 
 
 def test_capability_passes_over_them_and_counts_a_bound_as_outside():

@@ -55,6 +55,10 @@ def test_meaning_comes_before_rarity(name, good, bad, goods):
         ("lead_free_solder_defect", {0: 90, 1: 10}, ("1",)),
         ("result", {"No visible defect": 70, "dent": 20, "scrap": 10}, ("dent", "scrap")),
         ("no_fault_found", {0: 90, 1: 10}, ("0",)),
+        *((name, {0: 90, 1: 10}, ("1",)) for name in ("root_pass_crack", "needs_second_pass")),
+        *((name, {0: 90, 1: 10}, ("1",)) for name in ("good_part_missing", "pass_2_porosity")),
+        ("go_nogo", {0: 10, 1: 90}, ("0",)),
+        *((name, {0: 90, 1: 10}, ("0",)) for name in ("test_pass", "weld_ok", "passed_leak_test")),
         ("fault", {0: 10, 1: 60, 2: 30}, ("1", "2")),
         ("grade", {"A": 10, "B": 20, "C": 70}, ()),
         ("bin", {0: 60, 1: 25, 2: 10, 3: 5}, ()),
@@ -77,6 +81,17 @@ def test_a_count_is_a_number_unless_a_class_is_named(name):
 def test_unknown_outcomes_are_blank_and_letter_case_is_free():
     labels = pl.Series("result", ["OK", "OK", "ok", "n/a", "-", "Not tested", "none", "NG"])
     assert clean_labels(labels)[0].to_list() == ["OK"] * 3 + [None] * 3 + ["none", "NG"]
+
+
+def test_not_applicable_is_the_good_class_of_a_defect_column_that_has_no_other(tmp_path):
+    kinds = np.where(np.arange(240) % 2, "dent", "scratch")
+    table = line().with_columns(defect_type=np.where(line()["yield"] > 89, "n/a", kinds))
+    table.drop("result", "yield").write_csv(file := tmp_path / "parts.csv")
+    result = quick(file, target="defect_type")
+    assert result.summary["bad_units"] == (table["defect_type"] != "n/a").sum()
+    assert any("'n/a' is read as 'none'" in each for each in result.page.assumptions)
+    for counts in ({"n/a": 50, "OK": 30, "dent": 20}, {"n/a": 2, "scratch": 60, "dent": 38}):
+        assert clean_labels(column("defect_type", counts))[0].null_count() == counts["n/a"]
 
 
 def test_a_unit_that_waits_for_its_test_is_not_bad():

@@ -73,7 +73,7 @@ def drops_out(
     is_glitch = bool(not lasts and zero.mean() <= _RARE)
     if others and _is_machine_state(others, rows[zero], rows[~zero], is_glitch):
         return False
-    return not any(_goes_with(label, rows[starts]) for label in labels)
+    return not any(goes_with(label, rows[starts]) for label in labels)
 
 
 def _flickers(starts: np.ndarray, step: float, ordered: np.ndarray) -> bool:
@@ -105,7 +105,7 @@ def _is_machine_state(
     return bool(is_switched_off or not is_glitch or (along | apart).mean() >= 0.5)
 
 
-def _goes_with(label: pl.Series, rows: np.ndarray) -> bool:
+def goes_with(label: pl.Series, rows: np.ndarray) -> bool:
     """Whether nearly all these rows share a label, such as a tool or a failure, beyond chance."""
     there = label.gather(rows).drop_nulls()
     if len(there) < _FEWEST_ALIKE:

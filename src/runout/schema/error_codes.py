@@ -16,7 +16,8 @@ from runout.data.formatting import counted, number
 from runout.data.maps import Sites, Wafers
 from runout.data.traces import Traces
 from runout.data.units import Units
-from runout.schema.dropouts import drops_out, is_continuous, thinned
+from runout.schema.dropouts import drops_out, goes_with, is_continuous, thinned
+from runout.schema.meaning import may_be_zero
 
 Codes = dict[str, list[float]]  # by sensor or column
 Named = Mapping[str, np.ndarray]
@@ -30,6 +31,7 @@ _COMMON_CODES = np.sort([*_UNSIGNED, *(-code for code in (*_UNSIGNED, *_ONLY_NEG
 _HUGE = 1e30
 _GAP = 3  # times the range of the middle 80% of the readings
 _ABSURD = 100  # times the largest reading
+_LONG = 1e7  # a whole number with more digits than a gauge shows
 _FEWEST_AMOUNTS = 10  # with fewer values, an outcome may be class codes
 _CELLS_NAMED = 5
 
@@ -74,11 +76,16 @@ def _without_decimal_point(values: np.ndarray) -> np.ndarray:
         return values[:0]
     low, high = sizes.min(), sizes.max()
     large = np.unique(values[np.abs(values) > max(_ABSURD * high, 1e4 - 1)])
-    large = large[(large % 1 == 0) & (np.abs(large) < _HUGE)]
-    shifted = np.abs(large) / 10 ** np.round(np.log10(np.abs(large) / np.sqrt(low * high)))
-    # Short numbers must show a reading's leading digits, which tell only in a narrow range.
-    fits = (high < 5 * low) & (shifted > 0.8 * low) & (shifted < 1.25 * high) & (large % 100 != 0)
-    return large[fits | ((np.abs(large) >= 1e7) & (large % 1000 != 0))]
+    large = large[(large % 1 == 0) & (np.abs(large) < _HUGE) & ~_is_common(large)]
+    decimals = np.round(np.log10(np.abs(large) / np.sqrt(low * high)))
+    shifted = np.abs(large) / 10**decimals
+    fits = (shifted > 0.8 * low) & (shifted < 1.25 * high)
+    # A short number may fit by chance. The range must be narrow, most such numbers must fit, and
+    # the readings must have as many decimals.
+    shown = next((k for k in range(9) if (sizes.round(k) == sizes).all()), 9)
+    is_telling = high < 5 * low and fits.sum() > len(large) / 2
+    is_short_damage = is_telling & (decimals <= shown) & (large % 100 != 0)
+    return large[fits & (is_short_damage | ((np.abs(large) >= _LONG) & (large % 1000 != 0)))]
 
 
 def codes_in(
@@ -87,15 +94,27 @@ def codes_in(
     offsets: np.ndarray | None = None,
     labels: Sequence[pl.Series] = (),
     outcome: str | None = None,
+    *,
+    predicts: bool = True,
 ) -> Codes:
-    """The codes of columns that share their rows. ``offsets`` cut those into traces or machines."""
+    """The codes of columns that share their rows. ``offsets`` cut those into traces or machines.
+
+    Where the question ``predicts`` the ``outcome``, that keeps every value that may be real.
+    """
+    predicted = outcome if predicts else None
     found = {name: error_codes(own) for name, own in named.items()}
     if outcome in found and len(np.unique(thinned(named[outcome]))) < _FEWEST_AMOUNTS:
         found[outcome] = [code for code in found[outcome] if code < 0]  # 999 may be a bin
+    for name, codes in found.items():
+        if doubtful := [c for c in codes if 1e4 <= c < _LONG and c not in _COMMON_CODES]:
+            rows = np.flatnonzero(np.isin(named[name], doubtful))
+            if name == predicted or any(goes_with(label, rows) for label in labels):
+                found[name] = [code for code in codes if code not in doubtful]
     cleaned = without_codes(named, found, [])
     found = {name: codes for name, codes in found.items() if name not in trusted}
     for name, codes in found.items():
-        if (named[name] == 0).any():
+        is_real = name == predicted if (says := may_be_zero(name)) is None else says
+        if not is_real and (named[name] == 0).any():
             others = [own for other, own in cleaned.items() if other != name]
             if drops_out(cleaned[name], others, labels, offsets, is_outcome=name == outcome):
                 codes.append(0.0)
@@ -140,9 +159,11 @@ def codes_in_table(
     trusted: Collection[str] = (),
     offsets: np.ndarray | None = None,
     outcome: str | None = None,
+    *,
+    predicts: bool = True,
 ) -> Codes:
     labels = [column for column in table if column.dtype == pl.String]
-    return codes_in(_numbers(table), trusted, offsets, labels, outcome)
+    return codes_in(_numbers(table), trusted, offsets, labels, outcome, predicts=predicts)
 
 
 def table_without_codes(

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from enum import IntEnum
 
 
@@ -67,14 +67,23 @@ _NOT_KNOWN = _set(
     "nichtgepruft inconnu enattente pendiente desconocido retest onhold "
     "inconclusive undetermined undecided notevaluated notassessed notdone"
 )
+# In a column's name these add nothing to a word such as "passed" or "defect".
+_NEUTRAL = _set(
+    "is has was flag result status label part unit found present detected occurred free yn"
+)
+_TESTS = _set("test check inspection qc qa quality eol final")
 _WAITING = _set("pending awaiting")
 _SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")  # such as #REF!
+_FEWEST_GOOD = 0.1  # a rarer "n/a" among kinds of defect is a unit that was not classed
 _COUNTS = _set("count counts cnt qty quantity total anzahl nombre")
 _COUNTS_IF_FIRST = _set("n no nb nr num number")
 _CODES = _set(
     "bin hbin sbin hardbin softbin class classes code type kind grade label category mode pattern "
     "result outcome state status cause reason id"
 )
+_YIELDS = _set("yield fpy rty ausbeute rendement rendimiento")
+_STRENGTHS = _set("strength stress point load force")  # "yield strength" is no yield
+_DIMENSIONS = _set("width length height diameter thickness")
 
 
 def tokens(text: str) -> list[str]:
@@ -111,6 +120,21 @@ def meaning_of(text: str) -> Meaning:
     return Meaning.UNKNOWN if _NEGATIONS.intersection(before) else found[0]
 
 
+def stated_meaning(name: str) -> Meaning:
+    """Of a name that is wholly a statement, as "weld_ok" is and "good_part_missing" is not."""
+    words = [word for word in tokens(name) if word not in _NEUTRAL] or [""]
+    if words[0] in ("pass", "passed", "fail", "failed") and words[-1] in _TESTS:
+        return meaning_of(name)
+    if words[-1] in ("pass", "passes"):  # also a run of a tool, as in "needs_second_pass"
+        is_statement = len(words) == 1 or words[-2] in _TESTS | _NEGATIONS
+    else:
+        ends = filter(str.isalpha, (words[-1], "".join(words)))
+        is_statement = words[-2:] != ["go", "nogo"] and any(
+            meaning_of(end) in _OPPOSITE for end in ends
+        )
+    return meaning_of(name) if is_statement else Meaning.UNKNOWN
+
+
 def flag_value(label: str) -> bool | None:
     """True for 1, yes and the like, False for 0 and no; None for any other label."""
     word = label.strip().casefold()
@@ -121,10 +145,10 @@ def class_meanings(name: str, classes: list[str]) -> list[Meaning]:
     """Of each class of a column. Its name decides for 0 and 1, true and false, yes and no."""
     if len(classes) > 1 and {label.casefold() for label in classes} <= _PASS_OR_FAIL:
         return [Meaning.BAD if label[0] in "fF" else Meaning.GOOD for label in classes]
-    named, flags = meaning_of(name), list(map(flag_value, classes))
+    named, flags = stated_meaning(name), list(map(flag_value, classes))
     by_flag = {True: named, False: _OPPOSITE[named]} if named in _OPPOSITE else {}
     if None in flags:  # among codes or counts, only the 0 of a column such as "fault" is plain
-        by_flag = {False: Meaning.GOOD} if named == Meaning.BAD else {}
+        by_flag = {False: Meaning.GOOD} if meaning_of(name) == Meaning.BAD else {}
         flags = [False if label.casefold() in ("0", "no") else None for label in classes]
     return [
         by_flag[flag] if flag is not None and flag in by_flag else meaning_of(label)
@@ -146,6 +170,14 @@ def is_not_known(label: str, others: Iterable[str] = ()) -> bool:
     return is_error or "".join(words) in _NOT_KNOWN or not label.strip(" ?")
 
 
+def means_no_defect(name: str, counts: Mapping[str, int]) -> list[str]:
+    """The labels such as "n/a" that are the only good class of a column such as "defect_type"."""
+    found = [label for label in counts if "".join(tokens(label)) in ("na", "notapplicable")]
+    has_good = any(meaning_of(one) > Meaning.UNKNOWN or flag_value(one) is False for one in counts)
+    is_common = sum(counts[label] for label in found) >= _FEWEST_GOOD * sum(counts.values())
+    return found if is_common and not has_good and meaning_of(name) == Meaning.BAD else []
+
+
 def names_a_count(name: str) -> bool | None:
     """Whether a column of whole numbers counts things or codes them; None if its name is silent."""
     words = tokens(name) or [""]
@@ -156,3 +188,11 @@ def names_a_count(name: str) -> bool | None:
     if "per" in words or re.search(r"\w\w[^sui]s$", words[-1]):  # a plural, such as "voids"
         return True
     return False if meaning_of(name) == Meaning.BAD else None
+
+
+def may_be_zero(name: str) -> bool | None:
+    """True for a yield and False for a part's dimension; None if the column's name is silent."""
+    words = tokens(name)
+    if _YIELDS.intersection(words) and _STRENGTHS.isdisjoint(words):
+        return True
+    return False if _DIMENSIONS.intersection(words) else None

@@ -14,7 +14,14 @@ from runout.data.findings import Assumption, Finding
 from runout.data.formatting import counted
 from runout.data.tags import saved
 from runout.schema.hints import is_whole
-from runout.schema.meaning import Meaning, class_meanings, flag_value, is_not_known, names_a_count
+from runout.schema.meaning import (
+    Meaning,
+    class_meanings,
+    flag_value,
+    is_not_known,
+    means_no_defect,
+    names_a_count,
+)
 
 TargetKind = Literal["binary", "multiclass", "numeric"]
 
@@ -80,9 +87,17 @@ def clean_labels(column: pl.Series) -> tuple[pl.Series, list[Finding]]:
     """Blank a target's words for "not known", and give "PASS" and "Pass" one spelling."""
     if column.dtype not in (pl.String, pl.Categorical):
         return column, []
-    name, labels, findings = column.name, column.cast(pl.String), []
+    name, labels, findings = column.name, column.cast(pl.String), list[Finding]()
     counts = labels.drop_nulls().alias("label").value_counts().sort("label")
     distinct = counts.sort("count", descending=True, maintain_order=True)["label"].to_list()
+    if good := means_no_defect(name, dict(counts.rows())):
+        message = (
+            f"In '{name}', {listed(good)} is read as 'none', a good unit, since no other class is "
+            "good. Leave the cell blank where the outcome is not known."
+        )
+        labels = labels.replace(good, "none")
+        distinct = [label for label in distinct if label not in good]
+        findings.append(Assumption("inferred_role", message, (name,)))
     if pending := sorted(label for label in distinct if is_not_known(label, distinct)):
         is_pending = labels.is_in(pending).fill_null(False)
         message = (

@@ -104,7 +104,7 @@ def _without_codes(
     """Blank the numbers that are no readings, and count them among the invalid cells."""
     values = table.frame.drop(*table.id, *filter(None, (table.time, roles.group)), strict=False)
     offsets = np.r_[table.starts, len(table)] if table.time else None
-    codes = codes_in_table(values, trusted, offsets, roles.target)
+    codes = codes_in_table(values, trusted, offsets, roles.target, predicts=False)
     frame = table_without_codes(
         table.frame, codes, findings, lambda row: f"row {table.rows[row] + 1:,}"
     )

@@ -16,7 +16,7 @@ from runout.pipeline.status import CHECK_DATA
 from runout.questions.evaluate.spec import EvaluateSpec
 from runout.read import find_column
 from runout.schema.error_codes import codes_in_units, units_without_codes
-from runout.schema.meaning import Meaning, flag_value, meaning_of
+from runout.schema.meaning import Meaning, flag_value, meaning_of, stated_meaning
 from runout.schema.relations import Relations
 from runout.schema.target import NAME_THE_BAD, Target, as_labels, interpret_target
 from runout.schema.units import read_units
@@ -213,7 +213,7 @@ def _predicted_numbers(
 def _is_for_good_class(score: str, target: Target) -> bool:
     """By its name, such as ``p_pass``. Otherwise a score is by custom for class 1."""
     named = meaning_of(score)
-    if named == Meaning.BAD and meaning_of(target.name) == Meaning.GOOD:
+    if named == Meaning.BAD and stated_meaning(target.name) == Meaning.GOOD:
         return False
     return named == Meaning.GOOD or flag_value(target.bad[0]) is False
 
