@@ -108,6 +108,25 @@ def test_the_report_shows_maps(mixed):
     assert html.count("data:image/png") > 30
 
 
+def test_the_wafers_to_look_at_begin_with_those_that_cannot_be_judged():
+    film = simulate_thickness(60)
+    names = film["wafer"].unique(maintain_order=True)
+    thickness, wafer = pl.col("thickness"), pl.col("wafer")
+    film = film.with_columns(
+        pl.when(wafer != names[-2]).then(thickness * (1 + 999 * (wafer == names[-1]))),
+        pl.when(~wafer.is_in(names[-4:].to_list())).then("tool"),
+    )
+    result = runout.wafers(film, value="thickness", target="tool", models="svm")
+    work = next(
+        b for b in result.page.sections[0].blocks if "to look at" in getattr(b, "title", "")
+    )
+    empty, wild = work.rows[:2]
+    assert (empty[0], empty[1], empty[-1]) == (names[-2], "check data", "the map is empty")
+    assert wild[0] == names[-1]
+    assert "is far above" in wild[-1]
+    assert wild[-1] in result.to_html()
+
+
 def test_single_labels_still_reveal_a_second_pattern(single):
     assert single.metrics["accuracy"]["value"] > 0.9
     scores = single.model.score(drawn(["centre+edge-ring"] * 10 + ["centre"] * 10, seed=1))

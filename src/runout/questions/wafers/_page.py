@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from runout.data.content import Block, KeyFigure, Page, Section
 from runout.data.errors import listed
@@ -114,6 +115,7 @@ def _measured_opening(survey: WaferSurvey, name: str) -> tuple[str, str, list[Ke
 
 def model_page(
     validation: WaferValidation,
+    scores: pl.DataFrame,
     decision: Mapping[str, Any] | None,
     findings: Sequence[Finding],
     too_few: str,
@@ -126,7 +128,7 @@ def model_page(
         else []
     )
     sections = [
-        Section("What to do", [*call_blocks(validation), *costed] if has_signal else []),
+        Section("What to do", [*call_blocks(validation, scores), *costed] if has_signal else []),
         Section("Against the baselines", baseline_blocks(validation)),
         Section("Why", why_blocks(validation) if has_signal else []),
         *survey_sections(data.survey),

@@ -5,20 +5,22 @@ import polars as pl
 
 from runout.data.content import Block, Cell, ReportTable
 from runout.data.formatting import counted, percent
+from runout.pipeline.status import CHECK_DATA, STATUS
 from runout.pipeline.tables import NEW
 from runout.questions.wafers._evaluation import WaferValidation
 from runout.questions.wafers._pictures import marked_maps, stacked_maps, wafer_gallery
 from runout.questions.wafers._scored import UNLIKE, with_die_keys
 from runout.report.sections.common import ranking_chart, table_rows
 from runout.report.sections.skill import against_baselines, confusion_table, placed, skill_blocks
+from runout.schema.status import OK
 from runout.validation.metrics import confusion
 
 _SHOWN, _WORK_LIST, _MOST_DRIVERS, _MOST_CONFUSED = 12, 20, 10, 15
 
 
-def _calls(validation: WaferValidation) -> tuple[pl.DataFrame, bool]:
+def _calls(validation: WaferValidation, scores: pl.DataFrame) -> tuple[pl.DataFrame, bool]:
     """The rows of the new examples, or else of the held-out ones, and which of those they are."""
-    table = validation.predictions[:, :-1].with_row_index("row")
+    table = scores.with_row_index("row")
     table = table.filter(pl.Series(validation.data.usable), pl.col("fold") != "training")
     new = table.filter(pl.col("fold") == NEW)
     return (new, True) if new.height else (table, False)
@@ -26,25 +28,31 @@ def _calls(validation: WaferValidation) -> tuple[pl.DataFrame, bool]:
 
 def unlike_new(validation: WaferValidation) -> list[str]:
     """The names of the new wafers that are unlike anything seen."""
-    calls, are_new = _calls(validation)
+    calls, are_new = _calls(validation, validation.predictions[:, :-1])
     if not are_new or UNLIKE not in calls.columns:
         return []
     return validation.data.wafers.names[calls.filter(pl.col(UNLIKE) == 1)["row"]].to_list()
 
 
 def _call_words(row: dict) -> str:
+    if row["prediction"] is None:
+        return CHECK_DATA
     if "confidence" not in row:
         return f"{row['prediction']:.4g}"
     second = f", also {row['second_pattern']}" if row.get("second_pattern") is not None else ""
     return f"{row['prediction']} ({percent(row['confidence'])}){second}"
 
 
-def call_blocks(validation: WaferValidation) -> list[Block]:
-    data, (calls, are_new) = validation.data, _calls(validation)
+def call_blocks(validation: WaferValidation, scores: pl.DataFrame) -> list[Block]:
+    data, (calls, are_new) = validation.data, _calls(validation, scores)
     which = "new" if are_new else "held-out"
     if data.die_inputs:
         return _die_list(validation, calls, which)
-    flagged = calls.filter(pl.col("action") != "pass") if "action" in calls.columns else calls
+    empty = scores.with_row_index("row").filter(~pl.Series(data.usable), pl.col(STATUS) != OK)
+    unjudged = pl.concat([empty, calls.filter(pl.col("prediction").is_null())])
+    flagged = calls.drop_nulls("prediction")
+    if "action" in calls.columns:
+        flagged = flagged.filter(pl.col("action") != "pass")
     if "confidence" in calls.columns:
         # One of each call first, so that rare patterns are seen too.
         turn = pl.col("confidence").rank("ordinal", descending=True).over("prediction")
@@ -62,7 +70,9 @@ def call_blocks(validation: WaferValidation) -> list[Block]:
         odd = [(row["row"], f"called {_call_words(row)}") for row in unlike.iter_rows(named=True)]
         blocks.append(wafer_gallery("Unlike anything seen", caption, data.wafers, odd))
     if flagged.height:
-        blocks += [_nearest(validation, flagged.head(3)), _work_list(validation, flagged, which)]
+        blocks.append(_nearest(validation, flagged.head(3)))
+    if (listed := pl.concat([unjudged, flagged])).height:
+        blocks.append(_work_list(validation, listed, which))
     return blocks or [f"None of the {counted(calls.height, which + ' wafer')} needs a look."]
 
 
@@ -91,13 +101,14 @@ def _nearest(validation: WaferValidation, calls: pl.DataFrame) -> Block:
 
 
 def _work_list(validation: WaferValidation, calls: pl.DataFrame, which: str) -> ReportTable:
-    names = validation.data.wafers.names
+    names, has_faults = validation.data.wafers.names, bool((calls[STATUS] != OK).any())
     rows: list[list[Cell]] = [
         [
             names[row["row"]],
-            _call_words(row) + ", unlike anything seen" * row[UNLIKE],
+            _call_words(row) + ", unlike anything seen" * bool(row[UNLIKE]),
             row["reason_1"],
             ", ".join(own for key, own in row.items() if key.startswith("nearest_") and own),
+            *[row[STATUS]] * has_faults,
         ]
         for row in calls.head(_WORK_LIST).iter_rows(named=True)
     ]
@@ -107,7 +118,7 @@ def _work_list(validation: WaferValidation, calls: pl.DataFrame, which: str) -> 
     caption = (
         f"{len(rows)} of {calls.height:,}; predictions.csv has them all. Reasons are in {unit}."
     )
-    columns = ["Wafer", "Call", "Main reason", "Nearest past wafers"]
+    columns = ["Wafer", "Call", "Main reason", "Nearest past wafers", *["Status"] * has_faults]
     return ReportTable(f"The {which} wafers to look at", caption, columns, rows)
 
 
@@ -122,6 +133,7 @@ def _die_list(validation: WaferValidation, calls: pl.DataFrame, which: str) -> l
     keys = with_die_keys(validation.data.wafers, pl.DataFrame())
     shown, titles = flagged.head(_WORK_LIST), {"probability": "Risk", "action": "Action"}
     titles |= {"reason_1": "Main reason", "reason_2": "Second reason"}
+    titles |= {STATUS: "Status"} if (shown[STATUS] != OK).any() else {}
     columns, cells = table_rows(shown, titles, {"probability": percent})
     rows = [[*map(str, keys.row(row)), *own] for row, own in zip(shown["row"], cells, strict=True)]
     caption = (

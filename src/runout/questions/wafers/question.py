@@ -8,7 +8,6 @@ import polars as pl
 
 from runout.data.codes import group_codes
 from runout.data.content import Page
-from runout.data.findings import Finding
 from runout.data.maps import MapRoles
 from runout.data.parallel import report_progress
 from runout.data.units import prepend_keys
@@ -25,7 +24,7 @@ from runout.questions.wafers.model import WafersModel
 from runout.questions.wafers.spec import WafersSpec
 from runout.schema.error_codes import Codes, codes_in_wafers, wafers_without_codes
 from runout.schema.maps import read_wafers
-from runout.schema.status import Evidence, InputChecks
+from runout.schema.status import InputChecks
 from runout.spatial import WaferNeighbours, map_features
 from runout.spatial.survey import WaferSurvey
 from runout.validation.cross_validation import OutOfFold
@@ -42,6 +41,7 @@ class SurveyEvaluation(Evaluation):
 @dataclass(frozen=True, kw_only=True)
 class PatternEvaluation(Evaluation):
     validation: WaferValidation
+    scores: pl.DataFrame  # the predictions with their status, without keys or outcome
 
 
 class WaferSurveyQuestion(Question[WafersSpec, WaferSurvey]):
@@ -99,7 +99,10 @@ class WaferModelQuestion(Question[WafersSpec, WaferData]):
         )
         evidence = model.evidence(wafers, data.examples)
         checks = InputChecks.learn(evidence.sample.only(validation.splitter.final.train))
-        predictions = _keyed_predictions(validation, checks, evidence, findings)
+        scores = validation.predictions[:, :-1]
+        if not data.die_inputs:
+            scores = without_blank_maps(scores, wafers, data.examples, findings)
+        scores = checked_predictions(scores, checks, evidence)
         return PatternEvaluation(
             judgement=judgement,
             sample_size=data.sample_size,
@@ -108,11 +111,12 @@ class WaferModelQuestion(Question[WafersSpec, WaferData]):
             decision=validation.performance.decision(saved.calibration.policy),
             drivers=[driver.entry(*_DRIVER_FIELDS) for driver in validation.drivers],
             findings=findings,
-            tables={"predictions": predictions} | _tables(data.survey),
+            tables={"predictions": _keyed_predictions(validation, scores)} | _tables(data.survey),
             model=model,
             training_inputs=evidence.sample,
             input_checks=checks,
             validation=validation,
+            scores=scores,
         )
 
     def summary(self, evaluation: PatternEvaluation) -> dict[str, Any]:
@@ -130,7 +134,11 @@ class WaferModelQuestion(Question[WafersSpec, WaferData]):
 
     def report(self, evaluation: PatternEvaluation) -> Page:
         return model_page(
-            evaluation.validation, evaluation.decision, evaluation.findings, evaluation.too_few
+            evaluation.validation,
+            evaluation.scores,
+            evaluation.decision,
+            evaluation.findings,
+            evaluation.too_few,
         )
 
 
@@ -152,18 +160,9 @@ def _tables(survey: WaferSurvey) -> dict[str, pl.DataFrame]:
     return tables
 
 
-def _keyed_predictions(
-    validation: WaferValidation,
-    checks: InputChecks | None,
-    evidence: Evidence,
-    findings: list[Finding],
-) -> pl.DataFrame:
-    """The predictions, after the columns that name each wafer or die."""
-    data, table = validation.data, validation.predictions
-    scores = table[:, :-1]
-    if not data.die_inputs:
-        scores = without_blank_maps(scores, data.wafers, data.examples, findings)
-    table = with_outcome(checked_predictions(scores, checks, evidence), table[:, -1])
+def _keyed_predictions(validation: WaferValidation, scores: pl.DataFrame) -> pl.DataFrame:
+    """The scores and the outcome, after the columns that name each wafer or die."""
+    data, table = validation.data, with_outcome(scores, validation.predictions[:, -1])
     if data.die_inputs:
         return with_die_keys(data.wafers, table)
     return prepend_keys(data.wafers.keys, table)
