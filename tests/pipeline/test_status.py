@@ -86,6 +86,33 @@ def test_codes_new_units_and_an_outcome_that_is_named_status(tmp_path):
     assert "5 rows" in next(f.message for f in judged.findings if f.kind == "check_data")
 
 
+@pytest.mark.parametrize("question", ["failure", "life"])
+def test_an_error_code_of_a_machine_is_no_usual_blank(question):
+    case = SIMULATORS[question](np.random.default_rng(0))
+    main = pl.when(ROW % 100 == 19).then(-9999.0).when(ROW % 10 != 3).then("main")
+    readings = case.inputs.pop("readings").with_columns(main=main)
+    quick = {"models": "similarity", "generate": "never"} if question == "life" else {}
+    model = getattr(runout, question)(readings, **case.inputs, **case.options, **quick).model
+    scores = model.score(readings.head(20), all_rows=True, **case.inputs)
+    assert scores["status"].to_list() == ["ok"] * 19 + ["main is an error code"]
+    assert scores["action"][-1] == "check data"
+    live = StreamScorer(model, **case.inputs).score(readings.head(20))
+    assert live["status"].equals(scores["status"])
+
+
+def test_an_error_code_in_a_table_of_lifetimes_or_cases_is_named():
+    rng = np.random.default_rng(0)
+    load = rng.normal(5, 0.5, 200)
+    table = pl.DataFrame({"hours": np.exp(12 - load) * rng.weibull(4, 200), "load": load})
+    table[[0, 50, 100, 150], "load"] = -9999.0
+    life = runout.life(table, age="hours", covariates="load", all_failed=True)
+    fault = np.where(rng.normal(load, 0.5) > 5.3, "yes", "no")
+    cases = pl.DataFrame({"load": table["load"], "heat": rng.normal(load), "fault": fault})
+    scores = runout.diagnose(cases, target="fault").model.score(cases.drop("fault"))
+    for each in (life.predictions, life.model.score(table), scores):
+        assert each["status"][:2].to_list() == ["load is an error code", "ok"]
+
+
 def test_an_age_far_beyond_all_lives_is_flagged():
     hours = 1000 * np.random.default_rng(0).weibull(4, 20)
     model = runout.life(pl.DataFrame({"hours": hours}), age="hours", all_failed=True).model

@@ -1,6 +1,6 @@
 """The readings of one or many machines over time, and the logs that go with them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -29,6 +29,7 @@ class Fleet:
     rows: NDArray[np.int64]  # per sample: its row in the input
     columns: pl.DataFrame  # per sample: text, other times, and the columns that have a role
     findings: tuple[Finding, ...] = ()
+    coded: dict[str, np.ndarray] = field(default_factory=dict)  # by sensor: the blanked error codes
 
     def __len__(self) -> int:
         return len(self.traces)

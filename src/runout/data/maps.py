@@ -1,7 +1,7 @@
 """Wafer maps of any size as flat arrays plus offsets: dies that pass or fail, or measured sites."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -131,6 +131,7 @@ class Wafers:
     bins: pl.DataFrame | None = None  # bin, passes, dies (finally), tested (with retests)
     limits: tuple[TestLimits, ...] = ()
     findings: tuple[Finding, ...] = ()
+    coded: dict[str, np.ndarray] = field(default_factory=dict)  # by test of dies: the blanked codes
 
     def __len__(self) -> int:
         return self.keys.height

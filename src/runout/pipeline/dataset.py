@@ -104,7 +104,7 @@ class DatasetBuilder:
     ) -> None:
         self.error_codes: Codes = codes_in_units(units, trust)
         self.units = units_without_codes(units, self.error_codes)
-        self.coded = blanked_cells(units, self.units)
+        self.coded = blanked_cells(units.facts, self.units.facts)
         self.schema, self.target, self.trust = schema, target, trust
         self.time = None if units.time is None else time_as_numbers(units.time)
         self.lots = [] if units.group is None else [group_codes(units.group)]

@@ -133,7 +133,7 @@ class LifeSchema:
             low, high = sorted((start, 2 * threshold - start))
             way = (low, high) if self.indicator in self.spellings else (-np.inf, np.inf)
             expected = dict.fromkeys(self.spellings.values(), way)
-        return Evidence(sample, records.samples[rows], expected=expected)
+        return Evidence(sample, records.samples[rows], records.fleet.coded, expected)
 
     def _condition(self, fleet: Fleet, columns: dict[str, np.ndarray], name: str) -> np.ndarray:
         if name not in self.labels:

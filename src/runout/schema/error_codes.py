@@ -203,7 +203,8 @@ def fleet_without_codes(fleet: Fleet, codes: Codes) -> Fleet:
         return f"{fleet.names[fleet.machines[sample]]} at {when}" if fleet.ids.width else when
 
     traces = _traces_without_codes(fleet.traces, codes, findings, place)
-    return replace(fleet, traces=traces, findings=tuple(findings))
+    coded = {n: np.isin(own, codes[n]) for n, own in fleet.traces.by_sensor.items() if n in codes}
+    return replace(fleet, traces=traces, findings=tuple(findings), coded=coded)
 
 
 def codes_in_units(units: Units, trusted: Collection[str] = ()) -> Codes:
@@ -243,14 +244,14 @@ def units_without_codes(units: Units, codes: Codes) -> Units:
     return replace(units, facts=facts, target=target, traces=traces, findings=tuple(findings))
 
 
-def blanked_cells(given: Units, used: Units) -> dict[str, np.ndarray]:
+def blanked_cells(given: pl.DataFrame, used: pl.DataFrame) -> dict[str, np.ndarray]:
     """By column, a mask of the cells that were given but are no readings."""
-    if not used.facts.width or not any(blanks := used.facts.null_count().row(0)):
+    if not used.width or not any(blanks := used.null_count().row(0)):
         return {}
-    before = given.facts.null_count().row(0, named=True)
+    before = given.null_count().row(0, named=True)
     return {
-        name: (used.facts[name].is_null() & given.facts[name].is_not_null()).to_numpy()
-        for name, count in zip(used.facts.columns, blanks, strict=True)
+        name: (used[name].is_null() & given[name].is_not_null()).to_numpy()
+        for name, count in zip(used.columns, blanks, strict=True)
         if count > before[name]
     }
 
@@ -285,6 +286,7 @@ def wafers_without_codes(wafers: Wafers, codes: Codes) -> Wafers:
     facts = table_without_codes(wafers.facts, codes, findings, lambda row: wafers.names[row])
     if dies:
         columns = table_without_codes(dies.columns, codes, findings, at(dies.wafer, dies.places))
+        wafers = replace(wafers, coded=blanked_cells(dies.columns, columns))
         dies = replace(dies, columns=columns)
     if isinstance(maps, Sites):
         place = at(np.repeat(np.arange(len(maps)), maps.lengths), maps.positions)

@@ -23,7 +23,7 @@ from runout.pipeline.status import StatusRule
 from runout.questions.diagnose._wear_model import MaintenanceModel
 from runout.read import Table, TableSchema, match_names, read_table
 from runout.schema.drift.sample import InputSample
-from runout.schema.error_codes import Codes, table_without_codes
+from runout.schema.error_codes import Codes, blanked_cells, table_without_codes
 from runout.schema.input_schema import InputSchema
 from runout.schema.status import BLANK, Evidence
 from runout.schema.units import reread_units
@@ -62,7 +62,7 @@ class NetworkModel(FittedModel):
             "nothing is observed": (codes == MISSING).all(axis=1),
             "the observations are impossible": table["note"].eq_missing("impossible").to_numpy(),
         }
-        inputs.evidence = Evidence(inputs.seen or InputSample({}), lacks=lacks)
+        inputs.evidence = replace(inputs.evidence or Evidence(InputSample({})), lacks=lacks)
         return prepend_keys(keys, table), [*findings, *self._cautions(codes, table["note"])]
 
     def explain(self, inputs: Inputs) -> pl.DataFrame:
@@ -162,8 +162,8 @@ class NetworkModel(FittedModel):
                 f"row per case, under a header with some of {listed(self._inputs)}."
             )
         codes = np.full((len(frame), len(names)), MISSING, np.int16)
-        given = pl.DataFrame({name: frame[found[name]] for name in present})
-        given = table_without_codes(given, self.error_codes, findings)
+        cells = pl.DataFrame({name: frame[found[name]] for name in present})
+        given = table_without_codes(cells, self.error_codes, findings)
         for variable, binning in enumerate(self.binnings):
             if binning.name in present or binning.terms:
                 codes[:, variable], unknown = binning.codes(binning.column(given))
@@ -180,6 +180,7 @@ class NetworkModel(FittedModel):
             findings.append(Finding("not_observed", message, tuple(absent)))
         elif self.reading:
             inputs.seen = InputSample.of_table(given)
+            inputs.evidence = Evidence(inputs.seen, codes=blanked_cells(cells, given))
         keys = [found[name] for name in self.keys if name in found]
         kept = keys if self.keys or self.reading else others
         return key_table(frame[name] for name in kept), codes, findings

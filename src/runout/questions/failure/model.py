@@ -160,7 +160,8 @@ class FailureModel(FittedModel):
         """Of scores at these readings. A machine that is down needs no readings."""
         asked, order = np.unique(samples, return_inverse=True)
         is_down = self.downtime.covers(plant, plant.fleet.readings.only(asked))[order]
-        return Evidence(InputSample.of_fleet(plant.fleet), np.where(is_down, -1, samples))
+        rows = np.where(is_down, -1, samples)
+        return Evidence(InputSample.of_fleet(plant.fleet), rows, plant.fleet.coded)
 
     def work_list(self, plant: Plant, checks: InputChecks | None) -> pl.DataFrame:
         """A row per machine with its status, as of its latest reading."""

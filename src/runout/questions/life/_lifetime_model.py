@@ -47,30 +47,30 @@ class LifetimeModel(FittedModel):
     def sample(self, frame: pl.DataFrame) -> InputSample:
         return InputSample.of_table(frame.select(one.name for one in self.intake.covariates))
 
-    def evidence(self, frame: pl.DataFrame) -> Evidence:
+    def evidence(self, frame: pl.DataFrame, coded: Mapping[str, np.ndarray]) -> Evidence:
         """The covariates and the age."""
         name, ages = self.intake.age, self.intake.ages(frame)
         sample = InputSample({name: ages, **self.sample(frame).columns})
-        return Evidence(sample, lacks={f"{name} is blank": np.isnan(ages)})
+        return Evidence(sample, codes=coded, lacks={f"{name} is blank": np.isnan(ages)})
 
     def checks(self, frame: pl.DataFrame) -> InputChecks | None:
         """A covariate matters by how much it moves the life; the age matters more than them all."""
         effects = np.abs(self._effects(frame)).mean(axis=0)
         shares = {one.name: e for one, e in zip(self.intake.covariates, effects, strict=True)}
         shares[self.intake.age] = max(1.5 * effects.sum(), _NOTABLE_EFFECT)
-        checks = InputChecks.learn(self.evidence(frame).sample, shares, wears=True)
+        checks = InputChecks.learn(self.evidence(frame, {}).sample, shares, wears=True)
         if checks:  # every unit was young once
             checks.far[0, 0] = checks.wild[0, 0] = 0
         return checks
 
     def score(self, inputs: Inputs) -> tuple[pl.DataFrame, list[Finding]]:
-        table = self._read(inputs)
+        table, coded = self._read(inputs)
         frame, status = table.frame, self.intake.status
         findings = [*table.findings, *self.intake.cautions(frame)]
         if blank := frame[self.intake.age].null_count():
             message = f"{counted(blank, 'row')} have no age, and so no forecast."
             findings.append(Finding("missing_ages", message, (self.intake.age,)))
-        inputs.seen, inputs.evidence = self.sample(frame), self.evidence(frame)
+        inputs.seen, inputs.evidence = self.sample(frame), self.evidence(frame, coded)
         failed = np.zeros(frame.height, bool)
         if status and status in frame.columns:
             failed = failed_flags(frame[status], self.intake.status_is_censoring) == 1
@@ -112,7 +112,7 @@ class LifetimeModel(FittedModel):
         scores = as_frame(columns).hstack([actions.gather(case), *planned, *self._reasons(frame)])
         return prepend_keys(self.intake.keys(frame), scores)
 
-    def _read(self, inputs: Inputs) -> Table:
+    def _read(self, inputs: Inputs) -> tuple[Table, dict[str, np.ndarray]]:
         if inputs["failures"] or inputs["maintenance"]:
             raise InputError("This model was fitted to lifetimes alone, and takes no logs.")
         return self.intake.reread(inputs["readings"], inputs.options)
@@ -139,7 +139,7 @@ class LifetimeModel(FittedModel):
 
     def explain(self, inputs: Inputs) -> pl.DataFrame:
         """The output is the log of the unit's scale of life."""
-        frame = self._read(inputs).frame
+        frame = self._read(inputs)[0].frame
         effects, base = self._effects(frame), np.full(frame.height, self.law.coefficients[0])
         each = {one.name: own for one, own in zip(self.intake.covariates, effects.T, strict=True)}
         totals = as_frame({"base": base, "output": base + effects.sum(axis=1)})

@@ -103,7 +103,7 @@ class FromLifetimes(Question[LifeSpec, LifetimeTable]):
         scores, judgement = _judge(held_out, spec.seed) if held_out.outputs else ({}, None)
         predictions, checks = _predictions(data, held_out, model), model.checks(data.frame)
         predictions = with_status(
-            predictions, model.status_rule, checks, model.evidence(data.frame)
+            predictions, model.status_rule, checks, model.evidence(data.frame, data.coded)
         )
         counts = np.where(data.used, data.count, 1.0)
         actions = predictions["action"].to_frame().with_columns(units=counts).drop_nulls()

@@ -115,7 +115,8 @@ class QualityModel(FittedModel):
         units = self._with_blanks(self.inputs.apply(given))
         inputs.seen = InputSample.of_units(units)
         lacks = self.attachments.lacking_needed(units)
-        inputs.evidence = Evidence(inputs.seen, codes=blanked_cells(given, units), lacks=lacks)
+        codes = blanked_cells(given.facts, units.facts)
+        inputs.evidence = Evidence(inputs.seen, codes=codes, lacks=lacks)
         units = self._with_history(units)
         made = trace_clock(units) if units.time is None else units.time
         time = None if made is None else time_as_numbers(made)

@@ -109,7 +109,7 @@ class WafersModel(FittedModel):
         expected = dict.fromkeys(counts, (-np.inf, np.inf))
         if self.die_inputs and wafers.dies:  # one that failed at sort is scrap in any case
             rows = np.where(wafers.dies.passed, np.arange(len(sample)), -1)
-            return Evidence(sample, rows, expected=expected)
+            return Evidence(sample, rows, wafers.coded, expected)
         return Evidence(
             sample, expected=expected, lacks={"the map is empty": ~examples.measures.is_known}
         )

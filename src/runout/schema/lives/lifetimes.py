@@ -15,7 +15,7 @@ from runout.data.formatting import counted
 from runout.data.roles import ReadOptions
 from runout.data.tags import saved
 from runout.read import Source, Table, TableSchema, find_column, names_an_id, read_table
-from runout.schema.error_codes import Codes, codes_in_table, table_without_codes
+from runout.schema.error_codes import Codes, blanked_cells, codes_in_table, table_without_codes
 from runout.schema.input_schema import with_training_options
 from runout.schema.lives.covariates import Covariate, numbers_in
 from runout.schema.lives.status import check_status_name, failed_flags
@@ -60,7 +60,10 @@ class LifetimeSchema:
         """Those that scoring needs."""
         return [*self.ids, self.age, *(covariate.name for covariate in self.covariates)]
 
-    def reread(self, sources: Sequence[Source], options: ReadOptions) -> Table:
+    def reread(
+        self, sources: Sequence[Source], options: ReadOptions
+    ) -> tuple[Table, dict[str, np.ndarray]]:
+        """The table without error codes, and by column a mask of where they were."""
         options = with_training_options(options, ReadOptions(**self.options))
         form = TableSchema.from_dict(self.form)
         table = _read_rows(sources, options, self.ids, form)
@@ -68,7 +71,8 @@ class LifetimeSchema:
             find_column(name, table.frame.columns, where=table.name)
         findings = list(table.findings)
         frame = table_without_codes(table.frame, self.error_codes, findings)
-        return replace(table, frame=frame, findings=tuple(findings))
+        coded = blanked_cells(table.frame, frame)
+        return replace(table, frame=frame, findings=tuple(findings)), coded
 
     def ages(self, frame: pl.DataFrame) -> np.ndarray:
         ages = numbers_in(frame[self.age], "--age")
@@ -103,6 +107,7 @@ class LifetimeTable:
     entry: np.ndarray
     used: np.ndarray  # a mask of the rows that can be learned from
     findings: list[Finding]
+    coded: dict[str, np.ndarray]  # by column, a mask of the cells that held an error code
 
 
 def read_lifetimes(
@@ -148,7 +153,8 @@ def read_lifetimes(
     codes = codes_in_table(frame.select(named))
     # Survivors may well share a far-off age, and a new unit has the age of zero.
     of_age = codes_in_table(frame.select(roles["age"]).filter(flags == 1), outcome=roles["age"])
-    frame = table_without_codes(frame, codes | of_age, findings)
+    cleaned = table_without_codes(frame, codes | of_age, findings)
+    frame, coded = cleaned, blanked_cells(frame, cleaned)
     schema = LifetimeSchema(*as_read, tuple(ids), roles["age"], status, (), censoring, codes)
     age = schema.ages(frame)
     count = numbers_in(frame[roles["count"]], "--count") if "count" in roles else ones
@@ -186,7 +192,7 @@ def read_lifetimes(
     encoded = (Covariate.of(frame[n].filter(used), count[used], failed[used]) for n in named)
     schema = replace(schema, covariates=tuple(encoded))
     findings += schema.cautions(frame)
-    return LifetimeTable(schema, frame, age, failed, count, entry, used, findings)
+    return LifetimeTable(schema, frame, age, failed, count, entry, used, findings, coded)
 
 
 def _by_name(table: Table, free: list[str], given: dict[str, str]) -> dict[str, str]:
