@@ -218,3 +218,12 @@ def test_a_residual_is_never_the_next_check_and_a_name_may_hold_a_comma():
     summary = runout.diagnose(cases, target="worn", evidence="load, kW=0.5").summary
     assert summary["residuals"] and list(summary["evidence"]) == ["load, kW"]
     assert not {check["variable"] for check in summary["checks"]} & set(summary["residuals"])
+
+
+def test_long_runs_of_a_fault_are_held_out_in_stretches_although_rows_nearly_repeat():
+    rng = np.random.default_rng(0)
+    fault = np.repeat(np.arange(4), 120)
+    # A slow analyser holds each reading for three rows.
+    held = np.repeat(rng.normal(size=(160, 6)), 3, axis=0) + rng.normal(0, 1e-3, (480, 6))
+    cases = pl.DataFrame(held + fault[:, None] / 4).with_columns(fault=np.array([*"abcd"])[fault])
+    assert "long runs" in runout.diagnose(cases, target="fault").to_html()

@@ -102,13 +102,12 @@ def _strictest_split(data: CaseData, seed: int) -> Splitter:
                 blocks = clusters_of(groups, np.nan_to_num(time_as_numbers(time)))
                 return Splitter("forward", folds, (), f"forward in '{time.name}'", blocks)
     count = _FOLDS if len(rows) * data.cases.table.width < _LARGE else _FOLDS_WHEN_LARGE
-    if splitter := _found_split(
-        data, Dependence(groups, None if lot is None else lot.name), count, seed
-    ):
-        return splitter
     if lot is None and (splitter := splits.folds_within_runs(classes, count)):
         words = f"in {count} folds of consecutive rows, as each fault comes in long runs"
         return replace(splitter, description=words)
+    given = Dependence(groups, None if lot is None else lot.name)
+    if splitter := _found_split(data, given, count, seed):
+        return splitter
     if len(np.unique(groups)) < 2:
         raise InputError("Validation keeps groups whole, and all cases belong to one group.")
     words = f"in {count} folds" + ("" if lot is None else f" that keep each '{lot.name}' whole")
