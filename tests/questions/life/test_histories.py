@@ -225,6 +225,6 @@ def test_an_error_code_is_a_missing_reading_in_training_and_scoring(tmp_path):
     model = runout.load(runout.life(coded, failed="status", **QUICK).save(tmp_path))
     clean = runout.life(blank, failed="status", **QUICK).model
     scores = model.score_with_findings(coded)[0]
-    assert_frame_equal(scores[:-1], clean.score_with_findings(blank)[0][:-1])
-    # The last pump's latest reading is a code.
-    assert scores["status", "action"].row(-1) == ("flow_m3_h is an error code", "check data")
+    assert_frame_equal(scores.drop("status"), clean.score_with_findings(blank)[0].drop("status"))
+    # The last pump's latest reading is a code. It has failed, so that stays its action.
+    assert scores["status"].to_list() == [*["ok"] * 5, "flow_m3_h is an error code"]
