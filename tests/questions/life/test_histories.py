@@ -225,6 +225,7 @@ def test_an_error_code_is_a_missing_reading_in_training_and_scoring(tmp_path):
     model = runout.load(runout.life(coded, failed="status", **QUICK).save(tmp_path))
     clean = runout.life(blank, failed="status", **QUICK).model
     scores = model.score_with_findings(coded)[0]
-    assert_frame_equal(scores.drop("status"), clean.score_with_findings(blank)[0].drop("status"))
-    # The last pump's latest reading is a code. It has failed, so that stays its action.
-    assert scores["status"].to_list() == [*["ok"] * 5, "flow_m3_h is an error code"]
+    expected = clean.score_with_findings(blank)[0]
+    # The last pump's latest reading is a code: its status says so, and no reason cites it.
+    expected[-1, "status"], expected[-1, "reason_3"] = "flow_m3_h is an error code", None
+    assert_frame_equal(scores, expected)
