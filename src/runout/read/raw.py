@@ -1,17 +1,20 @@
 """A file's cells under their column names, before the columns have types."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 import polars as pl
 
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding, condense_findings
-from runout.data.roles import DecimalMark
+from runout.data.roles import Bounds, DecimalMark
 from runout.read.cells.labels import id_text
 from runout.read.cells.numbers import FRAGILE
 from runout.read.names import match_names, name_key, names_an_id, numbered, tidy, unused_name
 from runout.read.sources.files import stem
+
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,9 @@ class RawTable:
     files: list[tuple[str, int]] = field(default_factory=list)  # each file's name and row count
     source: str = ""  # the path, folder or glob that they came from
     decimal: DecimalMark | None = None  # where more than the remaining cells has shown it
+    # What the file itself states about its columns, by their names.
+    limits: dict[str, Bounds] = field(default_factory=dict)
+    units: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.files = self.files or [(self.name, self.frame.height)]
@@ -62,10 +68,8 @@ class RawTable:
         """One table for each file."""
         start = 0
         for place, (name, rows) in enumerate(self.files):
-            findings = [] if place else self.findings
-            yield RawTable(
-                name, self.frame.slice(start, rows), self.header, findings, [], self.source
-            )
+            frame, findings = self.frame.slice(start, rows), [] if place else self.findings
+            yield replace(self, name=name, frame=frame, findings=findings, files=[])
             start += rows
 
     def spell_as(self, names: Sequence[str]) -> None:
@@ -73,6 +77,8 @@ class RawTable:
         found = match_names(names, self.frame.columns)
         if changes := {column: name for name, column in found.items() if column != name}:
             self.frame = self.frame.rename(changes)
+            self.limits = {changes.get(name, name): own for name, own in self.limits.items()}
+            self.units = {changes.get(name, name): own for name, own in self.units.items()}
 
     def file_labels(self) -> list[str]:
         """A short name for each file: its stem, after its folder where stems repeat."""
@@ -154,6 +160,8 @@ def stack_tables(raws: Sequence[RawTable]) -> RawTable:
         [file for raw in filled for file in raw.files],
         decimal=raws[0].decimal if len({raw.decimal for raw in raws}) == 1 else None,
     )
+    whole.limits = _agreed(whole, "limits", [raw.limits for raw in filled])
+    whole.units = _agreed(whole, "units", [raw.units for raw in filled])
     whole.note_empty([raw.name for raw in raws if not raw.frame.height])
     if short := [raw for raw in filled if raw.frame.width < len(names) and raw.header]:
         lacking = [name for name in names if name not in short[0].frame.columns]
@@ -162,6 +170,16 @@ def stack_tables(raws: Sequence[RawTable]) -> RawTable:
     for raw in raws:
         raw.frame = raw.frame.clear()
     return whole
+
+
+def _agreed(whole: RawTable, what: str, stated: Sequence[dict[str, _T]]) -> dict[str, _T]:
+    """The limits or units of the columns on which the files do not contradict each other."""
+    merged = {name: value for own in stated for name, value in own.items()}
+    differ = [n for n, value in merged.items() if any(own.get(n, value) != value for own in stated)]
+    if differ:
+        message = f"the files state different {what} for {listed(differ)}, so none are used."
+        whole.note(f"different_{what}", message, differ)
+    return {name: value for name, value in merged.items() if name not in differ}
 
 
 def stack_alike(raws: Sequence[RawTable]) -> list[RawTable]:

@@ -11,7 +11,7 @@ import polars as pl
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.parallel import parallel_map
-from runout.data.roles import ReadOptions
+from runout.data.roles import Bounds, ReadOptions
 from runout.data.tags import saved
 from runout.read.cells.columns import ColumnReader, ColumnType, Demand
 from runout.read.cells.numbers import decimal_mark
@@ -62,6 +62,9 @@ class Table:
     findings: tuple[Finding, ...] = ()
     invalid: dict[str, int] = field(default_factory=dict)  # cells that were turned to missing
     form: TableSchema = field(default_factory=TableSchema)
+    # The specification limits and units of measure that the file states, by column.
+    limits: dict[str, Bounds] = field(default_factory=dict)
+    units: dict[str, str] = field(default_factory=dict)
 
     @property
     def unclear_dates(self) -> tuple[str, ...]:
@@ -157,7 +160,9 @@ def type_columns(
     findings = [finding for reader in readers.values() for finding in reader.findings]
     form = TableSchema(types, () if raw.header else tuple(types))
     noted = (*raw.findings, *_cap_findings(raw.name, findings))
-    return Table(raw.name, pl.DataFrame(columns), noted, invalid, form)
+    limits = {name: own for name, own in raw.limits.items() if name in types}
+    units = {name: own for name, own in raw.units.items() if name in types}
+    return Table(raw.name, pl.DataFrame(columns), noted, invalid, form, limits, units)
 
 
 def _is_read_already(column: pl.Series, learned: ColumnType | None) -> bool:
