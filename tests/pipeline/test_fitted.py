@@ -39,7 +39,7 @@ class PlainModel(FittedModel):
 
 def test_a_plain_question_learns_from_its_whole_input():
     spec = PlainSpec(table="units.parquet")
-    assert main_sources(PlainSpec, spec.inputs) == []
+    assert main_sources(PlainSpec, spec.sources_by_field) == []
     with pytest.raises(CannotPartition, match="plain takes all of its data at once"):
         learning_partition(spec)
 

@@ -17,7 +17,7 @@ SERVICES = {
     "watch": "Score live readings and raise alerts.",
 }
 _OTHER_COMMANDS = ("score", "run", "demo", *SERVICES)
-_GROUPS = ("inputs", "roles", "decision", "model", "reading", "running")
+_GROUPS = ("inputs", "roles", "selecting", "decision", "model", "reading", "running")
 
 
 def parse(arguments: list[str]) -> dict[str, Any]:
@@ -148,6 +148,8 @@ def _add_field(group: Any, spec: Any, name: str, option: Any) -> None:
         settings["metavar"] = option.placeholder
         if name in spec.source_fields():
             settings |= {"nargs": "+", "action": "extend"}
+        elif option.is_repeated:
+            settings["action"] = "append"
         elif option.is_list:
             settings["action"] = _JoinWithCommas
     group.add_argument(flag(name), **settings)

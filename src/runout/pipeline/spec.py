@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, get_a
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from runout.data.address import Address, is_address
+from runout.data.bounds import as_bounds
 from runout.data.durations import as_duration, as_length
 from runout.data.errors import InputError
 from runout.data.roles import DateOrder, DecimalMark, ReadOptions
@@ -39,6 +40,7 @@ class Accepts(str):
 
 
 FILES = Placeholder("FILE")
+SQL, NAMED_SQL = Placeholder("SQL"), Placeholder("NAME=SQL")
 NAMES = Accepts("str | Sequence[str] | None")
 LABELS = Accepts("str | float | Sequence[str | float] | None")
 LABEL = Accepts("str | float | None")
@@ -78,6 +80,16 @@ def _as_classes(value: Any) -> tuple[str, ...]:
     return (value,) if isinstance(value, str) and value else as_texts(value)
 
 
+def _as_whole_texts(value: Any) -> Any:
+    return (value,) if isinstance(value, str) and value.strip() else value or ()
+
+
+def _as_formulas(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return [f"{name}={formula}" for name, formula in value.items()]
+    return _as_whole_texts(value)
+
+
 Sources = Annotated[tuple[Any, ...], BeforeValidator(_as_sources), FILES, Accepts("DataLike")]
 ArraySources = Annotated[Sources, Accepts("ArrayDataLike")]
 Column = Annotated[str | None, Placeholder("COL")]
@@ -95,6 +107,19 @@ Length = Annotated[
     BeforeValidator(as_length),
     Placeholder("DURATION"),
     Accepts("str | float | timedelta | None"),
+]
+ColumnBounds = Annotated[
+    tuple[str, ...],
+    BeforeValidator(as_bounds),
+    Placeholder("COL=LOW:HIGH"),
+    Accepts("str | Sequence[str] | Mapping[str, Sequence[float | None]] | None"),
+]
+Conditions = Annotated[tuple[str, ...], BeforeValidator(_as_whole_texts), SQL, NAMES]
+Formulas = Annotated[
+    tuple[str, ...],
+    BeforeValidator(_as_formulas),
+    NAMED_SQL,
+    Accepts("str | Sequence[str] | Mapping[str, str] | None"),
 ]
 Number = Annotated[float | None, Placeholder("X")]
 
@@ -132,6 +157,11 @@ class Option:
     is_switch: bool
     is_list: bool
 
+    @property
+    def is_repeated(self) -> bool:
+        """Whether each item is given by itself, because it may hold commas."""
+        return self.placeholder in (SQL, NAMED_SQL)
+
     @classmethod
     def of(cls, field: Any) -> Self:
         kind = field.annotation
@@ -139,7 +169,7 @@ class Option:
         return cls(
             field.description,
             field.json_schema_extra["group"],
-            next((note for note in field.metadata if isinstance(note, Placeholder)), "VALUE"),
+            next((note for note in field.metadata[::-1] if isinstance(note, Placeholder)), "VALUE"),
             get_args(next(literals, None)),
             kind is bool,
             get_origin(kind) is tuple,
@@ -160,6 +190,20 @@ class Spec(BaseModel):
     form_hints: ClassVar[FormHints] = FormHints()
     sure_files: ClassVar[tuple[str, ...]] = ()  # the tables and model that every result has
 
+    where: Conditions = option(
+        "Use only the rows that meet this, such as \"product = 'A' and power > 0\".",
+        "selecting",
+        (),
+    )
+    derive: Formulas = option(
+        'Add a column, such as "gap=upper - lower". Repeat for more.', "selecting", ()
+    )
+    inputs: Annotated[Columns, Placeholder("PATTERN,...")] = option(
+        "Use only these columns as inputs. * and ? are wildcards.", "selecting", ()
+    )
+    valid: ColumnBounds = option(
+        "Values outside this range are no readings. Repeat for more.", "selecting", ()
+    )
     sheet: Annotated[str | None, BeforeValidator(as_label), Placeholder("NAME"), LABEL] = option(
         "The sheet to read from a workbook.", "reading"
     )
@@ -230,14 +274,14 @@ class Spec(BaseModel):
         return inputs
 
     @property
-    def inputs(self) -> dict[str, tuple[Any, ...]]:
+    def sources_by_field(self) -> dict[str, tuple[Any, ...]]:
         """The sources of each field."""
         return {name: getattr(self, name) for name in self.source_fields()}
 
     @property
     def sources(self) -> list[Any]:
         """Every input, whatever its kind."""
-        return [source for sources in self.inputs.values() for source in sources]
+        return [source for sources in self.sources_by_field.values() for source in sources]
 
     @property
     def reads_machines(self) -> bool:
@@ -271,7 +315,9 @@ class Spec(BaseModel):
         options = self.given()
         words = ["runout", self.question, *options.pop(self.positional, ())]
         for name, value in options.items():
-            if isinstance(value, tuple):
+            if self.options()[name].is_repeated:
+                words += [word for item in value for word in (flag(name), item)]
+            elif isinstance(value, tuple):
                 whole = name in self.source_fields()
                 words += [flag(name), *(value if whole else [",".join(map(as_word, value))])]
             elif value is True:

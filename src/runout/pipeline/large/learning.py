@@ -24,7 +24,7 @@ def prepare_within_memory(spec: Spec) -> tuple[Question, Any]:
     The question's spec then records the size of the sample, so that the study can be repeated.
     """
     question_of = module_of(spec.question, "question").QUESTION
-    rows, cells = parquet_size(main_sources(type(spec), spec.inputs))
+    rows, cells = parquet_size(main_sources(type(spec), spec.sources_by_field))
     most = spec.rows_at_once or _rows_that_fit(spec, rows, cells)
     if rows > most:
         limited = spec.model_copy(update={"rows_at_once": most})
@@ -40,7 +40,9 @@ def prepare_within_memory(spec: Spec) -> tuple[Question, Any]:
 def _sampled_sources(spec: Spec, rows: int, cells: int, most: int) -> dict[str, Any] | None:
     """The inputs of about ``most`` rows of whole machines or units; None if all must be held."""
     try:
-        parts = Partitioner(learning_partition(spec), spec.inputs, most * cells // rows, spec.seed)
+        parts = Partitioner(
+            learning_partition(spec), spec.sources_by_field, most * cells // rows, spec.seed
+        )
     except CannotPartition as reason:
         memory.check_fits_whole(rows, cells, reason, spec.rows_at_once)
         return None
@@ -65,7 +67,7 @@ def sample_finding(partitioner: Partitioner, groups: int) -> Finding:
 
 
 def _rows_that_fit(spec: Spec, rows: int, cells: int) -> int:
-    each = _BYTES_WITH_TRACES if spec.inputs.get("traces") else _BYTES_OTHERWISE
+    each = _BYTES_WITH_TRACES if spec.sources_by_field.get("traces") else _BYTES_OTHERWISE
     declared = spec.large_inputs.bytes_per_cell if spec.large_inputs else None
     need, room = cells * (declared or each), _SHARE_OF_MEMORY * memory.total()
     return rows if need <= room else int(float(f"{rows * room / need:.2g}"))

@@ -58,7 +58,7 @@ def by_machine(partition: PartitionSpec, saved: Mapping[str, Any], inputs: Input
 
 def learning_partition(spec: Spec) -> PartitionSpec:
     """The partition to draw a sample from, which the options alone decide."""
-    kind, sources = type(spec), spec.inputs
+    kind, sources = type(spec), spec.sources_by_field
     if spec.large_inputs and not spec.large_inputs.can_sample:
         raise CannotPartition(f"{spec.question} learns from all of its data at once")
     partition = replace(declared_partition(kind, sources), options=spec.read_options)

@@ -1,61 +1,14 @@
 """The options of ``runout describe``."""
 
-import math
-import re
-from collections.abc import Mapping
-from typing import Annotated, Any, Self
+from typing import Self
 
-from pydantic import BeforeValidator, model_validator
+from pydantic import model_validator
 
+from runout.data.bounds import parse_bounds
 from runout.data.roles import Bounds, Roles
 from runout.pipeline.options import ClassOptions
-from runout.pipeline.spec import Accepts, Column, Columns, Placeholder, Sources, option
+from runout.pipeline.spec import Column, ColumnBounds, Columns, Sources, option
 from runout.pipeline.traits import FormHints
-
-_LIMIT = re.compile(r"\s*(.+?)\s*=([^=:,]*):([^=:,]*)(?:,|$)")
-_LIMIT_FORM = "write COL=LOW:HIGH with decimal points, leaving out a limit that does not exist"
-
-
-def _parsed(text: str) -> list[tuple[str, Bounds]]:
-    found = list(_LIMIT.finditer(text))
-    if "".join(match[0] for match in found) != text:
-        raise ValueError(_LIMIT_FORM)
-    limits = []
-    for name, *ends in (match.groups() for match in found):
-        try:
-            low, high = (float(end) if end.strip() else None for end in ends)
-        except ValueError:
-            raise ValueError(_LIMIT_FORM) from None
-        given = [end for end in (low, high) if end is not None]
-        if not given or not all(map(math.isfinite, given)):
-            raise ValueError(_LIMIT_FORM)
-        if low is not None and high is not None and low >= high:
-            raise ValueError(f"the low limit of '{name}' must be under its high limit")
-        limits.append((name, (low, high)))
-    return limits
-
-
-def _as_limits(value: Any) -> Any:
-    """Accept the command line's text, a list of such texts, or ``{column: (low, high)}``."""
-    if isinstance(value, Mapping):
-        if not all(isinstance(ends, list | tuple) for ends in value.values()):
-            raise ValueError("give each column a pair (low, high)")
-        value = [
-            f"{name}={':'.join('' if end is None else str(end) for end in ends)}"
-            for name, ends in value.items()
-        ]
-    texts = [value] if isinstance(value, str) else () if value is None else value
-    for text in texts if isinstance(texts, list | tuple) else ():
-        _parsed(str(text))
-    return texts
-
-
-Limits = Annotated[
-    tuple[str, ...],
-    BeforeValidator(_as_limits),
-    Placeholder("COL=LOW:HIGH"),
-    Accepts("str | Sequence[str] | Mapping[str, Sequence[float | None]] | None"),
-]
 
 
 class DescribeSpec(ClassOptions):
@@ -83,7 +36,9 @@ class DescribeSpec(ClassOptions):
     group: Column = option("Lots or the like, whose units share their luck.", "roles")
     ignore: Columns = option("Columns to leave out.", "roles", ())
     trust: Columns = option("Columns whose zeros and far-off codes are real.", "roles", ())
-    limits: Limits = option("Specification limits, for Cp and Cpk. Repeat for more.", "roles", ())
+    limits: ColumnBounds = option(
+        "Specification limits, for Cp and Cpk. Repeat for more.", "roles", ()
+    )
 
     @model_validator(mode="after")
     def _options_agree(self) -> Self:
@@ -100,7 +55,7 @@ class DescribeSpec(ClassOptions):
     @property
     def bounds(self) -> dict[str, Bounds]:
         """The low and the high limit of each column that has any."""
-        return dict(limit for text in self.limits for limit in _parsed(text))
+        return dict(limit for text in self.limits for limit in parse_bounds(text))
 
 
 SPEC = DescribeSpec

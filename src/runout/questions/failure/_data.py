@@ -118,7 +118,7 @@ def period_of(fleet: Fleet) -> tuple[float, str]:
 def read_data(spec: FailureSpec, pace: Pace | None = None) -> FailureData:
     """``pace`` is that of the original, if the readings have been thinned already."""
     plant, schema = read_plant(
-        spec.inputs,
+        spec.sources_by_field,
         spec.roles,
         spec.read_options,
         horizon=spec.horizon[0],

@@ -58,7 +58,7 @@ class LargeFleet:
     def __init__(self, spec: FailureSpec, width: int) -> None:
         most, partition = int(spec.rows_at_once or 0), learning_partition(spec)
         self._cells = min(CELLS_PER_GROUP, most * width)
-        self._all = self._learned = Partitioner(partition, spec.inputs, self._cells)
+        self._all = self._learned = Partitioner(partition, spec.sources_by_field, self._cells)
         self._spec, self._count = spec, len(self._all)
         with spool_in(None) as spool:
             first = next(self._all.groups(spool, 1))
@@ -66,7 +66,7 @@ class LargeFleet:
         self.sampled: list[Finding] = []
         moments = self._all.rows * self._pace.interval / self._pace.step
         if moments > most:
-            self._learned = Partitioner(partition, spec.inputs, self._cells, spec.seed)
+            self._learned = Partitioner(partition, spec.sources_by_field, self._cells, spec.seed)
             self._count = max(int(len(self._learned) * most / moments), 1)
             self.sampled = [sample_finding(self._learned, self._count)]
 
