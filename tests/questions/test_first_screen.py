@@ -157,3 +157,12 @@ def test_no_signal_comes_with_no_advice(study, capsys, tmp_path):
     assert not [b.title for b in blocks if isinstance(b, ReportTable) and "Action" in b.columns]
     lists = ("actions", "bands", "work_list", "settings", "next_check", "repair_order")
     assert not any((result.decision or {}).get(name) for name in lists)
+    for table in result.tables.values():
+        assert not {*table.get_column("action", default=[])} & {"pass", "scrap", "run", "visit"}
+
+
+def test_a_saved_model_with_no_signal_gives_no_action(tmp_path):
+    model = runout.load(blind_quality().save(tmp_path))
+    scores, _ = model.score_with_findings(noise(20).with_columns(col("heat").shift(1)))
+    assert scores["probability"].null_count() == 0
+    assert scores["action"].to_list() == ["check data", *[None] * 19]

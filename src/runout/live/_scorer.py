@@ -24,7 +24,7 @@ from runout.live._machine import (
 )
 from runout.live._readings import ReadingBatch
 from runout.pipeline.model import Model
-from runout.pipeline.status import CHECK_DATA, with_status
+from runout.pipeline.status import CHECK_DATA
 from runout.pipeline.stream import Follower, ScoredBatch
 from runout.read import Source
 from runout.schema.fleet import reread_fleet
@@ -237,7 +237,7 @@ class StreamScorer:
         if checks and evidence and checks.counts_repeats(evidence.sample):
             own, shape = memory["repeats"], (len(evidence.sample), len(checks.names))
             repeats = own.keep(checks.repeats(evidence.sample, own.recall(np.full(shape, -1))))
-        scores = with_status(batch.scores, self.model.state.status_rule, checks, evidence, repeats)
+        scores = self.model.with_status(batch.scores, evidence, repeats)
         actions = scores.get_column("action", default=scores["status"].clear(scores.height))
         return scores, actions.eq_missing(CHECK_DATA).to_numpy()
 

@@ -4,22 +4,20 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from runout.data.findings import Assumption
+from runout.data.content import Page
 from runout.data.parallel import limit_threads, report_progress, single_threaded_blas, use_cluster
 from runout.pipeline.large.learning import prepare_within_memory
 from runout.pipeline.model import Model
 from runout.pipeline.question import Evaluation, Question
 from runout.pipeline.result import Result
 from runout.pipeline.spec import Spec
+from runout.pipeline.status import StatusRule, without_advice
 from runout.pipeline.study_file import read_study
-from runout.report.sections.first_screen import with_leaks
+from runout.report.sections.first_screen import with_assumptions, with_leaks, with_too_few
 from runout.schema.drift.reference import DriftReference
 from runout.schema.status import InputChecks
 from runout.store.files import plain
 from runout.validation.cross_validation import cross_validate
-
-# The entries of a decision that say what to do, and not what was measured.
-_ADVICE = ("actions", "bands", "work_list", "settings", "next_check", "repair_order", "skip_test")
 
 
 def run_study(spec: Spec, cluster: str | None = None) -> Result:
@@ -40,36 +38,61 @@ def fit_study(spec: Spec) -> tuple[Question, Evaluation]:
 
 def report_study(question: Question, evaluation: Evaluation) -> Result:
     """Word an evaluation, and turn its figures into plain data."""
-    spec, state, inputs = question.spec, evaluation.model, evaluation.training_inputs
+    spec = question.spec
     with single_threaded_blas():
         page, summary = question.report(evaluation), plain(question.summary(evaluation))
-    sections = [section for section in page.sections if section.blocks]
-    decision, model = plain(evaluation.decision), None
-    if state is not None:
-        reference = None if inputs is None else DriftReference.learn(inputs)
-        expected = state.expected_metrics(spec, plain(evaluation.metrics), decision or {}, summary)
-        checks = evaluation.input_checks or (InputChecks.learn(inputs) if inputs else None)
-        model = Model(spec.question, state, reference, expected, input_checks=checks)
-    if decision and not evaluation.has_signal:
-        decision |= {name: _emptied(decision[name]) for name in _ADVICE if name in decision}
-    if evaluation.too_few not in page.answer:
-        page = replace(page, verdict_note=f"{page.verdict_note} {evaluation.too_few}")
-    if "trust" in type(spec).model_fields:
-        page = with_leaks(page, evaluation.findings, evaluation.has_signal)
-    assumed = (each.message for each in evaluation.findings if isinstance(each, Assumption))
-    page = replace(page, assumptions=tuple(dict.fromkeys([*page.assumptions, *assumed])))
-    return Result(
+    result = Result(
         spec=spec,
-        page=replace(page, verdict=evaluation.verdict, sections=sections, command=spec.command()),
+        page=_finished(page, spec, evaluation),
         metrics=plain(evaluation.metrics),
         baselines=plain(evaluation.baselines),
-        decision=decision,
+        decision=plain(evaluation.decision),
         drivers=plain(evaluation.drivers),
         findings=tuple(evaluation.findings),
         summary=summary,
         tables=evaluation.tables,
-        model=model,
     )
+    result = replace(result, model=_model(result, evaluation))
+    return result if evaluation.has_signal else _without_advice(result, evaluation)
+
+
+def _finished(page: Page, spec: Spec, evaluation: Evaluation) -> Page:
+    """A question's page, with what every first screen says."""
+    page = with_too_few(page, evaluation.too_few)
+    if "trust" in spec.options():  # else there is no way to answer the question about a leak
+        page = with_leaks(page, evaluation.findings, evaluation.has_signal)
+    return replace(
+        with_assumptions(page, evaluation.findings),
+        verdict=evaluation.verdict,
+        sections=[section for section in page.sections if section.blocks],
+        command=spec.command(),
+    )
+
+
+def _model(result: Result, evaluation: Evaluation) -> Model | None:
+    """The fitted state, with what it has seen and what it promises."""
+    state, inputs = evaluation.model, evaluation.training_inputs
+    if state is None:
+        return None
+    promised = dict(result.metrics), result.decision or {}, result.summary
+    return Model(
+        result.question,
+        state,
+        None if inputs is None else DriftReference.learn(inputs),
+        state.expected_metrics(result.spec, *promised),
+        input_checks=evaluation.input_checks or (InputChecks.learn(inputs) if inputs else None),
+        gives_advice=evaluation.has_signal,
+    )
+
+
+def _without_advice(result: Result, evaluation: Evaluation) -> Result:
+    decision = result.decision and {
+        name: _emptied(entry) if name in evaluation.advice else entry
+        for name, entry in result.decision.items()
+    }
+    rule = evaluation.model.status_rule if evaluation.model else StatusRule()
+    tables = {name: without_advice(table, rule) for name, table in result.tables.items()}
+    return replace(result, decision=decision, tables=tables)
 
 
 def _emptied(advice: object) -> object:

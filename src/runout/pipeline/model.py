@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from runout.data.errors import InputError
@@ -16,7 +17,7 @@ from runout.pipeline.expected import ExpectedMetrics
 from runout.pipeline.fitted import FittedModel
 from runout.pipeline.registry import QUESTIONS, module_of
 from runout.pipeline.spec import Inputs, Spec
-from runout.pipeline.status import with_status
+from runout.pipeline.status import with_status, without_advice
 from runout.schema.drift.reference import DriftReference
 from runout.schema.drift.sample import InputSample
 from runout.schema.status import Evidence, InputChecks
@@ -67,6 +68,7 @@ class Model:
     expected: ExpectedMetrics | None = None
     fingerprint: str | None = None  # by which watches knew it, if it was saved in an older format
     input_checks: InputChecks | None = None
+    gives_advice: bool = True  # not if validation showed no signal
 
     @cached_property
     def checks(self) -> InputChecks | None:
@@ -139,7 +141,15 @@ class Model:
         seen, evidence = sources.seen, sources.evidence
         if evidence is None and seen and seen.machines is None and len(seen) == scores.height:
             evidence = Evidence(seen)
-        return with_status(scores, self.state.status_rule, self.checks, evidence), findings, seen
+        return self.with_status(scores, evidence), findings, seen
+
+    def with_status(
+        self, scores: pl.DataFrame, evidence: Evidence | None, repeats: np.ndarray | None = None
+    ) -> pl.DataFrame:
+        """For callers that run the state themselves: its scores, as ``score`` gives them."""
+        rule = self.state.status_rule
+        scores = with_status(scores, rule, self.checks, evidence, repeats)
+        return scores if self.gives_advice else without_advice(scores, rule)
 
     def explain(self, main: Any = None, /, **inputs: Any) -> pl.DataFrame:
         """Share each score out among the inputs that led to it.

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import polars as pl
 
@@ -28,6 +28,9 @@ class Evaluation:
 
     The values may hold arrays and dataclasses; the driver turns them into plain data.
     """
+
+    # The entries of `decision` that say what to do. They are emptied where there is no signal.
+    advice: ClassVar[tuple[str, ...]] = ("actions", "bands", "skip_test")
 
     judgement: Judgement | None = None
     sample_size: SampleSize | None = None  # behind the judgement

@@ -23,9 +23,19 @@ class StatusRule:
     withheld: tuple[str, ...] = ()  # patterns of the columns that are blank under `check data`
     cleared: tuple[str, ...] = ()  # the flags that are 0 there
     allows: tuple[int, ...] = ()  # the kinds of fault that the model is made for
+    advice: tuple[str, ...] = ()  # the actions that only a model with signal may give
 
 
-UNIT_RULE = StatusRule(ACTIONS[INSPECT:], withheld=("prediction",), cleared=("skip_test",))
+UNIT_RULE = StatusRule(
+    ACTIONS[INSPECT:], withheld=("prediction",), cleared=("skip_test",), advice=ACTIONS
+)
+
+
+def without_advice(scores: pl.DataFrame, rule: StatusRule) -> pl.DataFrame:
+    """The scores of a model that showed no signal. Facts and ``check data`` stay."""
+    if not rule.advice or "action" not in scores.columns:
+        return scores
+    return scores.with_columns(pl.col("action").replace(dict.fromkeys(rule.advice)))
 
 
 def with_status(

@@ -75,9 +75,9 @@ def _quality_inputs(old: Fields) -> Fields:
     return {"inputs": Node("schema.model_inputs", kept | {"selected": old["admission"]})}
 
 
-@TO_FORMAT_2.reshape("study.model", adds=["input_checks"])
+@TO_FORMAT_2.reshape("study.model", adds=["input_checks", "gives_advice"])
 def _no_input_checks(old: Fields) -> Fields:
-    return {"input_checks": None}
+    return {"input_checks": None, "gives_advice": True}
 
 
 @TO_FORMAT_2.reshape("study.model")

@@ -19,6 +19,8 @@ from runout.questions.curves.model import CurvesModel
 
 @dataclass(frozen=True, kw_only=True)
 class CurvesEvaluation(Evaluation):
+    advice = ("settings",)
+
     units: Units
     model: CurvesModel
     sensors: Sequence[FittedSensor]

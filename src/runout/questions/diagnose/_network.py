@@ -33,6 +33,8 @@ class FromGivenModel(Question[DiagnoseSpec, DataT]):
 
 @dataclass(frozen=True, kw_only=True)
 class NetworkEvaluation(Evaluation):
+    advice = ("next_check", "repair_order")
+
     query: CaseQuery
 
 

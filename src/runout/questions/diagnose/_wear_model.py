@@ -34,6 +34,7 @@ class MaintenanceModel(FittedModel):
         ("inspect", "repair", "replace"),
         ("failed", "replaced"),
         ("prediction", "probability*", "remaining"),
+        advice=("run", "inspect", "repair", "replace"),
     )
 
     @property

@@ -294,6 +294,8 @@ class FailureValidation:
 
 @dataclass(frozen=True, kw_only=True)
 class FailureEvaluation(Evaluation):
+    advice = ("work_list",)
+
     run: FailureValidation
     ranking: list[Driver]
     chief_features: dict[str, FleetFeature]  # by source: the one that carries the most

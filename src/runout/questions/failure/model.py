@@ -23,7 +23,7 @@ from runout.pipeline.needs import InputTable, fleet_table, input_columns, log_co
 from runout.pipeline.spec import Inputs, Spec
 from runout.pipeline.status import StatusRule, with_status
 from runout.pipeline.stream import Follower
-from runout.questions.failure._predictor import DOWN, VISIT, FailurePredictor, FailureTarget
+from runout.questions.failure._predictor import DOWN, RUN, VISIT, FailurePredictor, FailureTarget
 from runout.schema.drift.sample import InputSample
 from runout.schema.fleet.failures import Downtime
 from runout.schema.fleet.files import SourcesByOption
@@ -70,6 +70,7 @@ class FailureModel(FittedModel):
         (VISIT,),
         withheld=("prediction", "probability*", "component", "period", "expected_saving"),
         cleared=("alarm",),
+        advice=(RUN, VISIT),
     )
 
     @property

@@ -79,7 +79,7 @@ class FailureQuestion(Question[FailureSpec, FailureData]):
         work = large.work_list(model, checks) if large else model.work_list(data.plant, checks)
         work = work.filter(~model.is_stale(work[:, : data.fleet.ids.width + 1]))
         work = work.sort("probability", descending=True, nulls_last=True, maintain_order=True)
-        visits = work.filter((pl.col("action") == VISIT) & (verdict != "no signal"))
+        visits = work.filter(action=VISIT)
         policies, baselines = run.policies, run.performance.baselines
         return FailureEvaluation(
             judgement=run.judgement,

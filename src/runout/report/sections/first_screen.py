@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from runout.data.content import Page
 from runout.data.errors import listed
-from runout.data.findings import Finding, LengthLeak, PossibleCause
+from runout.data.findings import Assumption, Finding, LengthLeak, PossibleCause
 from runout.report.sections.skill import BASELINE_WORDS
 from runout.schema.screening import DURATION
 from runout.validation.verdict import Judgement, SampleSize
@@ -27,6 +27,18 @@ def too_few_words(judgement: Judgement, size: SampleSize | None) -> str:
         f"There are too few {size.noun}s {whether}: about {needed:,.0f} would do, and there "
         f"{'is' if size.count == 1 else 'are'} {size.count:,}."
     )
+
+
+def with_too_few(page: Page, words: str) -> Page:
+    """The page, with the sentence of ``too_few_words`` unless that is its answer already."""
+    if words in page.answer:
+        return page
+    return replace(page, verdict_note=f"{page.verdict_note} {words}")
+
+
+def with_assumptions(page: Page, findings: Sequence[Finding]) -> Page:
+    assumed = (each.message for each in findings if isinstance(each, Assumption))
+    return replace(page, assumptions=tuple(dict.fromkeys([*page.assumptions, *assumed])))
 
 
 def with_leaks(page: Page, findings: Sequence[Finding], has_signal: bool) -> Page:
