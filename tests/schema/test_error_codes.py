@@ -59,6 +59,8 @@ def test_only_far_off_usual_codes_count(values, codes):
     [
         put(SIZES, STRAY),
         put(-SIZES, [0]),
+        put((10 * SIZES).round(), STRAY),  # a sensor that reads whole numbers
+        put(SIZES.round(), STRAY),  # and only a few of them
         put(SIZES / 10 + np.arange(200) % 3 * 4, STRAY),  # three operating modes
         put(SIZES, slice(60, 68)),
         put(np.linspace(2, 30, 200) + SIZES / 20, STRAY),  # far only from its neighbours
@@ -71,7 +73,8 @@ def test_a_spike_at_zero_is_a_dropout(values):
 @pytest.mark.parametrize(
     ("values", "others"),
     [
-        (put((10 * SIZES).round(), STRAY), OTHER),  # counts
+        (put((3 * SIZES - 130).round(), STRAY), OTHER),  # small counts
+        (put((30 * SIZES).round(), slice(60, 68)), OTHER),  # a motor that stops
         (put(np.repeat([2.5, 3.5], 100), STRAY), OTHER),  # a set point
         (put(np.abs(SIZES - 50), STRAY), OTHER),  # zero is within its range
         (np.arange(200) % 100 / 7, OTHER),  # wear since the last repair
@@ -83,6 +86,50 @@ def test_a_spike_at_zero_is_a_dropout(values):
 )
 def test_other_zeros_are_real(values, others):
     assert codes_in({"x": values, "other": others}) == {}
+
+
+def test_a_count_keeps_its_zeros():
+    assert codes_in({"parts": put((10 * SIZES).round(), STRAY)}) == {}
+
+
+@pytest.mark.parametrize(
+    ("values", "codes"),
+    [
+        (put(SIZES, STRAY, 850), [850]),
+        (put(SIZES - 50, STRAY, -200), [-200]),
+        (put((40 * SIZES).round(), [7], 4095), [4095]),
+        (put(put(put(SIZES, STRAY, 850), [1, 50, 99], 4095), [3, 70]), [0, 850, 4095]),
+        (put(SIZES, STRAY, [850, 790, 912, 850, 870]), []),  # excursions
+        (put(SIZES, [1, 50, *STRAY], [400, 620, *[850] * 5]), []),  # which saturate
+        (put(SIZES, np.arange(200) % 50 > 45, 850), []),  # a state that lasts and recurs
+        (put(SIZES, STRAY, 80), []),  # another set point
+    ],
+)
+def test_a_lone_value_that_recurs_is_a_code(values, codes):
+    assert sorted(codes_in({"x": values, "other": OTHER}).get("x", [])) == codes
+
+
+def test_saturation_that_tells_of_the_unit_stays():
+    leak = put(SIZES, STRAY, 850)
+    assert codes_in({"leak": leak, "bad": (leak > 51.5) * 1.0}, outcome="bad") == {}
+    assert codes_in({"leak": leak, "other": put(OTHER, STRAY, OTHER[STRAY] + 9)}) == {}
+    assert codes_in({"leak": leak}, outcome="leak") == {}
+
+
+def test_evaluate_and_curves_keep_what_is_trusted():
+    table = pl.DataFrame({"y": SIZES, "guess": put(OTHER, STRAY, -999)})
+    table = table.with_columns(run=pl.int_range(200) // 20, t=pl.int_range(200) % 20)
+    for trust, named in (((), {"guess"}), ("guess", None)):
+        result = runout.evaluate(table, truth="y", score="guess", trust=trust)
+        assert found(result, "error_codes") == named
+        assert found(runout.curves(table, id="run", along="t", trust=trust), "error_codes") == named
+
+
+def test_no_moving_range_spans_a_lost_reading():
+    values = np.r_[SIZES[:100], np.nan, SIZES[100:] + 20]
+    result = runout.describe(pl.DataFrame({"x": values}), limits={"x": (0, 120)})
+    sigma = np.nanmean(np.abs(np.diff(values))) / 1.128
+    assert result.summary["capability"][0]["cp"] == pytest.approx(20 / sigma, rel=1e-3)
 
 
 def test_a_flag_that_switches_a_sensor_off_makes_its_zeros_real():

@@ -1,4 +1,4 @@
-"""Whether a sensor's exact zeros are dropouts, or a state that it really has."""
+"""Whether a sensor's zeros, or another far value that recurs, are dropouts or a real state."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,12 @@ import numpy as np
 import polars as pl
 
 _FAR = 3  # times the usual step between readings
+_FAR_IF_WHOLE = 10  # likewise for whole numbers, since a small count may well be zero
 _FEWEST_LEVELS = 10  # with fewer, a number is a flag or a set point
+_FEWEST_ADJACENT = 4  # whole numbers in a row, as from a coarse sensor
+_APART, _TIMES = 10, 3  # times the span of the middle 80% of the readings, and times their size
+_FEWEST_REPEATS = 3
+_CONVERTER_ENDS = (1023, 4095, 8191)  # of 10, 12 and 13 bits, which need not recur
 _FEWEST_READINGS = 20
 _RARE = 0.12  # below one day in seven
 _STRAY = 0.03
@@ -23,6 +28,36 @@ def is_continuous(values: np.ndarray) -> bool:
     return bool((values % 1).any()) and len(np.unique(values)) >= _FEWEST_LEVELS
 
 
+def _is_measured(values: np.ndarray) -> bool:
+    """Whether these known values, whole or not, vary as a measurement does."""
+    levels = np.unique(values)
+    return len(values) >= _FEWEST_READINGS and bool(
+        len(levels) >= _FEWEST_LEVELS or np.sum(np.diff(levels) == 1) >= _FEWEST_ADJACENT - 1
+    )
+
+
+def lone_values(values: np.ndarray) -> list[float]:
+    """The whole numbers that recur far from all readings, with no other value on the way there.
+
+    A real excursion does not come back to the last digit. A sensor that saturates also reads
+    values short of its end.
+    """
+    sample = np.sort(thinned(values))
+    if not len(sample := sample[~np.isnan(sample)]):
+        return []
+    low, high = sample[len(sample) // 10], sample[-1 - len(sample) // 10]
+    middle, reach = (low + high) / 2, _APART * (high - low)
+    far, counts = np.unique(values[np.abs(values - middle) > reach], return_counts=True)
+    is_odd = (np.abs(far) > _TIMES * max(-low, high)) | (far * middle < 0)
+    lone = far[
+        np.isin(far, _CONVERTER_ENDS) | (is_odd & (far % 1 == 0) & (counts >= _FEWEST_REPEATS))
+    ]
+    if not len(lone) or not reach or not _is_measured(sample[np.abs(sample - middle) <= reach]):
+        return []
+    rest = values[~np.isin(values, [0, *lone])] - middle
+    return [each for each in lone.tolist() if np.nanmax(rest / (each - middle), initial=0) < 1 / 3]
+
+
 def thinned(values: np.ndarray, most: int = _SAMPLE) -> np.ndarray:
     """At most so many values, evenly spread. An odd step seldom keeps time with a cycle."""
     return values[:: -(-len(values) // most) | 1]
@@ -34,19 +69,20 @@ def drops_out(
     labels: Sequence[pl.Series] = (),
     offsets: np.ndarray | None = None,
     *,
-    is_outcome: bool = False,
+    may_rest: bool = False,
 ) -> bool:
     """Whether the zeros are a spike far from all readings, which nothing else accounts for.
 
     ``others`` and ``labels`` are the other columns of the same rows. ``offsets`` cut the rows into
-    traces or machines.
+    traces or machines. Of a quantity that ``may_rest``, even one lasting run of zeros is real.
     """
     if not (values == 0).any():
         return False
     known = ~np.isnan(values)
     sample = thinned(values[known & (values != 0)])
-    if len(sample) < _FEWEST_READINGS or not is_continuous(sample):
+    if not _is_measured(sample):
         return False
+    is_whole = not (sample % 1).any()
     rows = np.flatnonzero(known)
     level = values[rows] * np.sign(np.median(sample))
     zero = level == 0
@@ -56,7 +92,7 @@ def drops_out(
     least = sample[len(sample) // 100]
     if zero.mean() <= _STRAY:  # steps between operating modes say little about the lowest mode
         step = min(step, (sample[len(sample) // 4] - least) / 1.65 or step)
-    if least <= _FAR * step:
+    if least <= (_FAR_IF_WHOLE if is_whole else _FAR) * step:
         return False
 
     starts, ends = np.flatnonzero(np.diff(zero, prepend=False, append=False)).reshape(-1, 2).T
@@ -66,7 +102,7 @@ def drops_out(
         edges = np.searchsorted(rows, offsets)
         is_sudden &= np.searchsorted(edges, starts) == np.searchsorted(edges, ends, "right")
     lasts = np.median(ends - starts) >= _LASTING
-    if is_sudden.mean() <= 0.5 or (lasts and (is_outcome or len(starts) >= _RECURRING)):
+    if is_sudden.mean() <= 0.5 or (lasts and (may_rest or len(starts) >= _RECURRING)):
         return False
     if zero.mean() > _RARE and (lasts or not _flickers(starts, step, sample)):
         return False

@@ -16,8 +16,8 @@ from runout.data.formatting import counted, number
 from runout.data.maps import Sites, Wafers
 from runout.data.traces import Traces
 from runout.data.units import Units
-from runout.schema.dropouts import drops_out, goes_with, is_continuous, thinned
-from runout.schema.meaning import may_be_zero
+from runout.schema.dropouts import drops_out, goes_with, is_continuous, lone_values, thinned
+from runout.schema.meaning import may_be_zero, names_a_count
 
 Codes = dict[str, list[float]]  # by sensor or column
 Named = Mapping[str, np.ndarray]
@@ -112,13 +112,30 @@ def codes_in(
                 found[name] = [code for code in codes if code not in doubtful]
     cleaned = without_codes(named, found, [])
     found = {name: codes for name, codes in found.items() if name not in trusted}
+    if outcome in named and len(np.unique(thinned(named[outcome]))) < _FEWEST_AMOUNTS:
+        labels = [*labels, pl.Series(named[outcome], nan_to_null=True)]
     for name, codes in found.items():
-        is_real = name == predicted if (says := may_be_zero(name)) is None else says
-        if not is_real and (named[name] == 0).any():
+        suspects = _suspects(name, cleaned[name], name == predicted)
+        for value, may_rest in suspects.items():
             others = [own for other, own in cleaned.items() if other != name]
-            if drops_out(cleaned[name], others, labels, offsets, is_outcome=name == outcome):
-                codes.append(0.0)
+            own = np.where(
+                np.isin(cleaned[name], [*{*suspects} - {value}]), np.nan, cleaned[name] - value
+            )
+            if drops_out(own, others, labels, offsets, may_rest=may_rest or name == outcome):
+                codes.append(value)
     return {name: codes for name, codes in found.items() if codes}
+
+
+def _suspects(name: str, values: np.ndarray, is_predicted: bool) -> dict[float, bool]:
+    """The values that may be dropouts, and whether one lasting run of each may be a real stop."""
+    lone, has_zero = [] if is_predicted else lone_values(values), (values == 0).any()
+    if not lone and not has_zero:
+        return {}
+    is_whole = not (thinned(values) % 1 > 0).any()
+    if is_whole and names_a_count(name) is not None:  # it counts things, or codes them
+        return {}
+    is_real = is_predicted if (says := may_be_zero(name)) is None else says
+    return dict.fromkeys(lone, False) | ({0.0: is_whole} if has_zero and not is_real else {})
 
 
 def _data_row(row: int) -> str:

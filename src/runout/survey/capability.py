@@ -44,7 +44,7 @@ def column_capability(
             f"{column.count() if column.dtype.is_numeric() else 'none'}. Name a measurement."
         )
     values = to_floats(column.drop_nulls())
-    series = table.series[column.is_not_null().to_numpy()]
+    series = _unbroken(table.series, column.is_not_null().to_numpy())
     # Far outliers join the outermost bars rather than squeeze the rest into one.
     first, last = np.quantile(values, [0.01, 0.99])
     shown = np.clip(values, 2 * first - last, 2 * last - first) if last > first else values
@@ -54,3 +54,12 @@ def column_capability(
         levels = (edges[1:] + edges[:-1]) / 2
     found = spc.capability(values, low, high, series=series)
     return ColumnCapability(name, low, high, found, levels, counts.astype(np.float64))
+
+
+def _unbroken(series: np.ndarray, is_known: np.ndarray) -> np.ndarray:
+    """A number for each run of known readings, so that no moving range spans a gap.
+
+    Where gaps are the rule, as when every fifth part is measured, each series is one run.
+    """
+    runs = np.cumsum(~is_known | np.r_[False, series[1:] != series[:-1]])[is_known]
+    return runs if np.mean(np.diff(runs) == 0) > 0.5 else series[is_known]

@@ -50,7 +50,9 @@ class Curves(Question[CurvesSpec, CurvesData]):
     def prepare(self) -> CurvesData:
         spec = self.spec
         units, schema = read_curves(spec)
-        codes = codes_in_units(units)
+        names, where = units.input_names, "The input"
+        trusted = [find_column(n, names, where=where, option="--trust") for n in spec.trust]
+        codes = codes_in_units(units, trusted)
         units = units_without_codes(units, codes)
         factors = _supplementary(units, spec.factors, "--factors")
         colours = _supplementary(units, spec.colour, "--colour")

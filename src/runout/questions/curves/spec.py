@@ -60,6 +60,7 @@ class CurvesSpec(PrepareOptions):
     group: Column = option("Lots or the like, which validation never splits.", "roles")
     ignore: Columns = option("Columns or sensors to leave out.", "roles", ())
     colour: Columns = option("Columns to colour by (default: the most telling).", "roles", ())
+    trust: Columns = option("Columns whose zeros and far-off codes are real.", "roles", ())
     factors: Columns = option("Settings from which to predict the curves.", "roles", ())
 
     golden: Annotated[tuple[str, ...], BeforeValidator(as_texts), Placeholder("ID,..."), LABELS] = (

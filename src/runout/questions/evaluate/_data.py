@@ -63,7 +63,10 @@ def read_predictions(
     where = "The input, besides the columns with other roles,"
     names = [find_column(n, units.facts.columns, where=where, option="--score") for n in spec.score]
     unused = set(units.facts.columns) - set(names)
-    units = units_without_codes(units, codes_in_units(units, unused))
+    assert units.target is not None
+    every = [units.target.name, *units.facts.columns]
+    trusted = [find_column(n, every, where="The input", option="--trust") for n in spec.trust]
+    units = units_without_codes(units, codes_in_units(units, {*unused, *trusted}))
     assert units.target is not None
     given = [units.target, *units.facts.select(names)]
     if units.time is not None:

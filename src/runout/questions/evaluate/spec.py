@@ -70,6 +70,7 @@ class EvaluateSpec(ClassOptions, DecisionOptions):
         "Where --truth marks the failure itself: how long before it an alarm counts.", "roles"
     )
     group: Column = option("Lots or the like, whose rows err together.", "roles")
+    trust: Columns = option("Columns whose zeros and far-off codes are real.", "roles", ())
 
     threshold: Number = option("Call a row bad from this score (default: the best).", "decision")
 
