@@ -44,6 +44,7 @@ def anomaly(
     false_alarm_rate: float | None = None, persistence: int = 2, hysteresis: float = 0.2,
     cost_miss: float | None = None, cost_false_alarm: float | None = None,
     models: str | Sequence[str] | None = (), sheet: str | float | None = None,
+    link: str | Sequence[str] | Mapping[str, str] | None = (),
     date_order: Literal['day-first', 'month-first'] | None = None,
     decimal: Literal['point', 'comma'] | None = None, timezone: str | None = None, seed: int = 0,
     threads: int | None = None, rows_at_once: int | None = None, cluster: str | None = None
@@ -64,6 +65,7 @@ def curve_scores(
     components: int | None = None, knots: int | None = None, degree: int | None = None,
     penalty: float | None = None, criterion: Literal['bic', 'gcv'] | None = None,
     period: float | None = None, sheet: str | float | None = None,
+    link: str | Sequence[str] | Mapping[str, str] | None = (),
     date_order: Literal['day-first', 'month-first'] | None = None,
     decimal: Literal['point', 'comma'] | None = None, timezone: str | None = None, seed: int = 0,
     threads: int | None = None, rows_at_once: int | None = None
@@ -87,6 +89,7 @@ def curves(
     degree: int | None = None, penalty: float | None = None,
     criterion: Literal['bic', 'gcv'] | None = None, period: float | None = None,
     clusters: int | None = None, sheet: str | float | None = None,
+    link: str | Sequence[str] | Mapping[str, str] | None = (),
     date_order: Literal['day-first', 'month-first'] | None = None,
     decimal: Literal['point', 'comma'] | None = None, timezone: str | None = None, seed: int = 0,
     threads: int | None = None, rows_at_once: int | None = None, cluster: str | None = None
@@ -103,7 +106,8 @@ def describe(
     derive: str | Sequence[str] | Mapping[str, str] | None = (),
     inputs: str | Sequence[str] | None = (),
     valid: str | Sequence[str] | Mapping[str, Sequence[float | None]] | None = (),
-    sheet: str | float | None = None, date_order: Literal['day-first', 'month-first'] | None = None,
+    sheet: str | float | None = None, link: str | Sequence[str] | Mapping[str, str] | None = (),
+    date_order: Literal['day-first', 'month-first'] | None = None,
     decimal: Literal['point', 'comma'] | None = None, timezone: str | None = None, seed: int = 0,
     threads: int | None = None, rows_at_once: int | None = None, cluster: str | None = None
 ) -> Result:
@@ -133,6 +137,7 @@ def diagnose(
     forbid: str | Sequence[str | Sequence[str]] | None = (),
     order: str | Sequence[str | Sequence[str]] | None = (), bins: int | None = None,
     stages: int | None = None, sheet: str | float | None = None,
+    link: str | Sequence[str] | Mapping[str, str] | None = (),
     date_order: Literal['day-first', 'month-first'] | None = None,
     decimal: Literal['point', 'comma'] | None = None, timezone: str | None = None, seed: int = 0,
     threads: int | None = None, rows_at_once: int | None = None, cluster: str | None = None
@@ -154,6 +159,7 @@ def evaluate(
     cost_false_alarm: float | None = None, cost_inspect: float | None = None,
     recall: float | None = None, false_alarm_rate: float | None = None,
     capacity: float | None = None, sheet: str | float | None = None,
+    link: str | Sequence[str] | Mapping[str, str] | None = (),
     date_order: Literal['day-first', 'month-first'] | None = None,
     decimal: Literal['point', 'comma'] | None = None, timezone: str | None = None, seed: int = 0,
     threads: int | None = None, rows_at_once: int | None = None, cluster: str | None = None
@@ -177,6 +183,7 @@ def failure(
     cost_false_alarm: float | None = None,
     windows: str | float | timedelta | Sequence[str | float | timedelta] = (),
     models: str | Sequence[str] | None = (), sheet: str | float | None = None,
+    link: str | Sequence[str] | Mapping[str, str] | None = (),
     date_order: Literal['day-first', 'month-first'] | None = None,
     decimal: Literal['point', 'comma'] | None = None, timezone: str | None = None, seed: int = 0,
     threads: int | None = None, rows_at_once: int | None = None, cluster: str | None = None
@@ -198,7 +205,8 @@ def forecast(
     seasonal_order: str | Sequence[int] | None = (),
     transform: Literal['log', 'none'] | None = None, keep_outliers: bool = False,
     models: str | Sequence[str] | None = (), window: int | None = None,
-    sheet: str | float | None = None, date_order: Literal['day-first', 'month-first'] | None = None,
+    sheet: str | float | None = None, link: str | Sequence[str] | Mapping[str, str] | None = (),
+    date_order: Literal['day-first', 'month-first'] | None = None,
     decimal: Literal['point', 'comma'] | None = None, timezone: str | None = None, seed: int = 0,
     threads: int | None = None, rows_at_once: int | None = None, cluster: str | None = None
 ) -> Result:
@@ -225,6 +233,7 @@ def life(
     law: str | Callable[..., Any] | None = None,
     prior: str | Sequence[str] | Mapping[str, float | Sequence[float]] | None = (),
     distribution: Literal['weibull', 'lognormal'] | None = None, sheet: str | float | None = None,
+    link: str | Sequence[str] | Mapping[str, str] | None = (),
     date_order: Literal['day-first', 'month-first'] | None = None,
     decimal: Literal['point', 'comma'] | None = None, timezone: str | None = None, seed: int = 0,
     threads: int | None = None, rows_at_once: int | None = None, cluster: str | None = None
@@ -258,6 +267,7 @@ def quality(
     imbalance: Literal['weights', 'costs', 'undersample', 'oversample', 'smote', 'compare'] | None = None,
     criterion: Literal['gini', 'entropy'] = 'gini',
     kernel: Literal['rbf', 'linear', 'poly', 'sigmoid'] = 'rbf', sheet: str | float | None = None,
+    link: str | Sequence[str] | Mapping[str, str] | None = (),
     date_order: Literal['day-first', 'month-first'] | None = None,
     decimal: Literal['point', 'comma'] | None = None, timezone: str | None = None, seed: int = 0,
     threads: int | None = None, rows_at_once: int | None = None, cluster: str | None = None
@@ -280,7 +290,8 @@ def wafers(
     cost_false_alarm: float | None = None, cost_inspect: float | None = None,
     recall: float | None = None, false_alarm_rate: float | None = None,
     capacity: float | None = None, models: str | Sequence[str] | None = (),
-    sheet: str | float | None = None, date_order: Literal['day-first', 'month-first'] | None = None,
+    sheet: str | float | None = None, link: str | Sequence[str] | Mapping[str, str] | None = (),
+    date_order: Literal['day-first', 'month-first'] | None = None,
     decimal: Literal['point', 'comma'] | None = None, timezone: str | None = None, seed: int = 0,
     threads: int | None = None, rows_at_once: int | None = None, cluster: str | None = None
 ) -> Result:

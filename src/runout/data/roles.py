@@ -47,6 +47,12 @@ class ReadOptions:
     date_order: DateOrder | None = None
     decimal: DecimalMark | None = None
     timezone: str | None = None
+    link: str | None = None  # columns that mean the same, as COL=COL,COL=COL
+
+    @property
+    def linked_names(self) -> list[tuple[str, str]]:
+        pairs = (pair.partition("=") for pair in (self.link or "").split(",") if pair)
+        return [(first.strip(), second.strip()) for first, _, second in pairs]
 
 
 class LifeRoles(Roles):

@@ -90,6 +90,13 @@ def _as_formulas(value: Any) -> Any:
     return _as_whole_texts(value)
 
 
+def _as_links(value: Any) -> tuple[str, ...]:
+    pairs = as_texts(",".join(map(str, _as_formulas(value))))
+    if any(pair.count("=") != 1 or not all(map(str.strip, pair.split("="))) for pair in pairs):
+        raise ValueError("write the two names of one key, as in resin_lot=lot")
+    return pairs
+
+
 Sources = Annotated[tuple[Any, ...], BeforeValidator(_as_sources), FILES, Accepts("DataLike")]
 ArraySources = Annotated[Sources, Accepts("ArrayDataLike")]
 Column = Annotated[str | None, Placeholder("COL")]
@@ -119,6 +126,12 @@ Formulas = Annotated[
     tuple[str, ...],
     BeforeValidator(_as_formulas),
     NAMED_SQL,
+    Accepts("str | Sequence[str] | Mapping[str, str] | None"),
+]
+Links = Annotated[
+    tuple[str, ...],
+    BeforeValidator(_as_links),
+    Placeholder("COL=COL"),
     Accepts("str | Sequence[str] | Mapping[str, str] | None"),
 ]
 Number = Annotated[float | None, Placeholder("X")]
@@ -206,6 +219,11 @@ class Spec(BaseModel):
     )
     sheet: Annotated[str | None, BeforeValidator(as_label), Placeholder("NAME"), LABEL] = option(
         "The sheet to read from a workbook.", "reading"
+    )
+    link: Links = option(
+        "A key that two tables name differently, such as resin_lot=lot. Repeat for more.",
+        "reading",
+        (),
     )
     date_order: DateOrder | None = option("Settles dates such as 01/02/2026.", "reading")
     decimal: DecimalMark | None = option("Settles numbers such as 1,234.", "reading")
@@ -295,6 +313,7 @@ class Spec(BaseModel):
             date_order=self.date_order,
             decimal=self.decimal,
             timezone=self.timezone,
+            link=",".join(self.link) or None,
         )
 
     def given(self) -> dict[str, Any]:

@@ -62,6 +62,11 @@ def _no_unit(old: Fields) -> Fields:
     return {}  # held as a dict that leaves out what is not set
 
 
+@TO_FORMAT_2.reshape("read.options", adds=["link"])
+def _no_link(old: Fields) -> Fields:
+    return {"link": None}
+
+
 @TO_FORMAT_2.reshape("forecast.arima_forecaster", adds=["spikes"])
 def _no_spikes(old: Fields) -> Fields:
     return {"spikes": None}
