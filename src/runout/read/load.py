@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import polars as pl
@@ -14,9 +15,9 @@ from runout.data.roles import ReadOptions
 from runout.read.cells.times import check_timezone
 from runout.read.formats.batches import FileBatch, batch_files
 from runout.read.formats.delimited import read_delimited
-from runout.read.formats.encoding import CODE_PAGES, UTF_8, decode, read_head
+from runout.read.formats.encoding import UTF_8, decode, read_head
 from runout.read.formats.frames import read_database, read_frame, read_json, read_parquet, read_part
-from runout.read.formats.prose import holds_no_table
+from runout.read.formats.prose import check_is_table, no_table_error
 from runout.read.formats.workbook import read_workbook
 from runout.read.names import name_key
 from runout.read.raw import RawTable, ReadHints
@@ -32,6 +33,7 @@ _CONTROL = re.compile(r"[\x00-\x08]")
 def load(source: Source, options: ReadOptions, hints: ReadHints) -> list[RawTable]:
     """The tables of one source. Files with nothing in them are left out, with a finding."""
     check_timezone(options.timezone)
+
     if isinstance(source, SourcePart):
         return read_part(source, hints)
     findings: list[Finding] = []
@@ -71,7 +73,7 @@ def _read_received(source: ReceivedData, options: ReadOptions, hints: ReadHints)
         return read_frame(source.content, hints, source.name)
     file = File(source.name, source.content)
     if file.read(4) == b"PAR1":
-        raise _not_a_table_error(file)
+        raise no_table_error(file)
     return read_file(file, options, hints, typed=False)
 
 
@@ -106,30 +108,37 @@ def read_file(file: File, options: ReadOptions, hints: ReadHints, typed: bool) -
     head, encoding = read_head(file)
     # polars maps UTF-8 as it lies. Anything else, old Mac line ends too, is rewritten for it.
     tail = file.read(start=max(file.size - 1, 0))
-    if encoding not in UTF_8 or re.search(r"\r[^\n]|\x00", head) or tail in (b"\x00", b"\x1a"):
-        text, encoding = decode(file.read())
-        text = text.rstrip("\x00\x1a")  # what DOS, or a logger that lost power, leaves at the end
-        if not encoding or len(_CONTROL.findall(text, 0, 10_000)) > 50:
-            raise _not_a_table_error(file)
-        file = File(file.name, re.sub(r"\r+\n|\r", "\n", text).replace("\x00", "").encode())
-        head, _ = read_head(file)
+    if encoding == UTF_8 and not re.search(r"\r[^\n]|\x00", head) and tail not in (b"\0", b"\x1a"):
+        with suppress(UnicodeDecodeError):  # the first accent may come far below the head
+            return _read_utf8(file, head, hints, typed)
+    text, encoding = decode(file.read()) if encoding else ("", "")
+    text = text.rstrip("\x00\x1a")  # what DOS, or a logger that lost power, leaves at the end
+    if not encoding or len(_CONTROL.findall(text, 0, 10_000)) > 50:
+        raise no_table_error(file)
+    if encoding != UTF_8:
+        _check_decoded(file.name, text, encoding)
+    file = File(file.name, re.sub(r"\r+\n|\r", "\n", text).replace("\x00", "").encode())
+    raw = _read_utf8(file, read_head(file)[0], hints, typed)
+    if not encoding.startswith("utf"):
+        raw.note("encoding", f"read as {encoding}. If letters look wrong, give --encoding.")
+    return raw
+
+
+def _check_decoded(name: str, text: str, encoding: str) -> None:
+    if (place := text.find("\ufffd")) >= 0:
+        line = text.count("\n", 0, place) + 1
+        raise InputError(
+            f"{name}, line {line:,}: this is no {encoding} text. Give the file's --encoding."
+        )
+
+
+def _read_utf8(file: File, head: str, hints: ReadHints, typed: bool) -> RawTable:
     if not head.strip():
         return RawTable(file.name, pl.DataFrame())
     if re.match(r'\s*(\[\s*)?\{\s*"', head) or file.name.endswith((".jsonl", ".ndjson", ".json")):
         return read_json(file, hints)
-    if holds_no_table(head):
-        raise _not_a_table_error(file)
-    raw = read_delimited(file, head, hints, typed=typed)
-    if encoding in CODE_PAGES:
-        raw.note("encoding", f"read as {encoding}. If letters look wrong, save it as UTF-8.")
-    return raw
-
-
-def _not_a_table_error(file: File) -> InputError:
-    return InputError(
-        f"{file.name} is not a table that Runout reads. "
-        "Save it as CSV, Excel, Parquet or JSON Lines."
-    )
+    check_is_table(file, head)
+    return read_delimited(file, head, hints, typed=typed)
 
 
 def load_all(sources: Sequence[Source], options: ReadOptions, hints: ReadHints) -> list[RawTable]:

@@ -13,7 +13,7 @@ import polars as pl
 
 from runout.data.errors import InputError, listed
 from runout.read.cells.numbers import EXACT_INTEGERS, FRAGILE
-from runout.read.formats.encoding import HEAD_BYTES, decode
+from runout.read.formats.encoding import HEAD_BYTES
 from runout.read.formats.header import HEAD_ROWS, TableHeader, cell_kind, find_header
 from runout.read.formats.margins import name_table
 from runout.read.formats.separators import find_separator
@@ -49,7 +49,7 @@ def read_delimited(file: File, head: str, hints: ReadHints, *, typed: bool) -> R
     lines = head.replace("\r\n", "\n").split("\n", HEAD_ROWS)[:HEAD_ROWS]
     separator = find_separator(lines)
     if callable(separator):
-        text = re.sub(r"\A# ", "", file.read().decode("utf-8-sig", "replace"))
+        text = re.sub(r"\A# ", "", _text(file))
         lines = ["\t".join(separator(line)) for line in text.split("\n")]
         file, head = File(file.name, "\n".join(lines).encode()), "\n".join(lines[:HEAD_ROWS])
         separator = "\t"
@@ -73,11 +73,15 @@ def read_delimited(file: File, head: str, hints: ReadHints, *, typed: bool) -> R
     return raw
 
 
+def _text(file: File) -> str:
+    return file.read().decode("utf-8-sig")
+
+
 def _without_empty_lines(file: File, shape: _TextLayout, body: pl.DataFrame) -> pl.DataFrame | None:
     """Only the lines with cells, if some of those have no value in any. Otherwise None."""
     if shape.width < 2 or not all(column.has_nulls() for column in body):
         return None
-    lines = _records(file.name, decode(file.read())[0], shape.separator, shape.skip_lines)
+    lines = _records(file.name, _text(file), shape.separator, shape.skip_lines)
     has_cells, has_values = zip(*((len(r) > 1 or any(r), any(r)) for _, r in lines), strict=True)
     is_wanted = has_cells != has_values and len(has_cells) == body.height
     return body.filter(has_cells) if is_wanted else None
@@ -205,7 +209,7 @@ def _with_words_as_text(
 
 def _read_with_csv_module(file: File, shape: _TextLayout) -> pl.DataFrame:
     """Read irregular lines one by one, or refuse with the number of the faulty line."""
-    text = decode(file.read())[0]
+    text = _text(file)
     names = len(shape.header or ())
     rows, start = [], shape.skip_lines + 1
     for end, row in _records(file.name, text + "\n\x03", shape.separator, shape.skip_lines):
@@ -262,7 +266,7 @@ def _has_unclosed_quote(row: list[str], shape: _TextLayout) -> bool:
 
 def _read_arff(file: File, hints: ReadHints) -> RawTable:
     """ARFF and its relatives: ``@attribute`` lines name the columns of the rows after ``@data``."""
-    preamble, *data = re.split(r"(?im)^@data[ \t\r]*$", decode(file.read())[0], maxsplit=1)
+    preamble, *data = re.split(r"(?im)^@data[ \t\r]*$", _text(file), maxsplit=1)
     names = ["".join(groups) for groups in _ATTRIBUTE.findall(preamble)]
     rows = re.sub(r"(?m)^%.*$", "", "".join(data)).replace("'", '"')
     shape = _TextLayout(",", names, TableHeader(0, 1), preamble.count("\n") + 1, [])

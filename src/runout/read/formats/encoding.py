@@ -1,50 +1,61 @@
 """Bytes to text."""
 
+import codecs
 import os
+from contextlib import suppress
 
 from runout.data.errors import InputError
 from runout.read.sources.files import File, files_in
 
-UTF_8 = ("ascii", "utf_8")
-_UNICODE = (*UTF_8, "utf_32", "utf_16", "utf_16_le", "utf_16_be")
-CODE_PAGES = ("cp1252", "cp949", "cp932", "gb18030", "cp1251")
+UTF_8 = "utf-8"
 HEAD_BYTES = 2**16
 _HEAD_LINES = 8
-_PLAIN = b"\t\n\r" + bytes(range(32, 127))
 
 
-def decode(data: bytes) -> tuple[str, str]:
-    """The text in ``data`` and its encoding; both are empty if it is not text."""
-    if not data.translate(None, _PLAIN):
-        return data.decode(), "ascii"
-    from charset_normalizer import CharsetMatch, from_bytes
+def decode(data: bytes, encoding: str | None = None) -> tuple[str, str]:
+    """The text in ``data`` and its encoding; both are empty if it is not text.
 
-    order = [*_UNICODE, *CODE_PAGES]
+    ``encoding`` is for files that do not show their own, because a run may have both kinds.
+    """
+    if b"\0" not in data[:8]:  # UTF-16 of plain letters is also valid UTF-8
+        with suppress(UnicodeDecodeError):
+            return data.decode("utf-8-sig"), UTF_8
+    if not encoding or data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        from chardet import EncodingEra, detect
 
-    # Tables have too few words to tell by language. Valid UTF-8 is UTF-8; ties go by the order.
-    def rank(match: CharsetMatch) -> tuple[bool, float, int]:
-        place = min(map(order.index, match.could_be_from_charset))
-        return order[place] not in UTF_8 or "\0" in str(match)[:9], round(match.chaos, 2), place
-
-    best = min(from_bytes(data, cp_isolation=order, threshold=10.0), key=rank, default=None)
-    return (str(best).lstrip("\ufeff"), order[rank(best)[-1]]) if best else ("", "")
+        era = EncodingEra.MODERN_WEB
+        found = detect(data, encoding_era=era, prefer_superset=True, max_bytes=len(data))
+        if not (encoding := found["encoding"]):
+            return "", ""
+    return data.decode(encoding, "replace").lstrip("\ufeff"), codecs.lookup(encoding).name
 
 
-def read_head(file: File) -> tuple[str, str]:
+def check_encoding(encoding: str | None) -> None:
+    try:
+        b"a".decode(encoding or UTF_8, "replace")
+    except (LookupError, ValueError):
+        raise InputError(
+            f"--encoding '{encoding}' is not known. Give a name such as cp1252, cp932 or utf-16."
+        ) from None
+
+
+def read_head(file: File, encoding: str | None = None) -> tuple[str, str]:
     """Decode the first whole lines of a file."""
     with file.open() as stream:
         head = stream.read(HEAD_BYTES)
-        return decode(head + b"".join(stream.readline(2**24) for _ in range(_HEAD_LINES)))
+        head += b"".join(stream.readline(2**24) for _ in range(_HEAD_LINES))
+    return decode(head, encoding)
 
 
-def read_text(path: str | os.PathLike[str], most_bytes: int) -> str:
+def read_text(path: str | os.PathLike[str], most_bytes: int, encoding: str | None = None) -> str:
     """One file of text, packed or not, with plain line ends."""
+    check_encoding(encoding)
     file, *others = files_in(path, [])
     if others:
         raise InputError(f"'{os.fspath(path)}' names several files. Give one.")
     if file.size > most_bytes:
         raise InputError(f"{file.name} is over the limit of {most_bytes // 2**20} MB.")
-    text, _ = decode(file.read())
+    text, _ = decode(file.read(), encoding)
     if not text.strip():
         raise InputError(f"{file.name} is empty or is not text. Export it again.")
     return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -16,7 +16,7 @@ from runout.data.errors import InputError, listed
 from runout.data.fleet import Fleet
 from runout.data.roles import DecimalMark, ReadOptions
 from runout.read.cells.numbers import decimal_mark
-from runout.read.formats.encoding import CODE_PAGES, decode
+from runout.read.formats.encoding import decode
 from runout.read.formats.header import HEAD_ROWS, find_header
 from runout.read.formats.separators import Splitter, cells_of, find_separator
 from runout.read.names import match_names
@@ -127,7 +127,9 @@ class LineFormat:
                 f"{name} cannot be followed line by line. It must be CSV or JSON Lines, not "
                 "compressed, in UTF-8 or a Windows code page, with a line feed after each line."
             )
-        head, encoding = cls().lines(start), decode(start)[1].removeprefix("ascii")
+        encoding = ""
+        encoding = encoding if start.isascii() else decode(start, encoding)[1]
+        head = cls(encoding=encoding).lines(start)
         filled = [line for line in head if line.strip()]
         if any(re.match(r'\s*\[?\s*\{\s*"', line) for line in filled[:3]):
             return cls(encoding=encoding)
@@ -168,7 +170,8 @@ class LineFormat:
         data = data.translate(None, b"\r\0\x1a").removeprefix(codecs.BOM_UTF8)
         encoding = self.encoding or decode(data)[1]
         # Noise can make a piece look like any encoding, or like none.
-        return data.decode(encoding if encoding in CODE_PAGES else "utf_8", "replace").split("\n")
+        is_code_page = encoding and not encoding.lower().startswith("utf")
+        return data.decode(encoding if is_code_page else "utf-8", "replace").split("\n")
 
     def cells(self, lines: Sequence[str], schema: FleetSchema, ids: Sequence[str] = ()) -> TextRows:
         """Split lines into cells. ``ids`` name the machine if the file does not."""
