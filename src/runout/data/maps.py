@@ -129,9 +129,11 @@ class Wafers:
     facts: pl.DataFrame  # the columns with one value per wafer
     dies: Dies | None = None  # from die tables and STDF
     bins: pl.DataFrame | None = None  # bin, passes, dies (finally), tested (with retests)
-    limits: tuple[TestLimits, ...] = ()
+    limits: tuple[TestLimits, ...] = ()  # a test whose limits changed has several
     findings: tuple[Finding, ...] = ()
     coded: dict[str, np.ndarray] = field(default_factory=dict)  # by test of dies: the blanked codes
+    # By test with several limits: which of them each die had, counted from 0.
+    limits_of_dies: dict[str, np.ndarray] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return self.keys.height

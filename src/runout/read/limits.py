@@ -25,6 +25,16 @@ def long_cell(place: str) -> InputError:
     )
 
 
+def check_cells(name: str, cells: int, size: int) -> None:
+    """Refuse a file of ``size`` bytes before it becomes a table that is far larger."""
+    if 8 * cells > min(MAX_UNPACKED, max(RATIO_FROM, MAX_RATIO * size)):
+        raise InputError(
+            f"{name} would make a table of {cells:,} cells, over the limit of "
+            f"{MAX_UNPACKED // 2**30} GB or {MAX_RATIO} times its size. If it is sound, export "
+            "fewer channels or a shorter time."
+        )
+
+
 def check_unpacked(name: str, size: int, packed: int) -> None:
     if size > MAX_UNPACKED or size > max(RATIO_FROM, MAX_RATIO * packed):
         raise InputError(

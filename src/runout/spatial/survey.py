@@ -1,7 +1,8 @@
 """What maps show without any label: yield, bins, capability, randomness and clusters."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import polars as pl
 from runout import spatial
 from runout.bayes.field import systematic_failures
 from runout.data.examples import sample_rows
-from runout.data.maps import FAILED, Maps, Sites, Wafers, whole_places
+from runout.data.maps import FAILED, Maps, Sites, TestLimits, Wafers, whole_places
 from runout.data.parallel import parallel_map
 from runout.data.units import prepend_keys
 from runout.schema.hints import wafer_lots
@@ -20,6 +21,7 @@ from runout.spc import capability
 _CLEAR = 0.3  # about the excess in the share of failed dies that catches the eye
 _MOST_TO_SEPARATE = 2000  # wafers whose failures are told apart one by one
 _FEWEST_RESULTS = 5
+_MOST_LIMITS = 25  # of one test; more are set die by die, and have no capability
 
 
 @dataclass(frozen=True)
@@ -187,26 +189,29 @@ class WaferSurvey:
         ]
         return sorted(terms, key=lambda term: -np.hypot(*term[1:]))
 
-    def results_of(self, test: str) -> np.ndarray:
-        column = self.wafers.die_column(test)
-        assert column is not None
-        return column.drop_nulls().to_numpy()
-
     @cached_property
+    def results(self) -> list[tuple[dict[str, Any], np.ndarray]]:
+        """Each test's capability and results under each of its limits; worst first."""
+        found = []
+        for name, of_test in groupby(self.wafers.limits, lambda test: test.name):
+            column, limits = self.wafers.die_column(name), list(of_test)
+            assert column is not None
+            values, known = column.drop_nulls().to_numpy(), column.is_not_null().to_numpy()
+            own = self.wafers.limits_of_dies.get(name, np.zeros(len(known), int))[known]
+            if len(used := np.unique(own)) > _MOST_LIMITS:
+                low, high = np.array([(test.low, test.high) for test in limits], float)[own].T
+                row = _capability(replace(limits[0], low=None, high=None), values)
+                outside = int(np.sum((values < low) | (values > high)))
+                found.append((row | {"outside": outside}, values))
+                continue
+            for k in used if len(used) else [0]:
+                found.append((_capability(limits[k], values[own == k]), values[own == k]))
+        return sorted(found, key=lambda each: np.nan_to_num(each[0]["ppk"] or np.nan, nan=np.inf))
+
+    @property
     def tests(self) -> list[dict[str, Any]]:
         """The capability of each parametric test, over the dies as last tested; worst first."""
-        rows = []
-        for test in self.wafers.limits:
-            is_limited = test.low is not None or test.high is not None
-            row = {"test": test.name, "units": test.units, "low": test.low, "high": test.high}
-            values = self.results_of(test.name)
-            row |= {"count": len(values), "mean": values.mean() if len(values) else None}
-            row |= dict.fromkeys(("cp", "cpk", "ppk", "outside"))
-            if is_limited and len(values) >= _FEWEST_RESULTS:
-                found = capability(values, test.low, test.high)
-                row |= {name: getattr(found, name) for name in ("cp", "cpk", "ppk", "outside")}
-            rows.append(row)
-        return sorted(rows, key=lambda row: np.nan_to_num(row["ppk"] or np.nan, nan=np.inf))
+        return [row for row, _ in self.results]
 
     @cached_property
     def summary(self) -> dict[str, Any]:
@@ -248,6 +253,19 @@ class WaferSurvey:
                 "tests": self.tests,
             }
         )
+
+
+def _capability(test: TestLimits, values: np.ndarray) -> dict[str, Any]:
+    row = {"test": test.name, "units": test.units, "low": test.low, "high": test.high}
+    row |= {"count": len(values), "mean": values.mean() if len(values) else None}
+    row |= dict.fromkeys(("cp", "cpk", "ppk", "outside"))
+    if test.low is not None or test.high is not None:
+        low, high = np.array([test.low, test.high], float)
+        row["outside"] = int(np.sum((values < low) | (values > high)))
+        if len(values) >= _FEWEST_RESULTS:
+            found = capability(values, test.low, test.high)
+            row |= {name: getattr(found, name) for name in ("cp", "cpk", "ppk")}
+    return row
 
 
 def _yields() -> list[pl.Expr]:

@@ -11,13 +11,15 @@ import runout
 from runout.data.errors import InputError
 from runout.data.maps import MapRoles
 from runout.schema.maps import read_wafers
+from runout.spatial.survey import WaferSurvey
 
 
 class Writer:
-    def __init__(self, order="<", lot="L1", started=1):
+    def __init__(self, order="<", lot="L1", started=1, retest=b" ", code=""):
         self.order, self.content = order, b""
         self.add(0, 10, "BB", 1 if order == ">" else 2, 4)
-        self.add(1, 10, "IIBcccHc", 0, started, 1, b"P", b" ", b" ", 0, b" ", text=[lot] + [""] * 4)
+        text = [lot, *[""] * 9, code]
+        self.add(1, 10, "IIBcccHc", 0, started, 1, b"P", retest, b" ", 0, b" ", text=text)
 
     def add(self, kind, subtype, form="", *values, text=(), tail=b""):
         body = struct.pack(self.order + form, *values)
@@ -201,3 +203,96 @@ def test_lot2_equals_pystdf():
     assert summary["yield"] == 1389 / 1456
     measured = runout.wafers(path, value="1000")
     assert measured.tables["wafers"][0, 2] == pytest.approx(-0.657, abs=1e-3)
+
+
+def run_of(folder, name, parts, wafer=None, layout=None, **stated):
+    """A file of parts: id, x, y, bin, and the arguments of each result."""
+    file = Writer(**stated)
+    if layout:
+        file.add(2, 30, "fffBchhcc", 200, 1, 1, 3, layout[:1], 0, 0, layout[1:2], layout[2:])
+    if wafer:
+        file.wafer(wafer)
+    for part, x, y, code, *results in parts:
+        file.start()
+        for result in results:
+            file.result(0, *result)
+        file.finish(x, y, code, name=str(part))
+    return written(folder, file.closed(), f"{name}.stdf")
+
+
+def packaged(*bins):
+    return [(part, -32768, -32768, code) for part, code in bins]
+
+
+@pytest.mark.parametrize("code", ["FT1", "RT1"])
+def test_a_retest_file_supersedes_by_id_and_another_first_pass_does_not(tmp_path, code):
+    run_of(tmp_path, "z", packaged((1, 1), (2, 5), (3, 5), (4, 1)), code="FT1")
+    run_of(tmp_path, "a", packaged((2, 1), (3, 6)), code=code, retest=b"Y", started=2)
+    run_of(tmp_path, "m", packaged((1, 1), (2, 1)), code="FT1", started=3)
+    wafers = read_wafers([tmp_path])
+    assert wafers.keys["wafer"].to_list() == ["z", "m"]
+    assert (len(wafers.dies.passed), wafers.dies.passed.sum()) == (6, 5)
+    assert wafers.dies.passed_first.sum() == 4
+
+
+def test_a_retest_that_counts_its_parts_anew_is_doubted(tmp_path):
+    run_of(tmp_path, "a", packaged(*((k, 1 if k < 30 else 5) for k in range(40))))
+    run_of(tmp_path, "b", packaged(*((k, 1) for k in range(10))), retest=b"1", started=2)
+    assert "doubtful_retests" in [each.kind for each in read_wafers([tmp_path]).findings]
+
+
+def test_a_die_must_pass_every_insertion_and_keeps_the_results_of_each(tmp_path):
+    def dies(*rows):
+        return [(x, x, 0, code, (value, (0, 9))) for x, code, value in rows]
+
+    run_of(tmp_path, "a", dies((0, 5, 1), (1, 1, 2), (2, 1, 3), (3, 1, 4)), "W", code="CP1")
+    run_of(tmp_path, "b", dies((0, 1, 5), (1, 6, 6), (2, 6, 7)), "W", code="CP2", started=2)
+    run_of(tmp_path, "c", dies((2, 1, 8)), "W", code="CP2", started=3)
+    wafers = read_wafers([tmp_path])
+    assert wafers.maps.grid(0).tolist() == [[2, 2, 1, 1]]
+    assert wafers.dies.passed_first.tolist() == [False, False, False, True]
+    assert sorted(wafers.bins["bin", "dies", "tested"].rows()) == [
+        ("1", 2, 2),
+        ("5", 1, 1),
+        ("6", 1, 2),
+    ]
+    assert wafers.dies.columns.drop("site").to_dict(as_series=False) == {
+        "7 leak": [1, 2, 3, 4],
+        "7 leak (CP2)": [5, 6, 8, None],
+    }
+    measured = read_wafers([tmp_path], MapRoles(value=("7 leak",)))
+    assert measured.maps.values.ravel().tolist() == [1, 2, 3, 4]
+
+
+def survey_of(source):
+    wafers = read_wafers([source])
+    return [
+        (t["test"], t["high"], t["count"], t["outside"]) for t in WaferSurvey(wafers, None).tests
+    ]
+
+
+def test_each_result_is_held_to_its_own_limits(tmp_path):
+    run_of(tmp_path, "a", [(x, x, 0, 1, (x, (0, 9))) for x in range(6)], "W1")
+    tighter = [(x, x, 0, 1, (x, {0: (0, 3), 4: (0, 9)}.get(x))) for x in range(7)]
+    run_of(tmp_path, "b", tighter, "W2", started=2)
+    assert survey_of(tmp_path) == [("7 leak", 3, 6, 2), ("7 leak", 9, 7, 0)]
+    moving = [(x, x, 0, 1, (x, (-x, x + 0.5 - x % 2))) for x in range(30)]
+    assert survey_of(run_of(tmp_path, "c", moving, "W3")) == [("7 leak", None, 30, 15)]
+
+
+def test_a_test_logged_twice_keeps_both_results(tmp_path):
+    parts = [(x, x, 0, 1, (0, (0, 2), 16), (x, (0, 2)), (1, (0, 2))) for x in range(6)]
+    found = survey_of(run_of(tmp_path, "a", parts, "W"))
+    assert sorted(found) == [("7 leak", 2, 6, 3), ("7 leak #2", 2, 6, 0)]
+
+
+@pytest.mark.parametrize("notch", "DRUL")
+@pytest.mark.parametrize("directions", ["RU", "RD", "LU", "LD"])
+def test_maps_are_turned_as_the_wafer_record_says(tmp_path, notch, directions):
+    upright = np.array([[2, 1, 1], [1, 1, 1]])
+    seen = np.rot90(upright, "DRUL".index(notch))  # anticlockwise, which moves the notch right
+    across, down = (1 if directions[0] == "R" else -1), (1 if directions[1] == "D" else -1)
+    parts = [(0, across * x, down * y, code) for (y, x), code in np.ndenumerate(seen)]
+    wafers = read_wafers([run_of(tmp_path, "a", parts, "W", (notch + directions).encode())])
+    assert wafers.maps.grid(0).tolist() == upright.tolist()
+    assert wafers.dies.places.rows() == [part[1:3] for part in parts]

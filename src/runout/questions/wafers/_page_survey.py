@@ -183,12 +183,11 @@ def _capability(survey: WaferSurvey) -> list[Block]:
         rows,
         weak,
     )
-    charts = [_histogram(survey, test) for test in tests[:_MOST_HISTOGRAMS] if test["count"]]
+    charts = [_histogram(*each) for each in survey.results[:_MOST_HISTOGRAMS] if len(each[1])]
     return [*([ChartGallery("Test", charts)] if charts else []), grid]
 
 
-def _histogram(survey: WaferSurvey, test: dict[str, Any]) -> Chart:
-    values = survey.results_of(test["test"])
+def _histogram(test: dict[str, Any], values: np.ndarray) -> Chart:
     limits = {side: test[side] for side in ("low", "high") if test[side] is not None}
     ends = [*np.quantile(values, [0.01, 0.99]), *limits.values()]
     margin = 0.1 * np.ptp(ends) or 0.01 * abs(ends[0]) or 1

@@ -11,10 +11,11 @@ from runout.data.extras import require
 from runout.read.sources.files import File
 
 FIRST_RECORDS = (b"\x00\x02\x00\x0a", b"\x02\x00\x00\x0a")  # a FAR, big- or little-endian
+AT = "byte_offset"
 _FIELDS = {
-    "MIR": ("LOT_ID", "START_T"),
+    "MIR": ("LOT_ID", "SBLOT_ID", "START_T", "RTST_COD", "TEST_COD", "TST_TEMP"),
     "MRR": (),
-    "WCR": ("POS_X", "POS_Y"),
+    "WCR": ("POS_X", "POS_Y", "WF_FLAT", "CENTER_X", "CENTER_Y"),
     "WIR": ("HEAD_NUM", "WAFER_ID"),
     "HBR": ("HBIN_NUM", "HBIN_PF", "HBIN_NAM"),
     "SBR": ("SBIN_NUM", "SBIN_PF", "SBIN_NAM"),
@@ -71,6 +72,14 @@ def read_records(file: File) -> tuple[Records, str]:
     return records, f"{cause} at byte offset {end:,} ({len(content):,} bytes in all)"
 
 
+def has_bits(name: str, bits: int) -> pl.Expr:
+    return (pl.col(name).bin.reinterpret(dtype=pl.UInt8) & bits) > 0
+
+
+def nonblank(name: str) -> pl.Expr:
+    return pl.col(name).str.strip_chars(" \0\t").replace("", None)
+
+
 def _parse(content: Path | bytes) -> Records:
     import stdf_convert
 
@@ -83,7 +92,7 @@ def _parse(content: Path | bytes) -> Records:
             path.write_bytes(content.read_bytes() if isinstance(content, Path) else content)
         parts: dict[str, list[pl.DataFrame]] = {kind: [] for kind in _FIELDS}
         for kind, batch in stdf_convert.batches(path, list(_FIELDS)):
-            parts[kind].append(pl.DataFrame(batch.select(["byte_offset", *_FIELDS[kind]])))
+            parts[kind].append(pl.DataFrame(batch.select([AT, *_FIELDS[kind]])))
     return {kind: pl.concat(own) if own else pl.DataFrame() for kind, own in parts.items()}
 
 

@@ -83,9 +83,8 @@ def tested_wafers(
         if part and len(named := loose[frame[part].is_not_null().to_numpy()[loose]]):
             same = pl.DataFrame({"wafer": wafer[named], "part": frame[part][named]})
             identity[named] = count + len(loose) + wafer_codes(same, same.columns)[0]
-        message = (
-            f"{name}: {counted(len(loose), 'part')} without x and y count in yield, not on maps."
-        )
+        parts = counted(len(np.unique(identity[loose])), "part")
+        message = f"{name}: {parts} without x and y count in yield, not on maps."
         findings.append(Finding("missing_position", message))
     rows = np.arange(frame.height)
     first, last = np.full((2, identity.max() + 1), [[frame.height], [-1]])

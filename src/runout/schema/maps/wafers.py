@@ -20,6 +20,7 @@ from runout.read.raw import RawTable, stack_alike
 from runout.read.table import hints_from
 from runout.schema.maps.dies import measured_wafers, tested_wafers
 from runout.schema.maps.from_arrays import as_stack, from_arrays, is_grid
+from runout.schema.maps.insertions import last_readings, name_tests_by_insertion, wafers_of_parts
 from runout.schema.maps.join import join_map_table, type_map_table
 from runout.schema.maps.roles import (
     FAIL_FLAG,
@@ -177,14 +178,14 @@ def _passing_bins(
 def _from_stdf(inputs: MapSources, roles: MapRoles, scoring: bool) -> Wafers:
     tested = stdf.join_tester_logs(inputs.tested)
     name = "The STDF file" + "s" * (len(inputs.tested) > 1)
-    columns, findings = tested.parts.columns, list(tested.findings)
+    columns, findings = [c for c in tested.parts.columns if c[0] != "\0"], list(tested.findings)
     bin_column = matching_column(roles.bin, columns) if scoring else roles.bin
     own = replace(roles, id=(stdf.LOT, stdf.WAFER), x="x", y="y", bin=bin_column or stdf.HARD_BIN)
+    parts, limits = name_tests_by_insertion(tested)
+    columns += [test for test in limits if test not in tested.limits]
     own = infer_map_roles(own, columns, name, findings, scoring=False)
     if own.value:
-        placed = tested.parts.filter(pl.col("x") != stdf.NO_COORDINATE)
-        last = placed.unique([*own.id, "x", "y"], keep="last", maintain_order=True)
-        wafers = measured_wafers(name, last.select(*own.id, "x", "y", *own.value), own)
+        wafers = measured_wafers(name, last_readings(parts, own), own)
         return replace(wafers, findings=(*findings, *wafers.findings))
     stated = tested.bins.filter(pl.col("column") == own.bin).group_by("bin")
     verdicts = stated.agg(pl.col("name", "passes").last(ignore_nulls=True))
@@ -193,11 +194,11 @@ def _from_stdf(inputs: MapSources, roles: MapRoles, scoring: bool) -> Wafers:
     bins = tested.parts[str(own.bin)].cast(pl.String).drop_nulls().unique().to_list()
     # An STDF file in which all parts fail is valid, so it is not refused.
     passing = _passing_bins(own, bins, usual, name, findings, scoring or not roles.pass_bin)
-    parts = tested.parts.drop({stdf.HARD_BIN, stdf.SOFT_BIN} - {str(own.bin)})
-    wafers = tested_wafers(name, parts, own, passing, stdf.PART)
+    parts = parts.drop({stdf.HARD_BIN, stdf.SOFT_BIN} - {str(own.bin)})
+    wafers = wafers_of_parts(name, parts, limits, own, passing)
     assert wafers.bins is not None
     named = wafers.bins.join(verdicts.drop("passes"), on="bin", how="left")
-    return replace(wafers, bins=named, limits=tested.limits, findings=(*findings, *wafers.findings))
+    return replace(wafers, bins=named, findings=(*findings, *wafers.findings))
 
 
 def _with_other_roles(wafers: Wafers, scoring: bool) -> Wafers:
