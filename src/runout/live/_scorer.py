@@ -28,6 +28,7 @@ from runout.pipeline.status import CHECK_DATA
 from runout.pipeline.stream import Follower, ScoredBatch
 from runout.read import Source
 from runout.schema.fleet import reread_fleet
+from runout.schema.selection import Selector
 from runout.series.filter_state import FilterState
 from runout.store.archive import fingerprint_of
 
@@ -117,13 +118,16 @@ class StreamScorer:
     def read(self, sources: Sequence[Source]) -> ReadingBatch:
         """Files or frames, each machine's rows in order of time."""
         sources = self._spec.scoring_inputs({self._spec.positional: sources})[self._spec.positional]
-        fleet = reread_fleet(sources, self.follower.reading, self.options)
+        with Selector(self.model.selection).active() as selector:
+            fleet = reread_fleet(sources, self.follower.reading, self.options)
         self.follower.check(fleet)
         fleet = _with_all_columns(fleet, self.follower)
         places = fleet.rows
         if not self.follower.restarts:
             places = places[np.lexsort((places, fleet.machines))]
-        return ReadingBatch.of([(fleet, places)])
+        batch = ReadingBatch.of([(fleet, places)])
+        is_outside = selector.main and not selector.main.inside.any()
+        return batch.only(np.zeros(len(batch), bool)) if is_outside else batch
 
     def take(self, readings: ReadingBatch, *, is_behind: bool = False) -> BatchOutcome:
         """Accept new readings, score them and update each machine's state.
@@ -201,7 +205,8 @@ class StreamScorer:
         memory = FilterState.of(origin < 0, self._notes([m.tail for m in machines if m.tail]))
         wanted = np.zeros(len(origin), dtype=bool)
         wanted[fleet.traces.offsets[1:] - 1] = not is_behind
-        advance = self.follower.advance(fleet, memory, wanted)
+        with Selector(self.model.selection, logs_only=True).active():
+            advance = self.follower.advance(fleet, memory, wanted)
         scores, is_unjudged = self._with_status(advance, memory)
 
         notes = memory.notes_on(advance.kept)

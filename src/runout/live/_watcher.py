@@ -27,7 +27,8 @@ from runout.live._state import WatchState, transaction
 from runout.read import Source as Input
 from runout.schema.drift.recent import RecentInputs
 from runout.schema.drift.sample import InputSample
-from runout.schema.fleet.lines import Refusals, read_text_rows
+from runout.schema.fleet.lines import Refusals, as_given, read_text_rows
+from runout.schema.selection import OUTSIDE
 
 _PAUSE = 0.2  # seconds between two looks at a source that has been caught up with
 _TRAIL = 60
@@ -74,7 +75,7 @@ class Watcher:
         self.counts = Counter[str](state.get("counts", {}))
         self._has_offsets, self._notes = state.get("has_offsets"), dict[str, str]()
         self._position_name = f"position in a {'file' if source.is_finite else 'topic'}"
-        source.attach(state, follower.reading, notify)
+        source.attach(state, as_given(follower.reading, scorer.model.selection), notify)
 
     def _adopt(self, fingerprint: str, is_new_model: bool) -> None:
         if self.state.get("model", fingerprint) != fingerprint:
@@ -146,14 +147,16 @@ class Watcher:
 
     def _take(self, batch: SourceBatch) -> None:
         cells, scorer = batch.cells, self.scorer
-        parts = list(read_text_rows(cells, scorer.follower.reading, scorer.options, self._check))
+        reading, selection = scorer.follower.reading, scorer.model.selection
+        parts = list(read_text_rows(cells, reading, selection, scorer.options, self._check))
         refusals, places = cells.refused, np.array([*cells.places, EARLIER])
-        if len(refusals) > 2 and not parts and not scorer.machines and self.source.is_finite:
-            place, cause = min(refusals)
+        faults = [each for each in refusals if not each[1].endswith(OUTSIDE)]
+        if len(faults) > 2 and not parts and not scorer.machines and self.source.is_finite:
+            place, cause = min(faults)
             raise InputError(
                 f"{self.source.name} cannot be read at all. In {batch.where(place)}: {cause}."
             )
-        self.counts["malformed"] += len(refusals)
+        self.counts["malformed"] += len(faults)
         readings, left = self._ready(ReadingBatch.of(parts), batch) if parts else (None, [])
         outcome = scorer.take(readings, is_behind=not batch.is_last) if readings else None
         with transaction(self.state.database):

@@ -10,6 +10,7 @@ from runout.pipeline.large.learning import prepare_within_memory
 from runout.pipeline.model import Model
 from runout.pipeline.question import Evaluation, Question
 from runout.pipeline.result import Result
+from runout.pipeline.selection import selecting
 from runout.pipeline.spec import Spec
 from runout.pipeline.status import StatusRule, without_advice
 from runout.pipeline.study_file import read_study
@@ -30,10 +31,15 @@ def fit_study(spec: Spec) -> tuple[Question, Evaluation]:
     """Fit and validate, with no report. The fitted state is the evaluation's ``model``."""
     report_progress("Reading")
     with single_threaded_blas():
-        question, data = prepare_within_memory(spec)
+        with selecting(spec) as selector:
+            question, data = prepare_within_memory(spec)
         splitter = question.plan(data)
         held_out = cross_validate(question.learner(data, splitter), splitter)
-        return question, question.evaluate(data, held_out)
+        evaluation = question.evaluate(data, held_out)
+    findings = tuple(dict.fromkeys([*selector.noticed, *evaluation.findings]))
+    if selector.noticed or selector.selection:
+        evaluation = replace(evaluation, findings=findings, selection=selector.learned())
+    return question, evaluation
 
 
 def report_study(question: Question, evaluation: Evaluation) -> Result:
@@ -82,6 +88,7 @@ def _model(result: Result, evaluation: Evaluation) -> Model | None:
         state.expected_metrics(result.spec, *promised),
         input_checks=evaluation.input_checks or (InputChecks.learn(inputs) if inputs else None),
         gives_advice=evaluation.has_signal,
+        selection=evaluation.selection,
     )
 
 

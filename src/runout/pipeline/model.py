@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,11 +15,14 @@ from runout.data.findings import Finding
 from runout.data.tags import saved
 from runout.pipeline.expected import ExpectedMetrics
 from runout.pipeline.fitted import FittedModel
+from runout.pipeline.needs import InputTable
 from runout.pipeline.registry import QUESTIONS, module_of
+from runout.pipeline.selection import invalid_inputs, repeating, source_needs, with_outside_rows
 from runout.pipeline.spec import Inputs, Spec
 from runout.pipeline.status import with_status, without_advice
 from runout.schema.drift.reference import DriftReference
 from runout.schema.drift.sample import InputSample
+from runout.schema.selection import Selection
 from runout.schema.status import Evidence, InputChecks
 from runout.store.archive import Archive, write_archive
 from runout.store.files import staged
@@ -69,6 +72,7 @@ class Model:
     fingerprint: str | None = None  # by which watches knew it, if it was saved in an older format
     input_checks: InputChecks | None = None
     gives_advice: bool = True  # not if validation showed no signal
+    selection: Selection = field(default_factory=Selection)
 
     @cached_property
     def checks(self) -> InputChecks | None:
@@ -77,6 +81,12 @@ class Model:
             return self.input_checks
         shares = self.state.input_shares(self.drift_reference)
         return InputChecks.of_reference(self.drift_reference, shares)
+
+    @cached_property
+    def needs(self) -> list[InputTable]:
+        """The tables and columns that ``score`` must be given."""
+        needs = self.state.needs
+        return source_needs(needs, self.selection) if self.selection else needs
 
     @property
     def spec_class(self) -> type[Spec]:
@@ -137,11 +147,22 @@ class Model:
     ) -> tuple[pl.DataFrame, list[Finding], InputSample | None]:
         """For callers that score in parts: the inputs are returned, not judged for drift."""
         sources = self.inputs(main, inputs)
-        scores, findings = self.state.score(sources)
+        with repeating(self.selection) as selector:
+            scores, findings = self.state.score(sources)
         seen, evidence = sources.seen, sources.evidence
         if evidence is None and seen and seen.machines is None and len(seen) == scores.height:
             evidence = Evidence(seen)
-        return self.with_status(scores, evidence), findings, seen
+        if (rows := selector.main) is None:
+            return self.with_status(scores, evidence), findings, seen
+        by_row = self.needs[0].shape == "units" or self.state.scores_each_reading(sources)
+        if evidence and by_row:
+            invalid = invalid_inputs(rows, self.needs, scores.height)
+            evidence = replace(evidence, lacks={**evidence.lacks, **invalid})
+        scores = self.with_status(scores, evidence)
+        scores = with_outside_rows(scores, rows, self.needs, sources.options, by_row=by_row)
+        if not rows.inside.any():
+            return scores, selector.findings, None
+        return scores, list(dict.fromkeys([*selector.noticed, *findings])), seen
 
     def with_status(
         self, scores: pl.DataFrame, evidence: Evidence | None, repeats: np.ndarray | None = None
@@ -165,8 +186,11 @@ class Model:
         -------
         polars.DataFrame
             A row per unit and a column per source. With ``base`` they add up to ``output``.
+            Units outside the model's selection have none.
         """
-        return self.state.explain(self.inputs(main, inputs))
+        with repeating(self.selection) as selector:
+            reasons = self.state.explain(self.inputs(main, inputs))
+        return reasons.clear() if selector.main and not selector.main.inside.any() else reasons
 
     def inputs(self, main: Any, others: dict[str, Any]) -> Inputs:
         """The arguments of ``score`` by field. ``table`` alone stands for any main input."""

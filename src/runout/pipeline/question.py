@@ -13,6 +13,7 @@ from runout.pipeline.spec import Spec
 from runout.report.sections.first_screen import too_few_words
 from runout.schema.drift.sample import InputSample
 from runout.schema.partition import CannotPartition
+from runout.schema.selection import Selection
 from runout.schema.status import InputChecks
 from runout.validation.cross_validation import Learner, OutOfFold
 from runout.validation.splitter import Splitter
@@ -43,6 +44,7 @@ class Evaluation:
     model: FittedModel | None = None
     training_inputs: InputSample | None = None  # later inputs are compared with these for drift
     input_checks: InputChecks | None = None  # by default learned from those, and all inputs matter
+    selection: Selection = field(default_factory=Selection)  # the driver adds it
 
     @property
     def verdict(self) -> Verdict | None:

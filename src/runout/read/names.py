@@ -4,6 +4,7 @@ import difflib
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
+from fnmatch import fnmatchcase
 from functools import lru_cache
 
 from runout.data.errors import InputError, listed
@@ -91,6 +92,26 @@ def find_column(name: str, columns: Sequence[str], *, where: str, option: str = 
     hint = f"Did you mean {listed(dict.fromkeys(near), 4)}?" if near else ""
     hint = hint or f"The columns are {listed(columns, 20)}."
     raise InputError(f"{where} has no column '{name}'{f' for {option}' if option else ''}. {hint}")
+
+
+def columns_matching(pattern: str, columns: Iterable[str]) -> list[str]:
+    """The column of this very name; if there is none, all that fit its wildcards * and ?."""
+    names = list(columns)
+    if found := match_names([pattern], names):
+        return [found[pattern]]
+    literal = name_key(pattern).replace("[", "[[]")  # brackets hold units, as in `Temp [C]`
+    return [name for name in names if fnmatchcase(name_key(name), literal)]
+
+
+def find_columns(
+    patterns: Iterable[str], columns: Sequence[str], *, where: str, option: str
+) -> list[str]:
+    """As ``find_column``, for several names that may have wildcards. Each must match."""
+    found: list[str] = []
+    for pattern in patterns:
+        own = columns_matching(pattern, columns)
+        found += own or [find_column(pattern, columns, where=where, option=option)]
+    return list(dict.fromkeys(found))
 
 
 def unused_name(name: str, taken: Iterable[str]) -> str:

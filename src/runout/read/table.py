@@ -16,9 +16,9 @@ from runout.data.tags import saved
 from runout.read.cells.columns import ColumnReader, ColumnType, Demand
 from runout.read.cells.numbers import decimal_mark
 from runout.read.cells.runs import run_starts
-from runout.read.load import load
 from runout.read.names import match_names, name_key
 from runout.read.raw import RawTable, ReadHints, group_alike, stack_tables
+from runout.read.shaping import load_shaped
 from runout.read.sources.files import Source
 
 _LONG = 50_000
@@ -101,7 +101,7 @@ def read_table(
 
 def load_alike(source: Source, options: ReadOptions, hints: ReadHints) -> RawTable:
     """The files of one source, stacked. They must have the same columns."""
-    first, *others = group_alike(load(source, options, hints))
+    first, *others = group_alike(load_shaped([source], options, hints))
     if others:
         raise InputError(
             f"{first[0].name} and {others[0][0].name} have different columns "

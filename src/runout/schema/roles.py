@@ -10,6 +10,7 @@ from runout.data.roles import Roles
 from runout.read.cells.columns import Demand
 from runout.read.names import find_column
 from runout.read.raw import RawTable
+from runout.schema.selection import current_selector
 
 _SINGLE = ("target", "time", "along", "step", "group", "split")
 FILE_ID = "file"  # the id's name where file names are the ids and no table names it
@@ -59,22 +60,26 @@ def resolve_roles(roles: Roles, tables: Sequence[RawTable], traces: Sequence[Raw
     """Spell each role as the files do, and make all files spell it alike."""
     raws = [*tables, *traces]
 
+    def columns_of(among: Sequence[RawTable]) -> tuple[list[str], str]:
+        columns = list(dict.fromkeys(column for raw in among for column in raw.frame.columns))
+        where = " or ".join(dict.fromkeys(raw.name for raw in among))
+        where += "" if any(raw.header for raw in among) else " (which seems to have no header)"
+        return columns, where
+
     def find(name: str, role: str) -> str:
         among = traces if role in ("along", "step") else raws
         if not among:
             raise InputError(f"--{role} describes traces, and none were given. Give --traces.")
         if role == "id" and name == FILE_ID and any(len(raw.files) > 1 for raw in traces):
             return name
-        columns = list(dict.fromkeys(column for raw in among for column in raw.frame.columns))
-        where = " or ".join(dict.fromkeys(raw.name for raw in among))
-        where += "" if any(raw.header for raw in among) else " (which seems to have no header)"
+        columns, where = columns_of(among)
         option = roles.target_option if role == "target" else f"--{role}"
         return find_column(name, columns, where=where, option=option)
 
     given = {role: getattr(roles, role) for role in _SINGLE}
     found: dict[str, Any] = {role: find(name, role) for role, name in given.items() if name}
     ids = tuple(dict.fromkeys(find(name, "id") for name in roles.id))
-    ignore = tuple(dict.fromkeys(find(name, "ignore") for name in roles.ignore))
+    ignore = tuple(current_selector().ignored(roles.ignore, *columns_of(raws), found.values()))
     for role, names in [("id", ids), ("ignore", ignore), *((r, (n,)) for r, n in found.items())]:
         if role != "target" and found.get("target") in names:
             raise InputError(

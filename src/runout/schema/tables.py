@@ -12,14 +12,15 @@ from runout.data.findings import Finding
 from runout.data.roles import ReadOptions, Roles
 from runout.read.cells.columns import ColumnType, Demand
 from runout.read.cells.numbers import decimal_mark
-from runout.read.load import load_all
 from runout.read.names import names_a_tag, names_an_axis, numbered, unused_name
 from runout.read.raw import RawTable, group_alike, stack_tables
+from runout.read.shaping import load_shaped
 from runout.read.sources.files import Source
 from runout.read.table import Table, hints_from, type_columns
 from runout.schema.ids import is_dated, is_text
 from runout.schema.join import join_tables
 from runout.schema.roles import FILE_ID, required_types, resolve_roles, role_columns
+from runout.schema.selection import current_selector
 from runout.schema.traces.reshape import pivot_tags, tag_and_value
 
 _LARGEST = 1e37  # anything larger is a code, such as the 9.9e37 of an overloaded instrument
@@ -39,7 +40,7 @@ def read_files(sources: Sequence[Source], roles: Roles, options: ReadOptions) ->
     raws: list[RawTable] = []
     findings: list[Finding] = []
     file_columns = {}
-    for group in group_alike(load_all(sources, options, hints)):
+    for group in group_alike(load_shaped(sources, options, hints)):
         raw = stack_tables(group)
         raw.name = unused_name(_short_name(raw), [earlier.name for earlier in raws])
         if not raw.frame.height:
@@ -111,10 +112,12 @@ def type_by_roles(
     *,
     demands: Mapping[str, Demand] | None = None,
     learned: Mapping[str, ColumnType] | None = None,
+    is_joined_later: bool = False,
 ) -> Table:
     """Drop the ignored columns, and type the others as their roles and ``demands`` require."""
+    awaited = current_selector().columns_in(roles.ignore) if is_joined_later else ()
     raw.decimal = raw.decimal or decimal_mark(raw.frame)
-    raw.frame = raw.frame.drop(roles.ignore, strict=False)
+    raw.frame = raw.frame.drop({*roles.ignore}.difference(awaited), strict=False)
     required = {**required_types(roles), **(demands or {})}
     return _without_huge_values(type_columns(raw, options, required, learned or {}))
 

@@ -80,9 +80,11 @@ def _quality_inputs(old: Fields) -> Fields:
     return {"inputs": Node("schema.model_inputs", kept | {"selected": old["admission"]})}
 
 
-@TO_FORMAT_2.reshape("study.model", adds=["input_checks", "gives_advice"])
+@TO_FORMAT_2.reshape("study.model", adds=["input_checks", "gives_advice", "selection"])
 def _no_input_checks(old: Fields) -> Fields:
-    return {"input_checks": None, "gives_advice": True}
+    learned: Fields = {"form": {"types": {}, "positions": []}, "error_codes": {}}
+    selection = Node("schema.selection", {"where": (), "derive": (), "valid": (), **learned})
+    return {"input_checks": None, "gives_advice": True, "selection": selection}
 
 
 @TO_FORMAT_2.reshape("study.model")

@@ -28,9 +28,11 @@ def prepare_within_memory(spec: Spec) -> tuple[Question, Any]:
     most = spec.rows_at_once or _rows_that_fit(spec, rows, cells)
     if rows > most:
         limited = spec.model_copy(update={"rows_at_once": most})
-        with suppress(CannotPartition):
-            question = question_of(limited)
-            return question, question.prepare_by_groups(cells // rows)
+        # What a selection learns of its columns must come from one table, and not from each group.
+        if not (spec.where or spec.derive or spec.valid or spec.inputs):
+            with suppress(CannotPartition):
+                question = question_of(limited)
+                return question, question.prepare_by_groups(cells // rows)
         if sources := _sampled_sources(spec, rows, cells, most):
             spec = limited.model_copy(update=sources)
     question = question_of(spec)

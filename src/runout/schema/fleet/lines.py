@@ -26,6 +26,7 @@ from runout.read.table import hints_from
 from runout.schema.fleet.records import FleetSchema, names_by_count, reread_fleet
 from runout.schema.input_schema import require_columns
 from runout.schema.roles import key_columns
+from runout.schema.selection import OUTSIDE, Selection, Selector
 
 LONGEST_MESSAGE = 2**20  # characters
 _LONGEST_CELL = 200
@@ -206,8 +207,23 @@ def _split(line: str, separator: str | Splitter) -> list[str] | None:
     return row
 
 
+def as_given(schema: FleetSchema, selection: Selection) -> FleetSchema:
+    """The schema of the lines, before columns are derived and rows are selected."""
+    named = selection.spelled(name for each in selection.conditions for name in each.columns)
+    own = [name for name in named if name in schema.form.types]  # the others are in logs
+    sensors = selection.sources_of(schema.sensors)
+    others = selection.sources_of([*schema.columns, *own])
+    return replace(
+        schema, sensors=tuple(sensors), columns=tuple(n for n in others if n not in sensors)
+    )
+
+
 def read_text_rows(
-    cells: TextRows, schema: FleetSchema, options: ReadOptions, check: Callable[[Fleet], None]
+    cells: TextRows,
+    schema: FleetSchema,
+    selection: Selection,
+    options: ReadOptions,
+    check: Callable[[Fleet], None],
 ) -> Iterator[tuple[Fleet, np.ndarray]]:
     """Parts read as ``runout score`` reads them, each with the rows of ``cells`` that it holds.
 
@@ -216,20 +232,24 @@ def read_text_rows(
     if not cells.places:
         return
     options = replace(options, decimal=options.decimal or cells.decimal)
-    frame, time = _to_frame(cells, schema, options), schema.roles.time
+    given, time = as_given(schema, selection), schema.roles.time
+    frame = _to_frame(cells, given, options)
 
     def refuse(rows: np.ndarray, cause: str) -> None:
         cells.refused.extend((cells.places[row], cause) for row in rows.tolist())
 
-    def read(rows: np.ndarray) -> Fleet:
-        fleet = reread_fleet([ReceivedData("The reading", frame[rows])], schema, options)
-        if len(fleet.rows) < len(rows):
+    def read(rows: np.ndarray) -> list[tuple[Fleet, np.ndarray]]:
+        with Selector(selection).active() as selector:
+            fleet = reread_fleet([ReceivedData("The reading", frame[rows])], schema, options)
+        inside = selector.main.inside if selector.main else np.ones(len(rows), bool)
+        if len(fleet.rows) < inside.sum():
             raise InputError("The reading has no time that can be read.")
         check(fleet)
-        return fleet
+        refuse(rows[~inside], f"it is {OUTSIDE}")
+        return [(fleet, rows[inside][fleet.rows])] if inside.any() else []
 
     rows = np.arange(frame.height)
-    for cause, fault in _row_checks(schema, frame).items():
+    for cause, fault in _row_checks(given, frame).items():
         is_faulty = frame.select(fault.fill_null(False)).to_series().to_numpy()[rows]
         refuse(rows[is_faulty], cause)
         rows = rows[~is_faulty]
@@ -247,7 +267,7 @@ def read_text_rows(
         while waiting:
             part = waiting.pop()
             try:
-                fleet = read(part)
+                parts = read(part)
             except InputError as error:
                 if len(part) > 1 and failures < _MOST_FAILURES:
                     waiting += np.array_split(part, 2)[::-1]
@@ -256,7 +276,7 @@ def read_text_rows(
                 refuse(part, re.sub(r"^The reading[,:]? ?", "", str(error)).rstrip("."))
             else:
                 failures = 0
-                yield fleet, part[fleet.rows]
+                yield from parts
 
 
 def _to_frame(cells: TextRows, schema: FleetSchema, options: ReadOptions) -> pl.DataFrame:

@@ -13,7 +13,6 @@ from runout.data.roles import ReadOptions, Roles
 from runout.data.tags import saved
 from runout.read.cells.columns import ColumnType
 from runout.read.cells.periods import calendar_columns, join_calendar
-from runout.read.load import load_all
 from runout.read.names import ROW_NUMBER_NAMES, find_column, names_an_axis
 from runout.read.raw import RawTable, stack_alike
 from runout.read.sources.files import Source
@@ -36,6 +35,7 @@ from runout.schema.roles import (
     role_columns,
     text_columns,
 )
+from runout.schema.selection import current_selector
 from runout.schema.tables import digits_as_numbers, type_by_roles
 from runout.schema.traces.reshape import pivot_tags, tag_and_value
 
@@ -93,7 +93,8 @@ def read_fleet(
     are found in ``Fleet.columns``, spelled as in ``keep``.
     """
     hints = hints_from([], named=[*role_columns(roles), *keep], text=text_columns(roles))
-    raws = _stack_readings(load_all(sources, options, replace(hints, compact=True)))
+    selector = current_selector()
+    raws = _stack_readings(selector.load_for_join(sources, options, replace(hints, compact=True)))
     first = raws[0]
     positions = () if first.header else tuple(first.frame.columns)
     from_files = roles.id == (FILE_ID,) and FILE_ID not in first.frame
@@ -126,8 +127,11 @@ def read_fleet(
         tables[0], roles = _infer_id_from_files(tables[0], roles)
         from_files = bool(roles.id)
 
-    table = join_in_time(tables, roles)
+    table = selector.joined(join_in_time(tables, roles), options, roles.ignore)
     table, sensors, columns = _find_sensors(table, roles, keep)
+    unused = selector.unused([*sensors, *columns], roles.target)
+    sensors = tuple(name for name in sensors if name not in unused)
+    columns = tuple(n for n in columns if n not in unused or n in (*role_columns(roles), *keep))
     if needs_sensors and not sensors:
         raise InputError(
             f"{table.name} has no column of readings: besides the id and the time it has "
@@ -145,7 +149,8 @@ def reread_fleet(
     options = with_training_options(options, learned.options)
     roles, types = learned.roles, learned.form.types
     hints = hints_from([learned.form], named=[*role_columns(roles), *learned.tag_and_value])
-    raws = _stack_readings(load_all(sources, options, replace(hints, compact=True)))
+    selector = current_selector()
+    raws = _stack_readings(selector.load_for_join(sources, options, replace(hints, compact=True)))
     keys = key_columns(roles)
     undecided = not roles.id and len(raws[0].files) > 1
     clocks = [n for n, t in types.items() if t.kind in ("clock", "time")]
@@ -170,7 +175,7 @@ def reread_fleet(
         tables.append(_type_readings(raw, replace(own, ignore=tuple(extra)), options, types))
     if undecided:
         tables[0], roles = _infer_id_from_files(tables[0], roles)
-    table = join_in_time(tables, roles)
+    table = selector.joined(join_in_time(tables, roles), options)
     require_columns(table.name, learned.sensors, table.frame.columns)
     columns = [name for name in learned.columns if name in table.frame]
     return build_fleet(table, roles, learned.sensors, columns)
@@ -207,7 +212,7 @@ def _roles_present(raw: RawTable, roles: Roles) -> Roles:
 def _type_readings(
     raw: RawTable, roles: Roles, options: ReadOptions, types: Mapping[str, ColumnType]
 ) -> Table:
-    table = type_by_roles(raw, roles, options, learned=types)
+    table = type_by_roles(raw, roles, options, learned=types, is_joined_later=True)
     return replace(table, frame=with_time_of_day(table, roles.time))
 
 

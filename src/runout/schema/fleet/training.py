@@ -1,5 +1,6 @@
 """Read a plant for training, and decide what each column of its logs and tables is for."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -12,7 +13,7 @@ from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.fleet import Fleet, FleetLog, Plant
 from runout.data.roles import ReadOptions, Roles
-from runout.read import find_column, id_text
+from runout.read import id_text
 from runout.schema.error_codes import codes_in_traces
 from runout.schema.fleet.attributes import learn_attributes
 from runout.schema.fleet.clock import all_midnight, known_after_of, known_later, length_on
@@ -32,6 +33,7 @@ from runout.schema.fleet.log_columns import (
 )
 from runout.schema.fleet.plant import PlantSchema, assemble, with_attributes
 from runout.schema.fleet.records import FleetSchema, read_fleet
+from runout.schema.selection import current_selector
 
 _LOOKS_PER_HORIZON = 4
 _FEWEST_MIDNIGHTS = 5
@@ -172,9 +174,15 @@ def _without(
     every = [*fleet.traces.sensors, *(name for frame in frames for name in frame.columns)]
     keys = [*fleet.roles.id, fleet.traces.axis]
     every = list(dict.fromkeys([*keys, *every]))
-    gone = [find_column(name, every, where="The input", option="--ignore") for name in ignore]
+    selector = current_selector()
+    gone = selector.ignored(ignore, every, "The input", keys)
     if taken := [name for name in gone if name in keys]:
         raise InputError(f"{listed(taken)} is taken as the id or the time. Give --id and --time.")
+    # The failure log and the repairs say what happened, and a table's key joins it.
+    tables = [*(log.columns for log in files.events), *(table.frame for table in files.attributes)]
+    counts = Counter(name for frame in (fleet.columns, *tables) for name in frame.columns)
+    facts = [name for frame in tables for name in frame.columns if name not in keys]
+    gone += selector.unused([name for name in facts if counts[name] == 1])
 
     def narrowed(frame: pl.DataFrame) -> pl.DataFrame:
         return pl.DataFrame([column for column in frame if column.name not in gone])

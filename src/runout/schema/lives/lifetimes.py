@@ -20,6 +20,7 @@ from runout.schema.input_schema import with_training_options
 from runout.schema.lives.covariates import Covariate, numbers_in
 from runout.schema.lives.status import check_status_name, failed_flags
 from runout.schema.roles import inferred_role
+from runout.schema.selection import current_selector
 
 _COUNT_NAMES = ("count", "counts", "n", "quantity", "qty", "frequency", "freq", "units")
 _ENTRY_NAMES = ("entry", "entry_age", "left_truncation")
@@ -129,7 +130,8 @@ def read_lifetimes(
     roles = {role: find(name, f"--{role}") for role, name in columns.items() if name}
     ids = [find(name, "--id") for name in ids]
     named = [find(name, "--covariates") for name in covariates]
-    ignored = [find(name, "--ignore") for name in ignore]
+    selector = current_selector()
+    ignored = selector.ignored(ignore, frame.columns, table.name)
     taken = [*roles.values(), *ids, *named]
     if twice := {name for name in taken if taken.count(name) > 1}:
         raise InputError(f"Column {listed(sorted(twice))} is given two roles. Drop one.")
@@ -140,7 +142,12 @@ def read_lifetimes(
         roles[role] = name
         reason = "by its name (see --ignore)"
         findings.append(inferred_role(table.name, f"--{role}", [name], reason))
-    if rest := [name for name in free if name not in (*ids, *roles.values())]:
+    rest = [name for name in free if name not in (*ids, *roles.values())]
+    unused = selector.unused([*named, *rest], roles.get("failed", roles.get("censored")))
+    unused += selector.unused([*named, *rest], roles["age"])
+    chosen = rest if selector.inputs and selector.inputs.patterns else ()
+    named = [name for name in (*named, *chosen) if name not in unused]
+    if rest := [name for name in rest if name not in named]:
         message = f"{table.name}: not used, unless named in --covariates: {listed(rest)}."
         findings.append(Finding("unused_columns", message, tuple(rest)))
 

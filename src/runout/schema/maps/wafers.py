@@ -31,6 +31,7 @@ from runout.schema.maps.roles import (
     suggested_column,
     with_lot_in_id,
 )
+from runout.schema.selection import current_selector
 
 _PASS_WORDS = ("pass", "passed", "p", "good", "ok")
 _YES, _NO = ("1", "true", "yes", "y"), ("0", "false", "no", "n")
@@ -56,6 +57,10 @@ def read_wafers(
     grids = [raw for raw in inputs.tables if is_grid(raw, roles)]
     inputs.stacks += [as_stack(each) for raw in grids for each in raw.split()]
     tables = stack_alike([raw for raw in inputs.tables if not is_grid(raw, roles)])
+    selector = current_selector()
+    if not inputs.tested and not inputs.stacks:
+        tables.sort(key=lambda raw: _die_table_rank(raw, roles), reverse=True)
+    tables = selector.before_join(tables, options, others=True)
     if inputs.tested and inputs.stacks:
         raise InputError("The maps are partly STDF and partly arrays. Give one kind at a time.")
     if inputs.tested:
@@ -63,7 +68,7 @@ def read_wafers(
     elif inputs.stacks:
         wafers = from_arrays(inputs.stacks, tables, roles, options, scoring)
     elif tables:
-        tables.sort(key=lambda raw: _die_table_rank(raw, roles), reverse=True)
+        selector.select_now(tables[0], options)
         wafers = _from_table(tables.pop(0), roles, options, scoring)
     else:
         raise InputError(f"{sources[0]} is empty. Export it again.")
@@ -211,14 +216,18 @@ def _with_other_roles(wafers: Wafers, scoring: bool) -> Wafers:
         if scoring or not name:
             return matching_column(name, per_wafer + per_die)
         column = find_column(name, per_wafer + per_die, where="The input", option=f"--{role}")
-        if column in per_die and role not in ("target", "ignore"):
+        if column in per_die and role != "target":
             raise InputError(f"--{role} '{column}' differs within a wafer, which is never split.")
         return column
 
     found: dict[str, Any] = {
         role: find(getattr(roles, role), role) for role in ("target", "group", "time", "split")
     }
-    ignore = tuple(filter(None, (find(name, "ignore") for name in roles.ignore)))
+    ignore = tuple(filter(None, (matching_column(n, per_wafer + per_die) for n in roles.ignore)))
+    if not scoring:
+        selector = current_selector()
+        ignore = tuple(selector.ignored(roles.ignore, per_wafer + per_die, "The input"))
+        ignore += tuple(selector.unused(per_die, found["target"]))
     free = [name for name in per_wafer if name not in (*ignore, found["target"])]
     if not found["group"] and (lot := suggested_column("group", free)):
         found["group"] = lot

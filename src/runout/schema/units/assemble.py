@@ -19,21 +19,24 @@ from runout.schema.traces.stacked import TraceSet
 
 def join_all(
     tables: Sequence[Table], blocks: Sequence[TraceSet], roles: Roles, apart: Collection[str] | None
-) -> tuple[Table, tuple[Traces, ...]]:
-    """One row per unit, and the traces in the order of those rows."""
+) -> Table:
+    """One row per unit, with the place of its traces in each block."""
     parts = list(tables)
     for number, block in enumerate(blocks):
         frame = block.table.frame
         frame = frame.with_row_index(f"{OWN}{number}").drop(OWN, strict=False)
         parts.append(replace(block.table, frame=frame))
     ids = [name for name in roles.id if any(name in part.frame for part in parts)]
-    whole = join_tables(parts, ids, agreeing=unit_columns(roles), apart=apart)
-    traces = tuple(
+    return join_tables(parts, ids, agreeing=unit_columns(roles), apart=apart)
+
+
+def traces_of(whole: Table, blocks: Sequence[TraceSet]) -> tuple[Traces, ...]:
+    """The traces in the order of the rows. Call it once: it may reorder them in place."""
+    return tuple(
         _take(entry, whole.frame[f"{OWN}{number}"])
         for number, block in enumerate(blocks)
         for entry in block.traces
     )
-    return whole, traces
 
 
 def _take(traces: Traces, units: pl.Series) -> Traces:
@@ -88,3 +91,9 @@ def make_units(
         split=None if split is None else id_text(split),
         findings=tuple(dict.fromkeys(whole.findings)),
     )
+
+
+def without_inputs(units: Units, names: Collection[str]) -> Units:
+    facts = pl.DataFrame([column for column in units.facts if column.name not in names])
+    traces = (each.only(set(each.sensors).difference(names)) for each in units.traces)
+    return replace(units, facts=facts, traces=tuple(each for each in traces if each.sensors))

@@ -10,9 +10,9 @@ from runout.data.roles import ReadOptions, Roles
 from runout.data.units import Units
 from runout.read.cells.columns import ColumnType
 from runout.read.cells.numbers import decimal_mark
-from runout.read.load import load_all
 from runout.read.names import match_names, numbered
 from runout.read.raw import RawTable, group_alike, stack_alike, stack_tables
+from runout.read.shaping import load_shaped
 from runout.read.sources.files import Source
 from runout.read.table import Table, hints_from, type_columns
 from runout.schema.input_schema import (
@@ -25,12 +25,13 @@ from runout.schema.input_schema import (
 )
 from runout.schema.join import OWN
 from runout.schema.roles import required_types, role_columns, unit_columns
+from runout.schema.selection import current_selector
 from runout.schema.tables import as_text
 from runout.schema.traces.layouts import curve_columns
 from runout.schema.traces.reshape import FILE_TAG, pivot_tags, tag_with_files, unpivot_units
 from runout.schema.traces.rows import build_rows
 from runout.schema.traces.stacked import StackedTraces, TraceSet
-from runout.schema.units.assemble import join_all, make_units
+from runout.schema.units.assemble import join_all, make_units, traces_of
 
 
 def reread_units(
@@ -52,30 +53,35 @@ class _ScoringReader:
         forms = [*schema.tables, *(plan.form for plan in schema.traces)]
         self.types = {name: t for form in reversed(forms) for name, t in form.types.items()}
         twins = [name.rpartition(" (")[0] for name in schema.apart if name in schema.facts]
-        self.wanted = list(dict.fromkeys([*unit_columns(self.roles), *schema.facts, *twins]))
+        self.selector = current_selector()
+        named = self.selector.selection.columns
+        self.wanted = list(
+            dict.fromkeys([*unit_columns(self.roles), *schema.facts, *twins, *named])
+        )
 
     def read(self, tables: Sequence[Source], traces: Sequence[Source]) -> Units:
         schema, roles = self.schema, self.roles
         named = [*role_columns(roles), *self.wanted]
         hints = hints_from(schema.tables, named=named)
-        files = load_all(tables, self.options, replace(hints, blank_rows=not roles.id))
+        hints = replace(hints, blank_rows=not roles.id)
+        files = self.selector.load_for_join(tables, self.options, hints, bool(len(traces)))
         typed = [self._read_table(raw) for raw in self._stack_tables(files)]
 
         hints = hints_from([plan.form for plan in schema.traces], named=named)
         if len(traces) and not schema.traces:
             raise InputError("The model was trained without traces. Give the file as a table.")
-        files = load_all(traces, self.options, replace(hints, compact=True))
+        files = load_shaped(traces, self.options, replace(hints, compact=True))
         blocks = [
             self._read_trace_set(stack_tables(raws), plan)
             for plan, raws in self._assign_files(files)
         ]
         del files
 
-        whole, found = join_all(typed, blocks, roles, schema.apart)
+        whole = self.selector.joined(join_all(typed, blocks, roles, schema.apart), self.options)
         where = " or ".join(part.name for part in (*typed, *(block.table for block in blocks)))
         require_columns(where, [*roles.id * schema.needs_id, *schema.facts], whole.frame.columns)
         roles = replace(roles, id=tuple(name for name in roles.id if name in whole.frame))
-        return make_units(whole, found, roles, schema.facts)
+        return make_units(whole, traces_of(whole, blocks), roles, schema.facts)
 
     def _stack_tables(self, files: Sequence[RawTable]) -> list[RawTable]:
         raws = stack_alike(files)

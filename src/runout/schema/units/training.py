@@ -10,9 +10,9 @@ from runout.data.roles import ReadOptions, Roles
 from runout.data.traces import Traces
 from runout.data.units import Units
 from runout.read.cells.columns import Demand
-from runout.read.load import load_all
 from runout.read.names import match_names, numbered, tidy, unused_name
 from runout.read.raw import RawTable, group_alike, stack_alike, stack_tables
+from runout.read.shaping import load_shaped
 from runout.read.sources.files import Source
 from runout.read.table import Table, hints_from
 from runout.schema.ids import column_holding, holds_ids
@@ -24,6 +24,7 @@ from runout.schema.roles import (
     role_columns,
     text_columns,
 )
+from runout.schema.selection import current_selector
 from runout.schema.tables import as_text, type_by_roles
 from runout.schema.target import clean_labels
 from runout.schema.traces.layouts import CURVE, curves_in, lies_in_columns, sensor_column
@@ -37,8 +38,10 @@ from runout.schema.traces.reshape import (
 )
 from runout.schema.traces.rows import build_rows, learn_rows
 from runout.schema.traces.stacked import StackedTraces, TraceSet
-from runout.schema.units.assemble import join_all, make_units
+from runout.schema.units.assemble import join_all, make_units, traces_of, without_inputs
 from runout.schema.units.link import link_inputs
+
+_FILE = f"{OWN}file"
 
 
 def read_units(
@@ -48,9 +51,10 @@ def read_units(
     if not len(tables) and not len(traces):
         raise InputError("There is nothing to read. Give a table, --traces, or both.")
     hints = hints_from([], named=role_columns(roles), text=text_columns(roles))
-    table_raws = stack_alike(load_all(tables, options, hints))
+    selector = current_selector()
+    table_raws = stack_alike(selector.load_for_join(tables, options, hints, bool(len(traces))))
     _number_columns_across(table_raws, roles.id)
-    files = load_all(traces, options, replace(hints, compact=True))
+    files = load_shaped(traces, options, replace(hints, compact=True))
     trace_raws, known, roles = _group_traces(files, roles, table_raws)
     del files
     for raw in (*table_raws, *trace_raws):
@@ -62,19 +66,22 @@ def read_units(
     roles, plans = link_inputs(table_raws, trace_raws, known, roles)
 
     files_of = [_file_of_rows(raw) for raw in table_raws[:1] if len(raw.files) > 1]
-    typed = [_type_table(raw, roles, options, {}) for raw in table_raws]
+    typed = [_type_table(raw, roles, options, {}, is_joined_later=True) for raw in table_raws]
     blocks: list[TraceSet] = []
     for place, raw in enumerate(trace_raws):
         block, plans[place] = _read_traces(
             raw, plans[place], roles, options, [*typed, *(b.table for b in blocks)]
         )
         blocks.append(block)
-    whole, _ = joined = join_all(typed, blocks, roles, None)
-    whole = _checked_target(whole, roles)
+    whole = join_all(typed, blocks, roles, None)
+    for file in files_of:  # units that only a later table has come last
+        file = file.extend_constant(None, whole.frame.height).head(whole.frame.height)
+        whole = replace(whole, frame=whole.frame.with_columns(file))
+    whole = _checked_target(selector.joined(whole, options, roles.ignore), roles)
 
     no_facts = {*role_columns(roles), *whole.unclear_dates}
     facts = [n for n in whole.frame.columns if n not in no_facts and not n.startswith(OWN)]
-    plans, named = _name_sensors(plans, joined[1], whole.frame.columns)
+    plans, named = _name_sensors(plans, traces_of(whole, blocks), whole.frame.columns)
     along = next((plan.along for plan in plans if plan.along), None)
     roles = replace(roles, along=roles.along or along, layout=plans[0].layout if plans else None)
     held = {name for part in (*typed, *(b.table for b in blocks)) for name in part.frame.columns}
@@ -89,13 +96,14 @@ def read_units(
         needs_id=given_id or not lone,
     )
     units = make_units(whole, named, roles, facts)
-    for file in files_of:  # units that only a later table has come last
-        units = replace(units, file=file.extend_constant(None, len(units)).head(len(units)))
+    units = replace(units, file=whole.frame[_FILE].alias("file")) if files_of else units
+    if unused := selector.unused(units.input_names, roles.target):
+        units, schema = without_inputs(units, unused), schema.without(unused)
     return units, schema
 
 
 def _file_of_rows(raw: RawTable) -> pl.Series:
-    return raw.per_file(raw.file_labels(), "file").cast(pl.String)
+    return raw.per_file(raw.file_labels(), _FILE).cast(pl.String)
 
 
 def _number_columns_across(tables: Sequence[RawTable], ids: Sequence[str]) -> None:
@@ -159,10 +167,15 @@ def _group_traces(
 
 
 def _type_table(
-    raw: RawTable, roles: Roles, options: ReadOptions, more: dict[str, Demand]
+    raw: RawTable,
+    roles: Roles,
+    options: ReadOptions,
+    more: dict[str, Demand],
+    *,
+    is_joined_later: bool = False,
 ) -> Table:
     positions = () if raw.header else tuple(n for n in raw.frame.columns if not n.startswith(OWN))
-    table = type_by_roles(raw, roles, options, demands=more)
+    table = type_by_roles(raw, roles, options, demands=more, is_joined_later=is_joined_later)
     return replace(table, form=replace(table.form, positions=positions))
 
 

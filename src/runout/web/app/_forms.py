@@ -13,6 +13,7 @@ from runout.web.app._workspace import INPUTS, StudyFolder
 # An option whose value is a folder or another computer would reach beyond the workbench.
 _OUTSIDE = {"ADDRESS", "DIR", "NAME|DIR", "URL"}
 _FOR_SCRIPTS = {"rows_at_once"}
+_ITEM = re.compile(r"""(?:'[^']*'|"[^"]*"|[^;])+""")  # in a field, a semicolon parts expressions
 _CONTROLS = {"FILE": "files", "MODEL": "files", "COL": "column", "COL,...": "columns"}
 # Roles mean the same in every question, so one list says which a newcomer sees first.
 _FIRST = {
@@ -88,6 +89,8 @@ def spec_from_form(study: StudyFolder, question: str, filled: dict[str, Any]) ->
                 raise InputError(f"{flag(name)} must be chosen from this study's files.")
             value = [f"{INPUTS}/{entry}" for entry in value]
             value = study.folder / value[0] if name == "model" and len(value) == 1 else value
+        elif spec_of(question).options()[name].is_repeated:
+            value = [item.strip() for item in _ITEM.findall(str(value)) if item.strip()]
         options[name] = value
     return spec_of(question).checked(options)
 
@@ -98,6 +101,8 @@ def form_from_spec(spec: Spec) -> dict[str, Any]:
     for name, value in spec.given().items():
         if fields[name]["control"] == "files":
             value = list(dict.fromkeys(map(_entry, value)))
+        elif spec.options()[name].is_repeated:
+            value = "; ".join(value)
         elif isinstance(value, tuple) and fields[name]["control"] != "columns":
             value = ",".join(map(as_word, value))
         elif isinstance(value, float):

@@ -22,7 +22,7 @@ def answer(question: str, options: dict[str, Any]) -> Outcome:
     report_progress("Writing")
     result.save(Path.cwd())
     scoring: dict[str, list[str]] = {}  # the inputs that scoring takes, with their columns
-    for need in result.model.state.needs if result.model else ():
+    for need in result.model.needs if result.model else ():
         if options.get(need.option) or need.option == "future":  # a plan is new each time
             scoring.setdefault(need.option, []).extend(column.name for column in need.columns)
     scoring = {

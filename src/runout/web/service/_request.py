@@ -47,7 +47,7 @@ class RequestSchema:
     def of(cls, model: Model) -> Self:
         spec = module_of(model.question, "spec").SPEC
         needs: dict[str, list[InputTable]] = {}
-        for need in model.state.needs:
+        for need in model.needs:
             needs.setdefault(need.option, []).append(need)
         main = spec.positional if spec.positional in needs else next(iter(needs))
         return cls(needs, main, spec.scoring_switches)
