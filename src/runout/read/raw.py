@@ -48,6 +48,7 @@ class RawTable:
     # What the file itself states about its columns, by their names.
     limits: dict[str, Bounds] = field(default_factory=dict)
     units: dict[str, str] = field(default_factory=dict)
+    rate: float | None = None  # of sampling, in Hz
 
     def __post_init__(self) -> None:
         self.files = self.files or [(self.name, self.frame.height)]

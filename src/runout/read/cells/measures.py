@@ -46,6 +46,7 @@ _SIZES: dict[str, dict[str, float]] = {
     "share": {"%": 1, "‰": 0.1, "ppm": 1e-4, "ppb": 1e-7},
     "temperature": {"°C": 1, "C": 1, "degC": 1, "K": 1, "°F": 5 / 9, "F": 5 / 9, "degF": 5 / 9},
 }
+_SYMBOLS = {"second": "s", "millisecond": "ms", "volt": "V", "amp": "A", "ampere": "A"}
 _FREEZING = {"K": 273.15, "°F": 32, "F": 32, "degF": 32}
 _QUANTITY = {unit: quantity for quantity, sizes in _SIZES.items() for unit in sizes}
 _FOLDED = [unit.lower() for unit in _QUANTITY]
@@ -82,6 +83,23 @@ def unit_in_name(name: str) -> str | None:
 
 def can_convert(unit: str, to: str) -> bool:
     return unit == to or (unit in _QUANTITY and _QUANTITY[unit] == _QUANTITY.get(to))
+
+
+def is_unit(cell: str) -> bool:
+    """Whether a cell names a known unit, as ``[mV]`` and ``Volts`` do."""
+    return _symbol(cell) in _QUANTITY
+
+
+def in_unit(number: float, unit: str, to: str) -> float | None:
+    """A number in the unit ``to``; None if ``unit`` is not known or measures something else."""
+    if not can_convert(unit := _symbol(unit), to):
+        return None
+    return float(convert(pl.Series([number]), pl.Series([unit]), to)[0])
+
+
+def _symbol(unit: str) -> str:
+    bare = unit.strip("[]() ")
+    return _SYMBOLS.get(bare.lower().removesuffix("s")) or _spelled(bare)
 
 
 def convert(numbers: pl.Series, units: pl.Series, to: str) -> pl.Series:

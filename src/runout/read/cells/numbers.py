@@ -90,6 +90,14 @@ def _parse_with_each_mark(text: pl.Series) -> tuple[pl.Series, pl.Series]:
     return both["point"], both["comma"]
 
 
+def numbers_among(cells: pl.Series, mark: DecimalMark | None) -> pl.Series:
+    """The cells that are plain numbers; null for the others. Nothing is refused or reported."""
+    if cells.dtype == pl.Float64:
+        return cells
+    point, comma = _parse_with_each_mark(cells.cast(pl.String).str.strip_chars())
+    return (comma.fill_null(point) if mark == "comma" else point.fill_null(comma)).alias(cells.name)
+
+
 def _proven_marks(point: pl.Series, comma: pl.Series) -> list[DecimalMark]:
     """The decimal marks for which some cell is a number with that mark only."""
     marks: list[DecimalMark] = []

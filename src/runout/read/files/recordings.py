@@ -13,6 +13,7 @@ from runout.data.findings import Finding
 from runout.data.recording import FEWEST_SAMPLES, Recording
 from runout.data.roles import ReadOptions
 from runout.read.cells.labels import id_text
+from runout.read.cells.measures import in_unit
 from runout.read.files.channels import MOST_CHANNELS, recording_of
 from runout.read.files.listing import FileListing, named_items
 from runout.read.files.wav_mat import is_binary, read_binary
@@ -66,13 +67,18 @@ def read_recording(item: Any, name: str, options: ReadOptions = _DEFAULTS) -> Re
     if not (isinstance(item, File | Table) or hasattr(item, "columns")):
         return recording_of(name, {"channel": np.asarray(item)})
     table = item if isinstance(item, Table) else _read_table(item, options)
-    variables = {
-        re.sub(r"^column(?=_\d+$)", "channel", column.name): column.to_numpy()
-        for column in table.frame
-        if column.dtype != pl.String
-    }
+    variables = dict(_variable(c, table) for c in table.frame if c.dtype != pl.String)
     recording = recording_of(name, variables)
-    return replace(recording, findings=(*table.findings, *recording.findings))
+    findings = (*table.findings, *recording.findings)
+    return replace(recording, findings=findings)
+
+
+def _variable(column: pl.Series, table: Table) -> tuple[str, np.ndarray]:
+    """A column as a named array. One that rises, in a unit of time, is the clock in seconds."""
+    seconds = in_unit(1.0, table.units.get(column.name, ""), "s")
+    if seconds and column.dtype == pl.Float64 and column.drop_nulls().is_sorted():
+        return "time", column.to_numpy() * seconds
+    return re.sub(r"^column(?=_\d+$)", "channel", column.name), column.to_numpy()
 
 
 def _read_table(item: Any, options: ReadOptions, keys: Sequence[str] = ()) -> Table:
@@ -109,7 +115,7 @@ def _split_recordings(
     if ids and (names := _keys(frame, ids)).n_unique() > 1:
         findings = table.findings
         for (name,), part in frame.drop(ids).group_by(names.alias("\n"), maintain_order=True):
-            yield str(name), Table(table.name, part, findings)
+            yield str(name), replace(table, frame=part, findings=findings)
             findings = ()
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from runout.read.formats.margins import SUMMARY
+from runout.read.formats.row_labels import role_of
 from runout.read.sources.files import File
 
 _MAX_FILE = 2**23
@@ -40,6 +40,10 @@ def batch_files(files: Iterable[File]) -> Iterator[FileBatch]:
         yield batch
 
 
+def _middle_line(body: bytes) -> int:
+    return body.rfind(b"\n", 0, len(body) // 2) + 1
+
+
 def _plain_rows(file: File) -> tuple[bytes, int]:
     """A file's header line and row count; empty if the file must be read on its own."""
     if file.is_workbook or file.size > _MAX_FILE:
@@ -50,7 +54,13 @@ def _plain_rows(file: File) -> tuple[bytes, int]:
         return b"", 0
     last = body[body.rfind(b"\n") + 1 :]
     separator = max(b"\t;,|", key=header.count)
-    first_cell = last.partition(bytes([separator]))[0].decode().strip('" ')
-    if body and (last.count(separator) != header.count(separator) or SUMMARY.match(first_cell)):
+    first, middle = (body[start:].partition(b"\n")[0] for start in (0, _middle_line(body)))
+    labels = [
+        line.partition(bytes([separator]))[0].decode().strip('" ') for line in (first, middle, last)
+    ]
+    # Rows of limits and totals are found at the ends of a file, by a label unlike the others.
+    shapes = {(bool(label), any(map(str.isdigit, label))) for label in labels}
+    is_odd = len(shapes) > 1 or any(map(role_of, labels))
+    if body and (last.count(separator) != header.count(separator) or is_odd):
         return b"", 0
     return header + end, body.count(b"\n") + bool(body)

@@ -16,7 +16,8 @@ from runout.read.cells.numbers import EXACT_INTEGERS, FRAGILE
 from runout.read.formats.encoding import HEAD_BYTES
 from runout.read.formats.header import HEAD_ROWS, TableHeader, cell_kind, find_header
 from runout.read.formats.margins import name_table
-from runout.read.formats.separators import find_separator
+from runout.read.formats.prose import is_log, no_table_error
+from runout.read.formats.separators import find_separator, has_quoted_lines
 from runout.read.limits import MAX_CELL, check_columns, long_cell
 from runout.read.names import numbered
 from runout.read.raw import RawTable, ReadHints
@@ -47,6 +48,10 @@ def read_delimited(file: File, head: str, hints: ReadHints, *, typed: bool) -> R
     if head.lstrip().lower().startswith(("@relation", "%")) and _ATTRIBUTE.search(head):
         return _read_arff(file, hints)
     lines = head.replace("\r\n", "\n").split("\n", HEAD_ROWS)[:HEAD_ROWS]
+    if has_quoted_lines(lines):
+        text = re.sub(r'(?m)^"(.*)"\r?$', lambda line: line[1].replace('""', '"'), _text(file))
+        file, lines = File(file.name, text.encode()), text.split("\n", HEAD_ROWS)[:HEAD_ROWS]
+        head = "\n".join(lines)
     separator = find_separator(lines)
     if callable(separator):
         text = re.sub(r"\A# ", "", _text(file))
@@ -55,6 +60,8 @@ def read_delimited(file: File, head: str, hints: ReadHints, *, typed: bool) -> R
         separator = "\t"
     shape = _find_layout(file.name, head, separator, hints)
     check_columns(file.name, shape.width)
+    if is_log(shape.header, shape.sample):
+        raise no_table_error(file)
 
     body = _read_typed(file, shape, hints) if typed else None
     if body is None:
@@ -240,6 +247,9 @@ def _read_with_csv_module(file: File, shape: _TextLayout) -> pl.DataFrame:
 def _short_lines(file: File, shape: _TextLayout, body: pl.DataFrame) -> list[int]:
     """The lines with fewer cells than the header has names: cut off, or missing a cell."""
     names = max((place for place, name in enumerate(shape.header or ()) if name), default=0)
+    units = shape.top.unit_rows[0] if shape.top.unit_rows else ()
+    while 0 < names < len(units) and cell_kind(units[names]) == "number":
+        names -= 1  # a setting, which has no cells below it
     last = body[:, names]
     if not names or not (last.tail(1) if file.size > _COUNTED_UP_TO else last).has_nulls():
         return []

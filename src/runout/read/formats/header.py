@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from itertools import pairwise, takewhile
 from typing import Literal
 
+from runout.read.cells.measures import is_unit
 from runout.read.cells.numbers import LOOKS_NUMERIC, NO_READING
 from runout.read.cells.times import LOOKS_CLOCK, looks_dated
+from runout.read.formats.row_labels import role_of
 from runout.read.names import name_key, name_number
 from runout.read.raw import ReadHints
 
@@ -25,8 +27,8 @@ class TableHeader:
 
     header: int | None
     first_data: int
-    titles: tuple[str, ...] = ()
-    unit_rows: tuple[str, ...] = ()
+    titles: Rows = ()
+    unit_rows: Rows = ()
 
 
 def cell_kind(cell: str) -> CellKind:
@@ -43,14 +45,12 @@ def find_header(rows: Rows, hints: ReadHints) -> TableHeader:
     """Find the header in the first rows of a file, whose cells are trimmed."""
     head = _FirstRows(rows, hints)
     start = head.start()
-    titles = tuple(join_cells(rows[place]) for place in head.used if place < start)
+    titles = [rows[place] for place in head.used if place < start]
     if not head.is_header(start):
         return TableHeader(None, start, titles)
     below = [place for place in head.used[:-1] if place > start][:_MAX_UNIT_ROWS]
     units = list(takewhile(head.holds_units, below))
-    return TableHeader(
-        start, max([start, *units]) + 1, titles, tuple(join_cells(rows[i]) for i in units)
-    )
+    return TableHeader(start, max([start, *units]) + 1, titles, [rows[place] for place in units])
 
 
 class _FirstRows:
@@ -74,7 +74,7 @@ class _FirstRows:
     def start(self) -> int:
         """The row of names or, where there is none, the first row of data."""
         top: list[int] = []
-        for place in self.used:
+        for place in [p for p in self.used if not self._states_limits(p)] or self.used:
             top.append(place)
             values = self.values(place)
             if self.filled[place] >= self.usual and all(values) and (values or not self.kinds):
@@ -88,6 +88,11 @@ class _FirstRows:
         faulty = above in top and 1 < self.filled[above] == len(self._words(above))
         return above if faulty and not self.is_header(first) else first
 
+    def _states_limits(self, place: int) -> bool:
+        """Whether a row is one of limits, which may also stand above the header."""
+        role = role_of(next(filter(None, self.rows[place])))
+        return role not in (None, "statistic", "units") and any(self.values(place))
+
     def _header_rank(self, place: int) -> tuple[float, ...]:
         """How much a row of words looks like the header, rather than a title or units."""
         row, values = self.rows[place], sum(self.values(place))
@@ -95,9 +100,23 @@ class _FirstRows:
             min(self.filled[place], 0.8 * self.usual),
             sum(name_key(row[i]) in self.hints.names for i in self._words(place)),
             not row[0].endswith((":", "=")),
-            not 0 < values < 3,  # a setting and its value; more numbers may be an axis
+            # One or two numbers are the values of settings, and more may be an axis.
+            not 0 < values < 3 or self._numbers_channels(place),
+            self._spans_the_data(place),
             place if not values and place and not self.filled[place - 1] else 0,
         )
+
+    def _numbers_channels(self, place: int) -> bool:
+        """Whether a row such as ``time,1,3`` has a row of units below it."""
+        below = [cell for row in self.rows[place + 1 : place + 2] for cell in row if cell]
+        numbers = [cell for cell in self.rows[place] if cell_kind(cell) == "number"]
+        is_small = all(cell.isdecimal() and len(cell) < 3 for cell in numbers)
+        return is_small and len(below) == self.filled[place] and all(map(is_unit, below))
+
+    def _spans_the_data(self, place: int) -> bool:
+        """Whether a row's cells end where those of the data do. A title's seldom do."""
+        least = min(_extent(row) for row in self.body)
+        return least <= _extent(self.rows[place]) <= max(map(len, self.body))
 
     def _words(self, place: int) -> list[int]:
         return [i for i, cell in enumerate(self.rows[place]) if cell_kind(cell) == "word"]
@@ -110,16 +129,22 @@ class _FirstRows:
         recurs = any(words.intersection(other) for other in self.body if other is not row)
         labelled = len(values) < 2 and any(i not in self.kinds for i in self._words(place))
         wordy = bool(values) and not labelled and sum(values) <= len(values) / 5
-        return wordy and not recurs and not _has_code(row, self.kinds)
+        # A number above an empty column is a setting.
+        used = {i for other in self.body if other is not row for i, c in enumerate(other) if c}
+        return wordy and not recurs and not _has_code(row, used.difference(self.kinds))
 
     def is_header(self, place: int) -> bool:
         below = [self.rows[other] for other in self.used if other > place]
         return _is_header(self.rows[place], below, self.values(place), self.hints)
 
 
-def _has_code(row: Sequence[str], kinds: dict[int, CellKind]) -> bool:
+def _extent(row: Sequence[str]) -> int:
+    return max(place for place, cell in enumerate(row, 1) if cell)
+
+
+def _has_code(row: Sequence[str], places: set[int]) -> bool:
     """Whether a row has something like a serial number, which a row of units never has."""
-    return any(re.search(r"\d\d|[A-Z]\d$", c) for i, c in enumerate(row) if i not in kinds)
+    return any(re.search(r"\d\d|[A-Z]\d$", c) for i, c in enumerate(row) if i in places)
 
 
 def join_cells(row: Sequence[str]) -> str:

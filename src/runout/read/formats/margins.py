@@ -1,4 +1,4 @@
-"""Applying a header to rows of data, and dropping empty columns, stray rows and footers."""
+"""Applying a header to rows of data, and dropping what stands beside, among and below them."""
 
 import re
 from collections.abc import Sequence
@@ -7,11 +7,17 @@ import polars as pl
 
 from runout.data.errors import listed
 from runout.read.formats.header import TableHeader, cell_kind, join_cells
+from runout.read.formats.settings import (
+    apply_start_and_step,
+    note_units,
+    side_settings,
+    stated_rate,
+)
+from runout.read.formats.summary_rows import set_aside_summaries
 from runout.read.names import numbered
 from runout.read.raw import RawTable, ReadHints, column_names
 
 _MAX_FOOTER_ROWS = 8
-SUMMARY = re.compile(r"(?i)((grand |sub)?totals?|sum|summe|gesamt|average|avg|mean|count)\b:?$")
 _CLOSING = re.compile(r"(?i)\W*(end|exported|generated|printed|page|source|notes?|\d+ rows?)\b|#")
 
 
@@ -25,24 +31,41 @@ def name_table(
     keeps_blank: bool = False,
 ) -> RawTable:
     raw = RawTable(name, body, header is not None)
-    if top.titles:
-        raw.note("title_rows", f"passed over the lines above the table: {listed(top.titles, 2)}.")
-    if top.unit_rows:
-        raw.note("unit_rows", f"passed over the units below the header: {listed(top.unit_rows)}.")
+    if titles := list(map(join_cells, top.titles)):
+        raw.note("title_rows", f"passed over the lines above the table: {listed(titles, 2)}.")
+    if units := list(map(join_cells, top.unit_rows)):
+        raw.note("unit_rows", f"read the units below the header: {listed(units)}.")
+    settings = list(top.titles)
+    if side := side_settings(body, header):
+        beside = [[cell or "" for cell in row] for row in body[:40, side].cast(pl.String).rows()]
+        settings += beside
+        shown = listed(filter(None, map(join_cells, beside)), 2)
+        raw.note("settings", f"passed over the settings beside the table: {shown}.")
+    raw.rate = stated_rate(settings)
     cells = [*(header or ()), *[""] * body.width][: body.width]
     empty = [not cell and _is_blank(body[:, place]) for place, cell in enumerate(cells)]
-    keep = [place for place in range(body.width) if not empty[place]]
-    if header is None and keep:  # position is the only name, so only the margins may go
+    keep = [place for place in range(body.width) if not empty[place] and place not in side]
+    if (
+        header is None and keep and not side
+    ):  # position is the only name, so only the margins may go
         end = max(keep[-1] + 1, min(hints.width, body.width))
         keep = list(range(keep[0] if body.width > hints.width else 0, end))
-    if any(empty[: max(keep, default=0)]) and len(keep) < body.width:
+    if any(empty[: max(keep, default=0)]) and len(keep) < body.width and not side:
         raw.note("empty_columns", f"passed over {body.width - len(keep):,} empty columns.")
-    cells = [cells[place] for place in keep]
+
+    def kept(row: Sequence[str]) -> list[str]:
+        return [row[place] if place < len(row) else "" for place in keep]
+
+    cells = kept(cells)
     raw.frame = body[:, keep] if len(keep) < body.width else body
     raw.frame.columns = column_names(cells, name, raw.findings) if header else numbered(len(keep))
     if raw.frame.width:
         _drop_stray_rows(raw, cells, keeps_blank)
         _drop_footer(raw)
+        set_aside_summaries(raw, list(map(kept, top.titles)))
+    if raw.frame.width and top.unit_rows:
+        note_units(raw, kept(top.unit_rows[0]))
+        apply_start_and_step(raw, kept(top.unit_rows[0]))
     raw.files = [(name, raw.frame.height)]
     return raw
 
@@ -85,13 +108,13 @@ def _drop_stray_rows(raw: RawTable, header: Sequence[str], keeps_blank: bool) ->
         raw.frame = frame.head(int((~last).arg_true().max() or 0) + 1 if not last.all() else 0)  # type: ignore[arg-type]
         return
     raw.frame = frame.filter(~pl.int_range(pl.len(), dtype=pl.UInt32).is_in(rows.implode()))
-    if rows[0] < raw.frame.height or not found["empty rows"].all():
+    if rows[0] < raw.frame.height or found["empty rows"].sum() < len(rows):
         counts = ", ".join(f"{found[what].sum():,} {what}" for what in tests if found[what].any())
         raw.note("skipped_rows", f"passed over {counts}.")
 
 
 def _drop_footer(raw: RawTable) -> None:
-    """Drop totals and closing remarks from the end."""
+    """Drop closing remarks from the end."""
     frame = raw.frame
     if frame.height < 2 or frame.width < 2 or frame.dtypes[0] == pl.Datetime:
         return
@@ -109,10 +132,7 @@ def _drop_footer(raw: RawTable) -> None:
         among_values = cell_kind(tail[0][place]) in ("number", "time")
         sentence = " " in cells[0] and " " not in tail[0][place]
         remark = len(cells) == 1 and (among_values or sentence or _CLOSING.match(cells[0]))
-        summary = (
-            SUMMARY.match(cells[0]) and (frame[:, place].cast(pl.String) == cells[0]).sum() < 2
-        )
-        if not (summary or (remark and sum(map(bool, tail[0])) > 1)):
+        if not remark or sum(map(bool, tail[0])) < 2:
             break
         footer.insert(0, join_cells(row))
     if footer:

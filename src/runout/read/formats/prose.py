@@ -2,9 +2,10 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 
 from runout.data.errors import InputError
-from runout.read.formats.header import HEAD_ROWS
+from runout.read.formats.header import HEAD_ROWS, Rows, cell_kind
 from runout.read.sources.files import File
 
 # What the first lines of other formats look like.
@@ -50,6 +51,18 @@ def check_is_table(file: File, head: str) -> None:
     lines = _first_lines(head)
     if _ANY_FORMAT.search("\n".join(lines)) or _is_prose(lines, head):
         raise no_table_error(file)
+
+
+def is_log(header: Sequence[str] | None, rows: Rows) -> bool:
+    """Whether lines are messages: they have no header, and end in any number of words."""
+    rows = [row for row in rows if any(row)]
+    if header or len(rows) < 10:
+        return False
+    widths = Counter(map(len, rows))
+    if max(widths.values()) > 0.8 * len(rows):
+        return False
+    ends = [row[min(widths) :][:20] for row in rows if len(row) > min(widths)]
+    return sum("word" in map(cell_kind, end) for end in ends) > 0.8 * len(ends)
 
 
 def _first_lines(head: str) -> list[str]:

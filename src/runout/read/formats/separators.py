@@ -10,6 +10,7 @@ from runout.read.formats.header import cell_kind
 Splitter = Callable[[str], list[str]]
 # In order of trust: a comma may also be a decimal mark, and a bar may be part of a name.
 _MARKS = ("\t", ";", ",", "|")
+_ONE_CELL = re.compile(r'"(?:[^"]|"")*+"')
 # A date and its time of day are one cell, though a space parts them.
 _WORD = re.compile(r'"[^"]*"|\d+[-/.]\d+[-/.]\d+ \d\d?:\d\d\S*(?: [AP]M\b)?|\S+')
 
@@ -53,6 +54,20 @@ def find_separator(lines: Sequence[str]) -> str | Splitter:
     if scores:
         return max(scores, key=lambda mark: scores[mark])
     return spaced or "\t"
+
+
+def has_quoted_lines(lines: Sequence[str]) -> bool:
+    """Whether each line of a table is quoted as one cell, as Excel saves a CSV that it misread."""
+    filled = [line for line in lines if line.strip()]
+    quoted = [line[1:-1] for line in filled if _ONE_CELL.fullmatch(line)]
+    if len(quoted) < max(3, len(filled) / 2):
+        return False
+    for mark in _MARKS:
+        names, *rows = (cells_of(line.replace('""', '"')[:20_000], mark) for line in quoted)
+        kinds = [{cell_kind(cell.strip()) for cell in row} for row in (names, rows[-1])]
+        if {len(row) for row in rows[-2:]} == {len(names)} != {1}:
+            return "word" in kinds[0] and bool(kinds[1] & {"number", "time"})
+    return False
 
 
 def cells_of(line: str, separator: str | Splitter) -> list[str]:
