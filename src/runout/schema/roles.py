@@ -8,7 +8,7 @@ from runout.data.errors import InputError
 from runout.data.findings import Finding
 from runout.data.roles import Roles
 from runout.read.cells.columns import Demand
-from runout.read.names import find_column
+from runout.read.names import find_column, match_names
 from runout.read.raw import RawTable
 from runout.schema.selection import current_selector
 
@@ -59,6 +59,9 @@ def inferred_role(source: str, option: str, value: Sequence[str], reason: str) -
 def resolve_roles(roles: Roles, tables: Sequence[RawTable], traces: Sequence[RawTable]) -> Roles:
     """Spell each role as the files do, and make all files spell it alike."""
     raws = [*tables, *traces]
+    if roles.group == FILE_ID and not any(match_names([FILE_ID], r.frame.columns) for r in raws):
+        for raw in [raw for raw in raws if len(raw.files) > 1][:1]:
+            raw.add_file_labels(FILE_ID)
 
     def columns_of(among: Sequence[RawTable]) -> tuple[list[str], str]:
         columns = list(dict.fromkeys(column for raw in among for column in raw.frame.columns))

@@ -1,5 +1,6 @@
 """The ways to split rows: nested folds, forward in time, or as the user's column says."""
 
+import re
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Self
@@ -9,7 +10,7 @@ import polars as pl
 
 from runout.data.errors import InputError, listed
 from runout.data.examples import sample_rows
-from runout.data.findings import Finding
+from runout.data.findings import Assumption, Finding
 from runout.data.formatting import counted
 from runout.data.roles import SPLIT_WORDS
 from runout.validation.splitter import NO_ROWS, Fold, Split, Splitter
@@ -156,14 +157,28 @@ def forward_folds(
     return Splitter("forward", tuple(folds), (refit,), groups=groups, time=time)
 
 
+def _training_flag(split: pl.Series) -> str | None:
+    """Of a column of 0 and 1, the value that trains: as its name says, or else the commoner."""
+    flags = split.drop_nulls().str.to_lowercase()
+    values = sorted(flags.unique())
+    if values not in (["0", "1"], ["false", "true"]):
+        return None
+    says = re.search(r"(train)|test|valid|hold", split.name.lower())
+    ones_train = bool(says[1]) if says else (flags == values[1]).sum() > len(flags) / 2
+    return str(values[int(ones_train)])
+
+
 def parts_of(split: pl.Series) -> dict[str, np.ndarray]:
     """Which rows a ``--split`` column puts in train, validation and test, by their first word."""
     cells = split.str.to_lowercase()
+    if flag := _training_flag(split):
+        cells = (cells == flag).replace_strict({True: "train", False: "test"})
     first = cells.str.extract(r"^([a-z]+)")
     words = first.zip_with(first.is_in(_PART_WORDS).fill_null(False), cells)
     if len(odd := words.filter(~words.is_in(_PART_WORDS)).unique().sort()):
         raise InputError(
-            f"--split '{split.name}' holds {listed(odd)}. Use train, validation and test."
+            f"--split '{split.name}' holds {listed(odd)}. Use train, validation and test, "
+            "or 0 and 1."
         )
     return {part: words.is_in(own).fill_null(False).to_numpy() for part, own in SPLIT_WORDS.items()}
 
@@ -181,6 +196,9 @@ class GivenSplit:
     def of(cls, split: pl.Series, labelled: np.ndarray, findings: list[Finding]) -> Self:
         words = split.gather(labelled)
         train, validation, test = (labelled[inside] for inside in parts_of(words).values())
+        if flag := _training_flag(words):
+            message = f"In '{split.name}', {flag} marks the units to train on, and the rest test."
+            findings.append(Assumption("inferred_role", message, (split.name,)))
         if blank := words.null_count():
             message = (
                 f"{counted(blank, 'unit')} with a blank '{split.name}' neither train nor judge "

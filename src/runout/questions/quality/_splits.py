@@ -7,7 +7,6 @@ import numpy as np
 
 from runout.data.errors import InputError
 from runout.data.examples import sample_rows
-from runout.data.roles import SPLIT_WORDS
 from runout.pipeline.dataset import Dataset
 from runout.validation.dependence import Dependence
 from runout.validation.splitter import Splitter
@@ -51,8 +50,8 @@ def unlabelled_rows(data: Dataset, splitter: Splitter) -> Callable[[np.ndarray],
     They come from no group that is held out, and in time from no later than the training rows.
     """
     unmeasured = np.flatnonzero(np.isnan(data.y) & data.screening.trainable)
-    if data.units.split is not None:
-        in_training = data.units.split.str.to_lowercase().is_in(SPLIT_WORDS["train"])
+    if data.given and (split := data.units.split) is not None:
+        in_training = split.is_in(split.gather(data.given.train).unique().implode())
         unmeasured = unmeasured[in_training.fill_null(False).to_numpy()[unmeasured]]
     groups, time = splitter.groups, splitter.time
     if groups is None or len(unmeasured) < len(data.learning):

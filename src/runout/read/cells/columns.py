@@ -16,6 +16,7 @@ from runout.read.cells import times as _times
 from runout.read.cells.labels import id_text, is_clean_text, spell_as_learned, trimmed, unify_case
 from runout.read.cells.measures import can_convert, convert, split_units, unit_in_name
 from runout.read.cells.periods import period_starts
+from runout.read.cells.serials import serial_form, serial_numbers
 from runout.read.limits import MAX_CELL, long_cell
 
 # What a column's role demands of it; "any" leaves it to the cells.
@@ -35,9 +36,14 @@ class ColumnType:
     kind: Kind
     decimal: DecimalMark | None = None
     date_order: DateOrder | None = None
-    counted_as: str | None = None  # for times that came as numbers
+    counted_as: str | None = None  # for times that came as numbers, and numbers that came as ids
     spellings: tuple[str, ...] = ()
     unit: str | None = None  # that the cells named, and to which later ones are converted
+
+    @property
+    def serial(self) -> str | None:
+        """The form of the ordered ids that these numbers were read from."""
+        return self.counted_as if self.kind == "number" else None
 
 
 @dataclass
@@ -85,6 +91,9 @@ class ColumnReader:
         return self._from_text(trimmed(cells), kind)
 
     def _from_text(self, text: pl.Series, kind: Kind | None) -> tuple[pl.Series, ColumnType]:
+        if self.learned and (serial := self.learned.serial):
+            numbers = serial_numbers(text, serial)
+            return self._note_unreadable(text, numbers, f"ids like {serial}"), self.learned
         if kind == "number" and (parsed := self._numbers(text, forced=True)):
             return self._from_numbers(*parsed)
         filled = text.drop_nulls()
@@ -106,6 +115,10 @@ class ColumnReader:
             self._note("time_format", f"read periods such as '{filled[0]}' as their first day.")
             starts = _times.localize(starts, self.options.timezone)
             return self._note_unreadable(text, starts, "dates"), ColumnType("time")
+
+        if kind is None and self.demand == "time" and (serial := serial_form(text)):
+            self._note("time_format", f"ordered ids such as '{filled[0]}' by their number.")
+            return serial_numbers(text, serial), ColumnType("number", counted_as=serial)
 
         forced = kind is not None or self.demand == "number"
         numeric = forced or not cells or any(re.search(r"(^|\W)\d", cell) for cell in cells)

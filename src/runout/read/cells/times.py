@@ -21,6 +21,7 @@ _STAMP = (
     r" ?(?P<zone>Z|UTC|GMT)?(?:(?P<sign>[+-])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?)?$"
 )
 _COMPACT = r"^(\d{4})(\d\d)(\d\d)[T_ ]?(\d\d):?(\d\d):?(\d\d)"
+_HOUR_ALONE = r"^(\d+[-/.]\d\d?[-/.]\d+[ T]\d\d?)$"
 _CLOCK = r"(?i)^(?P<h>\d+):(?P<m>[0-5]\d)(?::(?P<s>[0-5]\d(?:[.,]\d+)?))? ?(?P<half>[ap]m)?$"
 # Whole seconds come first: polars parses them six times faster.
 _ISO_FORMATS = (
@@ -56,7 +57,7 @@ class ParsedTimes:
 
 
 def looks_dated(cell: str) -> bool:
-    parts = _LOOKS_DATED.match(cell)
+    parts = _LOOKS_DATED.match(re.sub(_HOUR_ALONE, r"\1:00", cell))
     if parts is None:
         return bool(re.match(_COMPACT, cell)) and not cell.isdigit()
     if len(parts["a"]) == 4 or len(parts["c"]) == 4:
@@ -122,6 +123,7 @@ def _extract_parts(text: pl.Series) -> pl.DataFrame:
         return short.replace_strict(MONTHS, range(1, 13), default=None, return_dtype=pl.Int64)
 
     spelled = text.str.replace(_COMPACT, "${1}-${2}-${3} ${4}:${5}:${6}")
+    spelled = spelled.str.replace(_HOUR_ALONE, "${1}:00")
     seconds = _hour(number("hour")) * 3600 + number("minute") * 60 + number("second").fill_null(0)
     fraction = pl.col("fraction").str.pad_end(6, "0").str.head(6).cast(pl.Int64, strict=False)
     possible = (seconds <= 86_400) & (number("minute") < 60) & (number("second").fill_null(0) < 61)

@@ -10,6 +10,7 @@ from runout.data.roles import Roles
 from runout.data.traces import Traces
 from runout.data.units import Units
 from runout.read.cells.labels import id_text
+from runout.read.cells.serials import serial_text
 from runout.read.cells.times import parse_stamps
 from runout.read.table import Table
 from runout.schema.join import OWN, join_tables
@@ -73,9 +74,12 @@ def make_units(
     def column(name: str | None) -> pl.Series | None:
         return frame[name] if name in frame.columns else None
 
+    time = column(roles.time)
+    if time is not None and (serial := whole.form.types[time.name].serial):
+        time = time.cast(pl.Float64)  # as a key or a group, it keeps its spelling
+        frame = frame.with_columns(serial_text(time, serial))
     keys = {name: frame[name] for name in (*roles.id, roles.time) if name and name in frame}
     target, group, split = column(roles.target), column(roles.group), column(roles.split)
-    time = column(roles.time)
     if time is not None and time.dtype == pl.String:  # it is part of the id as well
         dated = whole.form.types[time.name].kind == "time"
         time = parse_stamps(time, None, None).times if dated else time.cast(pl.Float64)
