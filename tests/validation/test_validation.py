@@ -3,7 +3,7 @@ import pytest
 from sklearn import metrics as reference
 
 from runout.validation import metrics
-from runout.validation.resampling import estimate
+from runout.validation.resampling import Estimate, estimate, with_poisson_interval
 from runout.validation.splits import folds_within_runs, forward_folds, nested_folds
 
 
@@ -103,3 +103,16 @@ def test_long_runs_are_held_out_in_stretches():
     assert sorted(splitter.test_rows) == list(range(90))
     assert splitter.folds[0].test.tolist() == [*range(10), *range(50, 60), *range(70, 80)]
     assert folds_within_runs(np.arange(90) // 10 % 2, 3) is None
+
+
+def test_few_lots_that_agree_by_luck_give_no_narrower_interval_than_their_rows():
+    values, lots = np.tile([0.0, 1.0], 40), np.repeat(np.arange(4), 20)
+    mean = estimate([metrics.means(mean=values)], lots, 0)["mean"]
+    assert mean.high - mean.low == pytest.approx(2 * 1.96 * 0.5 / 80**0.5, rel=0.15)
+
+
+def test_no_false_alarm_on_record_does_not_promise_none():
+    rate = with_poisson_interval(Estimate(0, 0, 0), 0, 100)
+    assert rate.high == pytest.approx(3.689 / 100, rel=1e-3)  # Garwood's limit
+    rate = with_poisson_interval(Estimate(1, 1, 1), 10, 10)
+    assert (rate.low, rate.high) == pytest.approx((0.4795, 1.839), rel=1e-3)

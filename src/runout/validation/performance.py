@@ -21,7 +21,7 @@ from runout.validation.baselines import (
     trivial_labellers,
     with_lift,
 )
-from runout.validation.resampling import Estimate, clusters_of, estimate
+from runout.validation.resampling import Estimate, clusters_of, estimate, with_exact_interval
 from runout.validation.resemblance import correlation_length
 from runout.validation.splitter import Splitter
 from runout.validation.verdict import USEFUL_GAIN, Judgement, judge
@@ -184,7 +184,13 @@ class Performance:
             cards.append(metrics.means(log_loss=self.losses))
         if target.classes > 2:
             cards.append(metrics.labels(y, predictions.prediction, target.classes))
-        return estimate(cards, self.clusters, self.seed)
+        found = estimate(cards, self.clusters, self.seed)
+        if "recall" in found and predictions.alarm is not None and target.classes <= 2:
+            hits = int(np.sum(self.bad & predictions.alarm))
+            for name, among in (("recall", self.bad), ("precision", predictions.alarm)):
+                if among.any():
+                    found[name] = with_exact_interval(found[name], hits, int(among.sum()))
+        return found
 
     @cached_property
     def baselines(self) -> dict[str, dict[str, Any]]:

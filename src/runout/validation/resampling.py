@@ -4,13 +4,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import betaincinv, ndtr, stdtrit
+from scipy.special import betaincinv, gammaincinv, ndtr, stdtrit
 
 from runout.data.parallel import slices
 from runout.validation.metrics import Scorecard, values_of
 from runout.validation.resemblance import FEWEST_STRETCHES, correlation_length
 
 _TIME_BLOCKS = 40
+_FEW_CLUSTERS = 8
 _WEIGHTS_AT_ONCE = 1_000_000
 
 
@@ -26,6 +27,13 @@ def with_exact_interval(share: Estimate, hits: int, count: int) -> Estimate:
     low = betaincinv(hits, count - hits + 1, 0.025) if hits else 0.0
     high = betaincinv(hits + 1, count - hits, 0.975) if hits < count else 1.0
     return Estimate(share.value, float(np.fmin(share.low, low)), float(np.fmax(share.high, high)))
+
+
+def with_poisson_interval(rate: Estimate, events: float, exposure: float) -> Estimate:
+    """Likewise for a rate: to have seen no event does not show that there will be none."""
+    low = gammaincinv(events, 0.025) / exposure if events else 0.0
+    high = gammaincinv(events + 1, 0.975) / exposure
+    return Estimate(rate.value, float(np.fmin(rate.low, low)), float(np.fmax(rate.high, high)))
 
 
 def clusters_of(
@@ -71,12 +79,18 @@ def estimate(cards: Sequence[Scorecard], clusters: np.ndarray, seed: int) -> dic
     batches = [score(weights) for weights in _resamples(cluster, count, seed)]
     # Percentiles are too narrow for few clusters; this widens them as Student's t would.
     freedom = max(size - 1, 1)
-    tail = ndtr(stdtrit(freedom, 0.025) * np.sqrt(size / freedom))
-    estimates = {}
+    reach = stdtrit(freedom, 0.975) * np.sqrt(size / freedom)
+    is_few, tail, estimates = size < min(_FEW_CLUSTERS, len(cluster)), ndtr(-reach), {}
+    by_rows = estimate(cards, np.arange(len(cluster)), seed) if is_few else {}
     for name, value in values_of(score, len(cluster)).items():
         draws = np.concatenate([batch[name] for batch in batches])
         draws = draws[~np.isnan(draws)]
         low, high = np.quantile(draws, [tail, 1 - tail]) if len(draws) else (np.nan, np.nan)
+        if is_few and len(draws):
+            # Such percentiles are the worst and the best cluster alone, which one row can move far,
+            # and which may agree by luck. So go no further than t, and as far as single rows do.
+            low = np.fmin(max(low, value - reach * draws.std()), by_rows[name].low)
+            high = np.fmax(min(high, value + reach * draws.std()), by_rows[name].high)
         estimates[name] = Estimate(
             float(value), float(np.minimum(low, value)), float(np.maximum(high, value))
         )

@@ -23,7 +23,12 @@ from runout.validation import metrics
 from runout.validation.baselines import with_lift
 from runout.validation.cross_validation import OutOfFold, cross_validate
 from runout.validation.performance import Performance
-from runout.validation.resampling import Estimate, estimate, with_exact_interval
+from runout.validation.resampling import (
+    Estimate,
+    estimate,
+    with_exact_interval,
+    with_poisson_interval,
+)
 from runout.validation.splitter import Fold, Splitter
 from runout.validation.verdict import Judgement, judge
 from runout.validation.visits import thresholds_over
@@ -176,6 +181,8 @@ class FailureValidation:
         found["failures_caught"] = with_exact_interval(
             found["failures_caught"], caught, self.failures
         )
+        rate, needless = f"false_alarms_{self.per_period}", self.tallies["model"].needless.sum()
+        found[rate] = with_poisson_interval(found[rate], needless, self.watched.sum())
         if caught:
             name, unit = (
                 ("lead_time_hours", 3600) if self.data.fleet.in_seconds else ("lead_time", 1)
