@@ -132,6 +132,7 @@ class Wafers:
     limits: tuple[TestLimits, ...] = ()  # a test whose limits changed has several
     findings: tuple[Finding, ...] = ()
     coded: dict[str, np.ndarray] = field(default_factory=dict)  # by test of dies: the blanked codes
+    defects: int | None = None  # in all, where the maps come from an inspection
     # By test with several limits: which of them each die had, counted from 0.
     limits_of_dies: dict[str, np.ndarray] = field(default_factory=dict)
 

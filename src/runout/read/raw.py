@@ -27,6 +27,7 @@ class ReadHints:
     headerless: bool = False  # none of them had one
     commas: bool = False  # they had decimal commas
     compact: bool = False  # hold repetitive text as Categorical
+    curves: bool = False  # curves in a JSON record give a row per sample
     blank_rows: bool = False  # a line of empty cells is a row, as in a table to score
 
     def wants_text(self, name: str) -> bool:

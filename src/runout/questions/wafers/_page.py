@@ -19,6 +19,7 @@ from runout.questions.wafers._page_survey import (
     is_incapable,
     survey_sections,
 )
+from runout.read.maps.defects import UNKNOWN_DIES
 from runout.report.sections.common import findings_section, verdict_note
 from runout.report.sections.decision import action_words, decision_blocks
 from runout.report.sections.skill import blend_words, claim, estimate_figure, key_figures
@@ -57,7 +58,14 @@ def _yield_opening(survey: WaferSurvey) -> tuple[str, str, list[KeyFigure]]:
         answer += f" The largest loss is {bin_name(losses[0])}."
     note = f"{summary['passed']:,} of {summary['dies']:,} dies"
     figures = [KeyFigure("Final yield", fine_percent(summary["yield"]), note)]
-    if summary["retests"]:
+    if (defects := survey.wafers.defects) is not None:
+        hit = counted(summary["dies"] - summary["passed"], "die")
+        answer = f"The inspection of {wafers} found {counted(defects, 'defect')} on {hit}."
+        figures = [KeyFigure("Dies without a defect", fine_percent(summary["yield"]), note)]
+        if any(each.kind == UNKNOWN_DIES for each in survey.wafers.findings):
+            figures = []
+        figures.insert(0, KeyFigure("Defects", f"{defects:,}", f"on {hit}"))
+    elif summary["retests"]:
         note = f"{summary['parts']:,} parts, {summary['retests']:,} of them retests"
         figures.append(
             KeyFigure("First-pass yield", fine_percent(summary["first_pass_yield"]), note)

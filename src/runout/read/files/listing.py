@@ -14,12 +14,13 @@ import polars as pl
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.roles import SPLIT_WORDS, Roles
-from runout.read.sources.files import File, FileKind, files_in
+from runout.read.sources.files import INSTRUMENT_ENDINGS, File, FileKind, files_in
 from runout.read.sources.received import ReceivedData
 
 FILE = "file"
 _ENDING = re.compile(
-    r"(\.(png|jpe?g|tiff?|bmp|webp|gif|p[bgp]m|npy|wav|mat|csv|tsv|txt|dat|asc|xlsx?|parquet))?"
+    r"(\.(png|jpe?g|tiff?|bmp|webp|gif|p[bgp]m|npy|wav|mat|csv|tsv|txt|dat|asc|xlsx?|parquet"
+    rf"|jsonl?|{INSTRUMENT_ENDINGS}))?"
     r"(\.gz|\.zip)?$",
     re.IGNORECASE,
 )

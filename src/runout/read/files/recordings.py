@@ -15,16 +15,21 @@ from runout.data.roles import ReadOptions
 from runout.read.cells.labels import id_text
 from runout.read.cells.measures import in_unit
 from runout.read.files.channels import MOST_CHANNELS, recording_of
+from runout.read.files.instruments import instrument_recordings
 from runout.read.files.listing import FileListing, named_items
 from runout.read.files.wav_mat import is_binary, read_binary
 from runout.read.formats.frames import read_frame
+from runout.read.instruments import holds_channels
 from runout.read.load import read_file
 from runout.read.names import match_names, names_an_id
-from runout.read.sources.files import File, FileKind
+from runout.read.sources.files import INSTRUMENT_ENDINGS, File, FileKind
 from runout.read.table import Table, hints_from, type_columns
 
 _RECORDINGS = FileKind(
-    re.compile(r"(\.(wav|mat|csv|tsv|txt|dat|asc|xlsx?|parquet|gz|zip)|\.\d+)$", re.IGNORECASE),
+    re.compile(
+        rf"\.(wav|mat|csv|tsv|txt|dat|asc|xlsx?|parquet|gz|zip|{INSTRUMENT_ENDINGS}|\d+)$",
+        re.IGNORECASE,
+    ),
     "recordings",
 )
 _DEFAULTS = ReadOptions()
@@ -61,9 +66,15 @@ def list_recordings(
 def read_recording(item: Any, name: str, options: ReadOptions = _DEFAULTS) -> Recording:
     """Read one entry of a listing."""
     if isinstance(item, Recording):
-        return replace(recording_of(name, dict(item.channels)), rate=item.rate, rpm=item.rpm)
+        own = recording_of(name, dict(item.channels))
+        return replace(own, rate=item.rate, rpm=item.rpm, findings=(*item.findings, *own.findings))
     if isinstance(item, File) and is_binary(item):
         return read_binary(item, name)
+    if isinstance(item, File) and holds_channels(item):
+        first, *others = instrument_recordings(item, name, options).values()
+        if others:
+            raise InputError(f"{name} holds several recordings. Name one with --sheet.")
+        return first
     if not (isinstance(item, File | Table) or hasattr(item, "columns")):
         return recording_of(name, {"channel": np.asarray(item)})
     table = item if isinstance(item, Table) else _read_table(item, options)
@@ -82,7 +93,7 @@ def _variable(column: pl.Series, table: Table) -> tuple[str, np.ndarray]:
 
 
 def _read_table(item: Any, options: ReadOptions, keys: Sequence[str] = ()) -> Table:
-    hints = hints_from([], named=keys)
+    hints = replace(hints_from([], named=keys), curves=True)
     if isinstance(item, File):
         typed = item.size > _TYPED_FROM and options.decimal != "comma"
         return type_columns(read_file(item, options, hints, typed), options, {}, {})
@@ -94,6 +105,10 @@ def _split_recordings(
 ) -> Iterator[tuple[str, Any]]:
     """The recordings of a table that holds one in each row, or several below each other."""
     try:
+        if isinstance(item, File) and holds_channels(item):
+            runs = instrument_recordings(item, item.name, options)
+            yield from runs.items() if len(runs) > 1 else ()
+            return
         table = _read_table(item, options, keys)
     except InputError:
         return  # it is reported when it is read

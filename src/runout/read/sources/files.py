@@ -26,7 +26,8 @@ if TYPE_CHECKING:
 Source: TypeAlias = Union[str, os.PathLike[str], pl.DataFrame, pl.LazyFrame, "pd.DataFrame"]
 
 _TABLE = r"\.(csv|tsv|tab|psv|txt|dat|data|asc|prn|log|xls[xmb]?|ods|parquet|pq|jsonl?|ndjson)"
-_DATA_FILE = re.compile(rf"({_TABLE}(\.gz)?|\.gz|\.zip)$", re.IGNORECASE)
+INSTRUMENT_ENDINGS = "tdms|lvm|mf4|mdf|uff(58b?)?|unv|df[qdx]|klarf|klf|krf"
+_DATA_FILE = re.compile(rf"(({_TABLE}|\.({INSTRUMENT_ENDINGS}))(\.gz)?|\.gz|\.zip)$", re.IGNORECASE)
 _NOTES = re.compile(r"(readme|licen[cs]e|notes?)\b", re.IGNORECASE)
 _WORKBOOK_MEMBERS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 _MAX_NESTING = 3

@@ -18,6 +18,7 @@ from runout.read.maps.sources import MapSources, classify_sources
 from runout.read.names import find_column, natural_order, unused_name
 from runout.read.raw import RawTable, stack_alike
 from runout.read.table import hints_from
+from runout.schema.maps.defects import inspected_wafers
 from runout.schema.maps.dies import measured_wafers, tested_wafers
 from runout.schema.maps.from_arrays import as_stack, from_arrays, is_grid
 from runout.schema.maps.insertions import last_readings, name_tests_by_insertion, wafers_of_parts
@@ -45,12 +46,12 @@ def read_wafers(
     *,
     scoring: bool = False,
 ) -> Wafers:
-    """Read die tables, STDF files or arrays, and tables of further columns per wafer or per die.
+    """Read die tables, STDF, KLARF or arrays, and tables of more columns per wafer or per die.
 
     With ``scoring`` the roles are those of an earlier reading, and outcomes may be absent.
     """
     if not sources:
-        raise InputError("Name the maps: die tables, STDF files or arrays.")
+        raise InputError("Name the maps: die tables, STDF or KLARF files, or arrays.")
     named = [roles.x, roles.y, roles.bin, roles.target, roles.group, roles.time, roles.split]
     hints = hints_from([], named=[*roles.id, *roles.value, *filter(None, named)], text=roles.id)
     inputs = classify_sources(sources, options, replace(hints, compact=True))
@@ -58,13 +59,19 @@ def read_wafers(
     inputs.stacks += [as_stack(each) for raw in grids for each in raw.split()]
     tables = stack_alike([raw for raw in inputs.tables if not is_grid(raw, roles)])
     selector = current_selector()
-    if not inputs.tested and not inputs.stacks:
+    kinds = {"STDF": inputs.tested, "KLARF": inputs.inspected, "arrays": inputs.stacks}
+    given = [kind for kind, own in kinds.items() if own]
+    if not given:
         tables.sort(key=lambda raw: _die_table_rank(raw, roles), reverse=True)
     tables = selector.before_join(tables, options, others=True)
-    if inputs.tested and inputs.stacks:
-        raise InputError("The maps are partly STDF and partly arrays. Give one kind at a time.")
+    if len(given) > 1:
+        raise InputError(
+            f"The maps are partly {' and partly '.join(given)}. Give one kind at a time."
+        )
     if inputs.tested:
         wafers = _from_stdf(inputs, roles, scoring)
+    elif inputs.inspected:
+        wafers = inspected_wafers(inputs.inspected, roles)
     elif inputs.stacks:
         wafers = from_arrays(inputs.stacks, tables, roles, options, scoring)
     elif tables:

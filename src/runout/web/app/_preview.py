@@ -23,9 +23,9 @@ from runout.web.app._workspace import INPUTS, StudyFolder, files_under
 
 # What is not a table, by the option that takes it.
 _KINDS = {
-    "maps": (".stdf", ".std", ".npy", ".npz"),
+    "maps": (".stdf", ".std", ".klarf", ".klf", ".krf", ".001", ".npy", ".npz"),
     "images": (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp"),
-    "signals": (".wav", ".mat"),
+    "signals": (".wav", ".mat", ".uff", ".unv"),
     "model": (".runout",),
     "network": (".bif", ".xmlbif", ".bifxml", ".xml", ".toml", ".pomdp"),
 }

@@ -32,7 +32,7 @@ export function dropZone(take) {
   };
   const zone = h("div", { class: "drop" },
     h("p", {}, h("strong", {}, "Drop files or folders here")),
-    h("p", { class: "soft" }, "CSV, Excel, Parquet, zips, STDF, pictures or sound. They stay on this computer."),
+    h("p", { class: "soft" }, "CSV, Excel, Parquet, zips, STDF, KLARF, TDMS, MDF, Q-DAS, pictures or sound. They stay on this computer."),
     h("p", { class: "buttons" }, picker("Choose files"), picker("Choose a folder", { webkitdirectory: true })));
   zone.addEventListener("dragover", () => zone.classList.add("over"));
   zone.addEventListener("dragleave", () => zone.classList.remove("over"));
