@@ -11,34 +11,56 @@ from scipy.signal import lfilter
 
 import runout
 
-STRUCTURES = ("drift", "lots", "files", "repeats")
+STRUCTURES = ("drift", "lots", "files", "repeats", "serials", "unnamed lots", "lines", "cavities")
 AUTOCORRELATIONS = (0.8, 0.9, 0.95, 0.99)
 UNITS, SENSORS, CAUSE = 480, ("a", "b", "c", "d", "e"), "c"
-_GROUP_SIZES = {"lots": 12, "files": 20, "repeats": 3}
-_WITHIN = {"lots": 0.5, "files": 0.5, "repeats": 0.02}  # spread, where that between groups is 1
+_GROUP_SIZES = {"lots": 12, "files": 20, "repeats": 3, "serials": 12, "unnamed lots": 12}
+_CAVITIES = 4
 
 
 def structure_of(seed: int) -> str:
-    return STRUCTURES[seed % 4]
+    return STRUCTURES[seed % len(STRUCTURES)]
 
 
 def simulate(seed: int, *, has_cause: bool) -> pl.DataFrame:
-    """Sensors and a yield that share only their structure, unless one explains half the yield."""
-    rng, structure = np.random.default_rng(seed), structure_of(seed)
-    row, width = np.arange(UNITS), len(SENSORS) + 1
-    group = row // _GROUP_SIZES.get(structure, 1)
-    if structure == "drift":
+    """Sensors and a yield that share only their structure, unless one explains half the yield.
+
+    ``run`` is the truth that is kept from the study: each unit's group, or else when it was made.
+    """
+    rng, structure, variant = np.random.default_rng(seed), structure_of(seed), seed // 8
+    row, width, labels = np.arange(UNITS), len(SENSORS) + 1, {}
+
+    def drift() -> np.ndarray:
         shocks = rng.normal(size=(UNITS + 500, width))
-        values = lfilter([1], [1, -AUTOCORRELATIONS[seed // 4 % 4]], shocks, axis=0)[-UNITS:]
+        values = lfilter([1], [1, -AUTOCORRELATIONS[variant % 4]], shocks, axis=0)[-UNITS:]
+        return values / values.std(axis=0)
+
+    run = row // _GROUP_SIZES.get(structure, 1)
+    if structure == "drift":
+        values = drift()
+    elif structure == "lines":  # each has its own drift; they take turns, or report as they finish
+        count = 2 + variant % 3
+        line = row % count if variant // 4 % 2 else rng.integers(count, size=UNITS)
+        values = np.zeros((UNITS, width))
+        for each in range(count):
+            own = drift()[: np.sum(line == each)]
+            values[line == each] = own - own.mean(axis=0)  # a lasting difference would be a link
+        labels = {"line": np.array(list("ABCD"))[line]} if rng.random() < 0.5 else {}
+    elif structure == "cavities":  # a shot fills them all, and the file is sorted by cavity
+        cavity, run = np.divmod(row, UNITS // _CAVITIES)
+        values = drift()[run] + rng.normal(0, 0.3, (UNITS, width))
+        labels = {"cavity": cavity + 1} if variant // 4 % 2 else {}
     else:
-        values = rng.normal(size=(UNITS, width))[group]
-        values += rng.normal(0, _WITHIN[structure], values.shape)
-    values /= values.std(axis=0)
-    table = pl.DataFrame(values, schema=[*SENSORS, "yield"])
-    table = table.with_columns(pl.col("yield") + 90 + has_cause * pl.col(CAUSE), run=group)
+        values = rng.normal(size=(UNITS, width))[run]
+        values += rng.normal(0, 0.02 if structure == "repeats" else 0.5, values.shape)
+    table = pl.DataFrame(values / values.std(axis=0), schema=[*SENSORS, "yield"])
+    table = table.with_columns(pl.col("yield") + 90 + has_cause * pl.col(CAUSE), run=run, **labels)
     if structure == "lots":
         table = table.with_columns(unit=pl.format("L{}-{}", "run", pl.int_range(UNITS) % 12))
-    return table[rng.permutation(UNITS)] if structure in ("lots", "repeats") else table
+    if structure == "serials":
+        table = table.with_columns(serial=(1000 + rng.permutation(UNITS)) * 100 + run)
+    is_shuffled = structure in _GROUP_SIZES and structure != "files"
+    return table[rng.permutation(UNITS)] if is_shuffled else table
 
 
 def study(seed: int, *, has_cause: bool, **options) -> runout.Result:
@@ -55,8 +77,10 @@ def study(seed: int, *, has_cause: bool, **options) -> runout.Result:
 
 def no_link(seeds: range) -> dict:
     """At most 2 in 100 may be useful."""
-    verdicts = Counter(study(seed, has_cause=False).verdict for seed in seeds)
-    return {"runs": len(seeds), "useful": verdicts["useful"], "weak": verdicts["weak"]}
+    verdicts = {seed: study(seed, has_cause=False).verdict for seed in seeds}
+    counts = Counter(verdicts.values())
+    wrong = Counter(structure_of(seed) for seed in seeds if verdicts[seed] == "useful")
+    return {"runs": len(seeds), "useful": counts["useful"], "weak": counts["weak"], **wrong}
 
 
 def planted_cause(seeds: range) -> dict:

@@ -11,7 +11,8 @@ from runout.pipeline.dataset import DatasetBuilder
 from runout.schema.target import interpret_target
 from runout.schema.units import read_units
 
-DRIFT, LOTS, FILES, REPEATS = 1004, 1001, 1002, 1003  # seeds of each structure
+# Seeds of each structure.
+DRIFT, LOTS, FILES, REPEATS, SERIALS, UNNAMED, _, CAVITIES = range(1000, 1008)
 
 
 def planned(source, target="yield"):
@@ -25,10 +26,35 @@ def keeps_whole(splitter, runs):
     return not any(np.isin(runs[fold.test], runs[fold.train]).any() for fold in splitter.folds)
 
 
-@pytest.mark.parametrize("seed", [LOTS, REPEATS])
+@pytest.mark.parametrize("seed", [LOTS, REPEATS, SERIALS])
 def test_lots_in_ids_and_near_duplicates_stay_whole(seed):
     table = simulated.simulate(seed, has_cause=False)
     assert keeps_whole(planned(table.drop("run")), table["run"])
+
+
+def test_lots_that_nothing_names_are_found_by_their_inputs_unless_a_cause_carries_over():
+    table = simulated.simulate(UNNAMED, has_cause=False)
+    lots = table["run"].to_numpy()
+    mates = [
+        (lots[fold.test, None] == lots[fold.train]).sum(axis=1)
+        for fold in planned(table.drop("run")).folds
+    ]
+    assert np.concatenate(mates).mean() < 6  # random folds train on 9 of a unit's 11 lot mates
+    assert planned(simulated.simulate(UNNAMED, has_cause=True).drop("run")).kind == "stratified"
+
+
+@pytest.mark.parametrize("seed", [CAVITIES, CAVITIES + 32])
+def test_a_file_that_is_sorted_by_cavity_holds_out_the_same_shots_of_each(seed):
+    table = simulated.simulate(seed, has_cause=False)
+    assert keeps_whole(planned(table.drop("run")), table["run"])
+
+
+def test_named_lines_drift_whatever_their_levels_and_however_they_mix():
+    rng = np.random.default_rng(0)
+    which = rng.integers(4, size=400)
+    walks = rng.normal(size=(4, 400, 3)).cumsum(axis=1) + rng.normal(0, 100, (4, 1, 3))
+    table = pl.DataFrame(walks[which, np.arange(400)], ["a", "b", "yield"])
+    assert planned(table.with_columns(line=pl.Series(list("ABCD"))[which])).kind == "blocked"
 
 
 def test_files_stay_whole(tmp_path):
@@ -104,11 +130,11 @@ def test_diagnose_evaluate_and_curves_see_a_drift_too():
 
 
 def test_no_link_is_not_useful():
-    assert simulated.no_link(range(1004, 1005))["useful"] == 0
+    assert simulated.no_link(range(DRIFT, DRIFT + 1))["useful"] == 0
 
 
 def test_a_cause_is_found_in_the_slowest_drift():
-    assert simulated.planted_cause(range(1020, 1021))["useful_and_first"] == 1
+    assert simulated.planted_cause(range(1016, 1017))["useful_and_first"] == 1
 
 
 def test_earlier_outcomes_are_inputs_only_if_it_is_said_when_they_arrive():

@@ -15,6 +15,7 @@ from runout.schema.duplicates import input_figures
 from runout.schema.hints import is_id_like, is_lot_like, is_time_like
 
 _MOST_TOKENS = 6
+_LONGEST_END = 4
 _MOST_COLUMNS = 300
 _MOST_REPEATS = 12
 _COMPONENTS = 8
@@ -56,7 +57,7 @@ class Relations:
         return np.array([each for each in ranks if np.ptp(each)], float).reshape(-1, len(rows)).T
 
     def labels(self) -> Iterator[pl.Series]:
-        """Each name as a whole, by each of its tokens, and up to each of them."""
+        """Each name as a whole, by each token, up to each token, and by its last characters."""
         for name in self.names:
             yield name
             tokens = name.str.extract_all(r"[^\W\d_]+|\d+")
@@ -66,6 +67,11 @@ class Relations:
                 yield tokens.list.head(place + 1).list.join(" ").alias(f"start of {name.name}")
                 if place:
                     yield tokens.list.get(place, null_on_oob=True).alias(f"part of {name.name}")
+            for length in range(1, _LONGEST_END + 1):
+                # A running number takes every ending in turn, which names nothing.
+                end = name.str.tail(length).alias(f"end of {name.name}")
+                if end.n_unique() <= min(0.9 * 10**length, len(end) / 3):
+                    yield end
 
     def orders(self, count: int) -> Iterator[tuple[str, np.ndarray]]:
         """The words for each order in which units may have been made, and their places in it."""

@@ -12,6 +12,7 @@ from runout.data.examples import sample_rows
 from runout.data.findings import Finding
 from runout.schema.duplicates import connected_groups
 from runout.schema.relations import Relations, near_duplicates
+from runout.validation.hidden_groups import input_clusters, places_in_blocks
 from runout.validation.resemblance import (
     FEWEST_GROUPS,
     MATERIAL,
@@ -68,6 +69,9 @@ def find_dependence(
             search.find_near_duplicates()
         if given.time is None and not search.find_time(relations):
             search.find_order(relations)
+        found = search.found
+        if len(sample) == len(rows) and found.places is None and found.group_name is None:
+            search.find_clusters()
     return search.found
 
 
@@ -135,6 +139,14 @@ class _DependenceSearch:
                 name = self.found.group_name or "set of near-duplicates"
                 self._note("Near-duplicate units", groups=groups, group_name=name)
 
+    def find_clusters(self) -> None:
+        if (codes := input_clusters(self.outcome, self.inputs)) is not None:
+            every = np.arange(len(self.found.groups)) + len(codes)
+            every[self.rows] = codes
+            if (groups := self._merged(every)) is not None:
+                name = "cluster of inputs"
+                self._note(f"Units of one {name}, as of a lot,", groups=groups, group_name=name)
+
     def find_time(self, relations: Relations) -> bool:
         for column in relations.times:
             time = column.to_numpy()
@@ -169,28 +181,42 @@ class _DependenceSearch:
                     best, strongest = (name, places, length * len(own) / len(where)), share
         if best:
             name, places, length = best
-            units = "Neighbouring rows" if name == "rows" else f"Neighbours by {name}"
+            order = np.argsort(places[self.rows], kind="stable")
+            if blocks := places_in_blocks(self.outcome[order], self.inputs[order]):
+                after = places[self.rows[order]].searchsorted(places).clip(max=len(order) - 1)
+                places, length = blocks[0][after], length * blocks[1]
+                name = f"{name}, in each of {blocks[1]} blocks"
+            units = "Neighbouring rows" if name.startswith("rows") else f"Neighbours by {name}"
             self._note(units, order=places, order_name=name, reach=length / len(self.rows))
 
 
 def _resemblance_in_turns(
     outcome: np.ndarray, inputs: np.ndarray, places: np.ndarray
 ) -> tuple[float, float]:
-    """The resemblance and correlation length where lines take turns, each with its own drift."""
+    """The resemblance and correlation length where lines share a file, each with its own drift.
+
+    The lines take turns, or an input names them.
+    """
     order = np.argsort(places, kind="stable")
     outcome, inputs = outcome[order], inputs[order]
-    periods = range(2, min(_MOST_TURNS, len(order) // _FEWEST_ROUNDS) + 1)
-    if not periods:
+    most = min(_MOST_TURNS, len(order) // _FEWEST_ROUNDS)
+    turns = [np.arange(len(order)) % period for period in range(2, most + 1)]
+    labels = (np.unique(column, return_inverse=True)[1] for column in inputs.T)
+    turns += [codes for codes in labels if 0 < codes.max() < most]
+    if not turns:
         return 0.0, 0.0
-    period = min(periods, key=lambda k: np.mean((outcome[k:] - outcome[:-k]) ** 2))
-    turn = np.arange(len(order)) % period
+
+    def changes(turn: np.ndarray) -> float:
+        return float(np.mean(np.diff(outcome[np.argsort(turn, kind="stable")], axis=0) ** 2))
+
+    turn = min(turns, key=changes)
     by_turn = np.argsort(turn, kind="stable")
     # A lasting difference between the lines is no drift.
     outcome, inputs = (
         (each - group_means(each, turn)[turn])[by_turn] for each in (outcome, inputs)
     )
     share = resemblance_along(outcome, inputs, np.arange(len(order)))
-    return share, period * correlation_length(outcome)
+    return share, (turn.max() + 1) * correlation_length(outcome)
 
 
 def _is_sorted_by_outcome(outcome: np.ndarray) -> bool:

@@ -47,6 +47,17 @@ def _variances(values: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, np.nd
     return between / (len(sizes) - 1), within / (len(codes) - len(sizes))
 
 
+def _share(between: np.ndarray, within: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    size = (len(codes) - (np.bincount(codes) ** 2).sum() / len(codes)) / codes.max()
+    return (between - within) / (between + (size - 1) * within)
+
+
+def intraclass(values: np.ndarray, codes: np.ndarray) -> float:
+    """The share of the variance of all columns that lies between groups, beyond chance."""
+    between, within = _variances(values, codes)
+    return float(_share(between.sum(), within.sum(), codes)) if codes.any() else 0.0
+
+
 def resemblance(outcome: np.ndarray, inputs: np.ndarray, labels: np.ndarray) -> float:
     """The share of the outcome's variance that groups explain; 0 unless that can flatter a model.
 
@@ -61,9 +72,7 @@ def resemblance(outcome: np.ndarray, inputs: np.ndarray, labels: np.ndarray) -> 
 
     def test(between: np.ndarray, within: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The intraclass correlation, and its p-value in the analysis of variance."""
-        size = (count - (np.bincount(codes) ** 2).sum() / count) / (groups - 1)
-        chance = fdtrc(groups - 1, count - groups, between / within)
-        return (between - within) / (between + (size - 1) * within), chance
+        return _share(between, within, codes), fdtrc(groups - 1, count - groups, between / within)
 
     between, within = (each.sum() for each in _variances(outcome, codes))
     share, chance = test(between, within)
