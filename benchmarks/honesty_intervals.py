@@ -62,6 +62,39 @@ def accelerating(rng, length: int) -> np.ndarray:
     return 10 + 20 * wear / wear[-1] + rng.uniform(0.1, 0.5) * _noise(rng, length, 0.5)
 
 
+def _runaway_wear(rng):
+    """From 0 to 1 over a life of 1: a steep exponential, or a crack by Paris' law."""
+    if rng.random() < 0.5:
+        rate = rng.uniform(4, 9)
+        return lambda age: np.expm1(rate * age) / np.expm1(rate)
+    power, ratio = rng.uniform(0.5, 1), rng.uniform(4, 15)
+    return lambda age: (
+        ((1 - age * (1 - ratio**-power)).clip(0.01) ** (-1 / power) - 1) / (ratio - 1)
+    )
+
+
+def runaway(rng, length: int) -> np.ndarray:
+    """Up to the failure."""
+    wear = _runaway_wear(rng)(np.arange(1, length + 1) / length)
+    return 10 + 20 * wear + rng.uniform(0.05, 0.5) * _noise(rng, length, 0.5)
+
+
+def runaway_life(seed: int) -> float:
+    """Of fresh units, each read at a random age on its way to a threshold."""
+    rng = np.random.default_rng(seed)
+    wear, noise = _runaway_wear(rng), rng.uniform(0.05, 0.5)
+    lives, parts = 100 * rng.lognormal(0, 0.25, 215), []
+    for unit, end in enumerate(lives):
+        t = np.arange(int(end * (1.05 if unit < 15 else rng.uniform(0.1, 0.95))) + 2)
+        y = 10 + 20 * wear(t / end) + noise * rng.normal(size=len(t))
+        parts.append(pl.DataFrame({"unit": unit, "t": t, "y": y}))
+    options = {"id": "unit", "time": "t", "indicator": "y", "fails_at": 30}
+    model = runout.life(pl.concat(parts[:15]), **options).model
+    scores = model.score_with_findings(pl.concat(parts[15:]))[0].drop_nulls("lower")
+    truth = lives[scores["unit"].cast(int)] - scores["age"].to_numpy()
+    return _inside(scores.with_columns(pl.col("upper").fill_null(np.inf)), truth)
+
+
 def forecast(seed: int, kind) -> float:
     """Of the readings that followed those it was given."""
     rng = np.random.default_rng(seed)
@@ -82,7 +115,8 @@ CASES = (
     ("accelerating wear", lambda seed: forecast(seed, accelerating)),
     ("quality", lambda seed: quality(seed, grows=True)),
     ("forecast", lambda seed: forecast(seed, trending)),
-    ("accelerating wear", lambda seed: forecast(seed, accelerating)),
+    ("runaway wear", lambda seed: forecast(seed, runaway)),
+    ("life of runaway wear", runaway_life),
 )
 
 

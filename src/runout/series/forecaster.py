@@ -8,12 +8,14 @@ from runout import series
 from runout.data.tags import saved
 from runout.schema.steps.history import Floats, SeriesHistory
 from runout.series._arima import Arima, Forecast
+from runout.series.runaway import runaway_excess
 from runout.series.spikes import Spikes
 
 NORMAL_SCORES = np.linspace(-3.5, 3.5, 15)
 _MEMORY = 1000
 _RECENT = 0.97 ** np.arange(150)  # the weight of each past error in their present size
 _RECENT_IN_GROWTH = 0.9 ** np.arange(50)  # errors grow with the speed
+_RUNAWAY_BELIEVED, _RUNAWAY_DOUBTED = 0.75, 0.35  # shares of the excess
 _STEP = 8.0  # deviations
 _LEAST_LASTING = 0.1  # the weight of their size in fitting
 
@@ -101,7 +103,21 @@ class ArimaForecaster:
             )
             lasting = _LEAST_LASTING * recent.sum()
             deviation *= np.sqrt((sums + lasting) / (weights + lasting))[:, None]
-        return replace(own, deviation=deviation)
+        own = replace(own, deviation=deviation)
+        is_plain_growth = self.arima.accelerates and not any(self.arima.orders[3:6])
+        return self._with_runaway(own, clean, origins) if is_plain_growth else own
+
+    def _with_runaway(self, own: Forecast, clean: SeriesHistory, origins: np.ndarray) -> Forecast:
+        arima, last, horizon = self.arima, origins[-1], own.prediction.shape[1]
+        pattern, effects = self.regression(clean, last + horizon)
+        known, centre = pattern + effects.sum(axis=1), arima.on_scale(own.prediction)
+        past, ahead = arima.on_scale(clean.y[:last]) - known[:last], np.arange(horizon)
+        excess = runaway_excess(past, origins, centre - known[origins[:, None] + ahead])
+        return replace(
+            own,
+            prediction=arima.from_scale(centre + _RUNAWAY_BELIEVED * excess),
+            deviation=np.hypot(own.deviation, _RUNAWAY_DOUBTED * excess),
+        )
 
     def regression(self, history: SeriesHistory, steps: int) -> tuple[Floats, Floats]:
         """On the model's scale: the fixed seasons, and steps x inputs away from their means."""

@@ -22,6 +22,7 @@ Priors = Mapping[str, tuple[float, float]]  # a mean and a deviation; zero fixes
 
 _POSTERIOR_DRAWS = 32
 _STEPS_APART = 8
+_RELINEARISATIONS = 6
 FUTURES = 1024
 _ROWS_AT_ONCE = 256
 # Logs, on the scale where damage runs from 0 to 1 and the longest record takes a time of 1.
@@ -135,7 +136,7 @@ def _filtered(
         read_only(lives.memory.is_old(len(clock)), np.bool_),
         read_only(lives.offsets, np.int64),
     ]
-    value = _filter(*arrays, begun, rate, variances, states)
+    value = _filter(*arrays, begun, rate, *course.bending(own), variances, states)
     # Without the transform's slope, a law could look good by squeezing the readings together.
     return value + float(np.log(slope[~np.isnan(damage)]).sum()), lives.memory.keep(states)
 
@@ -149,11 +150,13 @@ def _filter(
     offsets: np.ndarray,
     begun: float,
     fleet_rate: float,
+    bend: float,
+    log_growth: float,
     variances: np.ndarray,
     states: np.ndarray,
 ) -> float:
     between, start, diffusion, wander = variances[0], variances[1], variances[2], variances[3]
-    total = 0.0
+    total, growth, whole = 0.0, np.expm1(log_growth), np.expm1(bend * log_growth)
     for life in range(len(offsets) - 1):
         level, rate, of_level, shared, of_rate, then = 0.0, fleet_rate, start, 0.0, between, begun
         for row in range(offsets[life], offsets[life + 1]):
@@ -170,7 +173,19 @@ def _filter(
             of_rate += wander * size
             if damage[row] == damage[row]:
                 surprise, variance = damage[row] - level, of_level + noise[row] + 1e-14
-                total -= (np.log(variance) + surprise * surprise / variance) / 2
+                at, slope = min(max(level, 0.0), 1.0), 1.0
+                for _ in range(
+                    _RELINEARISATIONS if log_growth else 0
+                ):  # an iterated extended filter
+                    inner = max(1 + whole * at, 1e-12)
+                    grown = inner ** (1 / bend)
+                    slope = bend * growth * inner / (whole * grown)
+                    surprise = at + slope * (damage[row] - (grown - 1) / growth) - level
+                    variance = of_level + noise[row] * slope * slope + 1e-14
+                    before, at = at, min(max(level + of_level / variance * surprise, 0.0), 1.0)
+                    if abs(at - before) < 0.005:
+                        break
+                total -= (np.log(variance / (slope * slope)) + surprise * surprise / variance) / 2
                 level += of_level / variance * surprise
                 rate += shared / variance * surprise
                 of_rate = max(of_rate - shared * shared / variance, 0.0)

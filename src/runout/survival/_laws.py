@@ -17,7 +17,8 @@ _PROGRESS = np.linspace(-1, 3, 801)
 
 # Each law's own parameters, with the mean and deviation of their priors.
 LAWS: Mapping[str, Mapping[str, tuple[float, float]]] = {
-    "learned": {"exponent": (0.0, 2.0)},  # the rate goes as the level to this power
+    # The rate goes as a power of the level. The other two move the level's zero, and its start.
+    "learned": {"exponent": (0.0, 2.0), "steepness": (0.0, 1.0), "offset": (0.0, 0.03)},
     "linear": {},
     "exponential": {},
     "power": {"exponent": (1.0, 0.7)},  # damage goes as age to this power
@@ -43,8 +44,23 @@ class DegradationScale:
     def progress(self, indicator: np.ndarray) -> np.ndarray:
         return (indicator - self.start) / (self.threshold - self.start)
 
+    def bending(self, own: Mapping[str, float]) -> tuple[float, float]:
+        """Box and Cox's power and the log of the level's growth, where the filter is to apply them.
+
+        Wear that runs away hides in the noise at first, where a transform of the readings would
+        blow that noise up. The filter then bends its prediction instead. Otherwise both are 0.
+        """
+        if "steepness" not in own:
+            return 0.0, 0.0
+        logs = np.log1p(self.growth) * np.exp(own["steepness"])
+        return (1 - own["exponent"]) or 1e-9, float(np.clip(logs, -20, 20))
+
     def damage(self, progress: np.ndarray, own: Mapping[str, float]) -> tuple[np.ndarray, ...]:
         """The linearised progress, and its derivative by the plain progress."""
+        if "steepness" in own:  # see `bending`
+            return progress - own["offset"] * (1 - progress), np.full(
+                len(progress), 1 + own["offset"]
+            )
         if self.law == "tool-wear":
             worn = _PROGRESS.clip(0)
             rate = 1 + abs(own["run_in"]) * np.exp(-worn / 0.1) + abs(own["run_out"]) * worn**4
