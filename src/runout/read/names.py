@@ -12,6 +12,10 @@ from runout.data.errors import InputError, listed
 ROW_NUMBER_NAMES = ("column_1", "Unnamed: 0")  # of the row numbers that pandas and R write
 _NUMERIC = re.compile(r"[+-]?\d+([.,]\d+)?([eE][+-]?\d+)?")
 _TEMPERATURE = re.compile(r"T($|[ _]*[\[(]?(°|deg|[CFK]\b|in\b))")
+_MACHINE = re.compile(
+    r"(?i)(machine|maschine|asset|engine|equipment|eqp|pump|turbine|vehicle|robot|tool)"
+    r"[ _.-]?(id|no|nr|num|number|name|code|tag)?"
+)
 _ID_ENDINGS = {"id", "uid", "uuid", "udi", "serial", "sn", "barcode"}
 _UNIT_WORDS = {
     *("unit", "wafer", "part", "piece", "workpiece", "batch", "lot", "run", "serial", "device"),
@@ -21,11 +25,30 @@ _AXIS_WORDS = {
     *("t", "ts", "time", "timestamp", "datetime", "date", "stamp", "zeit", "elapsed"),
     *("sample", "index", "idx", "tick", "second", "seconds", "sec", "ms", "minutes", "hours"),
 }
-_AXIS_FILLERS = {"s", "min", "h", "no", "nr", "number", "utc", "local", "in", "point", "step"}
+_AXIS_FILLERS = {
+    "s",
+    "min",
+    "h",
+    "no",
+    "nr",
+    "number",
+    "utc",
+    "local",
+    "in",
+    "point",
+    "step",
+    "string",
+}
 _GRID_WORDS = {"x", "day", "cycle", "wavelength", "wavenumber", "frequency", "position", "angle"}
 _SPECTRAL_UNITS = ("nm", "cm-1", "cm^-1", "1/cm", "eV", "m/z")
-_TAG_WORDS = {"tag", "tagname", "sensor", "signal", "channel", "parameter", "param", "variable"}
-_VALUE_WORDS = {"value", "val", "reading", "measurement", "wert"}
+_TAG_WORDS = {
+    *("tag", "tagname", "sensor", "signal", "channel", "parameter", "param", "variable", "var"),
+    *("varname", "metric", "messstelle"),
+}
+_VALUE_WORDS = {
+    *("value", "val", "reading", "measurement", "varvalue", "tagvalue"),
+    *("wert", "messwert", "valeur", "valor", "valore"),
+}
 
 
 def _cached(function: Callable[[str], str]) -> Callable[[object], str]:
@@ -147,6 +170,10 @@ def names_an_id(name: str) -> bool:
         return False
     bare = re.sub(r"(id|no|nr|num|number|name|code)$", "", "".join(words))
     return words[-1] in _ID_ENDINGS or bare in _UNIT_WORDS or "".join(words) in _UNIT_WORDS
+
+
+def names_a_machine(name: str) -> bool:
+    return bool(_MACHINE.fullmatch(name))
 
 
 def names_an_axis(name: str) -> bool:

@@ -65,6 +65,7 @@ class Table:
     # The specification limits and units of measure that the file states, by column.
     limits: dict[str, Bounds] = field(default_factory=dict)
     units: dict[str, str] = field(default_factory=dict)
+    rate: float | None = None  # likewise that of sampling, in Hz
 
     @property
     def unclear_dates(self) -> tuple[str, ...]:
@@ -162,7 +163,7 @@ def type_columns(
     noted = (*raw.findings, *_cap_findings(raw.name, findings))
     limits = {name: own for name, own in raw.limits.items() if name in types}
     units = {name: own for name, own in raw.units.items() if name in types}
-    return Table(raw.name, pl.DataFrame(columns), noted, invalid, form, limits, units)
+    return Table(raw.name, pl.DataFrame(columns), noted, invalid, form, limits, units, raw.rate)
 
 
 def _is_read_already(column: pl.Series, learned: ColumnType | None) -> bool:

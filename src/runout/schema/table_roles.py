@@ -1,8 +1,10 @@
 """Infers the id and the time of any table, whether its rows are units, readings or events."""
 
+import numpy as np
 import polars as pl
 
 from runout.data.roles import Roles
+from runout.read.cells.runs import run_starts
 from runout.read.names import hints_at_axis, names_an_id
 from runout.schema.axes import unit_and_axis
 from runout.schema.hints import is_time_like, may_be_labels
@@ -63,12 +65,22 @@ def likely_id(
             few = frame[name].n_unique() <= len(frame) / 10
             if few and frame.n_unique([name, time]) > 0.99 * len(frame):
                 return (name,)
-    counting = (name for name in free[:3] if running_column(frame, (name,), roles))
+    counting = (name for name in free[:3] if _has_own_axis(frame, name, roles))
     for name in named[:1] or counting:
         # A tool or a lot has units that fare differently; a unit has one outcome.
         if roles.target not in frame.columns or is_constant_per_id(frame, roles.target, (name,)):
             return (name,)
     return ()
+
+
+def _has_own_axis(frame: pl.DataFrame, name: str, roles: Roles) -> bool:
+    """Whether time starts anew or pauses when a column changes. Through a state it runs on."""
+    if not (axis := running_column(frame, (name,), roles)):
+        return False
+    head = frame.head(_SAMPLE)
+    steps = head[axis].diff().to_numpy()[1:]
+    changes = run_starts(head, [name]).to_numpy()[1:]
+    return not changes.any() or not 0 < np.median(steps[changes]) < 3 * np.nanmedian(steps)
 
 
 def interleaved_machines(frame: pl.DataFrame, roles: Roles) -> tuple[str, str] | None:

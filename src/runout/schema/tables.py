@@ -12,7 +12,7 @@ from runout.data.findings import Finding
 from runout.data.roles import ReadOptions, Roles
 from runout.read.cells.columns import ColumnType, Demand
 from runout.read.cells.numbers import decimal_mark
-from runout.read.names import names_a_tag, names_an_axis, numbered, unused_name
+from runout.read.names import names_an_axis, numbered, unused_name
 from runout.read.raw import RawTable, group_alike, stack_tables
 from runout.read.shaping import load_shaped
 from runout.read.sources.files import Source
@@ -21,7 +21,7 @@ from runout.schema.ids import is_dated, is_text
 from runout.schema.join import join_tables
 from runout.schema.roles import FILE_ID, required_types, resolve_roles, role_columns
 from runout.schema.selection import current_selector
-from runout.schema.traces.reshape import pivot_tags, tag_and_value
+from runout.schema.traces.reshape import pivot_tags, tag_and_value, tag_columns
 
 _LARGEST = 1e37  # anything larger is a code, such as the 9.9e37 of an overloaded instrument
 
@@ -92,7 +92,7 @@ def _are_side_by_side(raws: Sequence[RawTable]) -> bool:
 
 def _tags_as_columns(raw: RawTable, roles: Roles) -> None:
     """Give each tag of a historian export a column, so that each is graded on its own."""
-    tags = [column.name for column in raw.frame if names_a_tag(column.name) and is_text(column)]
+    tags = [name for name in tag_columns(raw, raw.frame.columns) if is_text(raw.frame[name])]
     if not tags:
         return
     raw.spell_as(role_columns(roles))

@@ -11,6 +11,7 @@ from runout.data.findings import Finding
 from runout.data.formatting import counted
 from runout.data.roles import Bounds, ReadOptions, Roles
 from runout.read import Source, find_column, id_text, respellings
+from runout.read.cells.times import counted_as, from_count
 from runout.schema.error_codes import codes_in_table, table_without_codes
 from runout.schema.roles import inferred_role, role_columns
 from runout.schema.table_roles import (
@@ -80,6 +81,10 @@ def read_inputs(
         time = time or (mixed[1] if mixed and id == mixed[:1] else None)
         if time and time != roles.time:
             findings.append(inferred_role(name, "--time", [time], "which seems to say when"))
+            if frame[time].dtype == pl.Float64 and (count := counted_as(frame[time])):
+                frame = frame.with_columns(from_count(frame[time], count, options.timezone))
+                message = f"{name}, column '{time}': read the numbers as dates ({count})."
+                findings.append(Finding("time_format", message, (time,)))
         frame = frame.with_columns(id_text(frame[column]) for column in {*id, *link})
         if tables:
             frame = _spelled_as(frame, tables[0].frame, id, name, findings)

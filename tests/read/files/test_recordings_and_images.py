@@ -4,6 +4,7 @@ import wave
 from datetime import datetime
 
 import h5py
+import imagecodecs
 import numpy as np
 import polars as pl
 import pytest
@@ -128,6 +129,32 @@ def test_infrared_readings_share_one_scale(tmp_path):
     np.testing.assert_allclose(hot - cool, 20 / (levels[1] - levels[0]), atol=1e-4)
     with pytest.raises(InputError, match="raw readings"):
         read_picture(items[0], "a.tif", 32)
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.tif", "a.npy"])
+def test_colour_of_16_bits_keeps_every_level(tmp_path, name):
+    ramp = np.arange(4096, dtype="u2").reshape(64, 64)
+    colours = np.dstack([ramp, ramp.T, ramp // 2])
+    imagecodecs.imwrite(tmp_path / name, colours)
+    items = list_pictures([tmp_path]).items
+    low, high = levels = levels_of(items, 64)
+    pixels = read_picture(items[0], name, 64, levels=levels)
+    np.testing.assert_allclose(low + pixels * (high - low), colours, atol=0.01)
+
+
+def test_the_cells_of_both_mat_formats_are_channels(tmp_path):
+    cell = np.empty(2, dtype=object)
+    cell[:] = X, -X
+    savemat(tmp_path / "old.mat", {"data": cell, "extra": 2 * X})
+    with h5py.File(tmp_path / "new.mat", "w", userblock_size=512) as file:
+        file["#refs#/a"], file["#refs#/b"], file["extra"] = X[None], -X[None], 2 * X[None]
+        data = file.create_dataset("data", (3, 1), h5py.ref_dtype)
+        data[:, 0] = file["#refs#/a"].ref, file["#refs#/b"].ref, data.ref  # and itself
+    with (tmp_path / "new.mat").open("r+b") as file:
+        file.write(b"MATLAB 7.3 MAT-file")
+    new, old = read_signals(tmp_path)
+    assert list(new.channels) == ["data.1", "data.2", "extra"]
+    np.testing.assert_equal(new.channels, old.channels)
 
 
 def listing_of(paths):

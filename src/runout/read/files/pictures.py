@@ -38,8 +38,11 @@ def list_pictures(sources: Sequence[Any]) -> FileListing:
     return FileListing.of("picture", named, findings)
 
 
-def _open_image(item: Any, name: str, size: int) -> "Image":
-    """The picture upright: RGB where it has 8 bits, else its readings in floating point."""
+def _open_image(item: Any, name: str, size: int, *, as_raw: bool) -> "Image | np.ndarray":
+    """The picture upright: RGB where it has 8 bits, else rows x columns x bands of readings.
+
+    Colour of 16 bits gives its readings only ``as_raw``.
+    """
     from PIL import Image, ImageOps
 
     try:
@@ -48,28 +51,62 @@ def _open_image(item: Any, name: str, size: int) -> "Image":
                 image: Image.Image = Image.open(cast(IO[bytes], stream), formats=_FORMATS)
                 if image.width * image.height > MOST_PIXELS:
                     raise Image.DecompressionBombError
+                if as_raw and _has_deep_colour(image):
+                    return _deep_colour(item, image)
                 image.draft(None, (2 * size, 2 * size))
                 image = ImageOps.exif_transpose(image)
+        elif isinstance(item, Image.Image):
+            image = item
+        elif (pixels := _pixels(item, as_raw)).dtype == np.uint8:
+            image = Image.fromarray(pixels)
         else:
-            image = item if isinstance(item, Image.Image) else Image.fromarray(_pixels(item))
+            return np.atleast_3d(pixels)
         if image.mode == "F" or image.mode.startswith("I"):
-            return Image.fromarray(np.asarray(image, np.float32))
+            return np.atleast_3d(np.asarray(image, np.float32))
         return (image.convert("RGBA") if image.mode == "P" else image).convert("RGB")
     except Image.DecompressionBombError:
         cause = f"it has more than {MOST_PIXELS // 10**6} million pixels. Cut it into tiles"
     except Image.UnidentifiedImageError:
         cause = "it is no PNG, JPEG, TIFF, BMP or WebP picture. Save it as one"
-    except (OSError, ValueError, TypeError, SyntaxError, EOFError) as error:
+    except (OSError, ValueError, TypeError, SyntaxError, EOFError, RuntimeError) as error:
         cause = f"{str(error).rstrip('.')}. Save it again"
     raise InputError(f"{name} cannot be read: {cause}.")
 
 
-def _pixels(item: Any) -> np.ndarray:
+def _has_deep_colour(image: Any) -> bool:
+    """Whether a PNG or TIFF file has 16 bits a colour, of which Pillow keeps the upper 8."""
+    return (
+        image.mode in ("RGB", "RGBA")
+        and any(";16" in str(t.args) for t in image.tile)
+        and image.format in ("PNG", "TIFF")
+    )
+
+
+def _deep_colour(file: File, image: "Image") -> np.ndarray:
+    from PIL import ExifTags, Image, ImageOps
+
+    codecs = require("imagecodecs", "deep", f"{file.name}, a picture of 16 bits a colour,")
+    pixels = (codecs.png_decode if image.format == "PNG" else codecs.tiff_decode)(file.read())
+    if pixels.shape[2] > 4:  # stored colour by colour
+        pixels = np.moveaxis(pixels, 0, 2)
+    bands = []
+    for place in range(3 if pixels.shape[2] > 2 else 1):
+        band = Image.fromarray(pixels[..., place].astype(np.float32))
+        band.getexif()[ExifTags.Base.Orientation] = image.getexif().get(
+            ExifTags.Base.Orientation, 1
+        )
+        bands.append(np.asarray(ImageOps.exif_transpose(band)))
+    return np.dstack(bands)
+
+
+def _pixels(item: Any, as_raw: bool) -> np.ndarray:
     if isinstance(item, File):
         with item.open() as stream:
             item = np.load(stream, allow_pickle=False)
     array = np.squeeze(item)
     if array.ndim == 3 and array.shape[2] in (3, 4):
+        if array.max() > 255 or (as_raw and array.dtype == np.uint16):
+            return array[..., :3].astype(np.float32)
         return (array * 255 if array.dtype.kind == "f" and array.max() <= 1 else array).astype("u1")
     if array.ndim != 2 or not array.size:
         raise ValueError(f"an array of the shape {array.shape} is no picture")
@@ -81,10 +118,10 @@ def levels_of(items: Iterable[Any], size: int) -> Levels:
     ends, plain = [], 0
     for item in items:
         with suppress(InputError):  # it is reported when it is read
-            image = _open_image(item, "", size)
-            if image.mode != "F":
+            image = _open_image(item, "", size, as_raw=True)
+            if not isinstance(image, np.ndarray):
                 plain += 1
-            elif len(known := np.ma.masked_invalid(np.asarray(image)).compressed()):
+            elif len(known := np.ma.masked_invalid(image).compressed()):
                 ends.append(np.quantile(known, [0.001, 0.999]))
     if len(ends) <= plain:
         return ()
@@ -99,15 +136,25 @@ def read_picture(
     """Rows x columns x RGB from 0 to 1: the whole picture, in about ``size`` squared pixels."""
     from PIL import Image
 
-    image = _open_image(item, name, size)
-    if (image.mode == "F") != bool(levels):
+    image = _open_image(item, name, size, as_raw=bool(levels))
+    if isinstance(image, np.ndarray) != bool(levels):
         kinds = ["has 8 bits", "holds raw readings"][:: -1 if levels else 1]
         raise InputError(f"{name} {kinds[1]}, and what the model learns from {kinds[0]}.")
-    stretch = float(np.clip((image.width / image.height) ** 0.5, 1 / _MOST_STRETCH, _MOST_STRETCH))
-    width, height = (max(round(size * s / multiple), 2) * multiple for s in (stretch, 1 / stretch))
-    if levels:
-        shades = (np.asarray(image) - levels[0]) / (levels[1] - levels[0])
+    if isinstance(image, np.ndarray):
+        shades = (image - levels[0]) / (levels[1] - levels[0])
         usual = np.median(shades[np.isfinite(shades)]) if np.isfinite(shades).any() else 0
-        image = Image.fromarray(np.nan_to_num(shades, nan=usual).clip(0, 1).astype(np.float32))
-    pixels = np.asarray(image.resize((width, height), Image.Resampling.BICUBIC), np.float32)
-    return np.dstack([pixels.clip(0, 1)] * 3) if levels else pixels / np.float32(255)
+        shades = np.nan_to_num(shades, nan=usual).clip(0, 1).astype(np.float32)
+        bands = [Image.fromarray(band) for band in np.moveaxis(shades, 2, 0)]
+    else:
+        bands = [image]
+    aspect = bands[0].width / bands[0].height
+    stretch = float(np.clip(aspect**0.5, 1 / _MOST_STRETCH, _MOST_STRETCH))
+    width, height = (max(round(size * s / multiple), 2) * multiple for s in (stretch, 1 / stretch))
+    resized = [
+        np.asarray(b.resize((width, height), Image.Resampling.BICUBIC), np.float32) for b in bands
+    ]
+    return (
+        np.dstack(resized * (3 // len(bands))).clip(0, 1)
+        if levels
+        else resized[0] / np.float32(255)
+    )

@@ -81,7 +81,7 @@ def read_recording(item: Any, name: str, options: ReadOptions = _DEFAULTS) -> Re
     variables = dict(_variable(c, table) for c in table.frame if c.dtype != pl.String)
     recording = recording_of(name, variables)
     findings = (*table.findings, *recording.findings)
-    return replace(recording, findings=findings)
+    return replace(recording, rate=recording.rate or table.rate, findings=findings)
 
 
 def _variable(column: pl.Series, table: Table) -> tuple[str, np.ndarray]:

@@ -21,6 +21,7 @@ from runout.read.sources.files import File
 _WAV = (b"RIFF", b"RIFX", b"RF64")
 _HEAD = re.compile(r"^(?:([^.]+)\.(?!\d+$)|([A-Za-z]?\d{2,})_?(?=[A-Za-z]))")
 _MOST_CLIPPED = 0.001
+_DEEPEST = 8  # structs and cells within one another
 _DAMAGE = (ValueError, OSError, EOFError, TypeError, LookupError, struct.error, zlib.error)
 
 
@@ -72,7 +73,7 @@ def _matlab(file: File) -> dict[str, np.ndarray]:
         if file.read(10) == b"MATLAB 7.3":
             h5py = require("h5py", "signals", f"{file.name}, a MATLAB 7.3 file,")
             with h5py.File(stream) as root:
-                variables = dict(_datasets(root, h5py))
+                variables = dict(_datasets("", root, h5py, set()))
         else:
             variables = dict(_arrays("", loadmat(stream, simplify_cells=True)))
     # A lone struct, or a number that names begin with, is often named after its own file.
@@ -93,15 +94,19 @@ def _arrays(path: str, value: Any) -> Iterator[tuple[str, np.ndarray]]:
         yield path, array
 
 
-def _datasets(group: Any, h5py: Any, depth: int = 0) -> Iterator[tuple[str, np.ndarray]]:
+def _datasets(path: str, node: Any, h5py: Any, seen: set[Any]) -> Iterator[tuple[str, np.ndarray]]:
     """As ``_arrays``, for MATLAB 7.3: HDF5 with reversed axes. Links are not followed."""
-    for key in group:
-        if key.startswith("#") or not isinstance(group.get(key, getlink=True), h5py.HardLink):
-            continue
-        node = group[key]
-        if isinstance(node, h5py.Group):
-            yield from _datasets(node, h5py, depth + 1) if depth < 8 else ()
-        elif node.external or node.is_virtual:
-            continue
-        elif node.dtype.kind in "fiu" and node.attrs.get("MATLAB_class") != b"char":
-            yield node.name[1:].replace("/", "."), node[()].T
+    inner: dict[str, Any] = {}
+    if isinstance(node, h5py.Group):
+        keys = [k for k in node if isinstance(node.get(k, getlink=True), h5py.HardLink)]
+        inner = {key: node[key] for key in keys if not key.startswith("#")}
+    elif node.external or node.is_virtual or node.attrs.get("MATLAB_empty"):
+        return
+    elif h5py.check_ref_dtype(node.dtype):  # a cell, whose contents lie elsewhere in the file
+        inner = {str(k): node.file[ref] for k, ref in enumerate(node[()].T.ravel(), 1) if ref}
+    elif node.dtype.kind in "fiu" and node.attrs.get("MATLAB_class") != b"char":
+        yield path, node[()].T
+    if inner and node.id not in seen and path.count(".") < _DEEPEST:
+        seen.add(node.id)
+        for key, part in inner.items():
+            yield from _datasets(f"{path}.{key}".removeprefix("."), part, h5py, seen)

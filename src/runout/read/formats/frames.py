@@ -1,6 +1,7 @@
 """Inputs that come with types: data frames, Parquet and JSON."""
 
 import json
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,7 +19,7 @@ from runout.data.parallel import slices
 from runout.read.cells.numbers import EXACT_INTEGERS
 from runout.read.cells.runs import run_starts
 from runout.read.limits import check_columns
-from runout.read.names import numbered
+from runout.read.names import numbered, tidy
 from runout.read.raw import RawTable, ReadHints, column_names
 from runout.read.sources.files import File
 from runout.read.sources.parts import SourcePart
@@ -27,6 +28,9 @@ from runout.store.database import fetch
 _NAME = "the data frame"
 _PIECE = 2**22  # rows
 _RUNS_FROM = 2**14  # rows
+_KEY = re.compile(r'[{,]\s*("(?:[^"\\]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*+")\s*:')
+_KEYS_IN_ORDER = 32  # polars gives more in another order in each process
+_KEYS_WITHIN = 2**22  # bytes; keys that first come later are sorted by name
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 _CALENDAR = ("year", "month", "week", "day", "hour", "date", "dt")  # these only repeat a time
 
@@ -183,12 +187,29 @@ def read_json(file: File, hints: ReadHints) -> RawTable:
         frame = pl.read_ndjson(file.read(), infer_schema_length=None)
     except pl.exceptions.PolarsError:
         frame = _read_irregular_json(file)
-    return _raw_table(file.name, frame.get_columns(), hints)
+    raw = _raw_table(file.name, frame.get_columns(), hints)
+    if max(frame.width, raw.frame.width) > _KEYS_IN_ORDER:
+        raw.frame = raw.frame[:, _in_order_of_keys(raw.frame.columns, file)]
+    return raw
+
+
+def _in_order_of_keys(names: list[str], file: File) -> list[int]:
+    """The places of columns in the file's order."""
+    keys = _KEY.findall(file.read(_KEYS_WITHIN).decode(errors="ignore"))
+    spelled = (tidy(json.loads(key, strict=False)) for key in dict.fromkeys(keys))
+    first = {key: place for place, key in enumerate(dict.fromkeys(spelled))}
+
+    def rank(place: int) -> tuple[list[int], str]:
+        name = names[place]
+        path = [name] if name in first else name.split(".")
+        return [first.get(key, len(first)) for key in path], name
+
+    return sorted(range(len(names)), key=rank)
 
 
 def _read_irregular_json(file: File) -> pl.DataFrame:
     """Read records that span lines, are in an array or hold NaN; or refuse with the line."""
-    text = file.read().decode("utf-8-sig", "replace")
+    text = file.read().decode("utf-8-sig")
     decoder = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
     records: list[Any] = []
     place = 0

@@ -1,7 +1,7 @@
 """What the label of a row says: that the row holds limits, units or a statistic, and no part."""
 
 import re
-from typing import Literal
+from typing import Literal, cast
 
 RowRole = Literal["low", "high", "tolerance", "nominal", "units", "control", "statistic"]
 
@@ -25,10 +25,14 @@ _DOUBTFUL: dict[RowRole, str] = {
     "statistic": r"median|range|sd|sigma|n",
 }
 TOTAL = r"(?i)\b((sub)?totals?|sum|summe|average|avg|mean)\b"  # also within "Lot 7 total"
+_SURE, _UNSURE = (
+    re.compile("|".join(f"(?P<{role}>{words})" for role, words in roles.items()))
+    for roles in (_ROLES, _DOUBTFUL)
+)
+_FILLER = re.compile(r"[\s_.:=#]|\(.*\)|\[.*\]|(?<=\w)-(?=\w)")
 
 
 def role_of(label: str, *, doubtful: bool = False) -> RowRole | None:
     """The role that a label states beyond doubt; or, if ``doubtful``, one that it may mean."""
-    bare = re.sub(r"[\s_.:=#]|\(.*\)|\[.*\]|(?<=\w)-(?=\w)", "", label[:60].casefold())
-    roles = _DOUBTFUL if doubtful else _ROLES
-    return next((role for role, words in roles.items() if re.fullmatch(words, bare)), None)
+    found = (_UNSURE if doubtful else _SURE).fullmatch(_FILLER.sub("", label[:60].casefold()))
+    return cast(RowRole | None, found and found.lastgroup)

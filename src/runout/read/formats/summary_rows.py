@@ -1,8 +1,8 @@
 """Setting aside the rows of a table that are no parts: limits, units, totals and statistics.
 
 A row is suspect if its label is unlike those of the parts. It goes only if the label says what
-it is, or its numbers prove it. A file that has such rows has one at its top or at its end, so a
-clean file costs a look at two rows.
+it is, or its numbers prove it. A file that has such rows has one at its top or near its end, so a
+clean file costs a look at a few rows.
 """
 
 import re
@@ -25,7 +25,7 @@ from runout.read.raw import RawTable
 
 _KEYS = 3  # a row's label is in one of the first columns
 _COLUMNS = 30  # so many prove a total
-_SAMPLE = 24
+_SAMPLE, _LAST_ROWS = 24, 6
 _MOST_SUSPECTS = 5000
 _LONGEST_RUN = 30
 # How unlikely a coincidence must be, for a label such as "Lot 7 total", for a word among codes,
@@ -87,12 +87,8 @@ def _has_digit(cell: str) -> bool:
     return any(map(str.isdigit, cell))
 
 
-def _shape(cell: str) -> str:
-    return re.sub(r"\d+", "9", re.sub(r"[^\W\d]+", "a", cell))
-
-
 def _suspects(frame: pl.DataFrame) -> list[_Suspect]:
-    """The rows with an unusual label, if the first or the last row is one."""
+    """The rows with an unusual label, if the first row or one of the last is such."""
     keys = frame[:, :_KEYS]
     places = np.unique(np.linspace(0, frame.height - 1, _SAMPLE).astype(int))
     sample = list(map(_text, keys[places].rows()))
@@ -120,7 +116,8 @@ def _suspects(frame: pl.DataFrame) -> list[_Suspect]:
         return _Suspect(place, row, label, doubt, is_word) if doubt else None
 
     last = frame.height - 1
-    if not any(judge(place, _text(frame.row(place))) for place in (0, last)):
+    ends = [0, *range(max(last - _LAST_ROWS, 0) + 1, last + 1)]
+    if not any(map(judge, ends, map(_text, frame[ends, :_COLUMNS].rows()))):
         is_far = _is_far_out(frame)
         return [_Suspect(last, _text(frame.row(last)), "", _PLAIN, False)] if is_far else []
     cells = [pl.nth(p).cast(pl.String).str.strip_chars().fill_null("") for p in range(keys.width)]
@@ -213,7 +210,8 @@ class _SuspectRows:
             outside = ((parts < low) | (parts > high))[:, stated]
             is_named = {role_of(row.label, doubtful=True) for row in pair} == {"low", "high"}
             encloses = stated.any() and outside.mean(axis=0).max() <= (0.3 if is_named else 0.02)
-            if encloses and all(self._chance(row, self.is_part) is None for row in pair):
+            extremes = np.fmin.reduce(parts), np.fmax.reduce(parts)
+            if encloses and not np.isclose((low, high), extremes)[:, stated].all():
                 return pair
         return ()
 
@@ -233,7 +231,22 @@ class _SuspectRows:
                 proven |= {row.place: row for row, _ in fits}
         for run in self.runs:
             proven |= {row.place: row for row in self._beside(run, proven)}
+        proven |= {row.place: row for row in self._below(min(proven, default=0), proven)}
         return [proven[place] for place in sorted(proven)]
+
+    def _below(self, first: int, proven: dict[int, _Suspect]) -> list[_Suspect]:
+        """The rows after a closing statistic, such as ``P95``, if none is labelled as parts are."""
+        if not first or first < self.frame.height - _LONGEST_RUN:
+            return []
+        labels = self.frame[max(first - _SAMPLE, 0) :, 0].cast(pl.String).fill_null("")
+        forms = labels.str.replace_all(r"\d", "9").to_list()
+        usual, after = set(forms[: first - self.frame.height]), forms[first - self.frame.height :]
+        if len(usual) > 2 or usual.intersection(after):
+            return []
+        rows = enumerate(labels.tail(len(after)), first)
+        return [
+            _Suspect(place, [], label, _WORD, True) for place, label in rows if place not in proven
+        ]
 
     def _is_named(self, row: _Suspect) -> bool:
         """Whether the label leaves no doubt. Among words, ``Total`` may be a kind of damage."""

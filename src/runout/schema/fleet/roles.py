@@ -17,6 +17,7 @@ from runout.read.cells.times import holds_whole_days, localize, looks_dated
 from runout.read.names import (
     ROW_NUMBER_NAMES,
     hints_at_axis,
+    names_a_machine,
     names_a_tag,
     names_an_axis,
     names_an_id,
@@ -26,20 +27,13 @@ from runout.read.table import Table
 from runout.schema.axes import cell_numbers, crosses, is_shared_axis, unit_and_axis
 from runout.schema.ids import PATTERN_ROWS, could_name, is_dated, is_text, restarts_a_counter
 from runout.schema.roles import inferred_role, role_columns
+from runout.schema.traces.reshape import tag_columns
 
-_MACHINE = re.compile(
-    r"(?i)(machine|maschine|asset|engine|equipment|eqp|pump|turbine|vehicle|robot|tool)"
-    r"[ _.-]?(id|no|nr|num|number|name|code|tag)?"
-)
 _WORK_ITEM = re.compile(
     r"(?i)batch|lot|run|wafer|part|piece|coil|order|job|event|error|alarm|operator"
 )
 _FIRST_CELLS = 20
 _MOST_COLUMNS = 30  # an id or a running number is among the first, or is named as one
-
-
-def names_a_machine(name: str) -> bool:
-    return bool(_MACHINE.fullmatch(name))
 
 
 def infer_roles(raw: RawTable, roles: Roles, keep: Sequence[str], *, id_is_settled: bool) -> Roles:
@@ -94,7 +88,8 @@ def holds_times(column: pl.Series) -> bool:
 
 def _machine_column(raw: RawTable, free: Sequence[str], time: str | None) -> str | None:
     head = raw.frame.head(PATTERN_ROWS)
-    free = [name for name in free if name != time and not names_a_tag(name)]
+    tags = [*filter(names_a_tag, head.columns)] or tag_columns(raw, free)
+    free = [name for name in free if name != time and name not in tags]
     named = [n for n in free if names_a_machine(n)] or [n for n in free if names_an_id(n)]
     others = [name for name in free[:_MOST_COLUMNS] if name not in named]
     named, others = (
@@ -118,7 +113,7 @@ def _machine_column(raw: RawTable, free: Sequence[str], time: str | None) -> str
         )
         return next(restarting, named[0] if named else None)
 
-    stamp = [time, *(name for name in head.columns if names_a_tag(name))]
+    stamp = [time, *tags]
     alone = count_distinct(head, stamp)
     apart = {name: count_distinct(head, [name, *stamp]) for name in named}
     if named:

@@ -7,10 +7,12 @@ import polars as pl
 from runout.data.errors import InputError, listed
 from runout.data.roles import Roles
 from runout.read.cells.labels import id_text, spell_as_learned, unify_case
+from runout.read.cells.numbers import decimal_mark
 from runout.read.cells.runs import count_distinct
 from runout.read.names import (
     hints_at_axis,
     match_names,
+    names_a_machine,
     names_a_tag,
     names_a_value,
     names_an_axis,
@@ -19,7 +21,8 @@ from runout.read.names import (
     unused_name,
 )
 from runout.read.raw import RawTable
-from runout.schema.ids import free_columns, is_dated, is_text
+from runout.schema.axes import cell_numbers
+from runout.schema.ids import PATTERN_ROWS, free_columns, is_dated, is_text
 from runout.schema.join import OWN
 from runout.schema.roles import role_columns
 from runout.schema.traces.layouts import CURVE
@@ -27,6 +30,7 @@ from runout.schema.traces.layouts import CURVE
 FILE_TAG = OWN + "sensor"
 _REPEAT = OWN + "repeat"
 _MAX_CELLS = 2**28
+_MOST_COLUMNS = 8  # of an export with a row per tag and time
 
 
 def unpivot_units(raw: RawTable, roles: Roles, id_name: str) -> RawTable:
@@ -75,11 +79,39 @@ def tag_with_files(raw: RawTable, learned: Sequence[str] = ()) -> tuple[str, ...
     return tuple(labels)
 
 
+def tag_columns(raw: RawTable, free: Sequence[str]) -> list[str]:
+    """The columns that say which quantity each row holds: by their name, or by its values."""
+    values = list(filter(names_a_value, free))
+    if (named := list(filter(names_a_tag, free))) or len(values) != 1 or len(free) > _MOST_COLUMNS:
+        return named
+    head = raw.frame.head(PATTERN_ROWS)
+    numbers = cell_numbers(head[values[0]])
+    words = [n for n in free if n not in values and not names_a_machine(n) and is_text(head[n])]
+    found = [name for name in words if _parts_quantities(head[name], numbers)]
+    # Units of measure part them too, but into fewer.
+    return [max(found, key=lambda name: head[name].n_unique())] if found else []
+
+
+def _parts_quantities(labels: pl.Series, numbers: pl.Series) -> bool:
+    """Whether the numbers have a scale of their own for each label, as machines' would not."""
+    value = pl.col("value")
+    groups = (
+        pl.DataFrame({"label": labels, "value": numbers})
+        .drop_nulls()
+        .group_by("label")
+        .agg(level=value.median().abs(), spread=value.std(), rows=pl.len())
+        .filter(pl.col("rows") > 2)
+    )
+    low, high = pl.col("level").min(), pl.col("level").max()
+    differ = (high > 3 * low) & (high - low > 10 * pl.col("spread").median())
+    return bool(groups.select(differ).item())
+
+
 def tag_and_value(raw: RawTable, roles: Roles) -> tuple[str, str] | None:
     """Find the tag column and the value column of a historian export."""
     frame = raw.frame
     free = [n for n in free_columns(raw, roles) if not names_an_axis(n)]
-    tags, values = list(filter(names_a_tag, free)), list(filter(names_a_value, free))
+    tags, values = tag_columns(raw, free), list(filter(names_a_value, free))
     rest = [name for name in free if name not in tags + values]
     if len(rest) <= 3 and not (tags and values):
         rest = [name for name in rest if not is_dated(frame[name])]
@@ -108,6 +140,14 @@ def _axis(raw: RawTable, roles: Roles) -> str | None:
     return next((n for n in found if varies(n, raw.frame.head(1000)) or varies(n, raw.frame)), None)
 
 
+def _is_bookkeeping(frame: pl.DataFrame, name: str, axis: str | None) -> bool:
+    """Whether a column beside tags and values is a constant flag, or the time again as a number."""
+    if is_text(frame[name]) or is_dated(frame[name]):
+        return False
+    is_second_clock = names_an_axis(name) and axis is not None and is_dated(frame[axis])
+    return is_second_clock or frame[name].n_unique() == 1
+
+
 def tag_names(column: pl.Series, learned: Sequence[str]) -> pl.Series:
     """Sensor names as they would be spelled in a header."""
     cells = column.cast(pl.String) if column.dtype == pl.Categorical else id_text(column)
@@ -119,10 +159,14 @@ def pivot_tags(
     raw: RawTable, roles: Roles, tag: str, value: str, learned: Sequence[str] = ()
 ) -> tuple[str, ...]:
     """Give each tag a column, and list them. ``learned`` tags get one even if no row has them."""
+    raw.decimal = raw.decimal or decimal_mark(raw.frame)  # a column that is left out may show it
     frame = raw.frame.with_columns(tag_names(raw.frame[tag], learned).alias(tag))
     if blank := frame[tag].null_count():
         raw.note("missing_tags", f"left out {blank:,} rows with no '{tag}'.", [tag])
         frame = frame.drop_nulls(tag)
+    if own := sorted(n for n in frame[tag].unique() if n.startswith("$") and n.endswith("$")):
+        raw.note("skipped_rows", f"left out the logger's own entries {listed(own)}.", [tag])
+        frame = frame.filter(~pl.col(tag).is_in(own))
     axis = roles.along if roles.along in frame.columns else _axis(raw, roles)
     keys = [*roles.id, *([axis] if axis else [])]
     others = [name for name in frame.columns if name not in (*keys, tag, value)]
@@ -134,6 +178,9 @@ def pivot_tags(
         if per_tag:
             raw.note("unused_columns", f"left out {listed(per_tag)}, which vary by tag.", per_tag)
         others = [name for name in others if name not in per_tag]
+        if spare := [n for n in others if n not in kept and _is_bookkeeping(frame, n, axis)]:
+            raw.note("unused_columns", f"left out {listed(spare)}, which are no readings.", spare)
+        others = [name for name in others if name not in spare]
 
     frame = frame.with_columns(pl.int_range(pl.len()).over(*keys, tag).alias(_REPEAT))
     keys.append(_REPEAT)
