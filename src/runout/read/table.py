@@ -91,7 +91,7 @@ def read_table(
     """
     forms = [learned] if learned else []
     hints = hints_from(forms, named=[*text_columns, *time_columns], text=text_columns)
-    raw = load_alike(source, options, replace(hints, blank_rows=blank_rows))
+    raw = load_alike(source, options, replace(hints, blank_rows=blank_rows, curves=not hints.names))
     if learned:
         raw.spell_as(list(learned.types))
     demands: dict[str, Demand] = {}

@@ -40,7 +40,7 @@ def read_files(sources: Sequence[Source], roles: Roles, options: ReadOptions) ->
     raws: list[RawTable] = []
     findings: list[Finding] = []
     file_columns = {}
-    for group in group_alike(load_shaped(sources, options, hints)):
+    for group in group_alike(load_shaped(sources, options, replace(hints, curves=True))):
         raw = stack_tables(group)
         raw.name = unused_name(_short_name(raw), [earlier.name for earlier in raws])
         if not raw.frame.height:

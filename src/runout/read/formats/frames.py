@@ -18,6 +18,7 @@ from runout.data.errors import InputError, listed
 from runout.data.parallel import slices
 from runout.read.cells.numbers import EXACT_INTEGERS
 from runout.read.cells.runs import run_starts
+from runout.read.formats.json_curves import curve_table
 from runout.read.limits import check_columns
 from runout.read.names import numbered, tidy
 from runout.read.raw import RawTable, ReadHints, column_names
@@ -31,6 +32,7 @@ _RUNS_FROM = 2**14  # rows
 _KEY = re.compile(r'[{,]\s*("(?:[^"\\]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*+")\s*:')
 _KEYS_IN_ORDER = 32  # polars gives more in another order in each process
 _KEYS_WITHIN = 2**22  # bytes; keys that first come later are sorted by name
+_HAS_LIST = re.compile(rb'"\s*:\s*\[')
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 _CALENDAR = ("year", "month", "week", "day", "hour", "date", "dt")  # these only repeat a time
 
@@ -184,9 +186,18 @@ def _ids_as_categorical(column: pl.Series) -> pl.Series:
 def read_json(file: File, hints: ReadHints) -> RawTable:
     """JSON Lines, or one array of records."""
     try:
+        has_lists = hints.curves and _HAS_LIST.search(file.read())
+        curves = curve_table(file, _json_records(file), hints) if has_lists else None
+        return curves or _record_table(file, hints)
+    except RecursionError:
+        raise InputError(f"{file.name} holds JSON that is nested too deeply. Flatten it.") from None
+
+
+def _record_table(file: File, hints: ReadHints) -> RawTable:
+    try:
         frame = pl.read_ndjson(file.read(), infer_schema_length=None)
     except pl.exceptions.PolarsError:
-        frame = _read_irregular_json(file)
+        frame = pl.json_normalize(_json_records(file), infer_schema_length=None, strict=False)
     raw = _raw_table(file.name, frame.get_columns(), hints)
     if max(frame.width, raw.frame.width) > _KEYS_IN_ORDER:
         raw.frame = raw.frame[:, _in_order_of_keys(raw.frame.columns, file)]
@@ -207,7 +218,7 @@ def _in_order_of_keys(names: list[str], file: File) -> list[int]:
     return sorted(range(len(names)), key=rank)
 
 
-def _read_irregular_json(file: File) -> pl.DataFrame:
+def _json_records(file: File) -> list[dict[str, Any]]:
     """Read records that span lines, are in an array or hold NaN; or refuse with the line."""
     text = file.read().decode("utf-8-sig")
     decoder = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
@@ -227,7 +238,7 @@ def _read_irregular_json(file: File) -> pl.DataFrame:
         ) from None
     if not all(isinstance(record, dict) for record in records):
         raise InputError(f"{file.name} holds JSON that is not records. Write an object per row.")
-    return pl.json_normalize(records, infer_schema_length=None, strict=False)
+    return records
 
 
 def _raw_table(
@@ -242,7 +253,8 @@ def _raw_table(
     columns = [column.alias(label) for column, label in zip(columns, names, strict=True)]
     odd = [c.name for c in columns if c.dtype.is_nested() or c.dtype in (pl.Binary, pl.Object)]
     if odd:
-        raw.note("unreadable_columns", f"left out {listed(odd)}: cells hold lists or objects.", odd)
+        message = f"left out {listed(odd)}: cells hold lists. --traces reads the curves in JSON."
+        raw.note("unreadable_columns", message, odd)
     narrowed = []
     for place, column in enumerate(c for c in columns if c.name not in odd):
         is_id = _may_name_units(column.name, place, hints)

@@ -25,11 +25,19 @@ def may_be_cut(file: File, sign: str) -> Finding:
     return Finding("cut_short", f"{file.name} may be cut off: {sign}.")
 
 
-def text_of(file: File, options: ReadOptions) -> str:
+def text_of(file: File, options: ReadOptions, findings: list[Finding]) -> str:
     """A file's text, with plain line ends."""
-    text = decode(file.read())[0].rstrip("\0\x1a")
-    if not text or "\0" in text:
+    words = content = file.read()
+    if b"\0" not in content[:8]:
+        # Only lines with accents show the encoding, and the separators of Q-DAS look like no text.
+        lines = (line for line in content.splitlines() if not line.isascii())
+        words = re.sub(rb"[\x0f\x14]", b" ", b"\n".join(lines))
+    text, encoding = decode(content, decode(words, None)[1])
+    if not text or "\0" in (text := text.rstrip("\0\x1a")):
         raise damaged(file, "a part of it is not text")
+    if not encoding.startswith("utf"):
+        message = f"{file.name}: read as {encoding}. If letters look wrong, give --encoding."
+        findings.append(Finding("encoding", message))
     return re.sub(r"\r+\n?", "\n", text)
 
 
@@ -37,7 +45,7 @@ def with_decimal_points(text: str) -> str:
     return _DECIMAL_COMMA.sub(".", text)
 
 
-def check_lengths(file: File, cells: Iterator[str] | list[str]) -> None:
+def check_lengths(file: File, cells: list[str]) -> None:
     if max(map(len, cells), default=0) > MAX_CELL:
         raise long_cell(file.name)
 

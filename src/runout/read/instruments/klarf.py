@@ -54,7 +54,7 @@ class Inspection:
 
 
 def read_klarf(file: File, options: ReadOptions, findings: list[Finding]) -> list[Inspection]:
-    text = text_of(file, options).strip()
+    text = text_of(file, options, findings).strip()
     if not re.search(r"EndOfFile *;?\Z", text[-20:]):
         raise damaged(file, "it does not end with EndOfFile")
     statements = _nested(file, text) if text.startswith("Record") else _flat(file, text)
@@ -194,7 +194,7 @@ def _nested(file: File, text: str) -> Iterator[Statement]:
 
     def braced(start: int) -> tuple[list[str], int]:
         end = words.index("}", start)
-        return words[words.index("{", start, end) + 1 : end], end + 1
+        return words[end - words[start:end][::-1].index("{") : end], end + 1
 
     at = 0
     while at + 2 < len(words):

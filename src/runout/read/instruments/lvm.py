@@ -30,7 +30,7 @@ _END = "***End_of_Header***"
 
 def read_lvm(file: File, options: ReadOptions, findings: list[Finding]) -> list[Channel]:
     library = require("lvm_read", EXTRA, f"{file.name}, an LVM file,")
-    text = text_of(file, options)
+    text = text_of(file, options, findings)
     separator = "," if re.search(r"^Separator,", text, re.MULTILINE) else "\t"
     lines = _checked_lines(file, text if separator == "," else with_decimal_points(text), separator)
     runs: list[dict[str, list[Channel]]] = [{}]
@@ -38,7 +38,8 @@ def read_lvm(file: File, options: ReadOptions, findings: list[Finding]) -> list[
         content = library.read_lines(lines, separator)
         for number in range(content["Segments"]):
             segment = content[number]
-            _check_count(file, segment, text.endswith("\n"), findings)
+            has_line_end = number + 1 < content["Segments"] or text.endswith("\n")
+            _check_count(file, segment, has_line_end, findings)
             channels = _channels(segment)
             # A segment goes on from the one before, unless its time starts again.
             if channels and any(_starts_again(each, runs[-1]) for each in channels):
@@ -96,7 +97,7 @@ def _check_count(
         raise damaged(file, f"it has {rows:,} rows for blocks of {block:,} samples")
     if rows % block:
         findings.append(may_be_cut(file, f"it has {rows:,} rows for blocks of {block:,} samples"))
-    elif not has_line_end and not findings:
+    elif not has_line_end:
         findings.append(may_be_cut(file, "its last line has no end"))
 
 

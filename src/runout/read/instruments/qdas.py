@@ -55,7 +55,8 @@ class Characteristic:
 
 
 def read_qdas(file: File, options: ReadOptions) -> RawTable:
-    text, findings = text_of(file, options), list[Finding]()
+    findings: list[Finding] = []
+    text = text_of(file, options, findings)
     lines = text.split("\n")
     check_lengths(file, re.split(f"[\n{_NEXT}{_MORE}]", text))
     parsers = [_QdasParser(file)]
