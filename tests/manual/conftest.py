@@ -74,6 +74,7 @@ TABLES = {
     "inputs": exports,
     "life": lives,
     "quality": new_wafers,
+    "selecting": lambda: {"wafers": simulate_fab(lots=20, bad_rate=0.2)},
 }
 
 

@@ -123,3 +123,24 @@ def test_the_cpk_interval_covers_the_truth():
 def test_no_moving_range_spans_two_machines():
     found = spc.capability([0, 1, 0, 100, 101, 100], None, 200, series=[0, 0, 0, 1, 1, 1])
     assert found.cpk == pytest.approx((200 - 302 / 6) / 2.66, 1e-3)
+
+
+@pytest.mark.parametrize("law", [stats.lognorm(0.5), stats.halfnorm(), stats.gumbel_l()])
+def test_capability_by_percentiles_matches_the_formulas_of_iso_22514_2(law):
+    bottom, middle, top = law.ppf([0.00135, 0.5, 0.99865])
+    low, high = middle - 1.2 * (middle - bottom), middle + 1.2 * (top - middle)
+    samples = law.rvs((20, 400), np.random.default_rng(8))
+    found = [spc.capability(sample, low, high) for sample in samples]
+    assert all(each.by_percentiles for each in found)
+    assert np.median([each.pp for each in found]) == pytest.approx(1.2, 0.1)
+    assert np.median([each.cpk for each in found]) == pytest.approx(1.2, 0.12)
+    assert sum(each.cpk_interval[0] < 1.2 < each.cpk_interval[1] for each in found) >= 17
+    many = spc.capability(law.rvs(200_000, np.random.default_rng(9)), low, high)
+    assert many.ppk == pytest.approx(1.2, 0.03)
+    assert many.expected_outside == pytest.approx(law.cdf(low) + law.sf(high), 0.5)
+
+
+def test_a_stray_reading_or_a_coarse_gauge_leaves_the_bell_curve():
+    values = np.random.default_rng(10).normal(size=3000)
+    assert not spc.capability([*values[:99], 12], -4, 4).by_percentiles
+    assert not spc.capability((1.5 * values).round(), -9, 9).by_percentiles

@@ -15,6 +15,8 @@ from runout.survey.control import FEWEST_POINTS, ColumnChart, ControlAlert
 _MOST_CHARTS = 4
 _MOST_ALERTS, _ALERTS_PER_COLUMN = 40, 5
 _RULES_SHOWN = 2
+_MOST_HISTOGRAMS, _MOST_GROUPS = 12, 20
+_INDICES = ("Mean", "Cp", "Cpk (95% interval)", "Pp", "Ppk", "Outside", "Method")
 
 
 def positions(column: pl.Series) -> Values:
@@ -103,34 +105,51 @@ def _charts(charted: ColumnChart) -> list[Chart]:
 
 
 def capability(survey: Survey) -> list[Block]:
-    """Cp and Cpk of the columns that have limits."""
-    if not survey.fits:
+    """Cp and Cpk of the columns that have limits, in all and by group."""
+    if not (fits := survey.fits):
         return []
-    header = ["Column", "Low", "High", "Mean", "Cp", "Cpk (95% interval)", "Pp", "Ppk", "Outside"]
+    header = ["Column", "Low", "High", *_INDICES]
     caption = (
         f"{CAPABLE} or more is customarily capable. Cp and Cpk use the spread from one reading to "
-        "the next, Pp and Ppk the overall spread. All assume a bell curve."
+        "the next, Pp and Ppk the overall spread. Readings that are far from a bell curve are "
+        "judged by their percentiles, as in ISO 22514-2."
     )
-    unfit = [i for i, fit in enumerate(survey.fits) if fit.index < CAPABLE]
-    rows = [_fit_row(fit) for fit in survey.fits]
+    unfit = [i for i, fit in enumerate(fits) if fit.index < CAPABLE]
+    ends = [[x if x is None else number(x, 6) for x in (fit.low, fit.high)] for fit in fits]
+    rows = [
+        [f.column, *own, *_index_cells(f.capability)] for f, own in zip(fits, ends, strict=True)
+    ]
     blocks: list[Block] = [ReportTable("Against the limits", caption, header, rows, unfit)]
+    shown = sorted(fits, key=lambda fit: np.nan_to_num(fit.index, nan=np.inf))[:_MOST_HISTOGRAMS]
     blocks += [
         f"'{fit.column}' wanders over time or between machines, so its Cpk flatters it: go by Ppk."
-        for fit in survey.fits
+        for fit in shown
         if fit.wanders
     ]
-    return blocks + [_histogram(fit) for fit in survey.fits]
+    blocks += [_by_group(fit) for fit in shown if len(fit.groups) > 1]
+    return blocks + [_histogram(fit) for fit in shown]
 
 
-def _fit_row(fit: ColumnCapability) -> list[Cell]:
-    found = fit.capability
+def _by_group(fit: ColumnCapability) -> ReportTable:
+    labels, unfit = list(fit.groups)[:_MOST_GROUPS], fit.unfit_groups
+    caption = (
+        f"The least capable first: {len(labels):,} of {counted(len(fit.groups), 'group')} that "
+        f"have enough readings. Marked are those whose whole interval lies under {CAPABLE}."
+    )
+    rows = [[label, *_index_cells(fit.groups[label])] for label in labels]
+    marked = [place for place, label in enumerate(labels) if label in unfit]
+    return ReportTable(f"{fit.column} by group", caption, ["Group", *_INDICES], rows, marked)
+
+
+def _index_cells(found: spc.Capability) -> list[Cell]:
     cp, cpk, pp, ppk, least, most = (
         f"{index:.2f}" if np.isfinite(index) else None
         for index in (found.cp, found.cpk, found.pp, found.ppk, *found.cpk_interval)
     )
-    levels = [None if x is None else number(x, 6) for x in (fit.low, fit.high, found.mean)]
-    outside = f"{found.outside:,} ({percent(found.outside / found.count)})"
-    return [fit.column, *levels, cp, cpk and f"{cpk} ({least} to {most})", pp, ppk, outside]
+    outside = f"{found.outside:,} of {found.count:,} ({percent(found.outside / found.count)})"
+    method = "percentiles" if found.by_percentiles else "bell curve"
+    cpk = cpk and f"{cpk} ({least} to {most})"
+    return [number(found.mean, 6), cp, cpk, pp, ppk, outside, method]
 
 
 def _histogram(fit: ColumnCapability) -> Chart:

@@ -41,6 +41,7 @@ class Describe(Question[DescribeSpec, SurveyInputs]):
             "alerts": survey.alerts[:_MOST_ALERTS],
             "capability": [
                 {"column": fit.column, "low": fit.low, "high": fit.high, **vars(fit.capability)}
+                | {"groups": [{"group": name, **vars(own)} for name, own in fit.groups.items()]}
                 for fit in survey.fits
             ],
             "clusters": survey.clustering.clusters if survey.clustering else None,

@@ -14,6 +14,7 @@ _QUOTED = re.compile(r"""'[^']*'|"[^"]*\"""")
 # So are comments and the rarer kinds of quoting, which could hide one.
 _SUBQUERY = re.compile(r"\(\s*(select|from|with|table|values)\b", re.IGNORECASE)
 _HIDING = re.compile(r"--|/\*|[$`#;]|[\w&]''")
+_CLOCK = re.compile(r"\bnow\s*\(|\b(current_|local)(date|time(stamp)?)\b", re.IGNORECASE)
 _AND = re.compile(r"\band\b", re.IGNORECASE)
 _QUOTING = "Text goes in 'single quotes', numbers in none, and names with spaces in \"double\"."
 _LONGEST = 4000  # characters
@@ -30,29 +31,20 @@ class SqlExpression:
 
     def evaluate(self, columns: pl.DataFrame) -> pl.Series:
         """A value for each row of these columns."""
+        meta = pl.sql_expr(self.text).meta
+        # Times have no type here, so that a comparison with text gets as far as the query.
+        kinds = {c.name: pl.Null() if c.dtype.is_temporal() else c.dtype for c in columns}
         try:
-            # A query, unlike a bare expression, knows the types: '2026-01-31' can be a date.
-            values = columns.sql(f"SELECT ({self.text}) AS value FROM self").to_series()
+            if meta.is_row_separable(schema=kinds) and meta.is_length_preserving(schema=kinds):
+                # A query, unlike a bare expression, knows that '2026-01-31' can be a date.
+                return columns.sql(f"SELECT ({self.text}) AS value FROM self").to_series()
         except pl.exceptions.PolarsError as error:
-            self._check_row_by_row(columns)
-            kinds = ", ".join(f"'{column.name}' holds {_kind(column)}" for column in columns)
-            raise InputError(f"{self} fails: {_cause(error)}. Here {kinds}. {_QUOTING}") from None
-        self._check_row_by_row(columns)
-        return values
-
-    def _check_row_by_row(self, columns: pl.DataFrame) -> None:
-        meta, schema = pl.sql_expr(self.text).meta, columns.schema
-        try:
-            is_own = meta.is_row_separable(schema=schema) and meta.is_length_preserving(
-                schema=schema
-            )
-        except pl.exceptions.PolarsError:
-            is_own = False
-        if not is_own:
-            raise InputError(
-                f"{self} looks beyond the row, so a row's score would depend on its batch. "
-                "Write a number in place of an aggregate such as avg(), and use no window."
-            )
+            held = ", ".join(f"'{column.name}' holds {_kind(column)}" for column in columns)
+            raise InputError(f"{self} fails: {_cause(error)}. Here {held}. {_QUOTING}") from None
+        raise InputError(
+            f"{self} looks beyond the row, so a row's score would depend on its batch. "
+            "Write a number in place of an aggregate such as avg(), and use no window."
+        )
 
     def mask(self, columns: pl.DataFrame) -> pl.Series:
         """The rows that meet this condition. As in SQL, a blank meets no comparison."""
@@ -83,6 +75,8 @@ def parse(option: str, text: str) -> SqlExpression:
         raise InputError(f"{said} holds a query. An expression can use only the table's columns.")
     if _HIDING.search(bare):
         raise InputError(f"{said} holds a comment or a stray character. {_QUOTING}")
+    if _CLOCK.search(bare):
+        raise InputError(f"{said} reads the clock, so it cannot be repeated. Write the date.")
     try:
         # Without brackets a second word would pass as an alias; with them alone, `a) + (b`.
         expression, _ = pl.sql_expr(text), pl.sql_expr(f"({text})")
