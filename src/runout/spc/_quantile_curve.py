@@ -22,7 +22,7 @@ _RESAMPLES = 400
 
 @cache
 def _laws() -> np.ndarray:
-    """Laws x scores: lognormal, gamma and Weibull, their mirror images, Student's t and beta."""
+    """Laws x scores: lognormal, gamma, Weibull, folded normal, their mirror images, t and beta."""
     below, above = special.ndtr(SCORES), special.ndtr(-SCORES)
     steps = np.linspace(0, 1, 25)[:, None]
     skewed = np.vstack(
@@ -30,6 +30,7 @@ def _laws() -> np.ndarray:
             np.exp(0.05 * 30**steps * SCORES),
             special.gammainccinv(0.5 * 200**steps, above),
             (-special.log_ndtr(-SCORES)) ** (1 / (0.7 * 14**steps)),
+            np.sqrt(special.chndtrix(below, 1, (2 * steps[::3]) ** 2)),
         ]
     )
     tails, flat = special.stdtrit(3 * 10**steps, below), special.betaincinv(*[8**steps] * 2, below)
