@@ -1,6 +1,7 @@
 """Units of production with everything that is known about each."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
@@ -26,6 +27,23 @@ class Embedding:
 
 
 @dataclass(frozen=True)
+class LotInputs:
+    """Columns that describe a lot, a tool or the like, which several units share."""
+
+    key: pl.Series  # text
+    columns: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class RelatedInputs:
+    """What lookups, histories and blends gave the units."""
+
+    lots: tuple[LotInputs, ...] = ()
+    routes: tuple[tuple[tuple[str, ...], ...], ...] = ()  # per history, each step's columns in turn
+    unmatched: Mapping[str, np.ndarray] = field(default_factory=dict)  # by their status, a mask
+
+
+@dataclass(frozen=True)
 class Units:
     """A row per unit, in the input's order; every part has one entry per unit."""
 
@@ -41,6 +59,7 @@ class Units:
     findings: tuple[Finding, ...] = ()
     embeddings: tuple[Embedding, ...] = ()
     file: pl.Series | None = None  # in training, where the first table was stacked from several
+    related: RelatedInputs = RelatedInputs()
 
     def __len__(self) -> int:
         return self.count

@@ -1,9 +1,10 @@
 """Units with an outcome, screened and ready to learn from: the data of a supervised question."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import polars as pl
 
 from runout.data.codes import group_codes
 from runout.data.errors import InputError, listed
@@ -16,6 +17,7 @@ from runout.schema.duplicates import connected_groups, duplicate_codes
 from runout.schema.error_codes import Codes, blanked_cells, codes_in_units, units_without_codes
 from runout.schema.input_schema import InputSchema
 from runout.schema.outliers import target_outliers
+from runout.schema.related.screening import keep_lots_whole, screen_related
 from runout.schema.relations import Relations
 from runout.schema.sample_size import check_enough_units
 from runout.schema.screening import Screening, screen
@@ -66,6 +68,8 @@ class Dataset(LabelledUnits):
     @property
     def sample_size(self) -> SampleSize:
         rows, target, lots = self.labelled, self.target, self.units.group
+        keys = {each.key.name: each.key for each in self.units.related.lots}
+        lots = keys.get(self.dependence.group_name or "", lots)
         bad = target.is_bad(self.y[rows]) if target.has_bad_units else None
         size = SampleSize.of_units(len(rows), "unit", bad)
         if lots is None or size.count < size.fewest:
@@ -117,7 +121,11 @@ class DatasetBuilder:
 
     def build(self) -> Dataset:
         outcomes, units = self._outcomes(), self.units
-        screening = self.screen(outcomes)
+        y, classes = outcomes.y[outcomes.sound], self.target.classes
+        each = [1.0 * (y == code) for code in range(classes == 2, classes)] or [y]
+        screening, lots = screen_related(
+            self.screen(outcomes), units, each, outcomes.sound, self.trust
+        )
         selected = screening.selected
         if not selected.names and not units.embeddings:
             reasons = " ".join(finding.message for finding in screening.findings)
@@ -132,7 +140,7 @@ class DatasetBuilder:
         duplicates = connected_groups(len(units), same)
         groups = connected_groups(len(units), [*same, *self.lots])
         given = Dependence(groups, units.roles.group, self.time, units.roles.time)
-        dependence = self._dependence(given, units, outcomes)
+        dependence = self._dependence(given, lots, units, outcomes)
         noticed = (*dependence.findings, *self._noticed(outcomes, duplicates))
         return Dataset(
             **vars(outcomes),
@@ -147,12 +155,14 @@ class DatasetBuilder:
         )
 
     def _dependence(
-        self, given: Dependence, selected: Units, outcomes: LabelledUnits
+        self, given: Dependence, lots: Sequence[pl.Series], selected: Units, outcomes: LabelledUnits
     ) -> Dependence:
         """What the roles say and the data shows. The user's own split stays as it is."""
         rows, relations = outcomes.labelled, Relations.of_selected(self.units, selected)
         outcome = outcome_columns(outcomes.y[rows], self.target.classes)
-        found = find_dependence(given, relations, rows, outcome)
+        groups, name, mixed = keep_lots_whole(given.groups, given.group_name, lots, rows)
+        known = replace(given, groups=groups, group_name=name, findings=(*given.findings, *mixed))
+        found = find_dependence(known, relations, rows, outcome)
         if (split := outcomes.given) is None:
             return found
         shared = int(np.isin(found.groups[split.test], found.groups[split.learning]).sum())

@@ -8,6 +8,8 @@ from typing import Any, Literal
 from runout.read import TableSchema
 from runout.schema.fleet import FleetSchema
 from runout.schema.input_schema import InputSchema
+from runout.schema.related.attach import needed_links
+from runout.schema.related.keys import pattern_of
 
 ColumnKind = Literal["number", "time", "text"]
 _KINDS: dict[str, ColumnKind] = {"number": "number", "time": "time"}
@@ -65,8 +67,18 @@ def unit_tables(
         form = TableSchema({n: t for each in reading.tables[::-1] for n, t in each.types.items()})
         facts = [name for name in reading.facts if name in form.types]
         optional = [name for name in (*roles.id, roles.time, roles.group) if name in form.types]
-        columns = input_columns(form, [*(n for n in ids if n in form.types), *facts], optional)
-        needs.append(InputTable(option, columns, required=bool(facts), independent=independent))
+        links = [reading.links[k] for k in sorted(needed_links(reading.links, reading.facts))]
+        keys = [name for link in links for name in link.ours if name in form.types]
+        shares = {pattern for link in links for pattern in link.patterns}
+        optional += [name for name in form.types if pattern_of(name) in shares]
+        names = [*(name for name in ids if name in form.types), *keys, *facts]
+        columns = input_columns(form, names, optional)
+        name = "units" if links else ""
+        needs.append(InputTable(option, columns, bool(facts or links), name, "units", independent))
+        for link in {tuple(link.form.types): link for link in links}.values():
+            needs.append(
+                InputTable(option, input_columns(link.form, link.form.types), name=link.name)
+            )
     for place, plan in enumerate((plan for plan in reading.traces if plan.sensors), start=1):
         points = [name for names in plan.curves.values() for name in names]
         own = [plan.tag, *points] if points else [plan.along, plan.day, plan.step, *plan.sensors]

@@ -24,6 +24,7 @@ from runout.read.raw import RawTable, ReadHints
 from runout.read.sources.files import File, Source, files_in
 from runout.read.sources.parts import SourcePart
 from runout.read.sources.received import ReceivedData
+from runout.read.sources.sheets import split_sheet
 
 # Below this many bytes every cell is read as text first, so that no guess rests on a sample.
 TYPED_FROM = 2**21
@@ -43,8 +44,9 @@ def load(source: Source, options: ReadOptions, hints: ReadHints) -> list[RawTabl
     elif isinstance(source, str | os.PathLike) and is_address(source):
         raws.append(read_database(Address(os.fspath(source)), hints))
     elif isinstance(source, str | os.PathLike):
-        size = 0
-        for batch in batch_files(files_in(source, findings)):
+        size, (path, sheet) = 0, split_sheet(source)
+        options = replace(options, sheet=sheet or options.sheet)
+        for batch in batch_files(files_in(path, findings)):
             size += batch.size
             typed = size > TYPED_FROM and options.decimal != "comma" and not hints.commas
             whole = _read_batch(batch, options, hints, typed)
@@ -56,6 +58,9 @@ def load(source: Source, options: ReadOptions, hints: ReadHints) -> list[RawTabl
             raws += [whole] if whole else []
         for raw in raws:
             raw.source = os.fspath(source)
+            if sheet:
+                raw.name += f"#{sheet}"
+                raw.files = [(raw.name, raw.frame.height)]
             raw.name = raw.source if len(raw.files) > 1 else raw.name
     else:
         raws.append(read_frame(source, hints))

@@ -9,6 +9,7 @@ from runout.data.roles import Layout, ReadOptions, Roles
 from runout.data.tags import saved
 from runout.read.raw import RawTable
 from runout.read.table import TableSchema
+from runout.schema.related.link import Link
 
 
 @saved("schema.traces")
@@ -64,6 +65,7 @@ class InputSchema:
     traces: tuple[TraceSchema, ...] = ()
     apart: tuple[str, ...] = ()  # second names of columns that two inputs held differently
     needs_id: bool = True
+    links: tuple[Link, ...] = ()
 
     def without(self, columns: Iterable[str]) -> "InputSchema":
         """The same schema, which neither requires nor returns these facts and sensors.
@@ -86,6 +88,7 @@ class InputSchema:
             "traces": [plan.to_dict() for plan in self.traces],
             "apart": list(self.apart),
             "needs_id": self.needs_id,
+            "links": [link.to_dict() for link in self.links],
         }
 
     @classmethod
@@ -98,6 +101,7 @@ class InputSchema:
             tuple(map(TraceSchema.from_dict, data["traces"])),
             tuple(data["apart"]),
             data["needs_id"],
+            tuple(map(Link.from_dict, data["links"])),
         )
 
 

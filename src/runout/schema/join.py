@@ -1,4 +1,4 @@
-"""Joining tables on their ids, or by position."""
+"""The one join: tables of the same units by id or position, and lookups by any key."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -7,8 +7,10 @@ import polars as pl
 
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
-from runout.read.cells.labels import id_text, respellings
+from runout.data.roles import ReadOptions
+from runout.read.cells.labels import id_text, label_key, respellings
 from runout.read.names import find_column, match_names, unused_name
+from runout.read.raw import RawTable
 from runout.read.table import Table, TableSchema
 
 # A header cannot hold a line break, so names that start with one are the reader's own.
@@ -39,7 +41,9 @@ def join_tables(
         findings = [*whole.findings, *other.findings]
         if on:
             complete = all(name in other.frame for name in ids if name in whole.frame)
-            left, right = _align_by_id(whole, other, on, findings, append=complete)
+            is_table = not any(name.startswith(OWN) for name in other.frame.columns)
+            says = is_table and apart is None
+            left, right = _align_by_id(whole, other, on, findings, append=complete, says=says)
         else:
             left, right = _align_by_position(whole, other, findings)
         types = {**other.form.types, **whole.form.types}
@@ -63,6 +67,16 @@ def join_tables(
             whole.name, pl.DataFrame(columns), tuple(findings), invalid, TableSchema(types)
         )
     return whole
+
+
+def rename_linked(raw: RawTable, ours: Collection[str], options: ReadOptions) -> None:
+    """Give a table's keys the names that ``--link`` says they have among ``ours``."""
+    for pair in options.linked_names:
+        for own, other in (pair, pair[::-1]):
+            name = match_names([own], ours).get(own)
+            theirs = match_names([other], raw.frame.columns).get(other)
+            if name and theirs and name not in raw.frame.columns:
+                raw.frame = raw.frame.rename({theirs: name})
 
 
 def spelled_like(frame: pl.DataFrame, ids: pl.DataFrame) -> pl.DataFrame:
@@ -111,7 +125,7 @@ def _align_by_position(
         raise InputError(
             f"{left.name} has {left.frame.height:,} units and {right.name} has "
             f"{right.frame.height:,}, and they share no id. Give both a column that names the "
-            "unit, and name it with --id."
+            "unit and name it with --id, or name their key with --link."
         )
     message = f"{left.name} and {right.name} share no id, so they were joined by position."
     findings.append(Finding("joined_by_position", message))
@@ -119,9 +133,9 @@ def _align_by_position(
 
 
 def _align_by_id(
-    left: Table, right: Table, on: list[str], findings: list[Finding], *, append: bool
+    left: Table, right: Table, on: list[str], findings: list[Finding], *, append: bool, says: bool
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Both frames, with the rows of one id at the same position."""
+    """Both frames, with the rows of one id at the same position. Two ids never become one."""
     ours, theirs = left.frame, right.frame
     for name in on:
         if changes := respellings(theirs[name], ours[name], one_to_one=True):
@@ -129,35 +143,85 @@ def _align_by_id(
             old, new = min(changes.items())
             message = f"{right.name}: matched {len(changes):,} ids such as '{old}' to '{new}'."
             findings.append(Finding("id_spellings", message, (name,)))
-    theirs = _one_row_per_id(right.name, theirs, on, findings)
-
-    rows = ours.select(on).join(
-        theirs.select(on).with_row_index(_ROW), on=on, how="left", maintain_order="left"
-    )[_ROW]
-    if not rows.count():
-        raise InputError(
-            f"{left.name} and {right.name} have no {listed(on)} in common: the first has "
-            f"{_example_ids(ours, on)}, the second {_example_ids(theirs, on)}. "
-            "Check that the files belong together, and --id."
-        )
-    if rows.has_nulls():
-        lacking = ours.filter(rows.is_null())
-        message = f"{lacking.height:,} of {ours.height:,} units are not in {right.name}"
-        findings.append(
-            Finding("unmatched_ids", f"{message}: {_example_ids(lacking, on)}.", (*on,))
-        )
+    remedy = (
+        "Keep a row per unit, add the column that tells them apart to --id, or, "
+        "if the rows are samples, give the file as --traces."
+    )
+    theirs = _one_row_per_key(right.name, theirs, on, findings, remedy)
+    rows = _equal_rows(ours[on], theirs[on])
+    _require_a_match(right.name, ours[on], theirs[on], rows)
+    if says or rows.has_nulls():
+        findings.append(_matches(right.name, ours[on], rows, "units"))
     every = pl.int_range(theirs.height, dtype=pl.UInt32, eager=True)
     spare = every.filter(~every.is_in(rows.drop_nulls().implode()))
     if len(spare) and append:
         message = f"{len(spare):,} units of {right.name} are not in {left.name}"
-        examples = _example_ids(theirs[spare], on)
-        findings.append(Finding("unmatched_ids", f"{message}: {examples}.", (*on,)))
+        findings.append(
+            Finding("unmatched_ids", f"{message}: {_examples(theirs[spare][on])}.", (*on,))
+        )
         ours, rows = pl.concat([ours, ours.clear(len(spare))]), pl.concat([rows, spare])
     return ours, theirs.select(pl.all().gather(rows))
 
 
-def _one_row_per_id(
-    name: str, frame: pl.DataFrame, on: list[str], findings: list[Finding]
+def look_up(
+    ours: pl.DataFrame,
+    table: Table,
+    on: Sequence[str],
+    noun: str,
+    findings: list[Finding],
+    *,
+    is_training: bool,
+) -> pl.DataFrame:
+    """For each of our keys, the table's row that has it in ``on``; blank where there is none.
+
+    Training says how many rows matched, and refuses a table that matches none. Scoring does
+    neither, as it may be given a single new unit.
+    """
+    keyed = table.frame.with_columns(map(id_text, table.frame.select(on)))
+    remedy = "Keep one row for each, or name the rest of the key with --link."
+    theirs = _one_row_per_key(table.name, keyed, list(on), findings, remedy)
+    rows = match_rows(ours, theirs.select(on))
+    if is_training:
+        _require_a_match(table.name, ours, theirs.select(on), rows)
+        spare = theirs.height - rows.drop_nulls().n_unique()
+        unused = f" Its other {spare:,} of {theirs.height:,} rows match none." * bool(spare)
+        findings.append(_matches(table.name, ours, rows, noun, unused))
+    elif rows.has_nulls():
+        findings.append(_matches(table.name, ours, rows, noun))
+    return theirs.select(pl.all().gather(rows))
+
+
+def match_rows(ours: pl.DataFrame, theirs: pl.DataFrame) -> pl.Series:
+    """The row of ``theirs``, whose keys are distinct text, that has each of our keys; else null.
+
+    A key that no row has as it is written may match one row by ``loose_keys``.
+    """
+    ours = pl.DataFrame(c if c.dtype in (pl.String, pl.Categorical) else id_text(c) for c in ours)
+    rows = _equal_rows(ours, theirs)
+    lost = ours.filter(rows.is_null()).unique().drop_nulls().cast(pl.String)
+    if lost.is_empty() or theirs.is_empty():
+        return rows
+    loose = pl.DataFrame(map(loose_keys, theirs))
+    clear = loose.is_unique().arg_true()
+    found = clear.gather(
+        _equal_rows(pl.DataFrame(loose_keys(id_text(c)) for c in lost), loose[clear])
+    )
+    return rows.fill_null(found.gather(_equal_rows(ours, lost))) if found.count() else rows
+
+
+def loose_keys(text: pl.Series) -> pl.Series:
+    """Keys without case, spaces or the zeros that pad a number: ``Lot 07`` is ``lot7``."""
+    unpadded = label_key(text).str.replace_all(r"(^|[^\d.,])0+(\d)", "${1}${2}")
+    return unpadded.str.replace_all(" ", "", literal=True)
+
+
+def _equal_rows(ours: pl.DataFrame, theirs: pl.DataFrame) -> pl.Series:
+    known = pl.DataFrame(b.cast(a.dtype).alias(a.name) for a, b in zip(ours, theirs, strict=True))
+    return ours.join(known.with_row_index(_ROW), ours.columns, "left", maintain_order="left")[_ROW]
+
+
+def _one_row_per_key(
+    name: str, frame: pl.DataFrame, on: list[str], findings: list[Finding], remedy: str
 ) -> pl.DataFrame:
     named = frame.drop_nulls(on)
     if named.height < frame.height:
@@ -168,16 +232,36 @@ def _one_row_per_id(
     distinct = named.unique(maintain_order=True)
     clashes = distinct.filter(distinct.select(on).is_duplicated())
     if clashes.height:
+        keys = clashes.n_unique(on)
+        unlike = (
+            n for n in frame.columns if n[0] != OWN and clashes.n_unique(list({*on, n})) > keys
+        )
         raise InputError(
-            f"{name} has differing rows for one {listed(on)}: {_example_ids(clashes, on)}. "
-            "Keep a row per unit, add the column that tells them apart to --id, or, "
-            "if the rows are samples, give the file as --traces."
+            f"{name} has differing rows for one {listed(on)}: {_examples(clashes[on])} "
+            f"{'differs' if keys == 1 else 'differ'} in {listed(unlike, 3)}. {remedy}"
         )
     message = f"{name}: merged {named.height - distinct.height:,} rows that repeat others exactly."
     findings.append(Finding("repeated_rows", message, (*on,)))
     return distinct
 
 
-def _example_ids(frame: pl.DataFrame, on: list[str]) -> str:
-    ids = frame.select(on).head(1000).unique(maintain_order=True).head(3).fill_null("")
-    return listed(", ".join(row) for row in ids.iter_rows()) or "no rows"
+def _require_a_match(name: str, ours: pl.DataFrame, theirs: pl.DataFrame, rows: pl.Series) -> None:
+    if not rows.count():
+        raise InputError(
+            f"No row of {name} matches by {listed(ours.columns)}: the first table has "
+            f"{_examples(ours)}, the second {_examples(theirs)}. "
+            "Check that the files belong together, and --id or --link."
+        )
+
+
+def _matches(name: str, ours: pl.DataFrame, rows: pl.Series, noun: str, more: str = "") -> Finding:
+    message = f"{name}: matched {rows.count():,} of {len(rows):,} {noun} by {listed(ours.columns)}."
+    if not rows.has_nulls():
+        return Finding("matched_rows", message + more, (*ours.columns,))
+    message += f" It lacks {_examples(ours.filter(rows.is_null()))}.{more}"
+    return Finding("unmatched_ids", message, (*ours.columns,))
+
+
+def _examples(keys: pl.DataFrame) -> str:
+    first = pl.DataFrame(map(id_text, keys.head(1000).unique(maintain_order=True).head(3)))
+    return listed(", ".join(row) for row in first.fill_null("").iter_rows()) or "no rows"

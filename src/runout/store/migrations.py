@@ -62,6 +62,11 @@ def _no_unit(old: Fields) -> Fields:
     return {}  # held as a dict that leaves out what is not set
 
 
+@TO_FORMAT_2.reshape("schema.units", adds=["links"])
+def _no_related_tables(old: Fields) -> Fields:
+    return {"links": []}
+
+
 @TO_FORMAT_2.reshape("read.options", adds=["link"])
 def _no_link(old: Fields) -> Fields:
     return {"link": None}

@@ -62,6 +62,19 @@ class DrillDown:
     unproven: tuple[Suspect, ...]  # the next in line, all within chance
     tried: int
     paired: int  # how many factors were also tried in pairs
+    lot_factors: tuple[Factor, ...] = ()  # of lots and their properties, which are judged apart
+
+
+def parts_of_suspect(suspect: Suspect, factors: Sequence[Factor]) -> list[tuple[Factor, int]]:
+    """The factor and the level's code for each of a suspect's terms."""
+    return [
+        next((one, one.levels.index(level)) for one in factors if one.holds(name, level))
+        for name, level in suspect.where
+    ]
+
+
+def units_of(suspect: Suspect, factors: Sequence[Factor]) -> Mask:
+    return np.logical_and.reduce([f.codes == k for f, k in parts_of_suspect(suspect, factors)])
 
 
 @dataclass(frozen=True)

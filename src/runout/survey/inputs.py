@@ -12,7 +12,11 @@ from runout.data.formatting import counted
 from runout.data.roles import Bounds, ReadOptions, Roles
 from runout.read import Source, find_column, id_text, respellings
 from runout.read.cells.times import counted_as, from_count
+from runout.read.table import hints_from
 from runout.schema.error_codes import codes_in_table, table_without_codes
+from runout.schema.related.find import JoinPlan
+from runout.schema.related.keys import names_a_lot
+from runout.schema.related.sheets import with_related_sheets
 from runout.schema.roles import inferred_role, role_columns
 from runout.schema.table_roles import (
     dated_column,
@@ -22,6 +26,7 @@ from runout.schema.table_roles import (
     running_column,
 )
 from runout.schema.tables import read_files
+from runout.survey.related import relate
 from runout.survey.table import SurveyTable
 
 
@@ -34,6 +39,7 @@ class SurveyInputs:
     group: str | None
     bounds: dict[str, Bounds]
     findings: list[Finding]
+    plan: JoinPlan
 
 
 def read_inputs(
@@ -44,7 +50,8 @@ def read_inputs(
     trust: Sequence[str] = (),
 ) -> SurveyInputs:
     """Read the files, and infer the roles that were left out."""
-    files = read_files(sources, given, options)
+    hints = hints_from([], named=role_columns(given), text=given.id)
+    files = read_files(with_related_sheets(sources, options, hints, given), given, options)
     roles, findings = files.roles, files.findings
     kept = [file for file in files.tables if set(file.frame.columns) - set(roles.ignore)]
     if not kept:
@@ -55,9 +62,19 @@ def read_inputs(
         # How a side table's export was cut up links to nothing, and is no suspect.
         if (column := files.file_columns.get(file.name)) and column not in role_columns(roles):
             frames[place] = frames[place].drop(column, strict=False)
+    plan = relate(kept, frames, roles, options)
+    findings += plan.findings
     links = [link_columns(frames[0], frame, roles) for frame in frames[1:]]
-
     linking = tuple(dict.fromkeys(name for link in links for name in link))
+    for place, related in plan.related.items():
+        links[place - 1] = related.theirs
+        # The key of a lookup is no id of the units, but it may name the machine of each reading.
+        if (
+            related.kind == "lookup"
+            and roles.target
+            and (names_a_lot(related.ours[0]) or not dated_column(frames[0], roles))
+        ):
+            linking = tuple(name for name in linking if name not in related.ours)
     tables: list[SurveyTable] = []
     for file, frame, link in zip(kept, frames, [linking, *links], strict=True):
         name = file.name
@@ -100,7 +117,7 @@ def read_inputs(
     noted: list[Finding] = []
     tables = [_without_codes(table, roles, trusted, noted) for table in tables]
     findings += sorted(noted, key=lambda each: each.columns[0] not in (*bounds, roles.target))
-    return SurveyInputs(tables, roles.target, roles.group, bounds, _merged(findings))
+    return SurveyInputs(tables, roles.target, roles.group, bounds, _merged(findings), plan)
 
 
 def _without_codes(

@@ -10,6 +10,10 @@ import polars as pl
 from runout.data.errors import listed
 from runout.data.findings import Finding
 from runout.data.formatting import counted
+from runout.read import id_text
+from runout.schema.join import match_rows
+from runout.schema.related.keys import lot_columns
+from runout.schema.related.link import Link
 from runout.schema.table_roles import id_keys
 from runout.survey.table import SurveyTable
 from runout.survey.timing import is_event_log
@@ -40,16 +44,31 @@ class EventLogCoverage:
     covered: int | None  # those within their machine's readings; None without any readings
 
 
-def link_files(table: SurveyTable, main: SurveyTable) -> FileLink:
-    """Compare the ids of a file with those of the main file."""
-    on = shared_id(table, main.frame)
+def link_files(table: SurveyTable, tables: Sequence[SurveyTable], link: Link | None) -> FileLink:
+    """Compare the ids of a file with those of the main file, or of the one that ``link`` names."""
+    on = link.theirs if link else shared_id(table, tables[0].frame)
+    ours = link.ours if link else on
     if not on:
         return FileLink(table.name, ())
-    own, theirs = (id_keys(one.frame, on).drop_nulls().unique() for one in (table, main))
-    mine, others = set(own), set(theirs)
-    strays = tuple(sorted(mine - others)[:3] or sorted(others - mine)[:3])
-    per_id = len(table) / max(len(mine), 1)
-    return FileLink(table.name, on, len(mine), len(others), len(mine & others), per_id, strays)
+    frames = [each.frame for each in tables if each is not table]
+    if link and link.kind == "shares":
+        names = [name for frame in frames for name in frame.columns]
+        keys = pl.Series(lot_columns(names, table.frame[on[0]], link.patterns)).to_frame()
+    else:
+        keys = next(
+            (f.select(ours) for f in frames if set(ours) <= set(f.columns)), table.frame[on]
+        )
+    own, named = (
+        pl.DataFrame(map(id_text, each.unique())).drop_nulls().unique()
+        for each in (table.frame.select(on), keys)
+    )
+    rows = match_rows(named, own)
+    spare = own.filter(~pl.int_range(pl.len()).is_in(rows.drop_nulls().implode()))
+    # A lookup may well describe more than was used.
+    lacking = spare if len(spare) and not link else named.filter(rows.is_null())
+    strays = tuple(id_keys(lacking, tuple(lacking.columns)).sort().head(3))
+    per_id = len(table) / max(len(own), 1)
+    return FileLink(table.name, on, len(own), len(named), len(own) - len(spare), per_id, strays)
 
 
 def shared_id(table: SurveyTable, other: pl.DataFrame) -> tuple[str, ...]:
@@ -78,9 +97,7 @@ def link_findings(
     """Files that do not link, ids that do not match, and failures without readings."""
     findings = []
     if apart := [one.file for one in links if not one.on]:
-        message = (
-            f"No id links {listed(apart)} to '{main.name}'. If there is one, name it with --id."
-        )
+        message = f"No id links {listed(apart)} to '{main.name}'. Name any with --id or --link."
         findings.append(Finding("unlinked_files", message))
     for one in links:
         if one.strays:

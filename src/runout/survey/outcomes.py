@@ -1,7 +1,7 @@
 """The units with a known outcome, joined with their factors from every file."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -10,14 +10,21 @@ import polars as pl
 from runout.data.errors import listed
 from runout.data.findings import Finding
 from runout.data.formatting import counted
+from runout.read import Table, id_text
 from runout.schema.hints import is_categorical, lot_column
+from runout.schema.join import OWN, look_up, match_rows
 from runout.schema.leaks import records_failure
+from runout.schema.related.attach import RelatedTables
+from runout.schema.related.keys import is_used_up
+from runout.schema.related.properties import LotMeans
+from runout.schema.related.screening import steps_after_leak
 from runout.schema.table_roles import id_keys, is_constant_per_id
 from runout.schema.target import Target, as_labels, clean_labels, interpret_target
-from runout.survey.drilldown import DrillDown, Factor, drill_down
+from runout.survey.drilldown import DrillDown, Factor, drill_down, units_of
 from runout.survey.factors import pseudo_lots, time_of_day, to_factor
 from runout.survey.links import shared_id
 from runout.survey.lot_test import FEWEST_LOTS
+from runout.survey.lots import DescribedLots, telling_factors, worst_level, worst_lots
 from runout.survey.table import Codes, Floats, SurveyTable, factorise
 
 _MOST_UNITS = 300_000
@@ -38,6 +45,7 @@ class UnitOutcomes:
     modes: tuple[Factor, ...]  # columns that record the failure itself
     lot: Factor | None
     findings: tuple[Finding, ...]
+    described: tuple[DescribedLots, ...] = ()  # by lookups
 
     @property
     def binary(self) -> bool:
@@ -61,8 +69,12 @@ def gather_outcomes(
     group: str | None = None,
     positive: Sequence[str] = (),
     kind: Literal["classes", "number"] | None = None,
+    related: RelatedTables | None = None,
 ) -> UnitOutcomes:
-    """Read the target ``name`` of the main table, and join the other tables' columns to it."""
+    """Read the target ``name`` of the main table, and join the other tables' columns to it.
+
+    ``others`` are those that are not ``related`` as a lookup, a history or a blend.
+    """
     frame, logs = main.frame, list(others)
     per_unit = not main.has_histories or is_constant_per_id(frame, name, main.id)
     if main.has_histories and per_unit:
@@ -77,21 +89,36 @@ def gather_outcomes(
         message = f"'{name}' is blank for {counted(blank, noun)}, counted as neither good nor bad."
         findings.append(Finding("unknown_target", message, (name,)))
     frame = frame.drop_nulls(name)
-    time = main.time
+    time, related = main.time, related or RelatedTables([], [], is_training=True)
     for table in others:
         # A unit without a time of its own takes that of its first reading.
         borrowed = table.time if not time and table.id == main.id and main.id else None
-        frame = _joined(frame, table, keep=(group, borrowed))
+        keys = table.frame.columns if related.links and not table.has_histories else ()
+        frame = _joined(frame, table, keep=(group, borrowed, *keys))
         time = time or borrowed
+    joined = related.attach(Table(main.name, frame))
+    frame = joined.frame
+    findings += joined.findings
     if time and per_unit:
         frame = frame.sort(time, nulls_last=True, maintain_order=True)
 
     values = target.encode(frame[name])
     if target.kind != "numeric":
         values = np.isin(values, target.bad_codes).astype(np.float64)
-    facts = frame.drop(name, time or "", strict=False)
+    inputs = related.inputs(frame)
+    described = tuple(
+        DescribedLots(each.key, frame.select(n for n in each.columns if n != group))
+        for each in inputs.lots
+    )
+    spent = [n for each in described for n in each.properties.columns]
+    spent += [own for own in frame.columns if own.startswith(OWN)]
+    facts = frame.drop(name, time or "", *spent, strict=False)
     candidates = facts if per_unit else facts.drop(main.id, strict=False)
     lot = group if group in facts.columns else lot_column(candidates)
+    incoming = {each.key.name: each.key for each in described if is_used_up(each.key)}
+    if incoming and not group and (lot is None or lot in incoming):
+        lot = max(incoming, key=lambda key: LotMeans.of(values, incoming[key]).between)
+    frame = frame.with_columns(incoming.values())
     if lot and not group:
         message = f"'{lot}' was taken as the lot. Name another with --group."
         findings.append(Finding("inferred_role", message, (lot,)))
@@ -103,6 +130,9 @@ def gather_outcomes(
     for table in logs if per_unit else ():
         factors += _visits(frame, table, findings)
     modes = [f for f in factors if target.bad and records_failure(f.name, f.codes, values)]
+    if later := steps_after_leak(inputs, [mode.name for mode in modes]):
+        message = f"{listed(later, 4)} are known only after the outcome, and are no suspects."
+        findings.append(Finding("leak", message, tuple(later)))
     if names := tuple(dict.fromkeys(mode.name for mode in modes)):
         message = (
             f"Only bad {noun}s are marked in {listed(names)}. Such a column records the failure "
@@ -115,10 +145,11 @@ def gather_outcomes(
         values=values,
         labels=as_labels(frame[name]),
         time=frame[time] if time else None,
-        factors=tuple(one for one in factors if one.name not in names),
+        factors=tuple(one for one in factors if one.name not in (*names, *later)),
         modes=tuple(modes),
         lot=to_factor(id_keys(frame, lots).alias(", ".join(lots))) if lots else None,
         findings=tuple(findings),
+        described=described,
     )
 
 
@@ -143,15 +174,9 @@ def _per_id(
 def _joined(frame: pl.DataFrame, table: SurveyTable, keep: Sequence[str | None]) -> pl.DataFrame:
     if not (on := shared_id(table, frame)):
         return frame
-    facts = _per_id(table, keep, on)
-    place = _first_indices(id_keys(frame, on), id_keys(facts, on))
-    return frame.with_columns(c.gather(place) for c in facts if c.name not in frame.columns)
-
-
-def _first_indices(keys: pl.Series, among: pl.Series) -> pl.Series:
-    """The index of each key's first occurrence in ``among``, or null."""
-    index = among.to_frame("key").with_row_index().unique("key", keep="first")
-    return keys.to_frame("key").join(index, on="key", how="left", maintain_order="left")["index"]
+    facts = Table(table.name, _per_id(table, keep, on))
+    found = look_up(frame.select(on), facts, on, "rows", [], is_training=False)
+    return frame.with_columns(column for column in found if column.name not in frame.columns)
 
 
 def _visits(frame: pl.DataFrame, table: SurveyTable, findings: list[Finding]) -> list[Factor]:
@@ -160,12 +185,12 @@ def _visits(frame: pl.DataFrame, table: SurveyTable, findings: list[Finding]) ->
         return []
     columns = [c for c in table.frame if c.name not in (*frame.columns, table.time)]
     columns = [column for column in columns if is_categorical(column)]
-    keys = id_keys(frame, on)
-    unit = _first_indices(keys, keys).fill_null(len(keys)).to_numpy()
-    visitor = _first_indices(id_keys(table.frame, on), keys).fill_null(len(keys) + 1).to_numpy()
+    keys = pl.DataFrame(map(id_text, frame.select(on))).unique(maintain_order=True)
+    unit = match_rows(frame.select(on), keys).fill_null(len(keys)).to_numpy()
+    visitor = match_rows(table.frame.select(on), keys).fill_null(len(keys) + 1).to_numpy()
     factors: list[Factor] = []
     for column in map(to_factor, columns):
-        if len(factors) + len(column.levels) > min(_MOST_VISITS, _MOST_CODES / len(keys)):
+        if len(factors) + len(column.levels) > min(_MOST_VISITS, _MOST_CODES / len(frame)):
             message = f"'{column.name}' in '{table.name}' has too many values to search."
             findings.append(Finding("not_searched", message, (column.name,)))
             continue
@@ -188,14 +213,39 @@ def find_causes(outcomes: UnitOutcomes, seed: int) -> tuple[DrillDown, list[Find
         rows = np.flatnonzero(draws < most / count)
         message = f"The drill-down ran on a random {len(rows):,} of {counted(count, noun)}."
         findings.append(Finding("sampled", message))
-    factors = [Factor(one.name, one.levels, one.codes[rows]) for one in outcomes.factors]
+    telling = telling_factors(outcomes.values, outcomes.described)
+    explained = {each.key.name for each, _, _ in telling if is_used_up(each.key)}
+    factors = [replace(f, codes=f.codes[rows]) for f in outcomes.factors if f.name not in explained]
     found = drill_down(outcomes.values[rows], factors, lots[rows], binary=outcomes.binary)
     if found.tried and found.paired < len(factors):
         message = (
             f"Pairs were tried among the {found.paired} most suspect of {len(factors)} factors."
         )
         findings.append(Finding("not_searched", message))
+    found = _with_lots(found, outcomes, telling)
     return found, findings if factors else []
+
+
+def _with_lots(
+    found: DrillDown, outcomes: UnitOutcomes, telling: Sequence[tuple[DescribedLots, Factor, float]]
+) -> DrillDown:
+    """Add the properties of lots and, where none explains their differences, the worst lots."""
+    y, binary, lot = outcomes.values, outcomes.binary, outcomes.lot
+    causes, left = list(found.causes), np.ones(len(y), bool)
+    for cause in causes:
+        left &= ~units_of(cause, outcomes.factors)
+    for lots, factor, p_value in telling:
+        cause = worst_level(y, lots.key, factor, p_value, left, binary=binary)
+        if cause:
+            causes.append(cause)
+            left &= ~units_of(cause, [factor])
+    tried = sum(each.properties.width for each in outcomes.described)
+    incoming = {each.key.name for each in outcomes.described if is_used_up(each.key)}
+    if lot and lot.name in incoming - {lots.key.name for lots, _, _ in telling}:
+        causes += worst_lots(y, lot, left, binary=binary)
+        tried += len(lot.levels)
+    factors = (*(factor for _, factor, _ in telling), *filter(None, [lot]))
+    return replace(found, causes=tuple(causes), tried=found.tried + tried, lot_factors=factors)
 
 
 def _lots(outcomes: UnitOutcomes) -> tuple[Codes, list[Finding]]:

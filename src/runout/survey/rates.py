@@ -1,6 +1,5 @@
 """Trends of an outcome over time, and Pareto counts of bad units."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,7 +8,7 @@ import polars as pl
 from runout import spc
 from runout.data.formatting import counted
 from runout.survey.control import ControlAlert, chart_alerts, significance_threshold
-from runout.survey.drilldown import Factor, Suspect
+from runout.survey.drilldown import DrillDown, Factor, Suspect, parts_of_suspect, units_of
 from runout.survey.factors import to_factor
 from runout.survey.outcomes import UnitOutcomes
 from runout.survey.table import Floats, SurveyTable, format_time
@@ -93,17 +92,18 @@ def outcome_trend(outcomes: UnitOutcomes, file: str) -> Trend | None:
 
 
 def compare_levels(
-    cause: Suspect, outcomes: UnitOutcomes, earlier: Sequence[Suspect]
+    cause: Suspect, outcomes: UnitOutcomes, drill: DrillDown
 ) -> list[tuple[str, int, float]]:
     """The label, size and rate or median of a cause, then of the peers to compare it with.
 
-    The units of ``earlier`` causes are left out, as they were when this one was found.
+    The units of earlier causes are left out, as they were when this one was found.
     """
     typical = np.mean if outcomes.binary else np.median
     left = np.ones(len(outcomes.values), dtype=bool)
-    for one in earlier:
-        left &= ~np.logical_and.reduce([f.codes == level for f, level in _parts(one, outcomes)])
-    parts = _parts(cause, outcomes)
+    factors = (*outcomes.factors, *drill.lot_factors)
+    for earlier in drill.causes[: drill.causes.index(cause)]:
+        left &= ~units_of(earlier, factors)
+    parts = parts_of_suspect(cause, factors)
     (factor, code), masks = parts[0], [one.codes == level for one, level in parts]
     if len(parts) == 2:
         (first, second), (a, b) = (" = ".join(term) for term in cause.where), masks
@@ -118,13 +118,6 @@ def compare_levels(
         (label, len(values), float(typical(values)))
         for label, rows in groups.items()
         if len(values := outcomes.values[rows & left])
-    ]
-
-
-def _parts(cause: Suspect, outcomes: UnitOutcomes) -> list[tuple[Factor, int]]:
-    return [
-        next((one, one.levels.index(level)) for one in outcomes.factors if one.holds(name, level))
-        for name, level in cause.where
     ]
 
 

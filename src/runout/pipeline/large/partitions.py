@@ -30,6 +30,8 @@ def declared_partition(spec: type[Spec], sources: Mapping[str, Any]) -> Partitio
 def by_unit(partition: PartitionSpec, saved: Mapping[str, Any], inputs: Inputs) -> PartitionSpec:
     """Groups of whole units, for a model that saved an ``InputSchema``."""
     reading = InputSchema.from_dict(saved)
+    if reading.links:
+        raise CannotPartition("its tables are joined on other keys than the id")
     forms = (*reading.tables, *(plan.form for plan in reading.traces))
     is_lone = len(forms) == 1 and not reading.traces
     if not is_lone and not reading.roles.id:

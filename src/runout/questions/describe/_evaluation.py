@@ -8,7 +8,9 @@ from runout.data.formatting import number, percent
 from runout.data.parallel import report_progress
 from runout.pipeline.question import Evaluation
 from runout.questions.describe.spec import DescribeSpec
+from runout.read import Table
 from runout.schema.hints import is_categorical
+from runout.schema.related.attach import RelatedTables
 from runout.survey.capability import ColumnCapability, column_capability
 from runout.survey.clusters import Clustering, find_clusters
 from runout.survey.control import ColumnChart, ControlAlert, chart_columns
@@ -46,11 +48,12 @@ class Survey(Evaluation):
 
 def run_survey(inputs: SurveyInputs, spec: DescribeSpec) -> Survey:
     """Grade, link, chart, and either drill down or cluster."""
-    main, *others = tables = inputs.tables
+    main, tables = inputs.tables[0], inputs.tables
     roles = {inputs.group or "": "group", inputs.target or "": "target"}
     grades = {table.name: grade_columns(table, roles) for table in tables}
     measured = {name: [g.name for g in own if g.is_measurement] for name, own in grades.items()}
-    links, logs = [link_files(table, main) for table in others], event_logs(tables, main)
+    plan, logs = inputs.plan, event_logs(tables, main)
+    links = [link_files(table, tables, plan.related.get(k)) for k, table in enumerate(tables) if k]
     fits = [
         column_capability(next(t for t in tables if name in t.frame.columns), name, *bounds)
         for name, bounds in inputs.bounds.items()
@@ -59,13 +62,18 @@ def run_survey(inputs: SurveyInputs, spec: DescribeSpec) -> Survey:
     outcomes = drill = trend = clustering = None
     if inputs.target:
         report_progress("Drilling down")
+        joined = [
+            Table(tables[k].name, tables[k].frame) if k in plan.related else None
+            for k in plan.places
+        ]
         outcomes = gather_outcomes(
             main,
-            others,
+            [table for place, table in enumerate(tables) if place and place not in plan.related],
             inputs.target,
             group=inputs.group,
             positive=spec.positive,
             kind=spec.target_kind,
+            related=RelatedTables(list(plan.links), joined, is_training=True),
         )
         paretos = outcome_paretos(outcomes)
         findings += outcomes.findings

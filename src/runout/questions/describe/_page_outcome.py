@@ -1,6 +1,5 @@
 """The sections on what happened and what it has in common."""
 
-from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -11,7 +10,7 @@ from runout.data.errors import listed
 from runout.data.formatting import counted, number, percent
 from runout.questions.describe._evaluation import Survey
 from runout.questions.describe._page_process import control_series, positions
-from runout.survey.drilldown import FALSE_ALARM_RATE, Suspect
+from runout.survey.drilldown import FALSE_ALARM_RATE, DrillDown, Suspect
 from runout.survey.lot_test import FEWEST_LOTS
 from runout.survey.outcomes import UnitOutcomes
 from runout.survey.rates import Pareto, Trend, compare_levels
@@ -29,12 +28,19 @@ def causes(survey: Survey) -> list[Block]:
             "There was nothing to compare. The drill-down needs a column of labels or whole-number "
             f"codes, such as a tool, whose values each span {FEWEST_LOTS} or more lots."
         ]
-    names = dict.fromkeys(factor.name for factor in outcomes.factors)
+    names = dict.fromkeys(factor.name for factor in (*outcomes.factors, *drill.lot_factors))
     lots = f", allowing for the luck of each '{outcomes.lot.name}'" if outcomes.lot else ""
     blocks: list[Block] = [
         f"{counted(drill.tried, 'suspect')}, alone and in pairs, from {listed(names)} were "
         f"compared with the rest{lots}. Where none is at fault, the chance of naming any is about "
         f"{FALSE_ALARM_RATE:.0%} at most. Going with the outcome does not prove a cause."
+    ]
+    blocks += [
+        f"{listed(each.properties.columns, 4)} were judged apart, on the "
+        f"{counted(each.key.drop_nulls().n_unique(), 'value')} of '{each.key.name}' and not on "
+        f"the {outcomes.noun}s."
+        for each in outcomes.described[:_MOST_PARETOS]
+        if each.properties.width
     ]
     verdicts = {
         "stands out": drill.causes,
@@ -56,7 +62,7 @@ def causes(survey: Survey) -> list[Block]:
         for cause in drill.causes
         if cause.same_units_as
     ]
-    return blocks + [_peers(one, outcomes, drill.causes[:i]) for i, one in enumerate(drill.causes)]
+    return blocks + [_peers(one, outcomes, drill) for one in drill.causes]
 
 
 def _row(suspect: Suspect, verdict: str, outcomes: UnitOutcomes) -> list[Cell]:
@@ -66,8 +72,8 @@ def _row(suspect: Suspect, verdict: str, outcomes: UnitOutcomes) -> list[Cell]:
     return [suspect.name, verdict, *sizes, word(suspect.inside), word(suspect.outside), chance]
 
 
-def _peers(cause: Suspect, outcomes: UnitOutcomes, earlier: Sequence[Suspect]) -> Chart:
-    peers = compare_levels(cause, outcomes, earlier)
+def _peers(cause: Suspect, outcomes: UnitOutcomes, drill: DrillDown) -> Chart:
+    peers = compare_levels(cause, outcomes, drill)
     scale = 100 if outcomes.binary else 1
     labels = [f"{label} ({size:,})" for label, size, _ in peers]
     values = [value * scale for _, _, value in peers]

@@ -189,7 +189,11 @@ class NetworkModel(FittedModel):
         form, sources = self._form, inputs["table"]
         reading = InputSchema.from_dict(self.reading) if self.reading else None
         # Columns that go by position, or come from several tables, must all be there.
-        if reading and form and (form.positions or (len(reading.tables) > 1 < len(sources))):
+        if (
+            reading
+            and form
+            and (form.positions or reading.links or (len(reading.tables) > 1 < len(sources)))
+        ):
             units = reread_units(sources, (), reading, inputs.options)
             return pl.DataFrame([*units.keys, *units.facts]), list(units.findings)
         text = reading.roles.id if reading else [*self.keys, *self.diagnosis.network.names]

@@ -219,9 +219,8 @@ def _predictions(
 def _with_status_and_outcome(
     data: QualityData, table: pl.DataFrame, checks: InputChecks | None, inputs: InputSample
 ) -> pl.DataFrame:
-    evidence = Evidence(
-        inputs, codes=data.coded, lacks=data.attached.plans.lacking_needed(data.units)
-    )
+    lacks = {**data.attached.plans.lacking_needed(data.units), **data.units.related.unmatched}
+    evidence = Evidence(inputs, codes=data.coded, lacks=lacks)
     table = checked_predictions(table, checks, evidence)
     table = with_outcome(table, decode_outcomes(data.target, data.y).alias(data.target.name))
     return prepend_keys(data.units.keys, table)

@@ -9,10 +9,10 @@ import polars as pl
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.tags import saved
-from runout.read import Table, TableSchema
+from runout.read import Table, find_column, id_text
 from runout.schema.fleet.log_columns import is_remark, require_trained_columns
 from runout.schema.hints import is_id_like
-from runout.schema.join import join_tables
+from runout.schema.join import look_up
 
 
 @saved("failure.attribute_schema")
@@ -64,17 +64,20 @@ def _is_a_name(column: pl.Series) -> bool:
 
 
 def join_attributes(
-    frame: pl.DataFrame, where: str, table: Table, schema: AttributeSchema, findings: list[Finding]
+    frame: pl.DataFrame,
+    noun: str,
+    table: Table,
+    schema: AttributeSchema,
+    findings: list[Finding],
+    *,
+    is_training: bool,
 ) -> pl.DataFrame:
     """``frame`` with the attributes of what each of its rows names."""
     require_trained_columns(table.name, table.frame, schema.columns)
-    unused = [c for c in table.frame.columns if c not in schema.columns]
-    unused = [c for c in unused if c.casefold() not in map(str.casefold, schema.key)]
-    theirs = replace(table, frame=table.frame.drop(unused), findings=())
-    if frame.select(schema.key).drop_nulls().is_empty():
-        return frame.with_columns(table.frame.select(schema.columns).clear(frame.height))
-    ours = Table(where, frame.drop(schema.columns, strict=False), form=TableSchema())
-    joined = join_tables([ours, theirs], schema.key)
-    # A table may describe more machines than have readings.
-    findings += [f for f in joined.findings if f"are not in {where}" not in f.message]
-    return joined.frame.head(frame.height)
+    ours = frame.select(schema.key)
+    on = [find_column(name, table.frame.columns, where=table.name) for name in schema.key]
+    theirs = replace(table, frame=table.frame.select(*on, *schema.columns))
+    is_training &= not ours.drop_nulls().is_empty()  # an empty log matches nothing
+    found = look_up(ours, theirs, on, noun, findings, is_training=is_training)
+    keys = [id_text(c) for c in ours]  # a code is no number
+    return frame.drop(schema.columns, strict=False).with_columns(*keys, *found.drop(on))

@@ -81,13 +81,19 @@ def read_fleet_files(
         forms.setdefault(option, []).append(parts[0][1].to_dict())
         return _merged([part for part, _ in parts])
 
+    failures = log("failures", sources["failures"])
+    maintenance = log("maintenance", sources["maintenance"]) if sources.get("maintenance") else None
+    events = [log("events", [one], place) for place, one in enumerate(sources.get("events", ()))]
+    logged = [name for each in events for name in each.columns.columns]
     return FleetFiles(
         fleet,
-        log("failures", sources["failures"]),
-        log("maintenance", sources["maintenance"]) if sources.get("maintenance") else None,
-        [log("events", [source], place) for place, source in enumerate(sources.get("events", ()))],
+        failures,
+        maintenance,
+        events,
         [
-            read_attributes(source, fleet, options, learned=form("attributes", place))
+            read_attributes(
+                source, fleet, options, learned=form("attributes", place), logged=logged
+            )
             for place, source in enumerate(sources.get("attributes", ()))
         ],
         forms,

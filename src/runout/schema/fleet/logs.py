@@ -1,6 +1,6 @@
 """Logs keyed by machine and time, and tables keyed by machine, matched to a fleet."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -20,7 +20,7 @@ from runout.schema.fleet.build import check_same_clock
 from runout.schema.fleet.records import FleetSchema
 from runout.schema.fleet.roles import dated_column, names_a_machine, with_time_of_day
 from runout.schema.ids import distinct_ids, is_text
-from runout.schema.join import OWN, spelled_like
+from runout.schema.join import OWN, rename_linked, spelled_like
 from runout.schema.roles import key_columns
 from runout.schema.tables import as_text
 
@@ -83,10 +83,16 @@ def read_log(
 
 
 def read_attributes(
-    source: Source, fleet: Fleet, options: ReadOptions, *, learned: TableSchema | None = None
+    source: Source,
+    fleet: Fleet,
+    options: ReadOptions,
+    *,
+    learned: TableSchema | None = None,
+    logged: Collection[str] = (),
 ) -> Table:
-    """Read a table without times. Its machine ids, if any, are spelled as in the fleet."""
+    """Read a table without times. Its key is named as in the fleet, or among the ``logged``."""
     raw = _load(source, fleet, options, learned)
+    rename_linked(raw, [*fleet.columns.columns, *logged], options)
     ids = find_ids(raw, fleet.ids)
     demands: dict[str, Demand] = dict.fromkeys(ids, "id")
     table = as_text(type_columns(raw, options, demands, learned.types if learned else {}))
@@ -106,6 +112,7 @@ def _load(
     keys = key_columns(fleet.roles)
     hints = hints_from([learned] if learned else [], named=keys, text=fleet.roles.id)
     raw = load_alike(source, options, hints)
+    rename_linked(raw, keys, options)
     raw.spell_as([*keys, *(learned.types if learned else ())])
     return raw
 

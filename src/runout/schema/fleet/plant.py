@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -103,25 +104,25 @@ def _in_order(sources: Sequence[Source], names: Sequence[str]) -> list[Source]:
 
 
 def with_attributes(
-    files: FleetFiles, schemas: Sequence[AttributeSchema]
+    files: FleetFiles, schemas: Sequence[AttributeSchema], *, is_training: bool = True
 ) -> tuple[FleetFiles, pl.DataFrame]:
     """Add to the logs and the readings what is known of the operators and the like they name.
 
     Also return the attributes of the machines.
     """
     fleet, events, findings = files.fleet, list(files.events), list(files.fleet.findings)
-    machines = fleet.ids
+    machines, join = fleet.ids, partial(join_attributes, is_training=is_training)
     for table, schema in zip(files.attributes, schemas, strict=True):
         findings += table.findings
         if schema.key == fleet.roles.id:
-            machines = join_attributes(machines, "the readings", table, schema, findings)
+            machines = join(machines, "machines", table, schema, findings)
             continue
         if schema.key[0] in fleet.columns:
-            columns = join_attributes(fleet.columns, "the readings", table, schema, findings)
+            columns = join(fleet.columns, "readings", table, schema, findings)
             fleet = replace(fleet, columns=columns)
         for place, log in enumerate(events):
             if schema.key[0] in log.columns:
-                columns = join_attributes(log.columns, log.name, table, schema, findings)
+                columns = join(log.columns, f"rows of {log.name}", table, schema, findings)
                 events[place] = replace(log, columns=columns)
     fleet = replace(fleet, findings=tuple(findings))
     attributes = pl.DataFrame([c for c in machines if c.name not in fleet.roles.id])
@@ -130,7 +131,7 @@ def with_attributes(
 
 def assemble(files: FleetFiles, schema: PlantSchema, *, is_training: bool = False) -> Plant:
     """Join everything by machine and time."""
-    files, attributes = with_attributes(files, schema.attributes)
+    files, attributes = with_attributes(files, schema.attributes, is_training=is_training)
     fleet = fleet_without_codes(files.fleet, schema.error_codes)
     findings = list(fleet.findings)
     for log in files.logs:

@@ -6,17 +6,14 @@ from dataclasses import replace
 import polars as pl
 
 from runout.data.errors import InputError, listed
-from runout.data.findings import Finding
 from runout.data.maps import MapRoles, Wafers
 from runout.data.roles import ReadOptions
 from runout.read.cells.columns import Demand
 from runout.read.raw import RawTable
 from runout.read.table import Table, type_columns
-from runout.schema.join import spelled_like
+from runout.schema.join import look_up, rename_linked
 from runout.schema.maps.roles import matching_column, suggested_column
 from runout.schema.tables import as_text
-
-_ROW = "\0row"
 
 
 def type_map_table(
@@ -35,9 +32,13 @@ def type_map_table(
     return type_columns(raw, options, own | dict(demands), {})
 
 
-def join_map_table(wafers: Wafers, raw: RawTable, options: ReadOptions) -> Wafers:
-    """Join a table on the ids that it shares, and on x and y if it has them."""
+def join_map_table(
+    wafers: Wafers, raw: RawTable, options: ReadOptions, *, scoring: bool = False
+) -> Wafers:
+    """Join a table on the ids that it shares, with x and y if it has them, or on another column."""
     roles, dies = wafers.roles, wafers.dies
+    known = pl.DataFrame([*wafers.keys, *wafers.facts.drop(wafers.keys.columns, strict=False)])
+    rename_linked(raw, known.columns, options)
     wanted = {name: matching_column(name, raw.frame.columns) for name in roles.id}
     if not wanted[roles.id[-1]]:
         wanted[roles.id[-1]] = suggested_column("id", raw.frame.columns)
@@ -56,8 +57,12 @@ def join_map_table(wafers: Wafers, raw: RawTable, options: ReadOptions) -> Wafer
         raw, roles, options, dict.fromkeys(places if is_per_die else (), "number")
     )
     ids = [name for name in roles.id if name in names.values()]
-    frame = spelled_like(as_text(table).frame, wafers.keys.select(ids))
-    findings = [*wafers.findings, *table.findings]
+    frame, findings = table.frame, [*wafers.findings, *table.findings]
+
+    def added(ours: pl.DataFrame, noun: str) -> pl.DataFrame:
+        found = look_up(ours, as_text(table), ours.columns, noun, findings, is_training=not scoring)
+        return found.drop(ours.columns)
+
     if dies and is_per_die:
         if (
             roles.bin
@@ -66,48 +71,25 @@ def join_map_table(wafers: Wafers, raw: RawTable, options: ReadOptions) -> Wafer
         ):
             raise InputError(f"{raw.name} holds dies too, but in other columns. Give them apart.")
         ours = dies.places.hstack(wafers.keys[dies.wafer])
-        added = _align_rows(ours, frame, [*ids, *places], "dies", raw.name, findings)
+        _require_whole_id(wafers.keys, ids, raw.name)
+        new = added(ours.select(*ids, *places), "dies")
         held = [*dies.columns.columns, *wafers.facts.columns, *roles.id]
-        dies = replace(dies, columns=pl.DataFrame([*dies.columns, *added.drop(held, strict=False)]))
+        dies = replace(dies, columns=pl.DataFrame([*dies.columns, *new.drop(held, strict=False)]))
         return replace(wafers, dies=dies, findings=tuple(findings))
+    if roles.id[-1] in ids:
+        _require_whole_id(wafers.keys, ids, raw.name)
+    elif not ids:  # a table of lots or tools
+        ids = [c.name for c in frame if c.name in known.columns and c.is_unique().all()][:1]
     if not ids:
         raise InputError(
             f"{raw.name} has no column {listed(roles.id)} to match its {frame.height:,} rows to "
             f"the {len(wafers):,} wafers. Its columns are {listed(frame.columns)}."
         )
-    added = _align_rows(wafers.keys, frame, ids, "wafers", raw.name, findings)
-    facts = pl.DataFrame([*wafers.facts, *added.drop(wafers.facts.columns, strict=False)])
-    return replace(wafers, facts=facts, findings=tuple(findings))
+    new = added(known.select(ids), "wafers").drop(known.columns, strict=False)
+    return replace(wafers, facts=pl.DataFrame([*wafers.facts, *new]), findings=tuple(findings))
 
 
-def _align_rows(
-    ours: pl.DataFrame,
-    theirs: pl.DataFrame,
-    on: list[str],
-    noun: str,
-    name: str,
-    findings: list[Finding],
-) -> pl.DataFrame:
-    """The other columns of ``theirs``, with one row for each row of ``ours``."""
-    if len(on) < ours.width and ours.select(on).n_unique() < ours.n_unique():
-        lacking = listed(name for name in ours.columns if name not in on)
-        raise InputError(f"{name} needs {lacking} too: {listed(on)} alone fits several {noun}.")
-    theirs = theirs.unique(maintain_order=True).drop_nulls(on)
-    if (repeated := theirs.filter(theirs.select(on).is_duplicated())).height:
-        example = ", ".join(f"{column} {repeated[column][0]}" for column in on)
-        raise InputError(
-            f"{name} has differing rows for {example}. Keep one, and join several patterns with +."
-        )
-    joined = ours.select(on).join(
-        theirs.with_row_index(_ROW), on=on, how="left", maintain_order="left"
-    )
-    if not joined[_ROW].count():
-        raise InputError(
-            f"No row of {name} matches the {noun} by {listed(on)}: it has "
-            f"{listed(theirs[on[-1]].unique(maintain_order=True), 3)}, and they have "
-            f"{listed(ours[on[-1]].unique(maintain_order=True), 3)}."
-        )
-    if spare := theirs.height - joined[_ROW].drop_nulls().n_unique():
-        message = f"{name}: {spare:,} of {theirs.height:,} rows match none of the {noun}."
-        findings.append(Finding("unmatched_rows", message, tuple(on)))
-    return joined.drop(_ROW, *on)
+def _require_whole_id(keys: pl.DataFrame, ids: list[str], name: str) -> None:
+    if (keys.n_unique(ids) if ids else 1) < keys.n_unique():
+        lacking = listed(column for column in keys.columns if column not in ids)
+        raise InputError(f"{name} needs {lacking} too: without, a row fits several wafers.")

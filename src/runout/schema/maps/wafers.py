@@ -80,7 +80,7 @@ def read_wafers(
     else:
         raise InputError(f"{sources[0]} is empty. Export it again.")
     for raw in tables:
-        wafers = join_map_table(wafers, raw, options)
+        wafers = join_map_table(wafers, raw, options, scoring=scoring)
     wafers = replace(wafers, findings=(*inputs.findings, *wafers.findings))
     return _with_other_roles(wafers, scoring)
 

@@ -1,6 +1,6 @@
 """Applies a ``Selection`` to each table that is read, in one study or one scoring."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Self, cast
@@ -48,6 +48,7 @@ class Selector:
         self.main: MainRows | None = None
         self.findings: list[Finding] = []
         self.narrowed: set[str] = set()  # the tables that have lost rows
+        self.unmatched: Mapping[str, np.ndarray] = {}  # by their status, the units a join missed
         self._applied: set[SqlExpression | str] = set()  # with the names of the valid ranges
         self._waiting: set[SqlExpression] = set()  # for a join
         self._tables: dict[str, list[str]] = {}

@@ -24,6 +24,8 @@ from runout.schema.input_schema import (
     wrong_width,
 )
 from runout.schema.join import OWN
+from runout.schema.related.inputs import assign_related, key_demands
+from runout.schema.related.sheets import with_known_sheets
 from runout.schema.roles import required_types, role_columns, unit_columns
 from runout.schema.selection import current_selector
 from runout.schema.tables import as_text
@@ -62,10 +64,14 @@ class _ScoringReader:
     def read(self, tables: Sequence[Source], traces: Sequence[Source]) -> Units:
         schema, roles = self.schema, self.roles
         named = [*role_columns(roles), *self.wanted]
-        hints = hints_from(schema.tables, named=named)
+        forms = [*schema.tables, *(link.form for link in schema.links if link.kind != "units")]
+        hints = hints_from(forms, named=named)
         hints = replace(hints, blank_rows=not roles.id)
+        tables = with_known_sheets(tables, self.options, hints, forms)
         files = self.selector.load_for_join(tables, self.options, hints, bool(len(traces)))
-        typed = [self._read_table(raw) for raw in self._stack_tables(files)]
+        raws = self._stack_tables(files)
+        raws, related, keys = assign_related(raws, schema, self.options, self.wanted)
+        typed = [self._read_table(raw, keys) for raw in raws]
 
         hints = hints_from([plan.form for plan in schema.traces], named=named)
         if len(traces) and not schema.traces:
@@ -77,11 +83,15 @@ class _ScoringReader:
         ]
         del files
 
-        whole = self.selector.joined(join_all(typed, blocks, roles, schema.apart), self.options)
+        whole = related.attach(join_all(typed, blocks, roles, schema.apart))
+        whole = self.selector.joined(whole, self.options)
         where = " or ".join(part.name for part in (*typed, *(block.table for block in blocks)))
         require_columns(where, [*roles.id * schema.needs_id, *schema.facts], whole.frame.columns)
         roles = replace(roles, id=tuple(name for name in roles.id if name in whole.frame))
-        return make_units(whole, traces_of(whole, blocks), roles, schema.facts)
+        units = make_units(whole, traces_of(whole, blocks), roles, schema.facts)
+        units = replace(units, related=related.inputs(whole.frame))
+        self.selector.unmatched = units.related.unmatched
+        return units
 
     def _stack_tables(self, files: Sequence[RawTable]) -> list[RawTable]:
         raws = stack_alike(files)
@@ -107,8 +117,8 @@ class _ScoringReader:
         omissions = ((), labels[:1], labels[:2], labels, [*labels, roles.time], spare)
         return names_for_width(names, raw.frame.width, omissions)
 
-    def _read_table(self, raw: RawTable) -> Table:
-        names = [*self.roles.id, *self.wanted]
+    def _read_table(self, raw: RawTable, keys: Sequence[str]) -> Table:
+        names = [*self.roles.id, *self.wanted, *keys]
         raw.spell_as([*names, *self.types])
         if len(self.schema.tables) + len(self.schema.traces) > 1:
             own = [form for form in self.schema.tables if set(self.roles.id) <= set(form.types)]
@@ -132,7 +142,8 @@ class _ScoringReader:
             raw.frame = raw.frame[present]
         else:
             raw.frame = pl.zeros(raw.frame.height, eager=True).to_frame(f"{OWN}rows")
-        return type_columns(raw, self.options, required_types(self.roles), types)
+        demands = required_types(self.roles) | key_demands(self.schema.links, self.roles)
+        return type_columns(raw, self.options, demands, types)
 
     def _assign_files(self, files: Sequence[RawTable]) -> list[tuple[TraceSchema, list[RawTable]]]:
         """Give each file to the set of traces whose columns it has most of."""

@@ -18,11 +18,13 @@ from runout.read.table import Table, hints_from
 from runout.schema.ids import column_holding, holds_ids
 from runout.schema.input_schema import InputSchema, TraceSchema
 from runout.schema.join import OWN
+from runout.schema.related.inputs import key_demands, learn_related, require_roles
+from runout.schema.related.sheets import with_related_sheets
 from runout.schema.roles import (
     inferred_role,
-    resolve_roles,
     role_columns,
     text_columns,
+    unit_columns,
 )
 from runout.schema.selection import current_selector
 from runout.schema.tables import as_text, type_by_roles
@@ -51,7 +53,7 @@ def read_units(
     if not len(tables) and not len(traces):
         raise InputError("There is nothing to read. Give a table, --traces, or both.")
     hints = hints_from([], named=role_columns(roles), text=text_columns(roles))
-    selector = current_selector()
+    selector, tables = current_selector(), with_related_sheets(tables, options, hints, roles)
     table_raws = stack_alike(selector.load_for_join(tables, options, hints, bool(len(traces))))
     _number_columns_across(table_raws, roles.id)
     files = load_shaped(traces, options, replace(hints, compact=True))
@@ -62,11 +64,14 @@ def read_units(
 
     given_id = bool(roles.id)
     _keep_roles_in_tables(table_raws, trace_raws, roles)
-    roles = resolve_roles(roles, table_raws, trace_raws)
+    table_raws, related, roles, ignored_later = learn_related(
+        table_raws, trace_raws, roles, options
+    )
     roles, plans = link_inputs(table_raws, trace_raws, known, roles)
 
     files_of = [_file_of_rows(raw) for raw in table_raws[:1] if len(raw.files) > 1]
-    typed = [_type_table(raw, roles, options, {}, is_joined_later=True) for raw in table_raws]
+    keys = key_demands(related.links, roles)
+    typed = [_type_table(raw, roles, options, keys, is_joined_later=True) for raw in table_raws]
     blocks: list[TraceSet] = []
     for place, raw in enumerate(trace_raws):
         block, plans[place] = _read_traces(
@@ -77,6 +82,10 @@ def read_units(
     for file in files_of:  # units that only a later table has come last
         file = file.extend_constant(None, whole.frame.height).head(whole.frame.height)
         whole = replace(whole, frame=whole.frame.with_columns(file))
+    whole = related.attach(whole)
+    require_roles(whole, roles)
+    more = selector.ignored(ignored_later, whole.frame.columns, whole.name, unit_columns(roles))
+    roles = replace(roles, ignore=(*roles.ignore, *more))
     whole = _checked_target(selector.joined(whole, options, roles.ignore), roles)
 
     no_facts = {*role_columns(roles), *whole.unclear_dates}
@@ -85,6 +94,7 @@ def read_units(
     along = next((plan.along for plan in plans if plan.along), None)
     roles = replace(roles, along=roles.along or along, layout=plans[0].layout if plans else None)
     held = {name for part in (*typed, *(b.table for b in blocks)) for name in part.frame.columns}
+    held.update(name for link in related.links for name in link.adds)
     lone = len(typed) + len(plans) == 1 and not any(p.layout != "rows" or p.tag for p in plans)
     schema = InputSchema(
         roles,
@@ -94,8 +104,9 @@ def read_units(
         tuple(plans),
         apart=tuple(name for name in facts if name not in held),
         needs_id=given_id or not lone,
+        links=tuple(related.links),
     )
-    units = make_units(whole, named, roles, facts)
+    units = replace(make_units(whole, named, roles, facts), related=related.inputs(whole.frame))
     units = replace(units, file=whole.frame[_FILE].alias("file")) if files_of else units
     if unused := selector.unused(units.input_names, roles.target):
         units, schema = without_inputs(units, unused), schema.without(unused)
@@ -175,6 +186,7 @@ def _type_table(
     is_joined_later: bool = False,
 ) -> Table:
     positions = () if raw.header else tuple(n for n in raw.frame.columns if not n.startswith(OWN))
+    roles = replace(roles, ignore=tuple(name for name in roles.ignore if more.get(name) != "id"))
     table = type_by_roles(raw, roles, options, demands=more, is_joined_later=is_joined_later)
     return replace(table, form=replace(table.form, positions=positions))
 

@@ -1,0 +1,1 @@
+"""Tables that relate to the units by a key: lookups, histories and blends."""
