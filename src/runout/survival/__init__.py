@@ -36,6 +36,7 @@ from runout.survival._replacement import (
     best_interval,
     hindsight_interval,
     optimal_waits,
+    overdue_age,
     replacement_ages,
 )
 from runout.survival._similarity import SimilarityModel
@@ -82,6 +83,7 @@ __all__ = [
     "learn_error_quantiles",
     "learn_fusion",
     "optimal_waits",
+    "overdue_age",
     "predictive_remaining",
     "prior_names",
     "prognostic_scores",

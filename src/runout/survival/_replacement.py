@@ -14,6 +14,7 @@ from runout.survival._histories import LEVELS, MASSES, MEDIAN, LifeForecast, Lif
 from runout.survival._lifetimes import LifeDistribution
 
 _WORTHWHILE = 0.995  # of the cost of running to failure
+_FARTHEST = np.log(10)  # times the Weibull scale
 
 
 @saved("survival.replacement_costs")
@@ -52,6 +53,18 @@ def best_interval(law: LifeDistribution, prices: ReplacementCosts) -> tuple[floa
     if rates[best] > _WORTHWHILE * never:
         return np.inf, never, never
     return float(ages[best]), float(rates[best]), never
+
+
+def overdue_age(law: LifeDistribution, prices: ReplacementCosts) -> float:
+    """From this age a unit's risk costs more than a new unit's whole upkeep. It may be infinite.
+
+    Where few units get so old, no fixed interval is worthwhile, but replacing those few is.
+    """
+    if law.family != "weibull" or law.shape <= 1:  # the risk falls in the end
+        return np.inf
+    rate = (prices.replacement + prices.failure) / float(law.mean_remaining([0.0])[0])
+    logs = np.log(rate * law.scale / (prices.failure * law.shape)) / (law.shape - 1)
+    return law.scale * float(np.exp(logs)) if logs < _FARTHEST else np.inf
 
 
 def optimal_waits(quantiles: np.ndarray, failure: float, rate: float) -> NDArray[np.float64]:

@@ -4,12 +4,22 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy.special import ndtri
+from scipy.stats import weibull_min
 
 import runout
 from runout.bayes import MaintenanceCosts, WearFit
 from runout.data.formatting import number
 from runout.simulate.wear import simulate_wear
-from runout.survival import LEVELS, LifeHistories, failure_probability, optimal_waits
+from runout.survival import (
+    LEVELS,
+    LifeHistories,
+    Lifetimes,
+    ReplacementCosts,
+    failure_probability,
+    fit_life_law,
+    optimal_waits,
+    overdue_age,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::runout.FindingWarning")
 
@@ -48,6 +58,25 @@ def test_lifetimes_are_due_at_the_stated_age(seed):
     rows = table.with_columns(result.predictions["action"]).filter(make="A", failed=False)
     is_due = rows["hours"] >= result.decision["fixed_interval"]
     assert (is_due == (rows["action"] == "replace now")).all()
+
+
+def test_where_no_age_of_replacement_pays_a_likely_failure_gets_a_spare():
+    rng = np.random.default_rng(1000)
+    life, seen = 100 * rng.weibull(0.8, 300), rng.uniform(1, 200, 300)
+    table = pl.DataFrame({"hours": np.minimum(life, seen), "failed": life < seen})
+    result = runout.life(table, age="hours", failed="failed", horizon=100)
+    running = result.predictions.filter(pl.col("action") != "failed")
+    assert set(running["action"]) == {"have a spare ready", "run to failure"}
+    assert ((running["probability"] > 0.5) == (running["action"] == "have a spare ready")).all()
+    assert "spares" in result.page.action
+
+
+def test_a_unit_is_overdue_once_its_risk_costs_more_than_the_upkeep_of_a_new_one():
+    life = 100 * np.random.default_rng(1000).weibull(1.3, 300)
+    law, prices = fit_life_law(Lifetimes.of(life), "weibull"), ReplacementCosts(2.0, 1.0)
+    fitted = weibull_min(law.shape, scale=law.scale)
+    age = overdue_age(law, prices)
+    assert 2 * fitted.pdf(age) / fitted.sf(age) == pytest.approx(3 / fitted.mean(), rel=0.01)
 
 
 def test_the_first_screen_gives_the_error_against_true_lives():

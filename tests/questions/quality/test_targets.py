@@ -218,3 +218,14 @@ def test_an_overload_code_is_a_missing_value():
     table = line(60).drop("yield")
     table = table.with_columns(table["humidity"].clone().scatter([3, 4], [9.9e37, -1e300]))
     assert found(quick(table, models="extra-trees"), "invalid_values") == {"humidity"}
+
+
+def test_listed_actions_follow_the_stated_threshold_but_the_cost_is_that_of_the_folds():
+    result = quick(line(200), cost_miss=10, cost_false_alarm=3)
+    rows, decision = result.predictions, result.decision
+    is_scrapped = rows["action"] == "scrap"
+    assert (is_scrapped == (rows["probability"] >= decision["threshold"])).all()
+    assert is_scrapped.sum() == decision["actions"]["scrap"]
+    cells = decision["confusion"]
+    flattered = (10 * cells["false_negative"] + 3 * cells["false_positive"]) / len(rows)
+    assert decision["cost_per_unit"] == result.metrics["cost_per_unit"]["value"] > flattered

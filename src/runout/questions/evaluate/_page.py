@@ -44,7 +44,10 @@ def build_page(evaluation: PredictionsEvaluation) -> Page:
     data, performance, decision = evaluation.data, evaluation.performance, evaluation.decision
     chosen = action = ""
     if evaluation.cross_validated:
-        chosen = "It was chosen on these same rows, which flatters it a little."
+        chosen = (
+            "It was chosen on these same rows, which flatters this table a little. For the costs, "
+            "each row's threshold came from other rows."
+        )
     if not evaluation.has_signal:
         action = "Do not rely on these predictions."
     elif decision and not data.is_class:
@@ -55,12 +58,13 @@ def build_page(evaluation: PredictionsEvaluation) -> Page:
     order = skill.placed(np.arange(len(data.y)), time)
     events = _event_figures(evaluation.events) if evaluation.events else []
     point = decision_blocks(performance, decision, chosen, advises=evaluation.has_signal)
+    figures = skill.key_figures(evaluation.cross_validated or performance, "Rows")
     page = Page(
         title=f"Evaluation: {', '.join(data.spec.score)} against {data.target.name}",
         answer=f"The model {skill.claim(performance)}.",
         verdict_note=f"It {skill.gain_words(evaluation.judgement)}.",
         action=action,
-        figures=[*events, *skill.key_figures(performance, "Rows")],
+        figures=[*events, *figures],
         sections=[
             Section("The operating point", point),
             Section("Against the baselines", skill.skill_blocks(performance, *order)),

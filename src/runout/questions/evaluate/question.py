@@ -121,7 +121,7 @@ class Evaluate(Question[EvaluateSpec, EvaluateData]):
             ),
             metrics=given.metrics,
             baselines=given.baselines,
-            decision=given.decision(policy),
+            decision=(validated or given).decision(policy),
             findings=data.findings,
             data=data,
             performance=given,

@@ -26,6 +26,7 @@ from runout.report.sections.skill import BASELINE_WORDS, blend_words, estimate_f
 from runout.schema.fleet.clock import time_words
 
 _FEWEST_LISTED, _MOST_LISTED = 5, 50
+_OFTEN = 0.2  # of the time in alarm
 
 
 def build_page(evaluation: FailureEvaluation) -> Page:
@@ -65,6 +66,9 @@ def _answer(evaluation: FailureEvaluation) -> str:
     caught = f"{len(run.caught):,} of {counted(run.failures, 'failure')}"
     signs = [evaluation.chief_features[driver.source].name for driver in evaluation.ranking[:1]]
     cause = f" The strongest sign is {signs[0]}." if signs else ""
+    # Where failures are frequent, an alarm that hardly stops catches them all and is seldom false.
+    if (share := run.risks.alarm.mean()) > _OFTEN:
+        cause = f" Its alarm was on {percent(share)} of the time.{cause}"
     return (
         f"The model warned of {caught}, at a false-alarm rate of {number(rate, 2)} per "
         f"{run.period}.{cause}"

@@ -61,7 +61,7 @@ def evaluate_forecasts(
     records, lives = data.records, data.lives
     prices, assumed = prices_of(spec, law)
     # Time in service is worth what it costs under the best fixed interval.
-    rate = best_interval(law, prices)[1]
+    interval, rate, never = best_interval(law, prices)
     rule = ReplacementRule(prices, rate, lives.gap, data.horizon, data.sees_to)
     backtest = None
     if data.can_validate:
@@ -76,6 +76,7 @@ def evaluate_forecasts(
     tables = {"predictions": with_status(predictions, model.status_rule, checks, evidence)}
     actions = tables["predictions"]["action"].value_counts().sort("action")
     decision = cost_entries(spec, prices) | {"actions": dict(actions.iter_rows())}
+    decision["by_age_alone"] = {"interval": interval, "saving": 1 - rate / never}
     findings = [*findings, *records.findings, *saved.cautions(lives), *assumed]
     summary = {
         "approach": spec.approach,

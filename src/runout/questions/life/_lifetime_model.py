@@ -17,7 +17,15 @@ from runout.pipeline.expected import ExpectedMetrics
 from runout.pipeline.fitted import FittedModel
 from runout.pipeline.needs import InputTable, input_columns
 from runout.pipeline.spec import Inputs, Spec
-from runout.questions.life._scores import FAILED, LIFE_RULE, PLAN, REPLACE_NOW, RUN_ON, as_frame
+from runout.questions.life._scores import (
+    FAILED,
+    LIFE_RULE,
+    PLAN,
+    REPLACE_NOW,
+    RUN_ON,
+    SPARE,
+    as_frame,
+)
 from runout.read import Table
 from runout.schema.drift.sample import InputSample
 from runout.schema.lives.lifetimes import LifetimeSchema
@@ -106,9 +114,13 @@ class LifetimeModel(FittedModel):
             now, then = (self.law.log_survival((age + t) / stretch) for t in (0, self.horizon))
             columns["probability"] = -np.expm1(then - np.maximum(now, -1e300))
         wait = np.maximum(self.interval * stretch - age, 0)
-        actions = pl.Series("action", [FAILED, None, RUN_ON, REPLACE_NOW, PLAN])
-        case = np.select([failed, np.isnan(age), np.isinf(wait), wait == 0], range(4), 4)
-        planned = as_frame({"replace_in": np.where(case >= 3, wait, np.nan)})
+        # A replacement that the unit will hardly live to see is no plan.
+        unplanned = np.isinf(wait) | (wait > upper)
+        is_likely = median < (self.horizon or 0)
+        cases = [failed, np.isnan(age), unplanned & is_likely, unplanned, wait == 0]
+        actions = pl.Series("action", [FAILED, None, SPARE, RUN_ON, REPLACE_NOW, PLAN])
+        case = np.select(cases, range(5), 5)
+        planned = as_frame({"replace_in": np.where(case >= 4, wait, np.nan)})
         scores = as_frame(columns).hstack([actions.gather(case), *planned, *self._reasons(frame)])
         return prepend_keys(self.intake.keys(frame), scores)
 

@@ -27,6 +27,7 @@ from runout.survival import (
     best_interval,
     fit_life_law,
     kaplan_meier,
+    overdue_age,
 )
 from runout.validation.cross_validation import Learner, OutOfFold, cross_validate
 from runout.validation.metrics import means
@@ -97,9 +98,8 @@ class FromLifetimes(Question[LifeSpec, LifetimeTable]):
         lifetimes, law, pooled = learner.lifetimes, learner.law, learner.pooled
         prices, assumed = prices_of(spec, pooled[law.family])
         interval, rate, never = best_interval(law, prices)
-        model = LifetimeModel(
-            data.schema, law, interval, float(spec.horizon) if spec.horizon else None
-        )
+        due = interval if np.isfinite(interval) else overdue_age(law, prices)
+        model = LifetimeModel(data.schema, law, due, float(spec.horizon) if spec.horizon else None)
         scores, judgement = _judge(held_out, spec.seed) if held_out.outputs else ({}, None)
         predictions, checks = _predictions(data, held_out, model), model.checks(data.frame)
         predictions = with_status(
@@ -111,6 +111,7 @@ class FromLifetimes(Question[LifeSpec, LifetimeTable]):
         decision = cost_entries(spec, prices) | {
             "actions": dict(actions.group_by("action").sum().sort("action").iter_rows()),
             "fixed_interval": interval,
+            "due_at": due,
             "policies": policies,
         }
         effects, drivers = _effects(data.schema, lifetimes, law)

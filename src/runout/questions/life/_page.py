@@ -123,10 +123,7 @@ def _answer(evaluation: LifeEvaluation, running: pl.DataFrame) -> str:
 def _action(evaluation: LifeEvaluation, running: pl.DataFrame) -> str:
     backtest, words = evaluation.backtest, []
     if backtest and backtest.judgement.verdict == "no signal":
-        return (
-            "Do not act on these forecasts. Keep the present practice, and gather more failures "
-            "or other readings."
-        )
+        return f"Do not act on these forecasts. {_by_age_alone(evaluation)}"
     if len(running):
         now, later = running.filter(action=REPLACE_NOW), running.filter(action=PLAN)
         words.append(
@@ -146,6 +143,17 @@ def _action(evaluation: LifeEvaluation, running: pl.DataFrame) -> str:
             f"{_change(own, fixed)} than the best fixed interval{assumed}."
         )
     return " ".join(words)
+
+
+def _by_age_alone(evaluation: LifeEvaluation) -> str:
+    interval, saving = (evaluation.decision or {})["by_age_alone"].values()
+    if evaluation.too_few or np.isinf(interval):
+        return "Keep the present practice, and gather more failures or other readings."
+    costs = "the assumed costs" if evaluation.spec.cost_miss is None else "these costs"
+    return (
+        f"Replace each unit before it fails, at an age of {number(interval)} {evaluation.unit}: "
+        f"at {costs} that saves {percent(saving)} against running to failure."
+    )
 
 
 def _change(cost: float, usual: float) -> str:

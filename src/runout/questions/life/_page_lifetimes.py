@@ -10,7 +10,13 @@ import polars as pl
 from runout.data.content import Block, Chart, KeyFigure, Mark, Page, ReportTable, Section, Series
 from runout.data.formatting import counted, number, percent
 from runout.pipeline.question import Evaluation
-from runout.questions.life._scores import FAILED, REPLACE_NOW, most_pressing_first, rounded_cell
+from runout.questions.life._scores import (
+    FAILED,
+    REPLACE_NOW,
+    SPARE,
+    most_pressing_first,
+    rounded_cell,
+)
 from runout.report.sections.common import findings_section
 from runout.report.sections.skill import gain_words, with_interval
 from runout.survival import LifeDistribution, Lifetimes, predictive_remaining, standard_quantile
@@ -81,16 +87,34 @@ def _action(evaluation: LifetimeEvaluation) -> str:
         return "Do not act on the covariates. Leave out --covariates to plan by age alone."
     decision = evaluation.decision
     costs = "the assumed costs" if decision["costs_assumed"] else "these costs"
+    due = round(decision["actions"].get(REPLACE_NOW, 0))
     if np.isinf(decision["fixed_interval"]):
-        return f"Run to failure: at {costs}, no age of replacement saves anything."
+        return _without_interval(evaluation, costs, due)
     fixed, never = (policy["cost_rate"] for policy in decision["policies"].values())
     which = "a unit of the commonest kind " * bool(evaluation.summary["covariates"])
-    due = round(decision["actions"].get(REPLACE_NOW, 0))
     return (
         f"Replace {which}at {number(decision['fixed_interval'])} {evaluation.unit}, which at "
         f"{costs} saves {percent(1 - fixed / never)} against running to failure. Due now: "
         f"{counted(due, 'running unit')}."
     )
+
+
+def _without_interval(evaluation: LifetimeEvaluation, costs: str, due: int) -> str:
+    decision, summary = evaluation.decision, evaluation.summary
+    words = (
+        f"Replace on failure: at {costs}, a new unit is not enough safer than an old one to pay "
+        "for a fixed interval."
+    )
+    if due:
+        words += f" Replace now only the very old: {counted(due, 'running unit')}."
+    if (expected := summary.get("expected_failures", 0)) >= 0.5:
+        within = f"{number(summary['horizon'])} {evaluation.unit}"
+        words += (
+            f" Have spares ready for about {counted(round(expected), 'failure')} within {within}."
+        )
+    if likely := round(decision["actions"].get(SPARE, 0)):
+        words += f" More likely than not to fail by then: {counted(likely, 'unit')}."
+    return words
 
 
 def _decision(evaluation: LifetimeEvaluation) -> list[Block]:

@@ -11,7 +11,7 @@ from runout.pipeline.lives import FleetLives
 from runout.pipeline.status import StatusRule
 from runout.survival import LifeForecast, ReplacementRule, failure_probability
 
-REPLACE_NOW, PLAN, RUN_ON = "replace now", "plan", "run to failure"
+REPLACE_NOW, PLAN, RUN_ON, SPARE = "replace now", "plan", "run to failure", "have a spare ready"
 BEYOND, FAILED, REPLACED = "not within the horizon", "failed", "replaced"
 LIFE_RULE = StatusRule(
     (REPLACE_NOW,),

@@ -45,6 +45,13 @@ class BlendValidation:
 
     @cached_property
     def by_fold(self) -> list[Predictions]:
+        """Held-out risks with the actions of the saved policy, which is the one that is stated."""
+        policy = self.held_out.saved.calibration.policy
+        return [each.decided(self.data.target, policy) for each in self._judged]
+
+    @cached_property
+    def _judged(self) -> list[Predictions]:
+        """The same with each fold's own policy, which has not seen the units that it judges."""
         target = self.data.target
         return [m.calibration.predict(target, own.members) for _, m, own in self.held_out.by_fold]
 
@@ -59,7 +66,7 @@ class BlendValidation:
 
     @cached_property
     def performance(self) -> Performance:
-        data, predictions = self.data, Predictions.joined(self.by_fold).only(self.is_judged)
+        data, predictions = self.data, Predictions.joined(self._judged).only(self.is_judged)
         counted = self.splitter.mapped(lambda rows: rows, lambda rows: rows[~data.outliers[rows]])
         seed, delay = self.learner.seed, data.history.delay if data.history else None
         return Performance.of_folds(data.target, data.y, counted, predictions, seed, delay)
@@ -69,7 +76,7 @@ class BlendValidation:
         if self.is_judged.all():
             return None
         data, rows = self.data, self.splitter.test_rows
-        predictions = Predictions.joined(self.by_fold)
+        predictions = Predictions.joined(self._judged)
         clusters = self.splitter.clusters(rows)
         return Performance(data.target, data.y[rows], predictions, {}, clusters, self.learner.seed)
 

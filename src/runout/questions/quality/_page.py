@@ -4,7 +4,6 @@ import polars as pl
 
 from runout.data.content import Block, Page, ReportTable, Section
 from runout.data.formatting import counted, duration, number, percent
-from runout.decide import ACTIONS
 from runout.pipeline.status import CHECK_DATA, STATUS
 from runout.pipeline.tables import NEW
 from runout.questions.quality._evaluation import QualityEvaluation
@@ -96,14 +95,10 @@ def _work_list(evaluation: QualityEvaluation) -> list[Block]:
         ids = ["row" if "row" not in table.columns else "row number"]
         table = table.with_row_index(ids[0], offset=1)
     new = table.filter(pl.col("fold") == NEW)
-    if (policy := evaluation.validation.held_out.saved.calibration.policy) is None:
+    if evaluation.decision is None:
         shown, title = new, "Predictions for the new units"
     else:
-        # A held-out unit has the action of its fold; the list gives that of the stated threshold.
         held = table.drop_nulls("probability")
-        held = held.with_columns(
-            action=pl.Series(ACTIONS)[policy.action(held["probability"].to_numpy())]
-        )
         shown = (new if len(new) else held).filter(pl.col("action") != "pass")
         shown = shown.sort("probability", descending=True, maintain_order=True)
         title = "Units to pull now" if len(new) else "The riskiest held-out units"

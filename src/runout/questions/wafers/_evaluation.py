@@ -1,6 +1,6 @@
 """The held-out predictions for wafers or dies, and what they show."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +12,7 @@ from runout.decide import Predictions, decode_outcomes
 from runout.explain import Attribution, Driver, rank_drivers
 from runout.pipeline.tables import predictions_table, with_outcome
 from runout.questions.wafers._data import WaferData
-from runout.questions.wafers._predictor import MapMembers
+from runout.questions.wafers._predictor import MapMembers, MapPredictor
 from runout.questions.wafers._scored import score_table
 from runout.validation import metrics
 from runout.validation.cross_validation import OutOfFold
@@ -108,8 +108,13 @@ class WaferValidation:
         def score_new(rows: np.ndarray) -> pl.DataFrame:
             return score_table(saved, data.examples.take(rows))
 
+        def as_stated(model: MapPredictor) -> MapPredictor:
+            """With the saved policy. The metrics keep the fold's own."""
+            policy = saved.calibration.policy
+            return replace(model, calibration=replace(model.calibration, policy=policy))
+
         frames = [
-            score_table(model, data.examples.take(fold.test), outputs)
+            score_table(as_stated(model), data.examples.take(fold.test), outputs)
             for fold, model, outputs in self.held_out.by_fold
         ]
         learned = self.splitter.final.train

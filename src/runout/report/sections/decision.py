@@ -8,8 +8,8 @@ from runout.data.formatting import number, percent
 from runout.validation.performance import Performance
 
 _CHOSEN = (
-    "It was chosen on these same units, which flatters it a little. For the metrics and costs, "
-    "each fold chose its own without the units that it judged."
+    "Every listed action follows it. It was chosen on these same units, which flatters this table "
+    "a little. For the metrics and costs, each fold chose its own without the units that it judged."
 )
 
 

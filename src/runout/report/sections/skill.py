@@ -119,6 +119,9 @@ def key_figures(performance: Performance, count_label: str) -> list[KeyFigure]:
     figures, target = [], performance.target
     if target.costs and "cost_per_unit" in performance.metrics:
         note = f"{number(target.costs.miss * performance.bad.mean())} if all pass"
+        note += (
+            f", {number(target.costs.false_alarm * (~performance.bad).mean())} if all are scrapped"
+        )
         figures.append(
             KeyFigure("Cost per unit", number(performance.metrics["cost_per_unit"].value), note)
         )
