@@ -58,7 +58,8 @@ def curve_table(file: File, records: Sequence[dict[str, Any]], hints: ReadHints)
         cells = [cell for one in pieces for cell in one.lists.get(key) or [None] * len(one)]
         columns.append(_text(file, cells))
     raw = RawTable(file.name, pl.DataFrame(), decimal="point")
-    names = column_names([*about, *_short_names(curves, about)], file.name, raw.findings)
+    titles = [_cell(title) for title in (*about, *_short_names(curves, about))]
+    names = column_names(titles, file.name, raw.findings)
     raw.frame = pl.DataFrame([c.alias(name) for c, name in zip(columns, names, strict=True)])
     for key, name in zip(curves, names[len(about) :], strict=True):
         beside = _PLAIN_KEY.sub("", key) + ".unit"

@@ -14,6 +14,7 @@ from runout.read.limits import MAX_CELL, long_cell
 from runout.read.sources.files import File
 
 EXTRA = "instruments"
+_HARMLESS = re.compile("decoding string|comment")  # warnings that concern no sample
 _DECIMAL_COMMA = re.compile(r",(?<=\d,)(?=\d)")
 
 
@@ -56,7 +57,7 @@ def refusing_damage(file: File, library: str) -> Iterator[None]:
     warnings, thread = list[str](), threading.get_ident()
 
     def note(record: logging.LogRecord) -> bool:
-        if record.thread == thread and "decoding string" not in str(record.msg):
+        if record.thread == thread and not _HARMLESS.search(record.getMessage()):
             warnings.append(record.getMessage())
         return False
 

@@ -34,7 +34,7 @@ class Inspection:
 
     wafer: str
     stated: dict[str, list[str]]
-    plan: list[str]  # x and y of each die that was inspected
+    plan: list[float]  # x and y of each die that was inspected
     lists: list[pl.DataFrame] = field(default_factory=list)
 
     @property
@@ -50,7 +50,7 @@ class Inspection:
     @property
     def defects(self) -> pl.DataFrame:
         nothing = pl.DataFrame(schema=dict.fromkeys(PLACE, pl.Float64))
-        return pl.concat([*self.lists, nothing], how="diagonal")
+        return pl.concat([*self.lists, nothing], how="diagonal_relaxed")
 
 
 def read_klarf(file: File, options: ReadOptions, findings: list[Finding]) -> list[Inspection]:
@@ -77,7 +77,7 @@ def defect_table(name: str, inspections: Sequence[Inspection], findings: list[Fi
         )
         for each in inspections
     ]
-    frame = pl.concat(frames, how="diagonal")
+    frame = pl.concat(frames, how="diagonal_relaxed")
     frame = frame if any(each.key[STEP] for each in inspections) else frame.drop(STEP)
     units = dict.fromkeys(_LENGTHS, "µm") | {"DEFECTAREA": "µm²"}
     return RawTable(name, frame, findings=findings, units=units)
@@ -90,7 +90,7 @@ def _inspections(
     found: list[Inspection] = []
     stated: dict[str, list[str]] = {}
     of_lot: dict[str, dict[str, list[str]]] = {}
-    columns, plan, is_new_plan, scale = list[str](), list[str](), True, 1.0
+    columns, plan, is_new_plan, scale = list[str](), list[float](), True, 1.0
     for key, words in statements:
         bare = [word.strip('"') for word in words if word != "\n"]
         if key == "WaferID":
@@ -105,7 +105,7 @@ def _inspections(
         elif key == "SampleTestPlan":
             if len(bare) != 2 * int(bare[0]) + 1:
                 raise ValueError(f"a test plan has {len(bare) // 2:,} of its {bare[0]} dies")
-            plan = [*([] if is_new_plan else plan), *(str(float(word)) for word in bare[1:])]
+            plan = [*([] if is_new_plan else plan), *_checked_places(np.array(bare[1:], float))]
             is_new_plan = False
             for inspection in found[-1:]:
                 inspection.plan = plan
@@ -158,9 +158,14 @@ def _defects(columns: list[str], words: list[str], scale: float) -> pl.DataFrame
         pl.exclude(numbers).str.strip_chars('"'),
         *(pl.col(name).cast(pl.Float64) * _factor(name, scale) for name in numbers),
     )
-    if not np.isfinite(cells[PLACE].to_numpy()).all():
-        raise ValueError("a defect has no place")
+    _checked_places(cells[PLACE].to_numpy())
     return cells
+
+
+def _checked_places(places: np.ndarray) -> np.ndarray:
+    if not (np.abs(places) < 2**31).all() or (places % 1).any():
+        raise ValueError("the index of a die is no whole number")
+    return places
 
 
 def _unspaced(words: list[str]) -> Iterator[str]:
@@ -177,8 +182,8 @@ def _flat(file: File, text: str) -> Iterator[Statement]:
     words: list[str] = []
     for word in every:
         if word == ";" and words:
-            if not words[0][0].isalpha():
-                raise ValueError(f"'{words[0][:20]}' stands where a key should")
+            if not words[0][0].isalpha() or {"WaferID", "DefectList"}.intersection(words[1:]):
+                raise ValueError(f"the statement '{words[0][:20]}' lacks its key or its end")
             yield words[0], words[1:]
             words = []
         elif word != ";" and (words or word != "\n"):

@@ -17,7 +17,9 @@ from runout.read.limits import check_cells, check_columns, check_unpacked
 from runout.read.sources.files import File
 
 _BLOCK = struct.Struct("<2s2s4xQQ")  # a mark, its kind, its length and the number of its links
+_GROUP = struct.Struct("<8xQH6xII")  # its records, flags, and bytes of data and of invalid marks
 _FIRST_BLOCK = 64
+_OF_ANY_LENGTH = 1  # the flag of a group whose records differ in length
 # In blocks of these kinds, the first link leads to the next of a list.
 _LISTED = {b"DG", b"CG", b"CN", b"DL", b"LD", b"FH", b"AT", b"EV", b"CH", b"SR"}
 _IN_TIME = 1  # the sync type of a master channel
@@ -49,7 +51,7 @@ def read_mdf(file: File, options: ReadOptions, findings: list[Finding]) -> list[
 
 def _check_blocks(file: File) -> None:
     """Follow every link, because the library passes over those that lead nowhere."""
-    size, unpacked = file.size, 0
+    size, unpacked, declared = file.size, 0, 0
     following: dict[int, int] = {}
     seen, waiting = {0, _FIRST_BLOCK}, [_FIRST_BLOCK]
     with file.open() as stream:
@@ -61,11 +63,16 @@ def _check_blocks(file: File) -> None:
             links = struct.unpack(f"<{count}Q", stream.read(8 * count))
             if kind == b"DZ":
                 unpacked += int.from_bytes(stream.read(16)[8:], "little")
-            elif kind in _LISTED and links:
+            elif kind == b"CG":
+                rows, flags, data, marks = _GROUP.unpack(stream.read(32).ljust(32, b"\0"))
+                declared += 0 if flags & _OF_ANY_LENGTH else rows * (data + marks)
+            if kind in _LISTED and links:
                 following[at] = links[0]
             waiting += set(links) - seen
             seen.update(links)
     check_unpacked(file.name, unpacked, size)
+    if declared > size + unpacked:
+        raise damaged(file, f"it declares {declared:,} bytes of samples")
     while following:
         at, chain = next(iter(following)), set()
         while at in following:

@@ -76,7 +76,7 @@ class _ScoringReader:
         hints = hints_from([plan.form for plan in schema.traces], named=named)
         if len(traces) and not schema.traces:
             raise InputError("The model was trained without traces. Give the file as a table.")
-        files = load_shaped(traces, self.options, replace(hints, compact=True))
+        files = load_shaped(traces, self.options, replace(hints, compact=True, curves=True))
         blocks = [
             self._read_trace_set(stack_tables(raws), plan)
             for plan, raws in self._assign_files(files)

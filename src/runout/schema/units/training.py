@@ -56,7 +56,7 @@ def read_units(
     selector, tables = current_selector(), with_related_sheets(tables, options, hints, roles)
     table_raws = stack_alike(selector.load_for_join(tables, options, hints, bool(len(traces))))
     _number_columns_across(table_raws, roles.id)
-    files = load_shaped(traces, options, replace(hints, compact=True))
+    files = load_shaped(traces, options, replace(hints, compact=True, curves=True))
     trace_raws, known, roles = _group_traces(files, roles, table_raws)
     del files
     for raw in (*table_raws, *trace_raws):
