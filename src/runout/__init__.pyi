@@ -46,8 +46,9 @@ def anomaly(
     models: str | Sequence[str] | None = (), sheet: str | float | None = None,
     link: str | Sequence[str] | Mapping[str, str] | None = (),
     date_order: Literal['day-first', 'month-first'] | None = None,
-    decimal: Literal['point', 'comma'] | None = None, timezone: str | None = None, seed: int = 0,
-    threads: int | None = None, rows_at_once: int | None = None, cluster: str | None = None
+    decimal: Literal['point', 'comma'] | None = None, timezone: str | None = None,
+    encoding: str | None = None, seed: int = 0, threads: int | None = None,
+    rows_at_once: int | None = None, cluster: str | None = None
 ) -> Result:
     """Is it behaving abnormally?"""
 
@@ -67,8 +68,9 @@ def curve_scores(
     period: float | None = None, sheet: str | float | None = None,
     link: str | Sequence[str] | Mapping[str, str] | None = (),
     date_order: Literal['day-first', 'month-first'] | None = None,
-    decimal: Literal['point', 'comma'] | None = None, timezone: str | None = None, seed: int = 0,
-    threads: int | None = None, rows_at_once: int | None = None
+    decimal: Literal['point', 'comma'] | None = None, timezone: str | None = None,
+    encoding: str | None = None, seed: int = 0, threads: int | None = None,
+    rows_at_once: int | None = None
 ) -> pl.DataFrame:
     """The FPCA scores that ``runout.curves`` would give, without a report."""
 
@@ -91,8 +93,9 @@ def curves(
     clusters: int | None = None, sheet: str | float | None = None,
     link: str | Sequence[str] | Mapping[str, str] | None = (),
     date_order: Literal['day-first', 'month-first'] | None = None,
-    decimal: Literal['point', 'comma'] | None = None, timezone: str | None = None, seed: int = 0,
-    threads: int | None = None, rows_at_once: int | None = None, cluster: str | None = None
+    decimal: Literal['point', 'comma'] | None = None, timezone: str | None = None,
+    encoding: str | None = None, seed: int = 0, threads: int | None = None,
+    rows_at_once: int | None = None, cluster: str | None = None
 ) -> Result:
     """How do the curves differ, and what shapes them?"""
 
@@ -108,8 +111,9 @@ def describe(
     valid: str | Sequence[str] | Mapping[str, Sequence[float | None]] | None = (),
     sheet: str | float | None = None, link: str | Sequence[str] | Mapping[str, str] | None = (),
     date_order: Literal['day-first', 'month-first'] | None = None,
-    decimal: Literal['point', 'comma'] | None = None, timezone: str | None = None, seed: int = 0,
-    threads: int | None = None, rows_at_once: int | None = None, cluster: str | None = None
+    decimal: Literal['point', 'comma'] | None = None, timezone: str | None = None,
+    encoding: str | None = None, seed: int = 0, threads: int | None = None,
+    rows_at_once: int | None = None, cluster: str | None = None
 ) -> Result:
     """What happened, where, and is this data fit for modelling?"""
 
@@ -139,8 +143,9 @@ def diagnose(
     stages: int | None = None, sheet: str | float | None = None,
     link: str | Sequence[str] | Mapping[str, str] | None = (),
     date_order: Literal['day-first', 'month-first'] | None = None,
-    decimal: Literal['point', 'comma'] | None = None, timezone: str | None = None, seed: int = 0,
-    threads: int | None = None, rows_at_once: int | None = None, cluster: str | None = None
+    decimal: Literal['point', 'comma'] | None = None, timezone: str | None = None,
+    encoding: str | None = None, seed: int = 0, threads: int | None = None,
+    rows_at_once: int | None = None, cluster: str | None = None
 ) -> Result:
     """What caused it, and what should be done?"""
 
@@ -161,8 +166,9 @@ def evaluate(
     capacity: float | None = None, sheet: str | float | None = None,
     link: str | Sequence[str] | Mapping[str, str] | None = (),
     date_order: Literal['day-first', 'month-first'] | None = None,
-    decimal: Literal['point', 'comma'] | None = None, timezone: str | None = None, seed: int = 0,
-    threads: int | None = None, rows_at_once: int | None = None, cluster: str | None = None
+    decimal: Literal['point', 'comma'] | None = None, timezone: str | None = None,
+    encoding: str | None = None, seed: int = 0, threads: int | None = None,
+    rows_at_once: int | None = None, cluster: str | None = None
 ) -> Result:
     """Is this model, made elsewhere, any good?"""
 
@@ -185,8 +191,9 @@ def failure(
     models: str | Sequence[str] | None = (), sheet: str | float | None = None,
     link: str | Sequence[str] | Mapping[str, str] | None = (),
     date_order: Literal['day-first', 'month-first'] | None = None,
-    decimal: Literal['point', 'comma'] | None = None, timezone: str | None = None, seed: int = 0,
-    threads: int | None = None, rows_at_once: int | None = None, cluster: str | None = None
+    decimal: Literal['point', 'comma'] | None = None, timezone: str | None = None,
+    encoding: str | None = None, seed: int = 0, threads: int | None = None,
+    rows_at_once: int | None = None, cluster: str | None = None
 ) -> Result:
     """Which machine fails soon, and from what?"""
 
@@ -207,8 +214,9 @@ def forecast(
     models: str | Sequence[str] | None = (), window: int | None = None,
     sheet: str | float | None = None, link: str | Sequence[str] | Mapping[str, str] | None = (),
     date_order: Literal['day-first', 'month-first'] | None = None,
-    decimal: Literal['point', 'comma'] | None = None, timezone: str | None = None, seed: int = 0,
-    threads: int | None = None, rows_at_once: int | None = None, cluster: str | None = None
+    decimal: Literal['point', 'comma'] | None = None, timezone: str | None = None,
+    encoding: str | None = None, seed: int = 0, threads: int | None = None,
+    rows_at_once: int | None = None, cluster: str | None = None
 ) -> Result:
     """Where is it heading?"""
 
@@ -235,8 +243,9 @@ def life(
     distribution: Literal['weibull', 'lognormal'] | None = None, sheet: str | float | None = None,
     link: str | Sequence[str] | Mapping[str, str] | None = (),
     date_order: Literal['day-first', 'month-first'] | None = None,
-    decimal: Literal['point', 'comma'] | None = None, timezone: str | None = None, seed: int = 0,
-    threads: int | None = None, rows_at_once: int | None = None, cluster: str | None = None
+    decimal: Literal['point', 'comma'] | None = None, timezone: str | None = None,
+    encoding: str | None = None, seed: int = 0, threads: int | None = None,
+    rows_at_once: int | None = None, cluster: str | None = None
 ) -> Result:
     """How long has it left?"""
 
@@ -269,8 +278,9 @@ def quality(
     kernel: Literal['rbf', 'linear', 'poly', 'sigmoid'] = 'rbf', sheet: str | float | None = None,
     link: str | Sequence[str] | Mapping[str, str] | None = (),
     date_order: Literal['day-first', 'month-first'] | None = None,
-    decimal: Literal['point', 'comma'] | None = None, timezone: str | None = None, seed: int = 0,
-    threads: int | None = None, rows_at_once: int | None = None, cluster: str | None = None
+    decimal: Literal['point', 'comma'] | None = None, timezone: str | None = None,
+    encoding: str | None = None, seed: int = 0, threads: int | None = None,
+    rows_at_once: int | None = None, cluster: str | None = None
 ) -> Result:
     """Which units will be bad, or what will they yield?"""
 
@@ -292,7 +302,8 @@ def wafers(
     capacity: float | None = None, models: str | Sequence[str] | None = (),
     sheet: str | float | None = None, link: str | Sequence[str] | Mapping[str, str] | None = (),
     date_order: Literal['day-first', 'month-first'] | None = None,
-    decimal: Literal['point', 'comma'] | None = None, timezone: str | None = None, seed: int = 0,
-    threads: int | None = None, rows_at_once: int | None = None, cluster: str | None = None
+    decimal: Literal['point', 'comma'] | None = None, timezone: str | None = None,
+    encoding: str | None = None, seed: int = 0, threads: int | None = None,
+    rows_at_once: int | None = None, cluster: str | None = None
 ) -> Result:
     """Which pattern is on this wafer?"""

@@ -48,6 +48,7 @@ class ReadOptions:
     decimal: DecimalMark | None = None
     timezone: str | None = None
     link: str | None = None  # columns that mean the same, as COL=COL,COL=COL
+    encoding: str | None = None  # of text that is not Unicode
 
     @property
     def linked_names(self) -> list[tuple[str, str]]:

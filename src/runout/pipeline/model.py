@@ -105,7 +105,8 @@ class Model:
             The main input. The outcome need not be in it.
         **inputs
             The other inputs, named as for training, such as ``traces``; the question's switches,
-            such as ``all_rows``; and ``sheet``, ``date_order``, ``decimal`` and ``timezone``.
+            such as ``all_rows``; and ``sheet``, ``date_order``, ``decimal``, ``timezone``
+            and ``encoding``.
 
         Returns
         -------

@@ -230,6 +230,9 @@ class Spec(BaseModel):
     timezone: Annotated[str | None, Placeholder("ZONE")] = option(
         "The zone of times that carry no offset, such as Europe/Berlin.", "reading"
     )
+    encoding: Annotated[str | None, Placeholder("NAME")] = option(
+        "Settles the letters of text that is not Unicode, such as cp1252 or cp932.", "reading"
+    )
     seed: Annotated[int, Placeholder("N")] = option(
         "The same input and seed give the same output.", "running", 0, ge=0, lt=2**31
     )
@@ -313,6 +316,7 @@ class Spec(BaseModel):
             date_order=self.date_order,
             decimal=self.decimal,
             timezone=self.timezone,
+            encoding=self.encoding,
             link=",".join(self.link) or None,
         )
 

@@ -15,7 +15,7 @@ from runout.data.roles import ReadOptions
 from runout.read.cells.times import check_timezone
 from runout.read.formats.batches import FileBatch, batch_files
 from runout.read.formats.delimited import read_delimited
-from runout.read.formats.encoding import UTF_8, decode, read_head
+from runout.read.formats.encoding import UTF_8, check_encoding, decode, read_head
 from runout.read.formats.frames import read_database, read_frame, read_json, read_parquet, read_part
 from runout.read.formats.prose import check_is_table, no_table_error
 from runout.read.formats.workbook import read_workbook
@@ -34,6 +34,7 @@ _CONTROL = re.compile(r"[\x00-\x08]")
 def load(source: Source, options: ReadOptions, hints: ReadHints) -> list[RawTable]:
     """The tables of one source. Files with nothing in them are left out, with a finding."""
     check_timezone(options.timezone)
+    check_encoding(options.encoding)
 
     if isinstance(source, SourcePart):
         return read_part(source, hints)
@@ -110,21 +111,22 @@ def read_file(file: File, options: ReadOptions, hints: ReadHints, typed: bool) -
             f"{file.name} is an SQLite database. Name one of its tables, in quotes: "
             f"'sqlite:///{file.name}?table=NAME'."
         )
-    head, encoding = read_head(file)
+    head, encoding = read_head(file, options.encoding)
     # polars maps UTF-8 as it lies. Anything else, old Mac line ends too, is rewritten for it.
     tail = file.read(start=max(file.size - 1, 0))
-    if encoding == UTF_8 and not re.search(r"\r[^\n]|\x00", head) and tail not in (b"\0", b"\x1a"):
+    is_plain = encoding == UTF_8 and not re.search(r"\r[^\n]|[\x00\ufffd]", head)
+    if is_plain and tail not in (b"\0", b"\x1a"):
         with suppress(UnicodeDecodeError):  # the first accent may come far below the head
             return _read_utf8(file, head, hints, typed)
-    text, encoding = decode(file.read()) if encoding else ("", "")
+    text, encoding = decode(file.read(), options.encoding) if encoding else ("", "")
     text = text.rstrip("\x00\x1a")  # what DOS, or a logger that lost power, leaves at the end
     if not encoding or len(_CONTROL.findall(text, 0, 10_000)) > 50:
         raise no_table_error(file)
-    if encoding != UTF_8:
+    if encoding != UTF_8 or options.encoding:
         _check_decoded(file.name, text, encoding)
     file = File(file.name, re.sub(r"\r+\n|\r", "\n", text).replace("\x00", "").encode())
     raw = _read_utf8(file, read_head(file)[0], hints, typed)
-    if not encoding.startswith("utf"):
+    if not encoding.startswith("utf") and not options.encoding:
         raw.note("encoding", f"read as {encoding}. If letters look wrong, give --encoding.")
     return raw
 

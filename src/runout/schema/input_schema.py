@@ -114,14 +114,15 @@ def lists_to_tuples(data: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def with_training_options(options: ReadOptions | None, trained: ReadOptions) -> ReadOptions:
-    """``options``, with the sheet, time zone and links of training where it gives none.
+    """``options``, with the sheet, time zone, links and encoding of training where it gives none.
 
     The decimal mark and the date order of training are kept by column, as a last resort: a new
     file may show that it has others.
     """
     options = options or ReadOptions()
     timezone = options.timezone or trained.timezone
-    options = replace(options, link=options.link or trained.link)
+    encoding = options.encoding or trained.encoding
+    options = replace(options, link=options.link or trained.link, encoding=encoding)
     return replace(options, sheet=options.sheet or trained.sheet, timezone=timezone)
 
 

@@ -72,6 +72,12 @@ def test_limits_and_units_around_the_header(save):
     assert table.limits == {"Maß": (6.5, 18.5)}
 
 
+def test_what_only_looks_like_limits(save):
+    assert not read_table(save(lines("USL,18", "", "n,y,x", *(f"1,{p[1:]}" for p in PARTS)))).limits
+    frame = read_table(save(lines("target,1,2,3", *(f"{x},5,{x},4" for x in X)))).frame
+    assert frame.columns == ["target", "1", "2", "3"]
+
+
 def test_a_total_without_any_label(save):
     rows = [f"{x},{2 * x}" for x in (*X, X.sum().round(2))]
     assert read_table(save(lines("x,y", *rows))).frame["x"].to_list() == X.tolist()
@@ -99,6 +105,8 @@ def test_each_file_of_a_folder_loses_its_limits(save, tmp_path):
         [f"{name},{x}" for name, x in zip(["Partial", "Total"] * 15, X, strict=True)],
         [*(f"R{n},{150 + 20 * (n % 2)}" for n in range(8)), "Centre,160"],
         [*(f"U{n},{n % 2}" for n in range(6)), ",3"],
+        [f"{tag},{x}" for tag, x in zip(["T1", "T2", "T3", "Count", "USL"] * 6, X, strict=True)],
+        [*PARTS, "U030,-1e308", "Master,12.5"],
         ["LSL,6", "USL,18", "Nominal,12"],  # a table of specifications
     ],
     ids=lambda rows: f"{rows[0]} {rows[-1]}",

@@ -160,7 +160,22 @@ def test_encodings(save, encoding, name, label):
 @pytest.mark.usefixtures("either_path")
 def test_an_accent_far_below_the_head(save):
     text = lines("n,op", *(f"{row},Kim" for row in range(12_000)), "1,Müller")
-    assert read_table(save(text, encoding="cp1252")).frame[-1, "op"] == "Müller"
+    table = read_table(save(text, encoding="cp1252"))
+    assert (table.frame[-1, "op"], kinds(table)) == ("Müller", {"encoding"})
+
+
+def test_an_option_settles_the_encoding_of_files_that_are_not_unicode(save):
+    text, korean = lines("id,온도,op", "1,1.5,불량", "2,2.5,양품"), ReadOptions(encoding="cp949")
+    for encoding in ("cp949", "utf-8", "utf-16"):
+        table = read_table(save(text, encoding=encoding), korean)
+        assert (table.frame.columns[1], table.frame[0, "op"], kinds(table)) == (
+            "온도",
+            "불량",
+            set(),
+        )
+    for encoding, fault in (("utf-8", "line 1: this is no utf-8"), ("hex", "'hex' is not known")):
+        with pytest.raises(InputError, match=fault):
+            read_table(save(text, encoding="cp949"), ReadOptions(encoding=encoding))
 
 
 def test_frames_and_parquet(tmp_path):

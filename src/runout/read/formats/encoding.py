@@ -47,15 +47,14 @@ def read_head(file: File, encoding: str | None = None) -> tuple[str, str]:
     return decode(head, encoding)
 
 
-def read_text(path: str | os.PathLike[str], most_bytes: int, encoding: str | None = None) -> str:
+def read_text(path: str | os.PathLike[str], most_bytes: int) -> str:
     """One file of text, packed or not, with plain line ends."""
-    check_encoding(encoding)
     file, *others = files_in(path, [])
     if others:
         raise InputError(f"'{os.fspath(path)}' names several files. Give one.")
     if file.size > most_bytes:
         raise InputError(f"{file.name} is over the limit of {most_bytes // 2**20} MB.")
-    text, _ = decode(file.read(), encoding)
+    text, _ = decode(file.read())
     if not text.strip():
         raise InputError(f"{file.name} is empty or is not text. Export it again.")
     return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -17,7 +17,7 @@ from runout.read.raw import ReadHints
 Rows = Sequence[Sequence[str]]
 CellKind = Literal["blank", "number", "time", "gap", "word"]
 HEAD_ROWS = 120
-_MAX_UNIT_ROWS = 3
+_MAX_UNIT_ROWS, _MAX_LIMIT_ROWS = 3, 30
 _NO_READING = re.compile(NO_READING)
 
 
@@ -74,7 +74,8 @@ class _FirstRows:
     def start(self) -> int:
         """The row of names or, where there is none, the first row of data."""
         top: list[int] = []
-        for place in [p for p in self.used if not self._states_limits(p)] or self.used:
+        limits = self._limit_rows()
+        for place in [p for p in self.used if p not in limits] or self.used:
             top.append(place)
             values = self.values(place)
             if self.filled[place] >= self.usual and all(values) and (values or not self.kinds):
@@ -88,10 +89,12 @@ class _FirstRows:
         faulty = above in top and 1 < self.filled[above] == len(self._words(above))
         return above if faulty and not self.is_header(first) else first
 
-    def _states_limits(self, place: int) -> bool:
-        """Whether a row is one of limits, which may also stand above the header."""
-        role = role_of(next(filter(None, self.rows[place])))
-        return role not in (None, "statistic", "units") and any(self.values(place))
+    def _limit_rows(self) -> list[int]:
+        """The rows of limits, which may also stand above the header."""
+        roles = {p: role_of(next(filter(None, self.rows[p]))) for p in self.used[:_MAX_LIMIT_ROWS]}
+        found = {p: role for p, role in roles.items() if role and any(self.values(p))}
+        # Alone, a row such as target,1,2,3 is a header.
+        return list(found) if {"low", "high", "tolerance"}.intersection(found.values()) else []
 
     def _header_rank(self, place: int) -> tuple[float, ...]:
         """How much a row of words looks like the header, rather than a title or units."""

@@ -50,6 +50,8 @@ def set_aside_summaries(raw: RawTable, above: Rows) -> None:
     """Drop the rows that are no parts. Keep the limits in them, or in the rows ``above``."""
     frame = raw.frame
     limits = [row for row in above if role_of(next(filter(None, row), ""))]
+    if frame.width > 2 and not any(cell for row in limits for cell in row[2:]):
+        limits = []  # a name and its value, which may belong to any column
     if frame.height > 1 and frame.width > 1 and (suspects := _suspects(frame)):
         rows = _SuspectRows(raw, suspects)
         stated = rows.limits() if rows.is_part.any() else []
@@ -156,9 +158,14 @@ class _SuspectRows:
             self.runs[-1].append(row)
         self.top = self.runs[0] if not self.is_part[0] else []
         self.end = self.runs[-1] if not self.is_part[-1] else []
+        self.counts: dict[str, int] = {}
         mark = decimal_mark(raw.frame)
-        columns = [numbers_among(column, mark).to_numpy() for column in raw.frame[:, :_COLUMNS]]
-        self.numbers = np.column_stack(columns)
+        columns = [
+            numbers_among(column, mark).to_numpy()
+            for column in raw.frame[:, :_COLUMNS]
+            if numbers_among(column.drop_nulls().head(2 * _LONGEST_RUN), mark).count()
+        ]
+        self.numbers = np.column_stack(columns or [np.full(len(self.is_part), np.nan)])
 
     def limits(self) -> list[_Suspect]:
         """The rows of limits and units, and whatever else parts them from the table's edge."""
@@ -184,11 +191,16 @@ class _SuspectRows:
     def _states_limit(self, row: _Suspect) -> bool:
         if row.role == "units":
             return self._has_only_words(row)
-        return row.role not in (None, "statistic") and (row.is_word or self._is_unique(row))
+        # A label that fills many rows is a category, such as the tag of a historian.
+        most = max(self.frame.height / 10, 1) if row.is_word else 1
+        return row.role not in (None, "statistic") and self._count(row) <= most
 
-    def _is_unique(self, row: _Suspect) -> bool:
-        column = self.frame[:, row.cells.index(row.label)]
-        return (column.cast(pl.String).str.strip_chars() == row.label).sum() < 2
+    def _count(self, row: _Suspect) -> int:
+        """How many rows have the label of this one."""
+        if row.label not in self.counts:
+            column = self.frame[:, row.cells.index(row.label)].cast(pl.String)
+            self.counts[row.label] = int((column.str.strip_chars() == row.label).sum())
+        return self.counts[row.label]
 
     def _has_only_words(self, row: _Suspect) -> bool:
         """Whether a row has no number, and no code or time as a part with blank readings has."""
@@ -220,15 +232,19 @@ class _SuspectRows:
         alike: dict[str, list[tuple[_Suspect, float | None]]] = defaultdict(list)
         for place, run in enumerate(self.runs):
             for depth, row in enumerate(run[:_LONGEST_RUN]):
+                judged = alike[re.sub(r"\S*\d\S*", "", row.label)]
+                if len(judged) == _SAMPLE and sum(c is None for _, c in judged) > _SAMPLE / 2:
+                    continue  # these are parts
                 chances = (self._chance(row, rows) for rows in self._groups(place, depth))
-                chance = min((own for own in chances if own is not None), default=None)
-                alike[re.sub(r"\S*\d\S*", "", row.label)].append((row, chance))
+                judged.append((row, min((c for c in chances if c is not None), default=None)))
         proven = {row.place: row for row in self.suspects if self._is_named(row)}
         for judged in alike.values():
             fits = [(row, chance) for row, chance in judged if chance is not None]
             doubt = min(row.doubt for row, _ in judged)
             if len(fits) > 0.6 * len(judged) and prod(chance for _, chance in fits) < doubt:
                 proven |= {row.place: row for row, _ in fits}
+            # Among rows that have lost their label, one at the end may be their total.
+            proven |= {row.place: row for row, c in fits if row in self.end[-1:] and c < _PLAIN}
         for run in self.runs:
             proven |= {row.place: row for row in self._beside(run, proven)}
         proven |= {row.place: row for row in self._below(min(proven, default=0), proven)}
@@ -250,10 +266,11 @@ class _SuspectRows:
 
     def _is_named(self, row: _Suspect) -> bool:
         """Whether the label leaves no doubt. Among words, ``Total`` may be a kind of damage."""
-        at_end = row.place > self.frame.height - _LONGEST_RUN
-        return row.role == "statistic" and (
-            row.is_word or (at_end and row in self.end and self._is_unique(row))
-        )
+        if row.role != "statistic":
+            return False
+        if row.label.lower().startswith("sub"):
+            return True
+        return (row.is_word or row in self.end[-_LONGEST_RUN:]) and self._count(row) == 1
 
     def _groups(self, place: int, depth: int) -> list[slice | np.ndarray]:
         """The rows that a row may sum up: its group, a group of groups, the next group, or all."""

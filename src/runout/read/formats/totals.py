@@ -11,11 +11,14 @@ def chance_of_statistic(row: np.ndarray, parts: np.ndarray, *, labelled: bool) -
     None if the row is no statistic of them. A part often repeats an extreme, so for a row that
     is not ``labelled`` only sums and means are evidence. Blanks are NaN.
     """
-    chances = []
+    chances, stated = [], np.isfinite(row).sum()
     for value, column in zip(row, parts.T, strict=True):
         known = column[np.isfinite(column)]
         if np.isfinite(value) and len(known):
-            chances.append(_chance_in_column(value, known, labelled))
+            with np.errstate(over="ignore", invalid="ignore"):
+                chances.append(_chance_in_column(value, known, labelled))
+        if chances.count(None) > 0.2 * stated:
+            return None
     fits = [chance for chance in chances if chance is not None]
     return float(np.prod(fits)) if len(fits) > 0.8 * len(chances) else None
 

@@ -128,7 +128,7 @@ class LineFormat:
                 f"{name} cannot be followed line by line. It must be CSV or JSON Lines, not "
                 "compressed, in UTF-8 or a Windows code page, with a line feed after each line."
             )
-        encoding = ""
+        encoding = schema.options.encoding or ""
         encoding = encoding if start.isascii() else decode(start, encoding)[1]
         head = cls(encoding=encoding).lines(start)
         filled = [line for line in head if line.strip()]
@@ -170,7 +170,7 @@ class LineFormat:
         """Decode a piece of the file into lines, without the null bytes of a power loss."""
         data = data.translate(None, b"\r\0\x1a").removeprefix(codecs.BOM_UTF8)
         encoding = self.encoding or decode(data)[1]
-        # Noise can make a piece look like any encoding, or like none.
+        # Noise can make a piece look like UTF-16, or like no text.
         is_code_page = encoding and not encoding.lower().startswith("utf")
         return data.decode(encoding if is_code_page else "utf-8", "replace").split("\n")
 

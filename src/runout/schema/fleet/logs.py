@@ -12,13 +12,13 @@ from runout.data.findings import Finding
 from runout.data.fleet import Fleet, FleetLog, time_as_numbers
 from runout.data.roles import ReadOptions
 from runout.read.cells.columns import ColumnType, Demand
-from runout.read.names import hints_at_axis, names_an_axis, names_an_id
+from runout.read.names import hints_at_axis, names_a_machine, names_an_axis, names_an_id
 from runout.read.raw import RawTable
 from runout.read.sources.files import Source
 from runout.read.table import Table, TableSchema, hints_from, load_alike, type_columns
 from runout.schema.fleet.build import check_same_clock
 from runout.schema.fleet.records import FleetSchema
-from runout.schema.fleet.roles import dated_column, names_a_machine, with_time_of_day
+from runout.schema.fleet.roles import dated_column, with_time_of_day
 from runout.schema.ids import distinct_ids, is_text
 from runout.schema.join import OWN, rename_linked, spelled_like
 from runout.schema.roles import key_columns

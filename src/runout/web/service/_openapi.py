@@ -20,6 +20,7 @@ READ_OPTIONS: dict[str, Schema] = {
     "decimal": {"enum": ["point", "comma"], "description": "Settles numbers such as 1,234."},
     "date_order": {"enum": ["day-first", "month-first"], "description": "Settles 01/02/2026."},
     "timezone": {"description": "The zone of times that carry no offset."},
+    "encoding": {"description": "The encoding of text that is not Unicode, such as cp1252."},
 }
 _STATUS = _TEXT | {
     "description": "`ok`, or which input is blank, an error code, stuck or far outside the range "
