@@ -41,6 +41,39 @@ def test_a_unit_that_cannot_be_judged_has_no_life_and_no_reasons():
     assert not any(scores.select("prediction", "upper", "replace_in", "reason_1").count().row(0))
 
 
+@pytest.mark.parametrize("question", ["failure", "life"])
+def test_readings_without_a_time_or_an_id_keep_their_rows(question):
+    model, inputs = model_and_inputs(question)
+    whole = inputs.pop("readings").head(15)
+    readings = whole.with_columns(
+        t=pl.when(~ROW.is_in([3, 14])).then("t"),
+        id=pl.when(ROW == 14).then(pl.lit("new")).when(ROW != 7).then("id"),
+    )
+    scores = model.score(readings, all_rows=True, **inputs)
+    assert scores["id", "t"].equals(readings["id", "t"])
+    unjudged = scores.filter(action="check data")["status"].to_list()
+    assert unjudged == ["t is blank", "id is blank", "t is blank"]
+    latest = model.score(readings, **inputs)["id", "status"].rows()
+    assert latest == [(whole[0, "id"], "ok"), ("new", "t is blank")]
+
+
+def test_readings_of_a_unit_that_stays_failed_keep_their_rows():
+    model, inputs = model_and_inputs("life")
+    readings = inputs["readings"].head(15).with_columns(failed=(ROW >= 12) * 1)
+    scores = model.score(readings, all_rows=True)
+    assert scores["t"].equals(readings["t"])
+    assert scores[12:]["action", "status"].rows() == [("failed", "ok")] * 3
+
+
+def test_the_few_units_that_get_no_prediction_are_not_in_the_error():
+    x, noise = np.random.default_rng(0).normal(size=(2, 200))
+    table = pl.DataFrame({"x": x, "y": 2 * x + noise}).with_columns(pl.when(ROW > 2).then("x"))
+    result = runout.quality(table, target="y", models="linear")
+    assert result.predictions[:3]["prediction", "status"].rows() == [(None, "x is blank")] * 3
+    errors = (result.predictions["prediction"] - table["y"]).drop_nulls()
+    assert result.metrics["mse"]["value"] == pytest.approx((errors**2).mean())
+
+
 def test_a_machine_that_is_worn_beyond_all_others_keeps_its_alarm():
     model, inputs = model_and_inputs("failure")
     worn = inputs["readings"].head(20).with_columns(pl.col("main") + (ROW - 9).clip(0))

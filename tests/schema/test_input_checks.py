@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+import runout
 from runout.schema.drift.reference import DriftReference
 from runout.schema.drift.sample import InputSample
 from runout.schema.status import Evidence, InputChecks
@@ -39,6 +40,7 @@ def test_only_inputs_that_matter_and_blanks_that_are_unusual_are_flagged():
     shares = {"main": 0.5, "gappy": 0.3, "idle": 0.01, "tool": 0.19}
     checks = InputChecks.learn(InputSample(columns), shares)
     rows = np.array([[nan, 5, 5], [5, nan, 5], [5, 5, nan], [5, 5, 7], [5, 0, 5], [5, 5, 5]])
+    rows += np.arange(6)[:, None] / 100  # or they are stuck
     new = dict(zip(shares, [*rows.T, pl.Series([*"aaaaac"])], strict=True))
     *first, far, label = statuses(checks, InputSample(new))
     assert first == ["main is blank", "ok", "ok", "ok"]
@@ -49,7 +51,7 @@ def test_only_inputs_that_matter_and_blanks_that_are_unusual_are_flagged():
 def test_a_wild_value_is_flagged_in_any_input_that_the_model_uses():
     rng, shares = np.random.default_rng(0), {"main": 0.99, "weak": 0.01, "unused": 0.0}
     checks = InputChecks.learn(InputSample({n: rng.normal(5, 0.3, 500) for n in shares}), shares)
-    rows = np.array([[5.0, 5000, 5], [5, -9999, 5], [5, 5, 5000]])
+    rows = np.array([[5.0, 5000, 5], [5.1, -9999, 5], [5.2, 5, 5000]])
     high, low, unused = statuses(checks, InputSample(dict(zip(shares, rows.T, strict=True))))
     assert high.startswith("weak is far above")
     assert low.startswith("weak is far below")
@@ -60,6 +62,81 @@ def test_weak_inputs_with_very_long_tails_are_seldom_wild():
     rng, shares = np.random.default_rng(0), {f"s{k}": 1 / (k + 1) for k in range(590)}
     training, new = (InputSample({n: rng.standard_t(2, 1000) for n in shares}) for _ in range(2))
     assert np.mean(statuses(InputChecks.learn(training, shares), new) != "ok") < 0.01
+
+
+def test_a_few_inputs_with_very_long_tails_flag_few_sound_rows():
+    rng, shares, flagged = np.random.default_rng(0), {f"s{k}": 1 / (k + 1) for k in range(10)}, []
+    for _ in range(10):
+        old, new = (InputSample({n: rng.standard_cauchy(300) for n in shares}) for _ in range(2))
+        flagged.append(statuses(InputChecks.learn(old, shares), new) != "ok")
+    assert np.mean(flagged) < 0.01
+
+
+def test_a_main_input_is_flagged_though_training_had_a_few_blanks():
+    values = np.where(np.arange(500) % 100, np.random.default_rng(0).normal(size=500), np.nan)
+    sample = InputSample({"x": values})
+    assert set(statuses(InputChecks.learn(sample, {"x": 1}), sample)[::100]) == {"x is blank"}
+
+
+@pytest.mark.parametrize(
+    ("decimals", "fault", "words", "passed"),
+    [
+        (6, lambda x: np.full(len(x), x[0]), "stuck", 1),
+        (1, lambda x: np.full(len(x), x[0]), "stuck", 3),
+        (6, lambda x: 0 * x, "dead or scaled down", 0),
+        (6, lambda x: x / 1000, "dead or scaled down", 1),
+        (6, lambda x: x / 10, "dead or scaled down", 5),
+    ],
+)
+def test_a_run_of_units_is_flagged_once_chance_cannot_explain_it(decimals, fault, words, passed):
+    old, sound, faulty = np.random.default_rng(0).normal(size=(3, 1000)).round(decimals)
+    old[300:400] = old[300]  # it was once stuck in training
+    checks = InputChecks.learn(InputSample({"x": old}), {"x": 1})
+    values = np.r_[sound, 3, fault(faulty[:50])]
+    found = statuses(checks, InputSample({"x": values}))
+    assert np.mean(found[:1000] != "ok") < 0.01
+    assert set(found[1001 + passed :]) == {f"x is {words}"}
+    assert list(statuses(checks, InputSample({"x": values[:1004]}))) == list(found[:1004])
+    mixed = np.random.default_rng(0).permutation(len(values))
+    assert list(statuses(checks, InputSample({"x": values[mixed]}, mixed))) == list(found[mixed])
+
+
+def test_values_of_lots_settings_and_slow_drifts_are_not_stuck():
+    def sample(rng, order):
+        drift = np.convolve(rng.normal(size=1099), 0.97 ** np.arange(100), "valid").round(1)
+        lots, settings = rng.normal(size=40).repeat(25), rng.choice([1.0, 2, 3], 40).repeat(25)
+        return InputSample({"lot": lots[order], "setting": settings[order], "drift": drift})
+
+    rng = np.random.default_rng(0)
+    old, new = sample(rng, rng.permutation(1000)), sample(rng, slice(None))
+    checks = InputChecks.learn(old, dict.fromkeys(old.columns, 1))
+    assert np.mean(statuses(checks, new) != "ok") < 0.01
+
+
+def test_the_units_of_one_request_are_not_the_past_of_another():
+    checks = InputChecks.learn(InputSample({"x": np.arange(100.0)}), {"x": 1})
+    (stuck,) = checks.faults(Evidence(InputSample({"x": np.ones(4)}), parts=np.array([0, 1, 1, 2])))
+    assert list(stuck.rows) == [2]
+
+
+def test_a_trace_that_is_mostly_codes_gaps_or_flat_is_flagged():
+    values = np.random.default_rng(0).normal(5, 0.3, (200, 20))
+    values[:10, 3], values[10:20, 5:] = np.nan, -9999  # a gap passes, and codes never do
+
+    def traces():
+        columns = {"run": np.arange(200).repeat(20), "t": np.tile(range(20), 200)}
+        return pl.DataFrame(columns | {"x": values.ravel()}).fill_nan(None)
+
+    result = runout.curves(traces(), id="run", along="t")
+    expected = ["ok"] * 10 + ["x is an error code"] * 10 + ["ok"] * 180
+    assert result.tables["summaries"]["status"].to_list() == expected
+    values[20, 5:], expected[20] = values[20, 4], "x is stuck"
+    assert result.model.score_with_findings(traces())[0]["status"].to_list() == expected
+
+    values[10:20] = values[30:40, ::-1]
+    model = runout.curves(traces(), id="run", along="t").model
+    values[0, 5:] = np.nan
+    assert model.score_with_findings(traces())[0][0, "status"] == "x is blank"
 
 
 def test_a_setting_of_a_machine_is_not_stuck_however_long_the_machine_lives():

@@ -1,5 +1,6 @@
 """The readings of one or many machines over time, and the logs that go with them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -11,6 +12,24 @@ from runout.data.findings import Finding
 from runout.data.roles import Roles
 from runout.data.traces import Traces
 from runout.data.units import prepend_keys
+
+
+@dataclass(frozen=True)
+class UnscoredRows:
+    """Rows of the input that cannot be scored, but keep their place in the scores."""
+
+    keys: pl.DataFrame  # the id, and with ``rows`` the time
+    faults: Sequence[str | None]  # None for a sound reading of a unit that had failed
+    rows: np.ndarray | None = None  # in the input; None where a score stands for a whole machine
+
+    def by_machine(self, ids: int) -> "UnscoredRows":
+        """The first row of each machine, which the first ``ids`` columns name."""
+        keys = self.keys[:, :ids]
+        if not keys.width:
+            return UnscoredRows(keys, ())
+        is_first = keys.to_struct().is_first_distinct()
+        is_first &= keys.select(pl.all_horizontal(pl.all().is_not_null())).to_series()
+        return UnscoredRows(keys.filter(is_first), [self.faults[k] for k in is_first.arg_true()])
 
 
 @dataclass(frozen=True)
@@ -30,6 +49,7 @@ class Fleet:
     columns: pl.DataFrame  # per sample: text, other times, and the columns that have a role
     findings: tuple[Finding, ...] = ()
     coded: dict[str, np.ndarray] = field(default_factory=dict)  # by sensor: the blanked error codes
+    unplaced: UnscoredRows | None = None  # the rows without an id or a time
 
     def __len__(self) -> int:
         return len(self.traces)
@@ -69,6 +89,20 @@ class Fleet:
         return pl.DataFrame(
             ids if self.time is None else [*ids, whole_times_as_int(self.stamps(along))]
         )
+
+    def unscored(self, scored: np.ndarray | None = None) -> UnscoredRows | None:
+        """What a score per machine leaves out, or else a score for each of these samples."""
+        lost = self.unplaced
+        if scored is None:
+            return lost and lost.by_machine(self.ids.width)
+        if len(scored) == len(self.rows):
+            return lost
+        rest = np.setdiff1d(np.arange(len(self.rows)), scored)
+        keys, faults = self.keys(self.machines[rest], self.traces.along[rest]), [None] * len(rest)
+        if lost is None or lost.rows is None:
+            return UnscoredRows(keys, faults, self.rows[rest])
+        keys = pl.concat([keys, lost.keys], how="vertical_relaxed")
+        return UnscoredRows(keys, [*faults, *lost.faults], np.r_[self.rows[rest], lost.rows])
 
     def in_input_order(self, scores: pl.DataFrame) -> pl.DataFrame:
         """A row of scores per sample, behind its id and time, in the order of the input's rows."""

@@ -48,6 +48,13 @@ class Traces:
             result[present] = reduce.reduceat(samples, self.offsets[:-1][present])
         return result
 
+    def count_per_unit(self, mask: np.ndarray) -> NDArray[np.int64]:
+        """How many of each unit's samples are in the mask."""
+        counts, present = np.zeros(len(self), np.int64), self.lengths > 0
+        if present.any():
+            counts[present] = np.add.reduceat(mask, self.offsets[:-1][present], dtype=np.int64)
+        return counts
+
     def samples_of(self, units: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The samples of these units, and each unit's offset in them."""
         return gather_runs(self.offsets[units], self.offsets[units + 1] - self.offsets[units])

@@ -14,7 +14,7 @@ from runout.data.formatting import counted, number
 from runout.data.units import Units
 from runout.decide import TargetSpec
 from runout.schema.duplicates import connected_groups, duplicate_codes
-from runout.schema.error_codes import Codes, blanked_cells, codes_in_units, units_without_codes
+from runout.schema.error_codes import Codes, blanked_inputs, codes_in_units, units_without_codes
 from runout.schema.input_schema import InputSchema
 from runout.schema.outliers import target_outliers
 from runout.schema.related.screening import keep_lots_whole, screen_related
@@ -63,7 +63,7 @@ class Dataset(LabelledUnits):
     duplicates: np.ndarray  # equal for units that repeat each other
     dependence: Dependence
     findings: tuple[Finding, ...]
-    coded: dict[str, np.ndarray]  # by column, a mask of the cells that held an error code
+    coded: dict[str, np.ndarray]  # by input, a mask of the units where it held an error code
 
     @property
     def sample_size(self) -> SampleSize:
@@ -108,7 +108,7 @@ class DatasetBuilder:
     ) -> None:
         self.error_codes: Codes = codes_in_units(units, trust)
         self.units = units_without_codes(units, self.error_codes)
-        self.coded = blanked_cells(units.facts, self.units.facts)
+        self.coded = blanked_inputs(units, self.units)
         self.schema, self.target, self.trust = schema, target, trust
         self.time = None if units.time is None else time_as_numbers(units.time)
         self.lots = [] if units.group is None else [group_codes(units.group)]

@@ -7,10 +7,11 @@ from fnmatch import fnmatchcase
 import numpy as np
 import polars as pl
 
+from runout.data.fleet import UnscoredRows
 from runout.decide import ACTIONS, INSPECT
 from runout.schema.status import OK, Evidence, InputChecks, RowFaults
 
-STATUS, CHECK_DATA = "status", "check data"
+STATUS, CHECK_DATA, FAILED = "status", "check data", "failed"
 _AFTER_A_NAME = (" = ", " is ", " (", ",", ":", " high", " low")  # in a reason
 
 
@@ -66,7 +67,28 @@ def with_status(
             scores = _with_check_data(scores, rule, (status != OK).to_numpy(), spoils)
         scores = _without_false_reasons(scores, faults)
     place = names.index("action") + 1 if "action" in names else len(names)
-    return scores.insert_column(place, status)
+    scores = scores.insert_column(place, status)
+    unscored = evidence.unscored if evidence else None
+    return _with_unscored(scores, rule, unscored) if unscored and unscored.faults else scores
+
+
+def _with_unscored(scores: pl.DataFrame, rule: StatusRule, unscored: UnscoredRows) -> pl.DataFrame:
+    """Put rows back in their places, or add the machines that have no score at all."""
+    names = scores.columns[: unscored.keys.width]  # which may have been renamed
+    added = pl.DataFrame(map(pl.Series.alias, unscored.keys, names))
+    faults = pl.Series(unscored.faults, dtype=pl.String)
+    cells = {STATUS: pl.lit(faults.fill_null(OK))}
+    cells |= {name: pl.lit(0, scores[name].dtype) for name in rule.cleared if name in scores}
+    if rule.alarms is not None and "action" in scores:
+        action = pl.when(faults.is_null()).then(pl.lit(FAILED)).otherwise(pl.lit(CHECK_DATA))
+        cells["action"] = action
+    added = added.with_columns(**cells)
+    if unscored.rows is None:
+        added = added.join(scores.select(names), names, "anti", maintain_order="left")
+        return pl.concat([scores, added], how="diagonal_relaxed")
+    others = np.setdiff1d(np.arange(scores.height + added.height), unscored.rows)
+    whole = pl.concat([scores, added], how="diagonal_relaxed")
+    return whole[np.argsort(np.r_[others[: scores.height], unscored.rows], kind="stable")]
 
 
 def _with_check_data(

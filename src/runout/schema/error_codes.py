@@ -273,6 +273,18 @@ def blanked_cells(given: pl.DataFrame, used: pl.DataFrame) -> dict[str, np.ndarr
     }
 
 
+def blanked_inputs(given: Units, used: Units) -> dict[str, np.ndarray]:
+    """Those cells of the facts, and the traces whose readings are mostly codes, by their mean."""
+    masks = blanked_cells(given.facts, used.facts)
+    before = {name: own for each in given.traces for name, own in each.by_sensor.items()}
+    for traces in used.traces:
+        for name, values in traces.by_sensor.items():
+            if (was := before[name]) is not values and len(was) == len(values):
+                left, read = (traces.count_per_unit(~np.isnan(own)) for own in (values, was))
+                masks[f"{name} (mean)"] = left < read / 2
+    return masks
+
+
 def sample_place(units: Units, traces: Traces) -> Place:
     def place(sample: int) -> str:
         unit = int(np.searchsorted(traces.offsets, sample, "right")) - 1

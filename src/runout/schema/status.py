@@ -1,7 +1,7 @@
 """What is wrong with the inputs of a row to score: blank, stuck, or unlike anything in training.
 
-The limits are learned in training. A row is judged by its own values and its machine's earlier
-readings, never by its batch.
+The limits are learned in training. A row is judged by its own values and by earlier rows: its
+machine's readings, or the units made before it.
 """
 
 from collections.abc import Mapping, Sequence
@@ -12,6 +12,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
+from runout.data.fleet import UnscoredRows
 from runout.data.formatting import distinct_numbers
 from runout.data.parallel import slices
 from runout.data.tags import saved
@@ -23,22 +24,20 @@ from runout.schema.drift.tallies import (
     bounds_of,
     commonest,
     deciles_of,
-    margins_of,
     subsample,
 )
+from runout.schema.input_limits import RARE, far_and_wild, flags_blanks, least_weight
 from runout.schema.repeats import count_repeats, usual_runs
+from runout.schema.unit_runs import RunLimits
 
 OK = "ok"
 # A FAR value may be a true reading. A WILD one is too far out for that.
-SOUND, FAR, BLANK, CODE, STUCK, WILD = range(6)
+SOUND, FAR, BLANK, CODE, STUCK, WILD, DEAD = range(7)
+_WORDS = {BLANK: "blank", CODE: "an error code", STUCK: "stuck", DEAD: "dead or scaled down"}
 
-_HARDLY_USED = 0.1  # of the strongest driver
-_RARE = 0.003  # the share of sound rows that blanks may flag, and likewise long tails
-_LONG_TAIL = 3  # times the span of the middle 80%
-_ALWAYS_CHECKED = 8  # of the strongest inputs
+_WILD_SHARE = 0.005  # below it not even a wild value moves a score, since models clip their inputs
+_USUAL = 0.99  # of the traces
 _NEARLY_ALL = 0.9  # of the weight of the inputs
-_ROWS_PER_INPUT, _MOST_MARGINS = 100, 5  # with fewer rows per input, a limit lies further out
-_WILD_MARGINS, _WILD_RANGES = 3, 10  # for a unit; for a machine, which wears
 _FEWEST_ROWS, _MOST_ROWS = 5, 20_000
 _CELLS_AT_ONCE = 500_000
 _MOST_NAMED = 3
@@ -54,6 +53,8 @@ class Evidence:
     expected: Mapping[str, tuple[float, float]] = field(default_factory=dict)  # never far
     # Faults that the sample cannot show: by their words, a mask of the scores.
     lacks: Mapping[str, np.ndarray] = field(default_factory=dict)
+    parts: np.ndarray | None = None  # per unit: those of different numbers share no past
+    unscored: UnscoredRows | None = None  # the rows of the input that no score stands for
 
     @property
     def places(self) -> np.ndarray:
@@ -86,12 +87,22 @@ class InputChecks:
     blank_shares: np.ndarray
     most_blanks: np.ndarray  # in a row that pass; infinite where blanks are usual
     most_repeats: np.ndarray  # likewise of a machine's reading; 0 for a trace that is never flat
+    most_idle: np.ndarray  # of a trace, at its mean: the shares of blanks and of repeats that pass
+    runs: RunLimits | None = None  # of units
 
     @classmethod
     def learn(
-        cls, sample: InputSample, shares: Mapping[str, float] | None = None, *, wears: bool = False
+        cls,
+        sample: InputSample,
+        shares: Mapping[str, float] | None = None,
+        *,
+        wears: bool = False,
+        made: InputSample | None = None,
     ) -> Self | None:
-        """``shares`` of the reasons, by source, say which inputs matter. By default all do."""
+        """``shares`` of the reasons, by source, say which inputs matter. By default all do.
+
+        Where ``sample`` has only some of the units that were ``made``, runs are learned from those.
+        """
         sources = {name: sample.sensors.get(name, name) for name in sample.columns}
         columns = {n: sample.columns[n] for n, s in sources.items() if not shares or shares.get(s)}
         if len(sample) < _FEWEST_ROWS or not columns:
@@ -121,9 +132,17 @@ class InputChecks:
             most_blanks, most_repeats = np.array(runs).T
             return replace(checks, most_blanks=most_blanks, most_repeats=most_repeats)
         for low, high in checks._traces:
-            if np.mean(numbers[low] == numbers[high]) <= _RARE / len(checks._traces):
+            if np.mean(numbers[low] == numbers[high]) <= RARE / len(checks._traces):
                 checks.most_repeats[low] = 0
-        return checks
+        # A trace passes up to halfway between what was usual and having no reading that moves.
+        for source in sample.idle.keys() & set(checks.sources):
+            usual = np.quantile(sample.idle[source], _USUAL, axis=1)
+            checks.most_idle[:, checks.sources.index(source)] = (1 + usual) / 2
+        if not shares or wears:
+            return checks
+        weights = dict(zip(checks.names, checks.weights, strict=True))
+        main = {name: each for name, each in weights.items() if each >= checks.least_weight}
+        return replace(checks, runs=RunLimits.learn(made or sample, main))
 
     @classmethod
     def of_reference(cls, reference: DriftReference, shares: Mapping[str, float] | None) -> Self:
@@ -158,23 +177,8 @@ class InputChecks:
         shares = shares or dict.fromkeys(sources, 1.0)
         total = sum(shares.values())
         weights = np.array([shares.get(source, 0.0) for source in sources]) / total
-        # The more inputs are looked at, the likelier one is far out by chance.
-        rank = len(weights) - np.sort(weights).searchsorted(weights)
-        reach = np.clip(_ROWS_PER_INPUT * rank / rows, 1, _MOST_MARGINS)
-        # An input with a long tail passes its limit in about one row per set of training rows.
-        tails = np.abs(bounds - deciles[[0, -1]]).max(axis=0)
-        is_long = tails > _LONG_TAIL * (deciles[-1] - deciles[0])
-        affordable = max(int(_RARE * rows / max(is_long.mean(), 1e-9)), _ALWAYS_CHECKED)
-        strongest = sorted(shares.values(), reverse=True)
-        least = max([_HARDLY_USED * strongest[0], *strongest[affordable - 1 : affordable]])
-        # A wild value counts in any input, so the weak ones with long tails get room to be rare.
-        is_loose = is_long & (weights < least / total)
-        wild_reach = np.fmax(_WILD_MARGINS * reach, is_loose * is_loose.sum() / (_RARE * rows))
-        far, wild = (_limits(bounds, deciles, rows, each) for each in (reach, wild_reach))
-        if wears:
-            wild = bounds + _WILD_RANGES * (bounds[1] - bounds[0]) * [[-1], [1]]
-            wild[0] = np.where(bounds[0] > 0, np.fmax(wild[0], bounds[0] / _WILD_RANGES), wild[0])
-            wild = np.array([np.fmin(wild[0], far[0]), np.fmax(wild[1], far[1])])
+        strongest = max(shares.values()) / total
+        far, wild = far_and_wild(bounds, deciles, rows, weights, strongest, wears=wears)
         # Where training had only a few labels, the rank of any other is out of range.
         far[1, [0 < len(labels) < len(DECILES) for labels in coder.labels]] = len(DECILES) - 1
         return cls(
@@ -182,13 +186,14 @@ class InputChecks:
             sources=sources,
             labels=coder.labels,
             weights=weights,
-            least_weight=least / total,
+            least_weight=least_weight(strongest),
             bounds=bounds,
             far=far,
             wild=wild,
             blank_shares=blank_shares,
-            most_blanks=np.where(_flags_blanks(blank_shares, weights, rows), 0.0, np.inf),
+            most_blanks=np.where(flags_blanks(blank_shares, weights, rows), 0.0, np.inf),
             most_repeats=np.full(len(sources), np.inf),
+            most_idle=np.ones((2, len(sources))),
         )
 
     @cached_property
@@ -227,11 +232,15 @@ class InputChecks:
         if not len(sample) or any(name not in sample.columns for name in self.names):
             return []
         groups: dict[bytes, list[int]] = {}
+        of_units = self._unit_faults(evidence)
         for part in slices(len(rows), _CELLS_AT_ONCE // len(self.names) + 1):
-            places = part.start + self._suspects(evidence, rows[part], repeats)
+            places = part.start + self._suspects(evidence, rows[part], repeats, of_units)
             if not len(places):
                 continue
             kinds = self._kinds(evidence, rows[places], repeats)
+            for k, own in of_units.items():
+                is_named = (own[rows[places]] > 0) & (kinds[:, k] != CODE)
+                kinds[is_named, k] = own[rows[places[is_named]]]
             for kind in allowed:
                 kinds[np.abs(kinds) == kind] = SOUND
             weighs = (kinds != SOUND) @ self.weights >= self.least_weight
@@ -244,8 +253,31 @@ class InputChecks:
     def _coder(self) -> SampleEncoder:
         return SampleEncoder(self.names, self.labels)
 
+    def _unit_faults(self, evidence: Evidence) -> dict[int, np.ndarray]:
+        """By the place of an input, the kind of fault per unit that its value alone does not show.
+
+        Those are runs of units, and traces that are mostly gaps or mostly flat.
+        """
+        sample, found = evidence.sample, {}
+        faults = self.runs.faults(sample, evidence.parts) if self.runs else {}
+        for name, (stuck, dead) in faults.items():
+            place, values = self.names.index(name), sample.columns[name]
+            found[place] = kinds = np.zeros(len(sample), np.int8)
+            kinds[stuck], kinds[dead] = STUCK, DEAD
+            kinds[(values < self.wild[0, place]) | (values > self.wild[1, place])] = SOUND
+        for source in sample.idle.keys() & set(self.sources):
+            place = self.sources.index(source)
+            is_blank, is_flat = sample.idle[source] > self.most_idle[:, [place]]
+            kinds = np.select([is_blank, is_flat], [BLANK, STUCK], found.get(place, SOUND))
+            found[place] = kinds
+        return found
+
     def _suspects(
-        self, evidence: Evidence, rows: np.ndarray, repeats: np.ndarray | None
+        self,
+        evidence: Evidence,
+        rows: np.ndarray,
+        repeats: np.ndarray | None,
+        of_units: Mapping[int, np.ndarray],
     ) -> np.ndarray:
         """The places in ``rows`` that may have a fault. Most rows are cleared at little cost."""
         first, stop = int(rows[0]), int(rows[-1]) + 1
@@ -254,6 +286,9 @@ class InputChecks:
         is_odd = ((values < self.far[0]) | (values > self.far[1]) | np.isnan(values)).any(axis=1)
         for low, high in self._traces:
             is_odd |= values[:, low] == values[:, high]
+        coded = (evidence.codes[name] for name in evidence.codes.keys() & set(self.names))
+        for own in (*of_units.values(), *coded):
+            is_odd |= own[rows] > 0
         if repeats is not None:
             is_odd |= (repeats[rows] > self.most_repeats).any(axis=1)
         elif evidence.sample.machines is not None:
@@ -288,7 +323,7 @@ class InputChecks:
             # Each of these blanks is usual, but together they are not, and nothing else is left.
             chance = np.where(is_blank, self.blank_shares, 1).prod(axis=1)
             is_empty = is_blank @ self.weights >= _NEARLY_ALL * self.weights.sum()
-            kinds[is_blank & (is_empty & (chance <= _RARE))[:, None]] = BLANK
+            kinds[is_blank & (is_empty & (chance <= RARE))[:, None]] = BLANK
         for name in evidence.codes.keys() & set(self.names):
             kinds[evidence.codes[name][rows], self.names.index(name)] = CODE
         return kinds
@@ -300,7 +335,7 @@ class InputChecks:
         for place in places:
             gravest.setdefault(self.sources[place], int(place))
         broken = {source: k for source, k in gravest.items() if abs(kinds[k]) != FAR}
-        is_wild = self.weights[np.abs(kinds) == WILD].any()  # so large that a small weight tells
+        is_wild = self.weights[np.abs(kinds) == WILD].sum() >= _WILD_SHARE
         if not is_wild and self.weights[[*gravest.values()]].sum() < self.least_weight:
             return RowFaults(np.array(rows), OK, tuple(broken))
         texts = [self._words(k, int(kinds[k])) for k in [*gravest.values()][:_MOST_NAMED]]
@@ -309,35 +344,9 @@ class InputChecks:
         return RowFaults(np.array(rows), "; ".join(texts), tuple(broken), bool(spoils))
 
     def _words(self, place: int, kind: int) -> str:
-        if words := {BLANK: "blank", CODE: "an error code", STUCK: "stuck"}.get(kind):
+        if words := _WORDS.get(kind):
             return f"{self.sources[place]} is {words}"
         if self.labels[place]:
             return f"{self.sources[place]} has a value that training never had"
         side, seen = "below" if kind < 0 else "above", distinct_numbers(self.bounds[:, place])
         return f"{self.names[place]} is far {side} the range of training ({' to '.join(seen)})"
-
-
-def _limits(bounds: np.ndarray, deciles: np.ndarray, rows: int, reach: np.ndarray) -> np.ndarray:
-    """The range of training, widened by ``reach`` margins.
-
-    A quantity that is always positive also gets a low limit by ratio. Otherwise a long upper tail
-    would make room for a reading of zero.
-    """
-    limits = bounds + reach * margins_of(bounds, deciles, rows) * [[-1], [1]]
-    with np.errstate(all="ignore"):
-        by_ratio = bounds[0] / np.exp(reach * margins_of(np.log(bounds), np.log(deciles), rows)[0])
-    limits[0] = np.where(bounds[0] > 0, np.fmax(limits[0], by_ratio), limits[0])
-    return limits
-
-
-def _flags_blanks(blank_shares: np.ndarray, weights: np.ndarray, rows: int) -> np.ndarray:
-    """The inputs whose blanks are flagged: the heaviest, until that would flag too many rows.
-
-    Inputs that were never blank will be about as often, in all, as others were blank just once.
-    """
-    is_never, is_rare = blank_shares == 0, blank_shares <= _RARE
-    unseen = blank_shares[blank_shares * rows < 1.5].sum() / max(is_never.sum(), 1)
-    order = np.argsort(-weights, kind="stable")
-    spent = np.empty(len(order))
-    spent[order] = np.cumsum((np.where(is_never, unseen, blank_shares) * is_rare)[order])
-    return is_rare & ((spent <= _RARE) | (is_never & (weights > 0.2)))

@@ -29,9 +29,10 @@ from runout.pipeline.needs import InputTable, unit_tables
 from runout.pipeline.spec import Inputs
 from runout.questions.curves._spans import Spans, span_findings
 from runout.schema.drift.sample import InputSample
-from runout.schema.error_codes import Codes, units_without_codes
+from runout.schema.error_codes import Codes, blanked_inputs, units_without_codes
 from runout.schema.input_schema import InputSchema
 from runout.schema.partition import PartitionSpec
+from runout.schema.status import Evidence
 from runout.schema.units import reread_units
 
 
@@ -66,11 +67,12 @@ class CurvesModel(FittedModel):
         return InputSample.of_units(replace(units, facts=pl.DataFrame(), traces=traces))
 
     def score(self, inputs: Inputs) -> tuple[pl.DataFrame, list[Finding]]:
-        units = reread_units(
+        given = reread_units(
             [], inputs["traces"], InputSchema.from_dict(self.reading), inputs.options
         )
-        units = units_without_codes(units, self.error_codes)
+        units = units_without_codes(given, self.error_codes)
         inputs.seen = self.sample(units)
+        inputs.evidence = Evidence(inputs.seen, codes=blanked_inputs(given, units))
         prepared, findings = prepare_all(self.preparations, units.traces)
         with single_threaded_blas():  # the blocks already have a thread each
             measures = [

@@ -14,6 +14,7 @@ from runout.data.formatting import percent
 from runout.data.units import Units, prepend_keys
 from runout.functional import Preparation, fit_joint_components
 from runout.pipeline.question import Question
+from runout.pipeline.status import STATUS, with_status
 from runout.questions.curves._data import fit_options, read_curves
 from runout.questions.curves._evaluation import CurvesEvaluation
 from runout.questions.curves._experiment import Experiment, Runs, evaluate_experiment, select_runs
@@ -24,8 +25,9 @@ from runout.questions.curves._validation import ResponseLearner, SensorRuns, spl
 from runout.questions.curves.model import CurvesModel
 from runout.questions.curves.spec import CurvesSpec
 from runout.read import find_column
-from runout.schema.error_codes import codes_in_units, units_without_codes
+from runout.schema.error_codes import blanked_inputs, codes_in_units, units_without_codes
 from runout.schema.input_schema import InputSchema
+from runout.schema.status import Evidence, InputChecks
 from runout.validation.cross_validation import Learner, OutOfFold
 from runout.validation.splitter import Splitter
 from runout.validation.verdict import SampleSize
@@ -44,6 +46,7 @@ class CurvesData:
     colours: list[str]
     runs: Runs | None
     findings: list[Finding]
+    evidence: Evidence
 
 
 class Curves(Question[CurvesSpec, CurvesData]):
@@ -53,7 +56,7 @@ class Curves(Question[CurvesSpec, CurvesData]):
         names, where = units.input_names, "The input"
         trusted = [find_column(n, names, where=where, option="--trust") for n in spec.trust]
         codes = codes_in_units(units, trusted)
-        units = units_without_codes(units, codes)
+        given, units = units, units_without_codes(units, codes)
         factors = _supplementary(units, spec.factors, "--factors")
         colours = _supplementary(units, spec.colour, "--colour")
         sensors, preparations, findings = fit_sensors(spec, units)
@@ -61,7 +64,8 @@ class Curves(Question[CurvesSpec, CurvesData]):
         overall = model.overall([sensor.measures for sensor in sensors])
         model = replace(model, clusters=find_clusters(overall, spec.clusters, spec.seed))
         runs = select_runs(units, factors, sensors) if factors else None
-        return CurvesData(units, model, sensors, overall, colours, runs, findings)
+        evidence = Evidence(model.sample(units), codes=blanked_inputs(given, units))
+        return CurvesData(units, model, sensors, overall, colours, runs, findings, evidence)
 
     def plan(self, data: CurvesData) -> Splitter:
         if not (runs := data.runs):
@@ -84,13 +88,16 @@ class Curves(Question[CurvesSpec, CurvesData]):
         asked = [column for name in data.colours for column in columns if column.name == name]
         oddness = model.oddness(measures)
         summaries = prepend_keys(units.keys, model.table(measures))
+        checks = InputChecks.learn(data.evidence.sample)
+        summaries = with_status(summaries, model.status_rule, checks, data.evidence)
         theirs = prepend_keys(units.facts, summaries)[:, : units.facts.width]
         evaluation = CurvesEvaluation(
             drivers=_drivers(columns, experiment),
             findings=[*data.findings, *model.span_findings(units, measures), *units.findings],
             tables={"summaries": pl.DataFrame([*summaries, *theirs])},
             model=model,
-            training_inputs=model.sample(units),
+            training_inputs=data.evidence.sample,
+            input_checks=checks,
             units=units,
             sensors=data.sensors,
             overall=data.overall,
@@ -111,7 +118,8 @@ class Curves(Question[CurvesSpec, CurvesData]):
 
 def _with_experiment(evaluation: CurvesEvaluation, experiment: Experiment) -> CurvesEvaluation:
     metrics, baselines = experiment.metrics()
-    predictions = prepend_keys(evaluation.units.keys, experiment.predictions())
+    status = evaluation.tables["summaries"][STATUS]
+    predictions = prepend_keys(evaluation.units.keys, experiment.predictions().with_columns(status))
     return replace(
         evaluation,
         judgement=experiment.judgement,

@@ -1,7 +1,7 @@
 """The saved failure model. Scoring it imports neither scikit-learn nor LightGBM."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -99,7 +99,8 @@ class FailureModel(FittedModel):
         inputs.seen = InputSample.of_fleet(plant.fleet)
         if not inputs.get("all_rows"):
             work = self._latest(plant)
-            inputs.evidence = self.evidence(plant, plant.fleet.readings.lasts)
+            evidence = self.evidence(plant, plant.fleet.readings.lasts)
+            inputs.evidence = replace(evidence, unscored=plant.fleet.unscored())
             return work, [*findings, *self.check_groups(work[:, : plant.fleet.ids.width + 1])]
         at, width = plant.fleet.readings, len(self.encoder.measures(plant))
         pieces = slices(len(at), _CELLS_AT_ONCE // width)
@@ -108,7 +109,8 @@ class FailureModel(FittedModel):
             report_progress("Scoring", done, len(pieces))
             part = at.only(np.arange(piece.start, piece.stop))
             frames.append(self.scored(plant, part, explain=False))
-        inputs.evidence = self.evidence(plant, np.argsort(plant.fleet.rows, kind="stable"))
+        evidence = self.evidence(plant, np.argsort(plant.fleet.rows, kind="stable"))
+        inputs.evidence = replace(evidence, unscored=plant.fleet.unplaced)
         return plant.fleet.in_input_order(pl.concat(frames)), findings
 
     def explain(self, inputs: Inputs) -> pl.DataFrame:
@@ -181,7 +183,7 @@ class FailureModel(FittedModel):
         """
         time, grace = latest[:, -1], max(self.target.horizons[0], 2 * self.encoder.spans.interval)
         times = time_as_numbers(time)
-        return (times < times.max() - grace) & (time.dtype == pl.Datetime)
+        return (times < np.nanmax(times) - grace) & (time.dtype == pl.Datetime)
 
     def with_failures(self, inputs: Inputs) -> tuple[SourcesByOption, list[Finding]]:
         """The inputs, with the failure log of training if they have none."""

@@ -16,6 +16,7 @@ from runout.data.parallel import report_progress
 from runout.data.units import prepend_keys
 from runout.explain import Attribution, rank_drivers
 from runout.pipeline.question import Question
+from runout.pipeline.status import with_status
 from runout.questions.failure._data import FailureData, read_data
 from runout.questions.failure._large import LargeFleet
 from runout.questions.failure._learning import FailureLearner
@@ -102,7 +103,7 @@ class FailureQuestion(Question[FailureSpec, FailureData]):
                 for driver in ranking
             ],
             findings=(*_cautions(run), *data.findings, *run.splitter.findings),
-            tables={"predictions": _predictions(run), "work_list": work},
+            tables={"predictions": _predictions(run, model, checks), "work_list": work},
             model=model,
             training_inputs=inputs,
             input_checks=checks,
@@ -164,7 +165,9 @@ def _chief(attributions: list[Attribution], source: str) -> int:
     return own.start + int(weights.argmax())
 
 
-def _predictions(run: FailureValidation) -> pl.DataFrame:
+def _predictions(
+    run: FailureValidation, model: FailureModel, checks: InputChecks | None
+) -> pl.DataFrame:
     """A row per held-out moment, in the order of the input, with reasons for the alarms."""
     data, splitter, rows, frames = run.data, run.splitter, run.splitter.test_rows, []
     parts = zip(splitter.folds, splitter.fold_names, run.predictors, run.by_fold, strict=True)
@@ -175,6 +178,8 @@ def _predictions(run: FailureValidation) -> pl.DataFrame:
     failed = pl.Series(data.y[rows], nan_to_null=True).cast(pl.Int8)
     keys = data.fleet.keys(data.at.machines[rows], data.at.times[rows])
     table = prepend_keys(keys, pl.concat(frames).with_columns(failed=failed))
+    evidence = model.evidence(data.plant, data.samples[rows])
+    table = with_status(table, model.status_rule, checks, evidence)
     return table[np.argsort(data.fleet.rows[data.samples[rows]], kind="stable")]
 
 

@@ -8,11 +8,11 @@ from runout.data.formatting import number
 from runout.data.units import prepend_keys
 from runout.explain import REASONS
 from runout.pipeline.lives import FleetLives
-from runout.pipeline.status import StatusRule
+from runout.pipeline.status import FAILED, StatusRule
 from runout.survival import LifeForecast, ReplacementRule, failure_probability
 
 REPLACE_NOW, PLAN, RUN_ON, SPARE = "replace now", "plan", "run to failure", "have a spare ready"
-BEYOND, FAILED, REPLACED = "not within the horizon", "failed", "replaced"
+BEYOND, REPLACED = "not within the horizon", "replaced"
 LIFE_RULE = StatusRule(
     (REPLACE_NOW,),
     (FAILED, REPLACED),

@@ -1,7 +1,7 @@
 """The saved life models. Scoring them imports neither scikit-learn nor LightGBM."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -50,7 +50,8 @@ class LifeModel(FittedModel):
 
     def score(self, inputs: Inputs) -> tuple[pl.DataFrame, list[Finding]]:
         records, rows = self._read(inputs)
-        inputs.evidence = self.intake.evidence(records, rows)
+        unscored = records.fleet.unscored(records.samples if inputs.get("all_rows") else None)
+        inputs.evidence = replace(self.intake.evidence(records, rows), unscored=unscored)
         inputs.seen = inputs.evidence.sample
         parts = [rows[part] for part in slices(len(rows), _ROWS_AT_ONCE)]
         table = pl.concat(self.table(records, part) for part in parts)

@@ -12,9 +12,10 @@ from runout.data.formatting import number
 from runout.explain import REASONS
 from runout.pipeline.lives import FleetLives
 from runout.pipeline.spec import Inputs
+from runout.pipeline.status import FAILED
 from runout.pipeline.stream import QUIET_READINGS, Follower, ReloadingLogs, ScoredBatch
 from runout.questions.life._forecasters import DegradationForecaster
-from runout.questions.life._scores import FAILED, REPLACE_NOW, REPLACED, scored_table
+from runout.questions.life._scores import REPLACE_NOW, REPLACED, scored_table
 from runout.schema.fleet import FleetSchema
 from runout.schema.input_schema import with_training_options
 from runout.schema.lives.cutting import LifeEvent, logged_events

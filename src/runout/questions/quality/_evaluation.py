@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from runout.data.codes import rank_codes
+from runout.data.findings import Finding
+from runout.data.formatting import counted
 from runout.decide import Predictions, TargetSpec
 from runout.explain import Attribution, Driver, rank_drivers
 from runout.explain.probes import Probes
@@ -16,6 +18,7 @@ from runout.pipeline.blend import BlendLearner, HeldOut
 from runout.pipeline.question import Evaluation
 from runout.questions.quality._data import QualityData
 from runout.questions.quality._splits import unlabelled_rows
+from runout.schema.input_limits import MAIN_SHARE, SELDOM
 from runout.validation.categories import CategoryBaseline, leading_category
 from runout.validation.cross_validation import cross_validate
 from runout.validation.performance import Performance
@@ -42,6 +45,25 @@ class BlendValidation:
         unlabelled = unlabelled_rows(self.data, splitter)
         learner = replace(self.learner, unlabelled=unlabelled, light=True, stage=stage, **changes)
         return BlendValidation(self.data, cross_validate(learner, replace(splitter, refits=())))
+
+    def without_blanks_in(self, drivers: list[Driver]) -> tuple["BlendValidation", list[Finding]]:
+        """Leave out the few units that get no predicted number, as they lack the main input.
+
+        Their errors are so large that they would say more about the gaps than about the model.
+        """
+        data, main = self.data, [each.source for each in drivers if each.share > MAIN_SHARE]
+        if data.target.classes or not main or main[0] not in data.units.facts:
+            return self, []
+        is_blank = data.units.facts[name := main[0]].is_null().to_numpy()
+        count = int(is_blank[self.rows].sum())
+        if not count or max(is_blank[data.learning].mean(), count / len(self.rows)) > SELDOM:
+            return self, []
+        message = (
+            f"'{name}' has no reading for {counted(count, 'held-out unit')}, which get no "
+            "prediction. The metrics are given without and with them."
+        )
+        others = replace(data, outliers=data.outliers | is_blank)
+        return replace(self, data=others), [Finding("check_data", message, (name,))]
 
     @cached_property
     def by_fold(self) -> list[Predictions]:

@@ -28,7 +28,7 @@ from runout.pipeline.spec import Inputs, Spec
 from runout.pipeline.status import UNIT_RULE
 from runout.schema.drift.reference import DriftReference
 from runout.schema.drift.sample import InputSample
-from runout.schema.error_codes import blanked_cells
+from runout.schema.error_codes import blanked_inputs
 from runout.schema.partition import CannotPartition, PartitionSpec
 from runout.schema.relations import trace_clock
 from runout.schema.status import Evidence
@@ -115,7 +115,7 @@ class QualityModel(FittedModel):
         units = self._with_blanks(self.inputs.apply(given))
         inputs.seen = InputSample.of_units(units)
         lacks = self.attachments.lacking_needed(units)
-        codes = blanked_cells(given.facts, units.facts)
+        codes = blanked_inputs(self.inputs.selected.narrow(given), units)
         inputs.evidence = Evidence(inputs.seen, codes=codes, lacks=lacks)
         units = self._with_history(units)
         made = trace_clock(units) if units.time is None else units.time

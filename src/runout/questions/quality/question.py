@@ -84,9 +84,6 @@ class Quality(Question[QualitySpec, QualityData]):
         shuffled = random_validation(validation)
         saved = _saved_predictor(validation, shuffled)
         cautions = compare_splits(validation, shuffled)
-        judgement = validation.performance.judgement
-        verdict, plans = judgement.verdict, data.attached.plans
-        has_signal = verdict != "no signal"
         attributions, table = _predictions(validation, saved)
         ranking = rank_drivers(attributions, saved.features.sources.places)
         has_tree = kinds_of(data) != ["images"]
@@ -94,9 +91,15 @@ class Quality(Question[QualitySpec, QualityData]):
         signals = {"signals": data.attached.signals.listed()} if data.attached.signals else {}
         inputs = InputSample.of_units(data.inputs.selected.narrow(data.units))
         learned = inputs.only(data.learning)
-        checks = InputChecks.learn(learned, {driver.source: driver.share for driver in ranking})
+        unmeasured = np.flatnonzero(np.isnan(data.y[: data.learning.max()]))
+        made = inputs.only(np.union1d(data.learning, unmeasured)) if len(unmeasured) else None
+        checks = InputChecks.learn(learned, {d.source: d.share for d in ranking}, made=made)
         predictions = _with_status_and_outcome(data, table, checks, inputs)
-        notes = [*_unused_steps(validation), *_few_labels(validation, is_self_trained)]
+        validation, notes = validation.without_blanks_in(ranking)
+        notes += [*_unused_steps(validation), *_few_labels(validation, is_self_trained)]
+        judgement = validation.performance.judgement
+        verdict, plans = judgement.verdict, data.attached.plans
+        has_signal = verdict != "no signal"
         return QualityEvaluation(
             judgement=judgement,
             sample_size=data.sample_size,

@@ -179,7 +179,7 @@ def against_baselines(performance: Performance, with_absurd: Performance | None)
     columns = [
         "Metric",
         "Model (95% interval)",
-        *["With absurd targets"] * bool(with_absurd),
+        *["With every unit"] * bool(with_absurd),
         "Lift",
     ]
     return ReportTable(

@@ -21,6 +21,8 @@ class InputSample:
     times: np.ndarray | None = None
     machines: np.ndarray | None = None  # of readings: a whole number for each row's machine
     sensors: Mapping[str, str] = field(default_factory=dict)  # of the columns that sum up a trace
+    # By sensor, 2 x units: the share of its samples that are blank, and of the rest that repeat.
+    idle: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values()), ()))
@@ -39,14 +41,14 @@ class InputSample:
     @classmethod
     def of_units(cls, units: Units) -> Self:
         """The facts, and the mean and extremes of each trace."""
-        columns, sensors = dict(cls.of_table(units.facts).columns), {}
+        columns, sensors, idle = dict(cls.of_table(units.facts).columns), {}, {}
         for traces in units.traces:
             for sensor, values in zip(traces.sensors, traces.values, strict=True):
                 for word, column in _summaries(traces, values).items():
                     columns[f"{sensor} ({word})"], sensors[f"{sensor} ({word})"] = column, sensor
-        return cls(
-            columns, None if units.time is None else time_as_numbers(units.time), None, sensors
-        )
+                idle[sensor] = _idle_shares(traces, values)
+        times = None if units.time is None else time_as_numbers(units.time)
+        return cls(columns, times, None, sensors, idle)
 
     @classmethod
     def of_fleet(cls, fleet: Fleet, sensors: Collection[str] | None = None) -> Self:
@@ -62,6 +64,7 @@ class InputSample:
             columns={name: column[rows] for name, column in self.columns.items()},
             times=None if self.times is None else self.times[rows],
             machines=None if self.machines is None else self.machines[rows],
+            idle={name: shares[:, rows] for name, shares in self.idle.items()},
         )
 
 
@@ -72,3 +75,12 @@ def _summaries(traces: Traces, values: np.ndarray) -> dict[str, np.ndarray]:
         mean[unit] = np.nansum(own) / (np.count_nonzero(own == own) or np.nan)
     lowest, highest = (traces.per_unit(pick, values) for pick in (np.fmin, np.fmax))
     return {"mean": mean, "lowest": lowest, "highest": highest}
+
+
+def _idle_shares(traces: Traces, values: np.ndarray) -> np.ndarray:
+    """Both are zero for a trace with no reading at all, whose summaries are blank instead."""
+    known = traces.count_per_unit(~np.isnan(values))
+    is_repeat = np.r_[False, values[1:] == values[:-1]][: len(values)]
+    is_repeat[traces.offsets[:-1][traces.lengths > 0]] = False
+    gaps = np.where(known > 0, 1 - known / np.maximum(traces.lengths, 1), 0)
+    return np.array([gaps, traces.count_per_unit(is_repeat) / np.maximum(known - 1, 1)])

@@ -8,7 +8,7 @@ import polars as pl
 
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
-from runout.data.fleet import Fleet
+from runout.data.fleet import Fleet, UnscoredRows, whole_times_as_int
 from runout.data.roles import Roles
 from runout.data.traces import Traces
 from runout.read.names import unused_name
@@ -119,4 +119,14 @@ def build_fleet(
         rows if samples.order is None else rows[samples.order],
         pl.DataFrame([ordered(name) for name in columns]),
         tuple(dict.fromkeys(findings)),
+        unplaced=_unplaced(table.frame, roles, rows) if len(rows) < table.frame.height else None,
     )
+
+
+def _unplaced(frame: pl.DataFrame, roles: Roles, kept: np.ndarray) -> UnscoredRows:
+    rows = np.setdiff1d(np.arange(frame.height), kept)
+    ids = [frame[name].gather(rows).cast(pl.String) for name in roles.id]
+    time = [whole_times_as_int(frame[roles.time].gather(rows))] if roles.time else []
+    keys = pl.DataFrame([*ids, *time])
+    faults = [f"{keys.columns[row.index(None)]} is blank" for row in keys.iter_rows()]
+    return UnscoredRows(keys, faults, rows)

@@ -144,7 +144,8 @@ class SeriesSchema:
             lasts = np.maximum.reduceat(read, traces.offsets[:-1])
         last_of = dict(zip(fleet.ids.rows() or [()], lasts, strict=True))
         rows = [last_of.get(history.key[: len(self.ids)], -1) for history in histories]
-        return Evidence(sample, np.repeat(rows, self.horizon), fleet.coded)
+        places = np.repeat(rows, self.horizon)
+        return Evidence(sample, places, fleet.coded, unscored=fleet.unscored())
 
     def histories(
         self, fleet: Fleet | None, plan: FutureInputs | None, memory: RecentHistory | None = None
