@@ -34,7 +34,7 @@ class Simulated:
 
 
 def simulate_quality(rng: np.random.Generator) -> Simulated:
-    """A single value of a unit cannot be seen to stick, so the main input is a trace."""
+    """The main input is a trace. ``row_faulty_units`` has one that is a single value."""
     count = 300
     level, other = rng.normal(5, 0.3, count), rng.normal(200, 5, count)
     is_bad = (level - 5) / 0.3 + (other - 200) / 15 + rng.normal(0, 0.4, count) > 1.2
@@ -121,4 +121,38 @@ def row_faulty_inputs(seeds: range, quick: bool = False) -> dict:
         "sound_rows": sound,
         "share_flagged": flagged / sound,
         "passed": good_news == 0 and flagged <= 0.01 * sound,
+    }
+
+
+def _centred_units(rng: np.random.Generator, count: int = 300) -> pl.DataFrame:
+    main, other, noise = rng.normal(size=(3, count))
+    result = np.where(main + other / 3 + 0.4 * noise > 1.2, "bad", "good")
+    return pl.DataFrame({"main": main.round(4), "other": other.round(4), "result": result})
+
+
+@cache
+def _centred_model(seed: int) -> runout.Model:
+    return runout.quality(_centred_units(np.random.default_rng([seed, 1])), target="result").model
+
+
+def row_faulty_units(seeds: range) -> dict:
+    """A main input about zero fails after 200 of 300 units, and every value stays plausible.
+
+    The first of those units look sound, so this counts how many go unflagged, by fault.
+    """
+    unflagged: dict[str, list[int]] = {}
+    flagged, main = 0, pl.col("main")
+    faults = {"stuck": main.get(199), "dead": main * 0, "/1000": main / 1000, "/10": main / 10}
+    for seed in seeds:
+        name, fault = [*faults.items()][seed % len(faults)]
+        units = _centred_units(np.random.default_rng(seed))
+        units = units.with_columns(pl.when(pl.row_index() < 200).then(main).otherwise(fault))
+        is_ok = (
+            _centred_model(seed // _SEEDS_PER_MODEL).score_with_findings(units)[0]["status"] == "ok"
+        )
+        unflagged.setdefault(name, []).append(int(is_ok[200:].sum()))
+        flagged += int((~is_ok[:200]).sum())
+    return {
+        "mean_unflagged_of_100": {name: float(np.mean(own)) for name, own in unflagged.items()},
+        "share_flagged": flagged / (200 * len(seeds)),
     }
