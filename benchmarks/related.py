@@ -75,7 +75,10 @@ def speed() -> None:
         paths = []
         for name, table in large_plant(100_000 if "--tenth" in sys.argv else 1_000_000).items():
             paths.append(Path(folder) / f"{name}.{ending}")
-            getattr(table.lazy(), f"sink_{ending}")(paths[-1])
+            if ending == "csv":
+                table.lazy().sink_csv(paths[-1], datetime_format="%Y-%m-%d %H:%M:%S")
+            else:
+                table.lazy().sink_parquet(paths[-1])
         seconds, memory = timed([sys.executable, "-c", JOIN, *paths])
     print(f"Read and joined from {ending}: {seconds:.1f} s, {memory:.2f} GB")
 

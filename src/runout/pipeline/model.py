@@ -153,6 +153,11 @@ class Model:
         seen, evidence = sources.seen, sources.evidence
         if evidence is None and seen and seen.machines is None and len(seen) == scores.height:
             evidence = Evidence(seen)
+        if unmatched := {
+            k: mask for k, mask in selector.unmatched.items() if len(mask) == len(scores)
+        }:
+            evidence = evidence or Evidence(InputSample({}))
+            evidence = replace(evidence, lacks={**evidence.lacks, **unmatched})
         if (rows := selector.main) is None:
             return self.with_status(scores, evidence), findings, seen
         by_row = self.needs[0].shape == "units" or self.state.scores_each_reading(sources)

@@ -4,9 +4,11 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+import polars as pl
+
 from runout.data.errors import InputError, listed
 from runout.data.roles import ReadOptions, Roles
-from runout.read.cells.columns import Demand
+from runout.read.cells.columns import ColumnType, Demand
 from runout.read.names import find_columns, match_names
 from runout.read.raw import RawTable
 from runout.read.table import Table, TableSchema
@@ -17,6 +19,8 @@ from runout.schema.related.keys import Candidate, lot_columns, resemblance
 from runout.schema.related.link import Link, with_our_key
 from runout.schema.roles import resolve_roles, unit_columns
 from runout.schema.tables import as_text, type_by_roles
+
+_SAMPLE = 10_000
 
 
 def learn_related(
@@ -166,5 +170,18 @@ def _typed(
     demands |= {link.weight: "number"} if link.weight else {}
     demands.pop(roles.time or "", None)
     roles = replace(roles, ignore=tuple(name for name in roles.ignore if name not in demands))
-    table = type_by_roles(raw, roles, options, demands=demands, learned=learned and learned.types)
-    return table if link.step else as_text(table)
+    types = learned.types if learned else None
+    if not link.step:
+        return as_text(type_by_roles(raw, roles, options, demands=demands, learned=types))
+    # A history is long. Its labels are read once each, and its keys only where they do not match.
+    keys = raw.frame.select(link.theirs)
+    raw.frame = pl.DataFrame(map(_compact, raw.frame.drop(link.theirs)))
+    table = type_by_roles(raw, roles, options, demands=demands, learned=types)
+    form = TableSchema(dict.fromkeys(link.theirs, ColumnType("text")) | dict(table.form.types))
+    return replace(table, frame=keys.hstack(table.frame), form=form)
+
+
+def _compact(column: pl.Series) -> pl.Series:
+    sample = column.gather_every(len(column) // _SAMPLE + 1)
+    is_labels = column.dtype == pl.String and sample.n_unique() < len(sample) / 4
+    return column.cast(pl.Categorical) if is_labels else column

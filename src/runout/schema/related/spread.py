@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from runout.data.parallel import parallel_map
 from runout.schema.join import OWN, match_rows
 from runout.schema.related.link import Link
 
@@ -69,24 +70,22 @@ class RowsByKey:
             owners = self.owners[mask.fill_null(False).to_numpy()]
             yield pl.Series(mask.name, np.bincount(owners, minlength=self.count) > 0)
 
-    def by_step(self) -> Iterator[list[pl.Series]]:
+    def by_step(self) -> list[list[pl.Series]]:
         """The columns of each step. Its last visit counts; in a blend, its largest lot's labels."""
         link, frame = self.link, self.frame
         steps: tuple[str | None, ...] = link.steps if link.step else (None,)
         codes = np.zeros(frame.height, np.uint16)
         if link.step:  # a step that training did not have gets a code beyond the others
             known = pl.DataFrame([pl.Series(link.step, link.steps, pl.String)])
-            codes = (
-                match_rows(frame[[link.step]], known)
-                .fill_null(len(steps))
-                .cast(pl.UInt16)
-                .to_numpy()
-            )
+            found = match_rows(frame[[link.step]], known)
+            codes = found.fill_null(len(steps)).cast(pl.UInt16).to_numpy()
         spent = {*link.theirs, *link.times, *link.carried, link.step, link.weight}
         values = [c for c in frame if c.name not in spent and not c.name.startswith(UNMATCHED)]
         places = np.argsort(codes[self.order], kind="stable").astype(np.uint32)
         ends = np.cumsum(np.bincount(codes, minlength=len(steps)))
-        for step, own in zip(steps, np.split(places, ends), strict=False):
+
+        def columns_of(pair: tuple[str | None, np.ndarray]) -> list[pl.Series]:
+            step, own = pair
             rows, (last, chosen) = self.order[own], np.full((2, self.count), -1, np.int64)
             last[self.owners[rows]], chosen[self.owners[rows]] = own, rows
             picked = _or_null(chosen)
@@ -98,7 +97,9 @@ class RowsByKey:
                 label = step_label(link, step)
                 columns = [pl.Series(VISITS + label, visits), *columns]
                 columns += self._hours(last, picked, label)
-            yield columns
+            return columns
+
+        return parallel_map(columns_of, list(zip(steps, np.split(places, ends), strict=False)))
 
     def _value(self, column: pl.Series, rows: np.ndarray, chosen: pl.Series) -> pl.Series:
         if not (self.link.weight and column.dtype.is_numeric()):
