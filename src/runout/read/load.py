@@ -19,9 +19,11 @@ from runout.read.formats.encoding import UTF_8, check_encoding, decode, read_hea
 from runout.read.formats.frames import read_database, read_frame, read_json, read_parquet, read_part
 from runout.read.formats.prose import check_is_table, no_table_error
 from runout.read.formats.workbook import read_workbook
+from runout.read.instruments import instrument_format, read_instrument
 from runout.read.names import name_key
 from runout.read.raw import RawTable, ReadHints
 from runout.read.sources.files import File, Source, files_in
+from runout.read.sources.pairs import with_descriptions, without_descriptions
 from runout.read.sources.parts import SourcePart
 from runout.read.sources.received import ReceivedData
 from runout.read.sources.sheets import split_sheet
@@ -47,7 +49,7 @@ def load(source: Source, options: ReadOptions, hints: ReadHints) -> list[RawTabl
     elif isinstance(source, str | os.PathLike):
         size, (path, sheet) = 0, split_sheet(source)
         options = replace(options, sheet=sheet or options.sheet)
-        for batch in batch_files(files_in(path, findings)):
+        for batch in batch_files(with_descriptions(files_in(path, findings))):
             size += batch.size
             typed = size > TYPED_FROM and options.decimal != "comma" and not hints.commas
             whole = _read_batch(batch, options, hints, typed)
@@ -87,7 +89,7 @@ def _read_batch(
     batch: FileBatch, options: ReadOptions, hints: ReadHints, typed: bool
 ) -> RawTable | None:
     """Read several files as one. None if there is a finding, which needs its file's name."""
-    if len(batch.files) == 1 or not any(batch.rows):
+    if len(batch.files) == 1 or not any(batch.rows) or instrument_format(batch.files[0]):
         return None
     try:
         raw = read_file(batch.merged(), options, hints, typed)
@@ -106,6 +108,8 @@ def read_file(file: File, options: ReadOptions, hints: ReadHints, typed: bool) -
         return read_workbook(file, options.sheet, hints)
     if file.read(4) == b"PAR1":
         return read_parquet(file, hints)
+    if instrument := read_instrument(file, options):
+        return instrument
     if file.read(16) == b"SQLite format 3\0":
         raise InputError(
             f"{file.name} is an SQLite database. Name one of its tables, in quotes: "
@@ -149,4 +153,4 @@ def _read_utf8(file: File, head: str, hints: ReadHints, typed: bool) -> RawTable
 
 
 def load_all(sources: Sequence[Source], options: ReadOptions, hints: ReadHints) -> list[RawTable]:
-    return [raw for source in sources for raw in load(source, options, hints)]
+    return [raw for source in without_descriptions(sources) for raw in load(source, options, hints)]

@@ -61,10 +61,10 @@ def _yield_opening(survey: WaferSurvey) -> tuple[str, str, list[KeyFigure]]:
     if (defects := survey.wafers.defects) is not None:
         hit = counted(summary["dies"] - summary["passed"], "die")
         answer = f"The inspection of {wafers} found {counted(defects, 'defect')} on {hit}."
-        figures = [KeyFigure("Dies without a defect", fine_percent(summary["yield"]), note)]
+        figures = [KeyFigure("Defects", f"{defects:,}", f"on {hit}")]
         if any(each.kind == UNKNOWN_DIES for each in survey.wafers.findings):
-            figures = []
-        figures.insert(0, KeyFigure("Defects", f"{defects:,}", f"on {hit}"))
+            return answer, "Export the file with its test plan to judge yield and pattern.", figures
+        figures.append(KeyFigure("Dies without a defect", fine_percent(summary["yield"]), note))
     elif summary["retests"]:
         note = f"{summary['parts']:,} parts, {summary['retests']:,} of them retests"
         figures.append(

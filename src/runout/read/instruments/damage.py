@@ -33,7 +33,7 @@ def text_of(file: File, options: ReadOptions, findings: list[Finding]) -> str:
         # Only lines with accents show the encoding, and the separators of Q-DAS look like no text.
         lines = (line for line in content.splitlines() if not line.isascii())
         words = re.sub(rb"[\x0f\x14]", b" ", b"\n".join(lines))
-    text, encoding = decode(content, decode(words, None)[1])
+    text, encoding = decode(content, decode(words, options.encoding)[1])
     if not text or "\0" in (text := text.rstrip("\0\x1a")):
         raise damaged(file, "a part of it is not text")
     if not encoding.startswith("utf"):
