@@ -35,7 +35,7 @@ class WafersSpec(ClassOptions, DecisionOptions, MapOptions):
     }
 
     maps: ArraySources = option(
-        "STDF files, die tables or arrays, and any table of labels per wafer or outcomes per die.",
+        "STDF, KLARF, die tables or arrays, and any table of labels per wafer or outcomes per die.",
         "inputs",
         (),
     )
