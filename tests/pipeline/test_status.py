@@ -65,12 +65,12 @@ def test_readings_of_a_unit_that_stays_failed_keep_their_rows():
     assert scores[12:]["action", "status"].rows() == [("failed", "ok")] * 3
 
 
-def test_the_few_units_that_get_no_prediction_are_not_in_the_error():
+def test_the_few_units_without_the_main_input_are_not_in_the_error():
     x, noise = np.random.default_rng(0).normal(size=(2, 200))
     table = pl.DataFrame({"x": x, "y": 2 * x + noise}).with_columns(pl.when(ROW > 2).then("x"))
     result = runout.quality(table, target="y", models="linear")
-    assert result.predictions[:3]["prediction", "status"].rows() == [(None, "x is blank")] * 3
-    errors = (result.predictions["prediction"] - table["y"]).drop_nulls()
+    assert result.predictions["status"][:3].to_list() == ["x is blank"] * 3
+    errors = (result.predictions["prediction"] - table["y"])[3:]
     assert result.metrics["mse"]["value"] == pytest.approx((errors**2).mean())
 
 

@@ -144,20 +144,27 @@ class Model:
         return scores, findings
 
     def score_with_sample(
-        self, main: Any = None, /, **inputs: Any
+        self, main: Any = None, requests: np.ndarray | None = None, /, **inputs: Any
     ) -> tuple[pl.DataFrame, list[Finding], InputSample | None]:
-        """For callers that score in parts: the inputs are returned, not judged for drift."""
+        """For callers that score in parts: the inputs are returned, not judged for drift.
+
+        ``requests`` numbers the rows by who sent them, so that none is in another sender's past.
+        """
         sources = self.inputs(main, inputs)
         with repeating(self.selection) as selector:
             scores, findings = self.state.score(sources)
         seen, evidence = sources.seen, sources.evidence
         if evidence is None and seen and seen.machines is None and len(seen) == scores.height:
             evidence = Evidence(seen)
+<<<<<<< ours
         if unmatched := {
             k: mask for k, mask in selector.unmatched.items() if len(mask) == len(scores)
         }:
             evidence = evidence or Evidence(InputSample({}))
             evidence = replace(evidence, lacks={**evidence.lacks, **unmatched})
+=======
+        evidence = evidence and replace(evidence, parts=requests)
+>>>>>>> theirs
         if (rows := selector.main) is None:
             return self.with_status(scores, evidence), findings, seen
         by_row = self.needs[0].shape == "units" or self.state.scores_each_reading(sources)

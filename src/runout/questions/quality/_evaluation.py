@@ -47,7 +47,7 @@ class BlendValidation:
         return BlendValidation(self.data, cross_validate(learner, replace(splitter, refits=())))
 
     def without_blanks_in(self, drivers: list[Driver]) -> tuple["BlendValidation", list[Finding]]:
-        """Leave out the few units that get no predicted number, as they lack the main input.
+        """For a number, leave out the few units whose status says that they lack the main input.
 
         Their errors are so large that they would say more about the gaps than about the model.
         """
@@ -59,8 +59,8 @@ class BlendValidation:
         if not count or max(is_blank[data.learning].mean(), count / len(self.rows)) > SELDOM:
             return self, []
         message = (
-            f"'{name}' has no reading for {counted(count, 'held-out unit')}, which get no "
-            "prediction. The metrics are given without and with them."
+            f"'{name}' has no reading for {counted(count, 'held-out unit')}, as their status "
+            "says. The metrics are given without and with them."
         )
         others = replace(data, outliers=data.outliers | is_blank)
         return replace(self, data=others), [Finding("check_data", message, (name,))]

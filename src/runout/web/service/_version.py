@@ -9,6 +9,8 @@ from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from runout.data.findings import Finding, GarbledCells
 from runout.pipeline.model import load
 from runout.schema.drift.recent import RecentInputs
@@ -66,7 +68,8 @@ class ModelVersion:
         """Score several requests in one pass. None if a finding cannot be traced to one."""
         rows = [row for own in requests for row in own]
         inputs = self.form.from_rows({self.form.main: rows})
-        scores, findings, sample = self.model.score_with_sample(**inputs)
+        senders = np.repeat(np.arange(len(requests)), [len(own) for own in requests])
+        scores, findings, sample = self.model.score_with_sample(None, senders, **inputs)
         if len(scores) != len(rows) or any(finding.kind != "no_signal" for finding in findings):
             return None
         parts = [slice(*ends) for ends in pairwise([0, *accumulate(map(len, requests))])]
