@@ -156,15 +156,12 @@ class Model:
         seen, evidence = sources.seen, sources.evidence
         if evidence is None and seen and seen.machines is None and len(seen) == scores.height:
             evidence = Evidence(seen)
-<<<<<<< ours
         if unmatched := {
             k: mask for k, mask in selector.unmatched.items() if len(mask) == len(scores)
         }:
             evidence = evidence or Evidence(InputSample({}))
             evidence = replace(evidence, lacks={**evidence.lacks, **unmatched})
-=======
         evidence = evidence and replace(evidence, parts=requests)
->>>>>>> theirs
         if (rows := selector.main) is None:
             return self.with_status(scores, evidence), findings, seen
         by_row = self.needs[0].shape == "units" or self.state.scores_each_reading(sources)
