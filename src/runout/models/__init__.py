@@ -6,6 +6,7 @@ from runout.data.lazy import lazy_exports
 from runout.models._blend import Blend, fit_blend, member_outputs, probabilities, row_losses
 from runout.models._calibration import Calibration
 from runout.models._fit_options import FitOptions
+from runout.models._gaussian_process import GaussianProcess, GaussianProcessMember
 from runout.models._imbalance import rebalance
 from runout.models._kernel import KernelMember
 from runout.models._lasso_path import LassoLoss, lasso_path
@@ -17,6 +18,7 @@ from runout.models._self_training import with_pseudo_labels
 
 if TYPE_CHECKING:
     from runout.models._fit_cart import fit_small_tree as fit_small_tree
+    from runout.models._fit_gaussian_process import fit_gaussian_process as fit_gaussian_process
     from runout.models._fit_multilabel import fit_multilabel_boosting as fit_multilabel_boosting
 
 ESTIMATORS = (
@@ -57,6 +59,8 @@ __all__ = [
     "Blend",
     "Calibration",
     "FitOptions",
+    "GaussianProcess",
+    "GaussianProcessMember",
     "KernelMember",
     "LassoLoss",
     "LinearMember",
@@ -84,6 +88,7 @@ __getattr__ = lazy_exports(
     | {
         "IsolationForest": "_isolation_estimator",
         "entropy_memberships": "_fit_svm",
+        "fit_gaussian_process": "_fit_gaussian_process",
         "fit_multilabel_boosting": "_fit_multilabel",
         "fit_small_tree": "_fit_cart",
     },

@@ -1,6 +1,7 @@
 """A weighted sum of kernels on training rows, explained by integrated gradients."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -52,17 +53,25 @@ class KernelMember:
 
     def contributions(self, x: np.ndarray) -> np.ndarray:
         z, cross = self._scaled(x)
-        nodes, masses = np.polynomial.legendre.leggauss(_PATH_POINTS)
         towards, away = np.zeros((2, *cross.shape))
-        for t, mass in zip((nodes + 1) / 2, masses / 2, strict=True):
+        for t, mass in path_quadrature(_PATH_POINTS):
             slopes = mass * self._along_path(z, cross, t)[1]
             towards += slopes
             away += t * slopes * (self.kernel == "rbf")  # an RBF also depends on the row's norm
         each = [
             z * ((towards * w) @ self.centres - z * (away @ w)[:, None]) for w in self.weights.T
         ]
-        values = np.stack(each, axis=2)
-        # The quadrature error is distributed by magnitude, so that the sum is exact.
-        size = np.abs(values)
-        left_over = self.output(x) - self.base - values.sum(axis=1)
-        return values + size * (left_over / np.maximum(size.sum(axis=1), 1e-300))[:, None]
+        return made_to_add_up(np.stack(each, axis=2), self.output(x) - self.base)
+
+
+@cache
+def path_quadrature(count: int) -> list[tuple[float, float]]:
+    """Gauss-Legendre points from 0 to 1, each with its weight."""
+    nodes, masses = np.polynomial.legendre.leggauss(count)
+    return list(zip((nodes + 1) / 2, masses / 2, strict=True))
+
+
+def made_to_add_up(values: np.ndarray, totals: np.ndarray) -> np.ndarray:
+    """Contributions with the quadrature's error distributed by magnitude, so the sum is exact."""
+    size, left_over = np.abs(values), totals - values.sum(axis=1)
+    return values + size * (left_over / np.maximum(size.sum(axis=1), 1e-300))[:, None]

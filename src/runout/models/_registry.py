@@ -16,6 +16,7 @@ _HOMES = {
     "ridge": "ridge.fit_ridge",
     "texture": "ridge.fit_texture",
     "kernel-ridge": "ridge.fit_kernel_ridge",
+    "gaussian-process": "gaussian_process.fit_process_member",
     "cart": "cart.fit_cart",
     "forest": "ensembles.fit_forest",
     "adaboost": "ensembles.fit_adaboost",
@@ -29,6 +30,7 @@ MEMBERS = tuple(_HOMES)
 CLASSES_ONLY = ("adaboost", "discrimination", "efsvm")
 _MOST_UNITS_FOR_RIDGE = 10_000
 _MOST_UNITS_FOR_KERNEL = 600
+_MOST_UNITS_FOR_PROCESS = 10_000
 
 
 def fit_function(name: str) -> Callable[..., Member]:
@@ -69,6 +71,8 @@ def choose_members(
         names.append("ridge")
     if has_textures:
         names.append("texture")
-    if units <= _MOST_UNITS_FOR_KERNEL:
+    if not (has_traces or classes) and units <= _MOST_UNITS_FOR_PROCESS:
+        names.append("gaussian-process")
+    elif units <= _MOST_UNITS_FOR_KERNEL:
         names.append("kernel-ridge")
     return tuple(names)

@@ -96,8 +96,9 @@ class QualitySpec(
 
     models: Names = option(
         "The members of the blend: lasso, extra-trees, boosting, ridge, texture, kernel-ridge, "
-        "cart, forest, adaboost, discrimination, svm, efsvm, linear, pls, or all; with --traces "
-        "also the networks rnn, lstm and gru. Several give a leaderboard.",
+        "gaussian-process, cart, forest, adaboost, discrimination, svm, efsvm, linear, pls, or "
+        "all; with --traces also the networks rnn, lstm and gru. Several give a "
+        "leaderboard.",
         "model",
         (),
     )
