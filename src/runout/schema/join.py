@@ -258,8 +258,9 @@ def _matches(name: str, ours: pl.DataFrame, rows: pl.Series, noun: str, more: st
     message = f"{name}: matched {rows.count():,} of {len(rows):,} {noun} by {listed(ours.columns)}."
     if not rows.has_nulls():
         return Finding("matched_rows", message + more, (*ours.columns,))
-    message += f" It lacks {_examples(ours.filter(rows.is_null()))}.{more}"
-    return Finding("unmatched_ids", message, (*ours.columns,))
+    lacking = ours.filter(rows.is_null()).drop_nulls()
+    message += f" It lacks {_examples(lacking)}." if lacking.height else " The rest have none."
+    return Finding("unmatched_ids", message + more, (*ours.columns,))
 
 
 def _examples(keys: pl.DataFrame) -> str:

@@ -140,3 +140,10 @@ def test_sheets_are_inputs(tmp_path):
         units, schema = train(sources, target="y")
         assert units.facts["water"].to_list() == WATER and "unmatched_ids" in kinds(units)
         assert reread_units([path], [], schema).facts["water"].to_list() == WATER
+
+
+def test_a_key_may_have_several_columns():
+    parts = PARTS.with_columns(tool=pl.Series(list("ppqqpp")), nest=pl.Series([1, 2, 1, 2, 1, 1]))
+    nests = pl.DataFrame({"tool": list("qqpp"), "nest": [2, 1, 2, 1], "gap": [0.4, 0.3, 0.2, 0.1]})
+    units, _ = train([nests, parts], target="y")
+    assert units.facts["gap"].to_list() == [0.1, 0.2, 0.3, 0.4, 0.1, 0.1]

@@ -56,7 +56,8 @@ class RelatedTables:
         lots = [
             replace(each, columns=tuple(filter(frame.__contains__, each.columns))) for each in lots
         ]
-        masks = (column for column in frame if column.name.startswith(UNMATCHED))
+        # The last status of a row stands, and that should be the first break in a chain.
+        masks = [column for column in frame if column.name.startswith(UNMATCHED)][::-1]
         return RelatedInputs(
             tuple(
                 each for each in lots if self.is_training and each.key.n_unique() < 0.9 * len(frame)

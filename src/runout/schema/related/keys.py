@@ -101,7 +101,11 @@ def _shared_names(ours: Candidate, theirs: Candidate) -> list[tuple[str, str]]:
     found = match_names(ours.frame.columns, theirs.frame.columns)
     if not (found and ours.has_header and theirs.has_header):
         return []
-    return [(a, b) for a, b in found.items() if theirs.may_be_key(b)]
+    keys = [(a, b) for a, b in found.items() if theirs.may_be_key(b)]
+    if keys and not theirs.has_row_per([b for _, b in keys]):  # a slot may complete a lot
+        whole = [(a, b) for a, b in found.items() if (a, b) in keys or could_name(theirs.frame[b])]
+        return whole if theirs.has_row_per([b for _, b in whole]) else keys
+    return keys
 
 
 def named_key(

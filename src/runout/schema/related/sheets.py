@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 
-from runout.data.errors import InputError
+from runout.data.errors import InputError, listed
+from runout.data.findings import Finding
 from runout.data.roles import ReadOptions, Roles
 from runout.read.load import load
 from runout.read.raw import RawTable, ReadHints, group_alike
@@ -14,6 +15,7 @@ from runout.read.table import TableSchema
 from runout.schema.related.find import plan_join
 from runout.schema.related.keys import Candidate, resemblance
 from runout.schema.roles import role_columns
+from runout.schema.selection import current_selector
 
 
 def with_related_sheets(
@@ -50,7 +52,11 @@ def _expanded(
         # Sheets with the same columns, such as one for each month, are for the user to choose.
         alike = (group for group in group_alike(raws) if len(group) > 1)
         is_clear = not any(raw is each for group in alike for raw in group for each in chosen)
-        expanded += [raw.name for raw in chosen] if len(chosen) > 1 and is_clear else [source]
+        sheets = [raw.name for raw in chosen] if len(chosen) > 1 and is_clear else []
+        if sheets and (others := [raw.name for raw in raws if raw.name not in sheets]):
+            message = f"Passed over {listed(others)}, which no key ties to the other sheets."
+            current_selector().findings.append(Finding("other_sheets", message))
+        expanded += sheets or [source]
     return expanded
 
 

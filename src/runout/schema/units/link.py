@@ -169,7 +169,7 @@ def _check_join_by_position(first: RawTable, other: RawTable, roles: Roles) -> N
     if ours and theirs:
         raise InputError(
             f"{first.name} names its units by {listed(ours)} and {other.name} by {listed(theirs)}. "
-            "Give the id column one name in both, and name it with --id."
+            "Say which columns mean the same with --link COL=COL."
         )
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 import polars as pl
 
 from runout.data.errors import InputError, listed
+from runout.data.findings import Finding
 from runout.data.roles import ReadOptions, Roles
 from runout.data.traces import Traces
 from runout.data.units import Units
@@ -88,13 +89,18 @@ def read_units(
     roles = replace(roles, ignore=(*roles.ignore, *more))
     whole = _checked_target(selector.joined(whole, options, roles.ignore), roles)
 
-    no_facts = {*role_columns(roles), *whole.unclear_dates}
+    # When a lot arrived must not be taken for when a unit was made.
+    added = [name for link in related.links for name in link.adds if name in whole.frame]
+    if dates := [n for n in added if whole.frame[n].dtype.is_temporal() and n != roles.time]:
+        message = f"Left out {listed(dates)}, dates from other tables. --derive can use them."
+        whole = replace(whole, findings=(*whole.findings, Finding("date", message, (*dates,))))
+    no_facts = {*role_columns(roles), *whole.unclear_dates, *dates}
     facts = [n for n in whole.frame.columns if n not in no_facts and not n.startswith(OWN)]
     plans, named = _name_sensors(plans, traces_of(whole, blocks), whole.frame.columns)
     along = next((plan.along for plan in plans if plan.along), None)
     roles = replace(roles, along=roles.along or along, layout=plans[0].layout if plans else None)
     held = {name for part in (*typed, *(b.table for b in blocks)) for name in part.frame.columns}
-    held.update(name for link in related.links for name in link.adds)
+    held.update(added)
     lone = len(typed) + len(plans) == 1 and not any(p.layout != "rows" or p.tag for p in plans)
     schema = InputSchema(
         roles,
