@@ -72,8 +72,16 @@ def test_limits_and_units_around_the_header(save):
     assert table.limits == {"Maß": (6.5, 18.5)}
 
 
+def test_labels_in_the_last_column_and_limits_as_people_type_them(save):
+    rows = [",".join(row.split(",")[::-1]).replace(",", ",0.5,0.5,") for row in PARTS]
+    table = read_table(save(lines("x,y,z,serial", "18 mm,,,USL", "(6),,,LSL", *rows)))
+    assert (table.frame.height, table.limits) == (30, {"x": (-6, 18)})
+
+
 def test_what_only_looks_like_limits(save):
     assert not read_table(save(lines("USL,18", "", "n,y,x", *(f"1,{p[1:]}" for p in PARTS)))).limits
+    table = read_table(save(lines("serial,x,fault", *(f"{p}," for p in PARTS), "U030,19,USL")))
+    assert (table.frame.height, table.limits) == (31, {})
     frame = read_table(save(lines("target,1,2,3", *(f"{x},5,{x},4" for x in X)))).frame
     assert frame.columns == ["target", "1", "2", "3"]
 

@@ -91,10 +91,10 @@ def _parse_with_each_mark(text: pl.Series) -> tuple[pl.Series, pl.Series]:
 
 
 def numbers_among(cells: pl.Series, mark: DecimalMark | None) -> pl.Series:
-    """The cells that are plain numbers; null for the others. Nothing is refused or reported."""
+    """The cells that are numbers; null for the others. Nothing is refused or reported."""
     if cells.dtype == pl.Float64:
         return cells
-    point, comma = _parse_with_each_mark(cells.cast(pl.String).str.strip_chars())
+    point, comma = _parse_with_each_mark(strip_symbols(cells.cast(pl.String).str.strip_chars()))
     return (comma.fill_null(point) if mark == "comma" else point.fill_null(comma)).alias(cells.name)
 
 

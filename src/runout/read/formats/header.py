@@ -130,7 +130,10 @@ class _FirstRows:
             return True
         words = {row[i] for i in self._words(place)}
         recurs = any(words.intersection(other) for other in self.body if other is not row)
-        labelled = len(values) < 2 and any(i not in self.kinds for i in self._words(place))
+        # A word among words may be a part whose only reading is missing. Among codes it is not.
+        labels = [i for i in self._words(place) if i not in self.kinds]
+        coded = sum(_has_code(other, set(labels)) for other in self.body) > len(self.body) / 2
+        labelled = len(values) < 2 and bool(labels) and not coded
         wordy = bool(values) and not labelled and sum(values) <= len(values) / 5
         # A number above an empty column is a setting.
         used = {i for other in self.body if other is not row for i, c in enumerate(other) if c}

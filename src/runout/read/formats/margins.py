@@ -9,6 +9,7 @@ from runout.data.errors import listed
 from runout.read.formats.header import TableHeader, cell_kind, join_cells
 from runout.read.formats.settings import (
     apply_start_and_step,
+    is_blank,
     note_units,
     side_settings,
     stated_rate,
@@ -43,7 +44,7 @@ def name_table(
         raw.note("settings", f"passed over the settings beside the table: {shown}.")
     raw.rate = stated_rate(settings)
     cells = [*(header or ()), *[""] * body.width][: body.width]
-    empty = [not cell and _is_blank(body[:, place]) for place, cell in enumerate(cells)]
+    empty = [not cell and is_blank(body[:, place]) for place, cell in enumerate(cells)]
     keep = [place for place in range(body.width) if not empty[place] and place not in side]
     if (
         header is None and keep and not side
@@ -68,12 +69,6 @@ def name_table(
         apply_start_and_step(raw, kept(top.unit_rows[0]))
     raw.files = [(name, raw.frame.height)]
     return raw
-
-
-def _is_blank(column: pl.Series) -> bool:
-    if not column.count() or column.dtype != pl.String:
-        return not column.count()
-    return all((part.str.strip_chars() == "").all() for part in (column.head(50), column))
 
 
 def _drop_stray_rows(raw: RawTable, header: Sequence[str], keeps_blank: bool) -> None:

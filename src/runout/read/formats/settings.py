@@ -42,7 +42,7 @@ def note_limits(raw: RawTable, rows: Rows) -> None:
     stated: dict[str, list[float | None]] = {}
     is_tolerance = False
     for row in rows:
-        label = next((cell for cell in row if cell_kind(cell) == "word"), "")
+        label = next((cell for cell in row if role_of(cell) or role_of(cell, doubtful=True)), "")
         role = role_of(label) or role_of(label, doubtful=True) or ""
         cells = split_units(pl.Series(row, dtype=pl.String), joined=True)[0]
         numbers = numbers_among(cells.str.strip_prefix("±"), mark).to_list()
@@ -92,20 +92,33 @@ def stated_rate(lines: Rows) -> float | None:
     return None
 
 
+def is_blank(column: pl.Series) -> bool:
+    if not column.count() or column.dtype != pl.String:
+        return not column.count()
+    return all((part.str.strip_chars() == "").all() for part in (column.head(50), column))
+
+
 def side_settings(body: pl.DataFrame, header: Sequence[str] | None) -> list[int]:
     """The columns of settings that stand beside the first rows, as oscilloscopes write them."""
     rows = min(_SIDE_ROWS, body.height // 4)
-    if rows < 2 or body.width < 3 or None not in body.row(-1):
+    if rows < 2 or body.width < 3 or {None, "", " "}.isdisjoint(body.row(-1)):
         return []
     found: list[int] = []
     block: list[int] = []
     for place in range(body.width + 1):
         column = body[:, place] if place < body.width else None
-        if column is not None and 0 < column.count() == column.head(rows).count():
+        if column is not None and is_blank(column[rows:]) and not is_blank(column[:rows]):
             block.append(place)
             continue
         if len(block) > 1:
-            names = body[:rows, block[0]].drop_nulls().cast(pl.String).str.strip_chars().to_list()
+            names = (
+                body[:rows, block[0]]
+                .cast(pl.String)
+                .str.strip_chars()
+                .replace("", None)
+                .drop_nulls()
+                .to_list()
+            )
             is_list = len(set(names)) == len(names) > 1 and {*map(cell_kind, names)} == {"word"}
             # Under a header, only a gap tells them from columns that are seldom filled.
             edges = (header or ())[max(block[0] - 1, 0) : place + 1]

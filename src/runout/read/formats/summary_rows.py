@@ -1,7 +1,7 @@
 """Setting aside the rows of a table that are no parts: limits, units, totals and statistics.
 
 A row is suspect if its label is unlike those of the parts. It goes only if the label says what
-it is, or its numbers prove it. A file that has such rows has one at its top or near its end, so a
+it is, or its numbers prove it. A file that has such rows has one near its top or its end, so a
 clean file costs a look at a few rows.
 """
 
@@ -23,9 +23,9 @@ from runout.read.formats.settings import note_limits, note_units
 from runout.read.formats.totals import chance_of_statistic
 from runout.read.raw import RawTable
 
-_KEYS = 3  # a row's label is in one of the first columns
+_KEYS = 3  # a row's label is in one of the first columns, or in the last
 _COLUMNS = 30  # so many prove a total
-_SAMPLE, _LAST_ROWS = 24, 6
+_SAMPLE, _END_ROWS = 24, 4
 _MOST_SUSPECTS = 5000
 _LONGEST_RUN = 30
 # How unlikely a coincidence must be, for a label such as "Lot 7 total", for a word among codes,
@@ -44,6 +44,10 @@ class _Suspect:
     @property
     def role(self) -> RowRole | None:
         return role_of(self.label)
+
+    @property
+    def leads(self) -> bool:
+        return self.label == next(filter(None, self.cells), "")
 
 
 def set_aside_summaries(raw: RawTable, above: Rows) -> None:
@@ -90,48 +94,52 @@ def _has_digit(cell: str) -> bool:
 
 
 def _suspects(frame: pl.DataFrame) -> list[_Suspect]:
-    """The rows with an unusual label, if the first row or one of the last is such."""
-    keys = frame[:, :_KEYS]
-    places = np.unique(np.linspace(0, frame.height - 1, _SAMPLE).astype(int))
-    sample = list(map(_text, keys[places].rows()))
-    parts = [row for row in sample if not any(map(role_of, row))]
+    """The rows with an unusual label, if one of the first or last rows is such."""
+    last = frame.height - 1
+    keys = sorted({*range(min(_KEYS, frame.width)), frame.width - 1})
+    spread = np.unique(np.linspace(0, last, _SAMPLE).astype(int))
+    parts = [row for row in map(_text, frame[spread, keys].rows()) if not any(map(role_of, row))]
     if not parts:
         return []
-    # Beyond the first column, a blank among measurements says nothing.
-    filled = [
-        place
-        for place, cells in enumerate(zip(*parts, strict=True))
-        if sum(map(bool, cells)) > 0.6 * len(cells)
-        and not (place and any(cell_kind(c) == "number" and not c.isdigit() for c in cells))
-    ]
-    coded = [p for p in filled if sum(_has_digit(row[p]) for row in parts) > 0.6 * len(parts)]
+    # Beyond the first column, a blank or a word among measurements says nothing.
+    usual = {
+        place: cells
+        for place, cells in zip(keys, zip(*parts, strict=True), strict=True)
+        if not (place and any(cell_kind(c) == "number" and not c.isdigit() for c in cells))
+    }
+    filled = [p for p in usual if p < _KEYS and sum(map(bool, usual[p])) > 0.6 * len(parts)]
+    coded = [p for p in usual if sum(map(_has_digit, usual[p])) > 0.6 * len(parts)]
 
     def judge(place: int, row: list[str]) -> _Suspect | None:
         words = [row[p] for p in coded if cell_kind(row[p]) == "word" and not _has_digit(row[p])]
         first = next(filter(None, row), "")
-        label = next((c for c in (first, *row[:_KEYS]) if role_of(c) or re.search(TOTAL, c)), "")
+        labels = (first, *(row[p] for p in keys if p < _KEYS), *words)
+        label = next((cell for cell in labels if role_of(cell) or re.search(TOTAL, cell)), "")
         is_blank = not all(row[p] for p in filled)
-        doubt = _TOTAL if label else _WORD if first in words else _BLANK if is_blank else 0
-        label = label or (first if cell_kind(first) == "word" else "")
-        is_word = label in words or (is_blank and label not in row[:_KEYS] and bool(label))
+        # A word after a part's own code is a remark on that part.
+        has_code = any(_has_digit(row[p]) and cell_kind(row[p]) != "number" for p in coded)
+        is_relabelled = bool(words) and (words[0] == first or not has_code)
+        doubt = _TOTAL if label else _WORD if is_relabelled else _BLANK if is_blank else 0
+        label = label or (words[0] if is_relabelled else first * (cell_kind(first) == "word"))
+        is_word = label in words or (is_blank and bool(label) and label not in row[:_KEYS])
         doubt = _TOTAL if is_word and role_of(label, doubtful=True) else doubt
         return _Suspect(place, row, label, doubt, is_word) if doubt else None
 
-    last = frame.height - 1
-    ends = [0, *range(max(last - _LAST_ROWS, 0) + 1, last + 1)]
-    if not any(map(judge, ends, map(_text, frame[ends, :_COLUMNS].rows()))):
+    ends = sorted({*range(frame.height)[:_END_ROWS], *range(frame.height)[-_END_ROWS:]})
+    if not any(map(judge, ends, map(_text, frame[ends].rows()))):
         is_far = _is_far_out(frame)
         return [_Suspect(last, _text(frame.row(last)), "", _PLAIN, False)] if is_far else []
-    cells = [pl.nth(p).cast(pl.String).str.strip_chars().fill_null("") for p in range(keys.width)]
+    cells = {p: pl.nth(p).cast(pl.String).str.strip_chars().fill_null("") for p in keys}
     is_odd = pl.any_horizontal(
-        *(cell.str.contains(TOTAL) for cell in cells),
+        *(cells[p].str.contains(TOTAL) for p in keys if frame.dtypes[p] != pl.Float64),
         *(cells[p] == "" for p in filled),
         *(~cells[p].str.contains(r"\d") for p in coded),
+        False,
     )
     row = pl.int_range(pl.len())
     at_end = (row < _LONGEST_RUN) | (row > last - _LONGEST_RUN)
     is_wanted = at_end | (is_odd & (is_odd.sum() <= _MOST_SUSPECTS))
-    odd = keys.select(is_wanted).to_series().arg_true()
+    odd = frame.select(is_wanted).to_series().arg_true()
     judged = map(judge, odd, map(_text, frame[odd].rows()))
     return [suspect for suspect in judged if suspect]
 
@@ -156,7 +164,7 @@ class _SuspectRows:
         for before, row in pairwise(suspects):
             self.runs += [[]] * (row.place > before.place + 1)
             self.runs[-1].append(row)
-        self.top = self.runs[0] if not self.is_part[0] else []
+        self.top = self.runs[0] if suspects[0].place < _END_ROWS else []
         self.end = self.runs[-1] if not self.is_part[-1] else []
         self.counts: dict[str, int] = {}
         mark = decimal_mark(raw.frame)
@@ -192,7 +200,7 @@ class _SuspectRows:
         if row.role == "units":
             return self._has_only_words(row)
         # A label that fills many rows is a category, such as the tag of a historian.
-        most = max(self.frame.height / 10, 1) if row.is_word else 1
+        most = max(self.frame.height / 10, 1) if row.is_word else row.leads
         return row.role not in (None, "statistic") and self._count(row) <= most
 
     def _count(self, row: _Suspect) -> int:
@@ -270,7 +278,9 @@ class _SuspectRows:
             return False
         if row.label.lower().startswith("sub"):
             return True
-        return (row.is_word or row in self.end[-_LONGEST_RUN:]) and self._count(row) == 1
+        return (row.is_word or (row.leads and row in self.end[-_LONGEST_RUN:])) and self._count(
+            row
+        ) == 1
 
     def _groups(self, place: int, depth: int) -> list[slice | np.ndarray]:
         """The rows that a row may sum up: its group, a group of groups, the next group, or all."""
