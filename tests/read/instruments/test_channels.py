@@ -95,6 +95,7 @@ def test_a_file_is_a_table_a_recording_and_a_trace(tmp_path, ending):
     assert table.frame[:, 0].to_numpy() == pytest.approx(np.arange(200) / 1000)
     assert table.frame["force"].to_numpy() == pytest.approx(WAVE)
     assert (table.frame.width, table.units["force"], table.findings) == (2, "N", ())
+    assert table.rate == 1000
     recording = read_signals(tmp_path)[1]
     assert (recording.rate, recording.findings) == (1000, ())
     assert recording.channels["force"] == pytest.approx(2 * WAVE)
@@ -175,7 +176,7 @@ def test_text_reads_alike_however_it_was_saved(tmp_path, text):
     assert plain.columns[1] == "Stößel"
     for other, encoding in (
         (text.replace("\n", "\r\n"), "utf-16"),
-        (text.replace("\n", "\r"), "utf-8-sig"),
+        (text.replace("\n", "  \r").replace("Comment", "Kommentar"), "utf-8-sig"),
         (text.replace(".", ","), "cp1252"),
     ):
         path = written(tmp_path / "b", other, encoding)

@@ -15,8 +15,6 @@ from runout.read.instruments.channels import TIME, Channel, note_left_out, runs_
 from runout.read.names import unused_name
 from runout.read.sources.files import File
 
-_SECONDS = {"s": 1, "sec": 1, "ms": 1e-3, "us": 1e-6, "µs": 1e-6}
-
 
 def instrument_recordings(file: File, name: str, options: ReadOptions) -> dict[str, Recording]:
     """A recording for each run in a file, by the run's name."""
@@ -33,17 +31,14 @@ def _recording(
     timed = [
         each
         for each in channels
-        if each.values.dtype.kind in "fiuM" and (not each.axis or each.axis.unit in _SECONDS)
+        if each.values.dtype.kind in "fiuM" and (not each.axis or each.axis.seconds is not None)
     ]
     if not timed:
         raise InputError(f"{name} holds no signal over time. Give spectra with --traces.")
     longest = max(timed, key=lambda each: (len(each.values), bool(each.axis)))
     variables, rate = dict[str, np.ndarray](), None
-    if longest.axis:
-        variables[TIME] = times = longest.axis.values * _SECONDS[longest.axis.unit]
-        step = (times[-1] - times[0]) / max(len(times) - 1, 1)
-        if step > 0 and np.abs(np.diff(times) - step).max() < step / 2:
-            rate = float(f"{1 / step:.9g}")
+    if longest.axis and (times := longest.axis.seconds) is not None:
+        variables[TIME], rate = times, longest.axis.rate
     for each in timed:
         if _is_beside(each, longest):
             variables[unused_name(each.name, variables)] = each.values

@@ -17,16 +17,29 @@ from runout.read.raw import RawTable, column_names, stack_tables
 from runout.read.sources.files import File
 
 TIME = "time"
+_SECONDS = {"s": 1, "sec": 1, "ms": 1e-3, "us": 1e-6, "µs": 1e-6}
 _AT, _TURN = "\0at", "\0turn"
 
 
 @dataclass(frozen=True)
 class Axis:
-    """Where a channel's samples lie: mostly in time, and then in seconds."""
+    """Where a channel's samples lie, mostly in time."""
 
     values: np.ndarray
     name: str = TIME
     unit: str = "s"
+
+    @property
+    def seconds(self) -> np.ndarray | None:
+        return self.values * _SECONDS[self.unit] if self.unit in _SECONDS else None
+
+    @property
+    def rate(self) -> float | None:
+        """In Hz, if the samples are even in time, but for rounding."""
+        if (times := self.seconds) is None or len(times) < 2 or not np.isfinite(times).all():
+            return None
+        step = (times[-1] - times[0]) / (len(times) - 1)
+        return float(f"{1 / step:.9g}") if np.abs(np.diff(times) - step).max() < step / 2 else None
 
 
 @dataclass(frozen=True)
@@ -106,6 +119,7 @@ def _aligned(file: File, channels: list[Channel]) -> RawTable:
         name = unused_name(axis.name, names)
         raw.frame = _joined(file, frames, places).rename({_AT: name})
         raw.units |= {name: axis.unit} if axis.unit else {}
+        raw.rate = axis.rate if len(kept) == 1 else None
     return replace(raw, files=[])
 
 

@@ -60,7 +60,8 @@ def _checked_lines(file: File, text: str, separator: str) -> list[str]:
     """
     lines: list[str] = []
     row, width, is_special = None, 0, False
-    for number, line in enumerate(text.split("\n"), 1):
+    for number, padded in enumerate(text.split("\n"), 1):
+        line = padded.rstrip(" ")
         if row and row.match(line) and line.strip():
             lines.append(line + "\n")
             continue
@@ -72,7 +73,11 @@ def _checked_lines(file: File, text: str, separator: str) -> list[str]:
             lines += ["\n", line]
             place = len(lines) - 1
         elif key == _X and lines and lines[-1].startswith(_END):
-            names = line.rstrip(separator).removesuffix(separator + "Comment").split(separator)
+            names = [name.strip() for name in line.split(separator)]
+            count = lines[place].split(separator)[1:2]
+            if not count or not re.fullmatch(r"\d{1,9}", count[0]):
+                raise damaged(file, f"the header above line {number:,} counts no channels")
+            names = names[: names.count(_X) + int(count[0])]  # a column of comments follows
             check_columns(file.name, width := len(names))
             row = re.compile(rf"{_NUMBER}(?:{separator}{_NUMBER}){{{width - 1}}}(?:{separator}|$)")
             lines[place] = lines[place].rstrip(separator) + separator * width + "\n"

@@ -31,7 +31,8 @@ def read_uff(file: File, options: ReadOptions, findings: list[Finding]) -> list[
     library = require("pyuff", EXTRA, f"{file.name}, a UFF file,")
     content = file.read()
     if not re.search(rb"[\r\n]    58b", content):
-        content = with_decimal_points(text_of(file, options, findings)).encode()
+        text = with_decimal_points(text_of(file, options, findings))
+        content = re.sub(r"(?m)^    -1[ \t]+$", "    -1", text).encode()
     # Each data set lies between two lines of -1, and the library passes over one that is open.
     marks = [found.end() for found in re.finditer(rb"    -1(?=[\r\n]| {74}|\Z)", content)]
     if len(marks) % 2 or not marks or content[marks[-1] :].strip():
