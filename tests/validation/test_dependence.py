@@ -54,7 +54,9 @@ def test_named_lines_drift_whatever_their_levels_and_however_they_mix():
     which = rng.integers(4, size=400)
     walks = rng.normal(size=(4, 400, 3)).cumsum(axis=1) + rng.normal(0, 100, (4, 1, 3))
     table = pl.DataFrame(walks[which, np.arange(400)], ["a", "b", "yield"])
-    assert planned(table.with_columns(line=pl.Series(list("ABCD"))[which])).kind == "blocked"
+    splitter = planned(table.with_columns(line=pl.Series(list("ABCD"))[which]))
+    assert splitter.kind == "blocked"
+    assert np.count_nonzero(np.diff(which[np.argsort(splitter.places)])) == 3  # line after line
 
 
 def test_files_stay_whole(tmp_path):

@@ -12,7 +12,7 @@ from runout.data.examples import sample_rows
 from runout.data.findings import Finding
 from runout.schema.duplicates import connected_groups
 from runout.schema.relations import Relations, near_duplicates
-from runout.validation.hidden_groups import input_clusters, places_in_blocks
+from runout.validation.hidden_groups import input_clusters, mixed_lines, places_in_blocks
 from runout.validation.resemblance import (
     FEWEST_GROUPS,
     MATERIAL,
@@ -28,7 +28,6 @@ _MOST_ROWS = 20_000
 _MOST_SORT_KEYS = 4
 _MOST_LEVELS = 12
 _COMPLETE = 0.9  # of a design's runs; a few may be lost
-_MOST_TURNS, _FEWEST_ROUNDS = 8, 15
 
 
 @dataclass(frozen=True)
@@ -43,6 +42,7 @@ class Dependence:
     order: np.ndarray | None = None  # without a time: places in an order whose neighbours are alike
     order_name: str | None = None
     reach: float = 0.0  # how far along that order they are alike, as a share of all rows
+    lines: np.ndarray | None = None  # equal for the rows of one line, where several share the order
     findings: tuple[Finding, ...] = ()  # of what was given no role
 
     @property
@@ -51,7 +51,10 @@ class Dependence:
 
     @property
     def places(self) -> np.ndarray | None:
-        return self.order if self.time is None else self.time
+        """In the time or the order, line after line, so that neighbours are those most alike."""
+        if self.time is not None or self.order is None:
+            return self.time
+        return self.order if self.lines is None else self.order + self.lines * len(self.order)
 
 
 def find_dependence(
@@ -182,34 +185,27 @@ class _DependenceSearch:
         if best:
             name, places, length = best
             order = np.argsort(places[self.rows], kind="stable")
+            lines = None
             if blocks := places_in_blocks(self.outcome[order], self.inputs[order]):
                 after = places[self.rows[order]].searchsorted(places).clip(max=len(order) - 1)
                 places, length = blocks[0][after], length * blocks[1]
                 name = f"{name}, in each of {blocks[1]} blocks"
+            elif (turn := mixed_lines(self.outcome[order], self.inputs[order])) is not None:
+                lines = np.zeros(len(places))
+                lines[self.rows[order]] = turn
             units = "Neighbouring rows" if name.startswith("rows") else f"Neighbours by {name}"
-            self._note(units, order=places, order_name=name, reach=length / len(self.rows))
+            reach = length / len(self.rows)
+            self._note(units, order=places, order_name=name, reach=reach, lines=lines)
 
 
 def _resemblance_in_turns(
     outcome: np.ndarray, inputs: np.ndarray, places: np.ndarray
 ) -> tuple[float, float]:
-    """The resemblance and correlation length where lines share a file, each with its own drift.
-
-    The lines take turns, or an input names them.
-    """
+    """The resemblance and correlation length where lines share a file, each with its own drift."""
     order = np.argsort(places, kind="stable")
     outcome, inputs = outcome[order], inputs[order]
-    most = min(_MOST_TURNS, len(order) // _FEWEST_ROUNDS)
-    turns = [np.arange(len(order)) % period for period in range(2, most + 1)]
-    labels = (np.unique(column, return_inverse=True)[1] for column in inputs.T)
-    turns += [codes for codes in labels if 0 < codes.max() < most]
-    if not turns:
+    if (turn := mixed_lines(outcome, inputs)) is None:
         return 0.0, 0.0
-
-    def changes(turn: np.ndarray) -> float:
-        return float(np.mean(np.diff(outcome[np.argsort(turn, kind="stable")], axis=0) ** 2))
-
-    turn = min(turns, key=changes)
     by_turn = np.argsort(turn, kind="stable")
     # A lasting difference between the lines is no drift.
     outcome, inputs = (

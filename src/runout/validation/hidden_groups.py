@@ -1,4 +1,4 @@
-"""Lots and shots that no column names, found from the inputs."""
+"""Lots, lines and shots that no column names, found from the inputs."""
 
 from collections.abc import Iterator
 
@@ -15,6 +15,8 @@ _FEWEST_CLUSTERS, _MOST_CLUSTERS, _SMALLEST_CLUSTER = 16, 300, 6
 _TIGHTER = 0.85  # the variance within clusters, as a share of that by chance
 _CARRIES_OVER = 0.5  # a correlation
 _MOST_BLOCKS, _SHORTEST_BLOCK = 16, 20
+_MOST_LINES, _FEWEST_ROUNDS = 8, 15
+_CLOSER = 0.9  # the changes within a line, as a share of those from row to row
 _SAME_SHOT = 0.4  # an intraclass correlation
 
 
@@ -66,6 +68,22 @@ def _carry_over(outcome: np.ndarray, x: np.ndarray, codes: np.ndarray) -> float:
         sizes @ each.sum(axis=1) for each in (guess * levels, guess**2, levels**2)
     )
     return float(both / np.sqrt(of_guess * of_levels + 1e-300))
+
+
+def mixed_lines(outcome: np.ndarray, ranks: np.ndarray) -> np.ndarray | None:
+    """A code per row, where the outcome follows on within lines that take turns or are named."""
+    most = min(_MOST_LINES, len(outcome) // _FEWEST_ROUNDS)
+    candidates = [np.arange(len(outcome)) % period for period in range(2, most + 1)]
+    labels = (np.unique(column, return_inverse=True)[1] for column in ranks.T)
+    candidates += [codes for codes in labels if 0 < codes.max() < most]
+    found, least = None, _CLOSER
+    for lines in candidates:
+        own = outcome - group_means(outcome, lines)[lines]  # a lasting difference is no drift
+        by_line = own[np.argsort(lines, kind="stable")]
+        within, plain = ((np.diff(each, axis=0) ** 2).sum() for each in (by_line, own))
+        if within < least * plain:
+            found, least = lines, within / plain
+    return found
 
 
 def places_in_blocks(outcome: np.ndarray, ranks: np.ndarray) -> tuple[np.ndarray, int] | None:

@@ -25,6 +25,7 @@ def plan_validation(
     groups, time, name = dependence.groups, dependence.time, dependence.group_name
     if time is None and dependence.order is not None:
         splitter = blocked_folds(rows, dependence.order, groups, dependence.reach, folds)
+        splitter = replace(splitter, order=dependence.places)
         words = f"in {len(splitter.folds)} stretches of consecutive {dependence.order_name}"
     elif time is None:
         splitter = nested_folds(rows, strata, groups, seed, folds)
