@@ -90,7 +90,7 @@ def test_scoring_asks_for_given_columns_and_does_without_those_of_a_condition(st
     (need,) = study.model.needs
     assert {c.name for c in need.columns if c.required} == {"upper", "lower", "heat"}
     assert "product" in need.kinds
-    new = parts(4).drop("y", "product").with_columns(heat=pl.Series([5.0, 5, 5, 9.5]))
+    new = parts(4).drop("y", "product").with_columns(heat=pl.Series([5.0, 4, 6, 9.5]))
     scores, findings = study.model.score_with_findings(new)
     assert scores["status"].to_list() == ["ok"] * 3 + ["heat is outside its valid range (0 to 9)"]
     assert "selection_unchecked" in [each.kind for each in findings]
@@ -186,7 +186,7 @@ def test_an_exact_name_wins_over_a_pattern():
 
     assert inputs(inputs="T [?]") == ["t [C]"]
     assert inputs(inputs="*er") == ["*er"]
-    assert inputs(("?*",), inputs="upper") == ["upper"]
+    assert inputs(("*",), inputs="upper") == ["upper"]
     assert inputs(("upper",), inputs="*p*") == ["product"]
     for options in ({"inputs": "x*"}, {"ignore": ("x*",)}):
         with pytest.raises(InputError, match="no column 'x\\*'"):
@@ -222,20 +222,23 @@ def test_a_spec_can_be_narrowed_to_each_value_of_a_column():
 def test_machines_are_scored_and_watched_on_their_selected_readings():
     fleet = simulate_fleet(8, 160, every=24)
     readings = fleet.readings.with_columns(on=((ROW % 5 > 0) & (col("machine") != "P2")) * 1.0)
+    sites = readings.select(col("machine").unique()).with_columns(new=col("machine") == "P3")
+    logs = {"failures": fleet.failures, "attributes": sites}
     model = runout.failure(
         readings,
-        failures=fleet.failures,
+        **logs,
         horizon="3d",
         models="boosting",
-        where='"on" = 1',
+        where='"on" = 1 and new = false',
         derive="shake=2 * vibration",
         inputs="shake",
     ).model
-    latest = model.score(readings, failures=fleet.failures)
-    assert latest.filter(status=OUTSIDE)["machine"].to_list() == ["P2"]
-    each = model.score(readings, failures=fleet.failures, all_rows=True)
-    assert (each["status"] == OUTSIDE).to_list() == (readings["on"] == 0).to_list()
-    scorer = StreamScorer(model, failures=fleet.failures)
+    latest = model.score(readings, **logs)
+    assert latest.filter(status=OUTSIDE)["machine"].to_list() == ["P2", "P3"]
+    each = model.score(readings, **logs, all_rows=True)
+    assert (each["status"] == OUTSIDE).equals((readings["on"] == 0) | (readings["machine"] == "P3"))
+    assert model.score(readings.filter(machine="P3"), **logs)["status"].to_list() == [OUTSIDE]
+    scorer = StreamScorer(model, **logs)
     live = pl.concat(scorer.score(part) for part in readings.head(60).iter_slices(30))
     inside = each.head(60).filter(col("status") != OUTSIDE)
     assert live["probability"].to_list() == pytest.approx(inside["probability"].to_list())
@@ -253,3 +256,19 @@ def test_the_tags_of_a_historian_can_be_derived_from_and_selected_by():
     with selecting(Spec.checked({"derive": "c=b - a", "where": "a > 2"})):
         fleet, _ = read_fleet([long], Roles(time="time"), ReadOptions())
     assert fleet.traces.by_sensor["c"].tolist() == [4]
+
+
+def test_a_lookup_selects_units_and_may_be_absent_in_scoring():
+    table = parts().with_columns(resin=pl.format("R{}", ROW % 8)).drop("product")
+    resins = pl.DataFrame({"resin": [f"R{k}" for k in range(8)], "maker": ["X", "X", "X", "Y"] * 2})
+    options = {"target": "y", "id": "unit", "where": "maker = 'X'", "ignore": "maker"}
+    model = runout.quality(table, resins, models="lasso", **options).model
+    is_outside = model.score([table, resins])["status"] == OUTSIDE
+    assert is_outside.equals(table["resin"].is_in(["R3", "R7"]))
+    assert model.score(table)["prediction"].null_count() == 0
+    for side in (
+        resins,
+        table.join(resins, "resin")["unit", "maker"],
+        table.join(resins, "resin")[["maker"]],
+    ):
+        assert runout.describe(table, side, **options).summary["files"][0]["rows"] == 120

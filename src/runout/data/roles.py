@@ -49,6 +49,7 @@ class ReadOptions:
     timezone: str | None = None
     link: str | None = None  # columns that mean the same, as COL=COL,COL=COL
     encoding: str | None = None  # of text that is not Unicode
+    time_format: str | None = None  # as strptime takes it
 
     @property
     def linked_names(self) -> list[tuple[str, str]]:

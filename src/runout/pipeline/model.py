@@ -105,8 +105,8 @@ class Model:
             The main input. The outcome need not be in it.
         **inputs
             The other inputs, named as for training, such as ``traces``; the question's switches,
-            such as ``all_rows``; and ``sheet``, ``date_order``, ``decimal``, ``timezone``
-            and ``encoding``.
+            such as ``all_rows``; and ``sheet``, ``date_order``, ``decimal``, ``timezone``,
+            ``time_format`` and ``encoding``.
 
         Returns
         -------
@@ -161,8 +161,10 @@ class Model:
         }:
             evidence = evidence or Evidence(InputSample({}))
             evidence = replace(evidence, lacks={**evidence.lacks, **unmatched})
+        if (rows := selector.main) and requests is not None and rows.inside.any():
+            requests = requests[rows.inside]
         evidence = evidence and replace(evidence, parts=requests)
-        if (rows := selector.main) is None:
+        if rows is None:
             return self.with_status(scores, evidence), findings, seen
         by_row = self.needs[0].shape == "units" or self.state.scores_each_reading(sources)
         if evidence and by_row:

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from runout.read import TableSchema
+from runout.read.cells.columns import ColumnType
 from runout.schema.fleet import FleetSchema
 from runout.schema.input_schema import InputSchema
 from runout.schema.related.attach import needed_links
@@ -49,11 +50,15 @@ def input_columns(
     needed = dict.fromkeys(filter(None, required), True)
     needed |= {name: False for name in optional if name and name not in needed}
     return tuple(
-        InputColumn(name, _KINDS.get(types[name].kind, "text"), is_required, types[name].spellings)
+        InputColumn(name, _kind(types[name]), is_required, types[name].spellings)
         if name in types
         else InputColumn(name, "text", is_required)
         for name, is_required in needed.items()
     )
+
+
+def _kind(read_as: ColumnType) -> ColumnKind:
+    return "text" if read_as.serial else _KINDS.get(read_as.kind, "text")
 
 
 def unit_tables(

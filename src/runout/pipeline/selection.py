@@ -42,8 +42,7 @@ def selecting(spec: Spec) -> Iterator[Selector]:
             yield selector
     except InputError as error:
         try:  # a misspelt column may be the true cause
-            if selector.main and not str(error).startswith("--"):
-                selector.check_applied()
+            selector.check_columns()
             if inputs.offered:
                 inputs.check_matched()
         except InputError as cause:

@@ -3,13 +3,15 @@
 import inspect
 import json
 import os
+import re
 import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import cache
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, get_args, get_origin
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from runout.data.address import Address, is_address
 from runout.data.bounds import as_bounds
@@ -40,7 +42,7 @@ class Accepts(str):
 
 
 FILES = Placeholder("FILE")
-SQL, NAMED_SQL = Placeholder("SQL"), Placeholder("NAME=SQL")
+SQL, NAMED_SQL, BOUNDS = map(Placeholder, ("SQL", "NAME=SQL", "COL=LOW:HIGH"))
 NAMES = Accepts("str | Sequence[str] | None")
 LABELS = Accepts("str | float | Sequence[str | float] | None")
 LABEL = Accepts("str | float | None")
@@ -97,6 +99,18 @@ def _as_links(value: Any) -> tuple[str, ...]:
     return pairs
 
 
+def _as_time_format(form: str | None) -> str | None:
+    if form is not None:
+        sample = datetime(2026, 1, 1, tzinfo=UTC)
+        try:
+            year = datetime.strptime(sample.strftime(form), form).year
+        except (ValueError, re.error):
+            year = None
+        if year != sample.year:
+            raise ValueError("write a date with codes such as %Y %m %d %H %M %S, each once")
+    return form
+
+
 Sources = Annotated[tuple[Any, ...], BeforeValidator(_as_sources), FILES, Accepts("DataLike")]
 ArraySources = Annotated[Sources, Accepts("ArrayDataLike")]
 Column = Annotated[str | None, Placeholder("COL")]
@@ -118,7 +132,7 @@ Length = Annotated[
 ColumnBounds = Annotated[
     tuple[str, ...],
     BeforeValidator(as_bounds),
-    Placeholder("COL=LOW:HIGH"),
+    BOUNDS,
     Accepts("str | Sequence[str] | Mapping[str, Sequence[float | None]] | None"),
 ]
 Conditions = Annotated[tuple[str, ...], BeforeValidator(_as_whole_texts), SQL, NAMES]
@@ -134,6 +148,7 @@ Links = Annotated[
     Placeholder("COL=COL"),
     Accepts("str | Sequence[str] | Mapping[str, str] | None"),
 ]
+TimeFormat = Annotated[str | None, AfterValidator(_as_time_format), Placeholder("FORMAT")]
 Number = Annotated[float | None, Placeholder("X")]
 
 
@@ -173,7 +188,7 @@ class Option:
     @property
     def is_repeated(self) -> bool:
         """Whether each item is given by itself, because it may hold commas."""
-        return self.placeholder in (SQL, NAMED_SQL)
+        return self.placeholder in (SQL, NAMED_SQL, BOUNDS)
 
     @classmethod
     def of(cls, field: Any) -> Self:
@@ -229,6 +244,9 @@ class Spec(BaseModel):
     decimal: DecimalMark | None = option("Settles numbers such as 1,234.", "reading")
     timezone: Annotated[str | None, Placeholder("ZONE")] = option(
         "The zone of times that carry no offset, such as Europe/Berlin.", "reading"
+    )
+    time_format: TimeFormat = option(
+        "The format of times that cannot be inferred, such as '%d%m%y %H%M'.", "reading"
     )
     encoding: Annotated[str | None, Placeholder("NAME")] = option(
         "Settles the letters of text that is not Unicode, such as cp1252 or cp932.", "reading"
@@ -317,6 +335,7 @@ class Spec(BaseModel):
             decimal=self.decimal,
             timezone=self.timezone,
             encoding=self.encoding,
+            time_format=self.time_format,
             link=",".join(self.link) or None,
         )
 

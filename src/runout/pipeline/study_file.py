@@ -59,7 +59,11 @@ def read_study(path: Path) -> Spec:
                 f"Save that data to a file and name it as {name} in the study."
             )
         options[name] = [_as_found(str(source), path.parent) for source in sources]
-    return spec_class.checked(options)
+    spec = spec_class.checked(options)
+    # A spec may take a file under another option, and hold it as an input.
+    moved = {name: own for name, own in spec.sources_by_field.items() if name not in options}
+    found = {name: tuple(_as_found(one, path.parent) for one in own) for name, own in moved.items()}
+    return spec.model_copy(update=found)
 
 
 def _as_found(source: str, folder: Path) -> str:

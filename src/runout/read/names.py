@@ -122,7 +122,8 @@ def columns_matching(pattern: str, columns: Iterable[str]) -> list[str]:
     names = list(columns)
     if found := match_names([pattern], names):
         return [found[pattern]]
-    literal = name_key(pattern).replace("[", "[[]")  # brackets hold units, as in `Temp [C]`
+    # Brackets hold units, as in `Temp [C]`. A lone * would be escaped, as a name is.
+    literal = name_key(pattern.replace("*", "**")).replace("[", "[[]")
     return [name for name in names if fnmatchcase(name_key(name), literal)]
 
 

@@ -114,16 +114,14 @@ def lists_to_tuples(data: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def with_training_options(options: ReadOptions | None, trained: ReadOptions) -> ReadOptions:
-    """``options``, with the sheet, time zone, links and encoding of training where it gives none.
+    """``options``, with those of training where it gives none, but for two.
 
     The decimal mark and the date order of training are kept by column, as a last resort: a new
     file may show that it has others.
     """
     options = options or ReadOptions()
-    timezone = options.timezone or trained.timezone
-    encoding = options.encoding or trained.encoding
-    options = replace(options, link=options.link or trained.link, encoding=encoding)
-    return replace(options, sheet=options.sheet or trained.sheet, timezone=timezone)
+    names = ("sheet", "timezone", "link", "encoding", "time_format")
+    return replace(options, **{n: getattr(options, n) or getattr(trained, n) for n in names})
 
 
 def require_columns(where: str, needed: Sequence[str], columns: Sequence[str]) -> None:

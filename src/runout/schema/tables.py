@@ -14,7 +14,6 @@ from runout.read.cells.columns import ColumnType, Demand
 from runout.read.cells.numbers import decimal_mark
 from runout.read.names import names_an_axis, numbered, unused_name
 from runout.read.raw import RawTable, group_alike, stack_tables
-from runout.read.shaping import load_shaped
 from runout.read.sources.files import Source
 from runout.read.table import Table, hints_from, type_columns
 from runout.schema.ids import is_dated, is_text
@@ -40,7 +39,8 @@ def read_files(sources: Sequence[Source], roles: Roles, options: ReadOptions) ->
     raws: list[RawTable] = []
     findings: list[Finding] = []
     file_columns = {}
-    for group in group_alike(load_shaped(sources, options, replace(hints, curves=True))):
+    selector = current_selector()
+    for group in group_alike(selector.load_for_join(sources, options, replace(hints, curves=True))):
         raw = stack_tables(group)
         raw.name = unused_name(_short_name(raw), [earlier.name for earlier in raws])
         if not raw.frame.height:
@@ -63,13 +63,17 @@ def read_files(sources: Sequence[Source], roles: Roles, options: ReadOptions) ->
                 raw.frame.columns = numbered(raw.frame.width, before + 1)
     for raw in raws:
         _tags_as_columns(raw, roles)
+        if not side_by_side:
+            selector.select_now(raw, options)
     roles = resolve_roles(roles, raws, [])
     roles = replace(roles, id=tuple(name for name in roles.id if name != roles.time))
     tables = [
         _without_huge_values(type_columns(raw, options, required_types(roles), {})) for raw in raws
     ]
     if side_by_side:
-        tables = [replace(join_tables(tables), name=" + ".join(raw.name for raw in raws))]
+        limits = {name: ends for table in tables for name, ends in table.limits.items()}
+        name = " + ".join(raw.name for raw in raws)
+        tables = [selector.joined(replace(join_tables(tables), name=name, limits=limits), options)]
     findings += [finding for table in tables for finding in table.findings]
     return SourceTables(tables, roles, file_columns, findings)
 

@@ -67,9 +67,9 @@ def _no_related_tables(old: Fields) -> Fields:
     return {"links": []}
 
 
-@TO_FORMAT_2.reshape("read.options", adds=["link", "encoding"])
-def _no_link_or_encoding(old: Fields) -> Fields:
-    return {"link": None, "encoding": None}
+@TO_FORMAT_2.reshape("read.options", adds=["link", "encoding", "time_format"])
+def _no_later_options(old: Fields) -> Fields:
+    return {"link": None, "encoding": None, "time_format": None}
 
 
 @TO_FORMAT_2.reshape("forecast.arima_forecaster", adds=["spikes"])

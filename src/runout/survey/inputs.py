@@ -18,6 +18,7 @@ from runout.schema.related.find import JoinPlan
 from runout.schema.related.keys import names_a_lot
 from runout.schema.related.sheets import with_related_sheets
 from runout.schema.roles import inferred_role, role_columns
+from runout.schema.selection import current_selector
 from runout.schema.table_roles import (
     dated_column,
     interleaved_machines,
@@ -26,6 +27,7 @@ from runout.schema.table_roles import (
     running_column,
 )
 from runout.schema.tables import read_files
+from runout.survey.limits import read_limits
 from runout.survey.related import relate
 from runout.survey.table import SurveyTable
 
@@ -48,6 +50,7 @@ def read_inputs(
     options: ReadOptions,
     limits: Mapping[str, Bounds],
     trust: Sequence[str] = (),
+    limit_files: Sequence[Source] = (),
 ) -> SurveyInputs:
     """Read the files, and infer the roles that were left out."""
     hints = hints_from([], named=role_columns(given), text=given.id)
@@ -109,13 +112,22 @@ def read_inputs(
 
     columns = [column for frame in frames for column in frame.columns]
     where = " or ".join(table.name for table in tables)
-    bounds = {
+    given_limits = {
         find_column(column, columns, where=where, option="--limits"): ends
         for column, ends in limits.items()
     }
     trusted = [find_column(name, columns, where=where, option="--trust") for name in trust]
+    stated = {name: ends for file in kept[::-1] for name, ends in file.limits.items()}
+    stated |= read_limits(limit_files, columns, options, findings)
+    keys = {*role_columns(roles), *given_limits}
+    keys |= {name for link in plan.links for name in (*link.ours, *link.theirs)}
+    keys |= {name for table in tables for name in (*table.id, table.time) if name}
+    unused = set(current_selector().unused(columns, roles.target)) - keys
+    tables = [replace(table, frame=table.frame.drop(unused, strict=False)) for table in tables]
     noted: list[Finding] = []
     tables = [_without_codes(table, roles, trusted, noted) for table in tables]
+    measured = {c.name for t in tables for c in t.frame if c.dtype == pl.Float64 and c.count() > 1}
+    bounds = {name: ends for name, ends in stated.items() if name in measured} | given_limits
     findings += sorted(noted, key=lambda each: each.columns[0] not in (*bounds, roles.target))
     return SurveyInputs(tables, roles.target, roles.group, bounds, _merged(findings), plan)
 

@@ -13,6 +13,7 @@ from runout.schema.related.inputs import completed
 from runout.schema.related.keys import Candidate
 from runout.schema.related.link import with_our_key
 from runout.schema.selection import current_selector
+from runout.schema.table_roles import dated_column, link_columns
 
 
 def relate(
@@ -40,6 +41,14 @@ def relate(
                     )
                     narrowed = {*narrowed, files[k].name}
                     break
+    for place, file in enumerate(files[1:], 1):
+        if place in plan.related or file.name not in current_selector().narrowed:
+            continue
+        # Without a time it is no log, but has more columns of the same units.
+        side, on = frames[place], link_columns(frames[0], frames[place], roles)
+        if on and not dated_column(side, roles):
+            keys = pl.DataFrame(map(id_text, side.select(on))).unique()
+            frames[0] = frames[0].filter(match_rows(frames[0].select(on), keys).is_not_null())
     related = [
         (
             link

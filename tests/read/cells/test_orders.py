@@ -7,6 +7,7 @@ import pytest
 
 from runout.data.errors import InputError
 from runout.data.roles import ReadOptions, Roles
+from runout.pipeline.spec import Spec
 from runout.read import read_table
 from runout.schema.units import read_units, reread_units
 from runout.validation.splits import parts_of
@@ -22,6 +23,21 @@ def test_a_time_may_give_the_hour_alone():
     assert times(["2014-01-06T23"]) == [datetime(2014, 1, 6, 23)]
     addresses = pl.DataFrame({"host": ["10.10.12.13", "10.10.12.14"]})
     assert read_table(addresses).frame.equals(addresses)
+
+
+def test_a_stated_format_is_saved_and_leaves_other_numbers_alone():
+    assert times(["2026/032 07h", "?", "2026/033 08h"], time_format="%Y/%j %Hh")[:2] == [
+        datetime(2026, 2, 1, 7),
+        None,
+    ]
+    table = pl.DataFrame({"day": ["010226", "020226"], "count": ["110226", "120226"]})
+    units, schema = read_units([table], (), Roles(time="day"), ReadOptions(time_format="%d%m%y"))
+    assert units.time.to_list() == [datetime(2026, 2, 1), datetime(2026, 2, 2)]
+    assert units.facts["count"].to_list() == [110226, 120226]
+    assert reread_units([table], (), schema).time.equals(units.time)
+    for form in ("dd/mm/yy", "%Y %Q", "%Y %d %d"):
+        with pytest.raises(InputError, match="--time-format cannot be"):
+            Spec.checked({"time_format": form})
 
 
 def test_an_ordered_id_is_a_time_and_keeps_its_spelling():

@@ -55,7 +55,9 @@ def run_survey(inputs: SurveyInputs, spec: DescribeSpec) -> Survey:
     plan, logs = inputs.plan, event_logs(tables, main)
     links = [link_files(table, tables, plan.related.get(k)) for k, table in enumerate(tables) if k]
     fits = [
-        column_capability(next(t for t in tables if name in t.frame.columns), name, *bounds)
+        column_capability(
+            next(t for t in tables if name in t.frame.columns), name, *bounds, inputs.group
+        )
         for name, bounds in inputs.bounds.items()
     ]
     findings, paretos = [*inputs.findings], []

@@ -122,6 +122,11 @@ def _action(survey: Survey) -> str:
         steps.append(f"Look into {names}. Confirm with a trial before changing the process.")
     if unfit := [fit.column for fit in survey.fits if fit.index < CAPABLE]:
         steps.append(f"Centre or tighten {listed(unfit, 3)}: capability is under {CAPABLE}.")
+    steps += [
+        f"'{fit.column}' is capable in all, but not in {listed(fit.unfit_groups, 3)}."
+        for fit in survey.fits
+        if fit.index >= CAPABLE and fit.unfit_groups
+    ][:2]
     if not steps and (alert := next((one for one in survey.alerts if one.clear), None)):
         owner = f" ({alert.scope})" if alert.scope else ""
         when = f"{'from' if alert.points > 1 else 'at'} {alert.start}"

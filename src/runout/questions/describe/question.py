@@ -17,7 +17,9 @@ _MOST_ALERTS = 1_000  # in result.json
 class Describe(Question[DescribeSpec, SurveyInputs]):
     def prepare(self) -> SurveyInputs:
         spec = self.spec
-        return read_inputs(spec.file, spec.roles, spec.read_options, spec.bounds, spec.trust)
+        return read_inputs(
+            spec.file, spec.roles, spec.read_options, spec.bounds, spec.trust, spec.limits_file
+        )
 
     def evaluate(self, data: SurveyInputs, held_out: OutOfFold) -> Survey:
         return run_survey(data, self.spec)

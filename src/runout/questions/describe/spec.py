@@ -1,14 +1,21 @@
 """The options of ``runout describe``."""
 
-from typing import Self
+import os
+from typing import Annotated, Any, Self
 
 from pydantic import model_validator
 
 from runout.data.bounds import parse_bounds
 from runout.data.roles import Bounds, Roles
 from runout.pipeline.options import ClassOptions
-from runout.pipeline.spec import Column, ColumnBounds, Columns, Sources, option
+from runout.pipeline.spec import Accepts, Column, ColumnBounds, Columns, Sources, option
 from runout.pipeline.traits import FormHints
+
+_LIMITS = Accepts("Location | Sequence[Location] | Mapping[str, Sequence[float | None]] | None")
+
+
+def _is_file(item: object) -> bool:
+    return isinstance(item, os.PathLike) or (isinstance(item, str) and "=" not in item)
 
 
 class DescribeSpec(ClassOptions):
@@ -29,6 +36,9 @@ class DescribeSpec(ClassOptions):
     form_hints = FormHints(target_rules=("outcome_name",), splits_by_lot=True)
 
     file: Sources = option("Tables: files, folders, zips or globs.", "inputs", ())
+    limits_file: Sources = option(
+        "Tables of specification limits, with the headings column, lower and upper.", "inputs", ()
+    )
 
     target: Column = option("An outcome to chart and to find the causes of.", "roles")
     id: Columns = option("What names a unit or machine; files link on it.", "roles", ())
@@ -36,9 +46,22 @@ class DescribeSpec(ClassOptions):
     group: Column = option("Lots or the like, whose units share their luck.", "roles")
     ignore: Columns = option("Columns to leave out.", "roles", ())
     trust: Columns = option("Columns whose zeros and far-off codes are real.", "roles", ())
-    limits: ColumnBounds = option(
-        "Specification limits, for Cp and Cpk. Repeat for more.", "roles", ()
+    limits: Annotated[ColumnBounds, _LIMITS] = option(
+        "Specification limits, for Cp and Cpk, or a file of them. Repeat for more.", "roles", ()
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _limit_files_apart(cls, options: dict[str, Any]) -> dict[str, Any]:
+        """A file under ``limits`` is held as an input, so that a study finds it again."""
+        given = options.get("limits")
+        items = given if isinstance(given, list | tuple) else [given]
+        if not (files := [item for item in items if _is_file(item)]):
+            return options
+        if options.get("limits_file"):
+            raise ValueError("Give all files of limits under --limits, or all under --limits-file.")
+        texts = [item for item in items if not _is_file(item)]
+        return options | {"limits": texts, "limits_file": files}
 
     @model_validator(mode="after")
     def _options_agree(self) -> Self:

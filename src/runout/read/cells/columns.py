@@ -13,6 +13,7 @@ from runout.data.roles import DateOrder, DecimalMark, ReadOptions
 from runout.data.tags import saved
 from runout.read.cells import numbers as _numbers
 from runout.read.cells import times as _times
+from runout.read.cells.formatted import formatted_times
 from runout.read.cells.labels import id_text, is_clean_text, spell_as_learned, trimmed, unify_case
 from runout.read.cells.measures import can_convert, convert, split_units, unit_in_name
 from runout.read.cells.periods import period_starts
@@ -81,6 +82,8 @@ class ColumnReader:
                     f"{self.where} holds dates, but held numbers in training. Save it as then."
                 )
             return _times.localize(cells, self.options.timezone), ColumnType("time")
+        if (times := self._in_stated_format(cells, kind)) is not None:
+            return times, ColumnType("time")
         if cells.dtype == pl.Float64:
             return self._from_numbers(cells, ColumnType("number"))
         # Trimming many stamps takes as long as parsing them, and clean ones need none.
@@ -89,6 +92,20 @@ class ColumnReader:
         if may_be_dates and cells.count() and (times := _times.parse_iso(cells)) is not None:
             return _times.localize(times, self.options.timezone), ColumnType("time")
         return self._from_text(trimmed(cells), kind)
+
+    def _in_stated_format(self, cells: pl.Series, kind: Kind | None) -> pl.Series | None:
+        """The times of ``--time-format``. Digits alone are taken only where times are expected."""
+        form, is_expected = self.options.time_format, self.demand == "time" or kind == "time"
+        if not form or self.demand == "number" or kind not in (None, "time"):
+            return None
+        if not is_expected and cells.head(_SAMPLE).cast(pl.Float64, strict=False).count():
+            return None
+        text = id_text(cells)
+        times = formatted_times(text, form, self.options.timezone)
+        if times is None and self.demand == "time" and not kind and text.count():
+            cell = text.drop_nulls()[0]
+            self._note("time_format", f"'{cell}' does not fit --time-format, which is not used.")
+        return None if times is None else self._note_unreadable(text, times, "dates")
 
     def _from_text(self, text: pl.Series, kind: Kind | None) -> tuple[pl.Series, ColumnType]:
         if self.learned and (serial := self.learned.serial):
@@ -127,7 +144,8 @@ class ColumnReader:
         if self.demand in ("time", "axis"):
             raise InputError(
                 f"{self.where} holds {listed(filled.unique(maintain_order=True).head(3))}, which "
-                "are neither times nor numbers. Write times like 2024-03-31 14:05:00."
+                "are neither times nor numbers. Write times like 2024-03-31 14:05:00, or give "
+                "--time-format."
             )
         return self._labels(text)
 

@@ -17,6 +17,7 @@ from runout.data.traces import Traces
 from runout.read import Source, Table, TableSchema, respellings
 from runout.schema.fleet.logs import lookup_rows, read_attributes, read_log
 from runout.schema.fleet.records import FleetSchema
+from runout.schema.selection import Selector, current_selector
 
 SourcesByOption = Mapping[str, Sequence[Source]]
 FormsByOption = dict[str, list[dict[str, Any]]]  # a ``TableSchema`` as plain data, per log or table
@@ -85,7 +86,7 @@ def read_fleet_files(
     maintenance = log("maintenance", sources["maintenance"]) if sources.get("maintenance") else None
     events = [log("events", [one], place) for place, one in enumerate(sources.get("events", ()))]
     logged = [name for each in events for name in each.columns.columns]
-    return FleetFiles(
+    files = FleetFiles(
         fleet,
         failures,
         maintenance,
@@ -98,6 +99,49 @@ def read_fleet_files(
         ],
         forms,
     )
+    selector = current_selector()
+    for table in files.attributes:
+        if table.name in selector.narrowed and selector.main:
+            files = _selected_machines(files, table, selector)
+    return files
+
+
+def _selected_machines(files: FleetFiles, table: Table, selector: Selector) -> FleetFiles:
+    """Only the machines that ``--where`` has left in a table of attributes."""
+    fleet, ids = files.fleet, files.fleet.ids.columns
+    if not ids or not set(ids) <= set(table.frame.columns):
+        raise InputError(
+            f"--where cannot select by {table.name}, which has no row per machine. "
+            "Select by a column of the readings or of a log."
+        )
+    known = table.frame.select(ids).unique()
+    inside = np.zeros(int(fleet.rows.max()) + 1, bool)
+    inside[fleet.rows] = (lookup_rows(known, fleet.ids) >= 0)[fleet.machines]
+    if selector.inputs and not inside.any():
+        raise InputError(f"--where leaves no machine of {table.name} that has readings.")
+    inside = selector.keep(inside)
+    machines = np.unique(fleet.machines[inside[fleet.rows]])
+    samples, offsets = fleet.traces.samples_of(machines)
+    values = tuple(own[samples] for own in fleet.traces.values)
+    fleet = replace(
+        fleet,
+        ids=fleet.ids[machines],
+        traces=replace(
+            fleet.traces, values=values, along=fleet.traces.along[samples], offsets=offsets
+        ),
+        time=None if fleet.time is None else fleet.time[samples],
+        rows=fleet.rows[samples],
+        columns=pl.DataFrame([column[samples] for column in fleet.columns]),
+    )
+
+    def selected(log: FleetLog) -> FleetLog:
+        if not log.ids.width:
+            return log
+        rows = np.flatnonzero(lookup_rows(known, log.ids) >= 0)
+        columns = pl.DataFrame([column[rows] for column in log.columns])
+        return replace(log, ids=log.ids[rows], times=log.times[rows], columns=columns)
+
+    return files.map_logs(selected).with_fleet(fleet)
 
 
 def _merged(logs: Sequence[FleetLog]) -> FleetLog:

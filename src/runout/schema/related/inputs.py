@@ -18,6 +18,7 @@ from runout.schema.related.find import plan_join
 from runout.schema.related.keys import Candidate, lot_columns, resemblance
 from runout.schema.related.link import Link, with_our_key
 from runout.schema.roles import resolve_roles, unit_columns
+from runout.schema.selection import current_selector
 from runout.schema.tables import as_text, type_by_roles
 
 _SAMPLE = 10_000
@@ -116,7 +117,9 @@ def assign_related(
 
     # Columns that were joined beforehand need no table.
     held = match_names(wanted, [name for raw in own for name in raw.frame.columns])
+    selection = current_selector().selection  # a condition that cannot be checked is passed over
     optional = {roles.target, roles.split, roles.time, roles.group}
+    optional |= set(selection.columns) - set(selection.sources_of(schema.facts))
     used = needed_links(links, [name for name in wanted if name not in held])
     needed = needed_links(links, [name for name in wanted if name not in {*held, *optional}])
     if lacking := [links[place] for place in sorted(needed - given.keys())]:
@@ -172,7 +175,9 @@ def _typed(
     roles = replace(roles, ignore=tuple(name for name in roles.ignore if name not in demands))
     types = learned.types if learned else None
     if not link.step:
-        return as_text(type_by_roles(raw, roles, options, demands=demands, learned=types))
+        return as_text(
+            type_by_roles(raw, roles, options, demands=demands, learned=types, is_joined_later=True)
+        )
     # A history is long. Its labels are read once each, and its keys only where they do not match.
     keys = raw.frame.select(link.theirs)
     raw.frame = pl.DataFrame(map(_compact, raw.frame.drop(link.theirs)))

@@ -55,8 +55,13 @@ class CellReader:
         }
         if expression.option == "--where":  # `power = 0` means the zeros, whatever they are
             codes = {name: [code for code in own if code] for name, own in codes.items()}
-        noted = self.findings if expression.option == "--derive" else []
+        noted: list[Finding] = []
         frame = table_without_codes(frame, codes, noted)
+        if expression.option == "--derive":
+            self.findings += [
+                replace(each, message=f"{each.message} So it is in what is derived from it.")
+                for each in noted
+            ]
         return pl.DataFrame([frame[column].alias(name) for name, column in found.items()])
 
     def _learn_codes(

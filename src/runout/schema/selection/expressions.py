@@ -16,7 +16,7 @@ _SUBQUERY = re.compile(r"\(\s*(select|from|with|table|values)\b", re.IGNORECASE)
 _HIDING = re.compile(r"--|/\*|[$`#;]|[\w&]''")
 _CLOCK = re.compile(r"\bnow\s*\(|\b(current_|local)(date|time(stamp)?)\b", re.IGNORECASE)
 _AND = re.compile(r"\band\b", re.IGNORECASE)
-_QUOTING = "Text goes in 'single quotes', numbers in none, and names with spaces in \"double\"."
+QUOTING = "Text goes in 'single quotes', numbers in none, and names with spaces in \"double\"."
 _LONGEST = 4000  # characters
 
 
@@ -40,7 +40,7 @@ class SqlExpression:
                 return columns.sql(f"SELECT ({self.text}) AS value FROM self").to_series()
         except pl.exceptions.PolarsError as error:
             held = ", ".join(f"'{column.name}' holds {_kind(column)}" for column in columns)
-            raise InputError(f"{self} fails: {_cause(error)}. Here {held}. {_QUOTING}") from None
+            raise InputError(f"{self} fails: {_cause(error)}. Here {held}. {QUOTING}") from None
         raise InputError(
             f"{self} looks beyond the row, so a row's score would depend on its batch. "
             "Write a number in place of an aggregate such as avg(), and use no window."
@@ -74,17 +74,17 @@ def parse(option: str, text: str) -> SqlExpression:
     if _SUBQUERY.search(f"({bare}"):
         raise InputError(f"{said} holds a query. An expression can use only the table's columns.")
     if _HIDING.search(bare):
-        raise InputError(f"{said} holds a comment or a stray character. {_QUOTING}")
+        raise InputError(f"{said} holds a comment or a stray character. {QUOTING}")
     if _CLOCK.search(bare):
         raise InputError(f"{said} reads the clock, so it cannot be repeated. Write the date.")
     try:
         # Without brackets a second word would pass as an alias; with them alone, `a) + (b`.
         expression, _ = pl.sql_expr(text), pl.sql_expr(f"({text})")
     except pl.exceptions.PolarsError as error:
-        raise InputError(f"{said} is no SQL expression: {_cause(error)}. {_QUOTING}") from None
+        raise InputError(f"{said} is no SQL expression: {_cause(error)}. {QUOTING}") from None
     names = tuple(dict.fromkeys(expression.meta.root_names()))
     if not names or expression.meta.has_multiple_outputs():
-        raise InputError(f"{said} must name the columns that it uses. {_QUOTING}")
+        raise InputError(f"{said} must name the columns that it uses. {QUOTING}")
     return SqlExpression(option, text, names)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Self, cast
 
 import numpy as np
@@ -19,8 +20,9 @@ from runout.read.raw import RawTable, ReadHints, group_alike, stack_alike, stack
 from runout.read.shaping import SHAPER
 from runout.read.sources.files import Source
 from runout.read.table import Table, TableSchema
+from runout.schema.join import OWN
 from runout.schema.selection.cells import CellReader, outside_range, range_words
-from runout.schema.selection.expressions import SqlExpression, conditions_in
+from runout.schema.selection.expressions import QUOTING, SqlExpression, conditions_in
 from runout.schema.selection.inputs import InputChoice
 from runout.schema.selection.selection import Selection
 
@@ -126,8 +128,10 @@ class Selector:
 
     def select_now(self, raw: RawTable, options: ReadOptions) -> None:
         """Select from a table that was loaded for a join, and is not joined after all."""
-        self._waiting.clear()
-        self._select_rows(raw, options)
+        if self.selection:
+            self._shape_columns(raw, options, again=True)
+            self._waiting.clear()
+            self._select_rows(raw, options)
 
     def columns_in(self, names: Iterable[str]) -> set[str]:
         """Those of these columns that must be kept until ``joined``."""
@@ -153,7 +157,7 @@ class Selector:
             self._applied.add(formula)
             own = match_names(self.selection.ranges, [name])
             self._blank_invalid(raw, options, own, is_main, False)
-        self._tables[raw.name] = raw.frame.columns
+        self._tables.setdefault(raw.name, []).extend(raw.frame.columns)
         if is_main and self.main:
             self.main.table = replace(raw)
 
@@ -190,7 +194,7 @@ class Selector:
         if not inside.all() or (is_new and self.inputs):
             count = f"{int(inside.sum()):,} of {counted(len(inside), 'row')}"
             names = [name for frame in columns for name in frame.columns]
-            self._note("selection", f"{raw.name}: {count} are selected, where {text}.", names)
+            self._note("selection", f"{raw.name}: selected {count}, where {text}.", names)
         if self.main and (again or self.main.table.frame is raw.frame):
             inside = self.keep(inside, raw if again else None)
         if not inside.all():
@@ -218,7 +222,8 @@ class Selector:
         return inside if inside.any() else ~inside
 
     def _note(self, kind: str, message: str, columns: Iterable[str]) -> None:
-        self.findings.append(Finding(kind, message, tuple(dict.fromkeys(columns))))
+        if (finding := Finding(kind, message, tuple(dict.fromkeys(columns)))) not in self.findings:
+            self.findings.append(finding)
 
     @property
     def noticed(self) -> list[Finding]:
@@ -229,22 +234,30 @@ class Selector:
         expressions = (*self.selection.formulas.values(), *self.selection.conditions)
         return [each for each in expressions if each not in self._applied]
 
+    def check_columns(self) -> None:
+        """Refuse an option that names a column which no table so far has."""
+        columns = list(dict.fromkeys(name for own in self._tables.values() for name in own))
+        columns = [name for name in columns if not name.startswith(OWN)]
+        find = partial(find_column, columns=columns, where=" or ".join(self._tables))
+        for each in self.unapplied() if columns else ():
+            for name in each.columns:
+                try:
+                    find(name, option=str(each))
+                except InputError as error:
+                    raise InputError(f"{error} {QUOTING}") from None
+        for name in self.selection.ranges if columns else ():
+            find(name, option="--valid")
+
     def check_applied(self) -> None:
         """Refuse an option that found no table to apply to."""
-        columns = list(dict.fromkeys(name for own in self._tables.values() for name in own))
-        where = " or ".join(self._tables)
-        ranges = [name for name in self.selection.ranges if name not in self._applied]
-        if not columns and (ranges or self.unapplied()):
+        self.check_columns()
+        if self.selection and not self._tables:
             raise InputError("--where, --derive and --valid apply to tables, and none was read.")
         for each in self.unapplied():
-            for name in each.columns:
-                find_column(name, columns, where=where, option=str(each))
             raise InputError(
-                f"{each} needs {listed(each.columns)} in one table, with one value for each of "
-                "its rows. No table has that."
+                f"{each} needs {listed(each.columns)} in one table, with one value for each row "
+                "that the question learns from. Select these rows in the file."
             )
-        for name in ranges:
-            find_column(name, columns, where=where, option="--valid")
 
     def learned(self) -> Selection:
         """What scoring repeats. A score must not depend on whether the outcome is known yet."""

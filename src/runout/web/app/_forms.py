@@ -92,7 +92,11 @@ def spec_from_form(study: StudyFolder, question: str, filled: dict[str, Any]) ->
         elif spec_of(question).options()[name].is_repeated:
             value = [item.strip() for item in _ITEM.findall(str(value)) if item.strip()]
         options[name] = value
-    return spec_of(question).checked(options)
+    spec = spec_of(question).checked(options)
+    for name, sources in spec.sources_by_field.items():
+        if sources and name not in options:  # a path that was typed into another field
+            raise InputError(f"{flag(name)} must be chosen from this study's files.")
+    return spec
 
 
 def form_from_spec(spec: Spec) -> dict[str, Any]:
