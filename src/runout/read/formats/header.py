@@ -129,6 +129,8 @@ class _FirstRows:
         if len(row) > 1 and all(re.fullmatch(r"[\[(]?[-=\s]*[\])]?", cell) for cell in row):
             return True
         words = {row[i] for i in self._words(place)}
+        if {"low", "high"}.intersection(map(role_of, words)) and re.search(r"\d", "".join(row)):
+            return False  # limits, with a unit behind each
         recurs = any(words.intersection(other) for other in self.body if other is not row)
         # A word among words may be a part whose only reading is missing. Among codes it is not.
         labels = [i for i in self._words(place) if i not in self.kinds]

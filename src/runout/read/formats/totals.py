@@ -44,8 +44,12 @@ def _chance_in_column(value: float, known: np.ndarray, labelled: bool) -> float 
         return 1.0 if low <= value <= high and low == high else None
     if len(np.unique(known[:1000])) < _FEWEST_VALUES:
         return 1.0
-    ties = max(np.count_nonzero(known == value) - labelled, 0)
-    return float(min(max(ties / count, max(2 * min(misses), step) / (2.5 * known.std())), 1))
+    # Of several statistics, one fits by chance more often than the mean alone does.
+    tries = 1 if abs(value - statistics[0]) == min(misses) else len(statistics)
+    ties = max(int(np.sum(known == value)) - labelled, 0)
+    return float(
+        min(max(ties / count, tries * max(2 * min(misses), step) / (2.5 * known.std())), 1)
+    )
 
 
 def _last_digit(value: float) -> float:
