@@ -144,3 +144,8 @@ def test_a_stray_reading_or_a_coarse_gauge_leaves_the_bell_curve():
     values = np.random.default_rng(10).normal(size=3000)
     assert not spc.capability([*values[:99], 12], -4, 4).by_percentiles
     assert not spc.capability((1.5 * values).round(), -9, 9).by_percentiles
+
+
+def test_readings_that_pile_up_past_a_limit_are_not_flattered_by_percentiles():
+    values = np.random.default_rng(11).normal(size=300).clip(max=1.01)
+    assert spc.capability(values, None, 1).ppk < 0.5

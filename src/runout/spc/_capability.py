@@ -12,6 +12,7 @@ from runout.spc._quantile_curve import QuantileCurve, indices
 
 # A sigma from moving ranges is as certain as a standard deviation from this share of the readings.
 _MOVING_RANGE_EFFICIENCY = 0.605
+_TAIL = 0.00135  # the share beyond three sigma
 WANDERS = 1.3  # the overall spread over the short-term one
 
 
@@ -97,6 +98,8 @@ def _by_percentiles(
     pp, ppk = float(width) if np.isfinite(width) else math.nan, float(np.fmin(*sides))
     if not math.isfinite(ppk):  # half of the readings are at one end, such as a detection limit
         return normal
+    if ppk > normal.ppk and normal.outside > _TAIL * normal.count:
+        return normal  # readings that pile up just past a limit would give an index near 1
     share = curve.share_outside(low, high)
     found = replace(normal, pp=pp, ppk=ppk, expected_outside=share, by_percentiles=True)
     # The short-term share of the spread, on the scale on which the readings are normal.
