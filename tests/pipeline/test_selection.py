@@ -213,9 +213,9 @@ def test_a_condition_on_one_table_selects_the_units_of_all():
 def test_a_spec_can_be_narrowed_to_each_value_of_a_column():
     table = parts(9).with_columns(col("product").replace("B", "it's"))
     spec = QualitySpec.checked({"table": table, "target": "y", "where": "heat > 0"})
-    values = selected_values(spec, "Product", "--by")
-    assert values.to_list() == ["A", "it's"]
-    where = narrowed(spec, values.name, values[1]).where
+    field, values = selected_values(spec, "Product", "--by")
+    assert (field, set(values)) == ("table", {"A", "it's"})
+    where = narrowed(spec, values.name, "it's").where
     assert read(table, where=where).equals(table.filter(product="it's"))
 
 

@@ -31,6 +31,7 @@ class FittedModel(ABC):
     """
 
     status_rule: ClassVar[StatusRule] = StatusRule()
+    gives_status: ClassVar[bool] = False  # its scores are those of whole models, and final
 
     @property
     @abstractmethod

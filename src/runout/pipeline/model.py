@@ -4,6 +4,7 @@ import os
 import warnings
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -151,6 +152,8 @@ class Model:
         ``requests`` numbers the rows by who sent them, so that none is in another sender's past.
         """
         sources = self.inputs(main, inputs)
+        if self.state.gives_status:
+            return *self.state.score(sources), None
         with repeating(self.selection) as selector:
             scores, findings = self.state.score(sources)
         seen, evidence = sources.seen, sources.evidence
@@ -261,7 +264,9 @@ def load(path: str | os.PathLike[str]) -> Model:
     archive = Archive(file)
     if archive.question not in QUESTIONS:
         raise InputError(f"'{file}' answers '{archive.question}'. Upgrade Runout to open it.")
-    module_of(archive.question, "model")  # registers the tags of the question's classes
+    # These register the tags of their classes.
+    module_of(archive.question, "model")
+    import_module("runout.pipeline.segments.model")
     return archive.restore(Model)
 
 

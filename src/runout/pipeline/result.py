@@ -2,7 +2,8 @@
 
 import html
 import os
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -43,6 +44,8 @@ class Result:
         Every table by name.
     model : Model or None
         The fitted model, if the question makes one.
+    segments : mapping of str to Result
+        With ``by``, the whole result of each of its values.
 
     Examples
     --------
@@ -68,6 +71,7 @@ class Result:
     summary: Mapping[str, Any] = field(default_factory=dict)
     tables: Mapping[str, pl.DataFrame] = field(default_factory=dict)  # each saved as NAME.csv
     model: Model | None = None
+    segments: Mapping[str, "Result"] = field(default_factory=dict)
 
     @property
     def question(self) -> str:
@@ -130,6 +134,11 @@ class Result:
                 write_table(table, staging / f"{name}.csv")
             if self.model:
                 self.model.save(staging / MODEL_FILE)
+            for label, name in segment_names(self.segments).items():
+                segment = self.segments[label]
+                (staging / f"report_{name}.html").write_text(segment.to_html(), encoding="utf-8")
+                if segment.model:
+                    segment.model.save(staging / f"model_{name}.runout")
         return destination
 
     def __repr__(self) -> str:
@@ -141,3 +150,14 @@ class Result:
             f'style="width:100%;height:800px;border:0" srcdoc="{html.escape(self.to_html())}">'
             "</iframe>"
         )
+
+
+def segment_names(labels: Iterable[str]) -> dict[str, str]:
+    """For each label, a part of a file name that is safe and distinct on any system."""
+    names: dict[str, str] = {}
+    for label in labels:
+        name = re.sub(r"\W+", "-", label)[:40].strip("-") or "other"
+        while name.casefold() in map(str.casefold, names.values()):
+            name += "_"
+        names[label] = name
+    return names

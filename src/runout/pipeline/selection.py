@@ -56,22 +56,21 @@ def _listed(names: str | Sequence[str] | None) -> Sequence[str]:
     return [names] if isinstance(names, str) else names or ()
 
 
-def selected_values(spec: Spec, column: str, option: str) -> pl.Series:
-    """A column's distinct values in the selected rows of the first table that has it.
+def selected_values(spec: Spec, column: str, option: str) -> tuple[str, pl.Series]:
+    """The first input that has a column, and the column in its selected rows.
 
-    The series has the column's name as the table spells it. Blanks are left out.
+    The series has the column's name as the table spells it.
     """
     selector = Selector.for_training(spec.where, spec.derive, spec.valid, InputChoice())
     options, names = spec.read_options, []
     fields = sorted(spec.sources_by_field.items(), key=lambda pair: pair[0] != spec.positional)
-    for sources in (sources for _, sources in fields if sources):
+    for field, sources in (pair for pair in fields if pair[1]):
         raws = selector.load_for_join(sources, options, hints_from([], named=[column]), True)
         for raw in raws:
             names += raw.frame.columns
             if found := match_names([column], raw.frame.columns):
                 selector.select_now(raw, options)
-                values = selector.cells.typed(raw, [found[column]], options).to_series()
-                return values.drop_nulls().unique().sort()
+                return field, selector.cells.typed(raw, [found[column]], options).to_series()
     raise AssertionError(find_column(column, names, where="The input", option=option))
 
 

@@ -232,6 +232,7 @@ class Spec(BaseModel):
     valid: ColumnBounds = option(
         "Values outside this range are no readings. Repeat for more.", "selecting", ()
     )
+    by: Column = option("Answer for each product, line or component by itself.", "selecting")
     sheet: Annotated[str | None, BeforeValidator(as_label), Placeholder("NAME"), LABEL] = option(
         "The sheet to read from a workbook.", "reading"
     )

@@ -15,6 +15,7 @@ from runout.models import Blend, fit_blend, probabilities
 from runout.pipeline.expected import ExpectedMetrics
 from runout.pipeline.model import load
 from runout.pipeline.question import Question
+from runout.pipeline.segments.model import SegmentedModel
 from runout.questions.evaluate._data import EvaluateData, read_predictions
 from runout.questions.evaluate._outcomes import read_model_scores
 from runout.questions.evaluate._page import PredictionsEvaluation, build_page
@@ -76,7 +77,13 @@ class Evaluate(Question[EvaluateSpec, EvaluateData]):
     def prepare(self) -> EvaluateData:
         if self.spec.model is None:
             return read_predictions(self.spec)
-        return read_model_scores(self.spec, load(self.spec.model).expected or ExpectedMetrics({}))
+        model = load(self.spec.model)
+        if isinstance(model.state, SegmentedModel):
+            raise InputError(
+                f"Each {model.state.column} has its own promise. Give --model its own file, "
+                "model_NAME.runout in the same folder, and select its rows with --where."
+            )
+        return read_model_scores(self.spec, model.expected or ExpectedMetrics({}))
 
     def plan(self, data: EvaluateData) -> Splitter:
         if data.predictions.risk is None or data.is_class:

@@ -1,0 +1,96 @@
+"""Runs a study for each segment, and joins their results."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from runout.data.errors import InputError, listed
+from runout.data.findings import Finding
+from runout.data.formatting import counted
+from runout.pipeline.model import Model
+from runout.pipeline.result import Result
+from runout.pipeline.segments.merge import merged_findings, stacked
+from runout.pipeline.segments.model import SegmentedModel
+from runout.pipeline.segments.page import Segment, overview_page, overview_table
+from runout.pipeline.selection import narrowed, selected_values
+from runout.pipeline.spec import Spec, as_word
+
+MOST_SEGMENTS = 100
+
+
+def run_segments(spec: Spec, column: str, run: Callable[[Spec], Result]) -> Result:
+    """A segment that cannot be answered is listed with the reason, and the others go on."""
+    source, values = selected_values(spec, column, "--by")
+    column, counts = values.name, values.drop_nulls().value_counts(name="\nrows").sort(values.name)
+    if not 0 < len(counts) <= MOST_SEGMENTS:
+        raise InputError(
+            f"--by '{column}' has {counted(len(counts), 'value')}, and takes 1 to {MOST_SEGMENTS}. "
+            "Name a product, line or component. For lots, use --group."
+        )
+    one = spec.model_copy(update={"by": None})
+    segments = [
+        _answered(as_word(value), rows, narrowed(one, column, value), run)
+        for value, rows in counts.iter_rows()
+    ]
+    results = {each.label: each.result for each in segments if each.result}
+    if not results:
+        largest = max(segments, key=lambda each: each.rows)
+        raise InputError(f"No {column} can be answered. '{largest.label}': {largest.refusal}")
+    models = {label: result.model for label, result in results.items() if result.model}
+    _check_outcomes_agree(column, models)
+    findings = [
+        *_left_out(column, segments, values.null_count()),
+        *merged_findings(column, list(results), [one.findings for one in results.values()]),
+    ]
+    state = SegmentedModel(column, tuple(models), tuple(models.values()), source, bool(spec.where))
+    return Result(
+        spec=spec,
+        page=replace(overview_page(column, segments, findings), command=spec.command()),
+        findings=tuple(findings),
+        summary={"by": column, "segments": {k: one.to_dict() for k, one in results.items()}},
+        tables={"segments": overview_table(column, segments), **_tables(column, results)},
+        model=Model(spec.question, state) if models else None,
+        segments=results,
+    )
+
+
+def _answered(label: str, rows: int, spec: Spec, run: Callable[[Spec], Result]) -> Segment:
+    try:
+        return Segment(label, rows, run(spec))
+    except InputError as error:
+        return Segment(label, rows, None, str(error))
+
+
+def _check_outcomes_agree(column: str, models: Mapping[str, Model]) -> None:
+    """Where labels have no known meaning, each segment takes its own rarer class as bad."""
+    targets = {k: m.expected.target for k, m in models.items() if m.expected and m.expected.target}
+    bad: dict[Any, str] = {name: label for label, one in targets.items() for name in one.bad}
+    for label, target in targets.items():
+        for name in target.classes:
+            if target.bad and name in bad and name not in target.bad:
+                raise InputError(
+                    f"'{name}' would be taken as bad for {column} '{bad[name]}', and as good for "
+                    f"'{label}'. Name the bad class of '{target.name}' with --positive."
+                )
+
+
+def _left_out(column: str, segments: list[Segment], blanks: int) -> list[Finding]:
+    findings = [
+        Finding("no_answer", f"{column} {listed([each.label])} has no answer. {each.refusal}")
+        for each in segments
+        if each.result is None
+    ]
+    if blanks:
+        message = f"Left out {counted(blanks, 'row')} in which '{column}' is blank."
+        findings.append(Finding("no_segment", message, (column,)))
+    return findings
+
+
+def _tables(column: str, results: Mapping[str, Result]) -> dict[str, pl.DataFrame]:
+    alike: dict[str, dict[str, pl.DataFrame]] = {}
+    for label, result in results.items():
+        for name, table in result.tables.items():
+            alike.setdefault(name, {})[label] = table
+    return {name: stacked(column, list(own), list(own.values())) for name, own in alike.items()}
