@@ -12,7 +12,7 @@ from runout.spc._quantile_curve import QuantileCurve, indices
 
 # A sigma from moving ranges is as certain as a standard deviation from this share of the readings.
 _MOVING_RANGE_EFFICIENCY = 0.605
-_TAIL = 0.00135  # the share beyond three sigma
+_MANY_OUTSIDE = 0.01  # of the readings
 WANDERS = 1.3  # the overall spread over the short-term one
 
 
@@ -98,13 +98,14 @@ def _by_percentiles(
     pp, ppk = float(width) if np.isfinite(width) else math.nan, float(np.fmin(*sides))
     if not math.isfinite(ppk):  # half of the readings are at one end, such as a detection limit
         return normal
-    if ppk > normal.ppk and normal.outside > _TAIL * normal.count:
+    if ppk > normal.ppk and normal.outside > max(2, _MANY_OUTSIDE * normal.count):
         return normal  # readings that pile up just past a limit would give an index near 1
     share = curve.share_outside(low, high)
     found = replace(normal, pp=pp, ppk=ppk, expected_outside=share, by_percentiles=True)
     # The short-term share of the spread, on the scale on which the readings are normal.
     within = short_term_sigma(np.diff(curve.scores)[follows]) / float(curve.scores.std(ddof=1))
-    if not within * WANDERS > 1:  # the shape may come from the wandering, which Cpk leaves out
+    # Where the process wanders, that may be what gives the shape, and Cpk leaves it out.
+    if not within > 0 or (within * WANDERS < 1 and normal.cpk < ppk / within):
         return found
     resampled = indices(curve.resampled, low, high)[1]
     ends = np.nanquantile(resampled, [0.025, 0.975], axis=1, method="nearest").min(axis=1) / within
