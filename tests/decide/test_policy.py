@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from sklearn.metrics import cohen_kappa_score
 
 from runout.decide import (
     INSPECT,
@@ -46,18 +47,21 @@ def test_thresholds_are_close_to_the_best_of_a_full_search(seed):
     def cost(alarm):
         return 10 * (bad & ~alarm).sum(axis=-1) + (~bad & alarm).sum(axis=-1)
 
-    def f1(alarm):
-        return 2 * (bad & alarm).sum(axis=-1) / (bad.sum() + alarm.sum(axis=-1))
+    def kappa(alarm):
+        by_chance = bad.mean() * alarm.mean(axis=-1) + (~bad).mean() * (~alarm).mean(axis=-1)
+        return ((bad == alarm).mean(axis=-1) - by_chance) / (1 - by_chance)
 
     assert (
         cost(risk >= learn_policy(risk, bad, Costs(10, 1), PolicyConstraints()).threshold)
         <= 1.02 * cost(called).min()
     )
-    assert (
-        f1(risk >= learn_policy(risk, bad, None, PolicyConstraints()).threshold)
-        >= 0.99 * f1(called).max()
-    )
+    for is_calibrated, share in ((False, 0.999), (True, 0.97)):  # a search also fits the noise
+        policy = learn_policy(risk, bad, None, PolicyConstraints(), calibrated=is_calibrated)
+        assert kappa(risk >= policy.threshold) >= share * kappa(called).max()
     curve = threshold_curve(risk, bad, Costs(10, 1))
+    assert curve["kappa"][20] == pytest.approx(
+        cohen_kappa_score(bad, risk >= curve["threshold"][20])
+    )
     np.testing.assert_allclose(
         curve["cost_per_unit"], cost(risk >= curve["threshold"][:, None]) / 5000
     )
@@ -69,3 +73,10 @@ def test_no_test_is_skipped_on_too_little_evidence():
         learn_policy(risk, bad, None, PolicyConstraints(escape_rate=0.01)).skip_below == 0
     )  # the rule of three asks for 300
     assert learn_policy(risk, bad, None, PolicyConstraints(escape_rate=0.02)).skip_below > 0.01
+
+
+def test_a_weak_signal_between_equal_classes_does_not_flag_every_unit():
+    rng = np.random.default_rng(0)
+    risk = rng.uniform(0.35, 0.65, 1000)
+    policy = learn_policy(risk, rng.random(1000) < risk, None, PolicyConstraints())
+    assert policy.threshold == pytest.approx(0.5, abs=0.02)

@@ -4,7 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from runout.decide._policy import ACTIONS, INSPECT, PASS, SCRAP, Costs, ThresholdPolicy
+from runout.decide._policy import (
+    ACTIONS,
+    INSPECT,
+    PASS,
+    SCRAP,
+    Costs,
+    ThresholdPolicy,
+    cohens_kappa,
+)
 from runout.decide._predictions import Predictions, TargetSpec
 
 _SWEEP_POINTS = 100
@@ -33,6 +41,7 @@ def threshold_curve(
         "false_alarm_rate": false_alarms / max((~bad).sum(), 1),
         "precision": caught / np.where(caught + false_alarms, caught + false_alarms, np.nan),
         "f1": 2 * caught / np.maximum(2 * caught + false_alarms + missed, 1),
+        "kappa": cohens_kappa(caught, caught + false_alarms, bad.sum(), len(risk)),
     }
     if costs:
         curve["cost_per_unit"] = (missed * costs.miss + false_alarms * costs.false_alarm) / len(
@@ -52,7 +61,7 @@ def summarise_decision(
     assert risk is not None and action is not None
     alarm, counts = risk >= policy.threshold, np.bincount(policy.action(risk), minlength=3)
     decision: dict[str, Any] = {
-        "rule": target.demands.rule or ("least expected cost" if costs else "best F1"),
+        "rule": target.demands.rule or ("least expected cost" if costs else "best kappa"),
         "threshold": policy.threshold,
         "units": len(bad),
         "confusion": {

@@ -118,13 +118,15 @@ def _threshold_curve(performance: Performance, decision: Mapping[str, Any]) -> C
     x = factor * curve["threshold"]
     mark = Mark("x", min(factor * decision["threshold"], x[-1]), label="threshold")
     if "cost_per_unit" not in curve:
-        caption = "Higher is better: F1 weighs bad units caught against false alarms."
+        caption = (
+            "Cohen's kappa weighs bad units caught against false alarms: 0 is chance, 1 is best."
+        )
         return Chart(
-            "F1 by threshold",
+            "Kappa by threshold",
             caption,
             f"Flag {axis}",
-            "F1",
-            [Series("F1", x, curve["f1"], tone="model")],
+            "Kappa",
+            [Series("Kappa", x, curve["kappa"], tone="model")],
             [mark],
         )
     blankets = {
