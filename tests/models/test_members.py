@@ -119,3 +119,24 @@ def test_members_that_nearly_agree_get_the_least_squares_weights(seed):
     y = truth + rng.normal(0, 2, 2000)
     exact = np.linalg.lstsq(np.column_stack([outputs, np.ones(2000)]), y)[0]
     np.testing.assert_allclose(fit_blend(outputs[:, :, None], y, 0).weights, exact[:4], atol=0.02)
+
+
+def test_a_few_units_barely_rescale_calibrated_members_but_many_do():
+    rng, usual = np.random.default_rng(0), np.array([0.5, 0.5])
+    truth = rng.normal(size=2000)
+    outputs = (truth[:, None] + rng.normal(0, 0.1, (2000, 2)))[:, :, None]
+    y = truth + rng.normal(size=2000)
+    parts = np.arange(600).reshape(30, 20)
+    free, held = (
+        np.mean(
+            [
+                (fit_blend(outputs[p], y[p], 0, prior).output(outputs)[:, 0] - truth) ** 2
+                for p in parts
+            ]
+        )
+        for prior in (None, usual)
+    )
+    assert held < free / 2
+    blend = fit_blend(outputs, y - truth + 1, 0, usual)
+    assert blend.weights.sum() < 0.1
+    assert blend.intercept[0] == pytest.approx(1, abs=0.1)

@@ -17,6 +17,7 @@ class FeatureKind(IntEnum):
     SHAPE = 4  # a number without a physical meaning, such as a component's score
     PAIR = 5  # two columns combined, and picked for how well that fits the outcomes
     READING = 6  # one sensor at one point in time, for networks alone
+    QUANTILE = 7  # one of many over intervals of a curve, for extra trees and ridge alone
 
 
 NUMBERS = (FeatureKind.NUMBER, FeatureKind.SHAPE, FeatureKind.PAIR)

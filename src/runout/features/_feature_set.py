@@ -37,7 +37,7 @@ class FeatureCache:
     """Per-unit measurements, computed once and shared by every fold.
 
     ``size``, the number of units to learn from, and ``quick`` set how finely traces are measured.
-    Without ``filters``, the random ones are left out.
+    Without ``filters``, the random ones and the fine measures are left out.
     """
 
     def __init__(
@@ -99,13 +99,13 @@ class FeatureCache:
     def layouts(self, rows: np.ndarray, *, readings: bool = False) -> list[TraceLayout]:
         """Learn a layout per set of traces from these units, and measure all units by it."""
         sensors = sum(len(traces.sensors) for traces in self.traces)
-        layouts = [learn_layout(traces, rows, sensors, self._size) for traces in self.traces]
-        if not self._filters:
-            layouts = [replace(each, filters=0) for each in layouts]
+        filters = self._filters and not self._quick
+        layouts = [
+            learn_layout(each, rows, sensors, self._size, filters=filters) for each in self.traces
+        ]
         if self._quick:
             layouts = [
-                replace(each, detail=min(each.detail, DetailLevel.COARSE), filters=0)
-                for each in layouts
+                replace(each, detail=min(each.detail, DetailLevel.COARSE)) for each in layouts
             ]
         if readings:
             layouts = [with_readings(each, sensors, self._size) for each in layouts]

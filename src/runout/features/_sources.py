@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import groupby, repeat
 
 import numpy as np
 from numpy.typing import NDArray
@@ -51,9 +52,11 @@ class SourceShares:
     def of(cls, features: Sequence[Feature], order: Sequence[SourceRegion]) -> "SourceShares":
         """Collect the features' shares; ``order`` lists every region."""
         entries: dict[SourceRegion, list[tuple[int, float]]] = {place: [] for place in order}
-        for index, feature in enumerate(features):
-            for place, share in feature.places.items():
-                entries[place].append((index, share))
+        # Thousands of patterns come in runs that share one description.
+        for _, run in groupby(range(len(features)), lambda index: id(features[index])):
+            indices = list(run)
+            for place, share in features[indices[0]].places.items():
+                entries[place] += zip(indices, repeat(share))
         # Unused places stay, with a zero share, so that stretches remain neighbours.
         filled = [pairs or [(0, 0.0)] for pairs in entries.values()]
         flat = np.array([pair for pairs in filled for pair in pairs]).reshape(-1, 2)

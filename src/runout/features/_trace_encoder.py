@@ -1,6 +1,7 @@
 """One segment of a set of traces as features: its duration, measures and FPCA scores."""
 
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from runout.data.tags import saved
 from runout.data.traces import Traces
 from runout.features._sources import STRETCHES, Feature, SourceRegion, describe_interval
 from runout.features._trace_layout import DetailLevel, Segment, TraceLayout, segment_extents
-from runout.features._trace_measures import SegmentMeasures, trace_measures
+from runout.features._trace_measures import SegmentMeasures, TraceMeasure, trace_measures
 from runout.functional import Components, direct_fpca
 
 # Prediction needs far more components than explain the variance.
@@ -94,11 +95,13 @@ class TraceEncoder:
         return SourceRegion(f"duration of {step}{of_set}")
 
     @property
+    def _measures(self) -> tuple[TraceMeasure, ...]:
+        return trace_measures(self.layout.detail, self.layout.filters, self.segment)
+
+    @property
     def kinds(self) -> list[FeatureKind]:
         """The kinds of ``features``, without the cost of building their names."""
-        measures = [
-            measure.kind for measure in trace_measures(self.layout.detail, self.layout.filters)
-        ]
+        measures = [measure.kind for measure in self._measures]
         learned = sum(len(each.functions) + _RESIDUAL_PARTS for each in self.components if each)
         sensors = len(self.layout.sensors)
         readings = [FeatureKind.READING] * (sensors * self.segment.readings)
@@ -115,16 +118,12 @@ class TraceEncoder:
         sensors = zip(self.layout.sensors, self.layout.origins, self.extreme_shares, strict=True)
         for sensor, origin, extremes in sensors:
             places = self.stretches(sensor)
-            for index, measure in enumerate(
-                trace_measures(self.layout.detail, self.layout.filters)
-            ):
+            for index, (measure, alike) in enumerate(groupby(self._measures)):
                 over = [places[k] for k in measure.stretches]
                 shares = extremes[index] if index < 2 else np.ones(len(over))
-                features.append(
-                    _interval_feature(
-                        measure.name, over, shares, measure.kind, origin * measure.is_level
-                    )
-                )
+                level = origin * measure.is_level
+                feature = _interval_feature(measure.name, over, shares, measure.kind, level)
+                features += [feature for _ in alike]
         width = STRETCHES // _RESIDUAL_PARTS
         for sensor, components in zip(self.layout.sensors, self.components, strict=True):
             if components:

@@ -8,12 +8,20 @@ import numpy as np
 from runout.data.examples import sample_rows
 from runout.data.tags import saved
 from runout.data.traces import Traces
+from runout.features._fine_measures import PATTERNS_PER_GROUP
 from runout.features._sources import STRETCHES
 
 _GRID_SIZES = (16, 32, 48, 64, 96, 128, 192, 256)
 _MOST_GRID_CELLS = 70_000_000
 _MOST_UNITS_FOR_FILTERS = 10_000
-_FILTERS_IN_ALL = 192
+_MOST_CURVES_FOR_FILTERS = 12
+_FILTERS = 14  # two named filters run beside these, and together they fill whole vector registers
+_FINE_SIZES = (*_GRID_SIZES, 384, 512, 768, 1024, 1536, 2048)
+_MOST_FINE_CELLS = 10_000_000
+_MOST_FEATURE_CELLS = 3_500_000  # patterns get what the other features leave of these
+_OTHER_FEATURES_PER_CURVE = 500
+_PATTERNS_PER_UNIT = (768, 10_000)
+_MOST_CURVES_BY_DEPTH = (3000, 1500, 750)  # of all units, for 3, 4 and 5 levels of intervals
 _MOST_STEPS = 40
 _RAREST_STEP = 0.02
 _UNITS_TO_LEARN_FROM = 2000
@@ -38,6 +46,9 @@ class Segment:
     size: int  # grid points
     span: float | None  # where nearly all units last equally long; else each is stretched to fit
     readings: int = 0  # how many points of each curve are kept for recurrent networks
+    fine_size: int = 0  # grid points for the fine measures; zero where there are none
+    pattern_groups: int = 0
+    quantile_depth: int = 0
 
 
 @saved("features.trace_layout")
@@ -74,7 +85,9 @@ def segment_extents(traces: Traces, units: np.ndarray, step: str | None) -> tupl
     return first, last - first, lengths[lengths > 0]
 
 
-def learn_layout(traces: Traces, rows: np.ndarray, all_sensors: int, all_units: int) -> TraceLayout:
+def learn_layout(
+    traces: Traces, rows: np.ndarray, all_sensors: int, all_units: int, *, filters: bool
+) -> TraceLayout:
     """Lay out one set of traces, within a budget set by the size of the whole study."""
     rows = sample_rows(rows, _UNITS_TO_LEARN_FROM)
     steps = traces.step_names if traces.steps is not None else (None,)
@@ -86,22 +99,41 @@ def learn_layout(traces: Traces, rows: np.ndarray, all_sensors: int, all_units: 
     curves = all_sensors * len(common)
     affordable = max(_MOST_GRID_CELLS // (curves * all_units), _GRID_SIZES[0])
     sizes = [size for size in _GRID_SIZES if size <= affordable]
+    filters &= curves <= _MOST_CURVES_FOR_FILTERS and all_units <= _MOST_UNITS_FOR_FILTERS
     segments = []
     for step in common:
         _, durations, lengths = found[step]
         if len(lengths):
-            size = next((size for size in sizes if size >= 0.9 * np.median(lengths)), sizes[-1])
+            size = _grid_size(lengths, sizes)
             usual = float(f"{np.median(durations):.6g}")
             is_fixed = usual > 0 and np.mean(np.abs(durations - usual) < 1e-3 * usual) >= 0.9
-            segments.append(Segment(step, size, usual if is_fixed else None))
+            segment = Segment(step, size, usual if is_fixed else None)
+            segments.append(_finer(segment, lengths, curves, all_units) if filters else segment)
     samples = segment_samples(traces, rows[:200], None)[0]
     origins = tuple(_origin(values[samples]) for values in traces.values)
-    detail = _detail(curves, all_units)
-    # Two named filters run beside these, and together they fill whole vector registers.
-    filters = min(_FILTERS_IN_ALL // curves // 16 * 16, 128) - 2
-    if detail < DetailLevel.FINE or all_units > _MOST_UNITS_FOR_FILTERS:
-        filters = 0
-    return TraceLayout(traces.sensors, origins, tuple(segments), int(detail), max(filters, 0))
+    detail = int(_detail(curves, all_units))
+    return TraceLayout(traces.sensors, origins, tuple(segments), detail, _FILTERS * filters)
+
+
+def _grid_size(lengths: np.ndarray, sizes: list[int]) -> int:
+    return next((size for size in sizes if size >= 0.9 * np.median(lengths)), sizes[-1])
+
+
+def _finer(segment: Segment, lengths: np.ndarray, curves: int, units: int) -> Segment:
+    """With as many fine measures as the study can afford. Few units gain the most from them."""
+    most = max(_MOST_FINE_CELLS // (curves * units), segment.size)
+    sizes, usual = [size for size in _FINE_SIZES if size <= most], int(np.median(lengths))
+    # Interpolation would blur what changes from one reading to the next.
+    is_exact = sizes[0] <= usual <= sizes[-1] and np.mean(lengths == usual) >= 0.9
+    left = _MOST_FEATURE_CELLS // units - _OTHER_FEATURES_PER_CURVE * curves
+    patterns = int(np.clip(left, *_PATTERNS_PER_UNIT))
+    levels = sum(curves * units <= most for most in _MOST_CURVES_BY_DEPTH)
+    return replace(
+        segment,
+        fine_size=usual if is_exact else _grid_size(lengths, sizes),
+        pattern_groups=patterns // (curves * PATTERNS_PER_GROUP),
+        quantile_depth=levels and 2 + levels,
+    )
 
 
 def with_readings(layout: TraceLayout, all_sensors: int, all_units: int) -> TraceLayout:

@@ -1,5 +1,6 @@
 """Fixed measures of each curve. Nothing here is learned."""
 
+import math
 from dataclasses import dataclass
 from functools import cache
 
@@ -9,6 +10,13 @@ from runout.data.examples import FeatureKind
 from runout.data.kernels import kernel
 from runout.data.parallel import parallel_map, slices
 from runout.data.traces import Traces
+from runout.features._fine_measures import (
+    PATTERNS_PER_GROUP,
+    measure_patterns,
+    measure_quantiles,
+    pattern_lags,
+    quantile_intervals,
+)
 from runout.features._sources import STRETCHES
 from runout.features._trace_layout import DetailLevel, Segment, TraceLayout, segment_samples
 from runout.functional import to_grid
@@ -51,8 +59,8 @@ def _parts(
 
 
 @cache
-def trace_measures(detail: int, filters: int) -> tuple[TraceMeasure, ...]:
-    """The measures of a curve, in the order that ``_measure_curves`` gives them."""
+def trace_measures(detail: int, filters: int, segment: Segment) -> tuple[TraceMeasure, ...]:
+    """The measures of a curve, in the order that ``measure_segment`` gives them."""
     measures = _parts(("minimum", "maximum", "mean", "SD", "median", "trend", "movement"), 1)
     # As the only local measures, the two ends would attract all attribution to their regions.
     ends = (range(1), range(7, 8)) if detail > DetailLevel.SUMMARY else (range(STRETCHES),) * 2
@@ -73,6 +81,12 @@ def trace_measures(detail: int, filters: int) -> tuple[TraceMeasure, ...]:
         shapes = tuple(f"shape {k + 1}" for k in range(len(_LAGS) * filters))
         measures += _parts(shapes[: len(_LAGS) * _FILTERS_BY_QUARTER], 4, FeatureKind.FILTER)
         measures += _parts(shapes, 1, FeatureKind.TEXTURE)
+    for lag in pattern_lags(segment.fine_size, segment.pattern_groups):
+        measures += _parts((f"pattern at lag {lag}",), 1, FeatureKind.TEXTURE) * PATTERNS_PER_GROUP
+    for view, start, stop, shares in quantile_intervals(segment.fine_size, segment.quantile_depth):
+        start, stop = (0, 1) if view == "spectrum" else (start, stop)
+        over = range(int(start * STRETCHES), math.ceil(stop * STRETCHES))
+        measures += [TraceMeasure(f"{view} quantile", over, FeatureKind.QUANTILE)] * len(shares)
     return tuple(measures)
 
 
@@ -80,11 +94,10 @@ def measure_segment(traces: Traces, layout: TraceLayout, segment: Segment) -> Se
     """Grid and measure one segment of all units."""
     n, sensors = len(traces), len(layout.sensors)
     kept_points = segment.size if layout.detail > DetailLevel.SUMMARY else 0
+    count = len(trace_measures(layout.detail, layout.filters, segment))
     result = SegmentMeasures(
         np.zeros(n),
-        np.full(
-            (n, sensors, len(trace_measures(layout.detail, layout.filters))), np.nan, np.float32
-        ),
+        np.full((n, sensors, count), np.nan, np.float32),
         np.full((sensors, n, kept_points), np.nan, np.float32),
         np.full((n, sensors, segment.readings), np.nan, np.float32),
     )
@@ -105,7 +118,12 @@ def measure_segment(traces: Traces, layout: TraceLayout, segment: Segment) -> Se
             values.clip(-1e15, 1e15, out=values)
             grid = to_grid(along, values, offsets, segment.size, bounds).astype(np.float32)
             extremes = [pick.reduceat(values, offsets[:-1]) for pick in (np.fmin, np.fmax)]
-            result.measures[units, index] = _measure_curves(grid, extremes, layout)
+            found = [_measure_curves(grid, extremes, layout)]
+            if segment.fine_size:
+                fine = to_grid(along, values, offsets, segment.fine_size, bounds).astype(np.float32)
+                found.append(measure_patterns(fine, segment.pattern_groups))
+                found.append(measure_quantiles(fine, segment.quantile_depth))
+            result.measures[units, index] = np.hstack(found)
             result.grids[index, units] = grid[:, :kept_points]
             if segment.readings:
                 runs = grid.reshape(len(grid), segment.readings, -1)

@@ -12,7 +12,13 @@ from runout.models._kernel import KernelMember
 from runout.models._lasso_path import LassoLoss, lasso_path
 from runout.models._members import LinearMember, Member, Scaler, ShiftedMember, TreeMember
 from runout.models._mlp import MLPMember, fit_mlp
-from runout.models._registry import CLASSES_ONLY, MEMBERS, choose_members, fit_function
+from runout.models._registry import (
+    CLASSES_ONLY,
+    MEMBERS,
+    choose_members,
+    fit_function,
+    usual_weights,
+)
 from runout.models._residuals import ResidualDistribution
 from runout.models._self_training import with_pseudo_labels
 
@@ -79,6 +85,7 @@ __all__ = [
     "probabilities",
     "rebalance",
     "row_losses",
+    "usual_weights",
     "with_pseudo_labels",
 ]
 __getattr__ = lazy_exports(

@@ -12,10 +12,12 @@ from runout.models._fit_options import prior_log_odds
 from runout.models._members import Member
 from runout.validation.metrics import log_losses
 
-# Prior deviations. Few bad units cannot tell members apart, so weights start out equal.
-_BETWEEN_WEIGHTS = 0.4
-_TOTAL_WEIGHT = 0.7
-_LEVEL = 1.5
+_BETWEEN_WEIGHTS = 0.4  # a prior deviation: few units cannot tell members apart
+# Scales of Cauchy priors on the weights' sum less one, and on the intercept. Our own members are
+# nearly calibrated, so a few units should not rescale them. The long tails let many units do so.
+_ANY_SCORES = (1.0, 2.1)
+_OWN_LOG_ODDS = (0.25, 0.15)
+_OWN_NUMBERS = (0.1, 0.03)
 
 
 @saved("models.blend")
@@ -52,11 +54,19 @@ def probabilities(output: np.ndarray) -> np.ndarray:
     return raised / raised.sum(axis=1, keepdims=True)
 
 
-def fit_blend(outputs: np.ndarray, y: np.ndarray, classes: int) -> Blend:
-    """Weigh members by their held-out outputs. For classes this is also Platt's calibration."""
+def fit_blend(
+    outputs: np.ndarray, y: np.ndarray, classes: int, usual: np.ndarray | None = None
+) -> Blend:
+    """Weigh members by their held-out outputs. For classes this is also Platt's calibration.
+
+    ``usual`` holds the weights to expect, which sum to one, of members that are nearly calibrated.
+    """
     from scipy.optimize import minimize
 
     _, count, width = outputs.shape
+    of_sum, of_level = _ANY_SCORES if usual is None else _OWN_LOG_ODDS if classes else _OWN_NUMBERS
+    leeway = np.r_[of_sum, np.full(width, of_level)] ** 2
+    shape = np.full(count, 1 / count) if usual is None else usual
     targets = outputs_of(y, classes)
     level = prior_log_odds(targets) if classes else targets.mean(axis=0)
     scale = 1.0 if classes else float(targets.std()) or 1.0
@@ -75,13 +85,13 @@ def fit_blend(outputs: np.ndarray, y: np.ndarray, classes: int) -> Blend:
         loss, slope = (
             _class_loss(blended + level, wanted) if classes else _number_loss(blended, wanted)
         )
-        apart, excess = weights - weights.mean(), weights.sum() - 1
-        pull = np.r_[apart / _BETWEEN_WEIGHTS**2 + excess / _TOTAL_WEIGHT**2, shift / _LEVEL**2]
-        prior = apart @ apart / _BETWEEN_WEIGHTS**2 + (excess / _TOTAL_WEIGHT) ** 2
-        loss += (prior + shift @ shift / _LEVEL**2) / 2
+        apart, off = weights - shape * weights.sum(), np.r_[weights.sum() - 1, shift]
+        loss += apart @ apart / _BETWEEN_WEIGHTS**2 / 2 + np.log1p(off**2 / leeway).sum()
+        back = 2 * off / (leeway + off**2)
+        pull = np.r_[(apart - apart @ shape) / _BETWEEN_WEIGHTS**2 + back[0], back[1:]]
         return loss, pull + np.r_[np.einsum("rmo,ro->m", centred, slope), slope.sum(axis=0)]
 
-    start = np.r_[np.full(count, 1 / count), np.zeros(width)]
+    start = np.r_[shape, np.zeros(width)]
     bounds = [(0, None)] * count + [(None, None)] * width
     # Members that nearly agree make a narrow valley, in which a small step is no sign of the end.
     until = {"ftol": 0, "gtol": 1e-4, "maxiter": 300}

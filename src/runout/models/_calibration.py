@@ -27,12 +27,16 @@ class Calibration:
         member_outputs: np.ndarray,
         y: np.ndarray,
         transform: Callable[[np.ndarray], np.ndarray] | None = None,
+        usual: np.ndarray | None = None,
     ) -> "Calibration":
-        """With a ``transform`` that removes a number's drift, the weights are fitted after it."""
+        """With a ``transform`` that removes a number's drift, the weights are fitted after it.
+
+        ``usual`` is as for ``fit_blend``.
+        """
         if transform is None:
-            blend = fit_blend(member_outputs, y, target.classes)
+            blend = fit_blend(member_outputs, y, target.classes, usual)
         else:
-            weights = fit_blend(transform(member_outputs), transform(y), 0).weights
+            weights = fit_blend(transform(member_outputs), transform(y), 0, usual).weights
             blend = Blend(weights, np.array([np.mean(y - member_outputs[:, :, 0] @ weights)]))
         spread = (
             None

@@ -12,7 +12,7 @@ import sklearn
 from scipy.special import ndtri
 from sklearn.tree import ExtraTreeRegressor
 
-from runout.data.examples import NUMBERS, Examples, sample_rows
+from runout.data.examples import NUMBERS, Examples, FeatureKind, sample_rows
 from runout.models._fit_options import FitOptions, subsample
 from runout.models._members import VOTE_FLOOR, TreeMember
 from runout.trees import Forest, from_sklearn
@@ -31,7 +31,7 @@ _KNOTS = 33
 
 def fit_extra_trees(examples: Examples, options: FitOptions) -> TreeMember:
     """Fit extra trees. A regressor on class indicators equals the Gini criterion."""
-    columns = examples.columns(*NUMBERS)
+    columns = examples.columns(*NUMBERS, FeatureKind.QUANTILE)
     cells = _MOST_CELLS // (3 if options.light else 1)
     most = int(np.clip(cells // len(columns), 2000, _MOST_ROWS))
     sample = subsample(examples, columns, options.rows(most), options.seed)

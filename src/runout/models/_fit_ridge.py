@@ -53,7 +53,8 @@ def _prepared(
 
 def fit_ridge(examples: Examples, options: FitOptions) -> LinearMember:
     """Ridge regression on every feature, the random filters of traces among them."""
-    return _ridge_on(examples, options, examples.columns(*NUMBERS, FeatureKind.FILTER))
+    kinds = (*NUMBERS, FeatureKind.FILTER, FeatureKind.QUANTILE)
+    return _ridge_on(examples, options, examples.columns(*kinds))
 
 
 def fit_texture(examples: Examples, options: FitOptions) -> LinearMember:

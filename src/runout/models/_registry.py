@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from importlib import import_module
 
+import numpy as np
+
 from runout.data.errors import InputError, listed
 from runout.models._members import Member
 from runout.models.networks import CELLS, fit_network_member, require_torch
@@ -31,6 +33,14 @@ CLASSES_ONLY = ("adaboost", "discrimination", "efsvm")
 _MOST_UNITS_FOR_RIDGE = 10_000
 _MOST_UNITS_FOR_KERNEL = 600
 _MOST_UNITS_FOR_PROCESS = 10_000
+# Against 1 for the others. These members earn the most weight wherever they are a default.
+_USUAL_WEIGHTS = {"texture": 4.0, "gaussian-process": 3.0, "ridge": 2.0, "extra-trees": 2.0}
+
+
+def usual_weights(names: Sequence[str]) -> np.ndarray:
+    """The blend's weights before any held-out unit is seen."""
+    weights = np.array([_USUAL_WEIGHTS.get(name, 1.0) for name in names])
+    return weights / weights.sum()
 
 
 def fit_function(name: str) -> Callable[..., Member]:

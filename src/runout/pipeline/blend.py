@@ -23,6 +23,7 @@ from runout.models import (
     member_outputs,
     rebalance,
     row_losses,
+    usual_weights,
     with_pseudo_labels,
 )
 from runout.models.networks import CELLS
@@ -107,7 +108,8 @@ class BlendLearner(Learner[FittedMembers, MemberOutputs]):
             sizes = [len(held) for _, held in fit.fold.tuning]
             errors, parts = y - outputs.mean(axis=(1, 2)), np.repeat(np.arange(len(sizes)), sizes)
             transform = without_drift(errors, places[fit.tuning_rows], parts)
-        calibration = Calibration.learn(self.target, outputs, y, transform)
+        usual = usual_weights(self.members[members])
+        calibration = Calibration.learn(self.target, outputs, y, transform, usual)
         return BlendPredictor(fit.fitted.features, fit.fitted.members[members], calibration)
 
     def _learn(self, rows: np.ndarray, *, light: bool, with_tree: bool) -> FittedMembers:

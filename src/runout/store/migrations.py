@@ -120,3 +120,10 @@ def migrate(tree: Any, version: int, question: str) -> Any:
     for migration in MIGRATIONS[version - 1 :]:
         tree = migration.apply(tree)
     return tree
+
+
+@TO_FORMAT_2.reshape(
+    "features.trace_segment", adds=["fine_size", "pattern_groups", "quantile_depth"]
+)
+def _no_fine_measures(old: Fields) -> Fields:
+    return {"fine_size": 0, "pattern_groups": 0, "quantile_depth": 0}
