@@ -22,7 +22,7 @@ from runout.pipeline.dataset import DatasetBuilder
 from runout.schema.target import interpret_target
 from runout.schema.units import read_units
 
-STEPS, PLANTS = 20, 100
+STEPS, PLANTS = 20, 50
 JOIN = """
 import sys, time
 from runout.data.roles import ReadOptions, Roles

@@ -1,6 +1,6 @@
 """The tables and columns that a saved model must be given, for the service and workbench."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -11,6 +11,7 @@ from runout.schema.fleet import FleetSchema
 from runout.schema.input_schema import InputSchema
 from runout.schema.related.attach import needed_links
 from runout.schema.related.keys import pattern_of
+from runout.schema.related.link import Link
 
 ColumnKind = Literal["number", "time", "text"]
 _KINDS: dict[str, ColumnKind] = {"number": "number", "time": "time"}
@@ -72,18 +73,18 @@ def unit_tables(
         form = TableSchema({n: t for each in reading.tables[::-1] for n, t in each.types.items()})
         facts = [name for name in reading.facts if name in form.types]
         optional = [name for name in (*roles.id, roles.time, roles.group) if name in form.types]
-        links = [reading.links[k] for k in sorted(needed_links(reading.links, reading.facts))]
-        keys = [name for link in links for name in link.ours if name in form.types]
+        needed = needed_links(reading.links, reading.facts)
+        links = [link for link in reading.links if link.kind != "units"]
+        keys = [name for k in sorted(needed) for name in reading.links[k].ours]
         shares = {pattern for link in links for pattern in link.patterns}
+        optional += [name for link in links for name in link.ours if name in form.types]
         optional += [name for name in form.types if pattern_of(name) in shares]
-        names = [*(name for name in ids if name in form.types), *keys, *facts]
-        columns = input_columns(form, names, optional)
-        name = "units" if links else ""
-        needs.append(InputTable(option, columns, bool(facts or links), name, "units", independent))
-        for link in {tuple(link.form.types): link for link in links}.values():
-            needs.append(
-                InputTable(option, input_columns(link.form, link.form.types), name=link.name)
-            )
+        required = [*(name for name in (*ids, *keys) if name in form.types), *facts]
+        columns, label = input_columns(form, required, optional), "units" if links else ""
+        needs.append(
+            InputTable(option, columns, bool(facts or needed), label, "units", independent)
+        )
+        needs += _related_tables(option, links, [reading.links[k] for k in needed])
     for place, plan in enumerate((plan for plan in reading.traces if plan.sensors), start=1):
         points = [name for names in plan.curves.values() for name in names]
         own = [plan.tag, *points] if points else [plan.along, plan.day, plan.step, *plan.sensors]
@@ -99,6 +100,20 @@ def unit_tables(
             )
         )
     return needs
+
+
+def _related_tables(option: str, links: Sequence[Link], needed: Sequence[Link]) -> list[InputTable]:
+    """A table that serves several keys is asked for once."""
+    forms = {tuple(link.form.types): link for link in links}.values()
+    return [
+        InputTable(
+            option,
+            input_columns(link.form, link.form.types),
+            required=any(link.form == other.form for other in needed),
+            name=link.name,
+        )
+        for link in forms
+    ]
 
 
 def fleet_table(

@@ -13,6 +13,7 @@ from runout.survey.drilldown import FALSE_ALARM_RATE, Factor, Suspect, drill_dow
 from runout.survey.factors import pseudo_lots, to_factor
 from runout.survey.table import Floats, Mask
 
+_DRIFT_RATE = 0.001
 _FEW_LOTS = 20  # of so few, the worst is worth naming; of more, one always has bad luck
 
 
@@ -79,7 +80,9 @@ def worst_lots(outcome: Floats, lot: Factor, left: Mask, *, binary: bool) -> lis
     y, own = outcome[rows], replace(lot, codes=lot.codes[rows])
     lots = LotMeans.of(y, pl.Series(own.codes))
     # A drift shows within the lots too, and must not be blamed on the lot that it fell on.
-    runs = pseudo_lots(y - lots.means[lots.codes], [])
+    stretches = pl.Series(np.arange(len(y)) // max(int(np.sqrt(len(y))), 2))
+    drifts = LotMeans.of(y - lots.means[lots.codes], stretches).p_value < _DRIFT_RATE
+    runs = pseudo_lots(y, []) if drifts else None
     found = drill_down(y, [own], np.arange(len(y)) if runs is None else runs, binary=binary)
     is_far = _is_far(lots, binary)
     far = {own.levels[code] for code in np.unique(own.codes)[is_far]}

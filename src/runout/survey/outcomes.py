@@ -235,10 +235,9 @@ def _with_lots(
     for cause in causes:
         left &= ~units_of(cause, outcomes.factors)
     for lots, factor, p_value in telling:
-        cause = worst_level(y, lots.key, factor, p_value, left, binary=binary)
-        if cause:
-            causes.append(cause)
-            left &= ~units_of(cause, [factor])
+        if level := worst_level(y, lots.key, factor, p_value, left, binary=binary):
+            causes.append(level)
+            left &= ~units_of(level, [factor])
     tried = sum(each.properties.width for each in outcomes.described)
     incoming = {each.key.name for each in outcomes.described if is_used_up(each.key)}
     if lot and lot.name in incoming - {lots.key.name for lots, _, _ in telling}:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
 import polars as pl
 
@@ -18,6 +19,7 @@ from runout.schema.related.spread import UNMATCHED, VISITS, RowsByKey, at_step
 
 _LOT = OWN + "lot "  # starts the name of a key, as the table that describes it spells it
 _ROW, _SHARE = OWN + "unit", OWN + "share"
+_SHARED = 0.9  # with more distinct keys per unit, they name the units themselves
 
 Lots = dict[str, tuple[str, ...]]  # by key, the columns that have one value for each of its values
 
@@ -52,19 +54,16 @@ class RelatedTables:
 
     def inputs(self, frame: pl.DataFrame) -> RelatedInputs:
         """What is known of the joined columns, for any selection of the joined rows."""
-        lots = [LotInputs(frame[_LOT + key].alias(key), own) for key, own in self.lots.items()]
         lots = [
-            replace(each, columns=tuple(filter(frame.__contains__, each.columns))) for each in lots
+            LotInputs(frame[_LOT + key].alias(key), tuple(n for n in names if n in frame))
+            for key, names in self.lots.items()
+            if self.is_training and _LOT + key in frame
+            if frame[_LOT + key].n_unique() < _SHARED * len(frame)
         ]
         # The last status of a row stands, and that should be the first break in a chain.
         masks = [column for column in frame if column.name.startswith(UNMATCHED)][::-1]
-        return RelatedInputs(
-            tuple(
-                each for each in lots if self.is_training and each.key.n_unique() < 0.9 * len(frame)
-            ),
-            tuple(self.routes),
-            {mask.name.removeprefix(UNMATCHED): mask.fill_null(False).to_numpy() for mask in masks},
-        )
+        unmatched = {m.name.removeprefix(UNMATCHED): m.fill_null(False).to_numpy() for m in masks}
+        return RelatedInputs(tuple(lots), tuple(self.routes), unmatched)
 
     def _joined(
         self, frame: pl.DataFrame, parent: int | None, noun: str
@@ -73,21 +72,17 @@ class RelatedTables:
         for place, table in enumerate(self.tables):
             if table is None or (link := self.links[place]).parent != parent:
                 continue
-            require_columns(
-                f"The table of {noun}", link.ours * (link.kind != "shares"), frame.columns
-            )
-            before, table = (
-                set(frame.columns),
-                replace(table, frame=table.frame.rename(link.renamed, strict=False)),
-            )
+            before, inner = set(frame.columns), Lots()
+            table = replace(table, frame=table.frame.rename(link.renamed, strict=False))
             if link.kind == "shares":
                 frame, inner = self._by_shares(frame, link, table)
             else:
-                inner = {}
+                require_columns(f"The table of {noun}", link.ours, frame.columns)
                 if link.kind != "lookup":
                     table, inner = self._spread(frame, place, table)
                 frame, own = self._looked_up(frame, link, table, noun)
-                lots[key] = (*lots.get(key := ", ".join(link.ours), ()), *own)
+                key = ", ".join(link.ours)
+                lots[key] = (*lots.get(key, ()), *own)
             lots |= inner
             adds = tuple(n for n in frame.columns if n not in before and not n.startswith(OWN))
             self.links[place] = replace(self.links[place], adds=adds)
@@ -105,54 +100,50 @@ class RelatedTables:
             for a, b in zip(ours, theirs, strict=True)
         ]
         key, added = ", ".join(link.ours), found.drop(link.theirs)
-        return frame.with_columns(
+        frame = frame.with_columns(
             *(new for new, old in zip(spelled, ours, strict=True) if old.dtype == pl.String),
             *added,
             pl.concat_str(spelled, separator=" / ").alias(_LOT + key),
             theirs[0].is_null().alias(f"{UNMATCHED}{key} has no match in {link.name}"),
-        ), [name for name in added.columns if not name.startswith(OWN)]
+        )
+        return frame, [name for name in added.columns if not name.startswith(OWN)]
 
     def _spread(self, frame: pl.DataFrame, place: int, table: Table) -> tuple[Table, Lots]:
         """A history or a blend as a table with a row for each of our keys that it has."""
         link = _as_renamed(self.links[place])
-        keys = pl.DataFrame(map(id_text, frame.select(link.ours))).drop_nulls()
-        keys = keys.unique(maintain_order=True).rename(
-            dict(zip(link.ours, link.theirs, strict=True))
-        )
-        owners = match_rows(table.frame.select(link.theirs), keys)
-        if self.is_training and (spare := owners.null_count()):
-            message = (
-                f"{table.name}: {spare:,} of {len(owners):,} rows belong to none of the units."
-            )
-            self.findings.append(Finding("unmatched_rows", message, link.theirs))
-        own = table.frame.filter(owners.is_not_null()) if owners.has_nulls() else table.frame
+        keys = pl.DataFrame(map(id_text, frame.select(link.ours)))
+        keys = keys.drop_nulls().unique(maintain_order=True)
+        keys.columns = list(link.theirs)
+        own, owners = table.frame, match_rows(table.frame.select(link.theirs), keys)
+        if spare := owners.null_count():
+            message = f"{table.name}: {spare:,} of {len(own):,} rows belong to none of the units."
+            self.findings += [Finding("unmatched_rows", message, link.theirs)] * self.is_training
+            own, owners = own.filter(owners.is_not_null()), owners.drop_nulls()
         own, lots = self._joined(own, place, f"rows of {link.name}")
-        rows = RowsByKey.of(link, own, owners.drop_nulls(), keys.height)
+        rows = RowsByKey.of(link, own, owners, keys.height)
         if self.is_training and link.step:
-            rows = replace(rows, link=replace(link, steps=rows.route()))
-            self.links[place] = replace(self.links[place], steps=rows.link.steps)
-        present = rows.are_present()
-        steps = [
-            [column.filter(present) if not present.all() else column for column in step]
-            for step in rows.by_step()
-        ]
-        if self.is_training:  # a step without a tool, or that is never repeated, adds nothing
-            steps = [[c for c in step if _says_something(c)] for step in steps]
-            self.routes += [tuple(tuple(c.name for c in step) for step in steps)] * (
-                link.kind == "history"
+            link = replace(link, steps=rows.route())
+            rows, self.links[place] = (
+                replace(rows, link=link),
+                replace(self.links[place], steps=link.steps),
             )
-            self.findings.append(_shape_finding(table.name, rows.link))
-        spread = pl.DataFrame([*keys, *rows.carried(), *rows.unmatched()]).filter(present)
-        spread = spread.with_columns(column for step in steps for column in step)
-        each = rows.link.steps or [None]
-        lots = {
+        steps = rows.by_step()
+        spread = pl.DataFrame([*keys, *rows.carried(), *rows.unmatched(), *chain(*steps)])
+        spread = spread.filter(rows.are_present())
+        if self.is_training:
+            self.findings.append(_shape_finding(table.name, link))
+            # A step without a tool, or that every unit visits once, has nothing to tell there.
+            spread = spread.drop(c.name for c in chain(*steps) if _is_empty(spread[c.name]))
+            if link.kind == "history":
+                self.routes.append(
+                    tuple(tuple(c.name for c in own if c.name in spread) for own in steps)
+                )
+        by_step = {
             at_step(key, link, step): tuple(at_step(name, link, step) for name in names)
             for key, names in lots.items()
-            for step in each
+            for step in link.steps or [None]
         }
-        return replace(table, frame=spread), {
-            k: tuple(n for n in own if n in spread) for k, own in lots.items() if _LOT + k in spread
-        }
+        return replace(table, frame=spread), by_step
 
     def _by_shares(
         self, frame: pl.DataFrame, link: Link, table: Table
@@ -187,7 +178,8 @@ def needed_links(links: Sequence[Link], columns: Collection[str]) -> set[int]:
             wanted.update(link.ours)
             needed.add(place)
     for place, link in enumerate(links):
-        needed.update([place] * (link.parent in needed))
+        if link.parent in needed:
+            needed.add(place)
     return needed
 
 
@@ -201,8 +193,8 @@ def _as_renamed(link: Link) -> Link:
     return replace(link, step=new(link.step), weight=new(link.weight), times=times, carried=carried)
 
 
-def _says_something(column: pl.Series) -> bool:
-    return column.n_unique() > 1 if column.name.startswith(VISITS) else bool(column.count())
+def _is_empty(column: pl.Series) -> bool:
+    return column.n_unique() == 1 if column.name.startswith(VISITS) else not column.count()
 
 
 def _shape_finding(name: str, link: Link) -> Finding:

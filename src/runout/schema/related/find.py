@@ -1,8 +1,8 @@
 """Finding how tables relate: which ones hold the units, and what each other one is to them."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
 import polars as pl
 
@@ -214,22 +214,22 @@ class _Search:
         link, rows = Link(table.label, "lookup", *key), whole_keys(table.frame, key[1])
         if rows.n_unique(key[1]) == rows.height:
             return replace(link, kind="units") if self._names_units(parent, key[0]) else link
-        own = Candidate(table.name, rows.drop(key[1]))
-        for other in self.pending if own.frame.width else ():
-            keys = given_keys(own, other, self.pairs) or [named_key(own, other, (), [])]
-            for lot in (
-                (keys if keys[0] else keys_by_value(own, other, [])) if other is not table else ()
-            ):
-                if lot and other.has_row_per(lot[1]) and (blend := as_blend(link, rows, lot[0][0])):
-                    return blend
-        return as_history(link, rows, self.roles.step)
+        lots = self._described_columns(table, rows.drop(key[1]))
+        blends = filter(None, (as_blend(link, rows, lot) for lot in lots))
+        return next(blends, None) or as_history(link, rows, self.roles.step)
+
+    def _described_columns(self, table: Candidate, rows: pl.DataFrame) -> Iterator[str]:
+        """The columns of a table's rows for which another table is a lookup."""
+        own = Candidate(table.name, rows)
+        for other in (other for other in self.pending if other is not table):
+            named = filter(None, [named_key(own, other, (), [])])
+            keys = chain(given_keys(own, other, self.pairs), named, keys_by_value(own, other, []))
+            yield from (ours[0] for ours, theirs in keys if other.has_row_per(theirs))
 
     def _add(self, parent: Candidate, table: Candidate, key: Key) -> bool:
         link = self._shaped(parent, table, key)
         of_units = self._names_units(parent, key[0])
-        is_log = link and link.step and not (of_units or is_used_up(parent.frame[key[0][0]]))
-        is_log = is_log or any(table.frame[name].dtype.is_temporal() for name in key[1])
-        if self.is_lenient and (link is None or is_log):
+        if self.is_lenient and (link is None or _is_a_log(link, parent, of_units)):
             return False
         if link is None and of_units:
             self.misfits.append(table)  # joined by its id, which refuses or keeps its rows
@@ -245,22 +245,27 @@ class _Search:
             self.found.append((link, table, parent))
         return True
 
+    def _clashes(self, link: Link, table: Candidate) -> list[str]:
+        """The columns whose name another table has too. A step's name sets apart a history's."""
+        others = [
+            (each, own) for each, own, _ in self.found if each is not link and each.kind != "units"
+        ]
+        routes = {name for each, own in others if each.step for name in own.frame.columns}
+        held = {n for each, own in others for n in own.frame.columns if n not in each.theirs}
+        held.update(name for own in (*self.units, *self.unlinked) for name in own.frame.columns)
+        return [
+            name
+            for name in table.frame.columns
+            if link.kind != "units" and name not in link.theirs
+            if name in (routes if link.step and name not in link.carried else held)
+        ]
+
     def plan(self) -> JoinPlan:
         """Give each column a name of its own, and each key the name that it then has."""
-        related = [(link, table) for link, table, _ in self.found if link.kind != "units"]
-        held = Counter(
-            name
-            for link, table in related
-            for name in table.frame.columns
-            if name not in link.theirs
-        )
-        routes = Counter(n for link, table in related if link.step for n in table.frame.columns)
-        held.update(
-            {name for table in (*self.units, *self.unlinked) for name in table.frame.columns}
-        )
         links: list[Link] = []
         tables = [table for _, table, _ in self.found]
         for link, table, parent in self.found:
+            clashes = self._clashes(link, table)
             if parent in tables and link.kind != "shares":
                 above = links[place := tables.index(parent)]
                 names = dict(zip(above.theirs, above.ours, strict=True)) | dict(above.renamed)
@@ -274,10 +279,13 @@ class _Search:
                 link.ours[0] if tables.count(table) > 1 else link.name,
                 {"units", *(each.name for each in links)},
             )
-            own = [n for n in table.frame.columns if n not in link.theirs and link.kind != "units"]
-            clashes = [
-                n for n in own if (routes if link.step and n not in link.carried else held)[n] > 1
-            ]
             links.append(replace(link, name=name, renamed={n: f"{n} ({name})" for n in clashes}))
         places, unlinked = (tuple(map(self.tables.index, each)) for each in (tables, self.unlinked))
         return JoinPlan(tuple(links), places, tuple(self.findings), unlinked)
+
+
+def _is_a_log(link: Link, parent: Candidate, of_units: bool) -> bool:
+    """Whether a table goes by the time, or lists the events of a machine."""
+    key = parent.frame.select(link.ours)
+    is_timed = any(kind.is_temporal() for kind in key.dtypes)
+    return is_timed or bool(link.step and not of_units and not is_used_up(key[:, 0]))

@@ -103,7 +103,7 @@ def assign_related(
         return list(raws), RelatedTables([], [], is_training=False), []
     own, given = [], dict[int, RawTable]()
     for raw in raws:
-        fits = [resemblance(raw, link.form) * _has_key(raw, link) for link in links]
+        fits = [resemblance(raw, link.form) * _may_be(raw, link) for link in links]
         if max(fits, default=0) > max((resemblance(raw, form) for form in forms), default=0):
             given |= {place: raw for place, fit in enumerate(fits) if fit == max(fits)}
         else:
@@ -144,11 +144,11 @@ def assign_related(
             keys += lot_columns(names, table.frame[link.theirs[0]], link.patterns)
         elif link.parent is None:
             keys += link.ours
-    links = [
+    repeated = [
         replace(link, carried=tuple(n for n in link.carried if table and n in table.frame))
         for link, table in zip(links, tables, strict=True)
     ]
-    return own, RelatedTables(links, tables, is_training=False), keys
+    return own, RelatedTables(repeated, tables, is_training=False), keys
 
 
 def key_demands(links: Sequence[Link], roles: Roles) -> dict[str, Demand]:
@@ -156,8 +156,10 @@ def key_demands(links: Sequence[Link], roles: Roles) -> dict[str, Demand]:
     return {name: "id" for link in links for name in link.ours if name != roles.time}
 
 
-def _has_key(raw: RawTable, link: Link) -> bool:
-    return len(match_names(link.theirs, raw.frame.columns)) == len(link.theirs)
+def _may_be(raw: RawTable, link: Link) -> bool:
+    """Whether a file has the table's key, and more of that table than the key."""
+    found = match_names(link.form.types, raw.frame.columns)
+    return found.keys() > set(link.theirs)
 
 
 def _typed(
@@ -168,9 +170,9 @@ def _typed(
     options: ReadOptions,
     learned: TableSchema | None,
 ) -> Table:
-    demands = key_demands(links, roles) | dict.fromkeys(link.theirs, "id")
-    demands |= {link.step: "label"} if link.step else {}
-    demands |= {link.weight: "number"} if link.weight else {}
+    asked: list[tuple[str | None, Demand]] = [(link.step, "label"), (link.weight, "number")]
+    asked += [(name, "id") for name in link.theirs]
+    demands = key_demands(links, roles) | {name: demand for name, demand in asked if name}
     demands.pop(roles.time or "", None)
     roles = replace(roles, ignore=tuple(name for name in roles.ignore if name not in demands))
     types = learned.types if learned else None

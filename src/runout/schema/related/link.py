@@ -42,7 +42,8 @@ class Link:
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> "Link":
         held: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in data.items()}
-        return cls(**held | {"form": TableSchema.from_dict(data["form"])})
+        held["form"] = TableSchema.from_dict(data["form"])
+        return cls(**held)
 
 
 def with_our_key(frame: pl.DataFrame, link: Link) -> pl.DataFrame:

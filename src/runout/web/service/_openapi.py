@@ -109,7 +109,11 @@ def _input(needs: Sequence[InputTable]) -> Schema:
     for need in needs:
         required = [column.name for column in need.columns if column.required]
         tables[need.name] = _list(_object({c.name: _cell(c) for c in need.columns}, required))
-    return _object(tables, list(tables)) if len(needs) > 1 else tables[needs[0].name]
+    return (
+        _object(tables, [need.name for need in needs if need.required])
+        if len(needs) > 1
+        else tables[needs[0].name]
+    )
 
 
 def _cell(column: InputColumn) -> Schema:

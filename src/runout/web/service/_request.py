@@ -111,9 +111,11 @@ def _tables(
     """An input is a list of rows; one of several tables is an object, or a list, of such lists."""
     names = [need.name for need in needs]
     if isinstance(value, dict) and len(needs) > 1:
-        if value.keys() != set(names):
+        if not {need.name for need in needs if need.required} <= value.keys() <= set(names):
             raise FieldError(field, f"'{field}' must hold the tables {listed(names)}.")
-        tables = [(f"{field}.{need.name}", value[need.name], need) for need in needs]
+        tables = [
+            (f"{field}.{need.name}", value[need.name], need) for need in needs if need.name in value
+        ]
     elif isinstance(value, list) and value and all(isinstance(rows, list) for rows in value):
         if len(value) != len(needs):
             raise FieldError(field, f"Each row of '{field}' must be an object of its columns.")
