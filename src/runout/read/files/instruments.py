@@ -54,4 +54,4 @@ def _is_beside(channel: Channel, longest: Channel) -> bool:
     if len(channel.values) != len(longest.values):
         return False
     spans = [np.ptp(each.axis.values) for each in (channel, longest) if each.axis]
-    return len(spans) < 2 or bool(np.isclose(*spans, rtol=1e-3, atol=0))
+    return len(spans) < 2 or bool(np.isclose(spans[0], spans[1], rtol=1e-3, atol=0))

@@ -100,7 +100,7 @@ def _short_names(keys: Sequence[str], taken: Sequence[str]) -> list[str]:
 
 def _flat(node: dict[str, Any], path: str = "") -> tuple[dict[str, Any], dict[str, list[Any]]]:
     """An object's single values and its lists, under dotted names."""
-    values, lists = {}, {}
+    values, lists = dict[str, Any](), dict[str, list[Any]]()
     for key, value in node.items():
         if isinstance(value, dict):
             inner = _flat(value, f"{path}{key}.")
@@ -153,7 +153,7 @@ def _from_objects(key: str, objects: list[dict[str, Any]], unused: set[str]) -> 
         return _as_samples({name: [point.get(name) for point in points] for name in names})
     titles = [str(each.get("name") or number) for number, each in enumerate(objects, 1)]
     pieces = [piece for own in inner for piece in own]
-    is_plain = all(len(one.lists) == 1 and _PLAIN_KEY.search(*one.lists) for one in pieces)
+    is_plain = all(len(one.lists) == 1 and _PLAIN_KEY.search(min(one.lists)) for one in pieces)
     if is_plain and all(len(own) == 1 for own in inner) and len(set(map(len, pieces))) == 1:
         whole = Samples({})
         for title, piece in zip(titles, pieces, strict=True):

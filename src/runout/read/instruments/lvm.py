@@ -123,11 +123,8 @@ def _channels(segment: dict[Any, Any]) -> list[Channel]:
         taken = [each.name for each in channels]
         channels.append(Channel(unused_name(name, taken), values[known], unit, axis))
     if channels and any(comments := segment["comments"]):
-        axis = channels[0].axis
-        assert axis
-        channels.append(
-            Channel("Comment", np.array(comments[: len(axis.values)], object), "", axis)
-        )
+        texts = np.array(comments[: len(channels[0].values)], object)
+        channels.append(Channel("Comment", texts, axis=channels[0].axis))
     return channels
 
 

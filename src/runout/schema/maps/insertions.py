@@ -24,7 +24,7 @@ def name_tests_by_insertion(log: TesterLog) -> tuple[pl.DataFrame, dict[str, lis
     parts, limits = log.parts, dict(log.limits)
     runs = parts.group_by(LOT, WAFER, INSERTION).agg(pl.col(t).count() > 0 for t in limits)
     repeated = runs.group_by(LOT, WAFER).agg(pl.col(t).sum() > 1 for t in limits)
-    insertion, added = pl.col(INSERTION), []
+    insertion, added = pl.col(INSERTION), list[pl.Expr]()
     for test, own in log.limits.items():
         if not repeated[test].any():
             continue
