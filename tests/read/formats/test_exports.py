@@ -198,6 +198,10 @@ def test_merged_cells_and_durations(save, date_1904):
     }
 
 
+def test_a_lone_line_with_an_open_quote_is_no_crash(save):
+    assert read_table(save(', "}\n'), blank_rows=True).frame.height == 0
+
+
 def test_wide_json_keeps_its_order(save):
     keys = [f"größe {n * 7 % 40}" for n in range(40)]
     record = dict.fromkeys(keys, 1.5) | {"in": dict.fromkeys(keys, 2.5)}

@@ -89,8 +89,9 @@ def _without_empty_lines(file: File, shape: _TextLayout, body: pl.DataFrame) -> 
     if shape.width < 2 or not all(column.has_nulls() for column in body):
         return None
     lines = _records(file.name, _text(file), shape.separator, shape.skip_lines)
-    has_cells, has_values = zip(*((len(r) > 1 or any(r), any(r)) for _, r in lines), strict=True)
-    is_wanted = has_cells != has_values and len(has_cells) == body.height
+    found = [(len(row) > 1 or any(row), any(row)) for _, row in lines]
+    has_cells = [cells for cells, _ in found]
+    is_wanted = (True, False) in found and len(found) == body.height
     return body.filter(has_cells) if is_wanted else None
 
 
