@@ -112,7 +112,7 @@ def codes_in(
                 found[name] = [code for code in codes if code not in doubtful]
     cleaned = without_codes(named, found, [])
     found = {name: codes for name, codes in found.items() if name not in trusted}
-    if outcome in named and len(np.unique(thinned(named[outcome]))) < _FEWEST_AMOUNTS:
+    if outcome and outcome in named and len(np.unique(thinned(named[outcome]))) < _FEWEST_AMOUNTS:
         labels = [*labels, pl.Series(named[outcome], nan_to_null=True)]
     for name, codes in found.items():
         suspects = _suspects(name, cleaned[name], name == predicted)
