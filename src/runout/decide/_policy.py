@@ -82,7 +82,10 @@ def learn_policy(
     *,
     calibrated: bool = True,
 ) -> ThresholdPolicy:
-    """Meet the constraints; without any, minimise expected cost, or else maximise Cohen's kappa."""
+    """Meet the constraints; without any, minimise expected cost.
+
+    Without costs, maximise Cohen's kappa, or F1 for scores that are not ``calibrated``.
+    """
     order = np.argsort(risk, kind="stable")
     risk, bad = risk[order], bad[order]
     # Outcomes alone are noisy where bad units are few, and risks alone depend on the calibration.
@@ -92,7 +95,7 @@ def learn_policy(
         can_inspect = costs is None or costs.inspect is not None
         cuts, zones = [threshold], [PASS, INSPECT if can_inspect else SCRAP]
     elif costs is None:
-        threshold = _best_kappa(risk, belief, calibrated=calibrated)
+        threshold = (_best_kappa if calibrated else _best_f1)(risk, belief)
         cuts, zones = [threshold], [PASS, INSPECT]
     else:
         threshold = _break_even(risk, belief, costs.false_alarm / (costs.false_alarm + costs.miss))
@@ -134,13 +137,20 @@ def cohens_kappa(caught: np.ndarray, flagged: np.ndarray, bad: float, units: int
     return 2 * (caught - by_chance) / np.maximum(bad + flagged - 2 * by_chance, 1e-300)
 
 
-def _best_kappa(risk: np.ndarray, belief: np.ndarray, *, calibrated: bool) -> float:
+def _best_kappa(risk: np.ndarray, belief: np.ndarray) -> float:
     places = _cut_indices(risk)[:-1]
     caught = np.cumsum(belief[::-1])[::-1][places]
     kappa = cohens_kappa(caught, len(risk) - places, belief.sum(), len(risk))
     # For calibrated risks this is the best threshold, and it is steadier than a search.
-    ideal = float(belief.mean() + kappa.max() * (0.5 - belief.mean()))
-    return ideal if calibrated else _nearest_threshold(risk, places[kappa.argmax()], ideal)
+    return float(belief.mean() + kappa.max() * (0.5 - belief.mean()))
+
+
+def _best_f1(risk: np.ndarray, bad: np.ndarray) -> float:
+    places = _cut_indices(risk)[:-1]
+    caught = np.cumsum(bad[::-1])[::-1][places]
+    f1 = 2 * caught / (bad.sum() + len(risk) - places)
+    # For calibrated risks the best threshold is half the best F1.
+    return _nearest_threshold(risk, places[f1.argmax()], f1.max() / 2)
 
 
 def _grow_bands(

@@ -51,7 +51,12 @@ def threshold_curve(
 
 
 def summarise_decision(
-    policy: ThresholdPolicy, target: TargetSpec, bad: np.ndarray, seen: Predictions
+    policy: ThresholdPolicy,
+    target: TargetSpec,
+    bad: np.ndarray,
+    seen: Predictions,
+    *,
+    calibrated: bool = True,
 ) -> dict[str, Any]:
     """The ``decision`` of a result: ``policy``, and how it sorts the held-out units.
 
@@ -60,8 +65,9 @@ def summarise_decision(
     costs, risk, action = target.costs, seen.risk, seen.action
     assert risk is not None and action is not None
     alarm, counts = risk >= policy.threshold, np.bincount(policy.action(risk), minlength=3)
+    without_costs = "best kappa" if calibrated else "best F1"
     decision: dict[str, Any] = {
-        "rule": target.demands.rule or ("least expected cost" if costs else "best kappa"),
+        "rule": target.demands.rule or ("least expected cost" if costs else without_costs),
         "threshold": policy.threshold,
         "units": len(bad),
         "confusion": {

@@ -212,10 +212,14 @@ class Performance:
             card = metrics.numbers(self.y, guess[:, 0])
         return metrics.values_of(card, len(self.y))
 
-    def decision(self, policy: ThresholdPolicy | None) -> dict[str, Any] | None:
+    def decision(
+        self, policy: ThresholdPolicy | None, *, calibrated: bool = True
+    ) -> dict[str, Any] | None:
         """What the rows' own actions did, and how they fall into the bands of ``policy``."""
         return (
             None
             if policy is None
-            else summarise_decision(policy, self.target, self.bad, self.predictions)
+            else summarise_decision(
+                policy, self.target, self.bad, self.predictions, calibrated=calibrated
+            )
         )

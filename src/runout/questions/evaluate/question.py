@@ -128,7 +128,7 @@ class Evaluate(Question[EvaluateSpec, EvaluateData]):
             ),
             metrics=given.metrics,
             baselines=given.baselines,
-            decision=(validated or given).decision(policy),
+            decision=(validated or given).decision(policy, calibrated=False),
             findings=data.findings,
             data=data,
             performance=given,
