@@ -26,12 +26,13 @@ __version__: str
 
 def anomaly(
     normal: DataLike = (), *more: SourceLike, time: str | None = None,
-    id: str | Sequence[str] | None = (), mode: str | None = None, group: str | None = None,
-    target: str | None = None, positive: str | float | Sequence[str | float] | None = (),
-    along: str | None = None, step: str | None = None, split: str | None = None,
-    ignore: str | Sequence[str] | None = (), trust: str | Sequence[str] | None = (),
-    traces: DataLike = (), check: DataLike = (), normal_first: str | int | None = None,
-    unlabelled: bool = False, clean: bool = False, periods: DataLike = (), stream: bool = False,
+    id: str | Sequence[str] | None = (), settings: str | Sequence[str] | None = (),
+    mode: str | None = None, group: str | None = None, target: str | None = None,
+    positive: str | float | Sequence[str | float] | None = (), along: str | None = None,
+    step: str | None = None, split: str | None = None, ignore: str | Sequence[str] | None = (),
+    trust: str | Sequence[str] | None = (), traces: DataLike = (), check: DataLike = (),
+    normal_first: str | int | None = None, unlabelled: bool = False, clean: bool = False,
+    periods: DataLike = (), failures: DataLike = (), stream: bool = False,
     layout: Literal['stacked', 'rows', 'columns'] | None = None,
     prepare: str | Sequence[str] | None = (), window: str | timedelta | None = None,
     signals: ArrayDataLike = (), sample_rate: str | float | None = None,
@@ -40,15 +41,16 @@ def anomaly(
     derive: str | Sequence[str] | Mapping[str, str] | None = (),
     inputs: str | Sequence[str] | None = (),
     valid: str | Sequence[str] | Mapping[str, Sequence[float | None]] | None = (),
-    images: ArrayDataLike = (), backbone: Location = 'facebook/dinov2-small', image_size: int = 224,
-    false_alarm_rate: float | None = None, persistence: int = 2, hysteresis: float = 0.2,
-    cost_miss: float | None = None, cost_false_alarm: float | None = None,
-    models: str | Sequence[str] | None = (), sheet: str | float | None = None,
-    link: str | Sequence[str] | Mapping[str, str] | None = (),
+    by: str | None = None, images: ArrayDataLike = (), backbone: Location = 'facebook/dinov2-small',
+    image_size: int = 224, false_alarm_rate: float | None = None, persistence: int = 2,
+    hysteresis: float = 0.2, deadband: str | Sequence[str] | Mapping[str, float] | None = (),
+    horizon: str | float | timedelta | None = None, cost_miss: float | None = None,
+    cost_false_alarm: float | None = None, models: str | Sequence[str] | None = (),
+    sheet: str | float | None = None, link: str | Sequence[str] | Mapping[str, str] | None = (),
     date_order: Literal['day-first', 'month-first'] | None = None,
     decimal: Literal['point', 'comma'] | None = None, timezone: str | None = None,
-    encoding: str | None = None, seed: int = 0, threads: int | None = None,
-    rows_at_once: int | None = None, cluster: str | None = None
+    time_format: str | None = None, encoding: str | None = None, seed: int = 0,
+    threads: int | None = None, rows_at_once: int | None = None, cluster: str | None = None
 ) -> Result:
     """Is it behaving abnormally?"""
 
@@ -61,7 +63,7 @@ def curve_scores(
     derive: str | Sequence[str] | Mapping[str, str] | None = (),
     inputs: str | Sequence[str] | None = (),
     valid: str | Sequence[str] | Mapping[str, Sequence[float | None]] | None = (),
-    golden: str | float | Sequence[str | float] | None = (),
+    by: str | None = None, golden: str | float | Sequence[str | float] | None = (),
     method: Literal['direct', 'bspline', 'pspline', 'fourier', 'wavelet', 'sparse'] | None = None,
     components: int | None = None, knots: int | None = None, degree: int | None = None,
     penalty: float | None = None, criterion: Literal['bic', 'gcv'] | None = None,
@@ -69,8 +71,8 @@ def curve_scores(
     link: str | Sequence[str] | Mapping[str, str] | None = (),
     date_order: Literal['day-first', 'month-first'] | None = None,
     decimal: Literal['point', 'comma'] | None = None, timezone: str | None = None,
-    encoding: str | None = None, seed: int = 0, threads: int | None = None,
-    rows_at_once: int | None = None
+    time_format: str | None = None, encoding: str | None = None, seed: int = 0,
+    threads: int | None = None, rows_at_once: int | None = None
 ) -> pl.DataFrame:
     """The FPCA scores that ``runout.curves`` would give, without a report."""
 
@@ -84,8 +86,8 @@ def curves(
     derive: str | Sequence[str] | Mapping[str, str] | None = (),
     inputs: str | Sequence[str] | None = (),
     valid: str | Sequence[str] | Mapping[str, Sequence[float | None]] | None = (),
-    golden: str | float | Sequence[str | float] | None = (), target_curve: DataLike = (),
-    band: DataLike = (),
+    by: str | None = None, golden: str | float | Sequence[str | float] | None = (),
+    target_curve: DataLike = (), band: DataLike = (),
     method: Literal['direct', 'bspline', 'pspline', 'fourier', 'wavelet', 'sparse'] | None = None,
     components: int | None = None, joint: bool = False, knots: int | None = None,
     degree: int | None = None, penalty: float | None = None,
@@ -94,8 +96,8 @@ def curves(
     link: str | Sequence[str] | Mapping[str, str] | None = (),
     date_order: Literal['day-first', 'month-first'] | None = None,
     decimal: Literal['point', 'comma'] | None = None, timezone: str | None = None,
-    encoding: str | None = None, seed: int = 0, threads: int | None = None,
-    rows_at_once: int | None = None, cluster: str | None = None
+    time_format: str | None = None, encoding: str | None = None, seed: int = 0,
+    threads: int | None = None, rows_at_once: int | None = None, cluster: str | None = None
 ) -> Result:
     """How do the curves differ, and what shapes them?"""
 
@@ -103,17 +105,19 @@ def describe(
     file: DataLike = (), *more: SourceLike, target: str | None = None,
     id: str | Sequence[str] | None = (), time: str | None = None, group: str | None = None,
     ignore: str | Sequence[str] | None = (), trust: str | Sequence[str] | None = (),
-    limits: str | Sequence[str] | Mapping[str, Sequence[float | None]] | None = (),
+    limits: Location | Sequence[Location] | Mapping[str, Sequence[float | None]] | None = (),
     positive: str | float | Sequence[str | float] | None = (),
-    target_kind: Literal['classes', 'number'] | None = None, where: str | Sequence[str] | None = (),
+    target_kind: Literal['classes', 'number'] | None = None, limits_file: DataLike = (),
+    where: str | Sequence[str] | None = (),
     derive: str | Sequence[str] | Mapping[str, str] | None = (),
     inputs: str | Sequence[str] | None = (),
     valid: str | Sequence[str] | Mapping[str, Sequence[float | None]] | None = (),
-    sheet: str | float | None = None, link: str | Sequence[str] | Mapping[str, str] | None = (),
+    by: str | None = None, sheet: str | float | None = None,
+    link: str | Sequence[str] | Mapping[str, str] | None = (),
     date_order: Literal['day-first', 'month-first'] | None = None,
     decimal: Literal['point', 'comma'] | None = None, timezone: str | None = None,
-    encoding: str | None = None, seed: int = 0, threads: int | None = None,
-    rows_at_once: int | None = None, cluster: str | None = None
+    time_format: str | None = None, encoding: str | None = None, seed: int = 0,
+    threads: int | None = None, rows_at_once: int | None = None, cluster: str | None = None
 ) -> Result:
     """What happened, where, and is this data fit for modelling?"""
 
@@ -128,7 +132,7 @@ def diagnose(
     derive: str | Sequence[str] | Mapping[str, str] | None = (),
     inputs: str | Sequence[str] | None = (),
     valid: str | Sequence[str] | Mapping[str, Sequence[float | None]] | None = (),
-    evidence: str | Sequence[str] | Mapping[str, Any] | None = (),
+    by: str | None = None, evidence: str | Sequence[str] | Mapping[str, Any] | None = (),
     do: str | Sequence[str] | Mapping[str, Any] | None = (),
     causes: str | Sequence[str | Sequence[str]] | None = (),
     check_costs: str | Sequence[str] | Mapping[str, float] | None = (),
@@ -144,8 +148,8 @@ def diagnose(
     link: str | Sequence[str] | Mapping[str, str] | None = (),
     date_order: Literal['day-first', 'month-first'] | None = None,
     decimal: Literal['point', 'comma'] | None = None, timezone: str | None = None,
-    encoding: str | None = None, seed: int = 0, threads: int | None = None,
-    rows_at_once: int | None = None, cluster: str | None = None
+    time_format: str | None = None, encoding: str | None = None, seed: int = 0,
+    threads: int | None = None, rows_at_once: int | None = None, cluster: str | None = None
 ) -> Result:
     """What caused it, and what should be done?"""
 
@@ -160,15 +164,15 @@ def evaluate(
     derive: str | Sequence[str] | Mapping[str, str] | None = (),
     inputs: str | Sequence[str] | None = (),
     valid: str | Sequence[str] | Mapping[str, Sequence[float | None]] | None = (),
-    threshold: float | None = None, cost_miss: float | None = None,
+    by: str | None = None, threshold: float | None = None, cost_miss: float | None = None,
     cost_false_alarm: float | None = None, cost_inspect: float | None = None,
     recall: float | None = None, false_alarm_rate: float | None = None,
     capacity: float | None = None, sheet: str | float | None = None,
     link: str | Sequence[str] | Mapping[str, str] | None = (),
     date_order: Literal['day-first', 'month-first'] | None = None,
     decimal: Literal['point', 'comma'] | None = None, timezone: str | None = None,
-    encoding: str | None = None, seed: int = 0, threads: int | None = None,
-    rows_at_once: int | None = None, cluster: str | None = None
+    time_format: str | None = None, encoding: str | None = None, seed: int = 0,
+    threads: int | None = None, rows_at_once: int | None = None, cluster: str | None = None
 ) -> Result:
     """Is this model, made elsewhere, any good?"""
 
@@ -185,15 +189,15 @@ def failure(
     derive: str | Sequence[str] | Mapping[str, str] | None = (),
     inputs: str | Sequence[str] | None = (),
     valid: str | Sequence[str] | Mapping[str, Sequence[float | None]] | None = (),
-    recall: float | None = None, false_alarms: float | None = None, cost_miss: float | None = None,
-    cost_false_alarm: float | None = None,
+    by: str | None = None, recall: float | None = None, false_alarms: float | None = None,
+    cost_miss: float | None = None, cost_false_alarm: float | None = None,
     windows: str | float | timedelta | Sequence[str | float | timedelta] = (),
     models: str | Sequence[str] | None = (), sheet: str | float | None = None,
     link: str | Sequence[str] | Mapping[str, str] | None = (),
     date_order: Literal['day-first', 'month-first'] | None = None,
     decimal: Literal['point', 'comma'] | None = None, timezone: str | None = None,
-    encoding: str | None = None, seed: int = 0, threads: int | None = None,
-    rows_at_once: int | None = None, cluster: str | None = None
+    time_format: str | None = None, encoding: str | None = None, seed: int = 0,
+    threads: int | None = None, rows_at_once: int | None = None, cluster: str | None = None
 ) -> Result:
     """Which machine fails soon, and from what?"""
 
@@ -205,7 +209,7 @@ def forecast(
     derive: str | Sequence[str] | Mapping[str, str] | None = (),
     inputs: str | Sequence[str] | None = (),
     valid: str | Sequence[str] | Mapping[str, Sequence[float | None]] | None = (),
-    horizon: str | float | timedelta | None = None,
+    by: str | None = None, horizon: str | float | timedelta | None = None,
     limit: str | float | Sequence[str | float] | None = (),
     side: Literal['above', 'below'] | None = None, every: str | float | timedelta | None = None,
     season: str | float | Sequence[str | float] | None = (), order: str | Sequence[int] | None = (),
@@ -215,8 +219,8 @@ def forecast(
     sheet: str | float | None = None, link: str | Sequence[str] | Mapping[str, str] | None = (),
     date_order: Literal['day-first', 'month-first'] | None = None,
     decimal: Literal['point', 'comma'] | None = None, timezone: str | None = None,
-    encoding: str | None = None, seed: int = 0, threads: int | None = None,
-    rows_at_once: int | None = None, cluster: str | None = None
+    time_format: str | None = None, encoding: str | None = None, seed: int = 0,
+    threads: int | None = None, rows_at_once: int | None = None, cluster: str | None = None
 ) -> Result:
     """Where is it heading?"""
 
@@ -232,7 +236,7 @@ def life(
     derive: str | Sequence[str] | Mapping[str, str] | None = (),
     inputs: str | Sequence[str] | None = (),
     valid: str | Sequence[str] | Mapping[str, Sequence[float | None]] | None = (),
-    signals: ArrayDataLike = (), sample_rate: str | float | None = None,
+    by: str | None = None, signals: ArrayDataLike = (), sample_rate: str | float | None = None,
     channels: str | Sequence[str] | None = (), bearing: str | Sequence[float] | Bearing | None = (),
     speed: str | float | None = None, cost_miss: float | None = None,
     cost_false_alarm: float | None = None, cost_wasted_life: float | None = None,
@@ -244,8 +248,8 @@ def life(
     link: str | Sequence[str] | Mapping[str, str] | None = (),
     date_order: Literal['day-first', 'month-first'] | None = None,
     decimal: Literal['point', 'comma'] | None = None, timezone: str | None = None,
-    encoding: str | None = None, seed: int = 0, threads: int | None = None,
-    rows_at_once: int | None = None, cluster: str | None = None
+    time_format: str | None = None, encoding: str | None = None, seed: int = 0,
+    threads: int | None = None, rows_at_once: int | None = None, cluster: str | None = None
 ) -> Result:
     """How long has it left?"""
 
@@ -265,8 +269,8 @@ def quality(
     derive: str | Sequence[str] | Mapping[str, str] | None = (),
     inputs: str | Sequence[str] | None = (),
     valid: str | Sequence[str] | Mapping[str, Sequence[float | None]] | None = (),
-    images: ArrayDataLike = (), backbone: Location = 'facebook/dinov2-small', image_size: int = 224,
-    signals: ArrayDataLike = (), sample_rate: str | float | None = None,
+    by: str | None = None, images: ArrayDataLike = (), backbone: Location = 'facebook/dinov2-small',
+    image_size: int = 224, signals: ArrayDataLike = (), sample_rate: str | float | None = None,
     channels: str | Sequence[str] | None = (), bearing: str | Sequence[float] | Bearing | None = (),
     speed: str | float | None = None, escape_rate: float | None = None,
     bad_below: float | None = None, bad_above: float | None = None, cost_miss: float | None = None,
@@ -279,8 +283,8 @@ def quality(
     link: str | Sequence[str] | Mapping[str, str] | None = (),
     date_order: Literal['day-first', 'month-first'] | None = None,
     decimal: Literal['point', 'comma'] | None = None, timezone: str | None = None,
-    encoding: str | None = None, seed: int = 0, threads: int | None = None,
-    rows_at_once: int | None = None, cluster: str | None = None
+    time_format: str | None = None, encoding: str | None = None, seed: int = 0,
+    threads: int | None = None, rows_at_once: int | None = None, cluster: str | None = None
 ) -> Result:
     """Which units will be bad, or what will they yield?"""
 
@@ -294,7 +298,7 @@ def wafers(
     derive: str | Sequence[str] | Mapping[str, str] | None = (),
     inputs: str | Sequence[str] | None = (),
     valid: str | Sequence[str] | Mapping[str, Sequence[float | None]] | None = (),
-    x: str | None = None, y: str | None = None, bin: str | None = None,
+    by: str | None = None, x: str | None = None, y: str | None = None, bin: str | None = None,
     pass_bin: str | float | Sequence[str | float] | None = (),
     value: str | Sequence[str] | None = (), cost_miss: float | None = None,
     cost_false_alarm: float | None = None, cost_inspect: float | None = None,
@@ -303,7 +307,7 @@ def wafers(
     sheet: str | float | None = None, link: str | Sequence[str] | Mapping[str, str] | None = (),
     date_order: Literal['day-first', 'month-first'] | None = None,
     decimal: Literal['point', 'comma'] | None = None, timezone: str | None = None,
-    encoding: str | None = None, seed: int = 0, threads: int | None = None,
-    rows_at_once: int | None = None, cluster: str | None = None
+    time_format: str | None = None, encoding: str | None = None, seed: int = 0,
+    threads: int | None = None, rows_at_once: int | None = None, cluster: str | None = None
 ) -> Result:
     """Which pattern is on this wafer?"""

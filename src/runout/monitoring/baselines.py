@@ -40,7 +40,7 @@ def _ranks_within(codes: np.ndarray) -> np.ndarray:
     return ranks
 
 
-def _places(names: list[str] | tuple[str, ...], known: tuple[str, ...]) -> np.ndarray:
+def places_among(names: list[str] | tuple[str, ...], known: tuple[str, ...]) -> np.ndarray:
     place = {name: index for index, name in enumerate(known)}
     return np.array([place.get(name, -1) for name in names])
 
@@ -96,8 +96,8 @@ class SensorBaselines:
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each row's centre and scale, and whether its campaign's level is still being set."""
         campaign, names = data.campaigns
-        machine = _places(data.machine_names, self.machines)[data.machines]
-        place = _places(names, self.campaigns)[campaign]
+        machine = places_among(data.machine_names, self.machines)[data.machines]
+        place = places_among(names, self.campaigns)[campaign]
         centres, is_settling = self.centres[place], place < 0
         if self.settling and is_settling.any():
             new = np.flatnonzero(is_settling)

@@ -42,14 +42,27 @@ class SensorChecks:
         most_flat[is_constant] = np.inf
         return cls(np.where(is_constant, low, np.nan), most_flat, most_missing)
 
-    def faults(self, data: SensorData) -> np.ndarray:
-        """Rows x sensors: the kind of each sensor's own alarm, or zero."""
+    def without(self, is_exempt: np.ndarray) -> "SensorChecks":
+        """With some sensors that never raise an alarm."""
+        return SensorChecks(
+            np.where(is_exempt, np.nan, self.constant),
+            np.where(is_exempt, np.inf, self.most_flat),
+            np.where(is_exempt, np.inf, self.most_missing),
+        )
+
+    def faults(
+        self, data: SensorData, slack: np.ndarray | float = 0.0, may_rest: np.ndarray | bool = False
+    ) -> np.ndarray:
+        """Rows x sensors: the kind of each sensor's own alarm, or zero.
+
+        A constant may move by ``slack``, and the cells under ``may_rest`` are not stuck.
+        """
         faults = np.zeros(data.values.shape, np.int8)
         if not np.isnan(self.constant).all():
             for values in (data.values, _highs(data)):
-                faults[np.abs(values - self.constant) > _rounding(self.constant)] = MOVED
+                faults[np.abs(values - self.constant) > _rounding(self.constant) + slack] = MOVED
         flat, missing = _runs(data)
-        faults[flat > self.most_flat] = STUCK
+        faults[(flat > self.most_flat) & np.logical_not(may_rest)] = STUCK
         faults[missing > self.most_missing] = MISSING
         return faults
 

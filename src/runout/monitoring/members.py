@@ -18,6 +18,7 @@ from runout.monitoring.sensor_data import Shape
 from runout.series.monitoring import ewma_filter
 
 # What users name, and its members: a view with a detector each.
+EXPECTED = "expected"  # the normal-behaviour model, which is no member
 _COMMON = {
     "isolation": (("all", "isolation"),),
     "pca": (("all", "t2"), ("all", "q")),
@@ -31,6 +32,7 @@ CATALOGUE: dict[Shape, dict[str, tuple[tuple[str, str], ...]]] = {
     "images": {"patches": (("all", "highest"),)},
     "stream": _COMMON
     | {
+        EXPECTED: (),
         "dynamic-pca": (("lagged", "t2"), ("lagged", "q")),
         "residuals": (("smoothed residuals", "distance"),),
         "levels": (("smoothed", "distance"),),
@@ -47,7 +49,7 @@ CATALOGUE: dict[Shape, dict[str, tuple[tuple[str, str], ...]]] = {
 }
 DEFAULTS: dict[Shape, tuple[str, ...]] = {
     "rows": ("robust", "neighbours", "single", "isolation"),
-    "stream": ("residuals", "levels", "single", "noise", "creep"),
+    "stream": (EXPECTED, "residuals", "levels", "noise", "creep"),
     "images": ("patches",),
     "traces": ("fpca", "residuals", "summaries"),
 }

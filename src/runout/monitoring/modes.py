@@ -8,12 +8,13 @@ import polars as pl
 from runout.data.examples import sample_rows
 from runout.data.formatting import number
 from runout.data.tags import saved
+from runout.monitoring.conditions import SeenConditions
 from runout.monitoring.preprocessors import ROWS_TO_LEARN_FROM
 from runout.monitoring.sensor_data import SensorData
 from runout.series.monitoring import forward_fill, run_lengths
 from runout.survey.modes import find_valleys
 
-UNKNOWN, CHANGING = -1, -2
+UNKNOWN, CHANGING, UNSEEN = -1, -2, -3
 FEWEST_ROWS = 20
 
 _MOST_SPLITS = 3
@@ -32,9 +33,14 @@ class OperatingModes:
     centres: np.ndarray | None = None  # of modes that were found: modes x sensors
     scales: np.ndarray | None = None
     longest_change: int = 0  # rows that a stream may spend on its way between two modes
+    conditions: SeenConditions | None = None
 
     def of(self, data: SensorData) -> np.ndarray:
         """Each row's mode."""
+        codes = self._codes(data)
+        return np.where(self.conditions.unseen(data), UNSEEN, codes) if self.conditions else codes
+
+    def _codes(self, data: SensorData) -> np.ndarray:
         if self.is_given:
             codes = {name: code for code, name in enumerate(self.names)}
             labels = data.roles["mode"].fill_null("")
@@ -67,13 +73,21 @@ class OperatingModes:
         return nearest, run_lengths(between[:, None], data.starts, data.memory["between"])[:, 0]
 
 
-def learn_modes(data: SensorData, normal: np.ndarray, *, is_sure: bool) -> OperatingModes:
-    """Unless the rows are sure to be normal, a cluster must be large or recur to be a mode."""
+def learn_modes(
+    data: SensorData, normal: np.ndarray, settings: tuple[str, ...], *, is_sure: bool
+) -> OperatingModes:
+    """Unless the rows are sure to be normal, a cluster must be large or recur to be a mode.
+
+    Settings explain the state of a machine, so with them no modes are looked for.
+    """
+    conditions = SeenConditions.learn(data, normal, settings) if settings else None
     if "mode" in data.roles:
         labels = data.roles["mode"].fill_null("").filter(normal)
         counts = dict(labels.value_counts().iter_rows())
         names = sorted(name for name in counts if counts[name] >= FEWEST_ROWS)
-        return OperatingModes(tuple(names), is_given=True)
+        return OperatingModes(tuple(names), is_given=True, conditions=conditions)
+    if conditions:
+        return OperatingModes(("",), conditions=conditions)
     clusters = [("", np.flatnonzero(normal))]
     for _ in range(_MOST_SPLITS if data.shape in ("rows", "stream") else 0):
         clusters = [part for cluster in clusters for part in _split(data, *cluster, is_sure)]

@@ -21,7 +21,17 @@ Shape = Literal["rows", "stream", "traces", "images"]
 
 _NOUNS = {"rows": "row", "stream": "reading", "traces": "unit", "images": "picture"}
 _GAP = 10  # times the usual step between readings
+_CELLS_AT_ONCE = 3_000_000
 _LARGEST = 1e30  # overload codes must survive being squared
+
+
+@dataclass(frozen=True)
+class FailureTimes:
+    """The entries of a failure log that are about the machines of a stream."""
+
+    machines: np.ndarray
+    times: np.ndarray
+    table: pl.DataFrame  # the machine, the time and any component, for people
 
 
 @dataclass(frozen=True)
@@ -44,6 +54,7 @@ class SensorData:
     findings: tuple[Finding, ...] = ()
     memory: FilterState = NO_STATE  # of a live stream
     files: Any = None  # the pictures or recordings behind the rows, as they were before `only`
+    failures: FailureTimes | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -100,15 +111,23 @@ class SensorData:
 
     def only(self, wanted: np.ndarray) -> "SensorData":
         """The rows under a mask. A stream breaks where rows were taken out."""
-        if wanted.all():
-            return self
-        kept = np.flatnonzero(wanted)
+        return self if wanted.all() else self.take(np.flatnonzero(wanted))
+
+    def take(self, kept: np.ndarray) -> "SensorData":
         arrays = ("values", "highs", "labels", "rows", "machines", "along")
         parts: dict[str, Any] = {name: getattr(self, name)[kept] for name in arrays}
         for name in ("keys", "roles"):
             parts[name] = pl.DataFrame([column.gather(kept) for column in getattr(self, name)])
         parts["memory"] = self.memory.only(kept)
-        return replace(self, starts=self.starts[kept] | (np.diff(kept, prepend=-2) > 1), **parts)
+        return replace(self, starts=self.starts[kept] | (np.diff(kept, prepend=-2) != 1), **parts)
+
+    def pieces(self) -> list[np.ndarray]:
+        """Masks of whole machines, so that large data is scored in little memory."""
+        if not self.is_stream or not len(self):
+            return [np.ones(len(self), dtype=bool)]
+        firsts = np.arange(len(self)) - self.ranks[0]
+        parts = firsts * len(self.names) // _CELLS_AT_ONCE
+        return [parts == part for part in np.unique(parts)]
 
 
 def usual_step(along: np.ndarray) -> float:

@@ -102,7 +102,7 @@ def alarm_levels(
     hysteresis: float,
     past: FilterState = NO_STATE,
 ) -> np.ndarray:
-    """Per row, the highest limit at which it is in alarm.
+    """Per row, and per column if there are any, the highest limit at which it is in alarm.
 
     An alarm opens once ``persistence`` scores in a row pass the limit, and closes when a score
     falls ``hysteresis`` of the limit below it. Since a row is in alarm exactly where its level
@@ -111,17 +111,20 @@ def alarm_levels(
     opening = scores
     for lag in range(1, persistence):
         opening = np.minimum(opening, lag_rows(scores, starts, lag))
-    levels = np.where(positions_in_run(starts) < persistence - 1, np.minimum(opening, 0.0), opening)
+    levels, is_early = opening.copy(), positions_in_run(starts) < persistence - 1
+    levels[is_early] = np.minimum(levels[is_early], 0.0)
     is_set = read_only(starts | past.is_old(len(starts)), np.bool_)
-    _latch(past.recall(levels), read_only(scores / (1 - hysteresis), np.float64), is_set)
+    shape = (len(scores), int(np.prod(scores.shape[1:])))
+    closing = read_only(scores / (1 - hysteresis), np.float64)
+    _latch(past.recall(levels).reshape(shape), closing.reshape(shape), is_set)
     return past.keep(levels)
 
 
 @kernel
 def _latch(levels: np.ndarray, closing: np.ndarray, starts: np.ndarray) -> None:
     for row in range(1, len(levels)):
-        if not starts[row]:
-            levels[row] = max(levels[row], min(levels[row - 1], closing[row]))
+        for k in range(levels.shape[1] * (not starts[row])):
+            levels[row, k] = max(levels[row, k], min(levels[row - 1, k], closing[row, k]))
 
 
 def autocorrelation_time(values: np.ndarray) -> np.ndarray:

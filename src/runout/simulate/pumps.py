@@ -19,7 +19,7 @@ class Pumps:
     faults: pl.DataFrame  # a row per planted fault
 
 
-def _ar1_paths(rng: np.random.Generator, rows: int, columns: int, memory: float) -> np.ndarray:
+def ar1_paths(rng: np.random.Generator, rows: int, columns: int, memory: float) -> np.ndarray:
     """First-order autoregressions of unit variance."""
     noise = rng.normal(size=(rows + _WARM_UP, columns))
     return lfilter([np.sqrt(1 - memory**2)], [1, -memory], noise, axis=0)[_WARM_UP:]
@@ -31,7 +31,7 @@ def simulate_stationary(
     """A column ``t`` and correlated sensors, whose neighbouring rows correlate by ``memory``."""
     rng = np.random.default_rng(seed)
     loadings = rng.normal(size=(2, sensors))
-    values = _ar1_paths(rng, rows, 2, memory) @ loadings + 0.5 * _ar1_paths(
+    values = ar1_paths(rng, rows, 2, memory) @ loadings + 0.5 * ar1_paths(
         rng, rows, sensors, memory
     )
     return pl.DataFrame({"t": np.arange(rows)} | {f"s{k + 1}": v for k, v in enumerate(values.T)})
@@ -53,7 +53,7 @@ def simulate_pumps(healthy_days: int = 42, later_days: int = 14, seed: int = 0) 
     }
     frames, faults = [], []
     for pump, (fault, start, length) in plans.items():
-        load, noise = _ar1_paths(rng, len(row), 1, 0.9)[:, 0], _ar1_paths(rng, len(row), 5, 0.3).T
+        load, noise = ar1_paths(rng, len(row), 1, 0.9)[:, 0], ar1_paths(rng, len(row), 5, 0.3).T
         own = rng.normal(size=3)
         readings = {
             "flow_m3h": runs * (120 + 2 * own[0] + 4 * load + 0.8 * noise[0]),

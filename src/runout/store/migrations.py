@@ -37,6 +37,16 @@ TO_FORMAT_2 = Migration(
 )
 
 
+@TO_FORMAT_2.reshape("anomaly.mode_monitor", adds=["behaviour", "sensor_limit"])
+def _no_behaviour(old: Fields) -> Fields:
+    return {"behaviour": None, "sensor_limit": 0.0}
+
+
+@TO_FORMAT_2.reshape("anomaly.operating_modes", adds=["conditions"])
+def _no_conditions(old: Fields) -> Fields:
+    return {"conditions": None}
+
+
 @TO_FORMAT_2.reshape("diagnose.network_model", adds=["bad_states"], drops=["positive"])
 def _diagnose_bad_states(old: Fields) -> Fields:
     return {"bad_states": () if old["positive"] is None else (old["positive"],)}

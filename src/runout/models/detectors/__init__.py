@@ -4,6 +4,7 @@ from runout.models.detectors._autoencoder import AutoencoderDetector
 from runout.models.detectors._covariance import (
     Autoregression,
     GaussianImputer,
+    QuadraticDistance,
     mcd_support,
 )
 from runout.models.detectors._limits import ScoreDistribution
@@ -15,6 +16,7 @@ __all__ = [
     "Autoregression",
     "Detector",
     "GaussianImputer",
+    "QuadraticDistance",
     "ScoreDistribution",
     "mcd_support",
 ]

@@ -6,14 +6,26 @@ from functools import cached_property
 import numpy as np
 
 from runout.data.findings import Finding
-from runout.monitoring.monitor import NormalBands
+from runout.data.parallel import parallel_map
+from runout.monitoring.members import EXPECTED
+from runout.monitoring.sensitivity import Sensitivity, measure_sensitivity
 from runout.questions.anomaly._data import AnomalyDataset
-from runout.questions.anomaly._findings import fault_findings, training_findings
+from runout.questions.anomaly._events import AlarmEvent, find_events, with_other_machines
+from runout.questions.anomaly._failures import Warnings, warnings_of
+from runout.questions.anomaly._findings import (
+    failure_findings,
+    fault_findings,
+    training_findings,
+    unwatched_findings,
+)
 from runout.questions.anomaly._learning import TunedMonitor
 from runout.questions.anomaly._performance import AlarmPerformance, alarm_performance, costs_of
-from runout.questions.anomaly._scored import AlarmEvent, ScoredData, find_events, scoring_findings
+from runout.questions.anomaly._scored import ScoredData, scoring_findings
 from runout.questions.anomaly.spec import AnomalySpec
 from runout.series.changes import ChangePoint, change_points
+
+_USUAL_ROWS = 20_000
+_MOST_CELLS, _MOST_SENSORS = 5_000_000, 8  # of larger data, only the most blamed are searched
 
 
 class AlarmAnalysis:
@@ -22,24 +34,23 @@ class AlarmAnalysis:
     def __init__(self, spec: AnomalySpec, dataset: AnomalyDataset, tuned: TunedMonitor) -> None:
         self.spec, self.dataset, self.tuned = spec, dataset, tuned
         self.learned, self.found = tuned.learned, tuned.found
-        monitor, learning, output = tuned.learned.monitor, dataset.learning, tuned.held_out
-        if not learning.all():
-            output = monitor.predict(dataset.given)
-            output.score[learning] = tuned.held_out.score
-            output.kind[learning] = tuned.held_out.kind
-        self.given = self.shown = ScoredData.of(monitor, dataset.given, output)
+        monitor, learning = tuned.learned.monitor, dataset.learning
+        held_out = dataset.fitted, tuned.held_out
+        self.given = ScoredData.of(monitor, dataset.given, held_out, keeps_deviations=True)
+        self.shown = self.given
         self.judged = learning if learning.all() else ~learning  # a mask of the shown rows
         if dataset.check is not None:
-            self.shown = ScoredData.of(monitor, dataset.check)
+            self.shown = ScoredData.of(monitor, dataset.check, keeps_deviations=True)
             self.judged = np.ones(len(dataset.check), dtype=bool)
         self.labels = self.shown.data.labels
         self.performance, notes = self._performance()
         self.judgement = self.performance.judgement if self.performance else None
-        was_searched = self.found is not None and not tuned.faults
         self.findings = (
             *fault_findings(self.learned.data, tuned.faults),
+            *unwatched_findings(self.unwatched),
             *scoring_findings(self.shown),
-            *training_findings(self.learned, spec.rate, was_searched=was_searched),
+            *failure_findings(self.learned.data, dataset.horizon),
+            *training_findings(self.learned, spec.rate, was_searched=tuned.was_searched),
             *notes,
             *dataset.findings,
         )
@@ -62,16 +73,45 @@ class AlarmAnalysis:
         return alarm_performance(data, score, costs_of(self.spec), self.spec.seed), notes
 
     @cached_property
-    def levels(self) -> NormalBands:
-        return NormalBands.of(self.shown.monitor, self.shown.data)
+    def changes(self) -> list[ChangePoint]:
+        """Steps in what each sensor's expected value leaves over."""
+        data, own, known = self.shown.data, self.shown.deviations, self.given.deviations
+        if own is None or known is None:
+            return []
+        rows = np.flatnonzero(self.dataset.fitted)[self.learned.normal][-_USUAL_ROWS:]
+        columns = np.arange(len(data.names))
+        if own.size > _MOST_CELLS:
+            columns = np.argsort(-self.shown.blame.shares.sum(axis=0))[:_MOST_SENSORS]
+        usual = np.nan_to_num(known[np.ix_(rows, columns)]).astype(float)
+        scale = np.where(usual.any(axis=0), usual.std(axis=0) + 1e-300, np.inf)
+        scaled = (np.nan_to_num(own[:, columns]) / scale).clip(-1e4, 1e4)
+        starts = data.starts | (np.diff(self.shown.output.mode, prepend=0) != 0)
+        found = change_points(scaled, starts, usual / scale, self.given.data.take(rows).starts)
+        return [replace(change, column=int(columns[change.column])) for change in found]
 
     @cached_property
-    def changes(self) -> list[ChangePoint]:
-        if not (data := self.shown.data).is_stream:
-            return []
-        normal, levels = self.learned.data.only(self.learned.normal), self.levels
-        usual = NormalBands.of(self.shown.monitor, normal)
-        return change_points(levels.scaled(data), levels.starts, usual.scaled(normal), usual.starts)
+    def sensitivities(self) -> list[Sensitivity | None]:
+        """Per mode."""
+        return parallel_map(measure_sensitivity, self.learned.fits)
+
+    @cached_property
+    def unwatched(self) -> tuple[str, ...]:
+        """In the commonest mode, the sensors in which only a huge shift would be caught."""
+        own = self.sensitivities[np.argmax([len(fit.data) for fit in self.learned.fits])]
+        return (
+            tuple(self.learned.data.names[k] for k in own.columns[own.is_unwatched]) if own else ()
+        )
+
+    @cached_property
+    def warnings(self) -> Warnings | None:
+        """The judged readings against the failure log."""
+        if not self.shown.data.failures:
+            return None
+        judged, reasons = self.judged, self.shown.frame()["reason_1"]
+        data, alarm = self.shown.data.only(judged), self.shown.alarm[judged]
+        return warnings_of(
+            data, alarm, reasons.filter(judged), self.dataset.horizon, self.spec.seed
+        )
 
     @property
     def has_new_data(self) -> bool:
@@ -79,16 +119,24 @@ class AlarmAnalysis:
 
     @cached_property
     def events(self) -> list[AlarmEvent]:
-        return find_events(self.shown, self.shown.alarm & self.judged)
+        return with_other_machines(
+            self.shown, find_events(self.shown, self.shown.alarm & self.judged)
+        )
 
     @cached_property
     def ranked_events(self) -> list[AlarmEvent]:
-        """The gravest first: long and high."""
-        return sorted(self.events, key=lambda event: -event.size * np.log(1.5 * event.score))
+        """The gravest first: long, high and of one machine."""
+
+        def gravity(event: AlarmEvent) -> float:
+            return event.size * np.log(1.5 * event.score) / (4 if event.is_fleet_wide else 1)
+
+        return sorted(self.events, key=gravity, reverse=True)
 
     @property
     def detectors(self) -> list[str]:
-        return list(dict.fromkeys(member.name for member in self.shown.monitor.members))
+        monitor = self.shown.monitor
+        own = [EXPECTED for each in monitor.ensembles if each.has_sensor_limits]
+        return list(dict.fromkeys([*own, *(member.name for member in monitor.members)]))
 
     @property
     def normal_scores(self) -> np.ndarray:

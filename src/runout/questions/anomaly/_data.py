@@ -1,5 +1,6 @@
 """What is known: which rows may be learned from, which are only judged, and any labels."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,18 +10,22 @@ from runout.data.durations import seconds
 from runout.data.errors import InputError
 from runout.data.findings import Finding
 from runout.data.formatting import counted
+from runout.monitoring.behaviour_fit import SensorOptions
 from runout.monitoring.fitting import folds_of, require_enough
 from runout.monitoring.sensor_data import SensorData
 from runout.questions.anomaly._codes import without_codes_in_normal
+from runout.questions.anomaly._failures import horizon_of
 from runout.questions.anomaly._files import with_heat_maps
 from runout.questions.anomaly._images import learn_pictures
 from runout.questions.anomaly._inputs import AnomalySchema, read_training_data
 from runout.questions.anomaly.spec import AnomalySpec
+from runout.read.names import find_columns
 from runout.schema.periods import label_periods, read_periods
 from runout.schema.target import abnormal_flags, as_labels
 from runout.validation.splits import parts_of
 
 _PARTS_OF_A_BANK = 5
+_CELLS_TO_FIT, _ROWS_TO_FIT, _STRETCH = 5_000_000, 30_000, 300
 _Labels = tuple[list[np.ndarray], list[Finding]]  # for the given data, and for any to check
 
 
@@ -31,6 +36,9 @@ class AnomalyDataset:
     learning: np.ndarray  # a mask of the given rows; the others are only judged
     check: SensorData | None
     findings: tuple[Finding, ...]
+    fitted: np.ndarray  # the learning rows, or of a large stream a sample of them
+    options: SensorOptions
+    horizon: float  # before a failure; 0 without a log
 
 
 def read_dataset(spec: AnomalySpec) -> AnomalyDataset:
@@ -47,7 +55,9 @@ def read_dataset(spec: AnomalySpec) -> AnomalyDataset:
         tables, traces = (spec.check * (kind == each) for each in ("normal", "traces"))
         files = spec.check * bool(schema.file_option)
         target = schema.reading["roles"]["target"] or spec.target  # as the files spell it
-        batches.append(schema.reread(tables, traces, spec.read_options, target, files))
+        batches.append(
+            schema.reread(tables, traces, spec.read_options, target, files, spec.failures)
+        )
     labels, notes = _period_labels(spec, batches) if spec.periods else _target_labels(spec, batches)
     batches = [replace(each, labels=own) for each, own in zip(batches, labels, strict=True)]
     data, learning = batches[0], _learning(spec, data)
@@ -59,7 +69,50 @@ def read_dataset(spec: AnomalySpec) -> AnomalyDataset:
         batches[0] = without_codes_in_normal(data, normal, spec)
     findings = dict.fromkeys([*(finding for each in batches for finding in each.findings), *notes])
     check = batches[1] if spec.check else None
-    return AnomalyDataset(schema, batches[0], learning, check, (*findings,))
+    horizon = horizon_of(data.only(learning), spec.horizon) if data.failures else 0.0
+    fitted, options = _sample(spec, data, learning), _sensor_options(spec, data)
+    if fitted is not learning:
+        message = (
+            f"The model was fitted on {fitted.sum():,} of the {learning.sum():,} normal readings, "
+            "in stretches spread over each machine's history. All were scored."
+        )
+        findings[Finding("fitted_on_sample", message)] = None
+    return AnomalyDataset(
+        schema, batches[0], learning, check, (*findings,), fitted, options, horizon
+    )
+
+
+def _sensor_options(spec: AnomalySpec, data: SensorData) -> SensorOptions:
+    def named(patterns: Sequence[str], option: str) -> list[str]:
+        return find_columns(patterns, data.names, where="The list of sensors", option=option)
+
+    settings = named(spec.settings, "--settings")
+    if len(settings) == len(data.names):
+        raise InputError("--settings names every column, so no sensor is left to watch.")
+    pairs = [text.rsplit("=", 1) for text in spec.deadband]
+    deadbands = {n: float(size) for own, size in pairs for n in named([own.strip()], "--deadband")}
+    is_believed = spec.target and (data.labels == 0).any()
+    return SensorOptions(tuple(settings), deadbands, data.names if is_believed else spec.trust)
+
+
+def _sample(spec: AnomalySpec, data: SensorData, learning: np.ndarray) -> np.ndarray:
+    """Long stretches, since lags and filters need readings that follow on."""
+    share = max(_CELLS_TO_FIT / len(data.names), _ROWS_TO_FIT) / learning.sum()
+    if (
+        not data.is_stream
+        or share > 0.7
+        or spec.unlabelled
+        or spec.clean
+        or (data.labels == 1).any()
+    ):
+        return learning
+    machines = data.machines[learning]
+    sizes = np.bincount(machines)[machines]
+    ranks = np.arange(len(machines)) - machines.searchsorted(machines)
+    stretches = np.clip(share * sizes // _STRETCH, 1, 60)
+    fitted = learning.copy()
+    fitted[learning] = np.abs(ranks * stretches / sizes % 1 - 0.5) * 2 < np.fmax(share, 100 / sizes)
+    return fitted
 
 
 def may_hold_anomalies(spec: AnomalySpec, labels: np.ndarray) -> bool:

@@ -7,25 +7,43 @@ import numpy as np
 from runout.data.errors import listed
 from runout.data.findings import Assumption, Finding
 from runout.data.formatting import counted, number, percent
-from runout.monitoring.faults import Fault
+from runout.monitoring.faults import Fault, rows_of
 from runout.monitoring.fitting import ModeFit, MonitorFit, effective_size
 from runout.monitoring.modes import FEWEST_ROWS, UNKNOWN
 from runout.monitoring.search import clear_anomalies
 from runout.monitoring.sensor_data import SensorData
-from runout.questions.anomaly._scored import subject_words, time_words
+from runout.questions.anomaly._events import length_words, subject_words, time_words
+from runout.questions.anomaly._failures import near_failures
 
 _FEWEST_PASSES = 3  # independent normal scores over the limit
 _BLOCKS = 5
 _SIGMAS = 4.0
+_SENSOR_WORDS = {
+    "drift": (
+        "These drift in the normal data{where}: {names}. A small lasting shift in one raises only "
+        "a short alarm. Normal data that covers the whole drift narrows its limit."
+    ),
+    "empty": "Not watched, as the normal data{where} has no value of them: {names}.",
+    "site_signals": (
+        "These read the same on all machines, as the weather does, so only a gross fault of one "
+        "raises an alarm: {names}."
+    ),
+    "constant": "Constant{where}, so any movement raises an alarm: {names}.",
+    "missing_values": "Gaps in the normal data{where} were bridged with {how}: {names}.",
+}
 
 
 def training_findings(learned: MonitorFit, rate: float, *, was_searched: bool) -> list[Finding]:
-    findings = _modes(learned)
-    for name, fit in zip(learned.modes.names, learned.fits, strict=True):
-        where = f" in mode '{name}'" if len(learned.fits) > 1 else ""
-        findings += _sensors(fit, where)
-        if fit.ensemble.preprocessor:
-            findings += _too_short(fit, rate, where) + _unsteady(fit, where)
+    """Each kind once, whatever the number of modes, and what bears on the rate first."""
+    fits = {
+        f" in mode '{n}'" * (len(learned.fits) > 1): f
+        for n, f in zip(learned.modes.names, learned.fits, strict=True)
+    }
+    live = {where: fit for where, fit in fits.items() if fit.ensemble.preprocessor or fit.behaviour}
+    findings = [each for where, fit in live.items() for each in _unsteady(fit, where)][:1]
+    smallest = sorted(live, key=lambda where: live[where].normal.sum())
+    findings += [each for where in smallest for each in _too_short(live[where], rate, where)][:1]
+    findings += _modes(learned) + _sensors(learned)
     if not was_searched and (count := int(np.sum(clear_anomalies(learned) & learned.normal))):
         message = (
             f"The normal data holds {counted(count, learned.data.noun)} far from all the rest, "
@@ -38,7 +56,8 @@ def training_findings(learned: MonitorFit, rate: float, *, was_searched: bool) -
 def fault_findings(data: SensorData, faults: Sequence[Fault]) -> list[Finding]:
     if not faults:
         return []
-    first = max(faults, key=lambda fault: len(fault.rows))
+    faults = sorted(faults, key=lambda fault: -len(fault.rows))
+    first = faults[0]
     start, end = (time_words(data, row) for row in first.rows[[0, -1]].tolist())
     machine = subject_words(data, int(first.rows[0])) * data.is_stream
     where = f"from {start} to {end}" if start != end else f"at {start}"
@@ -47,11 +66,11 @@ def fault_findings(data: SensorData, faults: Sequence[Fault]) -> list[Finding]:
     )
     sensors = tuple(dict.fromkeys(fault.sensor for fault in faults))
     whose = f" of {machine}" * bool(machine)
-    rows = counted(sum(len(fault.rows) for fault in faults), data.noun)
+    rows = counted(int(rows_of(faults, len(data)).sum()), data.noun)
     message = (
         f"The normal data holds a fault: '{first.sensor}'{whose} is far from its usual values "
-        f"{where}{others}. That was not learned ({rows}), and raises an alarm if it returns. "
-        f"If it is normal, give --trust {','.join(sensors)}."
+        f"{where}{others}. That was not learned ({rows}, listed in set-aside.csv), and raises an "
+        f"alarm if it returns. If it is normal, give --trust {first.sensor}."
     )
     return [Assumption("fault_in_normal", message, sensors)]
 
@@ -73,28 +92,52 @@ def _modes(learned: MonitorFit) -> list[Finding]:
     return findings
 
 
-def _sensors(fit: ModeFit, where: str) -> list[Finding]:
-    names, stream, findings = fit.data.names, fit.ensemble.stream_preprocessor, []
-    if constant := [names[k] for k in np.flatnonzero(~np.isnan(fit.ensemble.checks.constant))]:
-        message = f"Constant{where}, so any movement raises an alarm: {listed(constant)}."
-        findings.append(Finding("constant", message, (*constant,)))
-    gaps = np.isnan(fit.data.values[fit.normal]).mean(axis=0)
-    if gappy := [names[k] for k in np.flatnonzero((gaps > 0) & (gaps < 1))]:
-        how = "the last reading" if fit.data.is_stream else "what is usual for the row"
-        message = f"Gaps in the normal data{where} were bridged with {how}: {listed(gappy)}."
-        findings.append(Finding("missing_values", message, (*gappy,)))
-    if absent := [names[k] for k in np.flatnonzero(gaps == 1)]:
-        message = f"Not watched, as the normal data{where} has no value of them: {listed(absent)}."
-        findings.append(Finding("empty", message, (*absent,)))
-    if stream and len(stream.drift.sensors):
-        drifting = [names[k] for k in stream.live[stream.drift.sensors]]
-        message = (
-            f"These drift in the normal data{where}: {listed(drifting)}. Each is watched against "
-            "its recent level and against a wide fixed band, so a small lasting shift in it raises "
-            "only a short alarm. Normal data that covers the whole drift narrows the band."
-        )
-        findings.append(Finding("drift", message, (*drifting,)))
+def _sensors(learned: MonitorFit) -> list[Finding]:
+    names, findings = np.array(learned.data.names), []
+    masks = [_sensor_masks(fit) for fit in learned.fits]
+    for kind, words in _SENSOR_WORDS.items():
+        table = np.array([own[kind] for own in masks])  # modes x sensors
+        if table.any():
+            found = names[table.any(axis=0)].tolist()
+            where = "" if table[:, table.any(axis=0)].all() else " in some modes"
+            how = "the last reading" if learned.data.is_stream else "what is usual for the row"
+            message = words.format(names=listed(found), where=where, how=how)
+            findings.append(Finding(kind, message, tuple(found)))
     return findings
+
+
+def _sensor_masks(fit: ModeFit) -> dict[str, np.ndarray]:
+    places, stream = np.arange(len(fit.data.names)), fit.ensemble.stream_preprocessor
+    gaps, own = np.isnan(fit.data.values[fit.normal]).mean(axis=0), fit.behaviour
+    of_site = (
+        own.model.columns[own.is_of_site & ~own.model.is_setting] if own and own.tolerance else []
+    )
+    return {
+        "drift": np.isin(places, stream.live[stream.drift.sensors] if stream else []),
+        "empty": gaps == 1,
+        "site_signals": np.isin(places, of_site),
+        "constant": ~np.isnan(fit.ensemble.checks.constant),
+        "missing_values": (gaps > 0) & (gaps < 1),
+    }
+
+
+def unwatched_findings(names: tuple[str, ...]) -> list[Finding]:
+    message = (
+        f"In effect unwatched: {listed(names)}. Only a shift beyond a sensor's whole normal range "
+        "would be caught; see sensitivity.csv. Add the signals that explain it, or more history."
+    )
+    return [Assumption("unwatched", message, names)] if names else []
+
+
+def failure_findings(data: SensorData, horizon: float) -> list[Finding]:
+    if not data.failures:
+        return []
+    message = (
+        f"The {length_words(data, horizon)} before each logged failure, and a tenth as long after "
+        f"it, were not learned: {counted(int(near_failures(data, horizon).sum()), data.noun)}. "
+        "--horizon sets that time."
+    )
+    return [Finding("near_failures", message)]
 
 
 def _too_short(fit: ModeFit, rate: float, where: str) -> list[Finding]:

@@ -18,6 +18,7 @@ from runout.pipeline.attachments.fleet import read_recorded_fleet, reread_record
 from runout.pipeline.attachments.images import ImageSet
 from runout.pipeline.attachments.rows import RowTable, use_link_as_id
 from runout.pipeline.attachments.signals import SignalPlan
+from runout.questions.anomaly._failures import with_failures
 from runout.questions.anomaly._files import (
     data_of_pictures,
     read_recorded_units,
@@ -29,7 +30,9 @@ from runout.questions.anomaly._files import (
 from runout.questions.anomaly._images import ImageDetector
 from runout.questions.anomaly.spec import AnomalySpec
 from runout.read import Source, find_column
+from runout.read.cells.measures import unit_in_name
 from runout.read.files import list_pictures, list_recordings
+from runout.read.names import find_columns
 from runout.schema.fleet import FleetSchema
 from runout.schema.input_schema import InputSchema
 from runout.schema.sensors import (
@@ -59,6 +62,12 @@ class AnomalySchema:
     def file_option(self) -> str | None:
         return "images" if self.image_detector else "signals" if self.signals else None
 
+    def unit_of(self, sensor: str) -> str:
+        """As its cells or its name give it; else nothing."""
+        form = self.reading.get("form")
+        own = FleetSchema.from_dict(self.reading).form.types.get(sensor) if form else None
+        return (own and own.unit) or unit_in_name(sensor) or ""
+
     def reread(
         self,
         tables: Sequence[Source],
@@ -66,6 +75,7 @@ class AnomalySchema:
         options: ReadOptions,
         target: str | None = None,
         files: Sequence[Any] = (),
+        failures: Sequence[Source] = (),
     ) -> SensorData:
         """Read new files. Their labels are looked for only if ``target`` names them."""
         if self.step is None:
@@ -84,6 +94,7 @@ class AnomalySchema:
             if name not in fleet.columns.columns:
                 raise InputError(f"The readings lack '{name}', which the model needs. Add it.")
         data = data_of_fleet(fleet, self.sensors, self.mode, self.step)
+        data = with_failures(data, fleet, learned, failures, options)
         return replace(data, files=signals).with_findings(self._other_pace(data))
 
     def _reread_units(
@@ -123,7 +134,9 @@ def read_training_data(spec: AnomalySpec) -> tuple[SensorData, AnomalySchema]:
     """Read the data to learn from."""
     if spec.images:
         return _read_pictures(spec)
-    if not spec.traces and (spec.time or spec.stream or spec.layout == "rows" or spec.periods):
+    if not spec.traces and (
+        spec.time or spec.stream or spec.layout == "rows" or spec.periods or spec.failures
+    ):
         return _read_stream(spec)
     signals, findings = None, []
     if spec.signals:
@@ -144,7 +157,7 @@ def read_training_data(spec: AnomalySpec) -> tuple[SensorData, AnomalySchema]:
         findings.append(Finding("rows_in_order", message))
     mode, plan = _mode(spec, units), signals.plan if signals else None
     facts = [column for column in units.facts if column.name != mode]
-    sensors, left_out = select_sensors(facts, np.zeros(len(units)), _trusted(spec, plan))
+    sensors, left_out = select_sensors(facts, np.zeros(len(units)), _trusted(spec, plan, facts))
     sensors += [name for traces in units.traces for name in traces.sensors]
     require_sensors(sensors, left_out)
     unused = set(reading.facts) - {*sensors, mode, *(plan.columns if plan else ())}
@@ -159,9 +172,13 @@ def _mode(spec: AnomalySpec, units: Units) -> str | None:
     return spec.mode and find_column(spec.mode, units.facts.columns, where=where, option="--mode")
 
 
-def _trusted(spec: AnomalySpec, plan: SignalPlan | None) -> list[str]:
+def _trusted(spec: AnomalySpec, plan: SignalPlan | None, columns: list[pl.Series]) -> list[str]:
     """A figure of a recording that only ever rises is wear, not a counter."""
-    return [*spec.trust, *(plan.names if plan else ())]
+    names = [column.name for column in columns]
+    settings = find_columns(spec.settings, names, where="The normal data", option="--settings")
+    if texts := [c.name for c in columns if c.name in settings and not c.dtype.is_numeric()]:
+        raise InputError(f"--settings takes numbers, and {listed(texts)} holds none. Use --mode.")
+    return [*spec.trust, *settings, *(plan.names if plan else ())]
 
 
 def _read_pictures(spec: AnomalySpec) -> tuple[SensorData, AnomalySchema]:
@@ -188,10 +205,11 @@ def _read_stream(spec: AnomalySpec) -> tuple[SensorData, AnomalySchema]:
     fleet, reading, signals = read_recorded_fleet(spec, tables, roles, keep)
     plan = signals.plan if signals else None
     columns = _free_columns(fleet, keep)
-    sensors, left_out = select_sensors(columns, fleet.machines, _trusted(spec, plan))
+    sensors, left_out = select_sensors(columns, fleet.machines, _trusted(spec, plan, columns))
     require_sensors(sensors, left_out)
     step = usual_step(fleet.traces.along)
     data = data_of_fleet(fleet, sensors, spec.mode, step)
+    data = with_failures(data, fleet, reading, spec.failures, options)
     unused = {*reading.sensors, *reading.columns} - {*sensors, *keep, fleet.roles.group}
     saved = reading.without(unused - (plan.columns if plan else set())).to_dict()
     sensor_rows = tables[0].width if is_transposed else 0

@@ -18,10 +18,10 @@ from runout.monitoring.members import CATALOGUE, choose_detectors
 from runout.monitoring.modes import learn_modes
 from runout.monitoring.monitor import MonitorOutput
 from runout.monitoring.search import find_anomalies, without_anomalies
-from runout.monitoring.sensor_data import SensorData
-from runout.questions.anomaly._data import may_hold_anomalies
+from runout.questions.anomaly._data import AnomalyDataset, may_hold_anomalies
+from runout.questions.anomaly._events import episodes
+from runout.questions.anomaly._failures import near_failures
 from runout.questions.anomaly._performance import costs_of
-from runout.questions.anomaly._scored import episodes
 from runout.questions.anomaly.spec import AnomalySpec
 from runout.validation.cross_validation import Learner, cross_validate
 from runout.validation.metrics import ranking, values_of
@@ -40,38 +40,55 @@ class TunedMonitor:
     learned: MonitorFit
     held_out: MonitorOutput
     found: np.ndarray | None  # a mask of the anomalies, if they were looked for
+    was_searched: bool
     factor: float = 1.0  # by which labels moved the limit
     precisions: dict[str, float] | None = None  # each candidate's, where labels had a say
     faults: tuple[Fault, ...] = ()  # that were set aside in data given as normal
+
+    def with_faults(self, earlier: tuple[Fault, ...]) -> "TunedMonitor":
+        """With those that the normal-behaviour models set aside."""
+        if not (faults := (*earlier, *self.learned.faults)):
+            return self
+        found = rows_of(faults, len(self.learned.data)) | (self.learned.data.labels == 1)
+        return replace(
+            self, faults=faults, found=found if self.found is None else found | self.found
+        )
 
 
 @dataclass(frozen=True)
 class MonitorLearner(Learner):
     spec: AnomalySpec
-    given: SensorData
+    dataset: AnomalyDataset
     stage = ""  # the folds inside report their own progress
 
     def fit(self, train: np.ndarray) -> TunedMonitor:
-        spec, data = self.spec, self.given.only(_mask(train, len(self.given)))
+        spec, given, options = self.spec, self.dataset.given, self.dataset.options
+        data = given.only(_mask(train, len(given)))
         bad, is_unsure = data.labels == 1, may_hold_anomalies(spec, data.labels)
+        healthy = ~(bad | near_failures(data, self.dataset.horizon))
+        require_enough(data, int(healthy.sum()))
         names = choose_detectors(data.shape, spec.models)
-        settings = MonitorSettings(names, spec.rate, spec.persistence, spec.hysteresis, spec.seed)
-        modes = learn_modes(data, ~bad, is_sure=not is_unsure)
+        rules = spec.rate, spec.persistence, spec.hysteresis
+        settings = MonitorSettings(names, *rules, spec.seed, options)
+        modes = learn_modes(data, healthy, options.settings, is_sure=not is_unsure)
         require_enough(data, int(np.sum(modes.of(data) >= 0)))
         found = None
         faults: tuple[Fault, ...] = ()
         if is_unsure:
             sure = data.labels == 0 if spec.target else bad
-            found = find_anomalies(data, ~bad, sure, modes, settings) | bad
-        elif data.shape in ("rows", "stream") and not (spec.target and (data.labels == 0).any()):
-            faults = tuple(find_faults(data, ~bad, modes, spec.trust))
+            found = find_anomalies(data, healthy, sure, modes, settings) | bad
+        elif data.shape in ("rows", "stream") and not options.settings:
+            # Without settings, sensors that fail together would foretell each other.
+            faults = tuple(
+                find_faults(data, healthy, modes, [*options.trusted, *options.deadbands])
+            )
         if faults:
             found = rows_of(faults, len(data)) | bad
-            modes = learn_modes(data, ~found, is_sure=True)
-        normal = without_anomalies(data, ~bad, bad if found is None else found)
+            modes = learn_modes(data, healthy & ~found, (), is_sure=True)
+        normal = without_anomalies(data, healthy, bad if found is None else found)
         if not bad.any():
             learned = fit_monitor(data, normal, modes, settings).calibrated(settings)
-            return TunedMonitor(learned, learned.held_out, found, faults=faults)
+            return TunedMonitor(learned, learned.held_out, found, is_unsure).with_faults(faults)
 
         tried = names if spec.models else tuple(CATALOGUE[data.shape])
         fitted = fit_monitor(data, normal, modes, replace(settings, detectors=tried))
@@ -84,7 +101,8 @@ class MonitorLearner(Learner):
         name, factor = tuner.fit(np.arange(len(data)))
         learned = candidates[name].with_limit(factor)
         held_out = tuner.held_out(spec.seed)
-        return TunedMonitor(learned, held_out, found, factor, tuner.precisions(), faults)
+        tuned = TunedMonitor(learned, held_out, found, is_unsure, factor, tuner.precisions())
+        return tuned.with_faults(faults)
 
 
 def _mask(rows: np.ndarray, count: int) -> np.ndarray:

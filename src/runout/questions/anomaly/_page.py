@@ -1,24 +1,29 @@
 """The anomaly report: the answer, the events with their raw signals, and how far to trust them."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import polars as pl
 
 from runout.data.content import Block, Cell, Chart, KeyFigure, Page, ReportTable, Section, Series
-from runout.data.formatting import counted, duration, number, percent
+from runout.data.formatting import counted, number, percent
 from runout.monitoring.sensor_data import SensorData
 from runout.questions.anomaly._analysis import AlarmAnalysis
+from runout.questions.anomaly._events import AlarmEvent, length_words, subject_words, time_words
 from runout.questions.anomaly._page_charts import (
     file_sections,
     scatter_chart,
     score_chart,
-    signal_chart,
+    signal_charts,
     trace_chart,
 )
-from runout.questions.anomaly._scored import (
-    AlarmEvent,
-    stamps,
-    subject_words,
-    time_words,
+from runout.questions.anomaly._page_sensors import (
+    event_words,
+    limit_words,
+    sensitivity_blocks,
+    set_aside_blocks,
+    warning_blocks,
+    warning_words,
 )
 from runout.report.sections.common import findings_section
 from runout.report.sections.skill import gain_words, metric_name, with_interval
@@ -31,20 +36,27 @@ _CLEAR = 2.0  # a score
 _LASTING = 30  # readings
 
 
-def build_page(analysis: AlarmAnalysis, changes: pl.DataFrame | None) -> Page:
+def build_page(analysis: AlarmAnalysis, tables: Mapping[str, pl.DataFrame]) -> Page:
     judgement, is_abnormal = analysis.judgement, _is_abnormal(analysis)
     return Page(
         title="Anomalies",
-        answer=_answer(analysis, is_abnormal),
-        verdict_note=f"On held-out labels it {gain_words(judgement)}." if judgement else "",
+        answer=_answer(analysis, is_abnormal) + _bearing_words(analysis),
+        verdict_note=f"On held-out labels it {gain_words(judgement)}."
+        if judgement
+        else warning_words(analysis),
         action=_action(analysis, is_abnormal),
         figures=_figures(analysis),
         sections=[
             Section("Alarms", _alarm_blocks(analysis)),
             *file_sections(analysis),
             Section("From alarm to signal", _event_blocks(analysis)),
+            Section("Would I have been warned?", warning_blocks(analysis)),
             Section("Against the labels", _label_blocks(analysis)),
-            Section("Why", [*_driver_blocks(analysis), *_change_blocks(changes)]),
+            Section("Why", [*_driver_blocks(analysis), *_change_blocks(tables.get("changes"))]),
+            Section(
+                "What would be caught", sensitivity_blocks(analysis, tables.get("sensitivity"))
+            ),
+            Section("Not learned", set_aside_blocks(tables.get("set-aside"))),
             findings_section(analysis.findings),
             Section("How the limit was set", _method_blocks(analysis)),
         ],
@@ -70,13 +82,6 @@ def _sensors(data: SensorData) -> str:
     return counted(len(data.names), "view" if data.shape == "images" else "sensor")
 
 
-def _length(data: SensorData, span: float) -> str:
-    if data.is_dated:
-        return duration(span)
-    has_time = "time" in data.roles
-    return f"{number(span)} ({stamps(data).name})" if has_time else f"{span:,.0f} rows"
-
-
 def _where_and_when(data: SensorData, event: AlarmEvent) -> str:
     who = subject_words(data, event.first)
     if not data.is_stream:
@@ -98,6 +103,7 @@ def _answer(analysis: AlarmAnalysis, is_abnormal: bool) -> str:
             lead = f"{analysis.found.sum():,} of {rows} are clearly abnormal."
         is_telling = worst.reasons and len(analysis.shown.blame.sources) > 1
         blamed = f"; most to blame: {worst.reasons[0]}" if is_telling else ""
+        blamed = f": {own}" if (own := event_words(analysis, worst)) else blamed
         return f"{lead} The gravest is {_where_and_when(data, worst)}{blamed}."
     if analysis.has_new_data or analysis.found is not None:
         why = f"gave {alarms}, no more than chance" if events else "gave no alarm"
@@ -105,6 +111,19 @@ def _answer(analysis: AlarmAnalysis, is_abnormal: bool) -> str:
     return (
         f"Learned what is normal from {rows} of {_sensors(data)}, with a "
         f"limit for {percent(analysis.expected_rate)} false alarms."
+    )
+
+
+def _bearing_words(analysis: AlarmAnalysis) -> str:
+    """The fault that the envelope spectrum names most often among the judged recordings."""
+    if not analysis.spec.bearing:
+        return ""
+    faults = analysis.shown.data.files.faults.filter(analysis.judged).drop_nulls()
+    if not len(faults):
+        return ""
+    fault, count = faults.value_counts().sort("count", faults.name).row(-1)
+    return (
+        f" The spectrum names a bearing fault, {fault}, in {count:,} of {analysis.judged.sum():,}."
     )
 
 
@@ -120,6 +139,8 @@ def _action(analysis: AlarmAnalysis, is_abnormal: bool) -> str:
         words = (
             f"Look at {sensor}{f' of {who}' if who else ''} first. events.csv lists every alarm."
         )
+        if worst.is_fleet_wide:
+            words = f"All machines show it, so look for a common cause of {sensor}."
     elif analysis.has_new_data:
         words = "None is needed."
     if {finding.kind for finding in analysis.findings} & {"too_short", "unsteady"}:
@@ -134,12 +155,12 @@ def _figures(analysis: AlarmAnalysis) -> list[KeyFigure]:
     if data.is_stream:
         spans = (data.along[event.last] - data.along[event.first] for event in analysis.events)
         longest = max(spans, default=0)
-        note = f"the longest {_length(data, longest)}" if longest else ""
+        note = f"the longest {length_words(data, longest)}" if longest else ""
         figures.append(KeyFigure("Alarm events", f"{len(analysis.events):,}", note))
     if (performance := analysis.performance) and performance.judgement:
         if events := performance.events:
             delay = events["median_delay"]
-            note = "" if delay is None else f"median delay {_length(data, delay)}"
+            note = "" if delay is None else f"median delay {length_words(data, delay)}"
             caught = f"{events['events_caught']} of {events['events']}"
             figures.append(KeyFigure("Labelled events caught", caught, note))
         false = f"with {percent(performance.metrics['false_alarm_rate'].value)} false alarms"
@@ -160,10 +181,12 @@ def _alarm_blocks(analysis: AlarmAnalysis) -> list[Block]:
         if who := subject_words(data, event.first):
             row["Machine" if data.is_stream else "Unit"] = who
         if data.is_stream:
-            ends = {"Start": event.first, "End": event.last, "Peak": event.peak}
+            ends = {"Start": event.first, "End": event.last}
             row |= {name: time_words(data, at) for name, at in ends.items()}
         row |= {"Score": number(event.score), "Kind": event.kind}
-        rows.append(row | {"To blame": "; ".join(event.reasons[:2])})
+        rows.append(
+            row | {"To blame": event_words(analysis, event) or "; ".join(event.reasons[:2])}
+        )
     if rows:
         caption = "The gravest first. A score of 1 is the limit; in brackets, shares of the blame."
         if len(events) > len(rows):
@@ -181,13 +204,13 @@ def _event_blocks(analysis: AlarmAnalysis) -> list[Block]:
     for place, event in enumerate(analysis.ranked_events[:pictured], 1):
         if place > 2 and event.score < _CLEAR and event.size <= _LASTING:
             continue
-        blocks.append(
-            f"No. {place}: {_where_and_when(data, event)}. To blame: {'; '.join(event.reasons)}."
-        )
+        what = f": {own}" if (own := event_words(analysis, event)) else ""
+        blame = "; ".join(event.reasons)
+        blocks.append(f"No. {place}, {_where_and_when(data, event)}{what}. To blame: {blame}.")
         leading = [*event.blamed[:1], *(each for each in event.blamed[1:2] if each[1] > 0.1)]
         sensors = [source for source, _ in leading if source < len(data.names)]
         if data.is_stream:
-            blocks += [signal_chart(analysis, event, each) for each in sensors]
+            blocks += [chart for each in sensors for chart in signal_charts(analysis, event, each)]
         elif data.store:
             names = [sources[each] for each in sensors] or data.names[-1:]
             blocks += filter(None, (trace_chart(analysis, event, name) for name in names))
@@ -206,7 +229,7 @@ def _label_blocks(analysis: AlarmAnalysis) -> list[Block]:
         delays = [each["median_delay"] for each in every]
         rows += [
             ["Events caught", *(f"{each['events_caught']} of {each['events']}" for each in every)],
-            ["Median delay", *(None if d is None else _length(data, d) for d in delays)],
+            ["Median delay", *(None if d is None else length_words(data, d) for d in delays)],
             ["False alarm events", *(str(each["false_alarm_events"]) for each in every)],
         ]
     for name, value in performance.metrics.items():
@@ -241,7 +264,9 @@ def _change_blocks(changed: pl.DataFrame | None) -> list[Block]:
         return []
     shown = changed.filter(pl.col("strength").rank("ordinal", descending=True) <= _LISTED)
     shown = shown.drop("strength").with_columns(pl.col(pl.Datetime).dt.to_string("%F %T"))
-    caption = "Steps in a sensor's level, found in hindsight; changes.csv has them all."
+    caption = (
+        "Steps away from a sensor's expected value, found in hindsight; changes.csv has them all."
+    )
     return [ReportTable("Change points", caption, shown.columns, [*map(list, shown.rows())])]
 
 
@@ -250,10 +275,11 @@ def _method_blocks(analysis: AlarmAnalysis) -> list[Block]:
     data = learned.data
     parts = "blocks of time" if data.is_stream else "parts"
     words: list[Block] = [
+        *limit_words(analysis),
         f"The detectors: {', '.join(analysis.detectors) or 'none'}. "
         f"The normal data was cut into {parts}, and "
         "each was scored by detectors that had not seen it. The limit is set on those scores, for "
-        f"{percent(spec.rate)} of normal {data.noun}s in alarm."
+        f"{percent(spec.rate)} of normal {data.noun}s in alarm.",
     ]
     if tuned.factor != 1:
         words.append(

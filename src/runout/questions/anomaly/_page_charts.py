@@ -8,17 +8,19 @@ from runout.data.examples import sample_rows
 from runout.data.formatting import number
 from runout.features import segment_samples
 from runout.functional import to_grid
-from runout.monitoring.monitor import NormalBands
+from runout.monitoring.monitor import MonitorRun
 from runout.monitoring.sensor_data import SensorData
 from runout.pipeline.attachments.charts import signal_blocks
 from runout.pipeline.attachments.images import THUMBNAIL
 from runout.pipeline.attachments.signals import SignalTable
 from runout.questions.anomaly._analysis import AlarmAnalysis
+from runout.questions.anomaly._events import AlarmEvent, episodes, stamps
 from runout.questions.anomaly._images import HeatMaps
-from runout.questions.anomaly._scored import AlarmEvent, episodes, stamps
 from runout.vision import overlay_heatmap
 
 _CONTEXT = 100  # readings shown on either side of an event, at least
+_WARM_UP = 2000
+_OTHERS = 7
 _MOST_MARKS = 12
 _MOST_POINTS = 2000
 _BAND_UNITS = 300
@@ -61,48 +63,66 @@ def score_chart(analysis: AlarmAnalysis, machine: int) -> Chart:
         periods = list(zip(*episodes(data, labelled), strict=True))[:_MOST_MARKS]
         marks += [_shaded(data, first, last, "") for first, last in periods]
         caption += " Shaded periods are labelled abnormal."
+    if data.failures:
+        times = data.failures.times[data.failures.machines == machine]
+        places = rows[
+            data.along[rows].searchsorted(
+                times[(times >= data.along[rows[0]]) & (times <= data.along[rows[-1]])]
+            )
+        ]
+        marks += [_shaded(data, row, row, "") for row in places[:_MOST_MARKS].tolist()]
+        caption += " Upright lines are logged failures." * bool(len(places))
     name = data.machine_names[machine] if len(data.machine_names) > 1 else ""
     title = f"Anomaly score of {name}" if name else "Anomaly score"
     return Chart(title, caption, x_label, "Score", series, marks, wide=True)
 
 
-def _expected(analysis: AlarmAnalysis, rows: np.ndarray, sensor: int, mode: int) -> Series:
-    """What the other sensors suggest for one in this mode; nothing where they say little."""
-    fit, data, levels = analysis.learned.fits[mode], analysis.shown.data, analysis.levels
-    known = NormalBands.of(analysis.shown.monitor, fit.data).scaled(fit.data)
-    known = known[sample_rows(np.flatnonzero(fit.normal), 10 * _MOST_POINTS)]
-    others = np.arange(known.shape[1]) != sensor
-    weights = np.linalg.lstsq(known[:, others], known[:, sensor], rcond=1e-3)[0]
-    is_tied = (known[:, others] @ weights).var() > 0.5 * known[:, sensor].var() > 0
-    rows = rows if is_tied else rows[:0]
-    scaled = levels.scaled(data, rows)[:, others] @ weights
-    y = levels.centre[rows, sensor] + levels.scale[rows, sensor] * scaled
-    y[analysis.shown.output.mode[rows] != mode] = np.nan
-    return Series("Expected from the other sensors", _axis_of(data, rows)[0], y, "dashed", "ink")
-
-
-def signal_chart(analysis: AlarmAnalysis, event: AlarmEvent, sensor: int) -> Chart:
+def signal_charts(analysis: AlarmAnalysis, event: AlarmEvent, sensor: int) -> list[Chart]:
+    """The readings round an event with their expected band, and the other machines meanwhile."""
     data, margin = analysis.shown.data, max(_CONTEXT, event.size // 2)
     rows = np.arange(max(event.first - margin, 0), min(event.last + margin + 1, len(data)))
     rows = rows[data.machines[rows] == data.machines[event.first]]
+    own = data.machines == data.machines[event.first]
+    own &= (np.arange(len(data)) <= rows[-1]) & (np.arange(len(data)) > rows[0] - _WARM_UP)
+    bands = MonitorRun(analysis.shown.monitor, data.only(own)).bands
+    expected, band = (each[-len(rows) :, sensor] for each in bands)
     (x, x_label), name = _axis_of(data, rows), data.names[sensor]
     # Other modes would flatten the chart.
-    modes, levels = analysis.shown.output.mode, analysis.levels
+    modes = analysis.shown.output.mode
     mode = int(np.bincount(modes[event.first : event.last + 1].clip(0)).argmax())
     shown = np.where(modes[rows] == mode, 1.0, np.nan)
-    centre, reach = levels.centre[rows, sensor] * shown, levels.reach[rows, sensor]
+    expected, unit = expected * shown, analysis.dataset.schema.unit_of(name)
     series = [
-        Series("Normal band", x, centre, "line", "baseline", centre - reach, centre + reach),
-        _expected(analysis, rows, sensor, mode),
-        Series(name, x, data.values[rows, sensor] * shown, "line", "model"),
+        Series("Expected band", x, expected, "line", "baseline", expected - band, expected + band),
+        Series("Actual", x, data.values[rows, sensor] * shown, "line", "model"),
     ]
-    own = [c.row for c in analysis.changes if c.column == sensor and rows[0] <= c.row <= rows[-1]]
     marks = [_shaded(data, event.first, event.last, "Alarm")]
-    marks += [_shaded(data, row, row, "") for row in own[:_MOST_MARKS]]
-    caption = "The raw readings against their normal band. The alarm is shaded"
-    caption += ", and upright lines are change points." if own else "."
-    caption += " Gaps are other modes." * bool(np.isnan(shown).any())
-    return Chart(name, caption, x_label, name, series, marks)
+    caption = "The readings against what the conditions and the other sensors suggest. A lasting "
+    caption += "stay outside the band is an alarm." + " Gaps are other modes." * bool(
+        np.isnan(shown).any()
+    )
+    charts = [Chart(name, caption, x_label, unit or "Reading", series, marks)]
+    is_then = (
+        (data.along >= data.along[rows[0]]) & (data.along <= data.along[rows[-1]]) & (modes == mode)
+    )
+    others = np.setdiff1d(data.machines[is_then], data.machines[event.first])[:_OTHERS]
+    if (
+        len(others)
+        and (deviations := analysis.shown.deviations) is not None
+        and "time" in data.roles
+    ):
+        lines = []
+        for machine in (*others, data.machines[event.first]):
+            at = np.flatnonzero(is_then & (data.machines == machine))
+            tone: Tone = "baseline" if machine in others else "bad"
+            name = data.machine_names[machine]
+            lines.append(Series(name, _axis_of(data, at)[0], deviations[at, sensor], "line", tone))
+        caption = "Readings less their expected values. What all do at once is no fault of one."
+        y_label = "Deviation" + f" ({unit})" * bool(unit)
+        charts.append(
+            Chart("The same sensor on the other machines", caption, x_label, y_label, lines, marks)
+        )
+    return charts
 
 
 def trace_chart(analysis: AlarmAnalysis, event: AlarmEvent, name: str) -> Chart | None:
@@ -158,7 +178,7 @@ def file_sections(analysis: AlarmAnalysis) -> list[Section]:
     if isinstance(shown.files, HeatMaps):
         return [Section("Where the pictures are odd", _heat_blocks(analysis, ranked, scores))]
     if isinstance(shown.files, SignalTable):
-        usual = learned.data.files, np.flatnonzero(analysis.dataset.learning)[learned.normal]
+        usual = learned.data.files, np.flatnonzero(analysis.dataset.fitted)[learned.normal]
         odd = shown.files, ranked
         return [Section("Vibration and sound", signal_blocks(usual, odd, "Highest score"))]
     return []

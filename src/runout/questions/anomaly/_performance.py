@@ -8,7 +8,7 @@ import numpy as np
 from runout.data.codes import group_codes
 from runout.decide import Costs
 from runout.monitoring.sensor_data import SensorData
-from runout.questions.anomaly._scored import episodes
+from runout.questions.anomaly._events import episodes
 from runout.questions.anomaly.spec import AnomalySpec
 from runout.validation.events import count_events, runs
 from runout.validation.metrics import Scorecard, alarms, means, ranking, ratio, values_of

@@ -7,21 +7,20 @@ import numpy as np
 import polars as pl
 
 from runout.data.errors import listed
-from runout.data.findings import Finding
-from runout.data.formatting import counted, percent
+from runout.data.findings import Assumption, Finding
+from runout.data.formatting import counted, number, percent
+from runout.data.parallel import parallel_map
 from runout.data.units import prepend_keys
 from runout.explain import REASONS, format_cell
 from runout.features import describe_interval
 from runout.monitoring.checks import KINDS, MISSING, MOVED, NEW_MODE, STUCK
-from runout.monitoring.modes import CHANGING, UNKNOWN
-from runout.monitoring.monitor import Blame, Monitor, MonitorOutput
+from runout.monitoring.modes import CHANGING, UNKNOWN, UNSEEN
+from runout.monitoring.monitor import Blame, Monitor, MonitorOutput, MonitorRun
 from runout.monitoring.sensor_data import SensorData
-from runout.validation.events import runs
+from runout.schema.status import Evidence
 
-_LEAST_BLAME = 0.02
-_OWN_WORDS = {MOVED: "was constant but moved", STUCK: "is stuck", MISSING: "is missing"}
-_ONSET = 50  # rows; later, the fault has spread to sensors that only suffer from it
-_SHORTEST_LULL = 10  # rows without an alarm that part two events
+LEAST_BLAME = 0.02
+OWN_WORDS = {MOVED: "was constant but moved", STUCK: "is stuck", MISSING: "is missing"}
 
 
 @dataclass(frozen=True)
@@ -30,13 +29,47 @@ class ScoredData:
     data: SensorData
     output: MonitorOutput
     blame: Blame  # of the rows in alarm
+    deviations: np.ndarray | None = None  # rows x sensors: the reading less its expected value
+    is_blurred: bool = False  # some rows were too coarsely rounded for the joint detectors
 
     @classmethod
     def of(
-        cls, monitor: Monitor, data: SensorData, output: MonitorOutput | None = None
+        cls,
+        monitor: Monitor,
+        data: SensorData,
+        known: tuple[np.ndarray, MonitorOutput] | None = None,
+        *,
+        keeps_deviations: bool = False,
     ) -> "ScoredData":
-        output = output or monitor.predict(data)
-        return cls(monitor, data, output, monitor.blame(data, output.score > 1))
+        """``known`` is a mask of rows with their held-out output, which stands."""
+        output = MonitorOutput(*(np.zeros(len(data), kind) for kind in (float, np.int8, np.int64)))
+        is_known = known[0] if known else np.zeros(len(data), dtype=bool)
+        if known:
+            output.score[is_known], output.kind[is_known] = known[1].score, known[1].kind
+        keeps = keeps_deviations and data.is_stream and monitor.has_behaviour
+        deviations = np.empty(data.values.shape, np.float32) if keeps else None
+
+        def scored(piece: np.ndarray) -> tuple[Blame, bool]:
+            run, is_new = MonitorRun(monitor, data.only(piece)), ~is_known[piece]
+            output.mode[piece] = run.modes
+            if is_new.any():
+                rows = piece & ~is_known
+                output.score[rows], output.kind[rows] = (
+                    run.output.score[is_new],
+                    run.output.kind[is_new],
+                )
+            if deviations is not None:
+                deviations[piece] = run.data.values - run.bands[0]
+            return run.blame(output.score[piece] > 1), any(r.is_blurred.any() for _, r in run.runs)
+
+        blames, blurred = zip(*parallel_map(scored, data.pieces()), strict=True)
+        return cls(monitor, data, output, Blame.joined(blames), deviations, any(blurred))
+
+    def evidence(self, rows: np.ndarray) -> Evidence:
+        """For the status of these rows. Settings that the normal data never had are named there."""
+        conditions = self.monitor.modes.conditions
+        lacks = conditions.reasons(self.data) if conditions else {}
+        return Evidence(self.data.sample, rows, lacks={k: mask[rows] for k, mask in lacks.items()})
 
     @cached_property
     def alarm(self) -> np.ndarray:
@@ -48,20 +81,22 @@ class ScoredData:
         return np.cumsum(self.alarm) - 1
 
     def subject(self, row: int, source: int) -> str:
-        """``flow is stuck``, ``flow = 3.2`` or ``force, 12 to 15 s``."""
+        """``flow is stuck``, ``flow = 3.2, expected 4`` or ``force, 12 to 15 s``."""
         name, at = self.blame.sources[source], (self.places[row], source)
         if fault := self.blame.faults[at]:
-            return f"{name} {_OWN_WORDS[fault]}"
+            return f"{name} {OWN_WORDS[fault]}"
         if stretch := self.blame.stretches[at]:
             return f"{name}, {describe_interval(stretch)}"
         if source >= len(self.data.names):
             return name
         value = float(self.data.values[row, source])
-        return format_cell(name, None if np.isnan(value) else value)
+        if np.isnan(expected := self.blame.expected[at]) or np.isnan(value):
+            return format_cell(name, None if np.isnan(value) else value)
+        return f"{format_cell(name, value)}, expected {number(expected, 4)}"
 
     def frame(self) -> pl.DataFrame:
         output, modes = self.output, self.monitor.modes
-        notes = np.where(output.mode == CHANGING, 1, 0)
+        notes = (output.mode == CHANGING) + 2 * (output.mode == UNSEEN)
         columns = {
             "score": pl.Series(output.score, nan_to_null=True),
             "alarm": pl.Series(self.alarm, dtype=pl.Int64),
@@ -70,7 +105,7 @@ class ScoredData:
         if len(modes.names) > 1 or modes.is_given:
             columns["mode"] = _named(modes.names, output.mode, output.mode >= 0)
         if self.data.is_stream:
-            words = ("too little history", "changing mode")
+            words = ("too little history", "changing mode", "unseen settings")
             columns["note"] = _named(words, notes, np.isnan(output.score))
         if files := self.data.files:
             columns |= {column.name: column for column in files.columns(np.arange(len(self.data)))}
@@ -85,7 +120,7 @@ class ScoredData:
             texts: list[str | None] = [None] * len(self.data)
             sources = ranked[:, rank].tolist() if rank < len(ranked.T) else []
             for place, source in enumerate(sources):
-                if (share := shares[place, source]) >= _LEAST_BLAME:
+                if (share := shares[place, source]) >= LEAST_BLAME:
                     subject = self.subject(rows[place], source)
                     texts[rows[place]] = f"{subject} ({percents[round(100 * share)]})"
             for row in np.flatnonzero(self.output.kind == NEW_MODE) if rank == 0 else ():
@@ -114,121 +149,42 @@ def scoring_findings(scored: ScoredData) -> list[Finding]:
             f"too little or nothing of their mode: {listed(labels)}. Add normal data of it."
         )
         findings.append(Finding("new_mode", message))
+    if unseen := int(np.sum(scored.output.mode == UNSEEN)):
+        message = (
+            f"{counted(unseen, data.noun)} could not be judged, because a setting is blank or "
+            "unlike any in the normal data. The status says which."
+        )
+        findings.append(Assumption("unseen_settings", message))
+    if scored.is_blurred:
+        message = (
+            "Some readings are rounded more coarsely than the normal data. There each sensor's "
+            "limit allows for the rounding, and the joint detectors rest. To keep them, export "
+            "with all digits, or learn from data that is rounded alike."
+        )
+        findings.append(Finding("coarser_readings", message))
+    learned = [
+        (e.behaviour.noise.machines, e.behaviour.regressions.settling)
+        for e in monitor.ensembles
+        if e.behaviour
+    ]
     streams = [e.stream_preprocessor for e in monitor.ensembles if e.stream_preprocessor]
-    known = {name for stream in streams for name in stream.baselines.machines}
-    if streams and (new := [name for name in data.machine_names if name not in known]):
+    learned = learned or [(each.baselines.machines, each.baselines.settling) for each in streams]
+    known = {name for machines, _ in learned for name in machines}
+    if (
+        data.is_stream
+        and learned
+        and (new := [name for name in data.machine_names if name not in known])
+    ):
         how = (
             "take their level from their own first readings"
-            if streams[0].baselines.settling
+            if learned[0][1]
             else "are compared with the one machine that was learned"
         )
         message = f"The model has not seen {listed(new)}. They {how}, so the rate may not hold."
         findings.append(Finding("new_machine", message))
-    for fault, words in _OWN_WORDS.items():
+    for fault, words in OWN_WORDS.items():
         columns = np.flatnonzero((scored.blame.faults == fault).any(axis=0))
         if names := tuple(scored.blame.sources[column] for column in columns):
             message = f"A sensor that {words} raised its own alarm: {listed(names)}."
             findings.append(Finding(f"sensor_{KINDS[fault]}", message, names))
     return findings
-
-
-@dataclass(frozen=True)
-class AlarmEvent:
-    """Rows that are in alarm together. Outside a stream, an event is one row."""
-
-    first: int
-    last: int
-    peak: int
-    score: float
-    kind: str
-    blamed: tuple[tuple[int, float], ...]  # sources with their shares, strongest first
-    reasons: tuple[str, ...]
-
-    @property
-    def size(self) -> int:
-        return self.last - self.first + 1
-
-
-def episodes(data: SensorData, alarm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The first and last row of each event. An alarm that flickers is one event."""
-    if not data.is_stream or not alarm.any():
-        return np.flatnonzero(alarm), np.flatnonzero(alarm)
-    stretch = np.cumsum(data.starts)
-    firsts, lasts = runs(alarm, stretch)
-    apart = (firsts[1:] - lasts[:-1] > _SHORTEST_LULL) | (stretch[firsts[1:]] > stretch[lasts[:-1]])
-    return firsts[np.r_[True, apart]], lasts[np.r_[apart, True]]
-
-
-def find_events(scored: ScoredData, alarm: np.ndarray) -> list[AlarmEvent]:
-    """The events among the alarms under a mask."""
-    output, blame, events = scored.output, scored.blame, []
-    for first, last in zip(*episodes(scored.data, alarm), strict=True):
-        rows = first + np.flatnonzero(alarm[first : last + 1])
-        peak = int(rows[output.score[rows].argmax()])
-        onset, faults = rows[:_ONSET], blame.faults[scored.places[rows]]
-        shares = np.log1p(output.score[onset]) @ blame.shares[scored.places[onset]]
-        shares /= max(shares.sum(), 1e-300)
-        # A sensor's own alarm names the event if it is there for most of it.
-        kind = int(np.bincount(output.kind[rows]).argmax())
-        own = np.where((faults > 0).mean(axis=0) > 0.5, faults.max(axis=0), 0)
-        ranked = np.lexsort((-shares, own == 0))[:REASONS].tolist()
-        blamed = tuple((k, float(shares[k])) for k in ranked if shares[k] >= _LEAST_BLAME or own[k])
-        reasons = []
-        for source, share in blamed:
-            stretch = blame.stretches[scored.places[peak], source]
-            where = f", {describe_interval(stretch)}" if stretch else ""
-            words = f" {_OWN_WORDS[own[source]]}" if own[source] else f"{where} ({percent(share)})"
-            reasons.append(blame.sources[source] + words)
-        reasons += ["a mode that was not learned"] * (kind == NEW_MODE)
-        score = float(output.score[peak])
-        events.append(
-            AlarmEvent(int(first), int(last), peak, score, KINDS[kind], blamed, (*reasons,))
-        )
-    return events
-
-
-def stamps(data: SensorData) -> pl.Series:
-    """Each row's time, or else its row number in the input."""
-    return (
-        data.keys[:, -1]
-        if data.is_stream and "time" in data.roles
-        else pl.Series("row", data.rows + 1)
-    )
-
-
-def id_columns(data: SensorData, rows: np.ndarray) -> pl.DataFrame:
-    has_time = data.is_stream and "time" in data.roles
-    columns = data.keys.get_columns()[: data.keys.width - has_time]
-    return pl.DataFrame([column.gather(rows) for column in columns])
-
-
-def events_table(scored: ScoredData, events: list[AlarmEvent]) -> pl.DataFrame:
-    data, when = scored.data, stamps(scored.data)
-    firsts, lasts, peaks = (
-        np.array([(e.first, e.last, e.peak) for e in events], int).reshape(-1, 3).T
-    )
-    columns = {"row": when.gather(firsts)}
-    if data.is_stream:
-        columns = {"start": when.gather(firsts), "end": when.gather(lasts)}
-        columns |= {"peak": when.gather(peaks), "readings": pl.Series(lasts - firsts + 1)}
-    columns["score"] = pl.Series([event.score for event in events], dtype=pl.Float64)
-    columns["alarm_kind"] = pl.Series([event.kind for event in events], dtype=pl.String)
-    for rank in range(REASONS):
-        texts = [event.reasons[rank] if rank < len(event.reasons) else None for event in events]
-        columns[f"reason_{rank + 1}"] = pl.Series(texts, dtype=pl.String)
-    return prepend_keys(id_columns(data, firsts), pl.DataFrame(columns))
-
-
-def time_words(data: SensorData, row: int) -> str:
-    stamp = stamps(data)
-    if stamp.dtype == pl.Datetime:
-        return f"{stamp[row]:%Y-%m-%d %H:%M:%S}".removesuffix(":00")
-    return f"{stamp.name} {stamp[row]:.10g}"
-
-
-def subject_words(data: SensorData, row: int) -> str:
-    """A machine or a unit; nothing for a lone machine."""
-    ids = id_columns(data, np.array([row]))
-    named = ", ".join(column[0] or "" for column in ids if column.dtype == pl.String)
-    named = f"{ids.columns[0]} {named}" if named.isdigit() else named
-    return named if named or data.is_stream else f"row {data.rows[row] + 1}"

@@ -8,18 +8,17 @@ from runout.data.units import prepend_keys
 from runout.monitoring.sensor_data import SensorData
 from runout.pipeline.status import with_status
 from runout.questions.anomaly._analysis import AlarmAnalysis
-from runout.questions.anomaly._scored import (
-    ScoredData,
-    events_table,
-    id_columns,
-    in_input_order,
-    stamps,
-)
+from runout.questions.anomaly._events import events_table, id_columns, stamps
+from runout.questions.anomaly._failures import near_failures
+from runout.questions.anomaly._scored import ScoredData, in_input_order
 from runout.questions.anomaly.model import AnomalyModel
 from runout.questions.anomaly.spec import AnomalySpec
 from runout.read import read_table
-from runout.schema.status import Evidence, InputChecks
+from runout.schema.status import InputChecks
 from runout.series.changes import ChangePoint
+from runout.validation.events import runs
+
+_CLEAR = 2.0  # the score of an anomaly among normal rows that were left out of a sample
 
 
 def result_tables(analysis: AlarmAnalysis, checks: InputChecks | None) -> dict[str, pl.DataFrame]:
@@ -30,6 +29,11 @@ def result_tables(analysis: AlarmAnalysis, checks: InputChecks | None) -> dict[s
     }
     if shown.data.is_stream:
         tables["changes"] = _changes_table(shown.data, analysis.changes)
+        tables["sensitivity"] = _sensitivity_table(analysis)
+    if (aside := _set_aside_table(analysis)).height:
+        tables["set-aside"] = aside
+    if analysis.warnings:
+        tables["warnings"] = analysis.warnings.table
     if spec.signals:
         batches = [given, shown.data] if spec.check else [given]
         tables["signals"] = pl.concat(data.files.listed() for data in batches)
@@ -39,13 +43,16 @@ def result_tables(analysis: AlarmAnalysis, checks: InputChecks | None) -> dict[s
 def _anomalies(analysis: AlarmAnalysis) -> np.ndarray:
     """Of the given rows: those found among the learning ones, and the alarms among the rest."""
     abnormal = analysis.given.alarm.copy()
-    abnormal[analysis.dataset.learning] = analysis.found
+    abnormal &= ~analysis.dataset.learning | (analysis.given.output.score > _CLEAR)
+    abnormal[analysis.dataset.fitted] = analysis.found
     return abnormal
 
 
 def _predictions(analysis: AlarmAnalysis, checks: InputChecks | None) -> pl.DataFrame:
     def scores(of: ScoredData) -> pl.DataFrame:
-        return with_status(of.frame(), AnomalyModel.status_rule, checks, Evidence(of.data.sample))
+        return with_status(
+            of.frame(), AnomalyModel.status_rule, checks, of.evidence(np.arange(len(of.data)))
+        )
 
     given, shown = analysis.given, analysis.shown
     parts = np.where(analysis.dataset.learning, "held out", "new")
@@ -78,6 +85,37 @@ def _changes_table(data: SensorData, changes: list[ChangePoint]) -> pl.DataFrame
         orient="row",
     )
     return prepend_keys(pl.DataFrame([*id_columns(data, rows), when.gather(rows)]), table)
+
+
+def _sensitivity_table(analysis: AlarmAnalysis) -> pl.DataFrame:
+    """A shift is blank where none was caught."""
+    learned, rows = analysis.learned, []
+    for mode, own in zip(learned.modes.names, analysis.sensitivities, strict=True):
+        for k, column in enumerate(own.columns) if own else ():
+            figures = own.shifts[1, k], own.shifts[0, k], own.delays[k], own.spans[k]
+            known = [float(each) if np.isfinite(each) else None for each in figures]
+            rows.append(
+                (learned.data.names[column], mode, *known, own.length, int(not own.is_unwatched[k]))
+            )
+    numbers = ("smallest_rise", "smallest_fall", "readings_to_alarm", "normal_range")
+    schema = {"sensor": str, "mode": str} | dict.fromkeys(numbers, float)
+    table = pl.DataFrame(rows, schema | {"readings_planted": int, "watched": int}, orient="row")
+    return table if len(learned.fits) > 1 else table.drop("mode")
+
+
+def _set_aside_table(analysis: AlarmAnalysis) -> pl.DataFrame:
+    """The stretches of the normal data that were not learned."""
+    data, conditions = analysis.learned.data, analysis.learned.modes.conditions
+    spans = [(f.rows[0], f.rows[-1], f.sensor, "far from normal") for f in analysis.tuned.faults]
+    masks = {"near a failure": near_failures(data, analysis.dataset.horizon)}
+    for why, mask in (masks | (conditions.reasons(data) if conditions else {})).items():
+        spans += [(a, b, None, why) for a, b in zip(*runs(mask, data.machines), strict=True)]
+    spans.sort(key=lambda span: span[:2])
+    firsts, lasts = np.array([span[:2] for span in spans], int).reshape(-1, 2).T
+    columns = {"start": stamps(data).gather(firsts), "end": stamps(data).gather(lasts)}
+    for place, name in enumerate(("sensor", "why"), 2):
+        columns[name] = pl.Series([span[place] for span in spans], dtype=pl.String)
+    return prepend_keys(id_columns(data, firsts), pl.DataFrame(columns))
 
 
 def _cleaned_tables(

@@ -11,7 +11,7 @@ from runout.data.errors import InputError
 from runout.data.findings import Finding
 from runout.data.tags import saved
 from runout.data.units import prepend_keys
-from runout.monitoring.monitor import Monitor
+from runout.monitoring.monitor import Monitor, MonitorRun
 from runout.monitoring.sensor_data import SensorData
 from runout.pipeline.expected import ExpectedMetrics
 from runout.pipeline.fitted import FittedModel
@@ -20,16 +20,11 @@ from runout.pipeline.needs import InputTable, fleet_table, unit_tables
 from runout.pipeline.spec import Inputs, Spec
 from runout.pipeline.status import StatusRule
 from runout.pipeline.stream import Follower
+from runout.questions.anomaly._events import events_table, find_events
 from runout.questions.anomaly._inputs import AnomalySchema
-from runout.questions.anomaly._scored import (
-    ScoredData,
-    events_table,
-    find_events,
-    in_input_order,
-    scoring_findings,
-)
+from runout.questions.anomaly._scored import ScoredData, in_input_order, scoring_findings
 from runout.schema.partition import PartitionSpec
-from runout.schema.status import FAR, Evidence
+from runout.schema.status import FAR
 
 
 @saved("anomaly.model")
@@ -55,16 +50,16 @@ class AnomalyModel(FittedModel):
         findings = [*data.findings, *scoring_findings(scored)]
         if inputs.get("per_event"):
             events = find_events(scored, scored.alarm)
-            inputs.evidence = Evidence(inputs.seen, np.array([each.peak for each in events], int))
+            inputs.evidence = scored.evidence(np.array([each.peak for each in events], int))
             return events_table(scored, events), findings
-        inputs.evidence = Evidence(inputs.seen, np.argsort(data.rows, kind="stable"))
+        inputs.evidence = scored.evidence(np.argsort(data.rows, kind="stable"))
         return in_input_order(data, scored.frame()), findings
 
     def explain(self, inputs: Inputs) -> pl.DataFrame:
         """Each score, shared out among the sensors by their blame."""
         data = self._read(inputs)
-        output = self.monitor.predict(data)
-        blame = self.monitor.blame(data, np.ones(len(data), dtype=bool))
+        run = MonitorRun(self.monitor, data)
+        output, blame = run.output, run.blame(np.ones(len(data), dtype=bool))
         amounts = blame.shares * output.score[:, None]
         each = pl.DataFrame(amounts, schema=list(blame.sources), orient="row")
         totals = {"base": output.score - amounts.sum(axis=1), "output": output.score}
@@ -97,9 +92,10 @@ class AnomalyModel(FittedModel):
         return AnomalyFollower
 
     def _read(self, inputs: Inputs) -> SensorData:
-        if inputs["check"] or inputs["periods"]:
+        if inputs["check"] or inputs["periods"] or inputs["failures"]:
             raise InputError(
-                "--check and --periods belong to runout anomaly. Name the file to score by itself."
+                "--check, --periods and --failures belong to runout anomaly. Name the file to "
+                "score by itself."
             )
         option = self.schema.file_option
         for kind in ("images", "signals"):

@@ -35,10 +35,10 @@ class Anomaly(Question[AnomalySpec, AnomalyDataset]):
 
     def plan(self, data: AnomalyDataset) -> Splitter:
         """One fit. Its folds depend on the modes and anomalies that the learner finds."""
-        return Splitter(refits=(Fold(np.flatnonzero(data.learning), NO_ROWS),))
+        return Splitter(refits=(Fold(np.flatnonzero(data.fitted), NO_ROWS),))
 
     def learner(self, data: AnomalyDataset, splitter: Splitter) -> MonitorLearner:
-        return MonitorLearner(self.spec, data.given)
+        return MonitorLearner(self.spec, data)
 
     def evaluate(self, data: AnomalyDataset, held_out: OutOfFold) -> AnomalyEvaluation:
         report_progress("Scoring")
@@ -79,6 +79,10 @@ class Anomaly(Question[AnomalySpec, AnomalyDataset]):
             "rows_in_alarm": int(np.sum(shown.alarm & analysis.judged)),
             "anomalies_found": None if analysis.found is None else int(analysis.found.sum()),
             "alarm_events": len(analysis.events),
+            "settings": analysis.dataset.options.settings,
+            "unwatched_sensors": analysis.unwatched,
+            "failures": analysis.warnings and analysis.warnings.figures,
+            "failures_at_random": analysis.warnings and analysis.warnings.at_random,
             "change_points": len(analysis.changes),
             "labelled_events": (performance and performance.events) or None,
             "average_precision_by_detector": analysis.tuned.precisions,
@@ -86,7 +90,7 @@ class Anomaly(Question[AnomalySpec, AnomalyDataset]):
         }
 
     def report(self, evaluation: AnomalyEvaluation) -> Page:
-        return build_page(evaluation.analysis, evaluation.tables.get("changes"))
+        return build_page(evaluation.analysis, evaluation.tables)
 
 
 def _decision(analysis: AlarmAnalysis) -> dict[str, Any]:

@@ -16,10 +16,12 @@ from runout.pipeline.spec import (
     Column,
     Columns,
     Duration,
+    Length,
     Names,
     Number,
     Placeholder,
     Sources,
+    as_texts,
     option,
 )
 from runout.pipeline.traits import FormHints, LargeInputs
@@ -44,6 +46,24 @@ Lead = Annotated[
 ]
 
 
+def _as_deadbands(value: object) -> tuple[str, ...]:
+    pairs = (
+        [f"{k}={v}" for k, v in value.items()] if isinstance(value, Mapping) else as_texts(value)
+    )
+    pairs = as_texts(",".join(pairs))
+    if not all(re.fullmatch(r".+=\s*(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", pair) for pair in pairs):
+        raise ValueError("write a sensor and a size of at least 0, as in bearing_c=2")
+    return pairs
+
+
+Deadbands = Annotated[
+    tuple[str, ...],
+    BeforeValidator(_as_deadbands),
+    Placeholder("COL=X,..."),
+    Accepts("str | Sequence[str] | Mapping[str, float] | None"),
+]
+
+
 class AnomalySpec(PrepareOptions, SignalOptions, ImageOptions):
     """The options of ``runout.anomaly``.
 
@@ -60,7 +80,9 @@ class AnomalySpec(PrepareOptions, SignalOptions, ImageOptions):
     question = "anomaly"
     positional = "normal"
     sure_files = ("model.runout", "predictions.csv", "events.csv")
-    large_inputs = LargeInputs("unit", ("normal", "traces"), not_learned_from=("check", "periods"))
+    large_inputs = LargeInputs(
+        "unit", ("normal", "traces"), not_learned_from=("check", "periods", "failures")
+    )
     form_hints = FormHints(target_rules=("anomaly_label",), skips_side_tables=True)
     scoring_switches: ClassVar[Mapping[str, str]] = {
         "per_event": "Of an anomaly model: write a row per alarm event, not per reading."
@@ -79,6 +101,11 @@ class AnomalySpec(PrepareOptions, SignalOptions, ImageOptions):
     unlabelled: bool = option("The data may hold anomalies: find them.", "inputs", False)
     clean: bool = option("As --unlabelled, and write cleaned.csv without them.", "inputs", False)
     periods: Sources = option("Known abnormal periods: a start and an end per row.", "inputs", ())
+    failures: Sources = option(
+        "A failure log. The time round each is not learned, and the alarms are held against it.",
+        "inputs",
+        (),
+    )
     stream: bool = option("The rows are in order of time, though none is given.", "inputs", False)
     layout: Layout | None = option(
         "How the traces are laid out. Without traces, rows means a stream with a row per sensor.",
@@ -89,6 +116,11 @@ class AnomalySpec(PrepareOptions, SignalOptions, ImageOptions):
 
     time: Column = option("When; without --traces, the rows are then a stream.", "roles")
     id: Columns = option("What names a machine of a stream, or else a unit.", "roles", ())
+    settings: Columns = option(
+        "The conditions, such as load, speed and ambient. They explain and never alarm.",
+        "roles",
+        (),
+    )
     mode: Column = option("The operating mode or recipe (default: found in the data).", "roles")
     group: Column = option(
         "The campaigns of a stream, between which levels may shift; else lots.", "roles"
@@ -115,6 +147,14 @@ class AnomalySpec(PrepareOptions, SignalOptions, ImageOptions):
     hysteresis: Annotated[float, Placeholder("X")] = option(
         "It closes this share of the limit below it (default: 0.2).", "decision", 0.2, ge=0, le=0.9
     )
+    deadband: Deadbands = option(
+        "No deviation of a sensor within X, in its own units, is an alarm.", "decision", ()
+    )
+    horizon: Length = option(
+        "With --failures: how early an alarm counts as a warning (default: 60d, or a sixth of "
+        "the history if that is less).",
+        "decision",
+    )
     cost_miss: Number = option("With labels: the cost of a missed abnormal row.", "decision", gt=0)
     cost_false_alarm: Number = option(
         "With labels: the cost of a normal row in alarm.", "decision", gt=0
@@ -122,8 +162,8 @@ class AnomalySpec(PrepareOptions, SignalOptions, ImageOptions):
 
     models: Names = option(
         "The detectors to combine: isolation, pca, robust, neighbours, svm, single, or all. "
-        "Streams also have dynamic-pca, residuals, levels, noise and creep; traces have fpca, "
-        "residuals and summaries. Both have recurrent autoencoders: lstm, gru and rnn.",
+        "Streams also have expected, dynamic-pca, residuals, levels, noise and creep; traces have "
+        "fpca, residuals and summaries. Both have recurrent autoencoders: lstm, gru and rnn.",
         "model",
         (),
     )
@@ -143,6 +183,10 @@ class AnomalySpec(PrepareOptions, SignalOptions, ImageOptions):
                 "--check takes a table or traces, not both. Give the new units with the normal "
                 "ones and mark them with --split, or use runout score."
             )
+        if (self.traces or self.images) and (self.settings or self.deadband or self.failures):
+            raise ValueError("--settings, --deadband and --failures are for streams and tables.")
+        if self.horizon and not self.failures:
+            raise ValueError("--horizon needs --failures, the log to hold the alarms against.")
         if self.target and self.periods:
             raise ValueError("Give the labels as --target or as --periods, not both.")
         if self.positive and not self.target:
@@ -160,7 +204,7 @@ class AnomalySpec(PrepareOptions, SignalOptions, ImageOptions):
             raise ValueError(
                 "--images are judged by themselves. Give other inputs a run of their own."
             )
-        if self.window and (self.traces or self.time or self.stream or self.periods):
+        if self.window and (self.reads_machines or self.traces or self.periods):
             raise ValueError("--window cannot go with --traces, --time, --stream or --periods.")
         if (self.images or self.signals) and self.check and (self.normal or self.traces):
             raise ValueError(
@@ -175,7 +219,7 @@ class AnomalySpec(PrepareOptions, SignalOptions, ImageOptions):
 
     @property
     def reads_machines(self) -> bool:
-        return not self.traces and bool(self.time or self.stream)
+        return not self.traces and bool(self.time or self.stream or self.failures)
 
     @property
     def roles(self) -> Roles:

@@ -9,6 +9,7 @@ from runout.data.errors import InputError
 from runout.data.fleet import Fleet
 from runout.data.formatting import number
 from runout.data.roles import Roles
+from runout.monitoring.monitor import MonitorRun
 from runout.monitoring.preprocessors import SEQUENCE, WINDOW
 from runout.monitoring.sensor_data import SensorData, data_of_fleet
 from runout.pipeline.spec import Inputs
@@ -18,7 +19,6 @@ from runout.questions.anomaly._scored import ScoredData, scoring_findings
 from runout.read import TableSchema
 from runout.schema.fleet import FleetSchema
 from runout.schema.input_schema import InputSchema
-from runout.schema.status import Evidence
 from runout.series.filter_state import FilterState
 
 if TYPE_CHECKING:
@@ -43,16 +43,15 @@ class AnomalyFollower(Follower):
     def advance(self, fleet: Fleet, memory: FilterState, wanted: np.ndarray) -> ScoredBatch:
         """As in a batch, every alarm has reasons and nothing else has."""
         monitor, data = self._model.monitor, self._sensor_data(fleet, memory)
-        is_new, output = ~memory.is_old(len(data)), monitor.predict(data)
-        output = replace(output, score=np.where(is_new, output.score, np.nan))
+        is_new, run = ~memory.is_old(len(data)), MonitorRun(monitor, data)
+        output = replace(run.output, score=np.where(is_new, run.output.score, np.nan))
         alarm = output.score > 1
         anchored = last_row_per_label(
-            data.machines, data.campaigns[0] * (output.mode.max() + 3) + output.mode
+            data.machines, data.campaigns[0] * (output.mode.max() + 4) + output.mode
         )
         # Blame is smoothed over time, so it is asked for in every mode, with an alarm or without.
-        blame, own = monitor.blame(data, alarm | anchored), alarm[alarm | anchored]
-        arrays = {name: getattr(blame, name)[own] for name in ("shares", "stretches", "faults")}
-        scored = ScoredData(monitor, data, output, replace(blame, **arrays))
+        blame = run.blame(alarm | anchored).only(alarm[alarm | anchored])
+        scored = ScoredData(monitor, data, output, blame)
         rank, count = data.ranks
         kept = (anchored | (rank >= count - self._reach)) & self._is_stream
         return ScoredBatch(
@@ -62,7 +61,7 @@ class AnomalyFollower(Follower):
             np.zeros(is_new.sum(), dtype=bool),
             kept,
             lambda: scoring_findings(scored),
-            Evidence(data.sample, np.flatnonzero(is_new)),
+            scored.evidence(np.flatnonzero(is_new)),
         )
 
     def _sensor_data(self, fleet: Fleet, memory: FilterState) -> SensorData:
