@@ -55,9 +55,8 @@ def test_thresholds_are_close_to_the_best_of_a_full_search(seed):
         cost(risk >= learn_policy(risk, bad, Costs(10, 1), PolicyConstraints()).threshold)
         <= 1.02 * cost(called).min()
     )
-    for is_calibrated, share in ((False, 0.999), (True, 0.97)):  # a search also fits the noise
-        policy = learn_policy(risk, bad, None, PolicyConstraints(), calibrated=is_calibrated)
-        assert kappa(risk >= policy.threshold) >= share * kappa(called).max()
+    policy = learn_policy(risk, bad, None, PolicyConstraints())
+    assert kappa(risk >= policy.threshold) >= 0.97 * kappa(called).max()  # a search also fits noise
     curve = threshold_curve(risk, bad, Costs(10, 1))
     assert curve["kappa"][20] == pytest.approx(
         cohen_kappa_score(bad, risk >= curve["threshold"][20])

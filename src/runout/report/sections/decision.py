@@ -118,17 +118,10 @@ def _threshold_curve(performance: Performance, decision: Mapping[str, Any]) -> C
     x = factor * curve["threshold"]
     mark = Mark("x", min(factor * decision["threshold"], x[-1]), label="threshold")
     if "cost_per_unit" not in curve:
-        caption = (
-            "Cohen's kappa weighs bad units caught against false alarms: 0 is chance, 1 is best."
-        )
-        return Chart(
-            "Kappa by threshold",
-            caption,
-            f"Flag {axis}",
-            "Kappa",
-            [Series("Kappa", x, curve["kappa"], tone="model")],
-            [mark],
-        )
+        name = "Kappa" if decision["rule"] == "best kappa" else "F1"
+        caption = f"Higher is better: {name} weighs bad units caught against false alarms."
+        series = [Series(name, x, curve[name.lower()], tone="model")]
+        return Chart(f"{name} by threshold", caption, f"Flag {axis}", name, series, [mark])
     blankets = {
         "Pass all": decision["cost_per_unit_pass_all"],
         "Scrap all": decision["cost_per_unit_scrap_all"],
