@@ -41,6 +41,10 @@ def selecting(spec: Spec) -> Iterator[Selector]:
         with selector.active():
             yield selector
     except InputError as error:
+        if selector.emptied and "no rows" in str(error):
+            raise InputError(
+                f"--where leaves no row of {selector.emptied[-1]}. Widen it."
+            ) from None
         try:  # a misspelt column may be the true cause
             selector.check_columns()
             if inputs.offered:
@@ -81,7 +85,7 @@ def narrowed(spec: Spec, column: str, value: Any) -> Spec:
 
 def source_needs(needs: Sequence[InputTable], selection: Selection) -> list[InputTable]:
     """The needs with given columns in place of derived ones. Those of conditions are optional."""
-    form, tables = selection.form, []
+    form, tables = selection.form, list[InputTable]()
     named = selection.spelled(name for each in selection.conditions for name in each.columns)
     elsewhere = {column.name for need in needs[1:] for column in need.columns}
     for need in needs:

@@ -42,7 +42,7 @@ class Selection:
     @cached_property
     def formulas(self) -> dict[str, SqlExpression]:
         """The derived columns, in their order."""
-        formulas = {}
+        formulas: dict[str, SqlExpression] = {}
         for text in self.derive:
             name, _, formula = text.partition("=")
             name = tidy(name.strip().strip('"'))

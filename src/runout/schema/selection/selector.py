@@ -50,6 +50,7 @@ class Selector:
         self.main: MainRows | None = None
         self.findings: list[Finding] = []
         self.narrowed: set[str] = set()  # the tables that have lost rows
+        self.emptied: list[str] = []  # or all of them, as a log may
         self.unmatched: Mapping[str, np.ndarray] = {}  # by their status, the units a join missed
         self._applied: set[SqlExpression | str] = set()  # with the names of the valid ranges
         self._waiting: set[SqlExpression] = set()  # for a join
@@ -199,6 +200,7 @@ class Selector:
             inside = self.keep(inside, raw if again else None)
         if not inside.all():
             self.narrowed.add(raw.name)
+            self.emptied += [raw.name] * (not inside.any())
             ends = np.r_[0, np.cumsum(inside)][np.cumsum([0, *(rows for _, rows in raw.files)])]
             files = zip(raw.files, np.diff(ends).tolist(), strict=True)
             raw.files = [(name, rows) for (name, _), rows in files if rows] or [(raw.name, 0)]
