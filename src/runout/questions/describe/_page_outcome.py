@@ -35,13 +35,16 @@ def causes(survey: Survey) -> list[Block]:
         f"compared with the rest{lots}. Where none is at fault, the chance of naming any is about "
         f"{FALSE_ALARM_RATE:.0%} at most. Going with the outcome does not prove a cause."
     ]
-    blocks += [
-        f"{listed(each.properties.columns, 4)} were judged apart, on the "
-        f"{counted(each.key.drop_nulls().n_unique(), 'value')} of '{each.key.name}' and not on "
-        f"the {outcomes.noun}s."
+    if described := [
+        f"{listed(each.properties.columns, 4)} on the "
+        f"{counted(each.key.drop_nulls().n_unique(), 'value')} of '{each.key.name}'"
         for each in outcomes.described[:_MOST_PARETOS]
         if each.properties.width
-    ]
+    ]:
+        blocks.append(
+            f"What other tables say was judged apart, with a {FALSE_ALARM_RATE:.0%} chance of its "
+            f"own of a false alarm: {'; '.join(described)}."
+        )
     verdicts = {
         "stands out": drill.causes,
         "cleared": drill.cleared,
