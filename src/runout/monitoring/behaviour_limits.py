@@ -30,6 +30,8 @@ MOST_TOLERANCE = 0.5  # of a sensor's standard deviation
 _PLAIN_WANDER = 0.004  # likewise; from here on the whole tolerance applies
 _AGEING = 60 * 86400.0  # a history this long shows how machines change
 _NO_TEMPERATURE, _COOLER, _OF_THE_SITE = 2.0, 4.0, 8.0  # times the tolerance
+_OF_AN_EXTREME = 5.0  # a minimum or a maximum rests on one moment
+_EXTREME = re.compile(r"(?<![a-z])(minimum|maximum|max)(?![a-z])|^min[_ ]", re.IGNORECASE)
 _HOTTEST = 1.4  # times the mean standard deviation of the temperatures
 _TEMPERATURE = re.compile(r"temp(?!o|l)|°[CF]|deg_?[CF]", re.IGNORECASE)
 
@@ -122,6 +124,7 @@ def tolerance_factors(names: list[str], scales: np.ndarray, is_of_site: np.ndarr
     part that the load heats by much is not allowed many more degrees than the others.
     """
     factors = np.full((2, len(names)), _NO_TEMPERATURE)
+    factors[:, [bool(_EXTREME.search(name)) for name in names]] = _OF_AN_EXTREME
     if (is_hot := np.array([bool(_TEMPERATURE.search(name)) for name in names])).any():
         factors[0, is_hot] = _COOLER
         factors[1, is_hot] = np.minimum(_HOTTEST * scales[is_hot].mean() / scales[is_hot], 1)

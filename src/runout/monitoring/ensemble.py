@@ -139,7 +139,8 @@ class EnsembleRun:
         precision, steps = behaviour.precision, 0.0 if self.steps is None else self.steps
         deadbands = precision.floors * (precision.floors > precision.steps)
         slack = np.maximum(0.5001 * steps, deadbands)
-        return self.ensemble.checks.faults(self.data, slack, 4 * slack > precision.noise)
+        may_rest = precision.is_status | (4 * slack > precision.noise)
+        return self.ensemble.checks.faults(self.data, slack, may_rest)
 
     def predict(self) -> tuple[np.ndarray, np.ndarray]:
         """Each row's score and kind of alarm."""

@@ -49,7 +49,7 @@ CATALOGUE: dict[Shape, dict[str, tuple[tuple[str, str], ...]]] = {
 }
 DEFAULTS: dict[Shape, tuple[str, ...]] = {
     "rows": ("robust", "neighbours", "single", "isolation"),
-    "stream": (EXPECTED, "residuals", "levels", "noise", "creep"),
+    "stream": (EXPECTED, "residuals", "levels", "single", "noise", "creep"),
     "images": ("patches",),
     "traces": ("fpca", "residuals", "summaries"),
 }

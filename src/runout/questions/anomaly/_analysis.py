@@ -128,7 +128,7 @@ class AlarmAnalysis:
         """The gravest first: long, high and of one machine."""
 
         def gravity(event: AlarmEvent) -> float:
-            return event.size * np.log(1.5 * event.score) / (4 if event.is_fleet_wide else 1)
+            return event.size**0.5 * np.log(1.5 * event.score) / (2 if event.is_fleet_wide else 1)
 
         return sorted(self.events, key=gravity, reverse=True)
 

@@ -106,14 +106,20 @@ def _sensors(learned: MonitorFit) -> list[Finding]:
     return findings
 
 
+def _drifting(fit: ModeFit) -> list[int]:
+    """Where machines age, the seasons are explained and the sensors' own limits stand."""
+    stream, ages = fit.ensemble.stream_preprocessor, fit.behaviour and fit.behaviour.ages
+    return stream.live[stream.drift.sensors].tolist() if stream and not ages else []
+
+
 def _sensor_masks(fit: ModeFit) -> dict[str, np.ndarray]:
-    places, stream = np.arange(len(fit.data.names)), fit.ensemble.stream_preprocessor
+    places, drifting = np.arange(len(fit.data.names)), _drifting(fit)
     gaps, own = np.isnan(fit.data.values[fit.normal]).mean(axis=0), fit.behaviour
     of_site = (
         own.model.columns[own.is_of_site & ~own.model.is_setting] if own and own.tolerance else []
     )
     return {
-        "drift": np.isin(places, stream.live[stream.drift.sensors] if stream else []),
+        "drift": np.isin(places, drifting),
         "empty": gaps == 1,
         "site_signals": np.isin(places, of_site),
         "constant": ~np.isnan(fit.ensemble.checks.constant),
@@ -170,7 +176,7 @@ def _unsteady(fit: ModeFit, where: str) -> list[Finding]:
     )
     if lift > max(chance, 0.25):
         why = f"part {worst + 1} of {_BLOCKS} in time is unlike the others"
-    elif stream and 3 * len(stream.drift.sensors) >= len(stream.live):
+    elif stream and 3 * len(_drifting(fit)) >= len(stream.live):
         why = f"{len(stream.drift.sensors)} of its {counted(len(stream.live), 'sensor')} drift"
     else:
         return []
