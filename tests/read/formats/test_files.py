@@ -157,6 +157,31 @@ def test_encodings(save, encoding, name, label):
     assert (frame.columns[1], frame[0, "op"]) == (name, label)
 
 
+@pytest.mark.parametrize(
+    ("encoding", "header"),
+    [
+        ("cp1252", "Teil,Länge,Breite"),
+        ("cp1252", "Nr,Stärke,Kühlung"),
+        ("cp1252", "Pièce,Durée,x"),
+        ("cp1252", "Part,Temp °C,x"),
+        ("cp1252", "Part,Ra µm,x"),
+        ("cp1250", "Díl,Průměr,Délka"),
+        ("cp932", "部品,温度,圧力"),
+        ("cp949", "부품,온도,압력"),
+    ],
+)
+def test_digits_do_not_drown_the_letters_of_a_header(save, encoding, header):
+    rows = (f"P{row:03},{10 + row**3 % 997 / 1e3:.3f},{row**2 % 89 / 7:.2f}" for row in range(40))
+    table = read_table(save(lines(header, *rows), encoding=encoding))
+    assert table.frame.columns == header.split(",")
+
+
+def test_units_above_the_header_are_not_the_names(save):
+    rows = (f"P{row:03},{10 + row / 1e3},{25 + row / 100}" for row in range(20))
+    table = read_table(save(lines("Units,mm,mm", "Part,Bore,Length", *rows)))
+    assert (table.frame.columns, table.frame.height) == (["Part", "Bore", "Length"], 20)
+
+
 @pytest.mark.usefixtures("either_path")
 def test_an_accent_far_below_the_head(save):
     text = lines("n,op", *(f"{row},Kim" for row in range(12_000)), "1,Müller")

@@ -103,6 +103,7 @@ class _FirstRows:
             min(self.filled[place], 0.8 * self.usual),
             sum(name_key(row[i]) in self.hints.names for i in self._words(place)),
             not row[0].endswith((":", "=")),
+            role_of(row[0]) != "units" or not all(map(is_unit, filter(None, row[1:]))),
             # One or two numbers are the values of settings, and more may be an axis.
             not 0 < values < 3 or self._numbers_channels(place),
             self._spans_the_data(place),

@@ -28,12 +28,7 @@ def may_be_cut(file: File, sign: str) -> Finding:
 
 def text_of(file: File, options: ReadOptions, findings: list[Finding]) -> str:
     """A file's text, with plain line ends."""
-    words = content = file.read()
-    if b"\0" not in content[:8]:
-        # Only lines with accents show the encoding, and the separators of Q-DAS look like no text.
-        lines = (line for line in content.splitlines() if not line.isascii())
-        words = re.sub(rb"[\x0f\x14]", b" ", b"\n".join(lines))
-    text, encoding = decode(content, decode(words, options.encoding)[1])
+    text, encoding = decode(file.read(), options.encoding)
     if not text or "\0" in (text := text.rstrip("\0\x1a")):
         raise damaged(file, "a part of it is not text")
     if not encoding.startswith("utf"):
