@@ -26,9 +26,10 @@ from runout.monitoring.resolution import Precision
 from runout.monitoring.sensor_data import SensorData, usual_step
 from runout.series.monitoring import forward_fill
 
-_MOST_ROUNDS = 4
+_STRICT_ROUNDS = 4
 _FIRST_LIMITS = [[12.0], [6.0]]
 _LEAST_NOISE = 0.002  # of a sensor's standard deviation
+_SLIGHT = 0.05  # a tolerance that is taken for none
 _CLEAR = 1.25  # times the tolerance, from which a deviation may be set aside
 _JUMP = 3.0  # times the noise: a step in resolution this large looks like a fault
 
@@ -100,25 +101,32 @@ class BehaviourLearner:
         is_missing, repaired = np.isnan(self.scaled), self.first_guess
         faults, width = np.zeros(is_missing.shape, dtype=bool), 2 * len(self.columns)
         limits = SensorLimits(np.ones(width) * _FIRST_LIMITS, np.ones(width), 0 * self.factors)
-        penalties = None
-        for turn in range(_MOST_ROUNDS):
+        penalties, tolerance = None, None
+        for turn in range(_STRICT_ROUNDS + 2):
             fit = self._regression_fit(repaired)
             penalties = fit.best_penalties() if penalties is None or turn == 1 else penalties
             fitted = self._round(fit, penalties, is_missing | faults, limits)
             is_blank = np.tile(is_missing | ~self.normal[:, None], 2)[:, None]
             charts = np.where(is_blank, np.nan, fitted.held_out.charts)
-            before, faults = faults, self._faults(charts, fitted)
+            before, faults = faults, self._faults(charts, fitted, tolerance or 0.0)
             kept = np.where(np.tile(faults, 2)[:, None], np.nan, charts)[self.normal]
-            limits = chart_limits(kept, rate, fitted.tolerance, self.factors)
-            if turn and np.sum(faults != before) <= 0.1 * faults.sum():
+            limits = chart_limits(kept, rate, tolerance or 0.0, self.factors)
+            is_steady = turn > 0 and np.sum(faults != before) <= 0.05 * faults.sum()
+            if tolerance is not None and is_steady:
                 break
+            # Faults make the machines seem to age, so that is judged once they are set aside.
+            if tolerance is None and (is_steady or turn + 1 == _STRICT_ROUNDS):
+                if not (tolerance := fitted.tolerance if fitted.tolerance > _SLIGHT else 0.0):
+                    break
             is_out = is_missing | faults | (fitted.held_out.is_wild & ~self.is_trusted)
             repaired = np.where(is_out, self.basis.scaled(fitted.held_out.expected), self.scaled)
         model = replace(fitted.model, limits=limits)
         held_out = self._held_out(model, fitted.fold_regressions)
         left = self.data.values[:, self.columns] - held_out.expected
         model = replace(model, precision=self.precision.with_noise(self.columns, left[self.normal]))
-        return replace(fitted, model=model, held_out=held_out, faults=faults)
+        return replace(
+            fitted, model=model, held_out=held_out, faults=faults, tolerance=tolerance or 0.0
+        )
 
     def _barred(self, names: list[str]) -> np.ndarray:
         """Terms x regressions: what may not foretell each column, in the wide and close view."""
@@ -173,12 +181,12 @@ class BehaviourLearner:
         )
         return Deviations(*(array[order] for array in arrays))
 
-    def _faults(self, charts: np.ndarray, fitted: BehaviourFit) -> np.ndarray:
+    def _faults(self, charts: np.ndarray, fitted: BehaviourFit, tolerance: float) -> np.ndarray:
         ratios = np.nan_to_num(np.abs(charts) / usual_highs(charts[self.normal]))
         ratios = ratios.reshape(len(charts), 4, -1).max(axis=1)
         left = np.abs(self.data.values[:, self.columns] - fitted.held_out.expected)
-        tolerance = fitted.tolerance * self.factors[1, : len(self.columns)] * self.basis.scale
-        least = np.maximum(self.precision.floors[self.columns], _CLEAR * tolerance)
+        allowed = tolerance * self.factors[1, : len(self.columns)] * self.basis.scale
+        least = np.maximum(self.precision.floors[self.columns], _CLEAR * allowed)
         return far_stretches(ratios * (left > least) * ~self.is_trusted, self.data.starts)
 
 

@@ -24,11 +24,13 @@ _BY_CHANCE, _IN_TAIL = 0.01, 0.2  # of the false-alarm rate, for one chart
 _SHORT, _FEW_INDEPENDENT = 450, 30  # rows
 _PAST_TAIL = 0.4  # of the tail's length
 _USUAL_HIGHS = 2.5  # standard deviations of the logarithm of a block's highest value
-_FAULT, _FRINGE = 1.5, 0.6  # of the usual highs
-_LASTING, _FEW = 6, 2  # rows past them; shorter excursions that are not a sensor's nature
+_FAULT, _FRINGE = 1.5, 0.5  # of the usual highs
+_LASTING, _LONG = 6, 25  # rows past them
+_FEW = 2  # shorter excursions that are not yet a sensor's nature
 MOST_TOLERANCE = 0.5  # of a sensor's standard deviation
-_PLAIN_WANDER = 0.004  # likewise; from here on the whole tolerance applies
-_AGEING = 60 * 86400.0  # a history this long shows how machines change
+_PLAIN_WANDER = 0.005  # likewise; from here on the whole tolerance applies
+_DAY, _FEWEST_DAYS = 86400.0, 40
+_AGEING = 60 * _DAY  # a history this long shows how machines change
 _NO_TEMPERATURE, _COOLER, _OF_THE_SITE = 2.0, 4.0, 8.0  # times the tolerance
 _OF_AN_EXTREME = 5.0  # a minimum or a maximum rests on one moment
 _EXTREME = re.compile(r"(?<![a-z])(minimum|maximum|max)(?![a-z])|^min[_ ]", re.IGNORECASE)
@@ -36,9 +38,9 @@ _HOTTEST = 1.4  # times the mean standard deviation of the temperatures
 _TEMPERATURE = re.compile(r"temp(?!o|l)|°[CF]|deg_?[CF]", re.IGNORECASE)
 
 
-def _in_blocks(values: np.ndarray) -> np.ndarray:
+def _in_blocks(values: np.ndarray, fewest: int = 2) -> np.ndarray:
     """Blocks x rows x the rest."""
-    count = int(np.clip(len(values) // _SHORTEST_BLOCK, 2, _BLOCKS))
+    count = int(np.clip(len(values) // _SHORTEST_BLOCK, fewest, _BLOCKS))
     return values[: len(values) // count * count].reshape(count, -1, *values.shape[1:])
 
 
@@ -62,7 +64,7 @@ def noise_model(
     rows = sample_rows(np.arange(len(data)), _MOST_ROWS)
     sizes, terms = np.abs(residuals[rows]), terms[rows]
     codes, machines = np.unique(data.machines[rows], return_inverse=True)
-    each = [quantiles(sizes[machines == k], 0.8)[0] / 1.28 for k in range(len(codes))]
+    each = [quantiles(sizes[machines == k], 0.6)[0] / 0.84 for k in range(len(codes))]
     usual = np.median(own := np.fmax(each, least), axis=0)
     trust = _OWN_NOISE * np.minimum(np.bincount(machines) / _ROWS_FOR_OWN_NOISE, 1)
     factors = np.vstack([(own / usual) ** trust[:, None], np.ones(len(least))])
@@ -92,16 +94,23 @@ def fleet_tolerance(data: SensorData, residuals: np.ndarray) -> float:
     """The share of a sensor's standard deviation by which healthy machines may shift.
 
     Real machines age and are serviced. One sensor's history shows too few such shifts, so they
-    are judged on all: by how far the means of blocks of time differ beyond chance.
+    are judged on all: by how far the means of months differ, beyond what the days explain.
     """
     if not (data.is_stream and data.is_dated):
         return 0.0
+    is_first = (np.diff(data.along // _DAY, prepend=-1) != 0) | (
+        np.diff(data.machines, prepend=-1) != 0
+    )
+    if len(days := np.flatnonzero(is_first)) < _FEWEST_DAYS:
+        return 0.0
     edge = np.nan_to_num(4 * quantiles(np.abs(residuals), 0.68)[0])
-    own = np.nan_to_num(residuals).clip(-edge, edge)
-    variance, blocks = own.var(axis=0), _in_blocks(own)
+    own = np.add.reduceat(np.nan_to_num(residuals).clip(-edge, edge), days)
+    own /= np.diff(days, append=len(data))[:, None]
+    variance, blocks = own.var(axis=0), _in_blocks(own, fewest=6)
     jitter = np.mean(np.diff(own, axis=0) ** 2, axis=0) / np.maximum(variance, 1e-300)
     chance = variance * np.maximum(4 / np.maximum(jitter, 1e-9) - 1, 1) / blocks.shape[1]
-    wander = np.sqrt(np.maximum(blocks.mean(axis=1).var(axis=0) - 1.5 * chance, 0)).mean()
+    between, margin = blocks.mean(axis=1).var(axis=0), 1 + 2 * np.sqrt(2 / len(blocks))
+    wander = np.sqrt(np.maximum(between - margin * chance, 0)).mean()
     share = min(wander / _PLAIN_WANDER, 1) ** 2 * min(np.ptp(data.along) / _AGEING, 1)
     return float(MOST_TOLERANCE * share)
 
@@ -151,18 +160,21 @@ def chart_limits(
 def usual_highs(charts: np.ndarray) -> np.ndarray:
     """What most blocks of time reach, which a few faulty ones cannot move."""
     highs = np.log(np.fmax.reduce(_in_blocks(np.abs(charts)), axis=1).clip(0.3))
-    low, middle, high = quantiles(highs, 0.2, 0.5, 0.8)
-    return np.fmax(np.exp(middle + _USUAL_HIGHS * (high - low) / 1.68), [[4.0], [1.5]])
+    low, middle, high = quantiles(highs, 0.15, 0.5, 0.8)
+    spread = np.minimum((high - low) / 1.88, 1.2 * (middle - low))
+    return np.fmax(np.exp(middle + _USUAL_HIGHS * spread), [[4.0], [1.5]])
 
 
 def far_stretches(ratios: np.ndarray, starts: np.ndarray) -> np.ndarray:
     """Rows x columns: each stretch near or past the usual highs that somewhere goes far past."""
     far, stretches = np.zeros(ratios.shape, dtype=bool), np.cumsum(starts)
-    for column in np.flatnonzero(ratios.max(axis=0) > _FAULT):
+    for column in np.flatnonzero(ratios.max(axis=0) > 1):
         own = ratios[:, column]
         firsts, lasts = runs(own > _FRINGE, stretches)
         is_far = np.maximum.reduceat(own, firsts) > _FAULT
         is_short = np.add.reduceat(own > 1, firsts) < _LASTING
+        # A long stay past the usual highs is a fault too.
+        is_far |= np.add.reduceat(own > 1, firsts) >= _LONG
         if np.sum(is_far & is_short) > _FEW:
             is_far &= ~is_short
         for first, last in zip(firsts[is_far], lasts[is_far], strict=True):

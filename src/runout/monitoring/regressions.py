@@ -1,7 +1,6 @@
 """Every sensor's ridge regressions from one Gram matrix, with and without each fold."""
 
 import numpy as np
-from scipy.sparse import csr_array
 from scipy.special import stdtrit
 
 from runout.monitoring.behaviour import Regressions
@@ -10,12 +9,7 @@ _PENALTIES = (1e-4, 1e-3, 1e-2, 1e-1, 1.0, 1e3)  # of each term's variance
 _NEARLY_BEST = 1.05  # times the least held-out squared error
 _CURVE_PENALTY = 3.0
 _MOST_SETTLING = 100
-
-
-def _means(values: np.ndarray, codes: np.ndarray, among: np.ndarray | bool = True) -> np.ndarray:
-    """Codes x columns, over the rows under a mask."""
-    members = csr_array((np.ones(len(codes)) * among, (codes, np.arange(len(codes)))))
-    return members @ values / np.maximum(members.sum(axis=1), 1)[:, None]
+_FOR_AN_OFFSET = 1000  # rows
 
 
 def _solve(
@@ -49,7 +43,9 @@ class RegressionFit:
         self._names = names
         self._count = count = barred.shape[1] // 2
         self._own = np.tile(np.eye(len(barred), count), 2)
-        centred = terms - _means(terms, campaigns)[campaigns]
+        centred = terms.copy()
+        for code in np.unique(campaigns):
+            centred[campaigns == code] -= terms[campaigns == code].mean(axis=0)
         self._grams = {f: (own := centred[folds == f]).T @ own for f in np.unique(folds).tolist()}
         self._gram = sum(self._grams.values())
         self._ridge = np.maximum(self._gram.diagonal(), 1e-3 * len(terms))
@@ -78,7 +74,12 @@ class RegressionFit:
         weights = self._weights(self._gram - self._grams.get(fold, 0), penalties)
         train, left = self._folds != fold, self._own - weights
         known, sizes = np.unique(self._campaigns[train], return_counts=True)
-        offsets = _means(self.terms, self._campaigns, train)[known] @ left
+        # Medians, since a past fault may fill much of one machine's history.
+        rows = np.flatnonzero(train)[np.argsort(self._campaigns[train], kind="stable")]
+        each = (
+            own[:: len(own) // _FOR_AN_OFFSET + 1] for own in np.split(rows, sizes.cumsum()[:-1])
+        )
+        offsets = np.array([np.median(self.terms[own] @ left, axis=0) for own in each])
         reach, settling = np.zeros(len(penalties)), 0
         if len(known) > 1:
             reach = offsets.std(axis=0, ddof=1) * min(stdtrit(len(known) - 1, 0.9995), 10.0)

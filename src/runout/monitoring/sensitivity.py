@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from runout.data.parallel import parallel_map
 from runout.monitoring.behaviour_limits import quantiles
 from runout.monitoring.ensemble import DetectorEnsemble, EnsembleRun
 from runout.monitoring.fitting import ModeFit
@@ -17,7 +18,7 @@ from runout.series.filter_state import FilterState
 
 _LENGTHS = (20, 100)  # readings that a shift lasts, at least and at most
 _STRETCHES = (3, 7)
-_CELLS = 6_000_000  # in all trials of one size
+_CELLS = 4_000_000  # in all trials of one size
 _WARM_UP, _OLD = 500, 8  # rows
 _HALVINGS = 6
 _SMALLEST, _LARGEST = 1 / 32, 8  # times the sensor's own limit
@@ -50,7 +51,7 @@ def measure_sensitivity(fit: ModeFit) -> Sensitivity | None:
     ends = _stretch_ends(fit, length, int(np.clip(rows // length, *_STRETCHES)))
     if not (len(ends) and len(columns)):
         return None
-    trials = np.array([_Trials(fit, end, length).smallest() for end in ends.tolist()])
+    trials = np.array(parallel_map(lambda end: _Trials(fit, end, length).smallest(), ends.tolist()))
     shifts = quantiles(trials[:, 0], 0.5)[0]
     delays = quantiles(trials[:, 1].reshape(-1, len(columns)), 0.5)[0]
     low, high = quantiles(data.values[np.ix_(fit.normal, columns)], 0.001, 0.999)

@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 
 from runout.data.findings import Finding
-from runout.data.parallel import parallel_map
 from runout.monitoring.members import EXPECTED
 from runout.monitoring.sensitivity import Sensitivity, measure_sensitivity
 from runout.questions.anomaly._data import AnomalyDataset
@@ -92,7 +91,7 @@ class AlarmAnalysis:
     @cached_property
     def sensitivities(self) -> list[Sensitivity | None]:
         """Per mode."""
-        return parallel_map(measure_sensitivity, self.learned.fits)
+        return [measure_sensitivity(fit) for fit in self.learned.fits]
 
     @cached_property
     def unwatched(self) -> tuple[str, ...]:

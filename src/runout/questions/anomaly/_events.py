@@ -9,6 +9,7 @@ from runout.data.formatting import duration, number, percent
 from runout.data.units import prepend_keys
 from runout.explain import REASONS
 from runout.features import describe_interval
+from runout.monitoring.behaviour_limits import quantiles
 from runout.monitoring.checks import KINDS, NEW_MODE
 from runout.monitoring.sensor_data import SensorData
 from runout.questions.anomaly._scored import LEAST_BLAME, OWN_WORDS, ScoredData
@@ -17,6 +18,7 @@ from runout.validation.events import runs
 _ONSET = 50  # rows; later, the fault has spread to sensors that only suffer from it
 _SHORTEST_LULL = 10  # rows without an alarm that part two events
 _TAKES_OVER, _CLEAR_BLAME = 10, 0.8  # rows in a row, and its share in them
+_COMPARED = 60  # readings of each other machine, spread over the event
 _ALIKE = 0.5  # of an event's deviation, from which the other machines share it
 
 
@@ -113,20 +115,27 @@ def _levels(scored: ScoredData, rows: np.ndarray, source: int) -> tuple[float, .
 
 def with_other_machines(scored: ScoredData, events: list[AlarmEvent]) -> list[AlarmEvent]:
     """What the blamed sensor did elsewhere meanwhile. No score depends on it."""
-    data, deviations, compared = scored.data, scored.deviations, []
-    spans = list(zip(data.firsts.tolist(), [*data.firsts[1:].tolist(), len(data)], strict=True))
-    for event in events:
-        others = []
-        for first, stop in spans if deviations is not None and np.isfinite(event.actual) else ():
-            along, source = data.along[first:stop], event.blamed[0][0]
-            start = first + along.searchsorted(data.along[event.first])
-            end = first + along.searchsorted(data.along[event.last], "right")
-            own = deviations[start:end, source]
-            if not first <= event.first < stop and (known := ~np.isnan(own)).any():
-                others.append((data.values[start:end, source][known].mean(), own[known].mean()))
-        actual, deviation = np.median(others, axis=0).tolist() if others else (np.nan, np.nan)
-        compared.append(replace(event, others_actual=actual, others_deviation=deviation))
-    return compared
+    data, deviations = scored.data, scored.deviations
+    if deviations is None or len(data.firsts) < 2 or not events:
+        return events
+    firsts, lasts = np.array([(event.first, event.last) for event in events]).T
+    sources = np.array([e.blamed[0][0] if np.isfinite(e.actual) else 0 for e in events])[:, None]
+    means = np.full((len(data.firsts), 2, len(events)), np.nan)
+    for own, rows in zip(means, np.split(np.arange(len(data)), data.firsts[1:]), strict=True):
+        starts = data.along[rows].searchsorted(data.along[firsts])
+        counts = data.along[rows].searchsorted(data.along[lasts], "right") - starts
+        spread = starts[:, None] + counts[:, None] * np.arange(_COMPARED) // _COMPARED
+        cells = rows[spread.clip(max=len(rows) - 1)], sources
+        is_other = (counts > 0) & (data.machines[firsts] != data.machines[rows[0]])
+        is_known = ~np.isnan(deviations[cells]) & is_other[:, None]
+        sums = np.where(is_known, [data.values[cells], deviations[cells]], 0).sum(axis=2)
+        own[:] = sums / np.where(is_known.any(axis=1), is_known.sum(axis=1), np.nan)
+    return [
+        replace(event, others_actual=actual, others_deviation=deviation)
+        if np.isfinite(event.actual)
+        else event
+        for event, actual, deviation in zip(events, *quantiles(means, 0.5)[0].tolist(), strict=True)
+    ]
 
 
 def stamps(data: SensorData) -> pl.Series:
