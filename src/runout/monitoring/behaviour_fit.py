@@ -116,7 +116,8 @@ class BehaviourLearner:
                 break
             # Faults make the machines seem to age, so that is judged once they are set aside.
             if tolerance is None and (is_steady or turn + 1 == _STRICT_ROUNDS):
-                if not (tolerance := fitted.tolerance if fitted.tolerance > _SLIGHT else 0.0):
+                tolerance = fitted.tolerance if fitted.tolerance > _SLIGHT else 0.0
+                if not tolerance:
                     break
             is_out = is_missing | faults | (fitted.held_out.is_wild & ~self.is_trusted)
             repaired = np.where(is_out, self.basis.scaled(fitted.held_out.expected), self.scaled)

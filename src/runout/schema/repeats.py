@@ -3,6 +3,7 @@
 import numpy as np
 
 _USUAL = 0.997  # of the readings: longer runs in training were faults themselves
+_SHORT = 6  # readings
 
 
 def count_repeats(
@@ -16,8 +17,13 @@ def count_repeats(
         )
         return np.asarray(is_same & (machines[now] == machines[before]))
 
-    if carried is None and len(rows) < len(values) and not is_repeat(rows, rows - 1).any():
-        return np.zeros(len(rows), np.int64)
+    # Short runs before a few rows are counted without a pass over all readings.
+    counts = np.zeros(len(rows), np.int64)
+    for _ in range(_SHORT if carried is None and len(rows) < len(values) else 0):
+        goes_on = is_repeat(rows - counts, rows - counts - 1) & (rows > counts)
+        if not goes_on.any():
+            return counts
+        counts += goes_on
     goes_on = np.r_[False, is_repeat(slice(1, None), slice(-1))]
     starts = np.flatnonzero(~goes_on if carried is None else ~goes_on | (carried >= 0))
     start = starts[starts.searchsorted(rows, "right") - 1]
