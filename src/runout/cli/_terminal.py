@@ -82,7 +82,8 @@ def show_result(result: "Result", folder: Path) -> None:
     if result.drivers and page.verdict != "no signal":
         print_line("\n", ("Strongest drivers", "bold"))
         for driver in result.drivers[:_MOST_DRIVERS]:
-            print_line(f"  {driver.get('description', driver['source'])}")
+            effect = f": {driver['effect']['text']}" if driver.get("effect") else ""
+            print_line("  ", (str(driver.get("description", driver["source"])), "bold"), effect)
     others = [each for each in result.findings if each.message not in page.assumptions]
     _show_findings(others, _MOST_FINDINGS)
     print_line("\nReport: ", (str(folder / "report.html"), "bold"))

@@ -1,6 +1,6 @@
 """A blend's output, split among the source regions of its features."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -52,6 +52,16 @@ class Attribution:
         return Attribution(
             self.rows, self.places, self.values - shared, self.base + shared.sum(axis=1)
         )
+
+    def joined(self, groups: Mapping[str, Sequence[str]]) -> "Attribution":
+        """The same outputs, with what each group of columns contributes given to its key."""
+        key = {name: SourceRegion(k) for k, names in groups.items() for name in names}
+        places = [key.get(place.source, place) for place in self.places]
+        index = {place: k for k, place in enumerate(dict.fromkeys(places))}
+        values = np.zeros((len(index), len(self.rows)))
+        for place, own in zip(places, self.values.T, strict=True):
+            values[index[place]] += own
+        return Attribution(self.rows, tuple(index), values.T, self.base)
 
     def frame(self) -> pl.DataFrame:
         """A column per source, then ``base`` and the ``output`` that they add up to."""

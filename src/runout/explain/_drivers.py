@@ -19,6 +19,7 @@ class Driver:
     stretch: SourceRegion | None  # of a trace: where most of that comes from
     ranks: tuple[int, ...]  # in each fold, from 1
     description: str
+    copies: tuple[str, ...] = ()  # other inputs that say the same, and count towards this one
 
     def entry(self, *names: str) -> dict[str, Any]:
         """Its source and these other fields, as ``result.json`` lists a driver."""

@@ -95,10 +95,15 @@ class Probes:
         return np.concatenate([each.of(source) for each in self.attributions])[self._is_judged]
 
     @cached_property
-    def outputs(self) -> np.ndarray:
-        """The held-out output for each sampled unit."""
+    def totals(self) -> np.ndarray:
+        """The held-out output for each of the ``judged`` rows."""
         totals = np.concatenate([each.base + each.values.sum(axis=1) for each in self.attributions])
-        return totals[self._is_judged][self.sample]
+        return totals[self._is_judged]
+
+    @cached_property
+    def outputs(self) -> np.ndarray:
+        """The same for each sampled unit."""
+        return self.totals[self.sample]
 
     def waterfall(self, unit: int, count: int) -> tuple[float, list[tuple[str, float]]]:
         """A sampled unit's base value, its ``count`` largest contributions, and the rest."""
@@ -116,18 +121,36 @@ class Probes:
             steps.append(("all other inputs", sum(size for _, size in parts[count:])))
         return float(own.base[at]), steps
 
+    def values_of(self, sources: list[str], rows: np.ndarray) -> dict[str, tuple[str, pl.Series]]:
+        """The name and values of what stands for each source: its column, or a plain feature."""
+        facts, features = self.cache.facts, self.predictor.features
+        found = {name: (name, facts[name].gather(rows)) for name in sources if name in facts}
+        plain = {
+            source: self.perturber.plain_feature(source, self.contributions(source)[self.sample])
+            for source in sources
+            if source not in found
+        }
+        if columns := {source: k for source, k in plain.items() if k is not None}:
+            is_sample = np.array_equal(rows, self.rows)
+            blocks = [self.perturber.x] if is_sample else features.blocks(self.cache, rows)
+            x = np.vstack([block[:, list(columns.values())] for block in blocks], dtype=np.float64)
+            for (source, column), values in zip(columns.items(), x.T, strict=True):
+                feature = features.features[column]
+                found[source] = feature.name, pl.Series(values + feature.origin, nan_to_null=True)
+        return {source: found[source] for source in sources if source in found}
+
     @cached_property
     def driver_values(self) -> list[DriverValues]:
-        facts, found = self.cache.facts, []
-        for source in (driver.source for driver in self.drivers[:PROBED_DRIVERS]):
-            contributions = self.contributions(source)[self.sample]
-            if source in facts.columns:
-                values = facts[source].gather(self.rows)
-                found.append(DriverValues(source, source, values, contributions))
-            elif plain := self.perturber.plain_feature(source, contributions):
-                values = pl.Series(plain[1], nan_to_null=True)
-                found.append(DriverValues(source, plain[0], values, contributions))
-        return found
+        sources = [driver.source for driver in self.drivers[:PROBED_DRIVERS]]
+        return [
+            DriverValues(source, *named, self.contributions(source)[self.sample])
+            for source, named in self.values_of(sources, self.rows).items()
+        ]
+
+    def _with_copies(self, donors: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """Copies come from the same unit as their driver."""
+        swapped = [driver for driver in self.drivers if driver.source in donors]
+        return donors | {copy: donors[each.source] for each in swapped for copy in each.copies}
 
     @cached_property
     def permutation(self) -> list[tuple[tuple[str, ...], Estimate]]:
@@ -156,7 +179,8 @@ class Probes:
         donors = np.random.default_rng(self.performance.seed).permutation(units)
 
         def losses(group: tuple[str, ...]) -> np.ndarray:
-            output = _output(predictor, perturber.mixed(units, dict.fromkeys(group, donors)))
+            swapped = self._with_copies(dict.fromkeys(group, donors))
+            output = _output(predictor, perturber.mixed(units, swapped))
             return row_losses(output, self.y[rows], self.performance.target.classes)
 
         intact, *shuffled = map(losses, [(), *groups])
@@ -180,7 +204,7 @@ class Probes:
         sizes = np.sum([np.abs(own - np.median(own)) for own in each], axis=0)
         chosen = np.array(list(product(*(units for _, units in sliders))), dtype=np.int64)
         donors = {driver.source: chosen[:, index] for index, (driver, _) in enumerate(sliders)}
-        x = self.perturber.mixed(np.full(len(chosen), np.argmin(sizes)), donors)
+        x = self.perturber.mixed(np.full(len(chosen), np.argmin(sizes)), self._with_copies(donors))
         saved, target = self.predictor, self.performance.target
         outputs = parallel_map(
             lambda part: member_outputs(saved.members, x[part]), slices(len(x), 256)
@@ -202,7 +226,9 @@ class Probes:
             driver.source: np.where(kept[:, k], unit, others[:, k])
             for k, driver in enumerate(self.driver_values)
         }
-        output = _output(saved, self.perturber.mixed(np.full(len(kept), unit), donors))
+        output = _output(
+            saved, self.perturber.mixed(np.full(len(kept), unit), self._with_copies(donors))
+        )
         contrast = self.performance.predictions.contrast(self.performance.target)[self.sample[unit]]
         fit = fit_local_surrogate(kept, output @ contrast, np.sqrt(2 * (~kept).mean(axis=1)))
         return dict(zip(donors, fit.weights.tolist(), strict=True)), fit.r2

@@ -38,8 +38,8 @@ class FeaturePerturber:
             x[:, column] = pair.values(parts, np.arange(len(units)))
         return x
 
-    def plain_feature(self, source: str, like: np.ndarray) -> tuple[str, np.ndarray] | None:
-        """The name and values of the source's numeric feature most correlated with ``like``."""
+    def plain_feature(self, source: str, like: np.ndarray) -> int | None:
+        """The column of the source's numeric feature most correlated with ``like``."""
         plain = [
             k for k in self._own[source] if self.features.features[k].kind == FeatureKind.NUMBER
         ]
@@ -55,5 +55,4 @@ class FeaturePerturber:
                 np.abs((like - like.mean()) @ centred) / (np.linalg.norm(centred, axis=0) + 1e-300)
             )
         )
-        feature = self.features.features[plain[best]]
-        return feature.name, values[:, best] + feature.origin
+        return plain[best]

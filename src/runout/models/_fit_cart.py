@@ -141,7 +141,7 @@ def fit_cart(
 
 def fit_small_tree(examples: Examples, options: FitOptions) -> TreeMember:
     """A tree for display: few leaves, plain features only, and only significant splits."""
-    columns = examples.columns(FeatureKind.NUMBER, FeatureKind.PAIR)
+    columns = examples.columns(FeatureKind.NUMBER)
     columns = columns if len(columns) else examples.columns(*NUMBERS)  # pictures have no others
     most = int(np.clip(_CELLS_FOR_SMALL_TREE // max(len(columns), 1), 2000, _MOST_ROWS))
     sample, ranks = _ranked_categories(subsample(examples, columns, most, options.seed))

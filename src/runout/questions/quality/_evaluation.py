@@ -11,6 +11,7 @@ from runout.data.findings import Finding
 from runout.data.formatting import counted
 from runout.decide import Predictions, TargetSpec
 from runout.explain import Attribution, Driver, rank_drivers
+from runout.explain.effects import Effect
 from runout.explain.probes import Probes
 from runout.explain.rules import TreeRule, tree_rules
 from runout.models import row_losses
@@ -156,6 +157,7 @@ class QualityEvaluation(Evaluation):
     validation: BlendValidation
     is_self_trained: bool
     ranking: list[Driver]
+    effects: dict[str, Effect]  # by source
     within_category: list[Driver]  # where one category gives most of the gain
     probes: Probes | None  # where there is a signal to explain
     rules: list[TreeRule]

@@ -5,15 +5,18 @@ import polars as pl
 
 from runout.data.content import Block, Cell, Chart, Mark, ReportTable, Series
 from runout.data.examples import sample_rows
-from runout.data.formatting import number, percent
+from runout.data.formatting import counted, distinct_numbers, number, percent
 from runout.data.traces import Traces
 from runout.explain import Driver
+from runout.explain.bins import FEWEST_OF_A_LEVEL, MISSING, Bins, mean_difference
 from runout.explain.rules import TreeRule
 from runout.features import SourceRegion, segment_samples
 from runout.functional import to_grid
+from runout.questions.quality._drivers import charted_outcome, effect_words
 from runout.questions.quality._evaluation import QualityEvaluation
-from runout.report.sections.common import ranking_chart
+from runout.report.sections.common import estimate_series, ranking_chart
 from runout.report.sections.skill import metric_name
+from runout.validation.resampling import Estimate, with_exact_interval
 
 _TERMS_SHOWN = 12
 _BLANK = "\N{NO-BREAK SPACE}"
@@ -23,7 +26,7 @@ _LEAST_SHARE_DRAWN = 0.2  # of the strongest driver's importance
 _CURVES_IN_BAND = 400
 _CURVES_DRAWN = 8
 _POINTS = 160
-_BINS = 10
+_MOST_BARS = 14
 
 
 def why_blocks(evaluation: QualityEvaluation) -> list[Block]:
@@ -40,7 +43,8 @@ def why_blocks(evaluation: QualityEvaluation) -> list[Block]:
             [driver.description for driver in listed],
             [driver.importance for driver in listed],
             wide=True,
-        )
+        ),
+        *_effect_table(evaluation, listed),
     ]
     facts = evaluation.data.units.facts
     first_trace = next((driver for driver in listed if driver.stretch), None)
@@ -50,7 +54,7 @@ def why_blocks(evaluation: QualityEvaluation) -> list[Block]:
         if driver.stretch:
             blocks += _trace_chart(evaluation, driver, driver.stretch)
         elif driver.source in facts.columns:
-            blocks.append(_column_chart(evaluation, facts[driver.source]))
+            blocks += _column_chart(evaluation, facts[driver.source])
     return blocks
 
 
@@ -99,39 +103,58 @@ def _trace_chart(evaluation: QualityEvaluation, driver: Driver, place: SourceReg
     return [chart] if series else []
 
 
-def _column_chart(evaluation: QualityEvaluation, whole: pl.Series) -> Chart:
-    target, validation = evaluation.target, evaluation.validation
-    column = whole.gather(validation.rows)
-    outcome = (
-        100.0 * np.isin(validation.performance.y, target.charted_codes)
-        if target.classes
-        else validation.performance.y
+def _effect_table(evaluation: QualityEvaluation, listed: list[Driver]) -> list[Block]:
+    effects, rows = evaluation.effects, list[list[Cell]]()
+    for driver in listed:
+        effect = effects.get(driver.source)
+        if effect and (effect.direction != "unclear" or len(rows) < _DRIVERS_DRAWN):
+            words = effect_words(evaluation.target, driver.source, effect)
+            rows.append([driver.description, words])
+    caption = (
+        "Measured on held-out units, after allowing for the other inputs. In brackets is the 95% "
+        "interval."
     )
-    label = f"{target.charted_name} (%)" if target.classes else f"Mean {target.name}"
-    frame = pl.DataFrame({"value": column, "outcome": outcome})
-    overall = Mark("y", float(outcome.mean()), label="all units")
-    if column.dtype == pl.String or column.n_unique() <= _BINS:
-        levels = frame.group_by("value").agg(pl.col("outcome").mean(), pl.len())
-        levels = levels.sort("len", "value", descending=[True, False]).head(_BINS + 2).sort("value")
-        names = [
-            "(missing)" if v is None else v if isinstance(v, str) else number(v, 6)
-            for v in levels["value"]
-        ]
-        series = Series(label, names, levels["outcome"].to_list(), "bars", "model")
-        caption = "The outcome of held-out units for each of the commonest values."
-    else:
-        # Limits act in the tails, so the bins are narrower there.
-        known = frame.drop_nulls()
-        tail = min(max(15 / max(len(known), 1), 0.01), 0.1)
-        shares = np.unique(np.r_[tail, min(3 * tail, 0.1), np.arange(1, 5) / 5, 0.1])
-        edges = np.quantile(
-            known["value"].to_numpy(), np.unique(np.r_[shares, 1 - shares].round(6))
-        )
-        bins = known.group_by(pl.Series("bin", np.searchsorted(edges, known["value"].to_numpy())))
-        means = bins.agg(pl.col("value").median(), pl.col("outcome").mean()).sort("value")
-        series = Series(label, means["value"].to_list(), means["outcome"].to_list(), tone="model")
-        caption = "The outcome of held-out units, grouped by this input."
-    return Chart(whole.name, caption, whole.name, label, [series], [overall])
+    return [ReportTable("Which way, and how much", caption, ["Driver", "Effect"], rows)] * bool(
+        rows
+    )
+
+
+def _column_chart(evaluation: QualityEvaluation, whole: pl.Series) -> list[Chart]:
+    target, performance = evaluation.target, evaluation.validation.performance
+    column = whole.gather(evaluation.validation.rows)
+    bins, outcome = Bins.of(column), charted_outcome(target, performance.y)
+    names = [str(level) for level in bins.levels[:_MOST_BARS]]
+    if column.dtype != pl.String:
+        ranges = bins.ranges or [(float(level),) * 2 for level in bins.levels]
+        ends = distinct_numbers([end for each in ranges for end in each])
+        names = [" to ".join(dict.fromkeys(ends[k : k + 2])) for k in range(0, len(ends), 2)]
+    groups = {name: bins.codes == code for code, name in enumerate(names)}
+    if column.null_count() >= FEWEST_OF_A_LEVEL:
+        groups[MISSING] = column.is_null().to_numpy()
+    overall, clusters = (
+        float(outcome.mean()),
+        np.unique(performance.clusters, return_inverse=True)[1],
+    )
+
+    def mean(group: np.ndarray) -> Estimate:
+        if not target.classes:
+            return mean_difference(outcome - overall, clusters, group)
+        share = mean_difference(outcome / 100, clusters, group)
+        share = with_exact_interval(share, np.count_nonzero(outcome[group]), int(group.sum()))
+        return Estimate(share.value, max(share.low, 0), min(share.high, 1))
+
+    if len(groups) < 2:
+        return []
+    labels = [f"{name} (n = {group.sum():,})" for name, group in groups.items()]
+    means = [mean(group) for group in groups.values()]
+    label = f"Mean {target.name}, less the {number(overall, 4)} of all units"
+    label = f"{target.charted_name} (%)" if target.classes else label
+    caption = "The outcome of held-out units by this input alone, with counts and 95% intervals."
+    if left_out := len(column) - sum(int(group.sum()) for group in groups.values()):
+        caption += f" Rarer values are not shown: {counted(left_out, 'unit')}."
+    series = estimate_series(label, labels, means, "hbars", 100 if target.classes else 1)
+    marks = [Mark("x", overall, label="all units")] if target.classes else []
+    return [Chart(whole.name, caption, label, "", [series], marks)]
 
 
 def tree_blocks(evaluation: QualityEvaluation) -> list[Block]:

@@ -32,6 +32,7 @@ from runout.questions.quality._comparisons import (
     random_validation,
 )
 from runout.questions.quality._data import QualityData, read_data
+from runout.questions.quality._drivers import driver_effects, driver_entry, with_copies_joined
 from runout.questions.quality._evaluation import BlendValidation, QualityEvaluation
 from runout.questions.quality._page import build_page
 from runout.questions.quality._splits import main_split, quick_split, unlabelled_rows
@@ -41,8 +42,6 @@ from runout.schema.drift.sample import InputSample
 from runout.schema.status import Evidence, InputChecks
 from runout.validation.cross_validation import OutOfFold
 from runout.validation.splitter import Splitter
-
-_DRIVER_FIELDS = ("description", "importance", "share", "stretch", "rank_by_fold")
 
 
 class Quality(Question[QualitySpec, QualityData]):
@@ -100,13 +99,16 @@ class Quality(Question[QualitySpec, QualityData]):
         judgement = validation.performance.judgement
         verdict, plans = judgement.verdict, data.attached.plans
         has_signal = verdict != "no signal"
+        attributions, ranking = with_copies_joined(validation, attributions, ranking)
+        probes = validation.probes(attributions, ranking) if has_signal and ranking else None
+        effects = driver_effects(probes) if probes else {}
         return QualityEvaluation(
             judgement=judgement,
             sample_size=data.sample_size,
             metrics=validation.performance.metrics,
             baselines=validation.performance.baselines,
             decision=validation.performance.decision(saved.calibration.policy),
-            drivers=[driver.entry(*_DRIVER_FIELDS) for driver in ranking],
+            drivers=[driver_entry(data.target, each, effects.get(each.source)) for each in ranking],
             findings=(*cautions, *data.findings, *notes),
             tables={"predictions": predictions, **signals},
             model=QualityModel(data.inputs, data.target, saved, verdict, data.history, plans),
@@ -116,7 +118,8 @@ class Quality(Question[QualitySpec, QualityData]):
             is_self_trained=is_self_trained,
             ranking=ranking,
             within_category=validation.drivers_within_category(attributions),
-            probes=validation.probes(attributions, ranking) if has_signal and ranking else None,
+            probes=probes,
+            effects=effects,
             rules=validation.tree_rules() if has_tree else [],
             gain_kept=validation.tree_gain_kept if has_tree else None,
             coefficients=linear_coefficients(members, saved.features, data.target.target.classes),
@@ -176,7 +179,7 @@ class Quality(Question[QualitySpec, QualityData]):
                 {"from": names[a], "to": names[b], "strength": s} for a, b, s in arcs
             ]
         if category := validation.category:
-            within = [driver.entry(*_DRIVER_FIELDS) for driver in evaluation.within_category]
+            within = [driver_entry(data.target, each, None) for each in evaluation.within_category]
             summary["category"] = vars(category) | {"drivers": within}
         if both := validation.with_outliers:
             summary["metrics_with_absurd_targets"] = both.metrics

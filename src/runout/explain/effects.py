@@ -1,0 +1,206 @@
+"""The direction and size of a driver, in the outcome's own unit or in points of risk.
+
+The model says where along an input to look. The held-out outcomes say how large the change is,
+once what the other inputs contribute is taken out of them: these are partial residuals.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import polars as pl
+from scipy.special import expit, logit
+
+from runout.data.formatting import distinct_numbers, number
+from runout.explain.bins import FEWEST_OF_A_LEVEL, MISSING, Bins, mean_difference
+from runout.validation.resampling import Estimate
+
+_LEAST_TURN = 0.2  # of the main change
+_SURE = 2.33  # standard errors
+_SLOPE_SPREAD = 0.5  # a prior deviation of each input's slope, as a share of the common one
+
+
+@dataclass(frozen=True)
+class Effect:
+    """How the outcome changes from each level of an input to the next."""
+
+    input: str  # the column, or the figure that stands for a sensor
+    direction: str  # rises, falls, not monotone, differs (between labels) or unclear
+    levels: tuple[float, ...] | tuple[str, ...]
+    changes: tuple[Estimate, ...]
+
+    @property
+    def size(self) -> float:
+        """The largest of the changes."""
+        return max((change.value for change in self.changes), key=abs)
+
+    def words(self, outcome: str, unit: str, source: str) -> str:
+        """Such as ``from 180 to 220, the risk rises by 12 points (9 to 15)``."""
+        levels = _level_words(self.levels)
+        span = f"from {levels[0]} to {levels[1]}"
+        if self.input != source:
+            span = f"as {self.input.replace(f' of {source}', '')} goes {span}"
+        if self.direction == "unclear":
+            size = f"{'+' * (self.size > 0)}{number(self.size, 2)}{unit}"
+            return f"no clear direction: {span}, {outcome} changes by {size}, which may be chance"
+        moves = []
+        for change in self.changes:
+            low, high = (number(end, 2) for end in sorted(map(abs, (change.low, change.high))))
+            verb = "rises" if change.value > 0 else "falls"
+            moves.append(f"{verb} by {number(abs(change.value), 2)}{unit} ({low} to {high})")
+        if self.direction == "differs":
+            return f"{outcome} is lowest for {levels[0]}; for {levels[1]} it {moves[0]}"
+        later = "".join(
+            f", then up to {level} it {move}"
+            for level, move in zip(levels[2:], moves[1:], strict=True)
+        )
+        return f"{'not monotone: ' * bool(later)}{span}, {outcome} {moves[0]}{later}"
+
+
+def _level_words(levels: tuple[float, ...] | tuple[str, ...]) -> list[str]:
+    numbers = [level for level in levels if not isinstance(level, str)]
+    return distinct_numbers(numbers) if numbers else [str(level) for level in levels]
+
+
+def measure_effects(
+    inputs: Sequence[tuple[str, pl.Series] | None],
+    contributions: np.ndarray,
+    outcome: np.ndarray,
+    expected: np.ndarray,
+    clusters: np.ndarray,
+    is_column: Sequence[bool],
+    *,
+    is_risk: bool,
+) -> list[Effect | None]:
+    """An effect per input, which is a name and values; None where too few units differ in it.
+
+    ``contributions`` (units x inputs) add up to the model's output, and ``expected`` is its guess
+    at the ``outcome``. Where ``is_column``, the values are all there is to that input.
+    Risks are in percent.
+    """
+    clusters = np.unique(clusters, return_inverse=True)[1]
+    binned = [each and Bins.of(each[1]) for each in inputs]
+    # A product of two columns credits each with part of the other's effect. Curves do not.
+    curves = contributions.copy()
+    for k, (each, bins) in enumerate(zip(inputs, binned, strict=True)):
+        if each and bins and bins.levels and is_column[k]:
+            curves[:, k] = bins.curve(each[1], contributions[:, k])
+    parts, sign = _fitted_parts(curves - curves.mean(axis=0), outcome - outcome.mean())
+    total, effects = parts.sum(axis=1), list[Effect | None]()
+    for k, (each, bins) in enumerate(zip(inputs, binned, strict=True)):
+        own, others = sign * contributions[:, k], total - parts[:, k]
+        seen, guessed = (
+            _risk_without(values, others, bins) if is_risk and bins else values - others
+            for values in (outcome, expected)
+        )
+        partial = _PartialResiduals(seen, guessed, own, clusters)
+        effects.append(partial.effect(*each, bins) if each and bins else None)
+    return effects
+
+
+def _fitted_parts(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, float]:
+    """Each column of contributions in the outcome's unit, and the sign of their common slope.
+
+    A slope per column corrects a model that credits a bystander with part of a cause.
+    """
+    total = x.sum(axis=1)
+    common = float(total @ y / (total @ total or 1))
+    left = y - common * total
+    penalty = (left.var() + 1e-9 * y.var()) / (_SLOPE_SPREAD * common or 1) ** 2
+    ridge = x.T @ x + penalty * np.eye(x.shape[1])
+    return x * (common + np.linalg.lstsq(ridge, x.T @ left)[0]), float(np.sign(common))
+
+
+def _risk_without(risk: np.ndarray, others: np.ndarray, bins: Bins) -> np.ndarray:
+    """Each bin's rate moves in log-odds, so that a bin without bad units stays without them."""
+    counts, overall = bins.sums(), risk.mean() / 100
+    rates, shifts = bins.sums(risk) / counts / 100, bins.sums(others) / counts / 100
+    moved = expit(logit(rates.clip(0, 1)) - shifts / max(overall * (1 - overall), 1e-9))
+    return risk - others + 100 * np.r_[moved - rates + shifts, 0][bins.codes]
+
+
+@dataclass(frozen=True)
+class _PartialResiduals:
+    """Per unit, for one input."""
+
+    seen: np.ndarray  # the outcome without the other inputs' part
+    expected: np.ndarray  # likewise the model's guess
+    own: np.ndarray  # the input's contribution
+    clusters: np.ndarray
+
+    def effect(self, name: str, values: pl.Series, bins: Bins) -> Effect | None:
+        candidates = [bins]
+        if values.dtype != pl.String and values.null_count() >= FEWEST_OF_A_LEVEL:
+            candidates.append(Bins(values.is_null().to_numpy() * 1, ["a reading", MISSING]))
+        if not (candidates := [each for each in candidates if len(each.levels) > 1]):
+            return None
+        bins = max(candidates, key=lambda each: _spread(each, self.expected))
+        before, first, last, after = _turning_points(bins, self.expected)
+
+        def change(start: range, end: range, values: np.ndarray = self.seen) -> Estimate:
+            return mean_difference(values, self.clusters, bins.mask(end), bins.mask(start))
+
+        def turns(start: range, end: range) -> bool:
+            """Whether the outcomes and the model both go clearly against the main change."""
+            pairs = [(change(start, end, v), change(first, last, v)) for v in (self.seen, self.own)]
+            return all(
+                turn.low * turn.high > 0 and -turn.value * main.value > _LEAST_TURN * main.value**2
+                for turn, main in pairs
+            )
+
+        main, runs, is_text = change(first, last), [first, last], isinstance(bins.levels[0], str)
+        direction = "differs" if is_text else "rises" if main.value > 0 else "falls"
+        if main.low * main.high <= 0 or (is_text and main.value < 0) or not self._is_sure:
+            direction = "unclear"
+        else:
+            runs[:0] = [before] if before and turns(before, first) else []
+            runs += [after] if after and turns(last, after) else []
+        changes = tuple(change(*pair) for pair in pairwise(runs))
+        return Effect(name, "not monotone" if runs[2:] else direction, bins.middles(runs), changes)
+
+    @property
+    def _is_sure(self) -> bool:
+        """Whether the contribution predicts held-out outcomes. A picked change may be chance."""
+        products = (self.own - self.own.mean()) * (self.seen - self.seen.mean())
+        return bool(products.mean() > _SURE * products.std() / np.sqrt(len(products)))
+
+
+def _spread(bins: Bins, values: np.ndarray) -> float:
+    """The sum of squares between the bins."""
+    sums, counts = bins.sums(values), bins.sums()
+    return float(sums @ (sums / counts) - sums.sum() ** 2 / counts.sum())
+
+
+def _turning_points(
+    bins: Bins, expected: np.ndarray
+) -> tuple[range | None, range, range, range | None]:
+    """The lowest and the highest run of bins, in order, and beyond each the run that turns most.
+
+    Runs count by the root of their units, so a limit gets a narrow one and a slope a wide one.
+    """
+    sums, counts, size = bins.sums(expected), bins.sums(), len(bins.levels)
+    longest = size if bins.ranges else 1
+    runs = [range(a, b) for a in range(size) for b in range(a + 1, min(a + longest, size) + 1)]
+    totals, units = (np.r_[0, each.cumsum()] for each in (sums, counts))
+    starts, stops = np.array([(run.start, run.stop) for run in runs]).T
+    means = (totals[stops] - totals[starts]) / (units[stops] - units[starts])
+    # Of levels, the highest and the lowest are wanted, unless they are rare.
+    weights = np.sqrt((units[stops] - units[starts]).clip(0, None if bins.ranges else 30))
+
+    def furthest(level: float, sign: float, allowed: np.ndarray) -> int:
+        return int(np.where(allowed, sign * (means - level) * weights, -np.inf).argmax())
+
+    overall = totals[-1] / units[-1]
+    high = furthest(overall, 1, stops - starts < size)
+    low = furthest(overall, -1, (stops <= starts[high]) | (starts >= stops[high]))
+    if isinstance(bins.levels[0], str):
+        return None, runs[low], runs[high], None
+    first, last = sorted((low, high))
+    sign, before, after = 1 if first == low else -1, stops <= starts[first], starts >= stops[last]
+    return (
+        runs[furthest(means[first], sign, before)] if before.any() else None,
+        runs[first],
+        runs[last],
+        runs[furthest(means[last], -sign, after)] if after.any() else None,
+    )

@@ -1,0 +1,101 @@
+import numpy as np
+import polars as pl
+import pytest
+from plants import command, line, quick
+from scipy.special import expit
+
+from runout.explain.bins import Bins, mean_difference
+from runout.explain.copies import find_copies
+from runout.explain.effects import measure_effects
+
+
+def effects(columns, contributions, outcome, expected, is_risk=False):
+    inputs = [(name, pl.Series(values, nan_to_null=True)) for name, values in columns.items()]
+    clusters, plain = np.arange(len(outcome)), [True] * len(inputs)
+    contributions = np.column_stack(contributions)
+    return measure_effects(
+        inputs, contributions, outcome, expected, clusters, plain, is_risk=is_risk
+    )
+
+
+def test_sizes_are_the_planted_ones_although_the_model_credits_a_bystander():
+    rng = np.random.default_rng(0)
+    cause, speed, noise, gap = rng.normal(size=(4, 4000))
+    bystander, is_blank = cause + 0.5 * noise, gap > 1
+    mean = 2 * cause + speed**2 - 3 * is_blank
+    columns = {"a": cause, "b": bystander, "c": speed, "d": np.where(is_blank, np.nan, noise[::-1])}
+    credits = [1.4 * cause, 0.5 * bystander, speed**2, -3 * is_blank]
+    a, b, c, d = effects(columns, credits, mean + rng.normal(size=4000), sum(credits))
+    assert [e.direction for e in (a, b, c, d)] == ["rises", "unclear", "not monotone", "differs"]
+    assert a.size == pytest.approx(2 * np.ptp(a.levels), rel=0.07)
+    assert [each.value for each in c.changes] == pytest.approx(
+        np.diff(np.square(c.levels)), rel=0.2
+    )
+    assert (d.levels, d.size) == (("(missing)", "a reading"), pytest.approx(3, rel=0.05))
+
+
+def test_a_rare_limit_is_sized_in_points_of_risk():
+    rng = np.random.default_rng(0)
+    heat, other = rng.uniform(0, 100, 20_000), rng.normal(size=20_000)
+    risk = 100 * expit(-3 + other + 3 * (heat > 97))
+    failed = 100.0 * (100 * rng.random(20_000) < risk)
+    found, _ = effects({"heat": heat, "x": other}, [3.0 * (heat > 97), other], failed, risk, True)
+    assert found.levels[1] > 97
+    (change,) = found.changes
+    assert change.low < 100 * np.mean(expit(other) - expit(other - 3)) < change.high
+    assert change.high - change.low < 10
+
+
+def test_one_unit_past_a_pile_of_equal_readings_gets_no_bin_of_its_own():
+    bins = Bins.of(pl.Series(np.r_[np.linspace(800, 930, 1400), np.full(50, 937.7), 943]))
+    assert bins.sums().min() >= 15
+    assert bins.ranges[-1][0] <= 937.7
+
+
+def test_intervals_heed_lots():
+    lots = np.repeat(np.arange(10), 50)
+    means = np.random.default_rng(0).normal(size=10)
+    found = mean_difference(means[lots], lots, lots >= 0)
+    assert found.high - found.value == pytest.approx(2.262 * means.std(ddof=1) / 10**0.5, rel=0.06)
+
+
+def test_copies_are_found_through_units_blanks_and_codes():
+    rng = np.random.default_rng(0)
+    heat, tool = rng.normal(200, 10, 300), rng.integers(0, 3, 300)
+    facts = pl.DataFrame(
+        {
+            "celsius": heat,
+            "fahrenheit": pl.Series(np.where(tool, 1.8 * heat + 32, np.nan), nan_to_null=True),
+            "inverse": 1 / heat,
+            "related": heat + rng.normal(0, 3, 300),
+            "tool": np.array(["x", "a", "m"])[tool],
+            "tool number": tool * 1.0,
+            "shift": rng.choice(["a", "b", "c"], 300),
+        }
+    )
+    copies = find_copies(facts, np.arange(300), facts.columns)
+    assert copies == {"celsius": ("fahrenheit", "inverse"), "tool": ("tool number",)}
+
+
+def test_the_terminal_names_copies_together_with_their_joint_size(tmp_path, capsys):
+    table = line(400).drop("result").with_columns(psi=(14.5 * pl.col("pressure")).round(0))
+    table.write_csv(file := tmp_path / "line.csv")
+    command("quality", file, "--target", "yield", "--models", "ridge", "--out", tmp_path / "out")
+    first, second = quick(table, target="yield", models="ridge").drivers[:2]
+    assert {first["source"], *first["copies"]} == {"pressure", "psi"}
+    per_bar = -0.4 / (14.5 if first["source"] == "psi" else 1)
+    effect = first["effect"]
+    assert effect["size"] == pytest.approx(per_bar * np.ptp(effect["levels"]), rel=0.1)
+    assert f"{first['description']}: {effect['text']}" in capsys.readouterr().out
+    assert second["effect"]["levels"][0] == "C"
+    assert second["effect"]["size"] == pytest.approx(2.4, rel=0.1)
+
+
+def test_rules_name_no_product_of_columns():
+    table = line(600).with_columns(
+        result=pl.col("pressure") * pl.col("humidity") > 2150,
+    )
+    rules = quick(table).summary["tree"]["rules"]
+    words = {word for rule in rules for each in rule["conditions"] for word in each.split()}
+    assert {"pressure", "humidity"} <= words
+    assert not words & {"x", "/", "-"}
