@@ -21,6 +21,7 @@ import httpx
 from common import RUNOUT, best_of, timed
 
 import runout
+from runout.pipeline.calls import as_command
 from runout.pipeline.registry import QUESTIONS, has_demo, module_of
 from runout.pipeline.spec import flag
 from runout.simulate.fab import simulate_fab
@@ -76,7 +77,7 @@ def over_http(model: Path, inputs: dict) -> float:
 def measure(question: str, size: str, folder: Path) -> list[str]:
     spec, out = study(question, SIZES[size], folder), folder / "out"
     options = spec.given()
-    seconds, peak = timed([*RUNOUT, *shlex.split(spec.command())[1:], "--out", out])
+    seconds, peak = timed([*RUNOUT, *shlex.split(as_command(spec))[1:], "--out", out])
     start = time.perf_counter()
     getattr(runout, question)(**options).save(folder / "again")
     figures = [f"{seconds:.1f} s, {peak:.1f} GB", f"{time.perf_counter() - start:.1f} s"]

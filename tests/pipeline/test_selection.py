@@ -15,6 +15,7 @@ from runout.cli._parser import parse
 from runout.data.errors import InputError
 from runout.data.roles import ReadOptions, Roles
 from runout.live import StreamScorer
+from runout.pipeline.calls import as_command
 from runout.pipeline.selection import narrowed, selected_values, selecting
 from runout.pipeline.spec import Spec
 from runout.pipeline.study_file import read_study, study_text
@@ -101,7 +102,7 @@ def test_scoring_asks_for_given_columns_and_does_without_those_of_a_condition(st
 def test_the_options_survive_the_command_line_and_a_study_file(tmp_path):
     options = {"where": "lot in ('a', 'b')", "derive": {"m": "greatest(a, b)", "n": "m / 2"}}
     spec = QualitySpec.checked({"table": str(tmp_path / "t.csv"), "target": "y", **options})
-    given = parse(shlex.split(spec.command())[1:])
+    given = parse(shlex.split(as_command(spec))[1:])
     assert QualitySpec.checked({k: v for k, v in given.items() if k != "command"}) == spec
     (tmp_path / "study.toml").write_text(study_text(spec, tmp_path))
     assert read_study(tmp_path) == spec
@@ -272,3 +273,8 @@ def test_a_lookup_selects_units_and_may_be_absent_in_scoring():
         table.join(resins, "resin")[["maker"]],
     ):
         assert runout.describe(table, side, **options).summary["files"][0]["rows"] == 120
+
+
+def test_describe_does_not_blame_the_column_that_was_selected_on():
+    table = pl.DataFrame({"product": ["A", "B"] * 20, "bore": np.sin(np.arange(40.0) ** 2)})
+    assert "poor column" not in runout.describe(table, where="product = 'A'").page.action

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from runout.data.content import Page
 from runout.data.parallel import limit_threads, report_progress, single_threaded_blas, use_cluster
+from runout.pipeline.calls import as_command
 from runout.pipeline.large.learning import prepare_within_memory
 from runout.pipeline.model import Model
 from runout.pipeline.question import Evaluation, Question
@@ -76,7 +77,7 @@ def _finished(page: Page, spec: Spec, evaluation: Evaluation) -> Page:
         with_assumptions(page, evaluation.findings),
         verdict=evaluation.verdict,
         sections=[section for section in page.sections if section.blocks],
-        command=spec.command(),
+        command=as_command(spec),
     )
 
 

@@ -1,10 +1,8 @@
 """One spec per question: its Python signature, command line and ``study.toml`` come from it."""
 
 import inspect
-import json
 import os
 import re
-import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -160,10 +158,6 @@ def option(description: str, group: str, default: Any = None, **limits: Any) -> 
 def flag(name: str) -> str:
     """An option's spelling on the command line."""
     return "--" + name.replace("_", "-")
-
-
-def as_word(value: object) -> str:
-    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
 class Inputs(dict[str, Any]):
@@ -352,37 +346,3 @@ class Spec(BaseModel):
             if value != type(self).model_fields[name].default:
                 options[name] = value
         return options
-
-    def command(self) -> str:
-        """The command line that asks this."""
-        options = self.given()
-        words = ["runout", self.question, *options.pop(self.positional, ())]
-        for name, value in options.items():
-            if self.options()[name].is_repeated:
-                words += [word for item in value for word in (flag(name), item)]
-            elif isinstance(value, tuple):
-                whole = name in self.source_fields()
-                words += [flag(name), *(value if whole else [",".join(map(as_word, value))])]
-            elif value is True:
-                words.append(flag(name))
-            else:
-                words += [flag(name), as_word(value)]
-        return shlex.join(words)
-
-    def python(self, out: str) -> str:
-        """The Python that asks this and saves the result in ``out``."""
-
-        def literal(name: str, value: Any) -> str:
-            if isinstance(value, tuple):
-                items = [literal("", item) for item in value]
-                is_lone = len(items) == 1 and name in self.source_fields()
-                return items[0] if is_lone else f"[{', '.join(items)}]"
-            return json.dumps(value, ensure_ascii=False) if isinstance(value, str) else repr(value)
-
-        options = self.given()
-        lines = [
-            f"    {(name + '=') * (name != self.positional)}{literal(name, options[name])},\n"
-            for name in sorted(options, key=lambda name: name != self.positional)
-        ]
-        call = f"runout.{self.question}(\n{''.join(lines)})"
-        return f"import runout\n\nresult = {call}\nresult.save({literal('', out)})"

@@ -12,6 +12,7 @@ from runout.data.formatting import counted
 from runout.data.roles import Bounds, ReadOptions, Roles
 from runout.read import Source, find_column, id_text, respellings
 from runout.read.cells.times import counted_as, from_count
+from runout.read.names import match_names
 from runout.read.table import hints_from
 from runout.schema.error_codes import codes_in_table, table_without_codes
 from runout.schema.related.find import JoinPlan
@@ -122,7 +123,13 @@ def read_inputs(
     keys = {*role_columns(roles), *given_limits}
     keys |= {name for link in plan.links for name in (*link.ours, *link.theirs)}
     keys |= {name for table in tables for name in (*table.id, table.time) if name}
-    unused = set(current_selector().unused(columns, roles.target)) - keys
+    selector = current_selector()
+    # A column that --where has narrowed to one value is not faulty, and has nothing to tell.
+    named = [name for condition in selector.selection.conditions for name in condition.columns]
+    chosen = match_names(named, frames[0].columns).values()
+    fixed = [name for name in chosen if frames[0][name].n_unique() == 1]
+    fixed = fixed if len(fixed) < frames[0].width else []
+    unused = {*selector.unused(columns, roles.target), *fixed} - keys
     tables = [replace(table, frame=table.frame.drop(unused, strict=False)) for table in tables]
     noted: list[Finding] = []
     tables = [_without_codes(table, roles, trusted, noted) for table in tables]

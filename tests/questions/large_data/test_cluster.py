@@ -11,6 +11,7 @@ from polars.testing import assert_frame_equal
 
 import runout
 from runout.data.parallel import send_progress_to
+from runout.pipeline.calls import as_command
 
 distributed = pytest.importorskip("distributed")
 from runout.data import cluster as dask_cluster  # noqa: E402
@@ -75,7 +76,7 @@ def test_folds_give_the_same_result(cluster, plant):
         there, here = ask(cluster=own.scheduler_address), alone or ask()
         assert own.scheduler.n_tasks > before + 2
         assert_frame_equal(there.predictions, here.predictions, check_exact=True)
-        assert there.metrics == here.metrics and there.spec.command() == here.spec.command()
+        assert there.metrics == here.metrics and as_command(there.spec) == as_command(here.spec)
 
 
 def test_a_cluster_that_cannot_work_is_refused(monkeypatch):

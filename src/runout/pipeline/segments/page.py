@@ -18,7 +18,7 @@ _MOST_ON_FIRST_SCREEN, _MOST_FIGURES = 12, 6
 
 
 @dataclass(frozen=True)
-class Segment:
+class SegmentResult:
     label: str
     rows: int
     result: Result | None
@@ -33,7 +33,7 @@ class Segment:
         return self.result.verdict if self.result else _NO_ANSWER
 
 
-def overview_table(column: str, segments: Sequence[Segment]) -> pl.DataFrame:
+def overview_table(column: str, segments: Sequence[SegmentResult]) -> pl.DataFrame:
     """A row per segment, with the value of each metric."""
     rows = []
     for each in segments:
@@ -45,7 +45,9 @@ def overview_table(column: str, segments: Sequence[Segment]) -> pl.DataFrame:
     return table.insert_column(0, pl.Series(column, [each.label for each in segments]))
 
 
-def overview_page(column: str, segments: Sequence[Segment], findings: Sequence[Finding]) -> Page:
+def overview_page(
+    column: str, segments: Sequence[SegmentResult], findings: Sequence[Finding]
+) -> Page:
     pages = {each.label: each.page for each in segments if each.result}
     verdicts, names = {page.verdict for page in pages.values()}, segment_names(pages)
     largest = sorted(segments, key=lambda each: -each.rows)[:_MOST_ON_FIRST_SCREEN]
@@ -75,7 +77,7 @@ def overview_page(column: str, segments: Sequence[Segment], findings: Sequence[F
     )
 
 
-def _answer(column: str, segments: Sequence[Segment]) -> str:
+def _answer(column: str, segments: Sequence[SegmentResult]) -> str:
     alike: dict[str, list[str]] = {}
     for each in segments:
         if each.verdict:
@@ -85,7 +87,7 @@ def _answer(column: str, segments: Sequence[Segment]) -> str:
     return f"One study for each of the {counted(len(segments), 'value')} of {column}.{parts}"
 
 
-def _figures(column: str, segments: Sequence[Segment]) -> ReportTable:
+def _figures(column: str, segments: Sequence[SegmentResult]) -> ReportTable:
     each_own = [{one.label: one.value for one in each.page.figures} for each in segments]
     shown = list(dict.fromkeys(label for own in each_own for label in own))[:_MOST_FIGURES]
     rows: list[list[Cell]] = [

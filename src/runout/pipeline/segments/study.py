@@ -9,13 +9,14 @@ import polars as pl
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.formatting import counted
+from runout.pipeline.calls import as_command, as_word
 from runout.pipeline.model import Model
 from runout.pipeline.result import Result
 from runout.pipeline.segments.merge import merged_findings, stacked
 from runout.pipeline.segments.model import SegmentedModel
-from runout.pipeline.segments.page import Segment, overview_page, overview_table
+from runout.pipeline.segments.page import SegmentResult, overview_page, overview_table
 from runout.pipeline.selection import narrowed, selected_values
-from runout.pipeline.spec import Spec, as_word
+from runout.pipeline.spec import Spec
 
 MOST_SEGMENTS = 100
 
@@ -47,7 +48,7 @@ def run_segments(spec: Spec, column: str, run: Callable[[Spec], Result]) -> Resu
     state = SegmentedModel(column, tuple(models), tuple(models.values()), source, bool(spec.where))
     return Result(
         spec=spec,
-        page=replace(overview_page(column, segments, findings), command=spec.command()),
+        page=replace(overview_page(column, segments, findings), command=as_command(spec)),
         findings=tuple(findings),
         summary={"by": column, "segments": {k: one.to_dict() for k, one in results.items()}},
         tables={"segments": overview_table(column, segments), **_tables(column, results)},
@@ -56,11 +57,11 @@ def run_segments(spec: Spec, column: str, run: Callable[[Spec], Result]) -> Resu
     )
 
 
-def _answered(label: str, rows: int, spec: Spec, run: Callable[[Spec], Result]) -> Segment:
+def _answered(label: str, rows: int, spec: Spec, run: Callable[[Spec], Result]) -> SegmentResult:
     try:
-        return Segment(label, rows, run(spec))
+        return SegmentResult(label, rows, run(spec))
     except InputError as error:
-        return Segment(label, rows, None, str(error))
+        return SegmentResult(label, rows, None, str(error))
 
 
 def _check_outcomes_agree(column: str, models: Mapping[str, Model]) -> None:
@@ -76,7 +77,7 @@ def _check_outcomes_agree(column: str, models: Mapping[str, Model]) -> None:
                 )
 
 
-def _left_out(column: str, segments: list[Segment], blanks: int) -> list[Finding]:
+def _left_out(column: str, segments: list[SegmentResult], blanks: int) -> list[Finding]:
     findings = [
         Finding("no_answer", f"{column} {listed([each.label])} has no answer. {each.refusal}")
         for each in segments

@@ -6,8 +6,9 @@ from pathlib import PurePath
 from typing import Any
 
 from runout.data.errors import InputError
+from runout.pipeline.calls import as_word
 from runout.pipeline.registry import QUESTIONS, module_of
-from runout.pipeline.spec import Option, Spec, as_word, flag
+from runout.pipeline.spec import Option, Spec, flag
 from runout.web.app._workspace import INPUTS, StudyFolder
 
 # An option whose value is a folder or another computer would reach beyond the workbench.

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from runout.data.errors import InputError
+from runout.pipeline.calls import as_command, as_python
 from runout.pipeline.registry import QUESTIONS, has_demo, module_of
 from runout.web.app import _tasks
 from runout.web.app._forms import (
@@ -94,7 +95,7 @@ class Workbench:
         except InputError as refusal:
             record({"error": str(refusal)})
             return
-        repeat = {"command": f"{spec.command()} --out again", "python": spec.python("again")}
+        repeat = {"command": f"{as_command(spec)} --out again", "python": as_python(spec, "again")}
         study.note(state="running", error=None, **repeat)
         self.jobs.start(study.folder, partial(_tasks.answer, question, spec.given()), record)
 
