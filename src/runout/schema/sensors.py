@@ -9,6 +9,7 @@ from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.roles import ReadOptions
 from runout.read import Source, names_a_tag, read_table
+from runout.read.names import hints_at_axis
 from runout.schema.axes import crosses
 from runout.schema.hints import counter_resets, is_id_like, is_lot_like, is_time_like
 
@@ -51,7 +52,8 @@ def rows_follow_on(table: pl.DataFrame) -> bool:
 def looks_like_stream(facts: pl.DataFrame) -> bool:
     """Whether dated rows are readings of tags, or follow on once each machine's are in order."""
     stamps = [column.name for column in facts if column.dtype == pl.Datetime]
-    if not (stamps := stamps or [column.name for column in facts if is_time_like(column)]):
+    stamps = stamps or [column.name for column in facts if is_time_like(column)]
+    if not (stamps := stamps or [column.name for column in facts if _is_a_clock(column)]):
         return False
     head, stamp = facts.head(_ROWS_TO_JUDGE_BY), stamps[0]
     if head[stamp].n_unique() <= head.height / 1.5:
@@ -60,6 +62,13 @@ def looks_like_stream(facts: pl.DataFrame) -> bool:
         if machine := next((column.name for column in head if crosses(column, head[stamp])), None):
             return rows_follow_on(head.sort(machine, stamp).drop(machine))
     return rows_follow_on(head) or rows_follow_on(head.sort(stamp, maintain_order=True))
+
+
+def _is_a_clock(column: pl.Series) -> bool:
+    """Whether a column holds an instrument's seconds. Whole numbers may only count parts."""
+    if not (column.dtype.is_float() and hints_at_axis(column.name)):
+        return False
+    return bool((column.diff() > 0).all() and (column % 1 != 0).any())
 
 
 def select_sensors(

@@ -55,6 +55,12 @@ def test_the_planted_precursors_are_found(result):
     )
 
 
+def test_a_machine_that_the_attributes_lack_has_a_status(result):
+    scores = scored(result.model, attributes=[FLEET.machines[1:], FLEET.operators])
+    lacking = scores.filter(pl.col("status").str.contains("has no match in"))
+    assert lacking[:, 0].to_list() == [FLEET.machines[0, 0]]
+
+
 def test_the_figures_follow_from_the_predictions(result):
     rows = result.predictions
     known = rows.drop_nulls("failed")

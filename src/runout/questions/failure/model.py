@@ -25,6 +25,7 @@ from runout.pipeline.status import StatusRule, with_status
 from runout.pipeline.stream import Follower
 from runout.questions.failure._predictor import DOWN, RUN, VISIT, FailurePredictor, FailureTarget
 from runout.schema.drift.sample import InputSample
+from runout.schema.fleet.attributes import unmatched_machines
 from runout.schema.fleet.failures import Downtime
 from runout.schema.fleet.files import SourcesByOption
 from runout.schema.fleet.log_columns import LogSchema
@@ -164,7 +165,14 @@ class FailureModel(FittedModel):
         asked, order = np.unique(samples, return_inverse=True)
         is_down = self.downtime.covers(plant, plant.fleet.readings.only(asked))[order]
         rows = np.where(is_down, -1, samples)
-        return Evidence(InputSample.of_fleet(plant.fleet), rows, plant.fleet.coded)
+        lacks = {
+            f"{', '.join(table.key)} has no match in {table.name}": mask[
+                plant.fleet.machines[samples]
+            ]
+            for table in self.schema.attributes
+            if (mask := unmatched_machines(plant.attributes, table)) is not None
+        }
+        return Evidence(InputSample.of_fleet(plant.fleet), rows, plant.fleet.coded, lacks=lacks)
 
     def work_list(self, plant: Plant, checks: InputChecks | None) -> pl.DataFrame:
         """A row per machine with its status, as of its latest reading."""

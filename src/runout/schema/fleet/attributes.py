@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from runout.data.errors import InputError, listed
@@ -81,3 +82,10 @@ def join_attributes(
     found = look_up(ours, theirs, on, noun, findings, is_training=is_training)
     keys = [id_text(c) for c in ours]  # a code is no number
     return frame.drop(schema.columns, strict=False).with_columns(*keys, *found.drop(on))
+
+
+def unmatched_machines(attributes: pl.DataFrame, schema: AttributeSchema) -> np.ndarray | None:
+    """A mask of the machines of which a table says nothing; None if it is not about machines."""
+    if not schema.columns or not set(schema.columns) <= set(attributes.columns):
+        return None
+    return np.all([attributes[name].is_null().to_numpy() for name in schema.columns], axis=0)
