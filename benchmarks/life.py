@@ -121,10 +121,81 @@ def from_half_life(path: str, unit: str, time: str, indicator: str, threshold: f
     }
 
 
+def milling() -> dict:
+    """Held-out errors from each tool's second reading on, against a line through its wear."""
+    path, limit = DATA / "milling/mill.csv", 0.45
+    roles = {"id": "case", "time": "time", "indicator": "VB", "fails_at": limit}
+    table, figures = pl.read_csv(path).drop_nulls("VB"), {}
+    for name, covariates in (("without", ()), ("with covariates", ("material", "feed", "DOC"))):
+        result = runout.life(path, covariates=covariates, **roles)
+        rows = []
+        for row in result.tables["backtest"].iter_rows(named=True):
+            seen = table.filter(pl.col("case") == int(row["case"]), pl.col("time") <= row["time"])
+            if len(seen) > 1:
+                slope, level = np.polyfit(seen["time"] - row["time"], seen["VB"], 1)
+                line = max(limit - level, 0) / slope
+                rows.append((row["prediction"] - row["actual"], line - row["actual"]))
+        errors = np.array(rows).T
+        figures[name] = judged(result) | {
+            "rmse, and the line's": [rmse(own) for own in errors],
+            "mae, and the line's": np.abs(errors).mean(axis=1).round(2).tolist(),
+        }
+    return figures
+
+
+def filters() -> dict:
+    """By the command's own validation; then every tenth reading of the test filters."""
+    roles = {"id": "Data_No", "time": "Time", "indicator": "Differential_pressure", "fails_at": 600}
+    result = runout.life(DATA / "filters/train.csv.gz", **roles)
+    test = pl.read_csv(DATA / "filters/test.csv.gz")
+    scores = result.model.score(test, all_rows=True).with_columns(true=test["RUL"])[::10]
+    known = scores.drop_nulls("prediction")
+    inside = known["true"].is_between(known["lower"], known["upper"].fill_null(np.inf))
+    ends = result.tables["predictions"]["age"].to_numpy()
+    usual = [np.mean(ends[ends > age] - age) if age < ends.max() else 0 for age in known["age"]]
+    return judged(result) | {
+        "test rmse": rmse(known["prediction"] - known["true"]),
+        "by mean life given age": rmse(usual - known["true"].to_numpy()),
+        "test coverage": round(inside.mean(), 3),
+        "scored": f"{len(known)} of {len(scores)}",
+    }
+
+
+def replacements(seeds=range(1000, 1040)) -> dict:
+    """How often the 90% intervals held the counts of simulated fleets, from ages and from wear."""
+    inside: dict[str, list] = {}
+    for seed in seeds:
+        rng = np.random.default_rng(seed)
+        lives = 100 * rng.weibull(rng.uniform(2, 6), (100, 12))
+        # The first lives are watched for a random time, with seven readings each.
+        ages = np.minimum(lives[:, 0], rng.uniform(10, 90, len(lives)))
+        runs = ages < lives[:, 0]
+        unit, share = np.indices((len(lives), 7)).reshape(2, -1) / [[1], [6]]
+        unit = unit.astype(int)
+        wear = share * (ages / lives[:, 0])[unit] + rng.normal(0, 0.02, len(unit))
+        wear[6::7][~runs] = 1
+        tables = {
+            "ages": (pl.DataFrame({"age": ages, "end": ~runs}), {"age": "age", "failed": "end"}),
+            "wear": (
+                pl.DataFrame({"unit": unit, "age": share * ages[unit], "wear": wear}),
+                {"id": "unit", "time": "age", "indicator": "wear", "fails_at": 1},
+            ),
+        }
+        for name, (table, roles) in tables.items():
+            found = runout.life(table, horizon=150, **roles).tables["replacements"]
+            ends = (lives.cumsum(axis=1) - ages[:, None])[runs]
+            counts = np.histogram(ends, np.r_[0, found["to"]])[0]
+            for part, true in (("", counts), ("total_", counts.cumsum())):
+                low, high = found[f"{part}lower", f"{part}upper"].to_numpy().T
+                inside.setdefault(f"{name} {part}", []).append((low <= true) & (true <= high))
+    return {name.strip(" _"): round(float(np.mean(own)), 3) for name, own in inside.items()}
+
+
 def judged(result: runout.Result) -> dict:
     everyone = {"model": result.metrics, **result.baselines}
     errors = {name: float(f"{own['rmse']['value']:.3g}") for name, own in everyone.items()}
-    return {"verdict": result.verdict, "held-out rmse": errors}
+    coverage = round(result.metrics["coverage"]["value"], 3)
+    return {"verdict": result.verdict, "held-out rmse": errors, "held-out coverage": coverage}
 
 
 def femto() -> dict:
@@ -201,6 +272,9 @@ if __name__ == "__main__":
             "alloy": lambda: from_half_life(*ALLOY),
             "lasers": lambda: from_half_life(*LASERS),
             "batteries": lambda: from_half_life(*BATTERIES),
+            "milling": milling,
+            "filters": filters,
+            "replacements": replacements,
             "femto": femto,
             "weibull": weibull,
             "drives": drives,

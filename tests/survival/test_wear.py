@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -74,6 +76,21 @@ def test_each_law_recovers_the_lives_that_it_made(law):
     assert np.mean((quantiles[:, LOWER] < life - 85) & (life - 85 < quantiles[:, UPPER])) >= 0.7
     if exponent:
         assert model.parameters()["exponent"][0] == pytest.approx(exponent, rel=0.1)
+
+
+def test_the_fleets_lives_correct_a_law_of_the_wrong_shape():
+    """Wear is flat for half a life and then straight, which the linear law cannot follow."""
+    rng, age = np.random.default_rng(0), np.arange(0.0, 140, 4)
+    ends = rng.normal(100, 8, 24)
+    paths = (2 * age / ends[:, None] - 1).clip(0) + rng.normal(0, 0.02, (24, len(age)))
+    lives = ended_at_threshold(lives_of(age, paths), 0, 1)[0]
+    model = fit_degradation(lives.only(np.arange(24) < 16), 1.0, "linear")
+    rows = np.flatnonzero((lives.owner >= 16) & (lives.remaining > 0))
+    pooled, alone = (
+        np.abs(own.quantiles(lives, rows)[:, MEDIAN] - lives.remaining[rows]).mean()
+        for own in (model, replace(model, pool=None))
+    )
+    assert pooled < min(8, alone / 2)
 
 
 def test_heat_speeds_up_the_clock_by_arrhenius_law():

@@ -21,6 +21,7 @@ from runout.schema.drift.sample import InputSample
 from runout.schema.error_codes import Codes, codes_in_traces, fleet_without_codes
 from runout.schema.fleet import FleetSchema
 from runout.schema.input_schema import with_training_options
+from runout.schema.lives.covariates import OTHER, Covariate
 from runout.schema.lives.cutting import LifeClock, LifeEvent, LifeSpans, logged_events
 from runout.schema.lives.leaks import leaking_sensors
 from runout.schema.status import Evidence
@@ -92,16 +93,21 @@ class LifeSchema:
     sensors: tuple[str, ...]
     indicator: str | None  # comes after the sensors
     spellings: dict[str, str]  # the indicator's names, and their columns
-    conditions: tuple[str, ...]  # the settings, or the temperature
+    conditions: tuple[str, ...]  # the settings, or the temperature and then the covariates
     labels: dict[str, list[str]]  # of the settings that are text
     crossing: tuple[float, ...] = ()  # the indicator's start and threshold, where it has one
     had_logs: bool = False
     signals: SignalPlan | None = None
     codes: Codes = field(default_factory=dict)
+    covariates: tuple[Covariate, ...] = ()
 
     @property
     def sources(self) -> tuple[str, ...]:
         return (*self.sensors, *filter(None, [self.indicator]))
+
+    @property
+    def _plain_conditions(self) -> tuple[str, ...]:
+        return self.conditions[: len(self.conditions) - len(self.covariates)]
 
     def records(
         self, fleet: Fleet, events: dict[int, list[LifeEvent]], all_failed: bool
@@ -117,7 +123,11 @@ class LifeSchema:
             if undefined := int(np.isnan(values[-1]).sum()):
                 message = f"'{self.indicator}' has no value in {counted(undefined, 'reading')}."
                 findings.append(Finding("undefined_indicator", message, (self.indicator,)))
-        conditions = [self._condition(fleet, columns, name) for name in self.conditions]
+        conditions = [self._condition(fleet, columns, name) for name in self._plain_conditions]
+        for one in self.covariates:
+            column = _covariate_column(fleet, one.name)
+            findings += one.cautions(column.drop_nulls())
+            conditions += [*np.where(column.is_null().to_numpy(), np.nan, one.matrix(column).T)]
         records = FleetLives.of(
             fleet, self.calendar.cut(fleet, events, all_failed), values, conditions
         )
@@ -133,7 +143,12 @@ class LifeSchema:
             low, high = sorted((start, 2 * threshold - start))
             way = (low, high) if self.indicator in self.spellings else (-np.inf, np.inf)
             expected = dict.fromkeys(self.spellings.values(), way)
-        return Evidence(sample, records.samples[rows], records.fleet.coded, expected)
+        places, lacks = records.samples[rows], {}
+        for one in self.covariates:
+            if one.levels and OTHER not in one.levels:
+                labels = _covariate_column(records.fleet, one.name).gather(places).cast(pl.String)
+                lacks[f"{one.name} is new"] = ~labels.is_in(one.levels).fill_null(True).to_numpy()
+        return Evidence(sample, places, records.fleet.coded, expected, lacks)
 
     def _condition(self, fleet: Fleet, columns: dict[str, np.ndarray], name: str) -> np.ndarray:
         if name not in self.labels:
@@ -149,7 +164,8 @@ class LifeSchema:
         if not self.crossing:
             return records
         lives, kept = ended_at_threshold(records.lives, *self.crossing)
-        if (lives.conditions <= -_ZERO_CELSIUS).any():
+        is_heat = np.arange(lives.conditions.shape[1]) < len(self._plain_conditions)
+        if (lives.conditions[:, is_heat] <= -_ZERO_CELSIUS).any():
             raise InputError(f"'{self.conditions[0]}' goes below absolute zero. Correct it.")
         findings = records.findings
         if later := int((~kept).sum()):
@@ -158,7 +174,7 @@ class LifeSchema:
                 "crossed. If units were repaired then, give the times with --maintenance."
             )
             findings += (Finding("past_threshold", message),)
-        lives = replace(lives, conditions=lives.conditions + _ZERO_CELSIUS)
+        lives = replace(lives, conditions=lives.conditions + is_heat * _ZERO_CELSIUS)
         is_over = records.is_over | lives.failed
         return FleetLives(
             records.fleet, lives, records.samples[kept], is_over, findings, records.signals
@@ -185,6 +201,7 @@ def read_lives(
     all_failed: bool = False,
     settings: Sequence[str] = (),
     temperature: str | None = None,
+    covariates: Sequence[str] = (),
     indicator: str | None = None,
     indicator_only: bool = False,
     trust: Sequence[str] = (),
@@ -193,8 +210,10 @@ def read_lives(
     plan = signals.plan if signals else None
     fleet, events = logged_events(fleet, reading, options, failures, maintenance)
     codes = codes_in_traces(fleet.traces, trust)
-    numbers = fleet_without_codes(fleet, codes).traces.by_sensor
+    cleaned = fleet_without_codes(fleet, codes)
+    numbers = cleaned.traces.by_sensor
     texts = [name for name in fleet.columns.columns if name != fleet.roles.target]
+    encoded = _covariates(cleaned, covariates, [*numbers, *texts])
     role, named = "--settings", settings
     if temperature:
         role, named, texts = "--temperature", (temperature,), []
@@ -205,6 +224,9 @@ def read_lives(
         for name in conditions
         if name in texts
     }
+    if twice := [one.name for one in encoded if one.name in conditions]:
+        raise InputError(f"Column {listed(twice)} is given two roles. Drop one.")
+    conditions += tuple(one.name for one in encoded)
     candidates = [name for name in numbers if name not in conditions]
     indicator, spellings = _indicator(indicator, candidates, is_required=indicator_only)
     sensors, findings, calendar = [], list(fleet.findings), LifeClock.of(fleet)
@@ -250,13 +272,29 @@ def read_lives(
     schema = LifeSchema(kept, calendar, tuple(sensors), indicator, spellings, conditions, labels)
     codes = {name: own for name, own in codes.items() if name in needed}
     had_logs = bool(failures or maintenance)
-    schema = replace(schema, had_logs=had_logs, signals=plan, codes=codes)
+    schema = replace(schema, had_logs=had_logs, signals=plan, codes=codes, covariates=encoded)
     records = schema.records(replace(fleet, findings=tuple(findings)), events, all_failed)
     if indicator and np.isnan(records.lives.values[:, -1]).all():
         raise InputError(f"--indicator '{indicator}' has no value in any row. Check its columns.")
     if np.isnan(records.lives.conditions).any(axis=1).all():
+        role = "the columns" if encoded else role
         raise InputError(f"No row has a value for all of {role} {listed(conditions)}.")
     return schema, replace(records, signals=signals)
+
+
+def _covariates(fleet: Fleet, names: Sequence[str], free: list[str]) -> tuple[Covariate, ...]:
+    """Every reading shows a rate of wear, so a label needs readings and not failures."""
+    found = (find_column(name, free, where="The input", option="--covariates") for name in names)
+    columns = (_covariate_column(fleet, name).drop_nulls() for name in dict.fromkeys(found))
+    return tuple(Covariate.of(own, np.ones(len(own)), np.ones(len(own))) for own in columns)
+
+
+def _covariate_column(fleet: Fleet, name: str) -> pl.Series:
+    if name in (numbers := fleet.traces.by_sensor):
+        return pl.Series(name, numbers[name], nan_to_null=True)
+    if name not in fleet.columns:
+        raise InputError(f"The readings have no column '{name}', a covariate of the model.")
+    return fleet.columns[name]
 
 
 def _varies(values: np.ndarray) -> bool:

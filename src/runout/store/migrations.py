@@ -58,6 +58,21 @@ def _life_status(old: Fields) -> Fields:
     return {"status_is_censoring": False}
 
 
+@TO_FORMAT_2.reshape("life.input_schema", adds=["covariates"])
+def _no_covariates(old: Fields) -> Fields:
+    return {"covariates": ()}
+
+
+@TO_FORMAT_2.reshape("survival.degradation", adds=["pool", "relinearisations"])
+def _law_alone(old: Fields) -> Fields:
+    return {"pool": None, "relinearisations": 0}
+
+
+@TO_FORMAT_2.reshape("survival.degradation_path", adds=["effects"])
+def _no_effects(old: Fields) -> Fields:
+    return {"effects": ()}
+
+
 @TO_FORMAT_2.reshape("curves.model", adds=["error_codes"])
 @TO_FORMAT_2.reshape("diagnose.network_model", adds=["error_codes"])
 @TO_FORMAT_2.reshape("forecast.input_schema", adds=["error_codes"])

@@ -5,7 +5,7 @@ parameters and the fleet's spread are uncertain too: forecasts mix draws from th
 so that one unit, or a short record, gives a wide answer and not a wrong one.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,13 +16,17 @@ from runout.data.kernels import kernel, read_only
 from runout.data.parallel import slices
 from runout.data.tags import saved
 from runout.survival._histories import LEVELS, LifeHistories
-from runout.survival._laws import LAWS, DegradationScale, learn_degradation_scale
+from runout.survival._laws import LAWS, DegradationScale, learn_degradation_scale, rough_noise
+from runout.survival._pooling import FEWEST_TO_POOL, LifePool, learn_pool
 
 Priors = Mapping[str, tuple[float, float]]  # a mean and a deviation; zero fixes the value
 
 _POSTERIOR_DRAWS = 32
 _STEPS_APART = 8
 _RELINEARISATIONS = 6
+_LEAST_NOISE = 0.25  # of the rough estimate
+_ROWS_TO_POOL = 400
+_EFFECT = "log life factor of "
 FUTURES = 1024
 _ROWS_AT_ONCE = 256
 # Logs, on the scale where damage runs from 0 to 1 and the longest record takes a time of 1.
@@ -43,6 +47,8 @@ class DegradationModel:
     names: tuple[str, ...]
     best: NDArray[np.float64]  # the most probable parameters
     worlds: NDArray[np.float64]  # draws x parameters
+    pool: LifePool | None = None  # where enough lives have failed
+    relinearisations: int = _RELINEARISATIONS  # see `_filter`
 
     def parameters(self) -> dict[str, tuple[float, float]]:
         """The law's own parameters and the typical life, each with its deviation."""
@@ -61,15 +67,48 @@ class DegradationModel:
     def pace(self, lives: LifeHistories, rows: np.ndarray) -> NDArray[np.float64]:
         """Each row's rate of damage, as a multiple of the fleet's typical one."""
         own = self._own(self.best)
-        states = _filtered(self.course, own, lives.noted_as("best"))[1]
+        states = _filtered(self.course, own, lives.noted_as("best"), self.relinearisations)[1]
         return states[rows, 1] / np.exp(own["rate"])
+
+    def life_factors(self, lives: LifeHistories, rows: np.ndarray) -> dict[str, np.ndarray]:
+        """By term of the covariates, what it multiplies each row's life by."""
+        logs = self.course.life_effects(lives, self._own(self.best))[rows]
+        terms = (name.removeprefix(_EFFECT) for name in self.course.effects)
+        return dict(zip(terms, np.exp(logs.T), strict=True))
 
     def quantiles(self, lives: LifeHistories, rows: np.ndarray) -> NDArray[np.float64]:
         """Rows x levels of remaining life; infinite where the threshold is never reached."""
+        quantiles, doubt = self._by_law(lives, rows)
+        if self.pool is None:
+            return quantiles
+        alike, pace = self._at_reference(lives)
+        pace = pace[rows, None]
+        return self.pool.pooled(quantiles * pace, alike.age[rows], doubt) / pace
+
+    def with_pool(self, lives: LifeHistories) -> "DegradationModel":
+        """The model that also goes by how long these lives lasted, if enough of them failed."""
+        rows = lives.checkpoints(_ROWS_TO_POOL)
+        rows = rows[lives.remaining[rows] > 0]
+        if lives.failed[np.unique(lives.owner[rows])].sum() < FEWEST_TO_POOL:
+            return self
+        (quantiles, doubt), (alike, pace) = self._by_law(lives, rows), self._at_reference(lives)
+        return replace(self, pool=learn_pool(alike, rows, quantiles * pace[rows, None], doubt))
+
+    def _at_reference(self, lives: LifeHistories) -> tuple[LifeHistories, np.ndarray]:
+        """The lives as they would be under the reference conditions, and each row's coming pace."""
+        own, last = self._own(self.best), lives.last
+        age, pace = self.course.aged(lives, own), self.course.coming_pace(lives, own)
+        end = age[last] + lives.remaining[last] * pace[last]
+        return replace(lives, age=age, end=end), pace
+
+    def _by_law(self, lives: LifeHistories, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The quantiles by the law alone, and the deviation of the log of the coming pace."""
         worlds = [self._own(draw) for draw in self.worlds]
         course, states = self.course, []
         for world, own in enumerate(worlds):
-            state = _filtered(course, own, lives.noted_as(f"world {world}"))[1]
+            state = _filtered(course, own, lives.noted_as(f"world {world}"), self.relinearisations)[
+                1
+            ]
             states.append(np.column_stack([state, course.coming_pace(lives, own)])[rows])
         chance = fixed_uniforms(5).reshape(5, len(worlds), -1)
         result = np.empty((len(rows), len(LEVELS)))
@@ -79,7 +118,7 @@ class DegradationModel:
                 for k, own in enumerate(worlds)
             ]
             result[part] = sample_quantiles(np.hstack(futures))
-        return result
+        return result, np.log([state[:, -1] for state in states]).std(axis=0)
 
     def _sample_lives(
         self, own: dict[str, float], state: np.ndarray, chance: np.ndarray
@@ -121,42 +160,47 @@ def _first_passage(
 
 
 def _filtered(
-    course: DegradationScale, own: Mapping[str, float], lives: LifeHistories
+    course: DegradationScale, own: Mapping[str, float], lives: LifeHistories, relinearisations: int
 ) -> tuple[float, np.ndarray]:
     """The log-likelihood; per row, damage, rate, their covariances, and the clock."""
-    damage, slope = course.damage(course.progress(lives.values[:, 0]), own)
     clock = (course.aged(lives, own) / course.span) ** course.clock_power(own)
     rate, *spreads, noise = np.exp([own[name] for name in _NOISE_PRIORS]).tolist()
-    variances = np.square([spreads[0] * rate, *spreads[1:]])
+    stretch = np.exp(own.get("offset", 0.0) * noise)
+    progress = 1 - stretch * (1 - course.progress(lives.values[:, 0]))
+    readings = np.array([progress, *course.damage(progress, own)])
+    variances = np.square([spreads[0] * rate, *spreads[1:], noise])
     states = lives.memory.recall(np.empty((len(clock), 6)))
     states[:, 5] = clock
-    arrays = [read_only(part, np.float64) for part in (clock, damage, (noise * slope) ** 2)]
+    arrays = [read_only(part, np.float64) for part in (clock, readings, course.curve(own))]
     begun = float((course.origin / course.span) ** course.clock_power(own))
     arrays += [
         read_only(lives.memory.is_old(len(clock)), np.bool_),
         read_only(lives.offsets, np.int64),
     ]
-    value = _filter(*arrays, begun, rate, *course.bending(own), variances, states)
-    # Without the transform's slope, a law could look good by squeezing the readings together.
-    return value + float(np.log(slope[~np.isnan(damage)]).sum()), lives.memory.keep(states)
+    value = _filter(*arrays, begun, rate, relinearisations, variances, states)
+    return value + np.log(stretch) * np.sum(~np.isnan(progress)), lives.memory.keep(states)
 
 
 @kernel
 def _filter(
     clock: np.ndarray,
-    damage: np.ndarray,
-    noise: np.ndarray,
+    readings: np.ndarray,
+    curve: np.ndarray,
     is_old: np.ndarray,
     offsets: np.ndarray,
     begun: float,
     fleet_rate: float,
-    bend: float,
-    log_growth: float,
+    relinearisations: int,
     variances: np.ndarray,
     states: np.ndarray,
 ) -> float:
-    between, start, diffusion, wander = variances[0], variances[1], variances[2], variances[3]
-    total, growth, whole = 0.0, np.expm1(log_growth), np.expm1(bend * log_growth)
+    """An iterated extended Kalman filter. ``readings`` and ``curve`` are points on the law.
+
+    A reading is turned into damage along a tangent of the law. The tangent at the reading itself
+    would blow up the noise where wear starts flat, so it is moved to the estimate of the damage.
+    """
+    between, start, diffusion, wander, noise = variances
+    total = 0.0
     for life in range(len(offsets) - 1):
         level, rate, of_level, shared, of_rate, then = 0.0, fleet_rate, start, 0.0, between, begun
         for row in range(offsets[life], offsets[life + 1]):
@@ -171,20 +215,21 @@ def _filter(
             of_level += size * (diffusion + wander * step * step / 3)
             shared += step * (of_rate + wander * size / 2)
             of_rate += wander * size
-            if damage[row] == damage[row]:
-                surprise, variance = damage[row] - level, of_level + noise[row] + 1e-14
-                at, slope = min(max(level, 0.0), 1.0), 1.0
-                for _ in range(
-                    _RELINEARISATIONS if log_growth else 0
-                ):  # an iterated extended filter
-                    inner = max(1 + whole * at, 1e-12)
-                    grown = inner ** (1 / bend)
-                    slope = bend * growth * inner / (whole * grown)
-                    surprise = at + slope * (damage[row] - (grown - 1) / growth) - level
-                    variance = of_level + noise[row] * slope * slope + 1e-14
-                    before, at = at, min(max(level + of_level / variance * surprise, 0.0), 1.0)
+            if readings[0, row] == readings[0, row]:
+                surprise, slope, at = readings[1, row] - level, readings[2, row], level
+                for _ in range(relinearisations):
+                    damage = min(max(at, 0.0), 1.0)
+                    k = min(max(np.searchsorted(curve[1], damage), 1), curve.shape[1] - 1)
+                    part = (curve[1, k] - damage) / max(curve[1, k] - curve[1, k - 1], 1e-300)
+                    progress = curve[0, k] + part * (curve[0, k - 1] - curve[0, k])
+                    slope = curve[2, k] + part * (curve[2, k - 1] - curve[2, k])
+                    surprise = damage + slope * (readings[0, row] - progress) - level
+                    gain = of_level / (of_level + noise * slope * slope + 1e-14)
+                    before, at = at, level + gain * surprise
                     if abs(at - before) < 0.005:
                         break
+                variance = of_level + noise * slope * slope + 1e-14
+                # Without the slope, a law could look good by squeezing the readings together.
                 total -= (np.log(variance / (slope * slope)) + surprise * surprise / variance) / 2
                 level += of_level / variance * surprise
                 rate += shared / variance * surprise
@@ -202,17 +247,27 @@ def prior_names(law: str, has_temperature: bool) -> list[str]:
 
 
 def fit_degradation(
-    lives: LifeHistories, threshold: float, law: str = "learned", priors: Priors | None = None
+    lives: LifeHistories,
+    threshold: float,
+    law: str = "learned",
+    priors: Priors | None = None,
+    terms: Sequence[str] = (),
 ) -> DegradationModel:
     """Learn from the paths of an indicator, whether or not any has reached the threshold.
 
-    ``lives.conditions`` may hold a temperature in kelvin. ``priors`` are the engineer's: ``life``
-    is the mean and deviation of lives, and ``noise`` the deviation of a reading.
+    ``lives.conditions`` may hold a temperature in kelvin, and then a column for each of the
+    covariates' ``terms``. ``priors`` are the engineer's: ``life`` is the mean and deviation of
+    lives, and ``noise`` the deviation of a reading.
     """
-    course, given = learn_degradation_scale(lives, law, threshold), dict(priors or {})
+    effects = tuple(_EFFECT + term for term in terms)
+    course, given = learn_degradation_scale(lives, law, threshold, effects), dict(priors or {})
     life, noise = given.pop("life", None), given.pop("noise", None)
-    heat = {"activation_energy": (0.6, 0.3)} if lives.conditions.shape[1] else {}
-    beliefs = {**LAWS[law], **heat, **given, **_NOISE_PRIORS}
+    first_term = lives.conditions.shape[1] - len(terms)
+    paces = {"activation_energy": (0.6, 0.3)} if first_term else {}
+    # Over its range, a covariate may well change a life by a factor of e.
+    ranges = np.ptp(np.nan_to_num(lives.conditions[:, first_term:]), axis=0)
+    paces |= {name: (0.0, size and 1 / size) for name, size in zip(effects, ranges, strict=True)}
+    beliefs = {**LAWS[law], **paces, **given, **_NOISE_PRIORS}
     if noise:
         beliefs["noise"] = (np.log(noise[0] / abs(threshold - course.start)), noise[1] / noise[0])
     if life:
@@ -221,11 +276,14 @@ def fit_degradation(
         beliefs["rate"] = (np.log(course.span / life[0]), share / 2)
         beliefs["rate_spread"] = (np.log(share), 0.3)
     names, (means, deviations) = tuple(beliefs), np.array(list(beliefs.values())).T
-    free, rate = deviations > 0, names.index("rate")
+    free, rate, of_noise = deviations > 0, names.index("rate"), names.index("noise")
+    # Readings that repeat exactly, as at a gauge's zero, would make no noise infinitely likely.
+    quietest = -np.inf if noise else np.log(_LEAST_NOISE * rough_noise(course, lives))
 
     def parameters(z: np.ndarray) -> np.ndarray:
         values = means.copy()
         values[free] += deviations[free] * z
+        values[of_noise] = np.logaddexp(2 * values[of_noise], 2 * quietest) / 2
         if life:  # the rate that gives such a life depends on how the clock is bent
             power = course.clock_power(dict(zip(names, values, strict=True)))
             begun = min((course.origin / life[0]) ** power, 0.99)
@@ -234,11 +292,13 @@ def fit_degradation(
 
     def loss(z: np.ndarray) -> float:
         with np.errstate(all="ignore"):
-            value = _filtered(course, dict(zip(names, parameters(z), strict=True)), lives)[0]
+            own = dict(zip(names, parameters(z), strict=True))
+            value = _filtered(course, own, lives, _RELINEARISATIONS)[0]
         return float(z @ z / 2 - value) if np.isfinite(value) else 1e30
 
     best, worlds = _posterior(loss, int(free.sum()))
-    return DegradationModel(course, names, parameters(best), np.array([*map(parameters, worlds)]))
+    draws = np.array([*map(parameters, worlds)])
+    return DegradationModel(course, names, parameters(best), draws).with_pool(lives)
 
 
 def _posterior(loss: Callable[[np.ndarray], float], size: int) -> tuple[np.ndarray, np.ndarray]:
@@ -249,7 +309,7 @@ def _posterior(loss: Callable[[np.ndarray], float], size: int) -> tuple[np.ndarr
         return float(np.arcsinh(loss(z) / 100) * 100)
 
     options = {"ftol": 1e-8, "maxiter": 150}
-    bounds = [(-5, 5)] * size
+    bounds = [(-10, 10)] * size
     best = minimize(softened, np.zeros(size), method="L-BFGS-B", bounds=bounds, options=options).x
     steps, least = 0.01 * np.eye(size), loss(best)
     bend = np.zeros((size, size))
@@ -259,13 +319,16 @@ def _posterior(loss: Callable[[np.ndarray], float], size: int) -> tuple[np.ndarr
         bend[i, j] = bend[j, i] = rise / 4e-4
     sizes, axes = np.linalg.eigh(bend)
     root = axes / np.sqrt(sizes.clip(1, 1e12))
-    rng, z, worlds = np.random.default_rng(0), np.zeros(size), []
-    for step in range(_POSTERIOR_DRAWS * _STEPS_APART):
-        # Crank and Nicolson's step leaves that normal as it is, so only the difference counts.
-        moved = 0.8 * z + 0.6 * rng.standard_normal(size)
-        value = loss(best + root @ moved)
-        if np.log(rng.random()) < least - value + (moved @ moved - z @ z) / 2:
-            z, least = moved, value
-        if (step + 1) % _STEPS_APART == 0:
-            worlds.append(best + root @ z)
+    pushes = np.random.default_rng(0).standard_normal((_POSTERIOR_DRAWS // 2 * _STEPS_APART, size))
+    chances, worlds = np.log(fixed_uniforms(1)[0, : len(pushes)]), []
+    for way in (1, -1):  # two chains that mirror each other, so that their errors mostly cancel
+        z, now = np.zeros(size), least
+        for step, (push, chance) in enumerate(zip(way * pushes, chances, strict=True), 1):
+            # Crank and Nicolson's step leaves that normal as it is, so only the difference counts.
+            moved = 0.8 * z + 0.6 * push
+            value = loss(best + root @ moved)
+            if chance < now - value + (moved @ moved - z @ z) / 2:
+                z, now = moved, value
+            if step % _STEPS_APART == 0:
+                worlds.append(best + root @ z)
     return best, np.array(worlds)

@@ -16,7 +16,7 @@ from runout.data.errors import InputError
 from runout.data.tags import saved
 from runout.survival._degradation import FUTURES, Priors, fixed_uniforms, sample_quantiles
 from runout.survival._histories import LEVELS, LifeHistories
-from runout.survival._laws import DegradationScale, learn_degradation_scale
+from runout.survival._laws import DegradationScale, learn_degradation_scale, rough_noise
 
 _PARTICLES = 4096
 _AGES = 240
@@ -113,7 +113,7 @@ def fit_custom_law(
     """
     course, priors = learn_degradation_scale(lives, "own", threshold), dict(priors)
     stated = priors.pop("noise", None)
-    noise = stated[0] / abs(threshold - course.start) if stated else _noise(course, lives)
+    noise = stated[0] / abs(threshold - course.start) if stated else rough_noise(course, lives)
     far = np.geomspace(2 * course.span, 3 * course.span + 2 * horizon, _AGES // 3)
     ages = np.r_[np.linspace(0, 2 * course.span, _AGES - len(far), endpoint=False), far]
     z = np.random.default_rng(0).standard_normal((_PARTICLES, len(priors)))
@@ -146,13 +146,6 @@ def _final_log_weights(model: ParticleFilterModel, lives: LifeHistories, life: i
     for state in model.track(lives, life):
         logs = state[0]
     return logs
-
-
-def _noise(course: DegradationScale, lives: LifeHistories) -> float:
-    """The noise level from second differences, which a smooth path hardly affects."""
-    bends = np.diff(course.progress(lives.values[:, 0]), 2)[lives.owner[2:] == lives.owner[:-2]]
-    bends = np.abs(bends[~np.isnan(bends)])
-    return max(float(np.median(bends)) * 1.4826 / np.sqrt(6), 2e-3) if len(bends) > 2 else 0.03
 
 
 def _paths(law: Callable[..., np.ndarray], ages: np.ndarray, draws: dict) -> np.ndarray:

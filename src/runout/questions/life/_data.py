@@ -24,6 +24,7 @@ def read_training_lives(spec: LifeSpec) -> tuple[LifeSchema, FleetLives]:
         all_failed=spec.all_failed,
         settings=spec.settings,
         temperature=spec.temperature,
+        covariates=spec.covariates,
         indicator=spec.indicator,
         indicator_only=spec.approach == "degradation",
         trust=spec.trust,

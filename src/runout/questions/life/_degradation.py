@@ -10,6 +10,7 @@ from runout.data.content import Page
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.formatting import counted, number
+from runout.pipeline.lives import LifeSchema
 from runout.pipeline.question import Question
 from runout.questions.life._data import LifeData, read_training_lives
 from runout.questions.life._evaluation import LifeEvaluation, evaluate_forecasts
@@ -111,7 +112,7 @@ class FromDegradation(Question[LifeSpec, DegradationData]):
 
     def learner(self, data: DegradationData, splitter: Splitter) -> DegradationLearner:
         lives, (start, threshold) = data.lives, data.schema.crossing
-        fit_law = _law_fitter(self.spec, lives, threshold, data.judged_to)
+        fit_law = _law_fitter(self.spec, lives, data.schema, data.judged_to)
         fold_of = data.folds.fold_of if data.can_validate else np.full(len(lives), -1)
         # A unit that is past the threshold from the start shows nothing of the way there.
         progress = (lives.values[:, 0] - start) / (threshold - start)
@@ -156,8 +157,10 @@ class FromDegradation(Question[LifeSpec, DegradationData]):
         return build_page(evaluation, degradation_blocks(evaluation))
 
 
-def _law_fitter(spec: LifeSpec, lives: LifeHistories, threshold: float, horizon: float) -> _FitLaw:
-    law, priors = spec.law or "learned", spec.priors
+def _law_fitter(
+    spec: LifeSpec, lives: LifeHistories, schema: LifeSchema, horizon: float
+) -> _FitLaw:
+    law, priors, threshold = spec.law or "learned", spec.priors, schema.crossing[1]
     if isinstance(law, str) and law in LAWS:
         known = prior_names(law, bool(spec.temperature))
         if unknown := priors.keys() - set(known):
@@ -166,9 +169,11 @@ def _law_fitter(spec: LifeSpec, lives: LifeHistories, threshold: float, horizon:
             )
         if law == "paris" and not 0 < np.nanmin(lives.values) < threshold:
             raise InputError("Paris' law is for a crack of some length that grows to --fails-at.")
-        return lambda part: fit_degradation(part, threshold, law, priors)
-    if spec.temperature:
-        raise InputError(f"--temperature works with the laws {listed(LAWS)}, not with your own.")
+        terms = [term for one in schema.covariates for term in one.terms]
+        return lambda part: fit_degradation(part, threshold, law, priors, terms)
+    if schema.conditions:
+        option = "--temperature" if spec.temperature else "--covariates"
+        raise InputError(f"{option} works with the laws {listed(LAWS)}, not with your own.")
     function = law if callable(law) else _written_law(law, set(priors))
     if not priors.keys() - {"noise"}:
         raise InputError("Your law needs a --prior for each parameter, such as b=0.02:0.01.")

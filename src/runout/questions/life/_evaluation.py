@@ -13,7 +13,7 @@ from runout.data.units import prepend_keys
 from runout.pipeline.attachments.charts import fault_counts
 from runout.pipeline.lives import FleetLives, LifeSchema
 from runout.pipeline.question import Evaluation
-from runout.pipeline.status import with_status
+from runout.pipeline.status import CHECK_DATA, with_status
 from runout.questions.life._costs import cost_entries, prices_of
 from runout.questions.life._data import LifeData
 from runout.questions.life._forecasters import DegradationForecaster, RegressionForecaster
@@ -21,8 +21,15 @@ from runout.questions.life._scores import as_frame
 from runout.questions.life.model import LifeModel
 from runout.questions.life.spec import LifeSpec
 from runout.schema.status import InputChecks
-from runout.survival import LifeDistribution, LifeForecast, ReplacementRule, best_interval
+from runout.survival import (
+    LifeDistribution,
+    LifeForecast,
+    Lifetimes,
+    ReplacementRule,
+    best_interval,
+)
 from runout.survival.backtest import LifeBacktest
+from runout.survival.renewals import expected_replacements, planning_period
 from runout.validation.cross_validation import OutOfFold
 from runout.validation.verdict import SampleSize
 
@@ -90,6 +97,11 @@ def evaluate_forecasts(
         "horizon": data.horizon,
         **details,
     }
+    if not records.is_over[lives.owner[records.latest]].all():
+        is_trusted = (tables["predictions"]["action"] != CHECK_DATA) & (
+            model.verdict != "no signal"
+        )
+        tables["replacements"] = _replacements(spec, data, law, forecast, is_trusted.to_numpy())
     if signals := records.signals:
         tables["signals"] = signals.listed()
         summary |= {"bearing_faults": fault_counts(signals)} if signals.plan.bearing else {}
@@ -116,6 +128,24 @@ def evaluate_forecasts(
         backtest=backtest,
         summary=summary,
     )
+
+
+def _replacements(
+    spec: LifeSpec,
+    data: LifeData,
+    law: LifeDistribution,
+    forecast: LifeForecast,
+    is_trusted: np.ndarray,
+) -> pl.DataFrame:
+    """Of the running units. One whose forecast cannot be trusted goes by its age."""
+    lives, latest = data.lives, data.records.latest
+    runs = ~data.records.is_over[lives.owner[latest]]
+    quantiles = forecast.quantiles[np.searchsorted(data.rows, latest)]
+    quantiles = np.where(is_trusted[:, None], quantiles, np.nan)[runs]
+    oldest = lives.end.max() if data.can_validate else np.inf
+    period = planning_period(law, oldest, data.horizon if spec.horizon else None)
+    running = Lifetimes.of(np.maximum(lives.age[latest[runs]], 1e-9 * period), False)
+    return expected_replacements(law, running, period, quantiles, int(lives.failed.sum()))
 
 
 def _shares(schema: LifeSchema, drivers: Sequence[dict[str, Any]]) -> dict[str, float]:

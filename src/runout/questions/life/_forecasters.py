@@ -202,6 +202,9 @@ class DegradationForecaster:
         if isinstance(self.path, DegradationModel):
             paces = self.path.pace(lives, rows)
             texts[:, 1] = [f"wears at {number(pace, 2)} times the typical rate" for pace in paces]
+            if factors := self.path.life_factors(lives, rows):
+                texts[:, 1] += " for its covariates"
+                texts[:, 2] = _strongest(factors)
         return texts
 
     def wear(self, lives: LifeHistories) -> np.ndarray:
@@ -211,10 +214,21 @@ class DegradationForecaster:
         return _history(lives, rows, self.wear(lives), np.zeros(len(rows), bool))
 
     def cautions(self, lives: LifeHistories) -> list[Finding]:
-        if not (blank := int(np.isnan(lives.conditions).sum())):
+        if not (blank := int(np.isnan(lives.conditions).any(axis=1).sum())):
             return []
-        message = f"{counted(blank, 'reading')} lack a temperature; the last one known is used."
+        kind = "temperature or covariate" if self.path.course.effects else "temperature"
+        message = f"{counted(blank, 'reading')} lack a {kind}; the last one known is used."
         return [Finding("missing_temperature", message)]
+
+
+def _strongest(factors: dict[str, np.ndarray]) -> list[str | None]:
+    """Per row, the term that changes its life most."""
+    terms, table = list(factors), np.array(list(factors.values()))
+    places = np.abs(np.log(table)).argmax(axis=0)
+    return [
+        None if own[k] == 1 else f"{terms[k]} ({number(own[k], 2)} times the life)"
+        for k, own in zip(places, table.T, strict=True)
+    ]
 
 
 def _attribution(

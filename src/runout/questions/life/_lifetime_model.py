@@ -29,7 +29,7 @@ from runout.questions.life._scores import (
 from runout.read import Table
 from runout.schema.drift.sample import InputSample
 from runout.schema.lives.lifetimes import LifetimeSchema
-from runout.schema.lives.status import failed_flags
+from runout.schema.lives.status import failed_flags, unreadable_statuses
 from runout.schema.partition import PartitionSpec
 from runout.schema.status import Evidence, InputChecks
 from runout.survival import LifeDistribution, predictive_remaining
@@ -82,6 +82,7 @@ class LifetimeModel(FittedModel):
         failed = np.zeros(frame.height, bool)
         if status and status in frame.columns:
             failed = failed_flags(frame[status], self.intake.status_is_censoring) == 1
+            findings += unreadable_statuses(frame[status])
         return self.table(frame, failed), findings
 
     def expected_metrics(

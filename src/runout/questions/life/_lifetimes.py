@@ -29,6 +29,7 @@ from runout.survival import (
     kaplan_meier,
     overdue_age,
 )
+from runout.survival.renewals import expected_replacements, planning_period
 from runout.validation.cross_validation import Learner, OutOfFold, cross_validate
 from runout.validation.metrics import means
 from runout.validation.resampling import Estimate, estimate
@@ -132,6 +133,10 @@ class FromLifetimes(Question[LifeSpec, LifetimeTable]):
         if model.horizon:
             risks = predictions["probability"].fill_null(0).to_numpy()
             summary["expected_failures"] = risks @ (counts * ~data.failed)
+        tables = {"predictions": predictions}
+        if (running := _running(data)).count.any():
+            period = planning_period(law, lifetimes.age.max(), model.horizon)
+            tables["replacements"] = expected_replacements(law, running, period)
         return LifetimeEvaluation(
             judgement=judgement,
             sample_size=SampleSize(int(summary["failures"]), "failure"),
@@ -140,7 +145,7 @@ class FromLifetimes(Question[LifeSpec, LifetimeTable]):
             decision=decision,
             drivers=drivers,
             findings=[*data.findings, *_cautions(lifetimes, interval), *assumed],
-            tables={"predictions": predictions},
+            tables=tables,
             model=model,
             training_inputs=model.sample(data.frame),
             input_checks=checks,
@@ -156,9 +161,18 @@ class FromLifetimes(Question[LifeSpec, LifetimeTable]):
         return lifetimes_page(evaluation)
 
 
-def _used_lifetimes(data: LifetimeTable) -> Lifetimes:
+def _all_lifetimes(data: LifetimeTable) -> Lifetimes:
     covariates = data.schema.matrix(data.frame)
-    return Lifetimes(data.age, data.failed, data.count, data.entry, covariates).only(data.used)
+    return Lifetimes(data.age, data.failed, data.count, data.entry, covariates)
+
+
+def _used_lifetimes(data: LifetimeTable) -> Lifetimes:
+    return _all_lifetimes(data).only(data.used)
+
+
+def _running(data: LifetimeTable) -> Lifetimes:
+    """With the new units, which teach nothing yet but will need replacing too."""
+    return _all_lifetimes(data).only(~data.failed & ~np.isnan(data.age + data.count))
 
 
 def _cautions(data: Lifetimes, interval: float) -> list[Finding]:

@@ -10,6 +10,7 @@ from runout.pipeline.attachments.charts import signal_blocks
 from runout.pipeline.lives import FleetLives
 from runout.pipeline.status import CHECK_DATA
 from runout.questions.life._evaluation import LifeEvaluation
+from runout.questions.life._page_replacements import replacement_blocks
 from runout.questions.life._page_skill import metric_format, skill_blocks, validation_blocks
 from runout.questions.life._scores import (
     FAILED,
@@ -40,6 +41,7 @@ def build_page(evaluation: LifeEvaluation, method: list[Block]) -> Page:
     """``method`` shows how the approach reached its answer."""
     backtest, running = evaluation.backtest, _running(evaluation)
     work = _work_list(evaluation, running) if evaluation.has_signal else []
+    work += replacement_blocks(evaluation.tables, evaluation.unit)
     sections = [
         Section("What to do", [*work, *_policies(evaluation)]),
         Section("Each unit over its life", _fans(evaluation, running)),

@@ -10,6 +10,7 @@ import polars as pl
 from runout.data.content import Block, Chart, KeyFigure, Mark, Page, ReportTable, Section, Series
 from runout.data.formatting import counted, number, percent
 from runout.pipeline.question import Evaluation
+from runout.questions.life._page_replacements import replacement_blocks
 from runout.questions.life._scores import (
     FAILED,
     REPLACE_NOW,
@@ -62,8 +63,9 @@ def lifetimes_page(evaluation: LifetimeEvaluation) -> Page:
         figures.append(
             KeyFigure("Failures to expect", number(summary["expected_failures"]), within)
         )
+    work = _decision(evaluation) if evaluation.has_signal else []
     sections = [
-        Section("What to do", _decision(evaluation) if evaluation.has_signal else []),
+        Section("What to do", [*work, *replacement_blocks(evaluation.tables, evaluation.unit)]),
         Section("How long they last", [summary["why"], *_fits(evaluation)]),
         Section("Why", _covariates(evaluation)),
         findings_section(evaluation.findings),

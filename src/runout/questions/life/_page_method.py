@@ -112,6 +112,11 @@ def degradation_blocks(evaluation: LifeEvaluation) -> list[Block]:
             " Heat speeds it up by Arrhenius' law, with the activation energy in eV; the life is "
             f"that at {number(summary['reference_kelvin'] - 273.15)} degrees Celsius."
         )
+    if evaluation.data.schema.covariates:
+        caption += (
+            " A log life factor of 0.7 doubles the life and one of -0.7 halves it: per unit of a "
+            "number, or against the commonest label."
+        )
     rows = [
         [name, number(own["value"]), number(own["deviation"], 2)]
         for name, own in summary["parameters"].items()

@@ -34,7 +34,7 @@ FUNCTION = "<Python function>"
 _USED_BY: dict[Approach, tuple[str, ...]] = {
     "histories": ("settings", "cap", "models", "generate", "trust"),
     "degradation": ("fails_at", "law", "prior", "temperature"),
-    "lifetimes": ("count", "entry", "covariates", "distribution"),
+    "lifetimes": ("count", "entry", "distribution"),
 }
 _NEEDS: dict[Approach, str] = {
     "histories": "run-to-failure histories, without --fails-at or --age",
@@ -105,7 +105,9 @@ class LifeSpec(SignalOptions):
     age: Column = option("In a table of lifetimes: the age at failure, or at present.", "roles")
     count: Column = option("How many units a row of lifetimes stands for.", "roles")
     entry: Column = option("The age at which observation of a unit began.", "roles")
-    covariates: Columns = option("Columns that lengthen or shorten lifetimes.", "roles", ())
+    covariates: Columns = option(
+        "Columns that lengthen or shorten lives, such as a material.", "roles", ()
+    )
     ignore: Columns = option("Columns to leave out.", "roles", ())
     trust: Columns = option("Sensors to keep although they look like leaks.", "roles", ())
 
@@ -159,6 +161,11 @@ class LifeSpec(SignalOptions):
         for approach, names in _USED_BY.items():
             if approach != self.approach and (name := next((n for n in names if n in given), "")):
                 raise ValueError(f"{flag(name)} is for {_NEEDS[approach]}.")
+        if self.covariates and self.approach == "histories":
+            raise ValueError(
+                "--covariates is for --age or --fails-at. For run-to-failure histories, name "
+                "operating conditions with --settings."
+            )
         for name in ("time", "failures", "maintenance", "indicator", "signals") if self.age else ():
             if name in given:
                 raise ValueError(f"{flag(name)} is for readings, and --age for lifetimes alone.")

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
+from runout.data.errors import InputError
 from runout.data.findings import Finding
 from runout.data.fleet import Fleet
 from runout.data.formatting import number
@@ -19,7 +20,7 @@ from runout.questions.life._scores import REPLACE_NOW, REPLACED, scored_table
 from runout.schema.fleet import FleetSchema
 from runout.schema.input_schema import with_training_options
 from runout.schema.lives.cutting import LifeEvent, logged_events
-from runout.schema.lives.status import failed_flags
+from runout.schema.lives.status import unreadable_statuses
 from runout.series.filter_state import NO_STATE, FilterState
 from runout.series.trends import first_values
 
@@ -63,7 +64,9 @@ class LifeFollower(Follower):
     def check(self, fleet: Fleet) -> None:
         intake = self._model.intake
         if (status := intake.calendar.status) and status in fleet.columns:
-            failed_flags(fleet.columns[status].unique(), intake.calendar.status_is_censoring)
+            # A stream has no findings by row, so such a row is set aside with this reason.
+            for finding in unreadable_statuses(fleet.columns[status]):
+                raise InputError(finding.message)
         if intake.crossing and intake.conditions:
             intake.to_threshold(intake.records(fleet, {}, False))
 

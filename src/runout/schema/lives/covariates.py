@@ -56,7 +56,7 @@ class Covariate:
         if self.levels:
             count = len(column) - int(column.cast(pl.String).is_in(self.levels).sum())
             fate = "share one effect" if OTHER in self.levels else f"count as '{self.levels[0]}'"
-            cause = "is blank, or has a value with too few known failures,"
+            cause = "is blank, or has a value that is new or too rare to learn from,"
         else:
             count, cause, fate = column.null_count(), "is blank", "count as average"
         message = f"'{self.name}' {cause} in {counted(count, 'row')}; they {fate}."

@@ -15,7 +15,7 @@ from runout.data.formatting import counted
 from runout.data.roles import CensoringRoles, ReadOptions
 from runout.data.tags import saved
 from runout.schema.fleet import FleetSchema, read_log
-from runout.schema.lives.status import check_status_name, failed_flags
+from runout.schema.lives.status import check_status, failed_flags, unreadable_statuses
 
 _SECONDS_PER_HOUR = 3600.0
 _YOUNG = 0.25  # of its last: a first reading this early means that the time column is an age
@@ -63,7 +63,7 @@ class LifeClock:
         )
         of_record, censoring = False, isinstance(fleet.roles, CensoringRoles)
         if status := fleet.roles.target:
-            check_status_name(fleet.columns[status], censoring)
+            check_status(fleet.columns[status], censoring)
             flags = failed_flags(fleet.columns[status], censoring) == 1
             flagged = np.logical_or.reduceat(flags, first) & (last > first)
             of_record = bool(flags[first[flagged]].sum() > flagged.sum() / 2)
@@ -106,6 +106,8 @@ class LifeClock:
         end = np.subtract(ends, origins) / self.divisor
         offsets, failed = np.r_[0, np.cumsum(sizes)], np.array(failures)
         findings = _notes(fleet, flags, restarts, len(along) - len(samples))
+        if self.status and flags is not None:
+            findings += unreadable_statuses(fleet.columns[self.status])
         if instant := int((failed & (end == 0)).sum()):
             message = f"{counted(instant, 'failure')} came at age zero, and taught nothing."
             findings.append(Finding("failed_at_once", message))
@@ -176,7 +178,7 @@ def _notes(fleet: Fleet, flags: np.ndarray | None, restarts: int, down: int) -> 
         message = f"Left out {counted(down, 'reading')} taken while a unit stayed failed."
         findings.append(Finding("down_time", message))
     if flags is not None and (blank := int(np.isnan(flags).sum())):
-        message = f"The status is blank in {counted(blank, 'row')}; a blank marks no failure."
+        message = f"The status is not known in {counted(blank, 'row')}; they mark no failure."
         findings.append(Finding("blank_status", message, (fleet.roles.target or "",)))
     return findings
 

@@ -18,7 +18,7 @@ from runout.read import Source, Table, TableSchema, find_column, names_an_id, re
 from runout.schema.error_codes import Codes, blanked_cells, codes_in_table, table_without_codes
 from runout.schema.input_schema import with_training_options
 from runout.schema.lives.covariates import Covariate, numbers_in
-from runout.schema.lives.status import check_status_name, failed_flags
+from runout.schema.lives.status import check_status, failed_flags, unreadable_statuses
 from runout.schema.roles import inferred_role
 from runout.schema.selection import current_selector
 
@@ -155,7 +155,8 @@ def read_lifetimes(
     status, censoring = roles.get("failed", roles.get("censored")), "censored" in roles
     ones = np.ones(frame.height)
     if status:
-        check_status_name(frame[status], censoring)
+        check_status(frame[status], censoring)
+        findings += unreadable_statuses(frame[status])
     flags = failed_flags(frame[status], censoring) if status else ones
     codes = codes_in_table(frame.select(named))
     # Survivors may well share a far-off age, and a new unit has the age of zero.
