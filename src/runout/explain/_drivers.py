@@ -20,12 +20,14 @@ class Driver:
     ranks: tuple[int, ...]  # in each fold, from 1
     description: str
     copies: tuple[str, ...] = ()  # other inputs that say the same, and count towards this one
+    bands: tuple[SourceRegion, ...] = ()  # of a spectrum, the strongest first
 
     def entry(self, *names: str) -> dict[str, Any]:
         """Its source and these other fields, as ``result.json`` lists a driver."""
         place = self.stretch
         known = vars(self) | {
             "rank_by_fold": self.ranks,
+            "bands": [{"start": band.start, "end": band.stop} for band in self.bands],
             "stretch": place
             and {"axis": place.axis, "step": place.step, "start": place.start, "end": place.stop},
         }

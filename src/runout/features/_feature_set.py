@@ -24,6 +24,7 @@ from runout.features._trace_layout import (
     Segment,
     TraceLayout,
     learn_layout,
+    with_every_reading,
     with_readings,
 )
 from runout.features._trace_measures import SegmentMeasures, measure_segment
@@ -96,7 +97,9 @@ class FeatureCache:
                 self._measured[key] = measure_segment(self.traces[trace_set], layout, segment)
             return self._measured[key]
 
-    def layouts(self, rows: np.ndarray, *, readings: bool = False) -> list[TraceLayout]:
+    def layouts(
+        self, rows: np.ndarray, *, readings: bool = False, spectrum: bool = False
+    ) -> list[TraceLayout]:
         """Learn a layout per set of traces from these units, and measure all units by it."""
         sensors = sum(len(traces.sensors) for traces in self.traces)
         filters = self._filters and not self._quick
@@ -107,7 +110,9 @@ class FeatureCache:
             layouts = [
                 replace(each, detail=min(each.detail, DetailLevel.COARSE)) for each in layouts
             ]
-        if readings:
+        if spectrum and len(layouts) == 1 and layouts[0].is_spectrum:
+            layouts = [with_every_reading(layouts[0], self.traces[0], rows, self._size)]
+        elif readings:
             layouts = [with_readings(each, sensors, self._size) for each in layouts]
         for trace_set, layout in enumerate(layouts):
             for segment in layout.segments:
@@ -205,13 +210,14 @@ def learn_features(
     spare: np.ndarray,
     *,
     readings: bool = False,
+    spectrum: bool = False,
     without: Collection[str] = (),
 ) -> tuple[FeatureSet, Examples]:
     """Learn features from ``rows``, and return them with those rows' examples.
 
     Unsupervised steps also learn from the ``spare`` rows. With ``readings``, the traces
-    themselves are among the features, for recurrent networks. No feature comes from the columns
-    in ``without``.
+    themselves are among the features, for recurrent networks; with ``spectrum``, every point of a
+    unit's only curve is. No feature comes from the columns in ``without``.
     """
     seen = np.union1d(rows, spare)
     preparations = store.learn_preparations(seen)
@@ -220,7 +226,7 @@ def learn_features(
         TraceEncoder.learn(
             index, view.traces[index], layout, segment, view.measured(index, layout, segment), seen
         )
-        for index, layout in enumerate(view.layouts(seen, readings=readings))
+        for index, layout in enumerate(view.layouts(seen, readings=readings, spectrum=spectrum))
         for segment in layout.segments
     ]
     table = TableEncoder.learn(store.columns, rows, y, classes)

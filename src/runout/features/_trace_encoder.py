@@ -135,10 +135,11 @@ class TraceEncoder:
                     features.append(
                         _interval_feature("oddness", places[k : k + width], np.ones(width))
                     )
+        counts = np.diff(np.arange(STRETCHES + 1) * self.segment.readings // STRETCHES).tolist()
         for sensor in self.layout.sensors:
-            for place in self.stretches(sensor):
+            for place, count in zip(self.stretches(sensor), counts, strict=True):
                 reading = _interval_feature("reading", [place], np.ones(1), FeatureKind.READING)
-                features += [reading] * (self.segment.readings // STRETCHES)
+                features += [reading] * count
         return features
 
 

@@ -45,7 +45,7 @@ class Segment:
     step: str | None
     size: int  # grid points
     span: float | None  # where nearly all units last equally long; else each is stretched to fit
-    readings: int = 0  # how many points of each curve are kept for recurrent networks
+    readings: int = 0  # how many points of each curve are kept, for networks and `pls`
     fine_size: int = 0  # grid points for the fine measures; zero where there are none
     pattern_groups: int = 0
     quantile_depth: int = 0
@@ -61,6 +61,11 @@ class TraceLayout:
     segments: tuple[Segment, ...]
     detail: int
     filters: int  # how many random filters run over each curve at each lag
+
+    @property
+    def is_spectrum(self) -> bool:
+        """Whether it is one curve over the same stretch of the axis for all units."""
+        return len(self.sensors) == len(self.segments) == 1 and self.segments[0].span is not None
 
 
 def segment_samples(
@@ -146,6 +151,16 @@ def with_readings(layout: TraceLayout, all_sensors: int, all_units: int) -> Trac
         return replace(segment, readings=max(k for k in counts if segment.size % k == 0))
 
     return replace(layout, segments=tuple(map(kept, layout.segments)))
+
+
+def with_every_reading(
+    layout: TraceLayout, traces: Traces, rows: np.ndarray, all_units: int
+) -> TraceLayout:
+    """The layout of a spectrum, also keeping it point by point."""
+    (segment,) = layout.segments
+    lengths = segment_extents(traces, sample_rows(rows, _UNITS_TO_LEARN_FROM), segment.step)[2]
+    points = min(int(np.median(lengths)), max(_MOST_READINGS // all_units, STRETCHES))
+    return replace(layout, segments=(replace(segment, readings=points),))
 
 
 def _detail(curves: int, units: int) -> DetailLevel:

@@ -125,7 +125,10 @@ def measure_segment(traces: Traces, layout: TraceLayout, segment: Segment) -> Se
                 found.append(measure_quantiles(fine, segment.quantile_depth))
             result.measures[units, index] = np.hstack(found)
             result.grids[index, units] = grid[:, :kept_points]
-            if segment.readings:
+            if segment.readings and segment.size % segment.readings:
+                points = to_grid(along, values, offsets, segment.readings, bounds)
+                result.readings[units, index] = points
+            elif segment.readings:
                 runs = grid.reshape(len(grid), segment.readings, -1)
                 result.readings[units, index] = runs.mean(axis=2)
 

@@ -12,6 +12,7 @@ from runout.models._kernel import KernelMember
 from runout.models._lasso_path import LassoLoss, lasso_path
 from runout.models._members import LinearMember, Member, Scaler, ShiftedMember, TreeMember
 from runout.models._mlp import MLPMember, fit_mlp
+from runout.models._pls import SpectrumMember
 from runout.models._registry import (
     CLASSES_ONLY,
     MEMBERS,
@@ -75,6 +76,7 @@ __all__ = [
     "ResidualDistribution",
     "Scaler",
     "ShiftedMember",
+    "SpectrumMember",
     "TreeMember",
     "choose_members",
     "fit_blend",

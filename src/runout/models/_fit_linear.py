@@ -13,11 +13,14 @@ from runout.models._fit_options import FitOptions, inner_splits, prior_log_odds,
 from runout.models._lasso_path import sigmoid
 from runout.models._members import LinearMember, Scaler
 from runout.models._platt import platt_scaling
+from runout.models._pls import PlsComponents, SpectrumMember
 
 _MOST_ROWS = 50_000
 _MOST_TERMS = 100
 _ALIASED = 1e-5  # of a feature's variance, once the earlier ones are taken out
+_ROUNDING = 1e-9  # likewise; a spectrum's signal may be less than what counts as aliased
 _MOST_COMPONENTS = 20
+_FAR = 3.5  # deviations
 
 
 def fit_linear(examples: Examples, options: FitOptions, *, textbook: bool = False) -> LinearMember:
@@ -48,7 +51,9 @@ def fit_linear(examples: Examples, options: FitOptions, *, textbook: bool = Fals
     return replace(member, standard_errors=errors[1:], p_values=p_values[1:])
 
 
-def _independent(z: np.ndarray, order: np.ndarray, most: int) -> np.ndarray:
+def _independent(
+    z: np.ndarray, order: np.ndarray, most: int, least: float = _ALIASED
+) -> np.ndarray:
     """The first features in ``order`` that are linearly independent of earlier ones."""
     basis = np.empty((min(most, len(z)) + 1, len(z)))
     kept: list[int] = []
@@ -56,7 +61,7 @@ def _independent(z: np.ndarray, order: np.ndarray, most: int) -> np.ndarray:
     for column in order:
         known = basis[: len(kept) + 1]
         rest = z[:, column] - (known @ z[:, column]) @ known
-        if rest @ rest > _ALIASED * len(z):
+        if rest @ rest > least * len(z):
             kept.append(column)
             basis[len(kept)] = rest / np.sqrt(rest @ rest)
             if len(kept) == len(basis) - 1:
@@ -101,41 +106,74 @@ def _logistic(z: np.ndarray, y: np.ndarray, shares: np.ndarray) -> tuple[np.ndar
 
 
 def fit_pls(
-    examples: Examples, options: FitOptions, *, n_components: int | None = None
+    examples: Examples,
+    options: FitOptions,
+    *,
+    n_components: int | None = None,
+    spectrum: np.ndarray | None = None,
+    beside: np.ndarray | None = None,
 ) -> LinearMember:
-    """Fit PLS. Inner folds choose the number of components, and for classes the output's scale."""
-    columns = examples.columns(*NUMBERS)
+    """Fit PLS. Inner folds choose the number of components, and for classes the output's scale.
+
+    Given the columns of a ``spectrum``, it reads only those and the ones ``beside`` it.
+    """
+    columns = examples.columns(*NUMBERS) if spectrum is None else np.r_[spectrum, beside]
     sample = subsample(examples, columns, options.rows(_MOST_ROWS // 5), options.seed)
-    scaler = Scaler.learn(sample.x)
+    # The coefficients of a spectrum nearly cancel, and would not if some points were clipped.
+    scaler = Scaler.learn(sample.x, clip=spectrum is None)
     z, targets, shares = scaler.apply(sample.x).astype(np.float64), sample.targets, sample.shares
-    most = n_components or _MOST_COMPONENTS
+    most, paths = n_components or _MOST_COMPONENTS, []
     held_out = np.zeros((most, *targets.shape))
     for train, held in inner_splits(sample, 3 if options.light else 5, options.seed):
-        base, coefficients = _pls_path(z[train], targets[train], shares[train], most)
-        held_out[:, held] = base[:, None] + z[held] @ coefficients
-    best = (
-        most - 1
-        if n_components
-        else int((((held_out - targets) ** 2).sum(axis=2) @ shares).argmin())
+        paths.append((path := _PlsPath(z[train], targets[train], shares[train], most), held))
+        held_out[:, held] = path.bases[:, None] + z[held] @ path.coefficients
+    errors = ((held_out - targets) ** 2).sum(axis=2) @ shares
+    best, whole = (
+        most - 1 if n_components else int(errors.argmin()),
+        _PlsPath(z, targets, shares, most),
     )
-    base, coefficients = (each[best] for each in _pls_path(z, targets, shares, most))
     slope, level = platt_scaling(held_out[best], sample) if sample.classes else (1.0, 0.0)
-    return LinearMember.plain(columns, scaler, slope * base + level, slope * coefficients)
+    base, coefficients = slope * whole.bases[best] + level, slope * whole.coefficients[best]
+    member = LinearMember.plain(columns, scaler, base, coefficients)
+    if spectrum is None or not (paths and whole.count and all(path.count for path, _ in paths)):
+        return member
+    size = (best + 1, len(spectrum))
+    distances = np.vstack([path.components(*size).distances(z[held]) for path, held in paths])
+    limits = _distance_limits(distances)
+    return SpectrumMember(**vars(member), components=whole.components(*size), limits=limits)
 
 
-def _pls_path(
-    z: np.ndarray, targets: np.ndarray, shares: np.ndarray, most: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Intercepts and coefficients with 1 to ``most`` components."""
-    centre, level = (np.average(each, axis=0, weights=shares) for each in (z, targets))
-    x, y = (np.sqrt(shares)[:, None] * each for each in (z - centre, targets - level))
-    steps = np.zeros((most, z.shape[1], targets.shape[1]))
-    count = len(_independent(x, np.arange(z.shape[1]), most)) if np.ptp(y, axis=0).any() else 0
-    if count:
-        with warnings.catch_warnings():
-            # A target that is fitted exactly early on only leaves the later components empty.
-            warnings.filterwarnings("ignore", "y residual is constant")
-            model = PLSRegression(count, scale=False).fit(x, y)
-        steps[:count] = np.einsum("fc,oc->cfo", model.x_rotations_, model.y_loadings_)
-    coefficients = steps.cumsum(axis=0)
-    return level - centre @ coefficients, coefficients
+def _distance_limits(distances: np.ndarray) -> np.ndarray:
+    """From held-out rows, since a model lies closer to its own. Their logs are nearly normal."""
+    logs = np.log(distances + 1e-4)  # less is rounding
+    middle, upper, top = np.quantile(logs, [0.5, 0.84, 0.99], axis=0)
+    return np.exp(np.maximum(middle + np.maximum(_FAR * (upper - middle), np.log(2)), top))
+
+
+class _PlsPath:
+    """The fits with 1 to ``most`` components."""
+
+    def __init__(self, z: np.ndarray, targets: np.ndarray, shares: np.ndarray, most: int) -> None:
+        self.centre, level = (np.average(each, axis=0, weights=shares) for each in (z, targets))
+        x, y = (np.sqrt(shares)[:, None] * each for each in (z - self.centre, targets - level))
+        steps = np.zeros((most, z.shape[1], targets.shape[1]))
+        rank = len(_independent(x, np.arange(z.shape[1]), most, _ROUNDING))
+        self.count = rank if np.ptp(y, axis=0).any() else 0
+        if self.count:
+            with warnings.catch_warnings():
+                # A target that is fitted exactly early on only leaves the later components empty.
+                warnings.filterwarnings("ignore", "y residual is constant")
+                self.model = model = PLSRegression(self.count, scale=False).fit(x, y)
+            steps[: self.count] = np.einsum("fc,oc->cfo", model.x_rotations_, model.y_loadings_)
+        self.coefficients = steps.cumsum(axis=0)
+        self.bases = level - self.centre @ self.coefficients
+
+    def components(self, count: int, points: int) -> PlsComponents:
+        model, variances = self.model, self.model.x_scores_.var(axis=0)
+        own = np.flatnonzero(variances[:count] > 0)
+        explained = (variances * (model.y_loadings_**2).sum(axis=0))[own]
+        vip = np.sqrt(
+            len(self.centre) * model.x_weights_[:, own] ** 2 @ explained / explained.sum()
+        )
+        rotations, loadings = model.x_rotations_[:, own], model.x_loadings_[:, own]
+        return PlsComponents(points, self.centre, rotations, loadings, variances[own] ** 0.5, vip)

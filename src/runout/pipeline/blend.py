@@ -12,6 +12,7 @@ import numpy as np
 from runout.data.examples import Examples, sample_rows
 from runout.decide import TargetSpec
 from runout.features import FeatureCache, FeatureSet, learn_features
+from runout.features.spectrum import spectrum_settings
 from runout.models import (
     Calibration,
     FitOptions,
@@ -82,7 +83,7 @@ class BlendLearner(Learner[FittedMembers, MemberOutputs]):
             fit_function(name)
         if not any(step.learns for step in self.cache.steps):
             view = self.cache.view(self.cache.learn_preparations(train))
-            view.layouts(train, readings=self.has_networks)
+            view.layouts(train, readings=self.has_networks, spectrum="pls" in self.members)
 
     def fit(self, train: np.ndarray) -> FittedMembers:
         return self._learn(train, light=self.light, with_tree=not self.light)
@@ -121,19 +122,24 @@ class BlendLearner(Learner[FittedMembers, MemberOutputs]):
             self.target.classes,
             unlabelled,
             readings=self.has_networks,
+            spectrum="pls" in self.members,
             without=self._unproven(rows),
         )
-        options = FitOptions(self.seed, light)
+        options, settings = FitOptions(self.seed, light), dict(self.settings)
+        if "pls" in self.members:
+            settings["pls"] = spectrum_settings(features, self.cache, rows)
         small_tree = fit_small_tree(examples, options) if with_tree else None
         if self.self_training and len(unlabelled):
             x = features.matrix(
                 self.cache, sample_rows(unlabelled, _UNLABELLED_PER_LABELLED * len(rows))
             )
-            fit_lightly = partial(self._fit, options=replace(options, light=True))
+            fit_lightly = partial(
+                self._fit, options=replace(options, light=True), settings=settings
+            )
             examples = with_pseudo_labels(examples, x, lambda part: fit_lightly(part)[0], self.seed)
         elif self._places is not None:
             examples = replace(examples, places=self._places[rows])
-        return FittedMembers(features, *self._fit(examples, options), small_tree)
+        return FittedMembers(features, *self._fit(examples, options, settings), small_tree)
 
     @property
     def _places(self) -> np.ndarray | None:
@@ -160,7 +166,7 @@ class BlendLearner(Learner[FittedMembers, MemberOutputs]):
         return np.where(is_bad, costs.miss, costs.false_alarm)
 
     def _fit(
-        self, examples: Examples, options: FitOptions
+        self, examples: Examples, options: FitOptions, settings: Mapping[str, Mapping[str, Any]]
     ) -> tuple[tuple[Member, ...], tuple[float, ...]]:
         shift = None
         if self.imbalance:
@@ -168,7 +174,7 @@ class BlendLearner(Learner[FittedMembers, MemberOutputs]):
         members, seconds = [], []
         for name in self.members:
             start = time.thread_time()
-            member = fit_function(name)(examples, options, **self.settings.get(name, {}))
+            member = fit_function(name)(examples, options, **settings.get(name, {}))
             seconds.append(time.thread_time() - start)
             members.append(member if shift is None else ShiftedMember(member, shift))
         return tuple(members), tuple(seconds)

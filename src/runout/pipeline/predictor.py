@@ -10,9 +10,10 @@ from runout.data.tags import saved
 from runout.decide import Predictions, TargetSpec
 from runout.explain import Attribution, compute_attribution, unit_reasons
 from runout.features import FeatureCache, FeatureSet
-from runout.models import Calibration, Member, member_outputs
+from runout.models import Calibration, Member, ShiftedMember, SpectrumMember, member_outputs
 
 _ROWS_PER_BLOCK = 2048
+FAR_SPECTRUM = "the spectrum is far from the model"
 
 
 @saved("quality.predictor")
@@ -27,6 +28,33 @@ class BlendPredictor:
     # training period, such as those between measured samples, get a blend of their own.
     within: Calibration | None = None
     until: float = 0.0
+
+    @property
+    def spectrum_member(self) -> SpectrumMember | None:
+        return next(iter(self._spectrum_members.values()), None)
+
+    @property
+    def rests_on_spectrum(self) -> bool:
+        """Whether ``pls`` on a spectrum is at least half of the blend."""
+        weights = self.calibration.blend.weights
+        return any(2 * weights[k] >= weights.sum() for k in self._spectrum_members)
+
+    @property
+    def _spectrum_members(self) -> dict[int, SpectrumMember]:
+        inner = (each.inner if isinstance(each, ShiftedMember) else each for each in self.members)
+        return {k: each for k, each in enumerate(inner) if isinstance(each, SpectrumMember)}
+
+    def spectrum_distances(self, cache: FeatureCache, rows: np.ndarray) -> np.ndarray:
+        """As ``SpectrumMember.distances``; zero without such a member."""
+        if not (member := self.spectrum_member) or not len(rows):
+            return np.zeros((len(rows), 2))
+        return np.vstack([member.distances(x) for x in self.features.blocks(cache, rows)])
+
+    def far_spectra(self, cache: FeatureCache, rows: np.ndarray) -> dict[str, np.ndarray]:
+        """The status and mask of the rows whose spectrum the model cannot judge."""
+        if not self.rests_on_spectrum:
+            return {}
+        return {FAR_SPECTRUM: self.spectrum_distances(cache, rows).max(axis=1) > 1}
 
     def scored(
         self, target: TargetSpec, cache: FeatureCache, rows: np.ndarray, time: np.ndarray | None

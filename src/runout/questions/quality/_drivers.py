@@ -13,27 +13,33 @@ from runout.explain.copies import find_copies
 from runout.explain.effects import Effect, measure_effects
 from runout.explain.probes import Probes
 from runout.questions.quality._evaluation import BlendValidation
+from runout.questions.quality._spectra import SpectrumStudy
 
 _MEASURED_DRIVERS = 30
 _ROWS = 50_000
 _ROWS_WITH_CURVES = 5000
 _COPIES_NAMED = 2
-_FIELDS = ("description", "importance", "share", "stretch", "rank_by_fold", "copies")
+_FIELDS = ("description", "importance", "share", "stretch", "rank_by_fold", "copies", "bands")
 
 
-def with_copies_joined(
-    validation: BlendValidation, attributions: list[Attribution], ranking: list[Driver]
+def joined_drivers(
+    validation: BlendValidation,
+    attributions: list[Attribution],
+    ranking: list[Driver],
+    study: SpectrumStudy | None,
 ) -> tuple[list[Attribution], list[Driver]]:
-    """The reasons and the ranking, with each set of copies as one source."""
-    leaders = [driver.source for driver in ranking[:_MEASURED_DRIVERS]]
+    """The reasons and the ranking, with each set of copies, and a spectrum, as one source."""
     data, places = validation.data, validation.held_out.saved.features.sources.places
-    used = {place.source for place in places}
+    points = study.spectrum.names if study else ()
+    used = {place.source for place in places} - set(points)
     facts = pl.DataFrame([column for column in data.units.facts if column.name in used])
-    if not (copies := find_copies(facts, data.learning, leaders)):
-        return attributions, ranking
-    attributions = [each.joined(copies) for each in attributions]
-    ranking = rank_drivers(attributions, places)
-    return attributions, [_with_copies(each, copies.get(each.source, ())) for each in ranking]
+    leaders = [driver.source for driver in ranking if driver.source not in points]
+    copies = find_copies(facts, data.learning, leaders[:_MEASURED_DRIVERS])
+    if groups := copies | ({study.spectrum.place.source: points} if study and points else {}):
+        attributions = [each.joined(groups) for each in attributions]
+        ranking = rank_drivers(attributions, places)
+    ranking = [_with_copies(each, copies.get(each.source, ())) for each in ranking]
+    return attributions, [study.narrowed(each) if study else each for each in ranking]
 
 
 def _with_copies(driver: Driver, copies: tuple[str, ...]) -> Driver:
@@ -45,7 +51,7 @@ def _with_copies(driver: Driver, copies: tuple[str, ...]) -> Driver:
     return replace(driver, copies=copies, description=words)
 
 
-def driver_effects(probes: Probes) -> dict[str, Effect]:
+def driver_effects(probes: Probes, study: SpectrumStudy | None) -> dict[str, Effect]:
     """By source. Of several classes without a bad one, no outcome can rise or fall."""
     performance, target = probes.performance, probes.performance.target
     if target.classes > 2 and target.target.is_undecided:
@@ -58,6 +64,8 @@ def driver_effects(probes: Probes) -> dict[str, Effect]:
         expected = 100 * chances[:, target.charted_codes].sum(axis=1)
     each = np.column_stack([probes.contributions(source)[at] for source in sources])
     named = probes.values_of(sources, probes.judged[at])
+    if study and study.runs and (source := study.spectrum.place.source) in sources:
+        named[source] = study.band_figure(probes.judged[at], each[:, sources.index(source)])
     effects = measure_effects(
         [*map(named.get, sources), None],
         np.column_stack([each, probes.totals[at] - each.sum(axis=1)]),

@@ -18,6 +18,7 @@ from runout.models import row_losses
 from runout.pipeline.blend import BlendLearner, HeldOut
 from runout.pipeline.question import Evaluation
 from runout.questions.quality._data import QualityData
+from runout.questions.quality._spectra import SpectrumStudy
 from runout.questions.quality._splits import unlabelled_rows
 from runout.schema.input_limits import MAIN_SHARE, SELDOM
 from runout.validation.categories import CategoryBaseline, leading_category
@@ -158,6 +159,7 @@ class QualityEvaluation(Evaluation):
     is_self_trained: bool
     ranking: list[Driver]
     effects: dict[str, Effect]  # by source
+    spectrum: SpectrumStudy | None
     within_category: list[Driver]  # where one category gives most of the gain
     probes: Probes | None  # where there is a signal to explain
     rules: list[TreeRule]

@@ -29,10 +29,12 @@ def build_page(evaluation: QualityEvaluation) -> Page:
         performance, *placed(validation.rows, validation.splitter.time), validation.with_outliers
     )
     costs = decision_blocks(performance, evaluation.decision)
+    spectrum = evaluation.spectrum
     sections = [
         Section("What to do", [*_work_list(evaluation), *costs] if evaluation.has_signal else []),
         Section("Against the baselines", [*skill, *comparison_blocks(evaluation)]),
         Section("Why", [*why_blocks(evaluation), *tree_blocks(evaluation)]),
+        Section("The spectrum", spectrum.blocks(evaluation.sides) if spectrum else []),
         Section("Within each category", category_blocks(evaluation)),
         Section("Each kind of input", [*kind_blocks(evaluation), *input_blocks(evaluation)]),
         Section("How early", early_blocks(evaluation)),

@@ -32,9 +32,10 @@ from runout.questions.quality._comparisons import (
     random_validation,
 )
 from runout.questions.quality._data import QualityData, read_data
-from runout.questions.quality._drivers import driver_effects, driver_entry, with_copies_joined
+from runout.questions.quality._drivers import driver_effects, driver_entry, joined_drivers
 from runout.questions.quality._evaluation import BlendValidation, QualityEvaluation
 from runout.questions.quality._page import build_page
+from runout.questions.quality._spectra import SpectrumStudy
 from runout.questions.quality._splits import main_split, quick_split, unlabelled_rows
 from runout.questions.quality.model import QualityModel
 from runout.questions.quality.spec import QualitySpec
@@ -93,15 +94,18 @@ class Quality(Question[QualitySpec, QualityData]):
         unmeasured = np.flatnonzero(np.isnan(data.y[: data.learning.max()]))
         made = inputs.only(np.union1d(data.learning, unmeasured)) if len(unmeasured) else None
         checks = InputChecks.learn(learned, {d.source: d.share for d in ranking}, made=made)
-        predictions = _with_status_and_outcome(data, table, checks, inputs)
+        spectrum = SpectrumStudy.of(held_out, attributions)
+        pls = spectrum.tables(data.units.keys) if spectrum else {}
+        far = spectrum.far if spectrum else {}
+        predictions = _with_status_and_outcome(data, table, checks, inputs, far)
         validation, notes = validation.without_blanks_in(ranking)
         notes += [*_unused_steps(validation), *_few_labels(validation, is_self_trained)]
         judgement = validation.performance.judgement
         verdict, plans = judgement.verdict, data.attached.plans
         has_signal = verdict != "no signal"
-        attributions, ranking = with_copies_joined(validation, attributions, ranking)
+        attributions, ranking = joined_drivers(validation, attributions, ranking, spectrum)
         probes = validation.probes(attributions, ranking) if has_signal and ranking else None
-        effects = driver_effects(probes) if probes else {}
+        effects = driver_effects(probes, spectrum) if probes else {}
         return QualityEvaluation(
             judgement=judgement,
             sample_size=data.sample_size,
@@ -110,7 +114,7 @@ class Quality(Question[QualitySpec, QualityData]):
             decision=validation.performance.decision(saved.calibration.policy),
             drivers=[driver_entry(data.target, each, effects.get(each.source)) for each in ranking],
             findings=(*cautions, *data.findings, *notes),
-            tables={"predictions": predictions, **signals},
+            tables={"predictions": predictions, **signals, **pls},
             model=QualityModel(data.inputs, data.target, saved, verdict, data.history, plans),
             training_inputs=learned,
             input_checks=checks,
@@ -120,6 +124,7 @@ class Quality(Question[QualitySpec, QualityData]):
             within_category=validation.drivers_within_category(attributions),
             probes=probes,
             effects=effects,
+            spectrum=spectrum,
             rules=validation.tree_rules() if has_tree else [],
             gain_kept=validation.tree_gain_kept if has_tree else None,
             coefficients=linear_coefficients(members, saved.features, data.target.target.classes),
@@ -223,10 +228,14 @@ def _predictions(
 
 
 def _with_status_and_outcome(
-    data: QualityData, table: pl.DataFrame, checks: InputChecks | None, inputs: InputSample
+    data: QualityData,
+    table: pl.DataFrame,
+    checks: InputChecks | None,
+    inputs: InputSample,
+    far: dict[str, np.ndarray],
 ) -> pl.DataFrame:
     lacks = {**data.attached.plans.lacking_needed(data.units), **data.units.related.unmatched}
-    evidence = Evidence(inputs, codes=data.coded, lacks=lacks)
+    evidence = Evidence(inputs, codes=data.coded, lacks=far | lacks)
     table = checked_predictions(table, checks, evidence)
     table = with_outcome(table, decode_outcomes(data.target, data.y).alias(data.target.name))
     return prepend_keys(data.units.keys, table)
