@@ -28,7 +28,7 @@ from runout.series.monitoring import forward_fill
 
 _STRICT_ROUNDS = 4
 _FIRST_LIMITS = [[12.0], [6.0]]
-_LEAST_NOISE = 0.002  # of a sensor's standard deviation
+_LEAST_NOISE = 0.015  # of a sensor's standard deviation
 _SLIGHT = 0.05  # a tolerance that is taken for none
 _CLEAR = 1.25  # times the tolerance, from which a deviation may be set aside
 _JUMP = 3.0  # times the noise: a step in resolution this large looks like a fault
@@ -188,7 +188,7 @@ class BehaviourLearner:
         left = np.abs(self.data.values[:, self.columns] - fitted.held_out.expected)
         allowed = tolerance * self.factors[1, : len(self.columns)] * self.basis.scale
         least = np.maximum(self.precision.floors[self.columns], _CLEAR * allowed)
-        return far_stretches(ratios * (left > least) * ~self.is_trusted, self.data.starts)
+        return far_stretches(ratios * (left > least) * ~self.is_trusted, self.data)
 
 
 def _history(data: SensorData) -> float:

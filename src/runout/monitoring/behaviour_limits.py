@@ -26,6 +26,7 @@ _PAST_TAIL = 0.4  # of the tail's length
 _USUAL_HIGHS = 2.5  # standard deviations of the logarithm of a block's highest value
 _FAULT, _FRINGE = 1.5, 0.5  # of the usual highs
 _LASTING, _LONG = 6, 25  # rows past them
+_OFTEN, _MUCH = 12, 0.13  # times per machine, and a share of the rows: what recurs is normal
 _FEW = 2  # shorter excursions that are not yet a sensor's nature
 MOST_TOLERANCE = 0.5  # of a sensor's standard deviation
 _PLAIN_WANDER = 0.005  # likewise; from here on the whole tolerance applies
@@ -165,9 +166,9 @@ def usual_highs(charts: np.ndarray) -> np.ndarray:
     return np.fmax(np.exp(middle + _USUAL_HIGHS * spread), [[4.0], [1.5]])
 
 
-def far_stretches(ratios: np.ndarray, starts: np.ndarray) -> np.ndarray:
+def far_stretches(ratios: np.ndarray, data: SensorData) -> np.ndarray:
     """Rows x columns: each stretch near or past the usual highs that somewhere goes far past."""
-    far, stretches = np.zeros(ratios.shape, dtype=bool), np.cumsum(starts)
+    far, stretches = np.zeros(ratios.shape, dtype=bool), np.cumsum(data.starts)
     for column in np.flatnonzero(ratios.max(axis=0) > 1):
         own = ratios[:, column]
         firsts, lasts = runs(own > _FRINGE, stretches)
@@ -177,6 +178,9 @@ def far_stretches(ratios: np.ndarray, starts: np.ndarray) -> np.ndarray:
         is_far |= np.add.reduceat(own > 1, firsts) >= _LONG
         if np.sum(is_far & is_short) > _FEW:
             is_far &= ~is_short
+        times, share = is_far.sum() / len(data.firsts), np.sum((lasts - firsts)[is_far]) / len(own)
+        if times > _OFTEN or (times > _OFTEN / 3 and share > _MUCH):
+            continue
         for first, last in zip(firsts[is_far], lasts[is_far], strict=True):
             far[first : last + 1, column] = True
     return far

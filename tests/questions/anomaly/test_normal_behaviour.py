@@ -58,7 +58,8 @@ def test_the_regressions_agree_with_least_squares():
     inputs = np.c_[x[:, 2:], np.ones(300)]
     weights = np.linalg.lstsq(inputs[:200], x[:200, 0])[0]
     np.testing.assert_allclose(regressions.weights[:, 0], [0, 0, *weights[:2]], atol=2e-3)
-    np.testing.assert_allclose(residuals[:, 0], x[200:, 0] - inputs[200:] @ weights, atol=0.01)
+    left = x[:, 0] - inputs @ weights
+    np.testing.assert_allclose(residuals[:, 0], left[200:] - np.median(left[:200]), atol=0.01)
 
 
 def test_statistics_of_one_sensor_are_siblings():
