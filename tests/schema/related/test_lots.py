@@ -84,3 +84,12 @@ def test_an_unknown_lot_gets_a_status_and_the_service_knows_the_tables():
     is_marked = scores["status"].str.starts_with("resin_lot has no match in ")
     assert is_marked.equals(parts["resin_lot"] == "R5", check_names=False)
     assert [need.columns[0].name for need in model.state.needs] == ["resin_lot"] * 2
+
+
+def test_a_strong_property_of_a_blend_is_no_summary_of_the_outcomes():
+    random = np.random.default_rng(0)
+    lot, size = random.integers(0, 20, 200), random.normal(5, 1, 20)
+    blended = 0.7 * size[lot] + 0.3 * size[random.integers(0, 20, 200)]
+    lots = LotMeans.of(blended + random.normal(0, 0.02, 200), pl.Series(lot))
+    assert not lots.is_summarised_by(pl.Series(blended))
+    assert lots.is_summarised_by(pl.Series(lots.means[lot]))

@@ -25,6 +25,7 @@ _SPARE_LOTS = 4  # beyond the number of properties, to fit them all together
 class LotMeans:
     """An outcome by lot."""
 
+    outcome: np.ndarray  # of each unit
     codes: np.ndarray  # each unit's lot, or -1
     sizes: np.ndarray
     means: np.ndarray
@@ -37,7 +38,7 @@ class LotMeans:
         sizes = np.bincount(own)
         means = np.bincount(own, y) / sizes
         within = ((y - means[own]) ** 2).sum() / max(len(y) - len(sizes), 1)
-        return cls(codes, sizes, means, float(within))
+        return cls(outcome, codes, sizes, means, float(within))
 
     @property
     def p_value(self) -> float:
@@ -80,17 +81,24 @@ class LotMeans:
 
         Even a perfect cause leaves that error, so the number was worked out from the outcomes.
         """
-        if not column.dtype.is_numeric() or self.within <= 0:
+        if not column.dtype.is_numeric() or (within := self._within_beside(column)) <= 0:
             return False
         values = self.average(column.to_numpy())
         known = ~np.isnan(values)
         if known.sum() < FEWEST_LOTS_TO_JUDGE or not np.ptp(values[known]):
             return False
-        root = np.sqrt(self.sizes[known] / self.within)
+        root = np.sqrt(self.sizes[known] / within)
         x, y = np.c_[root, root * _standard(values[known])], root * self.means[known]
         left = ((y - x @ np.linalg.lstsq(x, y)[0]) ** 2).sum()
         spread = ((y - root * np.average(y / root, weights=root**2)) ** 2).sum()
         return bool(left < 0.02 * spread and chdtr(known.sum() - 2, left) < 1e-5)
+
+    def _within_beside(self, column: pl.Series) -> float:
+        """What a number leaves of ``within``. That of a blend differs among a lot's units."""
+        values, own = column.to_numpy(), self.codes >= 0
+        x = np.nan_to_num(values[own] - self.average(values)[self.codes[own]])
+        y = self.outcome[own] - self.means[self.codes[own]]
+        return self.within * (1 - (x @ y) ** 2 / max((x @ x) * (y @ y), 1e-300))
 
 
 def telling_properties(lots: LotMeans, properties: pl.DataFrame, rate: float) -> dict[str, float]:
