@@ -43,3 +43,10 @@ def test_a_word_that_may_stand_for_many_failures_is_refused():
     table = lifetimes(*["burst"] * 10, *["running"] * 60)
     with pytest.raises(runout.InputError, match="'burst'"):
         runout.life(table, age="age", failed="status")
+
+
+def test_a_lookup_is_not_stacked_below_the_lifetimes():
+    units = pl.DataFrame({"hours": np.arange(1.0, 21), "failed": 1, "lot": ["a", "b"] * 10})
+    lots = pl.DataFrame({"lot": ["a", "b"], "moisture": [0.1, 0.3]})
+    with pytest.raises(runout.InputError, match="must be one table"):
+        runout.life([units, lots], age="hours", failed="failed", covariates="moisture")

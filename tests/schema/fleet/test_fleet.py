@@ -131,3 +131,9 @@ def test_numbered_units_in_rows_sorted_by_cycle_are_not_taken_for_the_time():
     table = pl.DataFrame(rows, schema=["unit", "cycle", "wear"], orient="row")
     fleet, _ = read_fleet([table], Roles(), ReadOptions())
     assert (fleet.roles.id, fleet.roles.time) == (("unit",), "cycle")
+
+
+def test_a_table_without_machine_or_time_is_refused_with_a_remedy_that_works(write):
+    files = [write("a.csv", READINGS), write("modes.csv", "mode,load\nrun,1.5\nidle,0.5\n")]
+    with pytest.raises(InputError, match="neither the machine nor the time"):
+        read_fleet(files, Roles(id=("machine",), time="stamp"), ReadOptions())

@@ -31,6 +31,11 @@ def join_in_time(tables: Sequence[Table], roles: Roles) -> Table:
         whole, time = as_text(whole), roles.time
         ids = [name for name in roles.id if name in other.frame]
         if not time or time not in other.frame or time not in whole.frame:
+            if not ids and other.frame.height != whole.frame.height:
+                raise InputError(
+                    f"{other.name} has neither the machine nor the time of {whole.name}. Readings "
+                    "are joined only by those: add its columns to the readings beforehand."
+                )
             whole = join_tables([whole, other], ids)
             continue
         check_same_clock(whole.frame[time], other.frame[time], whole.name, other.name)

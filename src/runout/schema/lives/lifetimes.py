@@ -38,6 +38,13 @@ def _read_rows(
     read = partial(read_table, options=options, text_columns=ids, blank_rows=bool(form) and not ids)
     first = read(sources[0], learned=form)
     rest = [read(s, learned=form or first.form) for s in sources[1:]]
+    for other in rest:
+        ours, theirs = set(first.frame.columns), set(other.frame.columns)
+        if not (ours <= theirs or theirs <= ours):
+            raise InputError(
+                f"{other.name} has other columns than {first.name}, so it holds no more "
+                "lifetimes. Lifetimes must be one table: join the two beforehand."
+            )
     frame = pl.concat([first.frame, *(table.frame for table in rest)], how="diagonal_relaxed")
     if frame.is_empty():
         raise InputError(f"{first.name} has a header but no rows. Export it again.")
