@@ -104,7 +104,7 @@ def unit_tables(
 
 def _related_tables(option: str, links: Sequence[Link], needed: Sequence[Link]) -> list[InputTable]:
     """A table that serves several keys is asked for once."""
-    forms = {tuple(link.form.types): link for link in links}.values()
+    forms = {(link.table, *link.form.types): link for link in links}.values()
     return [
         InputTable(
             option,

@@ -13,11 +13,12 @@ from runout.data.roles import ReadOptions, Roles
 from runout.read.cells.columns import ColumnType, Demand
 from runout.read.cells.numbers import decimal_mark
 from runout.read.names import names_an_axis, numbered, unused_name
-from runout.read.raw import RawTable, group_alike, stack_tables
+from runout.read.raw import RawTable, stack_alike
 from runout.read.sources.files import Source
 from runout.read.table import Table, hints_from, type_columns
 from runout.schema.ids import is_dated, is_text
 from runout.schema.join import join_tables
+from runout.schema.related.twins import unstack_twins
 from runout.schema.roles import FILE_ID, required_types, resolve_roles, role_columns
 from runout.schema.selection import current_selector
 from runout.schema.traces.reshape import pivot_tags, tag_and_value, tag_columns
@@ -40,8 +41,8 @@ def read_files(sources: Sequence[Source], roles: Roles, options: ReadOptions) ->
     findings: list[Finding] = []
     file_columns = {}
     selector = current_selector()
-    for group in group_alike(selector.load_for_join(sources, options, replace(hints, curves=True))):
-        raw = stack_tables(group)
+    files = selector.load_for_join(sources, options, replace(hints, curves=True))
+    for raw in unstack_twins(stack_alike(files), options.linked_names):
         raw.name = unused_name(_short_name(raw), [earlier.name for earlier in raws])
         if not raw.frame.height:
             raw.note("empty_files", "there are no rows under its header.")

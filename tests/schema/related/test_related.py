@@ -147,3 +147,25 @@ def test_a_key_may_have_several_columns():
     nests = pl.DataFrame({"tool": list("qqpp"), "nest": [2, 1, 2, 1], "gap": [0.4, 0.3, 0.2, 0.1]})
     units, _ = train([nests, parts], target="y")
     assert units.facts["gap"].to_list() == [0.1, 0.2, 0.3, 0.4, 0.1, 0.1]
+
+
+@pytest.mark.parametrize("link", [None, "resin_lot=resin.lot,dye_lot=dye.lot"])
+def test_lookups_with_the_same_columns_stay_apart(tmp_path, link):
+    # With --link, both number their lots from 1, so only the names of the files tell them apart.
+    resin, dye = ([f"{'' if link else kind}{k}" for k in (1, 2, 3)] for kind in "RD")
+    parts = PARTS.with_columns(resin_lot=pl.Series(resin * 2), dye_lot=pl.Series(dye[::-1] * 2))
+    paths = [tmp_path / name for name in ("resin.csv", "dye.csv")]
+    pl.DataFrame({"lot": resin, "water": [0.1, 0.2, 0.3]}).write_csv(paths[0])
+    pl.DataFrame({"lot": dye, "water": [1.5, 2.5, 3.5]}).write_csv(paths[1])
+    units, schema = train([parts, *paths], options=ReadOptions(link=link), target="y")
+    assert units.facts["water (resin)"].to_list() == [0.1, 0.2, 0.3] * 2
+    assert units.facts["water (dye)"].to_list() == [3.5, 2.5, 1.5] * 2
+    assert_frame_equal(reread_units([parts, *paths[::-1]], [], schema).facts, units.facts)
+    with pytest.raises(InputError, match="also needs the table 'resin'"):
+        reread_units([parts, paths[1]], [], schema)
+
+
+def test_a_history_names_the_units_where_their_table_held_only_the_outcome():
+    units, schema = train([PARTS.drop("resin_lot"), history()], target="y")
+    again = reread_units([history().sort("serial", maintain_order=True)], [], schema)
+    assert_frame_equal(again.keys.hstack(again.facts), units.keys.hstack(units.facts))

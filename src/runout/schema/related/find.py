@@ -67,7 +67,7 @@ def plan_join(
     searches = []
     for first in map(tables.index, _roots(tables, roles)) if root is None else [root]:
         own = [replace(table) for table in tables]  # a search renames ids
-        searches.append(search := _Search(own, roles, pairs, is_lenient, [own[first]]))
+        searches.append(search := _LinkSearch(own, roles, pairs, is_lenient, [own[first]]))
         search.run()
         if not search.unlinked:
             break
@@ -101,7 +101,7 @@ def _roots(tables: Sequence[Candidate], roles: Roles) -> Iterator[Candidate]:
 
 
 @dataclass
-class _Search:
+class _LinkSearch:
     tables: Sequence[Candidate]
     roles: Roles
     pairs: Pairs
@@ -110,9 +110,8 @@ class _Search:
     # Each link with its table, and the table in which `ours` is spelled.
     found: list[tuple[Link, Candidate, Candidate]] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
-    misfits: list[Candidate] = field(
-        default_factory=list
-    )  # several rows per key, in no known shape
+    # Tables with several rows per key, in no known shape.
+    misfits: list[Candidate] = field(default_factory=list)
 
     @property
     def pending(self) -> list[Candidate]:
@@ -279,7 +278,8 @@ class _Search:
                 link.ours[0] if tables.count(table) > 1 else link.name,
                 {"units", *(each.name for each in links)},
             )
-            links.append(replace(link, name=name, renamed={n: f"{n} ({name})" for n in clashes}))
+            renamed = {n: f"{n} ({name})" for n in clashes}
+            links.append(replace(link, name=name, table=table.label, renamed=renamed))
         places, unlinked = (tuple(map(self.tables.index, each)) for each in (tables, self.unlinked))
         return JoinPlan(tuple(links), places, tuple(self.findings), unlinked)
 

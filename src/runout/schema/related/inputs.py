@@ -17,6 +17,7 @@ from runout.schema.related.attach import RelatedTables, needed_links
 from runout.schema.related.find import plan_join
 from runout.schema.related.keys import Candidate, lot_columns, resemblance
 from runout.schema.related.link import Link, with_our_key
+from runout.schema.related.twins import share_out, unstack_twins
 from runout.schema.roles import resolve_roles, unit_columns
 from runout.schema.selection import current_selector
 from runout.schema.tables import as_text, type_by_roles
@@ -31,6 +32,7 @@ def learn_related(
 
     Last come the patterns of ``--ignore`` that only a column which the join makes can match.
     """
+    raws = unstack_twins(raws, options.linked_names)
     columns = [name for raw in (*raws, *traces) for name in raw.frame.columns]
     later = [name for name in given.ignore if len(raws) > 1 and not _matches(name, columns)]
     step = given.step if len(raws) > 1 and not traces else None  # then it is a history's
@@ -105,11 +107,15 @@ def assign_related(
     for raw in raws:
         fits = [resemblance(raw, link.form) * _may_be(raw, link) for link in links]
         if max(fits, default=0) > max((resemblance(raw, form) for form in forms), default=0):
-            given |= {place: raw for place, fit in enumerate(fits) if fit == max(fits)}
+            given |= share_out(raw, {k: links[k] for k, fit in enumerate(fits) if fit == max(fits)})
         else:
             own.append(raw)
     if given and not own:  # the table with the outcome was all that training had of the units
-        own, given = list(raws), {}
+        by_id = [k for k in given if links[k].kind != "units" and links[k].ours == roles.id]
+        if by_id:
+            own = [_units_in(given[by_id[0]], links[by_id[0]])]
+        else:
+            own, given = list(raws), {}
     for raw in own:
         for link in links:
             if link.kind == "units":
@@ -149,6 +155,13 @@ def assign_related(
         for link, table in zip(links, tables, strict=True)
     ]
     return own, RelatedTables(repeated, tables, is_training=False), keys
+
+
+def _units_in(raw: RawTable, link: Link) -> RawTable:
+    """The units that a history or a blend names."""
+    raw.spell_as(link.theirs)
+    ids = raw.frame.select(link.theirs).drop_nulls().unique(maintain_order=True)
+    return RawTable(raw.name, with_our_key(ids, link))
 
 
 def key_demands(links: Sequence[Link], roles: Roles) -> dict[str, Demand]:

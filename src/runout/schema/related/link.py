@@ -25,6 +25,7 @@ class Link:
     ours: tuple[str, ...]
     theirs: tuple[str, ...]
     parent: int | None = None  # the history or blend that has ``ours`` in place of the units
+    table: str = ""  # what the file was called; several links may share one
     form: TableSchema = field(default_factory=TableSchema)
     renamed: Mapping[str, str] = field(default_factory=dict)  # names that other tables have too
     step: str | None = None

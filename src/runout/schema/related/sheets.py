@@ -14,6 +14,7 @@ from runout.read.sources.sheets import sheets_of
 from runout.read.table import TableSchema
 from runout.schema.related.find import plan_join
 from runout.schema.related.keys import Candidate, resemblance
+from runout.schema.related.twins import twins_among
 from runout.schema.roles import role_columns
 from runout.schema.selection import current_selector
 
@@ -50,7 +51,7 @@ def _expanded(
                 raws += [raw for raw in load(name, options, hints) if raw.frame.width > 1]
         chosen = choose(raws) if len(raws) > 1 else []
         # Sheets with the same columns, such as one for each month, are for the user to choose.
-        alike = (group for group in group_alike(raws) if len(group) > 1)
+        alike = (group for group in group_alike(raws) if _are_pieces(group, raws, options))
         is_clear = not any(raw is each for group in alike for raw in group for each in chosen)
         sheets = [raw.name for raw in chosen] if len(chosen) > 1 and is_clear else []
         if sheets and (others := [raw.name for raw in raws if raw.name not in sheets]):
@@ -58,6 +59,11 @@ def _expanded(
             current_selector().findings.append(Finding("other_sheets", message))
         expanded += sheets or [source]
     return expanded
+
+
+def _are_pieces(group: Sequence[RawTable], raws: Sequence[RawTable], options: ReadOptions) -> bool:
+    others = [raw for raw in raws if all(raw is not each for each in group)]
+    return len(group) > 1 and not twins_among(group, others, options.linked_names)
 
 
 def _related(roles: Roles, options: ReadOptions, raws: Sequence[RawTable]) -> list[RawTable]:
