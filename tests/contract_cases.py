@@ -13,6 +13,7 @@ from polars import col
 
 from runout.simulate.bonding import simulate_bonding
 from runout.simulate.callouts import simulate_callouts
+from runout.simulate.coating import simulate_coating
 from runout.simulate.curing import simulate_curing
 from runout.simulate.fleet import simulate_fleet
 from runout.simulate.furnaces import simulate_furnaces
@@ -295,6 +296,12 @@ def _():
     risk, chance = np.random.default_rng(0).random((2, 100))
     table = pl.DataFrame({"failed": chance < risk**2, "risk": risk})
     return ContractCase({"file": table}, {"truth": "failed", "score": "risk"})
+
+
+@case("compare", "groups", exempt=NO_MODEL | NOTHING_LEARNED)
+def _():
+    options = {"target": "thickness_nm", "between": "tool", "adjust": "product", "margin": 1}
+    return ContractCase({"table": simulate_coating(lots=18, wafers=4)}, options)
 
 
 @case("describe", "table", exempt=NO_MODEL | NOTHING_LEARNED)

@@ -16,6 +16,7 @@ __all__ = [
     "Model",
     "Result",
     "anomaly",
+    "compare",
     "curve_scores",
     "curves",
     "describe",

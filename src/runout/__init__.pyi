@@ -54,6 +54,29 @@ def anomaly(
 ) -> Result:
     """Is it behaving abnormally?"""
 
+def compare(
+    table: DataLike = (), *more: SourceLike, target: str | Sequence[str] | None = (),
+    between: str | None = None, change_at: str | float | date | None = None,
+    adjust: str | Sequence[str] | None = (), id: str | Sequence[str] | None = (),
+    time: str | None = None, group: str | None = None, along: str | None = None,
+    step: str | None = None, ignore: str | Sequence[str] | None = (),
+    trust: str | Sequence[str] | None = (),
+    positive: str | float | Sequence[str | float] | None = (),
+    target_kind: Literal['classes', 'number'] | None = None, traces: DataLike = (),
+    layout: Literal['stacked', 'rows', 'columns'] | None = None,
+    where: str | Sequence[str] | None = (),
+    derive: str | Sequence[str] | Mapping[str, str] | None = (),
+    inputs: str | Sequence[str] | None = (),
+    valid: str | Sequence[str] | Mapping[str, Sequence[float | None]] | None = (),
+    by: str | None = None, margin: float | None = None, sheet: str | float | None = None,
+    link: str | Sequence[str] | Mapping[str, str] | None = (),
+    date_order: Literal['day-first', 'month-first'] | None = None,
+    decimal: Literal['point', 'comma'] | None = None, timezone: str | None = None,
+    time_format: str | None = None, encoding: str | None = None, seed: int = 0,
+    threads: int | None = None, rows_at_once: int | None = None, cluster: str | None = None
+) -> Result:
+    """Did the change help, and do these tools, suppliers or lines match?"""
+
 def curve_scores(
     traces: DataLike = (), *, id: str | Sequence[str] | None = (), along: str | None = None,
     step: str | None = None, group: str | None = None, ignore: str | Sequence[str] | None = (),

@@ -20,6 +20,7 @@ SMALL_DEMOS = {
     "life": ("simulate_wear", {"failed": 5, "running": 2}),
     "anomaly": ("simulate_pumps", {"healthy_days": 7}),
     "curves": ("simulate_curing", {}),
+    "compare": ("simulate_coating", {}),
     "forecast": ("simulate_furnaces", {"count": 2, "days": 14}),
     "wafers": ("simulate_sort", {"wafers": 120}),
     "diagnose": ("simulate_callouts", {"count": 500}),

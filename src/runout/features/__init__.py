@@ -4,6 +4,7 @@ from runout.features._feature_set import FeatureCache, FeatureSet, learn_feature
 from runout.features._history import OutcomeHistory
 from runout.features._perturbation import FeaturePerturber
 from runout.features._sources import STRETCHES, SourceRegion, SourceShares, describe_interval
+from runout.features._summaries import summarise_traces
 from runout.features._trace_layout import segment_samples
 
 __all__ = [
@@ -17,4 +18,5 @@ __all__ = [
     "describe_interval",
     "learn_features",
     "segment_samples",
+    "summarise_traces",
 ]

@@ -9,6 +9,7 @@ from runout.data.steps import PreparationStep, as_steps
 from runout.pipeline.spec import (
     LABELS,
     NAMES,
+    Accepts,
     Classes,
     Column,
     Columns,
@@ -28,6 +29,12 @@ _RULES = ("recall", "false_alarm_rate", "capacity")
 
 Bins = Annotated[tuple[str, ...], BeforeValidator(as_texts), Placeholder("BIN,..."), LABELS]
 Steps = Annotated[tuple[str, ...], BeforeValidator(as_names), Placeholder("STEP,..."), NAMES]
+Moment = Annotated[
+    str | None,
+    BeforeValidator(lambda value: value if value is None else str(value)),
+    Placeholder("DATE"),
+    Accepts("str | float | date | None"),
+]
 
 
 class ClassOptions(Spec):

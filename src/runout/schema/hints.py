@@ -70,6 +70,13 @@ def is_id_like(column: pl.Series) -> bool:
     return share_distinct == 1 and values.max() - values.min() < 1.1 * len(known)
 
 
+def names_lots(column: pl.Series) -> bool:
+    """Whether a column's name says that it holds lots, batches or work orders."""
+    words = words_of(column.name)
+    is_label = column.dtype == pl.String or words <= _LOT_WORDS | _ID_WORDS | _COUNTING_WORDS
+    return bool((words & _LOT_WORDS and is_label) or _WORK_ORDER.fullmatch(column.name))
+
+
 def is_lot_like(column: pl.Series) -> bool:
     """Whether a column gathers units that were made together, by its name or by its runs."""
     known = column.drop_nulls()
@@ -78,12 +85,7 @@ def is_lot_like(column: pl.Series) -> bool:
     lots = known.n_unique()
     if not _FEWEST_LOTS <= lots <= len(known) / 1.5:
         return False
-    words = words_of(column.name)
-    if words & _LOT_WORDS and (
-        column.dtype == pl.String or words <= _LOT_WORDS | _ID_WORDS | _COUNTING_WORDS
-    ):
-        return True
-    if _WORK_ORDER.fullmatch(column.name):
+    if names_lots(column):
         return True
     # Many labels that each come in one unbroken run, or too many and too small to be tools.
     in_runs = lots >= 10 and len(known.rle()) == lots

@@ -9,7 +9,7 @@ from runout.data.content import Block, Cell, Chart, Mark, ReportTable, Series
 from runout.data.errors import listed
 from runout.data.formatting import counted, number, percent
 from runout.questions.describe._evaluation import Survey
-from runout.questions.describe._page_process import control_series, positions
+from runout.report.sections.control import control_series, positions
 from runout.survey.drilldown import FALSE_ALARM_RATE, DrillDown, Suspect
 from runout.survey.lot_test import FEWEST_LOTS
 from runout.survey.outcomes import UnitOutcomes

@@ -3,12 +3,12 @@
 from collections import Counter
 
 import numpy as np
-import polars as pl
 
 from runout import spc
-from runout.data.content import Block, Cell, Chart, Mark, ReportTable, Series, Values
+from runout.data.content import Block, Cell, Chart, Mark, ReportTable, Series
 from runout.data.formatting import counted, number, percent
 from runout.questions.describe._evaluation import Survey
+from runout.report.sections.control import control_series, positions
 from runout.survey.capability import CAPABLE, ColumnCapability
 from runout.survey.control import FEWEST_POINTS, ColumnChart, ControlAlert
 
@@ -17,28 +17,6 @@ _MOST_ALERTS, _ALERTS_PER_COLUMN = 40, 5
 _RULES_SHOWN = 2
 _MOST_HISTOGRAMS, _MOST_GROUPS = 12, 20
 _INDICES = ("Mean", "Cp", "Cpk (95% interval)", "Pp", "Ppk", "Outside", "Method")
-
-
-def positions(column: pl.Series) -> Values:
-    """A time column as a chart takes it: numbers, or ISO times on the wall clock."""
-    temporal = column.dtype.is_temporal()
-    return (column.dt.to_string("%Y-%m-%dT%H:%M:%S%.f") if temporal else column).to_list()
-
-
-def control_series(
-    name: str, x: Values, chart: spc.ControlChart, *, scale: float = 1, floor: float = -np.inf
-) -> list[Series]:
-    """A control chart's limits, its values and the points outside."""
-    values = chart.values * scale
-    outside = np.flatnonzero(chart.outside).tolist()
-    centre = [chart.centre * scale] * len(values)
-    lower, upper = np.maximum(chart.lower, floor) * scale, chart.upper * scale
-    marked: Values = [x[i] for i in outside]  # type: ignore[assignment]
-    return [
-        Series("centre and limits", x, centre, "dashed", "baseline", lower, upper),
-        Series(name, x, values, "line", "model"),
-        Series("outside the limits", marked, values[outside], "points", "bad"),
-    ]
 
 
 def control(survey: Survey) -> list[Block]:

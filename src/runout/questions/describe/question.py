@@ -6,8 +6,8 @@ from runout.data.content import Page
 from runout.pipeline.question import Question
 from runout.questions.describe._evaluation import Survey, run_survey
 from runout.questions.describe._page import build_page
-from runout.questions.describe._page_process import positions
 from runout.questions.describe.spec import DescribeSpec
+from runout.report.sections.control import positions
 from runout.survey.inputs import SurveyInputs, read_inputs
 from runout.validation.cross_validation import OutOfFold
 

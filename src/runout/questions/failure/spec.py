@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, model_validator
 
 from runout.data.durations import as_length, size_of
 from runout.data.roles import Roles
-from runout.pipeline.options import CostOptions
+from runout.pipeline.options import CostOptions, Moment
 from runout.pipeline.spec import (
     Accepts,
     Column,
@@ -34,12 +34,6 @@ Lengths = Annotated[
     BeforeValidator(_as_lengths),
     Placeholder("DURATION,..."),
     Accepts("str | float | timedelta | Sequence[str | float | timedelta]"),
-]
-Moment = Annotated[
-    str | None,
-    BeforeValidator(lambda value: value and str(value)),
-    Placeholder("DATE"),
-    Accepts("str | float | date | None"),
 ]
 
 

@@ -19,14 +19,20 @@ def length_on(fleet: Fleet, length: str | None, option: str) -> float:
 
 def time_on(fleet: Fleet, text: str, option: str, options: ReadOptions) -> float:
     """A time as the user wrote it, on the fleet's axis."""
-    zone = getattr(fleet.time.dtype, "time_zone", None) if fleet.time is not None else None
+    dates = fleet.time if fleet.is_dated else None
+    return read_moment(text, option, options, dates, fleet.traces.axis)
+
+
+def read_moment(
+    text: str, option: str, options: ReadOptions, dates: pl.Series | None, axis: str
+) -> float:
+    """An option's time: in the zone of ``dates``, or without them a number along ``axis``."""
+    zone = None if dates is None else getattr(dates.dtype, "time_zone", None)
     options = ReadOptions(date_order=options.date_order, timezone=zone)
-    times = [option] if fleet.is_dated else []
+    times = [] if dates is None else [option]
     cell = read_table(pl.DataFrame({option: [text]}), options, time_columns=times).frame[option]
-    if cell.has_nulls() or cell.dtype != (pl.Datetime if fleet.is_dated else pl.Float64):
-        like = (
-            "a date such as 2024-03-31" if fleet.is_dated else f"a value of '{fleet.traces.axis}'"
-        )
+    if cell.has_nulls() or cell.dtype != (pl.Datetime if times else pl.Float64):
+        like = "a date such as 2024-03-31" if times else f"a value of '{axis}'"
         raise InputError(f"{option} cannot be '{text}'. Write {like}.")
     return float(time_as_numbers(cell)[0])
 

@@ -1,0 +1,3 @@
+"""The question ``compare``."""
+
+TEXT = "Did the change help, and do these tools, suppliers or lines match?"
