@@ -4,8 +4,9 @@ import pytest
 from plants import command, line, quick
 from scipy.special import expit
 
+from runout.data.traces import Traces
 from runout.explain.bins import Bins, mean_difference
-from runout.explain.copies import find_copies
+from runout.explain.copies import find_copies, find_sensor_copies
 from runout.explain.effects import measure_effects
 
 
@@ -75,6 +76,14 @@ def test_copies_are_found_through_units_blanks_and_codes():
     )
     copies = find_copies(facts, np.arange(300), facts.columns)
     assert copies == {"celsius": ("fahrenheit", "inverse"), "tool": ("tool number",)}
+
+
+def test_sensors_that_only_share_a_recipe_are_no_copies():
+    rng, along = np.random.default_rng(0), np.tile(np.arange(50.0), 40)
+    force, heat = along + np.repeat(rng.normal(0, 0.5, (2, 40)), 50, axis=1)
+    sensors = ("force", "heat", "force_lb")
+    traces = Traces(sensors, (force, heat, 0.22 * force), along, np.arange(41) * 50, "s")
+    assert find_sensor_copies(traces, np.arange(40), sensors) == {"force": ("force_lb",)}
 
 
 def test_the_terminal_names_copies_together_with_their_joint_size(tmp_path, capsys):

@@ -1,7 +1,7 @@
 """A blend's output, split among the source regions of its features."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -54,9 +54,9 @@ class Attribution:
         )
 
     def joined(self, groups: Mapping[str, Sequence[str]]) -> "Attribution":
-        """The same outputs, with what each group of columns contributes given to its key."""
-        key = {name: SourceRegion(k) for k, names in groups.items() for name in names}
-        places = [key.get(place.source, place) for place in self.places]
+        """The same outputs, with what each group of sources contributes given to its key."""
+        key = {name: k for k, names in groups.items() for name in names}
+        places = [replace(each, source=key.get(each.source, each.source)) for each in self.places]
         index = {place: k for k, place in enumerate(dict.fromkeys(places))}
         values = np.zeros((len(index), len(self.rows)))
         for place, own in zip(places, self.values.T, strict=True):

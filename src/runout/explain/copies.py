@@ -1,14 +1,17 @@
 """Inputs that say the same, such as one reading in two units."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
 
 from runout.data.examples import sample_rows
+from runout.data.traces import Traces
 
 _COPY = 0.99  # a rank correlation; of labels, the share of units on which each gives the other
 _ROWS = 1500
+_CURVES = 100
 _FEWEST_ROWS = 20
 _MOST_LEVELS = 250
 
@@ -39,6 +42,22 @@ def find_copies(
             if (row & is_free).any():
                 found[name] = tuple(names[row & is_free].tolist())
             is_free &= ~row
+    return found
+
+
+def find_sensor_copies(
+    traces: Traces, units: np.ndarray, leaders: Sequence[str]
+) -> dict[str, tuple[str, ...]]:
+    """Sensors that only follow one recipe agree in their readings, but not in each unit's mean."""
+    samples, offsets = traces.samples_of(sample_rows(units, _CURVES))
+    readings = pl.DataFrame({k: v[samples] for k, v in traces.by_sensor.items()}, nan_to_null=True)
+    if not (alike := find_copies(readings, np.arange(len(readings)), leaders)):
+        return {}
+    means = pl.concat(readings[start:stop].mean() for start, stop in pairwise(offsets))
+    found: dict[str, tuple[str, ...]] = {}
+    for leader, others in alike.items():
+        own = [leader, *others]
+        found |= find_copies(means[own], np.arange(len(means)), [k for k in leaders if k in own])
     return found
 
 

@@ -5,7 +5,7 @@ once what the other inputs contribute is taken out of them: these are partial re
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from itertools import pairwise
 
 import numpy as np
@@ -94,7 +94,7 @@ def measure_effects(
             _risk_without(values, others, bins) if is_risk and bins else values - others
             for values in (outcome, expected)
         )
-        partial = _PartialResiduals(seen, guessed, own, clusters)
+        partial = _PartialResiduals(seen, guessed, own, clusters, 100 if is_risk else np.inf)
         effects.append(partial.effect(*each, bins) if each and bins else None)
     return effects
 
@@ -128,6 +128,7 @@ class _PartialResiduals:
     expected: np.ndarray  # likewise the model's guess
     own: np.ndarray  # the input's contribution
     clusters: np.ndarray
+    most: float  # that the outcome can change
 
     def effect(self, name: str, values: pl.Series, bins: Bins) -> Effect | None:
         candidates = [bins]
@@ -156,7 +157,8 @@ class _PartialResiduals:
         else:
             runs[:0] = [before] if before and turns(before, first) else []
             runs += [after] if after and turns(last, after) else []
-        changes = tuple(change(*pair) for pair in pairwise(runs))
+        found = np.clip([astuple(change(*pair)) for pair in pairwise(runs)], -self.most, self.most)
+        changes = tuple(Estimate(*each) for each in found.tolist())
         return Effect(name, "not monotone" if runs[2:] else direction, bins.middles(runs), changes)
 
     @property

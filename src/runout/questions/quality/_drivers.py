@@ -9,7 +9,7 @@ import polars as pl
 from runout.data.examples import sample_rows
 from runout.decide import TargetSpec
 from runout.explain import Attribution, Driver, rank_drivers
-from runout.explain.copies import find_copies
+from runout.explain.copies import find_copies, find_sensor_copies
 from runout.explain.effects import Effect, measure_effects
 from runout.explain.probes import Probes
 from runout.questions.quality._evaluation import BlendValidation
@@ -33,8 +33,12 @@ def joined_drivers(
     points = study.spectrum.names if study else ()
     used = {place.source for place in places} - set(points)
     facts = pl.DataFrame([column for column in data.units.facts if column.name in used])
-    leaders = [driver.source for driver in ranking if driver.source not in points]
-    copies = find_copies(facts, data.learning, leaders[:_MEASURED_DRIVERS])
+    leaders = [driver.source for driver in ranking if driver.source not in points][
+        :_MEASURED_DRIVERS
+    ]
+    copies = find_copies(facts, data.learning, leaders)
+    for traces in data.units.traces:
+        copies |= find_sensor_copies(traces, data.learning, leaders)
     if groups := copies | ({study.spectrum.place.source: points} if study and points else {}):
         attributions = [each.joined(groups) for each in attributions]
         ranking = rank_drivers(attributions, places)
@@ -47,7 +51,7 @@ def _with_copies(driver: Driver, copies: tuple[str, ...]) -> Driver:
         return driver
     names = ", ".join(copies[:_COPIES_NAMED])
     names += f" and {len(copies) - _COPIES_NAMED} more" * (len(copies) > _COPIES_NAMED)
-    words = f"{driver.source} (with its {'copies' if copies[1:] else 'copy'} {names})"
+    words = f"{driver.description} (with its {'copies' if copies[1:] else 'copy'} {names})"
     return replace(driver, copies=copies, description=words)
 
 

@@ -115,7 +115,7 @@ class SpectrumStudy:
             f"spectrum, with {counted(scores.shape[1], 'component')} chosen by inner folds. "
             "pls_scores.csv and pls_loadings.csv have every figure.",
             *self._point_charts(member),
-            *[_score_chart(scores, sides)] * (scores.shape[1] > 1),
+            *([_score_chart(scores, sides)] if scores.shape[1] > 1 else []),
             _distance_chart(self.units),
         ]
 
