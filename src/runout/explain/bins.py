@@ -46,7 +46,7 @@ class Bins:
             places = np.round(np.r_[shares, 1 - shares] * len(known))
             starts = np.unique(starts[np.abs(starts[:, None] - places).argmin(axis=0)])
         cuts = [0]
-        for start in starts:
+        for start in starts.tolist():
             cuts += [start] * int(min(start - cuts[-1], len(known) - start) >= fewest)
         parts = np.split(known, cuts[1:])
         codes = np.where(np.isnan(numbers), -1, known[cuts].searchsorted(numbers, "right") - 1)

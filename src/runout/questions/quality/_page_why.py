@@ -140,7 +140,7 @@ def _column_chart(evaluation: QualityEvaluation, whole: pl.Series) -> list[Chart
         if not target.classes:
             return mean_difference(outcome - overall, clusters, group)
         share = mean_difference(outcome / 100, clusters, group)
-        share = with_exact_interval(share, np.count_nonzero(outcome[group]), int(group.sum()))
+        share = with_exact_interval(share, int(outcome[group].sum() / 100), int(group.sum()))
         return Estimate(share.value, max(share.low, 0), min(share.high, 1))
 
     if len(groups) < 2:
