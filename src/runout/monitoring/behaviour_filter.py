@@ -238,6 +238,10 @@ def judge_rows(
                 offsets[:] = np.minimum(np.maximum(offsets, low), high)
         else:
             smooth[:] = trend
+        for k in range(lag_count):  # a lag that took in a replaced value is in doubt
+            term = basis[3][k]
+            if sources[term if term < count else basis[1][term - count, 0]] >= 0:
+                unknown[k] = min(unknown[k] + 1 - kept[k], 1.0)
         advance_means(terms, means, basis[3])
         state[0], state[1], held[:] = state[0] + 1, rows.along[row], terms[:count]
         if len(notes):

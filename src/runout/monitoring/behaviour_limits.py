@@ -28,14 +28,14 @@ _FAULT, _FRINGE = 1.5, 0.5  # of the usual highs
 _LASTING, _LONG = 6, 25  # rows past them
 _OFTEN, _MUCH = 12, 0.13  # times per machine, and a share of the rows: what recurs is normal
 _FEW = 2  # shorter excursions that are not yet a sensor's nature
-MOST_TOLERANCE = 0.5  # of a sensor's standard deviation
+MOST_TOLERANCE = 0.56  # of a sensor's standard deviation
 _PLAIN_WANDER = 0.005  # likewise; from here on the whole tolerance applies
 _DAY, _FEWEST_DAYS = 86400.0, 40
 _AGEING = 60 * _DAY  # a history this long shows how machines change
 _NO_TEMPERATURE, _COOLER, _OF_THE_SITE = 2.0, 4.0, 8.0  # times the tolerance
 _OF_AN_EXTREME = 5.0  # a minimum or a maximum rests on one moment
 _EXTREME = re.compile(r"(?<![a-z])(minimum|maximum|max)(?![a-z])|^min[_ ]", re.IGNORECASE)
-_HOTTEST = 1.4  # times the mean standard deviation of the temperatures
+_HOTTEST = 1.5  # times the mean standard deviation of the temperatures
 _TEMPERATURE = re.compile(r"temp(?!o|l)|°[CF]|deg_?[CF]", re.IGNORECASE)
 
 

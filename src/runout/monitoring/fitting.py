@@ -8,7 +8,7 @@ import numpy as np
 from runout.data.codes import group_codes
 from runout.data.errors import InputError
 from runout.data.formatting import counted
-from runout.models.detectors import QuadraticDistance, ScoreDistribution
+from runout.models.detectors import ScoreDistribution
 from runout.models.networks import CELLS
 from runout.monitoring.baselines import DriftBands, standardise
 from runout.monitoring.behaviour_fit import BehaviourFit, BehaviourLearner, SensorOptions
@@ -38,7 +38,6 @@ _EMBARGO = 5  # rows on either side of a held-out block that are not learned fro
 _FEWEST_FOR_CREEP = 1500
 _AGEING = 6.0  # times the tolerance, by which the joint limit is raised
 _LOWEST_SENSOR_LIMIT = 0.65  # below it, a deviation within a deadband could be an alarm
-_TIGHT = 10.0  # times more exactly than by itself, a residual is known from the others
 _FRINGE = (1, 4)  # rows before and after a fault
 _MEMBER_RATE = 0.02  # at which the members are put on one scale
 _Fitted = tuple[DetectorEnsemble, DetectorInputs]  # the inputs are slow to make again
@@ -128,7 +127,7 @@ class ModeFit:
         names, stream = settings.detectors, self.ensemble.stream_preprocessor
         drifting = len(stream.drift.sensors) / len(stream.live) if stream else 0
         # A very small shift cannot be told from drift, or from what a short history never showed.
-        if len(names) > 1 and (drifting or self.normal.sum() < _FEWEST_FOR_CREEP or self._is_tight):
+        if len(names) > 1 and (drifting or self.normal.sum() < _FEWEST_FOR_CREEP):
             names = tuple(name for name in names if name != "creep")
         chosen = [k for k, member in enumerate(self.ensemble.members) if member.name in names]
         ensemble, levels = self.ensemble, self._sensor_scores[self.normal]
@@ -151,14 +150,6 @@ class ModeFit:
         scaler = replace(scaler, limit=limit * (1 + drifting + _AGEING * ageing))
         members = tuple(ensemble.members[k] for k in chosen)
         return replace(self, ensemble=replace(ensemble, members=members, scaler=scaler), raw=raw)
-
-    @property
-    def _is_tight(self) -> bool:
-        """Whether a large fault can look small in every sensor, and so linger in a slow filter."""
-        slow = (each.detector for each in self.ensemble.members if each.name == "creep")
-        return any(
-            isinstance(d, QuadraticDistance) and np.abs(d.projection).max() > _TIGHT for d in slow
-        )
 
     def _limit(self, scores: np.ndarray, rate: float) -> float:
         return ScoreDistribution.of(scores, effective_size(self.data, scores)).limit(rate)
