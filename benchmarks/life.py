@@ -154,7 +154,7 @@ def filters() -> dict:
     ends = result.tables["predictions"]["age"].to_numpy()
     usual = [np.mean(ends[ends > age] - age) if age < ends.max() else 0 for age in known["age"]]
     return judged(result) | {
-        "test rmse": rmse(known["prediction"] - known["true"]),
+        "test rmse": rmse((known["prediction"] - known["true"]).to_numpy()),
         "by mean life given age": rmse(usual - known["true"].to_numpy()),
         "test coverage": round(inside.mean(), 3),
         "scored": f"{len(known)} of {len(scores)}",
