@@ -1,6 +1,7 @@
 """``runout diagnose`` on published models and public data, beside pgmpy.
 
-    python benchmarks/diagnose.py [agreement cases structure structure_peer pomdp tennessee wear]
+    python benchmarks/diagnose.py [agreement cases structure structure_peer pomdp tennessee wide
+                                   wear]
 
 ``cases --quick`` gives the peer only 1,000 of the 10,000 cases, and scales its time.
 """
@@ -154,6 +155,22 @@ def tennessee() -> dict:
     }
 
 
+def wide() -> dict:
+    """1,000 simulated cases of four faults, whose sensors share six hidden causes."""
+    figures = {}
+    for width in (8, 30, 80):
+        rng = np.random.default_rng(0)
+        fault, hidden = rng.integers(0, 4, 1000), rng.normal(size=(1000, 6))
+        x = hidden @ rng.normal(size=(6, width)) * 0.5 + rng.normal(size=(1000, width))
+        x += (rng.normal(size=(4, width)) * (rng.random(width) < 0.3))[fault]
+        table = pl.DataFrame(x).with_columns(fault=pl.Series([f"f{k}" for k in fault]))
+        start, cpu = time.perf_counter(), time.process_time()
+        accuracy = runout.diagnose(table, target="fault").metrics["accuracy"]["value"]
+        seconds = {"seconds": time.perf_counter() - start, "CPU": time.process_time() - cpu}
+        figures[width] = {n: round(v, 3) for n, v in (seconds | {"accuracy": accuracy}).items()}
+    return figures
+
+
 def wear() -> dict:
     """Cost per cycle on held-out C-MAPSS FD001 engines, with a failure at ten replacements."""
     result = runout.diagnose(
@@ -168,5 +185,5 @@ def wear() -> dict:
 
 
 if __name__ == "__main__":
-    parts = (agreement, cases, structure, structure_peer, pomdp, tennessee, wear)
+    parts = (agreement, cases, structure, structure_peer, pomdp, tennessee, wide, wear)
     run_chosen({part.__name__: part for part in parts})

@@ -1,8 +1,11 @@
 """Planted arcs, tables and bins are found again."""
 
+from itertools import compress, product
+
 import numpy as np
 import polars as pl
 import pytest
+from scipy.special import gammaln
 
 from runout import InputError, bayes
 from runout.bayes import ArcConstraints, BayesianNetwork, ColumnBinning, NetworkLearner
@@ -31,6 +34,36 @@ def test_arcs_are_found_through_gaps_and_only_some_have_a_direction():
     assert min(stability[0, 2], stability[1, 2], stability[2, 3]) >= 0.9
     assert stability[4, 5] + stability[5, 4] == 1
     assert 0.15 <= stability[4, 5] <= 0.85
+
+
+def test_the_search_reaches_the_best_score_of_all_networks():
+    rng = np.random.default_rng(0)
+    codes = rng.integers(0, 3, (400, 4))
+    for child, parents in ((1, [0]), (2, [0]), (3, [1, 2])):
+        follows = rng.random(400) < 0.7
+        codes[follows, child] = codes[follows][:, parents].max(axis=1)
+
+    def bdeu(child, parents):
+        counts = np.zeros((3,) * (len(parents) + 1))
+        np.add.at(counts, tuple(codes[:, [*parents, child]].T), 1)
+        cell, row = 1 / counts.size, 3 / counts.size
+        rows = gammaln(row) - gammaln(row + counts.sum(axis=-1))
+        return rows.sum() + (gammaln(cell + counts) - gammaln(cell)).sum()
+
+    def best(left):
+        """One variable comes last, and takes the best parents among the others."""
+        return max(
+            (
+                best(rest := [v for v in left if v != last])
+                + max(bdeu(last, [*compress(rest, on)]) for on in product((0, 1), repeat=len(rest)))
+                for last in left
+            ),
+            default=0,
+        )
+
+    frame = bayes.empty_network([ColumnBinning(name, ("0", "1", "2")) for name in "abcd"])
+    found = NetworkLearner(frame).fit(codes).parents
+    assert sum(map(bdeu, range(4), found)) == pytest.approx(best(range(4)))
 
 
 def test_random_constraints_always_hold():

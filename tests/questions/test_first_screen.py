@@ -133,7 +133,6 @@ def blind_anomaly():
 
 
 def blind_diagnose():
-    pytest.importorskip("pyagrum")
     table = simulate_callouts(80).with_columns(col("fault").shuffle(0))
     return runout.diagnose(table, id="callout", target="fault")
 

@@ -111,7 +111,9 @@ def _kmeans_cuts(values: np.ndarray, count: int) -> list[float]:
     for _ in range(50):
         cuts = (centres[1:] + centres[:-1]) / 2
         ends = np.unique(np.r_[0, np.searchsorted(ordered, cuts), len(ordered)])
-        centres = ordered[0] + np.diff(sums[ends]) / np.diff(ends)
+        before, centres = centres, ordered[0] + np.diff(sums[ends]) / np.diff(ends)
+        if np.array_equal(before, centres):
+            break
     return ((centres[1:] + centres[:-1]) / 2).tolist() or [float(distinct[-1])]
 
 

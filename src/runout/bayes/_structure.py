@@ -1,23 +1,19 @@
-"""Learning the arcs of a network with pyAgrum: MIIC proposes, and hill climbing corrects."""
+"""Learning the arcs of a network by hill climbing, restarted around one variable at a time."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
+from math import lgamma, log2
 
 import numpy as np
-import polars as pl
 
 from runout.bayes._network import topological_order
 from runout.data.errors import InputError
-from runout.data.examples import sample_rows
-from runout.data.extras import require
+from runout.data.kernels import kernel
 
 MOST_PARENTS = 4
-_RESTARTS, _QUICK_RESTARTS = 4, 1
-_QUICK_ROWS = 1500  # for MIIC, which costs as much as a dozen climbs and only gives them a start
-_MOST_STATES_FOR_MIIC = 170  # with more it takes minutes, and hill climbing starts from no arcs
+_RESTARTS, _QUICK_RESTARTS = 3.0, 0.5  # per variable
+_MOST_CELLS, _TOO_LARGE = 100_000, -1e15  # of a table, and the score of a larger one
+_LEAST_GAIN = 1e-6
 Arc = tuple[int, int]
 Parents = tuple[tuple[int, ...], ...]
 
@@ -64,102 +60,170 @@ def search_structure(
     augment: bool = False,
     quick: bool = False,
 ) -> Parents:
-    """The parents of each variable, from complete cases.
+    """The parents of each variable, from complete cases, by the BDeu score.
 
-    With ``augment`` the required arcs are the frame, and a variable gains one more parent at most.
-    A ``quick`` search finds the same links nearly as often, at a quarter of the cost.
+    With ``augment`` the required arcs are the frame, a variable gains one more parent at most, and
+    the score is the AIC. A ``quick`` search has fewer restarts.
     """
-    gum = require("pyagrum", "bayes", "Learning a network")
     count = codes.shape[1]
-    # A column with a single value is independent of all, and pyAgrum takes none.
-    kept = np.flatnonzero(np.ptp(codes, axis=0) > 0).tolist()
-    if len(kept) < 2:
-        return parents_of(knowledge.required, count)
-    node = {variable: place for place, variable in enumerate(kept)}
-    required, forbidden = (
-        [(node[a], node[b]) for a, b in sorted(arcs) if a in node and b in node]
-        for arcs in (knowledge.required, knowledge.ruled_out)
+    required, banned = (
+        _as_matrix(own, count) for own in (knowledge.required, sorted(knowledge.ruled_out))
     )
-    most = max(map(len, parents_of(required, len(kept))))
-    limit = max(most, 2 if augment else MOST_PARENTS)
-    proposed: set[Arc] = set()
-    if not augment and (codes.max(axis=0) + 1).sum() <= _MOST_STATES_FOR_MIIC:
-        some = codes[sample_rows(np.arange(len(codes)), _QUICK_ROWS, seed)] if quick else codes
-        proposed = _proposal(gum, some[:, kept], limit)
-    learner = _learner(gum, codes[:, kept], limit)
-    for arc in required:
-        learner.addMandatoryArc(*arc)
-    for arc in forbidden:
-        learner.addForbiddenArc(*arc)
-    learner.useGreedyHillClimbing()
-    (learner.useScoreAIC if augment else learner.useScoreBDeu)()
-
-    def climbed(start: set[Arc]) -> tuple[float, set[Arc]]:
-        learner.setInitialDAG(_initial_graph(gum, start, required, forbidden, len(kept)))
-        arcs, names = learner.learnDAG().arcs(), learner.names()
-        families = zip(names, parents_of(sorted(arcs), len(kept)), strict=True)
-        return sum(learner.score(name, [names[k] for k in own]) for name, own in families), arcs
-
-    (score, arcs), fixed = climbed(proposed), {*required, *((b, a) for a, b in forbidden)}
+    is_constant = np.ptp(codes, axis=0) == 0
+    banned |= np.eye(count, dtype=bool) | is_constant | is_constant[:, None]
+    free = ~banned & ~required
+    most = max(required.sum(axis=0).max(), 2 if augment else MOST_PARENTS)
+    climber = HillClimber(codes, most, by_aic=augment)
+    arcs, scores = climber.climb(required, free)
     rng = np.random.default_rng([seed, int(codes.sum())])
-    for _ in range(0 if augment else _QUICK_RESTARTS if quick else _RESTARTS):
-        rival_score, rival = climbed(_perturb_arcs(arcs, rng))
-        score, arcs = (rival_score, rival) if rival_score > score else (score, arcs)
+    restarts = 0 if augment else round(count * (_QUICK_RESTARTS if quick else _RESTARTS))
+    for _ in range(restarts + 1 if restarts else 0):
+        # Some arcs are banned for one climb, so that it cannot return the way it came.
+        dropped = _arcs_around(arcs & free, rng)
+        detour, _ = climber.climb(arcs & ~dropped, free & ~dropped)
+        rival, rival_scores = climber.climb(detour, free)
+        if (rival_scores - scores).sum() > -_LEAST_GAIN:
+            arcs = rival
         # This also leaves to chance the direction of any arc that the data cannot orient.
-        arcs = _equivalent(arcs, fixed, len(kept), rng)
-    return parents_of([*((kept[a], kept[b]) for a, b in arcs), *knowledge.required], count)
+        draws = rng.random(5 * arcs.sum() + rng.integers(2))
+        _reverse_covered(arcs, np.argwhere(arcs & free & free.T).copy(), draws)
+        arcs, scores = climber.climb(arcs, free)
+    return tuple(tuple(np.flatnonzero(own).tolist()) for own in arcs.T)
 
 
-def _learner(gum: Any, codes: np.ndarray, most_parents: int) -> Any:
-    with TemporaryDirectory() as folder:
-        file = Path(folder) / "cases.csv"
-        pl.DataFrame(codes, orient="row").write_csv(file)
-        learner = gum.BNLearner(str(file))
-    learner.setNumberOfThreads(1)  # more cost several times the work that they save
-    learner.setMaxIndegree(most_parents)
-    return learner
+def _as_matrix(arcs: Sequence[Arc], count: int) -> np.ndarray:
+    """Parents x children."""
+    matrix = np.zeros((count, count), bool)
+    matrix[tuple(np.array(arcs, int).reshape(-1, 2).T)] = True
+    return matrix
 
 
-def _proposal(gum: Any, codes: np.ndarray, most_parents: int) -> set[Arc]:
-    """MIIC's arcs, without the engineer's constraints, some pairs of which make it fail."""
-    varied = np.flatnonzero(np.ptp(codes, axis=0) > 0).tolist()
-    if len(varied) < 2:
-        return set()
-    learner = _learner(gum, codes[:, varied], most_parents)
-    learner.useMIIC()
-    return {(varied[start], varied[end]) for start, end in learner.learnDAG().arcs()}
+def _arcs_around(arcs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The arcs into a variable and its neighbours. Crowded ones, often wrong, are preferred."""
+    crowding = (arcs.sum(axis=0) ** 2 + arcs.sum(axis=1)) + 1e-9
+    chosen = rng.choice(len(arcs), p=crowding / crowding.sum())
+    near = (arcs[chosen] | arcs[:, chosen]) & (rng.random(len(arcs)) < 0.5)
+    near[chosen] = True
+    return arcs & near
 
 
-def _perturb_arcs(arcs: set[Arc], rng: np.random.Generator) -> set[Arc]:
-    """The arcs without those into a few variables with many parents, to leave a local optimum."""
-    crowding = np.bincount([end for _, end in arcs], minlength=1) ** 3
-    chosen = np.argsort(rng.exponential(size=len(crowding)) / (crowding + 1e-9))[:3]
-    return {(start, end) for start, end in arcs if end not in chosen}
+class HillClimber:
+    """Adds, removes or reverses the best arc until none helps. No family is scored twice."""
+
+    def __init__(self, codes: np.ndarray, most_parents: int, *, by_aic: bool) -> None:
+        seen = [np.unique(column, return_inverse=True)[1] for column in codes.T]
+        self._columns = np.array(seen, np.uint32)
+        self._sizes = self._columns.max(axis=1).astype(np.int64) + 1
+        self._most_parents, self._by_aic = int(most_parents), by_aic
+        self._known: dict[tuple[int, bytes], np.ndarray] = {}
+
+    def climb(self, start: np.ndarray, free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The arcs at the top, and each variable's score. Only ``free`` arcs come and go."""
+        arcs = start.copy()
+        scores = np.column_stack([self._scores(arcs, child) for child in range(len(arcs))])
+        while changed := [child for child in _take_best_step(arcs, free, scores) if child >= 0]:
+            for child in changed:
+                scores[:, child] = self._scores(arcs, child)
+        return arcs, scores.diagonal()
+
+    def _scores(self, arcs: np.ndarray, child: int) -> np.ndarray:
+        key = child, arcs[:, child].tobytes()
+        if key not in self._known:
+            parents = arcs[:, child].copy()
+            self._known[key] = _neighbour_scores(
+                self._columns, self._sizes, child, parents, self._most_parents, self._by_aic
+            )
+        return self._known[key]
 
 
-def _equivalent(arcs: set[Arc], fixed: set[Arc], count: int, rng: np.random.Generator) -> set[Arc]:
+@kernel
+def _neighbour_scores(
+    columns: np.ndarray, sizes: np.ndarray, child: int, parents: np.ndarray, most: int, by_aic: bool
+) -> np.ndarray:
+    """The child's score with each variable added to its parents or removed; at its own place, with
+    the parents as they are."""
+    scores = np.full(len(sizes), _TOO_LARGE)
+    cells, size = _cells(columns, sizes, child, parents, child)
+    for other in range(len(sizes)):
+        if other == child or parents[other]:
+            fewer, smaller = _cells(columns, sizes, child, parents, other)
+            if smaller <= _MOST_CELLS:
+                scores[other] = _score(fewer, fewer, 0, smaller, sizes[child], by_aic)
+        elif parents.sum() < most and size * sizes[other] <= _MOST_CELLS:
+            larger = size * sizes[other]
+            scores[other] = _score(cells, columns[other], size, larger, sizes[child], by_aic)
+    return scores
+
+
+@kernel
+def _cells(
+    columns: np.ndarray, sizes: np.ndarray, child: int, parents: np.ndarray, without: int
+) -> tuple[np.ndarray, int]:
+    """Each case's cell in the table of a family, and the number of cells."""
+    cells, size = columns[child].copy(), sizes[child]
+    for parent in range(len(sizes)):
+        if parents[parent] and parent != without and size <= _MOST_CELLS:
+            for case in range(len(cells)):
+                cells[case] += np.uint32(size) * columns[parent, case]
+            size *= sizes[parent]
+    return cells, size
+
+
+@kernel
+def _score(
+    cells: np.ndarray, added: np.ndarray, stride: int, size: int, states: int, by_aic: bool
+) -> float:
+    """Of the table that counts ``cells + stride * added``: the AIC in bits, or BDeu with a prior
+    of one case."""
+    counts = np.zeros(size, np.int32)
+    for case in range(len(cells)):
+        counts[cells[case] + np.uint32(stride) * added[case]] += 1
+    score = -(size - size / states) if by_aic else 0.0
+    of_cell, of_row = lgamma(1 / size), lgamma(states / size)
+    for start in range(0, size, states):
+        total = 0
+        for count in counts[start : start + states]:
+            if count:
+                total += count
+                score += count * log2(count) if by_aic else lgamma(count + 1 / size) - of_cell
+        if total:
+            score -= total * log2(total) if by_aic else lgamma(total + states / size) - of_row
+    return score
+
+
+@kernel
+def _take_best_step(arcs: np.ndarray, free: np.ndarray, scores: np.ndarray) -> tuple[int, int]:
+    """Change one arc without closing a cycle. Returns the variables with new parents, or -1."""
+    count, reaches = len(arcs), arcs.copy()
+    for via in range(count):
+        for start in range(count):
+            if reaches[start, via]:
+                for end in range(count):
+                    reaches[start, end] |= reaches[via, end]
+    best, parent, child, reverses = 0.0, -1, -1, False
+    for start in range(count):
+        for end in range(count):
+            if not free[start, end]:
+                continue
+            gain = scores[start, end] - scores[end, end]
+            if gain > best + _LEAST_GAIN and not reaches[end, start]:
+                best, parent, child, reverses = gain, start, end, False
+            if arcs[start, end] and free[end, start]:
+                gain += scores[end, start] - scores[start, start]
+                if gain > best + _LEAST_GAIN and not (arcs[start] & reaches[:, end]).any():
+                    best, parent, child, reverses = gain, start, end, True
+    if child >= 0:
+        arcs[parent, child], arcs[child, parent] = not arcs[parent, child], reverses
+    return child, parent if reverses else -1
+
+
+@kernel
+def _reverse_covered(arcs: np.ndarray, links: np.ndarray, draws: np.ndarray) -> None:
     """Reverse, at random, arcs whose ends share all other parents (Chickering 1995)."""
-    parents = [set(own) for own in parents_of(sorted(arcs), count)]
-    links = [list(arc) for arc in sorted(arcs - fixed)]
-    for place in rng.integers(0, len(links) or 1, 20 * len(links) + rng.integers(2) * bool(links)):
-        start, end = links[place]
-        if parents[end] - {start} == parents[start]:
-            parents[end].remove(start)
-            parents[start].add(end)
-            links[place].reverse()
-    return {(start, end) for end, own in enumerate(parents) for start in own}
-
-
-def _initial_graph(
-    gum: Any, proposed: set[Arc], required: list[Arc], banned: list[Arc], count: int
-) -> Any:
-    """The proposed arcs, turned round or left out where they break a constraint."""
-    graph = gum.DAG()
-    graph.addNodes(count)
-    for start, end in required:
-        graph.addArc(start, end)
-    turned = {(end, start) for start, end in proposed.intersection(banned)}
-    for start, end in sorted((proposed | turned).difference(banned)):
-        if len(graph.parents(end)) < MOST_PARENTS and not graph.hasDirectedPath(end, start):
-            graph.addArc(start, end)
-    return graph
+    for draw in draws[: len(draws) if len(links) else 0]:
+        first, second = links[int(draw * len(links))]
+        differing = 0
+        for parent in range(len(arcs)):
+            differing += arcs[parent, first] != arcs[parent, second]
+        if differing == 1:
+            arcs[first, second], arcs[second, first] = arcs[second, first], arcs[first, second]

@@ -84,7 +84,7 @@ def test_scoring_a_given_network_is_light_and_names_bad_cells(pump, tmp_path):
     words = ["score", "out", "cases.csv", "--next-check", "--out", "s.csv"]
     said = subprocess.check_output([sys.executable, "-c", script, *words], cwd=tmp_path, text=True)
     assert "'drip' has no state 'maybe'" in said
-    assert not {"pyagrum", "sklearn", "lightgbm"} & set(said.split())
+    assert not {"sklearn", "lightgbm"} & set(said.split())
     scores = pl.read_csv(tmp_path / "s.csv", schema_overrides={"job": pl.String})
     assert scores["job"].to_list() == ["007", "008", "009"]
     expected = [result.summary["posteriors"]["worn_seal"]["yes"], 0.05]

@@ -10,7 +10,6 @@ from runout import bayes
 from runout.bayes import MISSING, BayesianNetwork
 from runout.data.content import Page
 from runout.data.errors import listed
-from runout.data.extras import require
 from runout.data.findings import Finding
 from runout.data.formatting import percent
 from runout.data.parallel import report_progress
@@ -60,7 +59,6 @@ class FromCases(Question[DiagnoseSpec, CaseData]):
         return (None,) if self.spec.do else (None, 0)
 
     def prepare(self) -> CaseData:
-        require("pyagrum", "bayes", "Learning a network")
         data = read_cases(self.spec)
         binnings, frame, _ = data.binned
         # A mistyped option is refused before any time is spent.
