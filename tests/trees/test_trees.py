@@ -10,6 +10,7 @@ from sklearn.ensemble import ExtraTreesRegressor, RandomForestClassifier
 from sklearn.tree import DecisionTreeRegressor
 
 from runout.trees import from_lightgbm, from_sklearn, tree_shap
+from runout.trees._sweep import ranked_splits
 
 
 def messy_rows(seed, n=600, features=8):
@@ -123,3 +124,17 @@ def test_damaged_arrays_and_wrong_widths_are_refused():
         replace(forest, children=forest.children + 100)
     with pytest.raises(ValueError, match="8 features"):
         tree_shap(forest, x[:, :3])
+
+
+def test_many_rows_are_swept_to_the_same_sums_as_few():
+    x, y = messy_rows(0, features=4)
+    settings = {"objective": "multiclass", "num_class": 3, "verbose": -1, "num_threads": 1}
+    booster = lightgbm.train(settings, lightgbm.Dataset(x, np.digitize(y, [-0.5, 0.8])), 6)
+    forest, new = from_lightgbm(booster), messy_rows(1, 21_000, 4)[0]
+    splits = np.flatnonzero(forest.feature >= 0)
+    new[np.arange(len(splits)), forest.feature[splits]] = forest.threshold[splits]
+    new[-4:-2, 1], new[-2:, 2] = np.inf, -np.inf
+    assert ranked_splits(forest)
+    swept = forest.predict(new)
+    assert np.array_equal(swept, np.vstack([forest.predict(part) for part in np.split(new, 3)]))
+    assert swept[:-4] == pytest.approx(booster.predict(new[:-4], raw_score=True))

@@ -10,9 +10,11 @@ from runout.data.kernels import kernel
 from runout.data.parallel import parallel_map, slices
 from runout.data.tags import saved
 from runout.trees._splits import SplitTable, build_split_table
+from runout.trees._sweep import ranked_splits, sweep
 
 _ROWS_PER_TASK = 2048
 _ROWS_PER_BLOCK = 128
+_ROWS_TO_SWEEP = 20_000  # fewer do not pay for preparing it
 
 
 @saved("trees.forest")
@@ -99,9 +101,13 @@ class Forest:
         total = np.tile(self.base, (len(self.checked(rows)), 1))
 
         shape = (self.roots, self.first_output, *self._steps, self.value)
+        ranked = ranked_splits(self) if len(rows) >= _ROWS_TO_SWEEP else None
 
         def add(part: slice) -> None:
             block = np.array(rows[part], dtype=np.float64, order="C")
+            if ranked:
+                sweep(self, ranked, block, total[part])
+                return
             is_plain = not len(self.categories_left) and not np.isnan(block.min(initial=0.0))
             _add_leaves(block, is_plain, *shape, *self.splits, total[part])
 
