@@ -1,6 +1,7 @@
 """Forecasting: agreement with statsmodels, speed and error beside statsforecast, and coverage.
 
     python benchmarks/forecast.py [agreement] [fixed] [automatic] [seasonal] [public] [coverage]
+                                  [transformer] [blend]
 
 ``--small`` takes a tenth of the series, and ``--one`` a single core.
 """
@@ -166,6 +167,57 @@ def coverage() -> str:
     return "; ".join(lines)
 
 
+def transformer() -> str:
+    """Oil temperature 24 h ahead, beside a ridge on 168 lags that is fitted before each fold.
+
+    ``--early`` takes only the first 60%, on which the defaults were chosen.
+    """
+    from sklearn.linear_model import RidgeCV
+
+    table = pl.read_csv(DATA / "ett/ETTh1.csv.gz", try_parse_dates=True).select("date", "OT")
+    table = table.head(len(table) * 6 // 10) if "--early" in sys.argv else table
+    result = runout.forecast(table, target="OT", horizon=HORIZON, threads=THREADS)
+    rows, y = result.tables["predictions"], table["OT"].to_numpy()
+    windows, errors = np.lib.stride_tricks.sliding_window_view(y, 168 + HORIZON), []
+    for fold in rows.partition_by("fold"):
+        known = table["date"].search_sorted(fold["origin"]).to_numpy().astype(int) + 1
+        past = windows[: known.min() - 168 - HORIZON + 1]
+        ridge = RidgeCV(np.logspace(-1, 5, 7)).fit(past[:, :168], past[:, 168:])
+        paths = ridge.predict(y[known[:, None] + np.arange(-168, 0)])
+        errors += [paths[np.arange(len(fold)), fold["lead"] - 1] - fold["actual"].to_numpy()]
+    ours, theirs = result.metrics["mae"]["value"], np.abs(np.concatenate(errors)).mean()
+    return (
+        f"MAE {ours:.3f} against {theirs:.3f}, {ours / theirs - 1:+.1%}; inside "
+        f"{result.metrics['coverage']['value']:.1%}"
+    )
+
+
+def blend() -> str:
+    """The default blend's scaled error in the backtest over that of ARIMA alone."""
+
+    def fading(rng, length):
+        return 50 + (0.3 * arma(rng, length, [0.9])).cumsum() + rng.normal(size=length)
+
+    kinds = {
+        "ARMA(2,1)": drawn(arma21, 200, 1000, seed=2),
+        "mixed": drawn(mixed, 200, 500, seed=2),
+        "short": drawn(mixed, 200, 90, seed=2),
+        "seasonal": drawn(seasonal_series, 60, 144, seed=2),
+        "fading slopes": drawn(fading, 200, 120, seed=2),
+    }
+    lines = []
+    for name, series in kinds.items():
+        number, step = np.indices(series.shape).reshape(2, -1)
+        table = pl.DataFrame({"id": number.astype(str), "t": step, "y": series.ravel()})
+        options = {"id": "id", "time": "t", "horizon": 12, "threads": THREADS}
+        both, alone = (runout.forecast(table, **options, models=m).metrics for m in ((), "arima"))
+        inside = f"{both['coverage']['value']:.1%} against {alone['coverage']['value']:.1%}"
+        lines.append(
+            f"{name} {both['mase']['value'] / alone['mase']['value']:.3f}, inside {inside}"
+        )
+    return "; ".join(lines)
+
+
 def agreement() -> str:
     """The largest differences from statsmodels' SARIMAX, each having found its own top."""
     rng, lines = np.random.default_rng(0), []
@@ -198,5 +250,5 @@ def agreement() -> str:
 
 
 if __name__ == "__main__":
-    parts = (agreement, fixed, automatic, seasonal, public, coverage)
+    parts = (agreement, fixed, automatic, seasonal, public, coverage, transformer, blend)
     run_chosen({part.__name__: part for part in parts})

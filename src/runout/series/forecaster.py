@@ -8,6 +8,7 @@ from runout import series
 from runout.data.tags import saved
 from runout.schema.steps.history import Floats, SeriesHistory
 from runout.series._arima import Arima, Forecast
+from runout.series.linear_members import DAMPED, LinearMember
 from runout.series.runaway import runaway_excess
 from runout.series.spikes import Spikes
 
@@ -34,12 +35,19 @@ class ArimaForecaster:
     shocks: tuple[float, ...] = ()  # their quantiles at `NORMAL_SCORES`, if they are not normal
     is_whole: bool = False  # whether all readings are whole numbers, as counts are
     spikes: Spikes | None = None
+    members: tuple[LinearMember, ...] = ()  # that are blended with ARIMA
+    weights: tuple[float, ...] = ()  # of those; ARIMA has the rest
 
     @property
     def memory(self) -> int:
         """The latest steps that a forecast is made from."""
         shape = self.arima.shape
         return max(_MEMORY, 20 * shape.period * any(shape[3:6]))
+
+    @property
+    def shares(self) -> dict[str, float]:
+        """The members' weights by name."""
+        return {one.name: weight for one, weight in zip(self.members, self.weights, strict=True)}
 
     def inputs(self, history: SeriesHistory, steps: int) -> Floats | None:
         """The known inputs of the first steps; past their end, the last ones."""
@@ -103,7 +111,11 @@ class ArimaForecaster:
             )
             lasting = _LEAST_LASTING * recent.sum()
             deviation *= np.sqrt((sums + lasting) / (weights + lasting))[:, None]
-        own = replace(own, deviation=deviation)
+        prediction = own.prediction
+        for member, weight in zip(self.members, self.weights, strict=True):
+            apart = self.member_forecasts(member, clean, origins, horizon) - own.prediction
+            prediction = prediction + weight * np.nan_to_num(apart)
+        own = replace(own, prediction=prediction, deviation=deviation)
         is_plain_growth = self.arima.accelerates and not any(self.arima.orders[3:6])
         return self._with_runaway(own, clean, origins) if is_plain_growth else own
 
@@ -118,6 +130,21 @@ class ArimaForecaster:
             prediction=arima.from_scale(centre + _RUNAWAY_BELIEVED * excess),
             deviation=np.hypot(own.deviation, _RUNAWAY_DOUBTED * excess),
         )
+
+    def known_part(self, name: str, history: SeriesHistory, steps: int) -> Floats:
+        """What a member leaves to ARIMA's regression. Lags follow a season by themselves."""
+        pattern, effects = self.regression(history, steps)
+        return effects.sum(axis=1) + pattern * (name == DAMPED)
+
+    def member_forecasts(
+        self, member: LinearMember, clean: SeriesHistory, origins: np.ndarray, horizon: int
+    ) -> Floats:
+        """Origins x leads of one member by itself."""
+        last = origins[-1]
+        known = self.known_part(member.name, clean, last + horizon)
+        rest = self.arima.on_scale(clean.y[:last]) - known[:last]
+        own = member.forecasts(rest, origins, horizon)
+        return self.arima.from_scale(own + known[origins[:, None] + np.arange(horizon)])
 
     def regression(self, history: SeriesHistory, steps: int) -> tuple[Floats, Floats]:
         """On the model's scale: the fixed seasons, and steps x inputs away from their means."""

@@ -10,6 +10,14 @@ from runout.data.tags import saved
 from runout.schema.steps.history import Floats, SeriesHistory
 from runout.series._arima import Z90
 from runout.series.forecaster import NORMAL_SCORES, ArimaForecaster, deviations_off
+from runout.series.linear_members import (
+    DAMPED,
+    LAGS,
+    DampedTrend,
+    LagRidge,
+    LinearMember,
+    lag_count,
+)
 from runout.series.spikes import Spikes
 from runout.validation.origins import ahead, spaced_origins
 
@@ -20,6 +28,9 @@ FEWEST_FOR_INTERVAL = 3
 _FITTED_STEPS = 3000
 _CALIBRATION_ORIGINS = 150
 _TRUST = 25  # independent errors that weigh as much as the model's own claim
+_FEWEST_FOR_MEMBERS = 40
+_MEMBER_SLACK = 1.15  # times ARIMA's error, which is flattered by having been fitted there
+_VOTES = {LAGS: 2.0, DAMPED: 0.5}  # at the same error as ARIMA, which has one
 
 
 @saved("forecast.fit_options")
@@ -32,6 +43,7 @@ class ForecastOptions:
     seasonal_order: tuple[int, ...] = ()
     log: bool | None = None
     robust: bool = True
+    members: tuple[str, ...] = ()  # of `linear_members`
 
     def window(self, history: SeriesHistory) -> SeriesHistory:
         """The latest steps: enough for a long season and the horizon, and none from long ago."""
@@ -49,7 +61,7 @@ class ForecastOptions:
         return history.readings >= differences + size + 4
 
     def fit(self, history: SeriesHistory) -> tuple[ArimaForecaster, "Fit"]:
-        history = self.window(history)
+        whole, history = history, self.window(history)
         y, known = history.y, history.known[: len(history.y)]
         inputs = known if 0 < known.shape[1] <= (history.readings - 4) / 2 else None
         if self.has_order_for(history):
@@ -78,7 +90,43 @@ class ForecastOptions:
                 history, np.isnan(fit.y), fit.model.on_scale(fit.predictions), fit.model.logged
             ),
         )
+        forecaster = self._with_members(forecaster, whole)
         return replace(forecaster, stretch=self._stretch(forecaster, fit, history)), fit
+
+    def _with_members(self, forecaster: ArimaForecaster, history: SeriesHistory) -> ArimaForecaster:
+        """Each is weighed by how well it forecasts the last quarter, when fitted without that."""
+        arima, steps, horizon = forecaster.arima, len(history.y), self.horizon
+        is_unfit = arima.accelerates or not arima.variance or history.readings < _FEWEST_FOR_MEMBERS
+        held = min(steps // 4, _FITTED_STEPS)
+        if is_unfit or not self.members or held < horizon:
+            return forecaster
+        clean = forecaster.cleaned(history)
+        origins = spaced_origins(clean.y, steps - held, steps, self._most_origins)
+        lags = lag_count(history.readings, horizon, (*arima.periods, *(self.periods or self.hints)))
+        if not len(origins):
+            return forecaster
+
+        def fitted(name: str, end: int) -> LinearMember | None:
+            rest = arima.on_scale(clean.y[:end]) - forecaster.known_part(name, clean, end)
+            if name == LAGS:
+                return LagRidge.fit(rest, lags, horizon) if lags else None
+            return DampedTrend.fit(rest[-_FITTED_STEPS:])
+
+        actual = ahead(clean.y, origins, horizon)
+        own = np.nansum(np.abs(forecaster.forecasts(clean, origins, horizon).prediction - actual))
+        members, votes = [], []
+        for early in filter(None, (fitted(name, steps - held) for name in self.members)):
+            paths = forecaster.member_forecasts(early, clean, origins, horizon)
+            if 0 < (error := np.nansum(np.abs(paths - actual))) < _MEMBER_SLACK * own:
+                members.append(fitted(early.name, steps) or early)
+                # The more horizons were held out, the more a smaller error counts.
+                votes.append(_VOTES[early.name] * min(own / error, 10) ** (held / horizon) ** 0.5)
+        weights = tuple(float(vote / (1 + sum(votes))) for vote in votes)
+        return replace(forecaster, members=tuple(members), weights=weights)
+
+    @property
+    def _most_origins(self) -> int:
+        return min(_CALIBRATION_ORIGINS, 100_000 // self.horizon)
 
     def _with_orders(self, y: Floats, inputs: Floats | None) -> "Fit":
         """The user's orders. Seasons without orders of their own are fixed patterns."""
@@ -109,8 +157,7 @@ class ForecastOptions:
         optimism = np.sqrt((count + spent) / (count - spent))
         theory = float(stdtrit(count - size, 0.95)) / Z90
         start = max(fit.model.shape.used_up + 4, len(history.y) // 6)
-        most = min(_CALIBRATION_ORIGINS, 100_000 // self.horizon)
-        origins = spaced_origins(history.y, start, len(history.y), most)
+        origins = spaced_origins(history.y, start, len(history.y), self._most_origins)
         if count < 20 or not len(origins) or not fit.variance:
             return (optimism * theory,)
         horizon = min(self.horizon, len(history.y) - int(origins[0]))

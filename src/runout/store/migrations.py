@@ -97,9 +97,14 @@ def _no_later_options(old: Fields) -> Fields:
     return {"link": None, "encoding": None, "time_format": None}
 
 
-@TO_FORMAT_2.reshape("forecast.arima_forecaster", adds=["spikes"])
-def _no_spikes(old: Fields) -> Fields:
-    return {"spikes": None}
+@TO_FORMAT_2.reshape("forecast.arima_forecaster", adds=["spikes", "members", "weights"])
+def _arima_alone(old: Fields) -> Fields:
+    return {"spikes": None, "members": (), "weights": ()}
+
+
+@TO_FORMAT_2.reshape("forecast.fit_options", adds=["members"])
+def _no_linear_members(old: Fields) -> Fields:
+    return {"members": ()}
 
 
 @TO_FORMAT_2.reshape(

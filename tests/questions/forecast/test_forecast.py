@@ -325,3 +325,15 @@ def test_accelerating_wear_is_followed_until_it_is_repaired():
     repaired = table(wear[0, :20], start=100, id=["m00"] * 20)
     scores, findings = result.model.score_with_findings(repaired)
     assert "refitted" in kinds(findings) and scores["prediction"].is_between(8, 16).all()
+
+
+def test_an_echo_beyond_arimas_reach_is_learned_by_the_lags_and_saved(tmp_path):
+    y = lfilter([1], [1, *[0] * 18, -0.8], np.random.default_rng(0).normal(size=900))
+    result = forecast(table(y), season="none")
+    alone = forecast(table(y), season="none", models="arima")
+    assert result.tables["series"]["weight_lags"][0] > 0.4
+    assert result.metrics["mae"]["value"] < 0.9 * alone.metrics["mae"]["value"]
+    assert 0.86 <= result.metrics["coverage"]["value"] <= 0.94
+    result.model.save(tmp_path / "model.runout")
+    again = runout.load(tmp_path / "model.runout").score_with_findings(table(y))[0]
+    assert_frame_equal(again, result.tables["forecast"])

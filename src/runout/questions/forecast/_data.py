@@ -63,6 +63,7 @@ def _fit_options(spec: ForecastSpec, data: SeriesData) -> ForecastOptions:
         spec.seasonal_order,
         spec.transform == "log" if spec.transform else None,
         not spec.keep_outliers,
+        spec.linear,
     )
     if spec.order and not any(map(options.has_order_for, histories)):
         raise InputError(

@@ -14,7 +14,7 @@ from runout.data.parallel import parallel_map
 from runout.questions.forecast._backtest import SeriesFit
 from runout.questions.forecast._performance import BacktestPerformance
 from runout.questions.forecast.model import ForecastModel
-from runout.questions.forecast.spec import ARIMA
+from runout.questions.forecast.spec import ARIMA, LINEAR
 from runout.schema.steps.history import Floats
 from runout.schema.steps.notes import SeriesNotes
 from runout.series import SeasonalDecomposition, adf, decompose, kpss
@@ -52,6 +52,7 @@ class SeriesResult:
         fit = self.fit
         return {
             "model": str(fit.model),
+            **{f"weight_{name}": self.forecaster.shares.get(name, 0.0) for name in LINEAR},
             "readings": self.history.readings,
             "outliers": len(fit.outliers),
             "deviation": fit.variance**0.5,

@@ -3,7 +3,7 @@
 import numpy as np
 
 from runout.data.content import Block, Cell, Chart, Mark, ReportTable, Series
-from runout.data.formatting import number
+from runout.data.formatting import number, percent
 from runout.questions.forecast._charts import time_chart, times, titled
 from runout.questions.forecast._evaluation import ForecastResults
 from runout.report.sections.common import gallery, ranking_chart
@@ -11,6 +11,7 @@ from runout.series import autocorrelations
 
 _MOST_TERMS = 60
 _MOST_LINES = 6
+_MEMBERS = {"lags": "ridge on lags", "damped": "damped trend"}
 _CHECKS = {
     "adf": "Unit root (ADF)",
     "kpss": "Stationary (KPSS)",
@@ -90,7 +91,8 @@ def model_blocks(results: ForecastResults) -> list[Block]:
         name, fit = one.history.name, one.fit
         roots = fit.roots()
         sizes = (_smallest_root(roots, kind) for kind in ("ar", "ma"))
-        models.append([name, str(fit.model), number(fit.variance**0.5), *sizes])
+        shares = (f"{_MEMBERS[n]} {percent(round(w, 2))}" for n, w in one.forecaster.shares.items())
+        models.append([name, str(fit.model), ", ".join(shares), number(fit.variance**0.5), *sizes])
         checks.append([name, *(_p(one.checks[key].p_value) for key in _CHECKS)])
         arma, regression = len(fit.model.partials), fit.model.terms
         waves = range(arma + (regression.power is not None), arma + regression.count)
@@ -102,7 +104,7 @@ def model_blocks(results: ForecastResults) -> list[Block]:
             "Fitted models",
             "The deviation is that of one step's surprise. Roots are the smallest in size: an AR "
             "root near 1 fades slowly, and an MA root near 1 all but undoes a differencing.",
-            ["Series", "Model", "Deviation", "AR root", "MA root"],
+            ["Series", "Model", "Blended with", "Deviation", "AR root", "MA root"],
             models,
         ),
         ReportTable(

@@ -25,7 +25,8 @@ from runout.pipeline.spec import (
 from runout.pipeline.traits import FormHints, LargeInputs
 
 ARIMA = "arima"
-MODELS = (ARIMA, "rnn", "lstm", "gru")
+LINEAR, CELLS = ("lags", "damped"), ("rnn", "lstm", "gru")
+MODELS = (ARIMA, *LINEAR, *CELLS)
 NO_SEASON = "none"
 
 
@@ -105,7 +106,7 @@ class ForecastSpec(Spec):
     )
     keep_outliers: bool = option("Believe every reading, however wild.", "model", False)
     models: Names = option(
-        f"Of {', '.join(MODELS)}; several are blended (default: arima).", "model", ()
+        f"Of {', '.join(MODELS)}; several are blended (default: the first three).", "model", ()
     )
     window: Annotated[int | None, Placeholder("N")] = option(
         "The steps that a network looks back (default: 48 to 128).", "model", ge=2, le=1000
@@ -148,6 +149,10 @@ class ForecastSpec(Spec):
             raise ValueError("--seasonal-order needs --order and --season.")
         if unknown := [name for name in self.models if name not in MODELS]:
             raise ValueError(f"--models has no {listed(unknown)}. Choose from {listed(MODELS)}.")
+        if self.models and self.linear and ARIMA not in self.models:
+            raise ValueError(
+                f"ARIMA gives {listed(self.linear)} their intervals. Add arima to --models."
+            )
         if self.window and not self.cells:
             raise ValueError("--window is for networks, such as --models arima,lstm.")
         return self
@@ -159,7 +164,12 @@ class ForecastSpec(Spec):
     @property
     def cells(self) -> tuple[str, ...]:
         """The networks that were asked for."""
-        return tuple(name for name in MODELS[1:] if name in self.models)
+        return tuple(name for name in CELLS if name in self.models)
+
+    @property
+    def linear(self) -> tuple[str, ...]:
+        """The members that join ARIMA. With the user's own orders, none do unless asked for."""
+        return tuple(n for n in LINEAR if n in self.models or not (self.models or self.order))
 
     @property
     def roles(self) -> Roles:
