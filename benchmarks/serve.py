@@ -1,6 +1,6 @@
 """``runout serve`` beside plain FastAPI with scikit-learn and shap, and false reports of drift.
 
-    python benchmarks/serve.py [latency] [throughput] [soak] [drift] [--seconds=N]
+    python benchmarks/serve.py [latency] [throughput] [soak] [wide] [drift] [--seconds=N]
 
 Load comes from wrk and goes only to the servers started here, on 127.0.0.1. Each request holds
 one row of AI4I 2020, another each time, and each answer its three reasons.
@@ -21,11 +21,12 @@ from urllib.request import urlopen
 import numpy as np
 import polars as pl
 import psutil
-from common import DATA, PEERS, RUNOUT, run_chosen
+from common import DATA, PEERS, RUNOUT, best_of, run_chosen
 
 import runout
 from runout.schema.drift.reference import DRIFT, OUT_OF_RANGE, DriftReference
 from runout.schema.drift.sample import InputSample
+from runout.web.service._version import ModelVersion
 
 SCRATCH = tempfile.TemporaryDirectory()
 FOLDER = Path(SCRATCH.name)
@@ -121,6 +122,22 @@ def soak() -> dict:
     return totals | {"MB": memory}
 
 
+def wide() -> dict:
+    """Milliseconds for one row of secom's 590 columns: in Python, and from a request's JSON."""
+    options = {"separator": " ", "has_header": False, "infer_schema": False}
+    table = pl.read_csv(DATA / "secom/secom.data.gz", **options).cast(pl.Float64).fill_nan(None)
+    labels = pl.read_csv(DATA / "secom/secom_labels.data", **options)[:, 0]
+    shuffled = table.with_columns(label=labels).sample(fraction=1, shuffle=True, seed=0)
+    runout.quality(shuffled, target="label").model.save(FOLDER / "wide.runout")
+    version, rows = ModelVersion(FOLDER / "wide.runout"), list(table.head(100).iter_slices(1))
+    form, bodies = version.form, [row.write_json().encode() for row in rows]
+    works = {
+        "python": lambda: [version.model.score_with_findings(row) for row in rows],
+        "service": lambda: [version.answer(form.from_rows(form.parse(body))) for body in bodies],
+    }
+    return {name: round(best_of(3, work) / len(rows) * 1000, 2) for name, work in works.items()}
+
+
 def simulated(kind: str, rows: int, rng: np.random.Generator, shift: float = 0.0) -> InputSample:
     """Twenty inputs of unit variance from a steady process; ``shift`` moves the first."""
     x, machines = rng.normal(size=(rows, 20)), None
@@ -166,6 +183,7 @@ if __name__ == "__main__":
             "latency": lambda: side_by_side(1),
             "throughput": lambda: side_by_side(32),
             "soak": soak,
+            "wide": wide,
             "drift": drift,
         }
     )

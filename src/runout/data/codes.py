@@ -1,5 +1,7 @@
 """Columns as arrays, and labels as whole numbers."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import polars as pl
 
@@ -7,15 +9,26 @@ import polars as pl
 FEW_CELLS = 200
 
 
+def only_columns(table: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
+    """These columns, in this order. In a wide table that is far quicker than taking each."""
+    if not names:
+        return pl.DataFrame()
+    return table if table.columns == list(names) else table[list(names)]
+
+
+def columns_of_type(table: pl.DataFrame, kind: type[pl.DataType]) -> list[str]:
+    return [n for n, own in zip(table.columns, table.dtypes, strict=True) if type(own) is kind]
+
+
 def with_arrays(table: pl.DataFrame) -> dict[str, np.ndarray | pl.Series]:
     """Each column by name: an array if it holds floats, and otherwise as it is."""
-    names = table.columns
-    floats = [n for n, kind in zip(names, table.dtypes, strict=True) if type(kind) is pl.Float64]
+    floats = columns_of_type(table, pl.Float64)
     # Long columns are not copied; of short ones, the cost is in the number of calls.
-    is_short = floats and table.height <= FEW_CELLS
-    each = table[floats].to_numpy().T if is_short else [table[name].to_numpy() for name in floats]
-    arrays = dict(zip(floats, each, strict=True))
-    return {name: arrays[name] if name in arrays else table[name] for name in names}
+    if floats and table.height <= FEW_CELLS:
+        arrays = dict(zip(floats, only_columns(table, floats).to_numpy().T, strict=True))
+    else:
+        arrays = {name: table[name].to_numpy() for name in floats}
+    return {name: arrays[name] if name in arrays else table[name] for name in table.columns}
 
 
 def rank_codes(column: pl.Series) -> np.ndarray:

@@ -105,7 +105,7 @@ class RawTable:
 
 def column_names(cells: Sequence[object], source: str, findings: list[Finding]) -> list[str]:
     """Tidy a header's names, number the blank ones by position and make repeats unique."""
-    given = [tidy(cell) or spare for cell, spare in zip(cells, numbered(len(cells)), strict=True)]
+    given = [tidy(cell) or numbered(1, place)[0] for place, cell in enumerate(cells, start=1)]
     taken, seen, names, renamed = set(given), set(), [], []
     for name in given:
         if name in seen:
@@ -125,6 +125,8 @@ def group_alike(raws: Sequence[RawTable], *, ragged: bool = False) -> list[list[
 
     Files without a header must be equally wide, unless they may be ``ragged`` curves.
     """
+    if len(raws) == 1:
+        return [list(raws)]
     groups: list[tuple[set[str], list[RawTable]]] = []
     for raw in raws:
         for keys, members in groups:

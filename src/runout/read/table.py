@@ -1,13 +1,15 @@
 """Typed tables, and the schema by which later files get the same types."""
 
-import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import lru_cache
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from runout.data.codes import columns_of_type, only_columns
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.parallel import parallel_map
@@ -22,6 +24,7 @@ from runout.read.shaping import load_shaped
 from runout.read.sources.files import Source
 
 _LONG = 50_000
+_CELLS_AT_ONCE = 250_000
 _MAX_FINDINGS = 10  # of one kind, for one table
 _DEFAULTS = ReadOptions()
 _NUMBER = ColumnType("number")
@@ -117,12 +120,18 @@ def hints_from(
 ) -> ReadHints:
     types = [item for form in forms for item in form.types.items()]
     return ReadHints(
-        names=frozenset(map(name_key, [*named, *(name for name, _ in types)])),
+        names=_name_keys((*named, *(name for form in forms for name in form.types))),
         text=frozenset(map(name_key, [*text, *(name for name, t in types if t.kind == "text")])),
         width=max((len(form.positions) for form in forms), default=0),
         headerless=bool(forms) and all(form.positions for form in forms),
         commas=any(t.decimal == "comma" for _, t in types),
     )
+
+
+@lru_cache(16)
+def _name_keys(names: tuple[str, ...]) -> frozenset[str]:
+    """Cached, as a model asks for the same names with every row that it scores."""
+    return frozenset(map(name_key, names))
 
 
 def type_columns(
@@ -132,44 +141,50 @@ def type_columns(
     learned: Mapping[str, ColumnType],
 ) -> Table:
     """Give every column its type. ``raw`` is emptied, to save memory."""
-    decimal = raw.decimal or decimal_mark(raw.frame)
-    cells = {column.name: column for column in raw.frame}
-    done = {
-        name: (column, _NUMBER)
-        for name, column in cells.items()
-        if name not in demands and _is_read_already(column, learned.get(name))
-    }
+    decimal, names = raw.decimal or decimal_mark(raw.frame), raw.frame.columns
+    ready = _read_already(raw.frame, demands, learned)
+    types = dict.fromkeys(ready.columns, _NUMBER)
+    cells = {name: raw.frame[name] for name in names if name not in types}
     readers = {
         name: ColumnReader(
             raw.name, name, options, demands.get(name, "any"), learned.get(name), decimal, raw.files
         )
         for name in cells
-        if name not in done
     }
     # Work on one Series uses one core, and long columns of text take by far the most.
     slow = [name for name in readers if len(cells[name]) > _LONG and cells[name].dtype == pl.String]
-    names, raw.frame = raw.frame.columns, raw.frame.clear()
+    raw.frame = raw.frame.clear()
 
     def read(name: str) -> tuple[pl.Series, ColumnType]:
         return _read_column(readers[name], cells.pop(name))
 
-    done |= dict(zip(slow, parallel_map(read, slow), strict=True))
-    done = {name: done.get(name) or read(name) for name in names}
-    columns = [own.alias(name) if name in readers else own for name, (own, _) in done.items()]
-    types = {name: form for name, (_, form) in done.items()}
+    done = dict(zip(slow, parallel_map(read, slow), strict=True))
+    done = {name: done.get(name) or read(name) for name in readers}
+    columns = [own.alias(name) for name, (own, _) in done.items()]
+    frame = only_columns(ready.hstack(columns) if ready.width else pl.DataFrame(columns), names)
+    types = {name: types.get(name) or done[name][1] for name in names}
     invalid = {name: reader.invalid for name, reader in readers.items() if reader.invalid}
     findings = [finding for reader in readers.values() for finding in reader.findings]
     form = TableSchema(types, () if raw.header else tuple(types))
     noted = (*raw.findings, *_cap_findings(raw.name, findings))
     limits = {name: own for name, own in raw.limits.items() if name in types}
     units = {name: own for name, own in raw.units.items() if name in types}
-    return Table(raw.name, pl.DataFrame(columns), noted, invalid, form, limits, units, raw.rate)
+    return Table(raw.name, frame, noted, invalid, form, limits, units, raw.rate)
 
 
-def _is_read_already(column: pl.Series, learned: ColumnType | None) -> bool:
-    """Whether a column needs no parsing: finite floats, where training had numbers."""
-    is_numbers = learned is not None and learned.kind == "number" and column.dtype == pl.Float64
-    return is_numbers and math.isfinite(column.sum())
+def _read_already(
+    frame: pl.DataFrame, demands: Mapping[str, Demand], learned: Mapping[str, ColumnType]
+) -> pl.DataFrame:
+    """The columns that need no parsing: finite floats, where training had numbers."""
+    floats = columns_of_type(frame, pl.Float64)
+    names = [n for n in floats if n in learned and learned[n].kind == "number" and n not in demands]
+    if (frame := only_columns(frame, names)).is_empty():
+        return pl.DataFrame()
+    parts = frame.iter_slices(_CELLS_AT_ONCE // frame.width + 1)
+    lacking = sum((~np.isfinite(part.to_numpy())).sum(axis=0) for part in parts)
+    if not np.any(lacking):
+        return frame
+    return only_columns(frame, [*compress(names, np.equal(lacking, frame.null_count().row(0)))])
 
 
 def _read_column(reader: ColumnReader, cells: pl.Series) -> tuple[pl.Series, ColumnType]:

@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from runout.data.codes import only_columns, with_arrays
 from runout.data.findings import Finding
 from runout.data.fleet import Fleet
 from runout.data.formatting import counted, number
@@ -188,12 +189,13 @@ def table_without_codes(
 ) -> pl.DataFrame:
     named = _numbers(table, codes)
     cleaned = without_codes(named, codes, findings, place)
-    return table.with_columns(pl.Series(n, own, nan_to_null=True) for n, own in cleaned.items())
+    changed = [pl.Series(n, x, nan_to_null=True) for n, x in cleaned.items() if x is not named[n]]
+    return table.with_columns(changed) if changed else table
 
 
 def _numbers(table: pl.DataFrame, names: Collection[str] | None = None) -> dict[str, np.ndarray]:
-    columns = table if names is None else (table[name] for name in names if name in table)
-    return {column.name: column.to_numpy() for column in columns if column.dtype == pl.Float64}
+    own = table if names is None else only_columns(table, [n for n in table.columns if n in names])
+    return {name: x for name, x in with_arrays(own).items() if isinstance(x, np.ndarray)}
 
 
 def codes_in_traces(traces: Traces, trusted: Collection[str] = ()) -> Codes:
@@ -263,7 +265,7 @@ def units_without_codes(units: Units, codes: Codes) -> Units:
 
 def blanked_cells(given: pl.DataFrame, used: pl.DataFrame) -> dict[str, np.ndarray]:
     """By column, a mask of the cells that were given but are no readings."""
-    if not used.width or not any(blanks := used.null_count().row(0)):
+    if used is given or not used.width or not any(blanks := used.null_count().row(0)):
         return {}
     before = given.null_count().row(0, named=True)
     return {

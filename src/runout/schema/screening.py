@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from runout.data.codes import only_columns
 from runout.data.errors import InputError, listed
 from runout.data.examples import sample_rows
 from runout.data.findings import Finding, LengthLeak, PossibleCause
@@ -52,12 +53,14 @@ class SelectedInputs:
 
     def narrow(self, units: Units) -> Units:
         # A trusted part of the id is an input too.
-        columns = {column.name: column for column in (*units.keys, *units.facts)}
+        keys = [key for key in units.keys if key.name in self.facts and key.name not in units.facts]
+        facts = only_columns(
+            pl.DataFrame([*keys, *units.facts]) if keys else units.facts, self.facts
+        )
         narrowed = []
         for sensors, limit in zip(self.sensors, self.up_to, strict=True):
             traces = next(each for each in units.traces if sensors[0] in each.sensors).only(sensors)
             narrowed.append(traces if limit is None else traces.up_to(limit))
-        facts = pl.DataFrame([columns[name] for name in self.facts])
         return replace(units, facts=facts, traces=tuple(narrowed))
 
 

@@ -28,7 +28,7 @@ from runout.pipeline.spec import Inputs, Spec
 from runout.pipeline.status import UNIT_RULE
 from runout.schema.drift.reference import DriftReference
 from runout.schema.drift.sample import InputSample
-from runout.schema.error_codes import blanked_inputs
+from runout.schema.error_codes import blanked_inputs, units_without_codes
 from runout.schema.partition import CannotPartition, PartitionSpec
 from runout.schema.relations import trace_clock
 from runout.schema.status import Evidence
@@ -111,11 +111,11 @@ class QualityModel(FittedModel):
         return by_unit(partition, self.inputs.reading, inputs)
 
     def _scored(self, inputs: Inputs) -> tuple[Units, Attribution, pl.DataFrame]:
-        given = self.attachments.reread(inputs, self.inputs.schema)
-        units = self._with_blanks(self.inputs.apply(given))
+        given = self.inputs.selected.narrow(self.attachments.reread(inputs, self.inputs.schema))
+        units = self._with_blanks(units_without_codes(given, self.inputs.error_codes))
         inputs.seen = InputSample.of_units(units)
         lacks = self.attachments.lacking_needed(units)
-        codes = blanked_inputs(self.inputs.selected.narrow(given), units)
+        codes = blanked_inputs(given, units)
         inputs.evidence = Evidence(inputs.seen, codes=codes, lacks=lacks)
         units = self._with_history(units)
         made = trace_clock(units) if units.time is None else units.time

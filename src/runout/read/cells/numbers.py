@@ -7,6 +7,7 @@ from collections.abc import Callable
 import numpy as np
 import polars as pl
 
+from runout.data.codes import columns_of_type
 from runout.data.errors import InputError
 from runout.data.roles import DecimalMark
 from runout.read.cells.measures import split_units
@@ -111,8 +112,7 @@ def _proven_marks(point: pl.Series, comma: pl.Series) -> list[DecimalMark]:
 def decimal_mark(frame: pl.DataFrame) -> DecimalMark | None:
     """The decimal mark of a whole file, if its first rows prove exactly one."""
     head = frame.head(max(20, 20_000 // max(frame.width, 1)))
-    columns = head.get_columns()
-    texts = [column for column in columns if column.dtype == pl.String and _has_marks(column)]
+    texts = [head[name] for name in columns_of_type(head, pl.String) if _has_marks(head[name])]
     marks: list[DecimalMark] = []
     is_grouped = False
     if texts:
@@ -122,7 +122,7 @@ def decimal_mark(frame: pl.DataFrame) -> DecimalMark | None:
         grouped = cells.str.contains(_MANY_POINTS)
         marks = _proven_marks(*_parse_with_each_mark(cells.filter(~grouped)))
         is_grouped = grouped.any()
-    if not marks and any(c.dtype == pl.Float64 and _has_fractions(c) for c in columns):
+    if not marks and any(_has_fractions(head[name]) for name in columns_of_type(head, pl.Float64)):
         return "point"
     if not marks and is_grouped:
         return "comma"

@@ -8,6 +8,7 @@ from operator import add
 import numpy as np
 import polars as pl
 
+from runout.data.codes import FEW_CELLS
 from runout.schema.drift.sample import InputSample
 
 DECILES = np.arange(1, 10) / 10
@@ -67,13 +68,11 @@ class SampleEncoder:
     def matrix(self, sample: InputSample, rows: slice | np.ndarray = slice(None)) -> np.ndarray:
         """Rows x inputs, with the rank of each label in its place."""
         columns = [sample.columns[name] for name in self.names]
-        return np.array(
-            [
-                _ranks(column[rows], labels) if isinstance(column, pl.Series) else column[rows]
-                for column, labels in zip(columns, self.labels, strict=True)
-            ],
-            np.float64,
-        ).T
+        if len(sample) > FEW_CELLS:  # of short columns, the rows are taken all at once
+            columns, rows = [column[rows] for column in columns], slice(None)
+        for place in [k for k, column in enumerate(columns) if type(column) is pl.Series]:
+            columns[place] = _ranks(columns[place], self.labels[place])
+        return np.concatenate(columns, dtype=np.float64).reshape(len(columns), -1)[:, rows].T
 
 
 def _ranks(text: pl.Series, labels: tuple[str, ...]) -> list[float]:

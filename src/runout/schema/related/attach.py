@@ -61,7 +61,7 @@ class RelatedTables:
             if frame[_LOT + key].n_unique() < _SHARED * len(frame)
         ]
         # The last status of a row stands, and that should be the first break in a chain.
-        masks = [column for column in frame if column.name.startswith(UNMATCHED)][::-1]
+        masks = [frame[name] for name in frame.columns if name.startswith(UNMATCHED)][::-1]
         unmatched = {m.name.removeprefix(UNMATCHED): m.fill_null(False).to_numpy() for m in masks}
         return RelatedInputs(tuple(lots), tuple(self.routes), unmatched)
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from runout.data.codes import only_columns
 from runout.data.roles import Roles
 from runout.data.traces import Traces
 from runout.data.units import Units
@@ -87,7 +88,7 @@ def make_units(
         count=frame.height,
         roles=roles,
         keys=pl.DataFrame(keys),
-        facts=frame[list(facts)] if facts else pl.DataFrame(),
+        facts=only_columns(frame, facts),
         traces=traces,
         target=target,
         time=time,

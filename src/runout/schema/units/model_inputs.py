@@ -1,6 +1,7 @@
 """How a model of units takes its inputs: the same in training and in scoring."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from runout.data.tags import saved
@@ -17,7 +18,7 @@ class ModelInputs:
     selected: SelectedInputs
     error_codes: Codes
 
-    @property
+    @cached_property
     def schema(self) -> InputSchema:
         return InputSchema.from_dict(self.reading)
 

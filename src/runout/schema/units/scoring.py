@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import polars as pl
 
+from runout.data.codes import only_columns
 from runout.data.errors import InputError, listed
 from runout.data.roles import ReadOptions, Roles
 from runout.data.units import Units
@@ -139,7 +140,7 @@ class _ScoringReader:
         kept = set(names)
         raw.decimal = raw.decimal or decimal_mark(raw.frame)
         if present := [name for name in raw.frame.columns if name in kept]:
-            raw.frame = raw.frame[present]
+            raw.frame = only_columns(raw.frame, present)
         else:
             raw.frame = pl.zeros(raw.frame.height, eager=True).to_frame(f"{OWN}rows")
         demands = required_types(self.roles) | key_demands(self.schema.links, self.roles)

@@ -146,11 +146,14 @@ def _frame(name: str, rows: Rows, need: InputTable) -> pl.DataFrame:
             f"'{name}' has {len(rows):,} rows and {len(keys):,} columns. Give all rows the same "
             f"columns, and at most {MOST_CELLS:,} cells.",
         )
-    columns = [_column(name, key, [row.get(key) for row in rows], need) for key in keys]
-    schema = {key: kind for key, (_, kind) in zip(keys, columns, strict=True)}
-    # By rows, which for a wide table is far quicker than a series per column.
-    by_rows = zip(*(cells for cells, _ in columns), strict=True)
-    return pl.DataFrame([dict(zip(keys, row, strict=True)) for row in by_rows], schema)
+    # Columns that hold nothing but floats need no work, and are most of a wide table.
+    others = {key: None for row in rows for key, cell in row.items() if type(cell) is not float}
+    rows, kinds = [keys | row for row in rows], {}
+    for key in others:
+        cells, kinds[key] = _column(name, key, [row[key] for row in rows], need)
+        for row, cell in zip(rows, cells, strict=True):
+            row[key] = cell
+    return pl.DataFrame(rows, schema_overrides=kinds, infer_schema_length=None)
 
 
 def _column(
