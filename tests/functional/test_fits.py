@@ -7,18 +7,16 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from runout import functional
 from runout.data.traces import Traces
+from runout.doe import Design, DesignFactor, fit_response_surface
 from runout.functional import (
     BasisFit,
     BasisFPCA,
     CurveGoal,
-    Design,
-    DesignFactor,
     DirectFPCA,
     FPCAOptions,
     SparseFPCA,
     best_settings,
     decompose_curves,
-    fit_response_surface,
     summarise,
 )
 from runout.functional._bases import bsplines, daubechies_filter, strongest_wavelets

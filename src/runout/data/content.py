@@ -114,6 +114,7 @@ class WhatIf:
     y_label: str
     inputs: Sequence[Slider]
     values: Array
+    others: Sequence[tuple[str, Array]] = ()  # more predictions that follow the same sliders
 
 
 @dataclass(frozen=True)

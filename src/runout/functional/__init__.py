@@ -14,7 +14,6 @@ from runout.functional._decomposition import (
     decompose_curves,
     fit_joint_components,
 )
-from runout.functional._design import Design, DesignFactor, ResponseSurface, fit_response_surface
 from runout.functional._grid import to_grid
 from runout.functional._latent import LatentCurveModel
 from runout.functional._measures import CurveMeasures, IdealCurve, measure_curves, root_mean_square
@@ -63,8 +62,6 @@ __all__ = [
     "CurveGoal",
     "CurveMeasures",
     "CurveResponse",
-    "Design",
-    "DesignFactor",
     "Detrend",
     "DirectFPCA",
     "FPCAOptions",
@@ -81,7 +78,6 @@ __all__ = [
     "Regrid",
     "RemoveBaseline",
     "Rescale",
-    "ResponseSurface",
     "SavitzkyGolay",
     "SparseFPCA",
     "Thin",
@@ -94,7 +90,6 @@ __all__ = [
     "explained_share",
     "factor_importances",
     "fit_joint_components",
-    "fit_response_surface",
     "k_means",
     "learn_preparation",
     "measure_curves",

@@ -1,14 +1,13 @@
 """The factor settings whose predicted curves come closest to a target or stay within limits."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from runout.functional._design import Design
+from runout.doe import Design, random_search, settings_at
 
 _FIRST_GUESSES = 4096
-_STARTS, _TRIES, _ROUNDS = 8, 48, 45
 _MOST_POINTS = 400
 
 
@@ -35,38 +34,33 @@ def best_settings(design: Design, wishes: Sequence[CurveGoal], seed: int = 0) ->
     stacked = np.hstack([_thinned(wish) for wish in wishes])
     (target, lower, upper), shapes = stacked[:3], stacked[3:]
     aimed, limited = ~np.isnan(target), ~np.isnan(lower) | ~np.isnan(upper)
-    low, high = np.array([(factor.low, factor.high) for factor in design.factors]).T
     counts = np.array([len(factor.levels) for factor in design.factors])
-
-    def settings_at(points: np.ndarray) -> np.ndarray:
-        levels = np.minimum(np.floor(points * counts), counts - 1)
-        return np.where(counts > 0, levels, low + points * (high - low))
 
     def beyond(curves: np.ndarray) -> np.ndarray:
         """How far each point is outside its limits; inside, it is negative."""
         return np.fmax(lower[limited] - curves[:, limited], curves[:, limited] - upper[limited])
 
     def distance(points: np.ndarray) -> np.ndarray:
-        curves = design.matrix(settings_at(points)) @ shapes
+        curves = design.matrix(settings_at(design.factors, points)) @ shapes
         if aimed.any():
             return ((curves[:, aimed] - target[aimed]) ** 2).mean(axis=1)
         return (np.maximum(beyond(curves), 0) ** 2).mean(axis=1)
 
     def time_outside(points: np.ndarray) -> np.ndarray:
-        excess = beyond(design.matrix(settings_at(points)) @ shapes)
+        excess = beyond(design.matrix(settings_at(design.factors, points)) @ shapes)
         tie_break = distance(points) if aimed.any() else excess.max(axis=1)
         return (excess > 0).sum(axis=1) + np.arctan(tie_break) / np.pi
 
     rng = np.random.default_rng(seed)
     guesses = np.clip(rng.uniform(-0.1, 1.1, (_FIRST_GUESSES, len(counts))), 0, 1)
-    found = _search(distance, guesses, counts > 0, rng)
+    found = random_search(distance, guesses, counts > 0, rng)
     # A random search is slow along a narrow valley, and the distance is smooth.
     bounds = [(at, at) if count else (0, 1) for at, count in zip(found[0], counts, strict=True)]
     precise = {"ftol": 1e-15, "gtol": 1e-10}
     best = minimize(lambda at: distance(at[None])[0], found[0], bounds=bounds, options=precise).x
     if limited.any():
-        best = _search(time_outside, np.vstack([best, found, guesses]), counts > 0, rng)[0]
-    return settings_at(best[None])[0]
+        best = random_search(time_outside, np.vstack([best, found, guesses]), counts > 0, rng)[0]
+    return settings_at(design.factors, best[None])[0]
 
 
 def _thinned(wish: CurveGoal) -> np.ndarray:
@@ -74,21 +68,3 @@ def _thinned(wish: CurveGoal) -> np.ndarray:
     rows = np.vstack([wish.target, wish.lower, wish.upper, wish.shapes]) / wish.scale
     asked = np.flatnonzero(~np.isnan(rows[:3]).all(axis=0))
     return rows[:, asked[:: len(asked) // _MOST_POINTS + 1]]
-
-
-def _search(
-    cost: Callable[[np.ndarray], np.ndarray],
-    guesses: np.ndarray,
-    is_label: np.ndarray,
-    rng: np.random.Generator,
-) -> np.ndarray:
-    """Improve the best guesses by ever smaller random moves in the unit cube; best first."""
-    points = guesses[np.argsort(cost(guesses), kind="stable")[:_STARTS]]
-    for radius in np.geomspace(0.3, 1e-3, _ROUNDS):
-        moves = rng.normal(0, radius, (len(points), _TRIES, len(is_label)))
-        jumps = is_label & (rng.random(moves.shape) < 0.1)
-        tries = np.where(jumps, rng.random(moves.shape), np.clip(points[:, None] + moves, 0, 1))
-        tries[:, 0] = points
-        costs = cost(tries.reshape(-1, len(is_label))).reshape(len(points), -1)
-        points = tries[np.arange(len(points)), costs.argmin(axis=1)]
-    return points[np.argsort(cost(points), kind="stable")]

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from runout.doe import Design, ResponseSurface, fit_response_surface
 from runout.functional._decomposition import CurveDecomposition
-from runout.functional._design import Design, ResponseSurface, fit_response_surface
 from runout.functional._measures import root_mean_square
 
 _BAND_CELLS = 15_000  # of covariances, per sensor of the profiler

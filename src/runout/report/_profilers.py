@@ -13,21 +13,23 @@ from runout.report._views import TONES, ChartView, LegendEntry, finite, short
 
 
 def what_if_view(block: WhatIf, limits: Limits) -> ChartView:
-    """The table of predictions, flat, with its dials."""
+    """The tables of predictions, flat, with their dials."""
     values, dials = finite(block.values), _dials(block.inputs, limits)
     if values.shape != tuple(len(dial.labels) for dial in dials):
         raise ValueError(f"Values of shape {values.shape} need an axis per dial, a cell per label.")
     data = {
         "type": "whatIf",
-        "name": limits.clip(block.y_label),
         "colour": TONES["model"],
-        "values": short(values.ravel()),
+        "outputs": [
+            {"name": limits.clip(name), "values": short(finite(own).ravel())}
+            for name, own in ((block.y_label, values), *block.others)
+        ],
         "labels": [dial.labels for dial in dials],
     }
     return ChartView(
         title=limits.clip(block.title),
         caption=limits.clip(block.caption),
-        y_label=limits.clip(block.y_label),
+        y_label="" if block.others else limits.clip(block.y_label),
         wide=True,
         data=None if np.isnan(values).all() else data,
         dials=dials,

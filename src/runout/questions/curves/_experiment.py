@@ -12,24 +12,22 @@ from runout.data.examples import sample_rows
 from runout.data.findings import Finding
 from runout.data.formatting import counted
 from runout.data.units import Units
+from runout.doe import Design, DesignFactor
 from runout.functional import (
     CurveGoal,
     CurveResponse,
-    Design,
-    DesignFactor,
     best_settings,
     factor_importances,
 )
 from runout.questions.curves._sensors import FittedSensor
 from runout.questions.curves._validation import CurveErrors, held_out_errors
 from runout.questions.curves.model import score_columns
-from runout.schema.target import as_labels
 from runout.validation.cross_validation import OutOfFold
 from runout.validation.splitter import Splitter
 from runout.validation.verdict import Judgement, judge
 
 _BASELINE = "the mean curve"
-_FEWEST_RUNS, _MOST_LEVELS = 6, 12
+_FEWEST_RUNS = 6
 _RUNS_TO_FIT = 20_000
 
 
@@ -56,7 +54,7 @@ class Experiment(Runs):
     @property
     def best_by_name(self) -> dict[str, float | str]:
         pairs = zip(self.design.factors, () if self.best is None else self.best, strict=False)
-        return {f.name: f.levels[int(at)] if f.levels else float(at) for f, at in pairs}
+        return {f.name: f.value(at) for f, at in pairs}
 
     def metrics(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """Those of the model, and those of its baseline."""
@@ -109,26 +107,9 @@ def select_runs(units: Units, names: Sequence[str], sensors: Sequence[FittedSens
     if unused := [s.name for s in sensors if s.measures.scored[runs].sum() < _FEWEST_RUNS]:
         message = f"The experiment leaves out {listed(unused)}, which too few runs have."
         findings.append(Finding("too_few_runs", message, tuple(unused)))
-    coded = [_factor(units.facts[name], runs) for name in names]
-    design, settings = Design.of([f for f, _ in coded]), np.column_stack([s for _, s in coded])
+    design = Design.of([DesignFactor.of(units.facts[name][runs]) for name in names])
+    settings = np.column_stack([f.settings(units.facts[f.name]) for f in design.factors])
     return Runs(design, settings, runs, usable, findings)
-
-
-def _factor(column: pl.Series, runs: np.ndarray) -> tuple[DesignFactor, np.ndarray]:
-    """A column as a factor, and each unit's setting of it."""
-    levels = column[runs].unique().sort()
-    if len(levels) < 2:
-        raise InputError(f"The factor '{column.name}' never changes. Take it out of --factors.")
-    if column.dtype.is_numeric():
-        factor = DesignFactor(column.name, levels[0], levels[-1], curved=len(levels) > 2)
-        return factor, column.to_numpy()
-    if len(levels) > _MOST_LEVELS:
-        raise InputError(
-            f"The factor '{column.name}' has {len(levels):,} different labels, "
-            f"and at most {_MOST_LEVELS} can be modelled. Group them, or take it out of --factors."
-        )
-    codes = column.replace_strict(levels, range(len(levels)), default=None, return_dtype=pl.Float64)
-    return DesignFactor(column.name, 0, len(levels) - 1, tuple(as_labels(levels))), codes.to_numpy()
 
 
 def evaluate_experiment(data: Runs, held_out: OutOfFold, seed: int) -> Experiment:

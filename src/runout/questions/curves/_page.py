@@ -8,7 +8,7 @@ from runout.data.content import Cell, KeyFigure, Page, ReportTable, Section
 from runout.data.formatting import counted, number, percent
 from runout.questions.curves._evaluation import CurvesEvaluation
 from runout.questions.curves._experiment import Experiment
-from runout.questions.curves._page_experiment import experiment_section, setting_words
+from runout.questions.curves._page_experiment import experiment_section
 from runout.questions.curves._page_groups import (
     clusters_section,
     columns_section,
@@ -163,7 +163,7 @@ def _set_factors(experiment: Experiment, best: np.ndarray) -> str:
     factors, importances = experiment.design.factors, experiment.importances
     matters = importances > _IDLE_SHARE * importances.max()
     each = list(zip(factors, best, matters, strict=True))
-    settings = ", ".join(f"{f.name} to {setting_words(f, at)}" for f, at, used in each if used)
+    settings = ", ".join(f"{f.name} to {f.words(at)}" for f, at, used in each if used)
     idle = ", ".join(factor.name for factor, _, used in each if not used)
     effect = f" Hardly any effect: {idle}." if idle else ""
     return f"Set {settings}, and confirm that with a run.{effect}"

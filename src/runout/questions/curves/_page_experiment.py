@@ -14,8 +14,7 @@ from runout.data.content import (
     Series,
     Slider,
 )
-from runout.data.formatting import counted, number, percent
-from runout.functional import DesignFactor
+from runout.data.formatting import counted, percent
 from runout.questions.curves._charts import ideal_series
 from runout.questions.curves._evaluation import CurvesEvaluation
 from runout.questions.curves._experiment import Experiment
@@ -24,14 +23,6 @@ from runout.report.sections.common import ranking_chart
 
 _POSITIONS = 41
 _TERMS_LISTED = 15
-
-
-def setting_words(factor: DesignFactor, setting: float) -> str:
-    """With digits enough to show a few thousandths of the factor's range."""
-    if factor.levels:
-        return factor.levels[int(setting)]
-    decimals = 2 - int(np.floor(np.log10(factor.high - factor.low)))
-    return number(round(setting, decimals) + 0.0, 12)
 
 
 def experiment_section(evaluation: CurvesEvaluation, experiment: Experiment) -> Section:
@@ -65,7 +56,7 @@ def _profiler(experiment: Experiment) -> Profiler:
         if best is not None:  # the nearest position gives way to the exact best setting
             start = int(np.abs(settings - best[place]).argmin())
             settings[start] = best[place]
-        sliders.append(Slider(factor.name, [setting_words(factor, at) for at in settings], start))
+        sliders.append(Slider(factor.name, [factor.words(at) for at in settings], start))
         factors.append(design.parts(place, settings))
     panels = [
         ProfilerCurve(

@@ -9,10 +9,10 @@ from runout.data.codes import group_codes
 from runout.data.errors import InputError
 from runout.data.examples import sample_rows
 from runout.data.units import Units
+from runout.doe import Design
 from runout.functional import (
     CurveDecomposition,
     CurveResponse,
-    Design,
     FPCAOptions,
     decompose_curves,
     root_mean_square,

@@ -11,9 +11,20 @@ function padded(values) {
   return [low - margin, high + margin];
 }
 
-function whatIfDrawer(plot, { values, labels, colour, name }) {
-  const prediction = plot.appendChild(element("output", "prediction"));
-  const profiles = [...plot.parentElement.querySelectorAll(".dial")].map((dial) => dial.appendChild(element("div", "profile")));
+function whatIfDrawer(plot, { outputs, labels, colour }) {
+  const isNamed = outputs.length > 1;
+  plot.classList.toggle("dials", isNamed);
+  const drawers = outputs.map((output) => outputDrawer(plot, { ...output, labels, colour, isNamed }));
+  return (state) => Promise.all(drawers.map((draw) => draw(state)));
+}
+
+function outputDrawer(plot, { values, labels, colour, name, isNamed }) {
+  const named = (parent, child) => {
+    if (isNamed) parent.append(element("div", "axis", name));
+    return parent.appendChild(child);
+  };
+  const prediction = named(plot.appendChild(element("div", "")), element("output", "prediction"));
+  const profiles = [...plot.parentElement.querySelectorAll(".dial")].map((dial) => named(dial, element("div", "profile")));
   const range = padded(values);
   // Enough decimals to show a thousandth of the range.
   const decimals = Math.min(Math.max(3 - Math.round(Math.log10(range[1] - range[0])), 0), 20);

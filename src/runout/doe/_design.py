@@ -5,12 +5,20 @@ from dataclasses import dataclass
 from itertools import combinations, product
 
 import numpy as np
+import polars as pl
+
+from runout.data.errors import InputError
+from runout.data.formatting import number
+from runout.data.tags import saved
+from runout.schema.target import as_labels
 
 MOST_TERMS = 150
+_MOST_LEVELS = 12
 _ROUNDS = 40
 _PRIOR_WEIGHT = 0.1  # keeps a term's penalty finite, so the band includes its uncertainty
 
 
+@saved("doe.factor")
 @dataclass(frozen=True)
 class DesignFactor:
     """A number between ``low`` and ``high``, or with ``levels`` a label, set by its index."""
@@ -20,6 +28,41 @@ class DesignFactor:
     high: float
     levels: tuple[str, ...] = ()
     curved: bool = False  # it was tried at three values or more
+
+    @classmethod
+    def of(cls, column: pl.Series, most_levels: int = _MOST_LEVELS) -> "DesignFactor":
+        """The range or the labels that a column holds."""
+        levels = column.drop_nulls().unique().sort()
+        if len(levels) < 2:
+            raise InputError(f"The factor '{column.name}' never changes. Take it out of --factors.")
+        if column.dtype.is_numeric():
+            return cls(column.name, float(levels[0]), float(levels[-1]), curved=len(levels) > 2)
+        if len(levels) > most_levels:
+            raise InputError(
+                f"The factor '{column.name}' has {len(levels):,} different labels, and at most "
+                f"{most_levels} can be modelled. Group them, or take it out of --factors."
+            )
+        return cls(column.name, 0, len(levels) - 1, tuple(as_labels(levels)))
+
+    def settings(self, column: pl.Series) -> np.ndarray:
+        """The numbers, or each label's index; NaN for a blank or an unknown label."""
+        if self.levels:
+            places = {label: place for place, label in enumerate(self.levels)}
+            column = as_labels(column).replace_strict(places, default=None, return_dtype=pl.Int64)
+        return column.cast(pl.Float64).to_numpy()
+
+    @property
+    def decimals(self) -> int:
+        """Enough to show a few thousandths of the range."""
+        return 2 - int(np.floor(np.log10(self.high - self.low)))
+
+    def value(self, setting: float) -> float | str:
+        return self.levels[int(setting)] if self.levels else float(setting)
+
+    def words(self, setting: float) -> str:
+        if self.levels:
+            return self.levels[int(setting)]
+        return number(round(setting, self.decimals) + 0.0, 12)
 
     @property
     def effects(self) -> range:
@@ -36,6 +79,16 @@ class DesignFactor:
         return np.column_stack([np.ones(len(unit)), unit, unit**2])
 
 
+def indicators(factors: Sequence[DesignFactor], settings: np.ndarray) -> np.ndarray:
+    """The settings with a column of 0 and 1 for each label, so that distances have a meaning."""
+    columns = (
+        own[:, None] == np.arange(len(factor.levels)) if factor.levels else own
+        for factor, own in zip(factors, settings.T, strict=True)
+    )
+    return np.column_stack([*columns]).astype(np.float64)
+
+
+@saved("doe.design")
 @dataclass(frozen=True)
 class Design:
     """A term is a product of one coded column of each factor. The first term is the constant."""
@@ -44,18 +97,24 @@ class Design:
     terms: np.ndarray  # terms x factors
 
     @classmethod
-    def of(cls, factors: Sequence[DesignFactor]) -> "Design":
-        """Main effects, quadratics and, unless they are too many, interactions of two."""
-        numbered = list(enumerate(factors))
+    def of(cls, factors: Sequence[DesignFactor], context: Sequence[DesignFactor] = ()) -> "Design":
+        """Main effects, quadratics and, unless they are too many, interactions of two.
+
+        Interactions with the ``context`` are the first to go.
+        """
+        numbered, own = list(enumerate([*factors, *context])), len(factors)
         singles = [{i: column} for i, factor in numbered for column in factor.effects]
         singles += [{i: 2} for i, factor in numbered if factor.curved]
         pairs = [
             {i: a, j: b}
             for (i, first), (j, second) in combinations(numbered, 2)
             for a, b in product(first.effects, second.effects)
+            if i < own
         ]
-        terms = [{}, *singles, *(pairs if len(singles) + len(pairs) < MOST_TERMS else [])]
-        return cls(tuple(factors), np.array([[t.get(i, 0) for i, _ in numbered] for t in terms]))
+        choices = (pairs, [pair for pair in pairs if max(pair) < own])
+        pairs = next((each for each in choices if len(singles) + len(each) < MOST_TERMS), [])
+        terms = [[term.get(i, 0) for i, _ in numbered] for term in [{}, *singles, *pairs]]
+        return cls((*factors, *context), np.array(terms))
 
     @property
     def has_interactions(self) -> bool:
@@ -85,6 +144,7 @@ class Design:
         return matrix
 
 
+@saved("doe.response_surface")
 @dataclass(frozen=True)
 class ResponseSurface:
     """Scores = terms @ coefficients."""

@@ -1,0 +1,217 @@
+"""The report: what to set, what that gains, and the evidence."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from runout.data.content import Block, Cell, KeyFigure, Page, ReportTable, Section
+from runout.data.errors import listed
+from runout.data.formatting import counted, number, percent
+from runout.questions.optimize._charts import effect_blocks, profilers, window_chart
+from runout.questions.optimize._choice import KEPT_GAIN
+from runout.questions.optimize._evaluation import OptimizeEvaluation, Recommendation
+from runout.questions.optimize._goals import OutcomeGoal
+from runout.report.sections.common import findings_section, gain_note, ranking_chart, verdict_note
+from runout.report.sections.skill import against_baselines, skill_blocks, with_interval
+
+_NAMED_SETTINGS = 5
+
+
+def design_page(sheet: pl.DataFrame) -> Page:
+    caption = "A Latin hypercube: each factor's range is covered evenly. The order is random."
+    return Page(
+        title="A first design",
+        answer=f"Start with the {counted(len(sheet), 'run')} of suggestions.csv.",
+        action=(
+            "Make them in this order and add their outcomes to the file. Then give it to runout "
+            "optimize with --suggest, for the next runs."
+        ),
+        sections=[Section("Run sheet", [_table("Runs", caption, sheet)])],
+    )
+
+
+def process_page(evaluation: OptimizeEvaluation, promise: float) -> Page:
+    data, found, judgement = evaluation.data, evaluation.recommendation, evaluation.judgement
+    assert judgement is not None
+    names = " and ".join(goal.name for goal in data.goals)
+    note = verdict_note(evaluation.splitter, judgement)
+    if evaluation.by_effects:
+        opening = (
+            f"The effects are clear of the noise. But validated {evaluation.splitter.description}"
+        )
+        note = gain_note(opening, judgement)
+    suggestions = evaluation.tables.get("suggestions")
+    next_runs = (
+        ""
+        if suggestions is None
+        else f"Next, make the {counted(len(suggestions), 'run')} of suggestions.csv."
+    )
+    sections = [
+        Section("What to set", _setup_blocks(evaluation, found, promise) if found else []),
+        Section("Next runs", [] if suggestions is None else [_suggestions(suggestions)]),
+        Section("Effects", effect_blocks(data, evaluation.effects)),
+        Section("What the factors do", _factor_blocks(evaluation, found) if found else []),
+        Section("How well it predicts", _skill_blocks(evaluation)),
+        findings_section(evaluation.findings),
+    ]
+    if found is None:
+        answer = f"The data shows no effect of the factors on {names}, so no settings are advised."
+        action = next_runs or "Keep today's settings. To learn more, ask for runs with --suggest."
+        figures = []
+    else:
+        answer, action = _answer(evaluation, found), f"{_action(evaluation, found)} {next_runs}"
+        figures = _figures(evaluation, found, promise)
+    return Page(
+        title=f"Settings for {', '.join(goal.words for goal in data.goals)}",
+        answer=evaluation.too_few or answer,
+        verdict_note=note,
+        action=action.strip(),
+        figures=figures,
+        sections=sections,
+    )
+
+
+def _outcome_words(goal: OutcomeGoal, spread: float) -> Callable[[float], str]:
+    """With the digits that show a hundredth of the outcome's spread."""
+    decimals = 2 - int(np.floor(np.log10(spread * 3)))
+    return percent if goal.labels else lambda value: number(round(value, decimals) + 0.0, 12)
+
+
+def _gain_words(goal: OutcomeGoal) -> tuple[str, Callable[[float], str]]:
+    if goal.is_specification:
+        return f"points more parts with {goal.words}", lambda share: number(100 * share, 2)
+    direction = {"max": "more", "min": "less", "value": "nearer to the goal in"}[goal.kind]
+    return f"{direction} {goal.name}", number
+
+
+def _usual(evaluation: OptimizeEvaluation) -> str:
+    return "the mean of the runs" if evaluation.data.is_design else "today's settings"
+
+
+def _answer(evaluation: OptimizeEvaluation, found: Recommendation) -> str:
+    factors, gain = evaluation.data.factors, found.gains[found.lead]
+    strongest = np.sort(np.argsort(-evaluation.importances, kind="stable")[:_NAMED_SETTINGS])
+    settings = ", ".join(
+        f"{factors[k].name} to {factors[k].words(found.best[k])}" for k in strongest
+    )
+    if rest := len(factors) - len(strongest):
+        settings += f", and {rest} more as listed"
+    what, word = _gain_words(evaluation.data.goals[found.lead])
+    interval = f"90% interval {word(gain.low)} to {word(gain.high)}"
+    if gain.low > 0 or len(found.gains) > 1:
+        expected = f"expect {word(gain.value)} {what} ({interval})"
+        return f"Set {settings}. Against {_usual(evaluation)}, {expected}."
+    return (
+        f"No settings are shown to beat {_usual(evaluation)}. The likeliest to do so: {settings}, "
+        f"with {word(gain.value)} {what} ({interval})."
+    )
+
+
+def _action(evaluation: OptimizeEvaluation, found: Recommendation) -> str:
+    runs = f"{counted(found.confirming_runs, 'run')} at these settings and as many at today's"
+    confirm = f"Confirm it first: make {runs}, in random order."
+    if evaluation.data.is_design:
+        return confirm
+    return f"Unless the settings were assigned at random, this is association. {confirm}"
+
+
+def _figures(
+    evaluation: OptimizeEvaluation, found: Recommendation, promise: float
+) -> list[KeyFigure]:
+    figures, data = [], evaluation.data
+    usual = "over all runs" if data.is_design else "today"
+    for goal, y, today, own in zip(data.goals, data.y.T, found.today, found.expected, strict=True):
+        word = _outcome_words(goal, y.std())
+        note = f"{word(own.low)} to {word(own.high)}; {word(today)} {usual}"
+        label = f"Parts with {goal.words}" if goal.labels else f"Expected {goal.name}"
+        figures.append(KeyFigure(label, word(own.value), note))
+    is_one_class = len(data.goals) == 1 and data.goals[0].labels
+    if found.chance is not None and found.chance_today is not None and not is_one_class:
+        note = f"{percent(found.chance_today)} {usual}"
+        figures.append(KeyFigure("Parts in specification", _share(found.chance), note))
+    if found.window_chance is not None:
+        note = f"{percent(promise)} was asked for" + ", and is not reached" * (
+            found.window_chance < promise
+        )
+        figures.append(KeyFigure("Good parts in the window", _share(found.window_chance), note))
+    return figures
+
+
+def _share(chance: float) -> str:
+    """No model of this kind knows the far tails."""
+    return "over 99.9%" if chance > 0.999 else percent(round(chance, 3))
+
+
+def _setup_blocks(
+    evaluation: OptimizeEvaluation, found: Recommendation, promise: float
+) -> list[Block]:
+    data, rows = evaluation.data, list[list[Cell]]()
+    today = data.settings[data.today]
+    for k, (factor, own) in enumerate(zip(data.factors, found.window.choices, strict=True)):
+        usual = (
+            np.bincount(today[:, k].astype(int)).argmax()
+            if factor.levels
+            else np.median(today[:, k])
+        )
+        window = (", " if factor.levels else " to ").join(map(factor.words, own))
+        tried = (
+            ", ".join(factor.levels) or f"{factor.words(factor.low)} to {factor.words(factor.high)}"
+        )
+        rows.append([factor.name, factor.words(found.best[k]), window, factor.words(usual), tried])
+    if share := found.held_out_share:
+        caption = (
+            f"Of the held-out parts made inside such a window, {with_interval(share, percent)} met "
+            "every goal. Keep to the combinations in use: its corners may be untried."
+        )
+    elif found.window_chance is not None:
+        caption = (
+            f"A part made anywhere in the window meets every specification with a chance of "
+            f"{_share(found.window_chance)} on average. That includes the model's own doubt."
+        )
+    elif evaluation.process.has_specification:
+        caption = "No held-out part lay in the window, so nothing is promised for it."
+    else:
+        caption = (
+            f"In the window, the model keeps about {percent(KEPT_GAIN)} of the gain or more. For "
+            "a window with a probability, give limits as the goal."
+        )
+    if found.window_chance is not None and found.window_chance < promise:
+        caption = f"No window reaches {percent(promise)}. {caption}"
+    columns = ["factor", "set to", "window", "middle" if data.is_design else "today", "tried"]
+    blocks: list[Block] = [ReportTable("Setup sheet", caption, columns, rows)]
+    if (tradeoffs := evaluation.tables.get("tradeoffs")) is not None:
+        caption = "What the model predicts where all goals count, and where only one does."
+        blocks.append(_table("Trade-offs", caption, tradeoffs))
+    return [*blocks, *window_chart(evaluation, found)]
+
+
+def _suggestions(table: pl.DataFrame) -> ReportTable:
+    caption = "They are promising or little known, and not yet advice. Make them in random order."
+    return _table("Suggested runs", caption, table)
+
+
+def _table(title: str, caption: str, table: pl.DataFrame) -> ReportTable:
+    rows = [[number(c, 6) if isinstance(c, float) else c for c in row] for row in table.rows()]
+    return ReportTable(title, caption, table.columns, rows)
+
+
+def _factor_blocks(evaluation: OptimizeEvaluation, found: Recommendation) -> list[Block]:
+    names, shares = zip(*((d["source"], 100 * d["share"]) for d in evaluation.drivers), strict=True)
+    caption = "How much the outcomes change when this factor alone does, interactions included."
+    chart = ranking_chart("Factors", caption, "% of the change", "share", names, shares)
+    return [*profilers(evaluation, found), chart]
+
+
+def _skill_blocks(evaluation: OptimizeEvaluation) -> list[Block]:
+    data, rows, blocks = evaluation.data, evaluation.splitter.test_rows, list[Block]()
+    if data.context:
+        blocks.append(
+            f"Adjusted for {listed((column.name for column in data.context), 10)}. The settings "
+            "are those that do best over this context as it occurs."
+        )
+    for goal, own in zip(data.goals, evaluation.performances, strict=True):
+        table = replace(against_baselines(own, None), title=f"Held-out {goal.name}")
+        blocks += [table] if goal.labels else [table, *skill_blocks(own, rows + 1, "Row")[:2]]
+    return blocks

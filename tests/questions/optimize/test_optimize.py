@@ -1,0 +1,84 @@
+"""``runout optimize`` on simulated processes whose truth is known."""
+
+from itertools import product
+
+import numpy as np
+import polars as pl
+import pytest
+
+import runout
+from runout.simulate.painting import simulate_painting, true_adhesion, true_thickness
+
+HISTORY = simulate_painting(160)
+FACTORIAL = pl.DataFrame([*product((-1.0, 1.0), repeat=3)], [*"ABC"], orient="row")
+
+
+def test_a_confounder_is_adjusted_for_and_a_consequence_is_not():
+    result = runout.optimize(HISTORY, target="adhesion", factors="oven,speed", goal="max")
+    assert result.summary["context"] == ["substrate"]
+    settings, gain = result.decision["settings"], result.decision["gain"]
+    assert settings == pytest.approx({"oven": 185, "speed": 4}, rel=0.06)
+    today = true_adhesion(*HISTORY["oven", "speed"].to_numpy().T, 0).mean()
+    assert gain["low"] < true_adhesion(*settings.values(), 0) - today < gain["high"]
+
+    tries = pl.DataFrame({"oven": [185, 160, None], "speed": [4.5, 2.5, 4]})
+    scores = result.model.score(tries)
+    assert scores["status"].to_list()[:2] == ["ok", "untried settings"]
+    assert scores["prediction"][2] is None
+
+
+def test_settings_that_only_go_with_the_product_get_no_advice():
+    noise = np.random.default_rng(0).normal(size=len(HISTORY))
+    table = HISTORY.select("substrate", "oven", y=5 * (pl.col("substrate") == "steel") + noise)
+    result = runout.optimize(table, target="y", factors="oven", goal="max")
+    assert (result.verdict, result.decision["settings"]) == ("no signal", {})
+
+
+def test_a_window_holds_on_fresh_parts_and_keeps_to_the_bounds():
+    options = {"goal": {"thickness": (55, 65)}, "bounds": {"speed": (4.5, None)}}
+    table = HISTORY["speed", "flow", "thickness"]
+    result = runout.optimize(table, target="thickness", factors="speed,flow", **options)
+    rng, window = np.random.default_rng(0), result.decision["window"]
+    fresh = (rng.uniform(own["low"], own["high"], 5000) for own in window.values())
+    inside = np.abs(true_thickness(*fresh) + rng.normal(0, 1.2, 5000) - 60) < 5
+    assert 0.95 <= result.decision["window_probability"] <= inside.mean() + 0.01 < 1.009
+    assert window["speed"]["low"] >= 4.5
+
+
+def test_a_class_and_a_factor_of_labels():
+    is_good = (pl.col("flow") > 120) & (pl.col("substrate") == "steel")
+    table = HISTORY.select("flow", "substrate", grade=pl.when(is_good).then(3).otherwise(1))
+    decision = runout.optimize(table, target="grade", factors="flow,substrate", goal=3).decision
+    assert decision["window"]["substrate"] == {"labels": ["steel"]}
+    assert decision["window"]["flow"]["low"] == pytest.approx(120, abs=2)
+
+
+def test_eight_runs_are_enough_for_a_clear_effect():
+    noise = np.random.default_rng(0).normal(0, 0.3, 8)
+    table = FACTORIAL.with_columns(y=5 * pl.col("A") - 3 * pl.col("B") + noise)
+    result = runout.optimize(table, target="y", factors="A,B,C", goal="min")
+    assert result.tables["effects"].filter(significant=1)["term"].to_list() == ["A", "B"]
+    assert [result.decision["settings"][name] for name in "AB"] == [-1, 1]
+
+
+def test_a_first_design_leads_to_suggestions_near_the_peak():
+    sheet = runout.optimize(bounds="x=0:10", target="y", suggest=6).tables["suggestions"]
+    runs = sheet.with_columns(y=-((pl.col("x") - 7) ** 2))
+    options = {"target": "y", "factors": "x", "goal": "max", "suggest": 2}
+    result = runout.optimize(runs, candidates=pl.DataFrame({"x": [1, 3, 6.5, 7, 9.9]}), **options)
+    assert sorted(result.tables["suggestions"]["x"]) == [6.5, 7]
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"goal": "best"}, "Write max, min"),
+        ({"factors": "ovn"}, "--factors names 'ovn'"),
+        ({"bounds": "oven=300:400"}, "outside what was tried"),
+        ({"target": "substrate"}, "not a class of 'substrate'"),
+    ],
+)
+def test_bad_options_are_refused(options, words):
+    usual = {"target": "adhesion", "factors": "oven", "goal": "max"}
+    with pytest.raises(runout.InputError, match=words):
+        runout.optimize(HISTORY.head(8), **usual | options)
