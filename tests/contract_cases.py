@@ -17,6 +17,7 @@ from runout.simulate.coating import simulate_coating
 from runout.simulate.curing import simulate_curing
 from runout.simulate.fleet import simulate_fleet
 from runout.simulate.furnaces import simulate_furnaces
+from runout.simulate.painting import simulate_painting
 from runout.simulate.pumps import simulate_pumps
 from runout.simulate.wafers import simulate_modules, simulate_sort, simulate_thickness
 from runout.simulate.wear import simulate_wear
@@ -289,6 +290,16 @@ def _():
     same_fold = col("fold") == col("fold").filter(is_wild).first()
     change = HeldOutChange(other, same_fold & ~is_wild, ("torque_error",))
     return ContractCase(inputs, options, "run", change)
+
+
+@case("optimize", "runs", exempt={"explain": "The report's profiler shows what the factors do."})
+def _():
+    table, is_wild = simulate_painting(12), col("part") == "P00003"
+    options = {"target": "thickness", "factors": "speed,flow", "goal": "50:70", "suggest": 2}
+    change = HeldOutChange(
+        {"table": changed(table, is_wild, thickness=75)}, is_wild, ("prediction",)
+    )
+    return ContractCase({"table": table}, options | {"id": "part"}, "part", change)
 
 
 @case("evaluate", "scores", exempt=NO_MODEL | NOTHING_LEARNED)

@@ -26,6 +26,7 @@ __all__ = [
     "forecast",
     "life",
     "load",
+    "optimize",
     "quality",
     "run",
     "score",

@@ -42,7 +42,9 @@ def test_replicates_and_a_lost_run_agree_with_statsmodels():
     # Twice the coefficients and half-widths of ols("y ~ A * B * C") and ols("y ~ (A + B + C) ** 2").
     whole, lost = effects(settings, y), effects(settings[1:], y[1:])
     assert (whole.values[0], whole.margins[0]) == pytest.approx((23, 3.261182))
-    assert (lost.values[0], lost.margins[0], lost.p_values[1]) == pytest.approx((22.722222, 3.3895075, 0.0070776694))
+    assert (lost.values[0], lost.margins[0], lost.p_values[1]) == pytest.approx(
+        (22.722222, 3.3895075, 0.0070776694)
+    )
 
 
 def test_a_half_fraction_names_its_aliases():

@@ -28,6 +28,7 @@ BUILT_IN = (
     "diagnose",
     "evaluate",
     "curves",
+    "optimize",
     "compare",
     "describe",
 )

@@ -77,7 +77,10 @@ def estimate_changes(
             if not data.is_design:  # today's settings are a sample too
                 variance += change[-1].var() / len(today)
             margin = reach * np.sqrt(variance)
-            low, high = value - margin + min(leads[kind, k], 0), value + margin + max(leads[kind, k], 0)
+            low, high = (
+                value - margin + min(leads[kind, k], 0),
+                value + margin + max(leads[kind, k], 0),
+            )
             estimates[kind].append(Estimate(float(value), float(low), float(high)))
     return estimates
 

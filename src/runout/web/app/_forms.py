@@ -21,6 +21,7 @@ _FIRST = {
     *("target", "id", "time", "along", "group", "failed", "all_failed", "age", "truth", "score"),
     *("x", "y", "bin", "horizon", "limit", "evidence", "indicator", "fails_at", "sample_rate"),
     *("cost_miss", "cost_false_alarm", "cost_inspect", "censored"),
+    *("factors", "goal", "suggest"),
 }
 _LABELS = {
     "cost_miss": "Cost of a miss",
