@@ -39,7 +39,7 @@ def test_a_design_without_replicates_gets_the_published_effects_and_lenths_margi
 def test_replicates_and_a_lost_run_agree_with_statsmodels():
     y = np.array([59, 74, 50, 69, 50, 81, 46, 79, 61, 70, 58, 67, 54, 85, 44, 81.0])
     settings = np.vstack([CUBE, CUBE])
-    # Twice the coefficients and half-widths of ols("y ~ A * B * C") and ols("y ~ (A + B + C) ** 2").
+    # Twice the values and half-widths of ols("y ~ A * B * C") and ols("y ~ (A + B + C) ** 2").
     whole, lost = effects(settings, y), effects(settings[1:], y[1:])
     assert (whole.values[0], whole.margins[0]) == pytest.approx((23, 3.261182))
     assert (lost.values[0], lost.margins[0], lost.p_values[1]) == pytest.approx(

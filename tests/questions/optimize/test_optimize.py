@@ -65,7 +65,7 @@ def test_a_first_design_leads_to_suggestions_near_the_peak():
     sheet = runout.optimize(bounds="x=0:10", target="y", suggest=6).tables["suggestions"]
     runs = sheet.with_columns(y=-((pl.col("x") - 7) ** 2))
     options = {"target": "y", "factors": "x", "goal": "max", "suggest": 2}
-    result = runout.optimize(runs, candidates=pl.DataFrame({"x": [1, 3, 6.5, 7, 9.9]}), **options)
+    result = runout.optimize(runs, candidates=pl.DataFrame({"x": [1.0, 3, 6.5, 7, 9.9]}), **options)
     assert sorted(result.tables["suggestions"]["x"]) == [6.5, 7]
 
 

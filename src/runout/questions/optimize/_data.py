@@ -115,7 +115,9 @@ def read_process(spec: OptimizeSpec) -> ProcessData:
     unused = set(schema.facts) - set(names)
     own_codes = {name: each for name, each in codes.items() if name in names}
     selected = SelectedInputs(tuple(names), (), ())
-    waiting = settings[pending]
+    waiting, schema = settings[pending], schema.without(unused)
+    if len(spec.table) == 1:  # settings that are only thought of have no id yet
+        schema = replace(schema, needs_id=False)
     return ProcessData(
         goals,
         factors,
@@ -128,7 +130,7 @@ def read_process(spec: OptimizeSpec) -> ProcessData:
         region=TriedRegion.learn(factors, settings[rows], is_design),
         is_design=is_design,
         dependence=dependence,
-        inputs=ModelInputs(schema.without(unused).to_dict(), selected, own_codes),
+        inputs=ModelInputs(schema.to_dict(), selected, own_codes),
         findings=(*findings, *screening.findings, *dependence.findings, *units.findings),
     )
 

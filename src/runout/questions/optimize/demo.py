@@ -8,7 +8,7 @@ from runout.store.files import write_table
 from runout.store.folder import demo_inputs
 
 _STORY = (
-    "Simulated data: 600 painted parts. Adhesion is best with the oven at 185 and a speed of 4, and "
+    "Simulated data: 600 painted parts. Adhesion is best at an oven of 185 and a speed of 4, and "
     "the thickness needs enough flow. Steel holds its paint better and is run hotter, which makes "
     "heat look better than it is. The surface temperature only follows the oven. Running:"
 )
