@@ -276,6 +276,26 @@ def life(
 ) -> Result:
     """How long has it left?"""
 
+def optimize(
+    table: DataLike = (), *more: SourceLike, target: str | Sequence[str] | None = (),
+    factors: str | Sequence[str] | None = (), id: str | Sequence[str] | None = (),
+    time: str | None = None, group: str | None = None, ignore: str | Sequence[str] | None = (),
+    trust: str | Sequence[str] | None = (), candidates: DataLike = (),
+    where: str | Sequence[str] | None = (),
+    derive: str | Sequence[str] | Mapping[str, str] | None = (),
+    inputs: str | Sequence[str] | None = (),
+    valid: str | Sequence[str] | Mapping[str, Sequence[float | None]] | None = (),
+    by: str | None = None, goal: str | float | Sequence[str] | Mapping[str, Any] | None = (),
+    bounds: str | float | Sequence[str] | Mapping[str, Any] | None = (), probability: float = 0.95,
+    suggest: int | None = None, sheet: str | float | None = None,
+    link: str | Sequence[str] | Mapping[str, str] | None = (),
+    date_order: Literal['day-first', 'month-first'] | None = None,
+    decimal: Literal['point', 'comma'] | None = None, timezone: str | None = None,
+    time_format: str | None = None, encoding: str | None = None, seed: int = 0,
+    threads: int | None = None, rows_at_once: int | None = None, cluster: str | None = None
+) -> Result:
+    """What should I set, and what should I try next?"""
+
 def quality(
     table: DataLike = (), *more: SourceLike, target: str | None = None,
     id: str | Sequence[str] | None = (), time: str | None = None,

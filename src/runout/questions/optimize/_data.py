@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from scipy.special import fdtrc
 
-from runout.data.codes import group_codes
+from runout.data.codes import group_codes, rank_codes
 from runout.data.errors import InputError, listed
 from runout.data.examples import sample_rows
 from runout.data.findings import Assumption, Finding
@@ -103,7 +103,9 @@ def read_process(spec: OptimizeSpec) -> ProcessData:
     is_design = _is_design(factors, settings[rows])
 
     spare = replace(units, facts=units.facts.drop(names))
-    screening = screen(spare, y[:, 0], 2 * (goals[0].kind == "class"), rows, trusted, ())
+    classes = 2 * (goals[0].kind == "class")
+    kinds = [c.name for c in spare.facts if not classes and _sets_apart(c[rows], y[rows, 0])]
+    screening = screen(spare, y[:, 0], classes, rows, [*trusted, *kinds], ())
     candidates = [spare.facts[name][rows] for name in screening.selected.facts]
     terms = Design.of(factors).matrix(settings[rows])
     held = _context(candidates, terms, y[rows], trusted, is_design or len(rows) <= _SMALL, findings)
@@ -182,6 +184,19 @@ def _is_design(factors: Sequence[DesignFactor], settings: np.ndarray) -> bool:
     is_even = np.mean(repeats == np.median(repeats)) >= 0.8
     together = np.abs(np.atleast_2d(np.corrcoef(settings.T)) - np.eye(len(factors))).max()
     return bool(len(settings) <= _SMALL or (is_even and together < 0.1))
+
+
+def _sets_apart(column: pl.Series, y: np.ndarray) -> bool:
+    """Whether each label has a hump of outcomes to itself, as products do.
+
+    Screening would take it for grades that were cut from the outcome, but those lie closer.
+    """
+    if not is_categorical(column):
+        return False
+    codes = rank_codes(column)
+    humps = sorted((y[codes == code].mean(), y[codes == code].std()) for code in np.unique(codes))
+    means, deviations = np.array(humps).T
+    return bool((np.diff(means) > 2 * (deviations[1:] + deviations[:-1])).all())
 
 
 def _context(
