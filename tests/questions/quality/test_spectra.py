@@ -54,9 +54,12 @@ def test_the_driver_narrows_to_the_planted_band(study):
 
 
 @pytest.mark.filterwarnings("ignore::runout.FindingWarning")
-def test_reasons_add_up_in_a_saved_model(study, tmp_path):
+def test_a_saved_model_flags_a_foreign_peak_and_its_reasons_add_up(study, tmp_path):
     kind, *_, result = study
     model, (x, y) = runout.load(result.save(tmp_path)), spectra(200, 1)
     scores = model.score(**{kind: frame(x)})
     assert np.std(scores["prediction"].to_numpy() - y) < 0.15
     np.testing.assert_allclose(model.explain(**{kind: frame(x)})["output"], scores["prediction"])
+    assert (scores["status"] == "ok").mean() > 0.97
+    foreign = model.score(**{kind: frame(x[:20] + 0.1 * peak(1260))})
+    assert set(foreign["status"]) == {"the spectrum is far from the model"}

@@ -116,14 +116,15 @@ class QualityModel(FittedModel):
         inputs.seen = InputSample.of_units(units)
         lacks = self.attachments.lacking_needed(units)
         codes = blanked_inputs(given, units)
-        inputs.evidence = Evidence(inputs.seen, codes=codes, lacks=lacks)
         units = self._with_history(units)
         made = trace_clock(units) if units.time is None else units.time
         time = None if made is None else time_as_numbers(made)
+        cache, rows = FeatureCache(units), np.arange(len(units))
         with single_threaded_blas():
-            return units, *self.predictor.scored(
-                self.target, FeatureCache(units), np.arange(len(units)), time
-            )
+            scored = self.predictor.scored(self.target, cache, rows, time)
+            far = self.predictor.far_spectra(cache, rows)
+        inputs.evidence = Evidence(inputs.seen, codes=codes, lacks={**far, **lacks})
+        return units, *scored
 
     def _with_blanks(self, units: Units) -> Units:
         """Where a kind of input was left out, every unit lacks it."""
