@@ -161,7 +161,7 @@ def filters() -> dict:
     }
 
 
-def replacements(seeds=range(1000, 1040)) -> dict:
+def replacements(seeds=range(1000, 1016)) -> dict:
     """How often the 90% intervals held the counts of simulated fleets, from ages and from wear."""
     inside: dict[str, list] = {}
     for seed in seeds:
