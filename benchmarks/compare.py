@@ -125,14 +125,15 @@ def coverage(simulate):
     for seed in range(first, first + setting("runs", 200)):
         kind, table, is_b, truth, options = simulate(np.random.default_rng(seed), seed)
         options = {"target": "y", "between": "tool", "threads": 1} | options
-        (own,) = runout.compare(pl.DataFrame(table), **options).summary["differences"]
+        summary = runout.compare(pl.DataFrame(table), **options).summary
+        (own,), spreads = summary["differences"], summary.get("spreads", ())
         low, high = (np.nan if own[end] is None else own[end] for end in ("low", "high"))
         groups = table["y"][is_b == 1], table["y"][is_b == 0]
         plain = stats.ttest_ind(*groups, equal_var=False).confidence_interval()
         run = low <= truth <= high, plain.low <= truth <= plain.high, low > 0, high - low
         for key in ("all", kind):
-            found[key].append(run)
-    words = "{}: covers {:.1%} (Welch {:.0%}), finds {:.0%}, width {:.2f}"
+            found[key].append((*run, any(each["answer"] == "different" for each in spreads)))
+    words = "{}: covers {:.1%} (Welch {:.0%}), finds {:.0%}, width {:.2f}, spreads {:.0%}"
     return "\n  ".join(words.format(kind, *np.mean(runs, axis=0)) for kind, runs in found.items())
 
 

@@ -12,7 +12,7 @@ from runout.data.formatting import counted, number
 from runout.data.units import Units
 from runout.questions.compare._adjusting import adjusted_design, overlap
 from runout.questions.compare._dependence import Probe, find_lots, find_order, lot_codes
-from runout.questions.compare._drift import Arrangement, recoded
+from runout.questions.compare._drift import Arrangement
 from runout.questions.compare._outcomes import Outcome, read_target, trace_outcomes
 from runout.questions.compare.spec import CompareSpec
 from runout.read.cells.labels import id_text
@@ -38,10 +38,11 @@ class Comparison:
     adjusted: list[pl.Series]
     made: Arrangement  # its design has only the groups
     between: str | None  # None for a change
-    lot_name: str | None
     order_name: str
     time: pl.Series | None
     findings: list[Finding]
+    lot_name: str | None = None
+    lot_count: int = 0
 
     def probe(self, outcome: Outcome) -> Probe:
         known = np.flatnonzero(~np.isnan(outcome.values))
@@ -76,7 +77,7 @@ def read_comparison(spec: CompareSpec) -> Comparison:
     if not outcomes:
         raise InputError("No trace differs from one unit to the next. Name a --target.")
 
-    time = _time(units, used, spec, findings)
+    time = _time(units, [*targets, between or ""], spec, findings)
     group = id_text(columns[between]) if between else _phases(units, time, spec)
     needed = [group, *(columns[name] for name in adjust if columns[name].dtype != pl.String)]
     is_known = np.any([~np.isnan(outcome.values) for outcome in outcomes], axis=0)
@@ -96,7 +97,6 @@ def read_comparison(spec: CompareSpec) -> Comparison:
         adjusted=adjusted,
         made=Arrangement(groups, design, alone, places, time is not None),
         between=between,
-        lot_name=None,
         order_name="" if time is None else f"'{time.name}'",
         time=None if time is None else time.gather(rows),
         findings=findings,
@@ -119,7 +119,8 @@ def _time(
     """As given, or the first column of times; for a change, failing that, the rows' numbers."""
     if units.time is not None:
         return units.time
-    dated = [each for each in units.facts if is_time_like(each) and each.name not in used]
+    spare = [each for each in units.facts if each.name not in used]
+    dated = [c for c in spare if is_time_like(c) or (spec.change_at and c.dtype.is_temporal())]
     if spec.change_at and len(dated) > 1:
         names = listed(each.name for each in dated)
         raise InputError(f"--change-at may mean any of {names}. Name one with --time.")
@@ -202,16 +203,18 @@ def _apart(
 def _with_dependence(
     data: Comparison, units: Units, used: list[str], rows: np.ndarray
 ) -> Comparison:
-    made, name, order = data.made, None, data.order_name
+    made, order = data.made, data.order_name
     relations = Relations.of(units, [each for each in units.facts if each.name in used])
     probes = [data.probe(each) for each in data.outcomes[:: len(data.outcomes) // _MOST_PROBES + 1]]
-    if units.group is not None and units.group.name != data.between:
-        name = units.group.name
-        made = replace(made, lots=lot_codes(units.group.gather(rows), made.groups))
-    elif found := find_lots(units, relations, [data.between or ""], rows, made, probes):
-        name, made = found[0], replace(made, lots=recoded(found[1]))
-        message = f"Units of one '{name}' are taken as a lot. Change that with --group."
-        data.findings.append(Assumption("dependent_rows", message))
+    lots = units.group
+    if lots is None or lots.name == data.between:
+        lots = find_lots(units, relations, [data.between or ""], rows, made, probes)
+        if lots is not None:
+            message = f"Units of one '{lots.name}' are taken as a lot. Change that with --group."
+            data.findings.append(Assumption("dependent_rows", message))
+    if lots is not None:
+        made = replace(made, lots=lot_codes(lots.gather(rows), made.groups))
+        data = replace(data, lot_name=lots.name, lot_count=lots.gather(rows).n_unique())
     if made.places is None:
         order, made = find_order(relations, len(units), rows, made, probes)
-    return replace(data, made=made, lot_name=name, order_name=order)
+    return replace(data, made=made, order_name=order)

@@ -15,7 +15,7 @@ from runout.data.units import Units
 from runout.questions.compare._drift import Arrangement, recoded, shared_rows
 from runout.questions.compare._regression import fit_contrasts
 from runout.read.cells.labels import id_text
-from runout.schema.hints import may_be_labels, names_lots
+from runout.schema.hints import is_time_like, may_be_labels, names_lots
 from runout.schema.related.properties import LotMeans
 from runout.schema.relations import Relations
 from runout.validation.resemblance import outcome_columns, residuals
@@ -43,13 +43,14 @@ def find_lots(
     rows: np.ndarray,
     made: Arrangement,
     probes: Sequence[Probe],
-) -> tuple[str, np.ndarray] | None:
+) -> pl.Series | None:
     """Of the labels that are called lots or shift an outcome, those that leave most doubt."""
-    columns = [*units.facts, *(units.keys[name] for name in units.roles.id)]
+    columns = [*units.facts, *units.keys]
     named = [id_text(c) for c in columns if names_lots(c) and may_be_labels(c.drop_nulls())]
     named = [labels for labels in named if labels.name not in used]
-    candidates: dict[bytes, tuple[str, np.ndarray, bool]] = {}
-    for place, labels in enumerate([*named, *relations.labels()]):
+    candidates: dict[bytes, tuple[pl.Series, np.ndarray, bool]] = {}
+    stamps = [each for each in columns if each.name == units.roles.time or is_time_like(each)]
+    for place, labels in enumerate([*named, *relations.labels(), *stamps]):
         is_named, lots = place < len(named), lot_codes(labels.gather(rows), made.groups)
         # A part of an id that only repeats the groups is no lot.
         fewest = 2 if is_named else made.groups.max() + 3
@@ -58,10 +59,10 @@ def find_lots(
             fewest = max(fewest, min(counts, default=0))
         if fewest <= lots.max() + 1 <= len(rows) / 1.5:
             firsts = np.unique(lots, return_index=True)[1][lots]
-            candidates.setdefault(firsts.tobytes(), (labels.name, lots, is_named))
+            candidates.setdefault(firsts.tobytes(), (labels, lots, is_named))
     lefts = [residuals(y, design) for _, y, design in probes]
     found, widest = None, -np.inf
-    for name, lots, is_named in candidates.values():
+    for labels, lots, is_named in candidates.values():
         cells = recoded(lots, made.groups)
         tests = (
             LotMeans.of(left, pl.Series(codes[known])).p_value
@@ -73,7 +74,7 @@ def find_lots(
         if is_named or min(tests) < chance / len(probes):
             width = sum(_log_width(probe, lots, made.groups.max() + 1) for probe in probes)
             if width > widest:
-                found, widest = (name, lots), width
+                found, widest = labels, width
     return found
 
 

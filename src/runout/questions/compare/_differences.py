@@ -14,7 +14,8 @@ from runout.validation.resemblance import group_means, residuals
 
 Answer = Literal["different", "equivalent", "too early", "not shown", "cannot tell"]
 _FEWEST_FOR_SPREAD = 5
-_GROWTHS = np.geomspace(1.05, 100, 95)
+_GROWTHS = np.geomspace(1.05, 1000, 140)
+_NEAR = 0.25  # of the margin
 _POWER = 0.84  # standard errors to spare, so that four studies of five settle it
 
 
@@ -89,10 +90,13 @@ def compare_outcome(
     more = np.full(len(values), np.nan)
     if margin and not (drifts and made.is_in_blocks):  # else further lots only drift further
         spare = 1 + _POWER / stdtrit(1e6, 1 - alpha / 2)
+        # No number of lots settles a difference that lies at the margin, so plan for one near it.
+        gap = np.abs(values) - margin
+        planned = np.copysign(margin + np.copysign(np.abs(gap).clip(_NEAR * margin), gap), values)
         for growth in _GROWTHS[::-1]:
             down, up = spare * np.array(ends(growth))
-            nearest = np.maximum(values - down, -values - up)
-            is_settled = (np.maximum(values + up, down - values) < margin) | (nearest > margin)
+            nearest = np.maximum(planned - down, -planned - up)
+            is_settled = (np.maximum(planned + up, down - planned) < margin) | (nearest > margin)
             more[is_settled] = growth - 1
     differences = []
     for k, (a, b) in enumerate(data.pairs):
@@ -112,7 +116,7 @@ def compare_outcome(
     return Compared(
         *(outcome, units, lots, means, np.sqrt(squares / np.where(units > 1, units - 1, np.nan))),
         differences=differences,
-        spreads=_spreads(data, outcome.name, y, made, alpha) if is_measured else [],
+        spreads=_spreads(data, outcome.name, y, made, alpha, drifts) if is_measured else [],
         variances=_variances(y, made, found) if is_measured else {},
         drifts=drifts,
     )
@@ -167,7 +171,7 @@ def _rate_reach(
 
 
 def _spreads(
-    data: Comparison, name: str, y: np.ndarray, made: Arrangement, alpha: float
+    data: Comparison, name: str, y: np.ndarray, made: Arrangement, alpha: float, drifts: bool
 ) -> list[Difference]:
     """Ratios of the mean distance from the centre, as in Levene's test, which suits any shape."""
     left, cells = residuals(y, made.design), recoded(made.lots, made.groups)
@@ -179,6 +183,17 @@ def _spreads(
         within = (left - centres[cells])[rows] / np.sqrt(1 - 1 / sizes[rows])
         between = residuals(centres, made.design[firsts])
         kinds = {"within lots": (within, made.only(rows)), "of lots": (between, made.only(firsts))}
+    if drifts:  # which would make the longer phase seem the wider
+        kind, (offsets, own) = kinds.popitem()
+        assert own.places is not None
+        order = np.lexsort((own.places, own.groups))
+        early, late = order[:-1:2], order[1::2]
+        early, late = (each[own.groups[early] == own.groups[late]] for each in (early, late))
+        if len(early):
+            kinds[kind.replace("of", "of neighbouring")] = (
+                offsets[late] - offsets[early],
+                own.only(early),
+            )
     found = []
     for kind, (offsets, own) in kinds.items():
         counts = own.design.sum(axis=0)

@@ -105,6 +105,13 @@ def _stretches(made: Arrangement, places: np.ndarray) -> np.ndarray:
     """The lots, with neighbours merged where there are too many to compute with."""
     rank = group_means(places[:, None], made.lots)[:, 0].argsort(kind="stable").argsort()
     count = min(_MOST_CELLS, len(rank))
+    if made.is_in_blocks:  # a stretch across a change would leave two noisy stubs where it counts
+        stretches = np.zeros(len(places), np.int64)
+        for rows in (made.groups == code for code in np.unique(made.groups)):
+            own = recoded(rank[made.lots[rows]])
+            parts = max(round((own.max() + 1) * count / len(rank)), 1)
+            stretches[rows] = own * parts // (own.max() + 1)
+        return recoded(made.groups, stretches)
     cells = recoded(rank[made.lots] * count // len(rank), made.groups).max() + 1
     if cells > 1.5 * _MOST_CELLS:
         count = min(max(count * _MOST_CELLS // cells, _FEWEST_STRETCHES), count)

@@ -13,7 +13,7 @@ from runout.data.units import Units
 from runout.features import summarise_traces
 from runout.questions.compare.spec import CompareSpec
 from runout.schema.outliers import target_outliers
-from runout.schema.target import abnormal_flags, as_labels, clean_labels, interpret_target
+from runout.schema.target import Target, abnormal_flags, as_labels, clean_labels, interpret_target
 
 
 @dataclass(frozen=True)
@@ -42,10 +42,12 @@ def read_target(
     target = interpret_target(
         column, positive, spec.target_kind or ("number" if is_number else None)
     )
+    if target.is_undecided and column.dtype.is_numeric() and not spec.target_kind:
+        target = Target(name, "numeric")  # whole numbers, of which none is known to be bad
     if target.is_undecided:
         raise InputError(
             f"Nothing says which of {listed(target.classes)} in '{name}' are bad. Name them with "
-            "--positive, or add --target-kind number."
+            "--positive."
         )
     findings += target.assumptions(column, positive, "number" if is_number else spec.target_kind)
     values = target.encode(column)

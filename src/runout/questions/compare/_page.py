@@ -21,6 +21,7 @@ from runout.validation.resampling import Estimate
 _MOST_FIGURES, _MOST_CHARTS, _MOST_BARS, _MOST_ROWS = 4, 8, 15, 60
 _URGENCY = ("different", "too early", "not shown", "cannot tell", "equivalent")
 _WORDS = {"not shown": "no difference shown"}
+_TALLIED = {"not shown": "with no difference shown", "cannot tell": "that cannot be told"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,7 +42,7 @@ def build_page(found: CompareEvaluation, spec: CompareSpec) -> Page:
     shown = dict.fromkeys(each.target for each in (*ordered[:_MOST_BARS], *found.ranking))
     charted = [by_name[name] for name in shown][:_MOST_CHARTS]
     subject = lead.outcome.name if len(main) == 1 else counted(len(main), "outcome")
-    answer = _tally(ordered) + _sentence(top, lead, data, spec.margin) + _of_spreads(spreads)
+    answer = _sentence(top, lead, data, spec.margin) + _tally(ordered) + _of_spreads(spreads)
     figures = [
         KeyFigure(
             _pair(each, len(main) > 1),
@@ -62,8 +63,9 @@ def build_page(found: CompareEvaluation, spec: CompareSpec) -> Page:
         assumptions=_cautions(data, lead),
         sections=[
             Section("Where they differ most", _ranking(found, by_name)),
-            Section("Over time" if data.between else "Control chart", course),
+            Section("Control chart", [] if data.between else course),
             Section("Differences", [*gallery("Outcome", differences), _table(ordered, by_name)]),
+            Section("Over time", course if data.between else []),
             Section("Spread", [*_spread_table(spreads), *_variance_table(main, data)]),
             Section("The groups", [_group_table(main, data)]),
             findings_section(found.findings),
@@ -88,9 +90,9 @@ def _pair(each: Difference, with_target: bool) -> str:
 
 
 def _tally(ordered: Sequence[Difference]) -> str:
-    counts = Counter(_WORDS.get(each.answer, each.answer) for each in ordered)
-    parts = ", ".join(f"{answer} {count:,}" for answer, count in counts.items())
-    return f"Of {len(ordered):,} comparisons: {parts}. " * (len(ordered) > 1)
+    counts = Counter(_TALLIED.get(each.answer, each.answer) for each in ordered)
+    parts = ", ".join(f"{count:,} {answer}" for answer, count in counts.items())
+    return f" Of {len(ordered):,} comparisons: {parts}." * (len(ordered) > 1)
 
 
 def _sentence(top: Difference, one: Compared, data: Comparison, margin: float | None) -> str:
@@ -132,7 +134,7 @@ def _of_spreads(spreads: Sequence[Difference]) -> str:
 def _basis(data: Comparison, one: Compared, count: int) -> str:
     made, text = data.made, f"From {counted(int(one.units.sum()), 'unit')}"
     if data.lot_name:
-        text += f" in {counted(made.lots.max() + 1, 'lot')}"
+        text += f" in {counted(data.lot_count, 'lot')}"
         text += ", compared within lots" * bool(shared_rows(made.lots, made.groups).mean() > 0.5)
     if data.adjusted:
         text += f", at equal {listed(column.name for column in data.adjusted)}"
@@ -156,12 +158,10 @@ def _action(top: Difference, one: Compared, data: Comparison, margin: float | No
             "To learn whether they match, give --margin: the largest difference that is harmless."
         )
     if top.more is None:
-        return (
-            f"The estimate is too near the margin, or too loose, for more {noun}s to settle soon."
-        )
+        return f"Even a thousand times as many {noun}s would not settle so narrow a margin."
     return (
-        f"About {counted(top.more, f'more {noun}')}, of both groups together, would settle it if "
-        "the difference stays as estimated."
+        f"About {counted(top.more, f'more {noun}')}, of both groups together, would settle it, "
+        "unless the true difference is nearer to the margin than it seems."
     )
 
 
@@ -175,9 +175,7 @@ def _cautions(data: Comparison, one: Compared) -> list[str]:
 
 
 def _bars(title: str, axis: str, named: dict[str, Estimate], marks: Sequence[Mark] = ()) -> Chart:
-    caption = (
-        "With 95% intervals. One that includes zero shows no difference, nor that none exists."
-    )
+    caption = "With 95% intervals. One that includes zero does not prove that the groups match."
     bars = estimate_series("difference", [*named], [*named.values()], "hbars")
     return Chart(title, caption, axis, "", [bars], marks, wide=True)
 
