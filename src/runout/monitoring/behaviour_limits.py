@@ -163,7 +163,7 @@ def usual_highs(charts: np.ndarray) -> np.ndarray:
     highs = np.log(np.fmax.reduce(_in_blocks(np.abs(charts)), axis=1).clip(0.3))
     low, middle, high = quantiles(highs, 0.15, 0.5, 0.8)
     spread = np.minimum((high - low) / 1.88, 1.2 * (middle - low))
-    return np.fmax(np.exp(middle + _USUAL_HIGHS * spread), [[4.0], [1.5]])
+    return np.fmax(np.exp(middle + _USUAL_HIGHS * spread), [[5.0], [2.3]])
 
 
 def far_stretches(ratios: np.ndarray, data: SensorData) -> np.ndarray:

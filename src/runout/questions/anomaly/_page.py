@@ -154,7 +154,8 @@ def _figures(analysis: AlarmAnalysis) -> list[KeyFigure]:
     figures = [KeyFigure(f"{data.noun.capitalize()}s in alarm", percent(alarm.mean()), note)]
     if data.is_stream:
         spans = (data.along[event.last] - data.along[event.first] for event in analysis.events)
-        longest = max(spans, default=0)
+        step = analysis.dataset.schema.step or 0
+        longest = max((span + step for span in spans), default=0)
         note = f"the longest {length_words(data, longest)}" if longest else ""
         figures.append(KeyFigure("Alarm events", f"{len(analysis.events):,}", note))
     if (performance := analysis.performance) and performance.judgement:

@@ -10,6 +10,7 @@ from runout.questions.anomaly._analysis import AlarmAnalysis
 from runout.questions.anomaly._events import AlarmEvent, length_words
 
 _LISTED = 30
+_OWN = 0.35  # of the blame, from which an event is told as one sensor's
 _BY_CHANCE = 0.05
 
 
@@ -19,7 +20,7 @@ def _amount(analysis: AlarmAnalysis, sensor: str, value: float, digits: int = 3)
 
 def event_words(analysis: AlarmAnalysis, event: AlarmEvent) -> str:
     """``bearing 78 °C, expected 61 °C, for 9 days``; nothing where no value was expected."""
-    if np.isnan(event.actual) or event.kind in ("stuck", "missing"):
+    if np.isnan(event.actual) or event.kind in ("stuck", "missing") or event.blamed[0][1] < _OWN:
         return ""
     data, step = analysis.shown.data, analysis.dataset.schema.step or 0
     name, gap = data.names[event.blamed[0][0]], abs(event.actual - event.expected)
