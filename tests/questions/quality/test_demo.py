@@ -69,8 +69,13 @@ def test_the_figures_follow_from_the_predictions(demo):
     assert risk.mean() == pytest.approx(bad.mean(), abs=0.015)
     prices = {"pass": 400 * bad, "inspect": 30, "scrap": 120 * ~bad}
     cost = sum((known["action"] == action).to_numpy() * price for action, price in prices.items())
-    assert decision["cost_per_unit"] == pytest.approx(cost.mean())
-    assert decision["saving_per_unit_vs_pass_all"] == pytest.approx(400 * bad.mean() - cost.mean())
+    # The table and the bands follow the saved policy; the stated cost, each fold's own.
+    by_bands = sum(band["units"] * band["cost_per_unit"] for band in decision["bands"])
+    assert by_bands == pytest.approx(cost.sum())
+    stated = decision["cost_per_unit"]
+    assert stated == pytest.approx(metrics["cost_per_unit"]["value"])
+    assert metrics["cost_per_unit"]["low"] < cost.mean() < metrics["cost_per_unit"]["high"]
+    assert decision["saving_per_unit_vs_pass_all"] == pytest.approx(400 * bad.mean() - stated)
     assert [band["action"] for band in decision["bands"]][:: len(decision["bands"]) - 1] == [
         "pass",
         "scrap",
