@@ -1,6 +1,7 @@
 """The targets of ``runout anomaly``: python benchmarks/anomaly.py [NAME ...]"""
 
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -175,21 +176,30 @@ def combinations():
     return f"simulated\n  rows {rows}\n  streams {streams}\n  traces {curves}"
 
 
-def isolation_forest():
+def isolation_forest(threads=1, with_shap=True):
     rng = np.random.default_rng(0)
-    x, bad = rng.normal(size=(1_000_000, 20)), rng.random(1_000_000) < 0.01
+    count = 100_000 if "--small" in sys.argv else 1_000_000
+    x, bad = rng.normal(size=(count, 20)), rng.random(count) < 0.01
     x[bad] *= 1.5
-    with tempfile.TemporaryDirectory() as folder, limit_threads(1):
-        np.savez(file := Path(folder) / "rows.npz", x=x, bad=bad)
-        theirs, auc, their_shap = map(float, subprocess.check_output([*PEER, file]).split())
+    with tempfile.TemporaryDirectory() as folder, limit_threads(threads):
+        np.savez(file := Path(folder) / "rows.npz", x=x)
+        subprocess.run([*PEER, file, str(threads), *["shap"] * with_shap], check=True)
+        peer = dict(np.load(file))
         ours = best_of(2, lambda: IsolationForest(100).fit(x).anomaly_score(x))
         forest = IsolationForest(100).fit(x)
         our_shap = best_of(2, lambda: shap_values(forest, x[:2000]))
-    return (
-        f"one thread: {ours:.2f} s against coniferest's {theirs:.2f} s, {theirs / ours:.1f}x; AUC "
-        f"{roc_auc_score(bad, forest.anomaly_score(x)):.3f} against {auc:.3f}. SHAP of 2,000 rows: "
-        f"{our_shap:.3f} s against shap's {their_shap:.2f} s, {their_shap / our_shap:.0f}x"
-    )
+    theirs, both = peer["seconds"], (forest.anomaly_score(x), peer["scores"])
+    words = f"on {threads}: {ours:.2f} s against coniferest's {theirs:.2f} s, {theirs / ours:.1f}x"
+    words += "; AUC " + " against ".join(f"{roc_auc_score(bad, own):.3f}" for own in both)
+    words += "; scores " + " against ".join(f"{own.mean():.3f} +- {own.std():.3f}" for own in both)
+    if with_shap:
+        words += f". SHAP of 2,000 rows: {our_shap:.3f} s against shap's {peer['shap']:.2f} s"
+        words += f", {peer['shap'] / our_shap:.0f}x"
+    return words
+
+
+def isolation_on_two():
+    return isolation_forest(2, with_shap=False)
 
 
 def demo():
@@ -200,4 +210,6 @@ def demo():
 
 if __name__ == "__main__":
     accuracy = (tennessee_eastman, skab, wafers, bearing, false_alarms, combinations)
-    run_chosen({each.__name__: each for each in (*accuracy, isolation_forest, demo)})
+    run_chosen(
+        {each.__name__: each for each in (*accuracy, isolation_forest, isolation_on_two, demo)}
+    )

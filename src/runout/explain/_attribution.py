@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -26,18 +27,20 @@ class Attribution:
     base: np.ndarray
 
     @cached_property
+    def edges(self) -> list[int]:
+        """Where each source begins among ``places``, then their number."""
+        names = [place.source for place in self.places]
+        return [*(k for k, name in enumerate(names) if k == 0 or name != names[k - 1]), len(names)]
+
+    @cached_property
     def spans(self) -> dict[str, slice]:
         """The slice of ``places`` that belongs to each source."""
-        names = [place.source for place in self.places]
-        starts = [k for k, name in enumerate(names) if k == 0 or name != names[k - 1]]
-        return {
-            names[a]: slice(a, b) for a, b in zip(starts, [*starts[1:], len(names)], strict=True)
-        }
+        return {self.places[a].source: slice(a, b) for a, b in pairwise(self.edges)}
 
     @cached_property
     def by_source(self) -> np.ndarray:
         """Units x sources, in the order of ``spans``."""
-        return np.add.reduceat(self.values, [span.start for span in self.spans.values()], axis=1)
+        return np.add.reduceat(self.values, self.edges[:-1], axis=1)
 
     def of(self, source: str) -> np.ndarray:
         """One source's contribution to each unit."""

@@ -20,10 +20,11 @@ def unit_reasons(attribution: Attribution, facts: pl.DataFrame, upward: np.ndarr
     ranked = np.argsort(-sign * totals, axis=1, kind="stable")[:, :REASONS]
     ranked = np.where(np.take_along_axis(sign * totals, ranked, axis=1) > 0, ranked, -1)
     texts = np.full((len(totals), REASONS), None, dtype=object)
-    spans = list(attribution.spans.items())
+    columns = set(facts.columns)
     for index in np.unique(ranked[ranked >= 0]):
-        (source, span), (units, ranks) = spans[index], np.nonzero(ranked == index)
-        places = attribution.places[span]
+        span = slice(*attribution.edges[index : index + 2])
+        places, (units, ranks) = attribution.places[span], np.nonzero(ranked == index)
+        source = places[0].source
         if places[0].axis:
             runs = np.column_stack(
                 strongest_interval(sign[units] * attribution.values[units, span])
@@ -31,7 +32,7 @@ def unit_reasons(attribution: Attribution, facts: pl.DataFrame, upward: np.ndarr
             distinct, which = np.unique(runs, axis=0, return_inverse=True)
             words = [f"{source}, {describe_interval(places[a], places[b])}" for a, b in distinct]
             subjects = [words[k] for k in which.ravel()]
-        elif source in facts.columns:
+        elif source in columns:
             column, rows = facts[source], attribution.rows[units]
             cells = column[rows].to_list() if len(rows) > 1 else [column.item(int(rows[0]))]
             subjects = [format_cell(source, cell) for cell in cells]

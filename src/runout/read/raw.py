@@ -76,7 +76,9 @@ class RawTable:
 
     def spell_as(self, names: Sequence[str]) -> None:
         """Rename the columns that are other spellings of ``names``."""
-        found = match_names(names, self.frame.columns)
+        if set(names).issuperset(columns := self.frame.columns):
+            return
+        found = match_names(names, columns)
         if changes := {column: name for name, column in found.items() if column != name}:
             self.frame = self.frame.rename(changes)
             self.limits = {changes.get(name, name): own for name, own in self.limits.items()}

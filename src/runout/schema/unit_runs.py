@@ -51,6 +51,8 @@ class RunLimits:
         parts = np.zeros(len(sample)) if parts is None else parts
         order, found = _in_order(sample, parts), {}
         for name, bands, longest in zip(self.names, self.bands, self.longest, strict=True):
+            if len(order) <= longest.min():
+                continue
             rows = order[~np.isnan(sample.columns[name][order])]
             is_first = np.diff(parts[rows], prepend=-1) != 0
             hits = _hits(sample.columns[name][rows], bands, is_first)

@@ -44,7 +44,8 @@ def read_frame(source: object, hints: ReadHints, name: str = _NAME) -> RawTable:
             return _raw_table(name, whole.get_columns(), hints)
         check_columns(name, whole.width)
         raw = RawTable(name, whole.clone())
-        raw.frame.columns = column_names(whole.columns, name, raw.findings)
+        if (names := column_names(given := whole.columns, name, raw.findings)) != given:
+            raw.frame.columns = names
         return raw
     pandas = sys.modules.get("pandas")
     if isinstance(source, pl.Series) or (pandas and isinstance(source, pandas.Series)):
