@@ -116,7 +116,8 @@ def _risk_without(risk: np.ndarray, others: np.ndarray, bins: Bins) -> np.ndarra
     """Each bin's rate moves in log-odds, so that a bin without bad units stays without them."""
     counts, overall = bins.sums(), risk.mean() / 100
     rates, shifts = bins.sums(risk) / counts / 100, bins.sums(others) / counts / 100
-    moved = expit(logit(rates.clip(0, 1)) - shifts / max(overall * (1 - overall), 1e-9))
+    slopes = np.maximum(rates * (1 - rates), max(overall * (1 - overall), 1e-9))
+    moved = expit(logit(rates.clip(0, 1)) - shifts / slopes)
     return risk - others + 100 * np.r_[moved - rates + shifts, 0][bins.codes]
 
 
