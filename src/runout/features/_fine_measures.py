@@ -97,7 +97,7 @@ def _pool_patterns(
                 threshold = thresholds[group, k] * total / size
                 over, excess, run, longest = 0, 0.0, 0, 0
                 for point in range(size):
-                    is_over = np.int64(response[point] > threshold)
+                    is_over = 1 if response[point] > threshold else 0
                     over += is_over
                     excess += is_over * (response[point] - threshold)
                     run = (run + 1) & -is_over
@@ -126,7 +126,7 @@ def measure_quantiles(grid: np.ndarray, depth: int) -> np.ndarray:
     """Curves x quantiles. Every second one of an interval is taken from the interval's mean."""
     slopes = np.diff(grid)
     padded = np.pad(slopes, ((0, 0), (_SMOOTHED_OVER // 2,) * 2), "edge")
-    smoothed = sum(padded[:, k : k + slopes.shape[1]] for k in range(_SMOOTHED_OVER))
+    smoothed = np.sum([padded[:, k : k + slopes.shape[1]] for k in range(_SMOOTHED_OVER)], axis=0)
     spectrum = np.abs(np.fft.rfft(grid.astype(np.float64))).astype(np.float32)
     views = dict(zip(_VIEWS, (grid, smoothed, np.diff(slopes), spectrum), strict=True))
     columns = [grid[:, :0]]

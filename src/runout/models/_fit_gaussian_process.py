@@ -62,10 +62,16 @@ def fit_gaussian_process(
     rates, stretch, variances, noise = posterior.unpack(
         posterior.climb(found, _neighbourhoods(points, rows), steps)
     )
-    centres = np.einsum("rip,ip->ri", posterior.basis, stretch)
     process = GaussianProcess(
-        *(knots, slopes * stretch, (middle * stretch).sum(axis=1), rates),
-        *(variances * scale**2, noise * scale**2, centres, np.zeros(y.shape), level),
+        knots=knots,
+        slopes=slopes * stretch,
+        middle=(middle * stretch).sum(axis=1),
+        rates=rates,
+        variances=variances * scale**2,
+        noise=noise * scale**2,
+        centres=np.einsum("rip,ip->ri", posterior.basis, stretch),
+        weights=np.zeros(y.shape),
+        level=level,
     )
     return replace(process, weights=cho_solve((process.factor(), True), y - level))
 
