@@ -39,8 +39,12 @@ _LEAST_LOT_NUMBER = 1000
 
 
 def words_of(name: str) -> set[str]:
+    return set(_words_in_order(name))
+
+
+def _words_in_order(name: str) -> list[str]:
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?i:(?<=lot)(?=id|no))", " ", name)
-    return set(re.findall(r"[a-z]+", spaced.casefold()))
+    return re.findall(r"[a-z]+", spaced.casefold())
 
 
 def is_whole(column: pl.Series) -> bool:
@@ -70,11 +74,10 @@ def is_id_like(column: pl.Series) -> bool:
     return share_distinct == 1 and values.max() - values.min() < 1.1 * len(known)
 
 
-def names_lots(column: pl.Series) -> bool:
-    """Whether a column's name says that it holds lots, batches or work orders."""
-    words = words_of(column.name)
-    is_label = column.dtype == pl.String or words <= _LOT_WORDS | _ID_WORDS | _COUNTING_WORDS
-    return bool((words & _LOT_WORDS and is_label) or _WORK_ORDER.fullmatch(column.name))
+def names_lots(name: str) -> bool:
+    """Whether a name such as ``lot_no`` or ``resin batch`` means lots; ``batch_size`` does not."""
+    nouns = [word for word in _words_in_order(name) if word not in _ID_WORDS | _COUNTING_WORDS]
+    return bool(_LOT_WORDS.intersection(nouns[-1:]) or _WORK_ORDER.fullmatch(name))
 
 
 def is_lot_like(column: pl.Series) -> bool:
@@ -85,7 +88,12 @@ def is_lot_like(column: pl.Series) -> bool:
     lots = known.n_unique()
     if not _FEWEST_LOTS <= lots <= len(known) / 1.5:
         return False
-    if names_lots(column):
+    words = words_of(column.name)
+    if words & _LOT_WORDS and (
+        column.dtype == pl.String or words <= _LOT_WORDS | _ID_WORDS | _COUNTING_WORDS
+    ):
+        return True
+    if _WORK_ORDER.fullmatch(column.name):
         return True
     # Many labels that each come in one unbroken run, or too many and too small to be tools.
     in_runs = lots >= 10 and len(known.rle()) == lots

@@ -93,6 +93,12 @@ def test_lots_are_found_in_ids_of_a_shuffled_file():
     assert stats.ttest_ind(*lot_means(table)).confidence_interval() == ends(first(hidden))
 
 
+@pytest.mark.parametrize(("name", "time"), [("resin_batch", None), ("day", "day")])
+def test_numbered_lots_and_shared_times_are_lots(name, time):
+    table = lots().select("tool", "y", col("lot").str.tail(2).cast(int).alias(name))
+    assert run(table, time=time).summary["lot"] == name
+
+
 def test_one_lot_per_group_cannot_be_compared():
     result = run(lots(2, 50), margin=5)
     (found,) = result.summary["differences"]

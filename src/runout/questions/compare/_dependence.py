@@ -46,7 +46,7 @@ def find_lots(
 ) -> pl.Series | None:
     """Of the labels that are called lots or shift an outcome, those that leave most doubt."""
     columns = [*units.facts, *units.keys]
-    named = [id_text(c) for c in columns if names_lots(c) and may_be_labels(c.drop_nulls())]
+    named = [id_text(c) for c in columns if names_lots(c.name) and may_be_labels(c.drop_nulls())]
     named = [labels for labels in named if labels.name not in used]
     candidates: dict[bytes, tuple[pl.Series, np.ndarray, bool]] = {}
     stamps = [each for each in columns if each.name == units.roles.time or is_time_like(each)]

@@ -40,10 +40,11 @@ class Difference:
 
     @property
     def least_size(self) -> float:
-        """The size at the end of the interval that is nearest to no difference; negative if it
-        reaches beyond."""
+        """For ranking: the least size that the interval allows, or how far it reaches past zero."""
         nearest = max(self.low, -self.high)
-        return float(np.nan_to_num(nearest * self.size / (self.value or np.nan), nan=-np.inf))
+        if not self.is_shown:
+            return nearest / (self.high - self.low) if self.high > self.low else -np.inf
+        return float(np.nan_to_num(nearest * self.size / self.value, nan=np.inf))
 
 
 @dataclass(frozen=True)

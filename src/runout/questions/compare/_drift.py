@@ -137,15 +137,19 @@ def _fits(
         contrasts = np.pad(contrasts, ((0, 0), (0, stretches.max() + 1)))
     between, within = lot_variances(y, made.design, cells)
     scale = 1 / np.sqrt(between / within + 1 / np.bincount(cells))
-    basis, turned = orthonormal(design * scale[:, None], contrasts)
-    free, pulls, level = null_space(basis.T), basis @ turned.T, means[:, 0] * scale
+    # Further rows carry what the units of one cell tell of the adjusting terms.
+    turn, lengths, axes = np.linalg.svd(made.design - means[cells, 2:], full_matrices=False)
+    inner = np.pad(axes * lengths[:, None], ((0, 0), (0, design.shape[1] - len(axes.T))))
+    inner, told = inner[lengths > 1e-6], (y @ turn)[lengths > 1e-6]
+    basis, turned = orthonormal(np.r_[design * scale[:, None], inner], contrasts)
+    free, pulls, level = null_space(basis.T), basis @ turned.T, np.r_[means[:, 0] * scale, told]
     freedom, left = free.shape[1], free.T @ level
-    if freedom < 2 or np.ptp(means[:, 1]) < 1e-5 or np.isnan(turned).all() or left @ left < 1e-18:
+    if freedom < 2 or np.ptp(means[:, 1]) < 1e-5 or np.isnan(turned).all() or not left.any():
         return None
     value, variance = level @ pulls, (pulls**2).sum(axis=0)
     logs, values = [np.array([-freedom / 2 * np.log(left @ left)])], [value[None]]
     variances = [variance[None] * (left @ left) / freedom]
-    free, pulls = free * scale[:, None], pulls * scale[:, None]
+    free, pulls = (each[: len(scale)] * scale[:, None] for each in (free, pulls))
     for parts in _kinds(means[:, 1], made.groups[first], made, is_crossed):
         seen = [np.sum(free * (part @ free)) / freedom for part in parts]
         if min(seen) < 1e-9 * scale.max() ** 2:  # the design leaves nothing of it to see
@@ -160,6 +164,7 @@ def _fits(
         added = _SIZES[:, None] * ((pulls * (kernel @ pulls)).sum(axis=0) - gain @ link**2)
         variances.append((variance + added.clip(0)) * squares[:, None] / freedom)
     logs[0] += np.log(max(len(logs) - 1, 1))
+    freedom = min(freedom, max(len(scale) - len(np.unique(made.groups)), 1))
     return softmax(np.concatenate(logs)), np.vstack(values), np.vstack(variances), freedom
 
 

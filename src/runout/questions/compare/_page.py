@@ -148,7 +148,7 @@ def _basis(data: Comparison, one: Compared, count: int) -> str:
 def _action(top: Difference, one: Compared, data: Comparison, margin: float | None) -> str:
     noun = "lot" if data.lot_name else "unit"
     if top.answer == "cannot tell":
-        return f"Make more {noun}s of each group under like conditions, and compare again."
+        return f"Make more {noun}s of each group under the same conditions, and compare again."
     if top.answer in ("different", "equivalent"):
         return ""
     if one.drifts and data.made.is_in_blocks:
@@ -191,7 +191,7 @@ def _intervals(one: Compared, margin: float | None) -> Chart:
 def _ranking(found: CompareEvaluation, by_name: dict[str, Compared]) -> list[Block]:
     """The clearest difference of each target, and of each sensor."""
     best: dict[str, Difference] = {}
-    for each in (each for each in found.ranking if np.isfinite(each.least_size)):
+    for each in (each for each in found.ranking if np.isfinite(each.least_size) and each.value):
         best.setdefault(by_name[each.target].outcome.sensor or each.target, each)
     if len(found.compared) < 2 or not best:
         return []
@@ -242,7 +242,10 @@ def _spread_table(spreads: Sequence[Difference]) -> list[Block]:
 def _variance_table(main: Sequence[Compared], data: Comparison) -> list[Block]:
     rows: list[list[Cell]] = [
         [
-            *(one.outcome.name, source.replace("groups", f"{data.between or 'phase'} groups")),
+            *(
+                one.outcome.name,
+                source.replace("groups", f"groups of {data.between}" if data.between else "phases"),
+            ),
             *(number(np.sqrt(variance)), percent(variance / (sum(one.variances.values()) or 1))),
         ]
         for one in main

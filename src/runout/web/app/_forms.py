@@ -22,6 +22,7 @@ _FIRST = {
     *("x", "y", "bin", "horizon", "limit", "evidence", "indicator", "fails_at", "sample_rate"),
     *("cost_miss", "cost_false_alarm", "cost_inspect", "censored"),
     *("factors", "goal", "suggest"),
+    *("between", "change_at", "adjust", "margin"),
 }
 _LABELS = {
     "cost_miss": "Cost of a miss",
