@@ -14,6 +14,7 @@ import polars as pl
 from common import DATA, PEERS, best_of, run_chosen
 
 import runout
+from runout.data.parallel import single_threaded_blas
 from runout.pipeline.driver import fit_study
 from runout.questions.optimize._goals import OutcomeGoal
 from runout.questions.optimize._suggest import next_runs
@@ -216,4 +217,5 @@ def moulding() -> dict:
 
 if __name__ == "__main__":
     each = (solar, campaigns, speed, histories, noise, windows, moulding)
-    run_chosen({benchmark.__name__: benchmark for benchmark in each})
+    with single_threaded_blas():  # as in every study
+        run_chosen({benchmark.__name__: benchmark for benchmark in each})

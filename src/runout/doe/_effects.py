@@ -25,6 +25,13 @@ class Effects:
     is_lenth: bool
     overall_p: float  # that noise alone would make any of the effects look as clear
 
+    @property
+    def are_clear(self) -> np.ndarray:
+        """Of those that this marks, at most 5% are expected to be noise (Benjamini-Hochberg)."""
+        from scipy.stats import false_discovery_control
+
+        return false_discovery_control(self.p_values) < 0.05
+
 
 def estimate_effects(
     factors: Sequence[DesignFactor], settings: np.ndarray, y: np.ndarray, blocks: np.ndarray

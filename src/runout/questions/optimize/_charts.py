@@ -149,7 +149,7 @@ def effect_blocks(data: ProcessData, effects: Sequence[Effects | None]) -> list[
         sizes = np.abs(own.values) / (1 if is_even else own.margins)
         mark = Mark("x", float(own.margins[0]) if is_even else 1.0, label="95% margin")
         bars = Series("size", names, sizes[order], "hbars", "model")
-        caption = "Effects beyond the margin stand out from the noise, which is taken from " + (
+        caption = "Noise alone passes the margin one time in twenty. It is taken from " + (
             "the small effects by Lenth's method." if own.is_lenth else "the residuals."
         )
         axis = f"size of the effect on {goal.name}" if is_even else "effect, in margins"
@@ -162,9 +162,11 @@ def effect_blocks(data: ProcessData, effects: Sequence[Effects | None]) -> list[
         ]
         caption = (
             "The change from the low to the high setting, or of a label from the mean of three or "
-            "more, with its 95% interval." + " An effect includes its aliases." * any(own.aliases)
+            "more, with its 95% interval. Those in bold are clear even among so many."
+            + " An effect includes its aliases."
+            * any(own.aliases)
         )
         columns = ["term", "effect", "low", "high", *["aliases"] * any(own.aliases)]
-        clear = [row for row, k in enumerate(order) if own.p_values[k] < 0.05]
+        clear = [row for row, k in enumerate(order) if own.are_clear[k]]
         blocks.append(ReportTable(f"Effects on {goal.name}", caption, columns, rows, clear))
     return blocks

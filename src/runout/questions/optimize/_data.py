@@ -113,7 +113,10 @@ def read_process(spec: OptimizeSpec) -> ProcessData:
     x = np.column_stack([settings[rows], *map(DesignFactor.settings, context, held)])
 
     inputs = [facts[factor.name] for factor in (*factors, *context)]
-    dependence = _dependence(units, inputs, rows, y[rows, 0], is_design)
+    # A file that is sorted by class shows that only in all its classes.
+    first = rank_codes(columns[0][rows]) - 1.0 if classes else y[rows, 0]
+    outcome = outcome_columns(first, int(first.max()) + 1 if classes else 0)
+    dependence = _dependence(units, inputs, rows, outcome, is_design)
     unused = set(schema.facts) - set(names)
     own_codes = {name: each for name, each in codes.items() if name in names}
     selected = SelectedInputs(tuple(names), (), ())
@@ -316,7 +319,7 @@ def _dependence(
     time = None if units.time is None or len(rows) <= _SMALL else time_as_numbers(units.time)
     found = given = Dependence(groups, units.roles.group, time, units.roles.time)
     if not is_design and len(rows) > _SMALL:
-        found = find_dependence(given, Relations.of(units, inputs), rows, outcome_columns(y, 0))
+        found = find_dependence(given, Relations.of(units, inputs), rows, y)
         # The rows of a few set points look like lots, but their differences are what is learned.
         is_named = found.group_name in (*units.facts.columns, *units.keys.columns, given.group_name)
         if not is_named and len(np.unique(found.groups[rows])) < _FEWEST_GROUPS:

@@ -201,7 +201,11 @@ def _recommend(
 
 
 def _clipped(found: Estimate, low: float, high: float) -> Estimate:
-    return Estimate(*np.clip([found.value, found.low, found.high], low, high).tolist())
+    """The interval moves with the value, so that an overshoot does not look like certainty."""
+    shift = np.clip(found.value, low, high) - found.value
+    return Estimate(
+        *(shift + np.array([found.value, found.low, found.high])).clip(low, high).tolist()
+    )
 
 
 def _held_out_share(
@@ -314,7 +318,7 @@ def _effects_table(data: ProcessData, effects: Sequence[Effects | None]) -> pl.D
                 "low": own.values - own.margins,
                 "high": own.values + own.margins,
                 "p_value": own.p_values,
-                "significant": (own.p_values < 0.05).astype(np.int8),
+                "significant": own.are_clear.astype(np.int8),
                 "aliases": [", ".join(each) for each in own.aliases],
             }
         )[np.argsort(own.p_values, kind="stable")]

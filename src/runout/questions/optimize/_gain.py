@@ -70,6 +70,9 @@ def estimate_changes(
             zip(errors[..., k], changes[..., k].swapaxes(0, 1), strict=True)
         ):
             value = change[:-1].mean() + weights[np.arange(len(rows)), fold_of] @ error
+            lead = leads[kind, k]
+            if kind == 0 and data.goals[k].kind in ("range", "value"):  # no search drove it up
+                value, lead = value + lead, 0
             sums = np.bincount(cluster, weights[:, -1] * error)
             # Few rows may lie near the settings, and by luck have small errors.
             usual = (weights[:, -1] ** 2).sum() * np.mean(error**2) * design_effect(error, own)
@@ -78,8 +81,8 @@ def estimate_changes(
                 variance += change[-1].var() / len(today)
             margin = reach * np.sqrt(variance)
             low, high = (
-                value - margin + min(leads[kind, k], 0),
-                value + margin + max(leads[kind, k], 0),
+                value - margin + min(lead, 0),
+                value + margin + max(lead, 0),
             )
             estimates[kind].append(Estimate(float(value), float(low), float(high)))
     return estimates

@@ -82,7 +82,7 @@ class OutcomeGoal:
 
         For a specification it is the chance of meeting it, and for a value minus the distance.
         """
-        if self.kind == "range":
+        if self.is_specification:
             return 1 - self.miss(mean, deviation)
         if self.kind == "value":
             z = np.clip((gap := mean - (self.low or 0)) / deviation, -40, 40)

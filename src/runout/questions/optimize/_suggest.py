@@ -111,8 +111,8 @@ def _merit(goals: Sequence[OutcomeGoal], y: np.ndarray, spreads: np.ndarray) -> 
             low = -np.inf if goal.low is None else goal.low
             inside = np.minimum(own - low, (np.inf if goal.high is None else goal.high) - own)
             total += 3 * np.minimum(inside / spreads[k], 0.5)
-        else:
-            total += goal.worth(own) / spreads[k]
+        else:  # a class may pass 1 here, or all likely runs would look alike
+            total += (own if goal.labels else goal.worth(own)) / spreads[k]
     return total
 
 
