@@ -56,7 +56,7 @@ class LagRidge:
         moves = ahead(np.interp(np.arange(len(y)), read, y[read]), origins, horizon) - last
         growing, cut = np.diag(scale * np.arange(1, lags + 1)), len(x) * 3 // 4
 
-        def solved(importance: Floats, penalties: Iterable[float]) -> list[Floats]:
+        def solved(importance: np.ndarray, penalties: Iterable[float]) -> list[Floats]:
             weighted = x.T * (importance / importance.sum())
             gram, cross = weighted @ x, weighted @ moves
             return [np.linalg.solve(gram + penalty * growing, cross) for penalty in penalties]

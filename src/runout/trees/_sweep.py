@@ -70,7 +70,7 @@ def _ranks(
             middles = own[half - 1 :]
             for row in range(len(rows)):
                 below[row] += half * np.uint32(x[row] > middles[below[row]])
-            left -= half
+            left //= 2
         for row in range(len(rows)):
             ranks[place, row] = below[row] if x[row] == x[row] else _MISSING
     return ranks
@@ -107,5 +107,5 @@ def _sweep(
             for row in range(len(at)):
                 sums[output, row] += leaves[at[row]]
     for row in range(len(total)):
-        for output in range(len(sums)):
-            total[row, output] = sums[output, row]
+        for each in range(len(sums)):
+            total[row, each] = sums[each, row]
