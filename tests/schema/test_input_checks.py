@@ -167,3 +167,21 @@ def test_a_reading_is_stuck_only_if_it_repeats_far_longer_than_was_usual(held, i
 def test_the_two_sides_of_a_drift_message_differ(before, after, words):
     training, new = (InputSample({"x": np.tile(each, 100) * 1.0}) for each in (before, after))
     assert words in DriftReference.learn(training).findings(new)[-1].message
+
+
+def test_a_sorted_file_has_no_runs_but_keeps_its_faults():
+    old, new = np.random.default_rng(0).normal(size=(2, 2, 1000)).round(1)
+    checks = InputChecks.learn(InputSample(dict(zip("xy", old, strict=True))), {"x": 1, "y": 1})
+    for x in (np.sort(new[0]), -np.sort(new[0])):
+        assert np.mean(statuses(checks, InputSample({"x": x, "y": new[1]})) != "ok") < 0.01
+    stuck = statuses(checks, InputSample({"x": np.sort(new[0]), "y": np.ones(1000)}))
+    assert set(stuck[5:]) == {"y is stuck"}
+
+
+def test_a_grid_of_made_up_rows_is_not_stuck():
+    old = np.random.default_rng(0).normal(size=(3, 500))
+    checks = InputChecks.learn(InputSample(dict(zip("xyz", old, strict=True))), {"x": 1, "y": 1})
+    x, y = (each.ravel() for each in np.meshgrid([-1.0, 0, 1], [-1.0, 0, 1, 2]))
+    assert set(statuses(checks, InputSample({"x": x, "y": y, "z": 0 * x}))) == {"ok"}
+    frozen = InputSample({"x": np.ones(12), "y": np.linspace(1, 2, 12), "z": np.ones(12)})
+    assert statuses(checks, frozen)[-1] == "x is stuck"

@@ -1,7 +1,8 @@
 """Runs of units whose input repeats or stays near zero: a sensor is stuck, dead or scaled down.
 
 Each unit of such a run has a plausible value. The run is flagged from the unit at which training
-says that chance no longer explains it, so later units never bear on a status.
+says that chance no longer explains it, so later units bear on a status only where they show that
+the rows are not in the order of making: the file is sorted by that input, or is a made-up grid.
 """
 
 from collections.abc import Mapping
@@ -9,6 +10,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import polars as pl
 
 from runout.data.tags import saved
 from runout.schema.drift.sample import InputSample
@@ -16,6 +18,7 @@ from runout.schema.drift.sample import InputSample
 _RARE = 0.001  # the share of sound units that each test may flag, over all inputs
 _FEWEST_LEVELS = 10  # with fewer, a number is a flag or a set point
 _FAULTS_IN_TRAINING = 2
+_GOLDEN = (5**0.5 - 1) / 2  # the fractions of its multiples scatter evenly
 _BANDS = np.array([0, 0.03, 0.5])  # about zero, in units of the median size of a value
 _IN_BANDS = np.array([0, 0.016, 0.264])  # the shares of normal values that lie in them
 
@@ -55,15 +58,50 @@ class RunLimits:
                 continue
             rows = order[~np.isnan(sample.columns[name][order])]
             is_first = np.diff(parts[rows], prepend=-1) != 0
+            if sample.times is None:
+                rows = rows[_unsorted(sample.columns[name][rows], is_first)]
             hits = _hits(sample.columns[name][rows], bands, is_first)
             if (is_long := _lengths(hits, is_first) > longest[:, None]).any():
                 found[name] = (rows[is_long[0]], rows[is_long[1:].any(axis=0)])
-        return found
+        flagged = {
+            part for kinds in found.values() for own in kinds for part in np.unique(parts[own])
+        }
+        grids = [part for part in flagged if _is_grid(sample, np.flatnonzero(parts == part))]
+        return {
+            name: (stuck[~np.isin(parts[stuck], grids)], dead[~np.isin(parts[dead], grids)])
+            for name, (stuck, dead) in found.items()
+        }
 
 
 def _in_order(sample: InputSample, parts: np.ndarray) -> np.ndarray:
     """The rows by time, or as in the file."""
     return np.lexsort((parts,) if sample.times is None else (sample.times, parts))
+
+
+def _unsorted(values: np.ndarray, is_first: np.ndarray) -> np.ndarray:
+    """An order that scatters each part that is sorted by these values, since sorting makes runs."""
+    part, steps = np.cumsum(is_first) - 1, np.diff(values, prepend=0) * ~is_first
+    ups, downs = np.bincount(part, steps > 0), np.bincount(part, steps < 0)
+    is_sorted = (ups * downs == 0) & (ups + downs + 1 >= _FEWEST_LEVELS)
+    if not is_sorted.any():
+        return np.arange(len(values))
+    places = np.arange(len(values)) - np.flatnonzero(is_first)[part]
+    return np.lexsort((np.where(is_sorted[part], places * _GOLDEN % 1, places), part))
+
+
+def _is_grid(sample: InputSample, rows: np.ndarray) -> bool:
+    """Whether the rows hold each combination of the values of two or more inputs equally often."""
+    varied, cells = [], 1
+    for column in sample.columns.values():
+        own = pl.Series(str(len(varied)), column[rows])
+        if (levels := own.n_unique()) > 1:
+            varied.append(own)
+        if len(rows) % (cells := cells * levels):
+            return False
+    if len(varied) < 2:  # as when a logger freezes and only a counter goes on
+        return False
+    counts = pl.DataFrame(varied).to_struct().unique_counts()
+    return bool((counts == len(rows) // cells).all())
 
 
 def _without_longest_runs(values: np.ndarray) -> np.ndarray:
