@@ -337,3 +337,10 @@ def test_an_echo_beyond_arimas_reach_is_learned_by_the_lags_and_saved(tmp_path):
     result.model.save(tmp_path / "model.runout")
     again = runout.load(tmp_path / "model.runout").score_with_findings(table(y))[0]
     assert_frame_equal(again, result.tables["forecast"])
+
+
+@pytest.mark.parametrize(("last", "words"), [(0, "y is far below"), (120.5, "y is stuck")])
+def test_the_first_screen_gives_no_all_clear_from_a_faulty_sensor(last, words):
+    page = forecast(table(np.r_[100 + ar1(80), [last] * 12]), limit=200, side="above").page
+    assert page.answer.startswith(f"The forecast is in doubt: at the last reading, {words}")
+    assert page.action.startswith("Check the latest") and "nothing" not in page.action

@@ -15,12 +15,13 @@ from runout.questions.forecast._page_backtest import skill_blocks, validation_bl
 from runout.questions.forecast._page_model import model_blocks, why_blocks
 from runout.report.sections.common import findings_section, gain_note, gallery
 from runout.report.sections.skill import BASELINE_WORDS, estimate_figure
+from runout.schema.status import OK
 from runout.series.crossing import CrossingLimit
 
 _BOUNDS = ("prediction", "lower", "upper")
 
 
-def build_page(results: ForecastResults, findings: Sequence[Finding]) -> Page:
+def build_page(results: ForecastResults, status: pl.Series, findings: Sequence[Finding]) -> Page:
     performance, limit, targets = results.performance, results.model.limit, results.schema.targets
     note = ""
     if performance and (judgement := performance.judgement):
@@ -28,11 +29,12 @@ def build_page(results: ForecastResults, findings: Sequence[Finding]) -> Page:
     skill = skill_blocks(results, performance) if performance else []
     method = validation_blocks(results, performance.backtest) if performance else []
     what = ", ".join(targets) if len(targets) < 4 else counted(len(targets), "sensor")
+    doubt = _doubt(results, status)
     return Page(
         title=f"Forecast: {what}",
-        answer=_limit_answer(results, limit) if limit else _answer(results),
+        answer=doubt + (_limit_answer(results, limit) if limit else _answer(results)),
         verdict_note=note,
-        action=_action(results),
+        action=_action(results, is_doubtful=bool(doubt)),
         figures=_figures(results),
         sections=[
             Section("The forecast", [*_fans(results), *_outlook(results)]),
@@ -44,6 +46,16 @@ def build_page(results: ForecastResults, findings: Sequence[Finding]) -> Page:
             Section("How it was validated", method),
         ],
     )
+
+
+def _doubt(results: ForecastResults, status: pl.Series) -> str:
+    """The series whose forecasts set out from a faulty reading. ``status`` has a row per step."""
+    faults = status.gather_every(results.schema.horizon).head(len(results.series))
+    if not len(places := (faults != OK).arg_true()):
+        return ""
+    which = f" of {_subject(results, places[0])}" * (len(faults) > 1)
+    others = f" The same goes for {len(places) - 1:,} more." * (len(places) > 1)
+    return f"The forecast{which} is in doubt: at the last reading, {faults[places[0]]}.{others} "
 
 
 def _subject(results: ForecastResults, place: int) -> str:
@@ -114,8 +126,8 @@ def _limit_answer(results: ForecastResults, limit: CrossingLimit) -> str:
     return f"{words}.{rest * (count > 1)}"
 
 
-def _action(results: ForecastResults) -> str:
-    words = []
+def _action(results: ForecastResults, *, is_doubtful: bool) -> str:
+    words = ["Check the latest readings first."] * is_doubtful
     if results.model.limit:
         own = results.crossings.with_row_index()
         now = own.filter("beyond_now")

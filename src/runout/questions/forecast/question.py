@@ -10,7 +10,7 @@ from runout.data.content import Page
 from runout.data.errors import InputError
 from runout.models.networks import require_torch
 from runout.pipeline.question import Evaluation, Question
-from runout.pipeline.status import with_status
+from runout.pipeline.status import STATUS, with_status
 from runout.questions.forecast._backtest import ArimaLearner, blend_folds
 from runout.questions.forecast._data import ForecastData, forecast_data
 from runout.questions.forecast._evaluation import ForecastResults
@@ -107,7 +107,9 @@ class Forecasting(Question[ForecastSpec, ForecastData]):
         return summary
 
     def report(self, evaluation: ForecastEvaluation) -> Page:
-        return build_page(evaluation.results, evaluation.findings)
+        return build_page(
+            evaluation.results, evaluation.tables["forecast"][STATUS], evaluation.findings
+        )
 
 
 def _decision(limit: CrossingLimit, series: pl.DataFrame) -> dict[str, Any]:
