@@ -140,3 +140,21 @@ def test_a_missing_column_is_refused_by_its_option(option):
     names = {"truth": "bad", "score": "risk", option: "riks"}
     with pytest.raises(runout.InputError, match=f"'riks' for --{option}. Did you mean 'risk'"):
         runout.evaluate(scored(), **names)
+
+
+def test_a_zero_is_a_risk_but_a_dropout_among_amounts_is_counted_in_the_answer():
+    rng = np.random.default_rng(0)
+    bad, is_zero = np.arange(400) % 5 == 0, rng.random(400) < 0.08
+    risk = np.where(is_zero, 0, rng.normal(0.8 + 0.1 * bad, 0.02))
+    result = runout.evaluate(pl.DataFrame({"bad": bad, "risk": risk}), truth="bad", score="risk")
+    assert values(result)["auc"] == pytest.approx(reference.roc_auc_score(bad, risk))
+    size = rng.normal(50, 2, 400)
+    table = pl.DataFrame({"size": size, "guess": np.where(is_zero, 0, rng.normal(size, 0.5))})
+    answer = runout.evaluate(table, truth="size", score="guess").page.answer
+    assert f"leaves out {is_zero.sum()} rows" in answer
+
+
+@pytest.mark.parametrize(("score", "kappa"), [("predicted_fail", 1), ("predicted_ok", -1)])
+def test_flags_are_read_by_the_name_of_their_column(score, kappa):
+    table = pl.DataFrame({"passed": [1, 1, 1, 0] * 30, score: [0, 0, 0, 1] * 30})
+    assert np.sign(values(runout.evaluate(table, truth="passed", score=score))["kappa"]) == kappa

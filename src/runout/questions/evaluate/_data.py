@@ -16,7 +16,7 @@ from runout.pipeline.status import CHECK_DATA
 from runout.questions.evaluate.spec import EvaluateSpec
 from runout.read import find_column
 from runout.schema.error_codes import codes_in_units, units_without_codes
-from runout.schema.meaning import Meaning, flag_value, meaning_of, stated_meaning
+from runout.schema.meaning import Meaning, class_meanings, flag_value, meaning_of, stated_meaning
 from runout.schema.relations import Relations
 from runout.schema.target import NAME_THE_BAD, Target, as_labels, interpret_target
 from runout.schema.units import read_units
@@ -43,6 +43,7 @@ class EvaluateData:
     time: pl.Series | None
     findings: list[Finding]
     actions: np.ndarray | None  # those that a saved model took, as codes
+    unanswered: int  # rows left out that have an outcome but no usable prediction
     promise: ExpectedMetrics | None = None
 
     @property
@@ -66,12 +67,16 @@ def read_predictions(
     assert units.target is not None
     every = [units.target.name, *units.facts.columns]
     trusted = [find_column(n, every, where="The input", option="--trust") for n in spec.trust]
-    units = units_without_codes(units, codes_in_units(units, {*unused, *trusted}))
+    codes = codes_in_units(units, {*unused, *trusted})
+    if len(names) > 1 or units.target.drop_nulls().n_unique() <= 2:  # a risk may well be zero
+        codes |= {name: [code for code in codes[name] if code] for name in {*names} & {*codes}}
+    units = units_without_codes(units, codes)
     assert units.target is not None
     given = [units.target, *units.facts.select(names)]
     if units.time is not None:
         given.append(units.time)
-    is_whole = np.all([column.is_not_null().to_numpy() for column in given], axis=0)
+    is_known = [column.is_not_null().to_numpy() for column in given]
+    is_whole = np.all(is_known, axis=0)
     findings, is_judged = list(units.findings), np.ones(len(units), bool)
     if spec.model and units.facts.schema.get("action") == pl.String:
         is_judged = units.facts["action"].ne_missing(CHECK_DATA).to_numpy()
@@ -95,7 +100,7 @@ def read_predictions(
     is_guessed = not spec.positive and known is None
     if known is None:
         findings += target.assumptions(truth, spec.positive, kind)
-    called = _predicted_classes(target, scores)
+    called = _predicted_classes(target, scores, findings)
     predictions = called or _predicted_numbers(target, y, scores, findings, is_guessed)
     if spec.model and not target.classes and set(INTERVAL) <= set(units.facts.columns):
         lower, upper = (units.facts[name].gather(rows).to_numpy() for name in INTERVAL)
@@ -130,6 +135,9 @@ def read_predictions(
         time=None if units.time is None else units.time.gather(rows),
         findings=findings,
         actions=_actions(units.facts[rows]) if spec.model and spec.costs else None,
+        unanswered=int(
+            (is_judged & is_known[0] & ~np.all(is_known[1 : len(names) + 1], axis=0)).sum()
+        ),
     )
 
 
@@ -168,7 +176,9 @@ def _implied_kind(truth: pl.Series, scores: list[pl.Series]) -> Literal["classes
     return None
 
 
-def _predicted_classes(target: Target, scores: list[pl.Series]) -> Predictions | None:
+def _predicted_classes(
+    target: Target, scores: list[pl.Series], findings: list[Finding]
+) -> Predictions | None:
     """The predictions, if they are a column of the target's classes."""
     if len(scores) > 1 or not target.classes:
         return None
@@ -178,6 +188,11 @@ def _predicted_classes(target: Target, scores: list[pl.Series]) -> Predictions |
     unknown = labels.filter(~labels.is_in(list(known))).unique().sort()
     if unknown.is_empty():
         codes = labels.replace_strict(known).to_numpy()
+        own, theirs = (class_meanings(n, list(target.classes)) for n in (score.name, target.name))
+        if len(own) == 2 and own != theirs and own == theirs[::-1]:
+            codes = 1 - codes
+            message = f"'{score.name}' says the opposite of '{target.name}', and is turned round."
+            findings.append(Assumption("score_direction", message, (score.name,)))
         risk = None if target.is_undecided else np.isin(codes, target.bad_codes) * 1.0
         return Predictions(codes[:, None], codes, risk=risk)
     if len(target.classes) > 2 or score.dtype == pl.String:

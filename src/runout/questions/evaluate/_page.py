@@ -7,7 +7,7 @@ import numpy as np
 
 from runout.data.content import Block, KeyFigure, Page, ReportTable, Section
 from runout.data.fleet import time_as_numbers
-from runout.data.formatting import duration, number
+from runout.data.formatting import counted, duration, number
 from runout.pipeline.question import Evaluation
 from runout.questions.evaluate._data import EvaluateData
 from runout.questions.evaluate._promise import FEWEST_BAD, FEWEST_ROWS, PromiseCheck
@@ -72,6 +72,9 @@ def build_page(evaluation: PredictionsEvaluation) -> Page:
             Section("How it was judged", [_METHOD]),
         ],
     )
+    if data.unanswered:
+        missing = f"That leaves out {counted(data.unanswered, 'row')} with no usable prediction."
+        page = replace(page, answer=f"{page.answer} {missing}")
     if check := evaluation.promise:
         page = _with_promise(page, check, evaluation.has_signal)
     if data.promise and (cap := data.promise.cap):
