@@ -12,7 +12,7 @@ from runout.decide import ACTIONS, INSPECT
 from runout.schema.status import OK, Evidence, InputChecks, RowFaults
 
 STATUS, CHECK_DATA, FAILED = "status", "check data", "failed"
-_AFTER_A_NAME = (" = ", " is ", " (", ",", ":", " high", " low")  # in a reason
+_AFTER_A_NAME = ("=", " = ", " is ", " (", ",", ":", " high", " low")  # in a reason
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,7 @@ class StatusRule:
     cleared: tuple[str, ...] = ()  # the flags that are 0 there
     allows: tuple[int, ...] = ()  # the kinds of fault that the model is made for
     advice: tuple[str, ...] = ()  # the actions that only a model with signal may give
+    cites_faults: bool = False  # a faulty reading may be a reason, if the model looks for those
 
 
 UNIT_RULE = StatusRule(
@@ -61,10 +62,10 @@ def with_status(
     # Databases take names that differ only in case for the same.
     own = {name: f"{name} (input)" for name in names if name.lower() == STATUS}
     scores = scores.rename(own) if own else scores.clone()
-    if faults and rule.alarms is not None:
-        if "action" in names:
-            spoils = np.array([False, *(each.spoils_alarm for each in faults)])[which]
-            scores = _with_check_data(scores, rule, (status != OK).to_numpy(), spoils)
+    if faults and rule.alarms is not None and "action" in names:
+        spoils = np.array([False, *(each.spoils_alarm for each in faults)])[which]
+        scores = _with_check_data(scores, rule, (status != OK).to_numpy(), spoils)
+    if faults and not rule.cites_faults:
         scores = _without_false_reasons(scores, faults)
     place = names.index("action") + 1 if "action" in names else len(names)
     scores = scores.insert_column(place, status)

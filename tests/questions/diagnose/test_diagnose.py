@@ -227,3 +227,17 @@ def test_long_runs_of_a_fault_are_held_out_in_stretches_although_rows_nearly_rep
     held = np.repeat(rng.normal(size=(160, 6)), 3, axis=0) + rng.normal(0, 1e-3, (480, 6))
     cases = pl.DataFrame(held + fault[:, None] / 4).with_columns(fault=np.array([*"abcd"])[fault])
     assert "long runs" in runout.diagnose(cases, target="fault").to_html()
+
+
+@pytest.mark.filterwarnings("ignore:.shake. is outside")
+def test_an_error_code_is_neither_evidence_nor_a_reason():
+    rng = np.random.default_rng(0)
+    worn = rng.random(200) < 0.3
+    readings = {"shake": rng.normal(3 + 2 * worn, 0.7), "heat": rng.normal(60 + 5 * worn, 2)}
+    cases = pl.DataFrame({"fault": np.where(worn, "worn", "none"), **readings})
+    with pytest.raises(InputError, match="shake=-999 looks like no reading"):
+        runout.diagnose(cases, target="fault", evidence={"shake": -999})
+    model = runout.diagnose(cases, target="fault", evidence={"shake": 7.5}).model
+    scores = model.score(pl.DataFrame({"shake": [9999.0, 6.0], "heat": [68.0, 68.0]}))
+    reasons = scores.select(pl.concat_str(pl.col("^reason_.$"), ignore_nulls=True)).to_series()
+    assert reasons.str.contains("shake").to_list() == [False, True]

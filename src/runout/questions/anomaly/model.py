@@ -33,7 +33,7 @@ class AnomalyModel(FittedModel):
     schema: AnomalySchema
     monitor: Monitor
 
-    status_rule = StatusRule(allows=(FAR,))
+    status_rule = StatusRule(allows=(FAR,), cites_faults=True)
 
     @property
     def needs(self) -> list[InputTable]:

@@ -9,9 +9,9 @@ import polars as pl
 from runout import bayes
 from runout.bayes import MISSING, BayesianNetwork
 from runout.data.content import Page
-from runout.data.errors import listed
+from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
-from runout.data.formatting import percent
+from runout.data.formatting import distinct_numbers, percent
 from runout.data.parallel import report_progress
 from runout.data.units import prepend_keys
 from runout.pipeline.question import Question
@@ -28,6 +28,7 @@ from runout.questions.diagnose._network import (
     evaluate_query,
     query_of,
     query_summary,
+    written_evidence,
 )
 from runout.questions.diagnose._page_cases import NOT_CAUSAL, arc_section, with_performance
 from runout.questions.diagnose._page_network import query_page
@@ -35,6 +36,7 @@ from runout.questions.diagnose.model import NetworkModel, key_table, picked
 from runout.questions.diagnose.spec import DiagnoseSpec
 from runout.report.sections.common import findings_section
 from runout.schema.drift.sample import InputSample
+from runout.schema.status import InputChecks
 from runout.validation.cross_validation import OutOfFold
 from runout.validation.splitter import Splitter
 from runout.validation.verdict import SampleSize
@@ -64,6 +66,7 @@ class FromCases(Question[DiagnoseSpec, CaseData]):
         # A mistyped option is refused before any time is spent.
         blank = NetworkModel(bayes.DiagnosticModel(frame), binnings, data.target)
         query_of(self.spec, as_asked(self.spec, blank))
+        _check_readings(written_evidence(self.spec.evidence, frame), data)
         return data
 
     def plan(self, data: CaseData) -> Splitter:
@@ -136,6 +139,25 @@ class FromCases(Question[DiagnoseSpec, CaseData]):
         page = query_page(query, self.spec.input_name, [arcs], evaluation.stability)
         page = with_performance(page, performance, query) if performance else page
         return replace(page, sections=[*page.sections, findings_section(evaluation.findings)])
+
+
+def _check_readings(evidence: pl.DataFrame, data: CaseData) -> None:
+    """Refuse a number that is no plausible reading. Its bin would hide that."""
+    for given in evidence:
+        name, value = given.name, given.cast(pl.Float64, strict=False)[0]
+        past = data.cases.table.select(
+            pl.selectors.numeric() & pl.selectors.by_name(name, require_all=False)
+        )
+        checks = InputChecks.learn(InputSample.of_table(past))
+        if value is None or checks is None:
+            continue
+        low, high = checks.wild[:, 0]
+        if value < low or value > high or value in data.error_codes.get(name, ()):
+            raise InputError(
+                f"--evidence {name}={given[0]} looks like no reading: the past cases have "
+                f"{' to '.join(distinct_numbers(checks.bounds[:, 0]))}. Leave it out, or if it is "
+                f"true, give {name}=low or {name}=high."
+            )
 
 
 def _arcs(

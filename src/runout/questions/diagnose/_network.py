@@ -130,12 +130,17 @@ def _named_state(
     return network.names[variable], network.states[variable][code]
 
 
+def written_evidence(pairs: tuple[str, ...], network: BayesianNetwork) -> pl.DataFrame:
+    """The evidence as one row of text."""
+    parts = (_parted(pair, network) for pair in pairs)
+    return pl.DataFrame({network.names[variable]: [text] for variable, text in parts})
+
+
 def _residuals(
     pairs: tuple[str, ...], network: BayesianNetwork, binnings: tuple[ColumnBinning, ...]
 ) -> dict[str, str]:
     """The residuals that follow from the numbers among the evidence."""
-    parts = (_parted(pair, network) for pair in pairs)
-    case = pl.DataFrame({network.names[variable]: [text] for variable, text in parts})
+    case = written_evidence(pairs, network)
     found = ((one, one.codes(one.column(case))[0]) for one in binnings if one.terms and pairs)
     return {one.name: one.states[code] for one, (code,) in found if code != MISSING}
 
