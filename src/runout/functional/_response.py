@@ -76,8 +76,18 @@ def factor_importances(
     return np.clip(shares, 0, 1)
 
 
+def _persistence(centred: np.ndarray) -> float:
+    """The correlation of each row with the next by von Neumann's ratio, and at least zero."""
+    steps, spread = (np.diff(centred, axis=0) ** 2).sum(), (centred**2).sum()
+    found = 1 - steps / (2 * spread) if spread else 0.0
+    return float(np.clip(found * (1 + 4 / len(centred)), 0, 0.99))  # few rows understate it
+
+
 def explained_share(design: np.ndarray, scores: np.ndarray) -> tuple[float, float]:
-    """The adjusted share of the scores' variance that a design explains, and its p-value."""
+    """The adjusted share of the scores' variance that a design explains, and its p-value.
+
+    Rows count as fewer where both the design and what it leaves drift along them (Bartlett).
+    """
     from scipy.special import fdtrc
 
     if len(scores) < 4:
@@ -88,9 +98,12 @@ def explained_share(design: np.ndarray, scores: np.ndarray) -> tuple[float, floa
     used, left = rank - 1, len(scores) - rank
     if min(used, left) < 1 or not scatter.any():
         return 0.0, 1.0
-    unexplained = max(((centred - design @ solution) ** 2).sum() / scatter.trace(), 1e-15)
+    fitted = design @ solution
+    unexplained = max(((centred - fitted) ** 2).sum() / scatter.trace(), 1e-15)
     # Scores of unequal variance count as fewer scores of equal variance.
     effective = scatter.trace() ** 2 / (scatter**2).sum()
     ratio = max(1 - unexplained, 0) / used / (unexplained / left)
-    chance = fdtrc(used * effective, left * effective, ratio)
+    alike = _persistence(fitted) * _persistence(centred - fitted)
+    worth = (1 - alike) / (1 + alike)
+    chance = fdtrc(used * effective, left * effective * worth, ratio * worth)
     return max(float(1 - unexplained * (used + left) / left), 0.0), float(chance)

@@ -8,6 +8,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import runout
+from runout.questions.curves._groups import groupings
 
 T = np.linspace(0, 10, 60)
 SHAPES = np.array([np.ones(60), np.sqrt(2) * np.sin(2 * np.pi * T / 10)])
@@ -221,3 +222,14 @@ def test_identical_curves_are_left_out():
     result = runout.curves(stacked(force=force, recipe=np.tile(T / 3, (12, 1)) ** 2))
     assert "'recipe'" in finding(result, "identical_curves")
     assert list(result.summary["explained_variance"]) == ["force"]
+
+
+def test_a_column_that_only_drifts_beside_the_curves_is_no_clear_cause():
+    def is_clear(column, scores):
+        return groupings(pl.DataFrame({"heat": column}), scores[:, None], 1)[0].is_clear
+
+    steps = np.random.default_rng(0).normal(size=(100, 3, 60))
+    assert (
+        sum(is_clear(x.cumsum(), other.cumsum()) for x, other, _ in steps) < 15
+    )  # 74 by a plain F test
+    assert sum(is_clear(x := np.sort(own), x + noise) for own, _, noise in steps) >= 95
