@@ -140,7 +140,7 @@ def _basis(data: Comparison, one: Compared, count: int) -> str:
         text += f", at equal {listed(column.name for column in data.adjusted)}"
     if one.drifts:
         text += f". The level drifts along {data.order_name}, which the interval allows for"
-    elif made.is_change:
+    elif made.is_change and not _has_one_time_each(data):
         text += ". The interval allows for a drift too slight to see"
     return text + f". The {count:,} intervals hold all at once" * (count > 1) + "."
 
@@ -165,7 +165,15 @@ def _action(top: Difference, one: Compared, data: Comparison, margin: float | No
     )
 
 
+def _has_one_time_each(data: Comparison) -> bool:
+    return (
+        data.time is not None and data.made.is_change and data.time.n_unique() <= len(data.labels)
+    )
+
+
 def _cautions(data: Comparison, one: Compared) -> list[str]:
+    if _has_one_time_each(data):
+        return ["Each group was made at one time, so a drift or a bad day counts as a difference."]
     if one.drifts and data.made.is_in_blocks and not data.made.is_timed:
         return ["The groups come one after another. Give --time, to tell a drift from a step."]
     if any(each.is_shown for each in one.differences):
