@@ -156,6 +156,8 @@ def test_an_example_fills_its_form_as_the_suggestions_would(question, tmp_path):
     for name, value in filled.items():
         if fields_of(question)[name]["control"] == "files":
             assert sorted(suggested[name]) == sorted(value)
+        elif (question, name) == ("optimize", "target"):  # no name says that these are outcomes
+            assert name not in suggested
         elif name in ("target", "time", "along", "failed"):
             assert suggested[name] == value
         elif name == "id":  # a table of cases needs none

@@ -85,7 +85,7 @@ def window_chart(evaluation: OptimizeEvaluation, found: Recommendation) -> list[
     """On the two numeric factors that matter most."""
     data, best, has_limits = evaluation.data, found.best, evaluation.process.has_specification
     order = np.argsort(-evaluation.importances, kind="stable").tolist()
-    if len(places := [k for k in order if not data.factors[k].levels][:2]) < 2:
+    if len(places := [k for k in order if not data.factors[k].levels][:2]) < 2 or not found.window:
         return []
     rows = sample_rows(np.arange(len(data.y)), _MOST_POINTS)
     x, y = data.settings[rows][:, places].T

@@ -107,6 +107,12 @@ class SettingsSearch:
             return merit
         miss = found.average(self.process.miss(found, _CAUTION))
         odds = np.log(np.maximum(1 - miss, 1e-12)) - np.log(miss + 1e-300)
+        for k, goal in enumerate(self.process.goals):
+            if goal.kind == "range":  # where every part is bad, this still shows the way
+                mean = found.average(found.mean)[:, k]
+                odds -= (
+                    np.abs(mean - mean.clip(goal.low, goal.high)) / self.process.outcomes[k].spread
+                )
         if not merit.any():
             return odds
         enough = np.log((3 + self.probability) / (1 - self.probability))

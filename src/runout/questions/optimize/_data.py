@@ -106,6 +106,13 @@ def read_process(spec: OptimizeSpec) -> ProcessData:
     classes = 2 * (goals[0].kind == "class")
     kinds = [c.name for c in spare.facts if not classes and _sets_apart(c[rows], y[rows, 0])]
     screening = screen(spare, y[:, 0], classes, rows, [*trusted, *kinds], ())
+    # A measurement that tells the outcome is one more result, and no reason to doubt the answer.
+    numbers = {c.name for c in spare.facts if c.dtype.is_numeric() and not is_categorical(c)}
+    for each in screening.findings:
+        is_result = each.kind == "leak" and numbers.issuperset(each.columns)
+        findings.append(
+            Assumption("consequence", each.message, each.columns) if is_result else each
+        )
     candidates = [spare.facts[name][rows] for name in screening.selected.facts]
     terms = Design.of(factors).matrix(settings[rows])
     held = _context(candidates, terms, y[rows], trusted, is_design or len(rows) <= _SMALL, findings)
@@ -136,7 +143,7 @@ def read_process(spec: OptimizeSpec) -> ProcessData:
         is_design=is_design,
         dependence=dependence,
         inputs=ModelInputs(schema.to_dict(), selected, own_codes),
-        findings=(*findings, *screening.findings, *dependence.findings, *units.findings),
+        findings=(*findings, *dependence.findings, *units.findings),
     )
 
 

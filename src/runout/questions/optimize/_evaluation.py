@@ -32,6 +32,7 @@ from runout.validation.verdict import Judgement, SampleSize
 _RANKS = ("no signal", "weak", "useful")
 _FALSE_ALARMS = 0.025  # of the test of a design's effects, as of the verdict's one-sided interval
 _CONTEXTS = 16
+_FEW_RUNS = 16
 _FEWEST_RUNS, _RUNS_PER_FACTOR = 8, 4
 
 
@@ -40,7 +41,7 @@ class Recommendation:
     """The lists have an entry per goal, and the intervals are of 90%."""
 
     best: np.ndarray
-    window: ProcessWindow
+    window: ProcessWindow | None  # none where most parts would be bad
     today: list[float]
     expected: list[Estimate]
     gains: list[Estimate]  # in the goal's worth, so more is better
@@ -135,10 +136,16 @@ def _effects(data: ProcessData, y: np.ndarray) -> Effects | None:
 
 
 def _with_effects(data: ProcessData, judgement: Judgement, effects: Effects | None) -> Judgement:
-    """A small design has no run to spare, but its effects can be tested on independent runs."""
-    is_clear = effects and effects.overall_p < _FALSE_ALARMS / len(data.goals)
-    if is_clear and judgement.verdict == "no signal" and not data.dependence.group_name:
+    """A small design has no run to spare, but its effects can be tested if runs are independent.
+
+    That test also overrules a few held-out runs, which are often predicted well by luck.
+    """
+    if effects is None or data.dependence.group_name:
+        return judgement
+    if judgement.verdict == "no signal" and effects.overall_p < _FALSE_ALARMS / len(data.goals):
         return replace(judgement, verdict="weak")
+    if len(data.y) <= _FEW_RUNS and effects.overall_p > 2 * _FALSE_ALARMS:
+        return replace(judgement, verdict="no signal")
     return judgement
 
 
@@ -187,7 +194,7 @@ def _recommend(
     runs = int(np.clip(np.ceil(16 * noise / max(gains[lead].value ** 2, 1e-300)), 3, 1000))
     return Recommendation(
         best,
-        window,
+        None if window_chance is not None and window_chance < 0.5 else window,
         today.mean(axis=0).tolist(),
         expected,
         gains,
@@ -233,7 +240,9 @@ def _decision(data: ProcessData, found: Recommendation | None) -> dict[str, Any]
     if found is None:
         return decision | {"settings": {}, "window": {}}
     names, window = [goal.name for goal in data.goals], {}
-    for factor, own in zip(data.factors, found.window.choices, strict=True):
+    for factor, own in zip(
+        data.factors, found.window.choices if found.window else (), strict=False
+    ):
         values = [*map(factor.value, own)]
         ends = {"low": values[0], "high": values[-1]}
         window[factor.name] = {"labels": values} if factor.levels else ends

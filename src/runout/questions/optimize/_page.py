@@ -17,6 +17,7 @@ from runout.report.sections.common import findings_section, gain_note, ranking_c
 from runout.report.sections.skill import against_baselines, skill_blocks, with_interval
 
 _NAMED_SETTINGS = 5
+_HOPELESS = 0.05  # the chance of a good part
 
 
 def design_page(sheet: pl.DataFrame) -> Page:
@@ -38,9 +39,8 @@ def process_page(evaluation: OptimizeEvaluation, promise: float) -> Page:
     names = " and ".join(goal.name for goal in data.goals)
     note = verdict_note(evaluation.splitter, judgement)
     if evaluation.by_effects:
-        opening = (
-            f"The effects are clear of the noise. But validated {evaluation.splitter.description}"
-        )
+        test = "Some effects stand" if found else "No effect stands"
+        opening = f"{test} out from the noise. But validated {evaluation.splitter.description}"
         note = gain_note(opening, judgement)
     suggestions = evaluation.tables.get("suggestions")
     next_runs = (
@@ -100,6 +100,8 @@ def _answer(evaluation: OptimizeEvaluation, found: Recommendation) -> str:
         settings += f", and {rest} more as listed"
     what, word = _gain_words(evaluation.data.goals[found.lead])
     interval = f"90% interval {word(gain.low)} to {word(gain.high)}"
+    if found.chance is not None and found.chance < _HOPELESS:
+        return f"No settings near the data meet the specification. The nearest are {settings}."
     if gain.low > 0 or len(found.gains) > 1:
         expected = f"expect {word(gain.value)} {what} ({interval})"
         return f"Set {settings}. Against {_usual(evaluation)}, {expected}."
@@ -112,6 +114,8 @@ def _answer(evaluation: OptimizeEvaluation, found: Recommendation) -> str:
 def _action(evaluation: OptimizeEvaluation, found: Recommendation) -> str:
     runs = f"{counted(found.confirming_runs, 'run')} at these settings and as many at today's"
     confirm = f"Confirm it first: make {runs}, in random order."
+    if all(gain.low <= 0 for gain in found.gains):
+        return "Change nothing on this evidence. To learn more, make new runs: see --suggest."
     if evaluation.data.is_design:
         return confirm
     return f"Unless the settings were assigned at random, this is association. {confirm}"
@@ -131,7 +135,7 @@ def _figures(
     if found.chance is not None and found.chance_today is not None and not is_one_class:
         note = f"{percent(found.chance_today)} {usual}"
         figures.append(KeyFigure("Parts in specification", _share(found.chance), note))
-    if found.window_chance is not None:
+    if found.window and found.window_chance is not None:
         note = f"{percent(promise)} was asked for" + ", and is not reached" * (
             found.window_chance < promise
         )
@@ -149,18 +153,21 @@ def _setup_blocks(
 ) -> list[Block]:
     data, rows = evaluation.data, list[list[Cell]]()
     today = data.settings[data.today]
-    for k, (factor, own) in enumerate(zip(data.factors, found.window.choices, strict=True)):
+    for k, factor in enumerate(data.factors):
+        own = found.window.choices[k] if found.window else ()
         usual = (
             np.bincount(today[:, k].astype(int)).argmax()
             if factor.levels
             else np.median(today[:, k])
         )
-        window = (", " if factor.levels else " to ").join(map(factor.words, own))
+        window = (", " if factor.levels else " to ").join(map(factor.words, own)) or "none"
         tried = (
             ", ".join(factor.levels) or f"{factor.words(factor.low)} to {factor.words(factor.high)}"
         )
         rows.append([factor.name, factor.words(found.best[k]), window, factor.words(usual), tried])
-    if share := found.held_out_share:
+    if found.window is None:
+        caption = "Most parts would miss a specification in any window."
+    elif share := found.held_out_share:
         caption = (
             f"Of the held-out parts made inside such a window, {with_interval(share, percent)} met "
             "every goal. Keep to the combinations in use: its corners may be untried."
