@@ -18,7 +18,7 @@ from runout.pipeline.attachments.signals import SignalPlan, SignalTable
 from runout.pipeline.spec import Inputs
 from runout.read import Source, find_column, match_names
 from runout.schema.drift.sample import InputSample
-from runout.schema.error_codes import Codes, codes_in_traces, fleet_without_codes
+from runout.schema.error_codes import Codes, codes_to_expect, fleet_without_codes
 from runout.schema.fleet import FleetSchema
 from runout.schema.input_schema import with_training_options
 from runout.schema.lives.covariates import OTHER, Covariate
@@ -209,7 +209,7 @@ def read_lives(
     """Cut a training fleet into lives and choose its sensors. No life ends at a threshold yet."""
     plan = signals.plan if signals else None
     fleet, events = logged_events(fleet, reading, options, failures, maintenance)
-    codes = codes_in_traces(fleet.traces, trust)
+    codes = codes_to_expect(fleet.traces, trust)
     cleaned = fleet_without_codes(fleet, codes)
     numbers = cleaned.traces.by_sensor
     texts = [name for name in fleet.columns.columns if name != fleet.roles.target]

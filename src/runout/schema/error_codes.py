@@ -34,6 +34,7 @@ _GAP = 3  # times the range of the middle 80% of the readings
 _ABSURD = 100  # times the largest reading
 _LONG = 1e7  # a whole number with more digits than a gauge shows
 _FEWEST_AMOUNTS = 10  # with fewer values, an outcome may be class codes
+_UNMET = 10  # times the range of training, which leaves a machine room to wear
 _CELLS_NAMED = 5
 
 
@@ -149,7 +150,12 @@ def without_codes(
     """The same values, with NaN for each code."""
     cleaned = dict(named)
     for name in (name for name in codes if name in named and codes[name]):
-        if (is_code := np.isin(named[name], codes[name])).any():
+        own, values = np.array(codes[name]), named[name]
+        low, high = (end.reduce(values, initial=np.nan) for end in (np.fmin, np.fmax))
+        if (
+            len(own := own[(own >= low) & (own <= high)])
+            and (is_code := np.isin(values, own)).any()
+        ):
             findings.append(_finding(name, named[name], np.flatnonzero(is_code), place))
             cleaned[name] = np.where(is_code, np.nan, named[name])
     return cleaned
@@ -202,6 +208,21 @@ def codes_in_traces(traces: Traces, trusted: Collection[str] = ()) -> Codes:
     return codes_in(traces.by_sensor, trusted, traces.offsets)
 
 
+def codes_to_expect(traces: Traces, trusted: Collection[str] = ()) -> Codes:
+    """The codes of machines' sensors, and the common ones that lie far from all their readings.
+
+    A code that training never met would stay in the windows of later readings, whose status is
+    ``ok``.
+    """
+    codes = codes_in_traces(traces, trusted)
+    for name, values in without_codes(traces.by_sensor, codes, []).items():
+        low, high = (end.reduce(values, initial=np.nan) for end in (np.fmin, np.fmax))
+        if name not in trusted and low < high:
+            is_far = np.abs(_COMMON_CODES - _COMMON_CODES.clip(low, high)) > _UNMET * (high - low)
+            codes[name] = sorted({*codes.get(name, ()), *_COMMON_CODES[is_far].tolist()})
+    return codes
+
+
 def _traces_without_codes(
     traces: Traces, codes: Codes, findings: list[Finding], place: Place
 ) -> Traces:
@@ -210,8 +231,6 @@ def _traces_without_codes(
 
 
 def fleet_without_codes(fleet: Fleet, codes: Codes) -> Fleet:
-    if not codes:
-        return fleet
     findings = [*fleet.findings]
 
     def place(sample: int) -> str:
@@ -222,7 +241,10 @@ def fleet_without_codes(fleet: Fleet, codes: Codes) -> Fleet:
         return f"{fleet.names[fleet.machines[sample]]} at {when}" if fleet.ids.width else when
 
     traces = _traces_without_codes(fleet.traces, codes, findings, place)
-    coded = {n: np.isin(own, codes[n]) for n, own in fleet.traces.by_sensor.items() if n in codes}
+    pairs = zip(traces.sensors, fleet.traces.values, traces.values, strict=True)
+    coded = {name: np.isnan(own) & ~np.isnan(was) for name, was, own in pairs if own is not was}
+    if not coded:
+        return fleet
     return replace(fleet, traces=traces, findings=tuple(findings), coded=coded)
 
 

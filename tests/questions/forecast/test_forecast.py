@@ -344,3 +344,11 @@ def test_the_first_screen_gives_no_all_clear_from_a_faulty_sensor(last, words):
     page = forecast(table(np.r_[100 + ar1(80), [last] * 12]), limit=200, side="above").page
     assert page.answer.startswith(f"The forecast is in doubt: at the last reading, {words}")
     assert page.action.startswith("Check the latest") and "nothing" not in page.action
+
+
+@pytest.mark.filterwarnings("ignore::runout.pipeline.model.FindingWarning")
+def test_an_error_code_that_training_never_met_counts_as_a_blank():
+    y = ar1(100)
+    model = forecast(table(y[:80])).model
+    coded, blank = (model.score(table(np.r_[y[:96], [x] * 3, y[99]])) for x in (9999, np.nan))
+    assert_frame_equal(coded, blank)

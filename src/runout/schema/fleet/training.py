@@ -14,7 +14,7 @@ from runout.data.findings import Finding
 from runout.data.fleet import Fleet, FleetLog, Plant
 from runout.data.roles import ReadOptions, Roles
 from runout.read import id_text
-from runout.schema.error_codes import codes_in_traces
+from runout.schema.error_codes import codes_to_expect
 from runout.schema.fleet.attributes import learn_attributes
 from runout.schema.fleet.clock import all_midnight, known_after_of, known_later, length_on
 from runout.schema.fleet.files import (
@@ -143,7 +143,7 @@ def read_plant(
         tuple(events),
         tables,
         components,
-        codes_in_traces(files.fleet.traces, trust),
+        codes_to_expect(files.fleet.traces, trust),
     )
     plant = assemble(files, schema, is_training=True)
     return replace(plant, findings=(*plant.findings, *findings)), schema

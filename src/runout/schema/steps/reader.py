@@ -15,7 +15,7 @@ from runout.data.fleet import Fleet
 from runout.data.formatting import counted
 from runout.data.roles import ReadOptions, Roles
 from runout.read import find_column
-from runout.schema.error_codes import codes_in_traces, fleet_without_codes
+from runout.schema.error_codes import codes_to_expect, fleet_without_codes
 from runout.schema.fleet import read_fleet
 from runout.schema.status import Evidence
 from runout.schema.steps.grid import WEEK, TimeGrid, learn_time_grid
@@ -66,7 +66,7 @@ def read_series(
     fleet, reading = read_fleet(sources, roles, read_options)
     plan = read_future(future, reading)
     targets = _targets(options, fleet, plan)
-    codes = codes_in_traces(fleet.traces, targets if options.keep_outliers else ())
+    codes = codes_to_expect(fleet.traces, targets if options.keep_outliers else ())
     fleet = fleet_without_codes(fleet, codes)
     findings = [f for f in fleet.findings if f.kind != "repeated_stamps" or not fleet.ids.width]
     findings += plan.findings if plan else ()
