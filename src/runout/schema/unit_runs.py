@@ -91,7 +91,8 @@ def _unsorted(values: np.ndarray, is_first: np.ndarray) -> np.ndarray:
 
 def _is_grid(sample: InputSample, rows: np.ndarray) -> bool:
     """Whether the rows hold each combination of the values of two or more inputs equally often."""
-    varied, cells = [], 1
+    varied: list[pl.Series] = []
+    cells = 1
     for column in sample.columns.values():
         own = pl.Series(str(len(varied)), column[rows])
         if (levels := own.n_unique()) > 1:
