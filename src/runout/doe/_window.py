@@ -29,7 +29,7 @@ class ProcessWindow:
 
     def holds(self, settings: np.ndarray) -> np.ndarray:
         columns = indicators(self.factors, settings)
-        return ((self.low <= columns) & (columns <= self.high)).all(axis=1)
+        return np.asarray(((self.low <= columns) & (columns <= self.high)).all(axis=1))
 
     @property
     def choices(self) -> list[np.ndarray]:
@@ -75,7 +75,7 @@ def grow_window(
             continue
         slab = box.copy()
         slab[:, factor] = sorted((edge, box[side, factor]))
-        if is_good(rng.uniform(*slab, (_POINTS_PER_SLAB, len(start)))):
+        if is_good(rng.uniform(slab[0], slab[1], (_POINTS_PER_SLAB, len(start)))):
             box[side, factor], steps[side, factor] = edge, min(1.5 * step, spans[factor] / 12)
             steps[side, factor] = max(steps[side, factor], finest[factor])
         else:
@@ -92,7 +92,8 @@ def window_of_parts(
     highest lower bound on that share is taken.
     """
     columns = indicators(region.factors, settings)
-    box, found = np.array([columns.min(axis=0), columns.max(axis=0)]), []
+    box = np.array([columns.min(axis=0), columns.max(axis=0)])
+    found: list[tuple[float, np.ndarray, np.ndarray]] = []
     for price in (0, *_PRICES):
         box = _improved(box, columns, good - price) if price else box
         own = good[inside := ((box[0] <= columns) & (columns <= box[1])).all(axis=1)]

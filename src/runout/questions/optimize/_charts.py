@@ -51,7 +51,9 @@ def _axis(data: ProcessData, place: int, count: int, best: np.ndarray) -> np.nda
     if factor.levels:
         return np.arange(len(factor.levels), dtype=np.float64)
     low, high = np.quantile(data.settings[:, place], [0.01, 0.99], method="nearest")
-    steps = np.linspace(*((low, high) if low < high else (factor.low, factor.high)), count)
+    steps = (
+        np.linspace(low, high, count) if low < high else np.linspace(factor.low, factor.high, count)
+    )
     steps[np.abs(steps - best[place]).argmin()] = best[place]
     return steps
 
@@ -76,7 +78,7 @@ def profilers(evaluation: OptimizeEvaluation, found: Recommendation) -> list[Blo
     caption = (
         "Move a factor to see what the model predicts. The sliders start at the best settings"
         + ", where the other factors stay" * (len(places) < len(data.factors))
-        + ". There is no line where there is no data."
+        + ". Unlike the first screen, it is not corrected by held-out runs."
     )
     return [WhatIf("Profiler", caption, shown[0][0], sliders, shown[0][1], shown[1:])]
 
@@ -103,18 +105,17 @@ def window_chart(evaluation: OptimizeEvaluation, found: Recommendation) -> list[
     series = [Series(name, x[own], y[own], "points", tone) for name, own, tone in kinds]
     for name, level in levels.items():
         series += [
-            Series(name, *line.T, "dashed") for line in _contours(*axes.values(), values - level)
+            Series(name, line[:, 0], line[:, 1], "dashed")
+            for line in _contours(axes[places[0]], axes[places[1]], values - level)
         ]
     across, up = (found.window.choices[place] for place in places)
-    series += [
-        Series("window", across[[0, 1, 1, 0, 0]], up[[0, 0, 1, 1, 0]], "line", "ink"),
-        Series("best settings", best[places[:1]], best[places[1:]], "points", "bad"),
-    ]
+    series.append(Series("window", across[[0, 1, 1, 0, 0]], up[[0, 0, 1, 1, 0]], "line", "ink"))
     caption = f"{counted(len(rows), 'run')}, and the model's contours" + (
         " with the other factors at their best." if len(data.factors) > 2 else "."
     )
     names = [data.factors[place].name for place in places]
-    return [Chart("The window over the data", caption, names[0], names[1], series, wide=True)]
+    marks = [Mark("x", best[places[0]], label="best"), Mark("y", best[places[1]])]
+    return [Chart("The window over the data", caption, names[0], names[1], series, marks, True)]
 
 
 def _contours(x: np.ndarray, y: np.ndarray, values: np.ndarray) -> list[np.ndarray]:

@@ -111,7 +111,8 @@ class SettingsSearch:
             if goal.kind == "range":  # where every part is bad, this still shows the way
                 mean = found.average(found.mean)[:, k]
                 odds -= (
-                    np.abs(mean - mean.clip(goal.low, goal.high)) / self.process.outcomes[k].spread
+                    np.abs(mean - np.clip(mean, goal.low, goal.high))
+                    / self.process.outcomes[k].spread
                 )
         if not merit.any():
             return odds
@@ -170,7 +171,7 @@ class SettingsSearch:
         return 1 - float(self.process.miss(found, _CAUTION).mean())
 
     def window(self, best: np.ndarray) -> tuple[ProcessWindow, float | None]:
-        """With the chance of a part made anywhere in it, if there is a specification."""
+        """With the chance of parts made throughout it, if there is a specification."""
         region, rng = self.data.region, np.random.default_rng(self.seed)
         has_limits, least = self.process.has_specification, self.probability
 

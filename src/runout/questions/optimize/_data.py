@@ -75,7 +75,6 @@ def read_process(spec: OptimizeSpec) -> ProcessData:
     """Refuses what cannot be learned from."""
     roles = Roles(spec.id, spec.target[0], spec.time, group=spec.group, ignore=spec.ignore)
     units, schema = read_units(spec.table, (), roles, spec.read_options)
-    assert units.target is not None
     names, others, trusted = (
         _columns(option, wanted, units.facts)
         for option, wanted in (
@@ -86,6 +85,7 @@ def read_process(spec: OptimizeSpec) -> ProcessData:
     )
     codes = codes_in_units(units, trusted)
     units, findings = units_without_codes(units, codes), list[Finding]()
+    assert units.target is not None
     columns = [units.target, *(clean_labels(units.facts[name])[0] for name in others)]
     texts = goal_texts([column.name for column in columns], spec.goal)
     goals = tuple(map(OutcomeGoal.of, columns, texts))
@@ -332,4 +332,4 @@ def _dependence(
         if not is_named and len(np.unique(found.groups[rows])) < _FEWEST_GROUPS:
             found = replace(found, groups=given.groups, group_name=given.group_name, findings=())
     arrays = {name: own[rows] for name, own in vars(found).items() if isinstance(own, np.ndarray)}
-    return replace(found, **arrays)  # type: ignore[arg-type]
+    return replace(found, **arrays)

@@ -83,7 +83,7 @@ def evaluate_process(data: ProcessData, held_out: OutOfFold, spec: OptimizeSpec)
     found = _recommend(search, held_out, performances) if weights.any() else None
 
     process = process.in_contexts(data.x, len(data.factors), _CONTEXTS)
-    window, verdict = found and found.window, judgements[top].verdict
+    window, verdict = found.window if found else None, judgements[top].verdict
     model = SettingsModel(data.inputs, process, data.region, window, verdict)
     findings = [*data.findings, *held_out.splitter.findings, *_cautions(data, weights, effects)]
     tables = {"predictions": _predictions(data, held_out)}

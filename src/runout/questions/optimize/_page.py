@@ -16,7 +16,7 @@ from runout.questions.optimize._goals import OutcomeGoal
 from runout.report.sections.common import findings_section, gain_note, ranking_chart, verdict_note
 from runout.report.sections.skill import against_baselines, skill_blocks, with_interval
 
-_NAMED_SETTINGS = 5
+_NAMED_SETTINGS = 4
 _HOPELESS = 0.05  # the chance of a good part
 
 
@@ -164,7 +164,9 @@ def _setup_blocks(
         tried = (
             ", ".join(factor.levels) or f"{factor.words(factor.low)} to {factor.words(factor.high)}"
         )
-        rows.append([factor.name, factor.words(found.best[k]), window, factor.words(usual), tried])
+        rows.append(
+            [factor.name, factor.words(found.best[k]), window, factor.words(float(usual)), tried]
+        )
     if found.window is None:
         caption = "Most parts would miss a specification in any window."
     elif share := found.held_out_share:
@@ -174,8 +176,8 @@ def _setup_blocks(
         )
     elif found.window_chance is not None:
         caption = (
-            f"A part made anywhere in the window meets every specification with a chance of "
-            f"{_share(found.window_chance)} on average. That includes the model's own doubt."
+            f"Of parts made throughout the window, {_share(found.window_chance)} meet every "
+            "specification, allowing for the model's own doubt. Its corners do less well."
         )
     elif evaluation.process.has_specification:
         caption = "No held-out part lay in the window, so nothing is promised for it."
@@ -190,6 +192,9 @@ def _setup_blocks(
     blocks: list[Block] = [ReportTable("Setup sheet", caption, columns, rows)]
     if (tradeoffs := evaluation.tables.get("tradeoffs")) is not None:
         caption = "What the model predicts where all goals count, and where only one does."
+        tradeoffs = tradeoffs.with_columns(
+            pl.col("^(.*_prediction|probability)$").round_sig_figs(4).round(6)
+        )
         blocks.append(_table("Trade-offs", caption, tradeoffs))
     return [*blocks, *window_chart(evaluation, found)]
 

@@ -109,7 +109,7 @@ class ProcessModel:
             means = self.predict(x, doubts=False).mean / [each.spread for each in self.outcomes]
             order = np.argsort(means[:, means.std(axis=0).argmax()], kind="stable")
             middles = order[((np.arange(most) + 0.5) * len(order) / most).astype(int)]
-            contexts, counts = x[middles, factors:], np.ones(most)
+            contexts, counts = x[middles, factors:], np.ones(most, np.int64)
         return replace(self, contexts=contexts, shares=counts / counts.sum())
 
     @property
