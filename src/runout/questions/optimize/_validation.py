@@ -19,7 +19,7 @@ from runout.validation.verdict import Judgement
 
 CONTEXT_ALONE = "a model of the context alone"
 _LEAVE_ONE_OUT = 24  # runs
-_CENTRES, _FEW_CENTRES = 800, 40  # the most rows of a Gaussian process
+_CENTRES, _FEW_CENTRES = 800, 10  # the most rows of a Gaussian process
 _CONTEXTS = 6  # of a fold's search
 _FEWEST_FOR_SCATTER = 100
 
@@ -41,13 +41,20 @@ class ProcessLearner(Learner[ProcessFit, OutcomeForecast]):
             Design.of(data.factors, data.context), data.goals, x, y, _CENTRES
         )
         if data.context:
-            # Of labels alone, a response surface learns all that there is.
-            centres = _FEW_CENTRES if all(each.levels for each in data.context) else _CENTRES
-            baseline = ProcessModel.fit(Design.of(data.context), data.goals, x[:, own:], y, centres)
+            baseline = _context_model(data, x[:, own:], y)
         return ProcessFit(process.in_contexts(x, own, _CONTEXTS), baseline)
 
     def predict(self, fitted: ProcessFit, rows: np.ndarray) -> OutcomeForecast:
         return fitted.process.predict(self.data.x[rows])
+
+
+def _context_model(data: ProcessData, x: np.ndarray, y: np.ndarray) -> ProcessModel:
+    design = Design.of(data.context)
+    if not all(column.levels for column in data.context):
+        return ProcessModel.fit(design, data.goals, x, y, _CENTRES)
+    # Of labels alone, the response surface learns all that there is.
+    found = ProcessModel.fit(design, data.goals, x, y, _FEW_CENTRES)
+    return replace(found, outcomes=tuple(replace(each, weight=0.0) for each in found.outcomes))
 
 
 def plan_folds(data: ProcessData, seed: int) -> Splitter:
