@@ -1,8 +1,11 @@
 """The speed of `runout quality` and its parts, beside their peers in one run.
 
 python benchmarks/quality_speed.py [NAME ...]
+
+`cpu_time` needs a checkout of commit f356e53, in the folder that RUNOUT_RELEASE names.
 """
 
+import os
 import subprocess
 import tempfile
 from pathlib import Path
@@ -14,6 +17,7 @@ from common import DATA, PEERS, RUNOUT, best_of, run_chosen, timed
 
 from runout.explain import shap_values
 from runout.functional import DirectFPCA
+from runout.questions.quality.demo import prepare
 
 PEER = [PEERS, Path(__file__).with_name("quality_peers.py")]
 KEPT = tempfile.TemporaryDirectory()
@@ -47,6 +51,34 @@ def wafers():
     path = DATA / "wafer-multivariate/wafer.csv.gz"
     command = [*RUNOUT, "quality", "--traces", path, "--target", "label", "--ignore", "split", *OUT]
     return beside(min(timed(command)[0] for _ in range(2)), timed([*PEER, "glued_stack", path])[0])
+
+
+def cpu_seconds(checkout, words):
+    """User and system time of one whole command, run from the source of a checkout."""
+    start = os.times()
+    timed([*RUNOUT, "quality", *words, *OUT], PYTHONPATH=str(Path(checkout, "src")))
+    end = os.times()
+    return end.children_user + end.children_system - start.children_user - start.children_system
+
+
+def cpu_time(repeats=3):
+    """The best of runs that take turns, which leaves out one that compiles the kernels."""
+    if not (release := os.environ.get("RUNOUT_RELEASE")):
+        return "skipped, since RUNOUT_RELEASE is not set"
+    prepare(SCRATCH, seed=0)
+    demo = [SCRATCH / "inputs/wafers.csv", "--traces", SCRATCH / "inputs/traces.csv"]
+    costs = ["--cost-miss", "400", "--cost-false-alarm", "120", "--cost-inspect", "30"]
+    real = ["--traces", DATA / "wafer-multivariate/wafer.csv.gz", "--ignore", "split"]
+    studies = {
+        "demo": [*demo, "--target", "outcome", *costs],
+        "wafers": [*real, "--target", "label"],
+    }
+    figures, checkouts = [], (Path(__file__).parents[1], release)
+    for name, words in studies.items():
+        runs = [[cpu_seconds(each, words) for each in checkouts] for _ in range(repeats)]
+        ours, theirs = np.min(runs, axis=0)
+        figures.append(f"{name} {ours:.1f} s over {theirs:.1f} s: {ours / theirs:.2f}")
+    return "; ".join(figures)
 
 
 def fpca():
@@ -102,4 +134,5 @@ def medium():
 
 
 if __name__ == "__main__":
-    run_chosen({each.__name__: each for each in (start_up, wafers, fpca, tree_shap, medium, large)})
+    every = (start_up, wafers, cpu_time, fpca, tree_shap, medium, large)
+    run_chosen({each.__name__: each for each in every})

@@ -18,6 +18,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if str(options.get("threads", "")).isdigit():
         # polars sizes its pool once, when it is imported.
         os.environ["POLARS_MAX_THREADS"] = str(max(int(options["threads"]), 1))
+    # Our own threads share the work. Those of BLAS would only spin when it is loaded.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         command = options.pop("command")
         if command in SERVICES:

@@ -55,7 +55,8 @@ class Examples:
         course = self.course if columns is None else None
         columns = np.arange(len(self.kinds)) if columns is None else columns
         weights = None if self.weights is None else self.weights[rows]
-        x = self.x[np.ix_(rows, columns)]
+        is_every_row = np.array_equal(rows, np.arange(len(self.y)))
+        x = self.x.take(columns, axis=1) if is_every_row else self.x[np.ix_(rows, columns)]
         places = None if self.places is None else self.places[rows]
         return Examples(x, self.y[rows], self.classes, self.kinds[columns], weights, course, places)
 

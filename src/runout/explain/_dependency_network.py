@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from runout.trees import from_sklearn, grow_best_tree
+
 _LEAST_STRENGTH = 0.02
 _ARCS_PER_COLUMN = 3
 
@@ -20,21 +22,23 @@ def dependency_network(values: np.ndarray, *, seed: int = 0) -> list[tuple[int, 
         A strength is the share of the column's held-out variance that the variable explains. Arcs
         are predictive, not causal.
     """
-    from sklearn.tree import DecisionTreeRegressor
-
     values, arcs = np.asarray(values, dtype=np.float64), []
-    values = values - np.nan_to_num(values[0])  # the trees round to float32
+    values = values - np.nan_to_num(values[0])  # since they are rounded to float32
     for column in range(values.shape[1] if values.shape[1] > 1 else 0):
         rows = np.random.default_rng(seed).permutation(np.flatnonzero(~np.isnan(values[:, column])))
         held, train = np.split(rows, [len(rows) // 3])
         others, y = np.delete(np.arange(values.shape[1]), column), values[:, column]
         if len(held) < 5 or np.ptp(y[held]) == 0:
             continue
-        tree = DecisionTreeRegressor(
-            max_leaf_nodes=12, min_samples_leaf=max(len(train) // 100, 5), random_state=seed
+        x, least = values[:, others].astype(np.float32), max(len(train) // 100, 5)
+        tree, costs = grow_best_tree(
+            x[train], y[train], 0, np.ones(len(train)), least=least, leaves=12
         )
-        tree.fit(values[np.ix_(train, others)], y[train])
-        strengths = tree.feature_importances_ * tree.score(values[np.ix_(held, others)], y[held])
+        splits = tree.feature >= 0
+        gains = (costs - costs[tree.children_left] - costs[tree.children_right])[splits]
+        errors = y[held] - from_sklearn([tree]).predict(x[held])[:, 0]
+        explained = 1 - np.mean(errors**2) / y[held].var()
+        strengths = explained * np.bincount(tree.feature[splits], gains / gains.sum(), len(others))
         top = np.argsort(-strengths, kind="stable")[:_ARCS_PER_COLUMN]
         arcs += [
             (int(others[k]), column, float(strengths[k]))

@@ -6,6 +6,7 @@ from math import comb
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from runout.data.examples import sample_rows
 from runout.explain._external_trees import external_tree_shap
@@ -162,9 +163,8 @@ def lime(
 
 def correlated_groups(values: np.ndarray, leaders: Sequence[int]) -> list[list[int]]:
     """Group each leader in turn with the ungrouped columns that are rank-correlated with it."""
-    from scipy.stats import rankdata
-
-    ranks = rankdata(values, axis=0, nan_policy="omit")
+    columns = pl.from_numpy(np.asarray(values, np.float64), orient="row").fill_nan(None)
+    ranks = columns.select(pl.all().rank()).to_numpy()
     known = ~np.isnan(ranks)
     ranks = np.where(known, ranks - (known.sum(axis=0) + 1) / 2, 0)
     ranks /= np.maximum(np.linalg.norm(ranks, axis=0), 1e-300)

@@ -250,9 +250,10 @@ def _varying(matrix: np.ndarray) -> np.ndarray:
     """Indices of the features that vary and are not duplicates. There is always at least one."""
     low, high = np.fmin.reduce(matrix, axis=0), np.fmax.reduce(matrix, axis=0)
     fingerprint = np.zeros(matrix.shape[1])
-    weights = np.random.default_rng(0).normal(size=(len(matrix), 1))
+    weights = np.random.default_rng(0).normal(size=len(matrix))
     for part in slices(len(matrix), _ROWS_PER_BLOCK):
-        fingerprint += np.nansum(matrix[part] * weights[part], axis=0)
+        known = np.where(np.isnan(matrix[part]), 0, matrix[part])
+        fingerprint += np.einsum("ij,i->j", known, weights[part])
     varying = np.flatnonzero(high > low)
     distinct = np.sort(varying[np.unique(fingerprint[varying], return_index=True)[1]])
     return distinct if len(distinct) else np.zeros(1, np.int64)

@@ -3,16 +3,17 @@
 from dataclasses import replace
 from typing import Any
 
-import lightgbm
 import numpy as np
 
-from runout.data.examples import NUMBERS, Examples, FeatureKind
+from runout.data.examples import NUMBERS, Examples, FeatureKind, sample_rows
+from runout.models import _lightgbm
 from runout.models._fit_options import FitOptions, subsample
 from runout.models._members import TreeMember
 from runout.trees import Forest, from_lightgbm
 
 _FEW_ROWS = 2000
 _MANY_ROWS = 20_000
+_MANY_FEATURES = 100
 # Past this many cells, a pilot on a sample of the rows picks the features worth the time.
 _MOST_CELLS = 2_500_000
 _PILOT_ROUNDS = 30
@@ -67,7 +68,7 @@ def _boost(examples: Examples, rounds: int, chosen: dict[str, Any]) -> Forest:
         "feature_fraction": float(np.clip((20 if n > _MANY_ROWS else 40) / width, 0.06, 0.5)),
         "lambda_l2": 1.0,
         # Few features can afford fine bins, which sharp physical limits need.
-        "max_bin": int(np.clip(30_000 // width, 63, 1023 if width < 100 else 255)),
+        "max_bin": int(np.clip(30_000 // width, 63, 1023 if width < _MANY_FEATURES else 255)),
         "bin_construct_sample_cnt": _MANY_ROWS,
         "min_data_per_group": 10,
         "enable_bundle": False,
@@ -76,12 +77,20 @@ def _boost(examples: Examples, rounds: int, chosen: dict[str, Any]) -> Forest:
         "num_threads": 1,  # folds run side by side, and sums then never depend on the core count
         "verbose": -1,
     } | chosen
-    data = lightgbm.Dataset(
+    categories, bins = examples.columns(FeatureKind.CATEGORY).tolist(), None
+    if width >= _MANY_FEATURES and n > 200 and not categories:
+        # LightGBM takes longer to find bins than to boost, unless it is given the quantiles.
+        settings |= {"min_data_in_bin": 1, "feature_pre_filter": False}
+        ordered = np.sort(examples.x.T.take(sample_rows(np.arange(n), _MANY_ROWS), axis=1))
+        ranks = np.linspace(0, ordered.shape[1] - 1, min(settings["max_bin"], n // 3))
+        bins = _lightgbm.Dataset(ordered[:, ranks.round().astype(int)].T.copy(), params=settings)
+    data = _lightgbm.Dataset(
         examples.x,
         (examples.y - centre) / scale,
         weight=None if examples.weights is None else examples.shares,
-        categorical_feature=examples.columns(FeatureKind.CATEGORY).tolist(),
+        reference=bins,
+        categorical_feature=categories or "auto",
         params=settings,
     )
-    forest = from_lightgbm(lightgbm.train(settings, data, rounds, keep_training_booster=True))
+    forest = from_lightgbm(_lightgbm.train(settings, data, rounds, keep_training_booster=True))
     return replace(forest, value=forest.value * scale, base=forest.base + centre)

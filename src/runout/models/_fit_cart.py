@@ -1,15 +1,14 @@
-"""CART: one tree, grown fully by scikit-learn and pruned back by cost complexity."""
+"""CART: one tree, grown and then pruned back by cost complexity."""
 
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from runout.data.examples import NUMBERS, Examples, FeatureKind
 from runout.models._fit_options import FitOptions, inner_splits, subsample
 from runout.models._members import TreeMember
-from runout.trees import Forest, from_sklearn, prune_tree
+from runout.trees import Forest, from_sklearn, grow_best_tree, prune_tree
 
 SMALL_TREE_LEAVES = 8
 _MOST_ROWS = 20_000
@@ -48,9 +47,11 @@ class _UnprunedTree:
         return totals[0]
 
 
-def _grow(sample: Examples, criterion: str, leaves: int, least: int, seed: int) -> _UnprunedTree:
-    most = leaves if len(sample.y) > leaves else None
-    settings = {"max_leaf_nodes": most, "min_samples_leaf": least, "random_state": seed}
+def _grow(sample: Examples, criterion: str, seed: int) -> _UnprunedTree:
+    from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+    most = _MOST_LEAVES if len(sample.y) > _MOST_LEAVES else None
+    settings = {"max_leaf_nodes": most, "random_state": seed}
     if sample.classes:
         learner = DecisionTreeClassifier(criterion=criterion, **settings)
     else:
@@ -124,11 +125,11 @@ def fit_cart(
     if not sample.classes:
         centre, sample = sample.y.mean(), replace(sample, y=sample.y - sample.y.mean())
     sample, ranks = _ranked_categories(sample)
-    grown = _grow(sample, criterion, _MOST_LEAVES, 1, options.seed)
+    grown = _grow(sample, criterion, options.seed)
     if ccp_alpha is None:
         errors = np.zeros(len(_STRENGTHS))
         for train, held in inner_splits(sample, 3 if options.light else 5, options.seed):
-            inner = _grow(sample.only(train), criterion, _MOST_LEAVES, 1, options.seed)
+            inner = _grow(sample.only(train), criterion, options.seed)
             held_errors = _held_out_errors(inner, sample.only(held))
             errors += inner.summed_over_leaves(inner.is_leaf(_STRENGTHS), held_errors)
         strength = _STRENGTHS[errors <= errors.min() * 1.005][-1] if errors.any() else 0.0
@@ -146,7 +147,9 @@ def fit_small_tree(examples: Examples, options: FitOptions) -> TreeMember:
     most = int(np.clip(_CELLS_FOR_SMALL_TREE // max(len(columns), 1), 2000, _MOST_ROWS))
     sample, ranks = _ranked_categories(subsample(examples, columns, most, options.seed))
     rows = len(sample.y)
-    grown = _grow(sample, "entropy", 2 * SMALL_TREE_LEAVES, max(rows // 1000, 3), options.seed)
+    size = {"least": max(rows // 1000, 3), "leaves": 2 * SMALL_TREE_LEAVES}
+    tree, costs = grow_best_tree(sample.x, sample.y, sample.classes, sample.shares, **size)
+    grown = _UnprunedTree(tree, tree.value[:, -sample.outputs :], costs)
     # A split must gain as much log-likelihood as the best of all candidates gains by chance.
     chance = np.log(len(columns)) + np.log(rows) / 2
     unit = (

@@ -1,8 +1,8 @@
 """Boosted trees for several binary labels of the same rows, which are binned once."""
 
-import lightgbm
 import numpy as np
 
+from runout.models import _lightgbm
 from runout.models._fit_options import FitOptions
 from runout.models._members import TreeMember
 from runout.trees import from_lightgbm
@@ -37,11 +37,11 @@ def fit_multilabel_boosting(
         "num_threads": 1,
         "verbose": -1,
     }
-    data = lightgbm.Dataset(
+    data = _lightgbm.Dataset(
         x[:, columns], targets[:, 0], weight=weights, params=settings
     ).construct()
     boosters = (
-        lightgbm.train(settings, data.set_label(own * 1.0), rounds, keep_training_booster=True)
+        _lightgbm.train(settings, data.set_label(own * 1.0), rounds, keep_training_booster=True)
         for own in targets.T
     )
     return tuple(TreeMember(columns, from_lightgbm(booster)) for booster in boosters)

@@ -48,14 +48,14 @@ class TreeMember:
         return np.log((raw + self.vote_floor) / (1 - raw + self.vote_floor))
 
     def output(self, x: np.ndarray) -> np.ndarray:
-        return self._link(self.forest.predict(x[:, self.columns]))
+        return self._link(self.forest.predict(x.take(self.columns, axis=1)))
 
     @property
     def base(self) -> np.ndarray:
         return self._link(self.forest.expected)
 
     def contributions(self, x: np.ndarray) -> np.ndarray:
-        values = tree_shap(self.forest, x[:, self.columns])
+        values = tree_shap(self.forest, x.take(self.columns, axis=1))
         if self.vote_floor is None:
             return values
         # The link's mean slope between the base and each row's output.
@@ -78,10 +78,12 @@ class Scaler:
 
     @classmethod
     def learn(cls, x: np.ndarray, *, clip: bool = True) -> "Scaler":
-        known = ~np.isnan(x)
-        count = np.maximum(known.sum(axis=0), 1)
-        mean = (np.where(known, x, 0).sum(axis=0, dtype=np.float64) / count).astype(x.dtype)
-        centred = np.where(known, x - mean, 0)
+        is_blank, centred = np.isnan(x), x.copy()
+        count = np.maximum(len(x) - is_blank.sum(axis=0, dtype=np.int32), 1)
+        centred[is_blank] = 0
+        mean = (centred.sum(axis=0, dtype=np.float64) / count).astype(x.dtype)
+        centred -= mean
+        centred[is_blank] = 0
         deviation = np.sqrt(np.einsum("ij,ij->j", centred, centred, dtype=np.float64) / count)
         # A feature that varies only by rounding gets an infinite scale, which makes it zero.
         rounding = 8 * np.finfo(x.dtype).eps * np.abs(mean) + 1e-30
@@ -128,7 +130,7 @@ class LinearMember:
         return cls(columns, scaler, base, np.array(coefficients, np.float64), *no_pairs)
 
     def _terms(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        z = self.scaler.apply(x[:, self.columns]).astype(np.float64)
+        z = self.scaler.apply(x.take(self.columns, axis=1)).astype(np.float64)
         return z, z[:, self.pairs[:, 0]] * z[:, self.pairs[:, 1]] - self.pair_means
 
     def output(self, x: np.ndarray) -> np.ndarray:

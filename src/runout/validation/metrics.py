@@ -49,16 +49,25 @@ def median(name: str, values: np.ndarray) -> Scorecard:
 def ranking(bad: np.ndarray, risk: np.ndarray) -> Scorecard:
     """The area under the ROC curve and average precision; tied rows move together."""
     order = np.argsort(-risk, kind="stable")
-    starts = np.flatnonzero(np.diff(risk[order], prepend=np.inf))
+    _, level = np.unique(-risk[order], return_inverse=True)
+    # Both metrics change only at the risks of bad rows.
+    levels = np.unique(level[bad[order] > 0])
+    first, stop = level.searchsorted(levels), level.searchsorted(levels, side="right")
+    bad_rows = np.flatnonzero(bad[order])
+
+    def totals(weights: np.ndarray) -> np.ndarray:
+        running = np.zeros((len(weights), weights.shape[1] + 1))
+        np.cumsum(weights, axis=1, out=running[:, 1:])
+        return running
 
     def score(weights: np.ndarray) -> dict[str, np.ndarray]:
-        ordered = weights[:, order]
-        hits = np.add.reduceat(ordered * bad[order], starts, axis=1)
-        rows = np.add.reduceat(ordered, starts, axis=1)
-        caught, flagged = hits.cumsum(axis=1), rows.cumsum(axis=1)
-        positives, negatives = caught[:, -1], flagged[:, -1] - caught[:, -1]
+        rows, bads = (totals(weights.take(own, axis=1)) for own in (order, order[bad_rows]))
+        before, caught = bads[:, bad_rows.searchsorted(first)], bads[:, bad_rows.searchsorted(stop)]
+        hits, flagged = caught - before, rows[:, stop]
+        positives, negatives = bads[:, -1], rows[:, -1] - bads[:, -1]
+        below = negatives[:, None] - (rows[:, first] - before + flagged - caught) / 2
         return {
-            "auc": ratio(((rows - hits) * (caught - hits / 2)).sum(axis=1), positives * negatives),
+            "auc": ratio((hits * below).sum(axis=1), positives * negatives),
             "average_precision": ratio(
                 (hits * caught / np.maximum(flagged, 1e-300)).sum(axis=1), positives
             ),
