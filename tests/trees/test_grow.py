@@ -1,5 +1,8 @@
 """Our own trees against scikit-learn's."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from sklearn.ensemble import ExtraTreesRegressor
@@ -47,3 +50,12 @@ def test_random_trees_average_to_what_those_of_scikit_learn_do(classes):
     gaps = from_sklearn(trees).predict(x).squeeze() - expected
     assert gaps.std() < 0.1 * expected.std()
     assert max(tree.node_count for tree in trees) == 59
+
+
+def test_boosting_imports_no_scikit_learn_and_leaves_lightgbm_whole_for_others():
+    code = (
+        "import sys, runout.models._fit_boosting, runout.models._fit_cart;"
+        "assert not {'sklearn', 'pandas'} & sys.modules.keys();"
+        "import lightgbm; lightgbm.LGBMRegressor().get_params()"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -65,7 +65,7 @@ class SourceShares:
 
     def by_place(self, contributions: np.ndarray) -> NDArray[np.float64]:
         """Contributions from rows x features to rows x regions. Each row keeps its sum."""
-        shared = contributions[:, self.feature] * self.share
+        shared = contributions.take(self.feature, axis=1) * self.share
         return np.add.reduceat(shared, self.first_entry, axis=1)
 
 

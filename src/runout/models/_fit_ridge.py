@@ -14,8 +14,7 @@ from runout.models._platt import platt_scaling
 _MOST_ROWS = 1000
 _MOST_ROWS_WHEN_LIGHT = 400
 _RIDGES = np.geomspace(1e-5, 100, 22)  # times the mean eigenvalue
-_NARROW, _WIDE = 0.8, 2  # features per row
-_WELL_CONDITIONED = 3e-6  # the least eigenvalue over the greatest
+_WORST_CONDITION = 1e5  # for single precision
 _GAMMAS = (0.02, 0.1, 0.5)  # over the total variance
 
 
@@ -24,48 +23,29 @@ class _Solution:
     error: float
     weights: np.ndarray  # rows x outputs
     intercept: np.ndarray
+    condition: float  # of the penalised Gram matrix
 
 
-def _linear_spectrum(
-    z: np.ndarray, roots: np.ndarray, constant: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """The eigenvalues and eigenvectors of the rows' weighted Gram matrix, by the cheapest way."""
-    if z.shape[1] < _NARROW * len(z):  # the features' own matrix is smaller
-        design = roots * np.column_stack([z, np.full(len(z), np.sqrt(constant))])
-        values, vectors = np.linalg.eigh(design.T @ design)
-        kept = values > 1e-10 * values[-1]
-        return values[kept], design @ (vectors[:, kept] / np.sqrt(values[kept]))
-    gram = roots * ((z @ z.T).astype(np.float64) + constant) * roots.T
-    if z.shape[1] > _WIDE * len(z):
-        # Single precision is twice as fast, and enough where no eigenvalue is near its rounding.
-        values, vectors = eigh(gram.astype(np.float32), driver="evd", check_finite=False)
-        if values[0] > _WELL_CONDITIONED * values[-1]:
-            return values.astype(np.float64), vectors.astype(np.float64)
-    return np.linalg.eigh(gram)
-
-
-def _solve(values: np.ndarray, vectors: np.ndarray, constant: float, sample: Examples) -> _Solution:
-    """The ridge solution at the penalty with the least leave-one-out error.
-
-    The Gram matrix comes decomposed, with a ``constant`` added, which stands in for an intercept
-    that is refitted without each row. Eigenvalues of zero may be left out.
-    """
+def _solve(gram: np.ndarray, sample: Examples, precision: type = np.float64) -> _Solution:
+    """The ridge solution at the penalty with the least leave-one-out error."""
     roots, targets = np.sqrt(sample.shares)[:, None], sample.targets
-    level, ridges = sample.shares @ targets / len(targets), constant * _RIDGES
-    centred = roots * (targets - level)
-    outside = (len(values) < len(vectors)) / ridges  # the inverse along what was left out
-    inverse = 1 / (np.maximum(values, 0)[:, None] + ridges) - outside
-    rotated = vectors.T @ centred
+    level = sample.shares @ targets / len(targets)
+    # The added constant stands in for an intercept that is refitted without each row.
+    constant = gram.trace() / len(gram) or 1.0
+    weighted = (roots * (gram + constant) * roots.T).astype(precision)
+    values, vectors = (np.asarray(each, np.float64) for each in eigh(weighted, driver="evd"))
+    inverse = 1 / (np.maximum(values, 0)[:, None] + constant * _RIDGES)
+    rotated = vectors.T @ (roots * (targets - level))
     every = np.stack([vectors @ (inverse * column[:, None]) for column in rotated.T], axis=2)
-    every += centred[:, None] * outside[:, None]
-    misses = every / (vectors**2 @ inverse + outside)[:, :, None]
+    misses = every / (vectors**2 @ inverse)[:, :, None]
     errors = (misses**2).mean(axis=(0, 2))
     best = int(errors.argmin())
     weights = roots * every[:, best]
     if sample.classes:
         slope, level = platt_scaling(targets - level - misses[:, best] / roots, sample)
         weights = weights * slope
-    return _Solution(float(errors[best]), weights, level + constant * weights.sum(axis=0))
+    intercept, condition = level + constant * weights.sum(axis=0), values[-1] * inverse[0, best]
+    return _Solution(float(errors[best]), weights, intercept, condition)
 
 
 def _prepared(
@@ -90,9 +70,10 @@ def fit_texture(examples: Examples, options: FitOptions) -> LinearMember:
 def _ridge_on(examples: Examples, options: FitOptions, columns: np.ndarray) -> LinearMember:
     sample, scaler = _prepared(examples, options, columns)
     z = scaler.apply(sample.x)
-    constant = float(np.einsum("ij,ij->i", z, z).mean(dtype=np.float64)) or 1.0
-    spectrum = _linear_spectrum(z, np.sqrt(sample.shares)[:, None], constant)
-    solution = _solve(*spectrum, constant, sample)
+    gram = (z @ z.T).astype(np.float64)
+    solution = _solve(gram, sample, np.float32)  # twice as fast, and as a rule precise enough
+    if solution.condition > _WORST_CONDITION:
+        solution = _solve(gram, sample)
     return LinearMember.plain(columns, scaler, solution.intercept, z.T @ solution.weights)
 
 
@@ -105,9 +86,6 @@ def fit_kernel_ridge(examples: Examples, options: FitOptions) -> KernelMember:
     lengths = (precise**2).sum(axis=1)
     distances = np.maximum(lengths[:, None] + lengths - 2 * precise @ precise.T, 0)
     gammas = [float(gamma / (lengths.mean() or 1)) for gamma in _GAMMAS]
-    scales, tried = np.sqrt(np.outer(sample.shares, sample.shares)), {}
-    for gamma in gammas:
-        values, vectors = np.linalg.eigh(scales * (np.exp(-gamma * distances) + 1))
-        tried[gamma] = _solve(values, vectors, 1.0, sample)
+    tried = {gamma: _solve(np.exp(-gamma * distances), sample) for gamma in gammas}
     gamma = min(tried, key=lambda gamma: tried[gamma].error)
     return KernelMember(columns, scaler, z, tried[gamma].weights, tried[gamma].intercept, gamma)
