@@ -170,3 +170,51 @@ def test_traces_are_ranked_by_where_the_tools_differ():
     ranking = run(table, traces=traces, target=None).summary["ranking"]
     assert ranking[0]["target"] == "heat: mean of quarter 4"
     assert {each["answer"] for each in ranking if "force" in each["target"]} == {"not shown"}
+
+
+@pytest.mark.parametrize("sizes", [(100, 100), (150, 15)])
+def test_a_skewed_outcome_seldom_shows_a_false_difference_in_spread(sizes):
+    rng = np.random.default_rng(0)
+    tools = {"tool": rng.permutation(np.repeat(["A", "B"], sizes))}
+    table = pl.DataFrame(tools | {f"y{k}": rng.gamma(0.5, size=sum(sizes)) for k in range(40)})
+    spreads = run(table, target="y*").summary["spreads"]
+    errors = [np.log(each["high"] / each["value"]) for each in spreads]
+    errors /= stats.norm.isf(0.025 / 40)
+    assert np.mean((np.log([each["value"] for each in spreads]) / errors) ** 2) < 1.3
+
+
+@pytest.mark.parametrize("crossed", [False, True])
+def test_lots_and_pairs_are_found_whatever_their_name(crossed):
+    table = lots(12, 2 if crossed else 6, crossed=crossed).sample(fraction=1, shuffle=True, seed=0)
+    table = table.select("tool", "y", auftrag=col("lot").str.tail(2).cast(int))
+    assert run(table).summary["lot"] == "auftrag"
+
+
+def test_a_mix_that_reverses_the_difference_or_hides_it_is_named():
+    rng, is_b = np.random.default_rng(0), np.arange(200) % 2
+    is_p, noise = rng.random(200) < 0.2 + 0.6 * is_b, rng.normal(0, 0.01, 200)
+    table = pl.DataFrame({"tool": np.where(is_b, "B", "A"), "product": np.where(is_p, "P", "Q")})
+    reversing = table.with_columns(y=5 * is_p - 1.5 * is_b + noise)
+    assert "at equal 'product', B minus A is -1.5 " in run(reversing).page.answer
+    assert "'product'" not in run(reversing, adjust="product").page.answer
+    graded = table.select("tool", y=is_b + 100 * noise).with_columns(passed=col("y") < 0.5)
+    assert "'passed'" not in run(graded).page.answer
+    hiding = table.with_columns(y=np.where(is_p, 2, -2) * is_b + noise)
+    assert "-2 for Q and +2 for P" in run(hiding, adjust="product").page.answer
+
+
+def test_a_gauge_that_shows_two_values_is_no_bad_rate():
+    table = bad_units(40, 200).with_columns(y=10 + 0.1 * (col("y") == "NG"))
+    assert first(table)["value"] == pytest.approx(0.04)
+
+
+def test_a_rate_and_a_measurement_share_no_margin():
+    with pytest.raises(runout.InputError, match="cannot suit both"):
+        run(lots().with_columns(bad=col("x") > 1), target="y,bad", margin=2)
+
+
+def test_a_week_is_not_taken_for_the_number_of_a_row():
+    table = series(np.sin(np.arange(60))).select("y", week=col("t") // 5)
+    with pytest.raises(runout.InputError, match="is a value of 'week'"):
+        run(table, change_at=6, time=None)
+    assert run(table, change_at=6, time=None, ignore="week").summary["groups"][0]["units"] == 5

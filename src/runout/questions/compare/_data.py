@@ -1,5 +1,6 @@
 """Reading the units, and putting each in its group, its lot and its place in time."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,7 +20,7 @@ from runout.read.cells.labels import id_text
 from runout.read.names import find_column, find_columns, natural_order
 from runout.schema.error_codes import codes_in_table, codes_in_traces, units_without_codes
 from runout.schema.fleet.clock import read_moment
-from runout.schema.hints import is_time_like
+from runout.schema.hints import is_categorical, is_time_like, may_be_labels
 from runout.schema.relations import Relations, trace_clock
 from runout.schema.units import read_units
 
@@ -43,6 +44,7 @@ class Comparison:
     findings: list[Finding]
     lot_name: str | None = None
     lot_count: int = 0
+    unadjusted: Sequence[pl.Series] = ()  # the other columns of labels
 
     def probe(self, outcome: Outcome) -> Probe:
         known = np.flatnonzero(~np.isnan(outcome.values))
@@ -72,7 +74,13 @@ def read_comparison(spec: CompareSpec) -> Comparison:
     findings = [*units.findings]
     outcomes = [read_target(columns[name], spec, len(targets) == 1, findings) for name in targets]
     outcomes += trace_outcomes(units)
-    if spec.margin and spec.margin >= 1 and all(o.is_rate for o in outcomes[: len(targets)]):
+    rates = [outcome.name for outcome in outcomes if outcome.is_rate]
+    if spec.margin and 0 < len(rates) < len(targets):
+        raise InputError(
+            f"One --margin cannot suit both a bad rate ({listed(rates)}) and a measurement. "
+            "Compare them one after the other."
+        )
+    if spec.margin and spec.margin >= 1 and rates:
         raise InputError("For a bad rate, --margin is a share: write 0.01 for one point.")
     if not outcomes:
         raise InputError("No trace differs from one unit to the next. Name a --target.")
@@ -128,6 +136,16 @@ def _time(
     dated = [each for each in dated if spec.change_at or not each.has_nulls()]
     time = dated[0] if dated else trace_clock(units)
     if time is None and spec.change_at:
+        labels = [c for c in (*units.keys, *spare) if may_be_labels(c.drop_nulls())]
+        holders = {c.name: c for c in labels if (id_text(c) == spec.change_at).any()}
+        # It may be a week or a serial number, unless that is the row's number as well.
+        if doubted := [
+            n for n, c in holders.items() if _first_row(c, spec.change_at) != spec.change_at
+        ]:
+            raise InputError(
+                f"--change-at {spec.change_at} is a value of {listed(doubted)}. Name the column "
+                "that says when with --time. If a row's number is meant, add --ignore."
+            )
         if not spec.change_at.isdigit():
             raise InputError("--change-at needs the column that says when. Name it with --time.")
         time = pl.Series("row", np.arange(1.0, len(units) + 1))
@@ -135,6 +153,10 @@ def _time(
         message = f"'{time.name}' is taken as the time. Change that with --time."
         findings.append(Assumption("inferred_role", message, (time.name,)))
     return time
+
+
+def _first_row(column: pl.Series, value: str) -> str:
+    return str((id_text(column) == value).arg_true()[0] + 1)
 
 
 def _phases(units: Units, time: pl.Series | None, spec: CompareSpec) -> pl.Series:
@@ -208,7 +230,7 @@ def _with_dependence(
     probes = [data.probe(each) for each in data.outcomes[:: len(data.outcomes) // _MOST_PROBES + 1]]
     lots = units.group
     if lots is None or lots.name == data.between:
-        lots = find_lots(units, relations, [data.between or ""], rows, made, probes)
+        lots = find_lots(units, relations, data.between, used, rows, made, probes)
         if lots is not None:
             message = f"Units of one '{lots.name}' are taken as a lot. Change that with --group."
             data.findings.append(Assumption("dependent_rows", message))
@@ -217,4 +239,5 @@ def _with_dependence(
         data = replace(data, lot_name=lots.name, lot_count=lots.gather(rows).n_unique())
     if made.places is None:
         order, made = find_order(relations, len(units), rows, made, probes)
-    return replace(data, made=made, order_name=order)
+    spare = [each[rows] for each in units.facts if each.name not in (*used, data.lot_name)]
+    return replace(data, made=made, order_name=order, unadjusted=[*filter(is_categorical, spare)])

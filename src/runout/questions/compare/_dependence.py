@@ -15,7 +15,7 @@ from runout.data.units import Units
 from runout.questions.compare._drift import Arrangement, recoded, shared_rows
 from runout.questions.compare._regression import fit_contrasts
 from runout.read.cells.labels import id_text
-from runout.schema.hints import is_time_like, may_be_labels, names_lots
+from runout.schema.hints import EQUIPMENT, is_time_like, may_be_labels, names_lots
 from runout.schema.related.properties import LotMeans
 from runout.schema.relations import Relations
 from runout.validation.resemblance import outcome_columns, residuals
@@ -39,6 +39,7 @@ def lot_codes(labels: pl.Series, groups: np.ndarray) -> np.ndarray:
 def find_lots(
     units: Units,
     relations: Relations,
+    between: str | None,
     used: Sequence[str],
     rows: np.ndarray,
     made: Arrangement,
@@ -47,10 +48,12 @@ def find_lots(
     """Of the labels that are called lots or shift an outcome, those that leave most doubt."""
     columns = [*units.facts, *units.keys]
     named = [id_text(c) for c in columns if names_lots(c.name) and may_be_labels(c.drop_nulls())]
-    named = [labels for labels in named if labels.name not in used]
+    named = [labels for labels in named if labels.name != between]
     candidates: dict[bytes, tuple[pl.Series, np.ndarray, bool]] = {}
     stamps = [each for each in columns if each.name == units.roles.time or is_time_like(each)]
-    for place, labels in enumerate([*named, *relations.labels(), *stamps]):
+    spare = [c for c in units.facts if c.name not in used and not EQUIPMENT.search(c.name)]
+    shaped = [each for each in spare if _is_shaped_like_lots(each.gather(rows), made.groups)]
+    for place, labels in enumerate([*named, *relations.labels(), *stamps, *shaped]):
         is_named, lots = place < len(named), lot_codes(labels.gather(rows), made.groups)
         # A part of an id that only repeats the groups is no lot.
         fewest = 2 if is_named else made.groups.max() + 3
@@ -76,6 +79,15 @@ def find_lots(
             if width > widest:
                 found, widest = labels, width
     return found
+
+
+def _is_shaped_like_lots(column: pl.Series, groups: np.ndarray) -> bool:
+    """Whether each value stays in one group, as a lot does, or is once in each, as a part is."""
+    if column.null_count() > len(column) / 10:
+        return False
+    codes = recoded(group_codes(column))
+    is_paired = recoded(codes, groups).max() + 1 == len(codes)
+    return bool(is_paired or shared_rows(codes, groups).mean() < 0.1)
 
 
 def _log_width(probe: Probe, lots: np.ndarray, count: int) -> float:

@@ -203,8 +203,15 @@ def _spreads(
         if not len(pairs := data.pairs[is_known[data.pairs].all(axis=1)]):
             continue
         spread, unit = np.where(is_known, spread, 1), np.eye(len(counts))
-        shares, steps = np.abs(offsets) / spread[own.groups], unit[pairs[:, 1]] - unit[pairs[:, 0]]
+        # In a skewed outcome, an error in the centre moves the distances too.
+        shares = (np.abs(offsets) - np.sign(offsets).mean() * offsets) / spread[own.groups]
+        steps = unit[pairs[:, 1]] - unit[pairs[:, 0]]
         reach = estimate(shares, own, steps, doubts=False)[0].reach(alpha / len(kinds))
+        # A small group may have missed the long tail, so its error is at least the pooled one.
+        squares = residuals(shares, own.design) ** 2 @ own.design
+        pooled = squares.sum() / (len(shares) - np.count_nonzero(counts)) / counts[pairs]
+        apart = squares[pairs] / (counts * (counts - 1))[pairs]
+        reach *= np.sqrt(np.maximum(pooled.sum(axis=1) / (apart.sum(axis=1) + 1e-300), 1))
         for (a, b), factor in zip(pairs, np.exp(reach.clip(max=50)), strict=True):
             ratio, names = spread[b] / spread[a], (name, data.labels[a], data.labels[b])
             low, high = ratio / factor, ratio * factor

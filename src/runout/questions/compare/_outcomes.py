@@ -15,6 +15,8 @@ from runout.questions.compare.spec import CompareSpec
 from runout.schema.outliers import target_outliers
 from runout.schema.target import Target, abnormal_flags, as_labels, clean_labels, interpret_target
 
+_FLAGS = {-1, 0, 1, 2}
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -33,7 +35,12 @@ def read_target(
         raise InputError(f"'{name}' holds dates. Give --target a column of classes or numbers.")
     findings += cleaned
     known = column.drop_nulls()
-    is_number = column.dtype.is_numeric() and not is_alone and known.n_unique() > 2
+    # A coarse gauge may show two values only, and neither of them is bad.
+    is_flag = not column.dtype.is_numeric() or (
+        known.n_unique() <= 2 and {*known.unique()} <= _FLAGS
+    )
+    is_named = is_alone and bool(spec.positive or spec.target_kind)
+    is_number = not (is_flag or is_named) and (not is_alone or known.n_unique() == 2)
     positive = () if is_number else spec.positive
     if known.n_unique() == 1 and (column.dtype == pl.String or known[0] in (0, 1)):
         flags, noticed = abnormal_flags(as_labels(known), positive)  # no bad unit is an answer too

@@ -10,6 +10,7 @@ from runout.data.content import Block, Cell, Chart, KeyFigure, Mark, Page, Repor
 from runout.data.errors import listed
 from runout.data.formatting import counted, number, percent
 from runout.pipeline.question import Evaluation
+from runout.questions.compare._caveats import Caveats, find_caveats
 from runout.questions.compare._charts import over_time
 from runout.questions.compare._data import Comparison
 from runout.questions.compare._differences import Compared, Difference
@@ -29,6 +30,7 @@ class CompareEvaluation(Evaluation):
     data: Comparison
     compared: list[Compared]  # the targets, then the measures of traces
     ranking: list[Difference]  # the clearest first
+    alpha: float  # the chance that one interval of the main outcomes misses
 
 
 def build_page(found: CompareEvaluation, spec: CompareSpec) -> Page:
@@ -42,7 +44,10 @@ def build_page(found: CompareEvaluation, spec: CompareSpec) -> Page:
     shown = dict.fromkeys(each.target for each in (*ordered[:_MOST_BARS], *found.ranking))
     charted = [by_name[name] for name in shown][:_MOST_CHARTS]
     subject = lead.outcome.name if len(main) == 1 else counted(len(main), "outcome")
-    answer = _sentence(top, lead, data, spec.margin) + _tally(ordered) + _of_spreads(spreads)
+    answer = _sentence(top, lead, data, spec.margin)
+    if top.answer != "cannot tell":
+        answer += _of_caveats(find_caveats(data, lead.outcome, top, found.alpha), lead)
+    answer += _tally(ordered) + _of_spreads(spreads)
     figures = [
         KeyFigure(
             _pair(each, len(main) > 1),
@@ -118,6 +123,24 @@ def _sentence(top: Difference, one: Compared, data: Comparison, margin: float | 
         f"{opening} difference in {what} is shown {both}{beyond}, but one as large as "
         f"{_amount(max(top.high, -top.low), one)} is not ruled out ({interval})."
     )
+
+
+def _of_caveats(caveats: Caveats, one: Compared) -> str:
+    text = ""
+    if caveats.confounder:
+        name, held = caveats.confounder
+        text += (
+            f" But they differ in '{name}' too, and at equal '{name}', {_pair(held, False)} is "
+            f"{_amount(held.value, one, '+')} ({_interval(held, one)}). Unless it is a "
+            "consequence, add it to --adjust."
+        )
+    if caveats.modifier:
+        name, ends = caveats.modifier
+        each = (f"{_amount(own.value, one, '+')} for {label}" for label, own in ends.items())
+        text += (
+            f" That is an average over '{name}': it is {' and '.join(each)}. See each with --by."
+        )
+    return text
 
 
 def _of_spreads(spreads: Sequence[Difference]) -> str:

@@ -65,7 +65,12 @@ class Compare(Question[CompareSpec, Comparison]):
         }
         tables = {n: pl.DataFrame(plain(r), infer_schema_length=None) for n, r in rows.items() if r}
         return CompareEvaluation(
-            findings=data.findings, tables=tables, data=data, compared=compared, ranking=ranking
+            findings=data.findings,
+            tables=tables,
+            data=data,
+            compared=compared,
+            ranking=ranking,
+            alpha=_ALPHA / len(main) / len(data.pairs),
         )
 
     def summary(self, evaluation: CompareEvaluation) -> dict[str, Any]:
