@@ -19,6 +19,7 @@ _LAGS_PER_HISTORY = 60  # a machine's history must be this many times as long as
 _DOUBT, _DOUBT_OF_TREND = 0.25, 1.0
 _TREND = 0.8  # a correlation with time
 _NEAR_COPY = 0.97  # a correlation
+_ENVELOPE, _TOUCH = 0.7, 0.3  # a correlation; the least gap over the usual one
 _STATISTIC = re.compile(
     r"min(imum)?|max(imum)?|avg|average|mean|median|std(d?ev)?|sd|standard|deviation|var|of"
 )
@@ -26,7 +27,7 @@ _STATISTIC = re.compile(
 
 @saved("anomaly.basis")
 @dataclass(frozen=True)
-class Basis:
+class RegressionTerms:
     """Its terms are the scaled columns, then the curves, then the lags.
 
     A curve is the product of two columns, or one column's excess over a knot. A product's columns
@@ -129,6 +130,20 @@ def siblings(names: Sequence[str]) -> np.ndarray:
         words = re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
         stems.append(" ".join(word for word in words if not _STATISTIC.fullmatch(word)))
     return np.equal.outer(np.array(stems), np.array(stems))
+
+
+def envelopes(values: np.ndarray) -> np.ndarray:
+    """Columns x columns: whether one closely bounds the other, as a maximum does its mean.
+
+    This finds siblings whatever their names: they move together, and meet but never cross.
+    """
+    unit = _unit(np.nan_to_num(values - np.nanmean(values, axis=0)))
+    found = unit.T @ unit > _ENVELOPE
+    for a, b in np.argwhere(np.triu(found, 1)):
+        gaps = np.nanquantile(values[:, a] - values[:, b], [0.002, 0.5, 0.998])
+        nearest, usual, _ = np.sort(gaps * np.sign(gaps.sum()))
+        found[a, b] = found[b, a] = 0 <= nearest <= _TOUCH * usual
+    return found
 
 
 def near_copies(scaled: np.ndarray) -> np.ndarray:

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field, fields, replace
 
 import numpy as np
 
-from runout.monitoring.basis import Basis, near_copies, siblings
+from runout.data.examples import sample_rows
+from runout.monitoring.basis import RegressionTerms, envelopes, near_copies, siblings
 from runout.monitoring.behaviour import BehaviourModel, Deviations, Regressions, SensorLimits
 from runout.monitoring.behaviour_limits import (
     MOST_TOLERANCE,
@@ -17,6 +18,7 @@ from runout.monitoring.behaviour_limits import (
     far_stretches,
     fleet_tolerance,
     noise_model,
+    quantiles,
     site_signals,
     tolerance_factors,
     usual_highs,
@@ -27,6 +29,7 @@ from runout.monitoring.sensor_data import SensorData, usual_step
 from runout.series.monitoring import forward_fill
 
 _STRICT_ROUNDS = 4
+_ROWS_FOR_SIBLINGS = 2000
 _FIRST_LIMITS = [[12.0], [6.0]]
 _LEAST_NOISE = 0.015  # of a sensor's standard deviation
 _SLIGHT = 0.05  # a tolerance that is taken for none
@@ -84,7 +87,7 @@ class BehaviourLearner:
         self.is_trusted = np.isin(names, list(options.trusted))
         self.precision = Precision.learn(self.known, options.deadbands)
         self.step, values = usual_step(data.along), data.values[:, columns]
-        basis = Basis.learn(
+        basis = RegressionTerms.learn(
             values[normal], self.known.along, self.is_setting, self.step, _history(data)
         )
         self.basis = basis
@@ -94,13 +97,13 @@ class BehaviourLearner:
         )
         self.barred = self._barred(names)
         self.is_of_site = site_signals(self.known)[columns]
-        self.factors = tolerance_factors(names, basis.scale, self.is_of_site)
+        self.rests = np.ptp(quantiles(values[normal], 0.25, 0.75), axis=0) == 0
         self.parts = {fold: data.only(folds == fold) for fold in np.unique(folds).tolist()}
 
     def fit(self, rate: float) -> BehaviourFit:
         is_missing, repaired = np.isnan(self.scaled), self.first_guess
         faults, width = np.zeros(is_missing.shape, dtype=bool), 2 * len(self.columns)
-        limits = SensorLimits(np.ones(width) * _FIRST_LIMITS, np.ones(width), 0 * self.factors)
+        limits = SensorLimits(np.ones(width) * _FIRST_LIMITS, np.ones(width), np.zeros((2, width)))
         penalties, tolerance = None, None
         for turn in range(_STRICT_ROUNDS + 2):
             fit = self._regression_fit(repaired)
@@ -108,9 +111,10 @@ class BehaviourLearner:
             fitted = self._round(fit, penalties, is_missing | faults, limits)
             is_blank = np.tile(is_missing | ~self.normal[:, None], 2)[:, None]
             charts = np.where(is_blank, np.nan, fitted.held_out.charts)
-            before, faults = faults, self._faults(charts, fitted, tolerance or 0.0)
+            factors = tolerance_factors(fitted.model.noise, self.rests, self.is_of_site)
+            before, faults = faults, self._faults(charts, fitted, (tolerance or 0.0) * factors)
             kept = np.where(np.tile(faults, 2)[:, None], np.nan, charts)[self.normal]
-            limits = chart_limits(kept, rate, tolerance or 0.0, self.factors)
+            limits = chart_limits(kept, rate, tolerance or 0.0, factors)
             is_steady = turn > 0 and np.sum(faults != before) <= 0.05 * faults.sum()
             if tolerance is not None and is_steady:
                 break
@@ -132,7 +136,10 @@ class BehaviourLearner:
     def _barred(self, names: list[str]) -> np.ndarray:
         """Terms x regressions: what may not foretell each column, in the wide and close view."""
         is_sensor = ~self.is_setting[:, None]
-        close = (siblings(names) & is_sensor) | np.eye(len(names), dtype=bool)
+        rows = sample_rows(np.flatnonzero(self.normal), _ROWS_FOR_SIBLINGS)
+        values = self.data.values[np.ix_(rows, self.columns)]
+        is_sibling = siblings(names) | envelopes(values)
+        close = (is_sibling & is_sensor) | np.eye(len(names), dtype=bool)
         apart = is_sensor if self.is_setting.any() else near_copies(self.first_guess[self.normal])
         return np.hstack([close | apart, close])[self.basis.owners].any(axis=1)
 
@@ -182,11 +189,13 @@ class BehaviourLearner:
         )
         return Deviations(*(array[order] for array in arrays))
 
-    def _faults(self, charts: np.ndarray, fitted: BehaviourFit, tolerance: float) -> np.ndarray:
+    def _faults(
+        self, charts: np.ndarray, fitted: BehaviourFit, tolerances: np.ndarray
+    ) -> np.ndarray:
         ratios = np.nan_to_num(np.abs(charts) / usual_highs(charts[self.normal]))
         ratios = ratios.reshape(len(charts), 4, -1).max(axis=1)
         left = np.abs(self.data.values[:, self.columns] - fitted.held_out.expected)
-        allowed = tolerance * self.factors[1, : len(self.columns)] * self.basis.scale
+        allowed = tolerances[1, : len(self.columns)] * self.basis.scale
         least = np.maximum(self.precision.floors[self.columns], _CLEAR * allowed)
         return far_stretches(ratios * (left > least) * ~self.is_trusted, self.data)
 

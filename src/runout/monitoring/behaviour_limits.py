@@ -3,13 +3,11 @@
 A chart is a standard residual, at once or smoothed. Arrays of charts are rows x 2 x regressions.
 """
 
-import re
-
 import numpy as np
 from scipy.special import stdtrit
 
 from runout.data.examples import sample_rows
-from runout.monitoring.basis import Basis
+from runout.monitoring.basis import RegressionTerms
 from runout.monitoring.behaviour import NoiseModel, SensorLimits
 from runout.monitoring.sensor_data import SensorData
 from runout.series.monitoring import autocorrelation_time
@@ -29,14 +27,11 @@ _LASTING, _LONG = 6, 25  # rows past them
 _OFTEN, _MUCH = 12, 0.13  # times per machine, and a share of the rows: what recurs is normal
 _FEW = 2  # shorter excursions that are not yet a sensor's nature
 MOST_TOLERANCE = 0.56  # of a sensor's standard deviation
-_PLAIN_WANDER = 0.005  # likewise; from here on the whole tolerance applies
+_WANDER = (0.0015, 0.003)  # likewise; between these the tolerance grows from none to all
 _DAY, _FEWEST_DAYS = 86400.0, 40
+_LONGEST_MEMORY = 5  # days
 _AGEING = 60 * _DAY  # a history this long shows how machines change
-_NO_TEMPERATURE, _COOLER, _OF_THE_SITE = 2.0, 4.0, 8.0  # times the tolerance
-_OF_AN_EXTREME = 5.0  # a minimum or a maximum rests on one moment
-_EXTREME = re.compile(r"(?<![a-z])(minimum|maximum|max)(?![a-z])|^min[_ ]", re.IGNORECASE)
-_HOTTEST = 1.5  # times the mean standard deviation of the temperatures
-_TEMPERATURE = re.compile(r"temp(?!o|l)|°[CF]|deg_?[CF]", re.IGNORECASE)
+_RISE, _PER_NOISE, _FALL, _OF_A_RESTING, _OF_THE_SITE = 0.7, 3.0, 4.0, 5.0, 8.0  # tolerances
 
 
 def _in_blocks(values: np.ndarray, fewest: int = 2) -> np.ndarray:
@@ -55,7 +50,7 @@ def quantiles(values: np.ndarray, *shares: float) -> np.ndarray:
 
 def noise_model(
     data: SensorData,
-    basis: Basis,
+    basis: RegressionTerms,
     terms: np.ndarray,
     residuals: np.ndarray,
     barred: np.ndarray,
@@ -109,10 +104,12 @@ def fleet_tolerance(data: SensorData, residuals: np.ndarray) -> float:
     own /= np.diff(days, append=len(data))[:, None]
     variance, blocks = own.var(axis=0), _in_blocks(own, fewest=6)
     jitter = np.mean(np.diff(own, axis=0) ** 2, axis=0) / np.maximum(variance, 1e-300)
-    chance = variance * np.maximum(4 / np.maximum(jitter, 1e-9) - 1, 1) / blocks.shape[1]
+    # A longer memory is not chance, but the very wander that is looked for.
+    memory = np.clip(4 / np.maximum(jitter, 1e-9) - 1, 1, _LONGEST_MEMORY)
+    chance = variance * memory / blocks.shape[1]
     between, margin = blocks.mean(axis=1).var(axis=0), 1 + 2 * np.sqrt(2 / len(blocks))
     wander = np.sqrt(np.maximum(between - margin * chance, 0)).mean()
-    share = min(wander / _PLAIN_WANDER, 1) ** 2 * min(np.ptp(data.along) / _AGEING, 1)
+    share = np.interp(wander, _WANDER, [0, 1]) * min(np.ptp(data.along) / _AGEING, 1)
     return float(MOST_TOLERANCE * share)
 
 
@@ -127,18 +124,21 @@ def site_signals(data: SensorData) -> np.ndarray:
     return np.sum((ours == theirs) & is_telling, axis=0) > 0.75 * is_telling.sum(axis=0)
 
 
-def tolerance_factors(names: list[str], scales: np.ndarray, is_of_site: np.ndarray) -> np.ndarray:
+def tolerance_factors(noise: NoiseModel, rests: np.ndarray, is_of_site: np.ndarray) -> np.ndarray:
     """(Fall, rise) x regressions: the tolerance of each, as a multiple of the fleet's.
 
-    Heat is the usual sign of a fault, and a part that runs cooler has usually been serviced. A
-    part that the load heats by much is not allowed many more degrees than the others.
+    The less of a sensor the others explain, the more it wanders. One that mostly rests on one value
+    has a small standard deviation for its range. Wear raises heat, vibration and current, and a
+    service lowers them, so a fall may be larger than a rise.
     """
-    factors = np.full((2, len(names)), _NO_TEMPERATURE)
-    factors[:, [bool(_EXTREME.search(name)) for name in names]] = _OF_AN_EXTREME
-    if (is_hot := np.array([bool(_TEMPERATURE.search(name)) for name in names])).any():
-        factors[0, is_hot] = _COOLER
-        factors[1, is_hot] = np.minimum(_HOTTEST * scales[is_hot].mean() / scales[is_hot], 1)
-    return np.tile(np.where(is_of_site, _OF_THE_SITE, factors), 2)
+    rise = np.where(rests, _OF_A_RESTING, _RISE + _PER_NOISE * noise.level[len(rests) :])
+    rise = np.where(is_of_site, _OF_THE_SITE * np.maximum(rise, 1), rise)
+    return np.tile([np.maximum(rise, _FALL), rise], 2)
+
+
+def _shortness(charts: np.ndarray) -> float:
+    """A short record has not shown what healthy sensors do."""
+    return min(_SHORT / len(charts), 1.2) ** 2
 
 
 def chart_limits(
@@ -149,12 +149,12 @@ def chart_limits(
     deviation = np.fmax(middle / 1.28, [[0.7], [0.25]])
     # Both charts have the memory of the smoothed one.
     slow = np.nan_to_num(charts[-_MOST_ROWS:, 1]).clip(-3 * deviation[1], 3 * deviation[1])
-    worth = np.maximum(len(charts) / autocorrelation_time(slow), 2)
+    # The tolerance already allows for what a slow wander or a short record has not shown.
+    allowed = tolerance / MOST_TOLERANCE
+    worth = np.maximum(len(charts) / autocorrelation_time(slow), max(allowed * _FEW_INDEPENDENT, 2))
     by_chance = -stdtrit(worth, _BY_CHANCE * rate) * deviation
     limits = np.fmax(by_chance, highest + _PAST_TAIL * (highest - high))
-    # A short record has not shown what healthy sensors do, unless the tolerance allows for that.
-    shortness = min(_SHORT / len(charts), 1.2) ** 2 * (1 - tolerance / MOST_TOLERANCE)
-    limits *= 1 + shortness * (0.6 + _FEW_INDEPENDENT / worth)
+    limits *= 1 + _shortness(charts) * (1 - allowed) * (0.6 + _FEW_INDEPENDENT / worth)
     return SensorLimits(limits, deviation[1], tolerance * factors)
 
 
@@ -163,7 +163,8 @@ def usual_highs(charts: np.ndarray) -> np.ndarray:
     highs = np.log(np.fmax.reduce(_in_blocks(np.abs(charts)), axis=1).clip(0.3))
     low, middle, high = quantiles(highs, 0.15, 0.5, 0.8)
     spread = np.minimum((high - low) / 1.88, 1.2 * (middle - low))
-    return np.fmax(np.exp(middle + _USUAL_HIGHS * spread), [[5.0], [2.3]])
+    usual = np.fmax(np.exp(middle + _USUAL_HIGHS * spread), [[5.0], [2.3]])
+    return usual * (1 + _shortness(charts))
 
 
 def far_stretches(ratios: np.ndarray, data: SensorData) -> np.ndarray:

@@ -22,6 +22,7 @@ from runout.series.monitoring import alarm_levels
 OWN_ALARM = 2.0  # the least score of a row with a sensor's own alarm
 _AT_ONCE = 10.0  # times its limit: such a reading needs no second one
 _SHARES_BLAME = 0.8  # of its limit
+_SPARSE, _GAPS = 1.4, 3  # so many usual steps, so many times in a row, are another pace
 
 
 @saved("anomaly.score_scaler")
@@ -81,10 +82,8 @@ class DetectorEnsemble:
         values, columns = data.values.copy(), self.behaviour.columns
         own, instead = values[:, columns], deviations.expected
         if self.behaviour.is_setting.any():
-            own, instead = (
-                np.where(np.isnan(own), np.nan, deviations.charts[:, 0, : len(columns)]),
-                0,
-            )
+            own = np.where(np.isnan(own), np.nan, deviations.charts[:, 0, : len(columns)])
+            instead = np.zeros(len(columns))
         values[:, columns] = np.where(deviations.is_wild, instead, own)
         return replace(data, values=values)
 
@@ -125,11 +124,13 @@ class EnsembleRun:
 
     @cached_property
     def is_blurred(self) -> np.ndarray:
-        """The rows that are rounded too coarsely for the joint detectors."""
+        """The rows that are rounded or sampled too coarsely for the joint detectors."""
         behaviour, stream = self.ensemble.behaviour, self.ensemble.stream_preprocessor
         if self.steps is None or not (behaviour and stream and self.ensemble.has_sensor_limits):
             return np.zeros(len(self.data), dtype=bool)
-        return behaviour.precision.is_blurred(self.steps, stream.live)
+        is_far = self.data.starts | (np.diff(self.data.along, prepend=0) > _SPARSE * behaviour.step)
+        is_sparse = np.convolve(is_far, np.ones(_GAPS))[: len(is_far)] == _GAPS
+        return is_sparse | behaviour.precision.is_blurred(self.steps, stream.live)
 
     @cached_property
     def faults(self) -> np.ndarray:

@@ -53,12 +53,14 @@ def find_faults(
     for code in np.unique(codes[order]):
         rows = order[codes[order] == code]
         is_left = np.ones(len(rows), dtype=bool)
+        machines = data.machines[rows] * data.is_stream  # a table's rows are in order of time
         for column, values in _views(data, rows, columns, is_left):
             for window in _WINDOWS:
                 left = np.flatnonzero(is_left & ~np.isnan(values))
                 for stretch in _far_stretches(values[left], window, most):
-                    faults.append(Fault(rows[left[stretch]], data.names[column]))
-                    is_left[left[stretch]] = False
+                    if len(own := _on_one_machine(left[stretch], machines)):
+                        faults.append(Fault(rows[own], data.names[column]))
+                        is_left[own] = False
     return faults if rows_of(faults, len(data)).sum() <= _LARGEST_SHARE * candidates.sum() else []
 
 
@@ -68,6 +70,13 @@ def rows_of(faults: Collection[Fault], count: int) -> np.ndarray:
     for fault in faults:
         mask[fault.rows] = True
     return mask
+
+
+def _on_one_machine(stretch: np.ndarray, machines: np.ndarray) -> np.ndarray:
+    """Its part on the machine that has most of it. What a machine mostly does is its nature."""
+    machine = np.bincount(machines[stretch]).argmax()
+    own = stretch[machines[stretch] == machine]
+    return own if 2 * len(own) < np.sum(machines == machine) else own[:0]
 
 
 def _passing_modes(
@@ -155,9 +164,10 @@ def _far_stretches(values: np.ndarray, window: int, most: int) -> list[slice]:
     if len(rest) < len(means) / 2:
         return []
     reach, half = _reach(rest), window // 2
-    return [
-        slice(own.start + half, own.stop + half) for k, own in stretches.items() if peaks[k] > reach
-    ]
+    far = [slice(s.start + half, s.stop + half) for k, s in stretches.items() if peaks[k] > reach]
+    # A few large readings, such as showers of rain, also raise a mean, but are no lasting shift.
+    sizes = np.abs(values - np.median(values))
+    return [own for own in far if window == 1 or np.median(sizes[own]) > np.median(sizes)]
 
 
 def _reach(rest: np.ndarray) -> float:

@@ -147,6 +147,7 @@ class ModeFit:
         limit = max(self._limit(scores, max(settings.rate - spent, settings.rate / 2)), 0.01)
         # What drifts or ages will later do things that no block of the normal data shows.
         ageing = self.behaviour.tolerance if self.behaviour and ensemble.has_sensor_limits else 0
+        ageing *= 1 - drifting**2  # what drifts is held against its recent level, which ages too
         scaler = replace(scaler, limit=limit * (1 + drifting + _AGEING * ageing))
         members = tuple(ensemble.members[k] for k in chosen)
         return replace(self, ensemble=replace(ensemble, members=members, scaler=scaler), raw=raw)

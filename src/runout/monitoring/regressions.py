@@ -47,7 +47,7 @@ class RegressionFit:
         for code in np.unique(campaigns):
             centred[campaigns == code] -= terms[campaigns == code].mean(axis=0)
         self._grams = {f: (own := centred[folds == f]).T @ own for f in np.unique(folds).tolist()}
-        self._gram = sum(self._grams.values())
+        self._gram = np.sum(list(self._grams.values()), axis=0)
         self._ridge = np.maximum(self._gram.diagonal(), 1e-3 * len(terms))
         self._ridge[count:] *= _CURVE_PENALTY
 
@@ -64,10 +64,10 @@ class RegressionFit:
         return (is_good * np.array(_PENALTIES)[:, None]).max(axis=0)
 
     def _weights(self, gram: np.ndarray, penalties: np.ndarray) -> np.ndarray:
-        return sum(
-            _solve(gram, penalty * self._ridge, self._barred, penalties == penalty)
-            for penalty in np.unique(penalties)
-        )
+        weights = np.zeros(self._barred.shape)
+        for penalty in np.unique(penalties):
+            weights += _solve(gram, penalty * self._ridge, self._barred, penalties == penalty)
+        return weights
 
     def without(self, fold: int | None, penalties: np.ndarray) -> tuple[Regressions, np.ndarray]:
         """The regressions of the other folds, and their residuals in this one."""

@@ -6,10 +6,11 @@ import numpy as np
 import polars as pl
 import pytest
 from plants import found
+from scipy.signal import lfilter
 
 import runout
 from runout.data.errors import InputError
-from runout.monitoring.basis import siblings
+from runout.monitoring.basis import envelopes, siblings
 from runout.monitoring.regressions import RegressionFit
 from runout.simulate.gearboxes import simulate_gearboxes
 
@@ -65,6 +66,41 @@ def test_the_regressions_agree_with_least_squares():
 def test_statistics_of_one_sensor_are_siblings():
     names = ["Gear_Temp_Avg", "max gear temp", "GearTempStd", "gear_temp_2_avg", "oil_temp_avg"]
     assert siblings(names)[0].tolist() == [True, True, True, False, False]
+
+
+def test_a_maximum_is_known_without_its_name():
+    mean, noise, other = np.random.default_rng(0).normal(size=(3, 500))
+    columns = [mean, mean + np.abs(noise) / 2, mean + other / 3, mean + other / 3 + 9]
+    assert envelopes(np.column_stack(columns))[0].tolist() == [True, True, False, False]
+
+
+def test_the_tolerance_for_ageing_does_not_depend_on_names():
+    rng = np.random.default_rng(0)
+    load = rng.normal(size=300)
+    values = {
+        name: 5 * load + rng.normal(size=300) / 3 + rng.normal(size=300).cumsum() / 10
+        for name in ("oil_temp", "pitch_max", "volts", "flow")
+    }
+    days = pl.DataFrame(values).with_columns(
+        time=pl.datetime(2025, 1, 1) + pl.duration(days=pl.int_range(300))
+    )
+    named, neutral = (
+        runout.anomaly(table, time="time", models="expected").model.state.monitor.ensembles[0]
+        for table in (days, days.rename({name: f"T{k}" for k, name in enumerate(values)}))
+    )
+    assert named.behaviour.limits.tolerances.min() > 0
+    np.testing.assert_allclose(
+        named.behaviour.limits.tolerances, neutral.behaviour.limits.tolerances
+    )
+
+
+def test_an_export_of_every_sixth_reading_raises_no_false_alarms():
+    """The level of a tank follows from its last reading and the flow only at the usual pace."""
+    flow = np.sin(np.arange(2000) / 5) + np.random.default_rng(0).normal(size=2000) / 20
+    level = lfilter([1], [1, -0.9], flow)
+    tank = pl.DataFrame({"t": np.arange(2000), "flow": flow, "level": level})
+    result = runout.anomaly(tank[:1000], time="t")
+    assert scored(result, tank[1000::6])["alarm"].mean() < 0.05
 
 
 def test_an_event_is_in_the_units_of_its_sensor_and_of_one_machine_or_all(with_settings):

@@ -91,12 +91,16 @@ class AnomalyModel(FittedModel):
 
         return AnomalyFollower
 
-    def _read(self, inputs: Inputs) -> SensorData:
+    @staticmethod
+    def refuse_study_files(inputs: Inputs) -> None:
         if inputs["check"] or inputs["periods"] or inputs["failures"]:
             raise InputError(
-                "--check, --periods and --failures belong to runout anomaly. Name the file to "
-                "score by itself."
+                "A saved model takes no --failures, --check or --periods: they belong to runout "
+                "anomaly. Name the file to score by itself."
             )
+
+    def _read(self, inputs: Inputs) -> SensorData:
+        self.refuse_study_files(inputs)
         option = self.schema.file_option
         for kind in ("images", "signals"):
             if bool(inputs[kind]) != (kind == option):

@@ -30,6 +30,7 @@ class AnomalyFollower(Follower):
     alarms_on_drift = True
 
     def __init__(self, model: "AnomalyModel", inputs: Inputs, notice: str | None) -> None:
+        model.refuse_study_files(inputs)
         self._model, schema = model, model.schema
         self._is_stream = schema.step is not None
         reading, labels = _reading_of(schema)
