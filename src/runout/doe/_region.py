@@ -37,8 +37,9 @@ class TriedRegion:
         """The runs of a design are meant to speak for all the room between them."""
         distinct = np.unique(settings, axis=0)
         is_whole = (distinct == distinct.round()).all(axis=0)
+        # A design's few whole levels have room between them, but off and on do not.
         decimals = [
-            0 if whole and len(np.unique(own)) > 3 else max(factor.decimals, 0)
+            0 if (whole and len({*own}) > 3) or {*own} == {0, 1} else max(factor.decimals, 0)
             for factor, whole, own in zip(factors, is_whole, distinct.T, strict=True)
         ]
         columns = indicators(factors, distinct)

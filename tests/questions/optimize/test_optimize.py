@@ -82,3 +82,24 @@ def test_bad_options_are_refused(options, words):
     usual = {"target": "adhesion", "factors": "oven", "goal": "max"}
     with pytest.raises(runout.InputError, match=words):
         runout.optimize(HISTORY.head(8), **usual | options)
+
+
+def test_machines_and_switches_get_settings_that_exist_and_a_typo_keeps_the_window():
+    rng = np.random.default_rng(0)
+    machine, fan, heat = rng.integers(1, 4, 80), rng.integers(0, 2, 80), rng.uniform(0, 9, 80)
+    y = heat + 2 * (machine == 2) + rng.normal(0, 0.5, 80)
+    table = pl.DataFrame({"machine": machine, "fan": fan, "heat": np.r_[700, heat[1:]], "y": y})
+    decision = runout.optimize(table, target="y", factors="machine,fan,heat", goal="max").decision
+    assert decision["settings"]["machine"] == "2" and decision["settings"]["fan"] in (0, 1)
+    assert 7 < decision["window"]["heat"]["low"] < decision["window"]["heat"]["high"] < 9
+
+
+def test_the_answer_says_what_it_rests_on_and_what_it_costs():
+    damp, *noise = np.random.default_rng(0).normal(size=(4, 80))
+    heat = damp + noise[0] / 2
+    table = pl.DataFrame({"damp": damp, "heat": heat, "y": damp + noise[1] / 2})
+    table = table.with_columns(z=heat + noise[2] / 9)
+    answer = runout.optimize(table, target="y,z", factors="heat", goal="max,:-1").page.answer
+    assert "only if the settings move 'damp'" in answer
+    answer = runout.optimize(table, target="z,y", factors="heat", goal=":-1,max").page.answer
+    assert "The price is a worse 'y'" in answer

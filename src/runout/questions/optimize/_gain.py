@@ -84,6 +84,8 @@ def estimate_changes(
                 value - margin + min(lead, 0),
                 value + margin + max(lead, 0),
             )
+            if len(clusters) > 1 and not data.goals[k].is_specification:
+                value += lead  # the folds may have traded this goal for another
             estimates[kind].append(Estimate(float(value), float(low), float(high)))
     return estimates
 

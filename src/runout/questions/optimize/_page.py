@@ -104,11 +104,25 @@ def _answer(evaluation: OptimizeEvaluation, found: Recommendation) -> str:
         return f"No settings near the data meet the specification. The nearest are {settings}."
     if gain.low > 0 or len(found.gains) > 1:
         expected = f"expect {word(gain.value)} {what} ({interval})"
-        return f"Set {settings}. Against {_usual(evaluation)}, {expected}."
+        return f"Set {settings}. Against {_usual(evaluation)}, {expected}.{_but(evaluation, found)}"
     return (
         f"No settings are shown to beat {_usual(evaluation)}. The likeliest to do so: {settings}, "
         f"with {word(gain.value)} {what} ({interval})."
     )
+
+
+def _but(evaluation: OptimizeEvaluation, found: Recommendation) -> str:
+    """What the gain costs, and what it rests on."""
+    data, text = evaluation.data, ""
+    each = enumerate(zip(data.goals, found.gains, strict=True))
+    if worse := [goal.name for k, (goal, gain) in each if gain.high < 0 and k != found.lead]:
+        text += f" The price is a worse {listed(worse)}."
+    if data.mediators:
+        text += (
+            f" This holds only if the settings move {listed(data.mediators, 3)}. If it is the "
+            "other way round, the advice may be wrong: see --trust."
+        )
+    return text
 
 
 def _action(evaluation: OptimizeEvaluation, found: Recommendation) -> str:
