@@ -27,7 +27,7 @@ _STATISTIC = re.compile(
 
 @saved("anomaly.basis")
 @dataclass(frozen=True)
-class RegressionTerms:
+class BehaviourTerms:
     """Its terms are the scaled columns, then the curves, then the lags.
 
     A curve is the product of two columns, or one column's excess over a knot. A product's columns

@@ -12,7 +12,7 @@ import numpy as np
 from runout.data.kernels import read_only
 from runout.data.tags import saved
 from runout.monitoring.baselines import places_among
-from runout.monitoring.basis import RegressionTerms
+from runout.monitoring.basis import BehaviourTerms
 from runout.monitoring.behaviour_filter import FilterModel, FilterRows, first_states, judge_rows
 from runout.monitoring.resolution import Precision
 from runout.monitoring.sensor_data import SensorData
@@ -71,7 +71,7 @@ class BehaviourModel:
     is_setting: np.ndarray
     step: float  # the usual time between readings
     precision: Precision
-    basis: RegressionTerms
+    basis: BehaviourTerms
     regressions: Regressions
     noise: NoiseModel
     limits: SensorLimits

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, fields, replace
 import numpy as np
 
 from runout.data.examples import sample_rows
-from runout.monitoring.basis import RegressionTerms, envelopes, near_copies, siblings
+from runout.monitoring.basis import BehaviourTerms, envelopes, near_copies, siblings
 from runout.monitoring.behaviour import BehaviourModel, Deviations, Regressions, SensorLimits
 from runout.monitoring.behaviour_limits import (
     MOST_TOLERANCE,
@@ -87,7 +87,7 @@ class BehaviourLearner:
         self.is_trusted = np.isin(names, list(options.trusted))
         self.precision = Precision.learn(self.known, options.deadbands)
         self.step, values = usual_step(data.along), data.values[:, columns]
-        basis = RegressionTerms.learn(
+        basis = BehaviourTerms.learn(
             values[normal], self.known.along, self.is_setting, self.step, _history(data)
         )
         self.basis = basis

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from runout.data.examples import sample_rows
-from runout.monitoring.basis import RegressionTerms
+from runout.monitoring.basis import BehaviourTerms
 from runout.monitoring.behaviour import NoiseModel, SensorLimits
 from runout.monitoring.sensor_data import SensorData
 from runout.series.monitoring import autocorrelation_time
@@ -50,7 +50,7 @@ def quantiles(values: np.ndarray, *shares: float) -> np.ndarray:
 
 def noise_model(
     data: SensorData,
-    basis: RegressionTerms,
+    basis: BehaviourTerms,
     terms: np.ndarray,
     residuals: np.ndarray,
     barred: np.ndarray,
