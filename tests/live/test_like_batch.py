@@ -55,6 +55,12 @@ def assert_alike(live, batch):
     assert_frame_equal(live, batch, check_dtypes=False, rel_tol=1e-9, abs_tol=1e-9)
 
 
+def in_service(batch):
+    """Without the rows after a failure, which a file keeps and a stream does not."""
+    assert set(batch.filter(pl.col("age").is_null())["action"]) == {"failed"}
+    return batch.drop_nulls("age")
+
+
 def holed(table, columns, share=0.05):
     rng = np.random.default_rng(0)
     gone = {name: pl.Series(rng.random(len(table)) < share) for name in columns}
@@ -118,6 +124,7 @@ def test_failures_with_logs_attributes_downtime_and_text_that_holds(tmp_path):
     }
     options = {"horizon": "2d", "known_after": "1h", "models": "linear", "threads": 1}
     model = runout.failure(readings, **logs, **options).model
+    model = replace(model, gives_advice=True)  # so few machines show no signal
     live, scorer = streamed(model, readings, tmp_path, batches=14, **logs)
     assert {"down", "visit"} <= set(live["action"])
     batch = model.score(readings, all_rows=True, **logs)
@@ -144,7 +151,7 @@ def test_lives_cut_by_a_status(worn, tmp_path):
     table, model = worn
     live, scorer = streamed(model, table, tmp_path, batches=12)
     assert (live["action"] == "failed").sum() == 6
-    assert_alike(live, model.score(table, all_rows=True))
+    assert_alike(live, in_service(model.score(table, all_rows=True)))
     assert longest_tail(scorer) <= 2
 
 
@@ -189,7 +196,7 @@ def test_an_indicator_on_its_way_to_a_threshold(options, tmp_path):
     live, _ = streamed(model, table, tmp_path, batches=3)
     assert live["action"][-1] == "failed"
     assert len(live) < len(table)
-    assert_alike(live, model.score(table, all_rows=True))
+    assert_alike(live, in_service(model.score(table, all_rows=True)))
 
 
 def test_networks_find_their_sequences(tmp_path, monkeypatch):

@@ -126,7 +126,7 @@ def test_evaluate_and_curves_keep_what_is_trusted():
 
 
 def test_no_moving_range_spans_a_lost_reading():
-    values = np.r_[SIZES[:100], np.nan, SIZES[100:] + 20]
+    values = np.r_[SIZES[:100], 47.5, np.nan, 52.5, SIZES[100:]]
     result = runout.describe(pl.DataFrame({"x": values}), limits={"x": (0, 120)})
     sigma = np.nanmean(np.abs(np.diff(values))) / 1.128
     assert result.summary["capability"][0]["cp"] == pytest.approx(20 / sigma, rel=1e-3)
