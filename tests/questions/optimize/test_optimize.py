@@ -32,6 +32,14 @@ def test_settings_that_only_go_with_the_product_get_no_advice():
     table = HISTORY.select("substrate", "oven", y=5 * (pl.col("substrate") == "steel") + noise)
     result = runout.optimize(table, target="y", factors="oven", goal="max")
     assert (result.verdict, result.decision["settings"]) == ("no signal", {})
+    assert "at equal 'substrate'" in result.page.answer
+
+
+def test_no_yield_is_expected_above_its_ceiling():
+    heat, noise = np.random.default_rng(0).normal(size=(2, 80))
+    table = pl.DataFrame({"heat": heat, "y": np.minimum(99 + 2 * heat + noise, 100)})
+    expected = runout.optimize(table, target="y", factors="heat", goal="max").decision["expected"]
+    assert 99 < expected["y"]["value"] <= expected["y"]["high"] <= 100 + 1e-9
 
 
 def test_a_window_holds_on_fresh_parts_and_keeps_to_the_bounds():

@@ -176,6 +176,10 @@ def _recommend(
         if data.y[:, k].min() >= 0:  # nor an amount go below zero
             changes[k] = _clipped(changes[k], -y.mean(), np.inf)
             gains[k] = _clipped(gains[k], -np.inf, y.mean() if goal.kind == "min" else np.inf)
+        if np.sum(y == (top := data.y[:, k].max())) > max(len(y) / 10, 4):
+            # Many parts at the top show a ceiling, such as a yield of 100%.
+            changes[k] = _clipped(changes[k], -np.inf, room := top - y.mean())
+            gains[k] = _clipped(gains[k], -np.inf, room if goal.kind == "max" else np.inf)
         change = gains[k] if goal.labels else changes[k]
         expected.append(Estimate(*(float(y.mean() + own) for own in vars(change).values())))
     chance = chance_today = None

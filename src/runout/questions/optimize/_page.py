@@ -58,6 +58,11 @@ def process_page(evaluation: OptimizeEvaluation, promise: float) -> Page:
     ]
     if found is None:
         answer = f"The data shows no effect of the factors on {names}, so no settings are advised."
+        if held := [n for each in data.findings if each.kind == "confounder" for n in each.columns]:
+            answer += (
+                f" That is at equal {listed(held, 3)}. If the settings move it, their effect is "
+                "hidden: see --ignore."
+            )
         action = next_runs or "Keep today's settings. To learn more, ask for runs with --suggest."
         figures = []
     else:
