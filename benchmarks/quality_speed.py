@@ -56,7 +56,8 @@ def wafers():
 def cpu_seconds(checkout, words):
     """User and system time of one whole command, run from the source of a checkout."""
     start = os.times()
-    timed([*RUNOUT, "quality", *words, *OUT], PYTHONPATH=str(Path(checkout, "src")))
+    out = ["--out", Path(tempfile.mkdtemp(dir=SCRATCH), "out")]
+    timed([*RUNOUT, "quality", *words, *out], PYTHONPATH=str(Path(checkout, "src")))
     end = os.times()
     return end.children_user + end.children_system - start.children_user - start.children_system
 
