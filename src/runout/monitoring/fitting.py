@@ -245,7 +245,7 @@ def live_sensors(data: SensorData, normal: np.ndarray, checks: SensorChecks) -> 
 
 
 def _without_faults(data: SensorData, normal: np.ndarray, fit: BehaviourFit | None) -> np.ndarray:
-    kept = normal & ~widened(fit.faults.any(axis=1), data, *_FRINGE) if fit else normal
+    kept = normal & ~widened(fit.faults.sum(axis=1) > 0, data, *_FRINGE) if fit else normal
     return kept if kept.sum() > normal.sum() / 2 else normal
 
 

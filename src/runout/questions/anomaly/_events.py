@@ -170,9 +170,8 @@ def events_table(scored: ScoredData, events: list[AlarmEvent]) -> pl.DataFrame:
         columns["sensor"] = pl.Series(names, dtype=pl.String)
         has_others = scored.deviations is not None and len(data.firsts) > 1
         for name in ("actual", "expected", *["others_actual", "others_deviation"] * has_others):
-            columns[name] = pl.Series([getattr(e, name) for e in events], dtype=float).fill_nan(
-                None
-            )
+            values = pl.Series([getattr(e, name) for e in events], dtype=pl.Float64)
+            columns[name] = values.fill_nan(None)
         if has_others:
             columns["fleet_wide"] = pl.Series(
                 [int(e.is_fleet_wide) for e in events], dtype=pl.Int64

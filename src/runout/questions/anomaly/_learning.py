@@ -92,10 +92,10 @@ class MonitorLearner(Learner):
 
         tried = names if spec.models else tuple(CATALOGUE[data.shape])
         fitted = fit_monitor(data, normal, modes, replace(settings, detectors=tried))
-        options = {_COMBINED: names} | {name: (name,) for name in tried if len(tried) > 1}
+        choices = {_COMBINED: names} | {name: (name,) for name in tried if len(tried) > 1}
         candidates = {
             name: fitted.calibrated(replace(settings, detectors=own))
-            for name, own in options.items()
+            for name, own in choices.items()
         }
         tuner = LabelTuner(candidates, bad, normal, costs_of(spec), spec.false_alarm_rate is None)
         name, factor = tuner.fit(np.arange(len(data)))

@@ -91,7 +91,9 @@ def _sensitivity_table(analysis: AlarmAnalysis) -> pl.DataFrame:
     """A shift is blank where none was caught."""
     learned, rows = analysis.learned, []
     for mode, own in zip(learned.modes.names, analysis.sensitivities, strict=True):
-        for k, column in enumerate(own.columns) if own else ():
+        if own is None:
+            continue
+        for k, column in enumerate(own.columns):
             figures = own.shifts[1, k], own.shifts[0, k], own.delays[k], own.spans[k]
             known = [float(each) if np.isfinite(each) else None for each in figures]
             rows.append(
@@ -106,6 +108,7 @@ def _sensitivity_table(analysis: AlarmAnalysis) -> pl.DataFrame:
 def _set_aside_table(analysis: AlarmAnalysis) -> pl.DataFrame:
     """The stretches of the normal data that were not learned."""
     data, conditions = analysis.learned.data, analysis.learned.modes.conditions
+    spans: list[tuple[int, int, str | None, str]]
     spans = [(f.rows[0], f.rows[-1], f.sensor, "far from normal") for f in analysis.tuned.faults]
     masks = {"near a failure": near_failures(data, analysis.dataset.horizon)}
     for why, mask in (masks | (conditions.reasons(data) if conditions else {})).items():
