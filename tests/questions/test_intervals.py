@@ -9,6 +9,10 @@ def test_forecast_intervals_cover_what_follows(kind):
     assert 0.84 <= intervals.forecast(1000, kind) <= 0.96
 
 
+def test_a_season_found_by_chance_does_not_hide_wear_that_runs_away():
+    assert 0.84 <= intervals.forecast(1001, intervals.runaway) <= 0.96
+
+
 def test_quality_intervals_cover_fresh_units_whose_noise_grows():
     assert 0.86 <= intervals.quality(1000, grows=True) <= 0.94
 

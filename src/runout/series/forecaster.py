@@ -16,7 +16,7 @@ NORMAL_SCORES = np.linspace(-3.5, 3.5, 15)
 _MEMORY = 1000
 _RECENT = 0.97 ** np.arange(150)  # the weight of each past error in their present size
 _RECENT_IN_GROWTH = 0.9 ** np.arange(50)  # errors grow with the speed
-_RUNAWAY_BELIEVED, _RUNAWAY_DOUBTED = 0.75, 0.35  # shares of the excess
+_RUNAWAY_BELIEVED, _RUNAWAY_DOUBTED = 0.75, 0.65  # shares of the excess
 _STEP = 8.0  # deviations
 _LEAST_LASTING = 0.1  # the weight of their size in fitting
 
@@ -116,7 +116,7 @@ class ArimaForecaster:
             apart = self.member_forecasts(member, clean, origins, horizon) - own.prediction
             prediction = prediction + weight * np.nan_to_num(apart)
         own = replace(own, prediction=prediction, deviation=deviation)
-        is_plain_growth = self.arima.accelerates and not any(self.arima.orders[3:6])
+        is_plain_growth = self.arima.accelerates and not self.arima.shape.D
         return self._with_runaway(own, clean, origins) if is_plain_growth else own
 
     def _with_runaway(self, own: Forecast, clean: SeriesHistory, origins: np.ndarray) -> Forecast:
@@ -128,7 +128,8 @@ class ArimaForecaster:
         return replace(
             own,
             prediction=arima.from_scale(centre + _RUNAWAY_BELIEVED * excess),
-            deviation=np.hypot(own.deviation, _RUNAWAY_DOUBTED * excess),
+            # A small excess comes from the noise that ARIMA's deviation already counts.
+            deviation=np.maximum(own.deviation, _RUNAWAY_DOUBTED * np.abs(excess)),
         )
 
     def known_part(self, name: str, history: SeriesHistory, steps: int) -> Floats:

@@ -152,8 +152,12 @@ class ForecastOptions:
         count, size = fit.count, fit.parameter_count - 1
         if history.readings < FEWEST_FOR_INTERVAL or count <= size:
             return (np.nan,)
-        # A search fits chance in more ways than the parameters that it ends with.
-        spent = size if self.has_order_for(history) else min(1.5 * size + 1.5, (count + size) / 2)
+        if self.has_order_for(history):
+            spent = float(size)
+        elif fit.model.accelerates:  # its orders and moving average are set, not fitted
+            spent = size - fit.model.shape.q
+        else:  # a search fits chance in more ways than the parameters that it ends with
+            spent = min(1.5 * size + 1.5, (count + size) / 2)
         optimism = np.sqrt((count + spent) / (count - spent))
         theory = float(stdtrit(count - size, 0.95)) / Z90
         start = max(fit.model.shape.used_up + 4, len(history.y) // 6)

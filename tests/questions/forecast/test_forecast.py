@@ -319,7 +319,7 @@ def test_accelerating_wear_is_followed_until_it_is_repaired():
     wear = 10 + np.exp(0.028 * np.arange(112)) + rng.normal(0, 0.3, (30, 112))
     frame = pl.concat(table(y[:100], id=[f"m{k:02}"] * 100) for k, y in enumerate(wear))
     result = forecast(frame, id="id", horizon=12)
-    assert 0.86 <= result.metrics["coverage"]["value"] <= 0.95
+    assert 0.86 <= result.metrics["coverage"]["value"] <= 0.94
     last = result.tables["forecast"].filter(t=111)["prediction"]
     assert last.mean() == pytest.approx(wear[:, -1].mean(), abs=1)
     repaired = table(wear[0, :20], start=100, id=["m00"] * 20)
