@@ -50,7 +50,7 @@ def test_a_setpoint_or_a_countdown_is_no_axis(column):
 def test_tables_with_the_same_ids_in_another_order_are_not_joined_by_position():
     facts = pl.DataFrame({"Nr": range(9), "force": np.linspace(1, 2, 9)})
     results = pl.DataFrame({"Nummer": range(8, -1, -1), "mass": np.linspace(3, 4, 9)})
-    with pytest.raises(InputError, match="Give the id column one name"):
+    with pytest.raises(InputError, match="Say which columns mean the same with --link"):
         read_units([facts, results], [], Roles(), ReadOptions())
 
 

@@ -37,9 +37,10 @@ def test_no_saved_file_is_changed_removed_or_unlisted():
     assert files - listed.keys() <= {SAVED / "formats" / f"{FORMAT_VERSION}.txt"}
 
 
-def test_every_question_has_a_study():
+def test_every_released_question_has_a_study():
     asked = {read_study(SAVED / case).question for case in cases_with("study.toml")}
-    assert asked == set(QUESTIONS)
+    lines = (SAVED / "formats" / "study-1.txt").read_text().splitlines()
+    assert asked == {line.split()[0] for line in lines} <= set(QUESTIONS)
 
 
 @pytest.mark.parametrize("case", cases_with("study.toml"))

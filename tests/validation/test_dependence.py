@@ -10,6 +10,7 @@ from runout.decide import TargetSpec
 from runout.pipeline.dataset import DatasetBuilder
 from runout.schema.target import interpret_target
 from runout.schema.units import read_units
+from runout.validation.dependence import _is_sorted_by_outcome
 
 # Seeds of each structure.
 DRIFT, LOTS, FILES, REPEATS, SERIALS, UNNAMED, _, CAVITIES = range(1000, 1008)
@@ -102,6 +103,12 @@ def test_the_factors_of_a_design_are_no_such_lines():
 def test_independent_rows_keep_random_folds_however_they_are_sorted(by, target):
     table = line(400).sort(by).drop({"result", "yield"} - {target})
     assert planned(table, target).description == "in 5 random folds"
+
+
+@pytest.mark.parametrize(("second_fails", "is_spell"), [(60, False), (150, True)])
+def test_stacked_parts_sorted_by_class_are_no_spells_of_a_fault(second_fails, is_spell):
+    is_bad = np.r_[np.arange(100) < 20, np.arange(300) < second_fails]
+    assert _is_sorted_by_outcome(np.c_[is_bad, ~is_bad] * 1.0) != is_spell
 
 
 def test_close_rows_of_an_exact_law_are_no_duplicates():

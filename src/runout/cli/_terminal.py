@@ -82,7 +82,8 @@ def show_result(result: "Result", folder: Path) -> None:
     if result.drivers and page.verdict != "no signal":
         print_line("\n", ("Strongest drivers", "bold"))
         for driver in result.drivers[:_MOST_DRIVERS]:
-            effect = f": {driver['effect']['text']}" if driver.get("effect") else ""
+            is_worded = isinstance(driver.get("effect"), dict)  # else a number, or absent
+            effect = f": {driver['effect']['text']}" if is_worded else ""
             print_line("  ", (str(driver.get("description", driver["source"])), "bold"), effect)
     others = [each for each in result.findings if each.message not in page.assumptions]
     _show_findings(others, _MOST_FINDINGS)

@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import bdtrc
+from scipy.special import bdtrc, chdtrc
 
 from runout.data.codes import group_codes
 from runout.data.errors import InputError
@@ -26,6 +26,7 @@ from runout.validation.splits import forward_folds
 
 _MOST_ROWS = 20_000
 _MOST_SORT_KEYS = 4
+_MOST_SORTED_PARTS = 3
 _MOST_LEVELS = 12
 _COMPLETE = 0.9  # of a design's runs; a few may be lost
 
@@ -216,11 +217,24 @@ def _resemblance_in_turns(
 
 
 def _is_sorted_by_outcome(outcome: np.ndarray) -> bool:
-    """Whether a number only rises or falls, or each class comes in one run."""
+    """Whether a number only rises or falls, or each class comes in one run.
+
+    Classes may also be sorted in each of a few stacked parts, such as a training and a test part.
+    """
     steps = np.diff(outcome, axis=0)
     if outcome.shape[1] == 1:
         return bool((steps >= 0).all() or (steps <= 0).all())
-    return bool(steps.any(axis=1).sum() < outcome.shape[1])
+    starts, classes = np.r_[0, np.flatnonzero(steps.any(axis=1)) + 1], outcome.shape[1]
+    if len(starts) <= classes:
+        return True
+    if len(starts) % classes or len(starts) > _MOST_SORTED_PARTS * classes:
+        return False
+    turns = outcome[starts].argmax(axis=1).reshape(-1, classes)
+    counts = np.diff(starts, append=len(outcome)).reshape(-1, classes)
+    # Parts of one population have like shares of each class. Spells of a fault do not.
+    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / len(outcome)
+    chance = chdtrc((len(counts) - 1) * (classes - 1), ((counts - expected) ** 2 / expected).sum())
+    return bool((turns == turns[0]).all() and chance > 0.05)
 
 
 def _design_factors(ranks: np.ndarray) -> np.ndarray:

@@ -91,7 +91,7 @@ def test_scoring_repeats_the_held_out_rows_in_the_inputs_order(result):
     assert_frame_equal(every.select("machine", "time"), shuffled.select("machine", "time"))
     held = result.predictions.filter(some).drop("fold", "failed")
     again = held.select("machine", "time").join(every, ["machine", "time"], maintain_order="left")
-    assert_frame_equal(again.drop("short_history", "status"), held)
+    assert_frame_equal(again.drop("short_history"), held)
     down = every.filter(pl.col("action") == "down")
     assert len(down) > 20
     assert down["probability"].null_count() == len(down)
