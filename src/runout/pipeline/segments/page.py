@@ -14,7 +14,7 @@ from runout.pipeline.segments.merge import led_by
 from runout.report.sections.common import findings_section
 
 _NO_ANSWER = "no answer"
-_MOST_ON_FIRST_SCREEN, _MOST_FIGURES = 12, 6
+_MOST_ON_FIRST_SCREEN, _MOST_FIGURES = 12, 8
 
 
 @dataclass(frozen=True)
@@ -88,14 +88,18 @@ def _answer(column: str, segments: Sequence[SegmentResult]) -> str:
 
 
 def _figures(column: str, segments: Sequence[SegmentResult]) -> ReportTable:
-    each_own = [{one.label: one.value for one in each.page.figures} for each in segments]
-    shown = list(dict.fromkeys(label for own in each_own for label in own))[:_MOST_FIGURES]
+    each_own: list[dict[str, Cell]] = [
+        {"Rows": each.rows, "Verdict": each.verdict}
+        | {figure.label: figure.value for figure in each.page.figures}
+        for each in segments
+    ]
+    shown = list(dict.fromkeys(name for own in each_own for name in own if own[name]))
+    shown = shown[:_MOST_FIGURES]
     rows: list[list[Cell]] = [
-        [each.label, each.rows, each.verdict, *map(own.get, shown)]
-        for each, own in zip(segments, each_own, strict=True)
+        [each.label, *map(own.get, shown)] for each, own in zip(segments, each_own, strict=True)
     ]
     caption = "Among many, one can seem to differ by chance. Its own report gives the intervals."
-    return ReportTable("Figures", caption, [column, "Rows", "Verdict", *shown], rows)
+    return ReportTable("Figures", caption, [column, *shown], rows)
 
 
 def _actions(column: str, pages: Mapping[str, Page], names: Mapping[str, str]) -> ReportTable:

@@ -78,7 +78,10 @@ def _spelled(unit: str) -> str:
 def unit_in_name(name: str) -> str | None:
     """The unit at the end of a name such as ``pressure_bar`` or ``Force [kN]``."""
     ending = re.search(r"[_ \[(]([^_ \[(\])]+)[\])]?$", name)
-    return unit if ending and (unit := _spelled(ending[1])) in _QUANTITY else None
+    if not ending or (unit := _spelled(ending[1])) not in _QUANTITY:
+        return None
+    is_rate = can_convert(unit, "s") and unit_in_name(name[: ending.start()])  # as in speed_mm_s
+    return None if is_rate else unit
 
 
 def can_convert(unit: str, to: str) -> bool:
