@@ -165,3 +165,18 @@ def test_a_saved_model_with_no_signal_gives_no_action(tmp_path):
     scores, _ = model.score_with_findings(noise(20).with_columns(col("heat").shift(1)))
     assert scores["probability"].null_count() == 0
     assert scores["action"].to_list() == ["check data", *[None] * 19]
+
+
+def test_lives_that_no_sensor_foretells_are_still_replaced_by_age():
+    rng = np.random.default_rng(0)
+    lengths = rng.integers(10, 15, 24)
+    table = pl.DataFrame(
+        {
+            "pump": np.repeat([f"P{k}" for k in range(24)], lengths),
+            "day": np.concatenate([np.arange(length) for length in lengths]),
+            "heat": rng.normal(size=lengths.sum()),
+        }
+    )
+    result = runout.life(table, all_failed=True, models="boosting", generate="never")
+    assert result.verdict == "no signal"
+    assert "Replace each unit before it fails" in result.page.action

@@ -149,7 +149,9 @@ def _action(evaluation: LifeEvaluation, running: pl.DataFrame) -> str:
 
 def _by_age_alone(evaluation: LifeEvaluation) -> str:
     interval, saving = (evaluation.decision or {})["by_age_alone"].values()
-    if evaluation.too_few or np.isinf(interval):
+    # Failures that are too few to judge the model by may still be enough to set an age.
+    size = evaluation.sample_size
+    if size is None or size.count < size.fewest or np.isinf(interval):
         return "Keep the present practice, and gather more failures or other readings."
     costs = "the assumed costs" if evaluation.spec.cost_miss is None else "these costs"
     return (
