@@ -69,7 +69,9 @@ def read_predictions(
     trusted = [find_column(n, every, where="The input", option="--trust") for n in spec.trust]
     codes = codes_in_units(units, {*unused, *trusted})
     if len(names) > 1 or units.target.drop_nulls().n_unique() <= 2:  # a risk may well be zero
-        codes |= {name: [code for code in codes[name] if code] for name in {*names} & {*codes}}
+        for name in {*names} & {*codes}:
+            if (units.facts[name].is_between(0, 1) | units.facts[name].is_in(codes[name])).all():
+                codes[name] = [code for code in codes[name] if code]
     units = units_without_codes(units, codes)
     assert units.target is not None
     given = [units.target, *units.facts.select(names)]
