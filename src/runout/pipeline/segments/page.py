@@ -89,8 +89,11 @@ def _answer(column: str, segments: Sequence[SegmentResult]) -> str:
 
 def _figures(column: str, segments: Sequence[SegmentResult]) -> ReportTable:
     each_own: list[dict[str, Cell]] = [
-        {"Rows": each.rows, "Verdict": each.verdict}
-        | {figure.label: figure.value for figure in each.page.figures}
+        {
+            "Rows": each.rows,
+            "Verdict": each.verdict,
+            **{f.label: f.value for f in each.page.figures},
+        }
         for each in segments
     ]
     shown = list(dict.fromkeys(name for own in each_own for name in own if own[name]))
