@@ -343,7 +343,7 @@ def test_excel_keeps_every_digit_beside_words(save):
         ('a,b\n1,2\n"x,3\n4,5\n', "line 3: a quote opens"),
         ('a,b\n1,"' + "x" * 200_000 + '"\n', "limit of 100,000 characters"),
         (",".join(["1"] * 100_001), "limit is 100,000"),
-        (gzip.compress(TEXT.encode())[:-20], "cannot be unpacked"),
+        (gzip.compress(TEXT.encode(), mtime=0)[:-20], "cannot be unpacked"),
         (zipped(a="x")[:-9], "cannot be unpacked"),
         (b"PAR1 and no more", "cannot be read as Parquet"),
         (b"\xd0\xcf\x11\xe0 and no more", "cannot be read as a workbook"),
