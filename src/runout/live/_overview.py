@@ -14,6 +14,12 @@ from runout.pipeline.status import CHECK_DATA, STATUS
 
 _MOST_MACHINES, _MOST_ALERTS = 300, 100
 _ALERT = ("id", "kind", "machine", "input", "time", "logged_at", "closed_at", "text")
+# SQLite takes the text from the row that has the maximum.
+_UNDELIVERED = """
+SELECT destination, error, count(*) AS alerts, max(number) AS latest, text
+FROM deliveries JOIN alerts ON alert = number WHERE delivered_at IS NULL
+GROUP BY destination, error ORDER BY alerts DESC
+"""
 
 
 def query_alerts(database: sqlite3.Connection, clause: str, values: Sequence = ()) -> list[dict]:
@@ -43,9 +49,7 @@ def fleet_overview(path: Path, search: str = "") -> dict[str, Any]:
         )
         query = "SELECT place, cause FROM refused ORDER BY rowid DESC LIMIT 1"
         refused = next(map(dict, database.execute(query)), None)
-        query = "SELECT destination, count(*) AS alerts, max(error) AS error FROM deliveries"
-        waiting = database.execute(f"{query} WHERE delivered_at IS NULL GROUP BY destination")
-        undelivered = list(map(dict, waiting))
+        undelivered = list(map(dict, database.execute(_UNDELIVERED)))
     sign, rank = (
         1 if about["falls_with_risk"] else -1,
         {ALARM: 0, SILENT: 1, CHECK_DATA: 2, "normal": 3},

@@ -95,12 +95,15 @@ function answer({ states, total }) {
   return `${states.alarm || "None"} of ${counted(total, "machine")} ${states.alarm > 1 ? "are" : "is"} in alarm${silent}.${faulty}`;
 }
 
+function undelivered({ alerts, destination, error, text }) {
+  const words = `${counted(alerts, "alert")} not delivered by ${destination}: ${error ?? "waiting"}. Latest: ${text}`;
+  return element("strong", "undelivered", words);
+}
+
 function notes(fleet) {
   return [
     fleet.trouble,
-    ...fleet.undelivered.map(
-      (each) => `${counted(each.alerts, "alert")} not yet sent by ${each.destination}: ${each.error ?? "waiting"}.`,
-    ),
+    ...fleet.undelivered.map(undelivered),
     fleet.refused && `Last left out: ${fleet.refused.place}: ${fleet.refused.cause}.`,
     ...fleet.notes,
   ].filter((text) => text);
