@@ -1,0 +1,228 @@
+"""Reading a maintenance log."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from runout.data.errors import InputError, listed
+from runout.data.findings import Assumption, Finding
+from runout.data.fleet import time_as_numbers
+from runout.data.formatting import counted
+from runout.data.roles import ReadOptions
+from runout.read import Source, Table, id_text
+from runout.read.cells.columns import Demand
+from runout.read.names import natural_order
+from runout.read.raw import stack_alike
+from runout.read.shaping import load_shaped
+from runout.read.table import hints_from, type_columns
+from runout.schema.fleet.logs import lookup_rows
+from runout.schema.fleet.roles import with_time_of_day
+from runout.schema.lives.status import failed_flags
+from runout.schema.meaning import is_not_known, tokens
+from runout.schema.selection import current_selector
+from runout.schema.tables import as_text
+from runout.schema.work_orders.breakdowns import merge_orders, observed_spans, sum_orders
+from runout.schema.work_orders.columns import OrderColumns, find_details, find_keys
+from runout.schema.work_types import WorkTypes, find_work_types
+
+DAY = 86_400.0
+_LONGEST_BLANK = len("not applicable")
+_HOURS = {
+    **dict.fromkeys(("s", "sec", "secs", "seconds"), 1 / 3600),
+    **dict.fromkeys(("min", "mins", "minutes", "minuten"), 1 / 60),
+    **dict.fromkeys(("h", "hr", "hrs", "hour", "hours", "std", "stunden"), 1.0),
+    **dict.fromkeys(("d", "days", "tage"), 24.0),
+}
+_DEMANDS: dict[str, Demand] = {
+    **dict.fromkeys(("time", "end"), "time"),
+    **dict.fromkeys(("cost", "downtime", "quantity"), "number"),
+    **dict.fromkeys(("system", "mode", "part"), "label"),
+    "number": "id",
+}
+
+
+@dataclass(frozen=True)
+class WorkOrders:
+    """A log. Times are ages, or days since 1970 if it ``is_dated``; downtime is in hours.
+
+    The frames have a column for each role of ``columns`` that the log has, under the role's name.
+    """
+
+    name: str
+    columns: OrderColumns
+    work_types: WorkTypes | None
+    is_dated: bool
+    zone: str | None
+    ids: pl.DataFrame  # a row per machine
+    spans: pl.DataFrame  # likewise, as from ``observed_spans``
+    orders: pl.DataFrame  # by ``machine`` and time, with ``preventive`` and ``breakdown``
+    breakdowns: pl.DataFrame  # by ``machine`` and time, with their number of ``orders``
+    findings: list[Finding]
+
+    def shown(self, times: pl.Series) -> pl.Series:
+        """Times as the log has them: dates, or ages."""
+        if not self.is_dated:
+            return times
+        stamps = (times * DAY).round().cast(pl.Int64) * 1_000_000
+        return stamps.cast(pl.Datetime("us", self.zone))
+
+
+def read_work_orders(
+    sources: Sequence[Source],
+    given: OrderColumns,
+    options: ReadOptions,
+    *,
+    corrective: str | None = None,
+    ignore: Sequence[str] = (),
+) -> WorkOrders:
+    """Read a row per order. ``corrective`` is ``COL=A,B`` or ``all``, or else inferred."""
+    table, keys = _read(sources, given, options, ignore)
+    name, frame, findings = table.name, table.frame, list(table.findings)
+    types = find_work_types(frame.drop(*keys.names), corrective, name, findings)
+    columns = find_details(table, keys, [types.column] if types else [], findings)
+    roles, needed = columns.roles, [*columns.id, str(columns.time)]
+    if lost := frame.height - (frame := frame.drop_nulls(needed)).height:
+        message = f"{name}: left out {counted(lost, 'row')} with no {' or no '.join(needed)}."
+        findings.append(Finding("missing_ids", message, tuple(needed)))
+    if columns.number and (
+        twice := frame.height - (frame := frame.unique(maintain_order=True)).height
+    ):
+        message = f"{name}: left out {counted(twice, 'row')} that repeat an order in every cell."
+        findings.append(Finding("duplicate_rows", message))
+    clock = frame[roles["time"]].dtype
+    is_dated = clock == pl.Datetime
+    ids = frame.select(columns.id).unique()
+    ids = ids[
+        sorted(range(ids.height), key=[natural_order(str(r)) for r in ids.rows()].__getitem__)
+    ]
+    rows = frame.select(
+        machine=pl.Series(lookup_rows(ids, frame.select(columns.id))),
+        **{role: pl.col(column) for role, column in roles.items() if role != "status"},
+        preventive=types.preventive(frame) if types else pl.lit(False),
+    )
+    rows = rows.with_columns(_labels(rows[n]) for n in ("system", "mode", "part") if n in rows)
+    rows = rows.cast({"text": pl.String} if columns.text else {})
+    rows = _with_times(rows, table, columns, findings)
+    orders, stops = _split_by_status(rows, frame, columns, findings)
+    if orders["preventive"].all():
+        raise InputError(
+            f"{name} has no breakdown. Check --time, --status and --corrective, or export it again."
+        )
+    orders = orders.sort("machine", "time", maintain_order=True)
+    # Rows that hold nothing of an order are a list of events, of which two may share an age.
+    if roles.keys() <= {"time", "status"} and not types and (columns.status or not is_dated):
+        orders = orders.with_columns(breakdown=pl.int_range(pl.len()))
+    else:
+        orders = orders.with_columns(merge_orders(orders, is_dated=is_dated))
+    breakdowns = sum_orders(orders)
+    if "end" in orders and not columns.downtime and is_dated:
+        breakdowns = breakdowns.with_columns(downtime=24 * (pl.col("end") - pl.col("time")))
+    if (several := breakdowns.filter(pl.col("orders") > 1)).height:
+        message = (
+            f"{name}: {several['orders'].sum():,} orders count as "
+            f"{counted(several.height, 'breakdown')}, as they are for the same machine"
+            f"{' and system' * bool(columns.system)} at about the same time. "
+            "Their costs are summed."
+        )
+        findings.append(Finding("merged_orders", message))
+    entries = pl.concat(f["machine", "time"] for f in (breakdowns, orders.filter("preventive")))
+    spans = observed_spans(entries, stops, is_dated=is_dated)
+    findings += _span_findings(name, ids, spans, is_dated)
+    zone = getattr(clock, "time_zone", None)
+    return WorkOrders(
+        name, columns, types, is_dated, zone, ids, spans, orders, breakdowns, findings
+    )
+
+
+def _read(
+    sources: Sequence[Source], given: OrderColumns, options: ReadOptions, ignore: Sequence[str]
+) -> tuple[Table, OrderColumns]:
+    hints = hints_from([], named=given.names, text=given.id)
+    raw, *others = stack_alike(load_shaped(sources, options, hints))
+    if others:
+        raise InputError(f"{others[0].name} has other columns than {raw.name}. Give one log.")
+    raw.require_rows()
+    ignored = current_selector().ignored(ignore, raw.frame.columns, raw.name)
+    raw.frame = raw.frame.drop(name for name in ignored if name not in given.names)
+    keys = find_keys(raw, given)
+    demands = {name: _DEMANDS[role] for role, name in keys.roles.items() if role in _DEMANDS}
+    table = as_text(type_columns(raw, options, demands | dict.fromkeys(keys.id, "id"), {}))
+    return replace(table, frame=with_time_of_day(table, keys.time)), keys
+
+
+def _with_times(
+    rows: pl.DataFrame, table: Table, columns: OrderColumns, findings: list[Finding]
+) -> pl.DataFrame:
+    """Times as numbers, downtime in hours, and neither running backwards."""
+    is_dated = rows["time"].dtype == pl.Datetime
+    for role in {"time", "end"}.intersection(rows.columns):
+        times = time_as_numbers(rows[role]) / (DAY if is_dated else 1)
+        rows = rows.with_columns(pl.Series(role, times, nan_to_null=True))
+    if not is_dated and (rows["time"] < 0).any():
+        raise InputError(f"{table.name}: '{columns.time}' holds ages below zero. Correct them.")
+    if name := columns.downtime:
+        form = table.form.types[name]
+        words = ["s"] if form.kind == "clock" else tokens(f"{name} {form.unit or ''}")
+        if not (units := [_HOURS[word] for word in words if word in _HOURS]):
+            message = (
+                f"{table.name}: took '{name}' to be in hours. If not, put min or days in its name."
+            )
+            findings.append(Assumption("inferred_unit", message, (name,)))
+        rows = rows.with_columns(pl.col("downtime") * (units[-1] if units else 1.0))
+    for role, least in (("end", pl.col("time")), ("downtime", pl.lit(0))):
+        if role in rows and (wrong := rows.filter(pl.col(role) < least).height):
+            name = columns.roles[role]
+            message = f"{table.name}: '{name}' counts as missing in {counted(wrong, 'order')}, "
+            message += "which would end before the start."
+            findings.append(Finding("invalid_values", message, (name,)))
+            rows = rows.with_columns(pl.when(pl.col(role) >= least).then(role))
+    return rows
+
+
+def _labels(column: pl.Series) -> pl.Series:
+    """As text, with "n/a" and the like as blanks."""
+    labels = id_text(column)
+    short = labels.filter(labels.str.len_chars() <= _LONGEST_BLANK).unique()
+    return labels.set(labels.is_in([*filter(is_not_known, short)]).fill_null(False), None)
+
+
+def _split_by_status(
+    rows: pl.DataFrame, frame: pl.DataFrame, columns: OrderColumns, findings: list[Finding]
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The orders, and the ``stop`` of each machine that has one. An unclear status is an order."""
+    is_stop = np.zeros(rows.height, bool)
+    if columns.status:
+        status = frame[columns.status]
+        is_stop = failed_flags(status) == 0
+        if not is_stop.any():
+            raise InputError(
+                f"--status column '{status.name}' holds {listed(id_text(status).unique().sort())}, "
+                "but no 0. Write 1 for a repair and 0 where a machine's observation ends."
+            )
+    stops = rows.filter(is_stop).group_by("machine").agg(stop=pl.col("time").max())
+    orders = rows.filter(~is_stop).join(stops, "machine", how="left", maintain_order="left")
+    is_late = (orders["time"] > orders["stop"]).fill_null(False)
+    if is_late.any():
+        late = counted(int(is_late.sum()), "order")
+        message = f"Left out {late} after a machine's last 0 in '{columns.status}'."
+        findings.append(Finding("after_observation", message, (str(columns.status),)))
+    return orders.filter(~is_late).drop("stop"), stops
+
+
+def _span_findings(
+    name: str, ids: pl.DataFrame, spans: pl.DataFrame, is_dated: bool
+) -> list[Finding]:
+    cut = ids.filter(spans["starts_at_order"] | spans["stops_at_order"])
+    if cut.is_empty():
+        return []
+    machines = listed([" ".join(row) for row in cut.rows()])
+    message = (
+        f"{name}: took {machines} to be out of service in the long silence before the first order "
+        "or after the last."
+        if is_dated
+        else f"{name}: took {machines} to be observed only up to the last order, which "
+        "overstates the rate of repairs. Add a row with each one's present age and the status 0."
+    )
+    return [Assumption("observed_span", message)]
