@@ -22,7 +22,7 @@ def _words(texts: pl.Series) -> pl.DataFrame:
     plain = (
         texts.str.normalize("NFKC")
         .str.to_lowercase()
-        .str.replace_all(r"(\p{L})['’](\p{L})", "$1$2")
+        .str.replace_all(r"(\p{L})['\u2019](\p{L})", "$1$2")
         .str.replace_all(rf"(^|[^\p{{L}}])([\p{{L}}--{UNSPACED}])[/.] ?(\p{{L}})\b", "$1$2$3")
     )
     found = pl.DataFrame({"word": plain.str.extract_all(_WORD)}).with_row_index("text")

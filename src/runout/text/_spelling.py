@@ -5,7 +5,6 @@ would join "tip" with "lip", or "left" with "right".
 """
 
 from collections.abc import Iterator
-from os.path import commonprefix
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -28,7 +27,8 @@ def _deletions(word: str) -> set[str]:
 def _context_needed(first: str, second: str) -> float:
     """How alike the contexts of two words must be, given how alike the words look."""
     short, long = sorted((first, second), key=len)
-    stem, letters = len(commonprefix([short, long])), iter(long)
+    stem = next((at for at, letter in enumerate(short) if letter != long[at]), len(short))
+    letters = iter(long)
     if len(short) < 3:
         return np.inf
     if stem == len(short) or stem >= max(len(short) - 2, 5):
