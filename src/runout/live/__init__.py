@@ -1,5 +1,6 @@
 """Scoring of live streams, and the alerts that follow."""
 
+from runout.live._actions import act_on_alert, alert_table
 from runout.live._broker import Broker
 from runout.live._file import FileSource
 from runout.live._mqtt import MqttSource
@@ -18,5 +19,7 @@ __all__ = [
     "WatchState",
     "Watcher",
     "Webhook",
+    "act_on_alert",
+    "alert_table",
     "fleet_overview",
 ]

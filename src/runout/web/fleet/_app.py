@@ -1,14 +1,20 @@
-"""Serves the page and its data. It only reads the state file, so it cannot disturb the watch."""
+"""Serves the page and its data. It shares only the state file with the watch."""
 
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from importlib.resources import files
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
+from pydantic import BaseModel
+
+from runout.data.errors import InputError
 from runout.data.extras import require
-from runout.live import fleet_overview
+from runout.live import act_on_alert, alert_table, fleet_overview
+from runout.store.files import write_table
 from runout.web.listening import Listener
 
 _ASSETS = {
@@ -17,10 +23,18 @@ _ASSETS = {
     "/fleet.js": ("fleet.js", "text/javascript"),
 }
 _HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; img-src data:",
+    "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'self'",
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
+_MOST_BODY_BYTES = 50_000
+
+
+class _ActionRequest(BaseModel, extra="forbid"):
+    action: str
+    comment: str = ""
+    person: str = ""
+    until: datetime | None = None
 
 
 def fleet_app(state: Path) -> Any:
@@ -42,6 +56,21 @@ def fleet_app(state: Path) -> Any:
     def fleet(search: str = "") -> Response:
         return JSONResponse(fleet_overview(state, search), headers=_HEADERS)
 
+    @app.post("/alerts/{alert_id}", status_code=204)
+    def act(alert_id: str, request: _ActionRequest) -> None:
+        act_on_alert(state, alert_id, **dict(request))
+
+    @app.get("/alerts.csv")
+    def export() -> Response:
+        with TemporaryDirectory() as folder:
+            write_table(alert_table(state), file := Path(folder, "alerts.csv"))
+            headers = _HEADERS | {"Content-Disposition": 'attachment; filename="alerts.csv"'}
+            return Response(file.read_bytes(), media_type="text/csv", headers=headers)
+
+    @app.exception_handler(InputError)
+    def refuse(_: Any, error: InputError) -> Response:
+        return JSONResponse({"detail": str(error)}, 422, _HEADERS)
+
     @app.get("/health")
     def health() -> dict[str, str]:
         return {"status": "ok"}
@@ -52,7 +81,7 @@ def fleet_app(state: Path) -> Any:
 @contextmanager
 def page_served(listener: Listener, state: Path) -> Iterator[None]:
     """Serve the page on a thread while the block runs."""
-    server = listener.server(fleet_app(state), most_body_bytes=0, public=("/health",))
+    server = listener.server(fleet_app(state), _MOST_BODY_BYTES, public=("/health",))
     thread = threading.Thread(target=server.run, args=([listener.bound],), daemon=True)
     thread.start()
     try:
