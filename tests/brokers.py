@@ -7,6 +7,7 @@ import json
 import os
 import shutil
 import socket
+import ssl
 import subprocess
 import threading
 import time
@@ -39,14 +40,19 @@ def _program(name: str) -> str:
 class Mosquitto:
     """It keeps its sessions on disk, so it can be stopped and started again."""
 
-    def __init__(self, folder: Path, login: tuple[str, str] | None = None, queue: int = 0) -> None:
-        """``queue`` is the most messages that may wait for a client; 0 sets no limit."""
+    def __init__(
+        self, folder: Path, login: tuple[str, str] | None = None, queue: int = 0, more: str = ""
+    ) -> None:
+        """``queue`` is the most messages that may wait for a client; 0 sets no limit.
+
+        ``more`` has further lines for its settings.
+        """
         with socket.create_server((HOST, 0)) as probe:
             self.port = probe.getsockname()[1]
         self.login, self._settings, self._log = login, folder / "broker.conf", folder / "broker.log"
         lines = [f"listener {self.port} {HOST}", f"allow_anonymous {str(not login).lower()}"]
         lines += ["persistence true", f"persistence_location {folder}/"]
-        lines += [f"max_queued_messages {queue}"]
+        lines += [f"max_queued_messages {queue}", more]
         lines += [
             "user root"
         ]  # or root would become a user who cannot write here; others ignore it
@@ -100,12 +106,17 @@ class Mosquitto:
 
 
 class Hook(HTTPServer):
-    """Answers with each of ``statuses`` in turn, and then with 200."""
+    """Answers with each of ``statuses`` in turn, and then with 200. ``tls`` is a PEM file."""
 
-    def __init__(self, *statuses: int) -> None:
+    def __init__(self, *statuses: int, retry_after: str = "", tls: Path | None = None) -> None:
         super().__init__((HOST, 0), _Handler)
         self.statuses, self.requests, self.accepted = list(statuses), [], []
-        self.url = f"http://{HOST}:{self.server_port}"
+        self.url = f"http{'s' * bool(tls)}://{HOST}:{self.server_port}"
+        self.retry_after = retry_after
+        if tls:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(tls)
+            self.socket = context.wrap_socket(self.socket, server_side=True)
 
     def __enter__(self) -> "Hook":
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
@@ -129,6 +140,8 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.accepted += [alert] * (status == 200)
         self.send_response(status)
         self.send_header("Location", "/elsewhere")
+        if self.server.retry_after:
+            self.send_header("Retry-After", self.server.retry_after)
         self.end_headers()
 
     def log_message(self, *_: object) -> None:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import ssl
 import time
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -11,16 +12,25 @@ from runout.data.errors import InputError
 from runout.data.extras import require
 
 PASSWORD_VARIABLE = "RUNOUT_MQTT_PASSWORD"
+CERTIFICATE_VARIABLES = ("RUNOUT_MQTT_CERT", "RUNOUT_MQTT_KEY", "RUNOUT_MQTT_KEY_PASSWORD")
 PATIENCE = 10.0  # seconds, for an answer
 _KEEP_ALIVE = 30
 _MOST_IN_FLIGHT = 60_000  # of 65,535 packet numbers
 _SESSION_SECONDS = 30 * 86_400
 # A topic may hold # and +, and a pasted password anything, so urlsplit cannot parse this.
+# The login is as short as it can be, so that an @ in the topic stays there.
 _ADDRESS = re.compile(
-    r"(?P<scheme>mqtts?)://(?:(?P<user>[^:/]*?)(?::(?P<password>.*))?@)?"
+    r"(?P<scheme>mqtts?)://(?:(?P<user>[^:/]*?)(?::(?P<password>.*?))?@)??"
     r"(?P<host>[\w.-]+|\[[\da-fA-F:]+\])(?::(?P<port>\d{1,5}))?/(?P<topic>.+)"
 )
 _DENIED = ("Bad user name or password", "Not authorized")
+# By OpenSSL's codes for a certificate that fails (X509_V_ERR_*).
+_CERTIFICATE_ADVICE = {
+    (2, 18, 19, 20, 21): "Set SSL_CERT_FILE to the PEM file of the authority that signed it",
+    (62, 64): "Use the host name that the certificate states",
+    range(80, 95): "From version 3.13, Python checks certificates strictly against RFC 5280. Have "
+    "the certificate or its authority's issued again with that put right, or use Python 3.12",
+}
 
 
 class AccessDeniedError(InputError):
@@ -53,6 +63,8 @@ class Broker:
         require("paho.mqtt.client", "serve", "MQTT")
         is_secure, user = found["scheme"] == "mqtts", unquote(found["user"] or "") or None
         password = unquote(found["password"] or "") or os.environ.get(PASSWORD_VARIABLE)
+        if is_secure:
+            _check_client_certificate()
         port = int(found["port"] or (8883 if is_secure else 1883))
         return cls(found["host"].strip("[]"), port, found["topic"], is_secure, user, password)
 
@@ -81,6 +93,18 @@ class Broker:
             client = Client(CallbackAPIVersion.VERSION2, session, not session, manual_ack=True)
             return self._connect(client, on_message)
 
+    def _why_closed(self) -> str:
+        """A broker that dislikes the client's TLS closes the connection without a word of MQTT."""
+        certificate, key, _ = CERTIFICATE_VARIABLES
+        if not self.is_secure:
+            return "If this port uses TLS, write mqtts://"
+        if os.environ.get(certificate):
+            return f"Check that this port uses TLS, and that the broker trusts {certificate}"
+        return (
+            "Check that this port uses TLS. If the broker asks for a client certificate, set "
+            f"{certificate} and {key} to its files"
+        )
+
     def _connect(self, client: Any, on_message: Any, **wishes: Any) -> tuple[Any, bool]:
         answers: list[tuple[Any, Any]] = []
         client.on_connect = lambda _client, _data, flags, code, _more: answers.append((flags, code))
@@ -88,9 +112,15 @@ class Broker:
         if self.user:
             client.username_pw_set(self.user, self.password)
         if self.is_secure:
-            client.tls_set()
-        client.connect(self.host, self.port, _KEEP_ALIVE, **wishes)
-        wait_for(client, lambda: bool(answers))
+            certificate, key, password = _client_certificate()
+            client.tls_set(certfile=certificate, keyfile=key, keyfile_password=password)
+        try:
+            client.connect(self.host, self.port, _KEEP_ALIVE, **wishes)
+            wait_for(client, lambda: bool(answers))
+        except ssl.SSLCertVerificationError:
+            raise
+        except (_RejectedError, ssl.SSLError, ConnectionResetError, BrokenPipeError):
+            raise _RejectedError(f"it closed the connection. {self._why_closed()}") from None
         flags, code = answers[0]
         if str(code) in _DENIED:
             raise AccessDeniedError(
@@ -100,6 +130,26 @@ class Broker:
         if code.is_failure:
             raise _RejectedError(str(code))
         return client, flags.session_present
+
+
+def _client_certificate() -> tuple[Any, ...]:
+    certificate, key, password = (os.environ.get(name) or None for name in CERTIFICATE_VARIABLES)
+    return certificate, key, password or ""  # with None, OpenSSL would ask on the terminal
+
+
+def _check_client_certificate() -> None:
+    certificate, key, password = _client_certificate()
+    try:
+        if certificate or key:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+            context.load_cert_chain(certificate or "", key, password)
+    except OSError as error:
+        raise InputError(
+            "Cannot use the client certificate ({}). {} must name its PEM file, and {} that of its "
+            "key, unless one file holds both. An encrypted key needs {}.".format(
+                error_text(error), *CERTIFICATE_VARIABLES
+            )
+        ) from None
 
 
 def wait_for(client: Any, is_done: Any) -> None:
@@ -113,4 +163,9 @@ def wait_for(client: Any, is_done: Any) -> None:
 
 
 def error_text(error: object) -> str:
+    if isinstance(error, ssl.SSLCertVerificationError):
+        advice = [text for codes, text in _CERTIFICATE_ADVICE.items() if error.verify_code in codes]
+        return ". ".join(
+            [f"its certificate is refused ({error.verify_message.rstrip('.')})", *advice]
+        )
     return getattr(error, "strerror", None) or str(error)

@@ -1,6 +1,7 @@
 """Readings from an MQTT topic. A message is acknowledged only once it is in the state file."""
 
 import json
+import re
 import secrets
 import sqlite3
 import threading
@@ -20,6 +21,8 @@ _AT_LEAST_ONCE = 1
 _MESSAGES_PER_COMMIT = 1000
 _KEPT_AFTER_SCORING = 2000  # messages, to recognise one that is sent again
 _LONGEST_WAIT = 10.0  # seconds between two tries to connect
+# Messages arrive without this start of a shared subscription. $queue is EMQX's spelling.
+_SHARED = re.compile(r"^\$(share/[^/+#]+|queue)/(?=.)")
 
 
 class MqttSource:
@@ -29,7 +32,10 @@ class MqttSource:
 
     def __init__(self, address: str) -> None:
         self._broker = Broker.at(address, "--mqtt")
-        self.name, levels = str(self._broker), self._broker.topic.split("/")
+        self.name, self._filter = str(self._broker), _SHARED.sub("", self._broker.topic)
+        levels = self._filter.split("/")
+        if levels[0] == "$share":
+            raise InputError("In --mqtt, write a shared subscription as $share/GROUP/TOPIC.")
         if any(len(level) > 1 and {*level} & {*"+#"} for level in levels) or "#" in levels[:-1]:
             raise InputError(
                 "In the topic of --mqtt, + stands for one whole level and # for the rest."
@@ -45,6 +51,8 @@ class MqttSource:
         # Under this name the broker keeps what arrives while nobody is connected.
         self._was_subscribed = state.get("was_subscribed", False)
         self._session = state.get("mqtt_session") or f"runout{secrets.token_hex(8)}"
+        self._earlier_topic = state.get("mqtt_topic", self._broker.topic)
+        self._has_told_of_others = False
         state.set(mqtt_session=self._session)
 
     def start(self) -> None:
@@ -103,13 +111,17 @@ class MqttSource:
             try:
                 client, is_resumed = self._subscribed(arrived)
                 wait, was_let_in = 0.0, True
-                write_settings(database, trouble=None, was_subscribed=True)
+                write_settings(
+                    database, trouble=None, was_subscribed=True, mqtt_topic=self._broker.topic
+                )
                 self._receive(client, arrived, database, is_resumed=is_resumed)
             except (OSError, AccessDeniedError) as error:
                 if isinstance(error, AccessDeniedError) and not was_let_in:
                     raise
                 if not wait:
-                    trouble = f"No connection to {self.name}: {error_text(error)}. Trying on."
+                    trouble = (
+                        f"No connection to {self.name}: {error_text(error).rstrip('.')}. Trying on."
+                    )
                     self._notify(trouble)
                     write_settings(database, trouble=trouble)
                 wait = min(max(2 * wait, 0.1), _LONGEST_WAIT)
@@ -121,6 +133,8 @@ class MqttSource:
         client, is_resumed = self._broker.connected(self._session, on_message)
         answers: list[Any] = []
         client.on_subscribe = lambda _client, _data, _id, codes, _more: answers.extend(codes)
+        if self._earlier_topic != self._broker.topic:  # or it would go on taking a group's share
+            client.unsubscribe(self._earlier_topic)
         client.subscribe(self._broker.topic, _AT_LEAST_ONCE)
         wait_for(client, lambda: bool(answers))
         if answers[0].is_failure:
@@ -143,11 +157,14 @@ class MqttSource:
             while not trouble and count < (count := len(arrived)) < _MESSAGES_PER_COMMIT:
                 trouble = client.loop(0)
             # A session may still hold an earlier topic, and has had the retained messages.
+            others = {m.topic for m in arrived if not topic_matches_sub(self._filter, m.topic)}
+            if others and not self._has_told_of_others:
+                self._has_told_of_others = True
+                self._notify(f"Left out messages of other topics, such as {min(others)!r}.")
             rows = [
                 (message.dup, message.topic, message.mid, message.payload[: 4 * LONGEST_MESSAGE])
                 for message in arrived
-                if topic_matches_sub(self._broker.topic, message.topic)
-                and not (message.retain and is_resumed)
+                if message.topic not in others and not (message.retain and is_resumed)
             ]
             if rows:
                 _file(database, rows)

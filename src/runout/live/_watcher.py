@@ -125,8 +125,11 @@ class Watcher:
                     break
                 time.sleep(_PAUSE * is_caught_up)  # a signal may set `stop`, so its lock stays free
             deadline = time.monotonic() + _LAST_DELIVERIES
-            while self.undelivered() and time.monotonic() < deadline and not stop.is_set():
-                time.sleep(0.05)
+            for sender in senders:
+                while sender.has_work(self.state.database):
+                    if time.monotonic() > deadline or stop.is_set():
+                        return
+                    time.sleep(0.05)
 
     def undelivered(self) -> int:
         query = "SELECT count(*) FROM deliveries WHERE destination = ? AND delivered_at IS NULL"
