@@ -1,6 +1,10 @@
 """Columns as arrays, and labels as whole numbers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property, lru_cache
+from itertools import compress, filterfalse, repeat
+from operator import is_
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -17,18 +21,68 @@ def only_columns(table: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
 
 
 def columns_of_type(table: pl.DataFrame, kind: type[pl.DataType]) -> list[str]:
-    return [n for n, own in zip(table.columns, table.dtypes, strict=True) if type(own) is kind]
+    return [*compress(table.columns, map(is_, map(type, table.dtypes), repeat(kind)))]
 
 
-def with_arrays(table: pl.DataFrame) -> dict[str, np.ndarray | pl.Series]:
-    """Each column by name: an array if it holds floats, and otherwise as it is."""
-    floats = columns_of_type(table, pl.Float64)
-    # Long columns are not copied; of short ones, the cost is in the number of calls.
-    if floats and table.height <= FEW_CELLS:
-        arrays = dict(zip(floats, only_columns(table, floats).to_numpy().T, strict=True))
-    else:
-        arrays = {name: table[name].to_numpy() for name in floats}
-    return {name: arrays[name] if name in arrays else table[name] for name in table.columns}
+class TableArrays(Mapping[str, Any]):
+    """Each column by name: an array if it holds floats, and otherwise the series.
+
+    A short table's floats are converted as one block, since there the cost is in the number of
+    calls. A long table's are converted when they are asked for, mostly without a copy.
+    """
+
+    def __init__(self, table: pl.DataFrame) -> None:
+        self._table, self._names = table, tuple(table.columns)
+        self._floats = tuple(columns_of_type(table, pl.Float64))
+        self._places = _places(self._floats)
+        self._arrays: dict[str, np.ndarray] = {}
+        self._block = None
+        if self._floats and table.height <= FEW_CELLS:
+            self._block = only_columns(table, self._floats).to_numpy().T
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._places:
+            if name not in self:
+                raise KeyError(name)
+            return self._table[name]
+        if self._block is not None:
+            return self._block[self._places[name]]
+        if name not in self._arrays:
+            self._arrays[name] = self._table[name].to_numpy()
+        return self._arrays[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._places or name in self._names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    @cached_property
+    def others(self) -> list[pl.Series]:
+        """The columns that hold no floats."""
+        return [self._table[name] for name in filterfalse(self._places.__contains__, self._names)]
+
+    def block(self, names: tuple[str, ...]) -> np.ndarray | None:
+        """Names x rows in one step, with NaN for other types. None if the table is long."""
+        if self._block is None:
+            return None
+        places = _places_of(names, self._floats)
+        return np.where(places[:, None] < 0, np.nan, self._block[places])
+
+
+@lru_cache(16)
+def _places(names: tuple[str, ...]) -> dict[str, int]:
+    """Cached, as a model meets the same columns with every row that it scores."""
+    return {name: place for place, name in enumerate(names)}
+
+
+@lru_cache(64)
+def _places_of(wanted: tuple[str, ...], names: tuple[str, ...]) -> np.ndarray:
+    places = _places(names)
+    return np.array([places.get(name, -1) for name in wanted], np.int64)
 
 
 def rank_codes(column: pl.Series) -> np.ndarray:

@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from runout.data.codes import TableArrays
 from runout.data.findings import Finding
 from runout.data.roles import Roles
 from runout.data.traces import Traces
@@ -63,6 +65,11 @@ class Units:
 
     def __len__(self) -> int:
         return self.count
+
+    @cached_property
+    def arrays(self) -> TableArrays:
+        """The facts, converted once for all that read them."""
+        return TableArrays(self.facts)
 
     @property
     def input_names(self) -> list[str]:

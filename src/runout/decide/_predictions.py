@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -133,7 +134,7 @@ class Predictions:
             names = (f"probability_{label}" for label in target.target.classes)
             columns |= dict(zip(names, self.probabilities.T, strict=True))
         columns |= {"lower": self.lower, "upper": self.upper}
-        columns["action"] = None if self.action is None else pl.Series(ACTIONS)[self.action]
+        columns["action"] = None if self.action is None else _taken(pl.Series(ACTIONS), self.action)
         columns["skip_test"] = None if self.skip is None else self.skip.astype(np.int8)
         for rank, texts in enumerate(reasons.T, start=1):
             columns[f"reason_{rank}"] = pl.Series(texts.tolist(), dtype=pl.String)
@@ -145,8 +146,16 @@ def decode_outcomes(target: TargetSpec, values: np.ndarray) -> pl.Series:
     numbers = np.asarray(values, np.float64)
     if not target.classes:
         return pl.Series(numbers, nan_to_null=True)
-    labels = pl.Series([*target.target.classes, None])
-    whole = labels.cast(pl.Int64, strict=False)
-    is_whole = whole.cast(pl.String).equals(labels)
     codes = np.where(np.isnan(numbers), target.classes, numbers).astype(np.int64)
-    return (whole if is_whole else labels)[codes]
+    return _taken(_labels(tuple(target.target.classes)), codes)
+
+
+@lru_cache(16)
+def _labels(classes: tuple[str, ...]) -> pl.Series:
+    labels = pl.Series([*classes, None])
+    whole = labels.cast(pl.Int64, strict=False)
+    return whole if whole.cast(pl.String).equals(labels) else labels
+
+
+def _taken(labels: pl.Series, codes: np.ndarray) -> pl.Series:
+    return labels.slice(int(codes[0]), 1) if len(codes) == 1 else labels[codes]

@@ -51,7 +51,7 @@ class FeatureCache:
         filters: bool = True,
     ) -> None:
         self.facts, self.traces, self.steps = units.facts, units.traces, steps
-        self.columns = ColumnArrays(units.facts)
+        self.columns = ColumnArrays(units.arrays)
         self.embeddings = {each.name: each for each in units.embeddings}
         self._size, self._quick, self._filters = size or len(units), quick, filters
         self._measured: dict[tuple[object, ...], SegmentMeasures] = {}
@@ -154,9 +154,8 @@ class FeatureSet:
         return (self.matrix(store, rows[part]) for part in slices(len(rows), _ROWS_PER_BLOCK))
 
     def _unpruned(self, store: FeatureCache, rows: np.ndarray) -> np.ndarray:
-        blocks = [
-            block.clip(-_LARGEST, _LARGEST) for block in self.table.blocks(store.columns, rows)
-        ]
+        table = self.table.blocks(store.columns, rows)
+        blocks = [np.hstack(table).clip(-_LARGEST, _LARGEST)]
         for coder, measured in zip(self.traces, self.prepare(store), strict=True):
             blocks += coder.blocks(measured, rows)
         for each in self.embeddings:

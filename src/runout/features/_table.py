@@ -1,12 +1,13 @@
 """Table columns as features: numbers, categories, missing values and pairs."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from runout.data.codes import encode_labels, with_arrays
+from runout.data.codes import TableArrays, encode_labels
 from runout.data.examples import FeatureKind, outputs_of, sample_rows
 from runout.data.tags import saved
 from runout.features._pairs import PairFeature, learn_pairs
@@ -22,16 +23,27 @@ _ROWS_TO_LEARN_FROM = 20_000
 class ColumnArrays:
     """A table as arrays, made once and shared by every fold."""
 
-    def __init__(self, facts: pl.DataFrame) -> None:
-        self.numbers: dict[str, np.ndarray] = {}
-        self.categories: dict[str, tuple[list[str], np.ndarray]] = {}  # code -1 is missing
-        for name, column in with_arrays(facts).items():
-            if isinstance(column, np.ndarray):
-                self.numbers[name] = column
-            elif column.dtype == pl.String:
-                self.categories[name] = encode_labels(column)
-            else:
-                self.numbers[name] = column.cast(pl.Float64).to_numpy()
+    def __init__(self, table: TableArrays) -> None:
+        self._table = table
+        # Code -1 is missing.
+        self.categories = {c.name: encode_labels(c) for c in table.others if c.dtype == pl.String}
+        self._times = {
+            c.name: c.cast(pl.Float64).to_numpy() for c in table.others if c.dtype != pl.String
+        }
+
+    @cached_property
+    def numbers(self) -> dict[str, np.ndarray]:
+        return {name: self.number(name) for name in self._table if name not in self.categories}
+
+    def number(self, name: str) -> np.ndarray:
+        return self._times[name] if name in self._times else self._table[name]
+
+    def stacked(self, names: tuple[str, ...], rows: np.ndarray) -> np.ndarray:
+        """Rows x these columns of numbers."""
+        if not self._times and (block := self._table.block(names)) is not None:
+            return block[:, rows].T
+        vectors = [self.number(name)[rows] for name in names]
+        return np.array(vectors).reshape(len(names), len(rows)).T
 
 
 def _indicator(name: str, label: str) -> Feature:
@@ -102,12 +114,13 @@ class TableEncoder:
 
     def blocks(self, columns: ColumnArrays, rows: np.ndarray) -> list[np.ndarray]:
         """Blocks of rows x features, in the order of ``features``."""
-        numbers = zip(self.numbers, self.origins, strict=True)
-        vectors = [columns.numbers[name][rows] - origin for name, origin in numbers]
-        vectors += [np.isnan(columns.numbers[name][rows]) for name in self.often_missing]
-        vectors += [pair.values(columns.numbers, rows) for pair in self.pairs]
-        blocks = [block for coder in self.categories for block in coder.blocks(columns, rows)]
-        return [np.array(vectors).reshape(len(vectors), len(rows)).T, *blocks]
+        paired = {n: columns.number(n) for pair in self.pairs for n in (pair.first, pair.second)}
+        return [
+            columns.stacked(self.numbers, rows) - self.origins,
+            np.isnan(columns.stacked(self.often_missing, rows)),
+            *(pair.values(paired, rows)[:, None] for pair in self.pairs),
+            *(block for coder in self.categories for block in coder.blocks(columns, rows)),
+        ]
 
     @property
     def kinds(self) -> list[FeatureKind]:

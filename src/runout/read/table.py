@@ -1,9 +1,10 @@
 """Typed tables, and the schema by which later files get the same types."""
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from functools import lru_cache
-from itertools import compress
+from functools import cached_property, lru_cache
+from itertools import chain, compress, filterfalse
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,14 @@ class TableSchema:
 
     types: Mapping[str, ColumnType] = field(default_factory=dict)
     positions: tuple[str, ...] = ()
+
+    @cached_property
+    def text_names(self) -> list[str]:
+        return [name for name, own in self.types.items() if own.kind == "text"]
+
+    @cached_property
+    def has_commas(self) -> bool:
+        return any(own.decimal == "comma" for own in self.types.values())
 
     def to_dict(self) -> dict[str, Any]:
         types = {
@@ -118,13 +127,12 @@ def load_alike(source: Source, options: ReadOptions, hints: ReadHints) -> RawTab
 def hints_from(
     forms: Sequence[TableSchema], *, named: Collection[str] = (), text: Collection[str] = ()
 ) -> ReadHints:
-    types = [item for form in forms for item in form.types.items()]
     return ReadHints(
-        names=_name_keys((*named, *(name for form in forms for name in form.types))),
-        text=frozenset(map(name_key, [*text, *(name for name, t in types if t.kind == "text")])),
+        names=_name_keys(tuple(chain(named, *(form.types for form in forms)))),
+        text=frozenset(map(name_key, chain(text, *(form.text_names for form in forms)))),
         width=max((len(form.positions) for form in forms), default=0),
         headerless=bool(forms) and all(form.positions for form in forms),
-        commas=any(t.decimal == "comma" for _, t in types),
+        commas=any(form.has_commas for form in forms),
     )
 
 
@@ -139,12 +147,15 @@ def type_columns(
     options: ReadOptions,
     demands: Mapping[str, Demand],
     learned: Mapping[str, ColumnType],
+    only: Sequence[str] = (),
 ) -> Table:
-    """Give every column its type. ``raw`` is emptied, to save memory."""
-    decimal, names = raw.decimal or decimal_mark(raw.frame), raw.frame.columns
-    ready = _read_already(raw.frame, demands, learned)
-    types = dict.fromkeys(ready.columns, _NUMBER)
-    cells = {name: raw.frame[name] for name in names if name not in types}
+    """Give every column its type, or keep ``only`` these. ``raw`` is emptied, to save memory."""
+    types = dict.fromkeys(names := only or raw.frame.columns, _NUMBER)
+    ready = _read_already(only_columns(raw.frame, names), demands, learned)
+    unread = filterfalse(set(ready.columns).__contains__, names) if ready.width < len(names) else ()
+    cells = {name: raw.frame[name] for name in unread}
+    # A column that is left out may show the mark.
+    decimal = raw.decimal or (decimal_mark(raw.frame) if cells else None)
     readers = {
         name: ColumnReader(
             raw.name, name, options, demands.get(name, "any"), learned.get(name), decimal, raw.files
@@ -161,8 +172,10 @@ def type_columns(
     done = dict(zip(slow, parallel_map(read, slow), strict=True))
     done = {name: done.get(name) or read(name) for name in readers}
     columns = [own.alias(name) for name, (own, _) in done.items()]
-    frame = only_columns(ready.hstack(columns) if ready.width else pl.DataFrame(columns), names)
-    types = {name: types.get(name) or done[name][1] for name in names}
+    frame = ready
+    if columns:
+        frame = only_columns(ready.hstack(columns) if ready.width else pl.DataFrame(columns), names)
+    types |= {name: own for name, (_, own) in done.items()}
     invalid = {name: reader.invalid for name, reader in readers.items() if reader.invalid}
     findings = [finding for reader in readers.values() for finding in reader.findings]
     form = TableSchema(types, () if raw.header else tuple(types))
@@ -180,6 +193,8 @@ def _read_already(
     names = [n for n in floats if n in learned and learned[n].kind == "number" and n not in demands]
     if (frame := only_columns(frame, names)).is_empty():
         return pl.DataFrame()
+    if frame.height == 1 and math.isfinite(sum(filter(None, frame.row(0)))):
+        return frame  # far quicker than an array
     parts = frame.iter_slices(_CELLS_AT_ONCE // frame.width + 1)
     lacking = sum((~np.isfinite(part.to_numpy())).sum(axis=0) for part in parts)
     if not np.any(lacking):

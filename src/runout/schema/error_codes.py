@@ -4,13 +4,13 @@ Each is a value of its column that counts as missing, here called a code. Codes 
 training and saved, so that a row's score never depends on its batch.
 """
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
-from runout.data.codes import only_columns, with_arrays
+from runout.data.codes import TableArrays
 from runout.data.findings import Finding
 from runout.data.fleet import Fleet
 from runout.data.formatting import counted, number
@@ -187,21 +187,27 @@ def codes_in_table(
     predicts: bool = True,
 ) -> Codes:
     labels = [column for column in table if column.dtype == pl.String]
-    return codes_in(_numbers(table), trusted, offsets, labels, outcome, predicts=predicts)
+    numbers = _numbers(TableArrays(table), table.columns)
+    return codes_in(numbers, trusted, offsets, labels, outcome, predicts=predicts)
 
 
 def table_without_codes(
     table: pl.DataFrame, codes: Codes, findings: list[Finding], place: Place = _data_row
 ) -> pl.DataFrame:
-    named = _numbers(table, codes)
+    return _with_blanked(table, TableArrays(table), codes, findings, place)
+
+
+def _with_blanked(
+    table: pl.DataFrame, arrays: TableArrays, codes: Codes, findings: list[Finding], place: Place
+) -> pl.DataFrame:
+    named = _numbers(arrays, codes)
     cleaned = without_codes(named, codes, findings, place)
     changed = [pl.Series(n, x, nan_to_null=True) for n, x in cleaned.items() if x is not named[n]]
     return table.with_columns(changed) if changed else table
 
 
-def _numbers(table: pl.DataFrame, names: Collection[str] | None = None) -> dict[str, np.ndarray]:
-    own = table if names is None else only_columns(table, [n for n in table.columns if n in names])
-    return {name: x for name, x in with_arrays(own).items() if isinstance(x, np.ndarray)}
+def _numbers(table: TableArrays, names: Iterable[str]) -> dict[str, np.ndarray]:
+    return {n: x for n in names if n in table and isinstance(x := table[n], np.ndarray)}
 
 
 def codes_in_traces(traces: Traces, trusted: Collection[str] = ()) -> Codes:
@@ -274,7 +280,7 @@ def units_without_codes(units: Units, codes: Codes) -> Units:
     if not codes:
         return units
     findings = [*units.findings]
-    facts = table_without_codes(units.facts, codes, findings, units.label)
+    facts = _with_blanked(units.facts, units.arrays, codes, findings, units.label)
     target = units.target
     if target is not None:
         target = table_without_codes(target.to_frame(), codes, findings, units.label).to_series()
@@ -282,6 +288,8 @@ def units_without_codes(units: Units, codes: Codes) -> Units:
         _traces_without_codes(each, codes, findings, sample_place(units, each))
         for each in units.traces
     )
+    if len(findings) == len(units.findings):  # no code was met
+        return units
     return replace(units, facts=facts, target=target, traces=traces, findings=tuple(findings))
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from itertools import filterfalse
 from typing import Any
 
 from runout.data.errors import InputError, listed
@@ -126,8 +127,7 @@ def with_training_options(options: ReadOptions | None, trained: ReadOptions) -> 
 
 def require_columns(where: str, needed: Sequence[str], columns: Sequence[str]) -> None:
     """Refuse an input that lacks columns which the model was trained with."""
-    present = set(columns)
-    if missing := [name for name in needed if name not in present]:
+    if missing := [*filterfalse(set(columns).__contains__, needed)]:
         raise InputError(
             f"{where} lacks {listed(missing)}, which the model was trained with. "
             "Add what is missing, under the same name."

@@ -88,8 +88,7 @@ def spelled_like(frame: pl.DataFrame, ids: pl.DataFrame) -> pl.DataFrame:
 
 
 def _with_text_ids(table: Table, ids: Sequence[str]) -> Table:
-    found = match_names(ids, table.frame.columns)
-    if not found:
+    if not (found := ids and match_names(ids, table.frame.columns)):
         return table
     names = {column: name for name, column in found.items()}
     columns = [id_text(c).alias(names[c.name]) if c.name in names else c for c in table.frame]

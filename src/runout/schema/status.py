@@ -229,7 +229,7 @@ class InputChecks:
     ) -> list[RowFaults]:
         """The rows of scores with faulty inputs, grouped by what is wrong."""
         sample, rows = evidence.sample, evidence.places
-        if not len(sample) or any(name not in sample.columns for name in self.names):
+        if not len(sample) or not set(sample.columns).issuperset(self.names):
             return []
         groups: dict[bytes, list[int]] = {}
         of_units = self._unit_faults(evidence)
@@ -265,7 +265,7 @@ class InputChecks:
             found[place] = kinds = np.zeros(len(sample), np.int8)
             kinds[stuck], kinds[dead] = STUCK, DEAD
             kinds[(values < self.wild[0, place]) | (values > self.wild[1, place])] = SOUND
-        for source in sample.idle.keys() & set(self.sources):
+        for source in filter(self.sources.__contains__, sample.idle):
             place = self.sources.index(source)
             is_blank, is_flat = sample.idle[source] > self.most_idle[:, [place]]
             kinds = np.select([is_blank, is_flat], [BLANK, STUCK], found.get(place, SOUND))

@@ -53,9 +53,8 @@ class RunLimits:
         """
         parts = np.zeros(len(sample)) if parts is None else parts
         order, found = _in_order(sample, parts), {}
-        for name, bands, longest in zip(self.names, self.bands, self.longest, strict=True):
-            if len(order) <= longest.min():
-                continue
+        for k in np.flatnonzero(len(order) > self.longest.min(axis=1)):
+            name, bands, longest = self.names[k], self.bands[k], self.longest[k]
             rows = order[~np.isnan(sample.columns[name][order])]
             is_first = np.diff(parts[rows], prepend=-1) != 0
             if sample.times is None:

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from runout.data.as_of import last_entry, time_since, values_at, window_counts
+from runout.data.codes import TableArrays
 from runout.data.examples import FeatureKind, SequenceColumns
 from runout.data.fleet import LogEntries, Plant, Timeline, time_as_numbers
 from runout.data.tags import saved
@@ -215,7 +216,9 @@ def _state_columns(state: StateEncoder, plant: Plant, at: Timeline) -> Iterator[
     if state.categories:
         # The blank at the end serves the moments before the first entry, whose place is -1.
         text = column.cast(pl.String).extend_constant(None, 1)
-        values = np.hstack(state.categories.blocks(ColumnArrays(text.to_frame()), places))
+        values = np.hstack(
+            state.categories.blocks(ColumnArrays(TableArrays(text.to_frame())), places)
+        )
         for feature, each in zip(state.categories.features, values.T, strict=True):
             rest = (0, feature.kind, feature.opposite)
             yield (

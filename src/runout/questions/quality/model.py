@@ -134,7 +134,7 @@ class QualityModel(FittedModel):
             for c in self.predictor.features.embeddings
             if c.name not in given
         ]
-        return replace(units, embeddings=(*units.embeddings, *blanks))
+        return replace(units, embeddings=(*units.embeddings, *blanks)) if blanks else units
 
     def _with_history(self, units: Units) -> Units:
         if self.history is None:

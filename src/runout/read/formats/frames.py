@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from itertools import takewhile
 from pathlib import Path, PurePath
 from typing import Any
@@ -44,8 +45,8 @@ def read_frame(source: object, hints: ReadHints, name: str = _NAME) -> RawTable:
             return _raw_table(name, whole.get_columns(), hints)
         check_columns(name, whole.width)
         raw = RawTable(name, whole.clone())
-        if (names := column_names(given := whole.columns, name, raw.findings)) != given:
-            raw.frame.columns = names
+        if not _is_tidy(tuple(whole.columns)):
+            raw.frame.columns = column_names(whole.columns, name, raw.findings)
         return raw
     pandas = sys.modules.get("pandas")
     if isinstance(source, pl.Series) or (pandas and isinstance(source, pandas.Series)):
@@ -68,6 +69,12 @@ def read_frame(source: object, hints: ReadHints, name: str = _NAME) -> RawTable:
     raw = _raw_table(name, columns, hints, names if header else numbered(len(names)))
     raw.header = header
     return raw
+
+
+@lru_cache(4)
+def _is_tidy(names: tuple[str, ...]) -> bool:
+    """Cached, because a service sees one header again and again."""
+    return tuple(column_names(names, "", [])) == names
 
 
 def _from_pandas(column: Any) -> pl.Series:

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from runout.data.codes import with_arrays
+from runout.data.codes import TableArrays
 from runout.data.fleet import Fleet, time_as_numbers
 from runout.data.traces import Traces
 from runout.data.units import Units
@@ -30,25 +30,20 @@ class InputSample:
     @classmethod
     def of_table(cls, table: pl.DataFrame) -> Self:
         """The columns of numbers and of text."""
-        columns = {}
-        for name, column in with_arrays(table).items():
-            if isinstance(column, np.ndarray) or column.dtype == pl.String:
-                columns[name] = column
-            elif not column.dtype.is_temporal():
-                columns[name] = column.to_numpy()
-        return cls(columns)
+        return cls(_comparable(TableArrays(table)))
 
     @classmethod
     def of_units(cls, units: Units) -> Self:
         """The facts, and the mean and extremes of each trace."""
-        columns, sensors, idle = dict(cls.of_table(units.facts).columns), {}, {}
+        summaries, sensors, idle = {}, {}, {}
         for traces in units.traces:
             for sensor, values in zip(traces.sensors, traces.values, strict=True):
                 for word, column in _summaries(traces, values).items():
-                    columns[f"{sensor} ({word})"], sensors[f"{sensor} ({word})"] = column, sensor
+                    summaries[f"{sensor} ({word})"], sensors[f"{sensor} ({word})"] = column, sensor
                 idle[sensor] = _idle_shares(traces, values)
         times = None if units.time is None else time_as_numbers(units.time)
-        return cls(columns, times, None, sensors, idle)
+        facts = _comparable(units.arrays)
+        return cls({**facts, **summaries} if summaries else facts, times, None, sensors, idle)
 
     @classmethod
     def of_fleet(cls, fleet: Fleet, sensors: Collection[str] | None = None) -> Self:
@@ -66,6 +61,14 @@ class InputSample:
             machines=None if self.machines is None else self.machines[rows],
             idle={name: shares[:, rows] for name, shares in self.idle.items()},
         )
+
+
+def _comparable(table: TableArrays) -> Mapping[str, Any]:
+    odd = {column.name: column for column in table.others if column.dtype != pl.String}
+    if not odd:
+        return table
+    kept = (name for name in table if name not in odd or not odd[name].dtype.is_temporal())
+    return {name: odd[name].to_numpy() if name in odd else table[name] for name in kept}
 
 
 def _summaries(traces: Traces, values: np.ndarray) -> dict[str, np.ndarray]:

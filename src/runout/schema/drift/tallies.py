@@ -8,7 +8,7 @@ from operator import add
 import numpy as np
 import polars as pl
 
-from runout.data.codes import FEW_CELLS
+from runout.data.codes import FEW_CELLS, TableArrays
 from runout.schema.drift.sample import InputSample
 
 DECILES = np.arange(1, 10) / 10
@@ -67,7 +67,13 @@ class SampleEncoder:
 
     def matrix(self, sample: InputSample, rows: slice | np.ndarray = slice(None)) -> np.ndarray:
         """Rows x inputs, with the rank of each label in its place."""
-        columns = [sample.columns[name] for name in self.names]
+        table = sample.columns
+        if isinstance(table, TableArrays) and (block := table.block(self.names)) is not None:
+            for text in (column for column in table.others if column.name in self.names):
+                place = self.names.index(text.name)
+                block[place] = _ranks(text, self.labels[place])
+            return block[:, rows].T
+        columns = [table[name] for name in self.names]
         if len(sample) > FEW_CELLS:  # of short columns, the rows are taken all at once
             columns, rows = [column[rows] for column in columns], slice(None)
         for place in [k for k, column in enumerate(columns) if type(column) is pl.Series]:

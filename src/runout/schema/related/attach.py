@@ -61,7 +61,8 @@ class RelatedTables:
             if frame[_LOT + key].n_unique() < _SHARED * len(frame)
         ]
         # The last status of a row stands, and that should be the first break in a chain.
-        masks = [frame[name] for name in frame.columns if name.startswith(UNMATCHED)][::-1]
+        names = frame.columns if self.links else []
+        masks = [frame[name] for name in names if name.startswith(UNMATCHED)][::-1]
         unmatched = {m.name.removeprefix(UNMATCHED): m.fill_null(False).to_numpy() for m in masks}
         return RelatedInputs(tuple(lots), tuple(self.routes), unmatched)
 

@@ -73,7 +73,7 @@ def make_units(
     frame = whole.frame
 
     def column(name: str | None) -> pl.Series | None:
-        return frame[name] if name in frame.columns else None
+        return None if name is None else frame.get_column(name, default=None)
 
     time = column(roles.time)
     if time is not None and (serial := whole.form.types[time.name].serial):

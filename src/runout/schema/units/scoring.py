@@ -2,15 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 
 import polars as pl
 
-from runout.data.codes import only_columns
 from runout.data.errors import InputError, listed
 from runout.data.roles import ReadOptions, Roles
 from runout.data.units import Units
 from runout.read.cells.columns import ColumnType
-from runout.read.cells.numbers import decimal_mark
 from runout.read.names import match_names, numbered
 from runout.read.raw import RawTable, group_alike, stack_alike, stack_tables
 from runout.read.shaping import load_shaped
@@ -54,7 +53,7 @@ class _ScoringReader:
         self.schema, self.roles = schema, schema.roles
         self.options = with_training_options(options, schema.options)
         forms = [*schema.tables, *(plan.form for plan in schema.traces)]
-        self.types = {name: t for form in reversed(forms) for name, t in form.types.items()}
+        self.types = dict(chain.from_iterable(form.types.items() for form in reversed(forms)))
         twins = [name.rpartition(" (")[0] for name in schema.apart if name in schema.facts]
         self.selector = current_selector()
         named = self.selector.selection.columns
@@ -121,10 +120,11 @@ class _ScoringReader:
     def _read_table(self, raw: RawTable, keys: Sequence[str]) -> Table:
         names = [*self.roles.id, *self.wanted, *keys]
         raw.spell_as([*names, *self.types])
-        if len(self.schema.tables) + len(self.schema.traces) > 1:
-            own = [form for form in self.schema.tables if set(self.roles.id) <= set(form.types)]
-            if len(own) == len(self.schema.tables) and own:  # else a join by position would follow
-                require_columns(raw.name, self.roles.id * self.schema.needs_id, raw.frame.columns)
+        if len(self.schema.tables) + len(self.schema.traces) <= 1:
+            return self._type_columns(raw, names, self.types)
+        own = [form for form in self.schema.tables if set(self.roles.id) <= set(form.types)]
+        if len(own) == len(self.schema.tables) and own:  # else a join by position would follow
+            require_columns(raw.name, self.roles.id * self.schema.needs_id, raw.frame.columns)
         # Two tables may hold one name with different types.
         alike = min(
             self.schema.tables,
@@ -137,14 +137,10 @@ class _ScoringReader:
         self, raw: RawTable, names: Sequence[str], types: Mapping[str, ColumnType]
     ) -> Table:
         raw.require_rows()
-        kept = set(names)
-        raw.decimal = raw.decimal or decimal_mark(raw.frame)
-        if present := [name for name in raw.frame.columns if name in kept]:
-            raw.frame = only_columns(raw.frame, present)
-        else:
+        if not (only := [*filter(set(names).__contains__, raw.frame.columns)]):
             raw.frame = pl.zeros(raw.frame.height, eager=True).to_frame(f"{OWN}rows")
         demands = required_types(self.roles) | key_demands(self.schema.links, self.roles)
-        return type_columns(raw, self.options, demands, types)
+        return type_columns(raw, self.options, demands, types, only)
 
     def _assign_files(self, files: Sequence[RawTable]) -> list[tuple[TraceSchema, list[RawTable]]]:
         """Give each file to the set of traces whose columns it has most of."""
