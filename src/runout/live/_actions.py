@@ -47,6 +47,7 @@ LEFT JOIN actions AS judged ON judged.number = (
     WHERE alert = alerts.number AND action IN {(*JUDGEMENTS, "reopen")}
 );
 """
+_LATER = "SELECT 1 FROM alerts WHERE closed_at IS NULL AND kind = ? AND machine = ? AND number > ?"
 _COLUMNS = (
     *("machine", "start", "end", "judgement", "judged_at", "comments"),
     *("kind", "input", "text", "reasons", "logged_at", "acknowledged_at", "closed_at", "id"),
@@ -102,6 +103,12 @@ def act_on_alert(
         alert = find_alert(database, alert_id)
         if action in JUDGEMENTS and alert["kind"] != ALARM:
             raise InputError("Only an alarm is judged. Acknowledge or shelve this alert.")
+        about = [ALARM, alert["machine"], alert["number"]]
+        if action == NEW_NORMAL and database.execute(_LATER, about).fetchone():
+            raise InputError(
+                "This machine has a later alarm open, which would be learned as normal too. "
+                "Judge that one."
+            )
         if action == alert["judgement"]:  # pressed twice, or on two pages: do not learn again
             if not comment:
                 return
@@ -116,6 +123,11 @@ def time_like(example: Any, along: float) -> Any:
         return int(along) if along % 1 == 0 else along
     zone = datetime.fromisoformat(example).tzinfo
     return datetime.fromtimestamp(along, zone or UTC).replace(tzinfo=zone).isoformat()
+
+
+def _end(start: Any, last_seen: float) -> Any:
+    """The first release left ``last_seen`` at 0 where an episode ended within one batch."""
+    return time_like(start, last_seen) if last_seen else start
 
 
 def alert_table(state: str | Path) -> pl.DataFrame:
@@ -147,10 +159,10 @@ def _exported(alert: sqlite3.Row, actions: list[sqlite3.Row]) -> list[dict[str, 
     row["comments"] = " ".join(" | ".join(comments).split())  # on one line
     if alert["kind"] != ALARM:
         return [row]
-    row |= {"start": alert["time"], "end": time_like(alert["time"], alert["last_seen"])}
+    row |= {"start": alert["time"], "end": _end(alert["time"], alert["last_seen"])}
     judged = [each for each in actions if each["action"] in (*JUDGEMENTS, "reopen")]
     if alert["judgement"] == FALSE_ALARM:  # nobody has seen the readings that came afterwards
-        row["end"] = time_like(alert["time"], judged[-1]["last_seen"])
+        row["end"] = _end(alert["time"], judged[-1]["last_seen"])
     if [each["action"] for each in judged[-2:]] == [TRUE_FAULT, NEW_NORMAL]:
         # It was repaired in between, and the fault must not be learned as normal.
         fault = {"judgement": TRUE_FAULT, "judged_at": judged[-2]["acted_at"]}

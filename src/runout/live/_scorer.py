@@ -1,7 +1,7 @@
 """Incremental scoring with a bounded state per machine. The scores equal those of a batch."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -57,6 +57,7 @@ class ScoredReadings:
     is_unjudged: np.ndarray  # its action is `check data`
     machines: list[tuple[str, slice]]
     cautions: Callable[[], list[Finding]]
+    curves: Mapping[str, np.ndarray]  # as in a ScoredBatch
 
 
 @dataclass
@@ -140,9 +141,18 @@ class StreamScorer:
         for number, rows_of in enumerate(self._admit(outcome)):
             for name in rows_of if number else ():
                 self.machines[name].tail = None
-            for group in self._groups(rows_of, readings.numbers.shape[1]):
-                outcome.parts += self._advance(readings, group, is_behind)
+            for turn in self._turns(rows_of):
+                for group in self._groups(turn, readings.numbers.shape[1]):
+                    outcome.parts += self._advance(readings, group, is_behind)
         return outcome
+
+    def _turns(self, rows_of: dict[str, np.ndarray]) -> Iterator[dict[str, np.ndarray]]:
+        """A machine that learns a new normal is scored a block at a time."""
+        while rows_of:
+            room = {name: normal.room for name, normal in self.follower.normals.items()}
+            yield (turn := {name: rows[: room.get(name)] for name, rows in rows_of.items()})
+            rests = ((name, rows[len(turn[name]) :]) for name, rows in rows_of.items())
+            rows_of = {name: rest for name, rest in rests if len(rest)}
 
     def _admit(self, outcome: BatchOutcome) -> list[dict[str, np.ndarray]]:
         """Accepted rows by machine: one dict for the present lives, then one per restart."""
@@ -232,7 +242,9 @@ class StreamScorer:
         scored = [(name, own) for name, own in spans if own.stop > own.start]
         flags = (advance.alarm & ~is_unjudged, advance.is_renewed, is_unjudged)
         places = readings.places[origin[samples]]
-        return [ScoredReadings(table, times, places, *flags, scored, advance.cautions)]
+        return [
+            ScoredReadings(table, times, places, *flags, scored, advance.cautions, advance.curves)
+        ]
 
     def _with_status(
         self, batch: ScoredBatch, memory: FilterState

@@ -11,7 +11,6 @@ import numpy as np
 import polars as pl
 
 from runout.data.errors import InputError
-from runout.data.findings import Finding
 from runout.data.fleet import Fleet
 from runout.data.formatting import counted
 from runout.data.parallel import slices
@@ -35,6 +34,7 @@ _TRAIL = 60
 _BETWEEN_NOTES = 60.0
 _LAST_DELIVERIES = 15.0  # seconds that a finished run waits for them
 _HISTORY_AT_ONCE = 50_000
+_ABOUT = ("headline", "meaning", "falls_with_risk", "ended", "is_dated", "normal_shape")
 _SHOWN = 300  # characters of a refused message
 
 
@@ -66,14 +66,12 @@ class Watcher:
         self._waiting: set[str] = set()  # machines with a reading that is left for later
         with state.failures_explained(), transaction(state.database):
             self._adopt(scorer.fingerprint(), is_new_model)
-            about = {
-                n: getattr(follower, n) for n in ("headline", "meaning", "falls_with_risk", "ended")
-            }
+            about = {name: getattr(follower, name) for name in _ABOUT}
             state.set(about={"question": model.question, "source": source.name, **about})
-            state.set(notes={}, trouble=None)
+            state.set(trouble=None)
         scorer.machines, scorer.layout = state.machines(), state.get("layout", {})
         self.counts = Counter[str](state.get("counts", {}))
-        self._has_offsets, self._notes = state.get("has_offsets"), dict[str, str]()
+        self._has_offsets = state.get("has_offsets")
         self._position_name = f"position in a {'file' if source.is_finite else 'topic'}"
         source.attach(state, as_given(follower.reading, scorer.model.selection), notify)
 
@@ -87,7 +85,7 @@ class Watcher:
                 )
             self._alerts.close_all()
             self.state.forget_machines()
-            self.state.set(layout={}, has_offsets=None)
+            self.state.set(layout={}, has_offsets=None, notes={})
         self.state.set(model=fingerprint)
 
     def recall(self, history: Sequence[Input]) -> None:
@@ -101,6 +99,7 @@ class Watcher:
                 outcome = self.scorer.take(readings.only(piece))
                 added.update(outcome.added)
                 for scored in outcome.parts:
+                    self._alerts.trends.begin(scored, self.scorer.follower)
                     self._show(scored, _as_logged(scored.table))
             self._save(added)
         machines = counted(len(added), "machine")
@@ -138,6 +137,7 @@ class Watcher:
 
     def step(self, *, is_final: bool = False) -> bool:
         """Deal with one batch, if there is one. Return whether nothing more is waiting."""
+        self._alerts.take_up_actions(self.scorer.follower)
         position = self.state.get(self._position_name)
         if batch := self.source.fetch(position, self.scorer.best_batch, is_final=is_final):
             self._take(batch)
@@ -204,7 +204,7 @@ class Watcher:
             reasons = pl.when(pl.lit(pl.Series(scored.alarm))).then(pl.col("^reason_\\d$"))
             self.state.add_scores(table.with_columns(reasons))
             if self._is_due("cautions"):
-                self._note(scored.cautions())
+                self._alerts.note(scored.cautions(), {name for name, _ in scored.machines})
         self._save(outcome.added)
         if self._recent and len(accepted := outcome.readings.only(outcome.fates == ACCEPTED)):
             sensors = accepted.like.traces.sensors
@@ -249,14 +249,6 @@ class Watcher:
                 f"Left out {counted(len(rows), 'reading')}, first {rows[0][0]}: {rows[0][1]}. The "
                 "table 'refused' lists all."
             )
-
-    def _note(self, findings: Sequence[Finding]) -> None:
-        notes = {f"{each.kind} {each.columns}": each.message for each in findings}
-        self._alerts.news += [
-            f"Note: {text}" for key, text in notes.items() if key not in self._notes
-        ]
-        self._notes |= notes
-        self.state.set(notes=notes)
 
     def _is_due(self, what: str) -> bool:
         if is_due := time.monotonic() - self._told.get(what, -np.inf) > _BETWEEN_NOTES:

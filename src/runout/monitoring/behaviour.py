@@ -27,6 +27,7 @@ class Deviations:
     ratios: np.ndarray  # the deviation, at once or lasting, over its limit; NaN while settling
     is_wild: np.ndarray  # so far out that it is an alarm if it lasts
     charts: np.ndarray  # rows x (at once, lasting) x regressions, in standard deviations
+    wide: np.ndarray  # what the wide view expects; it has columns only in a live stream
 
 
 @saved("anomaly.regressions")
@@ -103,12 +104,15 @@ class BehaviourModel:
         notes = past.recall(np.zeros((len(data) * bool(past), states.shape[1])))
         expected, band, ratios = (np.zeros(values.shape) for _ in range(3))
         charts = np.zeros((len(data), 1 + all_charts, len(self.columns) << all_charts), np.float32)
-        out = (expected, band, ratios, np.zeros(values.shape, dtype=bool), charts)
+        wide = np.zeros((len(data), len(self.columns) * bool(past)))
+        out = (expected, band, ratios, np.zeros(values.shape, dtype=bool), charts, wide)
         judge_rows(rows, self._arrays(), basis.arrays, states, notes, out)
         past.keep(notes)
         expected *= basis.scale
         expected += basis.centre
         band *= basis.scale
+        if past:
+            wide[:] = wide * basis.scale + basis.centre
         return Deviations(*out)
 
     def _arrays(self) -> FilterModel:

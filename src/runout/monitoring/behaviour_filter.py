@@ -228,6 +228,8 @@ def judge_rows(
             out[1][row, k] = max(model.limits[1, j] * sizes[j], floors[k], model.tolerances[1, j])
             out[2][row, k] = np.nan if is_settling else max(ratio[k], ratio[count + k])
             out[3][row, k] = excess[j] > 1 and not is_settling
+        for k in range(out[5].shape[1]):
+            out[5][row, k] = expected[k]
         for chart in range(out[4].shape[1]):
             for j in range(out[4].shape[2]):
                 out[4][row, chart, j] = np.nan if is_settling else work[2 + chart, j]

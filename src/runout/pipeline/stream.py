@@ -6,8 +6,8 @@ it asked to keep. See ``series.filter_state``.
 
 import os
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, Generic, TypeVar
 
 import numpy as np
@@ -17,6 +17,7 @@ from runout.data.errors import InputError
 from runout.data.findings import Finding
 from runout.data.fleet import Fleet
 from runout.data.traces import Traces
+from runout.pipeline.new_normal import NewNormal
 from runout.read import Source, read_table
 from runout.schema.fleet import FleetSchema
 from runout.schema.status import Evidence
@@ -39,6 +40,8 @@ class ScoredBatch:
     kept: np.ndarray  # per sample of the fleet: the next batch needs it
     cautions: Callable[[], list[Finding]]  # too slow to ask of every batch
     evidence: Evidence | None = None  # its sample has a row per sample of the fleet
+    # By sensor, scored readings x (the reading, and the low and high end of its expected band).
+    curves: Mapping[str, np.ndarray] = field(default_factory=dict)
 
 
 @dataclass
@@ -58,6 +61,9 @@ class Follower:
     labels: tuple[str, ...] = ()  # the columns that name a reading which stands alone
     restarts: bool = False  # time is a counter that starts again with a new life
     ended: tuple[str, ...] = ()  # the actions after which no more readings are expected
+    limit: float | None = None  # of the headline; without one, the scores have `lower` and `upper`
+    normal_shape: tuple[int, int] | None = None  # of a NewNormal, if the model can take one up
+    normals: dict[str, NewNormal] = field(default_factory=dict)  # by machine
 
     @property
     def is_dated(self) -> bool:

@@ -4,17 +4,19 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
+import polars as pl
 
 from runout.data.errors import InputError
 from runout.data.fleet import Fleet
 from runout.data.formatting import number
 from runout.data.roles import Roles
-from runout.monitoring.monitor import MonitorRun
 from runout.monitoring.preprocessors import SEQUENCE, WINDOW
 from runout.monitoring.sensor_data import SensorData, data_of_fleet
+from runout.pipeline.new_normal import LEARNING
 from runout.pipeline.spec import Inputs
 from runout.pipeline.stream import QUIET_READINGS, Follower, ScoredBatch, last_row_per_label
 from runout.questions.anomaly._inputs import AnomalySchema
+from runout.questions.anomaly._levels import ShiftedRun
 from runout.questions.anomaly._scored import ScoredData, scoring_findings
 from runout.read import TableSchema
 from runout.schema.fleet import FleetSchema
@@ -37,6 +39,7 @@ class AnomalyFollower(Follower):
         step = schema.step or 1.0
         calm = QUIET_READINGS * step * self._is_stream
         super().__init__(reading, step, calm, "score", "score (alarm above 1)", labels=labels)
+        self.limit, self.normal_shape = 1.0, (len(model.monitor.ensembles), len(schema.sensors))
         has_network = any(member.view == SEQUENCE for member in model.monitor.members)
         persistence = max(ensemble.scaler.persistence for ensemble in model.monitor.ensembles)
         self._reach = persistence + _LOOK_BACK + WINDOW * has_network
@@ -44,25 +47,33 @@ class AnomalyFollower(Follower):
     def advance(self, fleet: Fleet, memory: FilterState, wanted: np.ndarray) -> ScoredBatch:
         """As in a batch, every alarm has reasons and nothing else has."""
         monitor, data = self._model.monitor, self._sensor_data(fleet, memory)
-        is_new, run = ~memory.is_old(len(data)), MonitorRun(monitor, data)
-        output = replace(run.output, score=np.where(is_new, run.output.score, np.nan))
+        is_new, shifted = ~memory.is_old(len(data)), ShiftedRun(monitor, data, self.normals)
+        run, is_judged = shifted.run, is_new & ~shifted.is_unjudged
+        output = replace(run.output, score=np.where(is_judged, run.output.score, np.nan))
         alarm = output.score > 1
         anchored = last_row_per_label(
             data.machines, data.campaigns[0] * (output.mode.max() + 4) + output.mode
         )
         # Blame is smoothed over time, so it is asked for in every mode, with an alarm or without.
         blame = run.blame(alarm | anchored).only(alarm[alarm | anchored])
+        blame.expected[:, : len(data.names)] += shifted.shifts[alarm]
         scored = ScoredData(monitor, data, output, blame)
+        frame, curves = scored.frame(), shifted.curves()
+        if shifted.is_unjudged.any():
+            note = pl.when(pl.Series(shifted.is_unjudged)).then(pl.lit(LEARNING))
+            frame = frame.with_columns(note=note.otherwise("note" if self._is_stream else None))
+        shifted.learn()
         rank, count = data.ranks
         kept = (anchored | (rank >= count - self._reach)) & self._is_stream
         return ScoredBatch(
-            scored.frame().filter(is_new),
+            frame.filter(is_new),
             np.flatnonzero(is_new),
             alarm[is_new],
             np.zeros(is_new.sum(), dtype=bool),
             kept,
             lambda: scoring_findings(scored),
-            scored.evidence(np.flatnonzero(is_new)),
+            replace(scored, data=run.data).evidence(np.flatnonzero(is_new)),
+            curves,
         )
 
     def _sensor_data(self, fleet: Fleet, memory: FilterState) -> SensorData:

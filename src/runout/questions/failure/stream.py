@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
+from scipy.special import expit
 
 from runout.data.durations import DAY
 from runout.data.errors import InputError
@@ -46,6 +47,7 @@ class FailureFollower(Follower):
         super().__init__(
             reading, spans.interval, horizon, "probability", meaning, delay=schema.delay
         )
+        self.limit = float(expit(model.predictor.threshold))
         sources, self._findings = model.with_failures(inputs)
         sources, forms = logs_as_in_training(sources, schema)
         options = with_training_options(inputs.options, reading.options)

@@ -1,0 +1,74 @@
+"""Takes up the judgement "new normal", and keeps what each machine has learned since."""
+
+import json
+import sqlite3
+from collections.abc import Iterable
+
+import numpy as np
+
+from runout.live._actions import NEW_NORMAL
+from runout.live._state import WatchState
+from runout.pipeline.new_normal import LEARNED_FROM, NewNormal
+from runout.pipeline.stream import Follower
+from runout.store.files import plain
+
+# A new normal is measured from one model, so another one starts without it.
+_IN_FORCE = f"""
+SELECT machine, judging, facts FROM worked_alerts LEFT JOIN normals ON judging = normals.action
+WHERE worked_alerts.number IN (SELECT alert FROM actions WHERE action = '{NEW_NORMAL}')
+AND judgement = '{NEW_NORMAL}'
+AND (model IS NULL OR model = (SELECT value FROM settings WHERE name = 'model')) ORDER BY judging
+"""
+
+
+class NormalLog:
+    """Call its methods inside a transaction."""
+
+    def __init__(self, state: WatchState) -> None:
+        self._database = state.database
+        self._learning: dict[str, tuple[int, NewNormal]] = {}  # each with its action
+
+    def take_up(self, follower: Follower) -> list[str]:
+        """Give the follower each machine's latest. Return the machines that begin to learn."""
+        if not follower.normal_shape:
+            return []
+        follower.normals, self._learning, begun = {}, {}, []
+        for name, action, facts in self._database.execute(_IN_FORCE).fetchall():
+            if facts:
+                normal = NewNormal.from_dict(json.loads(facts))
+            else:
+                earlier = follower.normals.get(name)
+                shifts = earlier.shifts if earlier else np.zeros(follower.normal_shape)
+                normal = NewNormal.starting_from(shifts)
+                begun.append(name)
+                self._write(action, normal, follower)
+            follower.normals[name], self._learning[name] = normal, (action, normal)
+        return begun
+
+    def save(self, machines: Iterable[str], follower: Follower) -> None:
+        for name in self._learning.keys() & machines:
+            action, normal = self._learning[name]
+            self._write(action, normal, follower)
+            if not normal.is_learning:
+                del self._learning[name]
+
+    def _write(self, action: int, normal: NewNormal, follower: Follower) -> None:
+        facts = json.dumps(plain(normal) | {"sensors": follower.reading.sensors})
+        statement = "REPLACE INTO normals SELECT ?, value, ? FROM settings WHERE name = 'model'"
+        self._database.execute(statement, [action, facts])
+
+
+def normals_in_force(database: sqlite3.Connection) -> dict[str, dict]:
+    """By machine: the action, the share of its learning done, and the shifts in its main mode."""
+    found = {}
+    for name, action, text in database.execute(_IN_FORCE):
+        if text:
+            facts = json.loads(text)
+            main = int(np.max(facts["counts"], axis=1).argmax())
+            shifts = dict(zip(facts["sensors"], facts["shifts"][main], strict=True))
+            found[name] = {
+                "action": action,
+                "learned": facts["seen"] / LEARNED_FROM,
+                "shifts": shifts,
+            }
+    return found
