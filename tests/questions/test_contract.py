@@ -12,6 +12,7 @@ import runout
 from runout.pipeline.registry import BUILT_IN, QUESTIONS
 from runout.questions.diagnose.spec import Approach as DiagnoseApproach
 from runout.questions.life.spec import Approach as LifeApproach
+from runout.web.service._version import ModelVersion, example_body
 
 pytestmark = pytest.mark.filterwarnings("ignore::runout.FindingWarning")
 
@@ -79,6 +80,15 @@ def test_a_saved_model_gives_the_same_scores(name, tmp_path):
     result.model.save(tmp_path / "model.runout")
     after = runout.load(tmp_path).score(**scored)
     assert_frame_equal(after, result.model.score(**scored), check_exact=True)
+
+
+@cases_for("save")
+def test_the_services_example_is_a_valid_request(name, tmp_path):
+    fitted(name)[1].model.save(tmp_path / "model.runout")
+    served = ModelVersion(tmp_path / "model.runout")
+    answer = served.answer(served.form.from_rows(example_body(served.model, served.form)))
+    assert answer.scores
+    assert not {"unknown_state", "nothing_to_diagnose"} & {each.kind for each in answer.findings}
 
 
 @cases_for("explain")

@@ -50,6 +50,10 @@ class FittedModel(ABC):
         """A column per source. With ``base`` they add up to ``output``."""
         raise InputError("This model gives no explanations. Use score for its scores.")
 
+    def complete_example(self, example: dict[str, Any]) -> dict[str, Any]:
+        """A request of rows that were made up from ``needs``, with whatever else it must meet."""
+        return example
+
     def expected_metrics(
         self,
         spec: Spec,

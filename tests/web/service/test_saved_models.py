@@ -1,8 +1,12 @@
 """Every question's saved model, over HTTP."""
 
+from contextlib import ExitStack
+
 import polars as pl
 import pytest
+from browser import browsing
 from locations import SAVED
+from plants import line, quick
 from saved_files import assert_as_saved
 
 pytestmark = pytest.mark.xdist_group("serve")
@@ -33,8 +37,7 @@ def test_the_service_gives_them_too(case, form, client, saved_inputs):
     )
 
 
-# That forecast needs a plan for its whole horizon, which made-up rows do not give.
-@pytest.mark.parametrize("case", [case for case in CASES if case != "forecast"])
+@pytest.mark.parametrize("case", CASES)
 def test_the_example_in_the_description_is_scored(case, client):
     operation = client.get("/openapi.json").json()["paths"][f"/score/{case}"]["post"]
     example = operation["requestBody"]["content"]["application/json"]["example"]
@@ -60,3 +63,20 @@ def test_switches_and_empty_logs(client, saved_inputs):
     assert len(response.json()["scores"]) == 60
     refusal = client.post("/score/failure", json=body | {"events": {"errors": []}}).json()
     assert refusal["field"] == "events" and "shifts" in refusal["detail"]
+
+
+def test_the_page_sends_examples_or_files_and_says_when_the_service_is_down(serving, tmp_path):
+    quick(line(400), id="unit", by="tool").model.save(tmp_path / "tools.runout")
+    pictures = SAVED / "format-1/anomaly-images"
+    with ExitStack() as service:
+        client = service.enter_context(serving(tmp_path / "tools.runout", pictures))
+        with browsing(str(client.base_url.join("/docs"))) as (page, errors, _):
+            rows, files = page.locator("form:has(textarea)"), page.locator("form:has(input)")
+            files.locator("[name=images]").set_input_files(min(pictures.rglob("*.png")))
+            for form in (files, rows):
+                form.get_by_text("Send").click()
+                form.get_by_text('"scores"').wait_for()
+            assert not errors
+            service.close()
+            rows.get_by_text("Send").click()
+            rows.get_by_text("The service does not answer.").wait_for()

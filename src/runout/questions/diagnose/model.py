@@ -51,7 +51,16 @@ class NetworkModel(FittedModel):
     @property
     def needs(self) -> list[InputTable]:
         form = self._form or TableSchema()
-        return [InputTable("table", input_columns(form, (), [*self.keys, *self._inputs]))]
+        states = {} if self.reading else {each.name: each.states for each in self.binnings}
+        columns = input_columns(form, (), [*self.keys, *self._inputs])
+        labelled = (replace(c, labels=tuple(states.get(c.name, c.labels))) for c in columns)
+        return [InputTable("table", tuple(labelled))]
+
+    def complete_example(self, example: dict[str, Any]) -> dict[str, Any]:
+        """Of a given network, observe one effect: with every variable known, nothing is asked."""
+        if self.reading:
+            return example
+        return {"table": [dict([row.popitem()]) for row in example["table"]]}
 
     def score(self, inputs: Inputs) -> tuple[pl.DataFrame, list[Finding]]:
         keys, codes, findings = self._read(inputs)
@@ -272,6 +281,9 @@ class PomdpModel(FittedModel):
         return [
             InputTable("table", tuple(InputColumn(state, "number", False) for state in self.states))
         ]
+
+    def complete_example(self, example: dict[str, Any]) -> dict[str, Any]:
+        return {"table": [{state: int(not k) for k, state in enumerate(self.states)}]}
 
     def score(self, inputs: Inputs) -> tuple[pl.DataFrame, list[Finding]]:
         tables = [read_table(source, inputs.options) for source in inputs["table"]]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -74,6 +75,21 @@ class ForecastModel(FittedModel):
             "future", input_columns(reading.form, [reading.roles.time], names), required=False
         )
         return [fleet_table(self.schema.reading, "series", known), *[plan] * bool(known)]
+
+    def complete_example(self, example: dict[str, Any]) -> dict[str, Any]:
+        """Readings that follow on from the first series, and a plan for the whole horizon."""
+        schema, rows = self.schema, example["series"]
+        phase, slots, _ = self.memory.recall(0)
+        stamps = schema.grid.stamps(slots[-1] + 1 + np.arange(len(rows) + schema.horizon), phase)
+        times = (stamps.dt.to_string("iso:strict") if schema.grid.is_dated else stamps).to_list()
+        plan = {name: cell for name, cell in rows[-1].items() if name not in schema.targets}
+        ids = dict(zip(schema.ids, self.memory.keys[0], strict=False))
+        timed = [
+            {name: (ids | {stamps.name: time}).get(name, cell) for name, cell in row.items()}
+            for row, time in zip([*rows, *[plan] * schema.horizon], times, strict=True)
+        ]
+        future = {"future": timed[len(rows) :]} if schema.known else {}
+        return {"series": timed[: len(rows)], **future}
 
     def score(self, inputs: Inputs) -> tuple[pl.DataFrame, list[Finding]]:
         fitted, notes, findings = self._read(inputs)

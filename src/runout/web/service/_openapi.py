@@ -56,15 +56,18 @@ def openapi_document(registry: ModelRegistry, *, has_token: bool) -> Schema:
 
 def docs_page(registry: ModelRegistry) -> str:
     """An HTML page with each model's columns and an example request. It loads nothing remote."""
-    model_versions = {
-        _path(registry, name): entry.model_version for name, entry in registry.items()
-    }
-    models = [
-        (path, one, json.dumps(example_body(one.model, one.form), indent=2, ensure_ascii=False))
-        for path, one in model_versions.items()
-    ]
+    models = []
+    for name, entry in registry.items():
+        example = _example(entry.model_version)
+        text = example and json.dumps(example, indent=2, ensure_ascii=False)
+        models.append((_path(registry, name), entry.model_version, text))
     source = Path(__file__).with_name("docs.html").read_text(encoding="utf-8")
     return str(Template(source, autoescape=True).render(models=models))
+
+
+def _example(model_version: ModelVersion) -> Schema | None:
+    """Only one that the model has scored. No rows can stand for pictures or recordings."""
+    return example_body(model_version.model, model_version.form) if model_version.outputs else None
 
 
 def _path(registry: ModelRegistry, name: str) -> str:
@@ -80,8 +83,8 @@ def _scoring(name: str, model_version: ModelVersion) -> Schema:
         "application/json": {"schema": rows},
         "multipart/form-data": {"schema": _object(files, required)},
     }
-    if model_version.outputs:  # then the example has been scored
-        content["application/json"]["example"] = example_body(model, form)
+    if example := _example(model_version):
+        content["application/json"]["example"] = example
     if len(required) <= 1:
         content["text/csv"] = {"schema": _TEXT}
     options = {key: _TEXT | schema for key, schema in READ_OPTIONS.items()}
