@@ -13,6 +13,15 @@ BYTES_PER_READING = 160  # wider readings come in batches of fewer
 
 
 @dataclass(frozen=True)
+class Gap:
+    """Readings of a machine that the source cannot give."""
+
+    machine: str
+    readings: int
+    text: str
+
+
+@dataclass(frozen=True)
 class SourceBatch:
     cells: TextRows
     contents: list[str]  # the lines or messages
@@ -20,6 +29,8 @@ class SourceBatch:
     position: Callable[[list[int]], Any]  # what to go on from, given the places left for later
     is_last: bool  # nothing more is waiting
     may_wait: list[bool] | None = None  # per message, where messages may overtake one another
+    waiting: frozenset[str] = frozenset()  # machines with a reading that the source holds back
+    gaps: tuple[Gap, ...] = ()
 
 
 class ReadingSource(Protocol):
@@ -34,3 +45,22 @@ class ReadingSource(Protocol):
         """Up to ``most`` lines or messages after ``position``. ``is_final``: no more will come."""
 
     def stop(self) -> None: ...
+
+
+class Trouble:
+    """What is wrong with a source. It is printed when it changes, and shown on the fleet page."""
+
+    def __init__(self, state: WatchState, notify: Notify) -> None:
+        self._state, self._notify, self._text = state, notify, ""
+
+    def report(self, text: str) -> None:
+        if text != self._text:
+            self._text = text
+            self._state.set(trouble=text)
+            self._notify(text)
+
+    def clear(self, text: str) -> None:
+        if self._text:
+            self._text = ""
+            self._state.set(trouble=None)
+            self._notify(text)

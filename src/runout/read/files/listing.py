@@ -90,7 +90,7 @@ class FileListing:
     def moments(self) -> list[datetime] | list[int] | None:
         """The date in every name, or else the last number in every name."""
         stems = [stem for *_, stem in self.parts]
-        if all(stamps := [_stamp(stem) for stem in stems]):
+        if all(stamps := [date_in(stem) for stem in stems]):
             return [stamp for stamp in stamps if stamp]
         numbers = [re.findall(r"\d{1,15}", stem) for stem in stems]
         return [int(each[-1]) for each in numbers] if all(numbers) else None
@@ -143,7 +143,7 @@ class FileListing:
         ]
 
 
-def _stamp(name: str) -> datetime | None:
+def date_in(name: str) -> datetime | None:
     if not (found := _STAMP.search(name)):
         return None
     try:

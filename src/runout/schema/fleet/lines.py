@@ -174,6 +174,17 @@ class LineFormat:
         is_code_page = encoding and not encoding.lower().startswith("utf")
         return data.decode(encoding if is_code_page else "utf-8", "replace").split("\n")
 
+    def goes_on_in(self, start: bytes, schema: FleetSchema) -> bool:
+        """Whether a file starts with such rows, and without a header that could name others."""
+        if self.separator is None:
+            return False
+        # The first line may be the rest of one that was cut.
+        rows = (_split(line, self.separator) or [] for line in self.lines(start)[:2])
+        row = next((row for row in rows if len(row) == len(self.names)), [])
+        numeric = [schema.roles.time] if schema.roles.time else schema.sensors
+        cells = [cell for name, cell in zip(self.names, row, strict=False) if name in numeric]
+        return any(re.search(r"^[-+.]?\d|\d:\d", cell) for cell in cells)
+
     def cells(self, lines: Sequence[str], schema: FleetSchema, ids: Sequence[str] = ()) -> TextRows:
         """Split lines into cells. ``ids`` name the machine if the file does not."""
         if self.separator is None:
