@@ -86,9 +86,9 @@ def _file(name: str, file: str) -> Path | None:
         return Path(hub.hf_hub_download(name, file))
     except errors.RemoteEntryNotFoundError:
         return None
-    except (OSError, errors.HFValidationError) as error:
+    except Exception as error:  # those of its HTTP library come through, and that library varies
         raise InputError(
             f"--backbone '{name}' is no folder, and huggingface.co did not give it "
-            f"({type(error).__name__}). Check the name; without a network, copy its config.json "
-            f"and {_WEIGHTS} into a folder and name that."
+            f"({type(error).__name__}). Check the name, and HTTPS_PROXY if you use a proxy. "
+            f"Without a network, copy its config.json and {_WEIGHTS} into a folder and name that."
         ) from None
