@@ -2,7 +2,6 @@
 
 import atexit
 import gc
-import shlex
 from datetime import datetime
 from itertools import count
 from pathlib import Path
@@ -12,6 +11,7 @@ from runout.cli import _terminal
 from runout.data.address import Address, is_address
 from runout.data.errors import InputError
 from runout.data.parallel import report_progress
+from runout.data.shell import quoted
 from runout.pipeline.calls import as_command
 from runout.pipeline.registry import module_of
 from runout.pipeline.spec import Spec
@@ -72,7 +72,7 @@ def _demo(folder: Path, question: str, seed: int) -> None:
         [REPORT_FILE, RESULT_FILE], [STUDY_FILE]
     )  # before the earlier inputs go
     story, spec = module_of(question, "demo").prepare(folder, seed)
-    _terminal.show_command(story, f"{as_command(spec)} --out {shlex.quote(str(folder))}")
+    _terminal.show_command(story, f"{as_command(spec)} --out {quoted(str(folder))}")
     _answer(spec, folder)
 
 

@@ -49,11 +49,9 @@ def progress_bar() -> Iterator[None]:
 
 def print_line(*parts: str | tuple[str, str]) -> None:
     styled = [(part, "") if isinstance(part, str) else part for part in parts]
-    encoding = sys.stdout.encoding or "utf-8"
     line = Text()
     for text, style in styled:
-        printable = _CONTROL_CHARACTERS.sub(" ", text).encode(encoding, "replace").decode(encoding)
-        line.append(printable, style)
+        line.append(_CONTROL_CHARACTERS.sub(" ", text), style)
     Console(soft_wrap=True).print(line)
 
 

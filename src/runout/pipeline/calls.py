@@ -1,9 +1,9 @@
 """A spec written as the command line or the Python that asks it."""
 
 import json
-import shlex
 from typing import Any
 
+from runout.data.shell import quoted
 from runout.pipeline.spec import Spec, flag
 
 
@@ -25,7 +25,7 @@ def as_command(spec: Spec) -> str:
             words.append(flag(name))
         else:
             words += [flag(name), as_word(value)]
-    return shlex.join(words)
+    return " ".join(map(quoted, words))
 
 
 def as_python(spec: Spec, out: str) -> str:

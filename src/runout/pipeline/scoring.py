@@ -16,6 +16,7 @@ from runout.data.arguments import ArrayDataLike, Location
 from runout.data.errors import InputError
 from runout.data.findings import Finding
 from runout.data.parallel import limit_threads, report_progress, use_cluster
+from runout.data.shell import quoted
 from runout.pipeline.large import memory
 from runout.pipeline.large.partitions import declared_partition, main_sources
 from runout.pipeline.large.scoring import ScoreBlocks, score_groups
@@ -23,7 +24,13 @@ from runout.pipeline.model import FindingWarning, Model, load, model_file
 from runout.pipeline.spec import Spec
 from runout.schema.partition import CELLS_PER_GROUP, CannotPartition, Partitioner, parquet_size
 from runout.store import database
-from runout.store.files import check_spares_inputs, check_writable, staged, write_blocks
+from runout.store.files import (
+    check_closed,
+    check_spares_inputs,
+    check_writable,
+    staged,
+    write_blocks,
+)
 from runout.store.spool import spool_in
 
 _GROUPS_FROM = 2 * CELLS_PER_GROUP
@@ -143,12 +150,15 @@ def _check(out: Address | Path, model: Model | Location, given: list[Any]) -> No
     if out.is_dir():
         raise InputError(f"--out '{out}' is a folder. Name a file, such as '{out / 'scores.csv'}'.")
     if out.suffix.lower() in (".db", ".sqlite", ".sqlite3"):
-        raise InputError(f"To write to a database, give --out 'sqlite:///{out}?table=NAME'.")
+        address = quoted(f"sqlite:///{out}?table=NAME")
+        raise InputError(f"To write to a database, give --out {address}.")
     if out.suffix.lower() in (".xlsx", ".xls"):
-        raise InputError(f"Scores are CSV or Parquet. Give --out '{out.with_suffix('.csv')}'.")
+        file = quoted(str(out.with_suffix(".csv")))
+        raise InputError(f"Scores are CSV or Parquet. Give --out {file}.")
     check_writable(out.parent)
     models = [] if isinstance(model, Model) else [model_file(model)]
     check_spares_inputs([out], [*models, *names, *(address.place for address in addresses)])
+    check_closed([out])
 
 
 @contextmanager

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import polars as pl
 
@@ -32,7 +33,8 @@ def session(address: Address, *, writes: bool) -> Iterator["SqliteSession"]:
             f"There is no {'folder for' if writes else 'database'} '{file}'. Write sqlite:///FILE "
             "for a relative path, and sqlite:////FILE for an absolute one."
         )
-    uri = f"{file.as_uri()}?mode={'rwc' if writes else 'ro'}"
+    # With its slashes escaped, the server of a network share is not taken for the URI's host.
+    uri = f"file:{quote(bytes(file), safe='')}?mode={'rwc' if writes else 'ro'}"
     try:
         with closing(sqlite3.connect(uri, _SECONDS_FOR_A_LOCK, uri=True)) as connection, connection:
             connection.execute("BEGIN IMMEDIATE" if writes else "BEGIN")

@@ -1,14 +1,17 @@
 """Writing that either completes or leaves what was there untouched."""
 
+import codecs
 import glob
 import json
 import math
 import os
+import secrets
 import shutil
-import uuid
-from collections.abc import Iterable, Iterator, Mapping
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, is_dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +21,7 @@ from polars.io.plugins import register_io_source
 from runout.data.address import is_address
 from runout.data.errors import InputError
 
+_TRIES, _SECONDS_BETWEEN_TRIES = 40, 0.05
 _FORMULA_START = r"^\s*[=+\-@]|^[\t\r]"
 _PLAIN_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 
@@ -27,8 +31,39 @@ def check_writable(folder: Path) -> None:
     existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not existing.is_dir():
         raise InputError(f"Cannot write to '{folder}': '{existing}' is a file, not a folder.")
-    if not os.access(existing, os.W_OK):
-        raise InputError(f"Cannot write to '{folder}': no permission for '{existing}'.")
+    try:  # os.access calls every folder writable in Windows
+        (trial := _hidden_in(existing)).mkdir()
+        trial.rmdir()
+    except OSError as error:
+        cause = f"no permission for '{existing}'" if isinstance(error, PermissionError) else None
+        raise InputError(f"Cannot write to '{folder}': {cause or error.strerror}.") from error
+
+
+def check_closed(paths: Iterable[Path]) -> None:
+    """Refuse files that Windows would not replace or delete, because a program has them open."""
+    for path in filter(Path.is_file, paths):
+        _when_closed(path, partial(path.rename, path))
+
+
+def in_use(path: object) -> InputError:
+    return InputError(
+        f"'{path}' is open in another program, or is protected. Close it and try again."
+    )
+
+
+def _when_closed(path: Path, action: Callable[[], object]) -> None:
+    """A virus scanner or a reader of the file is soon done with it. Excel is not."""
+    for _ in range(_TRIES):
+        try:
+            action()
+            return
+        except PermissionError:
+            time.sleep(_SECONDS_BETWEEN_TRIES)
+    raise in_use(path)
+
+
+def _hidden_in(folder: Path) -> Path:
+    return folder / f".runout-{secrets.token_hex(4)}"  # a path in Windows has at most 260 letters
 
 
 def check_spares_inputs(outputs: Iterable[Path], inputs: Iterable[object]) -> None:
@@ -61,14 +96,14 @@ def staged(folder: Path, obsolete: Iterable[str] = ()) -> Iterator[Path]:
     """
     check_writable(folder)
     home = folder if folder.exists() else folder.parent
-    staging = home / f".runout-{uuid.uuid4().hex}"
+    staging = _hidden_in(home)
     try:
         staging.mkdir(parents=True)
         yield staging
         if home == folder:
             _swap(staging, folder, obsolete)
         else:
-            staging.rename(folder)
+            _when_closed(folder, partial(staging.rename, folder))
     except OSError as error:
         raise InputError(f"Cannot write to '{folder}': {error.strerror or error}.") from error
     finally:
@@ -77,21 +112,24 @@ def staged(folder: Path, obsolete: Iterable[str] = ()) -> Iterator[Path]:
 
 def _swap(staging: Path, folder: Path, obsolete: Iterable[str]) -> None:
     """If one move fails, as with a file that is open in Windows, those before it are undone."""
-    arriving, aside = sorted(staging.iterdir()), staging / staging.name
-    aside.mkdir()
+    aside = _hidden_in(folder)  # if even the undoing fails, the earlier files stay here
     moves = [(folder / name, aside / name) for name in obsolete if (folder / name).exists()]
-    moves += [(file, folder / file.name) for file in arriving]
+    if moves:
+        aside.mkdir()
+    moves += [(file, folder / file.name) for file in sorted(staging.iterdir())]
     begun = 0
     try:
         for source, destination in moves:
             begun += 1
-            source.replace(destination)
+            _when_closed(folder / source.name, partial(source.replace, destination))
     except BaseException:
         # A lone file takes the place of the earlier one in a single step, which needs no undoing.
         for source, destination in reversed(moves[:begun] if len(moves) > 1 else []):
             if not source.exists():
-                destination.replace(source)
+                _when_closed(destination, partial(destination.replace, source))
+        shutil.rmtree(aside, ignore_errors=True)
         raise
+    shutil.rmtree(aside, ignore_errors=True)
 
 
 def write_table(table: pl.DataFrame, path: Path) -> None:
@@ -99,7 +137,7 @@ def write_table(table: pl.DataFrame, path: Path) -> None:
     if path.suffix.lower() == ".parquet":
         table.write_parquet(path)
         return
-    _harmless(table).write_csv(path)
+    write_blocks(iter([table]), table.schema, path)
 
 
 def write_blocks(blocks: Iterator[pl.DataFrame], schema: pl.Schema, path: Path) -> None:
@@ -110,6 +148,19 @@ def write_blocks(blocks: Iterator[pl.DataFrame], schema: pl.Schema, path: Path) 
     with path.open("wb") as file:
         for place, block in enumerate(blocks):
             _harmless(block).write_csv(file, include_header=not place)
+    _mark_as_utf_8(path)
+
+
+def _mark_as_utf_8(path: Path) -> None:
+    """Excel shows °C as Â°C without a byte order mark. ASCII gets none, to suit any reader."""
+    with path.open("rb") as unmarked:
+        if all(map(bytes.isascii, iter(partial(unmarked.read, 2**20), b""))):
+            return
+        unmarked.seek(0)
+        with (marked := _hidden_in(path.parent)).open("wb") as file:
+            file.write(codecs.BOM_UTF8)
+            shutil.copyfileobj(unmarked, file)
+    _when_closed(path, partial(marked.replace, path))
 
 
 def _harmless(table: pl.DataFrame) -> pl.DataFrame:

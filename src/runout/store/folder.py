@@ -11,7 +11,7 @@ from pathlib import Path
 
 from runout.data.errors import InputError
 from runout.store._release_folder import release_files
-from runout.store.files import check_spares_inputs, check_writable, staged
+from runout.store.files import check_closed, check_spares_inputs, check_writable, in_use, staged
 
 _RESULTS, _DEMO = ".results.sha256", ".demo.sha256"
 
@@ -32,6 +32,8 @@ class OutputFolder:
             sums = {name: digest for digest, _, name in (line.partition("  ") for line in lines)}
             files = (file for file in self.path.iterdir() if file.name in sums)
             return {file.name: _checksum(file) == sums[file.name] for file in files}
+        except PermissionError as error:
+            raise in_use(error.filename) from error
         except OSError as error:
             raise InputError(f"Cannot read '{self.path}': {error.strerror or error}.") from error
 
@@ -47,6 +49,7 @@ class OutputFolder:
                 raise InputError(
                     f"'{path}' {fault}, and would be lost. Move it, or choose another --out."
                 )
+        check_closed(paths)
 
     @contextmanager
     def replacing(self, spared: Collection[str] = ()) -> Iterator[Path]:

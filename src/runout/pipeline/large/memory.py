@@ -1,6 +1,5 @@
 """The memory that is available for inputs."""
 
-import os
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,9 +11,9 @@ _BYTES_PER_CELL = 8
 
 def total() -> float:
     """The bytes of this computer, or of the container that it runs in."""
-    sizes = [float("inf")]
-    with suppress(AttributeError):  # Windows does not say
-        sizes.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    import psutil
+
+    sizes = [psutil.virtual_memory().total]
     with suppress(OSError, ValueError):
         sizes.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
     return min(sizes)

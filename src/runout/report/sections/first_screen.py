@@ -1,12 +1,12 @@
 """What the first screen of any question says where the data cannot settle the answer."""
 
-import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 
 from runout.data.content import Page
 from runout.data.errors import listed
 from runout.data.findings import Assumption, Finding, LengthLeak, PossibleCause
+from runout.data.shell import quoted
 from runout.report.sections.skill import BASELINE_WORDS
 from runout.schema.screening import DURATION
 from runout.validation.verdict import Judgement, SampleSize
@@ -87,4 +87,4 @@ def _subject(names: list[str]) -> str:
 
 
 def _option(names: list[str]) -> str:
-    return f"--trust {shlex.quote(','.join(names[:_MOST_NAMES]))}"
+    return f"--trust {quoted(','.join(names[:_MOST_NAMES]))}"

@@ -8,18 +8,18 @@ import shutil
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path, PureWindowsPath
-from threading import Lock
+from threading import RLock
 from typing import Any
 
 from runout.data.errors import InputError
-from runout.store.files import check_writable, staged, write_json
+from runout.store.files import check_closed, check_writable, staged, write_json
 
 INPUTS, NEW_INPUTS, SCORES = "inputs", "new", "scores"
 _CARD, _KEY = "workbench.json", ".key"
 _STUDY_NAME = re.compile(r"\d{8}-\d{6}-[0-9a-f]{6}")
 _UNFIT_IN_NAMES = re.compile(r'[\x00-\x1f\\:*?"<>|]')
 _MOST_NAME_BYTES = 200
-_cards = Lock()
+_cards = RLock()  # Windows cannot replace a file while it is read, nor the reverse
 
 
 class NotFoundError(InputError):
@@ -34,7 +34,8 @@ class StudyFolder:
 
     @property
     def card(self) -> dict[str, Any]:
-        return json.loads((self.folder / _CARD).read_text(encoding="utf-8"))
+        with _cards:
+            return json.loads((self.folder / _CARD).read_text(encoding="utf-8"))
 
     def note(self, **changes: Any) -> None:
         """Change entries of the card."""
@@ -121,6 +122,7 @@ def files_under(path: Path) -> list[Path]:
 
 
 def remove(path: Path) -> None:
+    check_closed(files_under(path))
     if path.is_dir():
         shutil.rmtree(path)
     else:

@@ -1,5 +1,6 @@
 """The models being served. Each is reloaded when a valid file replaces its file."""
 
+import glob
 import logging
 import re
 import threading
@@ -42,7 +43,12 @@ class RegisteredModel:
         try:
             model_version = ModelVersion(self._path)
         except Exception as error:  # whatever is wrong with the new model, the old one goes on
-            self.problem = str(error).replace(str(self._path), self._path.name)
+            problem = str(error).replace(str(self._path), self._path.name)
+            if isinstance(error.__cause__ or error, PermissionError):
+                self._seen = ()  # Windows locks a file during a copy, whose end may change nothing
+                if problem == self.problem:
+                    return
+            self.problem = problem
             self.reloads["refused"] += 1
             log.warning("%s: still serving %s. %s", self.name, self.model_version.version, error)
             return
@@ -60,7 +66,7 @@ class ModelRegistry(dict[str, RegisteredModel]):
     def open(cls, arguments: Sequence[str]) -> Self:
         """Each argument is a model file or its folder, with ``NAME=`` in front if wanted."""
         registry = cls()
-        for argument in arguments:
+        for argument in (path for pattern in arguments for path in _matches(pattern)):
             name, path = _named(argument)
             if name in registry:
                 raise InputError(
@@ -85,6 +91,12 @@ class ModelRegistry(dict[str, RegisteredModel]):
             yield
         finally:
             stop.set()
+
+
+def _matches(pattern: str) -> list[str]:
+    """Windows' shells do not expand wildcards."""
+    found = [] if Path(pattern).exists() else glob.glob(pattern)  # noqa: PTH207
+    return sorted(found) or [pattern]
 
 
 def _named(argument: str) -> tuple[str, Path]:
