@@ -64,10 +64,10 @@ class AlertLog:
 
     def take_up_actions(self, follower: Follower) -> None:
         """Follow what people did on the page. Call it between batches, outside a transaction."""
-        self._follower, execute = follower, self._database.execute
-        latest = execute("SELECT max(number) FROM actions").fetchone(), id(follower)
+        execute = self._database.execute
+        latest = execute("SELECT max(number) FROM actions").fetchone()
         due = execute(_NO_LONGER_SHELVED).fetchall()
-        if latest == self._taken_up and not due:
+        if latest == self._taken_up and follower is self._follower and not due:
             return
         with transaction(self._database):
             for name in self._normals.take_up(follower):
@@ -78,7 +78,7 @@ class AlertLog:
                 execute("DELETE FROM withheld WHERE alert = ?", [number])
                 if is_wanted:
                     self._send(number)
-        self._taken_up = latest
+        self._follower, self._taken_up = follower, latest
 
     def follow(self, scored: ScoredReadings, table: pl.DataFrame) -> None:
         """Open and close each machine's episodes. ``table`` holds the scores as they are logged."""

@@ -38,8 +38,8 @@ class NormalLog:
                 normal = NewNormal.from_dict(json.loads(facts))
             else:
                 earlier = follower.normals.get(name)
-                shifts = earlier.shifts if earlier else np.zeros(follower.normal_shape)
-                normal = NewNormal.starting_from(shifts)
+                weights = earlier.weights if earlier else np.zeros(follower.normal_shape)
+                normal = NewNormal.starting_from(weights)
                 begun.append(name)
                 self._write(action, normal, follower)
             follower.normals[name], self._learning[name] = normal, (action, normal)
@@ -59,16 +59,13 @@ class NormalLog:
 
 
 def normals_in_force(database: sqlite3.Connection) -> dict[str, dict]:
-    """By machine: the action, the share of its learning done, and the shifts in its main mode."""
+    """By machine: the action, the share learned, and the mean shifts in its main mode."""
     found = {}
     for name, action, text in database.execute(_IN_FORCE):
         if text:
-            facts = json.loads(text)
-            main = int(np.max(facts["counts"], axis=1).argmax())
-            shifts = dict(zip(facts["sensors"], facts["shifts"][main], strict=True))
-            found[name] = {
-                "action": action,
-                "learned": facts["seen"] / LEARNED_FROM,
-                "shifts": shifts,
-            }
+            normal = NewNormal.from_dict(facts := json.loads(text))
+            counts = normal.grams[..., 0, 0]
+            means = (normal.sums[..., 0] / counts.clip(1))[counts.max(axis=1).argmax()]
+            shifts = dict(zip(facts["sensors"], means.tolist(), strict=True))
+            found[name] = dict(action=action, learned=normal.seen / LEARNED_FROM, shifts=shifts)
     return found

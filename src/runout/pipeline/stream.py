@@ -62,7 +62,7 @@ class Follower:
     restarts: bool = False  # time is a counter that starts again with a new life
     ended: tuple[str, ...] = ()  # the actions after which no more readings are expected
     limit: float | None = None  # of the headline; without one, the scores have `lower` and `upper`
-    normal_shape: tuple[int, int] | None = None  # of a NewNormal, if the model can take one up
+    normal_shape: tuple[int, ...] | None = None  # of a NewNormal, if the model can take one up
     normals: dict[str, NewNormal] = field(default_factory=dict)  # by machine
 
     @property

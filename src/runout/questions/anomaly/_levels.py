@@ -31,11 +31,13 @@ class ShiftedRun:
         if self._normals:
             alone = replace(data, memory=NO_STATE, starts=np.ones(len(data), bool))
             self._modes = replace(monitor.modes, longest_change=0).of(alone)
-            constants = np.array([each.checks.constant for each in monitor.ensembles])[self._modes]
+            self._terms = _terms_of(monitor, data.values)
+            constants = np.array([e.checks.constant for e in monitor.ensembles])[
+                self._modes.clip(0)
+            ]
             for normal, own in self._normals:
-                modes = self._modes[own]
-                self.shifts[own] = normal.shifts[modes] * (modes >= 0)[:, None]
-                self.is_unjudged[own] = normal.is_unjudged(modes)
+                self.shifts[own] = normal.shifts(self._modes[own], self._terms[own])
+                self.is_unjudged[own] = normal.is_unjudged(self._modes[own], self._terms[own])
             values = data.values - self.shifts
             is_rounding = np.abs(values - constants) <= 1e-9 * np.abs(self.shifts)
             data = replace(data, values=np.where(is_rounding, constants, values))
@@ -69,7 +71,20 @@ class ShiftedRun:
         counts &= self.run.modes == self._modes
         deviations = np.where(counts[:, None], self._values - self._levels[0], np.nan)
         for normal, own in self._normals:
-            normal.learn(self._modes[own & self._is_new], deviations[own & self._is_new])
+            rows = own & self._is_new
+            normal.learn(self._modes[rows], self._terms[rows], deviations[rows])
+
+
+def normal_shape(monitor: Monitor, sensors: int) -> tuple[int, int, int]:
+    return len(monitor.ensembles), sensors, _terms_of(monitor, np.zeros((1, sensors))).shape[1]
+
+
+def _terms_of(monitor: Monitor, values: np.ndarray) -> np.ndarray:
+    """A shift may follow each setting, along a line that bends in the middle of its range."""
+    settings = values[:, :0]
+    if seen := monitor.modes.conditions:
+        settings = np.nan_to_num(4 * (values[:, seen.columns] - seen.bounds.mean(0)) / seen.spans)
+    return np.column_stack([np.ones(len(values)), settings, np.abs(settings)])
 
 
 def _levels_of(run: EnsembleRun) -> np.ndarray:

@@ -16,7 +16,7 @@ from runout.pipeline.new_normal import LEARNING
 from runout.pipeline.spec import Inputs
 from runout.pipeline.stream import QUIET_READINGS, Follower, ScoredBatch, last_row_per_label
 from runout.questions.anomaly._inputs import AnomalySchema
-from runout.questions.anomaly._levels import ShiftedRun
+from runout.questions.anomaly._levels import ShiftedRun, normal_shape
 from runout.questions.anomaly._scored import ScoredData, scoring_findings
 from runout.read import TableSchema
 from runout.schema.fleet import FleetSchema
@@ -39,7 +39,7 @@ class AnomalyFollower(Follower):
         step = schema.step or 1.0
         calm = QUIET_READINGS * step * self._is_stream
         super().__init__(reading, step, calm, "score", "score (alarm above 1)", labels=labels)
-        self.limit, self.normal_shape = 1.0, (len(model.monitor.ensembles), len(schema.sensors))
+        self.limit, self.normal_shape = 1.0, normal_shape(model.monitor, len(schema.sensors))
         has_network = any(member.view == SEQUENCE for member in model.monitor.members)
         persistence = max(ensemble.scaler.persistence for ensemble in model.monitor.ensembles)
         self._reach = persistence + _LOOK_BACK + WINDOW * has_network
