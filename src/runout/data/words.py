@@ -1,5 +1,6 @@
 """Texts as words, in any script."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -71,3 +72,13 @@ class Words:
         matrix = csr_array((ones, (self.text, self.word)), (self.texts, len(self.vocabulary)))
         matrix.data[:] = 1
         return matrix
+
+
+def join_words(words: Sequence[str]) -> str:
+    """Words as a phrase. The overlapping pairs of a script without spaces become one run."""
+    phrase = ""
+    for word in words:
+        is_pair = not word.isascii() and pl.Series([word]).str.contains(UNSPACED).item()
+        shared = [n for n in range(1, len(word)) if is_pair and phrase.endswith(word[:n])]
+        phrase += word[shared[-1] :] if shared else f" {word}"
+    return phrase.strip()

@@ -1,5 +1,7 @@
 """Each unit's strongest reasons, in words."""
 
+from collections.abc import Mapping, Sequence
+
 import numpy as np
 import polars as pl
 
@@ -10,10 +12,16 @@ from runout.features import describe_interval
 REASONS = 3
 
 
-def unit_reasons(attribution: Attribution, facts: pl.DataFrame, upward: np.ndarray) -> np.ndarray:
+def unit_reasons(
+    attribution: Attribution,
+    facts: pl.DataFrame,
+    upward: np.ndarray,
+    worded: Mapping[str, Sequence[str]] | None = None,
+) -> np.ndarray:
     """Units x ``REASONS`` texts, such as ``piston force, 12 to 15 s (+1.2)``; None past the last.
 
     Units in ``upward`` get the largest positive contributions; others, those of their total's sign.
+    ``worded`` has each unit's subject for the sources that are free text.
     """
     totals = attribution.by_source
     sign = np.where(upward | (totals.sum(axis=1) >= 0), 1.0, -1.0)[:, None]
@@ -32,6 +40,8 @@ def unit_reasons(attribution: Attribution, facts: pl.DataFrame, upward: np.ndarr
             distinct, which = np.unique(runs, axis=0, return_inverse=True)
             words = [f"{source}, {describe_interval(places[a], places[b])}" for a, b in distinct]
             subjects = [words[k] for k in which.ravel()]
+        elif worded and source in worded:
+            subjects = [worded[source][unit] for unit in units]
         elif source in columns:
             column, rows = facts[source], attribution.rows[units]
             cells = column[rows].to_list() if len(rows) > 1 else [column.item(int(rows[0]))]

@@ -18,6 +18,7 @@ from runout.data.units import Units
 from runout.features._embedding import EmbeddingEncoder
 from runout.features._sources import Feature, SourceRegion, SourceShares
 from runout.features._table import ColumnArrays, TableEncoder
+from runout.features._text import TextColumn, TextEncoder
 from runout.features._trace_encoder import TraceEncoder
 from runout.features._trace_layout import (
     DetailLevel,
@@ -38,7 +39,8 @@ class FeatureCache:
     """Per-unit measurements, computed once and shared by every fold.
 
     ``size``, the number of units to learn from, and ``quick`` set how finely traces are measured.
-    Without ``filters``, the random ones and the fine measures are left out.
+    Without ``filters``, the random ones and the fine measures are left out. ``texts`` names the
+    columns to learn as free text.
     """
 
     def __init__(
@@ -49,9 +51,11 @@ class FeatureCache:
         *,
         quick: bool = False,
         filters: bool = True,
+        texts: Collection[str] = (),
     ) -> None:
         self.facts, self.traces, self.steps = units.facts, units.traces, steps
         self.columns = ColumnArrays(units.arrays)
+        self.texts = {name: TextColumn(self.facts[name]) for name in texts if name in self.facts}
         self.embeddings = {each.name: each for each in units.embeddings}
         self._size, self._quick, self._filters = size or len(units), quick, filters
         self._measured: dict[tuple[object, ...], SegmentMeasures] = {}
@@ -128,10 +132,11 @@ class FeatureSet:
     kept: NDArray[np.int64]  # the encoders' features that varied in training
     preparations: tuple[Preparation, ...] = ()  # per set of traces
     embeddings: tuple[EmbeddingEncoder, ...] = ()
+    texts: tuple[TextEncoder, ...] = ()
 
     @property
-    def coders(self) -> tuple[TableEncoder | TraceEncoder | EmbeddingEncoder, ...]:
-        return (self.table, *self.traces, *self.embeddings)
+    def coders(self) -> tuple[TableEncoder | TraceEncoder | EmbeddingEncoder | TextEncoder, ...]:
+        return (self.table, *self.traces, *self.embeddings, *self.texts)
 
     def prepare(self, store: FeatureCache) -> list[SegmentMeasures]:
         """Measure the cache's traces as this set needs them."""
@@ -160,6 +165,7 @@ class FeatureSet:
             blocks += coder.blocks(measured, rows)
         for each in self.embeddings:
             blocks += each.blocks(store.embeddings[each.name], rows)
+        blocks += [text.scores(store.texts[text.name], rows) for text in self.texts]
         return np.concatenate(blocks, axis=1, dtype=np.float32, casting="unsafe")
 
     @cached_property
@@ -229,11 +235,21 @@ def learn_features(
         for segment in layout.segments
     ]
     table = TableEncoder.learn(store.columns, rows, y, classes)
+    table = replace(
+        table, categories=tuple(c for c in table.categories if c.name not in store.texts)
+    )
+    numbers = [values for name, values in store.columns.numbers.items() if name not in without]
+    texts = [TextEncoder.learn(each, numbers, rows, y, classes) for each in store.texts.values()]
     embeddings = tuple(EmbeddingEncoder.learn(each, seen) for each in store.embeddings.values())
-    every = FeatureSet(table, tuple(coders), rows[:0], preparations, embeddings)
+    every = FeatureSet(
+        table, tuple(coders), rows[:0], preparations, embeddings, tuple(t for t, _ in texts)
+    )
     kinds = np.array([kind for coder in every.coders for kind in coder.kinds], np.int8)
     every = replace(every, kept=np.arange(len(kinds)))
     matrix = every.matrix(store, rows)
+    if texts:
+        held_out = np.hstack([scores for _, scores in texts])
+        matrix[:, -held_out.shape[1] :] = held_out
     for index, feature in enumerate(table.features if without else ()):
         if any(place.source in without for place in feature.places):
             matrix[:, index] = 0  # what never varies is not kept

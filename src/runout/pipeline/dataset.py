@@ -102,6 +102,7 @@ class DatasetBuilder:
     """
 
     other_columns: Collection[str] = ()
+    texts: tuple[str, ...] = ()  # free text, which says nothing of which units are alike
 
     def __init__(
         self, units: Units, schema: InputSchema, target: TargetSpec, trust: Collection[str] = ()
@@ -136,11 +137,13 @@ class DatasetBuilder:
         if not screening.trainable.all():
             outcomes = outcomes.only(screening.trainable)
             self._check_enough(outcomes.y[outcomes.learning], " with every input")
-        same = duplicate_codes(units)
+        plain = self._without_texts(units)
+        plain = plain if plain.input_names or plain.embeddings else units
+        same = duplicate_codes(plain)
         duplicates = connected_groups(len(units), same)
         groups = connected_groups(len(units), [*same, *self.lots])
         given = Dependence(groups, units.roles.group, self.time, units.roles.time)
-        dependence = self._dependence(given, lots, units, outcomes)
+        dependence = self._dependence(given, lots, plain, outcomes)
         noticed = (*dependence.findings, *self._noticed(outcomes, duplicates))
         return Dataset(
             **vars(outcomes),
@@ -154,11 +157,21 @@ class DatasetBuilder:
             findings=(*screening.findings, *self.findings, *noticed, *units.findings),
         )
 
+    def _without_texts(self, units: Units) -> Units:
+        return (
+            replace(units, facts=units.facts.drop(self.texts, strict=False))
+            if self.texts
+            else units
+        )
+
     def _dependence(
         self, given: Dependence, lots: Sequence[pl.Series], selected: Units, outcomes: LabelledUnits
     ) -> Dependence:
         """What the roles say and the data shows. The user's own split stays as it is."""
-        rows, relations = outcomes.labelled, Relations.of_selected(self.units, selected)
+        rows, relations = (
+            outcomes.labelled,
+            Relations.of_selected(self._without_texts(self.units), selected),
+        )
         outcome = outcome_columns(outcomes.y[rows], self.target.classes)
         groups, name, mixed = keep_lots_whole(given.groups, given.group_name, lots, rows)
         known = replace(given, groups=groups, group_name=name, findings=(*given.findings, *mixed))

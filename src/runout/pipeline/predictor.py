@@ -92,6 +92,12 @@ class BlendPredictor:
         attribution = compute_attribution(self.features, self.members, blend, cache, rows, contrast)
         upward = predictions.flagged if target.classes else np.zeros(len(rows), bool)
         upward = upward | target.target.is_undecided  # the reasons for the predicted class
+        worded = {
+            text.name: text.reasons(
+                cache.texts[text.name], rows, np.sign(attribution.of(text.name))[:, None] * contrast
+            )
+            for text in self.features.texts
+        }
         return attribution, predictions.frame(
-            target, unit_reasons(attribution, cache.facts, upward)
+            target, unit_reasons(attribution, cache.facts, upward, worded)
         )

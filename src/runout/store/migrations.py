@@ -82,6 +82,11 @@ def _no_error_codes(old: Fields) -> Fields:
     return {"error_codes": {}}
 
 
+@TO_FORMAT_2.reshape("features.feature_set", adds=["texts"])
+def _no_free_text(old: Fields) -> Fields:
+    return {"texts": ()}
+
+
 @TO_FORMAT_2.reshape("read.column_type", adds=["unit"])
 def _no_unit(old: Fields) -> Fields:
     return {}  # held as a dict that leaves out what is not set

@@ -12,6 +12,7 @@ from runout.data.examples import sample_rows
 from runout.data.findings import Finding
 from runout.data.formatting import counted, number, percent
 from runout.data.parallel import parallel_map
+from runout.schema.free_text import is_free_text
 from runout.schema.hints import counter_resets, is_id_like
 from runout.schema.table_roles import id_keys
 from runout.schema.target import as_labels
@@ -131,7 +132,9 @@ def _value_remarks(table: SurveyTable, column: pl.Series, distinct: int) -> Iter
     count = len(column) - column.null_count()
     if count < _FEWEST_VALUES:
         yield Remark("short_history", f"short history: only {counted(count, 'value')}")
-    if distinct > count / 2 and is_id_like(column):
+    if is_free_text(column):
+        yield Remark("free_text", "free text, whose words `quality` can learn from", "good")
+    elif distinct > count / 2 and is_id_like(column):
         yield Remark("label", "names or numbers the rows, so it is no input")
     elif column.dtype.is_numeric() and distinct >= _FEWEST_LEVELS:
         rows = np.flatnonzero(column.is_not_null().to_numpy())

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from runout.data.examples import sample_rows
 from runout.data.parallel import slices
-from runout.data.words import UNSPACED, Words
+from runout.data.words import Words, join_words
 from runout.text._spelling import usual_spellings
 
 if TYPE_CHECKING:
@@ -158,14 +158,5 @@ def _names(
         ]
         orders = [tuple(dict.fromkeys(each[np.isin(each, core)].tolist())) for each in said]
         best = max(dict.fromkeys(orders), key=lambda o: (len(o), orders.count(o)), default=())
-        names.append(join_words(words.vocabulary.gather(list(best))) or None)
+        names.append(join_words(words.vocabulary.gather(list(best)).to_list()) or None)
     return names
-
-
-def join_words(words: pl.Series) -> str:
-    """Words as a phrase. The overlapping pairs of a script without spaces become one run."""
-    phrase = ""
-    for word, is_pair in zip(words, words.str.contains(UNSPACED), strict=True):
-        shared = [n for n in range(1, len(word)) if is_pair and phrase.endswith(word[:n])]
-        phrase += word[shared[-1] :] if shared else f" {word}"
-    return phrase.strip()

@@ -120,7 +120,9 @@ class QuickComparison:
 
     def validate(self, units: Units, purpose: str) -> Performance:
         data, learner = self.validation.data, self.validation.learner
-        features = FeatureCache(units, len(self.rows), learner.cache.steps, quick=True)
+        features = FeatureCache(
+            units, len(self.rows), learner.cache.steps, quick=True, texts=data.texts
+        )
         members = ["boosting"] if data.target.classes else ["lasso", "boosting"]
         members += ["ridge"] * any(not each.labels for each in units.embeddings)
         again = self.validation.again(purpose, self.splitter, cache=features, members=(*members,))

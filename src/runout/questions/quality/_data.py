@@ -8,6 +8,7 @@ import polars as pl
 from runout.data.durations import length_along
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
+from runout.data.formatting import counted
 from runout.data.traces import Traces
 from runout.data.units import Units
 from runout.decide import PolicyConstraints, TargetSpec
@@ -23,16 +24,22 @@ from runout.questions.quality.model import history_outcomes
 from runout.questions.quality.spec import QualitySpec
 from runout.read import find_column
 from runout.read.files import list_pictures, list_recordings
+from runout.schema.duplicates import connected_groups
 from runout.schema.error_codes import target_without_codes
+from runout.schema.free_text import copy_codes
 from runout.schema.input_schema import InputSchema
 from runout.schema.screening import DURATION, Screening, screen, screen_absences
 from runout.schema.target import interpret_target
+from runout.schema.text_leaks import screen_texts
 from runout.schema.units import read_units
+
+_LARGEST_GROUP = 0.15  # of the units
 
 
 @dataclass(frozen=True)
 class QualityData(Dataset):
     attached: Attached
+    texts: tuple[str, ...]  # the inputs that are free text
     history: OutcomeHistory | None  # its features are among the facts of `units`
 
 
@@ -53,7 +60,14 @@ class _Builder(DatasetBuilder):
         # A recording's figures are measurements, which may well separate good from bad.
         trust = {*_trusted(spec, units, self.attached), *plans.figures}
         judged = (outcomes.y, self.target.classes, outcomes.sound, trust)
-        screening = screen(units, *judged, limits)
+        y, target = outcomes.y[outcomes.sound], self.target
+        bad = target.is_bad(y) if target.has_bad_units else None
+        texts, notes = screen_texts(units.facts, outcomes.sound, y, target.classes, bad, trust)
+        self.texts = tuple(texts)
+        others = screen(self._without_texts(units), *judged, limits)
+        facts = (*others.selected.facts, *(name for name in texts if texts[name]))
+        selected, found = replace(others.selected, facts=facts), (*notes, *others.findings)
+        screening = replace(others, selected=selected, findings=found)
         optional, trainable, findings = screen_absences(plans.presence(units), *judged)
         self.attached = replace(self.attached, plans=replace(plans, optional=optional))
         self.findings += findings
@@ -112,8 +126,37 @@ def read_data(spec: QualitySpec) -> QualityData:
     builder = _Builder(spec)
     delay = _delay(spec, builder.units)
     built = builder.build()
-    data = QualityData(**vars(built), attached=builder.attached, history=None)
+    texts = tuple(name for name in builder.texts if name in built.inputs.selected.facts)
+    data = QualityData(**vars(built), attached=builder.attached, texts=texts, history=None)
+    for name in texts:
+        data = _with_copies_together(data, name)
     return data if delay is None else _with_history(data, spec, delay)
+
+
+def _with_copies_together(data: QualityData, name: str) -> QualityData:
+    """Keep identical texts on one side of every split: a model could learn them by heart.
+
+    Forward in time that is no flattery, nor where a phrase recurs across so many lots that it
+    would tie them all together.
+    """
+    known, codes = data.dependence, copy_codes(data.units.facts[name])
+    groups = connected_groups(len(codes), [known.groups, codes])
+    largest, before = (np.bincount(each[data.labelled]).max() for each in (groups, known.groups))
+    repeats = len(codes) - len(np.unique(codes))
+    if (
+        not repeats
+        or known.time is not None
+        or largest > max(before, _LARGEST_GROUP * len(data.labelled))
+    ):
+        return data
+    message = f"{counted(repeats, 'unit')} repeat the '{name}' of another. "
+    if given := data.given:
+        crossing = np.isin(codes[given.test], codes[given.learning]).sum()
+        message += f"{crossing:,} test units repeat a training unit's, which may flatter the model."
+    else:
+        message += "Identical texts stay on one side of every split."
+    findings = (*data.findings, Finding("duplicate_texts", message, (name,)))
+    return replace(data, dependence=replace(known, groups=groups), findings=findings)
 
 
 def _with_history(data: QualityData, spec: QualitySpec, delay: float) -> QualityData:

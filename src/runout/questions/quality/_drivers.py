@@ -14,6 +14,7 @@ from runout.explain.effects import Effect, measure_effects
 from runout.explain.probes import Probes
 from runout.questions.quality._evaluation import BlendValidation
 from runout.questions.quality._spectra import SpectrumStudy
+from runout.questions.quality._words import with_words
 
 _MEASURED_DRIVERS = 30
 _ROWS = 50_000
@@ -32,7 +33,9 @@ def joined_drivers(
     data, places = validation.data, validation.held_out.saved.features.sources.places
     points = study.spectrum.names if study else ()
     used = {place.source for place in places} - set(points)
-    facts = pl.DataFrame([column for column in data.units.facts if column.name in used])
+    facts = pl.DataFrame(
+        [column for column in data.units.facts if column.name in used - {*data.texts}]
+    )
     leaders = [driver.source for driver in ranking if driver.source not in points][
         :_MEASURED_DRIVERS
     ]
@@ -42,6 +45,7 @@ def joined_drivers(
     if groups := copies | ({study.spectrum.place.source: points} if study and points else {}):
         attributions = [each.joined(groups) for each in attributions]
         ranking = rank_drivers(attributions, places)
+    ranking = [with_words(validation, each) for each in ranking]
     ranking = [_with_copies(each, copies.get(each.source, ())) for each in ranking]
     return attributions, [study.narrowed(each) if study else each for each in ranking]
 
@@ -68,6 +72,7 @@ def driver_effects(probes: Probes, study: SpectrumStudy | None) -> dict[str, Eff
         expected = 100 * chances[:, target.charted_codes].sum(axis=1)
     each = np.column_stack([probes.contributions(source)[at] for source in sources])
     named = probes.values_of(sources, probes.judged[at])
+    named = {source: each for source, each in named.items() if source not in probes.cache.texts}
     if study and study.runs and (source := study.spectrum.place.source) in sources:
         named[source] = study.band_figure(probes.judged[at], each[:, sources.index(source)])
     effects = measure_effects(

@@ -14,6 +14,7 @@ from runout.features import SourceRegion, segment_samples
 from runout.functional import to_grid
 from runout.questions.quality._drivers import charted_outcome, effect_words
 from runout.questions.quality._evaluation import QualityEvaluation
+from runout.questions.quality._words import word_blocks
 from runout.report.sections.common import estimate_series, ranking_chart
 from runout.report.sections.skill import metric_name
 from runout.validation.resampling import Estimate, with_exact_interval
@@ -53,6 +54,8 @@ def why_blocks(evaluation: QualityEvaluation) -> list[Block]:
             continue
         if driver.stretch:
             blocks += _trace_chart(evaluation, driver, driver.stretch)
+        elif driver.source in evaluation.data.texts:
+            blocks += word_blocks(evaluation.validation, driver.source)
         elif driver.source in facts.columns:
             blocks += _column_chart(evaluation, facts[driver.source])
     return blocks

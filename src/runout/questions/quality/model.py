@@ -96,6 +96,7 @@ class QualityModel(FittedModel):
         if (
             features.traces
             or features.embeddings
+            or features.texts
             or self.history
             or set(facts.columns) != set(self.inputs.selected.facts)
         ):
@@ -113,13 +114,14 @@ class QualityModel(FittedModel):
     def _scored(self, inputs: Inputs) -> tuple[Units, Attribution, pl.DataFrame]:
         given = self.inputs.selected.narrow(self.attachments.reread(inputs, self.inputs.schema))
         units = self._with_blanks(units_without_codes(given, self.inputs.error_codes))
-        inputs.seen = InputSample.of_units(units)
         lacks = self.attachments.lacking_needed(units)
         codes = blanked_inputs(given, units)
-        units = self._with_history(units)
+        seen, units = units, self._with_history(units)
         made = trace_clock(units) if units.time is None else units.time
         time = None if made is None else time_as_numbers(made)
-        cache, rows = FeatureCache(units), np.arange(len(units))
+        texts = [text.name for text in self.predictor.features.texts]
+        cache, rows = FeatureCache(units, texts=texts), np.arange(len(units))
+        inputs.seen = input_sample(seen, self.predictor, cache)
         with single_threaded_blas():
             scored = self.predictor.scored(self.target, cache, rows, time)
             far = self.predictor.far_spectra(cache, rows)
@@ -179,6 +181,14 @@ class QualityModel(FittedModel):
                 message = f"The model does not use these steps: {listed(sorted(unknown))}."
                 findings.append(Finding("new_step", message))
         return findings
+
+
+def input_sample(units: Units, predictor: BlendPredictor, cache: FeatureCache) -> InputSample:
+    """Nearly every free text is new, so what is compared with training is its kind of words."""
+    kinds = [text.wording(cache.texts[text.name]) for text in predictor.features.texts]
+    return InputSample.of_units(
+        replace(units, facts=units.facts.with_columns(kinds)) if kinds else units
+    )
 
 
 def history_outcomes(target: TargetSpec, y: np.ndarray) -> np.ndarray:

@@ -37,7 +37,7 @@ from runout.questions.quality._evaluation import BlendValidation, QualityEvaluat
 from runout.questions.quality._page import build_page
 from runout.questions.quality._spectra import SpectrumStudy
 from runout.questions.quality._splits import main_split, quick_split, unlabelled_rows
-from runout.questions.quality.model import QualityModel
+from runout.questions.quality.model import QualityModel, input_sample
 from runout.questions.quality.spec import QualitySpec
 from runout.schema.drift.sample import InputSample
 from runout.schema.status import Evidence, InputChecks
@@ -55,7 +55,7 @@ class Quality(Question[QualitySpec, QualityData]):
 
     def learner(self, data: QualityData, splitter: Splitter) -> BlendLearner:
         spec, rows, target = self.spec, data.learning, data.target
-        cache = FeatureCache(data.units, len(rows), spec.steps)
+        cache = FeatureCache(data.units, len(rows), spec.steps, texts=data.texts)
         preparations = cache.learn_preparations(rows)
         has_textures = any(layout.filters for layout in cache.view(preparations).layouts(rows))
         cache.forget(preparations)
@@ -89,7 +89,9 @@ class Quality(Question[QualitySpec, QualityData]):
         has_tree = kinds_of(data) != ["images"]
         members = dict(zip(validation.learner.members, saved.members, strict=True))
         signals = {"signals": data.attached.signals.listed()} if data.attached.signals else {}
-        inputs = InputSample.of_units(data.inputs.selected.narrow(data.units))
+        inputs = input_sample(
+            data.inputs.selected.narrow(data.units), saved, validation.learner.cache
+        )
         learned = inputs.only(data.learning)
         unmeasured = np.flatnonzero(np.isnan(data.y[: data.learning.max()]))
         made = inputs.only(np.union1d(data.learning, unmeasured)) if len(unmeasured) else None
