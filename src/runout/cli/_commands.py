@@ -31,6 +31,8 @@ def run_command(command: str, options: dict[str, Any]) -> None:
     out, cluster = given and Path(given), options.pop("cluster", None)
     if command == "demo":
         _demo(out or _new_folder("demo"), **options)
+    elif command == "refit":
+        _refit(out or _new_folder("refit"), **options)
     elif command == "run":
         from runout.pipeline.study_file import read_study
 
@@ -56,6 +58,22 @@ def _answer(spec: Spec, folder: Path, cluster: str | None = None) -> None:
     check_results_folder(spec, folder)
     with _terminal.progress_bar():
         result = run_study(spec, cluster)
+        report_progress("Writing")
+        result.save(folder)
+    _terminal.show_result(result, folder)
+
+
+def _refit(folder: Path, model: str, main: list[str], replace: bool = False, **inputs: Any) -> None:
+    from runout.pipeline.model import model_file
+    from runout.pipeline.refit.run import RefitPlan
+    from runout.pipeline.results_folder import check_results_folder
+
+    if folder.resolve() == model_file(model).resolve().parent:
+        raise InputError("--out is the old model's folder. Choose another, and give --replace.")
+    with _terminal.progress_bar():
+        plan = RefitPlan.of(model, main, inputs, replaces=replace)
+        check_results_folder(plan.spec, folder)
+        result = plan.run()
         report_progress("Writing")
         result.save(folder)
     _terminal.show_result(result, folder)

@@ -16,7 +16,7 @@ SERVICES = {
     "serve": "Score over HTTP.",
     "watch": "Score live readings and raise alerts.",
 }
-_OTHER_COMMANDS = ("score", "run", "demo", *SERVICES)
+_OTHER_COMMANDS = ("score", "refit", "run", "demo", *SERVICES)
 _GROUPS = ("inputs", "roles", "selecting", "decision", "model", "reading", "running")
 
 
@@ -63,6 +63,16 @@ def parse(arguments: list[str]) -> dict[str, Any]:
     )
     _add_cluster(score, "the groups")
 
+    refit = command("refit", "Repeat a model's study on newer data, and compare old and new.")
+    refit.add_argument("model", metavar="MODEL", help="A model.runout file, or its folder.")
+    refit.add_argument("main", metavar="FILE", nargs="*", default=[], help="The main input.")
+    if arguments[:1] == ["refit"]:
+        _add_scoring_options(refit, arguments, with_switches=False)
+    text = "Replace MODEL if the new model wins. The old one is kept beside it."
+    refit.add_argument("--replace", action="store_true", help=text)
+    refit.add_argument("--threads", metavar="N", type=int, help="The most threads to use.")
+    refit.add_argument("--out", metavar="DIR", help=_OUT_HELP)
+
     repeat = command("run", "Repeat a saved study.")
     repeat.add_argument("study", metavar="STUDY", help="A study.toml file.")
     _add_cluster(repeat, "the validation folds")
@@ -99,7 +109,9 @@ def _add_spec(parser: argparse.ArgumentParser, question: str) -> None:
     groups["running"].add_argument("--out", metavar="DIR", help=_OUT_HELP)
 
 
-def _add_scoring_options(parser: argparse.ArgumentParser, arguments: list[str]) -> None:
+def _add_scoring_options(
+    parser: argparse.ArgumentParser, arguments: list[str], *, with_switches: bool = True
+) -> None:
     """Every question's inputs and switches; the model refuses those that are not its own."""
     from runout.pipeline.spec import flag
 
@@ -109,7 +121,7 @@ def _add_scoring_options(parser: argparse.ArgumentParser, arguments: list[str]) 
         owners, switches = _scoring_options(QUESTIONS)  # a plug-in's option, or --help
     for name, spec in owners.items():
         _add_field(parser, spec, name, spec.options()[name])
-    for name, text in switches.items():
+    for name, text in switches.items() if with_switches else ():
         parser.add_argument(flag(name), action="store_true", help=text)
 
 

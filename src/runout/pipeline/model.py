@@ -17,6 +17,7 @@ from runout.data.tags import saved
 from runout.pipeline.expected import ExpectedMetrics
 from runout.pipeline.fitted import FittedModel
 from runout.pipeline.needs import InputTable
+from runout.pipeline.refit.record import StudyRecord
 from runout.pipeline.registry import QUESTIONS, module_of
 from runout.pipeline.selection import invalid_inputs, repeating, source_needs, with_outside_rows
 from runout.pipeline.spec import Inputs, Spec
@@ -25,7 +26,7 @@ from runout.schema.drift.reference import DriftReference
 from runout.schema.drift.sample import InputSample
 from runout.schema.selection import Selection
 from runout.schema.status import Evidence, InputChecks
-from runout.store.archive import Archive, write_archive
+from runout.store.archive import Archive, fingerprint_of, write_archive
 from runout.store.files import staged
 
 MODEL_FILE = "model.runout"
@@ -74,6 +75,12 @@ class Model:
     input_checks: InputChecks | None = None
     gives_advice: bool = True  # not if validation showed no signal
     selection: Selection = field(default_factory=Selection)
+    record: StudyRecord | None = None  # what a refit needs
+
+    @cached_property
+    def identity(self) -> str:
+        """Tells the model from others, whatever file it came from and however that is packed."""
+        return self.fingerprint or fingerprint_of(self.state)
 
     @cached_property
     def checks(self) -> InputChecks | None:

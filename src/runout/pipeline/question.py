@@ -9,6 +9,7 @@ import polars as pl
 from runout.data.content import Page, Verdict
 from runout.data.findings import Finding
 from runout.pipeline.fitted import FittedModel
+from runout.pipeline.refit.hook import Refit
 from runout.pipeline.spec import Spec
 from runout.report.sections.first_screen import too_few_words
 from runout.schema.drift.sample import InputSample
@@ -45,6 +46,7 @@ class Evaluation:
     training_inputs: InputSample | None = None  # later inputs are compared with these for drift
     input_checks: InputChecks | None = None  # by default learned from those, and all inputs matter
     selection: Selection = field(default_factory=Selection)  # the driver adds it
+    refit: Refit | None = None  # likewise, if the model can be refitted
 
     @property
     def verdict(self) -> Verdict | None:

@@ -127,6 +127,11 @@ def _no_input_checks(old: Fields) -> Fields:
     return {"input_checks": None, "gives_advice": True, "selection": selection}
 
 
+@TO_FORMAT_2.reshape("study.model", adds=["record"])
+def _no_record(old: Fields) -> Fields:
+    return {"record": None}
+
+
 @TO_FORMAT_2.reshape("study.model")
 def _reference_without_leaks(old: Fields) -> Fields:
     """A failure model's reference named even the leaks that it left out, and never reads."""

@@ -18,6 +18,7 @@ from runout.questions.anomaly._failures import horizon_of
 from runout.questions.anomaly._files import with_heat_maps
 from runout.questions.anomaly._images import learn_pictures
 from runout.questions.anomaly._inputs import AnomalySchema, read_training_data
+from runout.questions.anomaly._judgements import apply_judgements
 from runout.questions.anomaly.spec import AnomalySpec
 from runout.read.names import find_columns
 from runout.schema.periods import label_periods, read_periods
@@ -39,6 +40,7 @@ class AnomalyDataset:
     fitted: np.ndarray  # the learning rows, or of a large stream a sample of them
     options: SensorOptions
     horizon: float  # before a failure; 0 without a log
+    faults: tuple[np.ndarray, ...] = ()  # the given rows of each alert that was a true fault
 
 
 def read_dataset(spec: AnomalySpec) -> AnomalyDataset:
@@ -61,6 +63,10 @@ def read_dataset(spec: AnomalySpec) -> AnomalyDataset:
     labels, notes = _period_labels(spec, batches) if spec.periods else _target_labels(spec, batches)
     batches = [replace(each, labels=own) for each, own in zip(batches, labels, strict=True)]
     data, learning = batches[0], _learning(spec, data)
+    faults: tuple[np.ndarray, ...] = ()
+    if spec.judgements:
+        judged = apply_judgements(spec, data, learning)
+        learning, faults, notes = judged.learning, judged.faults, [*notes, *judged.findings]
     normal = learning & (data.labels != 1)
     require_enough(data, int(normal.sum()))
     if spec.images:
@@ -78,7 +84,7 @@ def read_dataset(spec: AnomalySpec) -> AnomalyDataset:
         )
         findings[Finding("fitted_on_sample", message)] = None
     return AnomalyDataset(
-        schema, batches[0], learning, check, (*findings,), fitted, options, horizon
+        schema, batches[0], learning, check, (*findings,), fitted, options, horizon, faults
     )
 
 

@@ -93,10 +93,10 @@ class AnomalyModel(FittedModel):
 
     @staticmethod
     def refuse_study_files(inputs: Inputs) -> None:
-        if inputs["check"] or inputs["periods"] or inputs["failures"]:
+        if any(inputs[name] for name in ("check", "periods", "failures", "judgements")):
             raise InputError(
-                "A saved model takes no --failures, --check or --periods: they belong to runout "
-                "anomaly. Name the file to score by itself."
+                "A saved model takes no --failures, --judgements, --check or --periods: they "
+                "belong to runout anomaly. Name the file to score by itself."
             )
 
     def _read(self, inputs: Inputs) -> SensorData:

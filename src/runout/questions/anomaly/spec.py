@@ -81,7 +81,9 @@ class AnomalySpec(PrepareOptions, SignalOptions, ImageOptions):
     positional = "normal"
     sure_files = ("model.runout", "predictions.csv", "events.csv")
     large_inputs = LargeInputs(
-        "unit", ("normal", "traces"), not_learned_from=("check", "periods", "failures")
+        "unit",
+        ("normal", "traces"),
+        not_learned_from=("check", "periods", "failures", "judgements"),
     )
     form_hints = FormHints(target_rules=("anomaly_label",), skips_side_tables=True)
     scoring_switches: ClassVar[Mapping[str, str]] = {
@@ -103,6 +105,11 @@ class AnomalySpec(PrepareOptions, SignalOptions, ImageOptions):
     periods: Sources = option("Known abnormal periods: a start and an end per row.", "inputs", ())
     failures: Sources = option(
         "A failure log. The time round each is not learned, and the alarms are held against it.",
+        "inputs",
+        (),
+    )
+    judgements: Sources = option(
+        "Judged alerts, as the fleet page exports them. They say which rows are normal.",
         "inputs",
         (),
     )

@@ -16,6 +16,11 @@ from runout.questions.diagnose.spec import DiagnoseSpec
 _IN_PYTHON = (bayes.BayesianNetwork, bayes.DiagnosticModel, bayes.InfluenceDiagram, bayes.Pomdp)
 
 
+def is_given_model(source: object) -> bool:
+    """A network, a diagram or a POMDP, and no table to learn from."""
+    return isinstance(source, _IN_PYTHON) or bayes.is_model_file(source)
+
+
 def _choose(spec: DiagnoseSpec) -> Question:
     source, *others = spec.table
     for text in (one for one in others if isinstance(one, str)):
@@ -23,7 +28,7 @@ def _choose(spec: DiagnoseSpec) -> Question:
             raise InputError(
                 f"There is no file '{text}'. If it is evidence, write --evidence {text}."
             )
-    if not any(isinstance(one, _IN_PYTHON) or bayes.is_model_file(one) for one in spec.table):
+    if not any(map(is_given_model, spec.table)):
         spec.check_suits("wear" if spec.is_of_wear else "cases")
         return FromWear(spec) if spec.is_of_wear else FromCases(spec)
     if others:
