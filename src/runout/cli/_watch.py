@@ -27,13 +27,16 @@ _READING = ("timezone", "date_order", "decimal")
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "runout watch MODEL (--file FILE | --mqtt ADDRESS) [options]"
+    parser.usage = "runout watch MODEL (--file FILE | --mqtt ADDRESS | --opcua ADDRESS) [options]"
     parser.add_argument("model", metavar="MODEL", help="A model of anomaly, failure or life.")
     files: dict[str, Any] = {"metavar": "FILE", "nargs": "+", "action": "extend"}
 
     add = parser.add_argument_group("readings").add_argument
-    add("--file", metavar="FILE", help="A CSV or JSON Lines file that grows.")
+    add("--file", metavar="FILE", help="A CSV or JSON Lines file that grows, or a folder of them.")
     add("--mqtt", metavar="ADDRESS", help="A topic of JSON: mqtt://broker/plant/+/readings.")
+    add("--opcua", metavar="ADDRESS", help="An OPC UA server: opc.tcp://user@host:4840.")
+    add("--opcua-keys", metavar="FOLDER", help="Encrypt, with the certificates in this folder.")
+    add("--tags", metavar="FILE", help="A table of each tag's or node's machine and sensor.")
     add("--history", **files, help="Earlier readings, for a new state to start from.")
     add("--once", action="store_true", help="Stop at the end of the file.")
     add("--timezone", metavar="ZONE", help="The zone of times that state no offset.")
@@ -67,10 +70,14 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 def run_command(options: dict[str, Any]) -> None:
     if is_address(options.get("state")):
         raise InputError("--state must be the path of a file, such as watch.sqlite.")
-    if ("file" in options) == ("mqtt" in options):
-        raise InputError("Give the readings with either --file or --mqtt.")
-    if (once := "once" in options) and "mqtt" in options:
-        raise InputError("--once stops at the end of a --file. A topic has no end.")
+    if sum(name in options for name in ("file", "mqtt", "opcua")) != 1:
+        raise InputError("Give the readings with either --file or --mqtt or --opcua.")
+    if (once := "once" in options) and "file" not in options:
+        raise InputError("--once stops at the end of a --file. A topic or server has no end.")
+    if "opcua_keys" in options and "opcua" not in options:
+        raise InputError("--opcua-keys belongs to --opcua.")
+    if "tags" in options and "mqtt" in options:
+        raise InputError("--tags belongs to --file and --opcua.")
     from runout.cli._terminal import print_line
     from runout.data.parallel import limit_threads
 
@@ -103,8 +110,7 @@ def _watcher(options: dict[str, Any], stack: ExitStack) -> "Watcher":
     from runout.cli._terminal import print_line
     from runout.pipeline.model import MODEL_FILE, load
 
-    file, webhook = options.get("file"), options.get("webhook", os.environ.get(WEBHOOK_VARIABLE))
-    source = live.MqttSource(options["mqtt"]) if file is None else live.FileSource(file)
+    webhook = options.get("webhook", os.environ.get(WEBHOOK_VARIABLE))
     destinations: list[Any] = [live.Webhook(webhook)] if webhook else []
     destinations += [live.MqttPublisher(options["publish"])] if "publish" in options else []
     if options.get("keep_scores", 0) < 0:
@@ -114,6 +120,7 @@ def _watcher(options: dict[str, Any], stack: ExitStack) -> "Watcher":
     model = Path(options["model"])
     inputs = {name: options[name] for name in (*_INPUTS, *_READING) if name in options}
     scorer = live.StreamScorer(load(model), notice=options.get("notice"), **inputs)
+    source = _source(options, scorer.follower.step)
     calm = _length(options, "calm", is_dated=scorer.follower.is_dated)
     beside = (model / MODEL_FILE if model.is_dir() else model).with_suffix(".watch.sqlite")
     kept = {"scores_kept": options["keep_scores"]} if "keep_scores" in options else {}
@@ -129,6 +136,17 @@ def _watcher(options: dict[str, Any], stack: ExitStack) -> "Watcher":
         is_new_model="new_model" in options,
         notify=print_line,
     )
+
+
+def _source(options: dict[str, Any], step: float) -> Any:
+    from runout import live
+
+    if "opcua" in options:
+        keys = options.get("opcua_keys")
+        return live.OpcUaSource(options["opcua"], step, options.get("tags"), keys)
+    if "mqtt" in options:
+        return live.MqttSource(options["mqtt"])
+    return live.FileSource(options["file"], options.get("tags"))
 
 
 def _length(options: dict[str, Any], name: str, *, is_dated: bool) -> float | None:

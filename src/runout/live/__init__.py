@@ -4,6 +4,7 @@ from runout.live._actions import act_on_alert, alert_table
 from runout.live._broker import Broker
 from runout.live._file import FileSource
 from runout.live._mqtt import MqttSource
+from runout.live._opcua import OpcUaSource
 from runout.live._overview import fleet_overview
 from runout.live._scorer import StreamScorer
 from runout.live._senders import MqttPublisher, Webhook
@@ -15,6 +16,7 @@ __all__ = [
     "FileSource",
     "MqttPublisher",
     "MqttSource",
+    "OpcUaSource",
     "StreamScorer",
     "WatchState",
     "Watcher",

@@ -59,7 +59,7 @@ class FileSource:
     ``tags`` is a table that gives each tag's machine and sensor, for rows of tag, time and value.
     """
 
-    is_finite = True
+    kind, is_finite = "file", True
 
     def __init__(self, path: str | Path, tags: Source | None = None) -> None:
         self._path, self.name, self._table = Path(path), str(path), tags

@@ -28,7 +28,7 @@ _SHARED = re.compile(r"^\$(share/[^/+#]+|queue)/(?=.)")
 class MqttSource:
     """A thread stores messages in the inbox table, so that slow scoring never blocks the broker."""
 
-    is_finite = False
+    kind, is_finite = "topic", False
 
     def __init__(self, address: str) -> None:
         self._broker = Broker.at(address, "--mqtt")

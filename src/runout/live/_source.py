@@ -35,6 +35,7 @@ class SourceBatch:
 
 class ReadingSource(Protocol):
     name: str  # for people, without any password
+    kind: str  # each kind of source has a position of its own in the state
     is_finite: bool  # there is a moment at which all of it has been read
 
     def attach(self, state: WatchState, reading: FleetSchema, notify: Notify) -> None: ...

@@ -21,7 +21,7 @@ from runout.live._readings import EARLIER, ReadingBatch
 from runout.live._scorer import CAUSES, BatchOutcome, ScoredReadings, StreamScorer
 from runout.live._senders import AlertSender, Destination
 from runout.live._silence import SilenceDetector
-from runout.live._source import Notify, ReadingSource, SourceBatch
+from runout.live._source import Gap, Notify, ReadingSource, SourceBatch
 from runout.live._state import WatchState, transaction
 from runout.read import Source as Input
 from runout.schema.drift.recent import RecentInputs
@@ -72,7 +72,7 @@ class Watcher:
         scorer.machines, scorer.layout = state.machines(), state.get("layout", {})
         self.counts = Counter[str](state.get("counts", {}))
         self._has_offsets = state.get("has_offsets")
-        self._position_name = f"position in a {'file' if source.is_finite else 'topic'}"
+        self._position_name = f"position in a {source.kind}"
         source.attach(state, as_given(follower.reading, scorer.model.selection), notify)
 
     def _adopt(self, fingerprint: str, is_new_model: bool) -> None:
@@ -149,7 +149,7 @@ class Watcher:
         return is_caught_up
 
     def _take(self, batch: SourceBatch) -> None:
-        cells, scorer = batch.cells, self.scorer
+        cells, scorer, self._waiting = batch.cells, self.scorer, set(batch.waiting)
         reading, selection = scorer.follower.reading, scorer.model.selection
         parts = list(read_text_rows(cells, reading, selection, scorer.options, self._check))
         refusals, places = cells.refused, np.array([*cells.places, EARLIER])
@@ -170,6 +170,7 @@ class Watcher:
                     self.counts["late" if fate == LATE else "malformed"] += len(own)
                     refusals += [(place, cause) for place in own]
             self._refuse(batch, sorted(refusals))
+            self._report(batch.gaps)
             self.state.set(**{self._position_name: batch.position(left)}, counts=self.counts)
 
     def _ready(self, readings: ReadingBatch, batch: SourceBatch) -> tuple[ReadingBatch, list[int]]:
@@ -249,6 +250,16 @@ class Watcher:
                 f"Left out {counted(len(rows), 'reading')}, first {rows[0][0]}: {rows[0][1]}. The "
                 "table 'refused' lists all."
             )
+
+    def _report(self, gaps: Sequence[Gap]) -> None:
+        if not gaps:
+            return
+        self.counts["missed"] += sum(gap.readings for gap in gaps)
+        self.state.add_refusals([(gap.machine, gap.text, "") for gap in gaps])
+        others = " The table 'refused' lists the other gaps." * (len(gaps) > 1)
+        self._alerts.news.append(
+            f"Gap in the readings of {gaps[0].machine}: {gaps[0].text}.{others}"
+        )
 
     def _is_due(self, what: str) -> bool:
         if is_due := time.monotonic() - self._told.get(what, -np.inf) > _BETWEEN_NOTES:
