@@ -8,6 +8,7 @@ from email.utils import formatdate
 
 import pytest
 from brokers import HOST, Hook, Mosquitto, until
+from browser import browsing
 from single_threaded import one_algebra_thread  # noqa: F401
 from watching import batch_scores, readings, rows, running, scores, watcher
 
@@ -24,6 +25,8 @@ from runout.live import (
     fleet_overview,
 )
 from runout.live._broker import CERTIFICATE_VARIABLES, error_text
+from runout.web.fleet import page_served
+from runout.web.listening import Listener
 
 pytestmark = pytest.mark.xdist_group("watch")
 CERT, KEY, KEY_PASSWORD = CERTIFICATE_VARIABLES
@@ -71,8 +74,10 @@ def test_an_alert_that_the_broker_refuses_is_kept_until_it_is_allowed(tmp_path, 
 def test_a_refused_alert_blocks_no_other_and_is_not_tried_for_ever(once):
     with Hook(400, 200, 200, 400) as hook:
         assert once(Webhook(hook.url)) == [(2, 0), (1, 1), (1, 1)]
-        (shown,) = fleet_overview(once.state)["undelivered"]
-        assert "status 400" in shown["error"] and shown["text"].startswith("P1 behaves")
+        listener = Listener.open()
+        with page_served(listener, once.state), browsing(listener.url) as (page, *_):
+            shown = page.get_by_text("1 alert not delivered by webhook").inner_text()
+        assert "status 400" in shown and "P1 behaves abnormally" in shown
         assert once(Webhook(hook.url)) == [(3, 1), (1, 1), (1, 1)]
 
 
