@@ -163,6 +163,20 @@ def test_each_step_has_the_values_that_held_then_whatever_the_machines_clock_say
     assert not feed.gaps
 
 
+def test_a_model_with_another_step_goes_on_from_the_same_values():
+    feed = Feed(a="1", b="1")
+    feed.send(18, [("a", 18, "2")])
+    feed.held = HeldValues(4, feed.held.saved())
+    feed.send(18, [("a", 18, "2"), ("b", -3600, "1")], is_live=False)
+    feed.send(18)
+    feed.send(30)
+    assert list(feed.readings.items())[-3:] == [
+        (10, ("1", "1")),
+        (20, ("2", "1")),
+        (24, ("2", "1")),
+    ]
+
+
 def test_nothing_is_held_through_a_time_that_nobody_saw():
     feed = Feed(a="1", b="1")
     feed.send(30)

@@ -40,6 +40,8 @@ class _FilePosition:
 
 @dataclass(frozen=True)
 class _Layout:
+    path: Path
+    ids: tuple[str, ...]  # of the machine, where the file's name is that
     form: LineFormat
     schema: FleetSchema  # of the lines
     tags: TagColumns | None
@@ -64,7 +66,7 @@ class FileSource:
     def __init__(self, path: str | Path, tags: Source | None = None) -> None:
         self._path, self.name, self._table = Path(path), str(path), tags
         self._is_single = self._path.is_file()
-        self._layout: tuple[Path, _Layout] | None = None
+        self._layout: _Layout | None = None
         self._unfit: dict[Path, int] = {}  # files that are no log of these readings, by size
         self._has_failed = self._has_told_tags = False
         if not (self._is_single or self._path.is_dir() or self._files()):
@@ -72,7 +74,7 @@ class FileSource:
 
     def attach(self, state: WatchState, reading: FleetSchema, notify: Notify) -> None:
         self._reading, self._notify, self._trouble = reading, notify, Trouble(state, notify)
-        self._names = TagNames(reading, self._table)
+        self._names, self._layout = TagNames(reading, self._table), None
 
     def start(self) -> None:
         """Nothing to do: a file is open only during a read, so that the logger can rename it."""
@@ -95,10 +97,9 @@ class FileSource:
             return None
         self._has_failed = False
         self._trouble.clear(f"{self.name} can be read again.")
-        layout = self._layout[1] if batch and self._layout else None
+        layout = self._layout
         if batch and layout and layout.tags:
-            spare = (self._layout[0].stem,) * self._reading.id_from_files  # type: ignore[index]
-            self._tell(rows.add(batch.cells, layout.tags, spare))
+            self._tell(rows.add(batch.cells, layout.tags, layout.ids))
         elif batch:
             return batch
         is_last = not batch or batch.is_last
@@ -207,18 +208,16 @@ class FileSource:
             if not lines:
                 return None
             end = place.offset + len(data) - len(rest)
-            if place.line < HEAD_ROWS or self._layout is None or self._layout[0] != path:
+            if place.line < HEAD_ROWS or self._layout is None or self._layout.path != path:
                 stream.seek(0)
-                found = self._layout_of(path, stream.read(min(end, size)), saved.get("head", ""))
-                self._layout = found and (path, found)
-            if self._layout is None:
+                start = stream.read(min(end, size))
+                self._layout = self._layout_of(path, start, saved.get("head", ""))
+            if (layout := self._layout) is None:
                 return None
             after = asdict(_FilePosition(end, place.line + len(lines), _mark(stream, end)))
-        layout = self._layout[1]
         top = max(layout.form.top - place.line, 0)
         contents = layout.form.lines(b"\n".join(lines))[top:]
-        ids = [(self._path if self._is_single else path).stem] * self._reading.id_from_files
-        cells = layout.form.cells(contents, layout.schema, () if layout.tags else ids)
+        cells = layout.form.cells(contents, layout.schema, () if layout.tags else layout.ids)
         saved |= {"head": layout.head, "decimal": cells.decimal}
         (saved if self._is_single else saved["files"][str(path.absolute())]).update(after)
         first, name = place.line + top + 1, "" if self._is_single else f" of {path.name}"
@@ -236,7 +235,8 @@ class FileSource:
         if not (form := LineFormat.of(str(path), start, schema)):
             return None
         head = start.split(b"\n", HEAD_ROWS)[: form.top + _HEAD_LINES] * bool(form.header)
-        return _Layout(form, schema, tags, b"\n".join(head).decode("latin-1"))
+        ids = ((self._path if self._is_single else path).stem,) * self._reading.id_from_files
+        return _Layout(path, ids, form, schema, tags, b"\n".join(head).decode("latin-1"))
 
 
 def _rests(path: Path, size: int) -> bool:

@@ -52,12 +52,19 @@ class HeldValues:
 
     def __init__(self, step: float, saved: dict[str, Any] | None = None) -> None:
         self._step, self._joined = max(round(step * 1e3), 1) * 1000, 0
-        saved = saved if saved and saved["step"] == self._step else {}
+        saved = saved or {}
         self._run: str = saved.get("run", "")
         self._machines = {
             tuple(machine): _Held(**{**own, "changes": dict(own["changes"])})
             for machine, own in saved.get("machines", ())
         }
+        if (earlier := saved.get("step", self._step)) != self._step:  # of another model
+            for own in self._machines.values():
+                changes, own.changes = sorted(own.changes.items()), {}
+                for number, cells in changes:
+                    own.changes.setdefault(-(-number * earlier // self._step), {}).update(cells)
+                own.due = own.due and -(-own.due * earlier // self._step)
+                own.finished, own.seen_from = 0, math.inf
 
     def saved(self) -> dict[str, Any]:
         machines = [

@@ -37,10 +37,7 @@ class OpcUaSource:
     ) -> None:
         self._server, self._step, self._table = OpcUaServer.at(address, keys), step, tags
         self.name = self._server.url
-        self._updates: queue.Queue[_News] = queue.Queue(_UPDATES_WAITING)
-        self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._run, daemon=True)
-        self._held: HeldValues | None = None
+        self._held: HeldValues | None = None  # while the thread runs
         self._is_behind = False
 
     def attach(self, state: WatchState, reading: FleetSchema, notify: Notify) -> None:
@@ -48,9 +45,13 @@ class OpcUaSource:
 
         if not (time := reading.roles.time) or reading.form.types[time].kind != "time":
             raise InputError("--opcua needs a model whose readings had dates and times (--time).")
-        self._reading, self._notify, self._trouble = reading, notify, Trouble(state, notify)
-        self._names = TagNames(reading, self._table)
-        self._nodes = self._names.listed
+        names, self._reading = TagNames(reading, self._table), reading
+        if self._held and names.columns == self._names.columns:
+            return  # another model of the same sensors
+        self.stop()
+        self._notify, self._trouble = notify, Trouble(state, notify)
+        self._names: TagNames = names
+        self._nodes = names.listed
         for node in self._nodes:
             try:
                 ua.NodeId.from_string(node)
@@ -62,15 +63,18 @@ class OpcUaSource:
         logging.getLogger("asyncua").setLevel(logging.CRITICAL)  # it would log requests whole
 
     def stop(self) -> None:
-        self._stopping.set()
-        if self._thread.is_alive():
+        if self._held:
+            self._held = None
+            self._stopping.set()
             self._thread.join()
 
     def fetch(self, position: Any, most: int, *, is_final: bool) -> SourceBatch | None:
         """A position holds each sensor's last value and time, and the unfinished readings."""
         if self._held is None:
             self._held = HeldValues(self._step, position)
-            self._since = self._held.latest()
+            self._since, self._stopping = self._held.latest(), threading.Event()
+            self._updates: queue.Queue[_News] = queue.Queue(_UPDATES_WAITING)
+            self._thread = threading.Thread(target=self._run, daemon=True)
             self._thread.start()
         held, notes = self._held, list[Gap]()
         readings, gaps = held.finished(most)
