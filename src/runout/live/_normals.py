@@ -67,5 +67,6 @@ def normals_in_force(database: sqlite3.Connection) -> dict[str, dict]:
             counts = normal.grams[..., 0, 0]
             means = (normal.sums[..., 0] / counts.clip(1))[counts.max(axis=1).argmax()]
             shifts = dict(zip(facts["sensors"], means.tolist(), strict=True))
-            found[name] = dict(action=action, learned=normal.seen / LEARNED_FROM, shifts=shifts)
+            learned = normal.seen / LEARNED_FROM
+            found[name] = {"action": action, "learned": learned, "shifts": shifts}
     return found

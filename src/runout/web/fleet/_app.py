@@ -7,20 +7,21 @@ from datetime import datetime
 from importlib.resources import files
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import BaseModel
 
 from runout.data.errors import InputError
 from runout.data.extras import require
 from runout.live import act_on_alert, alert_table, fleet_overview
+from runout.live._overview import alert_details
 from runout.store.files import write_table
 from runout.web.listening import Listener
 
 _ASSETS = {
     "/": ("fleet.html", "text/html"),
     "/fleet.css": ("fleet.css", "text/css"),
-    "/fleet.js": ("fleet.js", "text/javascript"),
+    **{f"/{name}.js": (f"{name}.js", "text/javascript") for name in ("fleet", "alerts", "nodes")},
 }
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'self'",
@@ -40,7 +41,7 @@ class _ActionRequest(BaseModel, extra="forbid"):
 def fleet_app(state: Path) -> Any:
     """The ASGI application."""
     require("fastapi", "serve", "The fleet page, which --no-page leaves out,")
-    from fastapi import FastAPI
+    from fastapi import FastAPI, Query
     from fastapi.responses import JSONResponse, Response
 
     app = FastAPI(openapi_url=None)
@@ -53,8 +54,12 @@ def fleet_app(state: Path) -> Any:
         serve(path, name, kind)
 
     @app.get("/fleet.json")
-    def fleet(search: str = "") -> Response:
-        return JSONResponse(fleet_overview(state, search), headers=_HEADERS)
+    def fleet(search: str = "", alerts: Annotated[int, Query(ge=0, le=10**6)] = 100) -> Response:
+        return JSONResponse(fleet_overview(state, search, alerts), headers=_HEADERS)
+
+    @app.get("/alerts/{alert_id}")
+    def details(alert_id: str) -> Response:
+        return JSONResponse(alert_details(state, alert_id), headers=_HEADERS)
 
     @app.post("/alerts/{alert_id}", status_code=204)
     def act(alert_id: str, request: _ActionRequest) -> None:

@@ -1,20 +1,11 @@
-// Draws fleet.json every two seconds. Names and reasons only ever become text nodes.
+// Draws fleet.json every two seconds.
+import { drawAlerts, drawOpenAlert, drawReview, workAlerts } from "./alerts.js";
+import { badge, byId, counted, element, fetched, figures, shape, show, stamp } from "./nodes.js";
+
 const EVERY_MS = 2000;
-const SVG = "http://www.w3.org/2000/svg";
-const figures = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
-const byId = (id) => document.getElementById(id);
-const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
-const stamp = (time) => String(time ?? "").replace("T", " ");
 let answeredAt = null;
-
-function element(tag, className, ...content) {
-  const node = document.createElement(tag);
-  node.className = className;
-  node.append(...content.filter((part) => part));
-  return node;
-}
-
-const badge = (kind, words = kind) => element("span", `badge ${kind}`, words.replaceAll("_", " "));
+let alertsShown = 8;
+let asked = 0;
 
 function ago(seconds) {
   const [size, unit] = [[86400, "days"], [3600, "h"], [60, "min"]].find(([s]) => seconds >= 2 * s) ?? [1, "s"];
@@ -45,20 +36,17 @@ function trail(values) {
     const at = `${2 + (126 * place) / 59} ${30 - (28 * Math.max(level, 0)) / top}`;
     return (values[place - 1] ?? null) === null ? `M${at}h0` : `L${at}`;
   });
-  const svg = document.createElementNS(SVG, "svg");
-  svg.setAttribute("viewBox", "0 0 130 32");
-  svg.setAttribute("aria-hidden", "true");
-  svg.appendChild(document.createElementNS(SVG, "path")).setAttribute("d", steps.join(""));
-  return svg;
+  return shape("svg", { viewBox: "0 0 130 32", "aria-hidden": true }, shape("path", { d: steps.join("") }));
 }
 
 function machineRow(machine, fleet) {
   const hasEased = machine.state === "alarm" && !machine.scores.alarm;
-  return element(
+  const badges = machine.states.map((state) => badge(state, hasEased && state === "alarm" ? "alarm, easing" : state));
+  const row = element(
     "tr",
     machine.state,
     element("td", "name", machine.name),
-    element("td", "", badge(machine.state, hasEased ? "alarm, easing" : machine.state)),
+    element("td", "", ...badges),
     element("td", "value", ...value(machine, fleet)),
     element("td", "", trail(machine.trail)),
     element("td", "why", ...machine.reasons.map((reason) => element("div", "", reason))),
@@ -66,26 +54,11 @@ function machineRow(machine, fleet) {
       "td",
       "soft",
       element("div", "", stamp(machine.scores.time)),
-      machine.state !== "silent" && element("div", "", ago(machine.seconds_since_heard)),
+      !machine.states.includes("silent") && element("div", "", ago(machine.seconds_since_heard)),
     ),
   );
-}
-
-function alertItem(alert) {
-  const local = (time) => new Date(time).toLocaleString();
-  const times = [
-    alert.time !== null && `Reading: ${stamp(alert.time)}`,
-    `Logged: ${local(alert.logged_at)}`,
-    alert.closed_at && `Over: ${local(alert.closed_at)}`,
-  ];
-  const text = element(
-    "div",
-    "",
-    element("div", alert.closed_at ? "" : "name", alert.text),
-    element("div", "why", alert.reasons.join("; ")),
-    element("div", "soft", times.filter((part) => part).join(" · ")),
-  );
-  return element("li", "", badge(alert.closed_at ? "over" : alert.kind), text);
+  row.dataset.key = machine.name;
+  return row;
 }
 
 function answer({ states, total }) {
@@ -113,34 +86,34 @@ function draw(fleet) {
   const { accepted = 0, ...others } = fleet.counts;
   const leftOut = Object.entries(others).filter(([, count]) => count);
   const words = leftOut.map(([fate, count]) => ` · ${count.toLocaleString("en")} ${fate}`).join("");
-  const sentence = answer(fleet);
-  if (byId("answer").textContent !== sentence) byId("answer").textContent = sentence;
   document.title = `${fleet.states.alarm ? `(${fleet.states.alarm}) ` : ""}Fleet · Runout`;
-  byId("source").textContent = `${fleet.source} · ${counted(accepted, "reading")}${words}`;
-  byId("notes").replaceChildren(...notes(fleet).map((text) => element("li", "", text)));
-  byId("meaning").textContent = fleet.meaning;
-  byId("machines").replaceChildren(...fleet.machines.map((machine) => machineRow(machine, fleet)));
+  show("answer", answer(fleet));
+  show("source", fleet.source, ` · ${counted(accepted, "reading")}${words}`);
+  show("notes", ...notes(fleet).map((text) => element("li", "", text)));
+  show("meaning", fleet.meaning);
+  show("machines", ...fleet.machines.map((machine) => machineRow(machine, fleet)));
   const hidden = fleet.found - fleet.machines.length;
-  byId("more").textContent = hidden ? `And ${counted(hidden, "less pressing machine")}.` : "";
-  const alerts = fleet.alerts.map(alertItem);
-  byId("alerts").replaceChildren(...(alerts.length ? alerts : [element("li", "soft", "None so far.")]));
+  show("more", hidden && `And ${counted(hidden, "less pressing machine")}.`);
+  drawAlerts(fleet);
+  drawReview(fleet.review);
 }
 
 async function refresh() {
+  const turn = ++asked;
+  let trouble = "";
   try {
-    const query = new URLSearchParams({ search: byId("search").value });
-    const response = await fetch(`fleet.json?${query}`, { signal: AbortSignal.timeout(5 * EVERY_MS) });
-    if (!response.ok) throw new Error(response.statusText);
-    const fleet = await response.json();
-    // Redrawing would undo what the reader has selected to copy.
-    if (getSelection().isCollapsed || document.activeElement === byId("search")) draw(fleet);
+    const query = new URLSearchParams({ search: byId("search").value, alerts: alertsShown });
+    const fleet = await (await fetched(`fleet.json?${query}`)).json();
+    if (turn !== asked) return; // a later answer is on its way
+    draw(fleet);
+    await drawOpenAlert(fleet);
     answeredAt = new Date();
-    byId("stale").hidden = true;
   } catch {
-    const since = answeredAt ? ` This page is as of ${answeredAt.toLocaleString()}.` : "";
-    byId("stale").textContent = `The watch does not answer.${since}`;
-    byId("stale").hidden = false;
+    trouble = `The watch does not answer.${answeredAt ? ` This page is as of ${answeredAt.toLocaleString()}.` : ""}`;
   }
+  show("stale", trouble);
+  show("alert-stale", trouble);
+  byId("stale").hidden = !trouble;
 }
 
 async function keepFresh() {
@@ -149,4 +122,9 @@ async function keepFresh() {
 }
 
 byId("search").addEventListener("input", refresh);
+byId("more-alerts").addEventListener("click", () => {
+  alertsShown += 50;
+  refresh();
+});
+workAlerts(refresh);
 keepFresh();
