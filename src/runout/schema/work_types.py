@@ -90,6 +90,11 @@ def find_work_types(
     return types
 
 
+def is_inspection(labels: pl.Series) -> pl.Series:
+    """Whether a type of preventive work replaces nothing."""
+    return id_text(labels).str.contains("(?i)inspe[ck]|calibrat|lubric|clean").fill_null(False)
+
+
 def _named(table: pl.DataFrame, option: str, where: str, findings: list[Finding]) -> WorkTypes:
     name, _, values = option.partition("=")
     if not (labels := tuple(filter(None, map(str.strip, values.split(","))))):

@@ -125,6 +125,7 @@ def read_data(spec: FailureSpec, pace: Pace | None = None) -> FailureData:
         lead=spec.lead,
         known_after=spec.known_after,
         component=spec.component,
+        corrective=spec.corrective,
         ignore=spec.ignore,
         trust=spec.trust,
     )

@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, model_validator
 
 from runout.data.durations import as_length, size_of
 from runout.data.roles import Roles
-from runout.pipeline.options import CostOptions, Moment
+from runout.pipeline.options import CORRECTIVE, Corrective, CostOptions, Moment
 from runout.pipeline.spec import (
     Accepts,
     Column,
@@ -76,6 +76,7 @@ class FailureSpec(CostOptions):
     id: Columns = option("What names a machine.", "roles", ())
     time: Column = option("When: dates, or a running number such as cycles.", "roles")
     component: Column = option("The failure log's column that says what failed.", "roles")
+    corrective: Corrective = option(CORRECTIVE, "roles")
     ignore: Columns = option("Columns to leave out, of any input.", "roles", ())
     trust: Columns = option("Inputs to keep although they look like leaks or ids.", "roles", ())
     known_after: Length = option(

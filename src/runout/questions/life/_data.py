@@ -1,6 +1,6 @@
 """The training lives of a study from readings, and their folds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,13 +14,15 @@ from runout.survival.backtest import LifeFolds
 
 def read_training_lives(spec: LifeSpec) -> tuple[LifeSchema, FleetLives]:
     fleet, schema, signals = read_recorded_fleet(spec, spec.readings, spec.roles)
+    survey = spec.survey()
     return read_lives(
-        fleet,
+        replace(fleet, findings=(*fleet.findings, *survey.findings)),
         schema,
         spec.read_options,
         signals=signals,
         failures=spec.failures,
         maintenance=spec.maintenance,
+        log_rule=survey.rule_for(spec.component) if spec.failures else None,
         all_failed=spec.all_failed,
         settings=spec.settings,
         temperature=spec.temperature,

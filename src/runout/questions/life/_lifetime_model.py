@@ -28,9 +28,10 @@ from runout.questions.life._scores import (
 )
 from runout.read import Table
 from runout.schema.drift.sample import InputSample
+from runout.schema.lives.from_logs import LifeLogSchema
 from runout.schema.lives.lifetimes import LifetimeSchema
 from runout.schema.lives.status import failed_flags, unreadable_statuses
-from runout.schema.partition import PartitionSpec
+from runout.schema.partition import CannotPartition, PartitionSpec
 from runout.schema.status import Evidence, InputChecks
 from runout.survival import LifeDistribution, predictive_remaining
 
@@ -157,3 +158,36 @@ class LifetimeModel(FittedModel):
         each = {one.name: own for one, own in zip(self.intake.covariates, effects.T, strict=True)}
         totals = as_frame({"base": base, "output": base + effects.sum(axis=1)})
         return prepend_keys(self.intake.keys(frame), prepend_keys(as_frame(each), totals))
+
+
+@saved("life.logged_lifetime_model")
+@dataclass(frozen=True)
+class LoggedLifetimeModel(LifetimeModel):
+    """Scores each machine's present life, whose age follows from the logs."""
+
+    logs: LifeLogSchema
+
+    @property
+    def needs(self) -> list[InputTable]:
+        return [
+            InputTable("failures", (), True, shape="log"),
+            InputTable("maintenance", (), self.logs.had_maintenance, shape="log"),
+        ]
+
+    def partition(self, partition: PartitionSpec, inputs: Inputs) -> NoReturn:
+        raise CannotPartition("the ages follow from the whole log")
+
+    def follower_class(self) -> NoReturn:
+        raise InputError(
+            "This model was fitted to logs alone, so there are no readings to watch. Run runout "
+            "score on the logs at regular times."
+        )
+
+    def _read(self, inputs: Inputs) -> tuple[Table, dict[str, np.ndarray]]:
+        needed = [need.option for need in self.needs if need.required]
+        if inputs["readings"] or not all(inputs[option] for option in needed):
+            given = " and ".join(f"--{option}" for option in needed)
+            raise InputError(f"This model was fitted to logs alone. Give {given}, as in training.")
+        found = self.logs.read(inputs["failures"], inputs["maintenance"], inputs.options)[1]
+        findings = tuple(one for one in found.findings if one.kind != "unknown_start")
+        return Table("The logs", found.present, findings), {}

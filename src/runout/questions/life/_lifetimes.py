@@ -62,6 +62,10 @@ class LawLearner(Learner[LifeDistribution, np.ndarray]):
 
 
 class FromLifetimes(Question[LifeSpec, LifetimeTable]):
+    @property
+    def horizon(self) -> float | None:
+        return float(self.spec.horizon) if self.spec.horizon else None
+
     def prepare(self) -> LifetimeTable:
         spec = self.spec
         roles = ("age", "failed", "censored", "count", "entry")
@@ -100,7 +104,7 @@ class FromLifetimes(Question[LifeSpec, LifetimeTable]):
         prices, assumed = prices_of(spec, pooled[law.family])
         interval, rate, never = best_interval(law, prices)
         due = interval if np.isfinite(interval) else overdue_age(law, prices)
-        model = LifetimeModel(data.schema, law, due, float(spec.horizon) if spec.horizon else None)
+        model = LifetimeModel(data.schema, law, due, self.horizon)
         scores, judgement = _judge(held_out, spec.seed) if held_out.outputs else ({}, None)
         predictions, checks = _predictions(data, held_out, model), model.checks(data.frame)
         predictions = with_status(

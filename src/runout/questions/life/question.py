@@ -1,4 +1,4 @@
-"""``runout life``: the options choose among three approaches."""
+"""``runout life``: the options choose among four approaches."""
 
 from importlib import import_module
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, model_validator
 
@@ -10,7 +10,7 @@ from runout.data.durations import size_of
 from runout.data.errors import listed
 from runout.data.roles import CensoringRoles, LifeRoles, Roles
 from runout.pipeline.attachments.options import SignalOptions
-from runout.pipeline.options import failure_option
+from runout.pipeline.options import CORRECTIVE, Corrective, failure_option
 from runout.pipeline.spec import (
     Accepts,
     Column,
@@ -19,6 +19,7 @@ from runout.pipeline.spec import (
     Names,
     Number,
     Placeholder,
+    Segments,
     Sources,
     as_names,
     flag,
@@ -26,7 +27,10 @@ from runout.pipeline.spec import (
 )
 from runout.pipeline.traits import FormHints, LargeInputs
 
-Approach = Literal["histories", "degradation", "lifetimes"]
+if TYPE_CHECKING:
+    from runout.schema.lives.log_rule import LogSurvey
+
+Approach = Literal["histories", "degradation", "lifetimes", "logs"]
 MODELS = ("net", "boosting", "indicator", "similarity", "rnn", "lstm", "gru")
 FUNCTION = "<Python function>"
 
@@ -34,7 +38,7 @@ FUNCTION = "<Python function>"
 _USED_BY: dict[Approach, tuple[str, ...]] = {
     "histories": ("settings", "cap", "models", "generate", "trust"),
     "degradation": ("fails_at", "law", "prior", "temperature"),
-    "lifetimes": ("count", "entry", "distribution"),
+    "lifetimes": ("count", "entry"),
 }
 _NEEDS: dict[Approach, str] = {
     "histories": "run-to-failure histories, without --fails-at or --age",
@@ -88,13 +92,18 @@ class LifeSpec(SignalOptions):
     }
 
     readings: Sources = option("A row per reading; with --age, a row per unit.", "inputs", ())
-    failures: Sources = option("A log of failures; each starts a new life.", "inputs", ())
+    failures: Sources = option("A log of failures; each starts a new life. It may stand alone.", "inputs", ())
     maintenance: Sources = option("A log of replacements made before failure.", "inputs", ())
 
     id: Columns = option("What names a unit.", "roles", ())
     time: Column = option("When: dates, or a running number such as cycles.", "roles")
     failed: Column = option("The status: failed, or censored, suspended or running.", "roles")
     censored: Column = option("Instead of that: a status whose 1 means not failed.", "roles")
+    component: Annotated[str | None, Placeholder("COL[=NAME]")] = option(
+        "The failure log's column of components, which each have a life; or one of them; or none.",
+        "roles",
+    )
+    corrective: Corrective = option(CORRECTIVE, "roles")
     all_failed: bool = option("Every record ends in a failure.", "roles", False)
     settings: Columns = option("Operating settings, from which regimes are found.", "roles", ())
     indicator: Annotated[str | None, Placeholder("EXPR")] = option(
@@ -151,13 +160,24 @@ class LifeSpec(SignalOptions):
 
     @property
     def approach(self) -> Approach:
+        if not self.readings and not self.signals:
+            return "logs"
         return "lifetimes" if self.age else "histories" if self.fails_at is None else "degradation"
 
     @model_validator(mode="after")
     def _approach_is_clear(self) -> Self:
-        if not self.readings and not self.signals:
-            raise ValueError("Name a file of readings, or of lifetimes with --age.")
         given = self.given()
+        if self.approach == "logs":
+            if not self.failures:
+                raise ValueError(
+                    "Name a file of readings, or of lifetimes with --age, or give --failures."
+                )
+            for name in given.keys() & {"age", "indicator", "covariates", "fails_at", "ignore"}:
+                raise ValueError(f"{flag(name)} is not for logs alone. Name the readings too.")
+        for name in () if self.failures else given.keys() & {"component", "corrective"}:
+            raise ValueError(f"{flag(name)} names a column of --failures. Give that too.")
+        if self.distribution and self.approach not in ("lifetimes", "logs"):
+            raise ValueError(f"--distribution is for {_NEEDS['lifetimes']}.")
         for approach, names in _USED_BY.items():
             if approach != self.approach and (name := next((n for n in names if n in given), "")):
                 raise ValueError(f"{flag(name)} is for {_NEEDS[approach]}.")
@@ -210,6 +230,27 @@ class LifeSpec(SignalOptions):
     def roles(self) -> Roles:
         roles = CensoringRoles if self.censored else LifeRoles
         return roles(self.id, self.failed or self.censored, self.time, ignore=self.ignore)
+
+    def survey(self) -> "LogSurvey":
+        from runout.schema.lives.log_rule import survey_logs
+
+        options = {"component": self.component, "corrective": self.corrective}
+        return survey_logs(self.failures, self.maintenance, self.read_options, **options)
+
+    def own_segments(self) -> Segments | None:
+        """A study per component. --by would hide the rest of the log, which shows who was running."""
+        if not self.failures or "=" in (self.component or ""):
+            return None
+        survey = self.survey()
+        if not (column := survey.rule.failed_in) or len(survey.failures) < 2:
+            return None
+        if self.by and self.by.casefold() != column.casefold():
+            return None
+        parts = {
+            name: (count, self.model_copy(update={"by": None, "component": f"{column}={name}"}))
+            for name, count in survey.failures.items()
+        }
+        return Segments(column, "failures", parts, survey.findings)
 
     def given(self) -> dict[str, Any]:
         return super().given() | ({"law": FUNCTION} if callable(self.law) else {})

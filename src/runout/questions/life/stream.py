@@ -55,7 +55,8 @@ class LifeFollower(Follower):
         logs = (inputs["failures"], inputs["maintenance"])
 
         def read(roster: Fleet) -> dict[str, list[LifeEvent]]:
-            events, names = logged_events(roster, reading, options, *logs)[1], roster.names
+            events = logged_events(roster, reading, options, *logs, model.intake.log_rule)[1]
+            names = roster.names
             return {names[machine]: own for machine, own in events.items()}
 
         self._logs = ReloadingLogs([*logs[0], *logs[1]], read)

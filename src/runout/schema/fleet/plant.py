@@ -28,6 +28,7 @@ from runout.schema.fleet.files import (
 from runout.schema.fleet.log_columns import LogSchema, require_trained_columns
 from runout.schema.fleet.records import FleetSchema, reread_fleet
 from runout.schema.input_schema import with_training_options
+from runout.schema.work_types import WorkTypes
 
 
 @saved("failure.input_schema")
@@ -47,6 +48,7 @@ class PlantSchema:
     attributes: tuple[AttributeSchema, ...]
     components: tuple[str, ...]  # as the failure log spelled them
     error_codes: Codes
+    work_types: WorkTypes | None = None  # of the failure log
 
 
 def reread_plant(sources: SourcesByOption, schema: PlantSchema, options: ReadOptions) -> Plant:
@@ -138,7 +140,7 @@ def assemble(files: FleetFiles, schema: PlantSchema, *, is_training: bool = Fals
         findings += log.findings
         note_unmatched(log, findings, must_match=is_training)
     count = len(fleet)
-    failed = files.failures
+    failed = corrective_only(files.failures, schema.work_types)
     failures = _entries(failed, schema.failures, count, schema.components, late=False)
     nothing = Timeline(np.zeros(0), np.zeros(count + 1, np.int64))
     repairs = LogEntries("repairs", nothing, pl.DataFrame(), pl.DataFrame())
@@ -159,6 +161,19 @@ def assemble(files: FleetFiles, schema: PlantSchema, *, is_training: bool = Fals
     restarts = Timeline.of(machines[order], times[order], count)
     noticed = tuple(dict.fromkeys(findings))
     return Plant(fleet, failures, repairs, events, conditions, attributes, restarts, noticed)
+
+
+def corrective_only(log: FleetLog, types: WorkTypes | None) -> FleetLog:
+    """The log without its preventive orders, and without the column that marks them."""
+    if not types or not len(log):
+        return log
+    require_trained_columns(log.name, log.columns, [types.column])
+    rows = np.flatnonzero(~types.preventive(log.columns).to_numpy())
+    ids, columns = (
+        pl.DataFrame([column[rows] for column in table if column.name != types.column])
+        for table in (log.ids, log.columns)
+    )
+    return replace(log, ids=ids, machines=log.machines[rows], times=log.times[rows], columns=columns)
 
 
 def _entries(

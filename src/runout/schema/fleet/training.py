@@ -31,9 +31,10 @@ from runout.schema.fleet.log_columns import (
     event_columns,
     usable_codes,
 )
-from runout.schema.fleet.plant import PlantSchema, assemble, with_attributes
+from runout.schema.fleet.plant import PlantSchema, assemble, corrective_only, with_attributes
 from runout.schema.fleet.records import FleetSchema, read_fleet
 from runout.schema.selection import current_selector
+from runout.schema.work_types import find_work_types
 
 _LOOKS_PER_HORIZON = 4
 _FEWEST_MIDNIGHTS = 5
@@ -57,6 +58,7 @@ def read_plant(
     lead: str | None,
     known_after: str | None,
     component: str | None,
+    corrective: str | None,
     ignore: Sequence[str],
     trust: Collection[str],
 ) -> tuple[Plant, PlantSchema]:
@@ -74,10 +76,12 @@ def read_plant(
         sources = {**sources, "events": (*sources["readings"], *sources["events"])}
     files, reading = _without(read_fleet_files(fleet, reading, sources, options), reading, ignore)
     findings: list[Finding] = []
+    types = find_work_types(files.failures.columns, corrective, files.failures.name, findings)
+    log = corrective_only(files.failures, types)
     if step:
         files = on_grid(files, step)
         findings.append(_NO_SENSORS)
-    elif (inferred := known_after_of(fleet, files.failures, known_after)) != known_after:
+    elif (inferred := known_after_of(fleet, log, known_after)) != known_after:
         delay = length_on(fleet, inferred, "--known-after")
         findings.append(Finding("dates_only", _KNOWN_AT_DAYS_END, (fleet.traces.axis,)))
     files = replace(files, fleet=known_later(files.fleet, delay))
@@ -95,7 +99,7 @@ def read_plant(
     joined = [name for table in tables if table.key != ids for name in table.columns]
     whole, _ = with_attributes(files, tables)
     is_timed = fleet.is_dated and not all(
-        all_midnight(fleet, times) for times in (files.fleet.traces.along, files.failures.times)
+        all_midnight(fleet, times) for times in (files.fleet.traces.along, log.times)
     )
 
     def by_day(log: FleetLog, consequence: str) -> bool:
@@ -105,7 +109,6 @@ def read_plant(
             findings.append(Finding("dates_only", message))
         return found
 
-    log = files.failures
     codes = component_column(log, component, None, findings)
     components = tuple(id_text(log.columns[codes[0]]).drop_nulls().unique().sort()) if codes else ()
     early = by_day(log, "a failure counts from its day's start, and that day as downtime")
@@ -144,6 +147,7 @@ def read_plant(
         tables,
         components,
         codes_to_expect(files.fleet.traces, trust),
+        types,
     )
     plant = assemble(files, schema, is_training=True)
     return replace(plant, findings=(*plant.findings, *findings)), schema

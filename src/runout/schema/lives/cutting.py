@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import polars as pl
 
-from runout.data.durations import is_plain, size_of
+from runout.data.durations import DAY, is_plain, size_of
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.fleet import Fleet
@@ -15,6 +16,9 @@ from runout.data.formatting import counted
 from runout.data.roles import CensoringRoles, ReadOptions
 from runout.data.tags import saved
 from runout.schema.fleet import FleetSchema, read_log
+from runout.schema.work_orders import merge_orders
+from runout.schema.lives.from_logs import is_repair_logged_early
+from runout.schema.lives.log_rule import LifeLogRule
 from runout.schema.lives.status import check_status, failed_flags, unreadable_statuses
 
 _SECONDS_PER_HOUR = 3600.0
@@ -189,10 +193,13 @@ def logged_events(
     options: ReadOptions,
     failures: Sequence[Any],
     maintenance: Sequence[Any],
+    rule: LifeLogRule | None = None,
 ) -> tuple[Fleet, dict[int, list[LifeEvent]]]:
-    """The entries of the logs by machine, and the fleet with what was noticed in them."""
-    events: dict[int, list[LifeEvent]] = {}
-    findings = list(fleet.findings)
+    """The entries of the logs by machine, and the fleet with what was noticed in them.
+
+    Without a ``rule``, each entry is a failure or a replacement of the whole machine.
+    """
+    findings, parts = list(fleet.findings), []
     for source, is_failure in [*((s, True) for s in failures), *((s, False) for s in maintenance)]:
         log, _ = read_log(source, fleet, reading, options)
         findings += log.findings
@@ -200,6 +207,22 @@ def logged_events(
             names = dict.fromkeys(map(", ".join, log.ids.filter(strange).iter_rows()))
             message = f"{log.name}: left out the entries of {listed(names)}, with no readings."
             findings.append(Finding("unknown_machines", message))
-        for machine, time in zip(log.machines[~strange], log.times[~strange], strict=True):
-            events.setdefault(int(machine), []).append((float(time), is_failure))
+        if len(log):
+            failed, replaced = (rule or LifeLogRule()).endings(log, is_failure)
+            entries = pl.DataFrame({"machine": log.machines, "time": log.times, "failed": failed})
+            parts.append(entries.filter((failed | replaced) & ~strange))
+    events: dict[int, list[LifeEvent]] = {}
+    if parts:
+        entries = pl.concat(parts).sort("machine", "time", ~pl.col("failed"))
+        entries = _once_each(entries) if rule and fleet.is_dated else entries
+        for machine, time, is_failure in entries.iter_rows():
+            events.setdefault(machine, []).append((time, is_failure))
     return replace(fleet, findings=tuple(findings)), events
+
+
+def _once_each(entries: pl.DataFrame) -> pl.DataFrame:
+    """A breakdown fails once: its later orders are its repair, and none comes before it."""
+    days = entries.with_columns(pl.col("time") / DAY, preventive=~pl.col("failed"))
+    is_first = merge_orders(days, is_dated=True).is_first_distinct()
+    is_early = days.select(is_repair_logged_early()).to_series()
+    return entries.with_columns(pl.col("failed") & is_first).filter(~is_early)

@@ -98,4 +98,5 @@ def observed_spans(entries: pl.DataFrame, stated: pl.DataFrame, *, is_dated: boo
         stop=pl.when(early).then(last).otherwise(stop.fill_null(closes)),
         starts_at_order=late,
         stops_at_order=early,
+        stop_is_stated=stop.is_not_null(),
     )

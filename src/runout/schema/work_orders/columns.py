@@ -7,13 +7,14 @@ import polars as pl
 
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
+from runout.read.cells.labels import id_text
 from runout.read.names import find_column, names_a_machine, names_an_id
 from runout.read.raw import RawTable
 from runout.read.table import Table
 from runout.schema.axes import cell_numbers
 from runout.schema.fleet.log_columns import is_remark
 from runout.schema.fleet.roles import dated_column, holds_times
-from runout.schema.meaning import tokens
+from runout.schema.meaning import is_not_known, tokens
 from runout.schema.roles import inferred_role
 
 # Each is searched in the words of a name. Of several patterns, the first that fits decides.
@@ -39,6 +40,7 @@ _LABELS = {
     "part": (r"\b(parts?|spares?|material|ersatzteil)\b",),
 }
 _TEXT = (r"short ?text|kurztext", r"descr|beschreib|text|summary", r"remark|comment|note|problem")
+_LONGEST_BLANK = len("not applicable")
 _OPTIONS = {"system": "--component", "time": "--time", "cost": "--cost", "text": "--text"}
 
 
@@ -142,6 +144,17 @@ def find_details(
             Finding("inferred_role", f"{table.name}: took {said}.", (*inferred.values(),))
         )
     return OrderColumns(keys.id, **found)
+
+
+def names_a_component(name: str) -> bool:
+    return bool(_first((*_LABELS["system"], r"^(failed )?part( name)?$"), [name]))
+
+
+def known_labels(column: pl.Series) -> pl.Series:
+    """As text, with "n/a" and the like as blanks."""
+    labels = id_text(column)
+    short = labels.filter(labels.str.len_chars() <= _LONGEST_BLANK).unique()
+    return labels.set(labels.is_in([*filter(is_not_known, short)]).fill_null(False), None)
 
 
 def _ends_each(frame: pl.DataFrame, keys: OrderColumns, name: str) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from runout.data.durations import DAY
 from runout.data.errors import InputError, listed
 from runout.data.findings import Assumption, Finding
 from runout.data.fleet import time_as_numbers
@@ -13,22 +14,21 @@ from runout.data.formatting import counted
 from runout.data.roles import ReadOptions
 from runout.read import Source, Table, id_text
 from runout.read.cells.columns import Demand
-from runout.read.names import natural_order
+from runout.read.names import match_names, natural_order
 from runout.read.raw import stack_alike
 from runout.read.shaping import load_shaped
 from runout.read.table import hints_from, type_columns
+from runout.schema.fleet.log_columns import require_trained_columns
 from runout.schema.fleet.logs import lookup_rows
 from runout.schema.fleet.roles import with_time_of_day
 from runout.schema.lives.status import failed_flags
-from runout.schema.meaning import is_not_known, tokens
+from runout.schema.meaning import tokens
 from runout.schema.selection import current_selector
 from runout.schema.tables import as_text
 from runout.schema.work_orders.breakdowns import merge_orders, observed_spans, sum_orders
-from runout.schema.work_orders.columns import OrderColumns, find_details, find_keys
+from runout.schema.work_orders.columns import OrderColumns, find_details, find_keys, known_labels
 from runout.schema.work_types import WorkTypes, find_work_types
 
-DAY = 86_400.0
-_LONGEST_BLANK = len("not applicable")
 _HOURS = {
     **dict.fromkeys(("s", "sec", "secs", "seconds"), 1 / 3600),
     **dict.fromkeys(("min", "mins", "minutes", "minuten"), 1 / 60),
@@ -74,13 +74,20 @@ def read_work_orders(
     given: OrderColumns,
     options: ReadOptions,
     *,
-    corrective: str | None = None,
+    corrective: str | WorkTypes | None = None,
     ignore: Sequence[str] = (),
+    roles_are_hints: bool = False,
 ) -> WorkOrders:
-    """Read a row per order. ``corrective`` is ``COL=A,B`` or ``all``, or else inferred."""
-    table, keys = _read(sources, given, options, ignore)
+    """Read a row per order. ``corrective`` is ``COL=A,B`` or ``all``, or else inferred.
+
+    With ``roles_are_hints``, a given name that the log lacks is passed over.
+    """
+    table, keys = _read(sources, given, options, ignore, roles_are_hints)
     name, frame, findings = table.name, table.frame, list(table.findings)
-    types = find_work_types(frame.drop(*keys.names), corrective, name, findings)
+    if isinstance(types := corrective, WorkTypes):
+        require_trained_columns(name, frame, [types.column])
+    else:
+        types = find_work_types(frame.drop(*keys.names), types, name, findings)
     columns = find_details(table, keys, [types.column] if types else [], findings)
     roles, needed = columns.roles, [*columns.id, str(columns.time)]
     if lost := frame.height - (frame := frame.drop_nulls(needed)).height:
@@ -101,8 +108,9 @@ def read_work_orders(
         machine=pl.Series(lookup_rows(ids, frame.select(columns.id))),
         **{role: pl.col(column) for role, column in roles.items() if role != "status"},
         preventive=types.preventive(frame) if types else pl.lit(False),
+        **({"work_type": pl.col(types.column)} if types else {}),
     )
-    rows = rows.with_columns(_labels(rows[n]) for n in ("system", "mode", "part") if n in rows)
+    rows = rows.with_columns(known_labels(rows[n]) for n in ("system", "mode", "part") if n in rows)
     rows = rows.cast({"text": pl.String} if columns.text else {})
     rows = _with_times(rows, table, columns, findings)
     orders, stops = _split_by_status(rows, frame, columns, findings)
@@ -129,7 +137,7 @@ def read_work_orders(
         findings.append(Finding("merged_orders", message))
     entries = pl.concat(f["machine", "time"] for f in (breakdowns, orders.filter("preventive")))
     spans = observed_spans(entries, stops, is_dated=is_dated)
-    findings += _span_findings(name, ids, spans, is_dated)
+    findings += span_findings(name, ids, spans, is_dated)
     zone = getattr(clock, "time_zone", None)
     return WorkOrders(
         name, columns, types, is_dated, zone, ids, spans, orders, breakdowns, findings
@@ -137,7 +145,7 @@ def read_work_orders(
 
 
 def _read(
-    sources: Sequence[Source], given: OrderColumns, options: ReadOptions, ignore: Sequence[str]
+    sources: Sequence[Source], given: OrderColumns, options: ReadOptions, ignore: Sequence[str], are_hints: bool
 ) -> tuple[Table, OrderColumns]:
     hints = hints_from([], named=given.names, text=given.id)
     raw, *others = stack_alike(load_shaped(sources, options, hints))
@@ -146,6 +154,10 @@ def _read(
     raw.require_rows()
     ignored = current_selector().ignored(ignore, raw.frame.columns, raw.name)
     raw.frame = raw.frame.drop(name for name in ignored if name not in given.names)
+    if are_hints:
+        held = match_names(given.names, raw.frame.columns)
+        ids = given.id if all(name in held for name in given.id) else ()
+        given = OrderColumns(ids, **{role: n for role, n in given.roles.items() if n in held})
     keys = find_keys(raw, given)
     demands = {name: _DEMANDS[role] for role, name in keys.roles.items() if role in _DEMANDS}
     table = as_text(type_columns(raw, options, demands | dict.fromkeys(keys.id, "id"), {}))
@@ -181,13 +193,6 @@ def _with_times(
     return rows
 
 
-def _labels(column: pl.Series) -> pl.Series:
-    """As text, with "n/a" and the like as blanks."""
-    labels = id_text(column)
-    short = labels.filter(labels.str.len_chars() <= _LONGEST_BLANK).unique()
-    return labels.set(labels.is_in([*filter(is_not_known, short)]).fill_null(False), None)
-
-
 def _split_by_status(
     rows: pl.DataFrame, frame: pl.DataFrame, columns: OrderColumns, findings: list[Finding]
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -211,7 +216,7 @@ def _split_by_status(
     return orders.filter(~is_late).drop("stop"), stops
 
 
-def _span_findings(
+def span_findings(
     name: str, ids: pl.DataFrame, spans: pl.DataFrame, is_dated: bool
 ) -> list[Finding]:
     cut = ids.filter(spans["starts_at_order"] | spans["stops_at_order"])
