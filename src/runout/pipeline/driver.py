@@ -11,7 +11,7 @@ from runout.pipeline.large.learning import prepare_within_memory
 from runout.pipeline.model import Model
 from runout.pipeline.question import Evaluation, Question
 from runout.pipeline.result import Result
-from runout.pipeline.segments.study import run_segments
+from runout.pipeline.segments.study import run_segments, segments_of
 from runout.pipeline.selection import selecting
 from runout.pipeline.spec import Spec
 from runout.pipeline.status import StatusRule, without_advice
@@ -26,7 +26,8 @@ from runout.validation.cross_validation import cross_validate
 def run_study(spec: Spec, cluster: str | None = None) -> Result:
     """Answer the question that a spec describes, with its folds on a Dask ``cluster`` if given."""
     with limit_threads(spec.threads), use_cluster(cluster):
-        return run_segments(spec, spec.by, _answer) if spec.by else _answer(spec)
+        segments = segments_of(spec)
+        return run_segments(spec, segments, _answer) if segments else _answer(spec)
 
 
 def _answer(spec: Spec) -> Result:

@@ -24,6 +24,7 @@ from runout.schema.input_schema import with_training_options
 from runout.schema.lives.covariates import OTHER, Covariate
 from runout.schema.lives.cutting import LifeClock, LifeEvent, LifeSpans, logged_events
 from runout.schema.lives.leaks import leaking_sensors
+from runout.schema.lives.log_rule import LifeLogRule
 from runout.schema.status import Evidence
 from runout.survival import Expression, LifeHistories, ended_at_threshold
 
@@ -100,6 +101,7 @@ class LifeSchema:
     signals: SignalPlan | None = None
     codes: Codes = field(default_factory=dict)
     covariates: tuple[Covariate, ...] = ()
+    log_rule: LifeLogRule | None = None
 
     @property
     def sources(self) -> tuple[str, ...]:
@@ -186,7 +188,7 @@ class LifeSchema:
         fleet, signals = reread_recorded_fleet(*given, reading, self.signals, inputs.options)
         options = with_training_options(inputs.options, reading.options)
         logs = (inputs["failures"], inputs["maintenance"])
-        records = self.records(*logged_events(fleet, reading, options, *logs), False)
+        records = self.records(*logged_events(fleet, reading, options, *logs, self.log_rule), False)
         return self.to_threshold(replace(records, signals=signals))
 
 
@@ -198,6 +200,7 @@ def read_lives(
     signals: SignalTable | None = None,
     failures: Sequence[Source] = (),
     maintenance: Sequence[Source] = (),
+    log_rule: LifeLogRule | None = None,
     all_failed: bool = False,
     settings: Sequence[str] = (),
     temperature: str | None = None,
@@ -208,7 +211,7 @@ def read_lives(
 ) -> tuple[LifeSchema, FleetLives]:
     """Cut a training fleet into lives and choose its sensors. No life ends at a threshold yet."""
     plan = signals.plan if signals else None
-    fleet, events = logged_events(fleet, reading, options, failures, maintenance)
+    fleet, events = logged_events(fleet, reading, options, failures, maintenance, log_rule)
     codes = codes_to_expect(fleet.traces, trust)
     cleaned = fleet_without_codes(fleet, codes)
     numbers = cleaned.traces.by_sensor
@@ -272,7 +275,8 @@ def read_lives(
     schema = LifeSchema(kept, calendar, tuple(sensors), indicator, spellings, conditions, labels)
     codes = {name: own for name, own in codes.items() if name in needed}
     had_logs = bool(failures or maintenance)
-    schema = replace(schema, had_logs=had_logs, signals=plan, codes=codes, covariates=encoded)
+    schema = replace(schema, had_logs=had_logs, signals=plan, codes=codes)
+    schema = replace(schema, covariates=encoded, log_rule=log_rule)
     records = schema.records(replace(fleet, findings=tuple(findings)), events, all_failed)
     if indicator and np.isnan(records.lives.values[:, -1]).all():
         raise InputError(f"--indicator '{indicator}' has no value in any row. Check its columns.")

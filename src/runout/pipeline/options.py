@@ -27,6 +27,11 @@ if TYPE_CHECKING:
 
 _RULES = ("recall", "false_alarm_rate", "capacity")
 
+CORRECTIVE = (
+    "The log's work types that are breakdowns, such as type=PM01,PM03; or all (default: by their "
+    "words)."
+)
+Corrective = Annotated[str | None, Placeholder("COL=A,B")]
 Bins = Annotated[tuple[str, ...], BeforeValidator(as_texts), Placeholder("BIN,..."), LABELS]
 Steps = Annotated[tuple[str, ...], BeforeValidator(as_names), Placeholder("STEP,..."), NAMES]
 Moment = Annotated[

@@ -3,7 +3,7 @@
 import inspect
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache
@@ -15,6 +15,7 @@ from runout.data.address import Address, is_address
 from runout.data.bounds import as_bounds
 from runout.data.durations import as_duration, as_length
 from runout.data.errors import InputError
+from runout.data.findings import Finding
 from runout.data.roles import DateOrder, DecimalMark, ReadOptions
 from runout.pipeline.traits import FormHints, LargeInputs
 
@@ -166,6 +167,17 @@ class Inputs(dict[str, Any]):
     options = ReadOptions()
     seen: "InputSample | None" = None  # left by the scorer: what it read, to be judged for drift
     evidence: "Evidence | None" = None  # likewise: what each score rests on, for its status
+
+
+@dataclass(frozen=True)
+class Segments:
+    """The parts of a study that are each answered on their own."""
+
+    column: str
+    source: str  # the option whose table has the column
+    parts: Mapping[str, tuple[int, "Spec"]]  # by label: its number of rows, and its study
+    findings: Sequence[Finding] = ()
+    action: Callable[[Mapping[str, Any]], str] = lambda results: ""  # of all results, by label
 
 
 @dataclass(frozen=True)
@@ -333,6 +345,10 @@ class Spec(BaseModel):
             time_format=self.time_format,
             link=",".join(self.link) or None,
         )
+
+    def own_segments(self) -> Segments | None:
+        """Where a question divides its study by itself. They replace those of ``--by``."""
+        return None
 
     def given(self) -> dict[str, Any]:
         """The options that differ from their defaults, the question's own first."""

@@ -16,14 +16,21 @@ from runout.pipeline.segments.merge import merged_findings, stacked
 from runout.pipeline.segments.model import SegmentedModel
 from runout.pipeline.segments.page import SegmentResult, overview_page, overview_table
 from runout.pipeline.selection import narrowed, selected_values
-from runout.pipeline.spec import Spec
+from runout.pipeline.spec import Segments, Spec
+from runout.report.sections.first_screen import with_assumptions
+from runout.schema.selection import Selector
+from runout.schema.selection.inputs import InputChoice
 
 MOST_SEGMENTS = 100
 
 
-def run_segments(spec: Spec, column: str, run: Callable[[Spec], Result]) -> Result:
-    """A segment that cannot be answered is listed with the reason, and the others go on."""
-    source, values = selected_values(spec, column, "--by")
+def segments_of(spec: Spec) -> Segments | None:
+    """The question's own, or else those of ``--by``."""
+    with Selector.for_training(spec.where, spec.derive, spec.valid, InputChoice()).active():
+        own = spec.own_segments()
+    if own or not spec.by:
+        return own
+    source, values = selected_values(spec, spec.by, "--by")
     column, counts = values.name, values.drop_nulls().value_counts(name="\nrows").sort(values.name)
     if not 0 < len(counts) <= MOST_SEGMENTS:
         raise InputError(
@@ -31,10 +38,16 @@ def run_segments(spec: Spec, column: str, run: Callable[[Spec], Result]) -> Resu
             "Name a product, line or component. For lots, use --group."
         )
     one = spec.model_copy(update={"by": None})
-    segments = [
-        _answered(as_word(value), rows, narrowed(one, column, value), run)
-        for value, rows in counts.iter_rows()
-    ]
+    parts = {as_word(v): (rows, narrowed(one, column, v)) for v, rows in counts.iter_rows()}
+    message = f"Left out {counted(values.null_count(), 'row')} in which '{column}' is blank."
+    findings = [Finding("no_segment", message, (column,))] * values.has_nulls()
+    return Segments(column, source, parts, findings)
+
+
+def run_segments(spec: Spec, divided: Segments, run: Callable[[Spec], Result]) -> Result:
+    """A segment that cannot be answered is listed with the reason, and the others go on."""
+    column, source = divided.column, divided.source
+    segments = [_answered(label, *part, run) for label, part in divided.parts.items()]
     results = {each.label: each.result for each in segments if each.result}
     if not results:
         largest = max(segments, key=lambda each: each.rows)
@@ -42,13 +55,15 @@ def run_segments(spec: Spec, column: str, run: Callable[[Spec], Result]) -> Resu
     models = {label: result.model for label, result in results.items() if result.model}
     _check_outcomes_agree(column, models)
     findings = [
-        *_left_out(column, segments, values.null_count()),
+        *_left_out(column, segments),
+        *divided.findings,
         *merged_findings(column, list(results), [one.findings for one in results.values()]),
     ]
     state = SegmentedModel(column, tuple(models), tuple(models.values()), source, bool(spec.where))
+    page = replace(overview_page(column, segments, findings), action=divided.action(results))
     return Result(
         spec=spec,
-        page=replace(overview_page(column, segments, findings), command=as_command(spec)),
+        page=replace(with_assumptions(page, divided.findings), command=as_command(spec)),
         findings=tuple(findings),
         summary={"by": column, "segments": {k: one.to_dict() for k, one in results.items()}},
         tables={"segments": overview_table(column, segments), **_tables(column, results)},
@@ -77,16 +92,12 @@ def _check_outcomes_agree(column: str, models: Mapping[str, Model]) -> None:
                 )
 
 
-def _left_out(column: str, segments: list[SegmentResult], blanks: int) -> list[Finding]:
-    findings = [
+def _left_out(column: str, segments: list[SegmentResult]) -> list[Finding]:
+    return [
         Finding("no_answer", f"{column} {listed([each.label])} has no answer. {each.refusal}")
         for each in segments
         if each.result is None
     ]
-    if blanks:
-        message = f"Left out {counted(blanks, 'row')} in which '{column}' is blank."
-        findings.append(Finding("no_segment", message, (column,)))
-    return findings
 
 
 def _tables(column: str, results: Mapping[str, Result]) -> dict[str, pl.DataFrame]:

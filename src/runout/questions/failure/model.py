@@ -80,7 +80,9 @@ class FailureModel(FittedModel):
 
         def log(option: str, own: LogSchema, *, required: bool = True) -> InputTable:
             used = [name for name in (*own.codes, *own.states) if name in own.form["types"]]
-            used += [types.column] if own is schema.failures and (types := schema.work_types) else []
+            used += (
+                [types.column] if own is schema.failures and (types := schema.work_types) else []
+            )
             columns = log_columns(schema.reading, own.form, used)
             return InputTable(option, columns, required, own.name, "log")
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from runout.pipeline.attachments.fleet import read_recorded_fleet
 from runout.pipeline.lives import FleetLives, LifeSchema, read_lives
+from runout.questions.life._components import survey_of
 from runout.questions.life.spec import LifeSpec
 from runout.survival import LifeHistories
 from runout.survival.backtest import LifeFolds
@@ -14,7 +15,7 @@ from runout.survival.backtest import LifeFolds
 
 def read_training_lives(spec: LifeSpec) -> tuple[LifeSchema, FleetLives]:
     fleet, schema, signals = read_recorded_fleet(spec, spec.readings, spec.roles)
-    survey = spec.survey()
+    survey = survey_of(spec)
     return read_lives(
         replace(fleet, findings=(*fleet.findings, *survey.findings)),
         schema,

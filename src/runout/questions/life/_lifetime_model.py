@@ -35,6 +35,7 @@ from runout.schema.partition import CannotPartition, PartitionSpec
 from runout.schema.status import Evidence, InputChecks
 from runout.survival import LifeDistribution, predictive_remaining
 
+_OF_TRAINING = ("unknown_start", "inferred_role", "merged_orders")
 _NOTABLE_EFFECT = 0.3  # on the log of life
 
 
@@ -77,7 +78,7 @@ class LifetimeModel(FittedModel):
         frame, status = table.frame, self.intake.status
         findings = [*table.findings, *self.intake.cautions(frame)]
         if blank := frame[self.intake.age].null_count():
-            message = f"{counted(blank, 'row')} have no age, and so no forecast."
+            message = f"No age, and so no forecast, for {counted(blank, 'row')}."
             findings.append(Finding("missing_ages", message, (self.intake.age,)))
         inputs.seen, inputs.evidence = self.sample(frame), self.evidence(frame, coded)
         failed = np.zeros(frame.height, bool)
@@ -189,5 +190,5 @@ class LoggedLifetimeModel(LifetimeModel):
             given = " and ".join(f"--{option}" for option in needed)
             raise InputError(f"This model was fitted to logs alone. Give {given}, as in training.")
         found = self.logs.read(inputs["failures"], inputs["maintenance"], inputs.options)[1]
-        findings = tuple(one for one in found.findings if one.kind != "unknown_start")
+        findings = tuple(one for one in found.findings if one.kind not in _OF_TRAINING)
         return Table("The logs", found.present, findings), {}

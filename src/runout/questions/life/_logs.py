@@ -8,6 +8,7 @@ import polars as pl
 from runout.data.durations import DAY, is_plain, size_of
 from runout.data.errors import InputError
 from runout.data.formatting import counted
+from runout.questions.life._components import survey_of
 from runout.questions.life._lifetime_model import LifetimeModel, LoggedLifetimeModel
 from runout.questions.life._lifetimes import FromLifetimes
 from runout.questions.life._page_lifetimes import LifetimeEvaluation
@@ -26,17 +27,17 @@ class FromLogs(FromLifetimes):
     _found: LoggedLives
 
     def prepare(self) -> LifetimeTable:
-        spec, survey = self.spec, self.spec.survey()
+        spec, survey = self.spec, survey_of(self.spec)
         rule = survey.rule_for(spec.component)
         given = LifeLogSchema(rule, {}, spec.id, spec.time, bool(spec.maintenance))
         self._logs, self._found = given.read(spec.failures, spec.maintenance, spec.read_options)
         lives = self._found.lives
         failed = (lives["ended_by"] == "failure").to_numpy()
         if failed.sum() < _FEWEST_FAILURES:
+            whole = counted(int(failed.sum()), "life", "lives")
             raise InputError(
-                f"The logs show both the start and the failure of {counted(int(failed.sum()), 'life', 'lives')}, "
-                f"and {_FEWEST_FAILURES} are needed. Add the dates of installation or replacement "
-                "with --maintenance."
+                f"The logs show the start and the failure of {whole}, and {_FEWEST_FAILURES} are "
+                "needed. Add the dates of installation or replacement with --maintenance."
             )
         if spec.horizon and not is_plain(spec.horizon) and not self._found.is_dated:
             raise InputError("The times are not dates, so give --horizon as a plain number.")
@@ -46,7 +47,9 @@ class FromLogs(FromLifetimes):
     def _table(self, frame: pl.DataFrame, failed: np.ndarray, entry: np.ndarray) -> LifetimeTable:
         schema = LifetimeSchema({}, {}, self._logs.ids, AGE, None, (), False)
         age = schema.ages(frame)
-        return LifetimeTable(schema, frame, age, failed, np.ones(len(age)), entry, age > entry, [], {})
+        return LifetimeTable(
+            schema, frame, age, failed, np.ones(len(age)), entry, age > entry, [], {}
+        )
 
     @property
     def horizon(self) -> float | None:

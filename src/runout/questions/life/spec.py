@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, model_validator
 
 from runout.data.durations import size_of
 from runout.data.errors import listed
+from runout.data.findings import Finding
 from runout.data.roles import CensoringRoles, LifeRoles, Roles
 from runout.pipeline.attachments.options import SignalOptions
 from runout.pipeline.options import CORRECTIVE, Corrective, failure_option
@@ -26,9 +27,6 @@ from runout.pipeline.spec import (
     option,
 )
 from runout.pipeline.traits import FormHints, LargeInputs
-
-if TYPE_CHECKING:
-    from runout.schema.lives.log_rule import LogSurvey
 
 Approach = Literal["histories", "degradation", "lifetimes", "logs"]
 MODELS = ("net", "boosting", "indicator", "similarity", "rnn", "lstm", "gru")
@@ -92,7 +90,9 @@ class LifeSpec(SignalOptions):
     }
 
     readings: Sources = option("A row per reading; with --age, a row per unit.", "inputs", ())
-    failures: Sources = option("A log of failures; each starts a new life. It may stand alone.", "inputs", ())
+    failures: Sources = option(
+        "A log of failures; each starts a new life. It may stand alone.", "inputs", ()
+    )
     maintenance: Sources = option("A log of replacements made before failure.", "inputs", ())
 
     id: Columns = option("What names a unit.", "roles", ())
@@ -231,26 +231,10 @@ class LifeSpec(SignalOptions):
         roles = CensoringRoles if self.censored else LifeRoles
         return roles(self.id, self.failed or self.censored, self.time, ignore=self.ignore)
 
-    def survey(self) -> "LogSurvey":
-        from runout.schema.lives.log_rule import survey_logs
-
-        options = {"component": self.component, "corrective": self.corrective}
-        return survey_logs(self.failures, self.maintenance, self.read_options, **options)
-
     def own_segments(self) -> Segments | None:
-        """A study per component. --by would hide the rest of the log, which shows who was running."""
-        if not self.failures or "=" in (self.component or ""):
-            return None
-        survey = self.survey()
-        if not (column := survey.rule.failed_in) or len(survey.failures) < 2:
-            return None
-        if self.by and self.by.casefold() != column.casefold():
-            return None
-        parts = {
-            name: (count, self.model_copy(update={"by": None, "component": f"{column}={name}"}))
-            for name, count in survey.failures.items()
-        }
-        return Segments(column, "failures", parts, survey.findings)
+        from runout.questions.life._components import component_studies
+
+        return component_studies(self) if self.failures else None
 
     def given(self) -> dict[str, Any]:
         return super().given() | ({"law": FUNCTION} if callable(self.law) else {})

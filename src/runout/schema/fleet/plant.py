@@ -173,7 +173,9 @@ def corrective_only(log: FleetLog, types: WorkTypes | None) -> FleetLog:
         pl.DataFrame([column[rows] for column in table if column.name != types.column])
         for table in (log.ids, log.columns)
     )
-    return replace(log, ids=ids, machines=log.machines[rows], times=log.times[rows], columns=columns)
+    return replace(
+        log, ids=ids, machines=log.machines[rows], times=log.times[rows], columns=columns
+    )
 
 
 def _entries(

@@ -16,10 +16,10 @@ from runout.data.formatting import counted
 from runout.data.roles import CensoringRoles, ReadOptions
 from runout.data.tags import saved
 from runout.schema.fleet import FleetSchema, read_log
-from runout.schema.work_orders import merge_orders
 from runout.schema.lives.from_logs import is_repair_logged_early
 from runout.schema.lives.log_rule import LifeLogRule
 from runout.schema.lives.status import check_status, failed_flags, unreadable_statuses
+from runout.schema.work_orders import merge_orders
 
 _SECONDS_PER_HOUR = 3600.0
 _YOUNG = 0.25  # of its last: a first reading this early means that the time column is an age

@@ -49,6 +49,7 @@ class LifeLogSchema:
     ) -> tuple["LifeLogSchema", LoggedLives]:
         """Also return the schema with the roles that were inferred."""
         rule, options = self.rule, with_training_options(options, ReadOptions(**self.options))
+        options = replace(options, date_order=options.date_order or self.options.get("date_order"))
         roles = OrderColumns(self.ids, self.time, system=rule.failed_in)
         log = read_work_orders(failures, roles, options, corrective=rule.work_types or "all")
         roles = OrderColumns(log.columns.id, log.columns.time, system=rule.renewed_in)
@@ -67,7 +68,9 @@ def _lives(log: WorkOrders, repairs: list[WorkOrders], rule: LifeLogRule) -> Log
         if own.is_dated != log.is_dated or own.ids.width != ids.width:
             raise InputError(f"Give machines and times in {own.name} as they are in {log.name}.")
         findings += [finding for finding in own.findings if finding.kind not in _OF_BREAKDOWNS]
-        names = spelled_like(own.ids.rename(dict(zip(own.ids.columns, ids.columns, strict=True))), ids)
+        names = spelled_like(
+            own.ids.rename(dict(zip(own.ids.columns, ids.columns, strict=True))), ids
+        )
         ids = pl.concat([ids, names]).unique(maintain_order=True)
         rows = own.orders.with_columns(machine=lookup_rows(ids, names)[own.orders["machine"]])
         entries.append(rows["machine", "time"])
@@ -80,11 +83,17 @@ def _lives(log: WorkOrders, repairs: list[WorkOrders], rule: LifeLogRule) -> Log
     time, failed, start = pl.col("time"), pl.col("failed"), pl.col("start")
     if not log.is_dated:
         events.append(spans.select("machine", time=0.0, failed=False, restart=0.0))
-    ended = pl.concat(events).join(spans["machine", "stop"], "machine").filter(time <= pl.col("stop"))
-    ended = ended.sort("machine", "time", ~failed).unique(["machine", "time"], keep="first", maintain_order=True)
+    ended = (
+        pl.concat(events).join(spans["machine", "stop"], "machine").filter(time <= pl.col("stop"))
+    )
+    ended = ended.sort("machine", "time", ~failed).unique(
+        ["machine", "time"], keep="first", maintain_order=True
+    )
     if log.is_dated:
         ended = ended.filter(~is_repair_logged_early())
-    ended = ended.with_columns(ended_by=pl.when(failed).then(pl.lit("failure")).otherwise(pl.lit("replacement")))
+    ended = ended.with_columns(
+        ended_by=pl.when(failed).then(pl.lit("failure")).otherwise(pl.lit("replacement"))
+    )
     running = spans.select("machine", time="stop", ended_by=pl.lit("end of observation"))
     every = pl.concat([ended, running], how="diagonal").sort("machine", maintain_order=True)
     every = every.with_columns(start=pl.col("restart").shift().over("machine"))
@@ -129,7 +138,7 @@ def _own_events(log: WorkOrders, rule: LifeLogRule) -> list[pl.DataFrame]:
 
 
 def _observed(log: WorkOrders, entries: pl.DataFrame) -> tuple[float, pl.DataFrame]:
-    """From when failures were logged, and each machine's span. Repairs may be on record for longer."""
+    """When the failure log opens, and each machine's span. Repairs may be on record for longer."""
     stated = log.spans.with_row_index("machine").cast({"machine": pl.Int64})
     stated = stated.filter("stop_is_stated")["machine", "stop"]
     spans = observed_spans(entries, stated, is_dated=log.is_dated)
@@ -137,7 +146,12 @@ def _observed(log: WorkOrders, entries: pl.DataFrame) -> tuple[float, pl.DataFra
     if not log.is_dated:
         return 0.0, spans
     # The failure log as a whole is judged like one machine among all the entries.
-    both = pl.concat(own.select(machine=pl.lit(k, pl.Int64), time="time") for k, own in enumerate([log.orders, entries]))
+    both = pl.concat(
+        own.select(machine=pl.lit(k, pl.Int64), time="time")
+        for k, own in enumerate([log.orders, entries])
+    )
     opens, closes = observed_spans(both, stated.clear(), is_dated=True)["start", "stop"].row(0)
     stop = pl.col("stop")
-    return opens, spans.with_columns(pl.when("stop_is_stated").then(stop).otherwise(stop.clip(None, closes)))
+    return opens, spans.with_columns(
+        pl.when("stop_is_stated").then(stop).otherwise(stop.clip(None, closes))
+    )

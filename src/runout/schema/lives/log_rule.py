@@ -21,6 +21,7 @@ from runout.schema.work_orders.columns import known_labels, names_a_component
 from runout.schema.work_types import WorkTypes, find_work_types, is_inspection
 
 WHOLE_MACHINE = "none"
+_MAY_BE_ID = re.compile(r"(?i)(system|part).?(id|no|name)?")
 _CAUSE = re.compile(r"(?i)fail|fault|cause|mode(?!l)")
 
 
@@ -81,6 +82,7 @@ def survey_logs(
     failures: Sequence[Source],
     maintenance: Sequence[Source],
     options: ReadOptions,
+    ids: Sequence[str],
     *,
     component: str | None,
     corrective: str | None,
@@ -90,6 +92,9 @@ def survey_logs(
         return LogSurvey(LifeLogRule(), {}, [])
     (name, failed), (_, renewed) = (_stacked(each, options) for each in (failures, maintenance))
     findings: list[Finding] = []
+    failed = failed.drop(match_names(ids, failed.columns).values())
+    if not ids and failed.width == 2:  # beside the time, a "system" or a "part" is the machine
+        failed = failed.select(name for name in failed.columns if not _MAY_BE_ID.fullmatch(name))
     if types := find_work_types(failed, corrective, name, findings):
         failed = failed.filter(~types.preventive(failed)).drop(types.column)
         message = "A preventive order, unless it is an inspection, is taken for a replacement."
@@ -108,15 +113,15 @@ def survey_logs(
             )
             findings.append(Assumption("whole_machine", message, (causes[0],)))
         return LogSurvey(LifeLogRule(types), {}, findings)
-    if not given and labels.n_unique() > 1:
+    if not given and labels.drop_nulls().n_unique() > 1:
         message = (
             f"{name}: took '{column}' for components with a life each. If any failure renews the "
             "whole machine, give --component none."
         )
-        findings.append(Assumption("inferred_role", message, (column,)))
+        findings.append(Assumption("components", message, (column,)))
     if blank := labels.null_count():
-        message = f"{name}: left out {counted(blank, 'failure')} with no '{column}'."
-        findings.append(Finding("missing_values", message, (column,)))
+        message = f"{name}: left out {counted(blank, 'row')} with no '{column}'."
+        findings.append(Finding("missing_values", message))
     tally = labels.drop_nulls().alias("name").value_counts()
     counts = dict(tally.sort("count", "name", descending=[True, False]).rows())
     return LogSurvey(LifeLogRule(types, None, column, _sharing(labels, renewed)), counts, findings)

@@ -145,7 +145,11 @@ def read_work_orders(
 
 
 def _read(
-    sources: Sequence[Source], given: OrderColumns, options: ReadOptions, ignore: Sequence[str], are_hints: bool
+    sources: Sequence[Source],
+    given: OrderColumns,
+    options: ReadOptions,
+    ignore: Sequence[str],
+    are_hints: bool,
 ) -> tuple[Table, OrderColumns]:
     hints = hints_from([], named=given.names, text=given.id)
     raw, *others = stack_alike(load_shaped(sources, options, hints))
