@@ -290,3 +290,20 @@ def test_labels_of_any_horizon_are_leaks_even_on_the_day_of_the_failure():
     data = data_of(readings=rows, failures=failures, horizon="3d")
     leaks = {name for each in data.findings if each.kind == "leak" for name in each.columns}
     assert leaks == {"left", "soon", "month"}
+
+
+@pytest.mark.parametrize(
+    ("labels", "corrective"), [(("Breakdown", "Preventive"), None), (("Z1", "Z2"), "type=Z1")]
+)
+def test_preventive_orders_are_no_failures_in_training_or_in_scoring(data, labels, corrective):
+    failures = SIMULATED.failures
+    time = next(column.name for column in failures if column.dtype == pl.Datetime)
+    services = failures.with_columns(pl.col(time) - timedelta(days=9), type=pl.lit(labels[1]))
+    given = inputs() | {
+        "failures": pl.concat([failures.with_columns(type=pl.lit(labels[0])), services])
+    }
+    own = data_of(**given, horizon="3d", corrective=corrective)
+    scored = FailureSpec.scoring_inputs(given)
+    for plant in (own.plant, reread_plant(scored, own.schema, scored.options)):
+        assert plant.failures.timeline.times.tolist() == data.plant.failures.timeline.times.tolist()
+    assert own.schema.components == data.schema.components

@@ -29,7 +29,9 @@ def simulated_log(seed=0, machines=80):
             while day < 1500:
                 life, due = scale * rng.weibull(shape), rng.choice([0.8 * scale, np.inf])
                 day += min(life, due)
-                rows.append((f"T{machine}", day, name, "Corrective" if life < due else "Preventive"))
+                rows.append(
+                    (f"T{machine}", day, name, "Corrective" if life < due else "Preventive")
+                )
     rows = [(m, *at(day), *rest) for m, day, *rest in rows if 0 <= day < 1500]
     return pl.DataFrame(rows, ["turbine", "date", "component", "work type"], orient="row")
 
@@ -59,7 +61,11 @@ def test_lives_are_cut_censored_and_entered_late():
     )
     # The entry of day 130 has no time of day, and is the repair of that day's failure.
     repairs = pl.DataFrame(
-        {"machine": ["a"] * 4, "date": at(80, 130, 170, 180), "part": [None, "Seal", "seal", "motor"]}
+        {
+            "machine": ["a"] * 4,
+            "date": at(80, 130, 170, 180),
+            "part": [None, "Seal", "seal", "motor"],
+        }
     )
     result = runout.life(failures=failures, maintenance=repairs, component="component=seal")
     assert result.tables["lifetimes"]["machine", "age", "ended_by"].rows() == [

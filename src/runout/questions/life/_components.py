@@ -42,7 +42,9 @@ def component_studies(spec: "LifeSpec") -> Segments | None:
 
 def _action(results: Mapping[str, "Result"]) -> str:
     counts = {name: (one.decision or {}).get("actions", {}) for name, one in results.items()}
-    due = [f"{name} in {own[REPLACE_NOW]:,.0f}" for name, own in counts.items() if REPLACE_NOW in own]
+    due = [
+        f"{name} in {own[REPLACE_NOW]:,.0f}" for name, own in counts.items() if REPLACE_NOW in own
+    ]
     if not due:
         return "No component with a forecast is due for replacement now."
     return f"Replace now: {', '.join(due)} of the machines. predictions.csv names them."

@@ -8,7 +8,6 @@ from pydantic import BeforeValidator, model_validator
 
 from runout.data.durations import size_of
 from runout.data.errors import listed
-from runout.data.findings import Finding
 from runout.data.roles import CensoringRoles, LifeRoles, Roles
 from runout.pipeline.attachments.options import SignalOptions
 from runout.pipeline.options import CORRECTIVE, Corrective, failure_option

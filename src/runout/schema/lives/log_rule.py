@@ -72,7 +72,7 @@ class LogSurvey:
         names = [own for own in self.failures if not name or own.casefold() == name.casefold()]
         if len(names) != 1:
             raise InputError(
-                f"'{rule.failed_in}' names the failures of {listed(self.failures)}. Choose one with "
+                f"'{rule.failed_in}' names the failures of {listed(self.failures)}. Choose with "
                 f"--component {rule.failed_in}=NAME, or take all as one with --component none."
             )
         return LifeLogRule(rule.work_types, names[0], rule.failed_in, rule.renewed_in)
