@@ -91,7 +91,11 @@ def find_keys(raw: RawTable, given: OrderColumns) -> OrderColumns:
         starts = [name for name in dated if not _first((_END,), [name])]
         counts = [n for n in free if cell_numbers(frame[n].head(100)).count()]
         counts = [n for n in counts if not _first(_NUMBERS["downtime"], [n])]
-        time = _first(_START, starts) or dated_column(raw, starts or free) or _first(_AGE, counts)
+        time = (
+            _first(_START, starts)
+            or dated_column(raw, starts or free)
+            or _first((*_AGE, *_START[1:], "date"), counts)
+        )
         if not time:
             raise InputError(
                 f"{raw.name} has no column of dates or ages among {listed(frame.columns)}. "
@@ -158,11 +162,11 @@ def known_labels(column: pl.Series) -> pl.Series:
 
 
 def _ends_each(frame: pl.DataFrame, keys: OrderColumns, name: str) -> bool:
-    """Whether a column of 0 and 1 is 0 once for each machine, at its last time."""
+    """Whether a column of 0 and 1 is 0 once for most machines, at their last time."""
     flag, time = pl.col(name), pl.col(str(keys.time))
     closes = ((flag == 0).sum() == 1) & (time.filter(flag == 0).max() == time.max())
     each = frame.drop_nulls(keys.id).group_by(keys.id).agg(closes)
-    return bool(frame[name].is_in([0.0, 1.0]).all() and each[name].all())
+    return bool(frame[name].is_in([0.0, 1.0]).all() and 2 * each[name].sum() > each.height)
 
 
 def _first(patterns: tuple[str, ...], names: list[str]) -> str | None:
