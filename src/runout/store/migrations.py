@@ -63,6 +63,16 @@ def _no_covariates(old: Fields) -> Fields:
     return {"covariates": ()}
 
 
+@TO_FORMAT_2.reshape("life.input_schema", adds=["log_rule"])
+def _no_log_rule(old: Fields) -> Fields:
+    return {"log_rule": None}
+
+
+@TO_FORMAT_2.reshape("failure.input_schema", adds=["work_types"])
+def _no_work_types(old: Fields) -> Fields:
+    return {"work_types": None}
+
+
 @TO_FORMAT_2.reshape("survival.degradation", adds=["pool", "relinearisations"])
 def _law_alone(old: Fields) -> Fields:
     return {"pool": None, "relinearisations": 0}

@@ -170,9 +170,12 @@ class LoggedLifetimeModel(LifetimeModel):
 
     @property
     def needs(self) -> list[InputTable]:
+        logs, types = self.logs, self.logs.rule.work_types
+        keys = [*logs.ids, logs.time]
+        own = input_columns(logs.form, [*keys, logs.rule.failed_in, types and types.column])
         return [
-            InputTable("failures", (), True, shape="log"),
-            InputTable("maintenance", (), self.logs.had_maintenance, shape="log"),
+            InputTable("failures", own, True, shape="log"),
+            InputTable("maintenance", own[: len(keys)], logs.had_maintenance, shape="log"),
         ]
 
     def partition(self, partition: PartitionSpec, inputs: Inputs) -> NoReturn:

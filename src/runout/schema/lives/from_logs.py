@@ -1,7 +1,7 @@
 """A failure log and a maintenance log to lifetimes, where there are no readings."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import polars as pl
@@ -43,6 +43,7 @@ class LifeLogSchema:
     ids: tuple[str, ...]
     time: str | None
     had_maintenance: bool
+    form: dict[str, Any] = field(default_factory=dict)  # of the failure log
 
     def read(
         self, failures: Sequence[Source], maintenance: Sequence[Source], options: ReadOptions
@@ -58,7 +59,7 @@ class LifeLogSchema:
             for source in maintenance
         ]
         learned = replace(self, options=asdict(options), ids=roles.id, time=roles.time)
-        return learned, _lives(log, repairs, rule)
+        return replace(learned, form=log.form.to_dict()), _lives(log, repairs, rule)
 
 
 def _lives(log: WorkOrders, repairs: list[WorkOrders], rule: LifeLogRule) -> LoggedLives:

@@ -12,7 +12,7 @@ from runout.data.findings import Assumption, Finding
 from runout.data.fleet import time_as_numbers
 from runout.data.formatting import counted
 from runout.data.roles import ReadOptions
-from runout.read import Source, Table, id_text
+from runout.read import Source, Table, TableSchema, id_text
 from runout.read.cells.columns import Demand
 from runout.read.names import match_names, natural_order
 from runout.read.raw import stack_alike
@@ -60,6 +60,7 @@ class WorkOrders:
     orders: pl.DataFrame  # by ``machine`` and time, with ``preventive`` and ``breakdown``
     breakdowns: pl.DataFrame  # by ``machine`` and time, with their number of ``orders``
     findings: list[Finding]
+    form: TableSchema  # of the file
 
     def shown(self, times: pl.Series) -> pl.Series:
         """Times as the log has them: dates, or ages."""
@@ -140,7 +141,7 @@ def read_work_orders(
     findings += span_findings(name, ids, spans, is_dated)
     zone = getattr(clock, "time_zone", None)
     return WorkOrders(
-        name, columns, types, is_dated, zone, ids, spans, orders, breakdowns, findings
+        name, columns, types, is_dated, zone, ids, spans, orders, breakdowns, findings, table.form
     )
 
 
