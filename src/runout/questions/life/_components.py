@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from runout.data.errors import listed
 from runout.data.findings import Finding
+from runout.data.formatting import counted
 from runout.pipeline.spec import Segments
 from runout.questions.life._scores import REPLACE_NOW
 from runout.schema.lives.log_rule import LogSurvey, survey_logs
@@ -41,10 +42,9 @@ def component_studies(spec: "LifeSpec") -> Segments | None:
 
 
 def _action(results: Mapping[str, "Result"]) -> str:
-    counts = {name: (one.decision or {}).get("actions", {}) for name, one in results.items()}
-    due = [
-        f"{name} in {own[REPLACE_NOW]:,.0f}" for name, own in counts.items() if REPLACE_NOW in own
-    ]
+    actions = {name: one.tables["predictions"]["action"] for name, one in results.items()}
+    counts = {name: int((own == REPLACE_NOW).sum()) for name, own in actions.items()}
+    due = [f"{name} in {counted(count, 'machine')}" for name, count in counts.items() if count]
     if not due:
         return "No component with a forecast is due for replacement now."
-    return f"Replace now: {', '.join(due)} of the machines. predictions.csv names them."
+    return f"Replace now: {', '.join(due)}. predictions.csv names them."
