@@ -51,7 +51,7 @@ def refit_result(study: Result, parts: Sequence[RefitPart], kept: Path | None) -
     lead, verdict = min(judged, key=lambda own: (order.index(own[1].winner), -own[1].gain.low))
     summary = lead.summary() | {"replaced": kept is not None, "kept": kept and str(kept)}
     where, sections = "", [Section("What changed", list(_changes(lead)))]
-    if by := study.spec.by:
+    if by := study.segments and study.summary["by"]:
         summary |= {"by": by, "segments": {part.label: part.summary() for part in parts}}
         where = f" for {by} {lead.label}"
         sections = [Section(f"Each {by}", [_segment_table(by, parts)])]

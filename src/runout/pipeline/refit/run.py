@@ -20,7 +20,7 @@ from runout.pipeline.refit.record import StudyRecord
 from runout.pipeline.result import Result, segment_names
 from runout.pipeline.results_folder import RESULT_FILE
 from runout.pipeline.segments.model import SegmentedModel
-from runout.pipeline.segments.study import run_segments
+from runout.pipeline.segments.study import run_segments, segments_of
 from runout.pipeline.spec import Spec, flag
 from runout.pipeline.study_file import STUDY_FILE, read_study
 from runout.store.files import check_writable, staged
@@ -104,32 +104,37 @@ class RefitPlan:
 
     def run(self) -> Result:
         spec, old = self.spec, self.old
-        olds = {_selected(own): own for own in _segments(old).values()}
-        compared: dict[tuple[str, ...], PairedLosses | str] = {}
+        befores = _segments(old)
+        divided = None if "" in befores else segments_of(spec)
+        if not divided and "" not in befores:
+            raise NothingToCompare("The old model has several parts, and the new data only one.")
+        labels = {id(own): label for label, (_, own) in divided.parts.items()} if divided else {}
+        compared: dict[str, PairedLosses | str] = {}
 
         def answer(own: Spec) -> Result:
             question, evaluation = fit_study(own)
-            before, hook, noticed = olds.get(own.where) if spec.by else old, evaluation.refit, []
-            compared[own.where] = "it had no model"
+            label = labels.get(id(own), "")
+            before, hook, noticed = befores.get(label), evaluation.refit, []
+            compared[label] = "it had no model"
             if before:
                 report_progress("Comparing")
                 try:
                     with single_threaded_blas():
-                        compared[own.where], noticed = hook.compare(before), hook.findings
+                        compared[label], noticed = hook.compare(before), hook.findings
                 except NothingToCompare as error:
-                    if not spec.by:
+                    if not divided:
                         raise
-                    compared[own.where] = str(error)
+                    compared[label] = str(error)
             result = report_study(question, evaluation)
             return replace(result, findings=(*noticed, *result.findings))
 
         with limit_threads(spec.threads):
-            study = run_segments(spec, spec.by, answer) if spec.by else answer(spec)
+            study = run_segments(spec, divided, answer) if divided else answer(spec)
         assert study.model
-        parts, befores = [], _segments(old)
+        parts = []
         tests = sum(not isinstance(each, str) for each in compared.values())
         for label, new in _segments(study.model).items():
-            paired, before = compared[_selected(new)], befores.get(label)
+            paired, before = compared[label], befores.get(label)
             new = _descended(new, before)
             if isinstance(paired, str) or before is None:
                 parts.append(RefitPart(label, before, new, None, str(paired)))
@@ -138,8 +143,8 @@ class RefitPlan:
             verdict = decide_winner(paired, spec.seed, signals=signals, comparisons=tests)
             parts.append(RefitPart(label, before, new, verdict, verdict.reason))
         if not tests:
-            raise NothingToCompare(f"No {spec.by} can be compared: {parts[0].reason}")
-        model = _assembled(old, study.model, parts) if spec.by else parts[0].new
+            raise NothingToCompare(f"No {study.summary['by']} can be compared: {parts[0].reason}")
+        model = _assembled(old, study.model, parts) if divided else parts[0].new
         has_won = any(part.has_won for part in parts)
         kept = self._replace(self.file, model) if self.file and has_won else None
         study = replace(study, model=model, findings=(*self.findings, *study.findings))
@@ -151,7 +156,7 @@ class RefitPlan:
         if load(file).identity != self.old.identity:
             raise InputError(f"'{file}' changed during the refit, and stays as it is. Refit again.")
         kept = _swap(file, model)
-        for label, name in segment_names(befores if self.spec.by else ()).items():
+        for label, name in segment_names(() if "" in befores else befores).items():
             own, prints = file.with_name(f"model_{name}.runout"), befores[label].identity
             if (
                 afters[label] is not befores[label]
@@ -182,10 +187,6 @@ def _segments(model: Model) -> dict[str, Model]:
 def _record(model: Model) -> StudyRecord:
     assert model.record
     return model.record
-
-
-def _selected(model: Model) -> tuple[str, ...]:
-    return tuple(_record(model).options.get("where", ()))
 
 
 def _descended(new: Model, old: Model | None) -> Model:

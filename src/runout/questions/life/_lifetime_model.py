@@ -172,7 +172,9 @@ class LoggedLifetimeModel(LifetimeModel):
     def needs(self) -> list[InputTable]:
         logs, types = self.logs, self.logs.rule.work_types
         keys = [*logs.ids, logs.time]
-        own = input_columns(logs.form, [*keys, logs.rule.failed_in, types and types.column])
+        own = input_columns(
+            logs.form, [*keys, logs.rule.failed_in, types.column if types else None]
+        )
         return [
             InputTable("failures", own, True, shape="log"),
             InputTable("maintenance", own[: len(keys)], logs.had_maintenance, shape="log"),

@@ -19,11 +19,15 @@ _FOLDS = 5
 
 
 class LifeRefit(Refit):
+    @property
+    def _is_table(self) -> bool:
+        return self.spec.approach in ("lifetimes", "logs")
+
     def learned(self) -> RowKeys:
-        return self._units() if self.spec.age else self._readings(self.data.lives.last)
+        return self._units() if self._is_table else self._readings(self.data.lives.last)
 
     def compare(self, old: Model) -> PairedLosses:
-        return self._by_lifetimes(old) if self.spec.age else self._by_readings(old)
+        return self._by_lifetimes(old) if self._is_table else self._by_readings(old)
 
     def _readings(self, rows: np.ndarray) -> RowKeys:
         """A life is known by its machine and its start."""

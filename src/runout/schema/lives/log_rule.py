@@ -103,8 +103,9 @@ def survey_logs(
     if given.casefold() == WHOLE_MACHINE:
         return LogSurvey(LifeLogRule(types), {}, findings)
     codes = [c.name for c in failed if c.dtype == pl.String and not is_remark(c)]
-    column = given and find_column(given, failed.columns, where=name, option="--component")
-    column = column or _component_column(failed[codes], renewed)
+    column = _component_column(failed[codes], renewed)
+    if given:
+        column = find_column(given, failed.columns, where=name, option="--component")
     if not column or (labels := known_labels(failed[column])).count() == 0:
         if causes := [n for n in codes if _CAUSE.search(n) and failed[n].n_unique() > 1]:
             message = (
