@@ -173,6 +173,14 @@ class FeatureSet:
         every = [feature for coder in self.coders for feature in coder.features]
         return [every[index] for index in self.kept]
 
+    @property
+    def text_columns(self) -> np.ndarray:
+        """Texts x outputs: the column of each score, or -1 where it was not kept."""
+        sizes = [len(coder.kinds) for coder in self.coders]
+        places = np.full(sum(sizes), -1)
+        places[self.kept] = np.arange(len(self.kept))
+        return places[sum(sizes[: -len(self.texts)]) :].reshape(len(self.texts), -1)
+
     @cached_property
     def course(self) -> SequenceColumns | None:
         """For recurrent networks: the columns of each sensor's sequence, and the static columns."""

@@ -27,8 +27,9 @@ _HOMES = {
     "efsvm": "svm.fit_fuzzy_svm",
     "linear": "linear.fit_linear",
     "pls": "linear.fit_pls",
+    "text": "text.fit_text",
 }
-MEMBERS = tuple(_HOMES)
+MEMBERS = tuple(name for name in _HOMES if name != "text")  # those that can be asked for
 CLASSES_ONLY = ("adaboost", "discrimination", "efsvm")
 _MOST_UNITS_FOR_RIDGE = 10_000
 _MOST_UNITS_FOR_KERNEL = 600

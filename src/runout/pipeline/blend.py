@@ -128,6 +128,8 @@ class BlendLearner(Learner[FittedMembers, MemberOutputs]):
         options, settings = FitOptions(self.seed, light), dict(self.settings)
         if "pls" in self.members:
             settings["pls"] = spectrum_settings(features, self.cache, rows)
+        if "text" in self.members:
+            settings["text"] = {"columns": features.text_columns}
         small_tree = fit_small_tree(examples, options) if with_tree else None
         if self.self_training and len(unlabelled):
             x = features.matrix(

@@ -5,6 +5,7 @@ texts, so "replace", "on" and "left", which go with anything, weigh little in an
 start where texts are densest and settle by spherical k-means. A text far from all stays out.
 """
 
+from collections import Counter
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 _TEXTS_TO_LEARN_FROM = 30_000
+_TEXTS_TO_NAME_FROM = 200
 _MOST_WORDS = 2000
 _MOST_SEEDS = 4000
 _MOST_GROUPS = 400
@@ -28,6 +30,8 @@ _FEWEST_TEXTS = 5
 _FITS = 0.62  # the least cosine of a text and its group
 _SAME_GROUP = 0.75
 _CORE_SHARE = 0.3  # of a group's texts have each word that defines it
+_OWN_SHARE = 0.3  # of a word's texts are in the group that it defines alone
+_LEAST_WEIGHT = 0.2
 _ROUNDS = 6
 
 
@@ -50,13 +54,15 @@ def group_texts(texts: pl.Series) -> TextGroups:
     distinct = texts.unique().sort()
     index = texts.rank("dense").to_numpy().astype(np.int64) - 1
     drawn = np.sort(index)[sample_rows(np.arange(len(index)), _TEXTS_TO_LEARN_FROM)]
-    words = _respelled(Words.of(distinct), drawn)
+    written = Words.of(distinct)
+    usual, words = _respelled(written, drawn)
     present = words.presence()
     weights = _weights(present[drawn])
     vectors = _unit_rows(present, weights)
     centres = _settle(vectors[drawn], present[drawn], weights)
     codes = _nearest(vectors, centres)
-    names = pl.Series(_names(words, present, codes, weights, len(centres)), dtype=pl.String)
+    shares, _ = _shares(present, codes, len(centres))
+    names = pl.Series(_names(written, usual, shares > 0.5, codes), dtype=pl.String)
     labels = names.extend_constant(None, 1).gather(codes[index]).rename("name")
     sizes = labels.drop_nulls().value_counts().sort("count", "name", descending=[True, False])
     kept = sizes.filter(pl.col("count") >= _FEWEST_TEXTS)["name"]
@@ -64,8 +70,11 @@ def group_texts(texts: pl.Series) -> TextGroups:
     return TextGroups(ranks.to_numpy(), tuple(kept))
 
 
-def _respelled(words: Words, drawn: np.ndarray) -> Words:
-    """Only the common words, each in its usual spelling. Numbers name machines, not problems."""
+def _respelled(words: Words, drawn: np.ndarray) -> tuple[np.ndarray, Words]:
+    """Only the common words, each in its usual spelling.
+
+    Before them comes the new place of each word as written, or -1. Numbers name no problem.
+    """
     letters = ~words.vocabulary.str.contains(r"\p{N}").to_numpy()
     known, present = np.flatnonzero(letters), words.presence()
     counts = np.bincount(words.word, minlength=len(letters))[known]
@@ -79,18 +88,22 @@ def _respelled(words: Words, drawn: np.ndarray) -> Words:
     codes[known] = place[usual]
     word = codes[words.word]
     vocabulary = words.vocabulary.gather(known[common])
-    return replace(words, vocabulary=vocabulary, text=words.text[word >= 0], word=word[word >= 0])
+    return codes, replace(
+        words, vocabulary=vocabulary, text=words.text[word >= 0], word=word[word >= 0]
+    )
 
 
 def _weights(present: "csr_array") -> np.ndarray:
-    """Per word: how far its neighbours differ from all words (Kullback and Leibler)."""
+    """Per word: how far its neighbours differ from all words, and a little its rarity."""
     together = (present.T @ present).toarray()
     np.fill_diagonal(together, 0)
     totals = together.sum(axis=1) + 1e-9
     expected = np.outer(totals, totals) / totals.sum()
     # Each meeting is judged by the others, or every rare word would seem to tell much.
     lift = np.log((np.maximum(together - 1, 0) + 1) / (expected + 1))
-    return np.maximum((together * lift).sum(axis=1) / totals, 0.0) + 0.2
+    telling = np.maximum((together * lift).sum(axis=1) / totals, 0) + _LEAST_WEIGHT
+    rarity = np.log1p(present.shape[0] / (present.sum(axis=0) + _FEWEST_TEXTS))
+    return np.minimum(telling, 1) * np.sqrt(rarity)
 
 
 def _unit_rows(present: "csr_array", weights: np.ndarray) -> "csr_array":
@@ -134,6 +147,10 @@ def _settle(vectors: "csr_array", present: "csr_array", weights: np.ndarray) -> 
     centres = _seeds(vectors) if vectors.nnz else np.zeros((0, len(weights)))
     for _ in range(_ROUNDS):
         shares, sizes = _shares(present, _nearest(vectors, centres), len(centres))
+        # A word that mostly serves other groups, such as "low", names no problem by itself.
+        core = shares > 0.5
+        is_named = (core.sum(axis=1) > 1) | (sizes >= _OWN_SHARE * (core @ present.sum(axis=0)))
+        sizes[~is_named] = 0
         order = np.argsort(-sizes, kind="stable")[: np.sum(sizes >= _FEWEST_TEXTS)]
         centres = (np.where(shares >= _CORE_SHARE, shares, 0) * weights)[order]
         centres /= np.linalg.norm(centres, axis=1, keepdims=True) + 1e-9
@@ -142,21 +159,15 @@ def _settle(vectors: "csr_array", present: "csr_array", weights: np.ndarray) -> 
 
 
 def _names(
-    words: Words, present: "csr_array", codes: np.ndarray, weights: np.ndarray, groups: int
+    written: Words, usual: np.ndarray, core: np.ndarray, codes: np.ndarray
 ) -> list[str | None]:
-    """The words that most of each group's texts have, in their usual order."""
-    shares, _ = _shares(present, codes, groups)
-    first = np.searchsorted(words.text, np.arange(words.texts))
-    names: list[str | None] = []
-    for group, own in enumerate(shares):
-        core = np.argsort(-own * weights * (own > 0.5), kind="stable")[: np.sum(own > 0.5)]
-        members = sample_rows(np.flatnonzero(codes == group), 200)
-        said = [words.word[first[at] : first[at] + 40] for at in members]
-        said = [
-            each[words.text[first[at] : first[at] + 40] == at]
-            for each, at in zip(said, members, strict=True)
-        ]
-        orders = [tuple(dict.fromkeys(each[np.isin(each, core)].tolist())) for each in said]
-        best = max(dict.fromkeys(orders), key=lambda o: (len(o), orders.count(o)), default=())
-        names.append(join_words(words.vocabulary.gather(list(best)).to_list()) or None)
+    """The ``core`` words of each group, in the order and spelling that its texts mostly have."""
+    starts, names = np.searchsorted(written.text, np.arange(written.texts + 1)), []
+    for group, own in enumerate(core):
+        members = sample_rows(np.flatnonzero(codes == group), _TEXTS_TO_NAME_FROM)
+        is_core = np.append(own, False)[usual]
+        said = (written.word[starts[at] : starts[at + 1]] for at in members)
+        ways = Counter(tuple(dict.fromkeys(each[is_core[each]].tolist())) for each in said)
+        best = max(ways, key=lambda way: (len(set(usual[[*way]])), ways[way]), default=())
+        names.append(join_words([written.vocabulary[at] for at in best]) or None)
     return names

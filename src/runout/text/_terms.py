@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 BLANK = ""  # the one phrase of a text without words
 _LONGEST_WORD = 20
+_PAIR_WEIGHT = 0.35
 
 
 def whole_term(phrase: str) -> str:
@@ -61,10 +62,10 @@ class TextTerms:
         paired = whole_term("") + words.gather(pairs[:, 0]) + " " + words.gather(pairs[:, 1])
         every = pl.concat([pl.Series([term for own in each for term in own]), paired])
         sizes = np.r_[[len(own) for own in each], np.ones(len(pairs), int)]
-        # A word weighs the same however long it is, and half of that is its exact spelling.
-        shares = np.repeat(np.maximum(sizes - 1, 1) ** -0.5, sizes).astype(np.float32)
+        # A word weighs the same however long it is, and a pair weighs less.
+        weights = np.where(np.arange(len(sizes)) < len(words), 1, _PAIR_WEIGHT)
+        shares = np.repeat(weights / np.sqrt(sizes), sizes).astype(np.float32)
         starts = np.r_[0, sizes.cumsum()]
-        shares[starts[:-1]] = np.where(np.arange(len(sizes)) < len(words), 1, 0.5)
         terms, codes = every.unique().sort(), every.rank("dense").to_numpy().astype(np.int64) - 1
         phrase_terms = csr_array((shares, codes, starts), (len(sizes), len(terms)))
         return cls(words, pairs, terms, text_phrases, phrase_terms)

@@ -63,6 +63,8 @@ class Quality(Question[QualitySpec, QualityData]):
         members = choose_members(spec.models, len(rows), has_textures, has_traces, target.classes)
         if not spec.models and any(not each.labels for each in data.units.embeddings):
             members = tuple(dict.fromkeys([*members, "ridge"]))  # it alone reads a whole embedding
+        if not spec.models and data.texts and target.classes > 2:
+            members = (*members, "text")
         kernel = {"kernel": spec.kernel}
         return BlendLearner(
             cache,
