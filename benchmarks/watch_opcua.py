@@ -1,11 +1,12 @@
 """``runout watch --opcua`` while it is killed and its server restarted, on simulated pumps.
 
-    python benchmarks/watch_opcua.py [VALUES_A_SECOND]
+    python benchmarks/watch_opcua.py [VALUES_A_SECOND [KILLS]]
 
 It needs the test requirements, and Linux for the processor time.
 """
 
 import json
+import math
 import os
 import random
 import sys
@@ -70,7 +71,7 @@ def processor_seconds(pid: int) -> float:
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
-def kills(rate: int) -> dict:
+def with_kills(rate: int = 5000, kills: int = KILLS) -> dict:
     pumps, state, chance = simulate_pumps(), FOLDER / "opcua.sqlite", random.Random(0)
     stamps = pl.datetime(2026, 1, 1) + pl.duration(
         milliseconds=pl.int_range(pl.len()).over("pump") * 1000 // STEPS_A_SECOND
@@ -79,7 +80,7 @@ def kills(rate: int) -> dict:
     model = runout.anomaly(normal, id="pump", time="time").model
     model.save(FOLDER / "fast.runout")
     rows = pumps.later.sort("pump", "time").select(pl.col(pl.Float64)).drop_nulls().drop_nans()
-    plant = Plant(rows, rate // STEPS_A_SECOND // rows.width)
+    plant = Plant(rows, math.ceil(rate / STEPS_A_SECOND / rows.width))
     words = (FOLDER / "fast.runout", "--opcua", plant.server.address, "--state", state)
 
     def reached() -> float:
@@ -101,8 +102,8 @@ def kills(rate: int) -> dict:
                 "CPU µs a value": round(1e6 * work / (len(plant.kept) - before[1]) / rows.width),
                 "seconds behind": round(time.time() - reached(), 1),
             }
-            restarts = chance.sample(range(KILLS), RESTARTS)
-            for kill in range(KILLS):
+            restarts = chance.sample(range(kills), min(RESTARTS, kills // 2))
+            for kill in range(kills):
                 if kill in restarts:
                     plant.pause()
                     plant.server.stop()
@@ -148,5 +149,5 @@ def kills(rate: int) -> dict:
 if __name__ == "__main__":
     with SCRATCH:
         start = time.perf_counter()
-        figures = kills(int(sys.argv[1]) if sys.argv[1:] else 5000)
+        figures = with_kills(*map(int, sys.argv[1:]))
         print(f"opcua_kills: {figures} [{time.perf_counter() - start:.0f} s]")

@@ -110,7 +110,7 @@ def test_a_gap_is_read_from_history_or_else_reported(server, keys, tmp_path, mon
         scored(12)
     assert fleet_overview(state)["trouble"] is None
     assert fleet_overview(state)["counts"]["missed"] == 6
-    assert any("no history of the 20 min from 2026-03-05 01:40:00 UTC" in text for text in told)
+    assert any("no values for the 20 min from 2026-03-05 01:40:00 UTC" in text for text in told)
     kept = pl.concat([TRUTH[:30], TRUTH[36:42]])
     batch = model().score_with_findings(kept)[0]
     expected = kept.select(

@@ -163,7 +163,7 @@ class HeldValues:
     def _gap(self, machine: Machine, first: int, count: int) -> Gap:
         start, length = as_datetime(first * self._step), duration(count * self._step / 1e6)
         text = (
-            f"the server has no history of the {length} from {start:%Y-%m-%d %H:%M:%S} UTC, "
+            f"the server has no values for the {length} from {start:%Y-%m-%d %H:%M:%S} UTC, "
             f"which makes {counted(count, 'reading')}"
         )
         return Gap(machine_name(machine), count, text)

@@ -151,7 +151,8 @@ class OpcUaSession:
     async def _history(self, handle: int, deadline: float) -> AsyncIterator[list]:
         """Pages of a node's values up to its first live one. ``UNKNOWN`` marks what is lacking."""
         first = self._first.setdefault(handle, (self._now, None))
-        stamp, last = self._since.get(self._sensors[handle], first[0]), UNKNOWN
+        stamp = self._since.get(self._sensors[handle], first[0])
+        last: str | None = UNKNOWN
         node, is_start = self._client.get_node(self._ids[handle]), True
         while stamp != first[0]:
             samples = await self._read(node, stamp) if stamp < first[0] else None
