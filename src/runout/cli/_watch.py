@@ -5,6 +5,7 @@ import os
 import signal
 import threading
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -108,7 +109,7 @@ def run_command(options: dict[str, Any]) -> None:
 def _watcher(options: dict[str, Any], stack: ExitStack) -> "Watcher":
     from runout import live
     from runout.cli._terminal import print_line
-    from runout.pipeline.model import MODEL_FILE, load
+    from runout.pipeline.model import load, model_file
 
     webhook = options.get("webhook", os.environ.get(WEBHOOK_VARIABLE))
     destinations: list[Any] = [live.Webhook(webhook)] if webhook else []
@@ -119,10 +120,11 @@ def _watcher(options: dict[str, Any], stack: ExitStack) -> "Watcher":
 
     model = Path(options["model"])
     inputs = {name: options[name] for name in (*_INPUTS, *_READING) if name in options}
-    scorer = live.StreamScorer(load(model), notice=options.get("notice"), **inputs)
+    scorer_of = partial(live.StreamScorer, notice=options.get("notice"), **inputs)
+    scorer = scorer_of(load(model))
     source = _source(options, scorer.follower.step)
     calm = _length(options, "calm", is_dated=scorer.follower.is_dated)
-    beside = (model / MODEL_FILE if model.is_dir() else model).with_suffix(".watch.sqlite")
+    beside = model_file(model).with_suffix(".watch.sqlite")
     kept = {"scores_kept": options["keep_scores"]} if "keep_scores" in options else {}
     state = stack.enter_context(closing(live.WatchState(options.get("state", beside), **kept)))
 
@@ -134,6 +136,8 @@ def _watcher(options: dict[str, Any], stack: ExitStack) -> "Watcher":
         silent_after=silent_after,
         calm=calm,
         is_new_model="new_model" in options,
+        model_file=live.ModelFile(model_file(model), scorer_of),
+        past=[*options.get("history", ()), *([options["file"]] if "file" in options else [])],
         notify=print_line,
     )
 

@@ -3,6 +3,7 @@
 from runout.live._actions import act_on_alert, alert_table
 from runout.live._broker import Broker
 from runout.live._file import FileSource
+from runout.live._handover import ModelFile
 from runout.live._mqtt import MqttSource
 from runout.live._opcua import OpcUaSource
 from runout.live._overview import fleet_overview
@@ -14,6 +15,7 @@ from runout.live._watcher import Watcher
 __all__ = [
     "Broker",
     "FileSource",
+    "ModelFile",
     "MqttPublisher",
     "MqttSource",
     "OpcUaSource",

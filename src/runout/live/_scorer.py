@@ -30,7 +30,6 @@ from runout.read import Source
 from runout.schema.fleet import reread_fleet
 from runout.schema.selection import Selector
 from runout.series.filter_state import FilterState
-from runout.store.archive import fingerprint_of
 
 MOST_MACHINES = 100_000
 CAUSES = {
@@ -100,7 +99,7 @@ class StreamScorer:
 
     def fingerprint(self) -> str:
         """Tells the model from others, whatever file it came from and however that is packed."""
-        return self.model.fingerprint or fingerprint_of(self.model.state)
+        return self.model.identity
 
     @property
     def best_batch(self) -> int:
@@ -145,6 +144,11 @@ class StreamScorer:
                 for group in self._groups(turn, readings.numbers.shape[1]):
                     outcome.parts += self._advance(readings, group, is_behind)
         return outcome
+
+    def warm_up(self, readings: ReadingBatch) -> None:
+        """Start the machines' filters on readings that were accepted before."""
+        for group in self._groups(readings.rows_by_machine(), readings.numbers.shape[1]):
+            self._advance(readings, group, True)
 
     def _turns(self, rows_of: dict[str, np.ndarray]) -> Iterator[dict[str, np.ndarray]]:
         """A machine that learns a new normal is scored a block at a time."""

@@ -10,12 +10,13 @@ from contextlib import ExitStack
 import numpy as np
 import polars as pl
 
-from runout.data.errors import InputError
+from runout.data.errors import InputError, listed
 from runout.data.fleet import Fleet
 from runout.data.formatting import counted
 from runout.data.parallel import slices
 from runout.live._alerts import AlertLog
-from runout.live._machine import ACCEPTED, LATE, REPEATED
+from runout.live._handover import ModelFile, columns_of, lineage, replay_tails, tails_from_files
+from runout.live._machine import ACCEPTED, LATE, REPEATED, MachineState
 from runout.live._order import put_in_order
 from runout.live._readings import EARLIER, ReadingBatch
 from runout.live._scorer import CAUSES, BatchOutcome, ScoredReadings, StreamScorer
@@ -51,42 +52,80 @@ class Watcher:
         silent_after: float | None = None,
         calm: float | None = None,
         is_new_model: bool = False,
+        model_file: ModelFile | None = None,
+        past: Sequence[Input] = (),
         notify: Notify = print,
     ) -> None:
-        self.scorer, self.state, self.source, self.notify = scorer, state, source, notify
-        self._destinations, self._silence = (
-            destinations,
-            SilenceDetector(scorer.follower, silent_after),
-        )
-        follower, model = scorer.follower, scorer.model
-        follower.calm = follower.calm if calm is None else calm
-        self._alerts = AlertLog(state, follower, [each.kind for each in destinations])
-        self._recent = RecentInputs(model.drift_reference) if model.drift_reference else None
+        """A refit in ``model_file`` is taken up. ``past``: the files of all readings so far."""
+        self.state, self.source, self.notify = state, source, notify
+        self._destinations, self._silent_after, self._calm = destinations, silent_after, calm
+        self._model_file, self._past = model_file, past
+        self._alerts = AlertLog(state, scorer.follower, [each.kind for each in destinations])
         self._told: dict[str, float] = {}
         self._waiting: set[str] = set()  # machines with a reading that is left for later
         with state.failures_explained(), transaction(state.database):
-            self._adopt(scorer.fingerprint(), is_new_model)
-            about = {name: getattr(follower, name) for name in _ABOUT}
-            state.set(about={"question": model.question, "source": source.name, **about})
+            self._use(scorer, is_new_model)
             state.set(trouble=None)
-        scorer.machines, scorer.layout = state.machines(), state.get("layout", {})
         self.counts = Counter[str](state.get("counts", {}))
         self._has_offsets = state.get("has_offsets")
         self._position_name = f"position in a {source.kind}"
-        source.attach(state, as_given(follower.reading, scorer.model.selection), notify)
+        self._given = as_given(scorer.follower.reading, scorer.model.selection)
+        source.attach(state, self._given, notify)
 
-    def _adopt(self, fingerprint: str, is_new_model: bool) -> None:
-        if self.state.get("model", fingerprint) != fingerprint:
-            if not is_new_model:
+    def _use(self, scorer: StreamScorer, is_new_model: bool) -> None:
+        """Score with this model from now on. A refusal changes nothing."""
+        state, follower, model = self.state, scorer.follower, scorer.model
+        family = {*state.get("lineage", ()), state.get("model", model.identity)}
+        if state.get("model", model.identity) != model.identity:
+            if is_new_model:
+                self._alerts.close_all()
+                state.forget_machines()
+                state.set(has_offsets=None, inherited=False)
+                family = set()
+            elif family.isdisjoint(lineage(model)) or (
+                state.machines() and not state.get("columns")
+            ):
                 raise InputError(
-                    f"'{self.state.path}' belongs to another model. Give --new-model to go on "
+                    f"'{state.path}' belongs to another model. Give --new-model to go on "
                     "with this one, which keeps the logs but forgets the machines' recent "
                     "readings. Or choose another --state."
                 )
-            self._alerts.close_all()
-            self.state.forget_machines()
-            self.state.set(layout={}, has_offsets=None, notes={})
-        self.state.set(model=fingerprint)
+            elif follower.needs_whole_past:
+                machines = state.machines()
+                for name, tail in tails_from_files(scorer, machines, self._past).items():
+                    machines[name].tail = tail
+                self._save_all(machines)
+            else:
+                state.set(inherited=True)  # the next readings show the columns that tails need
+            state.set(layout=scorer.layout, notes={})
+        about = {name: getattr(follower, name) for name in _ABOUT}
+        state.set(about={"question": model.question, "source": self.source.name, **about})
+        state.set(model=model.identity, lineage=sorted(family | lineage(model)))
+        scorer.machines, scorer.layout = state.machines(), state.get("layout", {})
+        follower.calm = follower.calm if self._calm is None else self._calm
+        self.scorer, self._silence = scorer, SilenceDetector(follower, self._silent_after)
+        self._recent = RecentInputs(model.drift_reference) if model.drift_reference else None
+
+    def _take_up_refit(self, file: ModelFile) -> None:
+        try:
+            if not (scorer := file.newer(self.scorer.model)):
+                return
+            needed, given = as_given(scorer.follower.reading, scorer.model.selection), self._given
+            if more := {*needed.sensors, *needed.columns} - {*given.sensors, *given.columns}:
+                raise InputError(
+                    f"The new one also needs {listed(sorted(more))}. Start the watch again once "
+                    "the readings have that."
+                )
+            with transaction(self.state.database):
+                self._use(scorer, False)
+            self.notify(f"'{file.path}' has changed. Its model scores the readings from now on.")
+        except InputError as error:
+            self.notify(f"'{file.path}' has changed, but the earlier model goes on. {error}")
+
+    def _save_all(self, machines: dict[str, MachineState]) -> None:
+        self.state.forget_machines()
+        for name, machine in machines.items():
+            self.state.save_machine(name, machine, has_moved=True)
 
     def recall(self, history: Sequence[Input]) -> None:
         """Fill an empty state with earlier readings. They raise no alert and are not logged."""
@@ -102,6 +141,7 @@ class Watcher:
                     self._alerts.trends.begin(scored, self.scorer.follower)
                     self._show(scored, _as_logged(scored.table))
             self._save(added)
+            self.state.set(columns=columns_of(readings.like), inherited=False)
         machines = counted(len(added), "machine")
         self.notify(f"Took in {counted(added.total(), 'earlier reading')} of {machines}.")
 
@@ -137,6 +177,8 @@ class Watcher:
 
     def step(self, *, is_final: bool = False) -> bool:
         """Deal with one batch, if there is one. Return whether nothing more is waiting."""
+        if self._model_file:
+            self._take_up_refit(self._model_file)
         self._alerts.take_up_actions(self.scorer.follower)
         position = self.state.get(self._position_name)
         if batch := self.source.fetch(position, self.scorer.best_batch, is_final=is_final):
@@ -161,10 +203,15 @@ class Watcher:
             )
         self.counts["malformed"] += len(faults)
         readings, left = self._ready(ReadingBatch.of(parts), batch) if parts else (None, [])
+        if is_handed_over := readings and self.state.get("inherited"):
+            replay_tails(scorer, parts[0][0], self.state.get("columns", [[], []]))
         outcome = scorer.take(readings, is_behind=not batch.is_last) if readings else None
         with transaction(self.state.database):
             if outcome:
                 self._log(outcome)
+                if is_handed_over:
+                    self._save_all(scorer.machines)
+                self.state.set(columns=columns_of(parts[0][0]), inherited=False)
                 for fate, cause in CAUSES.items():
                     own = places[outcome.readings.places[outcome.fates == fate]].tolist()
                     self.counts["late" if fate == LATE else "malformed"] += len(own)

@@ -10,6 +10,7 @@ from runout.pipeline.calls import as_command
 from runout.pipeline.large.learning import prepare_within_memory
 from runout.pipeline.model import Model
 from runout.pipeline.question import Evaluation, Question
+from runout.pipeline.refit.hook import record_of, refit_class
 from runout.pipeline.result import Result
 from runout.pipeline.segments.study import run_segments, segments_of
 from runout.pipeline.selection import selecting
@@ -46,6 +47,8 @@ def fit_study(spec: Spec) -> tuple[Question, Evaluation]:
     findings = tuple(dict.fromkeys([*selector.noticed, *evaluation.findings]))
     if selector.noticed or selector.selection:
         evaluation = replace(evaluation, findings=findings, selection=selector.learned())
+    if (hook := refit_class(spec.question)) and evaluation.model and hook.suits(spec):
+        evaluation = replace(evaluation, refit=hook(question.spec, data, splitter, evaluation))
     return question, evaluation
 
 
@@ -84,7 +87,7 @@ def _finished(page: Page, spec: Spec, evaluation: Evaluation) -> Page:
 
 def _model(result: Result, evaluation: Evaluation) -> Model | None:
     """The fitted state, with what it has seen and what it promises."""
-    state, inputs = evaluation.model, evaluation.training_inputs
+    state, inputs, refit = evaluation.model, evaluation.training_inputs, evaluation.refit
     if state is None:
         return None
     promised = dict(result.metrics), result.decision or {}, result.summary
@@ -96,6 +99,7 @@ def _model(result: Result, evaluation: Evaluation) -> Model | None:
         input_checks=evaluation.input_checks or (InputChecks.learn(inputs) if inputs else None),
         gives_advice=evaluation.has_signal,
         selection=evaluation.selection,
+        record=refit and record_of(result.spec, refit.learned(), vars(result)),
     )
 
 

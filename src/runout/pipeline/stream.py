@@ -49,6 +49,7 @@ class Follower:
     """Scores a live stream batch by batch. A subclass is built from ``(model, inputs, notice)``."""
 
     takes_notice: ClassVar[bool] = False  # the user may say how early to alarm
+    needs_whole_past: ClassVar[bool] = False  # another model cannot go on from the kept readings
     alarms_on_drift: ClassVar[bool] = False  # so drifted inputs need no alert of their own
 
     reading: FleetSchema

@@ -11,6 +11,7 @@ from runout.data.findings import Finding
 from runout.data.formatting import counted
 from runout.pipeline.calls import as_command, as_word
 from runout.pipeline.model import Model
+from runout.pipeline.refit.hook import record_of
 from runout.pipeline.result import Result
 from runout.pipeline.segments.merge import merged_findings, stacked
 from runout.pipeline.segments.model import SegmentedModel
@@ -61,13 +62,14 @@ def run_segments(spec: Spec, divided: Segments, run: Callable[[Spec], Result]) -
     ]
     state = SegmentedModel(column, tuple(models), tuple(models.values()), source, bool(spec.where))
     page = replace(overview_page(column, segments, findings), action=divided.action(results))
+    record = record_of(spec) if all(model.record for model in models.values()) else None
     return Result(
         spec=spec,
         page=replace(with_assumptions(page, divided.findings), command=as_command(spec)),
         findings=tuple(findings),
         summary={"by": column, "segments": {k: one.to_dict() for k, one in results.items()}},
         tables={"segments": overview_table(column, segments), **_tables(column, results)},
-        model=Model(spec.question, state) if models else None,
+        model=Model(spec.question, state, record=record) if models else None,
         segments=results,
     )
 

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 
 class LifeFollower(Follower):
-    takes_notice = True
+    takes_notice = needs_whole_past = True
 
     def __init__(self, model: "LifeModel", inputs: Inputs, notice: str | None) -> None:
         self._model, calendar, terms = model, model.intake.calendar, model.terms

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Self
 
 from runout.data.errors import InputError
-from runout.pipeline.model import MODEL_FILE
+from runout.pipeline.model import MODEL_FILE, file_signature
 from runout.web.service._version import ModelVersion
 
 log = logging.getLogger("runout.serve")
@@ -23,21 +23,14 @@ class RegisteredModel:
 
     def __init__(self, name: str, path: Path) -> None:
         self.name, self._path = name, path
-        self._seen = self._signature()
+        self._seen = file_signature(path)
         self.model_version = ModelVersion(path)
         self.problem: str | None = None  # why the present file is not the one in service
         self.reloads = {"loaded": 0, "refused": 0}
 
-    def _signature(self) -> tuple[int, ...] | None:
-        try:
-            status = self._path.stat()
-        except OSError:
-            return None
-        return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
     def refresh(self) -> None:
         """Reload the file if it has changed. A half-written one is retried as it grows."""
-        if (signature := self._signature()) == self._seen:
+        if (signature := file_signature(self._path)) == self._seen:
             return
         self._seen = signature
         try:
