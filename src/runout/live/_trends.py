@@ -1,8 +1,8 @@
 """The readings around each alert with their expected bands, kept as the model saw them."""
 
 import json
+import math
 import sqlite3
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -87,8 +87,8 @@ def saved_trend(database: sqlite3.Connection, alert: int) -> tuple[list[float], 
     row = database.execute("SELECT names, points FROM trends WHERE alert = ?", [alert]).fetchone()
     if row is None:
         return [], []
-    points: Any = _unpacked(names := json.loads(row[0]), row[1]).T
-    times, *rest = np.where(np.isfinite(points), points, None).tolist()
+    points = _unpacked(names := json.loads(row[0]), row[1]).T
+    times, *rest = ([v if math.isfinite(v) else None for v in own] for own in points.tolist())
     curves = [
         dict(zip(("values", "low", "high"), rest[3 * k :], strict=False), name=name)
         for k, name in enumerate(names)
