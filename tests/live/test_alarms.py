@@ -16,11 +16,10 @@ from watching import SAVED, alarms, batch_scores, model, readings, rows, scores,
 
 import runout
 from runout import InputError
-from runout.live import FileSource, _watcher, act_on_alert, alert_table
+from runout.live import FileSource, _watcher, act_on_alert, alert_details, alert_table
 from runout.live import fleet_overview as overview
-from runout.live._overview import alert_details
 from runout.live._state import connect
-from runout.simulate.pumps import simulate_pumps
+from runout.simulate.pumps import simulate_pumps, simulate_stationary
 from runout.simulate.wear import simulate_wear
 from runout.web._guard import RequestGuard
 from runout.web.fleet import fleet_app
@@ -183,6 +182,20 @@ def test_a_new_normal_ignores_batches_and_an_early_fault_and_can_be_taken_back(t
     act_on_alert(state, alert, "reopen")
     watch(state, table)
     assert overview(state)["machines"][0]["state"] == "alarm"
+
+
+def test_rows_that_stand_alone_take_up_a_constant_that_has_moved(state):
+    table = simulate_stationary(500, 3, 0.0).drop("t").with_columns(valve=0.0)
+    fitted = runout.anomaly(table[:300], models=["single"]).model
+    moved = table[300:].with_columns(valve=0.1)
+    watch(state, moved[:10], model=fitted)
+    act_on_alert(state, ids(state)[-1], "new normal")
+    watch(state, moved[:30], model=fitted)
+    assert overview(state)["machines"][0]["state"] == "learning"
+    watch(state, moved, model=fitted)
+    assert rows(state, "SELECT count(score), avg(alarm) < 0.05 FROM scores WHERE time >= 10") == [
+        (150, 1)
+    ]
 
 
 def test_a_machine_that_alarms_and_falls_silent_counts_as_both(state):

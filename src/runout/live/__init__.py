@@ -6,7 +6,7 @@ from runout.live._file import FileSource
 from runout.live._handover import ModelFile
 from runout.live._mqtt import MqttSource
 from runout.live._opcua import OpcUaSource
-from runout.live._overview import fleet_overview
+from runout.live._overview import alert_details, fleet_overview
 from runout.live._scorer import StreamScorer
 from runout.live._senders import MqttPublisher, Webhook
 from runout.live._state import WatchState
@@ -24,6 +24,7 @@ __all__ = [
     "Watcher",
     "Webhook",
     "act_on_alert",
+    "alert_details",
     "alert_table",
     "fleet_overview",
 ]

@@ -13,8 +13,7 @@ from pydantic import BaseModel
 
 from runout.data.errors import InputError
 from runout.data.extras import require
-from runout.live import act_on_alert, alert_table, fleet_overview
-from runout.live._overview import alert_details
+from runout.live import act_on_alert, alert_details, alert_table, fleet_overview
 from runout.store.files import write_table
 from runout.web.listening import Listener
 
