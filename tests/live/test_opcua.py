@@ -63,7 +63,7 @@ def test_only_a_checked_server_gets_the_password(server, keys, tmp_path, capsys,
     assert "certificate is checked" in refusal(address)
     assert "only secure connections" in refusal(server.address)
     assert "a new certificate" in refusal(address, *secure)
-    (keys / "server.der").write_bytes((keys / "runout.der").read_bytes())
+    (keys / "server.der").write_bytes((keys / "client.der").read_bytes())
     assert "another certificate" in refusal(address, *secure)
     (keys / "untrusted.der").replace(keys / "server.der")
     assert "refuses the login" in refusal(address, *secure)

@@ -84,7 +84,7 @@ class OpcUaServer:
                 f"{self.url} offers no sound encryption. Turn on SignAndEncrypt with "
                 "Basic256Sha256 there."
             )
-        certificate, key, trusted = keys / "runout.der", keys / "runout.pem", keys / "server.der"
+        certificate, key, trusted = keys / "client.der", keys / "client.pem", keys / "server.der"
         try:
             if not certificate.exists() and not key.exists():
                 _make_certificate(certificate, key, client.application_uri)
@@ -120,7 +120,7 @@ class OpcUaServer:
                 f"(opc.tcp://user@...) and the password in the variable {PASSWORD_VARIABLE}."
             )
         if re.search("Certificate|Security", code):
-            own = f"'{self.keys / 'runout.der'}'" if self.keys else "the watch (--opcua-keys)"
+            own = f"'{self.keys / 'client.der'}'" if self.keys else "the watch (--opcua-keys)"
             return InputError(f"{self.url} refuses the connection ({code}). Let it trust {own}.")
         return None
 
