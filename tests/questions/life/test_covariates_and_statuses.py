@@ -50,3 +50,10 @@ def test_a_lookup_is_not_stacked_below_the_lifetimes():
     lots = pl.DataFrame({"lot": ["a", "b"], "moisture": [0.1, 0.3]})
     with pytest.raises(runout.InputError, match="must be one table"):
         runout.life([units, lots], age="hours", failed="failed", covariates="moisture")
+
+
+def test_a_unit_whose_status_is_unreadable_is_not_taken_to_run():
+    status = ["see log", *["failed"] * 20, "running"]
+    table = pl.DataFrame({"age": [5, *range(80, 100), 5], "state": status})
+    actions = runout.life(table, age="age", failed="state").tables["predictions"]["action"]
+    assert (actions[0], actions[-1]) == ("check data", "plan")

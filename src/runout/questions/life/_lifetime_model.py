@@ -30,12 +30,12 @@ from runout.read import Table
 from runout.schema.drift.sample import InputSample
 from runout.schema.lives.from_logs import LifeLogSchema
 from runout.schema.lives.lifetimes import LifetimeSchema
-from runout.schema.lives.status import failed_flags, unreadable_statuses
+from runout.schema.lives.status import failed_flags, is_unreadable, unreadable_statuses
 from runout.schema.partition import CannotPartition, PartitionSpec
 from runout.schema.status import Evidence, InputChecks
 from runout.survival import LifeDistribution, predictive_remaining
 
-_OF_TRAINING = ("unknown_start", "inferred_role", "merged_orders")
+_OF_TRAINING = ("unknown_start", "no_exposure", "unknown_age", "inferred_role", "merged_orders")
 _NOTABLE_EFFECT = 0.3  # on the log of life
 
 
@@ -61,7 +61,10 @@ class LifetimeModel(FittedModel):
         """The covariates and the age."""
         name, ages = self.intake.age, self.intake.ages(frame)
         sample = InputSample({name: ages, **self.sample(frame).columns})
-        return Evidence(sample, codes=coded, lacks={f"{name} is blank": np.isnan(ages)})
+        lacks = {f"{name} is blank": np.isnan(ages)}
+        if (status := self.intake.status) and status in frame.columns:
+            lacks[f"{status} is unreadable"] = is_unreadable(frame[status]).to_numpy()
+        return Evidence(sample, codes=coded, lacks=lacks)
 
     def checks(self, frame: pl.DataFrame) -> InputChecks | None:
         """A covariate matters by how much it moves the life; the age matters more than them all."""

@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from runout.data.errors import InputError
-from runout.data.findings import Finding
+from runout.data.findings import Assumption, Finding
 from runout.data.formatting import counted
 from runout.data.roles import ReadOptions
 from runout.data.tags import saved
@@ -100,18 +100,35 @@ def _lives(log: WorkOrders, repairs: list[WorkOrders], rule: LifeLogRule) -> Log
     every = every.with_columns(start=pl.col("restart").shift().over("machine"))
     every = every.with_columns(age=(time - start).clip(0), entry=(opens - start).clip(0))
     ages = every.filter(failed.is_null())[AGE].set(spans["stops_at_order"], None)
-    if unknown := every.filter(failed & start.is_null()).height:
-        message = (
-            f"Left out {counted(unknown, 'first failure')}, as it is not known when those lives "
-            "began. To use them, add the dates of installation to --maintenance."
-        )
-        findings.append(Finding("unknown_start", message))
+    findings += _left_out(every, int((ages.is_null() & ~spans["stops_at_order"]).sum()))
     if log.is_dated:
         message = f"Ages are in days, as of {log.shown(spans['stop']).dt.date().max()!s}."
         findings.append(Finding("age_origin", message))
     kept = every.filter(pl.col(AGE) > pl.col("entry"))
     lives = ids[kept["machine"]].hstack([log.shown(kept["start"]), *kept[AGE, "entry", "ended_by"]])
     return LoggedLives(lives, ids.hstack([ages]), log.is_dated, findings)
+
+
+def _left_out(lives: pl.DataFrame, ageless: int) -> list[Finding]:
+    failures, findings = lives.filter("failed"), list[Finding]()
+    if first := failures["start"].null_count():
+        message = (
+            f"Left out {counted(first, 'first failure')}, as it is not known when those lives "
+            "began. To use them, add the dates of installation to --maintenance."
+        )
+        findings.append(Finding("unknown_start", message))
+    if unseen := int((failures[AGE] <= failures["entry"]).sum()):
+        message = (
+            f"Left out {counted(unseen, 'failure')} at the very start of a life or of the log."
+        )
+        findings.append(Finding("no_exposure", message))
+    if ageless:
+        message = (
+            f"The age is not known in {counted(ageless, 'machine')} with no failure or replacement "
+            "on record. Such machines are missing from the fit and from the failures to expect."
+        )
+        findings.append(Assumption("unknown_age", message))
+    return findings
 
 
 def is_repair_logged_early() -> pl.Expr:

@@ -188,14 +188,12 @@ def read_lifetimes(
     is_blank = np.isnan(age + flags + count)
     used = ~is_blank & (age > entry) & (count > 0)
     for kind, rows, why in (
-        ("missing_values", is_blank, "lack an age, a status or a count"),
-        ("no_exposure", ~is_blank & ~used, "have a count of zero, or were watched for no time"),
+        ("missing_values", is_blank, "with no age, status or count"),
+        ("no_exposure", ~is_blank & ~used, "with a count of zero, or watched for no time"),
     ):
         if rows.any():
             failures = counted(int((flags[rows] == 1).sum()), "failure")
-            message = (
-                f"The fit leaves out {counted(int(rows.sum()), 'row')} that {why} ({failures})."
-            )
+            message = f"The fit leaves out {counted(int(rows.sum()), 'row')} {why} ({failures})."
             findings.append(Finding(kind, message))
     failed = flags == 1
     if not failed[used].any():

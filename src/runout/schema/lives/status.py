@@ -66,9 +66,13 @@ def _read(column: pl.Series, is_censoring: bool) -> tuple[pl.Series, dict[str, b
     return labels, failed
 
 
-def _unreadable(column: pl.Series) -> pl.Series:
+def is_unreadable(column: pl.Series) -> pl.Series:
     labels, failed = _read(column, False)
-    return labels.filter(labels.is_in([label for label in failed if failed[label] is None]))
+    return labels.is_in([label for label in failed if failed[label] is None]).fill_null(False)
+
+
+def _unreadable(column: pl.Series) -> pl.Series:
+    return column.cast(pl.String).str.strip_suffix(".0").filter(is_unreadable(column))
 
 
 def _check_name(column: pl.Series, is_censoring: bool) -> None:
