@@ -92,6 +92,9 @@ class DegradationModel:
         if lives.failed[np.unique(lives.owner[rows])].sum() < FEWEST_TO_POOL:
             return self
         (quantiles, doubt), (alike, pace) = self._by_law(lives, rows), self._at_reference(lives)
+        stretch = _held_out_stretch(alike, len(self.course.effects))
+        alike = replace(alike, age=alike.age * stretch[alike.owner], end=alike.end * stretch)
+        pace = pace * stretch[alike.owner]
         return replace(self, pool=learn_pool(alike, rows, quantiles * pace[rows, None], doubt))
 
     def _at_reference(self, lives: LifeHistories) -> tuple[LifeHistories, np.ndarray]:
@@ -135,6 +138,17 @@ class DegradationModel:
         undo = 1 / self.course.clock_power(own)
         with np.errstate(over="ignore"):
             return self.course.span * ((clock + passage) ** undo - clock**undo) / pace
+
+
+def _held_out_stretch(lives: LifeHistories, terms: int) -> np.ndarray:
+    """Per life, a factor that spreads the lives as new ones would be.
+
+    The covariates' effects were fitted to these lives, which makes them seem too alike. A residual
+    of a regression is smaller than its held-out error by the share of the freedom that is left.
+    """
+    logs, count = np.log(lives.end[lives.failed]), lives.failed.sum()
+    widening = terms / max(count - 1 - terms, terms, 1)  # at most double: priors hold many terms
+    return np.where(lives.failed, lives.end / np.exp(logs.mean()), 1.0) ** widening
 
 
 def fixed_uniforms(count: int) -> np.ndarray:

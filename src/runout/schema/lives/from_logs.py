@@ -118,9 +118,7 @@ def _left_out(lives: pl.DataFrame, ageless: int) -> list[Finding]:
         )
         findings.append(Finding("unknown_start", message))
     if unseen := int((failures[AGE] <= failures["entry"]).sum()):
-        message = (
-            f"Left out {counted(unseen, 'failure')} at the very start of a life or of the log."
-        )
+        message = f"Left out {counted(unseen, 'failure')} at the start of a life or of the log."
         findings.append(Finding("no_exposure", message))
     if ageless:
         message = (
