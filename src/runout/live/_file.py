@@ -74,7 +74,7 @@ class FileSource:
 
     def attach(self, state: WatchState, reading: FleetSchema, notify: Notify) -> None:
         self._reading, self._notify, self._trouble = reading, notify, Trouble(state, notify)
-        self._names, self._layout = TagNames(reading, self._table), None
+        self._names = TagNames(reading, self._table)
 
     def start(self) -> None:
         """Nothing to do: a file is open only during a read, so that the logger can rename it."""

@@ -45,13 +45,9 @@ class OpcUaSource:
 
         if not (time := reading.roles.time) or reading.form.types[time].kind != "time":
             raise InputError("--opcua needs a model whose readings had dates and times (--time).")
-        names, self._reading = TagNames(reading, self._table), reading
-        if self._held and names.columns == self._names.columns:
-            return  # another model of the same sensors
-        self.stop()
-        self._notify, self._trouble = notify, Trouble(state, notify)
-        self._names: TagNames = names
-        self._nodes = names.listed
+        self._reading, self._notify, self._trouble = reading, notify, Trouble(state, notify)
+        self._names = TagNames(reading, self._table)
+        self._nodes = self._names.listed
         for node in self._nodes:
             try:
                 ua.NodeId.from_string(node)
