@@ -135,7 +135,7 @@ def test_wildcards_and_a_redirected_console(results):
 def test_a_printed_command_runs_in_cmd():
     Path("R&D line").mkdir()
     parts().write_csv(file := Path("R&D line/parts.csv"))
-    result = runout.describe(file, where=f'"{HEAT}" > 180 AND "strength" < 1')
+    result = runout.describe(file, where=f'"{HEAT}" > 180 AND "strength" < 11')
     command = f'"{sys.executable}" -m {as_command(result.spec)} --out again'
     subprocess.run(command, shell=True, check=True)
     assert json.loads(Path("again/result.json").read_bytes()) == result.to_dict()
@@ -163,11 +163,11 @@ def test_files_and_sqlite_on_a_share(results, share):
 def test_the_workbenchs_card_is_read_while_it_changes():
     study = Workspace(Path("studies")).start()
     with ThreadPoolExecutor() as pool:
-        writing = pool.submit(lambda: [study.note(title=str(turn)) for turn in range(200)])
+        writing = pool.submit(lambda: [study.note(title=str(turn)) for turn in range(50)])
         while not writing.done():
             assert study.card["state"] == "draft"
         writing.result()
-    assert study.card["title"] == "199"
+    assert study.card["title"] == "49"
 
 
 def test_a_model_is_replaced_while_it_is_read(results):

@@ -14,8 +14,9 @@ from runout.data.fleet import Fleet
 from runout.live._machine import MachineState, RecentReadings
 from runout.live._readings import ReadingBatch
 from runout.live._scorer import StreamScorer
-from runout.pipeline.model import Model, file_signature, load
+from runout.pipeline.model import Model, load
 from runout.read import Source
+from runout.store.changing import ChangingFile
 
 Columns = list[list[str]]  # the names of a batch's numbers, after the time, and of its texts
 
@@ -25,14 +26,12 @@ class ModelFile:
 
     def __init__(self, path: Path, scorer_of: Callable[[Model], StreamScorer]) -> None:
         self.path, self._scorer_of = path, scorer_of
-        self._seen: object = None
+        self._file = ChangingFile(path)
 
     def newer(self, present: Model) -> StreamScorer | None:
         """A scorer for the file's model if that has changed. Each change is tried once."""
-        if (signature := file_signature(self.path)) == self._seen:
-            return None
-        self._seen, model = signature, load(self.path)
-        return None if model.identity == present.identity else self._scorer_of(model)
+        model = self._file.read_if_changed(load)
+        return self._scorer_of(model) if model and model.identity != present.identity else None
 
 
 def lineage(model: Model) -> set[str]:

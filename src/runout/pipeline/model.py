@@ -277,15 +277,6 @@ def load(path: str | os.PathLike[str]) -> Model:
     return archive.restore(Model)
 
 
-def file_signature(path: Path) -> tuple[int, ...] | None:
-    """It changes when the file is written or replaced."""
-    try:
-        status = path.stat()
-    except OSError:
-        return None
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
 def model_file(path: str | os.PathLike[str]) -> Path:
     """The path itself, or the model in it if it is a results folder."""
     return Path(path) / MODEL_FILE if Path(path).is_dir() else Path(path)

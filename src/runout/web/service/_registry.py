@@ -7,10 +7,11 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Self
+from typing import Self, cast
 
 from runout.data.errors import InputError
-from runout.pipeline.model import MODEL_FILE, file_signature
+from runout.pipeline.model import MODEL_FILE
+from runout.store.changing import ChangingFile
 from runout.web.service._version import ModelVersion
 
 log = logging.getLogger("runout.serve")
@@ -22,26 +23,18 @@ class RegisteredModel:
     """A model file and the latest version that loaded from it."""
 
     def __init__(self, name: str, path: Path) -> None:
-        self.name, self._path = name, path
-        self._seen = file_signature(path)
-        self.model_version = ModelVersion(path)
+        self.name, self._file = name, ChangingFile(path)
+        self.model_version = cast(ModelVersion, self._file.read_if_changed(ModelVersion))
         self.problem: str | None = None  # why the present file is not the one in service
         self.reloads = {"loaded": 0, "refused": 0}
 
     def refresh(self) -> None:
         """Reload the file if it has changed. A half-written one is retried as it grows."""
-        if (signature := file_signature(self._path)) == self._seen:
-            return
-        self._seen = signature
         try:
-            model_version = ModelVersion(self._path)
+            if not (model_version := self._file.read_if_changed(ModelVersion)):
+                return
         except Exception as error:  # whatever is wrong with the new model, the old one goes on
-            problem = str(error).replace(str(self._path), self._path.name)
-            if isinstance(error.__cause__ or error, PermissionError):
-                self._seen = ()  # Windows locks a file during a copy, whose end may change nothing
-                if problem == self.problem:
-                    return
-            self.problem = problem
+            self.problem = str(error).replace(str(self._file.path), self._file.path.name)
             self.reloads["refused"] += 1
             log.warning("%s: still serving %s. %s", self.name, self.model_version.version, error)
             return
