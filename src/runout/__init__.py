@@ -28,6 +28,7 @@ __all__ = [
     "load",
     "optimize",
     "quality",
+    "repairs",
     "run",
     "score",
     "wafers",

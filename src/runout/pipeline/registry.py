@@ -23,6 +23,7 @@ BUILT_IN = (
     "failure",
     "anomaly",
     "life",
+    "repairs",
     "forecast",
     "wafers",
     "diagnose",

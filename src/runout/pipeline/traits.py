@@ -34,5 +34,6 @@ class FormHints:
     main_is_of_units: bool = False  # so a table with many rows per id holds traces
     skips_side_tables: bool = False  # logs and lists beside the readings are no main input
     takes_lifetimes: bool = False  # a table without a time has ages, entries and counts
+    reads_work_orders: bool = False  # the roles are those of a maintenance log
     unit_tables: str | None = None  # the option for a smaller table with one row per id
     timeless_tables: str | None = None  # the option for a smaller table without a time

@@ -36,6 +36,8 @@ BASELINE_WORDS = {
     "last_value": "repeating the last value",
     "seasonal_last_value": "repeating the last season",
     "drift": "carrying on the drift",
+    "own_rate": "a constant rate per machine",
+    "fleet_rate": "one constant rate for the fleet",
 }
 _METRIC_WORDS = {
     "auc": "AUC",

@@ -1,0 +1,63 @@
+"""A log's breakdowns as recurrent events."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from runout.schema.work_orders import WorkOrders
+from runout.survival.recurrence import Recurrences
+
+YEAR = 365.2425
+
+
+@dataclass(frozen=True)
+class RepairHistory:
+    """A machine's age counts from the start of its observation."""
+
+    log: WorkOrders
+
+    @cached_property
+    def start(self) -> np.ndarray:
+        return self.log.spans["start"].to_numpy()
+
+    @cached_property
+    def stop(self) -> np.ndarray:
+        return self.log.spans["stop"].to_numpy()
+
+    @cached_property
+    def in_service(self) -> np.ndarray:
+        """Ages do not say that a machine was retired, and dates do."""
+        return (self.stop >= self.stop.max() - 1) | (not self.log.is_dated)
+
+    @cached_property
+    def failures(self) -> Recurrences:
+        return self.events(self.inside(self.log.breakdowns))
+
+    @cached_property
+    def since_first_order(self) -> Recurrences:
+        """For trends: the silence before a machine was bought would look like a rising rate."""
+        own, first = self.failures, self.stop.copy()
+        if not self.log.is_dated:
+            return own
+        np.minimum.at(first, *(self.log.orders[name].to_numpy() for name in ("machine", "time")))
+        waited = (first - self.start).clip(0)
+        later = Recurrences(own.span - waited, own.machine, own.age - waited[own.machine])
+        return later.only(later.age > 0)
+
+    def events(self, rows: pl.DataFrame) -> Recurrences:
+        machine = rows["machine"].to_numpy().astype(np.int64)
+        ages = rows["time"].to_numpy() - self.start[machine]
+        return Recurrences(self.stop - self.start, machine, ages)
+
+    def inside(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Without the rows that begin or end a machine's observation, which would bias its rate."""
+        span, time = self.log.spans[rows["machine"]], rows["time"]
+        is_first = span["starts_at_order"] & (time <= span["start"])
+        return rows.filter(~is_first & ~(span["stops_at_order"] & (time >= span["stop"])))
+
+    def sized(self, rows: pl.DataFrame, column: str) -> tuple[Recurrences, np.ndarray]:
+        """The rows that state a size, such as a cost, and those sizes."""
+        rows = rows.drop_nulls(column)
+        return self.events(rows), rows[column].to_numpy()
