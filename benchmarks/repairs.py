@@ -1,6 +1,6 @@
 """``runout repairs``: false trends, the coverage of its intervals, and a million orders.
 
-    python benchmarks/repairs.py [valves fleets million] [--first=SEED] [--runs=N]
+python benchmarks/repairs.py [valves fleets million] [--first=SEED] [--runs=N]
 """
 
 import tempfile
@@ -54,7 +54,11 @@ def judged(seed, options):
     steady, worse, plan = rows.filter(true=1), rows.filter(pl.col("true") > 1), result.decision
 
     def holds(table, actual, name):  # a machine without a forecast is a miss
-        return table[actual].is_between(table[f"{name}_lower"], table[f"{name}_upper"]).fill_null(False)
+        return (
+            table[actual]
+            .is_between(table[f"{name}_lower"], table[f"{name}_upper"])
+            .fill_null(False)
+        )
 
     return {
         "steady called worsening": steady["trend"] == "worsening",

@@ -21,6 +21,7 @@ from runout.simulate.painting import simulate_painting
 from runout.simulate.pumps import simulate_pumps
 from runout.simulate.wafers import simulate_modules, simulate_sort, simulate_thickness
 from runout.simulate.wear import simulate_wear
+from runout.simulate.work_orders import simulate_work_orders
 
 EXAMPLES = files("runout.questions.diagnose") / "examples"
 IS_TEST = col("part") == "test"
@@ -300,6 +301,19 @@ def _():
         {"table": changed(table, is_wild, thickness=75)}, is_wild, ("prediction",)
     )
     return ContractCase({"table": table}, options | {"id": "part"}, "part", change)
+
+
+@case("repairs", "ages", exempt={"explain": "A machine's forecast rests on its repairs alone."})
+def _():
+    """With a row that ends each observation. Otherwise the log's own last date is the present."""
+    orders = simulate_work_orders(5, staggered=0).orders.filter(type="corrective")
+    age = (col("start") - datetime(2021, 1, 1)).dt.total_hours() / 24
+    log = orders.select("machine", age=age, status=1)
+    log = pl.concat([log, log.select(col("machine").unique().sort(), age=1827.0, status=0)])
+    other = changed(log, col("age").is_between(1650, 1750), machine=pl.lit("P-03"))
+    change = HeldOutChange({"log": other}, col("from") < 1650, ("prediction", "upper"), "backtest")
+    options = {"id": "machine", "time": "age", "status": "status", "horizon": 365}
+    return ContractCase({"log": log}, options, "machine", change)
 
 
 @case("evaluate", "scores", exempt=NO_MODEL | NOTHING_LEARNED)

@@ -21,6 +21,7 @@ SMALL_DEMOS = {
     "anomaly": ("simulate_pumps", {"healthy_days": 7}),
     "curves": ("simulate_curing", {}),
     "compare": ("simulate_coating", {}),
+    "repairs": ("simulate_work_orders", {"machines": 6}),
     "optimize": ("simulate_painting", {"parts": 80}),
     "forecast": ("simulate_furnaces", {"count": 2, "days": 14}),
     "wafers": ("simulate_sort", {"wafers": 120}),

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import gammaincinv, stdtr, stdtrit
 
-FEWEST_FOR_TREND = 5
+TREND_ALPHA, _FEWEST_FOR_TREND = 0.05, 5
 _BINS, _FREEDOM = 12, 9  # a parabola through the bins' counts takes three degrees of freedom
 _BORROWED = 20  # the degrees of freedom that the fleet's dispersion counts for
 _MOST_AGES = 500
@@ -19,7 +19,7 @@ _Z_95 = 1.959964
 
 @dataclass(frozen=True)
 class Recurrences:
-    """Machines watched from age zero to the end of their ``span``, and their events in that time."""
+    """Machines watched from age zero to the end of their ``span``, and their events."""
 
     span: np.ndarray  # per machine
     machine: np.ndarray  # per event
@@ -41,7 +41,7 @@ class Recurrences:
 
     def binned_scatter(self, values: np.ndarray | None) -> np.ndarray:
         """The variance of each machine's sum, from how its parts vary round a smooth trend."""
-        cells = self.machine * _BINS + np.minimum(self.place * _BINS, _BINS - 1).astype(np.int64)
+        cells = self.machine * _BINS + (self.place * _BINS).clip(0, _BINS - 1).astype(np.int64)
         binned = np.bincount(cells, values, len(self.span) * _BINS).reshape(-1, _BINS)
         rough = np.linalg.qr(np.vander(np.arange(_BINS), _BINS - _FREEDOM), "complete")[0]
         return ((binned @ rough[:, -_FREEDOM:]) ** 2).mean(axis=1) * _BINS
@@ -138,7 +138,7 @@ def trend_tests(events: Recurrences, fleet: float) -> tuple[np.ndarray, np.ndarr
     dispersion = np.maximum(ratio(events.scatter, events.counts), fleet)
     z = events.sums(events.place - 0.5) * np.sqrt(ratio(12 / dispersion, events.counts))
     p = 2 * stdtr(_FREEDOM + _BORROWED, -np.abs(z))
-    return z > 0, np.where((events.counts >= FEWEST_FOR_TREND) & (events.span > 0), p, np.nan)
+    return z > 0, np.where((events.counts >= _FEWEST_FOR_TREND) & (events.span > 0), p, np.nan)
 
 
 def trend_level(p_values: np.ndarray) -> float:
@@ -146,4 +146,4 @@ def trend_level(p_values: np.ndarray) -> float:
     more than a tenth of the trends found are chance (Benjamini and Hochberg)."""
     p = np.sort(p_values[~np.isnan(p_values)])
     levels = 0.1 * np.arange(1, len(p) + 1) / max(len(p), 1)
-    return float(min(levels[p <= levels].max(initial=0.1 / max(len(p), 1)), 0.05))
+    return float(min(levels[p <= levels].max(initial=0.1 / max(len(p), 1)), TREND_ALPHA))

@@ -66,6 +66,9 @@ class FleetRates:
     shape: np.ndarray
     level: np.ndarray
 
+    def refitted(self, past: Recurrences) -> "FleetRates":
+        return fit_rates(past, self.forgetting, trends=bool(self.shape[2]))
+
     def forecast(self, past: Recurrences, start: np.ndarray, end: np.ndarray) -> Amounts:
         """The repairs of each machine between two ages."""
         seen = _History(past, self.unit, self.dispersion, self.forgetting)
@@ -134,13 +137,13 @@ def _posterior(
     return np.r_[best, max(curvature, doubt[0] ** -2) ** -0.5]
 
 
-def fit_rates(past: Recurrences, forgetting: float = 0.0) -> FleetRates:
+def fit_rates(past: Recurrences, forgetting: float = 0.0, *, trends: bool = True) -> FleetRates:
     unit, dispersion = float(np.median(past.span[past.span > 0])), past.fleet_dispersion
     seen = _History(past, unit, dispersion, forgetting)
-    likelihood = seen.shape_likelihood()[:: len(past.span) // _MOST_MACHINES + 1]
-    shape = _posterior(
-        lambda *at: np.log(likelihood @ _shape_prior(*at)).sum(), [0, -2], [0.3, 0.8]
-    )
+    shape = np.array([0, -9, 0.0])
+    if trends:
+        each = seen.shape_likelihood()[:: len(past.span) // _MOST_MACHINES + 1]
+        shape = _posterior(lambda *at: np.log(each @ _shape_prior(*at)).sum(), [0, -2], [0.3, 0.8])
     is_seen = past.span > 0
     exposure = (seen.exposure(np.exp(shape[:1]))[:, 0] / seen.dispersion)[is_seen]
     count = seen.count[is_seen]

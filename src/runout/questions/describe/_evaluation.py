@@ -11,6 +11,7 @@ from runout.questions.describe.spec import DescribeSpec
 from runout.read import Table
 from runout.schema.hints import is_categorical
 from runout.schema.related.attach import RelatedTables
+from runout.schema.work_orders import OrderColumns
 from runout.survey.capability import ColumnCapability, column_capability
 from runout.survey.clusters import Clustering, find_clusters
 from runout.survey.control import ColumnChart, ControlAlert, chart_columns
@@ -18,6 +19,7 @@ from runout.survey.drilldown import DrillDown, Suspect
 from runout.survey.grades import ColumnGrade, grade_columns, grade_findings
 from runout.survey.inputs import SurveyInputs
 from runout.survey.links import EventLogCoverage, FileLink, event_logs, link_files, link_findings
+from runout.survey.maintenance import MaintenanceTotals, maintenance_totals
 from runout.survey.outcomes import UnitOutcomes, find_causes, gather_outcomes
 from runout.survey.rates import Pareto, Trend, event_paretos, outcome_paretos, outcome_trend
 from runout.survey.table import SurveyTable
@@ -40,6 +42,7 @@ class Survey(Evaluation):
     alerts: list[ControlAlert]  # strongest first
     fits: Sequence[ColumnCapability]
     clustering: Clustering | None
+    maintenance: MaintenanceTotals | None  # if the main table is a maintenance log
 
     @property
     def columns(self) -> list[ColumnGrade]:
@@ -61,7 +64,7 @@ def run_survey(inputs: SurveyInputs, spec: DescribeSpec) -> Survey:
         for name, bounds in inputs.bounds.items()
     ]
     findings, paretos = [*inputs.findings], []
-    outcomes = drill = trend = clustering = None
+    outcomes = drill = trend = clustering = maintenance = None
     if inputs.target:
         report_progress("Drilling down")
         joined = [
@@ -84,6 +87,11 @@ def run_survey(inputs: SurveyInputs, spec: DescribeSpec) -> Survey:
             trend = outcome_trend(outcomes, main.name)
             findings += noted
     else:
+        if maintenance := maintenance_totals(main, OrderColumns(spec.id, spec.time)):
+            # The costs of unlike jobs are no process to chart, and no clusters to find.
+            measured[main.name] = [
+                n for n in measured[main.name] if n not in maintenance.columns.names
+            ]
         report_progress("Clustering")
         clustering = find_clusters(main, measured[main.name], spec.seed)
         for log in filter(is_event_log, tables):
@@ -122,6 +130,7 @@ def run_survey(inputs: SurveyInputs, spec: DescribeSpec) -> Survey:
         alerts=sorted(alerts, key=lambda one: (one.column != inputs.target, -one.strength)),
         fits=fits,
         clustering=clustering,
+        maintenance=maintenance,
     )
 
 

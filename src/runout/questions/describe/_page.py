@@ -4,11 +4,12 @@ from collections import Counter
 
 import numpy as np
 
-from runout.data.content import KeyFigure, Page, Section
+from runout.data.content import Block, KeyFigure, Page, Section
 from runout.data.errors import listed
 from runout.data.formatting import counted, number, percent
 from runout.questions.describe import _page_data, _page_outcome, _page_process
 from runout.questions.describe._evaluation import Survey, contrast
+from runout.report.sections.common import ranking_chart
 from runout.survey.capability import CAPABLE
 from runout.survey.outcomes import UnitOutcomes
 
@@ -26,7 +27,7 @@ def build_page(survey: Survey) -> Page:
         figures=_figures(survey),
         sections=[
             Section(causes, _page_outcome.causes(survey)),
-            Section("What happened", _page_outcome.history(survey)),
+            Section("What happened", [*_bad_actors(survey), *_page_outcome.history(survey)]),
             Section("Capability", _page_process.capability(survey)),
             Section("Files", _page_data.files(survey)),
             Section("Columns", _page_data.columns(survey)),
@@ -35,6 +36,14 @@ def build_page(survey: Survey) -> Page:
             Section("Findings", survey.findings),
         ],
     )
+
+
+def _bad_actors(survey: Survey) -> list[Block]:
+    if not (log := survey.maintenance):
+        return []
+    top, size = log.totals.head(12), log.size.capitalize()
+    bars = top["machine"].to_list(), top["total"].to_numpy()
+    return [ranking_chart(f"{size} by machine", "Over the whole log.", size, size, *bars)]
 
 
 def _answer(survey: Survey) -> str:
@@ -48,7 +57,13 @@ def _answer(survey: Survey) -> str:
     owners = f" in {len(main.starts):,} series, one per {', '.join(main.id)}" * main.has_histories
     share = "every column is" if usable == total else f"{usable:,} of {total:,} columns are"
     sentences = [f"{counted(len(main), 'row')}{owners}; {share} usable."]
-    if (examples := _examples(survey)) is not None:
+    if log := survey.maintenance:
+        (name, most), whole = log.totals.row(0), log.totals["total"].sum()
+        claim = "is the costliest machine" if log.size == "cost" else "stood still longest"
+        sentences.append(
+            f"It is a maintenance log. {name} {claim}, with {percent(most / whole)} of the total."
+        )
+    elif (examples := _examples(survey)) is not None:
         sentences.append(f"The data holds {counted(examples, 'failure')} to learn from.")
     elif survey.clustering and survey.clustering.clusters:
         sentences.append(f"The rows fall into {survey.clustering.count} clusters.")
@@ -115,6 +130,11 @@ def _examples(survey: Survey) -> int | None:
 def _action(survey: Survey) -> str:
     """The next steps, most pressing first."""
     steps = []
+    if log := survey.maintenance:
+        return (
+            f"Start with {log.totals['machine'][0]}. For what fails, which machines are getting "
+            "worse and the repairs to plan for, run runout repairs on this log."
+        )
     if survey.outcomes and survey.outcomes.target.is_undecided:
         steps.append("Name the bad classes with --positive to see what those units share.")
     if survey.drill and survey.drill.causes:

@@ -8,15 +8,16 @@ from scipy.special import chdtri, xlogy
 
 from runout.questions.repairs._data import RepairHistory
 from runout.questions.repairs.model import RepairForecaster
-from runout.survival.recurrence import ratio
+from runout.survival.recurrence import Recurrences, ratio
 from runout.survival.repair_forecast import Amounts, FleetRates, fit_rates
 from runout.validation.cross_validation import FoldFit, Learner, OutOfFold
 from runout.validation.splitter import NO_ROWS, Fold, Splitter
 
 FEWEST_BREAKDOWNS = 5
 _MOST_FOLDS = 5
-_FORGETTING = (0.0, 2.0, 6.0)
-_CLEARLY_BETTER = 0.1  # the share of the deviance that a shorter memory must remove
+# How fast the past is forgotten, and whether trends are carried on. The first is the default.
+_CANDIDATES = ((0.0, True), (3.0, True), (0.0, False), (5.0, False))
+_CLEARLY_BETTER = 0.1  # the share of the deviance that another must remove
 
 
 @dataclass(frozen=True)
@@ -26,14 +27,19 @@ class Cut:
     time: float
     length: float
 
+    def sides(self, history: RepairHistory) -> tuple[Recurrences, Recurrences]:
+        """What was known at the cut, and at the end of its forecast."""
+        ages = self.time - history.start
+        return history.failures.until(ages), history.failures.until(ages + self.length)
+
 
 @dataclass(frozen=True)
 class HeldOutRepairs:
-    """For the machines of a fold: what happened, and a forecast for each length of memory."""
+    """For the machines of a fold: what happened, and a forecast by each candidate."""
 
     actual: np.ndarray
     length: np.ndarray
-    forecasts: dict[float, Amounts]
+    forecasts: list[Amounts]
 
 
 def plan_cuts(history: RepairHistory, horizon: float) -> Splitter:
@@ -61,29 +67,27 @@ class RateLearner(Learner[tuple[Cut, list[FleetRates]], HeldOutRepairs]):
     history: RepairHistory
 
     def fit(self, train: Cut) -> tuple[Cut, list[FleetRates]]:
-        past = self.history.failures.until(train.time - self.history.start)
-        return train, [fit_rates(past, forgetting) for forgetting in _FORGETTING]
+        past = train.sides(self.history)[0]
+        return train, [fit_rates(past, fade, trends=trends) for fade, trends in _CANDIDATES]
 
     def predict(self, fitted: tuple[Cut, list[FleetRates]], rows: np.ndarray) -> HeldOutRepairs:
-        (cut, models), failures = fitted, self.history.failures
-        past = failures.until(cut.time - self.history.start)
-        later = failures.until(cut.time + cut.length - self.history.start)
-        forecasts = {m.forgetting: m.forecast(past, past.span, later.span)[rows] for m in models}
+        (past, later), models = fitted[0].sides(self.history), fitted[1]
+        forecasts = [each.forecast(past, past.span, later.span)[rows] for each in models]
         actual, length = later.counts - past.counts, later.span - past.span
         return HeldOutRepairs(actual[rows], length[rows], forecasts)
 
     def calibrate(self, fit: FoldFit) -> RepairForecaster:
         models, held = fit.fitted[1], fit.tuning_outputs
 
-        def loss(rates: FleetRates) -> float:
-            each = (deviance(h.actual, h.forecasts[rates.forgetting].mean).sum() for h in held)
-            return sum(each) * (1 if rates.forgetting else 1 - _CLEARLY_BETTER)
+        def loss(place: int) -> float:
+            each = (deviance(h.actual, h.forecasts[place].mean).sum() for h in held)
+            return sum(each) * (1 if place else 1 - _CLEARLY_BETTER)
 
-        best = min(models, key=loss)
-        pairs = [(each.actual, each.forecasts[best.forgetting]) for each in held]
+        best = min(range(len(models)), key=loss)
+        pairs = [(each.actual, each.forecasts[best]) for each in held]
         own = _unexplained(pairs)
         totals = [(actual.sum(keepdims=True), f.widened(own).total()) for actual, f in pairs]
-        return RepairForecaster(best, own, _unexplained(totals))
+        return RepairForecaster(models[best], own, _unexplained(totals))
 
 
 def _unexplained(pairs: list[tuple[np.ndarray, Amounts]]) -> float:
@@ -105,8 +109,10 @@ def backtest_table(history: RepairHistory, held_out: OutOfFold) -> pl.DataFrame:
     """A row per fold and machine, with the constant rates that the forecast must beat."""
     frames = []
     for fold, model, held in held_out.by_fold:
-        past, rows = history.failures.until(fold.train.time - history.start), fold.test
-        forecast = held.forecasts[model.rates.forgetting].widened(model.machine_error)
+        (past, later), rows = fold.train.sides(history), fold.test
+        forecast = model.rates.forecast(past, past.span, later.span)[rows].widened(
+            model.machine_error
+        )
         lower, upper = forecast.count_bounds()
         times = {"from": fold.train.time, "to": fold.train.time + held.length}
         own = {"actual": held.actual, "prediction": forecast.mean, "lower": lower, "upper": upper}

@@ -13,11 +13,23 @@ from runout.data.formatting import counted, number, percent
 from runout.pipeline.question import Evaluation
 from runout.questions.repairs._data import YEAR, RepairHistory
 from runout.questions.repairs.model import TOO_FEW, WORSENING, RepairsModel
-from runout.report.sections.common import findings_section, gallery, ranking_chart, verdict_note
+from runout.report.sections.common import findings_section, gallery, ranking_chart
+from runout.report.sections.skill import BASELINE_WORDS, gain_words
 from runout.validation.cross_validation import OutOfFold
 
 _MOST_ROWS, _MOST_POINTS = 12, 200
 _SIZES = {"cost": "Cost", "downtime": "Hours down", "repairs": "Repairs"}
+_CLAIMS = {
+    "cost": "is the costliest machine: {}",
+    "downtime": "stood still longest: {} h",
+    "repairs": "broke down most: {} times",
+}
+# The rate that is fair to time in service, its more lenient end, and the sign that is bad.
+_FAIR = {
+    "cost": ("cost_per_year", "lower", 1),
+    "downtime": ("availability", "upper", -1),
+    "repairs": ("mtbf", "upper", -1),
+}
 _CAUSES = {"system": "System", "mode": "Kind of failure", "problem": "Recurring problem"}
 
 
@@ -57,12 +69,9 @@ class RepairsEvaluation(Evaluation):
 def build_page(found: RepairsEvaluation) -> Page:
     note = "The log has too few breakdowns to test the forecast on."
     if found.judgement:
-        note = verdict_note(found.held_out.splitter, found.judgement).replace(
-            ", it", ", the forecast", 1
-        )
-        note += " So it is not shown to beat that. The counts, costs and trends stand." * (
-            not found.has_signal
-        )
+        note = f"Validated forward in time, the forecast {gain_words(found.judgement)}."
+    if not found.has_signal:
+        note += " So it is not shown to beat that. The counts, costs and trends stand."
     return Page(
         title=f"Repairs in {found.history.log.name}",
         answer=f"{_worst(found)} {_trends(found)}",
@@ -89,27 +98,19 @@ def _ranged(row: dict[str, Any], name: str, words: Callable[[float], str] = numb
 
 def _worst(found: RepairsEvaluation) -> str:
     machines, size = found.machines, found.size
-    worst = machines.row(0, named=True)
-    amount, repairs = number(worst[size]), counted(worst["repairs"], "repair")
-    claim = {
-        "cost": f"is the costliest machine: {amount}",
-        "downtime": f"stood still longest: {amount} h",
-        "repairs": f"broke down most: {repairs}",
-    }[size]
+    name, most = machines["name", size].row(0)
     if machines.height == 1:
-        return f"{worst['name']} had {repairs}" + (
-            f", and cost {amount}." if size == "cost" else "."
-        )
-    if (tied := machines.filter(pl.col(size) == worst[size])["name"]).len() > 1:
-        return f"{listed(tied, 3)} share the first place, by {size}: {amount} each."
-    words = f"{worst['name']} {claim}, {percent(worst[size] / machines[size].sum())} of the total."
-    if size == "cost" and found.model.is_dated:
-        # By the interval's low end, so that a week in service does not come first.
-        rival = machines.sort("cost_per_year_lower", nulls_last=True, descending=True).row(
-            0, named=True
-        )
-        if rival["cost_per_year"] > (worst["cost_per_year"] or 0):
-            words += f" For its time in service, {rival['name']} costs more."
+        return f"{name} had {counted(machines['repairs'][0], 'repair')}."
+    if (tied := machines.filter(pl.col(size) == most)["name"]).len() > 1:
+        return f"{listed(tied, 3)} share the first place by {size}, with {number(most)} each."
+    share = percent(most / machines[size].sum())
+    words = f"{name} {_CLAIMS[size].format(number(most))}, {share} of the total."
+    # By the end of its interval, so that a week in service does not come first.
+    rate, end, sign = _FAIR[size]
+    if rate in machines and (fair := machines.drop_nulls(rate)).height:
+        rival = fair.top_k(1, by=[sign * pl.col(f"{rate}_{end}"), "name"])
+        if sign * rival[rate][0] > sign * (machines[rate][0] or rival[rate][0]):
+            words += f" For its time in service, {rival['name'][0]} is worse."
     return words
 
 
@@ -118,7 +119,7 @@ def _trends(found: RepairsEvaluation) -> str:
         return f"{listed(names, 3)} {'is' if count == 1 else 'are'} getting worse."
     if (found.machines["trend"] == TOO_FEW).all():
         return "No machine has enough repairs to show a trend of its own."
-    return "No machine in service is shown to be getting worse."
+    return "No machine in service is clearly getting worse."
 
 
 def _action(found: RepairsEvaluation) -> str:
@@ -127,18 +128,21 @@ def _action(found: RepairsEvaluation) -> str:
         steps.append(f"Weigh an overhaul or a replacement of {listed(found.worsening['name'], 3)}.")
     for cases in [*found.cases.values()][-1:]:
         own = cases.filter(machine=worst["machine"]).group_by("label", maintain_order=True)
-        top = own.agg(amount=pl.sum(found.size), count=pl.len()).filter(pl.col("count") > 2)
-        for label, amount, count in top.sort("amount", "label", descending=True).head(1).rows():
+        size = pl.col(found.size)  # one large job is no recurring problem
+        top = own.agg(rest=size.sum() - size.max(), amount=size.sum(), count=pl.len())
+        for label, _, amount, count in (
+            top.filter(pl.col("rest") > 0).top_k(1, by=["rest", "label"]).rows()
+        ):
             share = percent(amount / (worst[found.size] or np.nan))
             steps.append(
                 f"On {worst['name']}, look into '{label}': {count:,} repairs, and {share} of its "
                 f"{found.size}."
             )
     plan = found.decision
-    cost = f", and {number(plan['cost'])} to pay for them" if "cost" in plan else ""
+    cost = f" and about {_rounded(plan['cost'])} for them" if "cost" in plan else ""
     running = counted(int(found.history.in_service.sum()), "machine")
     steps.append(
-        f"For {running} in the {found.coming}, plan {number(plan['repairs'], 2)} repairs{cost}."
+        f"For {running} in the {found.coming}, plan {_rounded(plan['repairs'])} repairs{cost}."
     )
     return " ".join(steps)
 
@@ -150,13 +154,19 @@ def _figures(found: RepairsEvaluation) -> list[KeyFigure]:
     figures = [KeyFigure("Breakdowns", f"{machines['repairs'].sum():,}", note)]
     if "availability" in machines:
         known = machines.drop_nulls("availability")
-        mean = np.average(known["availability"], weights=found.history.failures.span[known["machine"]])
+        mean = np.average(
+            known["availability"], weights=found.history.failures.span[known["machine"]]
+        )
         figures.append(KeyFigure("Availability", _share(mean), "of the calendar time"))
     for name in ("repairs", "cost")[: 1 + ("cost" in plan)]:
-        ends = " to ".join(number(plan[f"{name}_{end}"]) for end in ("lower", "upper"))
-        label = f"{_SIZES[name]}, {found.coming}"
-        figures.append(KeyFigure(label, number(plan[name]), f"90% interval {ends}"))
+        ends = " to ".join(_rounded(plan[f"{name}_{end}"]) for end in ("lower", "upper"))
+        label = f"{'Repair cost' if name == 'cost' else 'Repairs'}, {found.coming}"
+        figures.append(KeyFigure(label, _rounded(plan[name]), f"90% interval {ends}"))
     return figures
+
+
+def _rounded(value: float) -> str:
+    return number(float(f"{value:.{2 if value < 100 else 3}g}"))
 
 
 def _share(value: float) -> str:
@@ -188,53 +198,40 @@ def _rankings(frame: pl.DataFrame, label: str, noun: str, caption: str) -> list[
 
 
 def _bad_actors(found: RepairsEvaluation) -> list[Block]:
-    titles = {
-        "name": "Machine",
-        "cost": "Cost",
-        "repair_cost": "For repairs",
-        **_SIZES,
-        "cost_per_year": "Cost a year",
-    }
-    titles |= {"mtbf": f"MTBF, {found.unit}", "mttr": "MTTR, h", "availability": "Availability"}
+    titles = {"name": "Machine", "cost": "Cost", "repair_cost": "For repairs", **_SIZES}
+    titles |= {"cost_per_year": "Cost a year", "mtbf": f"MTBF, {found.unit}", "mttr": "MTTR, h"}
     caption = (
-        "The cost is of all work. MTBF is the mean running time between breakdowns, and MTTR the mean time to "
-        "repair. Rates are for each machine's own time in service, with 95% intervals."
+        "MTBF is the mean running time between breakdowns. Rates are for each machine's own time "
+        "in service, with 95% intervals."
     )
+    table = _table("Machines", caption, found.machines, titles | {"availability": "Availability"})
     charts = _rankings(found.machines, "name", "machine", "Over the whole log.")
-    return [_table("Machines", caption, found.machines, titles), *charts]
+    return [table, *gallery("Ranking", charts)]
 
 
 def _causes(found: RepairsEvaluation) -> list[Block]:
     blocks: list[Block] = []
-    for place, (cause, cases) in enumerate(found.cases.items()):
-        table, noun = found.tables[f"{cause}s"], _CAUSES[cause]
-        caption = f"Known for {percent(cases['breakdown'].n_unique() / found.history.log.breakdowns.height)} of the breakdowns."
+    for cause, cases in found.cases.items():
+        known = cases["breakdown"].n_unique() / found.history.log.breakdowns.height
+        caption = f"Known for {percent(known)} of the breakdowns."
         caption += " Model-labelled, from the short texts." * (cause == "problem")
-        titles = {cause: noun, **_SIZES, "machines": "Machines", "worst_machine": "Most on"}
-        blocks += _rankings(table, cause, noun.lower(), caption)
-        blocks += [_table(f"By {noun.lower()}", caption, table, titles)] * (place == 0)
+        blocks += _rankings(found.tables[f"{cause}s"], cause, _CAUSES[cause].lower(), caption)
     return blocks
 
 
 def _plan(found: RepairsEvaluation) -> list[Block]:
-    periods, caption = found.tables["forecast"], "Expected, with 90% intervals."
+    periods, caption = found.tables["forecast"], "Breakdowns only, with 90% intervals."
     if found.model.is_dated:
         periods = periods.with_columns(pl.col("from", "to").dt.to_string("%Y-%m-%d"))
     titles = {"from": "From", "to": "To", **_SIZES}
     blocks: list[Block] = [_table(f"The fleet, {found.coming}", caption, periods, titles)]
     if (spares := found.tables.get("spares")) is not None:
         by = spares.columns[0]
-        titles = {
-            by: _CAUSES.get(by, "Part"),
-            "expected": "Expected",
-            "upper": "Enough 19 times in 20",
-        }
-        counts = (
-            "Parts for breakdowns"
-            if by == "part"
-            else "The log names no parts, so this counts repairs"
+        titles = {by: _CAUSES.get(by, "Part"), "expected": "Expected", "upper": "Enough in 95%"}
+        caption = "For breakdowns." + " The log names no parts, so these are repairs." * (
+            by != "part"
         )
-        blocks.append(_table(f"Spares, {found.coming}", f"{counts}.", spares, titles))
+        blocks.append(_table(f"Spares, {found.coming}", caption, spares, titles))
     return blocks
 
 
@@ -243,59 +240,37 @@ def _trend_blocks(found: RepairsEvaluation) -> list[Block]:
     titles = {"name": "Machine", "trend": "Trend", "shape": "Crow-AMSAA shape"}
     titles |= {f"expected_{n}": f"{_SIZES[n]}, {found.coming}" for n in ("repairs", "cost")}
     caption = (
-        "A shape above 1 is a rising rate (95% interval). Steady means that no trend is clear, "
-        "given bunched repairs and the number of machines tested. Forecasts have 90% intervals, "
-        "and are blank for a machine out of service."
+        "A shape above 1 is a rising rate (95% interval). 'Perhaps' marks a trend that chance "
+        "gives to some of so many machines. Forecasts have 90% intervals, and are blank for a "
+        "machine out of service."
     )
-    mcf, axis = found.tables["mcf"], f"{found.unit} since the start of observation"
-    age, mean, lower, upper = mcf["age", "mean", "lower", "upper"].to_numpy().T
+    mcf, history = found.tables["mcf"], found.history
+    age, mean, lower, upper, watched = mcf.to_numpy().T
+    axes = f"{found.unit} since the start of observation", "Repairs so far"
     fleet = Series("Fleet mean", age, mean, "line", "model", lower, upper)
-    behind = f"{counted(mcf['machines'][0], 'machine')} at the start and {mcf['machines'][-1]:,} at the end"
     reading = "A curve that bends upward is getting worse."
-    charts = [
-        Chart(
-            "Mean cumulative function",
-            f"With its 95% band, from {behind}. {reading}",
-            axis,
-            "Repairs per machine",
-            [fleet],
-            wide=True,
-        )
-    ]
-    events = found.history.events(found.history.log.breakdowns)
+    band = f"{reading} The 95% band rests on {watched[0]:,.0f} machines, and at the end on {watched[-1]:,.0f}."
+    events, charts = history.events(history.observed(history.log.breakdowns)), []
     for machine, name, trend in machines["machine", "name", "trend"].head(_MOST_ROWS).rows():
         ages = np.r_[0, events.age[events.machine == machine]]
         shown = np.unique(np.linspace(0, len(ages) - 1, _MOST_POINTS).astype(int))
-        own = Series(
-            name, np.r_[ages[shown], events.span[machine]], np.r_[shown, shown[-1]], tone="ink"
-        )
-        usual = Series("Fleet mean", age, mean, "dashed", "baseline")
-        charts.append(
-            Chart(f"{name}: {trend}", reading, axis, "Repairs so far", [own, usual], wide=True)
-        )
-    return [
-        _table("Each machine", caption, machines, titles),
-        charts[0],
-        *gallery("Machine", charts[1:]),
-    ]
+        x, y = np.r_[ages[shown], events.span[machine]], np.r_[shown, shown[-1]]
+        both = Series(name, x, y, tone="ink"), Series(fleet.name, age, mean, "dashed", "baseline")
+        charts.append(Chart(f"{name}: {trend}", reading, *axes, both))
+    whole = Chart("Mean cumulative function", band, *axes, [fleet])
+    return [_table("Each machine", caption, machines, titles), whole, *gallery("Machine", charts)]
 
 
 def _tested(found: RepairsEvaluation) -> list[Block]:
     if not found.judgement:
         return []
-    folds, metrics = found.held_out.splitter.folds, found.metrics
-    rows = [["This forecast", *(number(metrics[name].value) for name in ("mae", "deviance"))]]
-    for name, words in (("own_rate", "each machine's own"), ("fleet_rate", "the fleet's")):
-        rows.append(
-            [
-                f"A constant rate, {words}",
-                *(number(found.baselines[name][n]) for n in ("mae", "deviance")),
-            ]
-        )
+    folds, own = found.held_out.splitter.folds, {n: e.value for n, e in found.metrics.items()}
+    named = {"this forecast": own} | {BASELINE_WORDS[n]: e for n, e in found.baselines.items()}
+    rows = [[n.capitalize(), number(e["mae"]), number(e["deviance"])] for n, e in named.items()]
     caption = (
-        f"Each machine's repairs in {counted(len(folds), 'period')} of {number(folds[0].train.length)} "
-        f"({found.unit}), each forecast from the log before it. The 90% intervals held "
-        f"{percent(metrics['coverage'].value)} of {found.tables['backtest'].height:,} counts."
+        f"Each machine's repairs in {counted(len(folds), 'period')} of "
+        f"{number(folds[0].train.length)} ({found.unit}), forecast from the log before each. The "
+        f"90% intervals held {percent(own['coverage'])} of {len(found.tables['backtest']):,} counts."
     )
     columns = ["Forecast", "Mean error, in repairs", "Poisson deviance"]
     return [ReportTable("Against a constant rate", caption, columns, rows)]

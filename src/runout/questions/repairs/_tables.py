@@ -9,7 +9,7 @@ from runout.questions.repairs._backtest import FEWEST_BREAKDOWNS
 from runout.questions.repairs._data import YEAR, RepairHistory
 from runout.questions.repairs.model import RepairsModel, expected, with_bounds
 from runout.survival.recurrence import mean_sizes, ratio, total_bounds
-from runout.survival.repair_forecast import RepairCosts, fit_rates
+from runout.survival.repair_forecast import RepairCosts
 
 _PERIODS, _MOST_SPARES = 4, 15
 
@@ -21,7 +21,7 @@ def machine_records(history: RepairHistory) -> pl.DataFrame:
     columns, uptime = {"repairs": history.events(every).counts.astype(np.int64)}, span
 
     def total(rows: pl.DataFrame, name: str) -> np.ndarray:
-        """The sum, and the rate with its ends. In the rate, a blank counts at the machine's mean."""
+        """The sum, and the rate with its ends. In the rate, a blank counts as the mean."""
         (events, sizes), count = history.sized(rows, name), history.events(rows).counts
         sums = np.where((events.counts > 0) | (count == 0), events.sums(sizes), np.nan)
         totals = np.vstack([sums, total_bounds(events, sizes.clip(0), dispersion) + 0 * sums])
@@ -70,11 +70,9 @@ def cause_table(cases: pl.DataFrame, sizes: list[str], names: pl.Series) -> pl.D
 def fleet_forecast(
     history: RepairHistory, model: RepairsModel, start: float, end: float
 ) -> dict[str, float]:
-    row = {"from": start, "to": end}
-    for name, amounts in model.forecast(history, start, end).items():
-        total = amounts.total().widened(model.forecaster.fleet_error)
-        row |= with_bounds(name, *expected(name, total)[:, 0])
-    return row
+    each, error = model.forecast(history, start, end), model.forecaster.fleet_error
+    totals = expected({name: amounts.total().widened(error) for name, amounts in each.items()})
+    return {"from": start, "to": end} | {name: float(one[0]) for name, one in totals.items()}
 
 
 def period_table(history: RepairHistory, model: RepairsModel) -> pl.DataFrame:
@@ -94,11 +92,12 @@ def spares_table(
     for label in counts.filter(pl.col("len") >= FEWEST_BREAKDOWNS)[by].head(_MOST_SPARES):
         past = history.events(used := rows.filter(pl.col(by) == label))
         ends = past.span + model.horizon * history.in_service
-        demand = fit_rates(past, own.rates.forgetting).forecast(past, past.span, ends)
+        demand = own.rates.refitted(past).forecast(past, past.span, ends)
         demand = demand.widened(own.machine_error)
         if "quantity" in used and used["quantity"].sum() > 0:
             sized = history.sized(used, "quantity")
             demand = RepairCosts.learn(*sized).forecast(demand, *sized)
-        mean, lower, upper = expected(by, demand.total().widened(own.fleet_error))[:, 0]
+        total = demand.total().widened(own.fleet_error)
+        mean, lower, upper = total.mean[0], *total.count_bounds()[:, 0]
         found.append({by: label, "expected": mean, "lower": lower, "upper": upper})
     return pl.DataFrame(found).sort("expected", descending=True) if found else pl.DataFrame()

@@ -13,11 +13,11 @@ from runout.data.units import prepend_keys
 from runout.pipeline.fitted import FittedModel
 from runout.pipeline.needs import InputColumn, InputTable
 from runout.pipeline.spec import Inputs
-from runout.questions.repairs._data import RepairHistory
+from runout.questions.repairs._data import RepairHistory, without_strays
 from runout.schema.drift.sample import InputSample
 from runout.schema.status import Evidence
 from runout.schema.work_orders import OrderColumns, WorkTypes, read_work_orders
-from runout.survival.recurrence import power_law_shapes, trend_tests
+from runout.survival.recurrence import TREND_ALPHA, power_law_shapes, trend_tests
 from runout.survival.repair_forecast import Amounts, FleetRates, RepairCosts
 
 WORSENING, STEADY, IMPROVING, TOO_FEW = "worsening", "steady", "improving", "too few repairs"
@@ -66,9 +66,9 @@ class RepairsModel(FittedModel):
         if log.is_dated != self.is_dated:
             needed = "dates" if self.is_dated else "ages"
             raise InputError(f"{log.name}: '{columns.time}' must hold {needed}, as in training.")
-        history = RepairHistory(log)
+        history = RepairHistory(without_strays(log))
         inputs.evidence = Evidence(InputSample({}), lacks={"out of service": ~history.in_service})
-        return prepend_keys(log.ids, self.outlook(history)), log.findings
+        return prepend_keys(log.ids, self.outlook(history)), history.log.findings
 
     def forecast(self, history: RepairHistory, start: float, end: float) -> dict[str, Amounts]:
         """Each machine's repairs, and their cost, between two lengths of time from now."""
@@ -85,18 +85,21 @@ class RepairsModel(FittedModel):
         """A row per machine: its trend, and what to expect of it within the horizon."""
         past, fleet = history.failures, self.forecaster.rates.dispersion
         rises, p = trend_tests(history.since_first_order, fleet)
-        trend = np.select(
-            [np.isnan(p), p > self.trend_level, rises], [TOO_FEW, STEADY, WORSENING], IMPROVING
-        )
+        way = np.where(rises, WORSENING, IMPROVING)
+        cases = [np.isnan(p), p <= self.trend_level, p <= TREND_ALPHA]
+        trend = np.select(cases, [np.array(TOO_FEW), way, np.char.add("perhaps ", way)], STEADY)
         columns = {"trend": trend, "trend_p": p}
         columns |= with_bounds("shape", *power_law_shapes(past, past.dispersions(fleet)))
-        for name, amounts in self.forecast(history, 0, self.horizon).items():
-            parts = np.where(history.in_service, expected(name, amounts), np.nan)
-            columns |= with_bounds(f"expected_{name}", *parts)
+        for name, parts in expected(self.forecast(history, 0, self.horizon)).items():
+            columns[f"expected_{name}"] = np.where(history.in_service, parts, np.nan)
         return pl.DataFrame(columns, nan_to_null=True)
 
 
-def expected(name: str, amounts: Amounts) -> np.ndarray:
-    """The mean, and the ends of its 90% interval."""
-    bounds = amounts.gamma_bounds() if name == "cost" else amounts.count_bounds()
-    return np.vstack([amounts.mean, bounds])
+def expected(forecast: dict[str, Amounts]) -> dict[str, np.ndarray]:
+    """The means, and the ends of their 90% intervals."""
+    fewest, most = forecast["repairs"].count_bounds()
+    columns = with_bounds("repairs", forecast["repairs"].mean, fewest, most)
+    if "cost" in forecast:
+        low, high = forecast["cost"].gamma_bounds()
+        columns |= with_bounds("cost", forecast["cost"].mean, low * (fewest > 0), high)
+    return columns

@@ -13,7 +13,7 @@ from runout.data.findings import Finding
 from runout.data.units import prepend_keys
 from runout.pipeline.question import Question
 from runout.questions.repairs import _backtest, _tables
-from runout.questions.repairs._data import YEAR, RepairHistory
+from runout.questions.repairs._data import YEAR, RepairHistory, without_strays
 from runout.questions.repairs._page import RepairsEvaluation, build_page
 from runout.questions.repairs.model import IMPROVING, WORSENING, RepairsModel
 from runout.questions.repairs.spec import RepairsSpec
@@ -38,7 +38,7 @@ class Repairs(Question[RepairsSpec, RepairHistory]):
         log = read_work_orders(
             spec.log, given, spec.read_options, corrective=spec.corrective, ignore=spec.ignore
         )
-        history = RepairHistory(log)
+        history = RepairHistory(without_strays(log))
         if not history.failures.span.any():
             raise InputError(f"{log.name} covers no length of time. Check --time and --id.")
         return history
@@ -92,7 +92,7 @@ class Repairs(Question[RepairsSpec, RepairHistory]):
         ranked = ranked.sort(sizes[0], descending=True, nulls_last=True, maintain_order=True)
         tables = {
             "assets": prepend_keys(log.ids, machines)[ranked["machine"]],
-            "mcf": pl.DataFrame(mean_cumulative(data.events(log.breakdowns))),
+            "mcf": pl.DataFrame(mean_cumulative(data.events(data.observed(log.breakdowns)))),
             "forecast": _tables.period_table(data, model),
         }
         for cause, own in (cases := self._cases(data, findings)).items():

@@ -15,8 +15,10 @@ from runout.data.roles import ReadOptions, Roles
 from runout.pipeline.spec import Spec
 from runout.schema.hints import is_lot_like
 from runout.schema.partition import parquet_size
+from runout.schema.work_orders import OrderColumns
 from runout.survey.grades import ColumnGrade, grade_columns
 from runout.survey.inputs import read_inputs
+from runout.survey.maintenance import maintenance_totals
 from runout.survey.table import SurveyTable
 from runout.web.app._tasks import first_rows
 from runout.web.app._workspace import INPUTS, StudyFolder, files_under
@@ -51,6 +53,7 @@ class Preview:
     lot: str | None = None
     is_dated: bool = False
     has_histories: bool = False
+    order_columns: OrderColumns | None = None  # if it is a maintenance log
 
     @property
     def rows(self) -> int:
@@ -133,6 +136,7 @@ def _preview(
         lot=_lot(sheet),
         is_dated=sheet.is_dated,
         has_histories=sheet.has_histories,
+        order_columns=log.columns if (log := maintenance_totals(sheet, OrderColumns())) else None,
     )
 
 

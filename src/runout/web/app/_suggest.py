@@ -57,6 +57,8 @@ def _roles(question: str, parts: Mapping[str, Mapping[str, Preview]]) -> dict[st
     main, hints = spec_of(question).positional, spec_of(question).form_hints
     largest = {part: max(own.values(), key=lambda one: one.rows) for part, own in parts.items()}
     traces, table = largest.get("traces"), largest.get("table" if main == "traces" else main)
+    if hints.reads_work_orders and table and (log := table.order_columns):
+        return {"id": log.id, "component": log.system, **log.roles}
     roles: dict[str, Any] = {"id": traces.id, "along": traces.time} if traces else {}
     if table:
         # What repeats in a table of units, such as the name of a month's file, names no unit.
