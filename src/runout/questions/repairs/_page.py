@@ -249,7 +249,7 @@ def _trend_blocks(found: RepairsEvaluation) -> list[Block]:
     axes = f"{found.unit} since the start of observation", "Repairs so far"
     fleet = Series("Fleet mean", age, mean, "line", "model", lower, upper)
     reading = "A curve that bends upward is getting worse."
-    band = f"{reading} The 95% band rests on {watched[0]:,.0f} machines, and at the end on {watched[-1]:,.0f}."
+    band = f"{reading} 95% band; machines watched: {watched[0]:,.0f}, at last {watched[-1]:,.0f}."
     events, charts = history.events(history.observed(history.log.breakdowns)), []
     for machine, name, trend in machines["machine", "name", "trend"].head(_MOST_ROWS).rows():
         ages = np.r_[0, events.age[events.machine == machine]]
@@ -270,7 +270,7 @@ def _tested(found: RepairsEvaluation) -> list[Block]:
     caption = (
         f"Each machine's repairs in {counted(len(folds), 'period')} of "
         f"{number(folds[0].train.length)} ({found.unit}), forecast from the log before each. The "
-        f"90% intervals held {percent(own['coverage'])} of {len(found.tables['backtest']):,} counts."
+        f"90% intervals held {percent(own['coverage'])} of {len(found.tables['backtest']):,}."
     )
     columns = ["Forecast", "Mean error, in repairs", "Poisson deviance"]
     return [ReportTable("Against a constant rate", caption, columns, rows)]

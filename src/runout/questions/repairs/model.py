@@ -58,6 +58,14 @@ class RepairsModel(FittedModel):
         named += [(self.work_types.column, "text")] if self.work_types else []
         return [InputTable("log", tuple(InputColumn(*each) for each in named), shape="series")]
 
+    def complete_example(self, example: dict[str, Any]) -> dict[str, Any]:
+        rows = example["log"]
+        if types := self.work_types:
+            rows = [row | {types.column: (*types.corrective, "corrective")[0]} for row in rows]
+        if status := self.columns["status"]:
+            rows = [*rows[:-1], rows[-1] | {status: 0}]
+        return {"log": rows}
+
     def score(self, inputs: Inputs) -> tuple[pl.DataFrame, list[Finding]]:
         columns = OrderColumns(**self.columns)
         log = read_work_orders(
