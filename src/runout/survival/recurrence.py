@@ -106,8 +106,9 @@ def total_bounds(
     variance = events.sums(sizes**2) + (dispersion - 1) * ratio(total**2, events.counts)
     usual = np.mean(sizes) if np.size(sizes) else np.nan
     one_more = np.where(total > 0, ratio(variance, total), dispersion * usual)
-    low = one_more * gammaincinv(ratio(total, one_more, 1), 0.025) * (total > 0)
-    return np.stack([low, one_more * gammaincinv(ratio(total, one_more) + 1, 0.975)])
+    count = ratio(total, one_more)
+    low = np.where(count > 0, gammaincinv(count, 0.025), 0)
+    return one_more * np.stack([low, gammaincinv(count + 1, 0.975)])
 
 
 def mean_sizes(events: Recurrences, sizes: np.ndarray) -> np.ndarray:
