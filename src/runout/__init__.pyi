@@ -179,8 +179,8 @@ def diagnose(
 def evaluate(
     file: DataLike = (), *more: SourceLike, truth: str | None = None,
     score: str | Sequence[str] | None = (), id: str | Sequence[str] | None = (),
-    time: str | None = None, horizon: str | timedelta | None = None, group: str | None = None,
-    trust: str | Sequence[str] | None = (),
+    corrective: str | None = None, time: str | None = None, horizon: str | timedelta | None = None,
+    group: str | None = None, trust: str | Sequence[str] | None = (),
     positive: str | float | Sequence[str | float] | None = (),
     target_kind: Literal['classes', 'number'] | None = None, model: Location | None = None,
     failures: DataLike = (), where: str | Sequence[str] | None = (),

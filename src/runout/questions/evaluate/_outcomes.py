@@ -17,6 +17,8 @@ from runout.questions.evaluate._data import INTERVAL, EvaluateData, read_predict
 from runout.questions.evaluate.spec import EvaluateSpec
 from runout.read import Source, find_column, read_table
 from runout.schema.fleet import FleetSchema, read_fleet, read_log
+from runout.schema.fleet.plant import corrective_only
+from runout.schema.work_types import find_work_types
 
 _FAILED, _LIFE = "failed in time", "remaining life"
 _THRESHOLDS = {"threshold", "recall", "false_alarm_rate", "capacity"}
@@ -86,6 +88,10 @@ def _from_log(
     """Each scored moment's outcome; null where the log does not reach far enough to tell."""
     logs = [read_log(source, fleet, schema, spec.read_options)[0] for source in spec.failures]
     findings += [finding for log in logs for finding in log.findings]
+    logs = [
+        corrective_only(log, find_work_types(log.columns, spec.corrective, log.name, findings))
+        for log in logs
+    ]
     machines, times = (
         np.concatenate([vars(log)[n] for log in logs]) for n in ("machines", "times")
     )

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, model_validator
 
 from runout.data.roles import Roles
-from runout.pipeline.options import ClassOptions, DecisionOptions
+from runout.pipeline.options import CORRECTIVE, ClassOptions, Corrective, DecisionOptions
 from runout.pipeline.spec import (
     Accepts,
     Column,
@@ -65,6 +65,7 @@ class EvaluateSpec(ClassOptions, DecisionOptions):
         (),
     )
     id: Columns = option("What names a unit or machine.", "roles", ())
+    corrective: Corrective = option(CORRECTIVE, "roles")
     time: Column = option("When; with --id, failures caught and lead times are counted.", "roles")
     horizon: Duration = option(
         "Where --truth marks the failure itself: how long before it an alarm counts.", "roles"

@@ -175,11 +175,10 @@ class LoggedLifetimeModel(LifetimeModel):
     def needs(self) -> list[InputTable]:
         logs, types = self.logs, self.logs.rule.work_types
         keys = [*logs.ids, logs.time]
-        own = input_columns(
-            logs.form, [*keys, logs.rule.failed_in, types.column if types else None]
-        )
+        codes = [logs.rule.failed_in, types.column if types else None]
+        own = input_columns(logs.form, [*keys, *codes], logs.form["types"])
         return [
-            InputTable("failures", own, True, shape="log"),
+            InputTable("failures", own, True, shape="series"),
             InputTable("maintenance", own[: len(keys)], logs.had_maintenance, shape="log"),
         ]
 

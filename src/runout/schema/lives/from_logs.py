@@ -11,7 +11,7 @@ from runout.data.findings import Assumption, Finding
 from runout.data.formatting import counted
 from runout.data.roles import ReadOptions
 from runout.data.tags import saved
-from runout.read import Source
+from runout.read import Source, read_table
 from runout.schema.fleet.logs import lookup_rows
 from runout.schema.input_schema import with_training_options
 from runout.schema.join import spelled_like
@@ -57,6 +57,7 @@ class LifeLogSchema:
         repairs = [
             read_work_orders([source], roles, options, corrective="all", roles_are_hints=True)
             for source in maintenance
+            if read_table(source, options).frame.height
         ]
         learned = replace(self, options=asdict(options), ids=roles.id, time=roles.time)
         return replace(learned, form=log.form.to_dict()), _lives(log, repairs, rule)
