@@ -169,6 +169,14 @@ def _():
     return ContractCase({"readings": table["pump", "day", "status", "speed_rpm"]}, options, "pump")
 
 
+@case("life", "logs", exempt=NO_PREDICTIONS)
+def _():
+    """A status ends each observation. With dates, the log's own last entry is the present."""
+    ages = (100 * np.random.default_rng(0).weibull(2, (8, 5))).cumsum(axis=1).ravel()
+    log = {"pump": np.repeat(list("abcdefgh"), 5), "day": ages, "status": [1, 1, 1, 1, 0] * 8}
+    return ContractCase({"failures": pl.DataFrame(log)}, {}, "pump")
+
+
 def checked(main, normal, check, options, is_wild, sensor):
     """An anomaly case in which some of the checked rows become wild."""
     inputs = {main: normal, "check": check}

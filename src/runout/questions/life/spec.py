@@ -27,7 +27,7 @@ from runout.pipeline.spec import (
 )
 from runout.pipeline.traits import FormHints, LargeInputs
 
-Approach = Literal["histories", "degradation", "lifetimes"]
+Approach = Literal["histories", "degradation", "lifetimes", "logs"]
 MODELS = ("net", "boosting", "indicator", "similarity", "rnn", "lstm", "gru")
 FUNCTION = "<Python function>"
 
@@ -158,7 +158,7 @@ class LifeSpec(SignalOptions):
     )
 
     @property
-    def approach(self) -> Approach | Literal["logs"]:
+    def approach(self) -> Approach:
         if not self.readings and not self.signals:
             return "logs"
         return "lifetimes" if self.age else "histories" if self.fails_at is None else "degradation"
