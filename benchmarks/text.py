@@ -54,13 +54,12 @@ def systems(*, shuffle: bool = True) -> dict:
     return {
         "orders": len(table),
         "folds": result.summary["verdict"]["validation"],
-        "blend": {k: round(v, 2) for k, v in result.summary["blend"].items()},
         **accuracy,
         "cpu": round(seconds),
     }
 
 
-def noise(tables: int = 20) -> dict:
+def noise(tables: int = 10) -> dict:
     """Real texts beside outcomes that have nothing to do with them."""
     texts, changes, verdicts = orders()[TEXT], [], []
     for seed in range(tables):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from notes import noted_units
 from plants import line
 from polars import col
 
@@ -105,6 +106,16 @@ def _():
     options = {"target": "yield", "id": "unit", "split": "part", "models": "boosting"}
     rows = (col("fold") == "test") & ~is_wild
     change = HeldOutChange({"table": other}, rows, ("prediction", "lower", "upper"))
+    return ContractCase({"table": table}, options, "unit", change)
+
+
+@case("quality", "text")
+def _():
+    table = split(noted_units(160).drop("result"), "unit")
+    options = {"target": "roughness", "id": "unit", "split": "part", "models": "lasso"}
+    change = HeldOutChange(
+        {"table": mixed(table, "roughness")}, col("fold") == "test", ("prediction",)
+    )
     return ContractCase({"table": table}, options, "unit", change)
 
 

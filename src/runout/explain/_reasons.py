@@ -41,7 +41,7 @@ def unit_reasons(
             words = [f"{source}, {describe_interval(places[a], places[b])}" for a, b in distinct]
             subjects = [words[k] for k in which.ravel()]
         elif worded and source in worded:
-            subjects = [worded[source][unit] for unit in units]
+            subjects = [worded[source][unit] for unit in units.tolist()]
         elif source in columns:
             column, rows = facts[source], attribution.rows[units]
             cells = column[rows].to_list() if len(rows) > 1 else [column.item(int(rows[0]))]

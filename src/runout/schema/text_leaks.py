@@ -55,7 +55,8 @@ def screen_texts(
     if names := tuple(name for name, is_usable in usable.items() if is_usable):
         message = (
             f"The free text in {listed(names)} is an input, taken to be written before the outcome "
-            "is known. If it is written or edited later, leave it out with --ignore."
+            "is known. It would count as a leak if a word or a blank gave a verdict or a measured "
+            "value away. If it is written or edited later, leave it out with --ignore."
         )
         findings.append(Assumption("free_text", message, names))
     return usable, findings
