@@ -86,7 +86,7 @@ def fleets():
 
 def million():
     """Each text gets a random place and number, so that most are distinct."""
-    orders, rng = simulate_work_orders(5000, 10, rate=19).orders, np.random.default_rng(0)
+    orders, rng = simulate_work_orders(5000, 10, rate=21).orders, np.random.default_rng(0)
     orders = orders.tail(1_000_000).drop("system")
     places = rng.choice(["left", "right", "front", "rear", "upper", "lower"], orders.height)
     numbers = rng.integers(0, 20_000, orders.height)

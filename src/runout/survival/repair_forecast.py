@@ -73,7 +73,10 @@ class FleetRates:
         """The repairs of each machine between two ages."""
         seen = _History(past, self.unit, self.dispersion, self.forgetting)
         start, end = (ages[:, None] / self.unit + _OFFSET for ages in (start, end))
-        growth = ratio(end**_SHAPES - start**_SHAPES, seen.exposure(_SHAPES))
+        # A machine's own shape is carried on for half of its history, and then the fleet's.
+        turn, exposures = 1.5 * seen.exit, seen.exposure(_SHAPES)
+        near = (np.minimum(end, turn) ** _SHAPES - np.minimum(start, turn) ** _SHAPES) / exposures
+        pace, beyond = _SHAPES * turn**_SHAPES / exposures, np.maximum([start, end], turn) / turn
         likelihood, size = seen.shape_likelihood(), np.exp(-2 * self.level[1])
 
         def moments(shape: float, level: float) -> tuple[np.ndarray, np.ndarray]:
@@ -81,7 +84,8 @@ class FleetRates:
             weights /= weights.sum(axis=1, keepdims=True)
             exposure = seen.exposure(np.exp(self.shape[:1]))[:, 0]
             fitted = (size + seen.count) / (size * np.exp(-level) + exposure / seen.dispersion)
-            scaled = (fitted * exposure)[:, None] * growth
+            far = np.diff(beyond ** np.exp(shape), axis=0)[0] / np.exp(shape)
+            scaled = (fitted * exposure)[:, None] * (near + pace * far)
             square = (weights * scaled**2).sum(axis=1) * (1 + 1 / (size + seen.count))
             return (weights * scaled).sum(axis=1), square
 

@@ -47,6 +47,22 @@ def test_the_saved_model_repeats_the_study(result, tmp_path):
     assert_frame_equal(scores.drop("status"), own)
 
 
+def test_a_new_machine_gets_about_the_fleets_rate(result):
+    (new,) = result.model.score(ORDERS.filter(type="corrective").head(1)).to_dicts()
+    assert new["trend"] == "too few repairs"
+    assert 8 < new["expected_repairs"] < 25 < new["expected_repairs_upper"] < 60
+
+
+def test_observations_that_end_days_apart_retire_no_machine_and_one_huge_cost_is_named():
+    ends = PLAIN.group_by("machine").agg(pl.max("start") + timedelta(3), status=0)
+    log = PLAIN.with_columns(
+        status=1, cost=pl.when(pl.row_index() == 50).then(1e9).otherwise("cost")
+    )
+    found = runout.repairs(pl.concat([log, ends], how="diagonal"), status="status")
+    assert found.tables["assets"]["expected_repairs"].null_count() == 0
+    assert "One breakdown cost 1,000,000,000" in " ".join(found.page.assumptions)
+
+
 def regular(machine, days, every, hours):
     starts = [datetime(2020, 1, 1) + timedelta(day) for day in range(*days, every)]
     ends = [start + timedelta(hours=hours) for start in starts]

@@ -61,8 +61,10 @@ class RepairHistory:
 
     @cached_property
     def in_service(self) -> np.ndarray:
-        """Ages do not say that a machine was retired, and dates do."""
-        return (self.stop >= self.stop.max() - 1) | (not self.log.is_dated)
+        """Ages do not say that a machine was retired. A stop well before the log's end does."""
+        now = self.stop.max()
+        leeway = 0.05 * (now - self.start.min()) * ~self.log.spans["stops_at_order"].to_numpy()
+        return (now - self.stop <= leeway) | (not self.log.is_dated)
 
     @cached_property
     def failures(self) -> Recurrences:

@@ -9,7 +9,8 @@ import polars as pl
 from runout.data.content import Page
 from runout.data.durations import DAY, length_along, round_duration
 from runout.data.errors import InputError
-from runout.data.findings import Finding
+from runout.data.findings import Assumption, Finding
+from runout.data.formatting import number, percent
 from runout.data.units import prepend_keys
 from runout.pipeline.question import Question
 from runout.questions.repairs import _backtest, _tables
@@ -85,6 +86,7 @@ class Repairs(Question[RepairsSpec, RepairHistory]):
 
     def evaluate(self, data: RepairHistory, held_out: OutOfFold) -> RepairsEvaluation:
         log, model, findings = data.log, self._model(data, held_out), [*data.log.findings]
+        findings += _dominant_cost(log.breakdowns["cost"]) if model.costs else []
         names = log.ids.select(pl.concat_str(pl.all(), separator=" ")).to_series()
         machines = _tables.machine_records(data).hstack(model.outlook(data))
         sizes = [name for name in ("cost", "downtime", "repairs") if name in machines]
@@ -135,6 +137,17 @@ class Repairs(Question[RepairsSpec, RepairHistory]):
 
     def report(self, evaluation: RepairsEvaluation) -> Page:
         return build_page(evaluation)
+
+
+def _dominant_cost(costs: pl.Series) -> list[Finding]:
+    sizes = costs.drop_nulls().to_numpy()
+    if (share := sizes.max() / sizes.sum()) < max(0.2, 20 / len(sizes)):
+        return []
+    message = (
+        f"One breakdown cost {number(sizes.max())}, {percent(share)} of all, and the forecast takes "
+        "such a cost to recur. If it is an error or a single case, leave it out with --where."
+    )
+    return [Assumption("dominant_cost", message)]
 
 
 def _skill(rows: pl.DataFrame, seed: int) -> dict[str, Any]:
