@@ -73,16 +73,16 @@ def simulate_work_orders(
     services = {"machine": np.repeat(names, due.shape[1]), "day": due.ravel(), "type": "preventive"}
     services |= {"text": "half-yearly service", "cost": 350.0, "hours": 4.0}
     both = pl.concat([pl.DataFrame(repairs), pl.DataFrame(services)], how="diagonal").sort("day")
-    day, start = pl.col("day"), pl.datetime(2021, 1, 1)
+    when, start = pl.col("day"), pl.datetime(2021, 1, 1)
     columns = (
         "machine",
-        (start + pl.duration(minutes=(day * 1440).cast(int))).alias("start"),
-        (start + pl.duration(minutes=(day * 1440 + pl.col("hours") * 60).cast(int))).alias("end"),
+        (start + pl.duration(minutes=(when * 1440).cast(int))).alias("start"),
+        (start + pl.duration(minutes=(when * 1440 + pl.col("hours") * 60).cast(int))).alias("end"),
         *("type", "system", "text", "cost"),
     )
-    later = both.filter(day > end, day <= end + _YEAR, type="corrective").select(columns)
+    later = both.filter(when > end, when <= end + _YEAR, type="corrective").select(columns)
     truth = dict(zip(names.tolist(), shapes.tolist(), strict=True))
-    return SimulatedLog(both.filter(day <= end).select(columns), later, truth)
+    return SimulatedLog(both.filter(when <= end).select(columns), later, truth)
 
 
 def _factors(rng: np.random.Generator, spread: float, size: tuple[int, ...]) -> np.ndarray:

@@ -93,7 +93,9 @@ def _ranged(row: dict[str, Any], name: str, words: Callable[[float], str] = numb
     value, low, high = (row.get(name + end) for end in ("", "_lower", "_upper"))
     if value is None:
         return None if low is None else f"over {words(low)}"
-    return words(value) + ("" if None in (low, high) else f" ({words(low)} to {words(high)})")
+    return words(value) + (
+        "" if low is None or high is None else f" ({words(low)} to {words(high)})"
+    )
 
 
 def _worst(found: RepairsEvaluation) -> str:

@@ -53,7 +53,7 @@ class RepairsModel(FittedModel):
         own, clock = OrderColumns(**self.columns), "time" if self.is_dated else "number"
         kinds: dict[str, Any] = dict.fromkeys(("cost", "downtime", "quantity"), "number")
         kinds |= {"time": clock, "end": clock}
-        named = [(name, "text") for name in own.id]
+        named: list[tuple[str, Any]] = [(name, "text") for name in own.id]
         named += [(name, kinds.get(role, "text")) for role, name in own.roles.items()]
         named += [(self.work_types.column, "text")] if self.work_types else []
         return [InputTable("log", tuple(InputColumn(*each) for each in named), shape="series")]

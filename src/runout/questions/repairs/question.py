@@ -144,7 +144,7 @@ def _dominant_cost(costs: pl.Series) -> list[Finding]:
     if (share := sizes.max() / sizes.sum()) < max(0.2, 20 / len(sizes)):
         return []
     message = (
-        f"One breakdown cost {number(sizes.max())}, {percent(share)} of all, and the forecast takes "
+        f"One breakdown cost {number(sizes.max())}, {percent(share)} of all. The forecast takes "
         "such a cost to recur. If it is an error or a single case, leave it out with --where."
     )
     return [Assumption("dominant_cost", message)]
