@@ -28,6 +28,7 @@ __all__ = [
     "load",
     "optimize",
     "quality",
+    "refit",
     "repairs",
     "run",
     "score",
@@ -53,6 +54,7 @@ _HOMES = {
     "Result": "pipeline.result",
     "curve_scores": "questions.curves.scores",
     "load": "pipeline.model",
+    "refit": "pipeline.refit.run",
     "run": "pipeline.driver",
     "score": "pipeline.scoring",
 }

@@ -19,6 +19,7 @@ from runout.data.errors import InputError as InputError
 from runout.pipeline.model import Model as Model
 from runout.pipeline.result import Result as Result
 from runout.pipeline.model import load as load
+from runout.pipeline.refit.run import refit as refit
 from runout.pipeline.driver import run as run
 from runout.pipeline.scoring import score as score
 
@@ -330,6 +331,25 @@ def quality(
     threads: int | None = None, rows_at_once: int | None = None, cluster: str | None = None
 ) -> Result:
     """Which units will be bad, or what will they yield?"""
+
+def repairs(
+    log: DataLike = (), *more: SourceLike, id: str | Sequence[str] | None = (),
+    time: str | None = None, end: str | None = None, downtime: str | None = None,
+    cost: str | None = None, component: str | None = None, mode: str | None = None,
+    text: str | None = None, part: str | None = None, quantity: str | None = None,
+    status: str | None = None, corrective: str | None = None,
+    ignore: str | Sequence[str] | None = (), where: str | Sequence[str] | None = (),
+    derive: str | Sequence[str] | Mapping[str, str] | None = (),
+    inputs: str | Sequence[str] | None = (),
+    valid: str | Sequence[str] | Mapping[str, Sequence[float | None]] | None = (),
+    by: str | None = None, horizon: str | float | timedelta | None = None,
+    sheet: str | float | None = None, link: str | Sequence[str] | Mapping[str, str] | None = (),
+    date_order: Literal['day-first', 'month-first'] | None = None,
+    decimal: Literal['point', 'comma'] | None = None, timezone: str | None = None,
+    time_format: str | None = None, encoding: str | None = None, seed: int = 0,
+    threads: int | None = None, rows_at_once: int | None = None, cluster: str | None = None
+) -> Result:
+    """Which machines cost most, which are getting worse, and what repairs should I plan for?"""
 
 def wafers(
     maps: ArrayDataLike = (), *more: SourceLike, target: str | None = None,

@@ -23,6 +23,7 @@ from runout.store.files import plain
 from runout.validation.splitter import Splitter
 
 FEWEST_ROWS = 20
+_FORMAT_1 = " This model is taken to have learned the files in its study.toml as they are now."
 
 
 class NothingToCompare(InputError):
@@ -73,7 +74,7 @@ class Refit:
             raise NothingToCompare(
                 f"Only {left:,} of {counted(count, f'held-out {noun}')} are new to the old model, "
                 f"and a comparison takes {FEWEST_ROWS}. Give more data that is later than its "
-                "own, or that has other ids."
+                "own, or that has other ids." + _FORMAT_1 * bool(old.fingerprint)
             )
         if left < count:
             message = (

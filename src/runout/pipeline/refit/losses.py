@@ -14,7 +14,8 @@ from runout.validation.verdict import judge
 
 Winner = Literal["new", "old", "tie"]
 
-_LEAST_GAIN = 0.05  # more data alone always helps a little, which is no reason for a change
+# Two fits of one process differ a little, which resampling their rows does not show.
+_LEAST_GAIN, _LEAST_SURE_GAIN = 0.05, 0.02
 _OTHER_UNIT = 1.6  # times; the least factor between common units is 1.8
 _OTHER_ZERO = 10  # standard deviations
 _EXPLAINED = 0.75  # of the new model's gain over the baseline
@@ -61,12 +62,13 @@ def decide_winner(
     each = means(old=paired.old, new=paired.new, baseline=paired.baselines[skill.baseline])
     # A model of shuffled outcomes is as good as the baseline, so that is not enough.
     has_skill = (signals[1] and skill.gain.low > 0) if signals[0] else skill.gain.value >= 0
+    is_material = gain.value >= _LEAST_GAIN and gain.low >= _LEAST_SURE_GAIN
     winner: Winner = "tie"
     if gain.high < 0:
         winner, reason = "old", "the new one is worse"
     elif paired.doubt:
         reason = paired.doubt
-    elif gain.low * paired.old.mean() <= paired.margin or gain.value < _LEAST_GAIN:
+    elif not (is_material and gain.low * paired.old.mean() > paired.margin):
         reason = "the new one is not clearly better"
     elif not has_skill:
         reason = "the new one does better, but does not beat a trivial baseline"

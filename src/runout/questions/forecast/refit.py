@@ -15,6 +15,7 @@ from runout.validation.origins import mean_change
 from runout.validation.rolling import forecast_clusters
 
 _OTHER_UNIT, _OTHER_ZERO = 3, 10  # times the usual change, and standard deviations
+_OTHER_ORDERS = 0.05  # of the error: by so much two searches for a series' model can differ
 
 
 class ForecastRefit(Refit):
@@ -72,7 +73,7 @@ class ForecastRefit(Refit):
         losses = PairedLosses(
             "scaled error", "forecast", old_losses, new_losses, baselines, clusters
         )
-        return replace(losses, doubt=doubt)
+        return replace(losses, doubt=doubt, margin=_OTHER_ORDERS * old_losses.mean())
 
 
 def _has_other_unit(earlier: np.ndarray, later: np.ndarray) -> bool:
