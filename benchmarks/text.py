@@ -61,19 +61,21 @@ def systems(*, shuffle: bool = True) -> dict:
 
 def noise(tables: int = 10) -> dict:
     """Real texts beside outcomes that have nothing to do with them."""
-    texts, changes, verdicts = orders()[TEXT], [], []
+    texts, changes, verdicts, used = orders()[TEXT], [], [], 0
     for seed in range(tables):
         rng = np.random.default_rng(seed)
         a, b, luck = rng.normal(size=(3, 300))
         table = pl.DataFrame({"a": a, "b": b, "y": a + b**2 + luck})
         noted = table.with_columns(note=texts.sample(300, seed=seed))
-        plain, both = (runout.quality(each, target="y").metrics["rmse"] for each in (table, noted))
-        changes.append(both.value / plain.value - 1)
+        plain, both = (runout.quality(each, target="y") for each in (table, noted))
+        used += any(driver["source"] == "note" for driver in both.drivers)
+        changes.append(both.metrics["rmse"]["value"] / plain.metrics["rmse"]["value"] - 1)
         verdicts.append(
             runout.quality(noted.select("note", bad=pl.col("y") > 2), target="bad").verdict
         )
     alone = {verdict: verdicts.count(verdict) for verdict in set(verdicts)}
-    return {"rmse change": f"{np.mean(changes):+.2%}", "worst": f"{max(changes):+.2%}", **alone}
+    span = f"{np.mean(changes):+.1%} ({min(changes):+.1%} to {max(changes):+.1%})"
+    return {"rmse change": span, "tables that use the text": used, **alone}
 
 
 def leaks(tables: int = 200) -> dict:
