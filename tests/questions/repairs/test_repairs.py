@@ -89,6 +89,12 @@ def test_a_mistyped_date_moves_no_forecast(year):
     assert found.summary["worsening"] == clean.summary["worsening"]
 
 
+def test_a_pause_after_a_bunch_of_repairs_retires_no_machine():
+    orders = simulate_work_orders(60, bunching=2, worsening=0, staggered=0).orders
+    assets = runout.repairs(orders["machine", "start", "type"]).tables["assets"]
+    assert assets["expected_repairs"].null_count() == 0
+
+
 def test_spares_count_the_quantities_of_parts():
     log = ORDERS.drop("text").rename({"system": "part"}).with_columns(quantity=4)
     found = runout.repairs(log, horizon="26w")

@@ -8,7 +8,7 @@ _WINDOWS = (1 / 24, 1.0, 3.0)
 _ABOVE_CHANCE = 4
 _FEWEST_GAPS = 5
 _LONGEST_REPAIR = 10  # times the median: an order that stayed open longer swallows no later ones
-_RECENT_GAPS = 5
+_RECENT_GAPS, _MORE_GAPS = 5, 20
 _UNLIKELY = 0.002
 
 
@@ -81,6 +81,8 @@ def observed_spans(entries: pl.DataFrame, stated: pl.DataFrame, *, is_dated: boo
         last=time.last(),
         early=time.head(_RECENT_GAPS + 1).last() - time.first(),
         late=time.last() - time.tail(_RECENT_GAPS + 1).first(),
+        early_pause=time.head(_MORE_GAPS + 1).diff().max(),
+        late_pause=time.tail(_MORE_GAPS + 1).diff().max(),
         gaps=(pl.len() - 1).clip(None, _RECENT_GAPS),
     )
     each = each.join(stated, "machine", how="full", coalesce=True).sort("machine")
@@ -89,7 +91,8 @@ def observed_spans(entries: pl.DataFrame, stated: pl.DataFrame, *, is_dated: boo
 
     def is_unlikely(silence: pl.Expr, pace: str) -> pl.Expr:
         chance = (pl.col(pace) / (pl.col(pace) + silence)) ** pl.col("gaps")
-        return (chance < _UNLIKELY).fill_null(False)
+        # The nearest entries may be one bunch, so its longer pauses count too.
+        return ((chance < _UNLIKELY) & (silence > 2 * pl.col(f"{pace}_pause"))).fill_null(False)
 
     late = is_unlikely(first - opens, "early") & is_dated
     early = stop.is_null() & (is_unlikely(closes - last, "late") | (not is_dated))
