@@ -123,6 +123,17 @@ def test_learned_rows_are_known_by_time_by_id_or_by_their_values():
     assert LearnedRows.of(first).cover(whole, 400).tolist() == [True] * 200 + [False] * 200
 
 
+def test_with_a_time_only_later_units_are_compared_and_the_threshold_is_reported():
+    made = pl.concat([units(0, 200), units(200, 600, "b")]).drop("lot").with_row_index("t")
+    made = made.with_columns(
+        y=pl.when(pl.col("y") > 52).then(pl.lit("fail")).otherwise(pl.lit("pass"))
+    )
+    old = runout.quality(made[:200], target="y", time="t", models="linear")
+    new = runout.refit(old.model, made)
+    assert new.summary["winner"] == "new" and 200 < new.summary["rows"] <= 400
+    assert [*new.summary["threshold"].values()] == [own.decision["threshold"] for own in (old, new)]
+
+
 def test_each_segment_keeps_its_model_unless_the_new_one_wins():
     def lines(*tables):
         return pl.concat(

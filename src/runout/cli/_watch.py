@@ -4,6 +4,7 @@ import argparse
 import os
 import signal
 import threading
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
@@ -120,7 +121,9 @@ def _watcher(options: dict[str, Any], stack: ExitStack) -> "Watcher":
 
     model = Path(options["model"])
     inputs = {name: options[name] for name in (*_INPUTS, *_READING) if name in options}
-    scorer_of = partial(live.StreamScorer, notice=options.get("notice"), **inputs)
+    scorer_of: Callable[..., live.StreamScorer] = partial(
+        live.StreamScorer, notice=options.get("notice"), **inputs
+    )
     scorer = scorer_of(load(model))
     source = _source(options, scorer.follower.step)
     calm = _length(options, "calm", is_dated=scorer.follower.is_dated)

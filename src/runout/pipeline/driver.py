@@ -99,7 +99,7 @@ def _model(result: Result, evaluation: Evaluation) -> Model | None:
         input_checks=evaluation.input_checks or (InputChecks.learn(inputs) if inputs else None),
         gives_advice=evaluation.has_signal,
         selection=evaluation.selection,
-        record=refit and record_of(result.spec, refit.learned(), vars(result)),
+        record=record_of(result.spec, refit.learned(), vars(result)) if refit else None,
     )
 
 

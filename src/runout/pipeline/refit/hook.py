@@ -142,10 +142,11 @@ class UnitRefit(Refit):
         y, both = self.y[rows], (scores[rows], self.evaluation.tables["predictions"][rows])
         if not now.classes:
             was, new = (table["prediction"].to_numpy() for table in both)
-            return number_losses(y, was, new, self.splitter.clusters(rows, y - new), self.noun)
+            clusters = self.splitter.clusters(rows, np.nan_to_num(y - new)[:, None])
+            return number_losses(y, was, new, clusters, self.noun)
         labels, truth = self.labels(now, y.astype(int))
         was, new = (_by_label(*pair, labels) for pair in zip(both, (before, now), strict=True))
-        clusters = self.splitter.clusters(rows, (truth - new)[:, -1])
+        clusters = self.splitter.clusters(rows, np.nan_to_num(truth - new))
         losses = class_losses(truth, was, new, clusters, self.noun)
         shared = {*before.classes} & {*now.classes}
         if len(shared) < 2 or shared & {*before.bad} != shared & {*now.bad}:
@@ -156,9 +157,7 @@ class UnitRefit(Refit):
 def matched(keys: pl.DataFrame, scores: pl.DataFrame, column: str) -> np.ndarray:
     """A column of scores at these machines and times; NaN where there is none."""
     scores = (
-        scores.select(*keys.columns, column)
-        .cast(dict(keys.schema))
-        .unique(keys.columns, keep="last")
+        scores.select(*keys.columns, column).cast(keys.schema).unique(keys.columns, keep="last")
     )
     return keys.join(scores, keys.columns, "left", maintain_order="left")[column].to_numpy()
 
@@ -196,7 +195,7 @@ def record_of(
     return StudyRecord(
         plain(options),
         files,
-        learned and LearnedRows.of(learned),
+        LearnedRows.of(learned) if learned else None,
         tuple(driver["source"] for driver in drivers),
         tuple(driver.get("share") for driver in drivers),
         ((found or {}).get("decision") or {}).get("threshold"),

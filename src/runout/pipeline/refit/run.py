@@ -114,9 +114,9 @@ class RefitPlan:
         def answer(own: Spec) -> Result:
             question, evaluation = fit_study(own)
             label = labels.get(id(own), "")
-            before, hook, noticed = befores.get(label), evaluation.refit, []
+            before, hook, noticed = befores.get(label), evaluation.refit, list[Finding]()
             compared[label] = "it had no model"
-            if before:
+            if before and hook:
                 report_progress("Comparing")
                 try:
                     with single_threaded_blas():

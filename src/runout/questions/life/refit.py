@@ -54,6 +54,8 @@ class LifeRefit(Refit):
 
     def _units(self) -> RowKeys:
         data = self.data
+        if self.spec.approach == "logs":  # a machine has many lives, each known by its length
+            return RowKeys(names=digests([*data.schema.keys(data.frame), data.age]))
         sample = data.schema.matrix(data.frame)
         columns = {"age": data.age} | {str(k): own for k, own in enumerate(sample.T)}
         return RowKeys(names=digests(data.schema.keys(data.frame)), sample=InputSample(columns))
