@@ -267,7 +267,7 @@ def test_watch_waits_for_a_loggers_lock(share, sharing):
         until(lambda: "Watching" in printed() and scored() == 50)
         more = readings[650:700].write_csv(include_header=False).encode()
         with held(log, sharing) as logger:
-            if sharing == SHARED_WITH_ALL:
+            if sharing == SHARED_WITH_ALL:  # this lock stops a reader in Windows, but not in Wine
                 msvcrt.locking(logger.fileno(), msvcrt.LK_LOCK, 2**30)
             logger.seek(0, os.SEEK_END)
             logger.write(more)
