@@ -146,7 +146,7 @@ def main():
     parser.add_argument("--runs", type=int, default=20)
     parser.add_argument("--only", default=",".join(studies(0)), help="such as number,anomaly")
     options = parser.parse_args()
-    seeds = range(100, 100 + options.runs)
+    seeds = range(200, 200 + options.runs)
     if "changed" in options.parts:
         found = pl.DataFrame([changed_plant(seed) for seed in seeds])
         print(Counter(found["winner"]), found.drop("winner").describe(percentiles=None))

@@ -108,6 +108,14 @@ def test_swapped_labels_and_other_units_are_told_from_another_cause(seed):
     assert winner(number_losses(y, 3 * cause, 3 * other, rows, "unit")) == "old"
 
 
+def test_a_model_far_less_accurate_than_the_old_one_was_does_not_win(old):
+    noisy = units(300, 600, "b").with_columns(
+        pl.col("y") + 3 * pl.col("b") + 5 * pl.col("a").shuffle(0)
+    )
+    summary = runout.refit(old, noisy).summary
+    assert summary["gain"]["low"] > 0.2 and summary["winner"] == "tie"
+
+
 def test_learned_rows_are_known_by_time_by_id_or_by_their_values():
     def cover(learned, later):
         return LearnedRows.of(learned).cover(later, 3).tolist()

@@ -16,6 +16,9 @@ Winner = Literal["new", "old", "tie"]
 
 # Two fits of one process differ a little, which resampling their rows does not show.
 _LEAST_GAIN, _LEAST_SURE_GAIN = 0.05, 0.02
+# Where little loss is left, they differ by more of it: by this share of the baseline's loss, and
+# at most by this share of their own.
+_OF_BASELINE, _OF_OWN = 0.03, 0.25
 _OTHER_UNIT = 1.6  # times; the least factor between common units is 1.8
 _OTHER_ZERO = 10  # standard deviations
 _EXPLAINED = 0.75  # of the new model's gain over the baseline
@@ -94,7 +97,8 @@ def class_losses(
     doubt = ""
     if (np.diff(order) < 0).any() and _explains(swapped, was, now, trivial, clusters):
         doubt = "the old one would do about as well with its classes swapped. Check the labels"
-    return PairedLosses("Brier score", noun, was, now, {"base rate": trivial}, clusters, doubt)
+    baselines, margin = {"base rate": trivial}, _margin(was, trivial)
+    return PairedLosses("Brier score", noun, was, now, baselines, clusters, doubt, margin)
 
 
 def number_losses(
@@ -118,7 +122,12 @@ def number_losses(
             f"the old one would do about as well with its predictions times {number(slope)} plus "
             f"{number(offset)}. Check the outcome's unit"
         )
-    return PairedLosses("absolute error", noun, was, now, {"median": trivial}, clusters, doubt)
+    baselines, margin = {"median": trivial}, _margin(was, trivial)
+    return PairedLosses("absolute error", noun, was, now, baselines, clusters, doubt, margin)
+
+
+def _margin(old: np.ndarray, trivial: np.ndarray) -> float:
+    return float(min(_OF_BASELINE * trivial.mean(), _OF_OWN * old.mean()))
 
 
 def _explains(

@@ -10,6 +10,7 @@ from typing import Any
 from runout.data.arguments import Location, SourceLike
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
+from runout.data.formatting import number
 from runout.data.parallel import limit_threads, report_progress, single_threaded_blas
 from runout.pipeline.driver import fit_study, report_study, run_study
 from runout.pipeline.model import Model, load, model_file
@@ -26,6 +27,7 @@ from runout.pipeline.study_file import STUDY_FILE, read_study
 from runout.store.files import check_writable, staged
 
 _JUDGEMENTS = "judgements"
+_FAR_WORSE = 3  # times the error
 
 
 def refit(
@@ -139,6 +141,7 @@ class RefitPlan:
             if isinstance(paired, str) or before is None:
                 parts.append(RefitPart(label, before, new, None, str(paired)))
                 continue
+            paired = replace(paired, doubt=paired.doubt or _less_accurate(before, new))
             signals = (before.gives_advice, new.gives_advice)
             verdict = decide_winner(paired, spec.seed, signals=signals, comparisons=tests)
             parts.append(RefitPart(label, before, new, verdict, verdict.reason))
@@ -165,6 +168,17 @@ class RefitPlan:
             ):
                 _swap(own, afters[label])
         return kept
+
+
+def _less_accurate(old: Model, new: Model) -> str:
+    """Spoiled records can leave a little to learn, and be beyond the old model altogether."""
+    was, now = ((own.expected.metrics if own.expected else {}).get("mae", {}) for own in (old, new))
+    if not (was.get("value") and (now.get("low") or 0) > _FAR_WORSE * was["value"]):
+        return ""
+    times = number(now["value"] / was["value"], 2)
+    return (
+        f"the new one errs {times} times as much as the old one did on its own data. Check the data"
+    )
 
 
 def _swap(file: Path, model: Model) -> Path:
