@@ -100,7 +100,7 @@ def test_a_trend_has_the_readings_before_and_after_and_leaves_its_band(state):
     watch(state, readings()[:190])
     watch(state, readings())
     alert = alert_details(state, ids(state)[0])
-    bearing, *_, score = alert["curves"]
+    bearing, *_, score = alert["charts"]
     own = readings().filter(pl.col("time").is_in(alert["times"]), pump="P1")
     assert (bearing["name"], bearing["values"]) == ("bearing_c", own["bearing_c"].to_list())
     assert (start := alert["times"].index(alert["time"])) == 60 < len(own) - 10
@@ -210,7 +210,7 @@ def test_an_open_life_alert_gives_the_latest_figure_and_its_interval(state):
     alert, (machine,) = alert_details(state, *ids(state)), overview(state)["machines"]
     assert alert["scores"]["prediction"] > machine["value"] + 10
     assert f"about {machine['value']:.3g} days left" in alert["latest_text"]
-    assert alert["curves"][0]["low"][-1] == machine["scores"]["lower"]
+    assert alert["charts"][0]["low"][-1] == machine["scores"]["lower"]
 
 
 def test_a_note_on_a_stuck_sensor_stays_until_its_machine_is_sound(state, monkeypatch):

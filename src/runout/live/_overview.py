@@ -109,7 +109,7 @@ def alert_details(path: Path, alert_id: str) -> dict[str, Any]:
         normal = normals_in_force(database).get(row["machine"], {})
         return _worked_alerts(database, "WHERE id = ?", [alert_id])[0] | {
             "times": times and [time_like(row["time"], time) for time in times],
-            "curves": curves,
+            "charts": curves,
             "actions": list(map(dict, database.execute(query, [row["number"]]))),
             "new_normal": normal if normal and normal["action"] == row["judging"] else None,
         }

@@ -88,7 +88,8 @@ def saved_trend(database: sqlite3.Connection, alert: int) -> tuple[list[float], 
     if row is None:
         return [], []
     points = _unpacked(names := json.loads(row[0]), row[1]).T
-    times, *rest = ([v if math.isfinite(v) else None for v in own] for own in points.tolist())
+    times, *columns = points.tolist()
+    rest = [[v if math.isfinite(v) else None for v in own] for own in columns]
     curves = [
         dict(zip(("values", "low", "high"), rest[3 * k :], strict=False), name=name)
         for k, name in enumerate(names)

@@ -104,8 +104,8 @@ export async function drawOpenAlert(fleet) {
   show(
     "alert-details",
     ...facts(alert),
-    element("div", "", ...alert.curves.map((curve) => chart(curve, alert))),
-    element("p", "soft", alert.curves.length ? legend : "This alert has no trend."),
+    element("div", "", ...alert.charts.map((curve) => chart(curve, alert))),
+    element("p", "soft", alert.charts.length ? legend : "This alert has no trend."),
     element("p", "why", alert.new_normal && normalWords(alert.new_normal)),
     Object.assign(element("ol", "", ...alert.actions.map(historyItem)), { id: "history" }),
   );
