@@ -17,6 +17,10 @@ from playwright.sync_api import Page, sync_playwright
 DESKTOP, PHONE = 1280, 390
 _NAMES = ("chromium", "chromium-browser", "google-chrome", "chrome")
 _FINISHED = "body[data-drawn], body:not(:has(.plot))"
+_UNFOLD = """async () => {
+    for (const fold of document.querySelectorAll("details")) fold.open = true;
+    await window.drawShown?.();
+}"""
 
 
 @dataclass(frozen=True)
@@ -44,9 +48,10 @@ def visit(report: Path, *, width: int = DESKTOP, screenshot: Path | None = None)
 
 @contextmanager
 def opened(report: Path, *, width: int = DESKTOP) -> Iterator[tuple[Page, list[str], list[str]]]:
-    """A report's live page, with the lists in which its errors and requests collect."""
+    """A report's live page, unfolded, with the lists in which its errors and requests collect."""
     with browsing(report.resolve().as_uri(), width=width) as (page, errors, requests):
         page.wait_for_selector(_FINISHED, timeout=90_000)
+        page.evaluate(_UNFOLD)
         yield page, errors, requests
 
 

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 Verdict = Literal["useful", "weak", "no signal"]
 # A colour by meaning; "auto" takes the next colour of the palette.
 Tone = Literal["auto", "model", "baseline", "good", "bad", "caution", "ink", "faint"]
+# The parts of a report, in order. The last two are folded until the reader opens them.
+ReportPart = Literal["answer", "action", "why", "evidence", "method"]
 Cell = str | int | float | None
 Array: TypeAlias = "NDArray[Any]"
 Numbers: TypeAlias = "Sequence[float] | Array"
@@ -225,8 +227,11 @@ Block = str | Drawing | ChartGallery | PictureGrid | ReportTable | Finding
 
 @dataclass(frozen=True)
 class Section:
+    """Sections are shown in the order of their parts, and within a part as they are listed."""
+
     title: str
     blocks: Sequence[Block]
+    part: ReportPart = "evidence"
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from functools import cache
 from importlib.util import find_spec
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import jinja2
 
@@ -24,6 +24,7 @@ from runout.report._reasons import beeswarm_view, waterfall_view
 from runout.report._views import ChartView
 
 MOST_BYTES = 9_500_000
+_FOLDED = {"evidence": "Evidence", "method": "Method"}
 _ASSETS = Path(__file__).parent / "assets"
 _SCRIPTS = ("labels.js", "charts.js", "profilers.js", "network.js", "report.js")
 _VIEWS: dict[type, Callable[[Any, Limits], ChartView]] = {
@@ -48,14 +49,17 @@ def render(page: Page) -> str:
 
 
 def _render(page: Page, limits: Limits) -> str:
-    sections = page.sections[: limits.blocks]
+    order = get_args(content.ReportPart)
+    sections = sorted(page.sections, key=lambda one: order.index(one.part))[: limits.blocks]
     has_charts = any(isinstance(b, Drawing | ChartGallery) for one in sections for b in one.blocks)
     scripts = _scripts() if has_charts else {}
     return _template().render(
         page=page,
         clip=limits.clip,
         figures=page.figures[: limits.blocks],
-        sections=[(one.title, list(_runs(one.blocks, limits))) for one in sections],
+        sections=[
+            (one.title, _FOLDED.get(one.part), list(_runs(one.blocks, limits))) for one in sections
+        ],
         notes=cut_note(len(sections), len(page.sections), "sections"),
         style=(_ASSETS / "report.css").read_text(encoding="utf-8"),
         scripts=scripts.values(),

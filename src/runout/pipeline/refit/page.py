@@ -50,11 +50,11 @@ def refit_result(study: Result, parts: Sequence[RefitPart], kept: Path | None) -
     order = ("new", "tie", "old")
     lead, verdict = min(judged, key=lambda own: (order.index(own[1].winner), -own[1].gain.low))
     summary = lead.summary() | {"replaced": kept is not None, "kept": kept and str(kept)}
-    where, sections = "", [Section("What changed", list(_changes(lead)))]
+    where, sections = "", [Section("What changed", list(_changes(lead)), "why")]
     if by := study.segments and study.summary["by"]:
         summary |= {"by": by, "segments": {part.label: part.summary() for part in parts}}
         where = f" for {by} {lead.label}"
-        sections = [Section(f"Each {by}", [_segment_table(by, parts)])]
+        sections = [Section(f"Each {by}", [_segment_table(by, parts)], "answer")]
         sections += [Section(f"{by} {part.label}", list(_changes(part))) for part, _ in judged]
     action = "Keep the old model. Its file is unchanged."
     if kept:

@@ -71,7 +71,11 @@ def overview_page(
         ],
         assumptions=[led_by(column, own, list(pages), text) for text, own in assumed.items()],
         sections=[
-            Section("Side by side", [_figures(column, segments), _actions(column, pages, names)]),
+            Section(
+                "Side by side",
+                [_figures(column, segments), _actions(column, pages, names)],
+                "answer",
+            ),
             *([findings_section(findings)] if findings else []),
         ],
     )

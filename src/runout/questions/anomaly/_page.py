@@ -47,18 +47,20 @@ def build_page(analysis: AlarmAnalysis, tables: Mapping[str, pl.DataFrame]) -> P
         action=_action(analysis, is_abnormal),
         figures=_figures(analysis),
         sections=[
-            Section("Alarms", _alarm_blocks(analysis)),
+            Section("Alarms", _alarm_blocks(analysis), "answer"),
             *file_sections(analysis),
             Section("From alarm to signal", _event_blocks(analysis)),
             Section("Would I have been warned?", warning_blocks(analysis)),
             Section("Against the labels", _label_blocks(analysis)),
-            Section("Why", [*_driver_blocks(analysis), *_change_blocks(tables.get("changes"))]),
+            Section(
+                "Why", [*_driver_blocks(analysis), *_change_blocks(tables.get("changes"))], "why"
+            ),
             Section(
                 "What would be caught", sensitivity_blocks(analysis, tables.get("sensitivity"))
             ),
             Section("Not learned", set_aside_blocks(tables.get("set-aside"))),
             findings_section(analysis.findings),
-            Section("How the limit was set", _method_blocks(analysis)),
+            Section("How the limit was set", _method_blocks(analysis), "method"),
         ],
     )
 

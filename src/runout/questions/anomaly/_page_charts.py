@@ -176,11 +176,13 @@ def file_sections(analysis: AlarmAnalysis) -> list[Section]:
     scores = np.nan_to_num(analysis.shown.output.score, nan=-np.inf)
     ranked = np.flatnonzero(analysis.judged)[np.argsort(-scores[analysis.judged], kind="stable")]
     if isinstance(shown.files, HeatMaps):
-        return [Section("Where the pictures are odd", _heat_blocks(analysis, ranked, scores))]
+        return [
+            Section("Where the pictures are odd", _heat_blocks(analysis, ranked, scores), "why")
+        ]
     if isinstance(shown.files, SignalTable):
         usual = learned.data.files, np.flatnonzero(analysis.dataset.fitted)[learned.normal]
         odd = shown.files, ranked
-        return [Section("Vibration and sound", signal_blocks(usual, odd, "Highest score"))]
+        return [Section("Vibration and sound", signal_blocks(usual, odd, "Highest score"), "why")]
     return []
 
 

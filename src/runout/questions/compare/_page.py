@@ -67,9 +67,13 @@ def build_page(found: CompareEvaluation, spec: CompareSpec) -> Page:
         figures=figures,
         assumptions=_cautions(data, lead),
         sections=[
-            Section("Where they differ most", _ranking(found, by_name)),
-            Section("Control chart", [] if data.between else course),
-            Section("Differences", [*gallery("Outcome", differences), _table(ordered, by_name)]),
+            Section("Where they differ most", _ranking(found, by_name), "answer"),
+            Section("Control chart", [] if data.between else course, "answer"),
+            Section(
+                "Differences",
+                [*gallery("Outcome", differences), _table(ordered, by_name)],
+                "answer",
+            ),
             Section("Over time", course if data.between else []),
             Section("Spread", [*_spread_table(spreads), *_variance_table(main, data)]),
             Section("The groups", [_group_table(main, data)]),

@@ -120,7 +120,9 @@ def _overview(evaluation: CurvesEvaluation) -> Section:
         caption = f"The first {MOST_PANELS} have a section below; --ignore makes room for others."
     names = ["sensor", "components", "reproduced", "fit", "first component", "which"]
     poor = [place for place, sensor in enumerate(evaluation.sensors) if sensor.grade == "poor"]
-    return Section("Sensors", [ReportTable("Each sensor on its own", caption, names, rows, poor)])
+    return Section(
+        "Sensors", [ReportTable("Each sensor on its own", caption, names, rows, poor)], "answer"
+    )
 
 
 def _with_experiment(page: Page, evaluation: CurvesEvaluation, experiment: Experiment) -> Page:

@@ -42,7 +42,7 @@ def experiment_section(evaluation: CurvesEvaluation, experiment: Experiment) -> 
         "model were learned again without the runs they were judged on. The 95% band held "
         f"{percent(coverage)} of those runs' readings.",
     ]
-    return Section("What shapes the curves", blocks)
+    return Section("What shapes the curves", blocks, "why")
 
 
 def _profiler(experiment: Experiment) -> Profiler:

@@ -25,7 +25,7 @@ def columns_section(evaluation: CurvesEvaluation) -> Section:
         [[c.name, f"{c.share:.0%}", "yes" if c.is_clear else "no"] for c in shown],
         [place for place, column in enumerate(shown) if column.is_clear],
     )
-    return Section("What goes with them", [table] if shown else [])
+    return Section("What goes with them", [table] if shown else [], "why")
 
 
 def clusters_section(evaluation: CurvesEvaluation) -> Section:
@@ -89,7 +89,7 @@ def odd_section(evaluation: CurvesEvaluation) -> Section:
         f"{lead} Oddness says, in standard deviations, how much farther than usual a curve lies "
         f"from the others or from its own fit. Above {OUTLIER_THRESHOLD:g} it stands out."
     )
-    return Section("Odd curves", [text, *charts, *[table] * bool(rows)])
+    return Section("Odd curves", [text, *charts, *[table] * bool(rows)], "action")
 
 
 def _departure_chart(
@@ -130,4 +130,4 @@ def ideal_section(evaluation: CurvesEvaluation) -> Section:
                 f"{sensor.name} stay inside all the way."
             )
             blocks.append(Chart("Within the limits", caption, across, "% of the axis", points))
-    return Section("Against the ideal", blocks)
+    return Section("Against the ideal", blocks, "action")

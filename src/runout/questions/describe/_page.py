@@ -26,8 +26,10 @@ def build_page(survey: Survey) -> Page:
         action=_action(survey),
         figures=_figures(survey),
         sections=[
-            Section(causes, _page_outcome.causes(survey)),
-            Section("What happened", [*_bad_actors(survey), *_page_outcome.history(survey)]),
+            Section(causes, _page_outcome.causes(survey), "why"),
+            Section(
+                "What happened", [*_bad_actors(survey), *_page_outcome.history(survey)], "answer"
+            ),
             Section("Capability", _page_process.capability(survey)),
             Section("Files", _page_data.files(survey)),
             Section("Columns", _page_data.columns(survey)),

@@ -78,8 +78,12 @@ class FromDiagram(FromGivenModel[bayes.InfluenceDiagram]):
                 *tests,
             ],
             sections=[
-                Section("The policy", [_rules(strategy), _comparison(cost, fixed, decisions[-1])]),
-                Section("The value of information", _worth_blocks(evaluation.worths)),
+                Section(
+                    "The policy",
+                    [_rules(strategy), _comparison(cost, fixed, decisions[-1])],
+                    "action",
+                ),
+                Section("The value of information", _worth_blocks(evaluation.worths), "why"),
                 Section("The diagram", [_drawing(evaluation, decisions)]),
             ],
         )

@@ -50,7 +50,7 @@ class FromNetwork(FromGivenModel[DiagnosticModel]):
         return query_summary(evaluation.query)
 
     def report(self, evaluation: NetworkEvaluation) -> Page:
-        cautions = Section("Cautions", evaluation.findings)
+        cautions = Section("Cautions", evaluation.findings, "answer")
         return query_page(evaluation.query, self.spec.input_name, [cautions])
 
 

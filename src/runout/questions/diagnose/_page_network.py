@@ -25,10 +25,10 @@ def query_page(
     beliefs = query.beliefs.values[0]
     drawing = belief_drawing(query.network, beliefs, query.evidence, query.do, stability)
     sections = [
-        Section("Seeing and doing", _intervention(query)),
-        Section("The causes", _causes(query)),
-        Section(NEXT_STEPS, [*_checks(query), *_repairs(query)]),
-        Section("The network", [drawing]),
+        Section("Seeing and doing", _intervention(query), "answer"),
+        Section("The causes", _causes(query), "answer"),
+        Section(NEXT_STEPS, [*_checks(query), *_repairs(query)], "action"),
+        Section("The network", [drawing], "why"),
     ]
     return Page(
         title=f"Diagnosis: {name}",

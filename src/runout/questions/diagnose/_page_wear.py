@@ -80,10 +80,10 @@ def wear_page(evaluation: WearEvaluation) -> Page:
             KeyFigure("Failures prevented", prevented, "in held-out lives"),
         ],
         sections=[
-            Section("The machines now", [_machines(running, unit)] if is_listed else []),
-            Section("The policy", policy_blocks),
+            Section("The machines now", [_machines(running, unit)] if is_listed else [], "action"),
+            Section("The policy", policy_blocks, "action"),
             Section("Against the baselines", comparison),
-            Section("What wear looks like", [_sensors(model)]),
+            Section("What wear looks like", [_sensors(model)], "why"),
             Section("Found in the data", evaluation.findings),
         ],
     )

@@ -117,7 +117,10 @@ class FromPomdp(FromGivenModel[Pomdp]):
                 figure,
                 KeyFigure("Model", counted(len(pomdp.states), "state"), ", ".join(size)),
             ],
-            sections=[Section("The policy", blocks), Section("Against the baselines", [values])],
+            sections=[
+                Section("The policy", blocks, "action"),
+                Section("Against the baselines", [values]),
+            ],
         )
 
 

@@ -66,10 +66,10 @@ def build_page(evaluation: PredictionsEvaluation) -> Page:
         action=action,
         figures=[*events, *figures],
         sections=[
-            Section("The operating point", point),
+            Section("The operating point", point, "action"),
             Section("Against the baselines", skill.skill_blocks(performance, *order)),
             Section("Found in the data", data.findings),
-            Section("How it was judged", [_METHOD]),
+            Section("How it was judged", [_METHOD], "method"),
         ],
     )
     if data.unanswered:
@@ -119,7 +119,7 @@ def _with_promise(page: Page, check: PromiseCheck, has_signal: bool) -> Page:
         f"{opening}: {name if name.isupper() else name.lower()} is {number(one.realised.value)}, "
         f"against {number(one.promised.value)} in validation."
     )
-    sections = [Section("Against its promise", _promise_blocks(check)), *page.sections]
+    sections = [Section("Against its promise", _promise_blocks(check), "answer"), *page.sections]
     return replace(page, answer=answer, action=action, sections=sections)
 
 

@@ -35,13 +35,13 @@ def build_page(evaluation: FailureEvaluation) -> Page:
     if run.failures < FEWEST_TO_TRUST:
         note += f" That rests on only {counted(run.failures, 'failure')}."
     sections = [
-        Section("What to do", _work_list(evaluation)),
+        Section("What to do", _work_list(evaluation), "action"),
         Section("Against the baselines", failure_blocks(evaluation)),
         Section("Risk over time", machine_blocks(run)),
-        Section("Why", why_blocks(evaluation)),
+        Section("Why", why_blocks(evaluation), "why"),
         Section("Moment by moment", moment_blocks(run)),
         findings_section(evaluation.findings),
-        Section("How it was validated", _validation_blocks(run)),
+        Section("How it was validated", _validation_blocks(run), "method"),
     ]
     return Page(
         title=f"Failure within {data.target.horizon_names[0]}",

@@ -37,13 +37,13 @@ def build_page(results: ForecastResults, status: pl.Series, findings: Sequence[F
         action=_action(results, is_doubtful=bool(doubt)),
         figures=_figures(results),
         sections=[
-            Section("The forecast", [*_fans(results), *_outlook(results)]),
-            Section("The limit", _limit_blocks(results) if limit else []),
+            Section("The forecast", [*_fans(results), *_outlook(results)], "answer"),
+            Section("The limit", _limit_blocks(results) if limit else [], "action"),
             Section("Against the baselines", skill),
-            Section("Why", why_blocks(results)),
-            Section("The model", model_blocks(results)),
+            Section("Why", why_blocks(results), "why"),
+            Section("The model", model_blocks(results), "method"),
             findings_section(findings),
-            Section("How it was validated", method),
+            Section("How it was validated", method, "method"),
         ],
     )
 

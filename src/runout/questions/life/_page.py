@@ -43,14 +43,16 @@ def build_page(evaluation: LifeEvaluation, method: list[Block]) -> Page:
     work = _work_list(evaluation, running) if evaluation.has_signal else []
     work += replacement_blocks(evaluation.tables, evaluation.unit)
     sections = [
-        Section("What to do", [*work, *_policies(evaluation)]),
+        Section("What to do", [*work, *_policies(evaluation)], "action"),
         Section("Each unit over its life", _fans(evaluation, running)),
         Section("Against the baselines", skill_blocks(evaluation, backtest) if backtest else []),
-        Section("Why", [evaluation.summary["why"], *method]),
+        Section("Why", [evaluation.summary["why"], *method], "why"),
         Section("Vibration and sound", _signal_blocks(evaluation.data.records)),
         findings_section(evaluation.findings),
         Section(
-            "How it was validated", validation_blocks(evaluation, backtest) if backtest else []
+            "How it was validated",
+            validation_blocks(evaluation, backtest) if backtest else [],
+            "method",
         ),
     ]
     opening = "On units that it never saw"

@@ -65,9 +65,11 @@ def lifetimes_page(evaluation: LifetimeEvaluation) -> Page:
         )
     work = _decision(evaluation) if evaluation.has_signal else []
     sections = [
-        Section("What to do", [*work, *replacement_blocks(evaluation.tables, evaluation.unit)]),
-        Section("How long they last", [summary["why"], *_fits(evaluation)]),
-        Section("Why", _covariates(evaluation)),
+        Section(
+            "What to do", [*work, *replacement_blocks(evaluation.tables, evaluation.unit)], "action"
+        ),
+        Section("How long they last", [summary["why"], *_fits(evaluation)], "why"),
+        Section("Why", _covariates(evaluation), "why"),
         findings_section(evaluation.findings),
     ]
     note = (

@@ -29,7 +29,7 @@ def design_page(sheet: pl.DataFrame) -> Page:
             "Make them in this order and add their outcomes to the file. Then give it to runout "
             "optimize with --suggest, for the next runs."
         ),
-        sections=[Section("Run sheet", [_table("Runs", caption, sheet)])],
+        sections=[Section("Run sheet", [_table("Runs", caption, sheet)], "action")],
     )
 
 
@@ -49,10 +49,12 @@ def process_page(evaluation: OptimizeEvaluation, promise: float) -> Page:
         else f"Next, make the {counted(len(suggestions), 'run')} of suggestions.csv."
     )
     sections = [
-        Section("What to set", _setup_blocks(evaluation, found, promise) if found else []),
-        Section("Next runs", [] if suggestions is None else [_suggestions(suggestions)]),
+        Section(
+            "What to set", _setup_blocks(evaluation, found, promise) if found else [], "action"
+        ),
+        Section("Next runs", [] if suggestions is None else [_suggestions(suggestions)], "action"),
         Section("Effects", effect_blocks(data, evaluation.effects)),
-        Section("What the factors do", _factor_blocks(evaluation, found) if found else []),
+        Section("What the factors do", _factor_blocks(evaluation, found) if found else [], "why"),
         Section("How well it predicts", _skill_blocks(evaluation)),
         findings_section(evaluation.findings),
     ]

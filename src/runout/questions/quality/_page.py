@@ -31,16 +31,17 @@ def build_page(evaluation: QualityEvaluation) -> Page:
     costs = decision_blocks(performance, evaluation.decision)
     spectrum = evaluation.spectrum
     sections = [
-        Section("What to do", [*_work_list(evaluation), *costs] if evaluation.has_signal else []),
+        Section("What to do", _work_list(evaluation) if evaluation.has_signal else [], "action"),
+        Section("What it costs", costs if evaluation.has_signal else []),
         Section("Against the baselines", [*skill, *comparison_blocks(evaluation)]),
-        Section("Why", [*why_blocks(evaluation), *tree_blocks(evaluation)]),
+        Section("Why", [*why_blocks(evaluation), *tree_blocks(evaluation)], "why"),
         Section("The spectrum", spectrum.blocks(evaluation.sides) if spectrum else []),
         Section("Within each category", category_blocks(evaluation)),
         Section("Each kind of input", [*kind_blocks(evaluation), *input_blocks(evaluation)]),
         Section("How early", early_blocks(evaluation)),
         Section("Why, in depth", [*deeper_blocks(evaluation), *coefficient_blocks(evaluation)]),
         findings_section(evaluation.findings),
-        Section("How it was validated", _validation_blocks(evaluation)),
+        Section("How it was validated", _validation_blocks(evaluation), "method"),
     ]
     return Page(
         title=f"Quality: {evaluation.target.name}",

@@ -79,11 +79,11 @@ def build_page(found: RepairsEvaluation) -> Page:
         action=_action(found),
         figures=_figures(found),
         sections=[
-            Section("Bad actors", _bad_actors(found)),
-            Section("What fails", _causes(found)),
-            Section("What to plan for", _plan(found)),
+            Section("Bad actors", _bad_actors(found), "action"),
+            Section("What fails", _causes(found), "why"),
+            Section("What to plan for", _plan(found), "action"),
             Section("Trends", _trend_blocks(found)),
-            Section("How the forecast was tested", _tested(found)),
+            Section("How the forecast was tested", _tested(found), "method"),
             findings_section(found.findings),
         ],
     )

@@ -136,12 +136,13 @@ def model_page(
         else []
     )
     sections = [
-        Section("What to do", [*call_blocks(validation, scores), *costed] if has_signal else []),
+        Section("What to do", call_blocks(validation, scores) if has_signal else [], "action"),
+        Section("What it costs", costed if has_signal else []),
         Section("Against the baselines", baseline_blocks(validation)),
-        Section("Why", why_blocks(validation) if has_signal else []),
+        Section("Why", why_blocks(validation) if has_signal else [], "why"),
         *survey_sections(data.survey),
         findings_section(findings),
-        Section("How it was validated", _validation_blocks(validation)),
+        Section("How it was validated", _validation_blocks(validation), "method"),
     ]
     return Page(
         title=f"Wafers: {data.target.name}",

@@ -27,12 +27,14 @@ _ZONE_WORDS = {
 def survey_sections(survey: WaferSurvey) -> list[Section]:
     if isinstance(sites := survey.wafers.maps, Sites):
         names = enumerate(sites.names[:_MOST_VALUES])
-        return [Section(f"Maps of {name}", measured_blocks(survey, k)) for k, name in names]
+        return [Section(f"Maps of {name}", measured_blocks(survey, k), "why") for k, name in names]
     if not survey.has_bins:
         return []
     return [
         Section(
-            "The maps", [*_single_maps(survey), *_stacks(survey)] if len(survey.mapped) else []
+            "The maps",
+            [*_single_maps(survey), *_stacks(survey)] if len(survey.mapped) else [],
+            "why",
         ),
         Section("Yield", [*_losses(survey), *_by_wafer(survey), *_yield_tables(survey)]),
         Section("Test capability", _capability(survey)),

@@ -36,23 +36,38 @@ async function mount(plot) {
   new ResizeObserver(() => plot.clientWidth !== width && requestAnimationFrame(draw)).observe(plot);
 }
 
-// A gallery's charts are drawn when they are first picked.
-for (const gallery of document.querySelectorAll(".gallery")) {
-  const frames = [...gallery.querySelectorAll(":scope > div")];
-  const drawn = new Set([0]);
-  gallery.querySelector("select").addEventListener("change", ({ target: { selectedIndex } }) => {
-    frames.forEach((frame, i) => (frame.hidden = i !== selectedIndex));
-    const plot = frames[selectedIndex].querySelector(".plot");
-    if (plot && !drawn.has(selectedIndex)) mount(plot).catch(console.error);
-    drawn.add(selectedIndex);
-  });
+const mounted = new Map();
+
+// A chart is drawn when it first shows, since only then has it a width.
+function* mountShown() {
+  for (const plot of document.querySelectorAll(".plot:not([hidden] *, details:not([open]) *)")) {
+    // One broken chart leaves the others standing.
+    if (!mounted.has(plot)) mounted.set(plot, mount(plot).catch(console.error));
+    yield mounted.get(plot);
+  }
 }
 
-(async () => {
-  for (const plot of document.querySelectorAll(".plot:not([hidden] *)")) {
-    // One broken chart leaves the others standing, and the pause lets the page scroll.
-    await mount(plot).catch(console.error);
-    await new Promise((resume) => setTimeout(resume));
-  }
+async function drawShown() {
+  delete document.body.dataset.drawn;
+  // The pause lets the page scroll.
+  for await (const _ of mountShown()) await new Promise((resume) => setTimeout(resume));
   document.body.dataset.drawn = "true";
-})();
+}
+
+for (const gallery of document.querySelectorAll(".gallery")) {
+  const frames = [...gallery.querySelectorAll(":scope > div")];
+  gallery.querySelector("select").addEventListener("change", ({ target: { selectedIndex } }) => {
+    frames.forEach((frame, i) => (frame.hidden = i !== selectedIndex));
+    drawShown();
+  });
+}
+addEventListener("toggle", drawShown, { capture: true });
+
+// Paper has every part. Printing does not wait for a timer, so all charts start at once.
+addEventListener("beforeprint", () => {
+  const closed = document.querySelectorAll("details:not([open])");
+  for (const fold of closed) fold.open = true;
+  Array.from(mountShown());
+  addEventListener("afterprint", () => closed.forEach((fold) => (fold.open = false)), { once: true });
+});
+drawShown();
