@@ -11,6 +11,12 @@ class InputError(ValueError):
     ----------
     message : str
         The place, the cause and the remedy. Any password in it is removed.
+    option : str or None
+        The option whose value is wrong, such as ``"target"``.
+    column : str or None
+        The column that does not suit the role that it was given.
+    file : str or None
+        The input that cannot be read. These three are also attributes, and None where not known.
 
     Examples
     --------
@@ -22,8 +28,17 @@ class InputError(ValueError):
     Name a table, --traces, --maps, --images or --signals.
     """
 
-    def __init__(self, message: str) -> None:
+    def __init__(
+        self,
+        message: str,
+        *,
+        option: str | None = None,
+        column: str | None = None,
+        file: str | None = None,
+    ) -> None:
         super().__init__(without_passwords(message))
+        self.option = option.removeprefix("--").replace("-", "_") if option else None
+        self.column, self.file = column, file
 
 
 def without_passwords(text: str) -> str:

@@ -60,17 +60,23 @@ def choose_members(
     known, networks = (*MEMBERS, *CELLS), [name for name in CELLS if name in names]
     if unknown := [name for name in names if name not in (*known, "all")]:
         raise InputError(
-            f"--models does not know {listed(unknown)}. Choose from {listed(known, 20)} or all."
+            f"--models does not know {listed(unknown)}. Choose from {listed(known, 20)} or all.",
+            option="models",
         )
     if not classes and (unfit := [name for name in names if name in CLASSES_ONLY]):
-        raise InputError(f"{listed(unfit)} can only predict classes, and the target is a number.")
+        raise InputError(
+            f"{listed(unfit)} can only predict classes, and the target is a number.",
+            option="models",
+        )
     if "texture" in names and not has_textures:
         raise InputError(
             "'texture' needs --traces, of at most 12 curves per unit and 10,000 units."
         )
     if networks:
         if not has_traces:
-            raise InputError(f"{listed(networks)} can only read sequences. Give --traces.")
+            raise InputError(
+                f"{listed(networks)} can only read sequences. Give --traces.", option="models"
+            )
         require_torch(f"--models {networks[0]}")
     if "all" in names:  # leaves out the networks, so that it means the same without PyTorch
         unfit = [*CLASSES_ONLY * (not classes), *["texture"] * (not has_textures)]

@@ -56,7 +56,8 @@ class CostOptions(Spec):
     @model_validator(mode="after")
     def _costs_come_together(self) -> Self:
         if (self.cost_miss is None) != (self.cost_false_alarm is None):
-            raise ValueError("Give --cost-miss and --cost-false-alarm together.")
+            blank = "cost_miss" if self.cost_miss is None else "cost_false_alarm"
+            raise InputError("Give --cost-miss and --cost-false-alarm together.", option=blank)
         return self
 
     @property

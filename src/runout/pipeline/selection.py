@@ -43,7 +43,7 @@ def selecting(spec: Spec) -> Iterator[Selector]:
     except InputError as error:
         if selector.emptied and "no rows" in str(error):
             raise InputError(
-                f"--where leaves no row of {selector.emptied[-1]}. Widen it."
+                f"--where leaves no row of {selector.emptied[-1]}. Widen it.", option="where"
             ) from None
         try:  # a misspelt column may be the true cause
             selector.check_columns()

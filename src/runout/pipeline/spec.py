@@ -279,15 +279,21 @@ class Spec(BaseModel):
         except ValidationError as error:
             fault = error.errors()[0]
             cause = fault["msg"].removeprefix("Value error, ")
+            if isinstance(own := fault.get("ctx", {}).get("error"), InputError) and own.option:
+                raise own from None
             if not fault["loc"]:
                 raise InputError(cause) from None
             name = flag(str(fault["loc"][0]))
             if fault["type"] == "missing":
-                raise InputError(f"{name} is required.") from None
+                raise InputError(f"{name} is required.", option=name) from None
             if fault["type"] == "extra_forbidden":
-                raise InputError(f"{name} is not an option of {cls.question}.") from None
+                raise InputError(
+                    f"{name} is not an option of {cls.question}.", option=name
+                ) from None
             cause = _REMEDIES.get(fault["type"], cause.replace("Input should be", "it must be"))
-            raise InputError(f"{name} cannot be {fault['input']!r}: {cause}.") from None
+            raise InputError(
+                f"{name} cannot be {fault['input']!r}: {cause}.", option=name
+            ) from None
 
     @classmethod
     def options(cls) -> dict[str, Option]:

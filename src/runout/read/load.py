@@ -9,7 +9,7 @@ from dataclasses import replace
 import polars as pl
 
 from runout.data.address import Address, is_address
-from runout.data.errors import InputError
+from runout.data.errors import InputError, without_passwords
 from runout.data.findings import Finding
 from runout.data.roles import ReadOptions
 from runout.read.cells.times import check_timezone
@@ -153,4 +153,12 @@ def _read_utf8(file: File, head: str, hints: ReadHints, typed: bool) -> RawTable
 
 
 def load_all(sources: Sequence[Source], options: ReadOptions, hints: ReadHints) -> list[RawTable]:
-    return [raw for source in without_descriptions(sources) for raw in load(source, options, hints)]
+    raws: list[RawTable] = []
+    for source in without_descriptions(sources):
+        try:
+            raws += load(source, options, hints)
+        except InputError as error:
+            if isinstance(source, str | os.PathLike):
+                error.file = without_passwords(os.fspath(source))
+            raise
+    return raws

@@ -72,7 +72,9 @@ def resolve_roles(roles: Roles, tables: Sequence[RawTable], traces: Sequence[Raw
     def find(name: str, role: str) -> str:
         among = traces if role in ("along", "step") else raws
         if not among:
-            raise InputError(f"--{role} describes traces, and none were given. Give --traces.")
+            raise InputError(
+                f"--{role} describes traces, and none were given. Give --traces.", option=role
+            )
         if role == "id" and name == FILE_ID and any(len(raw.files) > 1 for raw in traces):
             return name
         columns, where = columns_of(among)

@@ -122,14 +122,19 @@ def interpret_target(
     """Decide the kind of a target and which of its classes are bad."""
     name, known = column.name, column.drop_nulls()
     if known.is_empty():
-        raise InputError(f"The target '{name}' is blank for every unit: there is nothing to learn.")
+        raise InputError(
+            f"The target '{name}' is blank for every unit: there is nothing to learn.", column=name
+        )
     if known.n_unique() == 1:
         raise InputError(
             f"The target '{name}' has only one class or value, '{as_labels(known)[0]}'. "
-            "Add units with another outcome."
+            "Add units with another outcome.",
+            column=name,
         )
     if kind == "number" and not known.dtype.is_numeric():
-        raise InputError(f"The target '{name}' holds text such as '{known[0]}', not numbers.")
+        raise InputError(
+            f"The target '{name}' holds text such as '{known[0]}', not numbers.", column=name
+        )
     if kind is None and known.dtype.is_numeric() and known.n_unique() > 2:
         are_codes = _may_be_codes(known) and (positive or not _is_count(known))
         kind = "classes" if are_codes else "number"
@@ -137,7 +142,8 @@ def interpret_target(
         if positive:
             raise InputError(
                 f"--positive names a class, but the target '{name}' is read as a number. "
-                "Leave it out, or add --target-kind classes."
+                "Leave it out, or add --target-kind classes.",
+                option="positive",
             )
         return Target(name, "numeric")
 
@@ -145,7 +151,8 @@ def interpret_target(
     if len(counts) > MOST_CLASSES:
         raise InputError(
             f"The target '{name}' has {len(counts):,} different labels and the limit is "
-            f"{MOST_CLASSES}. Is it an id or a remark? Otherwise merge the rare labels."
+            f"{MOST_CLASSES}. Is it an id or a remark? Otherwise merge the rare labels.",
+            column=name,
         )
     classes = as_labels(known.unique().sort()).to_list()
     bad = bad_classes(name, {label: counts[label] for label in classes}, positive)
@@ -169,7 +176,10 @@ def bad_classes(
     classes = list(counts)
     if positive:
         if len(bad := named_classes(positive, classes, name)) == len(classes):
-            raise InputError(f"--positive names every class of '{name}'. Name only the bad ones.")
+            raise InputError(
+                f"--positive names every class of '{name}'. Name only the bad ones.",
+                option="positive",
+            )
         return bad
     meanings = dict(zip(classes, class_meanings(name, classes), strict=True))
     if len(classes) == 2:
@@ -193,7 +203,8 @@ def named_classes(positive: Sequence[str], classes: Sequence[str], column: str) 
             if not size:
                 raise InputError(
                     f"--positive '{','.join(positive)}' is not a class of '{column}', which has "
-                    f"{listed(classes)}."
+                    f"{listed(classes)}.",
+                    option="positive",
                 )
             found.add(known[parts[:size]])
             parts = parts[size:]
@@ -224,7 +235,8 @@ def abnormal_flags(column: pl.Series, positive: Sequence[str]) -> tuple[np.ndarr
     elif classes and not (bad := interpret_target(labels, positive, "classes").bad):
         raise InputError(
             f"Nothing says which of {listed(sorted(classes))} in '{name}' are abnormal. Name them "
-            "with --positive."
+            "with --positive.",
+            option="positive",
         )
     if bad and not positive:
         findings.append(taken_as_bad(name, classes, bad, "abnormal"))

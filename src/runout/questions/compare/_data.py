@@ -172,7 +172,8 @@ def _phases(units: Units, time: pl.Series | None, spec: CompareSpec) -> pl.Serie
         first, last = ends if dates is not None else (number(end, 12) for end in ends)
         raise InputError(
             f"--change-at {spec.change_at} needs units on both sides, but '{time.name}' runs from "
-            f"{first} to {last}."
+            f"{first} to {last}.",
+            option="change_at",
         )
     return pl.Series("phase", np.where(places < moment, "before", "after"))
 
@@ -197,7 +198,8 @@ def _labels(group: pl.Series, spec: CompareSpec) -> list[str]:
     if len(labels) > _MOST_GROUPS:
         raise InputError(
             f"--between '{group.name}' has {len(labels):,} values, and the limit is "
-            f"{_MOST_GROUPS}. Choose some with --where, or gather them with --derive."
+            f"{_MOST_GROUPS}. Choose some with --where, or gather them with --derive.",
+            option="between",
         )
     return labels
 

@@ -32,7 +32,9 @@ def read_target(
     """Of several targets, --positive is for those that hold classes."""
     name, (column, cleaned) = column.name, clean_labels(column)
     if column.dtype.is_temporal():
-        raise InputError(f"'{name}' holds dates. Give --target a column of classes or numbers.")
+        raise InputError(
+            f"'{name}' holds dates. Give --target a column of classes or numbers.", option="target"
+        )
     findings += cleaned
     known = column.drop_nulls()
     # A coarse gauge may show two values only, and neither of them is bad.

@@ -30,7 +30,10 @@ def golden_rows(units: Units, ids: Sequence[str]) -> np.ndarray:
     rows = {name: row for row, name in enumerate(names)}
     wanted = [name if units.keys.width else f"row {name.removeprefix('row ')}" for name in ids]
     if unknown := [name for name in wanted if name not in rows]:
-        raise InputError(f"--golden names no unit: {listed(unknown)}. They are {listed(names, 5)}.")
+        raise InputError(
+            f"--golden names no unit: {listed(unknown)}. They are {listed(names, 5)}.",
+            option="golden",
+        )
     return np.array([rows[name] for name in wanted])
 
 

@@ -143,7 +143,8 @@ def _supplementary(units: Units, names: Sequence[str], option: str) -> list[str]
         if name in sensors:
             raise InputError(
                 f"'{name}' varies within a unit, so it is a curve. {option} takes columns with "
-                "one value per unit, from the same file or from --table."
+                "one value per unit, from the same file or from --table.",
+                option=option,
             )
     return list(dict.fromkeys(found))
 

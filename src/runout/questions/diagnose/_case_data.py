@@ -120,13 +120,15 @@ def _checked(target: pl.Series) -> pl.Series:
     if len(known) < FEWEST_CASES or known.n_unique() < 2:
         raise InputError(
             f"--target '{target.name}' needs at least {FEWEST_CASES} known values of two or more "
-            f"kinds. It has {len(known)}, of {known.n_unique()}."
+            f"kinds. It has {len(known)}, of {known.n_unique()}.",
+            option="target",
         )
     if known.n_unique() > min(MOST_FAULTS, len(known) / 2):
         raise InputError(
             f"--target '{target.name}' has {known.n_unique():,} different values, and should name "
             f"at most {MOST_FAULTS} faults that recur. For a measured outcome, drop --target and "
-            f"give --evidence {target.name}=high."
+            f"give --evidence {target.name}=high.",
+            option="target",
         )
     return target
 

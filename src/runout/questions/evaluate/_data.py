@@ -201,7 +201,8 @@ def _predicted_classes(
         raise InputError(
             f"--score '{score.name}' holds {listed(unknown, 4)}, and the classes of "
             f"'{target.name}' are {listed(target.classes)}. Give those, or a probability column "
-            "for each."
+            "for each.",
+            option="score",
         )
     return None
 
@@ -240,7 +241,9 @@ def _is_for_good_class(score: str, target: Target) -> bool:
 
 def _numbers(score: pl.Series) -> np.ndarray:
     if not score.dtype.is_numeric():
-        raise InputError(f"--score '{score.name}' holds text such as '{score[0]}', not numbers.")
+        raise InputError(
+            f"--score '{score.name}' holds text such as '{score[0]}', not numbers.", option="score"
+        )
     return score.to_numpy()
 
 
@@ -254,7 +257,8 @@ def _class_probabilities(target: Target, scores: list[pl.Series]) -> np.ndarray:
     if len(scores) != len(target.classes) or by_class.keys() != set(target.classes):
         raise InputError(
             f"--score needs one column per class of '{target.name}', each with a name that ends in "
-            f"its class: {listed(target.classes)}."
+            f"its class: {listed(target.classes)}.",
+            option="score",
         )
     each = np.column_stack([by_class[label] for label in target.classes])
     if each.min() < 0 or np.abs(each.sum(axis=1) - 1).max() > 0.05:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, ClassVar, Self
 from pydantic import BeforeValidator, model_validator
 
 from runout.data.durations import as_length, size_of
+from runout.data.errors import InputError
 from runout.data.roles import Roles
 from runout.pipeline.options import CORRECTIVE, Corrective, CostOptions, Moment
 from runout.pipeline.spec import (
@@ -123,7 +124,9 @@ class FailureSpec(CostOptions):
                 "record, 'runout anomaly' finds abnormal behaviour instead."
             )
         if not self.horizon:
-            raise ValueError("Give --horizon, how far ahead to warn, such as 24h.")
+            raise InputError(
+                "Give --horizon, how far ahead to warn, such as 24h.", option="horizon"
+            )
         if len(set(map(size_of, self.horizon))) < len(self.horizon):
             raise ValueError("--horizon names one length twice. Drop one.")
         if self.lead and size_of(self.lead) >= min(map(size_of, self.horizon)):

@@ -117,7 +117,9 @@ class ForecastSpec(Spec):
         if not self.series:
             raise ValueError("Name a file with a row per reading.")
         if self.horizon is None:
-            raise ValueError("Give --horizon: a number of steps, or a time such as 36h.")
+            raise InputError(
+                "Give --horizon: a number of steps, or a time such as 36h.", option="horizon"
+            )
         for name in ("horizon", "every"):
             if (length := getattr(self, name)) is not None and size_of(length) <= 0:
                 raise ValueError(f"{flag(name)} must be more than zero.")

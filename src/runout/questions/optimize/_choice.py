@@ -36,7 +36,9 @@ def allowed_settings(
     """What ``--bounds`` leaves of the tried settings; with ``beyond``, it may also add to them."""
     names = match_names(limits, [factor.name for factor in factors])
     if unknown := [name for name in limits if name not in names]:
-        raise InputError(f"--bounds names {listed(unknown)}, which is not in --factors.")
+        raise InputError(
+            f"--bounds names {listed(unknown)}, which is not in --factors.", option="bounds"
+        )
     given, box = {names[name]: own for name, own in limits.items()}, []
     for factor in factors:
         own = given.get(factor.name, list(factor.levels) or (None, None))
@@ -44,18 +46,20 @@ def allowed_settings(
             if not {*own} <= {*factor.levels}:
                 raise InputError(
                     f"--bounds for '{factor.name}' must be among {listed(factor.levels)}, with | "
-                    "between them."
+                    "between them.",
+                    option="bounds",
                 )
             box += [(0.0, float(label in own)) for label in factor.levels]
             continue
         if isinstance(own, list):
-            raise InputError(f"--bounds for '{factor.name}' must be LOW:HIGH.")
+            raise InputError(f"--bounds for '{factor.name}' must be LOW:HIGH.", option="bounds")
         low = factor.low if own[0] is None else own[0]
         high = factor.high if own[1] is None else own[1]
         if low > factor.high or high < factor.low:
             raise InputError(
                 f"--bounds for '{factor.name}' lie outside what was tried, "
-                f"{factor.words(factor.low)} to {factor.words(factor.high)}. Widen them."
+                f"{factor.words(factor.low)} to {factor.words(factor.high)}. Widen them.",
+                option="bounds",
             )
         box.append((low, high) if beyond else (max(low, factor.low), min(high, factor.high)))
     return ProcessWindow(tuple(factors), *np.array(box).T)

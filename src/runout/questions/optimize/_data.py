@@ -167,7 +167,8 @@ def _columns(option: str, wanted: Sequence[str], facts: pl.DataFrame) -> list[st
     if missing := [name for name in wanted if name not in found]:
         raise InputError(
             f"--{option} names {listed(missing)}, but the columns without another role are "
-            f"{listed(facts.columns, 20)}."
+            f"{listed(facts.columns, 20)}.",
+            option=option,
         )
     return [found[name] for name in wanted]
 

@@ -42,7 +42,8 @@ class OutcomeGoal:
                 return cls(name, "class", labels=tuple(known[part] for part in asked))
             if not is_number:
                 raise InputError(
-                    f"--goal '{text}' is not a class of '{name}', which has {listed(classes)}."
+                    f"--goal '{text}' is not a class of '{name}', which has {listed(classes)}.",
+                    option="goal",
                 )
         if text.lower() in ("max", "min"):
             return cls(name, "max" if text.lower() == "max" else "min")
@@ -53,7 +54,7 @@ class OutcomeGoal:
                 return cls(name, "value", value)
         except ValueError:
             pass
-        raise InputError(f"--goal cannot be '{text}' for '{name}'. {_FORMS}")
+        raise InputError(f"--goal cannot be '{text}' for '{name}'. {_FORMS}", option="goal")
 
     @property
     def is_specification(self) -> bool:
@@ -109,11 +110,14 @@ def goal_texts(targets: Sequence[str], entries: Sequence[str]) -> list[str]:
         elif target := match_names([name], targets).get(name):
             named[target] = text
         else:
-            raise InputError(f"--goal names '{name}', which is not in --target. Add it there.")
+            raise InputError(
+                f"--goal names '{name}', which is not in --target. Add it there.", option="goal"
+            )
     rest = [target for target in targets if target not in named]
     if len(bare) != len(rest) and not (len(bare) == 1 and rest):
         raise InputError(
-            f"--goal needs one goal for each of {listed(targets)}, as in --goal {targets[0]}=max."
+            f"--goal needs one goal for each of {listed(targets)}, as in --goal {targets[0]}=max.",
+            option="goal",
         )
     named |= zip(rest, bare * len(rest), strict=False)
     return [named[target] for target in targets]

@@ -145,7 +145,8 @@ class ColumnReader:
             raise InputError(
                 f"{self.where} holds {listed(filled.unique(maintain_order=True).head(3))}, which "
                 "are neither times nor numbers. Write times like 2024-03-31 14:05:00, or give "
-                "--time-format."
+                "--time-format.",
+                column=self.name,
             )
         return self._labels(text)
 

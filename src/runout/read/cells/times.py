@@ -210,7 +210,8 @@ def check_timezone(timezone: str | None) -> None:
             pl.Series([0], dtype=pl.Datetime("us")).dt.replace_time_zone(timezone)
     except pl.exceptions.PolarsError:
         raise InputError(
-            f"--timezone '{timezone}' is not known. Give a name such as Europe/Berlin or UTC."
+            f"--timezone '{timezone}' is not known. Give a name such as Europe/Berlin or UTC.",
+            option="timezone",
         ) from None
 
 

@@ -54,7 +54,8 @@ def check_encoding(encoding: str | None) -> None:
         b"a".decode(encoding or UTF_8, "replace")
     except (LookupError, ValueError):
         raise InputError(
-            f"--encoding '{encoding}' is not known. Give a name such as cp1252, cp932 or utf-16."
+            f"--encoding '{encoding}' is not known. Give a name such as cp1252, cp932 or utf-16.",
+            option="encoding",
         ) from None
 
 

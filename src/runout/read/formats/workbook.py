@@ -47,7 +47,9 @@ def read_workbook(file: File, sheet: str | None, hints: ReadHints) -> RawTable:
     if max(known.values()):
         tables = [name for name in filled if known[name] == max(known.values())]
     if len(tables) > 1:
-        raise InputError(f"{file.name} has tables on {listed(tables)}. Choose one with --sheet.")
+        raise InputError(
+            f"{file.name} has tables on {listed(tables)}. Choose one with --sheet.", option="sheet"
+        )
     raw = sheets[tables[0]]
     if errors := _error_cells(xml[tables[0]]):
         message = f"{len(errors):,} cells with errors such as #N/A count as missing"
@@ -65,7 +67,9 @@ def _candidate_sheets(book: "ExcelReader", file: str, sheet: str | None) -> list
         return [found[sheet]]
     if sheet.isdecimal() and 1 <= int(sheet) <= len(names):
         return [names[int(sheet) - 1]]
-    raise InputError(f"{file} has no sheet '{sheet}'. Give --sheet one of {listed(names)}.")
+    raise InputError(
+        f"{file} has no sheet '{sheet}'. Give --sheet one of {listed(names)}.", option="sheet"
+    )
 
 
 def _sheet_xml(file: File, place: int) -> bytes:

@@ -33,7 +33,7 @@ def read_moment(
     cell = read_table(pl.DataFrame({option: [text]}), options, time_columns=times).frame[option]
     if cell.has_nulls() or cell.dtype != (pl.Datetime if times else pl.Float64):
         like = "a date such as 2024-03-31" if times else f"a value of '{axis}'"
-        raise InputError(f"{option} cannot be '{text}'. Write {like}.")
+        raise InputError(f"{option} cannot be '{text}'. Write {like}.", option=option)
     return float(time_as_numbers(cell)[0])
 
 

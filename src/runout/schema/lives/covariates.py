@@ -67,6 +67,7 @@ def numbers_in(column: pl.Series, option: str) -> np.ndarray:
     if not column.dtype.is_numeric() and column.count():
         raise InputError(
             f"{option} column '{column.name}' must hold numbers, and has "
-            f"{listed(column.drop_nulls().head(3))}."
+            f"{listed(column.drop_nulls().head(3))}.",
+            option=option,
         )
     return column.cast(pl.Float64).to_numpy()

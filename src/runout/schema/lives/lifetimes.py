@@ -86,7 +86,8 @@ class LifetimeSchema:
         ages = numbers_in(frame[self.age], "--age")
         if len(wrong := np.flatnonzero(ages < 0)):
             raise InputError(
-                f"--age column '{self.age}' is below zero in data row {wrong[0] + 1:,}. Correct it."
+                f"--age column '{self.age}' is below zero in data row {wrong[0] + 1:,}. Correct it.",
+                option="age",
             )
         return ages
 
@@ -183,7 +184,8 @@ def read_lifetimes(
         if wrong.any():
             row = int(wrong.argmax()) + 1
             raise InputError(
-                f"--{role} column '{roles[role]}' is {fault} in data row {row:,}. Correct it."
+                f"--{role} column '{roles[role]}' is {fault} in data row {row:,}. Correct it.",
+                option=role,
             )
     is_blank = np.isnan(age + flags + count)
     used = ~is_blank & (age > entry) & (count > 0)

@@ -52,7 +52,8 @@ def check_status(column: pl.Series, is_censoring: bool) -> None:
         raise InputError(
             f"{_option(is_censoring)} column '{column.name}' holds "
             f"{listed(others.unique(maintain_order=True), 5)}. Write {marks[0]} or 'failed' for a "
-            f"failure, and {marks[1]}, 'censored', 'suspended' or 'running' otherwise."
+            f"failure, and {marks[1]}, 'censored', 'suspended' or 'running' otherwise.",
+            column=column.name,
         )
 
 
@@ -85,7 +86,8 @@ def _check_name(column: pl.Series, is_censoring: bool) -> None:
         units = "failed" if is_censoring else "have not failed"
         raise InputError(
             f"{_option(is_censoring)} '{column.name}': by its name, this column marks the units "
-            f"that {units}. Give it as {_option(not is_censoring)}, or rename it if it does not."
+            f"that {units}. Give it as {_option(not is_censoring)}, or rename it if it does not.",
+            column=column.name,
         )
 
 

@@ -224,7 +224,9 @@ def _with_other_roles(wafers: Wafers, scoring: bool) -> Wafers:
             return matching_column(name, per_wafer + per_die)
         column = find_column(name, per_wafer + per_die, where="The input", option=f"--{role}")
         if column in per_die and role != "target":
-            raise InputError(f"--{role} '{column}' differs within a wafer, which is never split.")
+            raise InputError(
+                f"--{role} '{column}' differs within a wafer, which is never split.", option=role
+            )
         return column
 
     found: dict[str, Any] = {

@@ -78,11 +78,14 @@ def _check_pair(tables: Sequence[Candidate], pair: tuple[str, str]) -> None:
     where = " or ".join(table.name for table in tables)
     for name in pair:
         if not any(table.column(name) for table in tables):
-            raise InputError(f"{where} has no column '{name}' for --link. Check the name.")
+            raise InputError(
+                f"{where} has no column '{name}' for --link. Check the name.", option="link"
+            )
     if not any(given_keys(a, b, [pair]) for a in tables for b in tables if a is not b):
         raise InputError(
             f"--link {'='.join(pair)} joins nothing: no two tables have a value in common there. "
-            "Check that the files belong together."
+            "Check that the files belong together.",
+            option="link",
         )
 
 

@@ -87,7 +87,7 @@ def _typed(raw: RawTable, names: Sequence[str], options: ReadOptions, types: dic
 
 def outside_range(values: pl.Series, bounds: Bounds) -> pl.Series:
     if values.dtype != pl.Float64 and values.count():
-        raise InputError(f"--valid needs numbers, and '{values.name}' holds none.")
+        raise InputError(f"--valid needs numbers, and '{values.name}' holds none.", option="valid")
     low, high = -float("inf") if bounds[0] is None else bounds[0], bounds[1]
     inside = values.cast(pl.Float64).is_between(low, float("inf") if high is None else high)
     return ~inside.fill_null(True)

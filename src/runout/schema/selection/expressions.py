@@ -40,24 +40,29 @@ class SqlExpression:
                 return columns.sql(f"SELECT ({self.text}) AS value FROM self").to_series()
         except pl.exceptions.PolarsError as error:
             held = ", ".join(f"'{column.name}' holds {_kind(column)}" for column in columns)
-            raise InputError(f"{self} fails: {_cause(error)}. Here {held}. {QUOTING}") from None
+            raise InputError(
+                f"{self} fails: {_cause(error)}. Here {held}. {QUOTING}", option=self.option
+            ) from None
         raise InputError(
             f"{self} looks beyond the row, so a row's score would depend on its batch. "
-            "Write a number in place of an aggregate such as avg(), and use no window."
+            "Write a number in place of an aggregate such as avg(), and use no window.",
+            option=self.option,
         )
 
     def mask(self, columns: pl.DataFrame) -> pl.Series:
         """The rows that meet this condition. As in SQL, a blank meets no comparison."""
         values = self.evaluate(columns)
         if values.dtype != pl.Boolean:
-            raise InputError(f"{self} is no condition. Write one such as: power > 0.")
+            raise InputError(
+                f"{self} is no condition. Write one such as: power > 0.", option=self.option
+            )
         return values.fill_null(False)
 
     def column(self, columns: pl.DataFrame) -> pl.Series:
         """The values as the readers hold them. True is 1, and a division by zero is missing."""
         values = self.evaluate(columns)
         if values.dtype.is_nested() or values.dtype == pl.Binary:
-            raise InputError(f"{self} must give numbers, text or times.")
+            raise InputError(f"{self} must give numbers, text or times.", option=self.option)
         values = values.cast(pl.Float64) if values.dtype == pl.Boolean else narrow_dtype(values)
         if values.dtype == pl.Float64:
             return values.set(~values.is_finite().fill_null(True), None)
@@ -72,19 +77,25 @@ def parse(option: str, text: str) -> SqlExpression:
     if len(text) > _LONGEST:
         raise InputError(f"{option} is longer than {_LONGEST:,} characters. Shorten it.")
     if _SUBQUERY.search(f"({bare}"):
-        raise InputError(f"{said} holds a query. An expression can use only the table's columns.")
+        raise InputError(
+            f"{said} holds a query. An expression can use only the table's columns.", option=option
+        )
     if _HIDING.search(bare):
-        raise InputError(f"{said} holds a comment or a stray character. {QUOTING}")
+        raise InputError(f"{said} holds a comment or a stray character. {QUOTING}", option=option)
     if _CLOCK.search(bare):
-        raise InputError(f"{said} reads the clock, so it cannot be repeated. Write the date.")
+        raise InputError(
+            f"{said} reads the clock, so it cannot be repeated. Write the date.", option=option
+        )
     try:
         # Without brackets a second word would pass as an alias; with them alone, `a) + (b`.
         expression, _ = pl.sql_expr(text), pl.sql_expr(f"({text})")
     except pl.exceptions.PolarsError as error:
-        raise InputError(f"{said} is no SQL expression: {_cause(error)}. {QUOTING}") from None
+        raise InputError(
+            f"{said} is no SQL expression: {_cause(error)}. {QUOTING}", option=option
+        ) from None
     names = tuple(dict.fromkeys(expression.meta.root_names()))
     if not names or expression.meta.has_multiple_outputs():
-        raise InputError(f"{said} must name the columns that it uses. {QUOTING}")
+        raise InputError(f"{said} must name the columns that it uses. {QUOTING}", option=option)
     return SqlExpression(option, text, names)
 
 

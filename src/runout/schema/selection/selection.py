@@ -47,9 +47,14 @@ class Selection:
             name, _, formula = text.partition("=")
             name = tidy(name.strip().strip('"'))
             if not name or not formula.strip() or name[-1] in "<>!":
-                raise InputError(f"--derive cannot be '{text}': write NAME=SQL, as in gap=a - b.")
+                raise InputError(
+                    f"--derive cannot be '{text}': write NAME=SQL, as in gap=a - b.",
+                    option="derive",
+                )
             if match_names([name], formulas):
-                raise InputError(f"--derive makes '{name}' twice. Give each a name of its own.")
+                raise InputError(
+                    f"--derive makes '{name}' twice. Give each a name of its own.", option="derive"
+                )
             formulas[name] = parse("--derive", formula)
         return formulas
 

@@ -191,7 +191,9 @@ class Selector:
         self._applied.update(own)
         if self.inputs and is_new and len(inside) and not inside.any():
             held = dict.fromkeys(_describe(column) for frame in columns for column in frame)
-            raise InputError(f"--where leaves no row of {raw.name}: [{text}]. {' '.join(held)}")
+            raise InputError(
+                f"--where leaves no row of {raw.name}: [{text}]. {' '.join(held)}", option="where"
+            )
         if not inside.all() or (is_new and self.inputs):
             count = f"{int(inside.sum()):,} of {counted(len(inside), 'row')}"
             names = [name for frame in columns for name in frame.columns]
@@ -246,7 +248,7 @@ class Selector:
                 try:
                     find(name, option=str(each))
                 except InputError as error:
-                    raise InputError(f"{error} {QUOTING}") from None
+                    raise InputError(f"{error} {QUOTING}", option=error.option) from None
         for name in self.selection.ranges if columns else ():
             find(name, option="--valid")
 

@@ -79,7 +79,8 @@ def read_series(
     if horizon > MOST_HORIZON or horizon * len(fleet) * len(targets) > MOST_FORECASTS:
         raise InputError(
             f"--horizon is {horizon:,} steps of {grid.step_words}. The limits are "
-            f"{MOST_HORIZON:,} steps, and {MOST_FORECASTS:,} in all series. Give a longer --every."
+            f"{MOST_HORIZON:,} steps, and {MOST_FORECASTS:,} in all series. Give a longer --every.",
+            option="horizon",
         )
 
     schema = SeriesSchema(
@@ -140,16 +141,20 @@ def _targets(options: SeriesOptions, fleet: Fleet, plan: FutureInputs | None) ->
         if len(targets) != 1:
             raise InputError(
                 f"Give --target, the column to forecast: one or more of "
-                f"{listed(fleet.traces.sensors, 20)}."
+                f"{listed(fleet.traces.sensors, 20)}.",
+                option="target",
             )
     for name in targets:
         column = column_of(fleet, name).drop_nulls()
         if not len(column):
-            raise InputError(f"--target '{name}' has no readings. Name another column.")
+            raise InputError(
+                f"--target '{name}' has no readings. Name another column.", option="target"
+            )
         if column.dtype != pl.Float64:
             raise InputError(
                 f"--target '{name}' holds {listed(column.unique(maintain_order=True), 3)}, and "
-                "only numbers can be forecast. Name another column."
+                "only numbers can be forecast. Name another column.",
+                option="target",
             )
     return targets
 
@@ -203,7 +208,8 @@ def _known(
     for name in named:
         if not _as_known(column_of(fleet, name)):
             raise InputError(
-                f"--known '{name}' must hold numbers, or text with 2 to {MOST_LABELS} labels."
+                f"--known '{name}' must hold numbers, or text with 2 to {MOST_LABELS} labels.",
+                option="known",
             )
     if named:
         return tuple(filter(None, (_as_known(column_of(fleet, name)) for name in named)))

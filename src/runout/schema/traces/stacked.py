@@ -233,9 +233,12 @@ class StackedTraces:
                 f"'{name}' has several values ({values}) in unit {listed(rows[0, roles.id].row(0))}"
             )
             if name in unit_columns(roles):
+                # A few values may come from an id that is too coarse. Many are a sensor's.
+                is_sensor = 2 * rows[name].n_unique() > rows.height > 4
                 raise InputError(
                     f"{self.table.name}: column {place}, but must have one for each unit. "
-                    "Correct it, or add the column that tells these units apart to --id."
+                    "Correct it, or add the column that tells these units apart to --id.",
+                    column=name if is_sensor else None,
                 )
             self._note("varying_fact", f"{place}, unlike in training; took the least.", [name])
         return self.samples.least(column)

@@ -209,7 +209,8 @@ def _split_by_status(
         if not is_stop.any():
             raise InputError(
                 f"--status column '{status.name}' holds {listed(id_text(status).unique().sort())}, "
-                "but no 0. Write 1 for a repair and 0 where a machine's observation ends."
+                "but no 0. Write 1 for a repair and 0 where a machine's observation ends.",
+                option="status",
             )
     stops = rows.filter(is_stop).group_by("machine").agg(stop=pl.col("time").max())
     orders = rows.filter(~is_stop).join(stops, "machine", how="left", maintain_order="left")
