@@ -17,7 +17,7 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# After a change to the options of a question.
+# After a change to any option: writes the type stub and docs/options.md again.
 stub: $(VENV)/.installed
 	$(BIN)/python scripts/write_stub.py
 

@@ -1,6 +1,7 @@
-"""Write ``src/runout/__init__.pyi`` from the specs of the built-in questions: ``make stub``."""
+"""Write ``src/runout/__init__.pyi``, and the manual's options, from the specs: ``make stub``."""
 
 import inspect
+import runpy
 import textwrap
 from pathlib import Path
 
@@ -55,3 +56,4 @@ def stub() -> str:
 
 if __name__ == "__main__":
     STUB.write_text(stub(), encoding="utf-8")
+    runpy.run_path(str(Path(__file__).with_name("write_options.py")), run_name="__main__")

@@ -46,6 +46,11 @@ def test_the_stub_is_up_to_date():
     assert script["STUB"].read_text("utf-8") == script["stub"](), "Run `make stub`."
 
 
+def test_the_page_of_options_is_up_to_date():
+    script = runpy.run_path(str(ROOT / "scripts/write_options.py"))
+    assert script["PAGE"].read_text("utf-8") == script["page"](), "Run `make stub`."
+
+
 def test_mypy_accepts_right_calls_and_rejects_wrong_ones(tmp_path):
     lines = ["from datetime import timedelta", "from pathlib import Path", "import runout", RIGHT]
     # An ignore that is not needed is an error too.

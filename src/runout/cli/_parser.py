@@ -1,7 +1,7 @@
 """The command line's grammar. Only the spec of the command in hand is imported."""
 
 import argparse
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from importlib import import_module
 from typing import Any, NoReturn
 
@@ -22,6 +22,18 @@ _GROUPS = ("inputs", "roles", "selecting", "decision", "model", "reading", "runn
 
 def parse(arguments: list[str]) -> dict[str, Any]:
     """The command's name, under ``command``, and the options that were given."""
+    parser, commands = parsers(arguments)
+    if not arguments or arguments[0] not in commands:
+        parser.parse_args(arguments or ["--help"])
+    # Intermixed, so that files may follow options.
+    options = commands[arguments[0]].parse_intermixed_args(arguments[1:])
+    return {"command": arguments[0], **vars(options)}
+
+
+def parsers(
+    arguments: list[str],
+) -> tuple[argparse.ArgumentParser, Mapping[str, argparse.ArgumentParser]]:
+    """The main parser, and each command's. Only the command in ``arguments`` is complete."""
     parser = _Parser(
         prog="runout",
         description="From a plant's files to a validated model, its reasons and a costed decision.",
@@ -90,11 +102,7 @@ def parse(arguments: list[str]) -> dict[str, Any]:
         if arguments[:1] == [name]:
             import_module(f"runout.cli._{name}").add_options(subparser)
 
-    if not arguments or arguments[0] not in commands.choices:
-        parser.parse_args(arguments or ["--help"])
-    # Intermixed, so that files may follow options.
-    options = commands.choices[arguments[0]].parse_intermixed_args(arguments[1:])
-    return {"command": arguments[0], **vars(options)}
+    return parser, commands.choices
 
 
 def _add_spec(parser: argparse.ArgumentParser, question: str) -> None:
