@@ -221,3 +221,15 @@ def test_a_note_on_a_stuck_sensor_stays_until_its_machine_is_sound(state, monkey
     for stop, count in ((168, 1), (168, 1), (169, 1), (432, 0)):  # row 169 is of P1
         watch(state, table[:stop])
         assert sum("stuck" in note for note in overview(state)["notes"]) == count
+
+
+def test_a_lasting_false_alarm_hides_no_fault_that_is_far_worse(state):
+    is_faulty = pl.int_range(pl.len()) >= 200
+    table = warmer(3).with_columns(pl.col("bearing_c") - 5 + 15 * is_faulty)
+    watch(state, table[:100])
+    act_on_alert(state, (known := ids(state))[-1], "false alarm")
+    watch(state, table[:200])
+    assert ids(state) == known and overview(state)["states"]["alarm"] == 1
+    watch(state, table[:210], crew := Crew())
+    assert [alert["kind"] for alert in crew] == ["alarm"]
+    assert table["time"][200].isoformat() <= crew[0]["time"] <= table["time"][203].isoformat()

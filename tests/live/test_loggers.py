@@ -143,3 +143,24 @@ def test_a_sensor_that_stops_delays_its_machine_only_for_a_while(state, log, mon
     expected = model().score_with_findings(readings()[:9].with_columns(blank))[0]["status"]
     found = rows(state, "SELECT status FROM scores ORDER BY time, machine")
     assert [status for (status,) in found] == expected.to_list()
+
+
+@pytest.mark.parametrize("spelling", ["%Y-%m-%dT%H:%M:%S%.3f", "%d.%m.%Y %H:%M:%S"])
+def test_a_historian_that_logs_changes_with_own_stamps_scores_as_the_table(state, log, spelling):
+    table = readings()[:150].with_columns(
+        pl.col("bearing_c").round(0),
+        time=pl.col("time").str.to_datetime() + pl.duration(days=10),
+    )
+    rng, changed = random.Random(0), pl.col("value").diff().over("pump", "tag").fill_null(1) != 0
+    logged = long_form(table).filter(changed)
+    jitter = pl.Series([rng.randint(-20_000, 20_000) for _ in range(len(logged))])
+    logged = logged.with_columns(pl.col("time") + pl.duration(milliseconds=jitter)).sort("time")
+    text = logged.write_csv(datetime_format=spelling)
+    assert len(logged) < 0.9 * 5 * len(table)
+    for start, stop in pairwise([0, *sorted(rng.sample(range(len(text)), 4)), len(text)]):
+        write(log, text[start:stop])
+        counts = watch(state, log, once=stop == len(text))
+    assert counts == {"accepted": 150}
+    batch = model().score_with_findings(table)[0].sort("pump", "time")["score"]
+    found = rows(state, "SELECT score FROM scores ORDER BY machine, time")
+    assert [score for (score,) in found] == pytest.approx(batch.to_list())

@@ -9,7 +9,7 @@ import pytest
 from watching import rows, watcher
 
 import runout
-from runout.live import FileSource, ModelFile, StreamScorer
+from runout.live import FileSource, ModelFile, StreamScorer, act_on_alert, alert_table
 from runout.pipeline.refit.record import StudyRecord
 from runout.simulate.pumps import simulate_pumps
 
@@ -113,3 +113,29 @@ def test_a_life_model_is_taken_up_only_with_the_whole_of_each_life(has_past, tmp
         assert watch.scorer.model.identity == ("new" if has_past else old.identity)
     expected = StreamScorer(old).score(life)["lower"].to_list()
     assert [row[0] for row in rows(state, "SELECT lower FROM scores")] == pytest.approx(expected)
+
+
+def test_a_new_normal_that_is_later_than_the_refit_outlives_it(old, tmp_path):
+    file, log, state = (tmp_path / name for name in ("model.runout", "log.csv", "state"))
+    plant = PLANT.with_columns(pl.col("bearing_c") + 5 * ((pl.col("pump") == "P3") & (DAY > 14.2)))
+    old.save(file)
+    plant.clear().write_csv(log)
+
+    def feed(until):
+        plant.filter(DAY.is_between(14, until)).write_csv(log)
+        while not watch.step():
+            pass
+
+    options = {"model": old, "model_file": ModelFile(file, StreamScorer)}
+    with watcher(state, FileSource(log), **options) as watch:
+        feed(14.4)
+        act_on_alert(state, alert_table(state).filter(machine="P3")["id"][-1], "new normal")
+        feed(17)
+        judged = [JUDGED, alert_table(state).filter(machine="P3")]
+        result = runout.refit(file, plant.filter(DAY < 14), judgements=judged, replace=True)
+        feed(19)
+        assert watch.scorer.model.identity == result.model.identity
+    query = "SELECT avg(alarm), count(score) FROM scores WHERE machine = 'P3' AND time > "
+    [(share, scored)] = rows(state, f"{query}'{(START + timedelta(17)).isoformat()}'")
+    assert share < 0.04 and scored > 0.9 * len(plant.filter(DAY.is_between(17, 19), pump="P3"))
+    assert result.summary["study"]["rows_learned"] > len(plant.filter(DAY < 14)) * 0.8

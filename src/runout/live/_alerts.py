@@ -11,7 +11,7 @@ import polars as pl
 
 from runout.data.findings import Finding
 from runout.data.formatting import counted, duration
-from runout.live._actions import ALARM, add_tables
+from runout.live._actions import ALARM, FALSE_ALARM, add_tables
 from runout.live._machine import MachineState
 from runout.live._normals import NormalLog
 from runout.live._readings import LONE_MACHINE
@@ -27,6 +27,10 @@ _NO_LONGER_SHELVED = """
 SELECT number, closed_at IS NULL AND judgement IS NULL
 FROM withheld CROSS JOIN worked_alerts ON alert = number WHERE shelved_until IS NULL
 """
+_DISMISSED = f"""
+SELECT number FROM worked_alerts WHERE closed_at IS NULL AND judgement = '{FALSE_ALARM}'
+"""
+_WORSE = 2  # times the highest figure that was judged a false alarm
 _SEVERAL = "other inputs"
 _SOUND_READINGS = 2 * WINDOW  # normal readings that end a drift episode, also after a restart
 
@@ -58,8 +62,9 @@ class AlertLog:
         }
         self.news: list[str] = []  # messages to print after the commit
         add_tables(state.database)
-        self._state, self.trends, self._normals = state, TrendLog(state.database), NormalLog(state)
+        self._state, self.trends, self.normals = state, TrendLog(state.database), NormalLog(state)
         self._taken_up: object = None
+        self._dismissed: set[int] = set()  # open alarms that were judged false
         self._told: set[str] = set()  # the notes that were printed
 
     def take_up_actions(self, follower: Follower) -> None:
@@ -70,10 +75,11 @@ class AlertLog:
         if latest == self._taken_up and follower is self._follower and not due:
             return
         with transaction(self._database):
-            for name in self._normals.take_up(follower):
+            for name in self.normals.take_up(follower):
                 self.news.append(f"{_called(name)} learns its new normal from its next readings.")
                 if (ALARM, name) in self._open:
                     self._close((ALARM, name))
+            self._dismissed = {number for (number,) in execute(_DISMISSED)}
             for number, is_wanted in due:
                 execute("DELETE FROM withheld WHERE alert = ?", [number])
                 if is_wanted:
@@ -84,7 +90,7 @@ class AlertLog:
         """Open and close each machine's episodes. ``table`` holds the scores as they are logged."""
         calm = self._follower.calm
         self.trends.begin(scored, self._follower)
-        self._normals.save((name for name, _ in scored.machines), self._follower)
+        self.normals.save((name for name, _ in scored.machines), self._follower)
         if self._state.get("watched_since") is None:
             first = table["time"].min() if self._follower.is_dated else utc_timestamp()
             self._state.set(watched_since=first)
@@ -100,21 +106,31 @@ class AlertLog:
         concerned = [m for m in scored.machines if (kind, m[0]) in self._open or any(alarms[m[1]])]
         keys = {row: (kind, name) for name, own in concerned for row in range(own.start, own.stop)}
         spans: dict[int, list[int]] = {}  # by alert, its rows
+        figures, peaks = table[self._follower.headline], dict(self._state.get("peaks", ()))
         for row in sorted(keys, key=times.__getitem__):
             episode = self._open.get(keys[row])
             is_clear = not (alarms[row] or scored.is_unjudged[row])  # no evidence ends no alarm
             is_calm = episode and is_clear and times[row] - episode.last_seen >= calm
-            if is_calm or (episode and renewals[row]):
+            figure = (self._follower.limit and alarms[row] and figures[row]) or 0.0
+            # A nuisance that lasts must not hide a fault that comes on top of it.
+            is_dismissed = episode and episode.number in self._dismissed
+            is_worse = episode and is_dismissed and figure > _WORSE * peaks.get(episode.number, 0)
+            if is_calm or is_worse or (episode and renewals[row]):
                 self._touch(self._open[keys[row]])
                 self._close(keys[row])
             if alarms[row]:
                 episode = self._open.get(keys[row]) or self._raise(kind, table.row(row, named=True))
                 episode.last_seen = times[row]
+                if episode.number not in self._dismissed:
+                    peaks[episode.number] = max(figure, peaks.get(episode.number, 0))
             if episode := self._open.get(keys[row]):
                 spans.setdefault(episode.number, []).append(row)
         for name, _ in concerned:
             if episode := self._open.get((kind, name)):
                 self._touch(episode)
+        if concerned:
+            numbers = {each.number for each in self._open.values()}
+            self._state.set(peaks=[pair for pair in peaks.items() if pair[0] in numbers])
         for number, rows in spans.items():
             self._update(number, kind, rows, [row for row in rows if alarms[row]], table)
 

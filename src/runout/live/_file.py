@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from runout.data.errors import InputError, listed
+from runout.live._scorer import StreamScorer
 from runout.live._source import BYTES_PER_READING, Notify, SourceBatch, Trouble
 from runout.live._state import WatchState
 from runout.live._tags import TagColumns, TagNames, TagRows, as_batch
@@ -72,9 +73,11 @@ class FileSource:
         if not (self._is_single or self._path.is_dir() or self._files()):
             raise InputError(f"There is no file at '{path}'. Give the file that the logger writes.")
 
-    def attach(self, state: WatchState, reading: FleetSchema, notify: Notify) -> None:
+    def attach(
+        self, state: WatchState, reading: FleetSchema, scorer: StreamScorer, notify: Notify
+    ) -> None:
         self._reading, self._notify, self._trouble = reading, notify, Trouble(state, notify)
-        self._names = TagNames(reading, self._table)
+        self._names, self._scorer = TagNames(reading, self._table), scorer
 
     def start(self) -> None:
         """Nothing to do: a file is open only during a read, so that the logger can rename it."""
@@ -82,9 +85,9 @@ class FileSource:
     stop = start
 
     def fetch(self, position: Any, most: int, *, is_final: bool) -> SourceBatch | None:
-        """A position holds the place in each file, the last header, and unfinished readings."""
+        """A position holds the place in each file, the last header, and what tags have said."""
         saved = dict(position or {})
-        rows = TagRows(self._reading, self._names, saved.get("waiting", ()))
+        rows = TagRows(self._reading, self._names, self._scorer, saved)
         try:
             follow = self._follow_file if self._is_single else self._follow_files
             batch = follow(saved, most, is_final)
@@ -106,7 +109,7 @@ class FileSource:
         readings = rows.finished(is_last=is_last, is_final=is_final)
         if not (batch or readings):
             return None
-        saved["waiting"] = rows.waiting
+        saved |= rows.saved()
         return as_batch(
             readings,
             self._reading,

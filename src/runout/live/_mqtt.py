@@ -11,6 +11,7 @@ from typing import Any
 
 from runout.data.errors import InputError
 from runout.live._broker import AccessDeniedError, Broker, error_text, wait_for
+from runout.live._scorer import StreamScorer
 from runout.live._source import BYTES_PER_READING, Notify, SourceBatch
 from runout.live._state import WatchState, connect, transaction, write_settings
 from runout.schema.fleet import FleetSchema
@@ -46,7 +47,9 @@ class MqttSource:
         self._first_seen: dict[int, float] = {}
         self._error: Exception | None = None
 
-    def attach(self, state: WatchState, reading: FleetSchema, notify: Notify) -> None:
+    def attach(
+        self, state: WatchState, reading: FleetSchema, scorer: StreamScorer, notify: Notify
+    ) -> None:
         self._state, self._reading, self._notify = state, reading, notify
         # Under this name the broker keeps what arrives while nobody is connected.
         self._was_subscribed = state.get("was_subscribed", False)

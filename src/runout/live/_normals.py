@@ -6,13 +6,15 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from runout.data.errors import listed
 from runout.live._actions import NEW_NORMAL
 from runout.live._state import WatchState
+from runout.pipeline.model import Model
 from runout.pipeline.new_normal import LEARNED_FROM, NewNormal
 from runout.pipeline.stream import Follower
 from runout.store.files import plain
 
-# A new normal is measured from one model, so another one starts without it.
+# A new normal is measured from one model, and counts for another only if it is handed over.
 _IN_FORCE = f"""
 SELECT machine, judging, facts FROM worked_alerts LEFT JOIN normals ON judging = normals.action
 WHERE worked_alerts.number IN (SELECT alert FROM actions WHERE action = '{NEW_NORMAL}')
@@ -44,6 +46,26 @@ class NormalLog:
                 self._write(action, normal, follower)
             follower.normals[name], self._learning[name] = normal, (action, normal)
         return begun
+
+    def hand_over(self, model: Model, follower: Follower) -> list[str]:
+        """Let the next model have those that are later than its data. Return what to tell."""
+        learned = model.record and model.record.learned
+        end = learned.ends.max() if learned and len(learned.ends) else -np.inf
+        query = f"SELECT kept.*, last_seen FROM ({_IN_FORCE}) kept JOIN actions ON judging = number"
+        rows = [row for row in self._database.execute(query) if row[2]]
+        # A later new normal includes the shifts of an earlier one, which this model may know.
+        known = {name for name, *_, seen in rows if seen < end}
+        ended = set()
+        for name, action, text, seen in rows:
+            facts = json.loads(text)
+            form = tuple(facts["sensors"]), np.shape(facts["weights"])
+            if name not in known and form == (follower.reading.sensors, follower.normal_shape):
+                statement = "UPDATE normals SET model = ? WHERE action = ?"
+                self._database.execute(statement, [json.dumps(model.identity), action])
+            elif seen >= end:
+                ended.add(name)
+        text = f"The new normal of {listed(sorted(ended))} does not fit the new model, and ends."
+        return [text] * bool(ended)
 
     def save(self, machines: Iterable[str], follower: Follower) -> None:
         for name in self._learning.keys() & machines:

@@ -12,6 +12,7 @@ from runout.data.errors import InputError, listed
 from runout.data.formatting import counted
 from runout.live._held import HeldValues, Update
 from runout.live._opcua_server import OpcUaServer, browse_variables
+from runout.live._scorer import StreamScorer
 from runout.live._source import Gap, Notify, SourceBatch, Trouble
 from runout.live._state import WatchState
 from runout.live._tags import Machine, TagNames, as_batch, machine_name
@@ -40,7 +41,9 @@ class OpcUaSource:
         self._held: HeldValues | None = None  # while the thread runs
         self._is_behind = False
 
-    def attach(self, state: WatchState, reading: FleetSchema, notify: Notify) -> None:
+    def attach(
+        self, state: WatchState, reading: FleetSchema, scorer: StreamScorer, notify: Notify
+    ) -> None:
         from asyncua import ua
 
         if not (time := reading.roles.time) or reading.form.types[time].kind != "time":

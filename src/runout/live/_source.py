@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from runout.live._scorer import StreamScorer
 from runout.live._state import WatchState
 from runout.schema.fleet import FleetSchema
 from runout.schema.fleet.lines import TextRows
@@ -38,7 +39,9 @@ class ReadingSource(Protocol):
     kind: str  # each kind of source has a position of its own in the state
     is_finite: bool  # there is a moment at which all of it has been read
 
-    def attach(self, state: WatchState, reading: FleetSchema, notify: Notify) -> None: ...
+    def attach(
+        self, state: WatchState, reading: FleetSchema, scorer: StreamScorer, notify: Notify
+    ) -> None: ...
 
     def start(self) -> None: ...
 

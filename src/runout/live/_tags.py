@@ -1,26 +1,33 @@
 """Tags: which machine's sensor each one is, and readings from rows of tag, time and value."""
 
+import math
 import re
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import polars as pl
 
 from runout.data.errors import InputError, listed
+from runout.data.fleet import time_as_numbers
 from runout.live._readings import LONE_MACHINE
+from runout.live._scorer import StreamScorer
 from runout.live._source import SourceBatch
 from runout.read import Source, read_table
+from runout.read.cells.columns import ColumnReader
 from runout.read.names import match_names, names_a_tag, names_a_value, names_an_axis
 from runout.schema.fleet import FleetSchema
 from runout.schema.fleet.lines import HEAD_ROWS, TextRows, needed_columns
+from runout.schema.input_schema import with_training_options
 from runout.schema.roles import key_columns
 
 Machine = tuple[str, ...]  # the parts of its id
 Reading = tuple[Machine, str, dict[str, Any]]  # with its time, and its values by column
 WAIT_FOR_VALUES = 5.0  # seconds that a reading waits for a sensor's value
 _MOST_WAITING = 20_000  # readings
+_NEARLY_ALL = 0.99
+_SCAN = 0.8  # usual steps from the first row of a reading to its last, at most
 _LEVEL = re.compile(r"[./\\:]")
 
 
@@ -151,21 +158,29 @@ class TagColumns:
 
 
 class TagRows:
-    """Joins the rows of one machine and time into a reading, as ``pivot_tags`` does for a table.
+    """Joins the rows of one machine and scan into a reading, in which a value holds until the next.
 
-    A reading is finished once every sensor has a value in it or in a later one. ``waiting`` holds
-    the others as plain data, which is saved with the place in the file.
+    A reading is finished once every sensor has a value in it or in a later one. ``saved`` gives
+    the others and the held values as plain data, which is kept with the place in the file.
     """
 
-    def __init__(self, schema: FleetSchema, names: TagNames, waiting: Iterable[list]) -> None:
-        self._schema, self._names = schema, names
+    def __init__(
+        self, schema: FleetSchema, names: TagNames, scorer: StreamScorer, saved: dict[str, Any]
+    ) -> None:
+        self._schema, self._names, self._scorer = schema, names, scorer
+        self._held = {tuple(machine): values for machine, values in saved.get("held", ())}
         self._open: dict[Machine, dict[tuple[str, int], tuple[float, dict[str, Any]]]] = {}
-        for machine, stamp, repeat, since, values in waiting:
+        for machine, stamp, repeat, since, values in saved.get("waiting", ()):
             self._open.setdefault(tuple(machine), {})[stamp, repeat] = since, dict(values)
+        # What was often blank in the rows of tags that the model learned from stays blank.
+        self._sparse = set[str]()
+        if schema.tags and (known := scorer.model.drift_reference):
+            shares = zip(known.names, known.shares[-1], strict=True)
+            self._sparse = {name for name, share in shares if share < _NEARLY_ALL}
 
-    @property
-    def waiting(self) -> list[list]:
-        return [[m, *key, *rest] for m, own in self._open.items() for key, rest in own.items()]
+    def saved(self) -> dict[str, list]:
+        waiting = [[m, *key, *rest] for m, own in self._open.items() for key, rest in own.items()]
+        return {"waiting": waiting, "held": [*self._held.items()]}
 
     @property
     def delayed(self) -> frozenset[str]:
@@ -180,18 +195,38 @@ class TagRows:
         given = {name: cells.values[k :: len(cells.names)] for k, name in enumerate(cells.names)}
         names = (header.tag, header.time, header.value, *ids, *header.others)
         columns = (given.get(name, [None] * len(cells.places)) for name in names)
+        times = self._times([*given[header.time], *(k[0] for o in self._open.values() for k in o)])
+        scan, needed = _SCAN * self._scorer.follower.step, {*self._schema.sensors} - self._sparse
         for tag, stamp, value, *rest in zip(*columns, strict=True):
             named = tuple(str(part) for part in rest[: len(ids)] if part)
             if not (found := self._names.locate(str(tag), named)):
                 unknown.add(str(tag))
                 continue
             own, repeat = self._open.setdefault(found[0] or spare, {}), 0
-            while found[1] in (values := own.setdefault((stamp, repeat), (now, {}))[1]):
-                repeat += 1
+            (began, _), (_, values) = next(reversed(own.items()), (("", 0), (now, {})))
+            is_near = abs(times.get(str(stamp), math.nan) - times.get(str(began), math.nan)) < scan
+            if (stamp, 0) in own or not is_near or needed <= values.keys():
+                while found[1] in (values := own.setdefault((stamp, repeat), (now, {}))[1]):
+                    repeat += 1
             values[found[1]] = value
             for name, cell in zip(header.others, rest[len(ids) :], strict=True):
                 values[name] = values.get(name) or cell
         return unknown
+
+    def _times(self, stamps: list) -> dict[str, float]:
+        """A stamp that cannot be read is left for the scorer to refuse."""
+        name, text = (
+            self._schema.roles.time or "",
+            pl.Series(stamps, dtype=pl.String, strict=False).unique(),
+        )
+        options = with_training_options(self._scorer.options, self._schema.options)
+        try:
+            times = ColumnReader("", name, options, "time", self._schema.form.types[name]).read(
+                text
+            )
+        except InputError:
+            return {}
+        return dict(zip(text, time_as_numbers(times[0]).tolist(), strict=True))
 
     def finished(self, *, is_last: bool, is_final: bool) -> list[Reading]:
         """Remove and return them. ``is_last``: no more rows are there. ``is_final``: nor come."""
@@ -206,5 +241,10 @@ class TagRows:
                 # The logger may be in the middle of the latest, however long ago it began it.
                 old = sum(is_full or since <= overdue for since, _ in own.values())
                 count = max(count, min(old, len(own) - 1))
-            readings += [(machine, key[0], own.pop(key)[1]) for key in list(own)[:count]]
+            for key in list(own)[:count]:
+                held = {
+                    n: v for n, v in self._held.get(machine, {}).items() if n not in self._sparse
+                }
+                self._held[machine] = held | own.pop(key)[1]
+                readings.append((machine, key[0], self._held[machine]))
         return readings

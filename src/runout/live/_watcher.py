@@ -70,7 +70,7 @@ class Watcher:
         self._has_offsets = state.get("has_offsets")
         self._position_name = f"position in a {source.kind}"
         self._given = as_given(scorer.follower.reading, scorer.model.selection)
-        source.attach(state, self._given, notify)
+        source.attach(state, self._given, scorer, notify)
 
     def _use(self, scorer: StreamScorer, is_new_model: bool) -> None:
         """Score with this model from now on. A refusal changes nothing."""
@@ -97,6 +97,7 @@ class Watcher:
                 self._save_all(machines)
             else:
                 state.set(inherited=True)  # the next readings show the columns that tails need
+                self._alerts.news += self._alerts.normals.hand_over(model, follower)
             state.set(layout=scorer.layout, notes={})
         about = {name: getattr(follower, name) for name in _ABOUT}
         state.set(about={"question": model.question, "source": self.source.name, **about})

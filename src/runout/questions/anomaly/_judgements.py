@@ -41,7 +41,7 @@ def apply_judgements(spec: AnomalySpec, data: SensorData, learning: np.ndarray) 
         later = min((t for m, t in renewals if m == name and t > start), default=np.inf)
         inside = own & (data.along >= start) & ~(data.along > end) & (data.along < later)
         unplaced += bool(judgement) and not inside.any()
-        if judgement == NEW_NORMAL:
+        if judgement == NEW_NORMAL and (own & (data.along >= start)).any():
             learning[own] = data.along[own] >= start
         elif judgement == FALSE_ALARM:
             learning |= inside
