@@ -114,9 +114,8 @@ def find_column(name: str, columns: Sequence[str], *, where: str, option: str = 
     near += [keys[key] for key in difflib.get_close_matches(wanted, keys)]
     hint = f"Did you mean {listed(dict.fromkeys(near), 4)}?" if near else ""
     hint = hint or f"The columns are {listed(columns, 20)}."
-    raise InputError(
-        f"{where} has no column '{name}'{f' for {option}' if option else ''}. {hint}", option=option
-    )
+    role = f" for {option}" if option else ""
+    raise InputError(f"{where} has no column '{name}'{role}. {hint}", option=option, column=name)
 
 
 def columns_matching(pattern: str, columns: Iterable[str]) -> list[str]:

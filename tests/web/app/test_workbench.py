@@ -5,7 +5,7 @@ from plants import line
 
 from runout.pipeline.registry import QUESTIONS, has_demo, module_of
 from runout.web.app import Workspace
-from runout.web.app._forms import field_at_fault, fields_of, spec_from_form
+from runout.web.app._forms import fields_of, spec_from_form
 from runout.web.app._preview import preview, preview_in
 from runout.web.app._suggest import suggest
 from runout.web.app._workbench import Workbench
@@ -104,7 +104,7 @@ def test_a_preview_names_what_is_ambiguous_and_follows_the_reading_options(clien
     client.put(f"{path}/inputs/days.csv", content=f"date,flow\n{rows}")
     (finding,) = client.get(f"{path}/previews/days.csv").json()["findings"]
     assert finding.startswith("days.csv")
-    assert "--date-order" in finding
+    assert "“Date order”" in finding
     client.patch(path, json={"options": {"date_order": "day-first"}})
     assert client.get(f"{path}/previews/days.csv").json()["sample"]["rows"][1][0] == "2026-06-01"
 
@@ -132,11 +132,6 @@ def test_a_list_of_machines_is_not_taken_for_readings(tmp_path):
     rows = "".join(f"P{k % 2},2026-01-{k // 2 + 1:02},{k * 7 % 11}\n" for k in range(40))
     files = {"pumps": "pump,make\nP0,a\nP1,b\n", "readings": f"pump,date,flow\n{rows}"}
     assert suggested_for("anomaly", tmp_path, **files)["normal"] == ["readings.csv"]
-
-
-def test_a_refusal_finds_the_field_whose_words_it_quotes():
-    filled = {"table": ["a.bif"], "target": "leak", "evidence": "flow=low,noise=odd"}
-    assert field_at_fault("diagnose", "'noise' has no state 'odd'.", filled) == "evidence"
 
 
 @pytest.mark.parametrize("question", QUESTIONS)

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, model_validator
 
 from runout.data.durations import is_plain, size_of
-from runout.data.errors import listed
+from runout.data.errors import InputError, listed
 from runout.data.roles import Roles
 from runout.pipeline.spec import (
     LABELS,

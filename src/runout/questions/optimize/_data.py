@@ -169,6 +169,7 @@ def _columns(option: str, wanted: Sequence[str], facts: pl.DataFrame) -> list[st
             f"--{option} names {listed(missing)}, but the columns without another role are "
             f"{listed(facts.columns, 20)}.",
             option=option,
+            column=missing[0],
         )
     return [found[name] for name in wanted]
 

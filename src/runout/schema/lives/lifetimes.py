@@ -86,7 +86,8 @@ class LifetimeSchema:
         ages = numbers_in(frame[self.age], "--age")
         if len(wrong := np.flatnonzero(ages < 0)):
             raise InputError(
-                f"--age column '{self.age}' is below zero in data row {wrong[0] + 1:,}. Correct it.",
+                f"--age column '{self.age}' is below zero in data row {wrong[0] + 1:,}. "
+                "Correct it.",
                 option="age",
             )
         return ages

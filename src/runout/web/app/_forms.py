@@ -13,6 +13,7 @@ from runout.web.app._workspace import INPUTS, StudyFolder
 
 # An option whose value is a folder or another computer would reach beyond the workbench.
 _OUTSIDE = {"ADDRESS", "DIR", "NAME|DIR", "URL"}
+_FROM_THE_STUDY = "{} must be chosen from this study's files."
 _FOR_SCRIPTS = {"rows_at_once"}
 _ITEM = re.compile(r"""(?:'[^']*'|"[^"]*"|[^;])+""")  # in a field, a semicolon parts expressions
 _CONTROLS = {"FILE": "files", "MODEL": "files", "COL": "column", "COL,...": "columns"}
@@ -61,12 +62,15 @@ def scoring_fields(question: str) -> dict[str, dict[str, Any]]:
     return switches | {name: field for name, field in fields if field["group"] == "reading"}
 
 
+def label_of(name: str) -> str:
+    return _LABELS.get(name, name.replace("_", " ").capitalize())
+
+
 def _field(name: str, option: Option) -> dict[str, Any]:
     control = "choice" if option.choices else _CONTROLS.get(option.placeholder, "text")
     return {
         "name": name,
-        "flag": flag(name),
-        "label": _LABELS.get(name, name.replace("_", " ").capitalize()),
+        "label": label_of(name),
         "help": option.description,
         "group": option.group,
         "control": "switch" if option.is_switch else control,
@@ -89,7 +93,9 @@ def spec_from_form(study: StudyFolder, question: str, filled: dict[str, Any]) ->
             continue
         if fields[name]["control"] == "files":
             if not isinstance(value, list) or not present.issuperset(map(str, value)):
-                raise InputError(f"{flag(name)} must be chosen from this study's files.")
+                raise InputError(
+                    f"{flag(name)} must be chosen from this study's files.", option=name
+                )
             value = [f"{INPUTS}/{entry}" for entry in value]
             value = study.folder / value[0] if name == "model" and len(value) == 1 else value
         elif spec_of(question).options()[name].is_repeated:
@@ -98,7 +104,7 @@ def spec_from_form(study: StudyFolder, question: str, filled: dict[str, Any]) ->
     spec = spec_of(question).checked(options)
     for name, sources in spec.sources_by_field.items():
         if sources and name not in options:  # a path that was typed into another field
-            raise InputError(f"{flag(name)} must be chosen from this study's files.")
+            raise InputError(_FROM_THE_STUDY.format(flag(name)), option=name)
     return spec
 
 
@@ -123,17 +129,13 @@ def _entry(source: str) -> str:
     return parts[parts.index(INPUTS) - 1]
 
 
-def field_at_fault(question: str, message: str, filled: dict[str, Any]) -> str | None:
-    """The field that a refusal names first; failing that, the one whose value it quotes."""
+def place_of(refusal: InputError, question: str, filled: dict[str, Any]) -> dict[str, str | None]:
+    """The field and the file that a refusal is about, where it says so."""
     fields = fields_of(question)
-    flags = (word.replace("-", "_") for word in re.findall(r"(?<!\S)--([a-z-]*[a-z])", message))
-    files = [name for name in filled if fields.get(name, {}).get("control") == "files"]
-    typed = {name: value for name, value in filled.items() if value and name not in files}
-    quoted = (name for name in typed if any(f"'{word}'" in message for word in _words(typed[name])))
-    read = (name for name in files if any(str(entry) in message for entry in filled[name] or ()))
-    return next((name for name in (*flags, *quoted, *read) if name in fields), None)
-
-
-def _words(value: object) -> list[object]:
-    """A list's items, or a text and its parts, such as those of ``pressure=low``."""
-    return value if isinstance(value, list) else [value, *re.findall(r"[^,=\s]+", str(value))]
+    given = {name: v if isinstance(v, list) else [v] for name, v in filled.items() if v}
+    roles = [name for name in given.keys() & fields if refusal.column in given[name]]
+    # Where a column has two roles, either may be the wrong one.
+    field = None if len(roles) > 1 else refusal.option or next(iter(roles), None)
+    field = field if field in fields else None
+    is_own = not field and INPUTS in PurePath(refusal.file or "").parts
+    return {"field": field, "file": _entry(str(refusal.file)) if is_own else None}

@@ -105,7 +105,7 @@ def _work(folder: Path, task: Callable[[], Outcome], pipe: Connection) -> None:
         with send_progress_to(tell):
             outcome = task()
     except InputError as error:
-        outcome = {"error": str(error)}
+        outcome = {"error": str(error), "refusal": error}
     except Exception as error:
         cause = f"This is a fault in Runout, not in your data: {error!r}"
         outcome = {"error": cause, "details": traceback.format_exc()}

@@ -3,6 +3,7 @@
 import hmac
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,6 +17,7 @@ from runout.store.files import plain, staged
 from runout.web.app._forms import spec_of
 from runout.web.app._preview import preview_in
 from runout.web.app._suggest import suggest
+from runout.web.app._wording import Wording
 from runout.web.app._workbench import Workbench, question_forms
 from runout.web.app._workspace import (
     INPUTS,
@@ -170,7 +172,9 @@ def remove_input(bench: TheBench, study: TheStudy, name: str) -> Any:
 def look(study: TheStudy, name: str) -> Any:
     if (path := study.place(INPUTS, name)) not in study.listing(INPUTS):
         raise NotFoundError(f"This study has no file '{name}'.")
-    return plain(preview_in(study, path))
+    preview, words = preview_in(study, path), Wording(study.card["question"] or "describe", [name])
+    findings, problem = [*map(words, preview.findings)], preview.problem and words(preview.problem)
+    return plain(replace(preview, findings=findings, problem=problem))
 
 
 @_routes.get("/studies/{id}/suggestions/{question}")

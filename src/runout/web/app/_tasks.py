@@ -1,5 +1,6 @@
 """The work of a job. It runs inside the study's folder, so every path is relative to that."""
 
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -10,15 +11,18 @@ from runout.data.parallel import report_progress
 from runout.pipeline.driver import run_study
 from runout.pipeline.model import MODEL_FILE, load
 from runout.pipeline.registry import module_of
+from runout.pipeline.result import Result
+from runout.pipeline.spec import as_list
 from runout.store.files import staged, write_table
 from runout.web.app._jobs import Outcome
+from runout.web.app._wording import Wording
 
 SCORES_FILE = "scores.csv"
 _SHOWN_COLUMNS, _LONGEST_CELL = 40, 120
 
 
 def answer(question: str, options: dict[str, Any]) -> Outcome:
-    result = run_study(module_of(question, "spec").SPEC.checked(options))
+    result = _reworded(run_study(module_of(question, "spec").SPEC.checked(options)))
     report_progress("Writing")
     result.save(Path.cwd())
     scoring: dict[str, list[str]] = {}  # the inputs that scoring takes, with their columns
@@ -29,6 +33,20 @@ def answer(question: str, options: dict[str, Any]) -> Outcome:
         option: [*dict.fromkeys(names)][:_SHOWN_COLUMNS] for option, names in scoring.items()
     }
     return {"answer": result.page.answer, "verdict": result.verdict, "scoring": scoring}
+
+
+def _reworded(result: Result) -> Result:
+    """The result with reports whose advice names the form's fields."""
+    own = [
+        *(item for value in result.spec.given().values() for item in as_list(value)),
+        *(driver.get("source") for driver in result.drivers),
+        *(name for finding in result.findings for name in finding.columns),
+        *(name for table in result.tables.values() for name in table.columns),
+        *result.segments,
+    ]
+    page = Wording(result.question, result.spec.sources, own).report(result.page)
+    segments = {label: _reworded(segment) for label, segment in result.segments.items()}
+    return replace(result, page=page, segments=segments)
 
 
 def score(inputs: dict[str, Any], destination: Path) -> Outcome:

@@ -11,14 +11,15 @@ from runout.pipeline.calls import as_command, as_python
 from runout.pipeline.registry import QUESTIONS, has_demo, module_of
 from runout.web.app import _tasks
 from runout.web.app._forms import (
-    field_at_fault,
     fields_of,
     form_from_spec,
+    place_of,
     scoring_fields,
     spec_from_form,
     spec_of,
 )
 from runout.web.app._jobs import JobRunner, Outcome
+from runout.web.app._wording import Wording
 from runout.web.app._workspace import (
     INPUTS,
     NEW_INPUTS,
@@ -79,21 +80,24 @@ class Workbench:
         self.check_draft(study)
         question, filled = study.card["question"], study.card["options"]
         spec_of(question)
+        files = [f"{INPUTS}/{path.name}" for path in study.listing(INPUTS)]
+        words = Wording(question, files, filled.values())
 
         def record(outcome: Outcome) -> None:
             if "answer" in outcome:
                 study.note(state="done", **outcome)
             elif "error" in outcome:
-                field = field_at_fault(question, outcome["error"], filled)
-                error = {"message": outcome["error"], "details": outcome.get("details")}
-                study.note(state="draft", error=error | {"field": field})
+                error = {"message": words(outcome["error"]), "details": outcome.get("details")}
+                if "refusal" in outcome:
+                    error |= place_of(outcome["refusal"], question, filled)
+                study.note(state="draft", error=error)
             else:
                 study.note(state="draft", error={"message": "Cancelled."})
 
         try:
             spec = spec_from_form(study, question, filled)
         except InputError as refusal:
-            record({"error": str(refusal)})
+            record({"error": str(refusal), "refusal": refusal})
             return
         repeat = {"command": f"{as_command(spec)} --out again", "python": as_python(spec, "again")}
         study.note(state="running", error=None, **repeat)
@@ -111,6 +115,7 @@ class Workbench:
             name: [path.relative_to(study.folder).as_posix() for path in paths]
             for name, paths in sent.items()
         }
+        words = Wording(study.card["question"], [path for name in sent for path in inputs[name]])
         earlier = study.card.get("batches", [])
         destination = Path(SCORES, str(len(earlier) + 1))
         batch = {
@@ -122,9 +127,10 @@ class Workbench:
         def record(outcome: Outcome) -> None:
             shutil.rmtree(study.folder / NEW_INPUTS)
             if "sample" in outcome:
+                outcome["findings"] = [*map(words, outcome["findings"])]
                 study.note(batches=[batch | outcome, *earlier])
             else:
-                study.note(error={"message": outcome.get("error", "Cancelled.")})
+                study.note(error={"message": words(outcome.get("error", "Cancelled."))})
 
         study.note(error=None)
         self.jobs.start(study.folder, partial(_tasks.score, inputs, destination), record)
@@ -137,11 +143,16 @@ def question_forms() -> list[dict[str, Any]]:
             "name": name,
             "text": text,
             "example": has_demo(name),
-            "fields": [*fields_of(name).values()],
-            "scoring": [*scoring_fields(name).values()],
+            "fields": _with_plain_help(name, fields_of(name)),
+            "scoring": _with_plain_help(name, scoring_fields(name)),
         }
         for name, text in QUESTIONS.items()
     ]
+
+
+def _with_plain_help(question: str, fields: dict[str, dict[str, Any]]) -> list[dict[str, Any]]:
+    words = Wording(question)
+    return [field | {"help": words(field["help"])} for field in fields.values()]
 
 
 def _described(path: Path) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 // A finished study: the report, its files, scoring, and how to repeat it.
 import { chosen, send } from "./files.js";
 import { control } from "./form.js";
-import { busy, call, counted, fill, follow, h, inPlainWords, moment, notes, sampleTable } from "./parts.js";
+import { busy, call, counted, fill, follow, h, moment, notes, sampleTable } from "./parts.js";
 
 const FILES = { "model.runout": "Model", "report.html": "Report", "study.toml": "Study", "result.json": "Figures" };
 
@@ -20,11 +20,11 @@ function scoring(study, { fields, scoring: extras }, download) {
   }));
   const batch = ({ made, files, path: file, sample, findings }, place) => h("details", { class: "card", open: place === 0 },
     h("summary", {}, h("strong", {}, files.join(", ")), h("span", { class: "soft" }, `${counted(sample.height, "row")} · ${moment(made)}`)),
-    sampleTable("First scores", sample), notes(findings, fields), h("p", { class: "buttons" }, download(file, "Download the scores")));
+    sampleTable("First scores", sample), notes(findings), h("p", { class: "buttons" }, download(file, "Download the scores")));
   const finish = async (now) => {
     const waited = Boolean(now.progress);
     if (waited) now = await follow(now, job);
-    fill(job, now.error && h("p", { class: "error", role: "alert", tabindex: -1 }, inPlainWords(now.error.message, fields)));
+    fill(job, now.error && h("p", { class: "error", role: "alert", tabindex: -1 }, now.error.message));
     fill(batches, (now.batches ?? []).map(batch));
     if (waited) (job.firstChild ?? batches.querySelector("summary"))?.focus();
   };
@@ -41,7 +41,7 @@ function scoring(study, { fields, scoring: extras }, download) {
     h("div", {}, h("label", { for: input.id }, pickers.length > 1 ? field.label : "New data")), input,
     h("p", { class: "soft" }, hint(study.scoring[field.name], study.options[field.name])));
   const extra = (field) => h("div", { class: "field" }, h("div", {}, h("label", { for: `field-${field.name}` }, field.label)),
-    control(field, null, [], (value) => (options[field.name] = value)), h("p", { class: "soft" }, inPlainWords(field.help, fields)));
+    control(field, null, [], (value) => (options[field.name] = value)), h("p", { class: "soft" }, field.help));
   const own = study.story ? study.inputs.filter(({ files }) => files === 1) : [];
   return [
     h("h2", {}, "Score new data"),

@@ -1,7 +1,7 @@
 // A study before it has an answer: its data, its question and the form.
 import { dropZone, send } from "./files.js";
 import { questionForm } from "./form.js";
-import { busy, call, fill, h, inPlainWords } from "./parts.js";
+import { busy, call, fill, h } from "./parts.js";
 import { inputCard } from "./previews.js";
 
 export function draftPage(study, questions, reload) {
@@ -47,8 +47,8 @@ export function draftPage(study, questions, reload) {
     fill(form, question
       ? questionForm({ fields: fields(), inputs: study.inputs, columns, options, suggested, error, changed, moved })
       : h("p", { class: "soft" }, "Choose a question first."));
-    fill(outcome, error && !error.field && h("div", { class: "error", role: "alert", tabindex: -1 },
-      inPlainWords(error.message, fields()),
+    fill(outcome, error && !form.querySelector("#fault") && h("div", { class: "error", role: "alert", tabindex: -1 },
+      error.message,
       error.details && h("details", {}, h("summary", {}, "Details for a bug report"), h("pre", {}, error.details))));
   }
 
@@ -56,7 +56,6 @@ export function draftPage(study, questions, reload) {
     const opened = [...cards.querySelectorAll("details")].map(({ open }) => open);
     const shown = study.inputs.map((input, place) => inputCard(input, {
       open: opened.length === study.inputs.length ? opened[place] : place === 0 && study.inputs.length < 3,
-      fields: (question ? fields() : questions[0].fields),
       remove: () => removeInput(input.name),
     }));
     const isRedrawn = opened.length === shown.length; // then the old cards stay meanwhile, and nothing jumps
@@ -149,7 +148,7 @@ export function draftPage(study, questions, reload) {
     h("form", { onsubmit: run, novalidate: true },
       h("h2", { id: "ask" }, "2. Your question"),
       h("div", { class: "tiles", role: "radiogroup", "aria-labelledby": "ask" }, questions.map(option)),
-      h("h2", {}, "3. Confirm the roles and enter your costs"), form, outcome,
+      h("h2", {}, "3. Confirm the roles and enter your costs"), outcome, form,
       h("p", { class: "buttons" }, h("button", { type: "submit", class: "primary" }, "Run"))),
   ];
 }

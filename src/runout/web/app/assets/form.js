@@ -1,5 +1,5 @@
 // A question's form, drawn from the fields of its spec. It edits `options` in place.
-import { fill, h, inPlainWords } from "./parts.js";
+import { fill, h } from "./parts.js";
 
 const HEADINGS = {
   inputs: "Inputs", roles: "Roles of the columns", decision: "Costs and decision", model: "Model",
@@ -74,8 +74,7 @@ export function control(field, value, columns, set) {
 }
 
 export function questionForm({ fields, inputs, columns, options, suggested, error, changed, moved }) {
-  const plain = (text) => inPlainWords(text, fields);
-  const fault = (isOwn) => isOwn && h("p", { class: "error", id: "fault", role: "alert" }, plain(error.message));
+  const fault = (isOwn) => isOwn && h("p", { class: "error", id: "fault", role: "alert" }, error.message);
   const blame = (element) => {
     element.setAttribute("aria-invalid", "true");
     element.setAttribute("aria-describedby", "fault");
@@ -94,7 +93,7 @@ export function questionForm({ fields, inputs, columns, options, suggested, erro
       h("div", {}, h("label", { for: `field-${field.name}` }, field.label), mark),
       control(field, options[field.name], columns, set),
       fault(isAtFault),
-      h("p", { class: "soft", id: `help-${field.name}` }, plain(field.help)));
+      h("p", { class: "soft", id: `help-${field.name}` }, field.help));
     const entry = element.querySelector("input, select");
     entry.setAttribute("aria-describedby", `help-${field.name}`);
     if (isAtFault) blame(entry);
@@ -104,20 +103,18 @@ export function questionForm({ fields, inputs, columns, options, suggested, erro
   const sources = fields.filter((field) => field.control === "files");
   const fileRow = ({ name }, place) => {
     const current = () => sources.find((field) => options[field.name]?.includes(name));
-    const help = h("p", { class: "soft" }, plain(current()?.help ?? ""));
+    const help = h("p", { class: "soft" }, current()?.help ?? "");
     const onchange = (event) => {
       for (const field of sources) options[field.name] = (options[field.name] ?? []).filter((other) => other !== name);
       options[event.target.value]?.push(name);
       moved();
     };
-    return h("div", { class: "field" }, h("div", {}, h("label", { for: `file-${place}` }, name)),
-      h("select", { id: `file-${place}`, onchange }, choice("", false, "Not used"),
-        sources.map((field) => choice(field.name, field === current(), field.label))), help);
+    const list = h("select", { id: `file-${place}`, onchange }, choice("", false, "Not used"),
+      sources.map((field) => choice(field.name, field === current(), field.label)));
+    if (error?.file === name) blame(list);
+    return h("div", { class: "field" }, h("div", {}, h("label", { for: list.id }, name)), list, fault(error?.file === name), help);
   };
-  const filesAtFault = sources.some((field) => field.name === error?.field);
-  const files = h("fieldset", {}, h("legend", {}, "What each file holds"), fault(filesAtFault),
-    h("div", { class: "fields" }, inputs.map(fileRow)));
-  if (filesAtFault && inputs.length) blame(files.querySelector("select"));
+  const files = h("fieldset", {}, h("legend", {}, "What each file holds"), h("div", { class: "fields" }, inputs.map(fileRow)));
 
   const groups = (some) => [...new Set(some.map((field) => field.group))].map((group) =>
     h("fieldset", {}, h("legend", {}, HEADINGS[group] ?? group),
@@ -125,6 +122,6 @@ export function questionForm({ fields, inputs, columns, options, suggested, erro
   const others = fields.filter((field) => field.control !== "files");
   const isIdle = (field) => sources.some(({ name }) => name === field.concerns && !isSet(options[name]));
   const isFirst = (field) => (field.first && !isIdle(field)) || isSet(options[field.name]) || error?.field === field.name;
-  return h("div", { class: "card" }, inputs.length > 0 || filesAtFault ? files : null, groups(others.filter(isFirst)),
+  return h("div", { class: "card" }, inputs.length > 0 && files, groups(others.filter(isFirst)),
     h("details", {}, h("summary", {}, "More options"), groups(others.filter((field) => !isFirst(field)))));
 }

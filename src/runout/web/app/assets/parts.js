@@ -54,16 +54,7 @@ export function table(label, columns, rows, numeric = []) {
 }
 
 export const sampleTable = (label, sample) => table(label, sample.columns, sample.rows, sample.numeric);
-export const notes = (lines, fields) =>
-  lines.length > 0 && h("ul", { class: "notes" }, lines.map((line) => h("li", {}, inPlainWords(line, fields))));
-
-// Messages name options and files as the command line does; the page has labels and bare names.
-export function inPlainWords(message, fields) {
-  const labelled = (flag) => fields.find((field) => field.flag === flag)?.label;
-  return message
-    .replace(/(?<![\w'-])(--[a-z-]*[a-z])( (COL|FILE|X|N)\b)?/g, (whole, flag) => (labelled(flag) ? `“${labelled(flag)}”` : whole))
-    .replace(/(?<=^|[\s'(])(inputs|new\/[a-z]+)\//g, "");
-}
+export const notes = (lines) => lines.length > 0 && h("ul", { class: "notes" }, lines.map((line) => h("li", {}, line)));
 
 // Shows a job's progress in `holder` until it ends, and returns the study as it then is.
 export async function follow(study, holder) {

@@ -1,5 +1,5 @@
 // An input's card: its size, its first rows and the grade of each column.
-import { badge, counted, fill, h, inPlainWords, notes, sampleTable, table } from "./parts.js";
+import { badge, counted, fill, h, notes, sampleTable, table } from "./parts.js";
 
 const KINDS = {
   table: "A table", maps: "Wafer maps", images: "Pictures", signals: "Vibration or sound", model: "A saved model",
@@ -24,7 +24,7 @@ function gradeTable(name, grades) {
   ];
 }
 
-export function inputCard(input, { open, fields, remove }) {
+export function inputCard(input, { open, remove }) {
   const facts = h("span", { class: "soft" }, "Reading…");
   const [tally, body] = [h("span", { class: "tally" }), h("div")];
   const card = h("div", { class: "card input" },
@@ -39,11 +39,11 @@ export function inputCard(input, { open, fields, remove }) {
     }));
     if (problem) card.firstChild.open = true;
     if (sample) {
-      fill(body, sampleTable(`First rows of ${input.name}`, sample), notes(findings, fields), gradeTable(input.name, grades));
+      fill(body, sampleTable(`First rows of ${input.name}`, sample), notes(findings), gradeTable(input.name, grades));
     } else if (variables.length) {
       fill(body, table(`Variables of ${input.name}`, ["Variable", "States"], variables.map(([name, states]) => [name, states.join(", ")])));
     } else {
-      fill(body, h("p", { class: problem ? "error" : "soft" }, inPlainWords(problem ?? "This is read when the study runs.", fields)));
+      fill(body, h("p", { class: problem ? "error" : "soft" }, problem ?? "This is read when the study runs."));
     }
   };
   return { card, show };
