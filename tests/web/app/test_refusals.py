@@ -27,13 +27,13 @@ PICKS = [
     ("evaluate", {"file": ["a.csv"], "truth": "unit", "score": ["heat"]}, "Truth"),
     ("failure", {"readings": ["a.csv"], "failures": ["t.csv"], **READINGS}, "Horizon"),
     ("anomaly", {"normal": ["a.csv"], "where": "heat +"}, "Where"),
-    ("life", {"readings": ["a.csv"], **READINGS, "failed": "heat"}, "Failed"),
+    ("life", {"readings": ["a.csv"], **READINGS, "failed": "unit"}, "Failed"),
     ("repairs", {"log": ["a.csv"], **READINGS, "cost": "price"}, "Cost"),
     ("forecast", {"series": ["a.csv"], **READINGS, "target": ["result"], "horizon": "2"}, "Target"),
     ("wafers", {"maps": ["a.csv"], "x": "day", "y": "row", "bin": "result"}, "Y"),
     ("diagnose", {**TABLE, "target": "fault"}, "Target"),
     ("curves", {**TRACES, "factors": ["force"]}, "Factors"),
-    ("optimize", {**TABLE, "target": ["heat"], "factors": ["day"], "goal": "max", "id": ["heat"]}, None),
+    ("optimize", {**TABLE, "target": ["heat"], "factors": ["heat"], "goal": "max"}, None),
     ("compare", {**TABLE, "target": ["heat"], "between": "unit"}, "Between"),
 ]  # fmt: skip
 
