@@ -84,7 +84,23 @@ def act_on_alert(
     person: str = "",
     until: datetime | None = None,
 ) -> None:
-    """Record one of ``ACTIONS`` in a state file. A running watch takes it up at once."""
+    """Record one of ``ACTIONS`` in a state file. A running watch takes it up at once.
+
+    Parameters
+    ----------
+    state : str or Path
+        The state file of the watch.
+    alert_id, action : str
+        The alert's ``id``, and what is done about it, such as ``"true fault"``.
+    comment, person : str
+        They are kept with the action.
+    until : datetime, optional
+        For ``"shelve"``: when that ends, with a time zone.
+
+    Returns
+    -------
+    None
+    """
     comment, person, now = comment.strip(), person.strip(), datetime.now(UTC)
     if action not in ACTIONS:
         raise InputError(f"The action must be one of {listed(ACTIONS, len(ACTIONS))}.")
@@ -133,7 +149,15 @@ def _end(start: Any, last_seen: float) -> Any:
 def alert_table(state: str | Path) -> pl.DataFrame:
     """Every alert of a state file with its judgement and comments, as ``runout refit`` reads it.
 
-    ``start`` and ``end`` are the first and last reading in alarm, and other kinds have none.
+    Parameters
+    ----------
+    state : str or Path
+        The state file of the watch.
+
+    Returns
+    -------
+    polars.DataFrame
+        ``start`` and ``end`` are the first and last reading in alarm, and other kinds have none.
     """
     with reader(state) as database:
         database.execute("BEGIN")

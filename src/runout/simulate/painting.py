@@ -16,7 +16,18 @@ def true_thickness(speed: np.ndarray, flow: np.ndarray) -> np.ndarray:
 
 
 def simulate_painting(parts: int = 600, seed: int = 0) -> pl.DataFrame:
-    """A row per part. Steel is run hotter than aluminium, and both faster than is best."""
+    """A row per part. Steel is run hotter than aluminium, and both faster than is best.
+
+    Parameters
+    ----------
+    parts, seed : int
+        The number of parts, and the seed of the random numbers.
+
+    Returns
+    -------
+    polars.DataFrame
+        The settings, the conditions, and each part's ``adhesion`` and ``thickness``.
+    """
     rng = np.random.default_rng(seed)
     is_steel = rng.random(parts) < 0.4
     oven = rng.normal(174 + 10 * is_steel, 7).round(1)

@@ -44,9 +44,21 @@ def simulate_work_orders(
 ) -> SimulatedLog:
     """Breakdowns at about ``rate`` a year, and a service every half year.
 
-    ``unlike`` and ``bad_months`` are how much the rate varies between machines and from month to
-    month, as shares of it. ``bunching`` is the mean number of relapses in the weeks after a
-    breakdown. A share of the machines is ``worsening``, and a share is ``staggered``: bought later.
+    Parameters
+    ----------
+    machines, years, seed, rate
+        The size of the fleet, the length of the log, the seed, and a machine's usual rate.
+    unlike, bad_months : float
+        How much the rate varies between machines and from month to month, as shares of it.
+    worsening, staggered : float
+        The shares of the machines that wear out, and that were bought later.
+    bunching : float
+        The mean number of relapses in the weeks after a breakdown.
+
+    Returns
+    -------
+    SimulatedLog
+        The ``orders``, and the truth behind them.
     """
     rng, end = np.random.default_rng(seed), years * _YEAR
     names = np.array([f"P-{number:02d}" for number in range(1, machines + 1)])
