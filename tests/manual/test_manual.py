@@ -1,7 +1,7 @@
 """The manual's examples run as they stand, and its links lead somewhere.
 
 Blocks marked ``sh`` and ``python`` run in order. Commands elsewhere need a server, a download or a
-plant's own files, and are only parsed.
+plant's own files, and are only parsed. Each line of an ``output`` block must have been printed.
 """
 
 import re
@@ -17,11 +17,11 @@ from runout.pipeline.registry import QUESTIONS, module_of
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 TESTED_ELSEWHERE = ("demo", "app", "serve")
-NOT_RUN_HERE = ("images", "architecture")  # one needs a download, one has a test of its own
+NOT_RUN_HERE = ("images",)  # needs a download
 
 
 def blocks(page):
-    return re.findall(r"```(sh|python)\n(.*?)```", page.read_text(encoding="utf-8"), re.S)
+    return re.findall(r"```(sh|python|output)\n(.*?)```", page.read_text(encoding="utf-8"), re.S)
 
 
 def commands(text):
@@ -35,13 +35,16 @@ def pages(which):
 
 @pages([page for page in PAGES[1:] if blocks(page) and page.stem not in NOT_RUN_HERE])
 @pytest.mark.filterwarnings("ignore::runout.FindingWarning")
-def test_examples_run(page, among_its_files):
-    names = {}
+def test_examples_run(page, among_its_files, capsys):
+    names, printed = {}, ""
     for language, text in blocks(page):
         if language == "python":
             exec(text, names)
         for words in commands(text) if language == "sh" else ():
             assert words[0] in TESTED_ELSEWHERE or main(words) == 0, shlex.join(words)
+            printed = " ".join(capsys.readouterr().out.split())
+        for line in text.splitlines() if language == "output" else ():
+            assert " ".join(line.split()) in printed
 
 
 def test_every_command_shown_is_accepted():

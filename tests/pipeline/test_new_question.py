@@ -1,7 +1,6 @@
-"""The question that docs/architecture.md shows gets every interface, as a plug-in."""
+"""The question in examples/ gets every interface, as a plug-in."""
 
 import json
-import re
 import time
 from pathlib import Path
 
@@ -17,8 +16,7 @@ from runout.pipeline.registry import module_of
 from runout.web.app import Workspace
 from runout.web.app._workbench import Workbench, question_forms
 
-PAGE = Path(__file__).parents[2] / "docs" / "architecture.md"
-(CODE,) = re.findall(r"```python\n(.*?)```", PAGE.read_text(encoding="utf-8"), re.S)
+CODE = (Path(__file__).parents[2] / "examples/runout_slope.py").read_text(encoding="utf-8")
 
 
 @pytest.fixture
