@@ -26,7 +26,7 @@ from runout.report._views import ChartView
 MOST_BYTES = 9_500_000
 _FOLDED = {"evidence": "Evidence", "method": "Method"}
 _ASSETS = Path(__file__).parent / "assets"
-_SCRIPTS = ("labels.js", "charts.js", "profilers.js", "network.js", "report.js")
+_SCRIPTS = ("labels.js", "charts.js", "profilers.js", "units.js", "network.js", "report.js")
 _VIEWS: dict[type, Callable[[Any, Limits], ChartView]] = {
     content.Chart: chart_view,
     content.Beeswarm: beeswarm_view,

@@ -25,6 +25,7 @@ def what_if_view(block: WhatIf, limits: Limits) -> ChartView:
             for name, own in ((block.y_label, values), *block.others)
         ],
         "labels": [dial.labels for dial in dials],
+        "numbers": [None] * len(dials),
     }
     return ChartView(
         title=limits.clip(block.title),

@@ -98,7 +98,7 @@ def waterfall_view(fall: Waterfall, limits: Limits) -> ChartView:
         if force:  # a narrow step has no room for its name
             notes.append(f"{direction.capitalize()}: {', '.join(worded[i] for i in steps)}.")
     ends = np.concatenate([starts, starts + sizes, [fall.base]])
-    margin = (0.06 if force else 0.2) * (np.ptp(ends) or 1.0)
+    margin = (0.06 if force else 0.35) * (np.ptp(ends) or 1.0)
     data = _sideways([""] if force else names, series) | {
         "marks": [
             {"axis": "x", "ends": [float(at)], "label": f"{name} {at:,.5g}"}

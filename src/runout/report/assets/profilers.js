@@ -3,22 +3,22 @@
 const dot = (a, b) => a.reduce((sum, value, i) => sum + value * b[i], 0);
 const plain = (series) => ({ axis: "linear", categories: [], marks: [], series });
 
-function padded(values) {
+function padded(values, share = 0.08) {
   const known = values.filter((value) => value !== null);
   const low = known.reduce((a, b) => Math.min(a, b), Infinity);
   const high = known.reduce((a, b) => Math.max(a, b), -Infinity);
-  const margin = 0.08 * (high - low || Math.abs(high) || 1);
+  const margin = share * (high - low || Math.abs(high) || 1);
   return [low - margin, high + margin];
 }
 
-function whatIfDrawer(plot, { outputs, labels, colour }) {
+function whatIfDrawer(plot, { outputs, labels, numbers, colour }) {
   const isNamed = outputs.length > 1;
   plot.classList.toggle("dials", isNamed);
-  const drawers = outputs.map((output) => outputDrawer(plot, { ...output, labels, colour, isNamed }));
+  const drawers = outputs.map((output) => outputDrawer(plot, { ...output, labels, numbers, colour, isNamed }));
   return (state) => Promise.all(drawers.map((draw) => draw(state)));
 }
 
-function outputDrawer(plot, { values, labels, colour, name, isNamed }) {
+function outputDrawer(plot, { values, labels, numbers, colour, name, isNamed }) {
   const named = (parent, child) => {
     if (isNamed) parent.append(element("div", "axis", name));
     return parent.appendChild(child);
@@ -30,22 +30,26 @@ function outputDrawer(plot, { values, labels, colour, name, isNamed }) {
   const decimals = Math.min(Math.max(3 - Math.round(Math.log10(range[1] - range[0])), 0), 20);
   const worded = new Intl.NumberFormat("en", { minimumFractionDigits: decimals, maximumFractionDigits: decimals });
   const at = (positions) => values[positions.reduce((index, position, i) => index * labels[i].length + position, 0)];
-  return ({ hidden, positions }) => {
+  return ({ positions }) => {
     const now = at(positions);
     prediction.textContent = now === null ? "not known" : worded.format(now);
     return Promise.all(profiles.map((profile, i) => {
-      const x = labels[i].map((_, position) => position);
-      const y = x.map((moved) => at(positions.map((position, j) => (j === i ? moved : position))));
-      const series = [{ name, kind: "line", colour, x, y }, { name, kind: "points", colour: INK, x: [positions[i]], y: [now] }];
-      const chart = { ...plain(series), axis: "category", categories: labels[i] };
-      const look = layout(plain(series), profile.clientWidth || 200);
-      const ticktext = [labels[i][0], labels[i].at(-1)].map((label) => asLabel(wrap(label, 9, 1)));
-      Object.assign(look, { height: 130, dragmode: false, margin: { l: 8, r: 14, t: 4, b: 30 } });
-      Object.assign(look.xaxis, { tickvals: [0, x.length - 1], ticktext, tickangle: 0, range: [-0.5, x.length - 0.5] });
-      look.yaxis.range = [...range];
-      return paint(profile, traces(chart, hidden), look);
+      const y = labels[i].map((_, moved) => at(positions.map((position, j) => (j === i ? moved : position))));
+      return paintProfile(profile, { name, colour, labels: labels[i], numbers: numbers[i], y, now: positions[i], range });
     }));
   };
+}
+
+// A prediction along one input, with the place `now` marked. Numbers are to scale; labels get no line between them.
+function paintProfile(profile, { name, colour, labels, numbers, y, now, range }) {
+  const x = numbers ?? labels.map((_, position) => position);
+  const series = [{ name, kind: numbers ? "line" : "points", colour, x, y }, { name, kind: "points", colour: INK, x: [x[now]], y: [y[now]] }];
+  const chart = numbers ? plain(series) : { ...plain(series), axis: "category", categories: labels };
+  const look = layout(chart, profile.clientWidth || 200);
+  Object.assign(look, { height: 150, dragmode: false, margin: { l: 8, r: 14, t: 4, b: 30 } });
+  if (numbers) Object.assign(look.xaxis, { range: padded(numbers), nticks: 4 });
+  look.yaxis.range = [...range];
+  return paint(profile, traces(chart, new Set()), look);
 }
 
 function profiled(panel, terms) {

@@ -1,6 +1,6 @@
 // Draws each figure from the JSON that follows it, and again when its controls or width change.
 
-const DRAWERS = { chart: chartDrawer, whatIf: whatIfDrawer, profiler: profilerDrawer, network: networkDrawer };
+const DRAWERS = { chart: chartDrawer, whatIf: whatIfDrawer, units: unitsDrawer, profiler: profilerDrawer, network: networkDrawer };
 
 async function mount(plot) {
   const data = JSON.parse(plot.nextElementSibling.textContent);
