@@ -1,7 +1,7 @@
 """Opens a report in headless Chromium and says what happened.
 
 Chromium is looked for in ``RUNOUT_CHROMIUM``, then on the PATH. Without one the calling test is
-skipped, unless ``CI`` is set.
+skipped, unless ``CI`` is set. If ``RUNOUT_FIREFOX`` names a Firefox, that is used instead.
 """
 
 import os
@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import Page, sync_playwright
+from playwright.sync_api import Browser, Page, sync_playwright
 
 DESKTOP, PHONE = 1280, 390
 _NAMES = ("chromium", "chromium-browser", "google-chrome", "chrome")
@@ -58,14 +58,33 @@ def opened(report: Path, *, width: int = DESKTOP) -> Iterator[tuple[Page, list[s
 @contextmanager
 def browsing(address: str, *, width: int = DESKTOP) -> Iterator[tuple[Page, list[str], list[str]]]:
     """As ``opened``, for a file's address or that of a server on this computer."""
-    executable, offline = _chromium(), address.startswith("file:")
+    with launched() as browser, tab(browser, address, width=width) as seen:
+        yield seen
+
+
+@contextmanager
+def launched() -> Iterator[Browser]:
+    firefox = os.environ.get("RUNOUT_FIREFOX")
+    executable = firefox or _chromium()
+    with sync_playwright() as playwright:
+        # This channel drives a stock Firefox, by WebDriver BiDi.
+        kind, channel = (
+            (playwright.firefox, "moz-firefox") if firefox else (playwright.chromium, None)
+        )
+        with kind.launch(executable_path=executable, channel=channel) as browser:
+            yield browser
+
+
+@contextmanager
+def tab(
+    browser: Browser, address: str, *, width: int = DESKTOP
+) -> Iterator[tuple[Page, list[str], list[str]]]:
+    """As ``browsing``, in a browser that several tests share."""
     errors: list[str] = []
     requests: list[str] = []
-    with (
-        sync_playwright() as playwright,
-        playwright.chromium.launch(executable_path=executable) as chromium,
-    ):
-        page = chromium.new_page(viewport={"width": width, "height": 850}, offline=offline)
+    size, offline = {"width": width, "height": 850}, address.startswith("file:")
+    with browser.new_context(viewport=size, offline=offline) as context:
+        page = context.new_page()
         page.on("console", lambda line: errors.append(line.text) if line.type == "error" else None)
         page.on("pageerror", lambda error: errors.append(str(error)))
         page.on("request", lambda sent: None if sent.url == address else requests.append(sent.url))

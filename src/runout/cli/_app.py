@@ -29,11 +29,20 @@ def run_command(options: dict[str, Any]) -> None:
     if is_address(options["out"]):
         raise InputError("--out must be a folder. Studies are not kept in a database.")
     require("fastapi", "serve", "runout app")
-    # The key in the address does a token's job.
-    listener = replace(Listener.open(port=options["port"]), token=None)
-    from runout.web.app import MOST_UPLOAD_BYTES, Workspace, workbench
+    from runout.web.app import Workspace
 
     workspace = Workspace(Path(options["out"]).expanduser())
+    if url := workspace.served_at:
+        address = f"{url}/{workspace.key}/"
+        print(f"Workbench: {address}\nIt was running already.", flush=True)
+        if not options["no_browser"]:
+            webbrowser.open(address)
+        return
+    # The key in the address does a token's job.
+    listener = replace(Listener.open(port=options["port"]), token=None)
+    workspace.announce(listener.url)
+    from runout.web.app import MOST_UPLOAD_BYTES, workbench
+
     app, address = workbench(workspace), f"{listener.url}/{workspace.key}/"
     print(f"Workbench: {address}\nStudies:   {workspace.folder}\nCtrl-C stops it.", flush=True)
     if not options["no_browser"]:

@@ -26,7 +26,7 @@ def _serving(folder):
         thread.join()
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def serving():
     """Starts the workbench on a folder, for a test that restarts it."""
     return _serving

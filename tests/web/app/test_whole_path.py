@@ -146,7 +146,8 @@ def test_anomaly_after_a_cancel_and_on_a_phone(page, tmp_path):
 
     page.get_by_role("button", name="Run", exact=True).click()
     expect(page.get_by_role("progressbar")).to_be_visible()
-    page.keyboard.press("Enter")  # the focus is on Cancel
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")  # on Cancel
     expect(page.get_by_text("Cancelled.")).to_be_visible()
     run(page)
     assert scored(page, later)["alarm"].sum() > 0  # the planted leak

@@ -9,6 +9,7 @@ from runout.data.errors import InputError
 from runout.pipeline.calls import as_word
 from runout.pipeline.registry import QUESTIONS, module_of
 from runout.pipeline.spec import Option, Spec, flag
+from runout.web.app._numbers import as_plain_number
 from runout.web.app._workspace import INPUTS, StudyFolder
 
 # An option whose value is a folder or another computer would reach beyond the workbench.
@@ -85,7 +86,7 @@ def _field(name: str, option: Option) -> dict[str, Any]:
 def spec_from_form(study: StudyFolder, question: str, filled: dict[str, Any]) -> Spec:
     """The spec of a filled form. Its inputs can only be files of the study."""
     fields, options = fields_of(question), {}
-    present = {path.name for path in study.listing(INPUTS)}
+    present = set(study.inputs)
     for name, value in filled.items():
         if name not in fields:
             raise InputError(f"{flag(name)} is not offered in the workbench.")
@@ -100,12 +101,29 @@ def spec_from_form(study: StudyFolder, question: str, filled: dict[str, Any]) ->
             value = study.folder / value[0] if name == "model" and len(value) == 1 else value
         elif spec_of(question).options()[name].is_repeated:
             value = [item.strip() for item in _ITEM.findall(str(value)) if item.strip()]
+        elif (kind := spec_of(question).options()[name].placeholder) in ("X", "N"):
+            value = as_plain_number(name, value, kind == "N") if isinstance(value, str) else value
         options[name] = value
     spec = spec_of(question).checked(options)
     for name, sources in spec.sources_by_field.items():
         if sources and name not in options:  # a path that was typed into another field
             raise InputError(_FROM_THE_STUDY.format(flag(name)), option=name)
     return spec
+
+
+def without(
+    question: str, filled: dict[str, Any], inputs: set[str], columns: set[str]
+) -> dict[str, Any]:
+    """A filled form without the roles of inputs and columns that are gone."""
+    by_control, kept = {"files": inputs, "column": columns, "columns": columns}, dict[str, Any]()
+    for name, value in filled.items():
+        gone = by_control.get(fields_of(question).get(name, {}).get("control", ""), set())
+        items = value if isinstance(value, list) else [value]
+        if gone.isdisjoint(items):
+            kept[name] = value
+        elif rest := [item for item in items if item not in gone]:
+            kept[name] = rest
+    return kept
 
 
 def form_from_spec(spec: Spec) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from runout.bayes import DiagnosticModel, read_model
 from runout.data.errors import InputError
 from runout.data.roles import ReadOptions, Roles
 from runout.pipeline.spec import Spec
+from runout.read.sources.sheets import split_sheet
 from runout.schema.hints import is_lot_like
 from runout.schema.partition import parquet_size
 from runout.schema.work_orders import OrderColumns
@@ -60,8 +61,16 @@ class Preview:
         return self.sample["height"] if self.sample else sys.maxsize * self.is_large
 
     @property
+    def columns(self) -> set[str]:
+        return {grade.name for grade in self.grades} | {name for name, _ in self.variables}
+
+    @property
     def has_no_header(self) -> bool:
         return bool(self.grades) and all(_NUMBERED.fullmatch(one.name) for one in self.grades)
+
+
+def previews_of(study: StudyFolder) -> dict[str, Preview]:
+    return {name: preview_in(study, study.folder / INPUTS / name) for name in study.inputs}
 
 
 def preview_in(study: StudyFolder, path: Path) -> Preview:
@@ -71,7 +80,7 @@ def preview_in(study: StudyFolder, path: Path) -> Preview:
     if not own.has_no_header:
         return own
     together = (names for names in options.values() if isinstance(names, list))
-    everything = [other.name for other in study.listing(INPUTS)]
+    everything = [*study.inputs]
     names = next((names for names in together if path.name in names), everything)
     before = (name for name in names[: names.index(path.name)] if name in everything)
     others = (preview(path.with_name(name), options) for name in before)
@@ -97,9 +106,10 @@ def _renumbered(own: Preview, before: int) -> Preview:
 
 
 def preview(path: Path, options: dict[str, Any]) -> Preview:
-    """Look at a file or folder, with those of a study's options that concern reading."""
+    """Look at a file, sheet or folder, with those of a study's options that concern reading."""
     reading = tuple((name, options.get(name) or None) for name in ReadOptions.__dataclass_fields__)
-    files = tuple((file, file.stat().st_mtime_ns) for file in files_under(path))
+    stored = files_under(Path(split_sheet(path)[0]))
+    files = tuple((file, file.stat().st_mtime_ns) for file in stored)
     return _preview(path, files, reading)
 
 
@@ -108,7 +118,7 @@ def _preview(
     path: Path, files: tuple[tuple[Path, int], ...], reading: tuple[tuple[str, Any], ...]
 ) -> Preview:
     paths = [file for file, _ in files]
-    kind = _kind(paths)
+    kind = kind_of(paths)
     try:
         if (
             kind == "network"
@@ -140,7 +150,7 @@ def _preview(
     )
 
 
-def _kind(files: list[Path]) -> str:
+def kind_of(files: list[Path]) -> str:
     names = [file.name for file in files]
     if len(files) == 1 and files[0].suffix.lower() == ".zip":
         try:

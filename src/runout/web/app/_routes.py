@@ -1,6 +1,7 @@
 """The workbench's routes. All lie under the workspace's key, which other sites cannot know."""
 
 import hmac
+import secrets
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import replace
@@ -8,21 +9,24 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, FastAPI, Request
+from fastapi import Path as InPath
 from fastapi.responses import FileResponse, JSONResponse, PlainTextResponse, Response
 from pydantic import BaseModel, Field
 from starlette.requests import ClientDisconnect
 
 from runout.data.errors import InputError
-from runout.store.files import plain, staged
+from runout.store.files import plain
 from runout.web.app._forms import spec_of
-from runout.web.app._preview import preview_in
+from runout.web.app._preview import preview_in, previews_of
 from runout.web.app._suggest import suggest
+from runout.web.app._uploads import UPLOAD_NAME, finish, receive
 from runout.web.app._wording import Wording
 from runout.web.app._workbench import Workbench, question_forms
 from runout.web.app._workspace import (
     INPUTS,
     NEW_INPUTS,
     SCORES,
+    UPLOADS,
     NotFoundError,
     StudyFolder,
     Workspace,
@@ -52,7 +56,8 @@ class NewStudyRequest(BaseModel):
 class StudyUpdate(BaseModel):
     title: str = Field("", max_length=200)
     question: str | None = None
-    options: dict[str, bool | int | float | str | list[str] | None] = {}
+    options: dict[str, bool | int | float | str | list[str] | None] = {}  # all of them
+    edits: dict[str, bool | int | float | str | list[str] | None] = {}  # only those that changed
 
 
 def _bench(request: Request, key: str) -> Workbench:
@@ -70,6 +75,7 @@ def _study(bench: TheBench, id: str) -> StudyFolder:
 
 
 TheStudy = Annotated[StudyFolder, Depends(_study)]
+Upload = Annotated[str, InPath(pattern=UPLOAD_NAME)]
 _routes = APIRouter(prefix="/{key}", dependencies=[Depends(_bench)])
 
 
@@ -141,8 +147,9 @@ def change(bench: TheBench, study: TheStudy, changes: StudyUpdate) -> Any:
     if given.keys() - {"title"}:
         bench.check_draft(study)
         given |= {"state": "draft", "error": None}
-    if "question" in given:
+    if given.keys() & {"question", "edits"}:
         spec_of(changes.question)
+        study.edit(changes.question, given.pop("edits", {}))
     study.note(**given)
     return bench.view(study)
 
@@ -153,25 +160,43 @@ def delete(bench: TheBench, study: TheStudy) -> None:
     remove(study.folder)
 
 
+@_routes.put("/studies/{id}/uploads/{upload}/{name:path}")
+async def add_to_upload(
+    bench: TheBench, study: TheStudy, upload: Upload, name: str, request: Request
+) -> None:
+    bench.check_draft(study)
+    await receive(request.stream(), study.place(UPLOADS, upload, name))
+
+
+@_routes.post("/studies/{id}/uploads/{upload}")
+def finish_upload(bench: TheBench, study: TheStudy, upload: Upload) -> None:
+    bench.check_draft(study)
+    study.note(notices=finish(study, study.place(UPLOADS, upload)), error=None)
+
+
+@_routes.delete("/studies/{id}/uploads/{upload}")
+def discard_upload(study: TheStudy, upload: Upload) -> None:
+    remove(study.place(UPLOADS, upload))
+
+
 @_routes.put("/studies/{id}/inputs/{name:path}")
 async def add_input(bench: TheBench, study: TheStudy, name: str, request: Request) -> None:
-    bench.check_draft(study)
-    await _receive(request, study.place(INPUTS, name))
-    if study.card.get("story"):  # with the user's files, an example's data is no longer as told
-        study.note(story=None)
+    """An upload of one file."""
+    await add_to_upload(bench, study, upload := f"1-{secrets.token_hex(4)}", name, request)
+    finish_upload(bench, study, upload)
 
 
 @_routes.delete("/studies/{id}/inputs/{name}")
 def remove_input(bench: TheBench, study: TheStudy, name: str) -> Any:
-    bench.check_draft(study)
-    remove(study.place(INPUTS, name))
+    bench.remove_input(study, name)
     return bench.view(study)
 
 
 @_routes.get("/studies/{id}/previews/{name}")
 def look(study: TheStudy, name: str) -> Any:
-    if (path := study.place(INPUTS, name)) not in study.listing(INPUTS):
+    if name not in study.inputs:
         raise NotFoundError(f"This study has no file '{name}'.")
+    path = study.folder / INPUTS / name
     preview, words = preview_in(study, path), Wording(study.card["question"] or "describe", [name])
     findings, problem = [*map(words, preview.findings)], preview.problem and words(preview.problem)
     return plain(replace(preview, findings=findings, problem=problem))
@@ -179,7 +204,7 @@ def look(study: TheStudy, name: str) -> Any:
 
 @_routes.get("/studies/{id}/suggestions/{question}")
 def suggestions(study: TheStudy, question: str) -> Any:
-    return suggest(question, {path.name: preview_in(study, path) for path in study.listing(INPUTS)})
+    return suggest(question, previews_of(study))
 
 
 @_routes.post("/studies/{id}/run")
@@ -198,12 +223,13 @@ def cancel(bench: TheBench, study: TheStudy) -> Any:
 def clear_new_inputs(bench: TheBench, study: TheStudy) -> None:
     bench.jobs.check_idle(study.folder)
     remove(study.place(NEW_INPUTS))
+    study.note(error=None)
 
 
 @_routes.put("/studies/{id}/new/{name:path}")
 async def add_new_input(bench: TheBench, study: TheStudy, name: str, request: Request) -> None:
     bench.jobs.check_idle(study.folder)
-    await _receive(request, study.place(NEW_INPUTS, name))
+    await receive(request.stream(), study.place(NEW_INPUTS, name))
 
 
 @_routes.post("/studies/{id}/score")
@@ -223,10 +249,3 @@ def result(study: TheStudy, name: str, download: bool = False) -> Response:
         return FileResponse(path, media_type="text/html", headers=headers)
     binary = "application/octet-stream"
     return FileResponse(path, filename=path.name, media_type=binary, headers=headers)
-
-
-async def _receive(request: Request, path: Path) -> None:
-    """Store a request's body, so that a broken upload leaves no partial file."""
-    with staged(path.parent) as staging, (staging / path.name).open("wb") as file:
-        async for block in request.stream():
-            file.write(block)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from runout.pipeline.traits import TargetRule
+from runout.read.sources.sheets import split_sheet
 from runout.schema.hints import words_of
 from runout.survey.grades import ColumnGrade
 from runout.web.app._forms import fields_of, spec_of
@@ -42,7 +43,9 @@ _LOGS = ("failures", "maintenance", "events")
 def suggest(question: str, previews: Mapping[str, Preview]) -> dict[str, Any]:
     """Suggested options: the role of each input and of columns. Doubtful ones are left blank."""
     fields, filled = fields_of(question), dict[str, Any]()
-    for name in previews:
+    for name, own in previews.items():
+        if split_sheet(name)[1] and (own.problem or len(own.grades) == 1):
+            continue  # a sheet of notes or charts
         if part := next(_parts(question, name, previews), None):
             filled.setdefault(part, []).append(name)
     parts = {part: {name: previews[name] for name in names} for part, names in filled.items()}
@@ -109,13 +112,13 @@ def _only(grades: Iterable[ColumnGrade]) -> str | None:
 def _parts(question: str, name: str, previews: Mapping[str, Preview]) -> Iterator[str]:
     """The fields that could take an input, the likeliest first."""
     fields, main, own = fields_of(question), spec_of(question).positional, previews[name]
-    hints = spec_of(question).form_hints
+    hints, title = spec_of(question).form_hints, split_sheet(name)[1] or name
     tables = [one for one in previews.values() if one.kind == "table"]
     largest = max(tables, key=lambda one: one.rows, default=own)
     is_largest = own.rows == largest.rows
     likely = [own.kind] if own.kind != "table" else []
     if not (is_largest and own.kind == "table" and hints.main_is_largest):
-        named = [part for part, words in _FILE_WORDS.items() if _named_by(words, [name])]
+        named = [part for part, words in _FILE_WORDS.items() if _named_by(words, [title])]
         likely += named if len(previews) > 1 else []
     if hints.main_is_of_units and own.has_histories and (len(tables) > 1 or not own.is_dated):
         likely += ["traces"] if is_largest else []

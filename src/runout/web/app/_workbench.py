@@ -9,6 +9,7 @@ from typing import Any
 from runout.data.errors import InputError
 from runout.pipeline.calls import as_command, as_python
 from runout.pipeline.registry import QUESTIONS, has_demo, module_of
+from runout.read.sources.sheets import sheets_of, split_sheet
 from runout.web.app import _tasks
 from runout.web.app._forms import (
     fields_of,
@@ -17,16 +18,21 @@ from runout.web.app._forms import (
     scoring_fields,
     spec_from_form,
     spec_of,
+    without,
 )
 from runout.web.app._jobs import JobRunner, Outcome
+from runout.web.app._preview import previews_of
+from runout.web.app._uploads import unfinished
 from runout.web.app._wording import Wording
 from runout.web.app._workspace import (
     INPUTS,
     NEW_INPUTS,
     SCORES,
+    DamagedStudyError,
     StudyFolder,
     Workspace,
     files_under,
+    remove,
 )
 
 
@@ -58,8 +64,12 @@ class Workbench:
 
     def summary(self, study: StudyFolder) -> dict[str, Any]:
         """A study's line in the list."""
-        # In this order: a job ends only after it has written its outcome to the card.
-        progress, card = self.jobs.progress(study.folder), study.card
+        # Before the card: a job ends only after it has written its outcome there.
+        progress = self.jobs.progress(study.folder)
+        try:
+            card = study.card
+        except DamagedStudyError as damage:
+            card = {"title": "", "made": study.made, "state": "damaged", "answer": str(damage)}
         if card["state"] == "running" and not progress:
             stopped = "The workbench was closed while this ran. Run it again."
             card |= {"state": "draft", "error": {"message": stopped}}
@@ -71,16 +81,33 @@ class Workbench:
         """Everything on a study's page except the previews."""
         view = self.summary(study)
         view["folder"] = str(study.folder)
-        view["inputs"] = [_described(path) for path in study.listing(INPUTS)]
+        if view["state"] != "damaged":
+            view["inputs"] = [_described(name, path) for name, path in study.inputs.items()]
+            view["uploads"] = unfinished(study)
         if view["state"] == "done":
             view["results"] = [path.name for path in study.results]
         return view
+
+    def remove_input(self, study: StudyFolder, name: str) -> None:
+        """Remove an input, a sheet with its whole workbook, and the roles that it gave."""
+        self.check_draft(study)
+        path, before = study.inputs.get(name) or study.place(INPUTS, name), previews_of(study)
+        remove(path)
+        after = previews_of(study)
+        columns = {column for own in before.values() for column in own.columns}
+        for own in after.values():  # a table without a preview may have any column
+            columns -= columns if own.is_large else own.columns
+        inputs = {path.name, *before} - after.keys()
+        study.revise(partial(without, inputs=inputs, columns=columns))
+        study.note(error=None, notices=[])
 
     def run(self, study: StudyFolder) -> None:
         self.check_draft(study)
         question, filled = study.card["question"], study.card["options"]
         spec_of(question)
-        files = [f"{INPUTS}/{path.name}" for path in study.listing(INPUTS)]
+        files = [
+            f"{INPUTS}/{name}" for name, path in study.inputs.items() for name in (name, path.name)
+        ]
         words = Wording(question, files, filled.values())
 
         def record(outcome: Outcome) -> None:
@@ -100,7 +127,7 @@ class Workbench:
             record({"error": str(refusal), "refusal": refusal})
             return
         repeat = {"command": f"{as_command(spec)} --out again", "python": as_python(spec, "again")}
-        study.note(state="running", error=None, **repeat)
+        study.note(state="running", error=None, notices=[], **repeat)
         self.jobs.start(study.folder, partial(_tasks.answer, question, spec.given()), record)
 
     def score(self, study: StudyFolder, options: dict[str, Any]) -> None:
@@ -111,10 +138,10 @@ class Workbench:
             raise InputError("Choose a file to score.")
         offered = scoring_fields(study.card["question"])
         inputs = {name: value for name, value in options.items() if name in offered and value}
-        inputs |= {
-            name: [path.relative_to(study.folder).as_posix() for path in paths]
-            for name, paths in sent.items()
-        }
+        for name, paths in sent.items():
+            learned = [] if options.get("sheet") else study.card["options"].get(name) or []
+            sources = (Path(source) for path in paths for source in _same_sheets(path, learned))
+            inputs[name] = [source.relative_to(study.folder).as_posix() for source in sources]
         words = Wording(study.card["question"], [path for name in sent for path in inputs[name]])
         earlier = study.card.get("batches", [])
         destination = Path(SCORES, str(len(earlier) + 1))
@@ -155,6 +182,12 @@ def _with_plain_help(question: str, fields: dict[str, dict[str, Any]]) -> list[d
     return [field | {"help": words(field["help"])} for field in fields.values()]
 
 
-def _described(path: Path) -> dict[str, Any]:
+def _same_sheets(path: Path, learned: list[str]) -> list[str]:
+    """The sheets of a new workbook that are named like those learned from, or else all of it."""
+    names = {split_sheet(source)[1] for source in learned}
+    return [sheet for sheet in sheets_of(path) if split_sheet(sheet)[1] in names] or [str(path)]
+
+
+def _described(name: str, path: Path) -> dict[str, Any]:
     sizes = [file.stat().st_size for file in files_under(path)]
-    return {"name": path.name, "files": len(sizes), "bytes": sum(sizes)}
+    return {"name": name, "file": path.name, "files": len(sizes), "bytes": sum(sizes)}

@@ -1,7 +1,7 @@
 // A finished study: the report, its files, scoring, and how to repeat it.
 import { chosen, send } from "./files.js";
 import { control } from "./form.js";
-import { busy, call, counted, fill, follow, h, moment, notes, sampleTable } from "./parts.js";
+import { busy, call, counted, fill, follow, h, moment, notes, once, sampleTable } from "./parts.js";
 
 const FILES = { "model.runout": "Model", "report.html": "Report", "study.toml": "Study", "result.json": "Figures" };
 
@@ -16,7 +16,7 @@ function scoring(study, { fields, scoring: extras }, download) {
   const path = `studies/${study.id}`;
   const [job, batches, options] = [h("div"), h("div"), {}];
   const pickers = fields.filter(({ name }) => name in study.scoring).map((field) => ({
-    field, input: h("input", { type: "file", multiple: true, id: `new-${field.name}` }),
+    field, input: h("input", { type: "file", multiple: true, id: `new-${field.name}`, onchange: () => job.querySelector(".error")?.remove() }),
   }));
   const batch = ({ made, files, path: file, sample, findings }, place) => h("details", { class: "card", open: place === 0 },
     h("summary", {}, h("strong", {}, files.join(", ")), h("span", { class: "soft" }, `${counted(sample.height, "row")} · ${moment(made)}`)),
@@ -28,14 +28,15 @@ function scoring(study, { fields, scoring: extras }, download) {
     fill(batches, (now.batches ?? []).map(batch));
     if (waited) (job.firstChild ?? batches.querySelector("summary"))?.focus();
   };
-  const onsubmit = async (event) => {
-    event.preventDefault();
+  const score = once(async () => {
+    job.querySelector(".error")?.remove();
     await finish(await busy("Adding files…", async () => {
       await call("DELETE", `${path}/new`);
       for (const { field, input } of pickers) await send(`${path}/new/${field.name}`, chosen(input));
       return call("POST", `${path}/score`, options);
     }));
-  };
+  });
+  const onsubmit = (event) => (event.preventDefault(), score());
   setTimeout(() => finish(study));
   const picker = ({ field, input }) => h("div", { class: "field" },
     h("div", {}, h("label", { for: input.id }, pickers.length > 1 ? field.label : "New data")), input,
@@ -58,22 +59,27 @@ function snippet(title, text) {
   const onclick = async (event) => {
     await navigator.clipboard.writeText(text);
     event.target.textContent = "Copied";
+    setTimeout(() => (event.target.textContent = "Copy"), 2000);
   };
   return h("div", { class: "snippet" }, h("h3", {}, title),
     h("button", { type: "button", class: "quiet", "aria-label": `Copy the ${title}`, onclick }, "Copy"),
     h("pre", {}, h("code", {}, text)));
 }
 
+export function copyButton(study, text) {
+  const onclick = once(() => busy("Copying…", async () => (location.hash = (await call("POST", "studies", { like: study.id })).id)));
+  return h("button", { type: "button", onclick }, text);
+}
+
 export function answerPage(study, questions) {
   const results = `studies/${study.id}/results`;
   const download = (name, text) => h("a", { class: "button", href: `${results}/${name}?download=1`, download: true }, text);
-  const again = () => busy("Copying…", async () => (location.hash = (await call("POST", "studies", { like: study.id })).id));
   const known = Object.keys(FILES).filter((name) => study.results.includes(name));
   const ordered = [...known, ...study.results.filter((name) => !known.includes(name))];
   return [
     h("p", { class: "buttons" },
       h("a", { class: "button", href: `${results}/report.html`, target: "_blank" }, "Open the report in a tab"),
-      h("button", { type: "button", onclick: again }, "Change and run again")),
+      copyButton(study, "Change and run again")),
     h("iframe", { title: "Report", src: `${results}/report.html` }),
     h("h2", {}, "Download"),
     h("p", { class: "buttons" }, ordered.map((name) => download(name, FILES[name] ? `${FILES[name]} (${name})` : name))),

@@ -1,5 +1,5 @@
 // Shows the page that the address names: all studies, or the one after the #.
-import { answerPage } from "./answer.js";
+import { answerPage, copyButton } from "./answer.js";
 import { draftPage } from "./draft.js";
 import { homePage } from "./home.js";
 import { call, fill, follow, h } from "./parts.js";
@@ -21,7 +21,7 @@ function heading(study) {
   };
   const button = (text, onclick) => h("button", { type: "button", class: "quiet", onclick }, text);
   return [
-    h("div", { class: "heading" }, title, button("Rename", rename), button("Delete", erase)),
+    h("div", { class: "heading" }, title, study.state !== "damaged" && button("Rename", rename), button("Delete", erase)),
     study.story && h("p", { class: "story" }, study.story),
   ];
 }
@@ -32,10 +32,18 @@ function runningPage(study) {
   return holder;
 }
 
+const damagedPage = (study) => [
+  h("p", { class: "error" }, study.answer), h("p", {}, "Its files are in ", h("code", {}, study.folder), "."),
+  h("p", { class: "buttons" }, copyButton(study, "Start again with its data")),
+];
+
 async function show() {
+  main.inert = true; // the page that is being left takes no more clicks
   const [id, questions] = [location.hash.slice(1), await catalogue];
-  const study = id && (await call("GET", `studies/${encodeURIComponent(id)}`));
-  const pages = { draft: draftPage, running: runningPage, done: answerPage };
+  // In place of a study that is gone, the list of studies shows.
+  const study = id && (await call("GET", `studies/${encodeURIComponent(id)}`).catch(({ message }) => void (trouble.textContent = message)));
+  const pages = { draft: draftPage, running: runningPage, done: answerPage, damaged: damagedPage };
+  main.inert = false;
   const content = study ? [heading(study), pages[study.state](study, questions, show)] : await homePage(questions);
   if (id !== location.hash.slice(1)) return;
   fill(main, content);
@@ -51,5 +59,11 @@ addEventListener("unhandledrejection", (event) => {
 trouble.addEventListener("click", () => (trouble.textContent = ""));
 // A file dropped beside the zone would otherwise replace the page.
 for (const kind of ["dragover", "drop"]) addEventListener(kind, (event) => event.target.type === "file" || event.preventDefault());
-addEventListener("hashchange", show);
+// The second click of a double click would act again, or on whatever has taken the button's place.
+addEventListener("click", (event) => {
+  if (event.detail < 2 || !event.target.closest("button, .button")) return;
+  event.preventDefault();
+  event.stopPropagation();
+}, true);
+addEventListener("hashchange", () => ((trouble.textContent = ""), show()));
 show();

@@ -1,27 +1,48 @@
 // A study before it has an answer: its data, its question and the form.
-import { dropZone, send } from "./files.js";
+import { dropZone, upload, uploadNotices } from "./files.js";
 import { questionForm } from "./form.js";
-import { busy, call, fill, h } from "./parts.js";
+import { busy, call, fill, h, once } from "./parts.js";
 import { inputCard } from "./previews.js";
+import { Draft } from "./saving.js";
 
 export function draftPage(study, questions, reload) {
   const path = `studies/${study.id}`;
-  const [cards, form, outcome] = [h("div", { class: "inputs" }), h("div"), h("div")];
+  const [notices, cards, form, outcome] = [h("div"), h("div", { class: "inputs" }), h("div"), h("div")];
+  const draft = new Draft(study, () => zone.isConnected && reload());
   let { question, options, error } = study;
-  let [columns, suggested, saving, timer] = [[], new Set(), Promise.resolve(), 0];
+  let [columns, suggested, timer] = [[], new Set(), 0];
   const fields = () => questions.find(({ name }) => name === question)?.fields ?? [];
   const sources = () => fields().filter(({ control }) => control === "files").map(({ name }) => name);
 
-  // Saves run one after another, so that the last change is the one that stays.
-  const save = () => {
+  // Shows the study as the workbench has it, which an upload or another tab may have changed.
+  async function catchUp() {
+    study = draft.study;
+    if (!zone.isConnected) return;
+    fill(document.querySelector("h1"), study.shown_title);
+    if (!study.story) document.querySelector(".story")?.remove();
+    drawNotices();
+    await (ready = drawInputs());
+    redrawForm();
+  }
+  const drawNotices = () => fill(notices, uploadNotices(study, () => draft.refresh().then(catchUp)));
+  const save = async () => {
     clearTimeout(timer);
-    const changes = question ? { question, options } : { options };
-    return (saving = saving.catch(() => {}).then(() => call("PATCH", path, changes).catch(async (refusal) => {
-      if ((await call("GET", path)).state !== "draft") reload(); // it was run from another tab
-      throw refusal;
-    })));
+    const isChangedElsewhere = await draft.save();
+    if (isChangedElsewhere) await catchUp();
+    return isChangedElsewhere;
   };
+  // A refusal is about the study as it was run, and may not hold after any change.
+  function forgetError() {
+    error = null;
+    fill(outcome);
+    form.querySelector("#fault")?.remove();
+    for (const entry of form.querySelectorAll("[aria-invalid]")) {
+      entry.removeAttribute("aria-invalid");
+      entry.setAttribute("aria-describedby", entry.id.replace("field-", "help-"));
+    }
+  }
   const changed = (field) => {
+    forgetError();
     clearTimeout(timer);
     timer = setTimeout(() => (field.group === "reading" ? reread() : save()), 400);
   };
@@ -32,7 +53,7 @@ export function draftPage(study, questions, reload) {
     await (ready = drawInputs());
     if (String(columns) !== earlier) redrawForm();
   }
-  const moved = () => (redrawForm(), reread());
+  const moved = () => (forgetError(), redrawForm(), reread());
 
   function redrawForm() {
     const [{ id, selectionStart }, isOpen] = [document.activeElement, form.querySelector("details")?.open];
@@ -78,7 +99,7 @@ export function draftPage(study, questions, reload) {
     if (asked !== question) return;
     for (const [name, value] of Object.entries(proposal)) {
       if (sources().includes(name)) {
-        options[name] = [...(options[name] ?? []), ...value.filter((file) => newFiles.includes(file))];
+        options[name] = [...(options[name] ?? []), ...value.filter((file) => newFiles.includes(file) && !hasRole(file))];
       } else if (!(name in options) || suggested.has(name)) {
         options[name] = value;
         suggested.add(name);
@@ -89,48 +110,51 @@ export function draftPage(study, questions, reload) {
   }
 
   const names = () => study.inputs.map(({ name }) => name);
-  const addFiles = (files) => busy("Adding files…", async () => {
+  const hasRole = (file) => sources().some((source) => options[source]?.includes(file));
+  const changeInputs = async (change) => {
     const earlier = names();
-    await send(`${path}/inputs`, files, earlier).finally(async () => {
-      study = await call("GET", path);
-      await (ready = drawInputs());
+    await save();
+    await change().finally(async () => {
+      forgetError();
+      await draft.refresh();
+      await catchUp();
     });
     if (question) await takeSuggestions(names().filter((name) => !earlier.includes(name)));
+  };
+  const addFiles = (files) => busy("Adding files…", () => changeInputs(() => upload(path, files)));
+  const removeInput = (name) => busy("Removing…", async () => {
+    zone.querySelector("button").focus();
+    await changeInputs(() => call("DELETE", `${path}/inputs/${encodeURIComponent(name)}`));
   });
 
-  async function removeInput(name) {
-    for (const source of sources()) options[source] = options[source]?.filter((other) => other !== name);
-    await save();
-    study = await call("DELETE", `${path}/inputs/${encodeURIComponent(name)}`);
-    zone.querySelector("button").focus();
-    await (ready = drawInputs());
-    drawForm();
-  }
-
-  const drafts = new Map(); // what was entered for other questions, should the user return to one
+  let wanted = question;
   const choose = (name) => busy("Suggesting roles…", async () => {
-    drafts.set(question, [options, suggested]);
     const reading = fields().filter((field) => field.group === "reading" && options[field.name]);
-    [question, error] = [name, null];
-    [options, suggested] = drafts.get(name) ?? [Object.fromEntries(reading.map((field) => [field.name, options[field.name]])), new Set()];
+    const carried = Object.fromEntries(reading.map((field) => [field.name, options[field.name]]));
+    wanted = name;
+    forgetError();
     fill(form);
+    const seen = await draft.turnTo(name);
+    [question, options, suggested] = [name, draft.options, new Set()];
+    if (!seen) Object.assign(options, carried, { ...options });
     await ready;
-    if (name === question) await takeSuggestions(names().filter((file) => !sources().some((source) => options[source]?.includes(file))));
+    if (name === wanted) await takeSuggestions(names().filter((file) => !seen?.includes(file)));
   });
 
   let choosing = Promise.resolve();
-  const run = (event) => {
-    event.preventDefault();
-    return busy("Starting…", async () => {
-      await choosing.catch(() => {});
-      await save();
+  const start = once(() => busy("Starting…", async () => {
+    await choosing.catch(() => {});
+    if (await save()) {
+      error = { message: "This study was changed in another tab. Check the form, and press Run again." };
+    } else {
       const started = await call("POST", `${path}/run`);
       if (started.state !== "draft") return reload();
       error = started.error;
-      drawForm();
-      focusOnError();
-    });
-  };
+    }
+    drawForm();
+    focusOnError();
+  }));
+  const run = (event) => (event.preventDefault(), start());
   const focusOnError = () => (form.querySelector("[aria-invalid]") ?? outcome.firstChild)?.focus();
 
   const zone = dropZone(addFiles);
@@ -143,8 +167,15 @@ export function draftPage(study, questions, reload) {
     if (error) focusOnError();
   });
   if (!question) drawForm();
+  drawNotices();
+  const whileShown = (kind, act) => addEventListener(kind, function listener() {
+    return zone.isConnected ? act() : removeEventListener(kind, listener);
+  });
+  whileShown("focus", async () => (await draft.refresh()) && catchUp());
+  whileShown("pagehide", () => draft.saveNow());
+  whileShown("hashchange", () => (clearTimeout(timer), draft.saveNow()));
   return [
-    h("h2", {}, "1. Your data"), cards, zone,
+    h("h2", {}, "1. Your data"), notices, cards, zone,
     h("form", { onsubmit: run, novalidate: true },
       h("h2", { id: "ask" }, "2. Your question"),
       h("div", { class: "tiles", role: "radiogroup", "aria-labelledby": "ask" }, questions.map(option)),

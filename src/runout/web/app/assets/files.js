@@ -46,19 +46,42 @@ export function dropZone(take) {
 // A study's folder may move to any system, so its files avoid what Windows refuses in a name.
 const portable = (name) => name.replace(/[\x00-\x1f\\:*?"<>|]|[. ]$/g, "_");
 
-// Many loose files are one input, such as a trace per unit, and get a folder of their own.
-export async function send(address, files, taken = []) {
-  const waiting = files.filter(({ path }) => !/(^|\/)(\.|~\$|__MACOSX)/.test(path));
+const warn = (event) => event.preventDefault();
+const wanted = (files) => files.filter(({ path }) => !/(^|\/)(\.|~\$|__MACOSX)/.test(path));
+
+// Many loose files, such as a trace per unit, get a folder of their own.
+export async function send(address, files) {
+  const waiting = wanted(files);
   const many = waiting.filter(({ path }) => !path.includes("/")).length > MOST_LOOSE;
-  let folder = "files";
-  for (let count = 2; taken.includes(folder); count++) folder = `files-${count}`;
   const total = waiting.length;
   const sender = async () => {
     for (let next; (next = waiting.shift()); ) {
       say(`Adding ${total - waiting.length} of ${counted(total, "file")}…`);
-      const parts = [...(many && !next.path.includes("/") ? [folder] : []), ...next.path.split("/").map(portable)];
-      await call("PUT", `${address}/${parts.map(encodeURIComponent).join("/")}`, next.file);
+      const parts = [...(many && !next.path.includes("/") ? ["files"] : []), ...next.path.split("/").map(portable)];
+      await call("PUT", `${address}/${parts.map(encodeURIComponent).join("/")}`, next.file).catch((failure) => {
+        waiting.length = 0;
+        throw failure;
+      });
     }
   };
-  await Promise.all([sender(), sender(), sender()]);
+  addEventListener("beforeunload", warn);
+  const senders = [sender(), sender(), sender()];
+  await Promise.allSettled(senders);
+  removeEventListener("beforeunload", warn);
+  await Promise.all(senders);
+}
+
+// The files become inputs of the study together, or not at all.
+export async function upload(path, files) {
+  const address = `${path}/uploads/${wanted(files).length}-${crypto.randomUUID().slice(0, 8)}`;
+  await send(address, files);
+  say("Sorting the files…");
+  await call("POST", address);
+}
+
+export function uploadNotices({ id, notices = [], uploads }, refresh) {
+  const unfinished = ({ id: own, names, files, total }) => h("p", { class: "error", role: "alert" },
+    `Only ${files} of ${counted(total, "file")} arrived${names.length ? ` (${names.slice(0, 3).join(", ")})` : ""}, so none was added. Add them again. `,
+    h("button", { type: "button", class: "quiet", onclick: () => call("DELETE", `studies/${id}/uploads/${own}`).then(refresh) }, "Dismiss"));
+  return [uploads.map(unfinished), notices.map((text) => h("p", { class: "card", role: "status" }, text))];
 }

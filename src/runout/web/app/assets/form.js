@@ -57,7 +57,7 @@ function several(id, columns, current, set) {
     });
     fill(holder, names.map(chip), list);
   };
-  draw(current ?? []);
+  draw([current || []].flat());
   return holder;
 }
 

@@ -1,13 +1,13 @@
 // The first page: start a study, or open an earlier one.
-import { dropZone, send } from "./files.js";
-import { badge, busy, call, h, moment } from "./parts.js";
+import { dropZone, upload } from "./files.js";
+import { badge, busy, call, h, moment, once } from "./parts.js";
 
 export async function homePage(questions) {
   const studies = await call("GET", "studies");
-  const begin = (text, start, files = []) => busy(text, async () => {
+  const begin = once((text, start, files) => busy(text, async () => {
     const study = await call("POST", "studies", start);
-    await send(`studies/${study.id}/inputs`, files).finally(() => (location.hash = study.id));
-  });
+    await Promise.resolve(files && upload(`studies/${study.id}`, files)).finally(() => (location.hash = study.id));
+  }));
   const example = ({ name, text }) =>
     h("button", { type: "button", class: "tile", onclick: () => begin("Simulating…", { example: name }) },
       h("span", { class: "soft" }, name), text);

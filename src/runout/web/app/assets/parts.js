@@ -14,10 +14,10 @@ export function fill(element, ...children) {
   element.replaceChildren(...children.flat(Infinity).filter((child) => child || child === ""));
 }
 
-export async function call(method, path, body) {
+export async function call(method, path, body, keepalive = false) {
   const raw = body instanceof Blob;
   const response = await fetch(path, {
-    method,
+    method, keepalive,
     body: raw ? body : JSON.stringify(body),
     headers: raw ? {} : { "content-type": "application/json" },
   }).catch(() => {
@@ -25,7 +25,18 @@ export async function call(method, path, body) {
   });
   const answer = await response.json().catch(() => ({ detail: "This is a fault in Runout. Its window has the details." }));
   if (!response.ok) throw new Error(answer.detail[0]?.msg ?? answer.detail);
+  if (method !== "GET") document.getElementById("trouble").textContent = "";
   return answer;
+}
+
+// An action that is ignored while it is still under way.
+export function once(action) {
+  let isUnderWay = false;
+  return async (...given) => {
+    if (isUnderWay) return;
+    isUnderWay = true;
+    await action(...given).finally(() => (isUnderWay = false));
+  };
 }
 
 export function say(text) {
@@ -59,11 +70,11 @@ export const notes = (lines) => lines.length > 0 && h("ul", { class: "notes" }, 
 // Shows a job's progress in `holder` until it ends, and returns the study as it then is.
 export async function follow(study, holder) {
   const path = `studies/${study.id}`;
-  const stage = h("strong", { role: "status" });
+  const stage = h("strong", { role: "status", tabindex: -1 });
   const [bar, clock] = [h("progress", { "aria-label": "Progress" }), h("span", { class: "soft" })];
   const cancel = h("button", { type: "button", onclick: () => call("POST", `${path}/cancel`) }, "Cancel");
   fill(holder, h("div", { class: "card running" }, stage, bar, clock, cancel));
-  cancel.focus();
+  stage.focus(); // not Cancel, which Space would press
   while (study.progress && holder.isConnected) {
     const { done, total, seconds } = study.progress;
     if (stage.textContent !== study.progress.stage) stage.textContent = study.progress.stage;

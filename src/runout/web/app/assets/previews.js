@@ -29,7 +29,7 @@ export function inputCard(input, { open, remove }) {
   const [tally, body] = [h("span", { class: "tally" }), h("div")];
   const card = h("div", { class: "card input" },
     h("details", { open }, h("summary", {}, h("strong", {}, input.name), facts, tally), body),
-    h("button", { type: "button", class: "quiet", "aria-label": `Remove ${input.name}`, onclick: remove }, "Remove"));
+    h("button", { type: "button", class: "quiet", "aria-label": `Remove ${input.file}`, onclick: remove }, input.file === input.name ? "Remove" : "Remove all"));
   const show = ({ kind, problem, sample, grades = [], findings, variables = [] }) => {
     const shape = sample ? `${counted(sample.height, "row")}, ${counted(sample.width, "column")}` : !problem && KINDS[kind];
     fill(facts, [shape, input.files > 1 && counted(input.files, "file"), size(input.bytes)].filter(Boolean).join(" · "));
