@@ -37,6 +37,9 @@ SIMULATORS = {
     "wafers": ("simulate_sort", {"wafers": 600}),
     "diagnose": ("simulate_callouts", {"count": 3000}),
     "curves": ("simulate_curing", {"runs": 48}),
+    "optimize": ("simulate_painting", {"parts": 600}),
+    "compare": ("simulate_coating", {"lots": 90}),
+    "repairs": ("simulate_work_orders", {"machines": 24}),
 }
 NOT_SCORED = ("check", "periods", "target_curve", "band")
 warnings.simplefilter("ignore", runout.FindingWarning)
@@ -94,10 +97,21 @@ def measure(question: str, size: str, folder: Path) -> list[str]:
     return [*figures, f"{seconds:.1f} s, {peak:.1f} GB", f"{in_python:.2f} s", f"{served:.2f} s"]
 
 
+def measure_refit(size: str, folder: Path) -> list[str]:
+    """A model of the first half of a fab's lots is refitted on all of them."""
+    wafers = simulate_fab(lots=round(200 * SIZES[size]), cause={"etch_chamber": "ETCH-2B"})
+    wafers.drop("yield").write_csv(file := folder / "wafers.csv")
+    old = runout.quality(wafers.drop("yield").head(len(wafers) // 2), target="result").model
+    old.save(model := folder / "model.runout")
+    seconds, peak = timed([*RUNOUT, "refit", model, file, "--out", folder / "out"])
+    in_python = best_of(1, lambda: runout.refit(old, file))
+    return [f"{seconds:.1f} s, {peak:.1f} GB", f"{in_python:.1f} s", "", "", ""]
+
+
 def main() -> None:
     words = sys.argv[1:]
     questions = [word for word in words if not word.startswith("-")]
-    questions = questions or [*SIMULATORS, "describe", "evaluate"]
+    questions = questions or [*SIMULATORS, "describe", "evaluate", "refit"]
     sizes = [size for size in SIZES if f"--{size}" in words] or SIZES
     for question in questions:
         with tempfile.TemporaryDirectory() as scratch:
@@ -106,12 +120,14 @@ def main() -> None:
                 cold, warm = (timed(demo, NUMBA_CACHE_DIR=scratch)[0] for _ in range(2))
                 print(f"| `{question}` | {cold:.0f} s | {warm:.1f} s |", flush=True)
             elif "--cold" not in words:
-                (Path(scratch) / "first").mkdir()
-                first = study(question, SIZES["small"], Path(scratch) / "first")
-                getattr(runout, question)(**first.given())
+                if question in QUESTIONS:
+                    (Path(scratch) / "first").mkdir()
+                    first = study(question, SIZES["small"], Path(scratch) / "first")
+                    getattr(runout, question)(**first.given())
+                own = partial(measure, question) if question in QUESTIONS else measure_refit
                 for size in sizes:
                     (folder := Path(scratch) / size).mkdir()
-                    figures = " | ".join(measure(question, size, folder))
+                    figures = " | ".join(own(size, folder))
                     print(f"| `{question}` | {size} | {figures} |", flush=True)
 
 
