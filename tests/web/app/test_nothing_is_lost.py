@@ -174,6 +174,7 @@ def test_a_folder_of_related_tables_gives_each_its_role(page, tmp_path):
     ask(page, FAILURE)
     for name, role in ROLES.items():
         expect(field(page, f"{name}.csv")).to_have_value(role)
+    expect(page.locator(".error")).to_have_count(0)
 
 
 def test_each_sheet_of_a_workbook_has_a_role(page, workspace, tmp_path):

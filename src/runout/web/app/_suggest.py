@@ -127,10 +127,10 @@ def _parts(question: str, name: str, previews: Mapping[str, Preview]) -> Iterato
     if hints.timeless_tables and not is_largest and not own.time:
         likely.append(hints.timeless_tables)
     yield from (part for part in likely if fields.get(part, {}).get("control") == "files")
-    # Beside readings, a log or a list of machines that the question has no use for is left out.
+    # Beside readings, a table of machines or other times, or a log of no use, is left out.
     is_beside = own.grades and largest.time and hints.skips_side_tables
     is_unlike = len(own.grades) != len(largest.grades)
-    if not (is_beside and is_unlike and (not own.time or {*likely} & {*_LOGS})):
+    if not (is_beside and is_unlike and (own.time != largest.time or {*likely} & {*_LOGS})):
         yield main
 
 

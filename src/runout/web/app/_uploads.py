@@ -55,10 +55,11 @@ def finish(study: StudyFolder, upload: Path) -> list[str]:
         parts = parts_of(path) if path.is_dir() else []
         apart = [set_apart(files, path, Path(mkdtemp(dir=upload))) for files in parts]
         if apart and (rest := [file.name for file in files_under(path)]):
-            notices.append(f"Not added from {path.name}, since they are no data: {listed(rest)}.")
+            notices.append(f"Not added from {path.name}, as not data files: {listed(rest)}.")
         notices += [_admit(study, part) for part in apart or [path]]
+    remove(upload)
     names = {path.name for path in paths}
-    for other in unfinished(study):  # this one, and earlier tries at the same files
+    for other in unfinished(study):  # earlier tries at the same files
         if names.issuperset(other["names"]):
             remove(study.place(UPLOADS, other["id"]))
     if study.card.get("story"):  # with the user's files, an example's data is no longer as told
