@@ -1,15 +1,22 @@
 PYTHON ?= python3
 VENV ?= .venv
+FIREFOX ?= firefox
 BIN := $(VENV)/bin
 TORCH := 2.13.0
 
-.PHONY: demo test lint stub
+.PHONY: demo test test-firefox lint stub
 
 demo: $(VENV)/.installed
 	$(BIN)/runout demo
 
 test: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest -n 2 --dist loadgroup
+
+# Firefox 153 lacks a command that Playwright 1.66 sends, so an earlier Playwright goes in front.
+test-firefox: $(VENV)/.installed-dev
+	$(BIN)/python -m pip install --quiet --upgrade --target $(VENV)/firefox "playwright==1.60.*"
+	PYTHONPATH=$(VENV)/firefox RUNOUT_FIREFOX=$$(command -v $(FIREFOX)) $(BIN)/python -m pytest \
+	  tests/web/app/test_whole_path.py tests/web/app/test_nothing_is_lost.py
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
