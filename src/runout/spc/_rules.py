@@ -28,7 +28,7 @@ class Episode:
 
     first: int
     last: int
-    side: int  # 1 for high or rising, -1 for low or falling
+    side: int  # 1 for above the centre, -1 for below it
     rules: tuple[str, ...]
     peak: int  # the point furthest out
     strength: float  # in sigmas: that point, or the stretch's mean if that is less likely
@@ -65,8 +65,12 @@ def episodes(chart: ControlChart, smoothed: ControlChart | None = None) -> list[
     found = []
     for side in (1, -1):
         z, broken = side * chart.z, violations(chart, side)
-        if smoothed:
-            broken[_EWMA] = violations(smoothed, side)[_BEYOND]
+        if _TREND in broken:  # a fall can lie wholly above the centre, and is then high
+            trend = broken[_TREND] | violations(chart, -side)[_TREND]
+            runs = np.cumsum(np.diff(trend, prepend=False))
+            broken[_TREND] = trend & (np.bincount(runs, z)[runs] > 0)
+        if smoothed:  # the average lags, and may be high when the readings are low again
+            broken[_EWMA] = violations(smoothed, side)[_BEYOND] & (z > 0)
         points = np.flatnonzero(np.logical_or.reduce(list(broken.values())))
         if not len(points):
             continue

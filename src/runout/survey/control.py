@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 
 import numpy as np
 from scipy.special import log_ndtr, ndtri
@@ -16,6 +17,8 @@ FEWEST_POINTS = 20
 _MOST_POINTS = 2_000_000  # over all of a table's charts
 _LONGEST = 100_000
 _MOST_CHARTS = 3_000
+_FAR, _OFTEN = 4.0, 8  # so many separate spikes beyond so many sigmas show a long tail
+_FEWEST_BLOCKS = 12
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,8 @@ class ControlAlert:
     centre: float
     strength: float  # in sigmas
     clear: bool  # too strong for chance, given how many points were charted
+    routine: bool  # too strong for a stable process, but this chart often does as much
+    places: tuple[int, int, int]  # of its start, peak and end, to compare with other columns
 
 
 @dataclass(frozen=True)
@@ -122,32 +127,70 @@ def chart_alerts(
     source: tuple[str, str, str],
     place: Callable[[int], str],
     bar: float,
+    order: Codes | None = None,
 ) -> tuple[ControlAlert, ...]:
-    """A chart's alerts. ``source`` is its file, column and scope; ``place`` labels a point."""
-    z = chart.z
+    """A chart's alerts. ``source`` is its file, column and scope; ``place`` labels a point.
+
+    ``bar`` holds for independent, normal readings. Real ones wander and spike, so a clear alert
+    must also pass it on the scale of what the chart does elsewhere.
+    """
+    z, found = chart.z, spc.episodes(chart, smoothed)
+    order = np.arange(len(z)) if order is None else order
     spike = {side: _spike_threshold(side * z, bar) for side in (1, -1)}
+    peaks = np.array([z[one.peak] for one in found])
+    rare = {side: max(spike[side], _rare_peak(side * peaks, len(z), bar)) for side in (1, -1)}
+    wander = cache(partial(_wander, z))
 
-    def is_clear(episode: spc.Episode) -> bool:
-        lasting = episode.strength > episode.side * z[episode.peak]
-        points = episode.last - episode.first + 1 if lasting else 1
+    def alert(episode: spc.Episode) -> ControlAlert:
+        first, peak, last, side = episode.first, episode.peak, episode.last, episode.side
+        stretch = side * z[first : last + 1]
+        points, height = len(stretch), side * z[peak]
         # The more points a mean is taken over, the less their skew matters.
-        return bool(episode.strength > bar + (spike[episode.side] - bar) / np.sqrt(points))
-
-    return tuple(
-        ControlAlert(
+        run_bar = bar + (spike[side] - bar) / np.sqrt(points)
+        lasting = episode.strength > max(height, run_bar)
+        strong = bool(lasting or height > spike[side])
+        clear = height > rare[side]
+        if strong and chart.independent and not clear:
+            # Capped, so that a few routine spikes do not pass for a shift.
+            shift = np.minimum(stretch, max(_FAR, np.median(stretch))).sum() / np.sqrt(points)
+            width = min(points, len(z) // _FEWEST_BLOCKS)
+            clear = points > 2 and shift > run_bar * wander(width)
+        return ControlAlert(
             *source,
-            start=place(episode.first),
-            end=place(episode.last),
-            points=episode.last - episode.first + 1,
-            side="high" if episode.side > 0 else "low",
+            start=place(first),
+            end=place(last),
+            points=points,
+            side="high" if side > 0 else "low",
             rules=episode.rules,
-            extreme=float(chart.values[episode.peak]),
+            extreme=float(chart.values[peak]),
             centre=chart.centre,
             strength=episode.strength,
-            clear=is_clear(episode),
+            clear=bool(clear),
+            routine=strong and not clear,
+            places=(int(order[first]), int(order[peak]), int(order[last])),
         )
-        for episode in spc.episodes(chart, smoothed)
-    )
+
+    return tuple(map(alert, found))
+
+
+def _wander(z: Floats, width: int) -> float:
+    """How many times more the means of ``width`` points vary than independent points allow.
+
+    These are batch means. Their median step is taken, so that a few real shifts do not count.
+    """
+    if width < 2:
+        return 1.0
+    means = z[: len(z) // width * width].reshape(-1, width).mean(axis=1)
+    return max(float(np.median(np.abs(np.diff(means))) * np.sqrt(width / 2) / ndtri(0.75)), 1.0)
+
+
+def _rare_peak(peaks: Floats, points: int, bar: float) -> float:
+    """Where spikes are common, the height that is as rare as ``bar``: peaks over a threshold."""
+    excess = peaks[peaks > _FAR] - _FAR
+    if len(excess) < _OFTEN:
+        return bar
+    scale = np.median(excess) / np.log(2)  # of an exponential tail
+    return float(_FAR + scale * (np.log(len(excess) / points) - log_ndtr(-bar)))
 
 
 def _spike_threshold(z: Floats, bar: float) -> float:
@@ -206,5 +249,6 @@ def _column_chart(
     machine = table.owner(rows[0]) if table.has_histories and not of_means else ""
     place = table.owner if of_means and not table.is_dated else table.place
     source = (table.name, column, machine)
-    alerts = chart_alerts(chart, smoothed, source, lambda point: place(rows[point]), bar)
+    order = None if of_means else rows
+    alerts = chart_alerts(chart, smoothed, source, lambda point: place(rows[point]), bar, order)
     return ColumnChart(table, column, machine, of_means, rows, chart, smoothed, alerts)

@@ -17,6 +17,7 @@ from runout.survey.clusters import Clustering, find_clusters
 from runout.survey.control import ColumnChart, ControlAlert, chart_columns
 from runout.survey.drilldown import DrillDown, Suspect
 from runout.survey.grades import ColumnGrade, grade_columns, grade_findings
+from runout.survey.incidents import Incident, merge_alerts
 from runout.survey.inputs import SurveyInputs
 from runout.survey.links import EventLogCoverage, FileLink, event_logs, link_files, link_findings
 from runout.survey.maintenance import MaintenanceTotals, maintenance_totals
@@ -39,7 +40,8 @@ class Survey(Evaluation):
     trend: Trend | None
     paretos: list[Pareto]
     charts: list[ColumnChart]
-    alerts: list[ControlAlert]  # strongest first
+    alerts: list[ControlAlert]  # the clear ones first, then the strongest
+    incidents: list[Incident]
     fits: Sequence[ColumnCapability]
     clustering: Clustering | None
     maintenance: MaintenanceTotals | None  # if the main table is a maintenance log
@@ -127,7 +129,8 @@ def run_survey(inputs: SurveyInputs, spec: DescribeSpec) -> Survey:
         trend=trend,
         paretos=paretos,
         charts=sorted(charts, key=lambda one: (one.column not in inputs.bounds, -one.strength)),
-        alerts=sorted(alerts, key=lambda one: (one.column != inputs.target, -one.strength)),
+        alerts=sorted(alerts, key=lambda one: (not one.clear, one.column != inputs.target, -one.strength)),
+        incidents=merge_alerts(alerts, inputs.target),
         fits=fits,
         clustering=clustering,
         maintenance=maintenance,

@@ -41,6 +41,7 @@ class Describe(Question[DescribeSpec, SurveyInputs]):
             "pareto": survey.paretos,
             "alert_count": len(survey.alerts),
             "alerts": survey.alerts[:_MOST_ALERTS],
+            "incidents": survey.incidents,
             "capability": [
                 {"column": fit.column, "low": fit.low, "high": fit.high, **vars(fit.capability)}
                 | {"groups": [{"group": name, **vars(own)} for name, own in fit.groups.items()]}
