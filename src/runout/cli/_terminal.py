@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from rich.console import Console
 from rich.text import Text
 
-from runout.data.findings import Finding
+from runout.data.findings import Finding, leading_findings
 from runout.data.formatting import counted
 from runout.data.parallel import send_progress_to
 
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from runout.pipeline.scoring import WriteSummary
 
 _VERDICT_STYLES = {"useful": "bold green", "weak": "bold yellow", "no signal": "bold red"}
-_MOST_FINDINGS = 12
 _MOST_DRIVERS = 5
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
@@ -83,22 +82,22 @@ def show_result(result: "Result", folder: Path) -> None:
             is_worded = isinstance(driver.get("effect"), dict)  # else a number, or absent
             effect = f": {driver['effect']['text']}" if is_worded else ""
             print_line("  ", (str(driver.get("description", driver["source"])), "bold"), effect)
-    others = [each for each in result.findings if each.message not in page.assumptions]
-    _show_findings(others, _MOST_FINDINGS)
+    leading = leading_findings(result.findings, page.assumptions, routine=True)
+    _show_findings(leading)
+    if more := sum(one.message not in page.assumptions for one in result.findings) - len(leading):
+        print_line(f"  ... and {more:,} more in the report.")
     print_line("\nReport: ", (str(folder / "report.html"), "bold"))
 
 
 def show_scores(tally: "WriteSummary", out: str) -> None:
     counts = "".join(f", {number:,} {action}" for action, number in sorted(tally.actions.items()))
     print_line(f"Scored {counted(tally.rows, 'row')}{counts}.")
-    _show_findings(tally.findings, len(tally.findings))
+    _show_findings(tally.findings)
     print_line("Scores: ", (out, "bold"))
 
 
-def _show_findings(findings: Sequence[Finding], most: int) -> None:
+def _show_findings(findings: Sequence[Finding]) -> None:
     if findings:
         print_line("\n", ("Findings", "bold"))
-    for finding in findings[:most]:
+    for finding in findings:
         print_line(f"  - {finding.message}")
-    if len(findings) > most:
-        print_line(f"  ... and {len(findings) - most} more in the report.")

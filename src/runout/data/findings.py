@@ -1,7 +1,26 @@
 """Findings: what was noticed, dropped or repaired while computing a result."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
+
+from runout.data.formatting import counted
+
+# Kinds that put the answer in doubt, the gravest first.
+_GRAVE = (
+    *("leak", "derived_leak", "possible_leak", "no_answer", "check_data", "few_failures"),
+    *("few_labels", "few_lots", "not_validated", "low_coverage", "narrow_intervals"),
+    *("fault_in_normal", "anomalies_in_normal", "little_overlap", "extrapolated", "absurd_target"),
+    *("damaged_file", "cut_short", "unclear_dates", "mixed_units", "unmatched_ids"),
+    *("unmatched_rows", "failures_without_readings", "stuck", "error_codes", "invalid_values"),
+)
+# Kinds that only record a usual step, and ask nothing of the reader.
+_ROUTINE = {
+    *("inferred_role", "matched_rows", "unlabelled", "unknown_outcomes", "text_remarks", "modes"),
+    *("plant_wide_log", "downtime", "censored", "cap", "constant", "autocorrelation", "sampled"),
+    *("title_rows", "unit_rows", "limit_rows", "encoding", "number_format", "operating_modes"),
+    *("dependent_rows", "model_labelled", "selection", "id_like", "lot_like", "time_like"),
+}
+_MOST_LEADING = 5
 
 
 @dataclass(frozen=True)
@@ -39,8 +58,26 @@ def condense_findings(findings: Iterable[Finding]) -> list[Finding]:
     for finding in findings:
         by_kind.setdefault(finding.kind, []).append(finding)
     return [
-        replace(first, message=f"{first.message} The like was found {len(rest):,} more times.")
+        replace(
+            first, message=f"{first.message} The like was found {counted(len(rest), 'more time')}."
+        )
         if rest
         else first
         for first, *rest in by_kind.values()
     ]
+
+
+def rank_findings(findings: Iterable[Finding]) -> list[Finding]:
+    """The gravest first and routine ones last; otherwise in the order in which they were found."""
+    places = {kind: place - len(_GRAVE) for place, kind in enumerate(_GRAVE)}
+    return sorted(findings, key=lambda one: places.get(one.kind, one.kind in _ROUTINE))
+
+
+def leading_findings(
+    findings: Iterable[Finding], stated: Collection[str], *, routine: bool = False
+) -> list[Finding]:
+    """The few that matter most, one of a kind, without the messages that are already ``stated``."""
+    wanted = (
+        f for f in findings if f.message not in stated and (routine or f.kind not in _ROUTINE)
+    )
+    return condense_findings(rank_findings(wanted))[:_MOST_LEADING]

@@ -17,7 +17,13 @@ from runout.pipeline.selection import selecting
 from runout.pipeline.spec import Spec
 from runout.pipeline.status import StatusRule, without_advice
 from runout.pipeline.study_file import read_study
-from runout.report.sections.first_screen import with_assumptions, with_leaks, with_too_few
+from runout.report.sections.first_screen import (
+    with_assumptions,
+    with_leading_findings,
+    with_leaks,
+    with_too_few,
+)
+from runout.report.sections.terms import terms_section
 from runout.schema.drift.reference import DriftReference
 from runout.schema.status import InputChecks
 from runout.store.files import plain
@@ -77,10 +83,12 @@ def _finished(page: Page, spec: Spec, evaluation: Evaluation) -> Page:
     page = with_too_few(page, evaluation.too_few)
     if "trust" in spec.options():  # else there is no way to answer the question about a leak
         page = with_leaks(page, evaluation.findings, evaluation.has_signal)
+    page = with_leading_findings(with_assumptions(page, evaluation.findings), evaluation.findings)
+    sections = [*page.sections, terms_section(page, evaluation.judgement)]
     return replace(
-        with_assumptions(page, evaluation.findings),
+        page,
         verdict=evaluation.verdict,
-        sections=[section for section in page.sections if section.blocks],
+        sections=[section for section in sections if section.blocks],
         command=as_command(spec),
     )
 

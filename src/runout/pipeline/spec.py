@@ -13,6 +13,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from runout.data.address import Address, is_address
 from runout.data.bounds import as_bounds
+from runout.data.content import Page
 from runout.data.durations import as_duration, as_length
 from runout.data.errors import InputError
 from runout.data.findings import Finding
@@ -177,7 +178,8 @@ class Segments:
     source: str  # the option whose table has the column
     parts: Mapping[str, tuple[int, "Spec"]]  # by label: its number of rows, and its study
     findings: Sequence[Finding] = ()
-    action: Callable[[Mapping[str, Any]], str] = lambda results: ""  # of all results, by label
+    # Gives the overview the question's own words, from all results by label.
+    reword: Callable[[Page, Mapping[str, Any]], Page] = lambda page, results: page
 
 
 @dataclass(frozen=True)

@@ -83,7 +83,9 @@ def episodes(chart: ControlChart, smoothed: ControlChart | None = None) -> list[
             together = stretch.sum() / np.sqrt(len(stretch)) if chart.independent else 0.0
             rules = tuple(rule for rule, mask in broken.items() if mask[first : last + 1].any())
             peak = first + int(stretch.argmax())
-            found.append(Episode(first, last, side, rules, peak, float(max(z[peak], together))))
+            if z[peak] > 0:  # else it is the rest of a trend that a reversal cut off
+                strength = float(max(z[peak], together))
+                found.append(Episode(first, last, side, rules, peak, strength))
     return sorted(found, key=lambda episode: episode.first)
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -43,6 +43,12 @@ class ColumnGrade:
 
     def has(self, *kinds: str) -> bool:
         return any(remark.kind in kinds for remark in self.remarks)
+
+    def with_remark(self, remark: Remark | None) -> "ColumnGrade":
+        if remark is None:
+            return self
+        grade = max(self.grade, remark.grade, key=GRADES.index)
+        return replace(self, grade=grade, remarks=(remark, *self.remarks))
 
     @property
     def is_measurement(self) -> bool:

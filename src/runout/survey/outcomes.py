@@ -6,14 +6,16 @@ from typing import Literal
 
 import numpy as np
 import polars as pl
+import polars.selectors as cs
 
 from runout.data.errors import listed
+from runout.data.examples import sample_rows
 from runout.data.findings import Finding
 from runout.data.formatting import counted
 from runout.read import Table, id_text
 from runout.schema.hints import is_categorical, lot_column
 from runout.schema.join import OWN, look_up, match_rows
-from runout.schema.leaks import records_failure
+from runout.schema.leaks import LIKE_A_CAUSE, class_leak, number_leak, records_failure
 from runout.schema.related.attach import RelatedTables
 from runout.schema.related.keys import is_used_up
 from runout.schema.related.properties import LotMeans
@@ -25,11 +27,13 @@ from runout.survey.factors import pseudo_lots, time_of_day, to_factor
 from runout.survey.links import shared_id
 from runout.survey.lot_test import FEWEST_LOTS
 from runout.survey.lots import DescribedLots, telling_factors, worst_level, worst_lots
+from runout.survey.remarks import Grade, Remark
 from runout.survey.table import Codes, Floats, SurveyTable, factorise
 
 _MOST_UNITS = 300_000
 _MOST_CODES = 30_000_000  # units times factors
 _MOST_VISITS = 300
+_MOST_SCREENED = 20_000
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,7 @@ class UnitOutcomes:
     modes: tuple[Factor, ...]  # columns that record the failure itself
     lot: Factor | None
     findings: tuple[Finding, ...]
+    leaks: dict[str, Remark]  # on each column that gives the outcome away
     described: tuple[DescribedLots, ...] = ()  # by lookups
 
     @property
@@ -70,6 +75,7 @@ def gather_outcomes(
     positive: Sequence[str] = (),
     kind: Literal["classes", "number"] | None = None,
     related: RelatedTables | None = None,
+    trust: Sequence[str] = (),
 ) -> UnitOutcomes:
     """Read the target ``name`` of the main table, and join the other tables' columns to it.
 
@@ -130,6 +136,7 @@ def gather_outcomes(
     for table in logs if per_unit else ():
         factors += _visits(frame, table, findings)
     modes = [f for f in factors if target.bad and records_failure(f.name, f.codes, values)]
+    modes = [mode for mode in modes if mode.name not in trust]
     if later := steps_after_leak(inputs, [mode.name for mode in modes]):
         message = f"{listed(later, 4)} are known only after the outcome, and are no suspects."
         findings.append(Finding("leak", message, tuple(later)))
@@ -139,6 +146,10 @@ def gather_outcomes(
             "rather than its cause: it is no suspect, and must stay out of a model."
         )
         findings.append(Finding("leak", message, names))
+    leaks = dict.fromkeys((*names, *later), Remark("leak", "gives the outcome away", "poor"))
+    doubted = facts.drop(*leaks, *main.id, *lots, *trust, strict=False)
+    if not target.is_undecided:
+        leaks |= _other_leaks(doubted, values, target.kind != "numeric", findings)
     return UnitOutcomes(
         target=target,
         noun=noun,
@@ -149,8 +160,30 @@ def gather_outcomes(
         modes=tuple(modes),
         lot=to_factor(id_keys(frame, lots).alias(", ".join(lots))) if lots else None,
         findings=tuple(findings),
+        leaks=leaks,
         described=described,
     )
+
+
+def _other_leaks(
+    columns: pl.DataFrame, values: Floats, binary: bool, findings: list[Finding]
+) -> dict[str, Remark]:
+    """Remarks on the columns that a model's own tests would leave out as leaks."""
+    rows, leaks = sample_rows(np.arange(len(values)), _MOST_SCREENED), {}
+    y = values[rows]
+    for column in columns[rows].select(cs.numeric() | cs.string()):
+        if column.n_unique() < 2:
+            continue
+        how = class_leak(column, [y == 0, y == 1], columns.width) if binary else None
+        if how := how if binary else number_leak(column, y):
+            grade: Grade = "fair" if how in LIKE_A_CAUSE else "poor"
+            leaks[column.name] = Remark("leak", f"may give the outcome away: {how}", grade)
+            message = (
+                f"'{column.name}' may give the outcome away: {how}. Keep it out of a model, unless "
+                "it is known before the outcome."
+            )
+            findings.append(Finding("possible_leak", message, (column.name,)))
+    return leaks
 
 
 def _per_id(

@@ -125,6 +125,51 @@ def test_a_shift_on_one_machine_is_the_one_clear_alert():
     assert abs(datetime.fromisoformat(alert["start"]) - began) <= timedelta(hours=8)
 
 
+@pytest.mark.parametrize("kind", ["wander", "long tails"])
+def test_what_a_chart_usually_does_is_seldom_clear_but_is_said(kind):
+    rng = np.random.default_rng(1)
+    values = rng.standard_t(2, (3000, 10))
+    if kind == "wander":  # too slow to show between neighbours
+        values = rng.normal(size=(3000, 10)) + np.repeat(rng.normal(size=(60, 10)), 50, axis=0)
+    result = runout.describe(pl.DataFrame(values))
+    alerts = result.summary["alerts"]
+    assert sum(alert["routine"] for alert in alerts) > 100
+    assert sum(alert["clear"] for alert in alerts) <= 10
+    assert "umps or drifts are usual" in result.page.answer
+
+
+def test_an_upset_of_many_columns_is_one_incident_and_leads():
+    values = np.random.default_rng(2).normal(size=(600, 8))
+    values[200:230, :6] += 4
+    values[[50, 400, 500], 7] = 9, 12, 8
+    result = runout.describe(pl.DataFrame(values))
+    upset, spikes = result.summary["incidents"]
+    assert (len(upset["columns"]), spikes["columns"], spikes["repeats"]) == (6, ["column_7"], 2)
+    assert "7 of 8 measurements go out of control, in 2 incidents" in result.page.answer
+    assert upset["lead"]["column"] in result.page.action
+
+
+def test_an_alert_is_high_only_above_the_centre():
+    values = np.random.default_rng(3).normal(size=(2000, 4))
+    values[100:107] = np.linspace(2, 0.2, 7)[:, None]  # a fall that stays high
+    alerts = runout.describe(pl.DataFrame(values)).summary["alerts"]
+    assert len(alerts) > 50
+    assert all((one["side"] == "high") == (one["extreme"] > one["centre"]) for one in alerts)
+
+
+def test_a_leak_is_not_graded_good(fab):
+    bad, noise = pl.col("result") == "fail", np.random.default_rng(4).random(len(fab))
+    frame = fab.with_columns(code=bad.cast(pl.Int8), rework_h=bad * (1 + pl.Series(noise)))
+
+    def grades(**options):
+        result = runout.describe(frame, target="result", **options)
+        return {one["name"]: one["grade"] for one in result.summary["files"][0]["columns"]}
+
+    found = grades()
+    assert (found["code"], found["rework_h"], found["etch_chamber"]) == ("poor", "poor", "good")
+    assert grades(trust="code")["code"] == "good"
+
+
 def test_autocorrelation_is_owned_up_to():
     frame = readings(machines=1).with_columns(pl.col("volt").ewm_mean(alpha=0.1))
     assert "autocorrelation" in kinds(runout.describe(frame))

@@ -90,6 +90,8 @@ def test_failures_logged_late_show_no_signal():
     assert result.verdict == "no signal"
     assert "'vib' had come to rest" in result.page.assumptions[0]
     assert not re.search(r"-[\d.]+%", result.page.verdict_note)
+    tested, on_record = result.summary["events"]["failures"], result.summary["failures"]
+    assert f"{tested} of the {on_record} failures on record" in result.page.verdict_note
 
 
 @pytest.mark.parametrize("downtime", [None, "5h"])

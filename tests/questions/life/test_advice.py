@@ -84,9 +84,12 @@ def test_the_first_screen_gives_the_error_against_true_lives():
     readings = simulate_wear(5, 0, seed=1000).readings
     result = runout.life(readings, models="similarity", cap=30, **roles)
     whole, capped = (number(result.metrics[name]["value"]) for name in ("rmse_uncapped", "rmse"))
-    assert f"{whole} days (RMSE)" in result.page.answer
+    assert f"typical error of {whole} days" in result.page.answer
     figures = {figure.label: figure.value for figure in result.page.figures}
-    assert (figures["RMSE"], figures["RMSE, lives capped at 30"]) == (whole, capped)
+    assert (figures["Typical error"], figures["Typical error, lives capped at 30"]) == (
+        whole,
+        capped,
+    )
 
 
 @pytest.mark.parametrize("seed", range(1000, 1002))

@@ -11,6 +11,8 @@ from runout.pipeline.model import Model
 from runout.pipeline.refit.losses import RefitVerdict
 from runout.pipeline.result import Result
 from runout.report.sections.common import estimate_series, findings_section
+from runout.report.sections.first_screen import with_leading_findings
+from runout.report.sections.terms import terms_section
 from runout.store.files import plain
 
 _DRIVERS = 8  # of each model
@@ -61,6 +63,7 @@ def refit_result(study: Result, parts: Sequence[RefitPart], kept: Path | None) -
         action = f"The model file is replaced. To go back, copy {kept.name} over it."
     elif lead.has_won:
         action = "Run this again with --replace to put the new model into service."
+    loss = "cost" if verdict.loss == "cost" else "error"  # the chart gives its exact name
     gain, losses = verdict.gain, verdict.losses
     page = Page(
         title=f"Refit: {study.page.title}",
@@ -68,13 +71,13 @@ def refit_result(study: Result, parts: Sequence[RefitPart], kept: Path | None) -
         action=action,
         figures=[
             KeyFigure(
-                f"Change in the {verdict.loss}",
+                f"Change in the {loss}",
                 f"{-gain.value:+,.0%}",
-                f"95% interval {-gain.high:+,.0%} to {-gain.low:+,.0%}, on "
+                f"95% sure: {-gain.high:+,.0%} to {-gain.low:+,.0%}, on "
                 f"{counted(verdict.rows, verdict.noun)} that neither learned from",
             ),
             KeyFigure(
-                f"{verdict.loss[0].upper()}{verdict.loss[1:]} of the new model",
+                f"{loss.capitalize()} of the new model",
                 number(losses["new"].value),
                 f"old model {number(losses['old'].value)}, {verdict.baseline} "
                 f"{number(losses['baseline'].value)}",
@@ -89,6 +92,8 @@ def refit_result(study: Result, parts: Sequence[RefitPart], kept: Path | None) -
         sections=[*sections, findings_section(study.findings)],
         assumptions=study.page.assumptions,
     )
+    page = replace(page, sections=[*page.sections, terms_section(page, None)])
+    page = with_leading_findings(page, study.findings)
     return replace(study, page=page, summary=plain(summary | {"study": study.summary}), segments={})
 
 

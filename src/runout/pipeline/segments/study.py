@@ -18,7 +18,7 @@ from runout.pipeline.segments.model import SegmentedModel
 from runout.pipeline.segments.page import SegmentResult, overview_page, overview_table
 from runout.pipeline.selection import narrowed, selected_values
 from runout.pipeline.spec import Segments, Spec
-from runout.report.sections.first_screen import with_assumptions
+from runout.report.sections.first_screen import with_assumptions, with_leading_findings
 from runout.schema.selection import Selector
 from runout.schema.selection.inputs import InputChoice
 
@@ -61,11 +61,12 @@ def run_segments(spec: Spec, divided: Segments, run: Callable[[Spec], Result]) -
         *merged_findings(column, list(results), [one.findings for one in results.values()]),
     ]
     state = SegmentedModel(column, tuple(models), tuple(models.values()), source, bool(spec.where))
-    page = replace(overview_page(column, segments, findings), action=divided.action(results))
+    page = divided.reword(overview_page(column, segments, findings), results)
+    page = with_leading_findings(with_assumptions(page, divided.findings), findings)
     record = record_of(spec) if all(model.record for model in models.values()) else None
     return Result(
         spec=spec,
-        page=replace(with_assumptions(page, divided.findings), command=as_command(spec)),
+        page=replace(page, command=as_command(spec)),
         findings=tuple(findings),
         summary={"by": column, "segments": {k: one.to_dict() for k, one in results.items()}},
         tables={"segments": overview_table(column, segments), **_tables(column, results)},

@@ -41,7 +41,7 @@ def build_page(analysis: AlarmAnalysis, tables: Mapping[str, pl.DataFrame]) -> P
     return Page(
         title="Anomalies",
         answer=_answer(analysis, is_abnormal) + _bearing_words(analysis),
-        verdict_note=f"On held-out labels it {gain_words(judgement)}."
+        verdict_note=f"On labels that it had not seen, it {gain_words(judgement)}."
         if judgement
         else warning_words(analysis),
         action=_action(analysis, is_abnormal),

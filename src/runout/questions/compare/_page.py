@@ -112,7 +112,7 @@ def _sentence(top: Difference, one: Compared, data: Comparison, margin: float | 
         where, both = "after the change than before", "between before and after the change"
     if top.answer == "cannot tell":
         return f"Nothing can be said of {what} {both}: {top.note}."
-    interval, limit = f"95% interval {_interval(top, one)}", _amount(margin or 0, one)
+    interval, limit = f"95% sure: {_interval(top, one)}", _amount(margin or 0, one)
     side = f"{_amount(abs(top.value), one)} {'higher' if top.value > 0 else 'lower'} {where}"
     beyond = ", beyond its drift" * (one.drifts and data.made.is_change)
     differs = f"{what[0].upper()}{what[1:]} is {side}{beyond} ({interval})"
@@ -166,10 +166,10 @@ def _basis(data: Comparison, one: Compared, count: int) -> str:
     if data.adjusted:
         text += f", at equal {listed(column.name for column in data.adjusted)}"
     if one.drifts:
-        text += f". The level drifts along {data.order_name}, which the interval allows for"
+        text += f". The level drifts along {data.order_name}, which the range allows for"
     elif made.is_change and not _has_one_time_each(data):
-        text += ". The interval allows for a drift too slight to see"
-    return text + f". The {count:,} intervals hold all at once" * (count > 1) + "."
+        text += ". The range allows for a drift too slight to see"
+    return text + f". The ranges allow for making {count:,} comparisons" * (count > 1) + "."
 
 
 def _action(top: Difference, one: Compared, data: Comparison, margin: float | None) -> str:

@@ -8,7 +8,7 @@ from runout.data.content import Cell, KeyFigure, Page, ReportTable, Section
 from runout.data.formatting import counted, number, percent
 from runout.questions.curves._evaluation import CurvesEvaluation
 from runout.questions.curves._experiment import Experiment
-from runout.questions.curves._page_experiment import experiment_section
+from runout.questions.curves._page_experiment import experiment_sections
 from runout.questions.curves._page_groups import (
     clusters_section,
     columns_section,
@@ -16,6 +16,7 @@ from runout.questions.curves._page_groups import (
     odd_section,
 )
 from runout.questions.curves._page_sensor import MOST_PANELS, joint_section, sensor_section
+from runout.report.sections.common import gain_note
 
 _IDLE_SHARE = 1e-3  # of the strongest factor's
 
@@ -25,7 +26,7 @@ def build_page(evaluation: CurvesEvaluation) -> Page:
     detail = [sensor_section(evaluation, sensor) for sensor in sensors[:MOST_PANELS]]
     is_lone = len(sensors) == 1
     sections = [
-        *([experiment_section(evaluation, experiment)] if experiment else []),
+        *([*experiment_sections(evaluation, experiment)] if experiment else []),
         *(detail if is_lone else [_overview(evaluation)]),
         *([joint_section(evaluation, joint)] if joint and evaluation.model.reports_joint else []),
         ideal_section(evaluation),
@@ -128,10 +129,7 @@ def _overview(evaluation: CurvesEvaluation) -> Section:
 def _with_experiment(page: Page, evaluation: CurvesEvaluation, experiment: Experiment) -> Page:
     judgement, drivers = experiment.judgement, evaluation.drivers
     gain = judgement.gain
-    note = (
-        f"On runs it never saw, the model removes {percent(gain.value)} of the mean curve's "
-        f"squared error (95% interval {percent(gain.low)} to {percent(gain.high)})."
-    )
+    note = gain_note("On runs that it never saw", judgement)
     page = replace(page, verdict_note=note)
     if judgement.verdict == "no signal":
         answer = f"{evaluation.too_few or 'The factors do not predict the curves.'} {page.answer}"

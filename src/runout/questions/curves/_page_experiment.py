@@ -25,7 +25,7 @@ _POSITIONS = 41
 _TERMS_LISTED = 15
 
 
-def experiment_section(evaluation: CurvesEvaluation, experiment: Experiment) -> Section:
+def experiment_sections(evaluation: CurvesEvaluation, experiment: Experiment) -> list[Section]:
     design = experiment.design
     order = np.argsort(-experiment.importances, kind="stable")
     names = [design.factors[place].name for place in order]
@@ -34,7 +34,9 @@ def experiment_section(evaluation: CurvesEvaluation, experiment: Experiment) -> 
     coverage = float(np.mean(list(evaluation.metrics["band_coverage"].values())))
     blocks: list[Block] = [
         _profiler(experiment),
-        ranking_chart("Factors", caption, "% of the curves' variance", "share", names, shares),
+        ranking_chart("Factors", caption, "% of the curves' variation", "share", names, shares),
+    ]
+    evidence: list[Block] = [
         _held_out_chart(experiment),
         _terms_table(experiment),
         f"Each score is modelled from {counted(len(design.terms) - 1, 'term')}, with a penalty "
@@ -42,7 +44,10 @@ def experiment_section(evaluation: CurvesEvaluation, experiment: Experiment) -> 
         "model were learned again without the runs they were judged on. The 95% band held "
         f"{percent(coverage)} of those runs' readings.",
     ]
-    return Section("What shapes the curves", blocks, "why")
+    return [
+        Section("What shapes the curves", blocks, "why"),
+        Section("How well the factors predict", evidence),
+    ]
 
 
 def _profiler(experiment: Experiment) -> Profiler:

@@ -86,7 +86,7 @@ def odd_section(evaluation: CurvesEvaluation) -> Section:
         for odd in evaluation.oddest[: _ODD_CHARTS if count > 2 else 2]
     ]
     text = (
-        f"{lead} Oddness says, in standard deviations, how much farther than usual a curve lies "
+        f"{lead} Oddness says how much farther than usual a curve lies "
         f"from the others or from its own fit. Above {OUTLIER_THRESHOLD:g} it stands out."
     )
     return Section("Odd curves", [text, *charts, *[table] * bool(rows)], "action")
@@ -112,7 +112,7 @@ def ideal_section(evaluation: CurvesEvaluation) -> Section:
         if "distance" in figures:
             far = farthest(sensor)
             points = [Series("distance", order, figures["distance"], "points", "model")]
-            caption = "The root mean square of each curve's difference from the ideal."
+            caption = "Each curve's typical difference from the ideal."
             blocks.append(Chart("Distance from the ideal", caption, across, sensor.name, points))
             for departure in far[:1]:
                 chart = _departure_chart(evaluation, departure, ideal_series(sensor))

@@ -81,6 +81,7 @@ def run_survey(inputs: SurveyInputs, spec: DescribeSpec) -> Survey:
             positive=spec.positive,
             kind=spec.target_kind,
             related=RelatedTables(list(plan.links), joined, is_training=True),
+            trust=spec.trust,
         )
         paretos = outcome_paretos(outcomes)
         findings += outcomes.findings
@@ -102,6 +103,9 @@ def run_survey(inputs: SurveyInputs, spec: DescribeSpec) -> Survey:
     findings += link_findings(links, logs, main)
     for table in tables:
         findings += grade_findings(table, grades[table.name])
+        if outcomes:  # whose leaks have findings of their own
+            own = grades[table.name]
+            grades[table.name] = [one.with_remark(outcomes.leaks.get(one.name)) for one in own]
 
     charts: list[ColumnChart] = []
     alerts = [*trend.alerts] if trend else []
@@ -129,7 +133,9 @@ def run_survey(inputs: SurveyInputs, spec: DescribeSpec) -> Survey:
         trend=trend,
         paretos=paretos,
         charts=sorted(charts, key=lambda one: (one.column not in inputs.bounds, -one.strength)),
-        alerts=sorted(alerts, key=lambda one: (not one.clear, one.column != inputs.target, -one.strength)),
+        alerts=sorted(
+            alerts, key=lambda one: (not one.clear, one.column != inputs.target, -one.strength)
+        ),
         incidents=merge_alerts(alerts, inputs.target),
         fits=fits,
         clustering=clustering,

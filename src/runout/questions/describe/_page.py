@@ -9,7 +9,7 @@ from runout.data.errors import listed
 from runout.data.formatting import counted, number, percent
 from runout.questions.describe import _page_data, _page_outcome, _page_process
 from runout.questions.describe._evaluation import Survey, contrast
-from runout.report.sections.common import ranking_chart
+from runout.report.sections.common import findings_section, ranking_chart
 from runout.survey.capability import CAPABLE
 from runout.survey.outcomes import UnitOutcomes
 
@@ -30,12 +30,13 @@ def build_page(survey: Survey) -> Page:
             Section(
                 "What happened", [*_bad_actors(survey), *_page_outcome.history(survey)], "answer"
             ),
+            Section("Incidents", _page_process.incidents(survey), "action"),
             Section("Capability", _page_process.capability(survey)),
             Section("Files", _page_data.files(survey)),
             Section("Columns", _page_data.columns(survey)),
             Section("Control charts", _page_process.control(survey)),
             Section("Clusters", _page_data.clusters(survey)),
-            Section("Findings", survey.findings),
+            findings_section(survey.findings),
         ],
     )
 
@@ -110,14 +111,23 @@ def _where(survey: Survey, outcomes: UnitOutcomes) -> str:
 
 
 def _stability(survey: Survey) -> str:
-    unstable = sum(any(alert.clear for alert in chart.alerts) for chart in survey.charts)
-    if not unstable:
-        partly = any(finding.kind == "not_charted" for finding in survey.findings)
-        return f"No measurement is clearly out of control{' in the part charted' * partly}."
-    if unstable == len(survey.charts):
-        return "Every measurement goes out of control at times."
-    verb = "goes" if unstable == 1 else "go"
-    return f"{unstable:,} of {counted(len(survey.charts), 'measurement')} {verb} out of control."
+    """Counted over every machine's alerts, and not only those of the charts that are drawn."""
+    charted = {(chart.table.name, chart.column) for chart in survey.charts}
+    unstable = charted & {(one.file, one.column) for one in survey.alerts if one.clear}
+    restless = charted & {(one.file, one.column) for one in survey.alerts if one.routine}
+    if unstable:
+        verb = "goes" if len(unstable) == 1 else "go"
+        words = (
+            f"{len(unstable):,} of {counted(len(charted), 'measurement')} {verb} out of control, "
+            f"in {counted(len(survey.incidents), 'incident')}."
+        )
+        more = len(restless - unstable)
+        return words + f" Jumps or drifts are usual in {more:,} more." * bool(more)
+    if restless:
+        many = counted(len(restless), "measurement")
+        return f"No incident stands out, but jumps or drifts are usual in {many}."
+    partly = any(finding.kind == "not_charted" for finding in survey.findings)
+    return f"No measurement is clearly out of control{' in the part charted' * partly}."
 
 
 def _examples(survey: Survey) -> int | None:
@@ -149,7 +159,8 @@ def _action(survey: Survey) -> str:
         for fit in survey.fits
         if fit.index >= CAPABLE and fit.unfit_groups
     ][:2]
-    if not steps and (alert := next((one for one in survey.alerts if one.clear), None)):
+    if not steps and survey.incidents:
+        alert = survey.incidents[0].lead
         owner = f" ({alert.scope})" if alert.scope else ""
         when = f"{'from' if alert.points > 1 else 'at'} {alert.start}"
         steps.append(f"Find out why '{alert.column}'{owner} ran {alert.side} {when}.")
@@ -184,9 +195,8 @@ def _figures(survey: Survey) -> list[KeyFigure]:
         label = f"Bad {survey.outcomes.noun}s" if survey.outcomes else "Failures to learn from"
         shown.append(KeyFigure(label, f"{examples:,}", _sufficiency(survey, examples)))
     if survey.charts or survey.alerts:
-        clear = sum(alert.clear for alert in survey.alerts)
-        faint = f"and {len(survey.alerts) - clear:,} that may be chance"
-        shown.append(KeyFigure("Clear alerts", f"{clear:,}", faint))
+        note = "upsets too large for chance"
+        shown.append(KeyFigure("Incidents", f"{len(survey.incidents):,}", note))
     if fits := [fit for fit in survey.fits if np.isfinite(fit.capability.cpk)]:
         worst = min(fits, key=lambda fit: fit.capability.cpk)
         note = worst.column + f"; Ppk is only {worst.capability.ppk:.2f}" * worst.wanders

@@ -53,8 +53,9 @@ def causes(survey: Survey) -> list[Block]:
     rows = [_row(one, said, outcomes) for said, group in verdicts.items() for one in group]
     typical = "Bad" if outcomes.binary else "Median"
     sizes = [f"{outcomes.noun.title()}s", *(["Lots"] if outcomes.lot else [])]
-    header = ["Suspect", "Verdict", *sizes, typical, "Elsewhere", "Adjusted p"]
+    header = ["Suspect", "Verdict", *sizes, typical, "Elsewhere", "Chance by luck"]
     caption = "Each is compared with the rest, leaving out those that stand out above it."
+    caption += " Chance by luck: that any suspect differs so much, if none is at fault."
     if drill.cleared:
         caption += " A cleared one only seemed to differ because it shares their units."
     if rows:
@@ -70,7 +71,7 @@ def causes(survey: Survey) -> list[Block]:
 
 def _row(suspect: Suspect, verdict: str, outcomes: UnitOutcomes) -> list[Cell]:
     word = percent if outcomes.binary else partial(number, digits=4)
-    chance = "<0.001" if suspect.p_value < 0.001 else f"{suspect.p_value:.3f}"
+    chance = "under 0.1%" if suspect.p_value < 0.001 else percent(suspect.p_value)
     sizes = [suspect.units, *([suspect.lots] if outcomes.lot else [])]
     return [suspect.name, verdict, *sizes, word(suspect.inside), word(suspect.outside), chance]
 
@@ -114,14 +115,13 @@ def history(survey: Survey) -> list[Block]:
 
 def _trend(trend: Trend, outcomes: UnitOutcomes) -> Chart:
     name = f"bad {outcomes.noun}s (%)" if outcomes.binary else f"median {outcomes.target.name}"
-    kind = "A p chart" if outcomes.binary else "An individuals chart"
     scale, floor = (100, 0.0) if outcomes.binary else (1, -np.inf)
     x = positions(trend.starts)
     episodes = zip(spc.episodes(trend.chart), trend.alerts, strict=True)
     runs = [episode for episode, alert in episodes if alert.clear and alert.points > 1]
     return Chart(
         f"{'Bad rate' if outcomes.binary else outcomes.target.name}, each {trend.period}",
-        f"{kind}: points outside the grey limits, and marked runs, are unusual.",
+        "Points outside the grey limits, and marked runs, are unusual.",
         f"{outcomes.noun}s in the file's order" if outcomes.time is None else outcomes.time.name,
         name,
         control_series(name, x, trend.chart, scale=scale, floor=floor),

@@ -6,17 +6,39 @@ import numpy as np
 
 from runout import spc
 from runout.data.content import Block, Cell, Chart, Mark, ReportTable, Series
+from runout.data.errors import listed
 from runout.data.formatting import counted, number, percent
 from runout.questions.describe._evaluation import Survey
 from runout.report.sections.control import control_series, positions
 from runout.survey.capability import CAPABLE, ColumnCapability
 from runout.survey.control import FEWEST_POINTS, ColumnChart, ControlAlert
 
-_MOST_CHARTS = 4
+_MOST_CHARTS, _MOST_INCIDENTS = 4, 5
 _MOST_ALERTS, _ALERTS_PER_COLUMN = 40, 5
 _RULES_SHOWN = 2
 _MOST_HISTOGRAMS, _MOST_GROUPS = 12, 20
 _INDICES = ("Mean", "Cp", "Cpk (95% interval)", "Pp", "Ppk", "Outside", "Method")
+
+
+def incidents(survey: Survey) -> list[Block]:
+    """The few upsets that matter most."""
+    rows: list[list[Cell]] = []
+    for incident in survey.incidents[:_MOST_INCIDENTS]:
+        lead, others = incident.lead, incident.columns[1:]
+        when = " to ".join(dict.fromkeys([lead.start, lead.end]))
+        what = f"{lead.side}: {number(lead.extreme, 5)}, usually {number(lead.centre, 5)}"
+        rows.append(
+            [_source(lead), when, what, listed(others, 2) if others else "", incident.repeats]
+        )
+    caption = "Those that moved the most measurements come first."
+    if len(survey.incidents) > len(rows):
+        caption += f" These are {len(rows)} of {len(survey.incidents):,}; result.json has them all."
+    header = ["Measurement", "When", "What happened", "At the same time", "Other times"]
+    return [ReportTable("The largest incidents", caption, header, rows)] if rows else []
+
+
+def _source(alert: ControlAlert) -> str:
+    return f"{alert.column}, {alert.scope}" if alert.scope else alert.column
 
 
 def control(survey: Survey) -> list[Block]:
@@ -27,11 +49,13 @@ def control(survey: Survey) -> list[Block]:
     blocks: list[Block] = [
         f"Charts of {counted(len(survey.charts), 'measurement')} gave "
         f"{counted(len(survey.alerts), 'alert')}, each a stretch that breaks a run rule. Even a "
-        f"stable process breaks one now and then; {clear:,} of these went too far for chance."
+        f"stable process breaks one now and then; {clear:,} of these went too far for chance, and "
+        "beyond what their chart usually does. Clear alerts of one time or of one measurement are "
+        f"merged, which leaves {counted(len(survey.incidents), 'incident')}."
     ]
     seen: Counter[tuple[str, str]] = Counter()
     shown: list[ControlAlert] = []
-    for alert in sorted(survey.alerts, key=lambda alert: not alert.clear):
+    for alert in survey.alerts:
         seen[alert.file, alert.column] += 1
         if seen[alert.file, alert.column] <= _ALERTS_PER_COLUMN and len(shown) < _MOST_ALERTS:
             shown.append(alert)
@@ -49,12 +73,12 @@ def control(survey: Survey) -> list[Block]:
 
 
 def _alert_row(alert: ControlAlert) -> list[Cell]:
-    column = f"{alert.column}, {alert.scope}" if alert.scope else alert.column
-    signal = f"{alert.side}, {'clear' if alert.clear else 'may be chance'}"
+    doubt = "usual for it" if alert.routine else "may be chance"
+    signal = f"{alert.side}, {'clear' if alert.clear else doubt}"
     more = len(alert.rules) - _RULES_SHOWN
     rules = "; ".join(alert.rules[:_RULES_SHOWN]) + (f"; {more} more" if more > 0 else "")
     levels = [number(alert.extreme, 5), number(alert.centre, 5)]
-    return [column, signal, alert.start, alert.points, *levels, rules]
+    return [_source(alert), signal, alert.start, alert.points, *levels, rules]
 
 
 def _charts(charted: ColumnChart) -> list[Chart]:

@@ -61,7 +61,7 @@ def with_performance(page: Page, held_out: CasePerformance, query: CaseQuery) ->
         f"The network ranks the right '{fault}' first in {right} of held-out cases, "
         f"against {by_chance} for always naming the commonest."
     )
-    figures = [KeyFigure(_METRICS["accuracy"], right, f"held out; {by_chance} by the commonest")]
+    figures = [KeyFigure(_METRICS["accuracy"], right, f"in the test; {by_chance} by the commonest")]
     figures += [] if query.known else [KeyFigure("Cases judged", f"{count:,}")]
     rows = [(_METRICS[n], with_interval(own), trivial[n]) for n, own in held_out.metrics.items()]
     caption = (

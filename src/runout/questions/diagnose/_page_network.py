@@ -145,7 +145,7 @@ def _checks(query: CaseQuery) -> list[Block]:
     checks = query.checks[:_MOST_ROWS]
     if not checks:
         return []
-    caption = "Bits are the uncertainty about the causes that a check is expected to remove."
+    caption = "Bits say how much a check tells: one bit is like ruling out half of the causes."
     if not query.diagnosis.check_costs:
         rows = [(check.variable, check.bits) for check in checks]
         caption += " Give --check-costs to weigh them against their cost."

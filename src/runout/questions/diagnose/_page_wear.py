@@ -66,7 +66,7 @@ def wear_page(evaluation: WearEvaluation) -> Page:
     is_listed = evaluation.has_signal and len(running) > 0
     return Page(
         title="Hidden wear and its upkeep",
-        answer=f"On held-out lives, acting on the sensors costs {rates['policy']} {per} and "
+        answer=f"On unseen lives, acting on the sensors costs {rates['policy']} {per} and "
         f"machine, against {rates['fixed_interval']} for the best fixed interval and "
         f"{rates['run_to_failure']} for running to failure.",
         verdict_note=f"It {gain_words(evaluation.judgement)}.",
@@ -77,7 +77,7 @@ def wear_page(evaluation: WearEvaluation) -> Page:
             KeyFigure("Policy, simulated", number(simulated.policy.value), per),
             KeyFigure("Interval, simulated", number(simulated.at_interval), interval),
             KeyFigure("To failure, simulated", number(simulated.to_failure)),
-            KeyFigure("Failures prevented", prevented, "in held-out lives"),
+            KeyFigure("Failures prevented", prevented, "in unseen lives"),
         ],
         sections=[
             Section("The machines now", [_machines(running, unit)] if is_listed else [], "action"),

@@ -22,7 +22,13 @@ from runout.report.sections.common import (
     table_rows,
     verdict_note,
 )
-from runout.report.sections.skill import BASELINE_WORDS, blend_words, estimate_figure, with_interval
+from runout.report.sections.skill import (
+    BASELINE_WORDS,
+    WEIGHT_WORDS,
+    blend_words,
+    estimate_figure,
+    with_interval,
+)
 from runout.schema.fleet.clock import time_words
 
 _FEWEST_LISTED, _MOST_LISTED = 5, 50
@@ -32,7 +38,10 @@ _OFTEN = 0.2  # of the time in alarm
 def build_page(evaluation: FailureEvaluation) -> Page:
     run, data = evaluation.run, evaluation.run.data
     note = verdict_note(run.splitter, run.judgement)
-    if run.failures < FEWEST_TO_TRUST:
+    only, on_record = "only " * (run.failures < FEWEST_TO_TRUST), len(data.labels.failures.timeline)
+    if on_record > run.failures:
+        note += f" The test had {only}{run.failures:,} of the {on_record:,} failures on record."
+    elif only:
         note += f" That rests on only {counted(run.failures, 'failure')}."
     sections = [
         Section("What to do", _work_list(evaluation), "action"),
@@ -63,14 +72,14 @@ def _answer(evaluation: FailureEvaluation) -> str:
         rival = BASELINE_WORDS[run.skill.baseline]
         return f"These records foretell failures no better than {rival}."
     rate = run.per_failure[f"false_alarms_{run.per_period}"].value
-    caught = f"{len(run.caught):,} of {counted(run.failures, 'failure')}"
+    caught = f"{len(run.caught):,} of {counted(run.failures, 'failure')} in its test"
     signs = [evaluation.chief_features[driver.source].name for driver in evaluation.ranking[:1]]
     cause = f" The strongest sign is {signs[0]}." if signs else ""
     # Where failures are frequent, an alarm that hardly stops catches them all and is seldom false.
     if (share := run.risks.alarm.mean()) > _OFTEN:
         cause = f" Its alarm was on {percent(share)} of the time.{cause}"
     return (
-        f"The model warned of {caught}, at a false-alarm rate of {number(rate, 2)} per "
+        f"The model warned of {caught}, with {number(rate, 2)} false alarms per "
         f"{run.period}.{cause}"
     )
 
@@ -120,7 +129,9 @@ def _figures(run: FailureValidation) -> list[KeyFigure]:
     data = run.data
     share, period = run.per_failure["failures_caught"], run.period
     caught = f"{len(run.caught):,} of {run.failures:,}"
-    figures = [KeyFigure("Failures caught", caught, with_interval(share, percent))]
+    figures = [
+        KeyFigure("Failures caught", caught, f"in the test: {with_interval(share, percent)}")
+    ]
     for name, label in (("false_alarms", "False alarms"), ("cost", "Cost")):
         if each := run.per_failure.get(f"{name}_{run.per_period}"):
             figures.append(
@@ -150,7 +161,7 @@ def _work_list(evaluation: FailureEvaluation) -> list[Block]:
     last = time_words(data.fleet, data.labels.ends.max())
     caption = (
         f"The riskiest machines at their last readings, to {last}. Risk is the chance of a failure "
-        f"within {data.target.horizon_names[0]}; the figures in brackets add to its log-odds."
+        f"within {data.target.horizon_names[0]}. {WEIGHT_WORDS}"
     )
     if data.goal.costs:
         caption += " The saving is that of a visit now; it is 0 where waiting is as good."
@@ -170,7 +181,8 @@ def _validation_blocks(run: FailureValidation) -> list[Block]:
     blend = blend_words(data.members, run.held_out.saved.heads[0].blend.weights)
     return [
         f"The results come from {counted(len(run.rows), 'moment')} held out "
-        f"{run.splitter.description}. Each model, its calibration and its threshold were learned "
+        f"{run.splitter.description}, without {len(run.test_rows) - len(run.rows):,} more that "
+        "cannot be judged. Each model, its calibration and its threshold were learned "
         "from other moments, whose whole horizon had passed before the held-out ones began. A "
         "feature uses only what was on record at its moment.",
         f"A failure is caught if an alarm came at most {horizon} before it{lead}. Alarms within "

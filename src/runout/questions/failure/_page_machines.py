@@ -88,9 +88,9 @@ def why_blocks(evaluation: FailureEvaluation) -> list[Block]:
     listed = evaluation.ranking[:_DRIVERS_LISTED]
     chart = ranking_chart(
         "What announces a failure",
-        "How far each input moves the risk in the held-out moments before a failure. A sign goes "
+        "How far each input moves the risk in the time before a failure. A sign goes "
         "with failures; it need not cause them.",
-        "Mean contribution (log-odds)",
+        "Average weight in a warning",
         "Importance",
         [d.source for d in listed],
         [d.importance for d in listed],

@@ -154,7 +154,8 @@ def moment_blocks(run: FailureValidation) -> list[Block]:
     known = np.count_nonzero(~np.isnan(run.data.y[run.rows]))
     sample = "a random sample of " * bool(len(performance.y) < known)
     return [
-        f"Here each moment counts alone: {sample}{counted(len(performance.y), 'moment')}, of which "
+        f"Here each moment counts alone: {sample}{counted(len(performance.y), 'moment')} "
+        "with a known outcome, of which "
         f"{performance.bad.sum():,} were followed by a failure within {horizon}. One alarm is "
         "enough to catch a failure, so recall is lower here than the share of failures caught.",
         replace(chart, y_label="Followed by a failure (%)", series=series, wide=True),

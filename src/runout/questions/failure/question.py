@@ -84,7 +84,7 @@ class FailureQuestion(Question[FailureSpec, FailureData]):
         policies, baselines = run.policies, run.performance.baselines
         return FailureEvaluation(
             judgement=run.judgement,
-            sample_size=SampleSize(run.failures, "held-out failure"),
+            sample_size=SampleSize(run.failures, "test failure"),
             metrics=run.per_failure | run.performance.metrics,
             baselines={
                 name: policies.get(name, {}) | baselines.get(name, {})
@@ -187,9 +187,9 @@ def _cautions(run: FailureValidation) -> list[Finding]:
     findings, data = [], run.data
     if run.failures < FEWEST_TO_TRUST:
         share = run.per_failure["failures_caught"]
-        known = len(np.unique(data.labels.next[data.y == 1]))
+        known = len(data.labels.failures.timeline)
         message = (
-            f"With {counted(known, 'failure')} on record and {run.failures} held out, little "
+            f"With {counted(known, 'failure')} on record and {run.failures} in the test, little "
             f"can be known: the share that would be caught may lie anywhere from "
             f"{percent(share.low)} to {percent(share.high)}. 'runout anomaly' learns normal "
             "running instead, and needs no failures."
@@ -199,7 +199,9 @@ def _cautions(run: FailureValidation) -> list[Finding]:
         why = "had no reading in time to warn"
         if data.schema.step:
             why = "followed another too closely for a warning with this --lead"
-        message = f"{counted(len(run.unwatched), 'held-out failure')} {why}, and count as missed."
+        message = (
+            f"{counted(len(run.unwatched), 'failure')} of the test {why}, and count as missed."
+        )
         findings.append(Finding("unwatched_failures", message))
     return findings
 

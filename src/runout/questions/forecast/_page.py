@@ -77,7 +77,7 @@ def _answer(results: ForecastResults) -> str:
     span, count = results.grid.words(results.schema.horizon), len(results.series)
     if count == 1:
         last, then, lower, upper = _values(results, 0)
-        interval = f" (90% interval {lower} to {upper})" * (lower != "n/a")
+        interval = f" (90% sure: {lower} to {upper})" * (lower != "n/a")
         return (
             f"In {span}, {_subject(results, 0)} is expected at {then}{interval}. It is now {last}."
         )
@@ -165,7 +165,7 @@ def _figures(results: ForecastResults) -> list[KeyFigure]:
     best, metrics = performance.judgement.baseline, performance.metrics
     name, label = ("mae", "Mean error") if len(schema.targets) == 1 else ("mase", "Scaled error")
     note = f"{BASELINE_WORDS[best]}: {number(performance.each[best][name].value)}"
-    coverage = estimate_figure("Inside the 90% interval", metrics["coverage"], percent)
+    coverage = estimate_figure("Inside the 90% range", metrics["coverage"], percent)
     return [KeyFigure(label, number(metrics[name].value), note), coverage, *figures]
 
 

@@ -1,8 +1,10 @@
 """A study for each component that the failure log names."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from runout.data.content import Page
 from runout.data.errors import listed
 from runout.data.findings import Finding
 from runout.data.formatting import counted
@@ -15,6 +17,11 @@ if TYPE_CHECKING:
     from runout.questions.life.spec import LifeSpec
 
 _MOST_COMPONENTS = 30
+_FORECASTS = {
+    "useful": "The life left can be forecast for",
+    "weak": "The forecast is weak for",
+    "no signal": "A forecast is no better than a simple rule for",
+}
 
 
 def survey_of(spec: "LifeSpec") -> LogSurvey:
@@ -38,13 +45,23 @@ def component_studies(spec: "LifeSpec") -> Segments | None:
     if rare := [name for name, _ in every[_MOST_COMPONENTS:]]:
         message = f"Left out the components that fail least: {listed(rare)}."
         findings.append(Finding("rare_components", message))
-    return Segments(column, "failures", parts, findings, _action)
+    return Segments(column, "failures", parts, findings, _reword)
 
 
-def _action(results: Mapping[str, "Result"]) -> str:
+def _reword(page: Page, results: Mapping[str, "Result"]) -> Page:
+    """The overview leads with what fails most, and says for which a forecast can be trusted."""
+    failures = {name: round(one.summary["failures"]) for name, one in results.items()}
+    worst = max(failures, key=failures.__getitem__)
+    answer = (
+        f"Of {counted(len(results), 'component')} studied, {worst} fails most: "
+        f"{failures[worst]:,} of their {counted(sum(failures.values()), 'failure')}."
+    )
+    for verdict, words in _FORECASTS.items():
+        if names := [name for name, one in results.items() if one.verdict == verdict]:
+            answer += f" {words} {listed(names)}."
     actions = {name: one.tables["predictions"]["action"] for name, one in results.items()}
     counts = {name: int((own == REPLACE_NOW).sum()) for name, own in actions.items()}
-    due = [f"{name} in {counted(count, 'machine')}" for name, count in counts.items() if count]
-    if not due:
-        return "No component with a forecast is due for replacement now."
-    return f"Replace now: {', '.join(due)}. predictions.csv names them."
+    action = "No component with a forecast is due for replacement now."
+    if due := [f"{name} in {counted(count, 'machine')}" for name, count in counts.items() if count]:
+        action = f"Replace now: {', '.join(due)}. predictions.csv names them."
+    return replace(page, answer=answer, action=action)

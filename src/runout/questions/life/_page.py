@@ -42,11 +42,15 @@ def build_page(evaluation: LifeEvaluation, method: list[Block]) -> Page:
     backtest, running = evaluation.backtest, _running(evaluation)
     work = _work_list(evaluation, running) if evaluation.has_signal else []
     work += replacement_blocks(evaluation.tables, evaluation.unit)
+    charts = [block for block in method if not isinstance(block, ReportTable)]
     sections = [
         Section("What to do", [*work, *_policies(evaluation)], "action"),
         Section("Each unit over its life", _fans(evaluation, running)),
         Section("Against the baselines", skill_blocks(evaluation, backtest) if backtest else []),
-        Section("Why", [evaluation.summary["why"], *method], "why"),
+        Section("Why", [evaluation.summary["why"], *charts], "why"),
+        Section(
+            "The models and their inputs", [one for one in method if isinstance(one, ReportTable)]
+        ),
         Section("Vibration and sound", _signal_blocks(evaluation.data.records)),
         findings_section(evaluation.findings),
         Section(
@@ -96,14 +100,15 @@ def _answer(evaluation: LifeEvaluation, running: pl.DataFrame) -> str:
     if backtest:
         whole = _whole_error(backtest)
         error, usual = backtest.metrics[whole].value, backtest.baselines[BY_AGE][whole].value
-        figures = f"{number(error)} {unit} (RMSE), against {number(usual)} going by age alone."
+        figures = f"{number(error)} {unit}, against {number(usual)} going by age alone."
         if evaluation.too_few:
-            return f"{evaluation.too_few} Errors are {figures}"
+            return f"{evaluation.too_few} The typical error is {figures}"
         if backtest.by_error.verdict == "no signal":
             return (
-                f"The readings show no sure gain over the fleet's mean life: errors are {figures}"
+                "The readings show no sure gain over the fleet's mean life. "
+                f"The typical error is {figures}"
             )
-        parts.append(f"Remaining life is forecast to within {figures}")
+        parts.append(f"Remaining life is forecast with a typical error of {figures}")
     if len(judged := running.filter(pl.col("action") != CHECK_DATA)):
         first = judged.row(0, named=True)
         subject = f"Unit {first['name']}" if evaluation.data.records.fleet.ids.width else "The unit"
@@ -116,7 +121,7 @@ def _answer(evaluation: LifeEvaluation, running: pl.DataFrame) -> str:
         else:
             high = "beyond the horizon" if first["upper"] is None else number(first["upper"])
             parts.append(
-                f"{subject} has about {number(first['median'])} {unit} left (90% interval "
+                f"{subject} has about {number(first['median'])} {unit} left (90% sure: "
                 f"{number(first['lower'])} to {high})."
             )
     elif len(running):
@@ -170,8 +175,8 @@ def _figures(evaluation: LifeEvaluation) -> list[KeyFigure]:
     lives, figures = evaluation.data.lives, []
     if backtest := evaluation.backtest:
         capped = f", lives capped at {number(backtest.cap)}" if backtest.cap else ""
-        labels = {_whole_error(backtest): "RMSE", "rmse": f"RMSE{capped}"}
-        labels |= {"coverage": "Inside the 90% interval", "alpha_lambda": f"Within 20%{capped}"}
+        labels = {_whole_error(backtest): "Typical error", "rmse": f"Typical error{capped}"}
+        labels |= {"coverage": "Inside the 90% range", "alpha_lambda": f"Within 20%{capped}"}
         for name, label in labels.items():
             own, usual = backtest.metrics[name].value, backtest.baselines[BY_AGE][name].value
             word = metric_format(name)
@@ -194,7 +199,7 @@ def _work_list(evaluation: LifeEvaluation, running: pl.DataFrame) -> list[Block]
         del wanted["probability"]  # over the far default horizon, it is all but certain
     wording = dict.fromkeys(wanted, rounded_cell) | {"probability": percent}
     titles, rows = table_rows(running.head(_WORK_LIST_ROWS), wanted, wording)
-    caption = f"In {evaluation.unit}. Life left is the median, with its 90% interval."
+    caption = f"In {evaluation.unit}. Life left is 90% sure to lie between From and To."
     if "Risk" in titles and (horizon := evaluation.data.horizon):
         caption += f" Risk is the chance of failing within the horizon of {number(horizon)}."
     if is_beyond:

@@ -60,7 +60,7 @@ def history_blocks(evaluation: LifeEvaluation, wear: np.ndarray, onsets: np.ndar
         ),
         ranking_chart(
             "What moves the forecasts",
-            "How far each source moves a held-out prediction, on average.",
+            "How far each source moves a prediction, on average.",
             f"Mean effect ({unit})",
             "Effect",
             [driver["source"] for driver in drivers],

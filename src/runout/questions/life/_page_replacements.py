@@ -17,7 +17,7 @@ def replacement_blocks(tables: Mapping[str, pl.DataFrame], unit: str) -> list[Bl
     return [
         Chart(
             "Replacements to expect",
-            f"About {last['total_expected']} within {last['to']} {unit} (90% interval "
+            f"About {last['total_expected']} within {last['to']} {unit} (90% sure: "
             f"{last['total_lower']} to {last['total_upper']}), if each running unit serves to the "
             "end of its life and a new one follows. Replacing earlier brings them forward. "
             "replacements.csv has the figures.",

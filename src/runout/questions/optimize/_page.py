@@ -40,7 +40,7 @@ def process_page(evaluation: OptimizeEvaluation, promise: float) -> Page:
     note = verdict_note(evaluation.splitter, judgement)
     if evaluation.by_effects:
         test = "Some effects stand" if found else "No effect stands"
-        opening = f"{test} out from the noise. But validated {evaluation.splitter.description}"
+        opening = f"{test} out from the noise. But on new runs ({evaluation.splitter.description})"
         note = gain_note(opening, judgement)
     suggestions = evaluation.tables.get("suggestions")
     next_runs = (
@@ -106,7 +106,7 @@ def _answer(evaluation: OptimizeEvaluation, found: Recommendation) -> str:
     if rest := len(factors) - len(strongest):
         settings += f", and {rest} more as listed"
     what, word = _gain_words(evaluation.data.goals[found.lead])
-    interval = f"90% interval {word(gain.low)} to {word(gain.high)}"
+    interval = f"90% sure: {word(gain.low)} to {word(gain.high)}"
     if found.chance is not None and found.chance < _HOPELESS:
         return f"No settings near the data meet the specification. The nearest are {settings}."
     if gain.low > 0 or len(found.gains) > 1:
@@ -139,7 +139,7 @@ def _action(evaluation: OptimizeEvaluation, found: Recommendation) -> str:
         return "Change nothing on this evidence. To learn more, make new runs: see --suggest."
     if evaluation.data.is_design:
         return confirm
-    return f"Unless the settings were assigned at random, this is association. {confirm}"
+    return f"Past data can mislead, unless its settings were chosen at random. {confirm}"
 
 
 def _figures(
@@ -192,7 +192,7 @@ def _setup_blocks(
         caption = "Most parts would miss a specification in any window."
     elif share := found.held_out_share:
         caption = (
-            f"Of the held-out parts made inside such a window, {with_interval(share, percent)} met "
+            f"Of the unseen parts made inside such a window, {with_interval(share, percent)} met "
             "every goal. Keep to the combinations in use: its corners may be untried."
         )
     elif found.window_chance is not None:
@@ -212,10 +212,15 @@ def _setup_blocks(
     columns = ["factor", "set to", "window", "middle" if data.is_design else "today", "tried"]
     blocks: list[Block] = [ReportTable("Setup sheet", caption, columns, rows)]
     if (tradeoffs := evaluation.tables.get("tradeoffs")) is not None:
-        caption = "What the model predicts where all goals count, and where only one does."
+        caption = (
+            "What the model predicts where all goals count, and where only one does. The figures "
+            "at the top of the report are also corrected by the test, so they can differ."
+        )
         tradeoffs = tradeoffs.with_columns(
             pl.col("^(.*_prediction|probability)$").round_sig_figs(4).round(6)
         )
+        titles = {f"{goal.name}_prediction": f"predicted {goal.name}" for goal in data.goals}
+        tradeoffs = tradeoffs.rename(titles, strict=False)
         blocks.append(_table("Trade-offs", caption, tradeoffs))
     return [*blocks, *window_chart(evaluation, found)]
 

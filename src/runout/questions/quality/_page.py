@@ -14,7 +14,14 @@ from runout.questions.quality._page_inputs import input_blocks
 from runout.questions.quality._page_why import coefficient_blocks, tree_blocks, why_blocks
 from runout.report.sections.common import findings_section, table_rows, verdict_note
 from runout.report.sections.decision import action_words, decision_blocks
-from runout.report.sections.skill import blend_words, claim, key_figures, placed, skill_blocks
+from runout.report.sections.skill import (
+    blend_words,
+    claim,
+    key_figures,
+    placed,
+    reason_words,
+    skill_blocks,
+)
 from runout.schema.status import OK
 from runout.schema.target import NAME_THE_BAD
 from runout.validation.verdict import USEFUL_GAIN
@@ -48,7 +55,7 @@ def build_page(evaluation: QualityEvaluation) -> Page:
         answer=_answer(evaluation) + category_words(evaluation) * evaluation.has_signal,
         verdict_note=verdict_note(validation.splitter, judgement),
         action=_action(evaluation),
-        figures=key_figures(performance, "Held-out units"),
+        figures=key_figures(performance, "Units tested"),
         sections=sections,
     )
 
@@ -77,7 +84,7 @@ def _action(evaluation: QualityEvaluation) -> str:
         return f"Use each predicted class with its probability. {NAME_THE_BAD}"
     if evaluation.decision is None:
         return (
-            "Use each prediction with its 90% interval. To get a decision per unit, say which "
+            "Use each prediction with its 90% range. To get a decision per unit, say which "
             "values are bad with --bad-below or --bad-above."
         )
     words = action_words(evaluation.validation.performance, evaluation.decision)
@@ -104,7 +111,7 @@ def _work_list(evaluation: QualityEvaluation) -> list[Block]:
         held = table.drop_nulls("probability")
         shown = (new if len(new) else held).filter(pl.col("action") != "pass")
         shown = shown.sort("probability", descending=True, maintain_order=True)
-        title = "Units to pull now" if len(new) else "The riskiest held-out units"
+        title = "Units to pull now" if len(new) else "The riskiest past units"
     if shown.is_empty():
         return []
     wanted = {"prediction": "Prediction"} if evaluation.target.classes != 2 else {}
@@ -113,7 +120,7 @@ def _work_list(evaluation: QualityEvaluation) -> list[Block]:
     wanted |= {STATUS: "Status"} if (shown[STATUS] != OK).any() else {}
     titles = {name: name for name in ids} | wanted
     columns, rows = table_rows(shown.head(_WORK_LIST_ROWS), titles, {"probability": percent})
-    caption = f"The figures in brackets are in {evaluation.target.reason_unit}."
+    caption = reason_words(evaluation.target)
     if len(shown) > len(rows):
         caption += (
             f" These are the first {len(rows)} of {len(shown):,}; predictions.csv has them all."

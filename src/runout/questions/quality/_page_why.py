@@ -37,9 +37,11 @@ def why_blocks(evaluation: QualityEvaluation) -> list[Block]:
     blocks: list[Block] = [
         ranking_chart(
             "What drives the predictions",
-            "How far each input moves a held-out unit's prediction, on average. A driver goes with "
+            "How far each input moves a unit's prediction, on average. A driver goes with "
             "the outcome; whether it causes it is for an experiment to show.",
-            f"Mean contribution ({evaluation.contribution_unit})",
+            "Average weight in a prediction"
+            if evaluation.target.classes
+            else f"Average effect ({evaluation.contribution_unit})",
             "Importance",
             [driver.description for driver in listed],
             [driver.importance for driver in listed],
@@ -114,8 +116,8 @@ def _effect_table(evaluation: QualityEvaluation, listed: list[Driver]) -> list[B
             words = effect_words(evaluation.target, driver.source, effect)
             rows.append([driver.description, words])
     caption = (
-        "Measured on held-out units, after allowing for the other inputs. In brackets is the 95% "
-        "interval."
+        "Measured on unseen units, after allowing for the other inputs. The true effect is 95% "
+        "sure to lie in the brackets."
     )
     return [ReportTable("Which way, and how much", caption, ["Driver", "Effect"], rows)] * bool(
         rows
@@ -148,11 +150,11 @@ def _column_chart(evaluation: QualityEvaluation, whole: pl.Series) -> list[Chart
 
     if len(groups) < 2:
         return []
-    labels = [f"{name} (n = {group.sum():,})" for name, group in groups.items()]
+    labels = [f"{name} ({counted(int(group.sum()), 'unit')})" for name, group in groups.items()]
     means = [mean(group) for group in groups.values()]
     label = f"Mean {target.name}, less the {number(overall, 4)} of all units"
     label = f"{target.charted_name} (%)" if target.classes else label
-    caption = "The outcome of held-out units by this input alone, with counts and 95% intervals."
+    caption = "The outcome by this input alone. Lines show the range that is 95% sure."
     if left_out := len(column) - sum(int(group.sum()) for group in groups.values()):
         caption += f" Rarer values are not shown: {counted(left_out, 'unit')}."
     series = estimate_series(label, labels, means, "hbars", 100 if target.classes else 1)
@@ -172,10 +174,10 @@ def tree_blocks(evaluation: QualityEvaluation) -> list[Block]:
     )
     kept = ""
     if not evaluation.has_signal:
-        kept = " Validation found no signal, so do not act on it."
+        kept = " The test found no signal, so do not act on it."
     elif evaluation.gain_kept is not None:
         share = percent(max(evaluation.gain_kept, 0))
-        kept = f" Grown in each fold, it keeps {share} of the blend's gain."
+        kept = f" On unseen units it gives {share} of the full model's gain."
 
     def row(text: str, leaves: list[TreeRule]) -> list[Cell]:
         share = sum(rule.share for rule in leaves)

@@ -165,9 +165,7 @@ def _answer(validation: WaferValidation) -> str:
         f1 = {name: own["f1"] for name, own in validation.by_pattern.items()}
         weakest = min(f1, key=lambda name: np.nan_to_num(f1[name], nan=2))
         hardest = f" The hardest is {weakest}." * (f1[weakest] < 0.95)
-        return (
-            f"The model names the {thing} of {accuracy} of held-out {data.noun}s{mixed}.{hardest}"
-        )
+        return f"The model names the {thing} of {accuracy} of unseen {data.noun}s{mixed}.{hardest}"
     words = claim(performance)
     if data.target.classes:
         words = words.replace(" units", f" {data.noun}s")
@@ -185,10 +183,9 @@ def _action(validation: WaferValidation, decision: Mapping[str, Any] | None) -> 
 
 def _figures(validation: WaferValidation) -> list[KeyFigure]:
     survey = validation.data.survey
-    figures = key_figures(validation.performance, f"Held-out {validation.data.noun}s")
-    if each := validation.metrics.get("pattern_f1"):
-        own = estimate_figure("Mean F1 of the patterns", each)
-        figures = [own if figure.label == "Macro F1" else figure for figure in figures]
+    figures = key_figures(validation.performance, f"{validation.data.noun.capitalize()}s tested")
+    if each := validation.metrics.get("pattern_f1"):  # in place of one that counts each mixture
+        figures[-2] = estimate_figure("Score per pattern (1 is perfect)", each)
     if (share := survey.summary["yield"]) is not None:
         figures.append(
             KeyFigure("Final yield", fine_percent(share), counted(len(survey.wafers), "wafer"))

@@ -11,7 +11,14 @@ from runout.questions.wafers._evaluation import WaferValidation
 from runout.questions.wafers._pictures import marked_maps, stacked_maps, wafer_gallery
 from runout.questions.wafers._scored import UNLIKE, with_die_keys
 from runout.report.sections.common import ranking_chart, table_rows
-from runout.report.sections.skill import against_baselines, confusion_table, placed, skill_blocks
+from runout.report.sections.skill import (
+    WEIGHT_WORDS,
+    against_baselines,
+    confusion_table,
+    placed,
+    reason_words,
+    skill_blocks,
+)
 from runout.schema.status import OK
 from runout.validation.metrics import confusion
 
@@ -112,12 +119,8 @@ def _work_list(validation: WaferValidation, calls: pl.DataFrame, which: str) -> 
         ]
         for row in calls.head(_WORK_LIST).iter_rows(named=True)
     ]
-    unit = (
-        "log-odds" if validation.data.target.classes else f"units of {validation.data.target.name}"
-    )
-    caption = (
-        f"{len(rows)} of {calls.height:,}; predictions.csv has them all. Reasons are in {unit}."
-    )
+    caption = f"{len(rows)} of {calls.height:,}; predictions.csv has them all. "
+    caption += reason_words(validation.data.target)
     columns = ["Wafer", "Call", "Main reason", "Nearest past wafers", *["Status"] * has_faults]
     return ReportTable(f"The {which} wafers to look at", caption, columns, rows)
 
@@ -136,9 +139,7 @@ def _die_list(validation: WaferValidation, calls: pl.DataFrame, which: str) -> l
     titles |= {STATUS: "Status"} if (shown[STATUS] != OK).any() else {}
     columns, cells = table_rows(shown, titles, {"probability": percent})
     rows = [[*map(str, keys.row(row)), *own] for row, own in zip(shown["row"], cells, strict=True)]
-    caption = (
-        f"{len(rows)} of {flagged.height:,}; predictions.csv has them all. Reasons are in log-odds."
-    )
+    caption = f"{len(rows)} of {flagged.height:,}; predictions.csv has them all. {WEIGHT_WORDS}"
     return [ReportTable(f"The riskiest {which} dies", caption, [*keys.columns, *columns], rows)]
 
 
@@ -177,7 +178,7 @@ def _confusion(validation: WaferValidation) -> ReportTable:
 def why_blocks(validation: WaferValidation) -> list[Block]:
     data, drivers = validation.data, validation.drivers[:_MOST_DRIVERS]
     names, shares = [d.source for d in drivers], [100 * d.share for d in drivers]
-    caption = "Each source's share of the Shapley values behind the held-out calls."
+    caption = "Each source's share in the reasons for the calls."
     blocks: list[Block] = [
         ranking_chart("What the calls rest on", caption, "Share (%)", "Share", names, shares)
     ]

@@ -75,7 +75,7 @@ def _single_maps(survey: WaferSurvey) -> list[Block]:
     ]
     words = (
         f"On {len(patterned):,} of {counted(len(mapped), 'wafer')} the failed dies touch, or keep "
-        "to a zone or to stripes, more than chance allows (at 1% false discoveries)."
+        "to a zone or to stripes, more than chance allows. About 1 in 100 of these may be luck."
     )
     if share := survey.summary["systematic_share"]:
         words += f" Of all failures, {percent(share)} lie in systematic areas or lines."

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from runout.data.content import Block, Cell, Chart, ChartGallery, Numbers, Section, Series, Values
-from runout.data.findings import Finding
+from runout.data.findings import Finding, rank_findings
 from runout.report.sections.skill import gain_words
 from runout.validation.performance import NO_CHANGE
 from runout.validation.resampling import Estimate
@@ -18,7 +18,7 @@ from runout.validation.verdict import Judgement
 def verdict_note(splitter: Splitter, judgement: Judgement) -> str:
     misses_level = judgement.baseline == NO_CHANGE and judgement.verdict == "weak"
     caveat = "the level moves for reasons that these inputs do not show" if misses_level else ""
-    return gain_note(f"Validated {splitter.description}", judgement, caveat)
+    return gain_note(f"Tested on unseen data ({splitter.description})", judgement, caveat)
 
 
 def gain_note(opening: str, judgement: Judgement, caveat: str = "") -> str:
@@ -27,7 +27,9 @@ def gain_note(opening: str, judgement: Judgement, caveat: str = "") -> str:
 
 
 def findings_section(findings: Sequence[Finding]) -> Section:
-    return Section("Found in the data", findings or ["Nothing was left out or repaired."])
+    return Section(
+        "Found in the data", rank_findings(findings) or ["Nothing was left out or repaired."]
+    )
 
 
 def table_rows(

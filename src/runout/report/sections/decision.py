@@ -34,13 +34,13 @@ def action_words(performance: Performance, decision: Mapping[str, Any]) -> str:
     words = f"{' and '.join(steps).capitalize()}; pass the rest." if steps else "Pass every unit."
     if "cost_per_unit" not in decision:
         return f"{words} Give --cost-miss and --cost-false-alarm for a decision in money."
-    passing, scrapping = (
-        number(1000 * decision[f"saving_per_unit_vs_{name}_all"]) for name in ("pass", "scrap")
-    )
-    return (
-        f"{words} That saves {passing} per 1,000 units against passing all, and {scrapping} "
-        "against scrapping all."
-    )
+    policies = {"pass": "passing", "inspect": "inspecting", "scrap": "scrapping"}
+    savings = [
+        f"{'saves' if saving >= 0 else 'loses'} {number(1000 * abs(saving))} against {doing} all"
+        for name, doing in policies.items()
+        if (saving := decision.get(f"saving_per_unit_vs_{name}_all")) is not None
+    ]
+    return f"{words} Per 1,000 units, that {', '.join(savings[:-1])} and {savings[-1]}."
 
 
 def decision_blocks(

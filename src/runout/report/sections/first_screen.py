@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from runout.data.content import Page
+from runout.data.content import Page, Section
 from runout.data.errors import listed
-from runout.data.findings import Assumption, Finding, LengthLeak, PossibleCause
+from runout.data.findings import Assumption, Finding, LengthLeak, PossibleCause, leading_findings
 from runout.data.shell import quoted
 from runout.report.sections.skill import BASELINE_WORDS
 from runout.schema.screening import DURATION
@@ -39,6 +39,13 @@ def with_too_few(page: Page, words: str) -> Page:
 def with_assumptions(page: Page, findings: Sequence[Finding]) -> Page:
     assumed = (each.message for each in findings if isinstance(each, Assumption))
     return replace(page, assumptions=tuple(dict.fromkeys([*page.assumptions, *assumed])))
+
+
+def with_leading_findings(page: Page, findings: Sequence[Finding]) -> Page:
+    """The page, with the findings that matter unfolded. The evidence lists them all."""
+    leading = leading_findings(findings, page.assumptions)
+    section = Section("What to check in the data", leading, "why")
+    return replace(page, sections=[*page.sections, section]) if leading else page
 
 
 def with_leaks(page: Page, findings: Sequence[Finding], has_signal: bool) -> Page:

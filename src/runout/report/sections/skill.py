@@ -7,7 +7,7 @@ import numpy as np
 from runout.data.content import Block, Cell, Chart, KeyFigure, ReportTable, Series
 from runout.data.examples import sample_rows
 from runout.data.formatting import number, percent
-from runout.decide import threshold_curve
+from runout.decide import TargetSpec, threshold_curve
 from runout.validation.metrics import confusion
 from runout.validation.performance import Performance
 from runout.validation.resampling import Estimate
@@ -50,7 +50,20 @@ _METRIC_WORDS = {
     "brier": "Brier score",
     "coverage": "Inside the 90% interval",
 }
-_SHARES = ("accuracy", "coverage")
+# For the first screen.
+_PLAIN_WORDS = {
+    "auc": "Ranks a bad unit above a good one",
+    "precision": "Flags that are right",
+    "accuracy": "Right class",
+    "balanced_accuracy": "Right class, if all were equally common",
+    "rmse": "Typical error",
+    "r2": "Variation explained",
+    "coverage": "Inside the 90% range",
+}
+WEIGHT_WORDS = (
+    "In brackets is the weight of a reason. Weights add up, and each +1 nearly triples a small "
+    "chance."
+)
 _MOST_POINTS = 2000
 _CALIBRATION_EDGES = (0.01, 0.03, 0.1, 0.25, 0.5, 0.75, 0.9)
 
@@ -96,20 +109,28 @@ def claim(performance: Performance) -> str:
     )
 
 
+def rival_words(judgement: Judgement) -> str:
+    return BASELINE_WORDS.get(judgement.baseline, judgement.baseline)
+
+
 def gain_words(judgement: Judgement) -> str:
-    """The gain behind a verdict, as the rest of a sentence about the model."""
-    gain = judgement.gain
-    loss, rival = judgement.loss, BASELINE_WORDS.get(judgement.baseline, judgement.baseline)
-    if gain.low < 0:  # as less or more of the loss, since no share is below zero
-        value, low, high = (
-            f"{percent(round(abs(each), 4))} {'more' if each < 0 else 'less'}"
-            for each in (gain.value, gain.low, gain.high)
-        )
-        return f"has {value} {loss} than {rival} (95% interval {low} to {high})"
-    return (
-        f"removes {percent(gain.value)} of the {loss} of {rival} "
-        f"(95% interval {percent(gain.low)} to {percent(gain.high)})"
-    )
+    """The gain behind a verdict in plain words, as the rest of a sentence about the model."""
+    gain, rival, is_cost = judgement.gain, rival_words(judgement), judgement.loss == "cost"
+    if gain.high < 0:
+        return f"{'costs more' if is_cost else 'does worse'} than {rival}"
+    if not gain.low > 1e-9:
+        return f"shows no sure {'saving against' if is_cost else 'gain over'} {rival}"
+    value, low, high = map(percent, (gain.value, gain.low, gain.high))
+    if is_cost:
+        return f"costs {value} less than {rival} (95% sure: {low} to {high})"
+    # Other losses have no everyday meaning, but the share of them that is avoided is a score.
+    value, low, high = (share.removesuffix("%") for share in (value, low, high))
+    return f"scores {value} out of 100 (95% sure: {low} to {high}), where {rival} scores 0"
+
+
+def reason_words(target: TargetSpec) -> str:
+    """How to read the figure in brackets after a reason."""
+    return WEIGHT_WORDS if target.classes else f"Figures in brackets are in {target.reason_unit}."
 
 
 def blend_words(members: Sequence[str], weights: np.ndarray) -> str:
@@ -127,10 +148,11 @@ def key_figures(performance: Performance, count_label: str) -> list[KeyFigure]:
         figures.append(
             KeyFigure("Cost per unit", number(performance.metrics["cost_per_unit"].value), note)
         )
-    for name in (*headline_metrics(performance), "coverage"):
+    names = ("auc", "precision") if target.classes else ("rmse", "r2", "coverage")
+    for name in ("accuracy", "balanced_accuracy") if target.classes > 2 else names:
         if each := performance.metrics.get(name):
-            show = percent if name in _SHARES else number
-            figures.append(estimate_figure(metric_name(name), each, show))
+            show = number if name == "rmse" else lambda share: percent(max(share, 0))
+            figures.append(estimate_figure(_PLAIN_WORDS[name], each, show))
     note = f"{performance.bad.sum():,} of them bad" if target.has_bad_units else ""
     return [*figures, KeyFigure(count_label, f"{len(performance.y):,}", note)]
 
