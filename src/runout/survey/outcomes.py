@@ -174,7 +174,7 @@ def _other_leaks(
     for column in columns[rows].select(cs.numeric() | cs.string()):
         if column.n_unique() < 2:
             continue
-        how = class_leak(column, [y == 0, y == 1], columns.width) if binary else None
+        how = class_leak(column, [y == 1, y == 0], columns.width) if binary else None
         if how := how if binary else number_leak(column, y):
             grade: Grade = "fair" if how in LIKE_A_CAUSE else "poor"
             leaks[column.name] = Remark("leak", f"may give the outcome away: {how}", grade)

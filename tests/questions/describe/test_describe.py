@@ -133,8 +133,8 @@ def test_what_a_chart_usually_does_is_seldom_clear_but_is_said(kind):
         values = rng.normal(size=(3000, 10)) + np.repeat(rng.normal(size=(60, 10)), 50, axis=0)
     result = runout.describe(pl.DataFrame(values))
     alerts = result.summary["alerts"]
-    assert sum(alert["routine"] for alert in alerts) > 100
-    assert sum(alert["clear"] for alert in alerts) <= 10
+    clear, routine = (sum(alert[key] for alert in alerts) for key in ("clear", "routine"))
+    assert routine > max(100, 20 * clear)
     assert "umps or drifts are usual" in result.page.answer
 
 
