@@ -58,7 +58,7 @@ def with_performance(page: Page, held_out: CasePerformance, query: CaseQuery) ->
     right, by_chance = percent(held_out.metrics["accuracy"].value), percent(trivial["accuracy"])
     fault, count = query.network.names[0], len(held_out.rows)
     claim = (
-        f"The network ranks the right '{fault}' first in {right} of held-out cases, "
+        f"The network ranks the right '{fault}' first in {right} of unseen cases, "
         f"against {by_chance} for always naming the commonest."
     )
     figures = [KeyFigure(_METRICS["accuracy"], right, f"in the test; {by_chance} by the commonest")]

@@ -66,7 +66,8 @@ def build_page(evaluation: PredictionsEvaluation) -> Page:
         action=action,
         figures=[*events, *figures],
         sections=[
-            Section("The operating point", point, "action"),
+            Section("What to do", point[: evaluation.has_signal], "action"),
+            Section("The operating point", point[evaluation.has_signal :]),
             Section("Against the baselines", skill.skill_blocks(performance, *order)),
             Section("Found in the data", data.findings),
             Section("How it was judged", [_METHOD], "method"),

@@ -78,7 +78,7 @@ def profilers(evaluation: OptimizeEvaluation, found: Recommendation) -> list[Blo
     caption = (
         "Move a factor to see what the model predicts. The sliders start at the best settings"
         + ", where the other factors stay" * (len(places) < len(data.factors))
-        + ". Unlike the first screen, it is not corrected by held-out runs."
+        + ". Unlike the first screen, it is not corrected by the test."
     )
     return [WhatIf("Profiler", caption, shown[0][0], sliders, shown[0][1], shown[1:])]
 

@@ -52,7 +52,7 @@ def _call_words(row: dict) -> str:
 
 def call_blocks(validation: WaferValidation, scores: pl.DataFrame) -> list[Block]:
     data, (calls, are_new) = validation.data, _calls(validation, scores)
-    which = "new" if are_new else "held-out"
+    which = "new" if are_new else "past"
     if data.die_inputs:
         return _die_list(validation, calls, which)
     empty = scores.with_row_index("row").filter(~pl.Series(data.usable), pl.col(STATUS) != OK)
