@@ -127,9 +127,9 @@ def test_classes_of_unknown_meaning_get_no_action_until_the_bad_are_named(tmp_pa
     result = quick(table, cost_miss=5, cost_false_alarm=1)
     assert (result.verdict, result.decision) == ("useful", None)
     assert "--positive" in result.page.action
-    assert not re.search(
-        r"(?i)\b(bad|risk)", repr([result.page.figures, result.page.sections[:-2]])
-    )
+    sections = [one for one in result.page.sections if one.part != "method"]
+    shown = [one for one in sections if "in the data" not in one.title]
+    assert not re.search(r"(?i)\b(bad|risk)", repr([result.page.figures, shown]))
     scores = runout.load(result.save(tmp_path)).score(table)
     assert not {"action", "probability"} & {*scores.columns} and "probability_A" in scores.columns
     judged = runout.evaluate(scores.with_columns(table["result"]), model=tmp_path)

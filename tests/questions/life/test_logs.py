@@ -42,8 +42,9 @@ def test_each_component_gets_its_planted_weibull_and_is_scored_from_the_log(tmp_
     for name, (shape, scale) in TRUTH.items():
         fit = result.segments[name].summary["weibull"]
         assert (fit["shape"], fit["scale"]) == pytest.approx((shape, scale), rel=0.1)
-    worst, count = log["component"].value_counts(sort=True).row(0)
-    assert f"{worst} fails most: {count:,} of their {len(log):,} failures" in result.page.answer
+    failed = log.filter(pl.col("work type") == "Corrective")
+    worst, count = failed["component"].value_counts(sort=True).row(0)
+    assert f"{worst} fails most: {count:,} of their {len(failed):,} failures" in result.page.answer
     keys = ["component", "turbine"]
     scores = runout.load(result.save(tmp_path / "out")).score(failures=log).sort(keys)
     last = log.group_by(keys).agg(pl.col("date").max()).sort(keys)["date"]
