@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from runout.data.content import Page
@@ -45,15 +46,14 @@ def component_studies(spec: "LifeSpec") -> Segments | None:
     if rare := [name for name, _ in every[_MOST_COMPONENTS:]]:
         message = f"Left out the components that fail least: {listed(rare)}."
         findings.append(Finding("rare_components", message))
-    return Segments(column, "failures", parts, findings, _reword)
+    return Segments(column, "failures", parts, findings, partial(_reword, survey.failures))
 
 
-def _reword(page: Page, results: Mapping[str, "Result"]) -> Page:
+def _reword(failures: Mapping[str, int], page: Page, results: Mapping[str, "Result"]) -> Page:
     """The overview leads with what fails most, and says for which a forecast can be trusted."""
-    failures = {name: round(one.summary["failures"]) for name, one in results.items()}
     worst = max(failures, key=failures.__getitem__)
     answer = (
-        f"Of {counted(len(results), 'component')} studied, {worst} fails most: "
+        f"Of {counted(len(failures), 'component')} in the log, {worst} fails most: "
         f"{failures[worst]:,} of their {counted(sum(failures.values()), 'failure')}."
     )
     for verdict, words in _FORECASTS.items():
