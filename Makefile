@@ -9,7 +9,9 @@ TORCH := 2.13.0
 demo: $(VENV)/.installed
 	$(BIN)/runout demo
 
+# Many tests start a command, and each would compile the source again where Python keeps no bytecode.
 test: $(VENV)/.installed-dev
+	$(BIN)/python -m compileall -q -j 0 src
 	$(BIN)/python -m pytest -n 2 --dist loadgroup
 
 # Firefox 153 lacks a command that Playwright 1.66 sends, so an earlier Playwright goes in front.

@@ -5,6 +5,7 @@ python benchmarks/quality_speed.py [NAME ...]
 `cpu_time` needs a checkout of commit f356e53, in the folder that RUNOUT_RELEASE names.
 """
 
+import compileall
 import os
 import subprocess
 import tempfile
@@ -75,6 +76,8 @@ def cpu_time(repeats=3):
         "wafers": [*real, "--target", "label"],
     }
     figures, checkouts = [], (Path(__file__).parents[1], release)
+    for each in checkouts:
+        compileall.compile_dir(Path(each, "src"), quiet=1)  # as pip does when it installs
     for name, words in studies.items():
         runs = [[cpu_seconds(each, words) for each in checkouts] for _ in range(repeats)]
         ours, theirs = np.min(runs, axis=0)
