@@ -85,6 +85,11 @@ def _marking_words(words: Words, outcome: np.ndarray, tests: int) -> list[str]:
     strongest = np.argsort(-excess, kind="stable")[:_WORDS_TRIED]
     flags = present[:, strongest].toarray().T > 0
     marks = strongest[[flag_marks_outcome(flag, outcome, tests * tried) for flag in flags]]
+    for word, flag in zip(strongest, flags * (len(marks) == 0), strict=True):
+        # A word may mark it only where another is absent: "leak", but not "no leak".
+        against = present[:, [(present.T @ (flag * (rate - outcome))).argmax()]].toarray()[:, 0]
+        if flag_marks_outcome(flag & (against == 0), outcome, tests * tried**2):
+            marks = np.array([word])
     if not len(marks) and 0 < rate < 1:
         # Each unit is judged by the others with its words, or rare words would always match.
         unit, word = present.nonzero()

@@ -15,14 +15,19 @@ from runout.schema.meaning import flag_value, is_negated, tokens
 # Of SAP's order types only PM01 and PM02 mean much the same at most plants.
 _CORRECTIVE = re.compile(
     r"\b(correct|corret|korrekt|curati|break ?down|emergenc|reactive|un(planned|sched|geplant)|"
-    r"repair|repara|instandsetz|storung|panne|averia|(failure|cm|em|bd|pm 01)$)"
+    r"repair|repara|instandsetz|storung|panne|averia|故障|авари|(failure|cm|em|bd|pm 01)$)"
 )
 _PREVENTIVE = re.compile(
     r"\b(prevent|pravent|vorbeug|predict|proactive|planned|scheduled|geplant|routine|periodic|"
-    r"inspe[ck]|calibrat|wartung|(pm|ppm|pdm|pm 02)$)"
+    r"inspe[ck]|calibrat|wartung|[预予]防|профилакт|(pm|ppm|pdm|pm 02)$)"
 )
-_TYPE = re.compile(r"(?i)(work|order|wo|job|maint\w*|pm|activity)[ _.-]?(type|class|categ)|^type$")
+_TYPE = re.compile(
+    r"(?i)(work|order|wo|job|maint\w*|pm|activity)[ _.-]?(type|class|categ)|^type$|auftragsart"
+)
 _MOST_TYPES = 40
+_STATUS = re.compile(r"(?i)stat(us|ut|o|e)|estado|[eé]tat|状[态態]|статус")
+# CAN is Maximo's code. DLFL, LÖVM and NCMP are SAP's, for "deleted" and "not carried out".
+_CANCELLED = r"(?i)^can$|\b((void|dlfl|lövm|ncmp)\b|cancel|deleted|ann?ul|storn|取消|отмен)"
 
 
 @saved("schema.work_types")
@@ -88,6 +93,17 @@ def find_work_types(
     message += f"To change that, give --corrective {name}=A,B."
     findings.append(Assumption("work_types", message, (name,)))
     return types
+
+
+def without_cancelled(table: pl.DataFrame, where: str, findings: list[Finding]) -> pl.DataFrame:
+    """Only the orders whose status does not say that they were called off."""
+    for name in filter(_STATUS.search, table.select(pl.col(pl.String)).columns):
+        if (void := table[name].str.contains(_CANCELLED).fill_null(False)).any():
+            orders = counted(int(void.sum()), "order")
+            message = f"{where}: left out {orders} that '{name}' marks as cancelled."
+            findings.append(Finding("cancelled_orders", message, (name,)))
+            table = table.filter(~void)
+    return table
 
 
 def is_inspection(labels: pl.Series) -> pl.Series:

@@ -93,6 +93,8 @@ def _added(condition, words):
 
 
 DEFECTS = pl.Series([" crack", " pore", " dent", " burr", " rust"] * 80)
+NEGATED = _added(IS_BAD | (pl.row_index() % 2 == 0), pl.lit(" leak"))
+NEGATED += pl.when(~IS_BAD & (pl.row_index() % 2 == 0)).then(pl.lit(" none")).otherwise(pl.lit(""))
 
 
 @pytest.mark.parametrize(
@@ -103,6 +105,7 @@ DEFECTS = pl.Series([" crack", " pore", " dent", " burr", " rust"] * 80)
         (_added(IS_BAD & (pl.row_index() % 2 == 0), pl.lit(DEFECTS)), "result", False),
         (_added(~IS_BAD, pl.lit(" released")), "result", False),
         (pl.when(IS_BAD).then("note"), "result", False),
+        (NEGATED, "result", False),
         (_added(IS_BAD, pl.lit(" pump")), "kind", True),
         (col("note"), "roughness", True),
         (pl.format("{} ra {}", "note", col("roughness").round(2)), "roughness", False),
@@ -140,3 +143,11 @@ def test_identical_texts_do_not_flatter():
     )
     assert folds["fold"].max() == 1
     assert found.verdict == "no signal"
+
+
+@pytest.mark.parametrize(("target", "leaks"), [("system", 0), ("decision", 1)])
+def test_a_text_may_name_one_of_two_systems_but_no_verdict_of_unknown_words(target, leaks):
+    label = pl.when(IS_BAD).then(pl.lit("Hydraulik")).otherwise(pl.lit("Elektrik"))
+    table = UNITS.select("unit", "speed", _added(IS_BAD, pl.lit(" pump")), label.alias(target))
+    found = runout.quality(table, target=target, **QUICK)
+    assert sum(each.kind == "leak" for each in found.findings) == leaks

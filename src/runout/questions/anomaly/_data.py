@@ -57,9 +57,8 @@ def read_dataset(spec: AnomalySpec) -> AnomalyDataset:
         tables, traces = (spec.check * (kind == each) for each in ("normal", "traces"))
         files = spec.check * bool(schema.file_option)
         target = schema.reading["roles"]["target"] or spec.target  # as the files spell it
-        batches.append(
-            schema.reread(tables, traces, spec.read_options, target, files, spec.failures)
-        )
+        log = spec.failures, spec.corrective
+        batches.append(schema.reread(tables, traces, spec.read_options, target, files, *log))
     labels, notes = _period_labels(spec, batches) if spec.periods else _target_labels(spec, batches)
     batches = [replace(each, labels=own) for each, own in zip(batches, labels, strict=True)]
     data, learning = batches[0], _learning(spec, data)

@@ -18,6 +18,8 @@ from runout.schema.fleet import FleetSchema
 from runout.schema.fleet.files import note_unmatched
 from runout.schema.fleet.log_columns import component_column
 from runout.schema.fleet.logs import read_log
+from runout.schema.fleet.plant import corrective_only
+from runout.schema.work_types import find_work_types
 from runout.validation.events import Events, count_events
 
 _LONGEST_HORIZON = 60 * 86400.0
@@ -33,6 +35,7 @@ def with_failures(
     schema: FleetSchema,
     sources: Sequence[Source],
     options: ReadOptions,
+    corrective: str | None,
 ) -> SensorData:
     """The stream with the failures of its machines."""
     findings: list[Finding] = []
@@ -40,6 +43,7 @@ def with_failures(
     for source in sources:
         log = read_log(source, fleet, schema, options)[0]
         findings += log.findings
+        log = corrective_only(log, find_work_types(log.columns, corrective, log.name, findings))
         note_unmatched(log, findings, must_match=False)
         is_ours = log.machines >= 0
         machines.append(log.machines[is_ours])

@@ -76,6 +76,7 @@ class AnomalySchema:
         target: str | None = None,
         files: Sequence[Any] = (),
         failures: Sequence[Source] = (),
+        corrective: str | None = None,
     ) -> SensorData:
         """Read new files. Their labels are looked for only if ``target`` names them."""
         if self.step is None:
@@ -94,7 +95,7 @@ class AnomalySchema:
             if name not in fleet.columns.columns:
                 raise InputError(f"The readings lack '{name}', which the model needs. Add it.")
         data = data_of_fleet(fleet, self.sensors, self.mode, self.step)
-        data = with_failures(data, fleet, learned, failures, options)
+        data = with_failures(data, fleet, learned, failures, options, corrective)
         return replace(data, files=signals).with_findings(self._other_pace(data))
 
     def _reread_units(
@@ -209,7 +210,7 @@ def _read_stream(spec: AnomalySpec) -> tuple[SensorData, AnomalySchema]:
     require_sensors(sensors, left_out)
     step = usual_step(fleet.traces.along)
     data = data_of_fleet(fleet, sensors, spec.mode, step)
-    data = with_failures(data, fleet, reading, spec.failures, options)
+    data = with_failures(data, fleet, reading, spec.failures, options, spec.corrective)
     unused = {*reading.sensors, *reading.columns} - {*sensors, *keep, fleet.roles.group}
     saved = reading.without(unused - (plan.columns if plan else set())).to_dict()
     sensor_rows = tables[0].width if is_transposed else 0

@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, model_validator
 from runout.data.durations import seconds
 from runout.data.roles import Layout, Roles
 from runout.pipeline.attachments.options import ImageOptions, SignalOptions, require_source
-from runout.pipeline.options import PrepareOptions
+from runout.pipeline.options import CORRECTIVE, Corrective, PrepareOptions
 from runout.pipeline.spec import (
     Accepts,
     Classes,
@@ -132,6 +132,7 @@ class AnomalySpec(PrepareOptions, SignalOptions, ImageOptions):
     group: Column = option(
         "The campaigns of a stream, between which levels may shift; else lots.", "roles"
     )
+    corrective: Corrective = option(CORRECTIVE, "roles")
     target: Column = option("Labels; blank means not known.", "roles")
     positive: Classes = option("The abnormal classes (default: by their meaning).", "roles", ())
     along: Column = option("The axis of the traces.", "roles")

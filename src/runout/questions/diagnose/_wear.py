@@ -20,6 +20,7 @@ from runout.questions.diagnose._page_wear import WearEvaluation, wear_page
 from runout.questions.diagnose._wear_model import MaintenanceModel
 from runout.questions.diagnose.spec import DiagnoseSpec
 from runout.schema.fleet import read_fleet
+from runout.schema.lives.log_rule import WHOLE_MACHINE, survey_logs
 from runout.schema.status import InputChecks
 from runout.survival import LifeHistories
 from runout.validation.cross_validation import Learner, OutOfFold
@@ -84,11 +85,14 @@ class FromWear(Question[DiagnoseSpec, WearData]):
         failure_option(spec)
         kind = CensoringRoles if spec.censored else LifeRoles
         roles = kind(spec.id, spec.failed or spec.censored, spec.time, ignore=spec.ignore)
+        logs = spec.failures, spec.maintenance, spec.read_options, spec.id
+        survey = survey_logs(*logs, component=WHOLE_MACHINE, corrective=spec.corrective)
         schema, records = read_lives(
             *read_fleet(spec.table, roles, spec.read_options),
             spec.read_options,
             failures=spec.failures,
             maintenance=spec.maintenance,
+            log_rule=survey.rule if spec.failures else None,
             all_failed=spec.all_failed,
             settings=spec.settings,
         )
@@ -100,7 +104,8 @@ class FromWear(Question[DiagnoseSpec, WearData]):
         if len(schema.sensors) > MOST_SENSORS:
             raise InputError(f"Wear is learned from at most {MOST_SENSORS} sensors. Use --ignore.")
         costs, assumptions = _costs(spec)
-        return WearData(schema, replace(records, findings=(*records.findings, *assumptions)), costs)
+        findings = (*records.findings, *survey.findings, *assumptions)
+        return WearData(schema, replace(records, findings=findings), costs)
 
     def plan(self, data: WearData) -> Splitter:
         """Folds of whole machines, if enough of them have failed; else of single lives."""

@@ -10,6 +10,7 @@ from pydantic import BeforeValidator, model_validator
 from runout.data.address import Address, is_address
 from runout.data.errors import InputError
 from runout.data.roles import Roles
+from runout.pipeline.options import CORRECTIVE, Corrective
 from runout.pipeline.spec import (
     Accepts,
     Classes,
@@ -36,7 +37,7 @@ _USES: dict[Approach, tuple[str, tuple[str, ...]]] = {
     "cases": ("a table of cases", (*_QUERY, *_LEARNING)),
     "network": ("a given network", _QUERY),
     "diagram": ("an influence diagram", ("evidence",)),
-    "wear": ("histories of wear", (*_WEAR, "repair_effect", "inspect_accuracy")),
+    "wear": ("histories of wear", (*_WEAR, "corrective", "repair_effect", "inspect_accuracy")),
     "pomdp": ("a .POMDP file", ("belief", "discount")),
 }
 
@@ -136,6 +137,7 @@ class DiagnoseSpec(Spec):
     trust: Columns = option("Keep these although they look like an id or a leak.", "roles", ())
     failed: Column = option("For wear: the column that marks a failure.", "roles")
     censored: Column = option("For wear: a status whose 1 means not failed.", "roles")
+    corrective: Corrective = option(CORRECTIVE, "roles")
     all_failed: bool = option("For wear: every record ends in failure.", "roles", False)
     settings: Columns = option("For wear: operating settings, which are taken out.", "roles", ())
 

@@ -28,10 +28,12 @@ from runout.schema.duplicates import connected_groups
 from runout.schema.error_codes import target_without_codes
 from runout.schema.free_text import copy_codes
 from runout.schema.input_schema import InputSchema
+from runout.schema.meaning import Meaning, flag_value, meaning_of
 from runout.schema.screening import DURATION, Screening, screen, screen_absences
 from runout.schema.target import interpret_target
 from runout.schema.text_leaks import screen_texts
 from runout.schema.units import read_units
+from runout.schema.work_orders.columns import names_a_component
 
 _LARGEST_GROUP = 0.15  # of the units
 
@@ -61,7 +63,10 @@ class _Builder(DatasetBuilder):
         trust = {*_trusted(spec, units, self.attached), *plans.figures}
         judged = (outcomes.y, self.target.classes, outcomes.sound, trust)
         y, target = outcomes.y[outcomes.sound], self.target
-        bad = target.is_bad(y) if target.has_bad_units else None
+        # Of two systems one counts as bad, but an order may well name its system beforehand.
+        said = {(meaning_of(label), flag_value(label)) for label in target.target.classes}
+        is_kind = said == {(Meaning.UNKNOWN, None)} and names_a_component(target.name)
+        bad = target.is_bad(y) if target.has_bad_units and (spec.positive or not is_kind) else None
         texts, notes = screen_texts(units.facts, outcomes.sound, y, target.classes, bad, trust)
         self.texts = tuple(texts)
         others = screen(self._without_texts(units), *judged, limits)

@@ -44,7 +44,7 @@ class HeldOutRepairs:
 
 def plan_cuts(history: RepairHistory, horizon: float) -> Splitter:
     """The last two thirds of the log are forecast piece by piece. Earlier folds tune later ones."""
-    times = np.sort(history.log.breakdowns["time"].to_numpy())
+    times = np.sort(history.observed(history.log.breakdowns)["time"].to_numpy())
     # Not the log's own ends, which one mistyped date would move far.
     first, last = np.quantile(times, [0.005, 0.995], method="nearest")
     length, folds = min(horizon, (last - first) / 4.5), list[Fold]()

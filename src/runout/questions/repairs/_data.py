@@ -1,48 +1,15 @@
 """A log's breakdowns as recurrent events."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 
-from runout.data.errors import listed
-from runout.data.findings import Assumption
-from runout.data.formatting import counted
 from runout.schema.work_orders import WorkOrders
-from runout.schema.work_orders.breakdowns import observed_spans
 from runout.survival.recurrence import Recurrences
 
 YEAR = 365.2425
-_STRAY_SHARE, _STRAY_GAP = 0.01, 100  # of the orders; times their mean gap
-
-
-def without_strays(log: WorkOrders) -> WorkOrders:
-    """A few orders long before or after all others are mistyped or planned dates. The log is not
-    taken to cover them, or every machine would seem to have been retired before its end."""
-    if not log.is_dated or log.columns.status:
-        return log
-    times = np.unique(log.orders["time"].to_numpy())
-    few, gaps = int(_STRAY_SHARE * len(times)) + 1, np.diff(times)
-    if len(times) <= 10 * few:
-        return log
-    long = np.flatnonzero(gaps > max(_STRAY_GAP * gaps[few:-few].mean(), YEAR / 4))
-    first = times[long[long < few].max(initial=-1) + 1]
-    last = times[long[long >= len(gaps) - few].min(initial=len(gaps))]
-    kept = log.orders.filter(pl.col("time").is_between(first, last))
-    if kept.height == log.orders.height:
-        return log
-    every = pl.DataFrame({"machine": range(log.ids.height)}).cast(kept["machine"].dtype)
-    spans = observed_spans(kept, every.with_columns(stop=pl.lit(None, pl.Float64)), is_dated=True)
-    ends = log.shown(pl.Series([first, last])).dt.date()
-    message = (
-        f"{log.name}: took the log to run from {ends[0]} to {ends[1]}. Rates and trends leave out "
-        f"{counted(log.orders.height - kept.height, 'order')} far outside that time."
-    )
-    if gone := [" ".join(row) for row in log.ids.filter(spans["stops_at_order"]).rows()]:
-        message += f" Took {listed(gone)} to be out of service, after a long silence."
-    others = [finding for finding in log.findings if finding.kind != "observed_span"]
-    return replace(log, spans=spans, findings=[*others, Assumption("observed_span", message)])
 
 
 @dataclass(frozen=True)

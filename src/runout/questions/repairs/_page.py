@@ -1,6 +1,5 @@
 """The report of ``runout repairs``."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +14,7 @@ from runout.questions.repairs._data import YEAR, RepairHistory
 from runout.questions.repairs.model import TOO_FEW, WORSENING, RepairsModel
 from runout.report.sections.common import findings_section, gallery, ranking_chart
 from runout.report.sections.skill import BASELINE_WORDS, gain_words
+from runout.survival.recurrence import ratio
 from runout.validation.cross_validation import OutOfFold
 
 _MOST_ROWS, _MOST_POINTS = 12, 200
@@ -36,6 +36,7 @@ _CAUSES = {"system": "System", "mode": "Kind of failure", "problem": "Recurring 
 @dataclass(frozen=True, kw_only=True)
 class RepairsEvaluation(Evaluation):
     advice = ()  # where a constant rate forecasts as well, the forecast is about that rate
+    too_few = ""  # the forecast is of use without beating a constant rate
 
     model: RepairsModel
     decision: dict[str, float]  # the fleet's forecast
@@ -44,10 +45,6 @@ class RepairsEvaluation(Evaluation):
     size: str  # what they are ranked by
     cases: dict[str, pl.DataFrame]  # by system, mode and problem
     held_out: OutOfFold
-
-    @property
-    def too_few(self) -> str:
-        return ""  # the forecast is of use without beating a constant rate
 
     @property
     def unit(self) -> str:
@@ -65,13 +62,22 @@ class RepairsEvaluation(Evaluation):
         """Those that still run, the clearest first."""
         return self.machines.filter(trend=WORSENING).drop_nulls("expected_repairs").sort("trend_p")
 
+    @property
+    def most_rise(self) -> bool:
+        """Then a log cannot tell their wear from a change in logging or in use."""
+        trends = self.machines.drop_nulls(["trend_p", "expected_repairs"])["trend"]
+        return self.worsening.height > 2 and 2 * trends.str.ends_with(WORSENING).sum() > len(trends)
+
 
 def build_page(found: RepairsEvaluation) -> Page:
     note = "The log has too few breakdowns to test the forecast on."
     if found.judgement:
         note = f"Validated forward in time, the forecast {gain_words(found.judgement)}."
     if not found.has_signal:
-        note += " So it is not shown to beat that. The counts, costs and trends stand."
+        past, runs = found.history.failures, found.history.in_service
+        steady = _rounded(ratio(past.counts, past.span)[runs].sum() * found.model.horizon)
+        note += f" So the plan is no surer than the machines' past rates, which give {steady} "
+        note += "repairs. The ranking and the trends do not rest on the forecast."
     return Page(
         title=f"Repairs in {found.history.log.name}",
         answer=f"{_worst(found)} {_trends(found)}",
@@ -89,13 +95,15 @@ def build_page(found: RepairsEvaluation) -> Page:
     )
 
 
-def _ranged(row: dict[str, Any], name: str, words: Callable[[float], str] = number) -> str | None:
+def _cell(row: dict[str, Any], name: str) -> str | None:
     value, low, high = (row.get(name + end) for end in ("", "_lower", "_upper"))
+    if isinstance(value, str):
+        return value
+    words = _share if name == "availability" else number
     if value is None:
         return None if low is None else f"over {words(low)}"
-    return words(value) + (
-        "" if low is None or high is None else f" ({words(low)} to {words(high)})"
-    )
+    ends = "" if low is None or high is None else f" ({words(low)} to {words(high)})"
+    return words(value) + ends
 
 
 def _worst(found: RepairsEvaluation) -> str:
@@ -107,6 +115,8 @@ def _worst(found: RepairsEvaluation) -> str:
         return f"{listed(tied, 3)} share the first place by {size}, with {number(most)} each."
     share = percent(most / machines[size].sum())
     words = f"{name} {_CLAIMS[size].format(number(most))}, {share} of the total."
+    if "repair_cost" in machines and (at := machines["repair_cost"].arg_max()):
+        words += f" That is all work; in breakdowns alone, {machines['name'][at]} cost most."
     # By the end of its interval, so that a week in service does not come first.
     rate, end, sign = _FAIR[size]
     if rate in machines and (fair := machines.drop_nulls(rate)).height:
@@ -117,6 +127,8 @@ def _worst(found: RepairsEvaluation) -> str:
 
 
 def _trends(found: RepairsEvaluation) -> str:
+    if found.most_rise:
+        return "Breakdowns rise on most machines at once: by wear, or a change in logging or use."
     if count := (names := found.worsening["name"]).len():
         return f"{listed(names, 3)} {'is' if count == 1 else 'are'} getting worse."
     if (found.machines["trend"] == TOO_FEW).all():
@@ -126,7 +138,9 @@ def _trends(found: RepairsEvaluation) -> str:
 
 def _action(found: RepairsEvaluation) -> str:
     worst, steps = found.machines.drop_nulls("expected_repairs").row(0, named=True), []
-    if found.worsening.height:
+    if found.most_rise:
+        steps.append("Before any overhaul, find out what changed for the whole fleet.")
+    elif found.worsening.height:
         steps.append(f"Weigh an overhaul or a replacement of {listed(found.worsening['name'], 3)}.")
     for cases in [*found.cases.values()][-1:]:
         own = cases.filter(machine=worst["machine"]).group_by("label", maintain_order=True)
@@ -177,15 +191,8 @@ def _share(value: float) -> str:
 
 def _table(title: str, caption: str, frame: pl.DataFrame, titles: dict[str, str]) -> ReportTable:
     """The first rows, with each interval in the cell of its value."""
-
-    def cell(row: dict[str, Any], name: str) -> str | None:
-        if frame[name].dtype == pl.String:
-            return row[name]
-        words = _share if name == "availability" else number
-        return _ranged(row, name, words)
-
     names = [name for name in titles if name in frame]
-    rows = [[cell(row, name) for name in names] for row in frame.head(_MOST_ROWS).to_dicts()]
+    rows = [[_cell(row, name) for name in names] for row in frame.head(_MOST_ROWS).to_dicts()]
     caption += f" The first {_MOST_ROWS} of {frame.height:,}." * (frame.height > _MOST_ROWS)
     return ReportTable(title, caption.strip(), [titles[name] for name in names], rows)
 

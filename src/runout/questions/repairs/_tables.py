@@ -24,8 +24,10 @@ def machine_records(history: RepairHistory) -> pl.DataFrame:
         """The sum, and the rate with its ends. In the rate, a blank counts as the mean."""
         (events, sizes), count = history.sized(rows, name), history.events(rows).counts
         sums = np.where((events.counts > 0) | (count == 0), events.sums(sizes), np.nan)
-        totals = np.vstack([sums, total_bounds(events, sizes.clip(0), dispersion) + 0 * sums])
-        return np.vstack([sums, ratio(totals * ratio(count, events.counts, 1), span, np.nan)])
+        events, sizes = history.sized(rows := history.observed(rows), name)
+        totals = np.vstack([events.sums(sizes), total_bounds(events, sizes.clip(0), dispersion)])
+        totals = (totals + 0 * sums) * ratio(history.events(rows).counts, events.counts, 1)
+        return np.vstack([sums, ratio(totals, span, np.nan)])
 
     if "cost" in every and log.orders["cost"].sum() > 0:
         planned = log.orders.filter("preventive").select("machine", "time", "cost")

@@ -13,7 +13,8 @@ from runout.data.units import prepend_keys
 from runout.pipeline.fitted import FittedModel
 from runout.pipeline.needs import InputColumn, InputTable
 from runout.pipeline.spec import Inputs
-from runout.questions.repairs._data import RepairHistory, without_strays
+from runout.questions.repairs._coverage import within_coverage
+from runout.questions.repairs._data import RepairHistory
 from runout.schema.drift.sample import InputSample
 from runout.schema.status import Evidence
 from runout.schema.work_orders import OrderColumns, WorkTypes, read_work_orders
@@ -74,7 +75,7 @@ class RepairsModel(FittedModel):
         if log.is_dated != self.is_dated:
             needed = "dates" if self.is_dated else "ages"
             raise InputError(f"{log.name}: '{columns.time}' must hold {needed}, as in training.")
-        history = RepairHistory(without_strays(log))
+        history = RepairHistory(within_coverage(log))
         inputs.evidence = Evidence(InputSample({}), lacks={"out of service": ~history.in_service})
         return prepend_keys(log.ids, self.outlook(history)), history.log.findings
 

@@ -14,7 +14,8 @@ from runout.data.formatting import number, percent
 from runout.data.units import prepend_keys
 from runout.pipeline.question import Question
 from runout.questions.repairs import _backtest, _tables
-from runout.questions.repairs._data import YEAR, RepairHistory, without_strays
+from runout.questions.repairs._coverage import within_coverage
+from runout.questions.repairs._data import YEAR, RepairHistory
 from runout.questions.repairs._page import RepairsEvaluation, build_page
 from runout.questions.repairs.model import IMPROVING, WORSENING, RepairsModel
 from runout.questions.repairs.spec import RepairsSpec
@@ -39,7 +40,7 @@ class Repairs(Question[RepairsSpec, RepairHistory]):
         log = read_work_orders(
             spec.log, given, spec.read_options, corrective=spec.corrective, ignore=spec.ignore
         )
-        history = RepairHistory(without_strays(log))
+        history = RepairHistory(within_coverage(log))
         if not history.failures.span.any():
             raise InputError(f"{log.name} covers no length of time. Check --time and --id.")
         return history

@@ -1,10 +1,11 @@
 """The options of ``runout repairs``."""
 
-from typing import Annotated, Self
+from typing import Self
 
 from pydantic import model_validator
 
-from runout.pipeline.spec import Column, Columns, Length, Placeholder, Sources, Spec, option
+from runout.pipeline.options import CORRECTIVE, Corrective
+from runout.pipeline.spec import Column, Columns, Length, Sources, Spec, option
 from runout.pipeline.traits import FormHints
 
 
@@ -38,9 +39,7 @@ class RepairsSpec(Spec):
     part: Column = option("The spare part that was used.", "roles")
     quantity: Column = option("How many of that part.", "roles")
     status: Column = option("1 for a repair, and 0 where a machine's observation ends.", "roles")
-    corrective: Annotated[str | None, Placeholder("COL=A,B")] = option(
-        "Which orders are breakdowns, such as type=PM01, or all (default: inferred).", "roles"
-    )
+    corrective: Corrective = option(CORRECTIVE, "roles")
     ignore: Columns = option("Columns to leave out.", "roles", ())
 
     horizon: Length = option(

@@ -23,6 +23,7 @@ from runout.schema.ids import distinct_ids, is_text
 from runout.schema.join import OWN, rename_linked, spelled_like
 from runout.schema.roles import key_columns
 from runout.schema.tables import as_text
+from runout.schema.work_types import without_cancelled
 
 _PLACE = OWN + "place"
 
@@ -65,6 +66,8 @@ def read_log(
         types[time] = ColumnType("number")  # large counts of cycles are no Excel days
     table = as_text(type_columns(raw, hinted, demands, types))
     frame, findings = with_time_of_day(table, time), list(table.findings)
+    if needs_id:  # in a log of other events, "cancelled" is itself an event
+        frame = without_cancelled(frame, raw.name, findings)
 
     known = frame.drop_nulls([*ids, time])
     if lost := frame.height - known.height:

@@ -18,7 +18,7 @@ from runout.schema.join import spelled_like
 from runout.schema.lives.log_rule import LifeLogRule
 from runout.schema.work_orders import OrderColumns, WorkOrders, read_work_orders
 from runout.schema.work_orders.breakdowns import observed_spans
-from runout.schema.work_orders.reader import span_findings
+from runout.schema.work_orders.reader import log_gaps, span_findings
 from runout.schema.work_types import is_inspection
 
 AGE = "age"
@@ -85,6 +85,11 @@ def _lives(log: WorkOrders, repairs: list[WorkOrders], rule: LifeLogRule) -> Log
     time, failed, start = pl.col("time"), pl.col("failed"), pl.col("start")
     if not log.is_dated:
         events.append(spans.select("machine", time=0.0, failed=False, restart=0.0))
+    gaps, said = log_gaps(log, log.breakdowns["time"].unique().sort().to_numpy())
+    for low, high in gaps:  # each life is censored there, and the next has no known start
+        events = [own.filter(~time.is_between(low, high, "none")) for own in events]
+        lost = pl.lit(None, pl.Float64)
+        events.append(spans.select("machine", time=low + 1e-6, failed=False, restart=lost))
     ended = (
         pl.concat(events).join(spans["machine", "stop"], "machine").filter(time <= pl.col("stop"))
     )
@@ -93,17 +98,16 @@ def _lives(log: WorkOrders, repairs: list[WorkOrders], rule: LifeLogRule) -> Log
     )
     if log.is_dated:
         ended = ended.filter(~is_repair_logged_early())
-    ended = ended.with_columns(
-        ended_by=pl.when(failed).then(pl.lit("failure")).otherwise(pl.lit("replacement"))
-    )
+    cause = pl.when(failed).then(pl.lit("failure")).when(pl.col("restart").is_null())
+    ended = ended.with_columns(ended_by=cause.then(pl.lit("gap")).otherwise(pl.lit("replacement")))
     running = spans.select("machine", time="stop", ended_by=pl.lit("end of observation"))
     every = pl.concat([ended, running], how="diagonal").sort("machine", maintain_order=True)
     every = every.with_columns(start=pl.col("restart").shift().over("machine"))
     every = every.with_columns(age=(time - start).clip(0), entry=(opens - start).clip(0))
     ages = every.filter(failed.is_null())[AGE].set(spans["stops_at_order"], None)
-    findings += _left_out(every, int((ages.is_null() & ~spans["stops_at_order"]).sum()))
+    findings += said + _left_out(every, int((ages.is_null() & ~spans["stops_at_order"]).sum()))
     if log.is_dated:
-        message = f"Ages are in days, as of {log.shown(spans['stop']).dt.date().max()!s}."
+        message = f"Ages are in days, as of {log.date(spans['stop'].to_numpy().max())}."
         findings.append(Finding("age_origin", message))
     kept = every.filter(pl.col(AGE) > pl.col("entry"))
     lives = ids[kept["machine"]].hstack([log.shown(kept["start"]), *kept[AGE, "entry", "ended_by"]])
@@ -165,7 +169,7 @@ def _observed(log: WorkOrders, entries: pl.DataFrame) -> tuple[float, pl.DataFra
     # The failure log as a whole is judged like one machine among all the entries.
     both = pl.concat(
         own.select(machine=pl.lit(k, pl.Int64), time="time")
-        for k, own in enumerate([log.orders, entries])
+        for k, own in enumerate([log.breakdowns, entries])
     )
     opens, closes = observed_spans(both, stated.clear(), is_dated=True)["start", "stop"].row(0)
     stop = pl.col("stop")

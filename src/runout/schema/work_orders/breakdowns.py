@@ -10,6 +10,7 @@ _FEWEST_GAPS = 5
 _LONGEST_REPAIR = 10  # times the median: an order that stayed open longer swallows no later ones
 _RECENT_GAPS, _MORE_GAPS = 5, 20
 _UNLIKELY = 0.002
+_NEIGHBOURS, _SHORTEST_SILENCE = 15, 45  # breakdowns; days
 
 
 def merge_orders(orders: pl.DataFrame, *, is_dated: bool) -> pl.Series:
@@ -66,6 +67,14 @@ def sum_orders(orders: pl.DataFrame) -> pl.DataFrame:
     present = [rule for name, rule in rules.items() if name in orders]
     merged = orders.drop_nulls("breakdown").group_by("breakdown").agg(*present, orders=pl.len())
     return merged.sort("breakdown").drop("breakdown")
+
+
+def silences(days: np.ndarray) -> np.ndarray:
+    """Per gap between a fleet's breakdowns, whether the nearest on each side took less time."""
+    lengths, padded = np.diff(days), np.pad(days, _NEIGHBOURS, "edge")
+    took = padded[_NEIGHBOURS:] - padded[:-_NEIGHBOURS]
+    took = np.maximum(took[: len(lengths)], took[_NEIGHBOURS + 1 :])
+    return (lengths > took.clip(_SHORTEST_SILENCE)) & (len(days) > _NEIGHBOURS)
 
 
 def observed_spans(entries: pl.DataFrame, stated: pl.DataFrame, *, is_dated: bool) -> pl.DataFrame:

@@ -25,23 +25,23 @@ _MACHINE = (
 _NUMBER = r"^(work ?order|order|wo|job|ticket|auftrag\w*)( (id|no|nr|num|number))?$|^wonum$"
 _END = r"\b(end|ende|until|to$|finish|complet|restor|resum|fixed|repaired|back|closed)"
 _START = (r"\b(malfunction|fail|breakdown|down)", r"start|begin|\bfrom$", r"report|open|creat|rais")
+_PLANNED = r"\b(plan|est|budget|soll|sched|targ|basic|eck|due\b)"
 _AGE = (
     r"^(time|age|t)$",
     r"\b(age|days?|hours|cycles?|km|miles|mileage|odometer|weeks?|months?)\b",
 )
 _NUMBERS = {
-    "cost": (r"total.*cost|cost.*total", r"\b(costs?|\w*kosten|cout|costo|spend)\b(?! cent)"),
+    "cost": (r"total.*cost|cost.*total", r"\b(cost[eo]?s?|\w*kosten|cout|spend)\b(?! cent)"),
     "downtime": (r"down ?time|stillstand|ausfall(zeit|dauer)|outage|\bdown\b", r"duration|dauer"),
     "quantity": (r"\b(qty|quantity|menge)\b",),
 }
 _LABELS = {
-    "system": (r"system|\b(component|comp|assembly|baugruppe|komponente)\b",),
+    "system": (r"system(?! ?stat)|\b(component|comp|assembly|baugruppe|komponente)\b",),
     "mode": (r"(failure|fault) ?mode|^fm$", r"\b(failure|fault|problem|damage|cause|fehler)"),
     "part": (r"\b(parts?|spares?|material|ersatzteil)\b",),
 }
 _TEXT = (r"short ?text|kurztext", r"descr|beschreib|text|summary", r"remark|comment|note|problem")
 _LONGEST_BLANK = len("not applicable")
-_OPTIONS = {"system": "--component", "time": "--time", "cost": "--cost", "text": "--text"}
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ def find_keys(raw: RawTable, given: OrderColumns) -> OrderColumns:
     frame = raw.frame
 
     def find(name: str, role: str) -> str:
-        option = _OPTIONS.get(role, f"--{role}")
+        option = "--component" if role == "system" else f"--{role}"
         return find_column(name, frame.columns, where=raw.name, option=option)
 
     ids = tuple(find(name, "id") for name in given.id)
@@ -92,7 +92,8 @@ def find_keys(raw: RawTable, given: OrderColumns) -> OrderColumns:
         counts = [n for n in free if cell_numbers(frame[n].head(100)).count()]
         counts = [n for n in counts if not _first(_NUMBERS["downtime"], [n])]
         time = (
-            _first(_START, starts)
+            _first(_START, _actual(starts))
+            or _first(_START, starts)
             or dated_column(raw, starts or free)
             or _first((*_AGE, *_START[1:], "date"), counts)
         )
@@ -134,9 +135,10 @@ def find_details(
     texts = [c for c in filled if c.dtype == pl.String]
     prose = [c.name for c in texts if is_remark(c.head(10_000))]
     if frame[found["time"]].dtype == pl.Datetime:
-        take("end", (_END,), [c.name for c in filled if c.dtype == pl.Datetime])
+        take("end", (_END,), _actual([c.name for c in filled if c.dtype == pl.Datetime]))
     take("status", (r"^(status|event)$",), [n for n in numbers if _ends_each(frame, keys, n)])
     for role, patterns in _NUMBERS.items():
+        take(role, patterns, _actual(numbers))
         take(role, patterns, numbers)
     take("text", _TEXT[:1], [c.name for c in texts])
     for role, patterns in _LABELS.items():
@@ -167,6 +169,11 @@ def _ends_each(frame: pl.DataFrame, keys: OrderColumns, name: str) -> bool:
     closes = ((flag == 0).sum() == 1) & (time.filter(flag == 0).max() == time.max())
     each = frame.drop_nulls(keys.id).group_by(keys.id).agg(closes)
     return bool(frame[name].is_in([0.0, 1.0]).all() and 2 * each[name].sum() > each.height)
+
+
+def _actual(names: list[str]) -> list[str]:
+    """Without the columns of what was planned or estimated."""
+    return [name for name in names if not _first((_PLANNED,), [name])]
 
 
 def _first(patterns: tuple[str, ...], names: list[str]) -> str | None:

@@ -25,10 +25,11 @@ from runout.schema.lives.status import failed_flags
 from runout.schema.meaning import tokens
 from runout.schema.selection import current_selector
 from runout.schema.tables import as_text
-from runout.schema.work_orders.breakdowns import merge_orders, observed_spans, sum_orders
+from runout.schema.work_orders.breakdowns import merge_orders, observed_spans, silences, sum_orders
 from runout.schema.work_orders.columns import OrderColumns, find_details, find_keys, known_labels
-from runout.schema.work_types import WorkTypes, find_work_types
+from runout.schema.work_types import WorkTypes, find_work_types, without_cancelled
 
+_SEASONAL = 400  # days: a pause that comes so often is a season, and will come again
 _HOURS = {
     **dict.fromkeys(("s", "sec", "secs", "seconds"), 1 / 3600),
     **dict.fromkeys(("min", "mins", "minutes", "minuten"), 1 / 60),
@@ -61,13 +62,19 @@ class WorkOrders:
     breakdowns: pl.DataFrame  # by ``machine`` and time, with their number of ``orders``
     findings: list[Finding]
     form: TableSchema  # of the file
+    gaps: tuple[tuple[float, float], ...] = ()  # (end, length): times before one are moved up
 
     def shown(self, times: pl.Series) -> pl.Series:
         """Times as the log has them: dates, or ages."""
         if not self.is_dated:
             return times
+        for end, length in reversed(self.gaps):
+            times = times - length * (times < end - 1e-6)
         stamps = (times * DAY).round().cast(pl.Int64) * 1_000_000
         return stamps.cast(pl.Datetime("us", self.zone))
+
+    def date(self, time: float) -> str:
+        return str(self.shown(pl.Series([time])).dt.date()[0])
 
 
 def read_work_orders(
@@ -84,7 +91,8 @@ def read_work_orders(
     With ``roles_are_hints``, a given name that the log lacks is passed over.
     """
     table, keys = _read(sources, given, options, ignore, roles_are_hints)
-    name, frame, findings = table.name, table.frame, list(table.findings)
+    name, findings = table.name, list(table.findings)
+    frame = without_cancelled(table.frame, name, findings)
     if isinstance(types := corrective, WorkTypes):
         require_trained_columns(name, frame, [types.column])
     else:
@@ -120,6 +128,12 @@ def read_work_orders(
             f"{name} has no breakdown. Check --time, --status and --corrective, or export it again."
         )
     orders = orders.sort("machine", "time", maintain_order=True)
+    if "cost" in orders:  # a credit is no breakdown, but lowers the cost of the one before it
+        is_work, time = pl.col("cost").fill_null(0) >= 0, pl.col("time")
+        keys = [name for name in ("machine", "preventive", "system", "mode") if name in orders]
+        before = pl.when(is_work).then(time).forward_fill().over(keys[:3])
+        ends = [pl.when(is_work).then("end")] * ("end" in orders)
+        orders = orders.with_columns(*ends, time=before.fill_null(time))
     # Rows that hold nothing of an order are a list of events, of which two may share an age.
     if roles.keys() <= {"time", "status"} and not types and (columns.status or not is_dated):
         orders = orders.with_columns(breakdown=pl.int_range(pl.len()))
@@ -222,18 +236,23 @@ def _split_by_status(
     return orders.filter(~is_late).drop("stop"), stops
 
 
+def log_gaps(log: WorkOrders, days: np.ndarray) -> tuple[list[list[float]], list[Finding]]:
+    """The start and end of each long silence between the ``days`` of its breakdowns."""
+    gaps = np.c_[days[:-1], days[1:]][silences(days)]
+    if not log.is_dated or np.diff(np.r_[days[0], gaps[:, 0], days[-1]]).max() < _SEASONAL:
+        return [], []
+    said = " or ".join(f"between {log.date(start)} and {log.date(end)}" for start, end in gaps)
+    message = f"{log.name}: there is no breakdown {said}. Left that time out, as a gap in the log."
+    return gaps.tolist(), [Assumption("log_coverage", message)] * bool(said)
+
+
 def span_findings(
     name: str, ids: pl.DataFrame, spans: pl.DataFrame, is_dated: bool
 ) -> list[Finding]:
-    cut = ids.filter(spans["starts_at_order"] | spans["stops_at_order"])
-    if cut.is_empty():
-        return []
-    machines = listed([" ".join(row) for row in cut.rows()])
-    message = (
-        f"{name}: took {machines} to be out of service in the long silence before the first order "
-        "or after the last."
-        if is_dated
-        else f"{name}: took {machines} to be observed only up to the last order, which "
-        "overstates the rate of repairs. Add a row with each one's present age and the status 0."
-    )
-    return [Assumption("observed_span", message)]
+    stopped = "observed only up to the last order, which overstates the rate of repairs. "
+    stopped += "Add a row with each one's present age and the status 0."
+    stopped = "out of service, after a long silence." if is_dated else stopped
+    ways = {"starts_at_order": "in service from the first order.", "stops_at_order": stopped}
+    cut = {ways[end]: [*map(" ".join, ids.filter(spans[end]).rows())] for end in ways}
+    said = [f"{listed(machines)} to be {way}" for way, machines in cut.items() if machines]
+    return [Assumption("observed_span", f"{name}: took {' Took '.join(said)}")] * bool(said)
