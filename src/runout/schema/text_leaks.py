@@ -85,11 +85,11 @@ def _marking_words(words: Words, outcome: np.ndarray, tests: int) -> list[str]:
     strongest = np.argsort(-excess, kind="stable")[:_WORDS_TRIED]
     flags = present[:, strongest].toarray().T > 0
     marks = strongest[[flag_marks_outcome(flag, outcome, tests * tried) for flag in flags]]
-    for word, flag in zip(strongest, flags * (len(marks) == 0), strict=True):
-        # A word may mark it only where another is absent: "leak", but not "no leak".
+    # A word that often errs alone may mark it where another is absent: "leak", but not "no leak".
+    for word, flag in zip(strongest, flags, strict=True):
         against = present[:, [(present.T @ (flag * (rate - outcome))).argmax()]].toarray()[:, 0]
-        if flag_marks_outcome(flag & (against == 0), outcome, tests * tried**2):
-            marks = np.array([word])
+        is_mark = flag_marks_outcome(flag & (against == 0), outcome, tests * tried**2)
+        marks = np.append(marks, word) if is_mark and outcome[flag].mean() < 0.75 else marks
     if not len(marks) and 0 < rate < 1:
         # Each unit is judged by the others with its words, or rare words would always match.
         unit, word = present.nonzero()

@@ -130,8 +130,8 @@ def read_work_orders(
     orders = orders.sort("machine", "time", maintain_order=True)
     if "cost" in orders:  # a credit is no breakdown, but lowers the cost of the one before it
         is_work, time = pl.col("cost").fill_null(0) >= 0, pl.col("time")
-        keys = [name for name in ("machine", "preventive", "system", "mode") if name in orders]
-        before = pl.when(is_work).then(time).forward_fill().over(keys[:3])
+        own = [name for name in ("machine", "preventive", "system", "mode") if name in orders]
+        before = pl.when(is_work).then(time).forward_fill().over(own[:3])
         ends = [pl.when(is_work).then("end")] * ("end" in orders)
         orders = orders.with_columns(*ends, time=before.fill_null(time))
     # Rows that hold nothing of an order are a list of events, of which two may share an age.
