@@ -12,9 +12,9 @@ import polars as pl
 
 from runout.data.errors import InputError, listed
 from runout.live._state import connect, transaction, utc_timestamp
+from runout.pipeline.new_normal import FALSE_ALARM, JUDGEMENTS, NEW_NORMAL, TRUE_FAULT
 
 ALARM = "alarm"
-JUDGEMENTS = TRUE_FAULT, FALSE_ALARM, NEW_NORMAL = "true fault", "false alarm", "new normal"
 ACTIONS = ("acknowledge", "shelve", "unshelve", "comment", *JUDGEMENTS, "reopen")
 _LONGEST_SHELVING = timedelta(days=366)
 _LONGEST_TEXT, _LONGEST_NAME = 2000, 100

@@ -11,13 +11,14 @@ import polars as pl
 
 from runout.data.findings import Finding
 from runout.data.formatting import counted, duration
-from runout.live._actions import ALARM, FALSE_ALARM, add_tables
+from runout.live._actions import ALARM, add_tables
 from runout.live._machine import MachineState
 from runout.live._normals import NormalLog
 from runout.live._readings import LONE_MACHINE
 from runout.live._scorer import ScoredReadings
 from runout.live._state import WatchState, transaction, utc_timestamp
 from runout.live._trends import TrendLog
+from runout.pipeline.new_normal import FALSE_ALARM
 from runout.pipeline.status import CHECK_DATA, STATUS
 from runout.pipeline.stream import QUIET_READINGS, Follower
 from runout.schema.drift.recent import WINDOW

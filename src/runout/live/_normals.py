@@ -7,10 +7,9 @@ from collections.abc import Iterable
 import numpy as np
 
 from runout.data.errors import listed
-from runout.live._actions import NEW_NORMAL
 from runout.live._state import WatchState
 from runout.pipeline.model import Model
-from runout.pipeline.new_normal import LEARNED_FROM, NewNormal
+from runout.pipeline.new_normal import LEARNED_FROM, NEW_NORMAL, NewNormal
 from runout.pipeline.stream import Follower
 from runout.store.files import plain
 

@@ -7,7 +7,8 @@ from collections import Counter
 from datetime import datetime, timedelta
 from typing import Any
 
-from runout.live._actions import ALARM, FALSE_ALARM, JUDGEMENTS
+from runout.live._actions import ALARM
+from runout.pipeline.new_normal import FALSE_ALARM, JUDGEMENTS
 
 _PERIOD, _DAY = timedelta(days=30), timedelta(days=1)
 _MOST_NUISANCES = 5

@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
+JUDGEMENTS = TRUE_FAULT, FALSE_ALARM, NEW_NORMAL = "true fault", "false alarm", "new normal"
 LEARNING = "learning the new normal"  # the note on a reading that is not judged yet
 LEARNED_FROM = 1000  # readings, after which the shifts stand
 _BLOCK = 20

@@ -11,10 +11,10 @@ from runout.data.fleet import time_as_numbers
 from runout.data.formatting import counted
 from runout.data.roles import ReadOptions
 from runout.monitoring.sensor_data import SensorData
+from runout.pipeline.new_normal import FALSE_ALARM, JUDGEMENTS, NEW_NORMAL, TRUE_FAULT
 from runout.questions.anomaly.spec import AnomalySpec
 from runout.read import Source, find_column, read_table
 
-TRUE_FAULT, FALSE_ALARM, NEW_NORMAL = "true fault", "false alarm", "new normal"
 _COLUMNS = ("machine", "start", "end", "judgement")
 
 
@@ -49,7 +49,7 @@ def apply_judgements(spec: AnomalySpec, data: SensorData, learning: np.ndarray) 
             left_out |= inside
             faults += [np.flatnonzero(inside)] * (judgement == TRUE_FAULT and bool(inside.any()))
     kinds = alerts["judgement"].to_list()
-    told = ", ".join(counted(kinds.count(k), k) for k in (TRUE_FAULT, FALSE_ALARM, NEW_NORMAL))
+    told = ", ".join(counted(kinds.count(k), k) for k in JUDGEMENTS)
     message = (
         f"The judgements give {told}. Not learned: {counted(int(left_out.sum()), data.noun)} in "
         "true faults or in open alerts without a judgement, and all before a machine's new normal."
@@ -73,10 +73,9 @@ def _read(source: Source, spec: AnomalySpec, time: pl.Series) -> pl.DataFrame:
     frame = table.frame.filter(pl.any_horizontal(pl.col(names[1], names[3]).is_not_null()))
     machine, start, end, judgement = frame.select(names)
     judgement = judgement.cast(pl.String).str.to_lowercase().str.replace("[_-]", " ").fill_null("")
-    if unknown := set(judgement) - {TRUE_FAULT, FALSE_ALARM, NEW_NORMAL, ""}:
-        known = listed((TRUE_FAULT, FALSE_ALARM, NEW_NORMAL))
+    if unknown := set(judgement) - {*JUDGEMENTS, ""}:
         raise InputError(
-            f"{table.name} has the judgement {listed(sorted(unknown))}. Write {known}."
+            f"{table.name} has the judgement {listed(sorted(unknown))}. Write {listed(JUDGEMENTS)}."
         )
 
     def kind(column: pl.Series) -> tuple[object, bool]:
