@@ -11,7 +11,7 @@ from runout.report.sections.control import positions
 from runout.survey.inputs import SurveyInputs, read_inputs
 from runout.validation.cross_validation import OutOfFold
 
-_MOST_ALERTS = 1_000  # in result.json
+_MOST_ALERTS = 1_000  # in result.json, unless more are clear
 
 
 class Describe(Question[DescribeSpec, SurveyInputs]):
@@ -40,7 +40,7 @@ class Describe(Question[DescribeSpec, SurveyInputs]):
             "event_logs": survey.logs,
             "pareto": survey.paretos,
             "alert_count": len(survey.alerts),
-            "alerts": survey.alerts[:_MOST_ALERTS],
+            "alerts": [one for k, one in enumerate(survey.alerts) if one.clear or k < _MOST_ALERTS],
             "incidents": survey.incidents,
             "capability": [
                 {"column": fit.column, "low": fit.low, "high": fit.high, **vars(fit.capability)}
