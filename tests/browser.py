@@ -14,7 +14,12 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import Browser, Page, sync_playwright
 
+from runout.data import content
+from runout.report import render
+
 DESKTOP, PHONE = 1280, 390
+_A4 = {"width": 688, "height": 1016}  # inside the margins
+_CLIPPED = Path(__file__).with_name("clipped.js").read_text(encoding="utf-8")
 _NAMES = ("chromium", "chromium-browser", "google-chrome", "chrome")
 _FINISHED = "body[data-drawn], body:not(:has(.plot))"
 _UNFOLD = """async () => {
@@ -29,7 +34,7 @@ class Visit:
     requests: list[str]  # every address asked for, other than the report's own
     charts: int  # those with at least one series drawn
     text: str  # all that is visible, the labels inside charts included
-    overflows: bool  # whether the page as a whole scrolls sideways
+    clipped: list[str]  # texts that cannot be read whole
 
 
 def visit(report: Path, *, width: int = DESKTOP, screenshot: Path | None = None) -> Visit:
@@ -42,8 +47,45 @@ def visit(report: Path, *, width: int = DESKTOP, screenshot: Path | None = None)
             requests=requests,
             charts=page.locator(".plot:has(.trace)").count(),
             text=page.inner_text("body"),
-            overflows=page.evaluate("document.documentElement.scrollWidth") > width,
+            clipped=page.evaluate(_CLIPPED),
         )
+
+
+@contextmanager
+def phone(folder: Path) -> Iterator[Page]:
+    """A narrow page to `show` reports in. None of them may raise an error or make a request."""
+    chart = content.Chart("", "", "", "", [])
+    html = render(content.Page("", "", sections=[content.Section("", [chart])]))
+    (folder / "report.html").write_text(html, encoding="utf-8")
+    with opened(folder / "report.html", width=PHONE) as (page, errors, requests):
+        yield page
+        assert (errors, requests) == ([], [])
+
+
+def show(page: Page, report: content.Page, *, unfold: bool = True) -> None:
+    """Put another report into an open one. That saves loading the scripts again."""
+    html = render(report)
+    body = html[html.index("<body>") :].partition("<script>")[0]
+    page.evaluate("body => { document.body.innerHTML = body; }", body)
+    page.evaluate(_UNFOLD if unfold else "drawShown()")
+
+
+def layout_faults(page: Page) -> list[str]:
+    """What is clipped or not drawn at the page's width, and then on A4."""
+    screen, faults = page.viewport_size, page.evaluate(_CLIPPED)
+    for plot in page.locator(".plot:visible:not(:has(.trace, .network, .prediction))").all():
+        faults.append(f"not drawn: {plot.get_attribute('aria-label')}")
+    # As in a browser's own printing, the event comes first and the paper's size after it.
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    page.emulate_media(media="print")
+    page.set_viewport_size(_A4)
+    faults += [f"on A4, {fault}" for fault in page.evaluate(_CLIPPED)]
+    if page.evaluate("document.querySelector('header').offsetHeight") > _A4["height"]:
+        faults.append("on A4, the first screen is longer than a page")
+    page.set_viewport_size(screen)
+    page.emulate_media(media="screen")
+    page.evaluate("dispatchEvent(new Event('afterprint'))")
+    return faults
 
 
 @contextmanager

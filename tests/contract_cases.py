@@ -63,7 +63,9 @@ NOTHING_LEARNED = {"held_out": "It learns nothing from rows."}
 NO_PREDICTIONS = {"held_out": "Its tables hold only what the final model says."}
 NO_REASONS = {"explain": "A policy has no reasons that add up, so `explain` refuses."}
 NO_OUTCOME = {"explain": "Its scores predict no outcome, so `explain` refuses."}
-ONLY_HELD_OUT = dict.fromkeys((*NO_MODEL, "seed"), "The case before it covers the same model.")
+ONLY_HELD_OUT = dict.fromkeys(
+    (*NO_MODEL, "seed", "layout"), "The case before it covers the same model."
+)
 
 
 def case(question, approach, **reasons):

@@ -1,8 +1,11 @@
 """What every question promises, checked for each of its approaches through the public API."""
 
+import re
+from dataclasses import fields, is_dataclass, replace
 from functools import cache
 from typing import get_args
 
+import browser
 import polars as pl
 import pytest
 from contract_cases import CASES
@@ -15,6 +18,7 @@ from runout.questions.life.spec import Approach as LifeApproach
 from runout.web.service._version import ModelVersion, example_body
 
 pytestmark = pytest.mark.filterwarnings("ignore::runout.FindingWarning")
+LONG_PREFIX = "PLANT2_Line04_upper_chamber_ten_minute_average_of_"
 
 
 def cases_for(check):
@@ -51,6 +55,24 @@ def saved_files(result, folder):
     files = {file.name: file.read_bytes() for file in result.save(folder).iterdir()}
     assert files.keys() >= {*result.spec.sure_files}
     return files
+
+
+def with_long_names(content, names):
+    """A page or a part of it, as if these columns had a historian's long names."""
+    if isinstance(content, str):
+        return re.sub(rf"\b({'|'.join(names)})\b", rf"{LONG_PREFIX}\1", content)
+    if isinstance(content, list | tuple):
+        return [with_long_names(each, names) for each in content]
+    if not is_dataclass(content):
+        return content
+    texts = (each.name for each in fields(content) if each.name not in ("kind", "part", "tone"))
+    return replace(content, **{n: with_long_names(getattr(content, n), names) for n in texts})
+
+
+@pytest.fixture(scope="module")
+def phone(tmp_path_factory):
+    with browser.phone(tmp_path_factory.mktemp("phone")) as page:
+        yield page
 
 
 def test_every_question_and_approach_has_a_case():
@@ -113,6 +135,15 @@ def test_nothing_is_learned_from_held_out_rows(name):
     if change.keeps_model:
         scores = [result.model.score(**scored) for result in (before, after)]
         assert_frame_equal(*scores, check_exact=True)
+
+
+@cases_for("layout")
+def test_the_report_draws_and_clips_no_text_on_a_phone_or_on_a4(name, phone):
+    case, result, _ = fitted(name)
+    frames = [each for each in case.inputs.values() if isinstance(each, pl.DataFrame)]
+    names = [column for frame in frames for column in frame.select(pl.selectors.float()).columns]
+    browser.show(phone, with_long_names(result.page, names) if names else result.page)
+    assert browser.layout_faults(phone) == []
 
 
 @cases_for("seed")

@@ -48,7 +48,7 @@ def every_kind_of_block():
 
 def test_a_report_draws_offline_and_fits_a_phone(tmp_path):
     seen = browser.visit(written(tmp_path, every_kind_of_block()), width=browser.PHONE)
-    assert (seen.errors, seen.requests, seen.charts, seen.overflows) == ([], [], 5, False)
+    assert (seen.errors, seen.requests, seen.charts, seen.clipped) == ([], [], 5, [])
     for text in ("catches 92 of 100", "41,200", "12 to 15 s", "No change.", "--target bad"):
         assert text in seen.text
 

@@ -1,6 +1,6 @@
 """The content of a report as plain data, without any rendering."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
@@ -18,6 +18,8 @@ Cell = str | int | float | None
 Array: TypeAlias = "NDArray[Any]"
 Numbers: TypeAlias = "Sequence[float] | Array"
 Values: TypeAlias = "Numbers | Sequence[str]"  # numbers, category names or ISO times
+# A rising function, such as a logarithm, from values to their places along an axis.
+AxisScale: TypeAlias = "Callable[[Array], Array]"
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,10 @@ class Mark:
 
 @dataclass(frozen=True)
 class Chart:
-    """A chart with one line on how to read it."""
+    """A chart with one line on how to read it.
+
+    Series and marks hold true values, also on a scaled axis, so that its ticks show true values.
+    """
 
     title: str
     caption: str
@@ -54,6 +59,8 @@ class Chart:
     series: Sequence[Series]
     marks: Sequence[Mark] = ()
     wide: bool = False  # takes a whole row, where neighbouring charts would stand two abreast
+    x_scale: "AxisScale | None" = None
+    y_scale: "AxisScale | None" = None
 
 
 @dataclass(frozen=True)

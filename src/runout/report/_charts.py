@@ -11,6 +11,7 @@ import numpy as np
 
 from runout.data.content import Chart, Mark, Series
 from runout.report._limits import Limits, cut_note
+from runout.report._scales import scale_axis
 from runout.report._thin import thin_cloud, thin_line
 from runout.report._views import TONES, ChartView, LegendEntry, finite, short
 
@@ -49,6 +50,9 @@ def chart_view(chart: Chart, limits: Limits) -> ChartView:
         "series": drawn,
         "marks": [placed for mark in marks if (placed := _mark(mark, places, limits))],
     }
+    for name, scale in (("x", chart.x_scale), ("y", chart.y_scale)):
+        if scale:
+            scale_axis(data, name, scale)
     entries = [entry for name, entry in legend.items() if name]
     return ChartView(
         title=limits.clip(chart.title),

@@ -26,7 +26,7 @@ from runout.report._views import ChartView
 MOST_BYTES = 9_500_000
 _FOLDED = {"evidence": "Evidence", "method": "Method"}
 _ASSETS = Path(__file__).parent / "assets"
-_SCRIPTS = ("labels.js", "charts.js", "profilers.js", "units.js", "network.js", "report.js")
+_SCRIPTS = ("labels.js", "charts.js", "profilers.js", "units.js", "network.js", "fit.js", "report.js",)
 _VIEWS: dict[type, Callable[[Any, Limits], ChartView]] = {
     content.Chart: chart_view,
     content.Beeswarm: beeswarm_view,
@@ -52,7 +52,8 @@ def _render(page: Page, limits: Limits) -> str:
     order = get_args(content.ReportPart)
     sections = sorted(page.sections, key=lambda one: order.index(one.part))[: limits.blocks]
     has_charts = any(isinstance(b, Drawing | ChartGallery) for one in sections for b in one.blocks)
-    scripts = _scripts() if has_charts else {}
+    has_tables = any(isinstance(b, ReportTable) for one in sections for b in one.blocks)
+    scripts = _scripts(has_charts) if has_charts or has_tables else {}
     return _template().render(
         page=page,
         clip=limits.clip,
@@ -104,12 +105,12 @@ def _template() -> jinja2.Template:
 
 
 @cache
-def _scripts() -> dict[str, str]:
+def _scripts(has_charts: bool) -> dict[str, str]:
     """The only scripts that the page's security policy lets run, by their digest."""
     plotly = find_spec("plotly")  # found, not imported: only its data file is needed
     if plotly is None or plotly.origin is None:
         raise ModuleNotFoundError("Reports need plotly: pip install plotly", name="plotly")
     library = Path(plotly.origin).parent / "package_data" / "plotly.min.js"
     own = "\n".join((_ASSETS / name).read_text(encoding="utf-8") for name in _SCRIPTS)
-    sources = [library.read_text(encoding="utf-8"), f'"use strict";\n{own}']
+    sources = [library.read_text(encoding="utf-8")] * has_charts + [f'"use strict";\n{own}']
     return {base64.b64encode(hashlib.sha256(s.encode()).digest()).decode(): s for s in sources}

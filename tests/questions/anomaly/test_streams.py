@@ -169,7 +169,7 @@ def _blamed(result):
 def test_the_demo_from_command_to_browser_and_back(tmp_path):
     assert command("demo", "anomaly", "--out", tmp_path) == 0
     seen = visit(tmp_path / "report.html", width=PHONE)
-    assert not (seen.errors or seen.requests or seen.overflows)
+    assert not (seen.errors or seen.requests or seen.clipped)
     for words in ("bearing_c", "pressure_bar is stuck", "Expected band", "Random alarms", "3 of 3"):
         assert words in seen.text
     script = (

@@ -134,6 +134,6 @@ def test_scoring_without_the_traces_is_refused(demo, tmp_path, capsys):
 
 def test_the_report_draws_offline_on_a_phone(demo):
     visit = browser.visit(demo[0] / "report.html", width=browser.PHONE)
-    assert (visit.errors, visit.requests, visit.overflows) == ([], [], False)
+    assert (visit.errors, visit.requests, visit.clipped) == ([], [], [])
     assert visit.charts >= 8
     assert "piston_force, 10 to 15 s" in visit.text

@@ -40,12 +40,16 @@ def _shaded(data: SensorData, first: int, last: int, label: str) -> Mark:
     return Mark("x", start, end if last > first else None, label)
 
 
+def _log_above_limit(score: np.ndarray) -> np.ndarray:
+    return np.fmin(score, 1 + np.log10(np.fmax(score, 1)))
+
+
 def score_chart(analysis: AlarmAnalysis, machine: int) -> Chart:
     """One machine's scores over time, or the scores of all rows."""
     data, score = analysis.shown.data, analysis.shown.output.score
     rows = np.flatnonzero(data.machines == machine)
     (x, x_label), is_stream = _axis_of(data, rows), data.is_stream
-    height = np.where(score > 1, 1 + np.log10(np.fmax(score, 1)), score)[rows]
+    height = score[rows]
     kinds = {
         "Normal data, held out": ~analysis.judged[rows],
         "Score": analysis.judged[rows] & (is_stream | (analysis.labels[rows] != 1)),
@@ -58,7 +62,7 @@ def score_chart(analysis: AlarmAnalysis, machine: int) -> Chart:
         if mask.any()
     ]
     marks = [Mark("y", 1.0, label="Limit")]
-    caption = "0 is typical and 1 is the limit; above it, each step of one is ten times as far out."
+    caption = "0 is typical and 1 is the limit; above it, the scale is logarithmic."
     if is_stream and (labelled := (analysis.labels == 1) & (data.machines == machine)).any():
         periods = list(zip(*episodes(data, labelled), strict=True))[:_MOST_MARKS]
         marks += [_shaded(data, first, last, "") for first, last in periods]
@@ -74,7 +78,9 @@ def score_chart(analysis: AlarmAnalysis, machine: int) -> Chart:
         caption += " Upright lines are logged failures." * bool(len(places))
     name = data.machine_names[machine] if len(data.machine_names) > 1 else ""
     title = f"Anomaly score of {name}" if name else "Anomaly score"
-    return Chart(title, caption, x_label, "Score", series, marks, wide=True)
+    return Chart(
+        title, caption, x_label, "Score", series, marks, wide=True, y_scale=_log_above_limit
+    )
 
 
 def signal_charts(analysis: AlarmAnalysis, event: AlarmEvent, sensor: int) -> list[Chart]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,6 @@ from runout.report.sections.skill import gain_words, with_interval
 from runout.survival import LifeDistribution, Lifetimes, predictive_remaining, standard_quantile
 
 _NAMES = {"weibull": "Weibull", "lognormal": "lognormal"}
-_AXES = {"weibull": "ln(-ln(share surviving))", "lognormal": "Normal score of the share failed"}
 _WORK_LIST_ROWS = 12
 
 
@@ -203,28 +203,28 @@ def _fits(evaluation: LifetimeEvaluation) -> list[Block]:
     ]
 
 
+def _probability_scale(law: LifeDistribution, percent_failed: np.ndarray) -> np.ndarray:
+    return standard_quantile(law.family, np.log1p(-percent_failed / 100))
+
+
 def _probability_plot(evaluation: LifetimeEvaluation, law: LifeDistribution) -> Chart:
     curve = evaluation.summary["kaplan_meier"]
     shares = curve.positions
     inside = (shares > 0) & (shares < 1)
-    ages, heights = curve.ages[inside], standard_quantile(law.family, np.log1p(-shares[inside]))
-    ends = ages[[0, -1]]
-    guides = [s for s in (0.001, 0.01, 0.1, 0.5, 0.9) if shares[0] / 2 < s < 2 * shares[inside][-1]]
-    levels = [standard_quantile(law.family, np.log1p(-share)) for share in guides]
+    ages, shares = curve.ages[inside], 100 * shares[inside]
+    scale, ends = partial(_probability_scale, law), shares[[0, -1]]
     return Chart(
         f"{_NAMES[law.family].capitalize()} probability plot",
         "If the distribution is right, the failures lie along its line. A bend suggests a second "
         "failure mode.",
-        f"log10 of the age ({evaluation.unit})",
-        _AXES[law.family],
+        f"Age ({evaluation.unit})",
+        "Share failed (%)",
         [
-            Series("Failures", np.log10(ages), heights, "points", "model"),
-            Series("Fit", np.log10(ends), np.log(ends / law.scale) / law.spread, "line", "ink"),
+            Series("Failures", ages, shares, "points", "model"),
+            Series("Fit", law.scale * np.exp(law.spread * scale(ends)), ends, "line", "ink"),
         ],
-        [
-            Mark("y", float(y), label=f"{percent(s)} failed")
-            for y, s in zip(levels, guides, strict=True)
-        ],
+        x_scale=np.log10,
+        y_scale=scale,
     )
 
 

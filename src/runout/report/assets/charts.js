@@ -48,12 +48,15 @@ function traces(chart, hidden) {
   return chart.series.flatMap((series) => {
     const crowd = chart.series.filter((other) => other.name === series.name).length > 3;
     const shared = { name: asText(series.name), visible: !hidden.has(series.name) };
-    const place = chart.axis === "category" ? "%{customdata}" : `%{${along}}`;
+    const place = chart.axis === "category" ? "%{customdata}" : series.xTrue ? "%{customdata:,.6~g}" : `%{${along}}`;
     const trace = {
       ...shared,
       [along]: series.x,
       [value]: series.y,
-      hovertemplate: `${asLabel(wrap(series.name, 40, 3))}<br>${place}: <b>%{${value}:,.6~g}</b><extra></extra>`,
+      customdata: series.xTrue,
+      text: series.yTrue,
+      textposition: isBar(series) ? "none" : undefined,
+      hovertemplate: `${asLabel(wrap(series.name, 40, 3))}<br>${place}: <b>%{${series.yTrue ? "text" : value}:,.6~g}</b><extra></extra>`,
       marker: { color: series.colour },
     };
     if (chart.axis === "category") trace.customdata = series.x.map((x) => asLabel(wrap(chart.categories[Math.round(x)], 40, 8)));
@@ -95,7 +98,7 @@ function shape({ axis, ends }) {
 function annotations(marks, raised) {
   let upright = 0;
   return marks.filter((mark) => mark.label).map(({ axis, ends, label }) => {
-    const look = { text: asLabel(wrap(label, 32, 2)), showarrow: false, bgcolor: "#ffffffcc", font: { size: 11 } };
+    const look = { text: asLabel(wrap(label, 32)), showarrow: false, bgcolor: "#ffffffcc", font: { size: 11 } };
     if (axis === "y") return { ...look, xref: "paper", x: 1, xanchor: "right", y: ends.at(-1), yanchor: "bottom" };
     const x = typeof ends[0] === "number" ? (ends[0] + ends.at(-1)) / 2 : ends[0];
     return { ...look, x, yref: "paper", y: 1, yanchor: "bottom", yshift: (raised ? 17 : -17) * (upright++ % 3) };
@@ -109,6 +112,20 @@ function barsAbreast(chart) {
     series.x.forEach((x, i) => series.y[i] !== null && counts.set(x, (counts.get(x) ?? 0) + 1));
   }
   return Math.max(1, ...counts.values());
+}
+
+// Labels that have no room side by side stand on end, in as many lines as fit.
+function categoryLabels({ categories, sideways }, width) {
+  const slot = sideways ? 0.44 * width : (width - 60) / categories.length;
+  const room = Math.max(Math.floor(slot / CHARACTER_WIDTH) - !sideways, 1);
+  const wrapped = (length) => categories.map((label) => wrap(label, length));
+  const isLevel = (label) => label.length <= 3 * room && label.split(/[\s_/-]/).every((word) => word.length <= room);
+  if (sideways || categories.every(isLevel)) return { labels: categories.map((label) => wrapToWidth(label, slot - 2)), every: 1, rise: 0 };
+  const every = Math.ceil(LINE_HEIGHT / slot);
+  let length = 18;
+  while (length < 160 && wrapped(length).some((lines) => lines.length * (LINE_HEIGHT + 1) > slot * every && lines.length > 1)) length += 6;
+  const labels = wrapped(length);
+  return { labels, every, rise: CHARACTER_WIDTH * Math.max(...labels.flat().map((line) => line.length)) };
 }
 
 function layout(chart, width) {
@@ -126,17 +143,14 @@ function layout(chart, width) {
   const count = chart.categories.length;
   let height = width < 420 ? 240 : 280;
   if (count) {
-    const room = Math.floor((chart.sideways ? 0.44 * width : (width - 50) / count) / CHARACTER_WIDTH);
-    const slanted = !chart.sideways && room < 8 && chart.categories.some((label) => label.length > room);
-    const labels = chart.categories.map((label) => (slanted ? wrap(label, 18, 1) : wrap(label, Math.max(room, 4), 3)));
-    const every = slanted ? Math.ceil((count * LINE_HEIGHT) / width) : 1;
+    const { labels, every, rise } = categoryLabels(chart, width);
     along.tickvals = labels.map((_, i) => i).filter((i) => i % every === 0);
     along.ticktext = along.tickvals.map((i) => asLabel(labels[i]));
-    along.tickangle = slanted ? -50 : 0;
+    along.tickangle = rise ? -90 : 0;
     along.range = chart.sideways ? [count - 0.5, -0.5] : [-0.5, count - 0.5];
     const lines = Math.max(...labels.map((label) => label.length), abreast);
     if (chart.sideways) height = (chart.range ? 70 : 50) + count * Math.max(lines * LINE_HEIGHT + 11, chart.rowHeight ?? 0);
-    if (slanted) height += 50;
+    height += rise;
   }
   return {
     width,
@@ -151,8 +165,8 @@ function layout(chart, width) {
     barmode: abreast > 1 ? "group" : "overlay",
     bargap: count ? 0.3 : 0.08,
     uniformtext: { mode: "hide", minsize: 11 },
-    xaxis: chart.sideways ? { ...axis(), range: chart.range } : { ...along, showline: true, linecolor: "#b9c0c9" },
-    yaxis: chart.sideways ? along : axis(),
+    xaxis: chart.sideways ? { ...axis(), range: chart.range } : { ...along, ...chart.xTicks, showline: true, linecolor: "#b9c0c9" },
+    yaxis: chart.sideways ? along : { ...axis(), ...chart.yTicks },
     shapes: chart.marks.map(shape),
     annotations: annotations(chart.marks, chart.range),
   };
@@ -163,6 +177,7 @@ async function paint(plot, data, look) {
   for (const svg of plot.querySelectorAll(".main-svg")) {
     svg.setAttribute("viewBox", `0 0 ${svg.getAttribute("width")} ${svg.getAttribute("height")}`);
   }
+  fitMarkLabels(plot);
 }
 
 function chartDrawer(plot, chart) {

@@ -3,7 +3,7 @@
 
 const NODE_RADIUS = 5;
 const ROW_HEIGHT = 36;
-const BOX = { narrowest: 104, widest: 170, gap: 14, drop: 44, head: 22, bar: 15 };
+const BOX = { narrowest: 104, widest: 170, gap: 14, drop: 44, pad: 7, bar: 15 };
 const SWINGS = [0, -0.4, 0.4, -0.8, 0.8, -1.2, 1.2];
 const STOPS = Array.from({ length: 23 }, (_, i) => (i + 1) / 24);
 
@@ -41,7 +41,7 @@ function arrow(from, to, strength, title) {
 }
 
 function node(name, { side, x, y }, room) {
-  const lines = wrap(name, room, 2);
+  const lines = wrapToWidth(name, room);
   const spans = lines.map((line, i) => svgElement("tspan", { x: x + side * 11, y: y + 4 + (i - (lines.length - 1) / 2) * 13 }, line.trim()));
   return svgElement("g", { class: "node", tabindex: 0 },
     svgElement("title", {}, name),
@@ -50,32 +50,37 @@ function node(name, { side, x, y }, room) {
 }
 
 function ringLayout(width, { nodes }) {
-  const height = Math.max(Math.ceil(nodes.length / 2) * ROW_HEIGHT, Math.min(0.6 * width, 70 * nodes.length, 340));
   const margin = Math.min(0.3 * width, Math.max(...nodes.map((name) => name.length)) * CHARACTER_WIDTH + 22);
+  const room = margin - 12;
+  const rowHeight = Math.max(ROW_HEIGHT, ...nodes.map((name) => 13 * wrapToWidth(name, room).length + 8));
+  const height = Math.max(Math.ceil(nodes.length / 2) * rowHeight, Math.min(0.6 * width, 70 * nodes.length, 340));
   const places = ring(nodes.length, Math.min(width / 2 - margin, 0.65 * height), height);
-  const dots = nodes.map((name, i) => node(name, places[i], Math.max(Math.floor((margin - 12) / CHARACTER_WIDTH), 4)));
+  const dots = nodes.map((name, i) => node(name, places[i], room));
   return { top: -height / 2, height, dots, link: (from, to, ...rest) => arrow(places[from], places[to], ...rest) };
 }
 
-function clipped(text, width) {
-  const [letters, room] = [[...text], Math.floor(width / CHARACTER_WIDTH)];
-  return letters.length <= room ? text : `${letters.slice(0, Math.ceil(room / 2)).join("")}…${letters.slice(1 - Math.floor(room / 2)).join("")}`;
-}
+// The lines of a box's name and of each of its states.
+const boxLines = (name, { bars }, width) => [
+  wrapToWidth(name, width - 12, "600 12px"),
+  ...bars.map(([state]) => wrapToWidth(state, width - 44, "11px")),
+];
 
 function box(name, { bars, role }, { x, y, width, height }) {
   const worded = (share) => (share > 0 && share < 0.005 ? "<1" : share < 1 && share >= 0.995 ? ">99" : (100 * share).toFixed(0)) + "%";
-  const rows = bars.flatMap(([state, share], i) => {
-    const top = BOX.head + i * BOX.bar;
+  const spans = (lines, first) => lines.map((line, i) => svgElement("tspan", { x: 7, y: first + i * BOX.bar }, line.trim()));
+  const lines = boxLines(name, { bars }, width);
+  const rows = bars.flatMap(([, share], i) => {
+    const top = BOX.pad + lines.slice(0, i + 1).flat().length * BOX.bar;
     return [
-      svgElement("rect", { class: "share", x: 4, y: top, width: (width - 8) * share, height: BOX.bar - 2 }),
-      svgElement("text", { x: 7, y: top + 10.5 }, clipped(state, 1.15 * (width - 40))),
+      svgElement("rect", { class: "share", x: 4, y: top, width: (width - 8) * share, height: lines[i + 1].length * BOX.bar - 2 }),
+      svgElement("text", {}, ...spans(lines[i + 1], top + 10.5)),
       svgElement("text", { x: width - 6, y: top + 10.5, "text-anchor": "end" }, worded(share)),
     ];
   });
   return svgElement("g", { class: `box ${role}`, tabindex: 0, transform: `translate(${x - width / 2},${y})` },
     svgElement("title", {}, [name, ...bars.map(([state, share]) => `${state}: ${(100 * share).toFixed(1)}%`)].join("\n")),
     svgElement("rect", { class: "frame", width, height, rx: 5 }),
-    svgElement("text", { class: "name", x: 7, y: 15 }, clipped(name, 0.95 * (width - 10))),
+    svgElement("text", { class: "name" }, ...spans(lines[0], 15)),
     ...rows);
 }
 
@@ -110,7 +115,8 @@ function layeredLayout(width, { nodes, layers, boxes }) {
     for (let left = size, rows = Math.ceil(size / most); rows; rows--) {
       const count = Math.ceil(left / rows);
       const pitch = Math.min(width / count, boxWidth + 5 * BOX.gap);
-      const heights = boxes.slice(places.length, places.length + count).map(({ bars }) => BOX.head + bars.length * BOX.bar + 3);
+      const heights = boxes.slice(places.length, places.length + count)
+        .map((own, i) => BOX.pad + boxLines(nodes[places.length + i], own, boxWidth).flat().length * BOX.bar + 3);
       places.push(...heights.map((height, i) => ({ x: (i - (count - 1) / 2) * pitch, y, width: boxWidth, height, reach: width / 2 })));
       y += Math.max(...heights) + BOX.drop;
       left -= count;

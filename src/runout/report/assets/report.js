@@ -1,6 +1,8 @@
 // Draws each figure from the JSON that follows it, and again when its controls or width change.
 
 const DRAWERS = { chart: chartDrawer, whatIf: whatIfDrawer, units: unitsDrawer, profiler: profilerDrawer, network: networkDrawer };
+const mounted = new Map();
+const redraws = [];
 
 async function mount(plot) {
   const data = JSON.parse(plot.nextElementSibling.textContent);
@@ -32,11 +34,11 @@ async function mount(plot) {
       draw();
     });
   });
+  const redraw = () => plot.clientWidth && plot.clientWidth !== width && draw();
+  redraws.push(redraw);
   await draw();
-  new ResizeObserver(() => plot.clientWidth !== width && requestAnimationFrame(draw)).observe(plot);
+  new ResizeObserver(() => requestAnimationFrame(redraw)).observe(plot);
 }
-
-const mounted = new Map();
 
 // A chart is drawn when it first shows, since only then has it a width.
 function* mountShown() {
@@ -47,27 +49,38 @@ function* mountShown() {
   }
 }
 
+const fitTables = () => document.querySelectorAll(".scroll > table").forEach(fitTable);
+
 async function drawShown() {
+  fitTables();
   delete document.body.dataset.drawn;
   // The pause lets the page scroll.
   for await (const _ of mountShown()) await new Promise((resume) => setTimeout(resume));
   document.body.dataset.drawn = "true";
 }
 
-for (const gallery of document.querySelectorAll(".gallery")) {
-  const frames = [...gallery.querySelectorAll(":scope > div")];
-  gallery.querySelector("select").addEventListener("change", ({ target: { selectedIndex } }) => {
-    frames.forEach((frame, i) => (frame.hidden = i !== selectedIndex));
-    drawShown();
-  });
-}
+addEventListener("change", ({ target }) => {
+  if (!target.matches(".gallery select")) return;
+  const frames = target.closest(".gallery").querySelectorAll(":scope > div");
+  frames.forEach((frame, i) => (frame.hidden = i !== target.selectedIndex));
+  drawShown();
+});
 addEventListener("toggle", drawShown, { capture: true });
 
-// Paper has every part. Printing does not wait for a timer, so all charts start at once.
+addEventListener("resize", fitTables);
+
+// Paper has every part, laid out for its own width. Printing waits for no timer, so this is done at once.
 addEventListener("beforeprint", () => {
   const closed = document.querySelectorAll("details:not([open])");
   for (const fold of closed) fold.open = true;
+  document.documentElement.classList.add("paper");
+  fitTables();
+  for (const redraw of redraws) redraw();
   Array.from(mountShown());
-  addEventListener("afterprint", () => closed.forEach((fold) => (fold.open = false)), { once: true });
+  addEventListener("afterprint", () => {
+    document.documentElement.classList.remove("paper");
+    for (const fold of closed) fold.open = false;
+    fitTables();
+  }, { once: true });
 });
 drawShown();
