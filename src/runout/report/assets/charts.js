@@ -152,10 +152,11 @@ function layout(chart, width) {
     if (chart.sideways) height = (chart.range ? 70 : 50) + count * Math.max(lines * LINE_HEIGHT + 11, chart.rowHeight ?? 0);
     height += rise;
   }
+  const beside = chart.series.flatMap((series) => (series.inside ? [] : series.texts ?? []));
   return {
     width,
     height,
-    margin: { l: 8, r: 14, t: chart.range ? 38 : 18, b: 26 },
+    margin: { l: 8, r: Math.max(14, ...beside.map((text) => text.length * CHARACTER_WIDTH)), t: chart.range ? 38 : 18, b: 26 },
     font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: SOFT },
     hoverlabel: { bgcolor: "#fff", bordercolor: "#b9c0c9", font: { color: INK }, align: "left" },
     hovermode: "closest",
