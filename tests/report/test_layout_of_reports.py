@@ -20,6 +20,7 @@ from runout.data.content import (
     Section,
     Series,
 )
+from runout.report import render
 
 pytestmark = [
     pytest.mark.xdist_group("report-layout"),
@@ -37,7 +38,7 @@ def phone(tmp_path_factory):
 
 
 def page_of(*blocks):
-    return Page("", "", sections=[Section("", blocks, "why")])
+    return Page("", "", sections=[Section("", blocks, "answer")])
 
 
 def test_parts_are_in_order_and_folded_charts_draw_when_opened_or_printed(phone):
@@ -51,6 +52,13 @@ def test_parts_are_in_order_and_folded_charts_draw_when_opened_or_printed(phone)
     phone.pdf(format="A4")
     assert phone.locator(".trace").count() == 5
     assert phone.locator("details[open]").count() == 1
+
+
+def test_a_long_why_goes_on_in_the_evidence():
+    shown, folded = render(Page("", "", sections=[Section("Why", [LINE] * 5, "why")])).split(
+        "<summary>Why, continued"
+    )
+    assert (shown.count("<figure"), folded.count("<figure")) == (3, 2)
 
 
 def test_a_gallery_draws_what_is_picked_and_a_long_table_opens(phone):

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cache
 from importlib.util import find_spec
 from itertools import groupby
@@ -12,7 +13,15 @@ from typing import Any, get_args
 import jinja2
 
 from runout.data import content
-from runout.data.content import Block, ChartGallery, Drawing, Page, PictureGrid, ReportTable
+from runout.data.content import (
+    Block,
+    ChartGallery,
+    Drawing,
+    Page,
+    PictureGrid,
+    ReportTable,
+    Section,
+)
 from runout.data.findings import Finding
 from runout.report._charts import chart_view
 from runout.report._grids import grid_view
@@ -25,8 +34,17 @@ from runout.report._views import ChartView
 
 MOST_BYTES = 9_500_000
 _FOLDED = {"evidence": "Evidence", "method": "Method"}
+_MOST_REASONS = 3  # charts and tables
 _ASSETS = Path(__file__).parent / "assets"
-_SCRIPTS = ("labels.js", "charts.js", "profilers.js", "units.js", "network.js", "fit.js", "report.js",)
+_SCRIPTS = (
+    "labels.js",
+    "charts.js",
+    "profilers.js",
+    "units.js",
+    "network.js",
+    "fit.js",
+    "report.js",
+)
 _VIEWS: dict[type, Callable[[Any, Limits], ChartView]] = {
     content.Chart: chart_view,
     content.Beeswarm: beeswarm_view,
@@ -49,8 +67,8 @@ def render(page: Page) -> str:
 
 
 def _render(page: Page, limits: Limits) -> str:
-    order = get_args(content.ReportPart)
-    sections = sorted(page.sections, key=lambda one: order.index(one.part))[: limits.blocks]
+    arranged = _arranged(page.sections)
+    sections = arranged[: limits.blocks]
     has_charts = any(isinstance(b, Drawing | ChartGallery) for one in sections for b in one.blocks)
     has_tables = any(isinstance(b, ReportTable) for one in sections for b in one.blocks)
     scripts = _scripts(has_charts) if has_charts or has_tables else {}
@@ -61,11 +79,25 @@ def _render(page: Page, limits: Limits) -> str:
         sections=[
             (one.title, _FOLDED.get(one.part), list(_runs(one.blocks, limits))) for one in sections
         ],
-        notes=cut_note(len(sections), len(page.sections), "sections"),
+        notes=cut_note(len(sections), len(arranged), "sections"),
         style=(_ASSETS / "report.css").read_text(encoding="utf-8"),
         scripts=scripts.values(),
         script_sources=" ".join(f"'sha256-{digest}'" for digest in scripts) or "'none'",
     )
+
+
+def _arranged(sections: Sequence[Section]) -> list[Section]:
+    """In the order of their parts. Of a long "why", the rest leads the evidence."""
+    leads, rests = [], []
+    for one in sections:
+        figures = [i for i, block in enumerate(one.blocks) if not isinstance(block, str | Finding)]
+        if one.part == "why" and len(figures) > _MOST_REASONS:
+            end = figures[_MOST_REASONS - 1] + 1
+            rests.append(Section(f"{one.title}, continued", one.blocks[end:]))
+            one = replace(one, blocks=one.blocks[:end])
+        leads.append(one)
+    order = get_args(content.ReportPart)
+    return sorted([*rests, *leads], key=lambda one: order.index(one.part))
 
 
 def _runs(blocks: Sequence[Block], limits: Limits) -> Iterator[tuple[str, list[Any]]]:
