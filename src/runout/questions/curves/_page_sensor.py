@@ -48,7 +48,9 @@ def sensor_section(evaluation: CurvesEvaluation, sensor: FittedSensor) -> Sectio
         _residual_chart(sensor),
         score_profiler(fit.components.variances, [(sensor, functions)]),
     ]
-    return Section(sensor.name if len(evaluation.sensors) > 1 else "How the curves differ", blocks)
+    if len(evaluation.sensors) > 1:
+        return Section(sensor.name, blocks)
+    return Section("How the curves differ", blocks, "why")
 
 
 def joint_section(evaluation: CurvesEvaluation, joint: JointComponents) -> Section:

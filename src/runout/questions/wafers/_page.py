@@ -1,6 +1,7 @@
 """The wafers report: its first screen and the order of its sections."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -140,7 +141,7 @@ def model_page(
         Section("What it costs", costed if has_signal else []),
         Section("Against the baselines", baseline_blocks(validation)),
         Section("Why", why_blocks(validation) if has_signal else [], "why"),
-        *survey_sections(data.survey),
+        *(replace(each, part="evidence") for each in survey_sections(data.survey)),
         findings_section(findings),
         Section("How it was validated", _validation_blocks(validation), "method"),
     ]

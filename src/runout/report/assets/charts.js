@@ -128,7 +128,7 @@ function categoryLabels({ categories, sideways }, width) {
   return { labels, every, rise: CHARACTER_WIDTH * Math.max(...labels.flat().map((line) => line.length)) };
 }
 
-function layout(chart, width) {
+function layout(chart, width, height = width < 420 ? 240 : 280) {
   const axis = () => ({
     automargin: true,
     gridcolor: "#eceef1",
@@ -141,7 +141,6 @@ function layout(chart, width) {
   const along = { ...axis(), type: chart.axis === "date" ? "date" : "linear", showgrid: false, zeroline: false };
   const abreast = chart.range ? 1 : barsAbreast(chart);
   const count = chart.categories.length;
-  let height = width < 420 ? 240 : 280;
   if (count) {
     const { labels, every, rise } = categoryLabels(chart, width);
     along.tickvals = labels.map((_, i) => i).filter((i) => i % every === 0);

@@ -45,8 +45,8 @@ function paintProfile(profile, { name, colour, labels, numbers, y, now, range })
   const x = numbers ?? labels.map((_, position) => position);
   const series = [{ name, kind: numbers ? "line" : "points", colour, x, y }, { name, kind: "points", colour: INK, x: [x[now]], y: [y[now]] }];
   const chart = numbers ? plain(series) : { ...plain(series), axis: "category", categories: labels };
-  const look = layout(chart, profile.clientWidth || 200);
-  Object.assign(look, { height: 150, dragmode: false, margin: { l: 8, r: 14, t: 4, b: 30 } });
+  const look = layout(chart, profile.clientWidth || 200, 150);
+  Object.assign(look, { dragmode: false, margin: { l: 8, r: 14, t: 4, b: 30 } });
   if (numbers) Object.assign(look.xaxis, { range: padded(numbers), nticks: 4 });
   look.yaxis.range = [...range];
   return paint(profile, traces(chart, new Set()), look);
