@@ -72,7 +72,7 @@ class RepairsEvaluation(Evaluation):
 def build_page(found: RepairsEvaluation) -> Page:
     note = "The log has too few breakdowns to test the forecast on."
     if found.judgement:
-        note = f"Validated forward in time, the forecast {gain_words(found.judgement)}."
+        note = f"Tested on later data, the forecast {gain_words(found.judgement)}."
     if not found.has_signal:
         past, runs = found.history.failures, found.history.in_service
         steady = _rounded(ratio(past.counts, past.span)[runs].sum() * found.model.horizon)
@@ -177,7 +177,7 @@ def _figures(found: RepairsEvaluation) -> list[KeyFigure]:
     for name in ("repairs", "cost")[: 1 + ("cost" in plan)]:
         ends = " to ".join(_rounded(plan[f"{name}_{end}"]) for end in ("lower", "upper"))
         label = f"{'Repair cost' if name == 'cost' else 'Repairs'}, {found.coming}"
-        figures.append(KeyFigure(label, _rounded(plan[name]), f"90% interval {ends}"))
+        figures.append(KeyFigure(label, _rounded(plan[name]), f"90% sure: {ends}"))
     return figures
 
 
@@ -210,7 +210,8 @@ def _bad_actors(found: RepairsEvaluation) -> list[Block]:
     titles = {"name": "Machine", "cost": "Cost", "repair_cost": "For repairs", **_SIZES}
     titles |= {"cost_per_year": "Cost a year", "mtbf": f"MTBF, {found.unit}", "mttr": "MTTR, h"}
     caption = (
-        "MTBF is the mean running time between breakdowns. Rates are for each machine's own time "
+        "MTBF is the mean running time between breakdowns, and MTTR the mean time to "
+        "repair. Rates are for each machine's own time "
         "in service, with 95% intervals."
     )
     table = _table("Machines", caption, found.machines, titles | {"availability": "Availability"})

@@ -52,7 +52,7 @@ _METRIC_WORDS = {
 }
 # For the first screen.
 _PLAIN_WORDS = {
-    "auc": "Ranks a bad unit above a good one",
+    "auc": "Ranks bad above good (a guess: 50%)",
     "precision": "Flags that are right",
     "accuracy": "Right class",
     "balanced_accuracy": "Right class, if all were equally common",
