@@ -38,7 +38,8 @@ class TableArrays(Mapping[str, Any]):
         self._arrays: dict[str, np.ndarray] = {}
         self._block = None
         if self._floats and table.height <= FEW_CELLS:
-            self._block = only_columns(table, self._floats).to_numpy().T
+            own = only_columns(table, self._floats)
+            self._block = (np.array(own.rows(), float) if len(own) == 1 else own.to_numpy()).T
 
     def __getitem__(self, name: str) -> Any:
         if name not in self._places:

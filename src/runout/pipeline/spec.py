@@ -324,7 +324,8 @@ class Spec(BaseModel):
             if sources[name]:
                 raise InputError(f"This {cls.question} model takes no {flag(name)}.")
         inputs = Inputs({name: sources.get(name, ()) for name in cls.source_fields()} | switches)
-        inputs.options = Spec.checked(reading).read_options
+        if reading:
+            inputs.options = Spec.checked(reading).read_options
         return inputs
 
     @property

@@ -32,7 +32,7 @@ def join_tables(
     kept twice, the second as ``name (2)``; disagreement in ``agreeing`` is refused. ``apart``
     lists those second names, to repeat an earlier join's outcome whatever the values.
     """
-    everything = [name for table in tables for name in table.frame.columns]
+    everything = [name for table in tables if ids for name in table.frame.columns]
     where = " or ".join(table.name for table in tables)
     ids = [find_column(name, everything, where=where, option="--id") for name in ids]
     whole, *others = (_with_text_ids(table, ids) for table in tables)

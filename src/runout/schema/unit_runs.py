@@ -57,10 +57,10 @@ class RunLimits:
             name, bands, longest = self.names[k], self.bands[k], self.longest[k]
             rows = order[~np.isnan(sample.columns[name][order])]
             is_first = np.diff(parts[rows], prepend=-1) != 0
-            if sample.times is None:
+            if sample.times is None and len(rows) >= _FEWEST_LEVELS:
                 rows = rows[_unsorted(sample.columns[name][rows], is_first)]
             hits = _hits(sample.columns[name][rows], bands, is_first)
-            if (is_long := _lengths(hits, is_first) > longest[:, None]).any():
+            if hits.any() and (is_long := _lengths(hits, is_first) > longest[:, None]).any():
                 found[name] = (rows[is_long[0]], rows[is_long[1:].any(axis=0)])
         flagged = {
             part for kinds in found.values() for own in kinds for part in np.unique(parts[own])

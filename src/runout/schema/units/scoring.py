@@ -73,16 +73,7 @@ class _ScoringReader:
         raws, related, keys = assign_related(raws, schema, self.options, self.wanted)
         typed = [self._read_table(raw, keys) for raw in raws]
 
-        hints = hints_from([plan.form for plan in schema.traces], named=named)
-        if len(traces) and not schema.traces:
-            raise InputError("The model was trained without traces. Give the file as a table.")
-        files = load_shaped(traces, self.options, replace(hints, compact=True, curves=True))
-        blocks = [
-            self._read_trace_set(stack_tables(raws), plan)
-            for plan, raws in self._assign_files(files)
-        ]
-        del files
-
+        blocks = self._read_traces(traces, named) if len(traces) or schema.traces else []
         whole = related.attach(join_all(typed, blocks, roles, schema.apart))
         whole = self.selector.joined(whole, self.options)
         where = " or ".join(part.name for part in (*typed, *(block.table for block in blocks)))
@@ -92,6 +83,16 @@ class _ScoringReader:
         units = replace(units, related=related.inputs(whole.frame))
         self.selector.unmatched = units.related.unmatched
         return units
+
+    def _read_traces(self, traces: Sequence[Source], named: Sequence[str]) -> list[TraceSet]:
+        if not self.schema.traces:
+            raise InputError("The model was trained without traces. Give the file as a table.")
+        hints = hints_from([plan.form for plan in self.schema.traces], named=named)
+        files = load_shaped(traces, self.options, replace(hints, compact=True, curves=True))
+        return [
+            self._read_trace_set(stack_tables(raws), plan)
+            for plan, raws in self._assign_files(files)
+        ]
 
     def _stack_tables(self, files: Sequence[RawTable]) -> list[RawTable]:
         raws = stack_alike(files)
