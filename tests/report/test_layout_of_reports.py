@@ -38,7 +38,7 @@ def phone(tmp_path_factory):
 
 
 def page_of(*blocks):
-    return Page("", "", sections=[Section("", blocks, "answer")])
+    return Page("", "", sections=[Section("", blocks, "action")])
 
 
 def test_parts_are_in_order_and_folded_charts_draw_when_opened_or_printed(phone):

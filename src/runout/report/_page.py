@@ -34,7 +34,7 @@ from runout.report._views import ChartView
 
 MOST_BYTES = 9_500_000
 _FOLDED = {"evidence": "Evidence", "method": "Method"}
-_MOST_REASONS = 3  # charts and tables
+_MOST_FIGURES = 3  # charts and tables
 _ASSETS = Path(__file__).parent / "assets"
 _SCRIPTS = (
     "labels.js",
@@ -87,12 +87,12 @@ def _render(page: Page, limits: Limits) -> str:
 
 
 def _arranged(sections: Sequence[Section]) -> list[Section]:
-    """In the order of their parts. Of a long "why", the rest leads the evidence."""
+    """In the order of their parts. The rest of a long answer or why leads the evidence."""
     leads, rests = [], []
     for one in sections:
         figures = [i for i, block in enumerate(one.blocks) if not isinstance(block, str | Finding)]
-        if one.part == "why" and len(figures) > _MOST_REASONS:
-            end = figures[_MOST_REASONS - 1] + 1
+        if one.part in ("answer", "why") and len(figures) > _MOST_FIGURES:
+            end = figures[_MOST_FIGURES - 1] + 1
             rests.append(Section(f"{one.title}, continued", one.blocks[end:]))
             one = replace(one, blocks=one.blocks[:end])
         leads.append(one)
