@@ -127,3 +127,31 @@ def test_a_slider_hides_weak_arcs_and_labels_do_not_collide(live):
 def test_drawings_without_values_say_so():
     empty = [Beeswarm("", "", "", []), Waterfall("", "", "", 1, []), NetworkDiagram("", "", [], [])]
     assert render(Page("", "", sections=[Section("", empty)])).count("no values to draw") == 3
+
+
+def test_every_bar_of_a_waterfall_has_its_amount(live):
+    shown = (
+        figure(live, "fall")
+        .locator(".bartext")
+        .evaluate_all(
+            "all => all.filter(t => t.getBoundingClientRect().width > 8).map(t => t.textContent)"
+        )
+    )
+    assert sorted(map(float, shown)) == sorted(size for _, size in STEPS)
+
+
+def test_profiles_are_true_to_scale_and_print_side_by_side(live, tmp_path):
+    dials = [Slider(name, ["1", "2", "10"], 0, [1, 2, 10]) for name in "abcd"]
+    block = WhatIf("what if", "", "yield", dials, np.arange(81.0).reshape(3, 3, 3, 3))
+    path = tmp_path / "report.html"
+    path.write_text(render(Page("", "", sections=[Section("", [block], "why")])), encoding="utf-8")
+    with browser.tab(live.context.browser, path.as_uri()) as (page, _, _):
+        page.wait_for_selector("body[data-drawn]")
+        assert traces(page.locator(".profile").first)[0]["x"] == [1, 2, 10]
+        # Printing lays the page out anew, and draws nothing again.
+        page.evaluate("Plotly.react = () => {}")
+        page.emulate_media(media="print")
+        page.set_viewport_size({"width": 690, "height": 1000})
+        for dial in page.locator(".dial").all():
+            room, chart = dial.bounding_box(), dial.locator(".main-svg").first.bounding_box()
+            assert 100 < chart["width"] <= room["width"] + 1

@@ -112,6 +112,7 @@ class Slider:
     name: str
     labels: Sequence[str]
     start: int
+    numbers: "Numbers | None" = None  # where the labels are amounts, which are drawn to scale
 
 
 @dataclass(frozen=True)
@@ -124,6 +125,31 @@ class WhatIf:
     inputs: Sequence[Slider]
     values: Array
     others: Sequence[tuple[str, Array]] = ()  # more predictions that follow the same sliders
+
+
+@dataclass(frozen=True)
+class UnitDetail:
+    """One unit's reasons, as in a ``Waterfall``, and its prediction as single inputs change."""
+
+    name: str
+    words: str
+    base: float = 0.0
+    steps: Sequence[tuple[str, float]] = ()
+    value: float = 0.0
+    # The place of an input, the unit's own value of it, and the prediction at each position.
+    changes: Sequence[tuple[int, Cell, Sequence[float]]] = ()
+
+
+@dataclass(frozen=True)
+class UnitLookup:
+    """Many units, shown one at a time: the reader types a name."""
+
+    title: str
+    caption: str
+    reason_label: str
+    value_label: str
+    inputs: Sequence[Slider]
+    units: Sequence[UnitDetail]
 
 
 @dataclass(frozen=True)
@@ -227,7 +253,7 @@ class PictureGrid:
     square: bool = False  # stretch each to a square, as the oblong dies of a round wafer need
 
 
-Drawing = Chart | Beeswarm | Waterfall | WhatIf | Profiler | NetworkDiagram
+Drawing = Chart | Beeswarm | Waterfall | WhatIf | UnitLookup | Profiler | NetworkDiagram
 # A plain string is a paragraph.
 Block = str | Drawing | ChartGallery | PictureGrid | ReportTable | Finding
 

@@ -46,6 +46,9 @@ class Attribution:
         """One source's contribution to each unit."""
         return self.values[:, self.spans.get(source, slice(0))].sum(axis=1)
 
+    def only(self, units: np.ndarray) -> "Attribution":
+        return Attribution(self.rows[units], self.places, self.values[units], self.base[units])
+
     def within(self, codes: np.ndarray) -> "Attribution":
         """The same outputs, with what the units of one code share moved into ``base``."""
         own = codes[self.rows]

@@ -12,13 +12,14 @@ import polars as pl
 from runout.data.codes import rank_codes
 from runout.data.examples import sample_rows
 from runout.data.parallel import parallel_map, slices
+from runout.decide import TargetSpec
 from runout.explain._attribution import Attribution
 from runout.explain._dependency_network import dependency_network
 from runout.explain._drivers import Driver
 from runout.explain._model_agnostic import correlated_groups, fit_local_surrogate
 from runout.explain._reasons import format_cell
 from runout.features import FeatureCache, FeaturePerturber, FeatureSet
-from runout.models import Calibration, Member, member_outputs, row_losses
+from runout.models import Calibration, Member, member_outputs, probabilities, row_losses
 from runout.validation.metrics import means
 from runout.validation.performance import Performance
 from runout.validation.resampling import Estimate, estimate
@@ -57,6 +58,17 @@ class DriverValues:
         codes = rank_codes(self.values)
         effect = np.bincount(codes, self.contributions) / np.maximum(np.bincount(codes), 1)
         return effect.argsort().argsort()[codes] * 1.0
+
+    @cached_property
+    def spanning_units(self) -> np.ndarray:
+        """Sampled units whose values run from the lowest to the highest."""
+        numbers = self.numbers
+        known = np.flatnonzero(~np.isnan(numbers))
+        levels, first = np.unique(numbers[known], return_index=True)
+        if len(levels) > len(_SLIDER_QUANTILES):
+            quantiles = np.unique(np.quantile(numbers[known], _SLIDER_QUANTILES, method="nearest"))
+            first = first[np.searchsorted(levels, quantiles)]
+        return known[first]
 
 
 @dataclass(frozen=True)
@@ -107,19 +119,9 @@ class Probes:
 
     def waterfall(self, unit: int, count: int) -> tuple[float, list[tuple[str, float]]]:
         """A sampled unit's base value, its ``count`` largest contributions, and the rest."""
-        row, facts = int(self.rows[unit]), self.cache.facts
+        row = self.rows[unit]
         own = next(each for each in self.attributions if row in each.rows)
-        at = int(np.flatnonzero(own.rows == row)[0])
-        parts = sorted(
-            zip(own.spans, own.by_source[at].tolist(), strict=True), key=lambda pair: -abs(pair[1])
-        )
-        steps = [
-            (format_cell(source, facts[source][row]) if source in facts.columns else source, size)
-            for source, size in parts[:count]
-        ]
-        if len(parts) > count:
-            steps.append(("all other inputs", sum(size for _, size in parts[count:])))
-        return float(own.base[at]), steps
+        return largest_steps(own.only(own.rows == row), self.cache.facts, count)[0]
 
     def values_of(self, sources: list[str], rows: np.ndarray) -> dict[str, tuple[str, pl.Series]]:
         """The name and values of what stands for each source: its column, or a plain feature."""
@@ -147,7 +149,7 @@ class Probes:
             for source, named in self.values_of(sources, self.rows).items()
         ]
 
-    def _with_copies(self, donors: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    def with_copies(self, donors: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         """Copies come from the same unit as their driver."""
         swapped = [driver for driver in self.drivers if driver.source in donors]
         return donors | {copy: donors[each.source] for each in swapped for copy in each.copies}
@@ -179,7 +181,7 @@ class Probes:
         donors = np.random.default_rng(self.performance.seed).permutation(units)
 
         def losses(group: tuple[str, ...]) -> np.ndarray:
-            swapped = self._with_copies(dict.fromkeys(group, donors))
+            swapped = self.with_copies(dict.fromkeys(group, donors))
             output = _output(predictor, perturber.mixed(units, swapped))
             return row_losses(output, self.y[rows], self.performance.target.classes)
 
@@ -194,7 +196,7 @@ class Probes:
         """
         sliders: list[tuple[DriverValues, np.ndarray]] = []
         for driver in self.driver_values[:_SLIDERS]:
-            units = _spanning_units(driver)
+            units = driver.spanning_units
             cells = (
                 np.prod([len(each) for _, each in sliders]) * len(units) * self.perturber.x.shape[1]
             )
@@ -204,17 +206,12 @@ class Probes:
         sizes = np.sum([np.abs(own - np.median(own)) for own in each], axis=0)
         chosen = np.array(list(product(*(units for _, units in sliders))), dtype=np.int64)
         donors = {driver.source: chosen[:, index] for index, (driver, _) in enumerate(sliders)}
-        x = self.perturber.mixed(np.full(len(chosen), np.argmin(sizes)), self._with_copies(donors))
+        x = self.perturber.mixed(np.full(len(chosen), np.argmin(sizes)), self.with_copies(donors))
         saved, target = self.predictor, self.performance.target
         outputs = parallel_map(
             lambda part: member_outputs(saved.members, x[part]), slices(len(x), 256)
         )
-        predictions = saved.calibration.predict(target, np.concatenate(outputs))
-        values = (
-            predictions.prediction
-            if predictions.probabilities is None
-            else 100 * predictions.probabilities[:, target.charted_codes].sum(axis=1)
-        )
+        values = charted_values(saved.calibration, target, np.concatenate(outputs))
         return sliders, values.reshape([len(units) for _, units in sliders])
 
     def lime(self, unit: int) -> tuple[dict[str, float], float]:
@@ -227,7 +224,7 @@ class Probes:
             for k, driver in enumerate(self.driver_values)
         }
         output = _output(
-            saved, self.perturber.mixed(np.full(len(kept), unit), self._with_copies(donors))
+            saved, self.perturber.mixed(np.full(len(kept), unit), self.with_copies(donors))
         )
         contrast = self.performance.predictions.contrast(self.performance.target)[self.sample[unit]]
         fit = fit_local_surrogate(kept, output @ contrast, np.sqrt(2 * (~kept).mean(axis=1)))
@@ -249,12 +246,27 @@ def _output(predictor: FittedBlend, x: np.ndarray) -> np.ndarray:
     return predictor.calibration.blend.output(member_outputs(predictor.members, x))
 
 
-def _spanning_units(driver: DriverValues) -> np.ndarray:
-    """Sampled units whose values run from the lowest to the highest."""
-    numbers = driver.numbers
-    known = np.flatnonzero(~np.isnan(numbers))
-    levels, first = np.unique(numbers[known], return_index=True)
-    if len(levels) > len(_SLIDER_QUANTILES):
-        quantiles = np.unique(np.quantile(numbers[known], _SLIDER_QUANTILES, method="nearest"))
-        first = first[np.searchsorted(levels, quantiles)]
-    return known[first]
+def charted_values(calibration: Calibration, target: TargetSpec, outputs: np.ndarray) -> np.ndarray:
+    """From the members' outputs: the number, or the chance of the charted classes in percent."""
+    output = calibration.blend.output(outputs)
+    if not target.classes:
+        return output[:, 0]
+    return 100 * probabilities(output)[:, target.charted_codes].sum(axis=1)
+
+
+def largest_steps(
+    attribution: Attribution, facts: pl.DataFrame, count: int
+) -> list[tuple[float, list[tuple[str, float]]]]:
+    """Each unit's base value, and its ``count`` largest contributions followed by the rest."""
+    sources, totals = list(attribution.spans), attribution.by_source
+    ranked = np.argsort(-np.abs(totals), kind="stable")[:, :count]
+    sizes, names = np.take_along_axis(totals, ranked, axis=1), np.array(sources, object)[ranked]
+    for index in np.unique(ranked):
+        if (source := sources[index]) in facts:
+            cells = facts[source].gather(attribution.rows[(ranked == index).any(axis=1)])
+            names[ranked == index] = [format_cell(source, cell) for cell in cells]
+    if len(sources) > count:
+        names = np.column_stack([names, np.full(len(names), "all other inputs", object)])
+        sizes = np.column_stack([sizes, totals.sum(axis=1) - sizes.sum(axis=1)])
+    units = zip(attribution.base.tolist(), names.tolist(), sizes.tolist(), strict=True)
+    return [(base, [*zip(*steps, strict=True)]) for base, *steps in units]

@@ -56,6 +56,10 @@ class BlendPredictor:
             return {}
         return {FAR_SPECTRUM: self.spectrum_distances(cache, rows).max(axis=1) > 1}
 
+    def is_inside(self, rows: np.ndarray, time: np.ndarray | None) -> np.ndarray:
+        """Which rows get the calibration ``within``."""
+        return time[rows] < self.until if self.within and time is not None else rows < 0
+
     def scored(
         self, target: TargetSpec, cache: FeatureCache, rows: np.ndarray, time: np.ndarray | None
     ) -> tuple[Attribution, pl.DataFrame]:
@@ -68,7 +72,7 @@ class BlendPredictor:
                 "Scoring",
             )
         )
-        inside = time[rows] < self.until if self.within and time is not None else rows < 0
+        inside = self.is_inside(rows, time)
         parts = [
             replace(self, calibration=calibration).explained(
                 target, cache, rows[own], calibration.predict(target, outputs[own])

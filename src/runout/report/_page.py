@@ -28,7 +28,7 @@ from runout.report._grids import grid_view
 from runout.report._limits import Limits, cut_note
 from runout.report._network import network_view
 from runout.report._pictures import pictures_view
-from runout.report._profilers import profiler_view, what_if_view
+from runout.report._profilers import lookup_view, profiler_view, what_if_view
 from runout.report._reasons import beeswarm_view, waterfall_view
 from runout.report._views import ChartView
 
@@ -50,6 +50,7 @@ _VIEWS: dict[type, Callable[[Any, Limits], ChartView]] = {
     content.Beeswarm: beeswarm_view,
     content.Waterfall: waterfall_view,
     content.WhatIf: what_if_view,
+    content.UnitLookup: lookup_view,
     content.Profiler: profiler_view,
     content.NetworkDiagram: network_view,
 }

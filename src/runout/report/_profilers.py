@@ -1,14 +1,25 @@
 """Prepares the drawings that follow sliders."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from runout.data.content import Array, Chart, Profiler, ProfilerCurve, Slider, WhatIf
+from runout.data.content import (
+    Array,
+    Chart,
+    Profiler,
+    ProfilerCurve,
+    Slider,
+    UnitDetail,
+    UnitLookup,
+    WhatIf,
+)
 from runout.report._charts import chart_view
-from runout.report._limits import Limits
+from runout.report._limits import Limits, cut_note
+from runout.report._reasons import DIRECTIONS
 from runout.report._views import TONES, ChartView, LegendEntry, finite, short
 
 
@@ -25,7 +36,7 @@ def what_if_view(block: WhatIf, limits: Limits) -> ChartView:
             for name, own in ((block.y_label, values), *block.others)
         ],
         "labels": [dial.labels for dial in dials],
-        "numbers": [None] * len(dials),
+        "numbers": [_numbers(dial) for dial in block.inputs],
     }
     return ChartView(
         title=limits.clip(block.title),
@@ -87,6 +98,43 @@ def _panel(panel: ProfilerCurve, legend: dict[str, LegendEntry], limits: Limits)
             "weights": _rows(panel.band.weights[:, keep].T),
         }
     return drawn
+
+
+def lookup_view(block: UnitLookup, limits: Limits) -> ChartView:
+    """Each unit as a short list, from which the page's script draws the one that is asked for."""
+    units, clip = block.units[: limits.points], limits.clip
+    data = {
+        "type": "units",
+        "names": [clip(unit.name) for unit in units],
+        "units": [_unit(unit, limits) for unit in units],
+        "inputs": [
+            {"name": dial.name, "labels": dial.labels, "numbers": _numbers(given)}
+            for dial, given in zip(_dials(block.inputs, limits), block.inputs, strict=True)
+        ],
+        "directions": DIRECTIONS,
+        "colour": TONES["model"],
+        "reasonLabel": clip(block.reason_label),
+        "valueLabel": clip(block.value_label),
+    }
+    notes = cut_note(len(units), len(block.units), "units")
+    return ChartView(clip(block.title), clip(block.caption), data, wide=True, notes=notes)
+
+
+def _unit(unit: UnitDetail, limits: Limits) -> list[Any]:
+    steps = [(limits.clip(name), _rounded(size, 5)) for name, size in unit.steps]
+    changes = [
+        (place, limits.clip(cell) if isinstance(cell, str) else cell, [*map(_rounded, values)])
+        for place, cell, values in unit.changes
+    ]
+    return [limits.clip(unit.words), _rounded(unit.base), steps, _rounded(unit.value), changes]
+
+
+def _rounded(value: float, digits: int = 8) -> float | None:
+    return float(f"{value:.{digits}g}") if math.isfinite(value) else None
+
+
+def _numbers(dial: Slider) -> list[float] | None:
+    return None if dial.numbers is None else finite(dial.numbers).tolist()
 
 
 def _rows(table: Array) -> list[list[float | None]]:

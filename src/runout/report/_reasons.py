@@ -11,7 +11,7 @@ from runout.report._views import TONES, ChartView, LegendEntry, finite, short
 
 _SWARM_BINS = 70
 _SWARM_REACH = 0.4  # of a row's height, either side
-_DIRECTIONS = (("raises", TONES["bad"], 1), ("lowers", TONES["model"], -1))
+DIRECTIONS = (("raises", TONES["bad"], 1), ("lowers", TONES["model"], -1))
 
 
 def beeswarm_view(swarm: Beeswarm, limits: Limits) -> ChartView:
@@ -78,7 +78,7 @@ def waterfall_view(fall: Waterfall, limits: Limits) -> ChartView:
     amounts = [f"{size:+,.4g}" if abs(size) >= 100 else f"{size:+.3g}" for size in sizes]
     worded = [f"{name} ({amount})" for name, amount in zip(names, amounts, strict=True)]
     series, notes = [], []
-    for direction, colour, sign in _DIRECTIONS:
+    for direction, colour, sign in DIRECTIONS:
         steps = np.flatnonzero((sizes >= 0) == (sign > 0)).tolist()
         if not steps:
             continue
@@ -112,7 +112,7 @@ def waterfall_view(fall: Waterfall, limits: Limits) -> ChartView:
         caption=limits.clip(fall.caption),
         x_label=limits.clip(fall.x_label),
         wide=force,
-        legend=[LegendEntry(name, colour, "hbars") for name, colour, _ in _DIRECTIONS],
+        legend=[LegendEntry(name, colour, "hbars") for name, colour, _ in DIRECTIONS],
         notes=notes,
         data=data if series and np.isfinite(total) else None,
     )

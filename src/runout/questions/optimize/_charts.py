@@ -64,7 +64,10 @@ def profilers(evaluation: OptimizeEvaluation, found: Recommendation) -> list[Blo
     axes = {place: _axis(data, place, _POSITIONS[len(places)], best) for place in places}
     sliders = [
         Slider(
-            data.factors[k].name, [*map(data.factors[k].words, own)], int(np.argmax(own == best[k]))
+            data.factors[k].name,
+            [*map(data.factors[k].words, own)],
+            int(np.argmax(own == best[k])),
+            None if data.factors[k].levels else own,
         )
         for k, own in axes.items()
     ]

@@ -16,6 +16,7 @@ from runout.explain.probes import Probes
 from runout.explain.rules import TreeRule, tree_rules
 from runout.models import row_losses
 from runout.pipeline.blend import BlendLearner, HeldOut
+from runout.pipeline.predictor import BlendPredictor
 from runout.pipeline.question import Evaluation
 from runout.questions.quality._data import QualityData
 from runout.questions.quality._spectra import SpectrumStudy
@@ -157,6 +158,8 @@ class BlendValidation:
 class QualityEvaluation(Evaluation):
     validation: BlendValidation
     is_self_trained: bool
+    predictor: BlendPredictor
+    attributions: list[Attribution]  # of the rows of the predictions, by their own sources
     ranking: list[Driver]
     effects: dict[str, Effect]  # by source
     spectrum: SpectrumStudy | None

@@ -11,6 +11,7 @@ from runout.questions.quality._page_category import category_blocks, category_wo
 from runout.questions.quality._page_compare import comparison_blocks, early_blocks, kind_blocks
 from runout.questions.quality._page_deeper import deeper_blocks
 from runout.questions.quality._page_inputs import input_blocks
+from runout.questions.quality._page_units import lookup_blocks
 from runout.questions.quality._page_why import coefficient_blocks, tree_blocks, why_blocks
 from runout.report.sections.common import findings_section, table_rows, verdict_note
 from runout.report.sections.decision import action_words, decision_blocks
@@ -39,6 +40,7 @@ def build_page(evaluation: QualityEvaluation) -> Page:
     spectrum = evaluation.spectrum
     sections = [
         Section("What to do", _work_list(evaluation) if evaluation.has_signal else [], "action"),
+        Section("Look up a unit", lookup_blocks(evaluation), "action"),
         Section("What it costs", costs if evaluation.has_signal else []),
         Section("Against the baselines", [*skill, *comparison_blocks(evaluation)]),
         Section("Why", why_blocks(evaluation), "why"),

@@ -16,9 +16,11 @@ from runout.data.content import (
     Waterfall,
     WhatIf,
 )
-from runout.data.formatting import number, percent
+from runout.data.formatting import distinct_numbers, number, percent
 from runout.data.units import Units
+from runout.decide import TargetSpec
 from runout.explain import rank_agreement
+from runout.explain.bins import MISSING
 from runout.explain.probes import PROBED_DRIVERS, DriverValues, Probes
 from runout.questions.quality._evaluation import QualityEvaluation
 from runout.report.sections.common import estimate_series
@@ -115,21 +117,27 @@ def _single_units(probes: Probes, units: Units, unit: str) -> list[Block]:
 
 def _what_if(probes: Probes) -> list[Block]:
     sliders, values = probes.what_if
-    target, inputs = probes.performance.target, []
-    for driver, donors in sliders:
-        labels = [
-            cell if isinstance(cell, str) else "missing" if cell is None else number(cell, 4)
-            for cell in driver.values.gather(donors)
-        ]
-        inputs.append(Slider(driver.name, labels, len(labels) // 2))
+    inputs = [slider_of(driver, donors) for driver, donors in sliders]
     caption = (
         "The saved model's answer for a typical unit. A sensor's slider swaps in the trace of a "
         "real unit with that value."
     )
-    label = "Risk (%)" if target.classes else target.name
-    if target.target.is_undecided:
-        label = f"Probability of {target.target.classes[0]} (%)"
+    label = value_label(probes.performance.target)
     return [WhatIf("What if", caption, label, inputs, values)] if inputs else []
+
+
+def slider_of(driver: DriverValues, donors: np.ndarray) -> Slider:
+    cells = driver.values.gather(donors)
+    if cells.dtype == pl.String:
+        return Slider(driver.name, cells.fill_null(MISSING).to_list(), len(cells) // 2)
+    numbers = driver.numbers[donors]
+    return Slider(driver.name, distinct_numbers(numbers), len(cells) // 2, numbers)
+
+
+def value_label(target: TargetSpec) -> str:
+    if target.target.is_undecided:
+        return f"Probability of {target.target.classes[0]} (%)"
+    return "Risk (%)" if target.classes else target.name
 
 
 def _permutation(probes: Probes) -> Chart:

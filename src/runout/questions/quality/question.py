@@ -86,7 +86,8 @@ class Quality(Question[QualitySpec, QualityData]):
         shuffled = random_validation(validation)
         saved = _saved_predictor(validation, shuffled)
         cautions = compare_splits(validation, shuffled)
-        attributions, table = _predictions(validation, saved)
+        attributions, new, table = _predictions(validation, saved)
+        explained = [*attributions, *new]
         ranking = rank_drivers(attributions, saved.features.sources.places)
         has_tree = kinds_of(data) != ["images"]
         members = dict(zip(validation.learner.members, saved.members, strict=True))
@@ -124,6 +125,8 @@ class Quality(Question[QualitySpec, QualityData]):
             input_checks=checks,
             validation=validation,
             is_self_trained=is_self_trained,
+            predictor=saved,
+            attributions=explained,
             ranking=ranking,
             within_category=validation.drivers_within_category(attributions),
             probes=probes,
@@ -213,8 +216,9 @@ def _saved_predictor(
 
 def _predictions(
     validation: BlendValidation, saved: BlendPredictor
-) -> tuple[list[Attribution], pl.DataFrame]:
-    """A row per unit: held out where it has an outcome, else by the saved model."""
+) -> tuple[list[Attribution], list[Attribution], pl.DataFrame]:
+    """The reasons of the folds and of the new units, and a row per unit, held out if it can be."""
+    new: list[Attribution] = []
     data, target, cache = validation.data, validation.data.target, validation.learner.cache
 
     def explain(place: int) -> tuple[Attribution, pl.DataFrame]:
@@ -222,13 +226,15 @@ def _predictions(
         return predictor.explained(target, cache, fold.test, validation.by_fold[place])
 
     def score_new(rows: np.ndarray) -> pl.DataFrame:
-        return saved.scored(target, cache, rows, data.dependence.time)[1]
+        attribution, scores = saved.scored(target, cache, rows, data.dependence.time)
+        new.append(attribution)
+        return scores
 
     explained = parallel_map(explain, range(len(validation.by_fold)), "Finding reasons")
     attributions, frames = zip(*explained, strict=True)
     table = predictions_table(validation.splitter, frames, score_new, data.learning, len(data.y))
     table = table.drop("fold").with_columns(*data.attached.plans.lacking(data.units), table["fold"])
-    return list(attributions), table
+    return list(attributions), new, table
 
 
 def _with_status_and_outcome(

@@ -20,21 +20,22 @@ function unitsDrawer(plot, { names, units, inputs, directions, colour, reasonLab
   for (const name of names) choices.append(new Option(name));
   search.setAttribute("list", choices.id);
   const label = element("label", "lookup", "Unit ");
-  label.append(search, choices);
+  label.append(search);
   const [summary, view, fall, profiles] = [element("p", "unit"), element("div", ""), element("div", "fall"), element("div", "dials")];
   summary.role = "status";
   view.append(fall, element("div", "axis across", reasonLabel), profiles);
-  plot.append(label, summary, view);
+  plot.append(label, choices, summary, view);
 
   function draw() {
     // The whole name in any case, or else the first name that holds what was typed.
     const typed = search.value.trim().toLowerCase();
     const tests = [(name) => name === search.value, (name) => name.toLowerCase() === typed, (name) => name.toLowerCase().includes(typed)];
     const place = tests.map((test) => names.findIndex(test)).find((found) => found >= 0);
-    view.hidden = place === undefined;
-    if (view.hidden) return (summary.textContent = "No unit in this list has that name.");
+    view.hidden = !units[place]?.[2].length;
+    if (place === undefined) return (summary.textContent = "No unit in this list has that name.");
     const [words, base, steps, own, changes] = units[place];
     summary.replaceChildren(element("strong", "", names[place]), `: ${words}`);
+    if (view.hidden) return;
     for (const old of profiles.querySelectorAll(".profile")) Plotly.purge(old);
     profiles.replaceChildren();
     const range = padded([own, ...changes.flatMap((change) => change[2])]);
