@@ -1,6 +1,7 @@
 """What an engineer gives the workbench stays, and what it says is true. In a browser."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -23,7 +24,15 @@ from runout.web.app._numbers import as_plain_number
 SAVED = Path(__file__).parents[2] / "saved"
 UNITS = line().drop("yield").head(60)
 QUALITY, DESCRIBE, FAILURE = "quality", "describe", "failure"
+FAILED_REQUEST = "Failed to load resource|does not answer|cannot be called"  # Firefox logs ours
 SLOW = 120_000
+# WebDriver BiDi cannot pick a folder.
+AS_IF_PICKED = """(input, files) => {
+  const picked = new DataTransfer();
+  for (const [name, text] of files) picked.items.add(new File([text], name));
+  input.files = picked.files;
+  input.dispatchEvent(new Event("change"));
+}"""
 expect.set_options(timeout=30_000)
 
 
@@ -44,7 +53,7 @@ def shared(serving, workspace):
 def page(shared):
     with tab(shared[1], str(shared[0].base_url)) as (page, errors, _):
         yield page
-        assert not [error for error in errors if "Failed to load resource" not in error]
+        assert all(re.search(FAILED_REQUEST, error) for error in errors), errors
 
 
 @pytest.fixture
@@ -72,7 +81,12 @@ def ask(page, question):
 
 
 def add(page, path):
-    page.locator(".drop input").nth(int(path.is_dir())).set_input_files(path)
+    picker = page.locator(".drop input").nth(int(path.is_dir()))
+    if path.is_dir() and page.context.browser.browser_type.name == "firefox":
+        files = [[f"{path.name}/{file.name}", file.read_text()] for file in sorted(path.iterdir())]
+        picker.evaluate(AS_IF_PICKED, files)
+    else:
+        picker.set_input_files(path)
 
 
 def written(folder, **tables):
@@ -134,6 +148,12 @@ def test_an_interrupted_folder_is_no_input_and_says_so(page, study, tmp_path):
     add(page, traces)
     expect(page.locator(".input").last).to_contain_text("14 files")
     expect(page.get_by_text("files arrived")).to_have_count(0)
+
+
+def test_a_refused_first_file_is_reported_on_the_new_study(page, tmp_path):
+    add(page, written(tmp_path, **{"x" * 210: UNITS}) / f"{'x' * 210}.csv")
+    expect(page.locator("h1")).to_have_text("New study")
+    expect(page.locator("#trouble")).to_contain_text("A file cannot be called")
 
 
 def test_entries_outlast_another_question_and_leaving_the_page(page, study, tmp_path):

@@ -55,7 +55,8 @@ def run(page):
 def downloaded(page, name):
     with page.expect_download() as download:
         page.get_by_role("link", name=name).press("Enter")
-    return download.value.path()
+    path = download.value.path()  # Firefox saves it beside this, under its own name
+    return path if path.exists() else path.with_name(download.value.suggested_filename)
 
 
 def scored(page, file):

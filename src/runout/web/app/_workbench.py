@@ -147,7 +147,7 @@ class Workbench:
         destination = Path(SCORES, str(len(earlier) + 1))
         batch = {
             "made": datetime.now(UTC).isoformat(),
-            "files": [path.name for paths in sent.values() for path in paths],
+            "files": [Path(source).name for name in sent for source in inputs[name]],
             "path": (destination / _tasks.SCORES_FILE).as_posix(),
         }
 

@@ -2,11 +2,17 @@
 import { dropZone, upload } from "./files.js";
 import { badge, busy, call, h, moment, once } from "./parts.js";
 
+// It waits for the change of page, which would otherwise clear the message of a failed upload.
+const open = ({ id }) => new Promise((resolve) => {
+  addEventListener("hashchange", resolve, { once: true });
+  location.hash = id;
+});
+
 export async function homePage(questions) {
   const studies = await call("GET", "studies");
   const begin = once((text, start, files) => busy(text, async () => {
     const study = await call("POST", "studies", start);
-    await Promise.resolve(files && upload(`studies/${study.id}`, files)).finally(() => (location.hash = study.id));
+    await Promise.resolve(files && upload(`studies/${study.id}`, files)).finally(() => open(study));
   }));
   const example = ({ name, text }) =>
     h("button", { type: "button", class: "tile", onclick: () => begin("Simulating…", { example: name }) },
