@@ -81,6 +81,25 @@ def test_every_question_and_approach_has_a_case():
         assert {(question, approach) for approach in get_args(approaches)} <= CASES.keys()
 
 
+STATISTICS = re.compile(
+    r"\b(AUC|RMSE|MASE|F1 |Brier|deviance|pinball|log[- ](odds|loss|likelihood)|squared error"
+    r"|p-value|Shapley|held.out|covariate|Kaplan|removes -)",
+    re.IGNORECASE,
+)
+
+
+@cases_for("words")
+def test_what_is_unfolded_needs_no_statistics(name):
+    page = fitted(name)[1].page
+    texts = [page.answer, page.verdict_note, page.action, repr(page.figures)]
+    for section in page.sections:
+        for block in section.blocks if section.part not in ("evidence", "method") else ():
+            fields = ("title", "caption", "x_label", "y_label", "columns")
+            shown = [block] if isinstance(block, str) else [getattr(block, f, "") for f in fields]
+            texts += map(str, shown)
+    assert not [text for text in texts if STATISTICS.search(text.replace("--covariates", ""))]
+
+
 @cases_for("batch")
 def test_a_unit_scores_the_same_alone_among_others_and_in_another_order(name):
     case, result, scored = fitted(name)

@@ -58,9 +58,7 @@ def condense_findings(findings: Iterable[Finding]) -> list[Finding]:
     for finding in findings:
         by_kind.setdefault(finding.kind, []).append(finding)
     return [
-        replace(
-            first, message=f"{first.message} The like was found {counted(len(rest), 'more time')}."
-        )
+        replace(first, message=f"{first.message} Likewise {counted(len(rest), 'more time')}.")
         if rest
         else first
         for first, *rest in by_kind.values()

@@ -7,7 +7,7 @@ import numpy as np
 
 from runout.data.content import Block, KeyFigure, Page, ReportTable, Section
 from runout.data.fleet import time_as_numbers
-from runout.data.formatting import counted, duration, number
+from runout.data.formatting import counted, duration, number, percent
 from runout.pipeline.question import Evaluation
 from runout.questions.evaluate._data import EvaluateData
 from runout.questions.evaluate._promise import FEWEST_BAD, FEWEST_ROWS, PromiseCheck
@@ -28,6 +28,16 @@ _HOW = (
     "both intervals allow, and over 5%. Those marked * also move with the share of bad units, or "
     "the stage of life, and decide nothing."
 )
+
+_PROMISES = {
+    "auc": "the chance that it ranks a bad unit above a good one",
+    "recall": "the share of bad units caught",
+    "false_alarm_rate": "the share of good units flagged",
+    "balanced_accuracy": "the share that it gets right in the average class",
+    "rmse": "the typical error",
+    "mae": "the mean error",
+    "coverage": "the share inside the 90% range",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -115,12 +125,13 @@ def _with_promise(page: Page, check: PromiseCheck, has_signal: bool) -> Page:
     }[check.status]
     first = (check.worse or deciding)[0]
     one = check.metrics[first]
-    name = "the share inside the 90% interval" if first == "coverage" else skill.metric_name(first)
+    name = _PROMISES[first]
+    show = number if first in ("rmse", "mae") else percent
     answer = (
-        f"{opening}: {name if name.isupper() else name.lower()} is {number(one.realised.value)}, "
-        f"against {number(one.promised.value)} in validation."
+        f"{opening}: {name} is {show(one.realised.value)}, "
+        f"against {show(one.promised.value)} in its first test."
     )
-    sections = [Section("Against its promise", _promise_blocks(check), "answer"), *page.sections]
+    sections = [Section("Against its promise", _promise_blocks(check)), *page.sections]
     return replace(page, answer=answer, action=action, sections=sections)
 
 

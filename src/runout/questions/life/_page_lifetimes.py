@@ -48,10 +48,18 @@ def lifetimes_page(evaluation: LifetimeEvaluation) -> Page:
         trend = "rises with age" if low > 1 else "falls with age"
     figures = [
         KeyFigure(
-            "B10 life", number(b10.value), f"95% bounds {number(b10.low)} to {number(b10.high)}"
+            "A tenth fail by (B10)",
+            number(b10.value),
+            f"95% sure: {number(b10.low)} to {number(b10.high)}",
         ),
-        KeyFigure("Weibull shape", number(weibull["shape"], 4), f"{number(low)} to {number(high)}"),
-        KeyFigure("Weibull scale", number(weibull["scale"], 4), evaluation.unit),
+        KeyFigure(
+            "Weibull shape",
+            number(weibull["shape"], 4),
+            f"{number(low)} to {number(high)}; above 1, parts wear out",
+        ),
+        KeyFigure(
+            "Weibull scale", number(weibull["scale"], 4), f"{evaluation.unit}: 63% fail by then"
+        ),
         KeyFigure(
             "Units",
             number(summary["units"]),
@@ -64,16 +72,20 @@ def lifetimes_page(evaluation: LifetimeEvaluation) -> Page:
             KeyFigure("Failures to expect", number(summary["expected_failures"]), within)
         )
     work = _decision(evaluation) if evaluation.has_signal else []
+    (survival, *fits), effects = _fits(evaluation), _covariates(evaluation)
     sections = [
         Section(
             "What to do", [*work, *replacement_blocks(evaluation.tables, evaluation.unit)], "action"
         ),
-        Section("How long they last", [summary["why"], *_fits(evaluation)], "why"),
-        Section("Why", _covariates(evaluation), "why"),
+        Section("How long they last", [summary["why"], survival], "why"),
+        Section("Why", effects[:1], "why"),
+        Section("How well it fits", [*fits, *effects[1:]]),
         findings_section(evaluation.findings),
     ]
     note = (
-        f"On held-out units, knowing the covariates {gain_words(judgement)}." if judgement else ""
+        f"On unseen units, a forecast from their conditions {gain_words(judgement)}."
+        if judgement
+        else ""
     )
     return Page(
         title="Lifetimes",
@@ -88,7 +100,7 @@ def lifetimes_page(evaluation: LifetimeEvaluation) -> Page:
 
 def _action(evaluation: LifetimeEvaluation) -> str:
     if not evaluation.has_signal:
-        return "Do not act on the covariates. Leave out --covariates to plan by age alone."
+        return "Do not plan by these conditions. Leave out --covariates to plan by age alone."
     decision = evaluation.decision
     costs = "the assumed costs" if decision["costs_assumed"] else "these costs"
     due = round(decision["actions"].get(REPLACE_NOW, 0))
@@ -151,7 +163,7 @@ def _decision(evaluation: LifetimeEvaluation) -> list[Block]:
         shown = running.head(_WORK_LIST_ROWS)[:, [table.columns.index(name) for name in wanted]]
         rows = [list(map(rounded_cell, row)) for row in shown.iter_rows()]
         title = "Running units, the most pressing first"
-        caption = f"In {unit}, with 90% intervals. predictions.csv has every row."
+        caption = f"In {unit}, 90% sure between From and To. predictions.csv has every row."
         blocks.append(ReportTable(title, caption, list(wanted.values()), rows))
     return blocks
 
@@ -183,6 +195,17 @@ def _fits(evaluation: LifetimeEvaluation) -> list[Block]:
         for f, words in parameters.items()
     ]
     return [
+        Chart(
+            "Survival",
+            "The steps are what the records show. A fitted curve should stay inside their band.",
+            f"Age ({unit})",
+            "Still working (%)",
+            [
+                Series("Records (Kaplan-Meier)", steps, shares[0], "line", "ink", *shares[1:]),
+                *fitted,
+            ],
+            wide=True,
+        ),
         ReportTable(
             "The fits",
             "Over all units, without covariates. B10 is the age by which a tenth have failed, with "
@@ -190,14 +213,6 @@ def _fits(evaluation: LifetimeEvaluation) -> list[Block]:
             ["Distribution", "Parameters", "B10", "Median", "Log-likelihood"],
             rows,
             [list(parameters).index(summary["distribution"])],
-        ),
-        Chart(
-            "Survival",
-            "Kaplan-Meier's steps assume no distribution; a fit should stay inside their 95% band.",
-            f"Age ({unit})",
-            "Still working (%)",
-            [Series("Kaplan-Meier", steps, shares[0], "line", "ink", *shares[1:]), *fitted],
-            wide=True,
         ),
         *(_probability_plot(evaluation, law) for law in evaluation.laws.values()),
     ]
@@ -234,10 +249,10 @@ def _covariates(evaluation: LifetimeEvaluation) -> list[Block]:
     rows = [[effect["term"], with_interval(effect["life_factor"])] for effect in effects]
     caption = (
         "A life is multiplied by this factor for each unit of a number, or against the commonest "
-        "label. A covariate read after the failure says nothing about its cause."
+        "label. A condition read after the failure says nothing about its cause."
     )
     blocks: list[Block] = [
-        ReportTable("What lengthens life", caption, ["Covariate", "Factor (95% interval)"], rows)
+        ReportTable("What lengthens life", caption, ["Condition", "Factor (95% sure)"], rows)
     ]
     if evaluation.metrics:
         own, usual = (
