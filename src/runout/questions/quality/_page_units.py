@@ -107,7 +107,8 @@ def _reasons(
     drivers: list[DriverValues],
 ) -> tuple[np.ndarray, list[tuple[float, list[tuple[str, float]]]]]:
     """Rows x drivers of contributions, and each row's waterfall."""
-    sizes, falls = np.zeros((len(rows), len(drivers))), {}
+    sizes = np.zeros((len(rows), len(drivers)))
+    falls: dict[int, tuple[float, list[tuple[str, float]]]] = {}
     for each in attributions:
         _, places, at = np.intersect1d(rows, each.rows, return_indices=True)
         own = each.only(at)
