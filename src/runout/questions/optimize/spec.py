@@ -56,7 +56,9 @@ class OptimizeSpec(Spec):
 
     question = "optimize"
     positional = "table"
-    form_hints = FormHints(("outcome_name",), splits_by_lot=True, main_is_largest=True)
+    form_hints = FormHints(
+        ("outcome_name",), splits_by_lot=True, main_is_largest=True, main_is_of_units=True
+    )
 
     table: Sources = option("A row per part or run. Without it: a first design.", "inputs", ())
     candidates: Sources = option("The runs that are possible, to suggest from.", "inputs", ())

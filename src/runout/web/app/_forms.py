@@ -25,15 +25,29 @@ _FIRST = {
     *("cost_miss", "cost_false_alarm", "cost_inspect", "censored"),
     *("factors", "goal", "suggest"),
     *("between", "change_at", "adjust", "margin"),
+    *("bounds", "settings", "normal_first", "unlabelled", "cost", "downtime"),
+    *("where", "derive", "link", "by"),
 }
 _LABELS = {
     "cost_miss": "Cost of a miss",
     "cost_false_alarm": "Cost of a false alarm",
     "cost_inspect": "Cost of an inspection",
+    "where": "Only rows where",
+    "derive": "New columns",
+    "link": "Join tables by",
+    "by": "Answer for each",
     "file": "Data",
     "normal": "Normal data",
     "check": "Data to check",
     "periods": "Abnormal periods",
+}
+# What is built from lists needs no word on how to spell it.
+_HELP = {
+    "where": "A row must meet every condition.",
+    "derive": "Computed from the other columns of a row, also in new data.",
+    "link": "Needed only where the two columns have different names.",
+    "goal": "What each outcome should be.",
+    "bounds": "What a factor may be set to (default: what has been tried).",
 }
 
 
@@ -72,19 +86,20 @@ def _field(name: str, option: Option) -> dict[str, Any]:
     return {
         "name": name,
         "label": label_of(name),
-        "help": option.description,
-        "group": option.group,
+        "help": _HELP.get(name, option.description),
+        "group": "selecting" if name == "link" else option.group,
         "control": "switch" if option.is_switch else control,
         "choices": option.choices,
-        "pattern": option.placeholder if "=" in option.placeholder else None,
+        "pattern": option.placeholder if re.search("=|SQL", option.placeholder) else None,
+        "is_repeated": option.is_repeated,
         "first": name in _FIRST,
         # A field that concerns one kind of input comes first only where the study has that.
         "concerns": "traces" if name == "along" else option.group,
     }
 
 
-def spec_from_form(study: StudyFolder, question: str, filled: dict[str, Any]) -> Spec:
-    """The spec of a filled form. Its inputs can only be files of the study."""
+def options_from_form(study: StudyFolder, question: str, filled: dict[str, Any]) -> dict[str, Any]:
+    """The options of a form, finished or not. Its inputs can only be files of the study."""
     fields, options = fields_of(question), {}
     present = set(study.inputs)
     for name, value in filled.items():
@@ -99,11 +114,16 @@ def spec_from_form(study: StudyFolder, question: str, filled: dict[str, Any]) ->
                 )
             value = [f"{INPUTS}/{entry}" for entry in value]
             value = study.folder / value[0] if name == "model" and len(value) == 1 else value
-        elif spec_of(question).options()[name].is_repeated:
+        elif spec_of(question).options()[name].is_repeated and not isinstance(value, list):
             value = [item.strip() for item in _ITEM.findall(str(value)) if item.strip()]
         elif (kind := spec_of(question).options()[name].placeholder) in ("X", "N"):
             value = as_plain_number(name, value, kind == "N") if isinstance(value, str) else value
         options[name] = value
+    return options
+
+
+def spec_from_form(study: StudyFolder, question: str, filled: dict[str, Any]) -> Spec:
+    options = options_from_form(study, question, filled)
     spec = spec_of(question).checked(options)
     for name, sources in spec.sources_by_field.items():
         if sources and name not in options:  # a path that was typed into another field

@@ -107,7 +107,8 @@ def _renumbered(own: Preview, before: int) -> Preview:
 
 def preview(path: Path, options: dict[str, Any]) -> Preview:
     """Look at a file, sheet or folder, with those of a study's options that concern reading."""
-    reading = tuple((name, options.get(name) or None) for name in ReadOptions.__dataclass_fields__)
+    names = (name for name in ReadOptions.__dataclass_fields__ if name != "link")  # of two inputs
+    reading = tuple((name, options.get(name) or None) for name in names)
     stored = files_under(Path(split_sheet(path)[0]))
     files = tuple((file, file.stat().st_mtime_ns) for file in stored)
     return _preview(path, files, reading)

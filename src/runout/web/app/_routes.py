@@ -18,6 +18,8 @@ from runout.data.errors import InputError
 from runout.store.files import plain
 from runout.web.app._forms import spec_of
 from runout.web.app._preview import preview_in, previews_of
+from runout.web.app._refit import refit_suggestions, start_refit
+from runout.web.app._rows import column_values, count_rows
 from runout.web.app._suggest import suggest
 from runout.web.app._uploads import UPLOAD_NAME, finish, receive
 from runout.web.app._wording import Wording
@@ -58,6 +60,11 @@ class StudyUpdate(BaseModel):
     question: str | None = None
     options: dict[str, bool | int | float | str | list[str] | None] = {}  # all of them
     edits: dict[str, bool | int | float | str | list[str] | None] = {}  # only those that changed
+
+
+class FormQuery(StudyUpdate):
+    question: str
+    column: str = ""
 
 
 def _bench(request: Request, key: str) -> Workbench:
@@ -204,7 +211,23 @@ def look(study: TheStudy, name: str) -> Any:
 
 @_routes.get("/studies/{id}/suggestions/{question}")
 def suggestions(study: TheStudy, question: str) -> Any:
-    return suggest(question, previews_of(study))
+    found = suggest(question, previews_of(study))
+    return refit_suggestions(study, found) if "refit" in study.card else found
+
+
+@_routes.post("/studies/{id}/rows")
+def rows(study: TheStudy, form: FormQuery) -> Any:
+    return count_rows(study, form.question, form.options)
+
+
+@_routes.post("/studies/{id}/values")
+def values(study: TheStudy, form: FormQuery) -> Any:
+    return plain(column_values(study, form.question, form.options, form.column))
+
+
+@_routes.post("/studies/{id}/refit")
+def refit(bench: TheBench, study: TheStudy) -> Any:
+    return bench.view(start_refit(bench.workspace, study, bench.summary(study)["shown_title"]))
 
 
 @_routes.post("/studies/{id}/run")
@@ -245,7 +268,7 @@ def result(study: TheStudy, name: str, download: bool = False) -> Response:
     if not path.is_file() or not is_offered:
         raise NotFoundError(f"This study has no result '{name}'.")
     headers = _HEADERS | {"content-security-policy": _REPORT_POLICY}
-    if name == "report.html" and not download:
+    if path in study.results and path.match("report*.html") and not download:
         return FileResponse(path, media_type="text/html", headers=headers)
     binary = "application/octet-stream"
     return FileResponse(path, filename=path.name, media_type=binary, headers=headers)

@@ -14,6 +14,7 @@ from runout.web.app._preview import Preview
 _FILE_WORDS = {
     "failures": ("failure", "breakdown"),
     "maintenance": ("maint", "repair", "replace"),
+    "judgements": ("judg", "alerts"),
     "events": ("error", "event", "alarm", "warning", "shift"),
     "check": ("check", "new", "later", "test"),
     "periods": ("period", "fault"),

@@ -22,7 +22,12 @@ _SHOWN_COLUMNS, _LONGEST_CELL = 40, 120
 
 
 def answer(question: str, options: dict[str, Any]) -> Outcome:
-    result = _reworded(run_study(module_of(question, "spec").SPEC.checked(options)))
+    return saved_answer(run_study(module_of(question, "spec").SPEC.checked(options)), options)
+
+
+def saved_answer(result: Result, options: dict[str, Any]) -> Outcome:
+    """Write the result, and give what the study's card is to hold of it."""
+    result = _reworded(result)
     report_progress("Writing")
     result.save(Path.cwd())
     scoring: dict[str, list[str]] = {}  # the inputs that scoring takes, with their columns
@@ -32,7 +37,8 @@ def answer(question: str, options: dict[str, Any]) -> Outcome:
     scoring = {
         option: [*dict.fromkeys(names)][:_SHOWN_COLUMNS] for option, names in scoring.items()
     }
-    return {"answer": result.page.answer, "verdict": result.verdict, "scoring": scoring}
+    model = {"scoring": scoring, "can_refit": bool(result.model and result.model.record)}
+    return {"answer": result.page.answer, "verdict": result.verdict, **model}
 
 
 def _reworded(result: Result) -> Result:

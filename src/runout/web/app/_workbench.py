@@ -1,6 +1,7 @@
 """The workbench's operations on studies."""
 
 import shutil
+from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -22,6 +23,7 @@ from runout.web.app._forms import (
 )
 from runout.web.app._jobs import JobRunner, Outcome
 from runout.web.app._preview import previews_of
+from runout.web.app._refit import can_refit, refit_job
 from runout.web.app._uploads import unfinished
 from runout.web.app._wording import Wording
 from runout.web.app._workspace import (
@@ -86,6 +88,7 @@ class Workbench:
             view["uploads"] = unfinished(study)
         if view["state"] == "done":
             view["results"] = [path.name for path in study.results]
+            view["can_refit"] = can_refit(study)
         return view
 
     def remove_input(self, study: StudyFolder, name: str) -> None:
@@ -122,13 +125,13 @@ class Workbench:
                 study.note(state="draft", error={"message": "Cancelled."})
 
         try:
-            spec = spec_from_form(study, question, filled)
+            is_refit = "refit" in study.card
+            task, repeat = refit_job(self.workspace, study) if is_refit else _job(study)
         except InputError as refusal:
             record({"error": str(refusal), "refusal": refusal})
             return
-        repeat = {"command": f"{as_command(spec)} --out again", "python": as_python(spec, "again")}
         study.note(state="running", error=None, notices=[], **repeat)
-        self.jobs.start(study.folder, partial(_tasks.answer, question, spec.given()), record)
+        self.jobs.start(study.folder, task, record)
 
     def score(self, study: StudyFolder, options: dict[str, Any]) -> None:
         """Score the files that were sent to the study's folder of new inputs."""
@@ -161,6 +164,13 @@ class Workbench:
 
         study.note(error=None)
         self.jobs.start(study.folder, partial(_tasks.score, inputs, destination), record)
+
+
+def _job(study: StudyFolder) -> tuple[Callable[[], Outcome], dict[str, str]]:
+    """The task, and the command and the Python that repeat it."""
+    spec = spec_from_form(study, study.card["question"], study.card["options"])
+    repeat = {"command": f"{as_command(spec)} --out again", "python": as_python(spec, "again")}
+    return partial(_tasks.answer, spec.question, spec.given()), repeat
 
 
 def question_forms() -> list[dict[str, Any]]:

@@ -2,6 +2,7 @@
 import { chosen, send } from "./files.js";
 import { control } from "./form.js";
 import { busy, call, counted, fill, follow, h, moment, notes, once, sampleTable } from "./parts.js";
+import { refitButton } from "./refit.js";
 
 const FILES = { "model.runout": "Model", "report.html": "Report", "study.toml": "Study", "result.json": "Figures" };
 
@@ -79,6 +80,9 @@ export function answerPage(study, questions) {
   return [
     h("p", { class: "buttons" },
       h("a", { class: "button", href: `${results}/report.html`, target: "_blank" }, "Open the report in a tab"),
+      study.results.filter((name) => /^report_.*\.html$/.test(name)).map((name) =>
+        h("a", { class: "button", href: `${results}/${encodeURIComponent(name)}`, target: "_blank" }, `Report of ${name.slice(7, -5)}`)),
+      refitButton(study),
       copyButton(study, "Change and run again")),
     h("iframe", { title: "Report", src: `${results}/report.html` }),
     h("h2", {}, "Download"),

@@ -3,6 +3,7 @@ import { answerPage, copyButton } from "./answer.js";
 import { draftPage } from "./draft.js";
 import { homePage } from "./home.js";
 import { call, fill, follow, h } from "./parts.js";
+import { questionsOf, refitNote } from "./refit.js";
 
 const [main, trouble] = [document.querySelector("main"), document.getElementById("trouble")];
 const catalogue = call("GET", "questions");
@@ -23,6 +24,7 @@ function heading(study) {
   return [
     h("div", { class: "heading" }, title, study.state !== "damaged" && button("Rename", rename), button("Delete", erase)),
     study.story && h("p", { class: "story" }, study.story),
+    refitNote(study),
   ];
 }
 
@@ -44,7 +46,7 @@ async function show() {
   const study = id && (await call("GET", `studies/${encodeURIComponent(id)}`).catch(({ message }) => void (trouble.textContent = message)));
   const pages = { draft: draftPage, running: runningPage, done: answerPage, damaged: damagedPage };
   main.inert = false;
-  const content = study ? [heading(study), pages[study.state](study, questions, show)] : await homePage(questions);
+  const content = study ? [heading(study), pages[study.state](study, questionsOf(study, questions), show)] : await homePage(questions);
   if (id !== location.hash.slice(1)) return;
   fill(main, content);
   document.title = study ? `${study.shown_title} · Runout` : "Runout";

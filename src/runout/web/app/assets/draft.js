@@ -3,6 +3,7 @@ import { dropZone, upload, uploadNotices } from "./files.js";
 import { questionForm } from "./form.js";
 import { busy, call, fill, h, once } from "./parts.js";
 import { inputCard } from "./previews.js";
+import { pointingAt } from "./rows.js";
 import { Draft } from "./saving.js";
 
 export function draftPage(study, questions, reload) {
@@ -13,6 +14,8 @@ export function draftPage(study, questions, reload) {
   let [columns, suggested, timer] = [[], new Set(), 0];
   const fields = () => questions.find(({ name }) => name === question)?.fields ?? [];
   const sources = () => fields().filter(({ control }) => control === "files").map(({ name }) => name);
+  const previewOf = {};
+  const pointing = pointingAt(path, () => ({ question, options, fields: fields(), columns, previews: previewOf }), redrawForm);
 
   // Shows the study as the workbench has it, which an upload or another tab may have changed.
   async function catchUp() {
@@ -65,9 +68,11 @@ export function draftPage(study, questions, reload) {
   }
 
   function drawForm() {
+    pointing.begin();
     fill(form, question
-      ? questionForm({ fields: fields(), inputs: study.inputs, columns, options, suggested, error, changed, moved })
+      ? questionForm({ fields: fields(), inputs: study.inputs, columns: pointing.columns(), pointing, options, suggested, error, changed, moved })
       : h("p", { class: "soft" }, "Choose a question first."));
+    pointing.refresh();
     fill(outcome, error && !form.querySelector("#fault") && h("div", { class: "error", role: "alert", tabindex: -1 },
       error.message,
       error.details && h("details", {}, h("summary", {}, "Details for a bug report"), h("pre", {}, error.details))));
@@ -84,7 +89,7 @@ export function draftPage(study, questions, reload) {
     const previews = await Promise.all(study.inputs.map(async ({ name }, place) => {
       const preview = await call("GET", `${path}/previews/${encodeURIComponent(name)}`).catch(({ message }) => ({ problem: message }));
       shown[place].show(preview);
-      return preview;
+      return (previewOf[name] = preview);
     }));
     if (isRedrawn) fill(cards, shown.map(({ card }) => card));
     const named = ({ grades = [], variables = [] }) => [...grades.map(({ name }) => name), ...variables.map(([name]) => name)];
@@ -179,7 +184,7 @@ export function draftPage(study, questions, reload) {
     h("form", { onsubmit: run, novalidate: true },
       h("h2", { id: "ask" }, "2. Your question"),
       h("div", { class: "tiles", role: "radiogroup", "aria-labelledby": "ask" }, questions.map(option)),
-      h("h2", {}, "3. Confirm the roles and enter your costs"), outcome, form,
+      h("h2", {}, study.refit ? "3. Confirm what each file holds" : "3. Confirm the roles and enter your costs"), outcome, form,
       h("p", { class: "buttons" }, h("button", { type: "submit", class: "primary" }, "Run"))),
   ];
 }

@@ -3,7 +3,7 @@ import { fill, h } from "./parts.js";
 
 const HEADINGS = {
   inputs: "Inputs", roles: "Roles of the columns", decision: "Costs and decision", model: "Model",
-  reading: "Reading the files", running: "Running",
+  reading: "Reading the files", running: "Running", selecting: "Rows, joins and new columns",
 };
 const ENDS = 1000; // columns offered from each end of a very wide table
 const isSet = (value) => value != null && value !== "" && value !== false && value.length !== 0;
@@ -73,7 +73,7 @@ export function control(field, value, columns, set) {
   return h("input", { id, type: "text", value: String(value ?? ""), placeholder: field.pattern, autocomplete: "off", oninput: (event) => set(typed(event.target.value)) });
 }
 
-export function questionForm({ fields, inputs, columns, options, suggested, error, changed, moved }) {
+export function questionForm({ fields, inputs, columns, options, suggested, error, changed, moved, pointing }) {
   const fault = (isOwn) => isOwn && h("p", { class: "error", id: "fault", role: "alert" }, error.message);
   const blame = (element) => {
     element.setAttribute("aria-invalid", "true");
@@ -87,14 +87,15 @@ export function questionForm({ fields, inputs, columns, options, suggested, erro
       suggested.delete(field.name);
       if (mark) mark.remove();
       changed(field);
+      pointing.refresh();
     };
     const isAtFault = error?.field === field.name;
     const element = h("div", { class: "field" },
       h("div", {}, h("label", { for: `field-${field.name}` }, field.label), mark),
-      control(field, options[field.name], columns, set),
+      pointing.control(field, set) ?? control(field, options[field.name], columns, set),
       fault(isAtFault),
       h("p", { class: "soft", id: `help-${field.name}` }, field.help));
-    const entry = element.querySelector("input, select");
+    const entry = element.querySelector(`#field-${field.name}`);
     entry.setAttribute("aria-describedby", `help-${field.name}`);
     if (isAtFault) blame(entry);
     return element;
@@ -116,12 +117,12 @@ export function questionForm({ fields, inputs, columns, options, suggested, erro
   };
   const files = h("fieldset", {}, h("legend", {}, "What each file holds"), h("div", { class: "fields" }, inputs.map(fileRow)));
 
-  const groups = (some) => [...new Set(some.map((field) => field.group))].map((group) =>
+  const groups = (some, count) => [...new Set(some.map((field) => field.group))].map((group) =>
     h("fieldset", {}, h("legend", {}, HEADINGS[group] ?? group),
-      h("div", { class: "fields" }, some.filter((field) => field.group === group).map(row))));
+      h("div", { class: "fields" }, some.filter((field) => field.group === group).map(row)), group === "selecting" && count));
   const others = fields.filter((field) => field.control !== "files");
-  const isIdle = (field) => sources.some(({ name }) => name === field.concerns && !isSet(options[name]));
+  const isIdle = (field) => (field.name === "link" && inputs.length < 2) || sources.some(({ name }) => name === field.concerns && !isSet(options[name]));
   const isFirst = (field) => (field.first && !isIdle(field)) || isSet(options[field.name]) || error?.field === field.name;
-  return h("div", { class: "card" }, inputs.length > 0 && files, groups(others.filter(isFirst)),
+  return h("div", { class: "card" }, inputs.length > 0 && files, groups(others.filter(isFirst), pointing.count),
     h("details", {}, h("summary", {}, "More options"), groups(others.filter((field) => !isFirst(field)))));
 }
