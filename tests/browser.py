@@ -66,13 +66,16 @@ def show(page: Page, report: content.Page, *, unfold: bool = True) -> None:
     """Put another report into an open one. That saves loading the scripts again."""
     html = render(report)
     body = html[html.index("<body>") :].partition("<script>")[0]
+    page.evaluate("document.body.innerHTML = ''; dispatchEvent(new Event('afterprint'))")
+    page.set_viewport_size({"width": PHONE, "height": 850})
+    page.emulate_media(media="null")
     page.evaluate("body => { document.body.innerHTML = body; }", body)
     page.evaluate(_UNFOLD if unfold else "drawShown()")
 
 
 def layout_faults(page: Page) -> list[str]:
-    """What is clipped or not drawn at the page's width, and then on A4."""
-    screen, faults = page.viewport_size, page.evaluate(_CLIPPED)
+    """What is clipped or not drawn on the phone, and then on A4, where the page is left."""
+    faults = page.evaluate(_CLIPPED)
     for plot in page.locator(".plot:visible:not(:has(.trace, .network, .prediction))").all():
         faults.append(f"not drawn: {plot.get_attribute('aria-label')}")
     # As in a browser's own printing, the event comes first and the paper's size after it.
@@ -82,9 +85,6 @@ def layout_faults(page: Page) -> list[str]:
     faults += [f"on A4, {fault}" for fault in page.evaluate(_CLIPPED)]
     if page.evaluate("document.querySelector('header').offsetHeight") > _A4["height"]:
         faults.append("on A4, the first screen is longer than a page")
-    page.set_viewport_size(screen)
-    page.emulate_media(media="screen")
-    page.evaluate("dispatchEvent(new Event('afterprint'))")
     return faults
 
 
