@@ -26,7 +26,7 @@ PICKS = [
     ("describe", {"file": ["a.csv"], "time": "result"}, "Time"),
     ("evaluate", {"file": ["a.csv"], "truth": "unit", "score": ["heat"]}, "Truth"),
     ("failure", {"readings": ["a.csv"], "failures": ["t.csv"], **READINGS}, "Horizon"),
-    ("anomaly", {"normal": ["a.csv"], "where": "heat +"}, "Where"),
+    ("anomaly", {"normal": ["a.csv"], "where": "heat +"}, "Only rows where"),
     ("life", {"readings": ["a.csv"], **READINGS, "failed": "unit"}, "Failed"),
     ("repairs", {"log": ["a.csv"], **READINGS, "cost": "price"}, "Cost"),
     ("forecast", {"series": ["a.csv"], **READINGS, "target": ["result"], "horizon": "2"}, "Target"),

@@ -55,7 +55,7 @@ export function pointingAt(path, state, redraw) {
     const { element, current } = await goals(targets, options.goal, { look }, setGoals);
     if (own !== goalsFor) return;
     fill(goalRows, targets.length ? element : h("p", { class: "soft" }, "Choose a target first."));
-    if (String(current()) !== String(options.goal ?? "")) setGoals(current());
+    if (options.goal) options.goal = current(); // without those of outcomes that were removed
   }
 
   // One count at a time, and the old one is greyed meanwhile.
