@@ -158,6 +158,7 @@ def test_a_refused_first_file_is_reported_on_the_new_study(page, tmp_path):
 
 def test_entries_outlast_another_question_and_leaving_the_page(page, study, tmp_path):
     add(page, written(tmp_path, spare=UNITS.head(9)) / "spare.csv")
+    expect(field(page, "spare.csv")).to_have_value("table")
     field(page, "spare.csv").select_option("")
     field(page, "Cost of a miss").fill("400")
     ask(page, DESCRIBE)

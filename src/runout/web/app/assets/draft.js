@@ -111,7 +111,7 @@ export function draftPage(study, questions, reload) {
       }
     }
     await save();
-    drawForm();
+    redrawForm();
   }
 
   const names = () => study.inputs.map(({ name }) => name);
