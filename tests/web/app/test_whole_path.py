@@ -3,6 +3,7 @@
 import shlex
 from pathlib import Path
 
+import httpx
 import polars as pl
 import pytest
 from browser import PHONE, browsing
@@ -20,9 +21,10 @@ expect.set_options(timeout=30_000)
 
 
 @pytest.fixture
-def page(client):
+def page(client, tmp_path):
     address = str(client.base_url)
     with browsing(address) as (page, errors, requests):
+        page.downloads = tmp_path
         page.on("dialog", lambda dialog: (errors.append(dialog.message), dialog.dismiss()))
         yield page
         assert not errors
@@ -55,8 +57,12 @@ def run(page):
 def downloaded(page, name):
     with page.expect_download() as download:
         page.get_by_role("link", name=name).press("Enter")
-    path = download.value.path()  # Firefox saves it beside this, under its own name
-    return path if path.exists() else path.with_name(download.value.suggested_filename)
+    if page.context.browser.browser_type.name != "firefox":
+        return download.value.path()
+    # Under WebDriver BiDi the end of a download is not always told, so fetch its address.
+    path = Path(page.downloads, download.value.suggested_filename)
+    path.write_bytes(httpx.get(download.value.url, trust_env=False).content)
+    return path
 
 
 def scored(page, file):
