@@ -35,6 +35,42 @@ def test_sizes_are_the_planted_ones_although_the_model_credits_a_bystander():
     assert (d.levels, d.size) == (("(missing)", "a reading"), pytest.approx(3, rel=0.05))
 
 
+def test_a_direction_that_another_input_reverses_is_given_for_both_sides():
+    rng = np.random.default_rng(0)
+    (heat, speed, noise), tool = rng.normal(size=(3, 900)), rng.choice([*"AAB"], 900)
+    follower, crossed = speed + 0.5 * noise, np.where(tool == "A", 3, -2) * heat
+    columns = {"heat": heat, "tool": tool, "speed": speed, "follower": follower}
+    credits = [crossed / 2 + heat, crossed / 2 - heat, speed**2, follower]
+    found = effects(columns, credits, sum(credits) + rng.normal(size=900), sum(credits))
+    assert [e.direction for e in found] == ["depends", "depends", "not monotone", "rises"]
+    slopes = [each.value / np.ptp(found[0].levels) for each in found[0].changes]
+    assert found[0].where == ("tool is A", "tool is B")
+    assert slopes == pytest.approx([3, -2], rel=0.15)
+    assert "if tool is A, but falls by" in found[0].words("y", "", "heat")
+
+
+def test_intervals_hold_the_truth_for_inputs_that_move_together():
+    held = []
+    for seed in range(40):
+        a, gap, noise = np.random.default_rng(seed).normal(size=(3, 300))
+        b = a + 0.25 * gap
+        found, _ = effects({"a": a, "b": b}, [2 * a, -b], 2 * a - b + 0.3 * noise, 2 * a - b)
+        held.append(found.changes[0].low < 2 * np.ptp(found.levels) < found.changes[0].high)
+    assert np.mean(held) >= 0.85
+
+
+@pytest.mark.parametrize("scale", [1, 10])
+def test_near_copies_whose_gap_drives_the_outcome_are_sized_by_that_gap(scale):
+    level, drop, noise = np.random.default_rng(0).normal(size=(3, 300))
+    columns = {"inlet": 50 + 20 * level + drop / 2, "outlet": scale * (45 + 20 * level - drop / 2)}
+    table = pl.DataFrame(columns | {"y": 2 * drop + 0.1 * noise})
+    (driver,) = quick(table, target="y", models="linear").drivers
+    effect = driver["effect"]
+    assert effect["text"].startswith(f"as {driver['source']} - ")
+    per_unit = 2 if driver["source"] == "inlet" else -2 / scale
+    assert effect["size"] == pytest.approx(per_unit * np.ptp(effect["levels"]), rel=0.1)
+
+
 def test_a_rare_limit_is_sized_in_points_of_risk():
     rng = np.random.default_rng(0)
     heat, other = rng.uniform(0, 100, 20_000), rng.normal(size=20_000)

@@ -19,6 +19,7 @@ from runout.validation.resampling import Estimate
 _LEAST_TURN = 0.2  # of the main change
 _SURE = 2.33  # standard errors
 _SLOPE_SPREAD = 0.5  # a prior deviation of each input's slope, as a share of the common one
+_CROSSED = 6  # the strongest inputs, which may reverse another's direction
 
 
 @dataclass(frozen=True)
@@ -26,9 +27,10 @@ class Effect:
     """How the outcome changes from each level of an input to the next."""
 
     input: str  # the column, or the figure that stands for a sensor
-    direction: str  # rises, falls, not monotone, differs (between labels) or unclear
+    direction: str  # rises, falls, not monotone, differs (between labels), depends or unclear
     levels: tuple[float, ...] | tuple[str, ...]
     changes: tuple[Estimate, ...]
+    where: tuple[str, ...] = ()  # if it depends: the units of each change, between the same levels
 
     @property
     def size(self) -> float:
@@ -49,6 +51,8 @@ class Effect:
             low, high = (number(end, 2) for end in sorted(map(abs, (change.low, change.high))))
             verb = "rises" if change.value > 0 else "falls"
             moves.append(f"{verb} by {number(abs(change.value), 2)}{unit} ({low} to {high})")
+        if self.where:
+            return f"{span}, {outcome} " + ", but ".join(map("{} if {}".format, moves, self.where))
         if self.direction == "differs":
             return f"{outcome} is lowest for {levels[0]}; for {levels[1]} it {moves[0]}"
         later = "".join(
@@ -61,6 +65,18 @@ class Effect:
 def _level_words(levels: tuple[float, ...] | tuple[str, ...]) -> list[str]:
     numbers = [level for level in levels if not isinstance(level, str)]
     return distinct_numbers(numbers) if numbers else [str(level) for level in levels]
+
+
+def level_or_gap(own: pl.Series, copies: list[pl.Series], y: np.ndarray) -> tuple[str, pl.Series]:
+    """The column, or its gap to a near copy if ``y`` follows that, as with a pressure drop."""
+    best, to_beat = own, max(2 * _spread(Bins.of(own), y), y.var() * len(own) / 4)
+    for other in (each for each in copies if own.dtype == each.dtype == pl.Float64):
+        a, b = pl.DataFrame([own, other]).drop_nulls().std().row(0)
+        slope = float(f"{a / b:.3g}") if a and b and abs(a / b - 1) > 0.1 else 1
+        if a and (spread := _spread(Bins.of(gap := own - slope * other), y)) > to_beat:
+            best = gap.alias(f"{own.name} - {f'{slope:g} x ' * (slope != 1)}{other.name}")
+            to_beat = spread
+    return best.name, best
 
 
 def measure_effects(
@@ -86,21 +102,35 @@ def measure_effects(
     for k, (each, bins) in enumerate(zip(inputs, binned, strict=True)):
         if each and bins and bins.levels and is_column[k]:
             curves[:, k] = bins.curve(each[1], contributions[:, k])
-    parts, sign = _fitted_parts(curves - curves.mean(axis=0), outcome - outcome.mean())
-    total, effects = parts.sum(axis=1), list[Effect | None]()
+    parts, slope, vifs = _fitted_parts(curves - curves.mean(axis=0), outcome - outcome.mean())
+    total, most, effects = parts.sum(axis=1), 100 if is_risk else np.inf, list[Effect | None]()
+    sides = [_sides(a[0], b) if a and b else {} for a, b in zip(inputs, binned, strict=True)]
     for k, (each, bins) in enumerate(zip(inputs, binned, strict=True)):
-        own, others = sign * contributions[:, k], total - parts[:, k]
+        own, others = np.sign(slope) * contributions[:, k], total - parts[:, k]
         seen, guessed = (
             _risk_without(values, others, bins) if is_risk and bins else values - others
             for values in (outcome, expected)
         )
-        partial = _PartialResiduals(seen, guessed, own, clusters, 100 if is_risk else np.inf)
+        partial = _PartialResiduals(seen, guessed, own, clusters, most, vifs[k], sides[:_CROSSED])
         effects.append(partial.effect(*each, bins) if each and bins else None)
     return effects
 
 
-def _fitted_parts(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, float]:
-    """Each column of contributions in the outcome's unit, and the sign of their common slope.
+def _outer_thirds(bins: Bins) -> list[range]:
+    size, shares = len(bins.levels), bins.sums().cumsum() / bins.sums().sum()
+    low, high = np.clip(shares.searchsorted([0.3, 0.6]) + 1, 1, size - 1)
+    return [range(low), range(high, size)]
+
+
+def _sides(name: str, bins: Bins) -> dict[str, np.ndarray]:
+    """By their words, the units at each end of an input, or with each of its commonest labels."""
+    if len(bins.levels) < 2 or isinstance(bins.levels[0], str):
+        return {f"{name} is {v}": bins.codes == k for k, v in enumerate(bins.levels[:_CROSSED])}
+    return {f"{name} is {'high' if r.start else 'low'}": bins.mask(r) for r in _outer_thirds(bins)}
+
+
+def _fitted_parts(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, float, np.ndarray]:
+    """Contributions in the outcome's unit, their common slope, and each one's variance inflation.
 
     A slope per column corrects a model that credits a bystander with part of a cause.
     """
@@ -109,7 +139,8 @@ def _fitted_parts(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, float]:
     left = y - common * total
     penalty = (left.var() + 1e-9 * y.var()) / (_SLOPE_SPREAD * common or 1) ** 2
     ridge = x.T @ x + penalty * np.eye(x.shape[1])
-    return x * (common + np.linalg.lstsq(ridge, x.T @ left)[0]), float(np.sign(common))
+    inverse = np.linalg.pinv(ridge)
+    return x * (common + inverse @ (x.T @ left)), common, (inverse * ridge).diagonal().clip(1)
 
 
 def _risk_without(risk: np.ndarray, others: np.ndarray, bins: Bins) -> np.ndarray:
@@ -130,6 +161,8 @@ class _PartialResiduals:
     own: np.ndarray  # the input's contribution
     clusters: np.ndarray
     most: float  # that the outcome can change
+    vif: float  # the variance inflation: inputs that move together are hard to tell apart
+    sides: list[dict[str, np.ndarray]]  # of each strong input
 
     def effect(self, name: str, values: pl.Series, bins: Bins) -> Effect | None:
         candidates = [bins]
@@ -141,7 +174,7 @@ class _PartialResiduals:
         before, first, last, after = _turning_points(bins, self.expected)
 
         def change(start: range, end: range, values: np.ndarray = self.seen) -> Estimate:
-            return mean_difference(values, self.clusters, bins.mask(end), bins.mask(start))
+            return self._difference(values, bins.mask(start), bins.mask(end))
 
         def turns(start: range, end: range) -> bool:
             """Whether the outcomes and the model both go clearly against the main change."""
@@ -158,9 +191,31 @@ class _PartialResiduals:
         else:
             runs[:0] = [before] if before and turns(before, first) else []
             runs += [after] if after and turns(last, after) else []
-        found = np.clip([astuple(change(*pair)) for pair in pairwise(runs)], -self.most, self.most)
-        changes = tuple(Estimate(*each) for each in found.tolist())
+        changes = tuple(change(*pair) for pair in pairwise(runs))
+        ends = runs if is_text else _outer_thirds(bins)
+        if not runs[2:] and (where := self._reversal(values, bins, ends)):
+            return Effect(name, "depends", bins.middles(ends), (*where.values(),), (*where,))
         return Effect(name, "not monotone" if runs[2:] else direction, bins.middles(runs), changes)
+
+    def _difference(self, values: np.ndarray, start: np.ndarray, end: np.ndarray) -> Estimate:
+        found = np.array(astuple(mean_difference(values, self.clusters, end, start)))
+        widened = found[0] + self.vif**0.5 * (found - found[0])
+        return Estimate(*widened.clip(-self.most, self.most).tolist())
+
+    def _reversal(self, column: pl.Series, bins: Bins, ends: list[range]) -> dict[str, Estimate]:
+        """A rise on one side of another input and a fall on another, each beyond doubt."""
+        start, end = map(bins.mask, ends)
+        # The input's own curve becomes one step, as a side may hold only part of each end.
+        step = end * (self.seen[end].mean() - self.seen[start].mean())
+        values = self.seen - bins.curve(column, self.seen) + step
+        for sides in self.sides:
+            full = {w: s for w, s in sides.items() if min(s[start].sum(), s[end].sum()) >= 10}
+            found = {w: self._difference(values, start & s, end & s) for w, s in full.items()}
+            clear = {e.value: w for w, e in found.items() if abs(e.value) > e.high - e.low}
+            rise, fall = max([0, *clear]), min([0, *clear])
+            if min(rise, -fall) > _LEAST_TURN * max(rise, -fall):
+                return {clear[size]: found[clear[size]] for size in (rise, fall)}
+        return {}
 
     @property
     def _is_sure(self) -> bool:

@@ -10,7 +10,7 @@ from runout.data.examples import sample_rows
 from runout.decide import TargetSpec
 from runout.explain import Attribution, Driver, rank_drivers
 from runout.explain.copies import find_copies, find_sensor_copies
-from runout.explain.effects import Effect, measure_effects
+from runout.explain.effects import Effect, level_or_gap, measure_effects
 from runout.explain.probes import Probes
 from runout.questions.quality._evaluation import BlendValidation
 from runout.questions.quality._spectra import SpectrumStudy
@@ -75,6 +75,10 @@ def driver_effects(probes: Probes, study: SpectrumStudy | None) -> dict[str, Eff
     named = {source: each for source, each in named.items() if source not in probes.cache.texts}
     if study and study.runs and (source := study.spectrum.place.source) in sources:
         named[source] = study.band_figure(probes.judged[at], each[:, sources.index(source)])
+    for driver, reasons in zip(probes.drivers, each.T, strict=False):
+        if driver.copies and driver.source in probes.cache.facts:
+            own, *copies = probes.cache.facts[[driver.source, *driver.copies]][probes.judged[at]]
+            named[own.name] = level_or_gap(own, copies[:_COPIES_NAMED], reasons)
     effects = measure_effects(
         [*map(named.get, sources), None],
         np.column_stack([each, probes.totals[at] - each.sum(axis=1)]),
