@@ -208,3 +208,22 @@ def test_a_model_of_format_1_needs_its_study(tmp_path):
         runout.refit(folder, source)
     with pytest.raises(runout.InputError, match="curves model cannot be refitted"):
         runout.refit(SAVED / "curves", source)
+
+
+@pytest.mark.parametrize("failing", ["report.html", "line.runout"])
+def test_a_failed_save_replaces_no_model_and_claims_none(old, tmp_path, monkeypatch, failing):
+    old.save(file := tmp_path / "line.runout")
+    before, out, move = file.read_bytes(), tmp_path / "out", Path.replace
+    units(205, 405, "b").write_csv(later := tmp_path / "later.csv")
+    out.mkdir()
+
+    def full(source, destination):
+        if Path(destination).name == failing:
+            raise OSError(28, "No space left on device")
+        return move(source, destination)
+
+    monkeypatch.setattr(Path, "replace", full)
+    assert main(["refit", str(file), str(later), "--replace", "--out", str(out)]) == 2
+    assert file.read_bytes() == before
+    claims = [json.loads(p.read_text())["summary"]["replaced"] for p in out.glob("result.json")]
+    assert claims == [False] * (failing == file.name)

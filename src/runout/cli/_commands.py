@@ -73,9 +73,7 @@ def _refit(folder: Path, model: str, main: list[str], replace: bool = False, **i
     with _terminal.progress_bar():
         plan = RefitPlan.of(model, main, inputs, replaces=replace)
         check_results_folder(plan.spec, folder)
-        result = plan.run()
-        report_progress("Writing")
-        result.save(folder)
+        result = plan.run(lambda own: own.save(folder))
     _terminal.show_result(result, folder)
 
 

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
@@ -104,7 +105,8 @@ class RefitPlan:
         spec = spec_class.checked(options | inputs)
         return cls(old, spec, file if replaces else None, tuple(findings))
 
-    def run(self) -> Result:
+    def run(self, save: Callable[[Result], object] = lambda _: None) -> Result:
+        """``save`` gets the result before any model is replaced, and again if that then fails."""
         spec, old = self.spec, self.old
         befores = _segments(old)
         divided = None if "" in befores else segments_of(spec)
@@ -148,17 +150,22 @@ class RefitPlan:
         if not tests:
             raise NothingToCompare(f"No {study.summary['by']} can be compared: {parts[0].reason}")
         model = _assembled(old, study.model, parts) if divided else parts[0].new
-        has_won = any(part.has_won for part in parts)
-        kept = self._replace(self.file, model) if self.file and has_won else None
+        file = self.file if any(part.has_won for part in parts) else None
         study = replace(study, model=model, findings=(*self.findings, *study.findings))
-        return refit_result(study, parts, kept)
+        save(result := refit_result(study, parts, file and _spare_name(file)))
+        try:
+            if file:
+                self._replace(file, model)
+        except InputError:
+            save(refit_result(study, parts, None))
+            raise
+        return result
 
-    def _replace(self, file: Path, model: Model) -> Path:
-        """Return where the old model is kept. A segment's own file follows its segment."""
+    def _replace(self, file: Path, model: Model) -> None:
+        """A segment's own file follows its segment. The whole model comes last."""
         befores, afters = _segments(self.old), _segments(model)
         if load(file).identity != self.old.identity:
             raise InputError(f"'{file}' changed during the refit, and stays as it is. Refit again.")
-        kept = _swap(file, model)
         for label, name in segment_names(() if "" in befores else befores).items():
             own, prints = file.with_name(f"model_{name}.runout"), befores[label].identity
             if (
@@ -167,7 +174,7 @@ class RefitPlan:
                 and load(own).identity == prints
             ):
                 _swap(own, afters[label])
-        return kept
+        _swap(file, model)
 
 
 def _less_accurate(old: Model, new: Model) -> str:
@@ -181,14 +188,18 @@ def _less_accurate(old: Model, new: Model) -> str:
     )
 
 
-def _swap(file: Path, model: Model) -> Path:
-    """The copy is whole before the file is replaced, which takes one step."""
+def _spare_name(file: Path) -> Path:
+    """Where the old model is kept."""
     file = file.resolve()
-    kept = next(p for n in count(1) if not (p := file.with_stem(f"{file.stem}.old-{n}")).exists())
+    return next(p for n in count(1) if not (p := file.with_stem(f"{file.stem}.old-{n}")).exists())
+
+
+def _swap(file: Path, model: Model) -> None:
+    """The copy is whole before the file is replaced, which takes one step."""
+    file, kept = file.resolve(), _spare_name(file)
     with staged(file.parent) as folder:
         shutil.copy2(file, folder / kept.name)
     model.save(file)
-    return kept
 
 
 def _segments(model: Model) -> dict[str, Model]:
