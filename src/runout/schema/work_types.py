@@ -27,6 +27,10 @@ _TYPE = re.compile(
 _MOST_TYPES = 40
 _STATUS = re.compile(r"(?i)stat(us|ut|o|e)|estado|[eé]tat|状[态態]|статус")
 # CAN is Maximo's code. DLFL, LÖVM and NCMP are SAP's, for "deleted" and "not carried out".
+_OPEN = (  # with the codes of Maximo and SAP
+    r"(?i)^(open|new\b|in.?progress|on.?hold|pending|wait|approved|released|scheduled|offen"
+    r"|ouvert|en cours|abiert|(w?appr|inprg|wmatl|wsch|crtd|rel|er[oö]f|frei)\b)"
+)
 _CANCELLED = r"(?i)^can$|\b((void|dlfl|lövm|ncmp)\b|cancel|deleted|ann?ul|storn|取消|отмен)"
 
 
@@ -104,6 +108,12 @@ def without_cancelled(table: pl.DataFrame, where: str, findings: list[Finding]) 
             findings.append(Finding("cancelled_orders", message, (name,)))
             table = table.filter(~void)
     return table
+
+
+def is_open(table: pl.DataFrame) -> pl.Expr:
+    """Whether an order's status says that it is not finished."""
+    names = filter(_STATUS.search, table.select(pl.col(pl.String)).columns)
+    return pl.any_horizontal(False, *(table[name].str.contains(_OPEN) for name in names))
 
 
 def is_inspection(labels: pl.Series) -> pl.Series:

@@ -93,7 +93,9 @@ def test_a_pause_in_every_year_is_no_gap():
 
 
 def test_a_step_in_all_machines_calls_for_no_overhaul():
-    page = runout.repairs(orders(lambda days: 1 + 1.5 * (days > 900))).page
+    result = runout.repairs(orders(lambda days: 1 + 1.5 * (days > 900)))
+    page, trends = result.page, {*result.tables["assets"]["trend"]}
+    assert trends <= {"rising with the fleet", "steady"} and not result.summary["worsening"]
     assert "change in logging" in page.answer
     assert "Weigh an overhaul" not in page.action
 
@@ -132,3 +134,49 @@ def test_preventive_and_cancelled_orders_are_no_failures_for_any_question(questi
         assert result.summary["failures"]["failures"] == 6
     else:
         assert result.baselines["run_to_failure"]["failures"] == 6
+
+
+@pytest.mark.parametrize("total", [{}, {"Cost": col("cost")}])
+@pytest.mark.parametrize("names", [("ACTLABCOST", "ACTMATCOST"), ("Labour cost", "Parts cost")])
+def test_labour_and_material_are_summed_where_there_is_no_total(names, total):
+    labour = pl.when(col("cost") > 500).then(500)
+    parts = dict(zip(names, (labour, col("cost") - labour.fill_null(0)), strict=True))
+    log = CLEAN[:150].select("machine", "date", **parts, **total, ESTTOTALCOST=1)
+    result = runout.repairs(log)
+    assets = result.tables["assets"].sort("machine")
+    assert assets["cost"].sum() == CLEAN["cost"][:150].sum()
+    assert result.model.score(log)["expected_cost"].sum() == pytest.approx(
+        assets["expected_cost"].sum()
+    )
+
+
+@pytest.mark.parametrize("has_status", [True, False])
+def test_orders_without_a_booked_cost_lower_no_plan(has_status):
+    row = pl.int_range(pl.len())
+    is_open = (row > 500) | ((row > 300) & (row % 3 == 0) & has_status)
+    status = pl.when(is_open).then(pl.lit("In progress")).otherwise(pl.lit("closed"))
+    log = CLEAN.with_columns(col("cost") * ~is_open, *[status.alias("status")] * has_status)
+    plan = runout.repairs(log).decision
+    assert plan["cost"] / plan["repairs"] == pytest.approx(900, rel=0.05)
+
+
+@pytest.mark.parametrize(("delay", "is_one"), [(2, True), (15, False)])
+def test_follow_ups_over_days_are_merged_and_relapses_over_weeks_are_not(delay, is_one):
+    rng, again = np.random.default_rng(0), pl.concat([CLEAN] * 3).sample(fraction=0.6, seed=0)
+    wait = pl.Series(rng.exponential(delay * 1440, again.height).astype(int))
+    log = pl.concat([CLEAN, again.with_columns(col("date") + pl.duration(minutes=wait))])
+    true = CLEAN.height if is_one else log.height
+    assert runout.repairs(log).summary["repairs"] == pytest.approx(
+        true, rel=0.08 if is_one else 0.01
+    )
+
+
+@pytest.mark.parametrize(("last", "is_clear"), [((100, 170, 45, 40), True), ((500,), False)])
+def test_a_retired_machine_is_not_improving(last, is_clear):
+    days = np.cumsum([22] * 15 + [*last] if is_clear else [22] * 8 + [*last] + [22] * 8)
+    retired = CLEAN[: len(days)].with_columns(
+        machine=pl.lit("old"), date=pl.Series([START + timedelta(float(day)) for day in days])
+    )
+    own = runout.repairs(pl.concat([CLEAN, retired])).tables["assets"].filter(machine="old")
+    assert own["expected_repairs"].is_null().to_list() == [is_clear]
+    assert own["trend"][0] == ("out of service" if is_clear else "steady")

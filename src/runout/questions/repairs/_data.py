@@ -37,17 +37,19 @@ class RepairHistory:
     def failures(self) -> Recurrences:
         return self.events(self.inside(self.log.breakdowns))
 
-    @cached_property
-    def since_first_order(self) -> Recurrences:
-        """For trends: the silence before a machine was bought would look like a rising rate."""
-        own, first = self.failures, self.stop.copy()
+    def since_first_order(self, *, until_last: bool = False) -> Recurrences:
+        """For trends: the silence before a machine was bought would look like a rising rate, and
+        that after it was retired like a falling one."""
+        own, first, last = self.failures, self.stop.copy(), self.start.copy()
         if not self.log.is_dated:
             return own
-        orders = self.observed(self.log.orders["machine", "time"])
-        np.minimum.at(first, orders["machine"].to_numpy(), orders["time"].to_numpy())
+        machine, time = map(pl.Series.to_numpy, self.observed(self.log.orders["machine", "time"]))
+        np.minimum.at(first, machine, time)
+        np.maximum.at(last, machine, time)
         waited = first - self.start
-        later = Recurrences(own.span - waited, own.machine, own.age - waited[own.machine])
-        return later.only(later.age > 0)
+        span = ((last if until_last else self.stop) - self.start - waited).clip(0)
+        later = Recurrences(span, own.machine, own.age - waited[own.machine])
+        return later.only((later.age > 0) & ((later.age < span[own.machine]) | (not until_last)))
 
     def events(self, rows: pl.DataFrame) -> Recurrences:
         machine = rows["machine"].to_numpy().astype(np.int64)

@@ -11,7 +11,7 @@ from runout.data.errors import listed
 from runout.data.formatting import counted, number, percent
 from runout.pipeline.question import Evaluation
 from runout.questions.repairs._data import YEAR, RepairHistory
-from runout.questions.repairs.model import TOO_FEW, WORSENING, RepairsModel
+from runout.questions.repairs.model import TOO_FEW, WITH_FLEET, WORSENING, RepairsModel
 from runout.report.sections.common import findings_section, gallery, ranking_chart
 from runout.report.sections.skill import BASELINE_WORDS, gain_words
 from runout.survival.recurrence import ratio
@@ -64,9 +64,7 @@ class RepairsEvaluation(Evaluation):
 
     @property
     def most_rise(self) -> bool:
-        """Then a log cannot tell their wear from a change in logging or in use."""
-        trends = self.machines.drop_nulls(["trend_p", "expected_repairs"])["trend"]
-        return self.worsening.height > 2 and 2 * trends.str.ends_with(WORSENING).sum() > len(trends)
+        return WITH_FLEET in self.machines["trend"]
 
 
 def build_page(found: RepairsEvaluation) -> Page:

@@ -22,6 +22,7 @@ from runout.survival.recurrence import TREND_ALPHA, power_law_shapes, trend_test
 from runout.survival.repair_forecast import Amounts, FleetRates, RepairCosts
 
 WORSENING, STEADY, IMPROVING, TOO_FEW = "worsening", "steady", "improving", "too few repairs"
+WITH_FLEET = "rising with the fleet"  # a log cannot tell that from a change in logging or in use
 
 
 def with_bounds(name: str, value: np.ndarray, *bounds: np.ndarray) -> dict[str, np.ndarray]:
@@ -56,6 +57,7 @@ class RepairsModel(FittedModel):
         kinds |= {"time": clock, "end": clock}
         named: list[tuple[str, Any]] = [(name, "text") for name in own.id]
         named += [(name, kinds.get(role, "text")) for role, name in own.roles.items()]
+        named += [(name, "number") for name in own.other_costs]
         named += [(self.work_types.column, "text")] if self.work_types else []
         return [InputTable("log", tuple(InputColumn(*each) for each in named), shape="series")]
 
@@ -93,10 +95,16 @@ class RepairsModel(FittedModel):
     def outlook(self, history: RepairHistory) -> pl.DataFrame:
         """A row per machine: its trend, and what to expect of it within the horizon."""
         past, fleet = history.failures, self.forecaster.rates.dispersion
-        rises, p = trend_tests(history.since_first_order, fleet)
+        rises, p = trend_tests(history.since_first_order(), fleet)
+        rose, before = trend_tests(history.since_first_order(until_last=True), fleet)
+        p = np.where(rises, p, np.maximum(p, np.where(rose, 1, np.nan_to_num(before, nan=1))))
         way = np.where(rises, WORSENING, IMPROVING)
         cases = [np.isnan(p), p <= self.trend_level, p <= TREND_ALPHA]
         trend = np.select(cases, [np.array(TOO_FEW), way, np.char.add("perhaps ", way)], STEADY)
+        runs, rises = history.in_service & ~np.isnan(p), np.char.endswith(trend, WORSENING)
+        if (trend[runs] == WORSENING).sum() > 2 and rises[runs].mean() > 0.5:
+            trend = np.where(rises, WITH_FLEET, trend)
+        trend = np.where(history.in_service | np.isnan(p), trend, "out of service")
         columns = {"trend": trend, "trend_p": p}
         columns |= with_bounds("shape", *power_law_shapes(past, past.dispersions(fleet)))
         for name, parts in expected(self.forecast(history, 0, self.horizon)).items():

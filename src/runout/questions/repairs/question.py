@@ -72,7 +72,7 @@ class Repairs(Question[RepairsSpec, RepairHistory]):
             self._horizon(data),
             forecaster,
             RepairCosts.learn(*data.sized(log.breakdowns, "cost")) if has_costs else None,
-            trend_level(trend_tests(data.since_first_order, forecaster.rates.dispersion)[1]),
+            trend_level(trend_tests(data.since_first_order(), forecaster.rates.dispersion)[1]),
         )
 
     def _cases(self, data: RepairHistory, findings: list[Finding]) -> dict[str, pl.DataFrame]:

@@ -5,7 +5,7 @@ import polars as pl
 
 # The gaps, in days, that may lie between the orders of one breakdown.
 _WINDOWS = (1 / 24, 1.0, 3.0)
-_ABOVE_CHANCE = 4
+_ABOVE_CHANCE, _LATER = 4, (2.5, 5)  # than between these multiples of the window
 _FEWEST_GAPS = 5
 _LONGEST_REPAIR = 10  # times the median: an order that stayed open longer swallows no later ones
 _RECENT_GAPS, _MORE_GAPS = 5, 20
@@ -41,14 +41,22 @@ def merge_orders(orders: pl.DataFrame, *, is_dated: bool) -> pl.Series:
 
 
 def _window(own: pl.DataFrame) -> float:
-    """The longest gap that is far more common than among independent breakdowns."""
-    steps = own.filter(pl.col("step") > 0).select("step", mean=pl.col("step").mean().over("group"))
-    step, mean = steps["step"].to_numpy(), steps["mean"].to_numpy()
-    window = 0.0
+    """The longest gap at which the next order is far likelier than it is a little later.
+
+    Follow-ups die away within days. Chance, and relapses over weeks, give a more even rate. The
+    rates are compared within each machine and system (Mantel and Haenszel).
+    """
+    step, window = pl.col("step") - 1e-9, 0.0
+
+    def within(low: float, high: float) -> tuple[pl.Expr, pl.Expr]:
+        return step.is_between(low, high, "right").sum(), (step.clip(low, high) - low).sum()
+
     for low, high in zip((0.0, *_WINDOWS), _WINDOWS, strict=False):
-        seen = np.count_nonzero((step > low + 1e-9) & (step <= high + 1e-9))
-        expected = np.sum(np.exp(-low / mean) - np.exp(-high / mean))
-        if seen >= max(_FEWEST_GAPS, _ABOVE_CHANCE * expected):
+        (seen, waited), (later, longer) = within(low, high), within(*(high * k for k in _LATER))
+        share = (waited / (waited + longer)).fill_nan(0)
+        each = own.group_by("group").agg(seen, near=seen * (1 - share), far=later * share)
+        _, count, near, far = each.sum().row(0)
+        if count >= _FEWEST_GAPS and near > _ABOVE_CHANCE * far:
             window = high
     return window
 
@@ -84,14 +92,18 @@ def observed_spans(entries: pl.DataFrame, stated: pl.DataFrame, *, is_dated: boo
     silence is too long for the pace of its nearest entries: it was out of service then.
     """
     time, stop = pl.col("time"), pl.col("stop")
+    more = time.tail(_MORE_GAPS + 1).diff()
     each = entries.select("machine", "time").unique().sort("machine", "time")
     each = each.group_by("machine").agg(
         first=time.first(),
         last=time.last(),
         early=time.head(_RECENT_GAPS + 1).last() - time.first(),
         late=time.last() - time.tail(_RECENT_GAPS + 1).first(),
+        longer=more.sum(),
+        more=more.count(),
+        bunching=(more.var() / more.mean() ** 2).fill_nan(None),
         early_pause=time.head(_MORE_GAPS + 1).diff().max(),
-        late_pause=time.tail(_MORE_GAPS + 1).diff().max(),
+        late_pause=more.max(),
         gaps=(pl.len() - 1).clip(None, _RECENT_GAPS),
     )
     each = each.join(stated, "machine", how="full", coalesce=True).sort("machine")
@@ -100,6 +112,10 @@ def observed_spans(entries: pl.DataFrame, stated: pl.DataFrame, *, is_dated: boo
 
     def is_unlikely(silence: pl.Expr, pace: str) -> pl.Expr:
         chance = (pl.col(pace) / (pl.col(pace) + silence)) ** pl.col("gaps")
+        if pace == "late":  # a few slow last gaps hide no retirement, and bunched ones count less
+            steady = (pl.col("longer") / (pl.col("longer") + silence)) ** pl.col("more")
+            bunching = pl.col("bunching").median().fill_null(1).clip(1)
+            chance = pl.min_horizontal(chance, _MORE_GAPS * steady) ** (1 / bunching)
         # The nearest entries may be one bunch, so its longer pauses count too.
         return ((chance < _UNLIKELY) & (silence > 2 * pl.col(f"{pace}_pause"))).fill_null(False)
 

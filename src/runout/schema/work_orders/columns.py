@@ -35,6 +35,10 @@ _NUMBERS = {
     "downtime": (r"down ?time|stillstand|ausfall(zeit|dauer)|outage|\bdown\b", r"duration|dauer"),
     "quantity": (r"\b(qty|quantity|menge)\b",),
 }
+_COST_PART = (
+    r"^(?!.*\b(unit|per|rate|cent\w*|code|incl\w*)\b)(?=.*(cost|kosten))"
+    r".*(lab|mat(?!e)|materi|part|spare|tool|serv|contract|extern|intern|other|lohn|personal|fremd)"
+)
 _LABELS = {
     "system": (r"system(?! ?stat)|\b(component|comp|assembly|baugruppe|komponente)\b",),
     "mode": (r"(failure|fault) ?mode|^fm$", r"\b(failure|fault|problem|damage|cause|fehler)"),
@@ -60,15 +64,16 @@ class OrderColumns:
     part: str | None = None
     quantity: str | None = None  # of that part
     number: str | None = None  # of the order
+    other_costs: tuple[str, ...] = ()  # added to the cost, in a log without a total
 
     @property
     def roles(self) -> dict[str, str]:
-        """The roles that have a column, but for the id."""
-        return {role: name for role, name in asdict(self).items() if name and role != "id"}
+        """The roles that have one column."""
+        return {role: name for role, name in asdict(self).items() if name and isinstance(name, str)}
 
     @property
     def names(self) -> list[str]:
-        return [*self.id, *self.roles.values()]
+        return [*self.id, *self.roles.values(), *self.other_costs]
 
 
 def find_keys(raw: RawTable, given: OrderColumns) -> OrderColumns:
@@ -79,8 +84,9 @@ def find_keys(raw: RawTable, given: OrderColumns) -> OrderColumns:
         option = "--component" if role == "system" else f"--{role}"
         return find_column(name, frame.columns, where=raw.name, option=option)
 
-    ids = tuple(find(name, "id") for name in given.id)
-    found = OrderColumns(ids, **{role: find(name, role) for role, name in given.roles.items()})
+    ids, others = (find(n, "id") for n in given.id), (find(n, "cost") for n in given.other_costs)
+    named = {role: find(name, role) for role, name in given.roles.items()}
+    found = OrderColumns(tuple(ids), **named, other_costs=tuple(others))
     if twice := {name for name in found.names if found.names.count(name) > 1}:
         raise InputError(f"Column {listed(sorted(twice))} is given two roles. Drop one.")
     free = [name for name in frame.columns if name not in found.names]
@@ -137,6 +143,11 @@ def find_details(
     if frame[found["time"]].dtype == pl.Datetime:
         take("end", (_END,), _actual([c.name for c in filled if c.dtype == pl.Datetime]))
     take("status", (r"^(status|event)$",), [n for n in numbers if _ends_each(frame, keys, n)])
+    parts = [n for n in _actual(numbers) if _first((_COST_PART,), [n])]
+    take("cost", _NUMBERS["cost"], [n for n in _actual(numbers) if n not in parts])
+    others = keys.other_costs
+    if parts and "cost" not in found:
+        found["cost"], others = parts[0], tuple(parts[1:])
     for role, patterns in _NUMBERS.items():
         take(role, patterns, _actual(numbers))
         take(role, patterns, numbers)
@@ -146,10 +157,11 @@ def find_details(
     take("text", (*_TEXT, "failure|fault"), prose)
     if inferred := {role: name for role, name in found.items() if role not in keys.roles}:
         said = ", ".join(f"'{name}' for the {role}" for role, name in inferred.items())
+        said += f", and added {listed(others)} to the cost" * bool(others)
         findings.append(
             Finding("inferred_role", f"{table.name}: took {said}.", (*inferred.values(),))
         )
-    return OrderColumns(keys.id, **found)
+    return OrderColumns(keys.id, **found, other_costs=others)
 
 
 def names_a_component(name: str) -> bool:

@@ -27,7 +27,7 @@ from runout.schema.selection import current_selector
 from runout.schema.tables import as_text
 from runout.schema.work_orders.breakdowns import merge_orders, observed_spans, silences, sum_orders
 from runout.schema.work_orders.columns import OrderColumns, find_details, find_keys, known_labels
-from runout.schema.work_types import WorkTypes, find_work_types, without_cancelled
+from runout.schema.work_types import WorkTypes, find_work_types, is_open, without_cancelled
 
 _SEASONAL = 400  # days: a pause that comes so often is a season, and will come again
 _HOURS = {
@@ -122,6 +122,8 @@ def read_work_orders(
     rows = rows.with_columns(known_labels(rows[n]) for n in ("system", "mode", "part") if n in rows)
     rows = rows.cast({"text": pl.String} if columns.text else {})
     rows = _with_times(rows, table, columns, findings)
+    if columns.cost:
+        rows = rows.with_columns(_costs(frame, rows["time"], columns, findings))
     orders, stops = _split_by_status(rows, frame, columns, findings)
     if orders["preventive"].all():
         raise InputError(
@@ -176,9 +178,11 @@ def _read(
     if are_hints:
         held = match_names(given.names, raw.frame.columns)
         ids = given.id if all(name in held for name in given.id) else ()
-        given = OrderColumns(ids, **{role: n for role, n in given.roles.items() if n in held})
+        named = {role: name for role, name in given.roles.items() if name in held}
+        given = OrderColumns(ids, **named, other_costs=())
     keys = find_keys(raw, given)
     demands = {name: _DEMANDS[role] for role, name in keys.roles.items() if role in _DEMANDS}
+    demands |= dict.fromkeys(keys.other_costs, "number")
     table = as_text(type_columns(raw, options, demands | dict.fromkeys(keys.id, "id"), {}))
     return replace(table, frame=with_time_of_day(table, keys.time)), keys
 
@@ -210,6 +214,20 @@ def _with_times(
             findings.append(Finding("invalid_values", message, (name,)))
             rows = rows.with_columns(pl.when(pl.col(role) >= least).then(role))
     return rows
+
+
+def _costs(
+    frame: pl.DataFrame, time: pl.Series, columns: OrderColumns, findings: list[Finding]
+) -> pl.Series:
+    """The sum of the parts. A zero is not known yet in an open order, or after the last booking."""
+    parts = pl.col(str(columns.cost), *columns.other_costs)
+    total = pl.when(pl.any_horizontal(parts.is_not_null())).then(pl.sum_horizontal(parts))
+    is_early = is_open(frame) | (pl.lit(time) > pl.lit(time).filter(total != 0).max())
+    cost, is_due = frame.select(cost=total, due=((total == 0) & is_early).fill_null(False))
+    if count := int(is_due.sum()):
+        message = f"The cost of {counted(count, 'order')} is not booked yet, and counts as unknown."
+        findings.append(Finding("open_orders", message, (str(columns.cost),)))
+    return cost.set(is_due, None)
 
 
 def _split_by_status(
