@@ -7,12 +7,15 @@ from pathlib import Path
 
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 from single_threaded import one_algebra_thread  # noqa: F401
 from watching import batch_scores, model, readings, rows, scores, watcher
 
 import runout
 from runout import InputError
+from runout.data.roles import ReadOptions, Roles
 from runout.live import FileSource, _tags, fleet_overview
+from runout.schema.fleet import read_fleet
 
 pytestmark = pytest.mark.xdist_group("watch")
 HEADER, *LINES = readings()[:90].write_csv().splitlines(keepends=True)
@@ -164,3 +167,69 @@ def test_a_historian_that_logs_changes_with_own_stamps_scores_as_the_table(state
     batch = model().score_with_findings(table)[0].sort("pump", "time")["score"]
     found = rows(state, "SELECT score FROM scores ORDER BY machine, time")
     assert [score for (score,) in found] == pytest.approx(batch.to_list())
+
+
+def as_historian(table, jitter=20_000):
+    """Only the changes, each with a stamp of its own."""
+    rng, changed = random.Random(0), pl.col("value").diff().over("pump", "tag").fill_null(1) != 0
+    logged = long_form(table).filter(changed)
+    late = pl.Series([rng.randint(0, jitter) for _ in range(len(logged))])
+    return logged.with_columns(pl.col("time") + pl.duration(milliseconds=late)).sort("time")
+
+
+def fleet_of(table):
+    fleet, schema = read_fleet([table], Roles(id=("pump",), time="time"), ReadOptions())
+    values = dict(zip(fleet.traces.sensors, fleet.traces.values, strict=True))
+    found = pl.DataFrame({"pump": fleet.ids["pump"][fleet.machines], "time": fleet.time, **values})
+    return found.sort("pump", "time").select(sorted(found.columns)).fill_nan(None), schema
+
+
+COARSE = readings().with_columns(pl.col("bearing_c").round(0), pl.col("time").str.to_datetime())
+
+
+@pytest.mark.parametrize("jitter", [0, 20_000])
+def test_training_on_a_historian_finds_the_table_and_never_looks_ahead(jitter):
+    logged = as_historian(COARSE, jitter)
+    found, table = fleet_of(logged.sample(fraction=1, shuffle=True, seed=0))[0], fleet_of(COARSE)[0]
+    assert_frame_equal(found.drop("time"), table.drop("time"))
+    known = found.join_asof(
+        logged.filter(tag="flow_m3h"), on="time", by="pump", check_sortedness=False
+    )
+    assert known["flow_m3h"].to_list() == known["value"].to_list()
+
+
+@pytest.mark.parametrize("share", [1, 0.4])
+def test_common_stamps_keep_their_blanks_and_uneven_steps(share):
+    row = pl.int_range(pl.len()).over("pump")
+    table = COARSE.sample(fraction=share, seed=0).sort("time")
+    table = table.with_columns(
+        pl.when(row % 6 == 0).then("flow_m3h"), pl.when(~row.is_between(20, 25)).then("bearing_c")
+    )
+    assert_frame_equal(fleet_of(long_form(table).drop_nulls())[0], fleet_of(table)[0])
+
+
+def test_a_historian_scores_alike_in_a_batch_and_in_a_watch_with_a_history(state, log):
+    logged = as_historian(COARSE)
+    day = pl.col("time").dt.hour()
+    learned = runout.anomaly(logged.filter(day < 10), id="pump", time="time").model
+    assert learned.state.schema.step == pytest.approx(600, abs=5)
+    batch = learned.score_with_findings(logged)[0]
+    assert batch.height == COARSE.height and batch["alarm"].mean() < 0.15
+    write(log, logged.filter(day >= 9).write_csv(separator=";", decimal_comma=True))
+    with watcher(state, FileSource(log), model=learned) as own:
+        own.recall([logged.filter(day < 9)])
+        own.run(once=True)
+    found = rows(state, "SELECT score FROM scores ORDER BY machine, time")
+    expected = batch.filter(day >= 9).sort("pump", "time")["score"]
+    assert [score for (score,) in found] == pytest.approx(expected.to_list())
+
+
+def test_a_history_in_order_of_machine_gives_the_whole_silence(state, log):
+    hour = pl.col("time").str.to_datetime().dt.hour()
+    table = readings()[:216].filter((pl.col("pump") != "P3") | (hour < 3))
+    write(log, table.filter(hour >= 9).write_csv())
+    with watcher(state, FileSource(log)) as own:
+        own.recall([table.filter(hour < 9).sort("pump", "time")])
+        own.run(once=True)
+    silent = rows(state, "SELECT text FROM alerts WHERE kind = 'silent'")
+    assert silent == [("P3 has sent no new reading for 9 h.",)]

@@ -77,7 +77,7 @@ class FileSource:
         self, state: WatchState, reading: FleetSchema, scorer: StreamScorer, notify: Notify
     ) -> None:
         self._reading, self._notify, self._trouble = reading, notify, Trouble(state, notify)
-        self._names, self._scorer = TagNames(reading, self._table), scorer
+        self._names, self._scorer, self._state = TagNames(reading, self._table), scorer, state
 
     def start(self) -> None:
         """Nothing to do: a file is open only during a read, so that the logger can rename it."""
@@ -87,7 +87,8 @@ class FileSource:
     def fetch(self, position: Any, most: int, *, is_final: bool) -> SourceBatch | None:
         """A position holds the place in each file, the last header, and what tags have said."""
         saved = dict(position or {})
-        rows = TagRows(self._reading, self._names, self._scorer, saved)
+        earlier = {} if "held" in saved else {"held": self._state.get("held", ())}
+        rows = TagRows(self._reading, self._names, self._scorer, earlier | saved)
         try:
             follow = self._follow_file if self._is_single else self._follow_files
             batch = follow(saved, most, is_final)

@@ -59,6 +59,13 @@ class ReadingBatch:
             rows.setdefault(name, []).append(row)
         return {name: np.array(own) for name, own in rows.items()}
 
+    def latest_values(self) -> list[tuple[list[str], dict[str, float]]]:
+        """Each machine's id, with the sensors' values in its last reading."""
+        last = [rows[-1] for rows in self.rows_by_machine().values()]
+        pairs = (zip(self.like.traces.sensors, row[1:], strict=False) for row in self.numbers[last])
+        values = ({name: float(v) for name, v in own if np.isfinite(v)} for own in pairs)
+        return list(zip(self.ids[last].tolist(), values, strict=True))
+
     def digests(self, *, with_time: bool) -> np.ndarray:
         """A hash per reading. It is saved, so it must not depend on any library's version."""
         numbers = np.nan_to_num(self.numbers[:, int(not with_time) :], nan=-np.finfo(float).max)

@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import polars as pl
@@ -19,6 +20,7 @@ from runout.read.cells.columns import ColumnReader
 from runout.read.names import match_names, names_a_tag, names_a_value, names_an_axis
 from runout.schema.fleet import FleetSchema
 from runout.schema.fleet.lines import HEAD_ROWS, TextRows, needed_columns
+from runout.schema.fleet.scans import SCAN
 from runout.schema.input_schema import with_training_options
 from runout.schema.roles import key_columns
 
@@ -26,8 +28,6 @@ Machine = tuple[str, ...]  # the parts of its id
 Reading = tuple[Machine, str, dict[str, Any]]  # with its time, and its values by column
 WAIT_FOR_VALUES = 5.0  # seconds that a reading waits for a sensor's value
 _MOST_WAITING = 20_000  # readings
-_NEARLY_ALL = 0.99
-_SCAN = 0.8  # usual steps from the first row of a reading to its last, at most
 _LEVEL = re.compile(r"[./\\:]")
 
 
@@ -160,8 +160,9 @@ class TagColumns:
 class TagRows:
     """Joins the rows of one machine and scan into a reading, in which a value holds until the next.
 
-    A reading is finished once every sensor has a value in it or in a later one. ``saved`` gives
-    the others and the held values as plain data, which is kept with the place in the file.
+    The rule is that of ``schema.fleet.scans``. A reading is finished once every sensor has a value
+    in it or in a later one. ``saved`` gives the others and the held values as plain data, which is
+    kept with the place in the file.
     """
 
     def __init__(
@@ -172,11 +173,7 @@ class TagRows:
         self._open: dict[Machine, dict[tuple[str, int], tuple[float, dict[str, Any]]]] = {}
         for machine, stamp, repeat, since, values in saved.get("waiting", ()):
             self._open.setdefault(tuple(machine), {})[stamp, repeat] = since, dict(values)
-        # What was often blank in the rows of tags that the model learned from stays blank.
-        self._sparse = set[str]()
-        if schema.tags and (known := scorer.model.drift_reference):
-            shares = zip(known.names, known.shares[-1], strict=True)
-            self._sparse = {name for name, share in shares if share < _NEARLY_ALL}
+        self._sparse = {*schema.tags} - {*schema.held_tags}
 
     def saved(self) -> dict[str, list]:
         waiting = [[m, *key, *rest] for m, own in self._open.items() for key, rest in own.items()]
@@ -195,8 +192,13 @@ class TagRows:
         given = {name: cells.values[k :: len(cells.names)] for k, name in enumerate(cells.names)}
         names = (header.tag, header.time, header.value, *ids, *header.others)
         columns = (given.get(name, [None] * len(cells.places)) for name in names)
-        times = self._times([*given[header.time], *(k[0] for o in self._open.values() for k in o)])
-        scan, needed = _SCAN * self._scorer.follower.step, {*self._schema.sensors} - self._sparse
+        schema, clock = self._schema, self._schema.roles.time or ""
+        scan = schema.scan if schema.tags else SCAN * self._scorer.follower.step
+        needed, decimal = {*schema.sensors}, self._scorer.options.decimal or cells.decimal
+        for held in self._held.values() if decimal == "comma" else ():  # those of a history
+            held |= {n: str(v).replace(".", ",") for n, v in held.items() if isinstance(v, float)}
+        ends = ((k[0], v.get(clock)) for o in self._open.values() for k, (_, v) in o.items())
+        times = self._times([*given[header.time], *chain.from_iterable(ends)])
         for tag, stamp, value, *rest in zip(*columns, strict=True):
             named = tuple(str(part) for part in rest[: len(ids)] if part)
             if not (found := self._names.locate(str(tag), named)):
@@ -205,10 +207,14 @@ class TagRows:
             own, repeat = self._open.setdefault(found[0] or spare, {}), 0
             (began, _), (_, values) = next(reversed(own.items()), (("", 0), (now, {})))
             is_near = abs(times.get(str(stamp), math.nan) - times.get(str(began), math.nan)) < scan
-            if (stamp, 0) in own or not is_near or needed <= values.keys():
+            is_open = is_near and not needed <= values.keys()
+            is_open |= stamp == values.get(clock) and found[1] not in values
+            if (stamp, 0) in own or not is_open:
                 while found[1] in (values := own.setdefault((stamp, repeat), (now, {}))[1]):
                     repeat += 1
             values[found[1]] = value
+            if not times.get(str(stamp), math.nan) < times.get(str(values.get(clock)), math.nan):
+                values[clock] = stamp
             for name, cell in zip(header.others, rest[len(ids) :], strict=True):
                 values[name] = values.get(name) or cell
         return unknown
@@ -246,5 +252,6 @@ class TagRows:
                     n: v for n, v in self._held.get(machine, {}).items() if n not in self._sparse
                 }
                 self._held[machine] = held | own.pop(key)[1]
-                readings.append((machine, key[0], self._held[machine]))
+                stamp = self._held[machine].pop(self._schema.roles.time, key[0])
+                readings.append((machine, stamp, self._held[machine]))
         return readings

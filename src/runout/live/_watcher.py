@@ -134,6 +134,8 @@ class Watcher:
             return
         readings, added = self.scorer.read(history), Counter[str]()
         self._check(readings.like)
+        if readings.like.is_dated:  # a silence is measured by the fleet's time at the last reading
+            readings = readings.only(np.argsort(readings.numbers[:, 0], kind="stable"))
         with self.state.failures_explained(), transaction(self.state.database):
             for piece in slices(len(readings), _HISTORY_AT_ONCE):
                 outcome = self.scorer.take(readings.only(piece))
@@ -142,6 +144,7 @@ class Watcher:
                     self._alerts.trends.begin(scored, self.scorer.follower)
                     self._show(scored, _as_logged(scored.table))
             self._save(added)
+            self.state.set(held=readings.latest_values())  # for tags that seldom change
             self.state.set(columns=columns_of(readings.like), inherited=False)
         machines = counted(len(added), "machine")
         self.notify(f"Took in {counted(added.total(), 'earlier reading')} of {machines}.")

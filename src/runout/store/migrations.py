@@ -102,6 +102,11 @@ def _no_unit(old: Fields) -> Fields:
     return {}  # held as a dict that leaves out what is not set
 
 
+@TO_FORMAT_2.reshape("schema.fleet", adds=["scan", "held_tags"])
+def _tags_as_stamped(old: Fields) -> Fields:
+    return {"scan": 0.0, "held_tags": ()}
+
+
 @TO_FORMAT_2.reshape("schema.units", adds=["links"])
 def _no_related_tables(old: Fields) -> Fields:
     return {"links": []}

@@ -19,6 +19,7 @@ from runout.read.sources.files import Source
 from runout.read.table import Table, TableSchema, hints_from
 from runout.schema.fleet.build import build_fleet, join_in_time
 from runout.schema.fleet.roles import files_overlap, holds_times, infer_roles, with_time_of_day
+from runout.schema.fleet.scans import join_scans
 from runout.schema.input_schema import (
     lists_to_tuples,
     names_for_width,
@@ -53,6 +54,8 @@ class FleetSchema:
     id_from_files: bool = False
     tag_and_value: tuple[str, ...] = ()  # the two columns of a historian export
     tags: tuple[str, ...] = ()
+    scan: float = 0.0  # the longest time between the rows of one reading
+    held_tags: tuple[str, ...] = ()  # they keep their value until their next row
 
     def without(self, columns: Iterable[str]) -> "FleetSchema":
         """The same schema, which neither requires nor returns these sensors and columns."""
@@ -115,13 +118,16 @@ def read_fleet(
 
     pair: tuple[str, ...] = ()
     tags: tuple[str, ...] = ()
-    tables = []
+    scan, held, tables = 0.0, tuple[str, ...](), []
     for raw in raws:
         raw.spell_as(role_columns(roles))
         own = _roles_present(raw, replace(roles, id=(FILE_ID,)) if undecided else roles)
         spare = replace(own, ignore=(*own.ignore, *keep))
         if found := own.time and tag_and_value(raw, spare):
-            pair, tags = found, (*tags, *pivot_tags(raw, own, *found))
+            outcomes = [*filter(None, [roles.target]), *keep]
+            length, holds = join_scans(raw, own, found, options, {}, outcomes=outcomes)
+            pair, tags = found, (*tags, *pivot_tags(raw, own, *found, held=holds))
+            scan, held = scan or length, (*held, *holds)
         tables.append(_type_readings(raw, own, options, {}))
     if undecided:
         tables[0], roles = _infer_id_from_files(tables[0], roles)
@@ -138,7 +144,7 @@ def read_fleet(
             f"{listed(columns) or 'nothing'}. Give a file with a column of numbers per sensor."
         )
     form = TableSchema(table.form.types, positions)
-    schema = FleetSchema(roles, options, form, sensors, columns, from_files, pair, tags)
+    schema = FleetSchema(roles, options, form, sensors, columns, from_files, pair, tags, scan, held)
     return build_fleet(table, roles, sensors, columns), schema
 
 
@@ -170,7 +176,9 @@ def reread_fleet(
         own = _roles_present(raw, replace(roles, id=(FILE_ID,)) if undecided else roles)
         if learned.tags and set(learned.tag_and_value) <= set(raw.frame.columns):
             tag, value = learned.tag_and_value
-            pivot_tags(raw, own, tag, value, learned.tags)
+            if learned.scan or learned.held_tags:
+                join_scans(raw, own, (tag, value), options, types, learned.scan, learned.tags)
+            pivot_tags(raw, own, tag, value, learned.tags, learned.held_tags)
         extra = [name for name in raw.frame.columns if name not in wanted and name not in own.id]
         tables.append(_type_readings(raw, replace(own, ignore=tuple(extra)), options, types))
     if undecided:

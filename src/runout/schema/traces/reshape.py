@@ -28,7 +28,8 @@ from runout.schema.roles import role_columns
 from runout.schema.traces.layouts import CURVE
 
 FILE_TAG = OWN + "sensor"
-_REPEAT = OWN + "repeat"
+SCAN_TIME = OWN + "scan"  # as a number
+_REPEAT, _ROW = OWN + "repeat", OWN + "row"
 _MAX_CELLS = 2**28
 _MOST_COLUMNS = 8  # of an export with a row per tag and time
 
@@ -155,10 +156,8 @@ def tag_names(column: pl.Series, learned: Sequence[str]) -> pl.Series:
     return spell_as_learned(names, learned, one_to_one=False) if learned else unify_case(names)[0]
 
 
-def pivot_tags(
-    raw: RawTable, roles: Roles, tag: str, value: str, learned: Sequence[str] = ()
-) -> tuple[str, ...]:
-    """Give each tag a column, and list them. ``learned`` tags get one even if no row has them."""
+def name_tags(raw: RawTable, tag: str, learned: Sequence[str]) -> None:
+    """Spell the tags as columns, and leave out the rows that are of none."""
     raw.decimal = raw.decimal or decimal_mark(raw.frame)  # a column that is left out may show it
     frame = raw.frame.with_columns(tag_names(raw.frame[tag], learned).alias(tag))
     if blank := frame[tag].null_count():
@@ -167,8 +166,26 @@ def pivot_tags(
     if own := sorted(n for n in frame[tag].unique() if n.startswith("$") and n.endswith("$")):
         raw.note("skipped_rows", f"left out the logger's own entries {listed(own)}.", [tag])
         frame = frame.filter(~pl.col(tag).is_in(own))
+    raw.frame = frame
+
+
+def pivot_tags(
+    raw: RawTable,
+    roles: Roles,
+    tag: str,
+    value: str,
+    learned: Sequence[str] = (),
+    held: Sequence[str] = (),
+) -> tuple[str, ...]:
+    """Give each tag a column, and list them. ``learned`` tags get one even if no row has them.
+
+    After ``join_scans``, a tag that is ``held`` keeps its value until its next row.
+    """
+    if SCAN_TIME not in raw.frame:
+        name_tags(raw, tag, learned)
+    frame, filled = raw.frame, []
     axis = roles.along if roles.along in frame.columns else _axis(raw, roles)
-    keys = [*roles.id, *([axis] if axis else [])]
+    keys = [*roles.id, *([axis] if axis else []), *[SCAN_TIME] * (SCAN_TIME in frame)]
     others = [name for name in frame.columns if name not in (*keys, tag, value)]
     if not learned:
         kept, stamps = role_columns(roles), count_distinct(frame, keys)
@@ -196,7 +213,15 @@ def pivot_tags(
         raw.note("missing_sensors", f"no readings of {listed(absent)}.", absent)
     for name in names:
         part = parts.get(name, frame.clear())[[*keys, value]]
-        part = part.rename({value: unused_name(name, wide.columns)})
-        wide = wide.join(part, on=keys, how="left", nulls_equal=True, maintain_order="left")
-    raw.frame, raw.files = wide.drop(_REPEAT), [(raw.name, wide.height)]
+        own = part.drop(value).with_row_index(_ROW)
+        rows = wide[keys].join(own, on=keys, how="left", nulls_equal=True, maintain_order="left")
+        if name in held and SCAN_TIME in keys and (blanks := rows[_ROW].null_count()):
+            latest = pl.col(_ROW).forward_fill()
+            rows = rows.select(latest.over(roles.id or pl.lit(0), order_by=[SCAN_TIME, _REPEAT]))
+            filled += [name] * (rows[_ROW].null_count() < blanks)
+        cells = part[value].gather(rows[_ROW])
+        wide = wide.with_columns(cells.alias(unused_name(name, wide.columns)))
+    if filled:
+        raw.note("held_tags", f"{listed(filled)} keep their value until their next row.", filled)
+    raw.frame, raw.files = wide.drop(_REPEAT, SCAN_TIME, strict=False), [(raw.name, wide.height)]
     return tuple(names)
