@@ -86,7 +86,8 @@ def _roles(filled: dict[str, Any]) -> Roles:
     """Those that decide which table holds the units, and how the others join it."""
     targets = filled.get("target") or None
     target = targets[0] if isinstance(targets, list) else targets
-    named = {name: filled.get(name) or None for name in ("time", "along", "step", "layout")}
+    names = ("time", "along", "step", "layout")
+    named: dict[str, Any] = {name: filled.get(name) or None for name in names}
     return Roles(as_list(filled.get("id")), target, **named)
 
 

@@ -72,8 +72,7 @@ export function pointingAt(path, state, redraw) {
       [setGoals, goalsFor] = [set, ""];
       return h("div", { id: `field-${field.name}`, role: "group", "aria-label": "Goals", tabindex: -1 }, goalRows);
     }
-    const among = field.name === "bounds" && options.factors?.length ? options.factors : columns();
-    return rules(field, options[field.name], { columns: among, tables: tables(), look, redraw }, set);
+    return rules(field, options[field.name], { columns: columns(), tables: tables(), look, redraw }, set);
   }
 
   // Called before the form is drawn anew.
