@@ -2,6 +2,7 @@ import pytest
 
 from runout.data.content import Page, Section
 from runout.data.findings import Finding
+from runout.data.formatting import percent
 from runout.report.sections.common import findings_section
 from runout.report.sections.first_screen import with_leading_findings
 from runout.report.sections.skill import gain_words
@@ -30,6 +31,16 @@ def test_five_merged_findings_lead_and_none_is_lost():
     assert [one.kind for one in leading.blocks] == ["leak", "error_codes", "b", "c", "d"]
     assert "8 more times" in leading.blocks[1].message
     assert set(findings_section(findings).blocks) == set(findings)
+
+
+def test_a_second_leak_is_named():
+    findings = [Finding("possible_leak", f"'{name}' leaks.", (name,)) for name in "ab"]
+    (leading,) = with_leading_findings(Page("", ""), findings).sections
+    assert leading.blocks[0].message == "'a' leaks. Likewise 'b'."
+
+
+def test_only_a_certainty_is_100_percent():
+    assert [*map(percent, (0.9977, 0.999999, 1))] == ["99.77%", "99.99%", "100%"]
 
 
 def test_the_evidence_keeps_the_exact_gain_and_explains_its_own_terms():

@@ -150,6 +150,7 @@ class UnitLookup:
     value_label: str
     inputs: Sequence[Slider]
     units: Sequence[UnitDetail]
+    is_risk: bool = False  # then its charts start at zero, so that 99.9% does not look like a cure
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 
+from runout.data.errors import listed
 from runout.data.formatting import counted
 
 # Kinds that put the answer in doubt, the gravest first.
@@ -53,16 +54,18 @@ class LengthLeak(Finding):
 
 
 def condense_findings(findings: Iterable[Finding]) -> list[Finding]:
-    """Keep the first finding of each kind, with a count of the others."""
+    """Keep the first finding of each kind, with the others' columns or their count."""
     by_kind: dict[str, list[Finding]] = {}
     for finding in findings:
         by_kind.setdefault(finding.kind, []).append(finding)
-    return [
-        replace(first, message=f"{first.message} Likewise {counted(len(rest), 'more time')}.")
-        if rest
-        else first
-        for first, *rest in by_kind.values()
-    ]
+    return [_likewise(first, rest) if rest else first for first, *rest in by_kind.values()]
+
+
+def _likewise(first: Finding, rest: list[Finding]) -> Finding:
+    names = [*dict.fromkeys(name for one in rest for name in one.columns)]
+    is_named = all(one.columns for one in rest) and not {*names} & {*first.columns}
+    others = listed(names, 3) if is_named else counted(len(rest), "more time")
+    return replace(first, message=f"{first.message} Likewise {others}.")
 
 
 def rank_findings(findings: Iterable[Finding]) -> list[Finding]:

@@ -27,7 +27,9 @@ def percent(share: float) -> str:
     """A share as a percentage that never rounds to a false 0 or 100."""
     if not math.isfinite(share):
         return "n/a"
-    return f"{number(100 * share, 4 if 0.995 <= share < 1 else 2)}%"
+    if 0.995 <= share < 1:
+        return f"{number(min(100 * share, 99.99), 4)}%"
+    return f"{number(100 * share, 2)}%"
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:

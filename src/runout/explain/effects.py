@@ -59,7 +59,7 @@ class Effect:
             f", then up to {level} it {move}"
             for level, move in zip(levels[2:], moves[1:], strict=True)
         )
-        return f"{'not monotone: ' * bool(later)}{span}, {outcome} {moves[0]}{later}"
+        return f"{'both ways: ' * bool(later)}{span}, {outcome} {moves[0]}{later}"
 
 
 def _level_words(levels: tuple[float, ...] | tuple[str, ...]) -> list[str]:

@@ -115,6 +115,7 @@ def lookup_view(block: UnitLookup, limits: Limits) -> ChartView:
         "colour": TONES["model"],
         "reasonLabel": clip(block.reason_label),
         "valueLabel": clip(block.value_label),
+        "floor": 0 if block.is_risk else None,
     }
     notes = cut_note(len(units), len(block.units), "units")
     return ChartView(clip(block.title), clip(block.caption), data, wide=True, notes=notes)

@@ -12,11 +12,12 @@ class Incident:
 
     lead: ControlAlert
     columns: list[str]  # that moved at the same time, the lead's first
+    strength: float  # in sigmas, summed over those columns
     repeats: int = 0  # later or earlier alerts of these columns
 
 
 def merge_alerts(alerts: Iterable[ControlAlert], target: str | None) -> list[Incident]:
-    """The incidents: the target's first, then those that moved the most columns, or furthest."""
+    """The incidents: the target's first, then the strongest."""
     incidents: dict[tuple[str, str], list[Incident]] = {}
     homes: dict[tuple[str, str, str], Incident] = {}
     clear = (alert for alert in alerts if alert.clear)
@@ -24,16 +25,18 @@ def merge_alerts(alerts: Iterable[ControlAlert], target: str | None) -> list[Inc
         chart = alert.file, alert.scope, alert.column
         peers = incidents.setdefault(chart[:2], [])
         if same := next((one for one in peers if _coincide(one.lead, alert)), None):
-            same.columns += [alert.column] * (alert.column not in same.columns)
+            if alert.column not in same.columns:
+                same.columns.append(alert.column)
+                same.strength += alert.strength
             homes.setdefault(chart, same)
         elif chart in homes:
             homes[chart].repeats += 1
         else:
-            homes[chart] = Incident(alert, [alert.column])
+            homes[chart] = Incident(alert, [alert.column], alert.strength)
             peers.append(homes[chart])
     return sorted(
         (one for peers in incidents.values() for one in peers),
-        key=lambda one: (one.lead.column != target, -len(one.columns), -one.lead.strength),
+        key=lambda one: (one.lead.column != target, -one.strength),
     )
 
 

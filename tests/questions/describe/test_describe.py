@@ -147,6 +147,14 @@ def test_an_upset_of_many_columns_is_one_incident_and_leads():
     assert upset["lead"]["column"] in result.page.action
 
 
+def test_a_great_shift_of_one_column_leads_a_small_blip_of_two():
+    values = np.random.default_rng(2).normal(size=(600, 4))
+    values[100, :2] += 8
+    values[400:420, 3] += 30
+    shift, blip = runout.describe(pl.DataFrame(values)).summary["incidents"]
+    assert (shift["columns"], len(blip["columns"])) == (["column_3"], 2)
+
+
 def test_an_alert_is_high_only_above_the_centre():
     values = np.random.default_rng(3).normal(size=(2000, 4))
     values[100:107] = np.linspace(2, 0.2, 7)[:, None]  # a fall that stays high

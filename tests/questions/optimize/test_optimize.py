@@ -111,3 +111,11 @@ def test_the_answer_says_what_it_rests_on_and_what_it_costs():
     assert "only if the settings move 'damp'" in answer
     answer = runout.optimize(table, target="z,y", factors="heat", goal=":-1,max").page.answer
     assert "The price is a worse 'y'" in answer
+
+
+def test_the_answer_the_action_and_the_sheet_agree_that_nothing_beats_today():
+    heat, *noise = np.random.default_rng(0).normal(size=(3, 80))
+    table = pl.DataFrame({"heat": heat, "y": heat + noise[0] / 9, "z": heat + noise[1] / 9})
+    page = runout.optimize(table, target="y,z", factors="heat", goal="-9:9,-8:8").page
+    assert page.answer.startswith("No settings are shown") and "Change nothing" in page.action
+    assert page.sections[0].blocks[0].caption.startswith("Only for a trial")

@@ -109,7 +109,8 @@ def test_a_unit_is_found_by_its_name(result, tmp_path):
         assert (point["x"], point["y"]) == ([own], [pytest.approx(units[NAME].value)])
         assert curve["x"] == sorted(curve["x"])
         assert curve["y"][0] == pytest.approx(values[0])
-        figure.get_by_label("Unit", exact=True).fill("nobody")
+        assert figure.locator(".profile").first.evaluate("p => p.layout.yaxis.range[0]") <= 0
+        figure.get_by_label("Unit", exact=True).fill(NAME[:-1])  # may be a unit that passed
         assert "No unit" in figure.inner_text()
         assert not figure.locator(".fall").is_visible()
         assert (errors, requests) == ([], [])

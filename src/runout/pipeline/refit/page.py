@@ -63,8 +63,7 @@ def refit_result(study: Result, parts: Sequence[RefitPart], kept: Path | None) -
         action = f"The model file is replaced. To go back, copy {kept.name} over it."
     elif lead.has_won:
         action = "Run this again with --replace to put the new model into service."
-    loss = "cost" if verdict.loss == "cost" else "error"  # the chart gives its exact name
-    gain, losses = verdict.gain, verdict.losses
+    loss, gain, losses = _loss_word(verdict), verdict.gain, verdict.losses
     page = Page(
         title=f"Refit: {study.page.title}",
         answer=f"{_OPENINGS[verdict.winner]}{where}: {verdict.reason}.",
@@ -97,13 +96,18 @@ def refit_result(study: Result, parts: Sequence[RefitPart], kept: Path | None) -
     return replace(study, page=page, summary=plain(summary | {"study": study.summary}), segments={})
 
 
+def _loss_word(verdict: RefitVerdict) -> str:
+    return "cost" if verdict.loss == "cost" else "error"  # result.json has its exact name
+
+
 def _changes(part: RefitPart) -> Iterator[Block]:
     verdict = part.verdict
     assert verdict
     summary, labels = part.summary(), ["old model", "new model", verdict.baseline]
-    bars = estimate_series(verdict.loss, labels, list(verdict.losses.values()), "hbars")
-    caption = f"Lower is better. On {counted(verdict.rows, verdict.noun)}, with 95% intervals."
-    yield Chart("Both models on the same rows", caption, verdict.loss, "", [bars])
+    loss = _loss_word(verdict).capitalize()
+    bars = estimate_series(loss, labels, list(verdict.losses.values()), "hbars")
+    caption = f"Lower is better. On {counted(verdict.rows, verdict.noun)}, with 95% ranges."
+    yield Chart("Both models on the same rows", caption, loss, "", [bars])
     old, new = summary["threshold"].values()
     if None not in (old, new) and old != new:
         yield f"The threshold moves from {number(old)} to {number(new)}."

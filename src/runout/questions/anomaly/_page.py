@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from runout.data.content import Block, Cell, Chart, KeyFigure, Page, ReportTable, Section, Series
-from runout.data.formatting import counted, number, percent
+from runout.data.formatting import counted, distinct_numbers, number, percent
 from runout.monitoring.sensor_data import SensorData
 from runout.questions.anomaly._analysis import AlarmAnalysis
 from runout.questions.anomaly._events import AlarmEvent, length_words, subject_words, time_words
@@ -270,7 +270,9 @@ def _change_blocks(changed: pl.DataFrame | None) -> list[Block]:
     caption = (
         "Steps away from a sensor's expected value, found in hindsight; changes.csv has them all."
     )
-    return [ReportTable("Change points", caption, shown.columns, [*map(list, shown.rows())])]
+    shown = shown.with_columns(pl.col("before", "after").fill_null(np.nan))
+    rows = [[*row[:-2], *distinct_numbers(row[-2:])] for row in shown.rows()]
+    return [ReportTable("Change points", caption, shown.columns, rows)]
 
 
 def _method_blocks(analysis: AlarmAnalysis) -> list[Block]:

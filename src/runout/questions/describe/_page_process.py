@@ -30,7 +30,7 @@ def incidents(survey: Survey) -> list[Block]:
         rows.append(
             [_source(lead), when, what, listed(others, 2) if others else "", incident.repeats]
         )
-    caption = "Those that moved the most measurements come first."
+    caption = "By how far they moved all measurements, each against its own usual scatter."
     if len(survey.incidents) > len(rows):
         caption += f" These are {len(rows)} of {len(survey.incidents):,}; result.json has them all."
     header = ["Measurement", "When", "What happened", "At the same time", "Other times"]

@@ -109,13 +109,16 @@ def _answer(evaluation: OptimizeEvaluation, found: Recommendation) -> str:
     interval = f"90% sure: {word(gain.low)} to {word(gain.high)}"
     if found.chance is not None and found.chance < _HOPELESS:
         return f"No settings near the data meet the specification. The nearest are {settings}."
-    if gain.low > 0 or len(found.gains) > 1:
+    if _is_better(found):
         expected = f"expect {word(gain.value)} {what} ({interval})"
         return f"Set {settings}. Against {_usual(evaluation)}, {expected}.{_but(evaluation, found)}"
-    return (
-        f"No settings are shown to beat {_usual(evaluation)}. The likeliest to do so: {settings}, "
-        f"with {word(gain.value)} {what} ({interval})."
-    )
+    answer = f"No settings are shown to beat {_usual(evaluation)}."
+    likeliest = f" The likeliest to do so: {settings}, with {word(gain.value)} {what} ({interval})."
+    return answer + likeliest * (gain.value > 0)
+
+
+def _is_better(found: Recommendation) -> bool:
+    return any(gain.low > 0 for gain in found.gains)
 
 
 def _but(evaluation: OptimizeEvaluation, found: Recommendation) -> str:
@@ -135,7 +138,7 @@ def _but(evaluation: OptimizeEvaluation, found: Recommendation) -> str:
 def _action(evaluation: OptimizeEvaluation, found: Recommendation) -> str:
     runs = f"{counted(found.confirming_runs, 'run')} at these settings and as many at today's"
     confirm = f"Confirm it first: make {runs}, in random order."
-    if all(gain.low <= 0 for gain in found.gains):
+    if not _is_better(found):
         return "Change nothing on this evidence. To learn more, make new runs: see --suggest."
     if evaluation.data.is_design:
         return confirm
@@ -154,7 +157,7 @@ def _figures(
         figures.append(KeyFigure(label, word(own.value), note))
     is_one_class = len(data.goals) == 1 and data.goals[0].labels
     if found.chance is not None and found.chance_today is not None and not is_one_class:
-        note = f"{percent(found.chance_today)} {usual}"
+        note = f"by the model; {percent(found.chance_today)} measured {usual}"
         figures.append(KeyFigure("Parts in specification", _share(found.chance), note))
     if found.window and found.window_chance is not None:
         note = f"{percent(promise)} was asked for" + ", and is not reached" * (
@@ -209,6 +212,8 @@ def _setup_blocks(
         )
     if found.window_chance is not None and found.window_chance < promise:
         caption = f"No window reaches {percent(promise)}. {caption}"
+    if not _is_better(found):
+        caption = f"Only for a trial: these are not shown to beat {_usual(evaluation)}. {caption}"
     columns = ["factor", "set to", "window", "middle" if data.is_design else "today", "tried"]
     blocks: list[Block] = [ReportTable("Setup sheet", caption, columns, rows)]
     if (tradeoffs := evaluation.tables.get("tradeoffs")) is not None:

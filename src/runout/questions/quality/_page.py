@@ -128,6 +128,9 @@ def _work_list(evaluation: QualityEvaluation) -> list[Block]:
         caption += (
             f" These are the first {len(rows)} of {len(shown):,}; predictions.csv has them all."
         )
+    tested = evaluation.validation.performance.predictions.flagged
+    if evaluation.decision and new.is_empty() and (count := int(tested.sum())) != len(shown):
+        caption += f" The test flagged {count:,}, with thresholds chosen on other units."
     return [ReportTable(title, caption, columns, rows)]
 
 

@@ -37,7 +37,7 @@ def lookup_blocks(evaluation: QualityEvaluation) -> list[Block]:
         rows = rows[np.lexsort((-table["probability"].to_numpy()[rows], ~is_new[rows]))]
     if not (count := len(rows)):
         return []
-    rows = rows[:MOST_UNITS]
+    rows, is_risk = rows[:MOST_UNITS], bool(evaluation.target.classes)
     drivers = _changeable(evaluation, probes)
     sizes, falls = _reasons(evaluation.attributions, probes.cache.facts, rows, drivers)
     own, changes = _what_ifs(evaluation, probes, rows, drivers, sizes)
@@ -60,10 +60,11 @@ def lookup_blocks(evaluation: QualityEvaluation) -> list[Block]:
         UnitLookup(
             f"Look up any of the {'first ' * (count > len(rows))}{len(rows):,} {noun} units",
             caption,
-            evaluation.contribution_unit,
+            "Weight in the prediction" if is_risk else evaluation.contribution_unit,
             value_label(evaluation.target),
             [slider_of(driver, _donors(driver)) for driver in drivers],
             units,
+            is_risk,
         )
     ]
 

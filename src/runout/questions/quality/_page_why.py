@@ -116,8 +116,8 @@ def _effect_table(evaluation: QualityEvaluation, listed: list[Driver]) -> list[B
             words = effect_words(evaluation.target, driver.source, effect)
             rows.append([driver.description, words])
     caption = (
-        "Measured on unseen units, after allowing for the other inputs. The true effect is 95% "
-        "sure to lie in the brackets."
+        "Measured on unseen units, after allowing for the other inputs. Brackets hold the 95% "
+        "range. Changing the input yourself may do less, or nothing."
     )
     return [ReportTable("Which way, and how much", caption, ["Driver", "Effect"], rows)] * bool(
         rows

@@ -14,7 +14,7 @@ function fallOf(base, steps, directions) {
   return { axis: "category", sideways: true, categories: bars.map(({ label }) => label), series, range, marks: [mark("base", base), mark("total", total)] };
 }
 
-function unitsDrawer(plot, { names, units, inputs, directions, colour, reasonLabel, valueLabel }) {
+function unitsDrawer(plot, { names, units, inputs, directions, colour, reasonLabel, valueLabel, floor }) {
   const search = Object.assign(element("input", ""), { type: "search", autocomplete: "off" });
   const choices = Object.assign(element("datalist", ""), { id: `units-${document.querySelectorAll("datalist").length}` });
   for (const name of names) choices.append(new Option(name));
@@ -27,9 +27,9 @@ function unitsDrawer(plot, { names, units, inputs, directions, colour, reasonLab
   plot.append(label, choices, summary, view);
 
   function draw() {
-    // The whole name in any case, or else the first name that holds what was typed.
+    // The whole name in any case, or else whole words of it: "W1" must not show the unit "W12".
     const typed = search.value.trim().toLowerCase();
-    const tests = [(name) => name === search.value, (name) => name.toLowerCase() === typed, (name) => name.toLowerCase().includes(typed)];
+    const tests = [(name) => name === search.value, (name) => name.toLowerCase() === typed, (name) => !typed || ` ${name.toLowerCase()} `.includes(` ${typed} `)];
     const place = tests.map((test) => names.findIndex(test)).find((found) => found >= 0);
     view.hidden = !units[place]?.[2].length;
     if (place === undefined) return (summary.textContent = "No unit in this list has that name.");
@@ -38,7 +38,7 @@ function unitsDrawer(plot, { names, units, inputs, directions, colour, reasonLab
     if (view.hidden) return;
     for (const old of profiles.querySelectorAll(".profile")) Plotly.purge(old);
     profiles.replaceChildren();
-    const range = padded([own, ...changes.flatMap((change) => change[2])]);
+    const range = padded([floor, own, ...changes.flatMap((change) => change[2])]);
     // Every panel must stand in the grid before any is measured.
     const panels = changes.map(([input]) => {
       const panel = element("div", "profile");

@@ -269,7 +269,7 @@ def span_findings(
 ) -> list[Finding]:
     stopped = "observed only up to the last order, which overstates the rate of repairs. "
     stopped += "Add a row with each one's present age and the status 0."
-    stopped = "out of service, after a long silence." if is_dated else stopped
+    stopped = "out of service now, after a long silence." if is_dated else stopped
     ways = {"starts_at_order": "in service from the first order.", "stops_at_order": stopped}
     cut = {ways[end]: [*map(" ".join, ids.filter(spans[end]).rows())] for end in ways}
     said = [f"{listed(machines)} to be {way}" for way, machines in cut.items() if machines]
