@@ -18,7 +18,7 @@ test: $(VENV)/.installed-dev
 test-firefox: $(VENV)/.installed-dev
 	$(BIN)/python -m pip install --quiet --upgrade --target $(VENV)/firefox "playwright==1.60.*"
 	PYTHONPATH=$(VENV)/firefox RUNOUT_FIREFOX=$$(command -v $(FIREFOX)) $(BIN)/python -m pytest \
-	  tests/web/app/test_whole_path.py tests/web/app/test_nothing_is_lost.py
+	  tests/web/app/test_whole_path.py tests/web/app/test_nothing_is_lost.py tests/web/app/test_pointing.py
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

@@ -21,6 +21,8 @@ DESKTOP, PHONE = 1280, 390
 _A4 = {"width": 688, "height": 1016}  # inside the margins
 _CLIPPED = Path(__file__).with_name("clipped.js").read_text(encoding="utf-8")
 _NAMES = ("chromium", "chromium-browser", "google-chrome", "chrome")
+# The panel that opens with a download would take the keys that are pressed next.
+_PREFERENCES = {"browser.download.alwaysOpenPanel": False}
 _FINISHED = "body[data-drawn], body:not(:has(.plot))"
 _UNFOLD = """async () => {
     for (const fold of document.querySelectorAll("details")) fold.open = true;
@@ -113,7 +115,9 @@ def launched() -> Iterator[Browser]:
         kind, channel = (
             (playwright.firefox, "moz-firefox") if firefox else (playwright.chromium, None)
         )
-        with kind.launch(executable_path=executable, channel=channel) as browser:
+        with kind.launch(
+            executable_path=executable, channel=channel, firefox_user_prefs=_PREFERENCES
+        ) as browser:
             yield browser
 
 

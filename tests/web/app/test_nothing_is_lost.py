@@ -19,7 +19,7 @@ from runout.data.errors import InputError
 from runout.web.app import Workspace
 from runout.web.app._folders import parts_of
 from runout.web.app._forms import spec_from_form
-from runout.web.app._numbers import as_plain_number
+from runout.web.app._numbers import as_plain_number, with_plain_numbers
 
 SAVED = Path(__file__).parents[2] / "saved"
 UNITS = line().drop("yield").head(60)
@@ -245,6 +245,10 @@ def test_numbers_in_each_spelling():
     assert as_plain_number("seed", "1.200", True) == "1200"
     with pytest.raises(InputError, match=r"write 1125 or 1\.1250"):
         as_plain_number("limit", "1,125", False)
+    assert with_plain_numbers("limit", "0.5, 1 200", "X[,X]") == "0.5,1200"
+    for typed, placeholder in [("0,5", "X[,X]"), ("1,5d", "DURATION,..."), ("1.800", "RPM|COL")]:
+        with pytest.raises(InputError, match="is unclear"):
+            with_plain_numbers("limit", typed, placeholder)
 
 
 def test_roles_go_with_their_file_in_every_question(page, study, tmp_path):

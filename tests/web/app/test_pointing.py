@@ -124,7 +124,7 @@ def test_a_table_and_two_lookups_to_a_costed_decision_for_one_product(page, tmp_
     expect(field(page, "where")).to_be_focused()
     group = rule(page, "derive", "upper", Second_column="lower", Name_of_the_new_column="gap")
     group.get_by_label("Name of the new column").press("Enter")
-    rule(page, "where", "gap", Value="3.005").get_by_label("Value").press("Enter")
+    rule(page, "where", "gap", Value="3,0050").get_by_label("Value").press("Enter")
     rule(page, "where", "tonnage", Comparison="is below", Value="150")  # it counts without Add
     chosen = chosen.filter(pl.col("upper") - pl.col("lower") > 3.005, pl.col("press") != "T7")
     remaining(page, len(chosen))
@@ -140,6 +140,26 @@ def test_a_table_and_two_lookups_to_a_costed_decision_for_one_product(page, tmp_
     assert any(f"{len(chosen)} of {count}" in each["message"] for each in result["findings"])
     assert result["verdict"] == "useful"
     assert 0 < result["decision"]["threshold"] < 0.5  # a miss costs ten false alarms
+
+
+def test_a_rule_that_is_unclear_or_unfinished_stops_the_run(page, tmp_path):
+    days = [f"2026-03-{day:02}" for day in range(1, 6)]
+    add(page, tmp_path, parts=pl.DataFrame({"gap": [0.25, 0.75, 2, 900, 1500], "day": days}))
+    ask(page, "describe")
+    for column, typed in [("gap", ""), ("gap", "1.200"), ("gap", "1,200"), ("day", "0026-03-02")]:
+        group = rule(page, "where", column, Value=typed)
+        page.get_by_role("button", name="Run", exact=True).press("Enter")
+        expect(group.locator(":invalid")).to_be_focused()
+    rule(page, "where", "gap").get_by_label("Value").press_sequentially("0,5")
+    remaining(page, 4)
+
+    page.get_by_role("button", name="Run", exact=True).hover()
+    page.mouse.down()
+    page.evaluate("scrollBy(0, -100)")
+    page.mouse.up()
+    expect(page.locator("iframe")).to_be_visible(timeout=SLOW)
+    report = Path(page.locator("code").first.inner_text(), "report.html").read_text("utf-8")
+    assert "Description of parts.csv" in report
 
 
 def test_an_export_to_process_settings(page, tmp_path):

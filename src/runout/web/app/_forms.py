@@ -9,7 +9,7 @@ from runout.data.errors import InputError
 from runout.pipeline.calls import as_word
 from runout.pipeline.registry import QUESTIONS, module_of
 from runout.pipeline.spec import Option, Spec, flag
-from runout.web.app._numbers import as_plain_number
+from runout.web.app._numbers import with_plain_numbers
 from runout.web.app._workspace import INPUTS, StudyFolder
 
 # An option whose value is a folder or another computer would reach beyond the workbench.
@@ -116,8 +116,8 @@ def options_from_form(study: StudyFolder, question: str, filled: dict[str, Any])
             value = study.folder / value[0] if name == "model" and len(value) == 1 else value
         elif spec_of(question).options()[name].is_repeated and not isinstance(value, list):
             value = [item.strip() for item in _ITEM.findall(str(value)) if item.strip()]
-        elif (kind := spec_of(question).options()[name].placeholder) in ("X", "N"):
-            value = as_plain_number(name, value, kind == "N") if isinstance(value, str) else value
+        elif isinstance(value, str):
+            value = with_plain_numbers(name, value, spec_of(question).options()[name].placeholder)
         options[name] = value
     return options
 
@@ -155,7 +155,7 @@ def form_from_spec(spec: Spec) -> dict[str, Any]:
         elif spec.options()[name].is_repeated:
             value = "; ".join(value)
         elif isinstance(value, tuple) and fields[name]["control"] != "columns":
-            value = ",".join(map(as_word, value))
+            value = ", ".join(map(as_word, value))
         elif isinstance(value, float):
             value = as_word(value)
         filled[name] = value

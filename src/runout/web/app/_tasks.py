@@ -51,6 +51,8 @@ def _reworded(result: Result) -> Result:
         *result.segments,
     ]
     page = Wording(result.question, result.spec.sources, own).report(result.page)
+    for source in result.spec.sources:
+        page = replace(page, title=page.title.replace(source, Path(source).name))
     segments = {label: _reworded(segment) for label, segment in result.segments.items()}
     return replace(result, page=page, segments=segments)
 

@@ -63,7 +63,7 @@ export function draftPage(study, questions, reload) {
     drawForm();
     if (isOpen) form.querySelector("details").open = true;
     const entry = document.getElementById(id);
-    entry?.focus();
+    entry?.focus({ preventScroll: true });
     if (selectionStart != null) entry?.setSelectionRange(selectionStart, selectionStart);
   }
 
@@ -159,7 +159,14 @@ export function draftPage(study, questions, reload) {
     drawForm();
     focusOnError();
   }));
-  const run = (event) => (event.preventDefault(), start());
+  function run(event) {
+    event.preventDefault();
+    const unfinished = form.querySelector("select:invalid, input:invalid");
+    unfinished?.closest("details")?.setAttribute("open", "");
+    return unfinished ? unfinished.reportValidity() : start();
+  }
+  // The count of rows may move the button between press and release.
+  const onpointerdown = (event) => event.target.setPointerCapture(event.pointerId);
   const focusOnError = () => (form.querySelector("[aria-invalid]") ?? outcome.firstChild)?.focus();
 
   const zone = dropZone(addFiles);
@@ -185,6 +192,6 @@ export function draftPage(study, questions, reload) {
       h("h2", { id: "ask" }, "2. Your question"),
       h("div", { class: "tiles", role: "radiogroup", "aria-labelledby": "ask" }, questions.map(option)),
       h("h2", {}, study.refit ? "3. Confirm what each file holds" : "3. Confirm the roles and enter your costs"), outcome, form,
-      h("p", { class: "buttons" }, h("button", { type: "submit", class: "primary" }, "Run"))),
+      h("p", { class: "buttons" }, h("button", { type: "submit", class: "primary", onpointerdown }, "Run"))),
   ];
 }

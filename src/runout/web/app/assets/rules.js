@@ -8,8 +8,20 @@ const literal = (kind, value) => (kind === "number" ? String(Number(value)) : qu
 // `items` are values, or pairs of a value and its words.
 const options = (items) => items.map((item) => h("option", { value: [item].flat()[0] }, String([item].flat().at(-1))));
 const list = (label, items, more) => h("select", { "aria-label": label, ...more }, options(items));
-const entry = (label, type, placeholder) => h("input", { "aria-label": label, type, placeholder, step: type === "number" && "any", autocomplete: "off" });
-const picked = (control) => (control.selectedOptions ? [...control.selectedOptions] : [control]).map(({ value }) => value).filter(Boolean);
+// The browser's own field for numbers drops a comma, so that 0,5 becomes 5.
+const ENTRIES = {
+  number: {
+    pattern: String.raw`\s*[+\-]?(?![1-9]\d{0,2}[.,]\d{3}\s*$)\d*[.,]?\d+([eE][+\-]?\d+)?\s*`,
+    title: "Write a number without thousands marks. For 1,250 or 1.250, write 1250 or 1.2500.",
+  },
+  time: { type: "date", min: "1000-01-01" }, // the year 26 is not 2026
+};
+const entry = (label, kind, placeholder) => h("input", { "aria-label": label, type: "text", placeholder, autocomplete: "off", ...ENTRIES[kind] });
+const read = ({ validity, pattern, value }) => (!validity.valid ? "" : pattern ? value.trim().replace(",", ".") : value);
+const picked = (control) => (control.selectedOptions ? [...control.selectedOptions].map(({ value }) => value) : [read(control)]).filter(Boolean);
+// A rule that was begun stops Run, which would otherwise go on without it.
+const demand = (first, rest, text) => first.setCustomValidity(
+  first.value && !text && !rest.querySelector(":invalid") ? `Finish this, or go back to “${first.options[0].text}”.` : "");
 const figure = (value) => String(Number(Number(value).toPrecision(5)));
 const SQL = "\nsql"; // no column's name has a line break
 
@@ -27,7 +39,7 @@ async function condition(column, { look }) {
   const draw = () => fill(place,
     sign.value === "in" ? list("Values", values, { multiple: true })
       : ["=", "<>"].includes(sign.value) && values.length ? list("Value", [["", "Choose…"], ...values])
-        : sign.value !== "is not null" && entry("Value", kind === "time" ? "date" : kind, kind === "number" && low != null && `${figure(low)} to ${figure(high)}`));
+        : sign.value !== "is not null" && entry("Value", kind, kind === "number" && low != null && `${figure(low)} to ${figure(high)}`));
   sign.addEventListener("input", draw);
   draw();
   const text = () => {
@@ -43,10 +55,10 @@ async function condition(column, { look }) {
 function formula(column, { columns }) {
   const sign = list("Operation", [["-", "minus"], ["+", "plus"], ["*", "times"], ["/", "divided by"], [">", "is above"], ["<", "is below"]]);
   const [other, number, name] = [list("Second column", [["", "A number"], ...columns]), entry("Number", "number"), entry("Name of the new column", "text", "Its name")];
-  other.addEventListener("input", () => (number.hidden = Boolean(other.value)));
+  other.addEventListener("input", () => (number.hidden = number.disabled = Boolean(other.value)));
   const text = () => {
-    const second = other.value ? named(other.value) : number.value && literal("number", number.value);
-    const own = name.value.trim() || `${column} ${sign.selectedOptions[0].text} ${other.value || number.value}`;
+    const second = other.value ? named(other.value) : read(number) && literal("number", read(number));
+    const own = name.value.trim() || `${column} ${sign.selectedOptions[0].text} ${other.value || second}`;
     return second && `${own.replaceAll("=", " ")}=${named(column)} ${sign.value} ${second}`;
   };
   return [[sign, other, number, name], text];
@@ -62,7 +74,7 @@ function link(column, { tables }) {
 
 function ends(low, high) {
   const both = [entry("Lowest", "number", low == null ? "Lowest" : `from ${figure(low)}`), entry("Highest", "number", high == null ? "Highest" : `to ${figure(high)}`)];
-  return [both, () => (both.some(({ value }) => value) ? both.map(({ value }) => value).join(":") : "")];
+  return [both, () => (both.some(read) ? both.map(read).join(":") : "")];
 }
 
 async function range(column, { look }) {
@@ -96,7 +108,7 @@ export function rules(field, value, context, set) {
     context.redraw(); // other lists may now offer a derived column
   };
   const add = h("button", { type: "button", hidden: true, "aria-label": `Add to ${field.label}`, onclick: () => settle(all()) }, "Add");
-  const oninput = () => ((add.hidden = !text()), store(all()));
+  const oninput = () => ((add.hidden = !text()), demand(first, rest, text()), store(all()));
   const choose = async () => {
     const column = first.value;
     text = () => "";
@@ -112,7 +124,7 @@ export function rules(field, value, context, set) {
   const onkeydown = (event) => {
     if (event.key !== "Enter" || event.target.tagName !== "INPUT") return;
     event.preventDefault(); // it would run the study
-    if (text()) settle(all());
+    if (event.target.reportValidity() && text()) settle(all());
   };
   return h("div", { class: "several rules", role: "group", "aria-label": `Rules of ${field.label}`, oninput, onkeydown }, done.map(chip), first, rest, add);
 }
@@ -132,8 +144,9 @@ async function goal(target, known, look) {
   const draw = () => fill(place, { near, within: limits }[sort.value]);
   sort.addEventListener("input", draw);
   draw();
-  const text = () => ({ near: near.value, within: within() })[sort.value] ?? sort.value.replace(/^=/, "");
-  return { row: h("div", { class: "several rules", role: "group", "aria-label": target }, h("b", {}, target), sort, place), entry: () => text() && `${target}=${text()}` };
+  const text = () => ({ near: read(near), within: within() })[sort.value] ?? sort.value.replace(/^=/, "");
+  const oninput = () => demand(sort, place, text());
+  return { row: h("div", { class: "several rules", role: "group", "aria-label": target, oninput }, h("b", {}, target), sort, place), entry: () => text() && `${target}=${text()}` };
 }
 
 // A row for each outcome. Goals without a name, as an example has them, go in the outcomes' order.
