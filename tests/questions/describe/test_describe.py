@@ -155,6 +155,13 @@ def test_a_great_shift_of_one_column_leads_a_small_blip_of_two():
     assert (shift["columns"], len(blip["columns"])) == (["column_3"], 2)
 
 
+def test_every_incident_is_in_the_report():
+    values = np.random.default_rng(2).normal(size=(600, 7))
+    values[np.arange(7) * 80, np.arange(7)] += 12
+    sections = runout.describe(pl.DataFrame(values)).page.sections
+    assert [len(one.blocks[0].rows) for one in sections if "Incidents" in one.title] == [5, 2]
+
+
 def test_an_alert_is_high_only_above_the_centre():
     values = np.random.default_rng(3).normal(size=(2000, 4))
     values[100:107] = np.linspace(2, 0.2, 7)[:, None]  # a fall that stays high

@@ -31,6 +31,7 @@ def build_page(survey: Survey) -> Page:
                 "What happened", [*_bad_actors(survey), *_page_outcome.history(survey)], "answer"
             ),
             Section("Incidents", _page_process.incidents(survey), "action"),
+            Section("Incidents, continued", _page_process.incidents(survey, rest=True)),
             Section("Capability", _page_process.capability(survey)),
             Section("Files", _page_data.files(survey)),
             Section("Columns", _page_data.columns(survey)),

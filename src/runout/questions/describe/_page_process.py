@@ -20,10 +20,11 @@ _MOST_HISTOGRAMS, _MOST_GROUPS = 12, 20
 _INDICES = ("Mean", "Cp", "Cpk (95% interval)", "Pp", "Ppk", "Outside", "Method")
 
 
-def incidents(survey: Survey) -> list[Block]:
-    """The few upsets that matter most."""
+def incidents(survey: Survey, *, rest: bool = False) -> list[Block]:
+    """The few upsets that matter most, or the rest."""
     rows: list[list[Cell]] = []
-    for incident in survey.incidents[:_MOST_INCIDENTS]:
+    part = slice(_MOST_INCIDENTS, None) if rest else slice(_MOST_INCIDENTS)
+    for incident in survey.incidents[part]:
         lead, others = incident.lead, incident.columns[1:]
         when = " to ".join(dict.fromkeys([lead.start, lead.end]))
         what = f"{lead.side}: {number(lead.extreme, 5)}, usually {number(lead.centre, 5)}"
@@ -32,9 +33,10 @@ def incidents(survey: Survey) -> list[Block]:
         )
     caption = "By how far they moved all measurements, each against its own usual scatter."
     if len(survey.incidents) > len(rows):
-        caption += f" These are {len(rows)} of {len(survey.incidents):,}; result.json has them all."
+        caption += f" These are {len(rows):,} of {len(survey.incidents):,}."
     header = ["Measurement", "When", "What happened", "At the same time", "Other times"]
-    return [ReportTable("The largest incidents", caption, header, rows)] if rows else []
+    title = "The smaller incidents" if rest else "The largest incidents"
+    return [ReportTable(title, caption, header, rows)] if rows else []
 
 
 def _source(alert: ControlAlert) -> str:

@@ -68,19 +68,22 @@ class RepairsEvaluation(Evaluation):
 
 
 def build_page(found: RepairsEvaluation) -> Page:
-    note = "The log has too few breakdowns to test the forecast on."
+    note, action = "The log has too few breakdowns to test the forecast on.", _action(found)
     if found.judgement:
         note = f"Tested on later data, the forecast {gain_words(found.judgement)}."
     if not found.has_signal:
         past, runs = found.history.failures, found.history.in_service
-        steady = _rounded(ratio(past.counts, past.span)[runs].sum() * found.model.horizon)
+        count = ratio(past.counts, past.span)[runs].sum() * found.model.horizon
+        steady = _rounded(count)
+        if count > found.decision["repairs_upper"]:
+            action += f" Keep room for {steady} repairs, in case the past rates hold."
         note += f" So the plan is no surer than the machines' past rates, which give {steady} "
         note += "repairs. The ranking and the trends do not rest on the forecast."
     return Page(
         title=f"Repairs in {found.history.log.name}",
         answer=f"{_worst(found)} {_trends(found)}",
         verdict_note=note,
-        action=_action(found),
+        action=action,
         figures=_figures(found),
         sections=[
             Section("Bad actors", _bad_actors(found), "action"),
