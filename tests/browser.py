@@ -23,6 +23,13 @@ _CLIPPED = Path(__file__).with_name("clipped.js").read_text(encoding="utf-8")
 _NAMES = ("chromium", "chromium-browser", "google-chrome", "chrome")
 # The panel that opens with a download would take the keys that are pressed next.
 _PREFERENCES = {"browser.download.alwaysOpenPanel": False}
+# WebDriver BiDi cannot pick a folder.
+_AS_IF_PICKED = """(input, files) => {
+  const picked = new DataTransfer();
+  for (const [name, text] of files) picked.items.add(new File([text], name));
+  input.files = picked.files;
+  input.dispatchEvent(new Event("change"));
+}"""
 _FINISHED = "body[data-drawn], body:not(:has(.plot))"
 _UNFOLD = """async () => {
     for (const fold of document.querySelectorAll("details")) fold.open = true;
@@ -136,6 +143,15 @@ def tab(
         page.on("request", lambda sent: None if sent.url == address else requests.append(sent.url))
         page.goto(address, timeout=90_000)
         yield page, errors, requests
+
+
+def pick_folder(page: Page, folder: Path) -> None:
+    picker = page.locator("[webkitdirectory]")
+    if os.environ.get("RUNOUT_FIREFOX"):
+        files = [[f"{folder.name}/{own.name}", own.read_text()] for own in sorted(folder.iterdir())]
+        picker.evaluate(_AS_IF_PICKED, files)
+    else:
+        picker.set_input_files(folder)
 
 
 def _chromium() -> str:

@@ -11,7 +11,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 import xlsxwriter
-from browser import launched, tab
+from browser import launched, pick_folder, tab
 from plants import command, line
 from playwright.sync_api import expect
 
@@ -26,13 +26,6 @@ UNITS = line().drop("yield").head(60)
 QUALITY, DESCRIBE, FAILURE = "quality", "describe", "failure"
 FAILED_REQUEST = "Failed to load resource|does not answer|cannot be called"  # Firefox logs ours
 SLOW = 120_000
-# WebDriver BiDi cannot pick a folder.
-AS_IF_PICKED = """(input, files) => {
-  const picked = new DataTransfer();
-  for (const [name, text] of files) picked.items.add(new File([text], name));
-  input.files = picked.files;
-  input.dispatchEvent(new Event("change"));
-}"""
 expect.set_options(timeout=30_000)
 
 
@@ -81,12 +74,10 @@ def ask(page, question):
 
 
 def add(page, path):
-    picker = page.locator(".drop input").nth(int(path.is_dir()))
-    if path.is_dir() and page.context.browser.browser_type.name == "firefox":
-        files = [[f"{path.name}/{file.name}", file.read_text()] for file in sorted(path.iterdir())]
-        picker.evaluate(AS_IF_PICKED, files)
+    if path.is_dir():
+        pick_folder(page, path)
     else:
-        picker.set_input_files(path)
+        page.locator(".drop input").first.set_input_files(path)
 
 
 def written(folder, **tables):

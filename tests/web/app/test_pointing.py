@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from browser import DESKTOP, PHONE, browsing
+from browser import DESKTOP, PHONE, browsing, pick_folder
 from plants import command, line
 from playwright.sync_api import expect
 
@@ -26,6 +26,7 @@ expect.set_options(timeout=30_000)
 def bench(tmp_path_factory, serving):
     folder = tmp_path_factory.mktemp("studies")
     with serving(folder) as client, browsing(str(client.base_url)) as (page, errors, _):
+        page.wait_for_selector("h1")  # Firefox logs a request that is cut off by leaving the page
         yield page, errors, str(client.base_url), folder
 
 
@@ -38,14 +39,15 @@ def page(bench):
     assert not errors
 
 
-def add(page, folder, button="Choose files", **tables):
+def add(page, folder, *, as_folder=False, **tables):
     folder.mkdir(exist_ok=True)
     for name, table in tables.items():
         table.write_csv(folder / f"{name}.csv")
-    with page.expect_file_chooser() as chooser:
-        page.get_by_role("button", name=button).press("Enter")
     files = [folder / f"{name}.csv" for name in tables]
-    chooser.value.set_files(folder if "folder" in button else files)
+    if as_folder:
+        pick_folder(page, folder)
+    else:
+        page.locator(".drop input").first.set_input_files(files)
     for file in files:
         expect(page.locator(".input", has_text=file.name)).to_contain_text("rows,")
 
@@ -182,7 +184,7 @@ def test_an_export_to_process_settings(page, tmp_path):
 def test_a_folder_of_a_fleet_to_a_work_list(page, tmp_path):
     fleet = simulate_fleet(machines=20, days=300, every=8)
     tables = {name: getattr(fleet, name) for name in ("readings", "failures", "machines")}
-    add(page, tmp_path / "plant", "Choose a folder", **tables)
+    add(page, tmp_path / "plant", as_folder=True, **tables)
     ask(page, "failure")
     field(page, "horizon").fill("2d")
     rule(page, "where", "time", Comparison="is on or after", Value="2025-02-01")

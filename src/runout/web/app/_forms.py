@@ -109,9 +109,7 @@ def options_from_form(study: StudyFolder, question: str, filled: dict[str, Any])
             continue
         if fields[name]["control"] == "files":
             if not isinstance(value, list) or not present.issuperset(map(str, value)):
-                raise InputError(
-                    f"{flag(name)} must be chosen from this study's files.", option=name
-                )
+                raise InputError(_FROM_THE_STUDY.format(flag(name)), option=name)
             value = [f"{INPUTS}/{entry}" for entry in value]
             value = study.folder / value[0] if name == "model" and len(value) == 1 else value
         elif spec_of(question).options()[name].is_repeated and not isinstance(value, list):

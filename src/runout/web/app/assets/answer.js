@@ -1,8 +1,7 @@
 // A finished study: the report, its files, scoring, and how to repeat it.
 import { chosen, send } from "./files.js";
 import { control } from "./form.js";
-import { busy, call, counted, fill, follow, h, moment, notes, once, sampleTable } from "./parts.js";
-import { refitButton } from "./refit.js";
+import { busy, call, copyButton, counted, fill, follow, h, moment, notes, once, sampleTable } from "./parts.js";
 
 const FILES = { "model.runout": "Model", "report.html": "Report", "study.toml": "Study", "result.json": "Figures" };
 
@@ -67,11 +66,6 @@ function snippet(title, text) {
     h("pre", {}, h("code", {}, text)));
 }
 
-export function copyButton(study, text) {
-  const onclick = once(() => busy("Copying…", async () => (location.hash = (await call("POST", "studies", { like: study.id })).id)));
-  return h("button", { type: "button", onclick }, text);
-}
-
 export function answerPage(study, questions) {
   const results = `studies/${study.id}/results`;
   const download = (name, text) => h("a", { class: "button", href: `${results}/${name}?download=1`, download: true }, text);
@@ -82,8 +76,8 @@ export function answerPage(study, questions) {
       h("a", { class: "button", href: `${results}/report.html`, target: "_blank" }, "Open the report in a tab"),
       study.results.filter((name) => /^report_.*\.html$/.test(name)).map((name) =>
         h("a", { class: "button", href: `${results}/${encodeURIComponent(name)}`, target: "_blank" }, `Report of ${name.slice(7, -5)}`)),
-      refitButton(study),
-      copyButton(study, "Change and run again")),
+      study.can_refit && copyButton("Refit with newer data", `studies/${study.id}/refit`),
+      copyButton("Change and run again", "studies", { like: study.id })),
     h("iframe", { title: "Report", src: `${results}/report.html` }),
     h("h2", {}, "Download"),
     h("p", { class: "buttons" }, ordered.map((name) => download(name, FILES[name] ? `${FILES[name]} (${name})` : name))),

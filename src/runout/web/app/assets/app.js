@@ -1,8 +1,8 @@
 // Shows the page that the address names: all studies, or the one after the #.
-import { answerPage, copyButton } from "./answer.js";
+import { answerPage } from "./answer.js";
 import { draftPage } from "./draft.js";
 import { homePage } from "./home.js";
-import { call, fill, follow, h } from "./parts.js";
+import { call, copyButton, fill, follow, h } from "./parts.js";
 import { questionsOf, refitNote } from "./refit.js";
 
 const [main, trouble] = [document.querySelector("main"), document.getElementById("trouble")];
@@ -36,7 +36,7 @@ function runningPage(study) {
 
 const damagedPage = (study) => [
   h("p", { class: "error" }, study.answer), h("p", {}, "Its files are in ", h("code", {}, study.folder), "."),
-  h("p", { class: "buttons" }, copyButton(study, "Start again with its data")),
+  h("p", { class: "buttons" }, copyButton("Start again with its data", "studies", { like: study.id })),
 ];
 
 async function show() {

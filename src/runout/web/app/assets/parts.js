@@ -53,6 +53,11 @@ export async function busy(text, work) {
   }
 }
 
+// Asks for a copy of a study, and opens it.
+export const copyButton = (text, path, body) =>
+  h("button", { type: "button", onclick: once(() => busy("Copying…", async () => (location.hash = (await call("POST", path, body)).id))) }, text);
+
+export const figure = (value) => (value == null ? "" : String(Number(Number(value).toPrecision(5))));
 export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 export const moment = (stamp) => new Date(stamp).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
 export const badge = (text) => h("span", { class: `badge ${text.replace(" ", "-")}` }, text);

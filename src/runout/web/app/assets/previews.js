@@ -1,5 +1,5 @@
 // An input's card: its size, its first rows and the grade of each column.
-import { badge, counted, fill, h, notes, sampleTable, table } from "./parts.js";
+import { badge, counted, figure, fill, h, notes, sampleTable, table } from "./parts.js";
 
 const KINDS = {
   table: "A table", maps: "Wafer maps", images: "Pictures", signals: "Vibration or sound", model: "A saved model",
@@ -9,7 +9,6 @@ const GRADES = ["poor", "fair", "good"];
 const MOST_GRADES = 300;
 
 const size = (bytes) => (bytes < 1e6 ? `${Math.ceil(bytes / 1e3)} kB` : `${(bytes / 1e6).toFixed(1)} MB`);
-const figure = (value) => (value == null ? "" : String(Number(value.toPrecision(5))));
 
 function gradeTable(name, grades) {
   const worstFirst = [...grades].sort((a, b) => GRADES.indexOf(a.grade) - GRADES.indexOf(b.grade));

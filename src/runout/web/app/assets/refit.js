@@ -1,12 +1,7 @@
-// Refitting a finished study: the button that starts it, and what a refit's pages say.
-import { busy, call, h, once } from "./parts.js";
+// What a refit's pages say and ask.
+import { h } from "./parts.js";
 
 const earlier = ({ refit }) => h("a", { href: `#${refit.of}` }, refit.title);
-
-export function refitButton(study) {
-  const onclick = once(() => busy("Copying…", async () => (location.hash = (await call("POST", `studies/${study.id}/refit`)).id)));
-  return study.can_refit && h("button", { type: "button", onclick }, "Refit with newer data");
-}
 
 export function refitNote(study) {
   if (!study.refit) return null;

@@ -1,5 +1,5 @@
 // Conditions, derived columns, joins, limits and goals, built from lists. Each gives an option's text.
-import { fill, h } from "./parts.js";
+import { figure, fill, h } from "./parts.js";
 
 const named = (column) => `"${column.replaceAll('"', '""')}"`;
 const quoted = (text) => `'${text.replaceAll("'", "''")}'`;
@@ -22,7 +22,6 @@ const picked = (control) => (control.selectedOptions ? [...control.selectedOptio
 // A rule that was begun stops Run, which would otherwise go on without it.
 const demand = (first, rest, text) => first.setCustomValidity(
   first.value && !text && !rest.querySelector(":invalid") ? `Finish this, or go back to “${first.options[0].text}”.` : "");
-const figure = (value) => String(Number(Number(value).toPrecision(5)));
 const SQL = "\nsql"; // no column's name has a line break
 
 const SIGNS = {
