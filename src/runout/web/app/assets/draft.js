@@ -184,7 +184,8 @@ export function draftPage(study, questions, reload) {
     return zone.isConnected ? act() : removeEventListener(kind, listener);
   });
   whileShown("focus", async () => (await draft.refresh()) && catchUp());
-  whileShown("pagehide", () => draft.saveNow());
+  // Firefox may drop a request that is sent as late as pagehide.
+  for (const kind of ["beforeunload", "pagehide"]) whileShown(kind, () => draft.saveNow());
   whileShown("hashchange", () => (clearTimeout(timer), draft.saveNow()));
   return [
     h("h2", {}, "1. Your data"), notices, cards, zone,
