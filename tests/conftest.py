@@ -1,6 +1,7 @@
-"""Fixtures that the tests of the service, the saved files and `evaluate` share."""
+"""How the tests are run, and the fixtures that several folders share."""
 
 import json
+import os
 import threading
 from contextlib import contextmanager
 
@@ -8,9 +9,24 @@ import httpx
 import pytest
 from locations import DATA, SAVED
 from plants import line, quick
+from threadpoolctl import threadpool_limits
 
 from runout.web.listening import Listener
 from runout.web.service import ModelRegistry, build_app
+
+
+def pytest_configure():
+    """The workers take all cores, so the idle threads of linear algebra would only spin."""
+    os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1")  # for what loads later
+    threadpool_limits(1)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A file's tests run in one worker, so that its fixtures and kernels are made once."""
+    for item in items:
+        if not item.get_closest_marker("xdist_group"):
+            item.add_marker(pytest.mark.xdist_group(item.path.stem))
 
 
 @contextmanager

@@ -11,7 +11,6 @@ import polars as pl
 import pytest
 from changed_plant import RATE, follow_change, plant_model
 from fastapi.testclient import TestClient
-from single_threaded import one_algebra_thread  # noqa: F401
 from watching import SAVED, alarms, batch_scores, model, readings, rows, scores, watcher
 
 import runout

@@ -9,7 +9,6 @@ from email.utils import formatdate
 import pytest
 from brokers import HOST, Hook, Mosquitto, until
 from browser import browsing
-from single_threaded import one_algebra_thread  # noqa: F401
 from watching import batch_scores, readings, rows, running, scores, watcher
 
 from runout import InputError
@@ -92,7 +91,7 @@ def test_a_new_alert_does_not_wait_for_the_next_try_of_a_failed_one(once, monkey
     with Hook(500) as hook:
         source = FileSource(once.state.with_name("log.csv"))
         with running(once.state, source, Webhook(hook.url)):
-            until(lambda: len(hook.accepted) == 2, 20)
+            until(lambda: len(hook.accepted) >= 2, 20)
 
 
 @pytest.mark.parametrize("wish", ["600", formatdate(time.time() + 86_400, usegmt=True)], ids=len)

@@ -10,7 +10,6 @@ from contextlib import closing
 import polars as pl
 import pytest
 from plants import command
-from single_threaded import one_algebra_thread  # noqa: F401
 from watching import FAULTS, MODEL, SAVED, alarms, batch_scores, readings, rows, scores, watcher
 
 import runout

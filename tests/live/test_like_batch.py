@@ -10,7 +10,6 @@ import polars as pl
 import pytest
 from locations import SAVED
 from polars.testing import assert_frame_equal
-from single_threaded import one_algebra_thread  # noqa: F401
 
 import runout
 from runout.live import StreamScorer, WatchState

@@ -8,7 +8,6 @@ from pathlib import Path
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
-from single_threaded import one_algebra_thread  # noqa: F401
 from watching import batch_scores, model, readings, rows, scores, watcher
 
 import runout

@@ -10,7 +10,6 @@ import threading
 import pytest
 from brokers import HOST, Hook, Mosquitto, until
 from browser import browsing
-from single_threaded import one_algebra_thread  # noqa: F401
 from watching import (
     FAULTS,
     MODEL,

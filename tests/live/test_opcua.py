@@ -12,7 +12,6 @@ import pytest
 from brokers import until
 from opcua_servers import LOGIN, PlantServer
 from plants import command
-from single_threaded import one_algebra_thread  # noqa: F401
 from watching import MODEL, model, readings, rows, running
 
 from runout.live import OpcUaSource, fleet_overview

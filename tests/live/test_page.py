@@ -3,7 +3,6 @@
 import polars as pl
 import pytest
 from browser import PHONE, browsing
-from single_threaded import one_algebra_thread  # noqa: F401
 from watching import readings, running
 
 from runout.live import FileSource, act_on_alert, alert_table

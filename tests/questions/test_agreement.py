@@ -126,7 +126,7 @@ def test_the_readings_of_machines(seed, tmp_path):
     # Its dataset goes on to blank the readings of machines that stand still.
     sources = dict.fromkeys(("maintenance", "events", "attributes"), ())
     sources |= {"readings": (path,), "failures": (failures,)}
-    unset = dict.fromkeys(("lead", "known_after", "component"))
+    unset = dict.fromkeys(("lead", "known_after", "component", "corrective"))
     plant, _ = read_plant(
         sources, Roles(), ReadOptions(), horizon="2d", ignore=(), trust=(), **unset
     )

@@ -8,7 +8,6 @@ from datetime import timedelta
 import numpy as np
 import polars as pl
 import pytest
-from single_threaded import one_algebra_thread  # noqa: F401
 
 import runout
 from runout.models import choose_members

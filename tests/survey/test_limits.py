@@ -9,7 +9,7 @@ from runout import spc
 from runout.data.roles import ReadOptions
 from runout.survey.limits import read_limits
 from runout.web.app._forms import spec_from_form
-from runout.web.app._workspace import StudyFolder
+from runout.web.app._workspace import Workspace
 
 
 def limits_in(tmp_path, text):
@@ -71,9 +71,7 @@ def test_limits_that_the_file_carries_are_used_unless_others_are_given(tmp_path)
 
 
 def test_the_workbench_takes_no_typed_path(tmp_path):
-    (tmp_path / "inputs").mkdir()
-    (tmp_path / "inputs" / "parts.csv").write_text("a\n1\n")
+    study = Workspace(tmp_path).start()
+    (study.folder / "inputs" / "parts.csv").write_text("a\n1\n")
     with pytest.raises(runout.InputError, match="chosen from this study's files"):
-        spec_from_form(
-            StudyFolder(tmp_path), "describe", {"file": ["parts.csv"], "limits": "x.csv"}
-        )
+        spec_from_form(study, "describe", {"file": ["parts.csv"], "limits": "x.csv"})

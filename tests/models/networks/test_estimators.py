@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from single_threaded import one_algebra_thread  # noqa: F401
 from sklearn.utils.estimator_checks import check_estimator
 
 from runout import models

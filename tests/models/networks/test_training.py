@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from single_threaded import one_algebra_thread  # noqa: F401
 from torch import nn
 
 from runout.data.parallel import limit_threads, parallel_map

@@ -1,5 +1,4 @@
 import pytest
-from single_threaded import one_algebra_thread  # noqa: F401
 from tiny_backbones import write_backbone
 
 

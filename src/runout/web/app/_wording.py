@@ -22,15 +22,16 @@ _ELSEWHERE = "{} (on the command line)"
 
 
 class Wording:
-    """Rewords messages for one question's form.
+    """Rewords messages for one question's form, or for any before one is chosen.
 
     ``files`` are paths, which lose the study's folders. The user's ``own`` texts stay as they are.
     """
 
     def __init__(
-        self, question: str, files: Iterable[str] = (), own: Iterable[object] = ()
+        self, question: str | None, files: Iterable[str] = (), own: Iterable[object] = ()
     ) -> None:
-        self.offered = fields_of(question) | scoring_fields(question)
+        forms = [question] if question else QUESTIONS
+        self.offered = {name for q in forms for name in fields_of(q) | scoring_fields(q)}
         self.kept = {text: text for text in map(str, own) if re.search("--|runout ", text)}
         for path in files:
             name = path.rpartition("/")[2]

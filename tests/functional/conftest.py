@@ -1,3 +1,0 @@
-from single_threaded import one_algebra_thread
-
-__all__ = ["one_algebra_thread"]
