@@ -17,6 +17,7 @@ _MANY_FEATURES = 100
 # Past this many cells, a pilot on a sample of the rows picks the features worth the time.
 _MOST_CELLS = 2_500_000
 _PILOT_ROUNDS = 30
+_COARSE_BINS = 31
 _KEPT_BY_PILOT = 100
 
 
@@ -27,8 +28,12 @@ def fit_boosting(
     n_estimators: int | None = None,
     learning_rate: float | None = None,
     max_leaf_nodes: int | None = None,
+    coarse: bool = False,
 ) -> TreeMember:
-    """Fit boosted trees. Their size is set from the size of the data, without a search."""
+    """Fit boosted trees. Their size is set from the size of the data, without a search.
+
+    ``coarse`` gives a wide matrix few bins, for a fit that only serves a comparison.
+    """
     columns = examples.columns(*NUMBERS, FeatureKind.CATEGORY)
     if len(columns) > 2 * _KEPT_BY_PILOT and len(examples.y) * len(columns) > options.rows(
         _MOST_CELLS
@@ -42,6 +47,8 @@ def fit_boosting(
     usual = 300 if not examples.classes else 120 if is_small else 200
     rounds = n_estimators or usual // (3 if options.light else 1)
     chosen = {"learning_rate": learning_rate, "num_leaves": max_leaf_nodes, "seed": options.seed}
+    if coarse and len(columns) >= _MANY_FEATURES:
+        chosen["max_bin"] = _COARSE_BINS
     if len(columns) < examples.x.shape[1]:
         examples = replace(
             examples, x=examples.x.take(columns, axis=1), kinds=examples.kinds[columns]

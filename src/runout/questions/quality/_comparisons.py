@@ -125,8 +125,8 @@ class QuickComparison:
         )
         members = ["boosting"] if data.target.classes else ["lasso", "boosting"]
         members += ["ridge"] * any(not each.labels for each in units.embeddings)
-        again = self.validation.again(purpose, self.splitter, cache=features, members=(*members,))
-        return again.performance
+        changes = {"members": (*members,), "settings": {"boosting": {"coarse": True}}}
+        return self.validation.again(purpose, self.splitter, cache=features, **changes).performance
 
 
 def how_early(quick: QuickComparison) -> list[dict[str, Any]]:
