@@ -10,9 +10,10 @@ demo: $(VENV)/.installed
 	$(BIN)/runout demo
 
 # Many tests start a command, and each would compile the source again where Python keeps no bytecode.
+# Three workers keep two cores busy, since some tests wait for a server or a browser.
 test: $(VENV)/.installed-dev
 	$(BIN)/python -m compileall -q -j 0 src
-	$(BIN)/python -m pytest -n 2 --dist loadgroup
+	$(BIN)/python -m pytest -n 3 --dist loadgroup
 
 # Firefox 153 lacks a command that Playwright 1.66 sends, so an earlier Playwright goes in front.
 test-firefox: $(VENV)/.installed-dev
