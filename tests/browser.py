@@ -20,7 +20,8 @@ from runout.report import render
 DESKTOP, PHONE = 1280, 390
 _A4 = {"width": 688, "height": 1016}  # inside the margins
 _CLIPPED = Path(__file__).with_name("clipped.js").read_text(encoding="utf-8")
-_NAMES = ("chromium", "chromium-browser", "google-chrome", "chrome")
+# The headless shell is the same engine without the toolbars, which cost over a second a window.
+_NAMES = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome", "chrome")
 # The panel that opens with a download would take the keys that are pressed next.
 _PREFERENCES = {"browser.download.alwaysOpenPanel": False}
 # WebDriver BiDi cannot pick a folder.
@@ -123,7 +124,10 @@ def launched() -> Iterator[Browser]:
             (playwright.firefox, "moz-firefox") if firefox else (playwright.chromium, None)
         )
         with kind.launch(
-            executable_path=executable, channel=channel, firefox_user_prefs=_PREFERENCES
+            executable_path=executable,
+            channel=channel,
+            args=[] if firefox else ["--disable-gpu"],  # one that is emulated only costs time
+            firefox_user_prefs=_PREFERENCES,
         ) as browser:
             yield browser
 

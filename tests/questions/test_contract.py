@@ -25,7 +25,7 @@ def cases_for(check):
     """Every case that is not exempt from a check."""
     cases = []
     for name, entry in CASES.items():
-        marks = [pytest.mark.xdist_group("-".join(name))]  # so that a case is fitted once
+        marks = []
         if reason := entry.broken.get(check):
             marks.append(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True))
         if check not in entry.exempt:
