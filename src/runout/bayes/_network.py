@@ -113,7 +113,8 @@ class BayesianNetwork:
         if found is None:
             raise InputError(
                 f"'{self.names[variable]}' has no state '{state}'. "
-                f"Its states are {listed(self.states[variable], 25)}."
+                f"Its states are {listed(self.states[variable], 25)}.",
+                column=self.names[variable],
             )
         return found
 
@@ -197,7 +198,7 @@ def index_of(name: str, names: Sequence[str], refusal: str) -> int:
     if found is None:
         near = difflib.get_close_matches(name, names)
         hint = f"Did you mean {listed(near)}?" if near else f"There are {listed(names, 20)}."
-        raise InputError(f"{refusal} '{name}'. {hint}")
+        raise InputError(f"{refusal} '{name}'. {hint}", column=name)
     return found
 
 

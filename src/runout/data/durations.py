@@ -45,11 +45,14 @@ def length_along(length: str, in_seconds: bool, axis: str, option: str) -> float
     if not size_of(length):
         return 0.0
     if is_plain(length) and in_seconds:
-        raise InputError(f"{option} {length} needs a unit: s, min, h, d or w, as in 24h.")
+        raise InputError(
+            f"{option} {length} needs a unit: s, min, h, d or w, as in 24h.", option=option
+        )
     if not is_plain(length) and not in_seconds:
         raise InputError(
             f"'{axis}' is a running number and not a date, so write {option} as "
-            f"a plain number in its units, without the unit of '{length}'."
+            f"a plain number in its units, without the unit of '{length}'.",
+            option=option,
         )
     return size_of(length)
 

@@ -34,13 +34,17 @@ class DesignFactor:
         """The range or the labels that a column holds."""
         levels = column.drop_nulls().unique().sort()
         if len(levels) < 2:
-            raise InputError(f"The factor '{column.name}' never changes. Take it out of --factors.")
+            raise InputError(
+                f"The factor '{column.name}' never changes. Take it out of --factors.",
+                option="factors",
+            )
         if column.dtype.is_numeric():
             return cls(column.name, float(levels[0]), float(levels[-1]), curved=len(levels) > 2)
         if len(levels) > most_levels:
             raise InputError(
                 f"The factor '{column.name}' has {len(levels):,} different labels, and at most "
-                f"{most_levels} can be modelled. Group them, or take it out of --factors."
+                f"{most_levels} can be modelled. Group them, or take it out of --factors.",
+                option="factors",
             )
         return cls(column.name, 0, len(levels) - 1, tuple(as_labels(levels)))
 

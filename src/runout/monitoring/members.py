@@ -64,7 +64,8 @@ def choose_detectors(shape: Shape, asked: Sequence[str]) -> tuple[str, ...]:
     if unknown := [name for name in asked if name not in (*known, *cells, "all")]:
         raise InputError(
             f"--models has no {listed(unknown)} for this shape of data. "
-            f"Choose among {listed([*known, *cells, 'all'], 20)}."
+            f"Choose among {listed([*known, *cells, 'all'], 20)}.",
+            option="models",
         )
     if networks := [name for name in cells if name in asked]:
         require_torch(f"--models {networks[0]}")

@@ -279,7 +279,10 @@ def read_lives(
     schema = replace(schema, covariates=encoded, log_rule=log_rule)
     records = schema.records(replace(fleet, findings=tuple(findings)), events, all_failed)
     if indicator and np.isnan(records.lives.values[:, -1]).all():
-        raise InputError(f"--indicator '{indicator}' has no value in any row. Check its columns.")
+        raise InputError(
+            f"--indicator '{indicator}' has no value in any row. Check its columns.",
+            option="indicator",
+        )
     if np.isnan(records.lives.conditions).any(axis=1).all():
         role = "the columns" if encoded else role
         raise InputError(f"No row has a value for all of {role} {listed(conditions)}.")
@@ -320,6 +323,8 @@ def _indicator(
             return column, {column: column}
     names = Expression(text).names
     if not names:
-        raise InputError(f"--indicator '{text}' names no column. They are {listed(columns)}.")
+        raise InputError(
+            f"--indicator '{text}' names no column. They are {listed(columns)}.", option="indicator"
+        )
     where = "The input, among its columns of readings,"
     return text, {n: find_column(n, columns, where=where, option="--indicator") for n in names}

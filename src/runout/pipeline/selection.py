@@ -50,7 +50,7 @@ def selecting(spec: Spec) -> Iterator[Selector]:
             if inputs.offered:
                 inputs.check_matched()
         except InputError as cause:
-            raise InputError(f"{error} Also: {cause}") from None
+            raise InputError(f"{error} Also: {cause}", option=cause.option) from None
         raise
     selector.check_applied()
     inputs.check_matched()

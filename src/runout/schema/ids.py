@@ -177,5 +177,6 @@ def unclear_id_error(raw: RawTable, candidates: Sequence[str]) -> InputError:
     return InputError(
         f"{raw.name}: it is not clear which rows make one unit. {what} "
         f"{listed(candidates or raw.frame.columns, 12)}. Give --id COLUMN (or several, with "
-        "commas), or --layout rows or --layout columns if each row or column is a whole curve."
+        "commas), or --layout rows or --layout columns if each row or column is a whole curve.",
+        option="id",
     )

@@ -124,7 +124,8 @@ def _align_by_position(
         raise InputError(
             f"{left.name} has {left.frame.height:,} units and {right.name} has "
             f"{right.frame.height:,}, and they share no id. Give both a column that names the "
-            "unit and name it with --id, or name their key with --link."
+            "unit and name it with --id, or name their key with --link.",
+            option="id",
         )
     message = f"{left.name} and {right.name} share no id, so they were joined by position."
     findings.append(Finding("joined_by_position", message))
@@ -249,7 +250,9 @@ def _require_a_match(name: str, ours: pl.DataFrame, theirs: pl.DataFrame, rows: 
         raise InputError(
             f"No row of {name} matches by {listed(ours.columns)}: the first table has "
             f"{_examples(ours)}, the second {_examples(theirs)}. "
-            "Check that the files belong together, and --id or --link."
+            "Check that the files belong together, and --id or --link.",
+            column=ours.columns[0],
+            file=name,
         )
 
 

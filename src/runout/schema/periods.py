@@ -28,10 +28,13 @@ def read_periods(
     if len(times) != 2:
         raise InputError(
             f"{table.name} needs two columns, start and end, with times written as in the "
-            f"readings; it has {listed(table.frame.columns)}. Unclear dates need --date-order."
+            f"readings; it has {listed(table.frame.columns)}. Unclear dates need --date-order.",
+            file=table.name,
         )
     if needs_ids and len(ids) < len(keys):
-        raise InputError(f"{table.name} does not say which machine. Add {listed(keys)} to it.")
+        raise InputError(
+            f"{table.name} does not say which machine. Add {listed(keys)} to it.", file=table.name
+        )
     if (times[0] > times[1]).all():
         times.reverse()
     return table.name, pl.DataFrame([*times, *(table.frame[name] for name in ids)])

@@ -129,7 +129,8 @@ def _named(table: pl.DataFrame, option: str, where: str, findings: list[Finding]
     held = id_text(table[name]).drop_nulls().unique(maintain_order=True)
     if absent := [one for one in labels if one.lower() not in held.str.to_lowercase()]:
         raise InputError(
-            f"--corrective: '{name}' of {where} never holds {listed(absent)}, but {listed(held)}."
+            f"--corrective: '{name}' of {where} never holds {listed(absent)}, but {listed(held)}.",
+            option="corrective",
         )
     types = WorkTypes(name, labels)
     orders = counted(int(types.preventive(table).sum()), "order")

@@ -164,7 +164,8 @@ class Archive:
     def _damaged(self, error: Exception) -> InputError:
         return InputError(
             f"'{self._path}' is damaged or is not a Runout model ({error}). "
-            "Copy it again or repeat its study."
+            "Copy it again or repeat its study.",
+            file=str(self._path),
         )
 
 

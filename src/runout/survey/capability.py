@@ -53,7 +53,8 @@ def column_capability(
     if not column.dtype.is_numeric() or column.count() < 2:
         raise InputError(
             f"--limits needs two or more numbers in '{name}', and '{table.name}' has "
-            f"{column.count() if column.dtype.is_numeric() else 'none'}. Name a measurement."
+            f"{column.count() if column.dtype.is_numeric() else 'none'}. Name a measurement.",
+            option="limits",
         )
     values = to_floats(column.drop_nulls())
     series = _unbroken(table.series, column.is_not_null().to_numpy())

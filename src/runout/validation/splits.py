@@ -178,7 +178,8 @@ def parts_of(split: pl.Series) -> dict[str, np.ndarray]:
     if len(odd := words.filter(~words.is_in(_PART_WORDS)).unique().sort()):
         raise InputError(
             f"--split '{split.name}' holds {listed(odd)}. Use train, validation and test, "
-            "or 0 and 1."
+            "or 0 and 1.",
+            option="split",
         )
     return {part: words.is_in(own).fill_null(False).to_numpy() for part, own in SPLIT_WORDS.items()}
 
@@ -211,7 +212,8 @@ class GivenSplit:
             raise InputError(
                 f"--split '{split.name}' needs units with a known outcome in both train and test. "
                 "Without --split, they are cross-validated and those with a blank target are "
-                "scored."
+                "scored.",
+                option="split",
             )
         return cls(split.name, train, validation, test)
 

@@ -39,8 +39,8 @@ PICKS = [
 
 
 @pytest.fixture
-def run(client, monkeypatch):
-    """Runs a filled form from its page. The job gets no process of its own, to save time."""
+def study(client, monkeypatch):
+    """A draft with three files. Its job gets no process of its own, to save time."""
 
     def start(_, folder, task, then):
         try:
@@ -60,7 +60,12 @@ def run(client, monkeypatch):
     study = client.post("studies", json={}).json()["id"]
     for name, text in {"a": table.write_csv(), "t": traces.write_csv(), "empty": "\n"}.items():
         client.put(f"studies/{study}/inputs/{name}.csv", content=text)
+    return study
 
+
+@pytest.fixture
+def run(client, study):
+    """Runs a filled form from its page."""
     with browsing(f"{client.base_url}#{study}") as (page, errors, _):
 
         def run(question, options):
@@ -89,6 +94,30 @@ def test_a_wrong_pick_marks_its_own_control_or_none(run):
             assert (
                 message.bounding_box()["y"] < page.locator("form .card").first.bounding_box()["y"]
             )
+
+
+def test_a_refusal_names_the_control_that_mends_it(client, study):
+    log, series = {"log": ["a.csv"], **READINGS}, {"series": ["a.csv"], **READINGS}
+    normal, result = {"normal": ["a.csv"]}, {**TABLE, "target": "result"}
+    for question, options, place in [
+        ("quality", TABLE, "target"),
+        ("quality", {**result, "sample_rate": "100"}, "sample_rate"),
+        ("quality", {**result, "known_after": "2d"}, "time"),
+        ("quality", {**result, "inputs": ["colour"]}, "inputs"),
+        ("quality", {**result, "derive": ["heat=day + 1"]}, "derive"),
+        ("anomaly", {**normal, "target": "result", "cost_miss": "9"}, "cost_false_alarm"),
+        ("anomaly", {**normal, "models": "abc"}, "models"),
+        ("failure", {"readings": ["a.csv"], "horizon": "2"}, "empty.csv"),  # the first unused file
+        ("life", {"readings": ["a.csv"], "failed": "result", "count": "day"}, "age"),
+        ("repairs", {**log, "horizon": "9000"}, "horizon"),
+        ("forecast", {**series, "horizon": "2d"}, "horizon"),
+        ("diagnose", {**result, "evidence": "colour=red"}, "evidence"),
+        ("optimize", {**TABLE, "target": ["heat"], "goal": "max"}, "factors"),
+        ("compare", {**TABLE, "target": ["heat"]}, "between"),
+    ]:
+        client.patch(f"studies/{study}", json={"question": question, "options": options})
+        error = client.post(f"studies/{study}/run").json()["error"]
+        assert (error["file"] or error["field"]) == place, (question, error)
 
 
 def test_a_report_names_fields_and_keeps_the_command(run):

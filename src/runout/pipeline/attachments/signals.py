@@ -103,7 +103,8 @@ class RecordingSet:
         is_misread = given and own.rate and round(np.log10(given / own.rate), 1) in (3, 6)
         if not (rate := given if is_misread else own.rate or given) or np.isnan(rate):
             raise InputError(
-                f"{own.name} does not say how fast it was sampled. Give --sample-rate. {_NO_WAVE}"
+                f"{own.name} does not say how fast it was sampled. Give --sample-rate. {_NO_WAVE}",
+                option="sample_rate",
             )
         if rate < _SLOWEST:
             raise InputError(f"{own.name} has a sample every {duration(1 / rate)}. {_NO_WAVE}")
@@ -143,7 +144,8 @@ class RecordingSet:
         if not max(FEWEST_SAMPLES, len(values) / _MOST_WINDOWS) <= size <= len(values):
             raise InputError(
                 f"A recording of {counted(len(values), 'sample')} cannot be measured in pieces of "
-                f"{size:,}. Give a --window of at least {FEWEST_SAMPLES} samples that fits in it."
+                f"{size:,}. Give a --window of at least {FEWEST_SAMPLES} samples that fits in it.",
+                option="window",
             )
         return values[: len(values) // size * size].reshape(-1, size)
 
@@ -202,7 +204,10 @@ class SignalTable:
             raise InputError("--bearing needs the shaft's speed. Give --speed RPM, or a column.")
         channels = tuple(dict.fromkeys(name for one in measured.values() for name in one.figures))
         if missing := [name for name in spec.channels if name not in channels]:
-            raise InputError(f"No recording has the channel {listed(missing)}. Check --channels.")
+            raise InputError(
+                f"No recording has the channel {listed(missing)}. Check --channels.",
+                option="channels",
+            )
         if not spec.channels and all(len(one.figures) == 1 for one in measured.values()):
             channels = channels[:1]  # a lone channel is the same under any name
         rate = min(one.rate for one in measured.values())

@@ -36,7 +36,8 @@ def segments_of(spec: Spec) -> Segments | None:
     if not 0 < len(counts) <= MOST_SEGMENTS:
         raise InputError(
             f"--by '{column}' has {counted(len(counts), 'value')}, and takes 1 to {MOST_SEGMENTS}. "
-            "Name a product, line or component. For lots, use --group."
+            "Name a product, line or component. For lots, use --group.",
+            option="by",
         )
     one = spec.model_copy(update={"by": None})
     parts = {as_word(v): (rows, narrowed(one, column, v)) for v, rows in counts.iter_rows()}

@@ -93,7 +93,9 @@ def _sensor_options(spec: AnomalySpec, data: SensorData) -> SensorOptions:
 
     settings = named(spec.settings, "--settings")
     if len(settings) == len(data.names):
-        raise InputError("--settings names every column, so no sensor is left to watch.")
+        raise InputError(
+            "--settings names every column, so no sensor is left to watch.", option="settings"
+        )
     pairs = [text.rsplit("=", 1) for text in spec.deadband]
     deadbands = {n: float(size) for own, size in pairs for n in named([own.strip()], "--deadband")}
     is_believed = spec.target and (data.labels == 0).any()
@@ -154,11 +156,15 @@ def _learning(spec: AnomalySpec, data: SensorData) -> np.ndarray:
         first = np.fmin.reduceat(data.along, data.firsts)[data.machines]
         learning = data.along < first + seconds(lead)
     else:
-        raise InputError(f"--normal-first {lead} needs --time with dates. Give a number of rows.")
+        raise InputError(
+            f"--normal-first {lead} needs --time with dates. Give a number of rows.",
+            option="normal_first",
+        )
     if learning.all():
         raise InputError(
             f"--normal-first {lead} covers all {counted(len(data), data.noun)}, so nothing is "
-            "left to judge. Give less, or leave it out."
+            "left to judge. Give less, or leave it out.",
+            option="normal_first",
         )
     return learning
 
@@ -172,7 +178,8 @@ def _target_labels(spec: AnomalySpec, batches: list[SensorData]) -> _Labels:
     if spec.target and not every.count():
         raise InputError(
             f"--target '{spec.target}' is absent or blank in every row. Check its name, or leave "
-            "it out."
+            "it out.",
+            option="target",
         )
     flags, findings = abnormal_flags(every, spec.positive)
     return np.split(flags, np.cumsum([len(column) for column in columns])[:-1]), findings

@@ -29,7 +29,8 @@ def _terms(column: pl.Series) -> np.ndarray:
     if (count := column.n_unique()) > _MOST_LABELS:
         raise InputError(
             f"--adjust '{column.name}' has {count:,} labels, and the limit is {_MOST_LABELS}. "
-            "If they are lots, give the column as --group."
+            "If they are lots, give the column as --group.",
+            option="adjust",
         )
     return _indicators(recoded(rank_codes(column)))
 

@@ -78,10 +78,13 @@ def read_comparison(spec: CompareSpec) -> Comparison:
     if spec.margin and 0 < len(rates) < len(targets):
         raise InputError(
             f"One --margin cannot suit both a bad rate ({listed(rates)}) and a measurement. "
-            "Compare them one after the other."
+            "Compare them one after the other.",
+            option="margin",
         )
     if spec.margin and spec.margin >= 1 and rates:
-        raise InputError("For a bad rate, --margin is a share: write 0.01 for one point.")
+        raise InputError(
+            "For a bad rate, --margin is a share: write 0.01 for one point.", option="margin"
+        )
     if not outcomes:
         raise InputError("No trace differs from one unit to the next. Name a --target.")
 
@@ -213,7 +216,8 @@ def _apart(
         if (shares < _NO_OVERLAP).all():
             raise InputError(
                 f"The groups do not overlap in '{name}', so nothing can tell its effect from "
-                "theirs. Add units that do, or drop it from --adjust to see both effects together."
+                "theirs. Add units that do, or drop it from --adjust to see both effects together.",
+                option="adjust",
             )
         apart = [name if s < _NO_OVERLAP else old for s, old in zip(shares, apart, strict=True)]
         if ((shares >= _NO_OVERLAP) & (shares < _LITTLE_OVERLAP)).any():

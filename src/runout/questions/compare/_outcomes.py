@@ -56,7 +56,8 @@ def read_target(
     if target.is_undecided:
         raise InputError(
             f"Nothing says which of {listed(target.classes)} in '{name}' are bad. Name them with "
-            "--positive."
+            "--positive.",
+            option="positive",
         )
     findings += target.assumptions(column, positive, "number" if is_number else spec.target_kind)
     values = target.encode(column)

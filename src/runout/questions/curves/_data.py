@@ -31,7 +31,7 @@ def read_curves(spec: CurvesSpec) -> tuple[Units, InputSchema]:
         if spec.table or "which rows make one unit" not in str(error):
             raise
         raise InputError(
-            f"{error} A file with no curves, only facts, goes after --table."
+            f"{error} A file with no curves, only facts, goes after --table.", option=error.option
         ) from None
     if not any(traces.sensors for traces in units.traces):
         raise InputError("No column of numbers varies within a unit. Check --id and --layout.")

@@ -102,7 +102,8 @@ def select_runs(units: Units, names: Sequence[str], sensors: Sequence[FittedSens
     if not usable:
         raise InputError(
             f"--factors needs {_FEWEST_RUNS} runs or more that have a curve and every setting, "
-            f"and there are {len(runs)}. Add runs, or name fewer factors."
+            f"and there are {len(runs)}. Add runs, or name fewer factors.",
+            option="factors",
         )
     if unused := [s.name for s in sensors if s.measures.scored[runs].sum() < _FEWEST_RUNS]:
         message = f"The experiment leaves out {listed(unused)}, which too few runs have."
@@ -151,7 +152,7 @@ def _judge(
     errors /= np.array(scales)[:, None, None]
     judged = ~np.isnan(errors[:, 0]).all(axis=0)
     if not judged.any():
-        raise InputError("No run can be judged by the others. Check --group.")
+        raise InputError("No run can be judged by the others. Check --group.", option="group")
     losses, baseline = np.nansum(errors**2, axis=0)[:, judged]
     return judge(
         "squared error",

@@ -80,7 +80,9 @@ def find_clusters(scores: np.ndarray, count: int | None, seed: int) -> CurveClus
     points, rng = scores[rows, :_COMPONENTS], np.random.default_rng(seed)
     distinct = len(np.unique(points, axis=0))
     if count and count > distinct:
-        raise InputError(f"--clusters {count} is more than the {distinct} different curves.")
+        raise InputError(
+            f"--clusters {count} is more than the {distinct} different curves.", option="clusters"
+        )
     by_valleys = count is None and len(points) >= FEWEST_ROWS
     if by_valleys:
         clipped = np.clip(points, *np.quantile(points, [0.005, 0.995], axis=0))

@@ -134,7 +134,8 @@ def _targets(file: str, lines: Mapping[str, _Line], sensors: Sequence[str]) -> d
         return found
     raise InputError(
         f"{file} has the columns {listed(lines)} beside its axis. For --target-curve, name each "
-        f"after its sensor: {listed(sensors)}."
+        f"after its sensor: {listed(sensors)}.",
+        option="target_curve",
     )
 
 
@@ -153,5 +154,6 @@ def _limits(
     prefix = f"{sensors[0]}_" * (len(sensors) > 1)
     raise InputError(
         f"{file} has the columns {listed(lines)} beside its axis. For --band, name them like "
-        f"'{prefix}lower' and '{prefix}upper'; one side is enough."
+        f"'{prefix}lower' and '{prefix}upper'; one side is enough.",
+        option="band",
     )

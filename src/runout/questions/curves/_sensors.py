@@ -108,7 +108,9 @@ def fit_sensors(
         sensors.append(FittedSensor(model, selection, traces, measures))
         findings += _diagnose(sensors[-1], options)
     if len(golden) and not any(sensor.model.ideal.has_target for sensor in sensors):
-        raise InputError(f"--golden {listed(spec.golden)} has no curve. Name another unit.")
+        raise InputError(
+            f"--golden {listed(spec.golden)} has no curve. Name another unit.", option="golden"
+        )
     noted = [*_unequal_lengths(spec, sensors), *prepared.left_out, *prepared.findings]
     return sensors, prepared.preparations, [*noted, *findings]
 

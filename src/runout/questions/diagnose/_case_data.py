@@ -144,7 +144,7 @@ def arc_constraints(spec: DiagnoseSpec, data: CaseData) -> ArcConstraints:
     def arc(text: str, option: str) -> tuple[int, int]:
         splits = [(text[: m.start()], text[m.end() :]) for m in re.finditer("->|>|:", text)]
         if not splits:
-            raise InputError(f"{option} '{text}' is no arc. Write FROM:TO.")
+            raise InputError(f"{option} '{text}' is no arc. Write FROM:TO.", option=option)
         # A name may itself hold a colon.
         start, end = max(splits, key=lambda ends: len(match_names(ends, names)))
         return place(start, option), place(end, option)

@@ -156,7 +156,8 @@ def _check_readings(evidence: pl.DataFrame, data: CaseData) -> None:
             raise InputError(
                 f"--evidence {name}={given[0]} looks like no reading: the past cases have "
                 f"{' to '.join(distinct_numbers(checks.bounds[:, 0]))}. Leave it out, or if it is "
-                f"true, give {name}=low or {name}=high."
+                f"true, give {name}=low or {name}=high.",
+                option="evidence",
             )
 
 

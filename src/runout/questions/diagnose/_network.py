@@ -186,7 +186,10 @@ def _fault(name: str, target: int | None, diagnosis: DiagnosticModel) -> int:
     """A bare name is a state of the target, or a variable whose bad state is plain."""
     network = diagnosis.network
     if target is not None and name not in network.names:
-        return int(network.offsets[target] + network.state(target, name))
+        try:
+            return int(network.offsets[target] + network.state(target, name))
+        except InputError as error:
+            raise InputError(str(error), option="repair_costs") from None
     variable = network.variable(name)
     named = [column for column in diagnosis.faults if network.owners[column] == variable]
     if len(named) == 1:

@@ -215,7 +215,9 @@ class DiagnoseSpec(Spec):
                 home = next(words for words, names in _USES.values() if name in names)
                 how = " Say what failed with --failed, --failures or --all-failed."
                 remedy = how if approach == "cases" and name in _USES["wear"][1] else " Drop it."
-                raise InputError(f"{flag(name)} is for {home}, and this is {kind}.{remedy}")
+                raise InputError(
+                    f"{flag(name)} is for {home}, and this is {kind}.{remedy}", option=name
+                )
 
     @property
     def roles(self) -> Roles:

@@ -59,7 +59,8 @@ def read_predictions(
     units, _ = read_units(spec.file, (), spec.roles, spec.read_options)
     if not units.facts.width:
         raise InputError(
-            f"The input has no column left for --score {listed(spec.score)}: all have other roles."
+            f"The input has no column left for --score {listed(spec.score)}: all have other roles.",
+            option="score",
         )
     where = "The input, besides the columns with other roles,"
     names = [find_column(n, units.facts.columns, where=where, option="--score") for n in spec.score]
@@ -263,6 +264,7 @@ def _class_probabilities(target: Target, scores: list[pl.Series]) -> np.ndarray:
     each = np.column_stack([by_class[label] for label in target.classes])
     if each.min() < 0 or np.abs(each.sum(axis=1) - 1).max() > 0.05:
         raise InputError(
-            "The --score columns must be probabilities that add up to one in every row."
+            "The --score columns must be probabilities that add up to one in every row.",
+            option="score",
         )
     return each / each.sum(axis=1, keepdims=True)

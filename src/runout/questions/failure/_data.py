@@ -249,12 +249,14 @@ def _check_labels(fleet: Fleet, labels: FailureLabels, y: np.ndarray, horizon: s
             f"No failure follows a reading of its machine within --horizon {horizon}. The "
             f"readings run from {span(fleet.traces.along)} and the failures from "
             f"{span(labels.failures.timeline.times)}. Check the times or lengthen the horizon; "
-            "without failures, use 'runout anomaly'."
+            "without failures, use 'runout anomaly'.",
+            option="horizon",
         )
     if not (y == 0).any():
         raise InputError(
             f"No reading is followed by {horizon} on record without a failure, so there "
-            "is no healthy running to learn from. Give a shorter --horizon."
+            "is no healthy running to learn from. Give a shorter --horizon.",
+            option="horizon",
         )
 
 

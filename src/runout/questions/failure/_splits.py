@@ -27,7 +27,8 @@ def choose_split(data: FailureData, spec: FailureSpec) -> Splitter:
             raise InputError(
                 f"--test-from {spec.test_from} leaves nothing to learn from or nothing to judge: "
                 f"outcomes are known from {time_words(fleet, known.min())} to "
-                f"{time_words(fleet, known.max())}. Pick one between."
+                f"{time_words(fleet, known.max())}. Pick one between.",
+                option="test_from",
             )
     if spec.new_machines and len(fleet) < 2:
         raise InputError("--new-machines needs several machines, and there is one. Check --id.")

@@ -57,7 +57,8 @@ class FailureQuestion(Question[FailureSpec, FailureData]):
         if np.isnan(data.y[splitter.test_rows]).all():
             raise InputError(
                 "The history is too short to validate forward in time. Give a longer one, or a "
-                "shorter --horizon."
+                "shorter --horizon.",
+                option="horizon",
             )
         return splitter
 

@@ -47,13 +47,16 @@ def _fit_options(spec: ForecastSpec, data: SeriesData) -> ForecastOptions:
     periods = tuple(float(grid.steps_in(length, "--season")) for length in spec.seasons)
     for length, period in zip(spec.seasons, periods, strict=True):
         if period < 2:
-            raise InputError(f"--season {length} is under two steps of {grid.step_words}.")
+            raise InputError(
+                f"--season {length} is under two steps of {grid.step_words}.", option="season"
+            )
     if spec.seasonal_order and abs(periods[0] - round(periods[0])) > 1e-6:
         raise InputError(f"--seasonal-order needs a season of whole steps, not {periods[0]:g}.")
     for history in histories if spec.transform == "log" else ():
         if (least := np.nanmin(history.y)) <= 0:
             raise InputError(
-                f"--transform log needs readings above zero, and {history.quoted} has {least:g}."
+                f"--transform log needs readings above zero, and {history.quoted} has {least:g}.",
+                option="transform",
             )
     options = ForecastOptions(
         data.schema.horizon,

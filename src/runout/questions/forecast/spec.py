@@ -122,9 +122,9 @@ class ForecastSpec(Spec):
             )
         for name in ("horizon", "every"):
             if (length := getattr(self, name)) is not None and size_of(length) <= 0:
-                raise ValueError(f"{flag(name)} must be more than zero.")
+                raise InputError(f"{flag(name)} must be more than zero.", option=name)
         if is_plain(self.horizon) and not float(self.horizon).is_integer():
-            raise ValueError("--horizon counts steps, so give a whole number.")
+            raise InputError("--horizon counts steps, so give a whole number.", option="horizon")
         if len(self.limit) > 2 or len(set(self.limit)) < len(self.limit):
             raise ValueError("--limit takes one value, or two different ones for a band.")
         if self.side and len(self.limit) != 1:

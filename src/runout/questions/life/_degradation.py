@@ -75,7 +75,8 @@ class FromDegradation(Question[LifeSpec, DegradationData]):
         start = float(np.median(first_readings(records.lives)))
         if start == threshold:
             raise InputError(
-                f"'{indicator}' starts at --fails-at {threshold:g}. Give its value at failure."
+                f"'{indicator}' starts at --fails-at {threshold:g}. Give its value at failure.",
+                option="fails_at",
             )
         schema = replace(schema, crossing=(start, threshold))
         records = schema.to_threshold(records)
@@ -165,7 +166,8 @@ def _law_fitter(
         known = prior_names(law, bool(spec.temperature))
         if unknown := priors.keys() - set(known):
             raise InputError(
-                f"--prior names {listed(sorted(unknown))}, but the {law} law has {listed(known)}."
+                f"--prior names {listed(sorted(unknown))}, but the {law} law has {listed(known)}.",
+                option="prior",
             )
         if law == "paris" and not 0 < np.nanmin(lives.values) < threshold:
             raise InputError("Paris' law is for a crack of some length that grows to --fails-at.")
@@ -184,7 +186,8 @@ def _written_law(text: str, priors: set[str]) -> Callable[..., np.ndarray]:
     expression = Expression(text)
     if _AGE not in expression.names:
         raise InputError(
-            f"--law '{text}' is neither one of {listed(LAWS)} nor arithmetic over the age {_AGE}."
+            f"--law '{text}' is neither one of {listed(LAWS)} nor arithmetic over the age {_AGE}.",
+            option="law",
         )
     if differing := (set(expression.names) - {_AGE}) ^ (priors - {"noise"}):
         raise InputError(

@@ -74,7 +74,8 @@ class FromLifetimes(Question[LifeSpec, LifetimeTable]):
         data = read_lifetimes(spec.readings, spec.read_options, columns, **others)
         if spec.horizon and not is_plain(spec.horizon):
             raise InputError(
-                f"Give --horizon as a plain number, in the unit of '{data.schema.age}'."
+                f"Give --horizon as a plain number, in the unit of '{data.schema.age}'.",
+                option="horizon",
             )
         return data
 

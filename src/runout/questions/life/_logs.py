@@ -40,7 +40,9 @@ class FromLogs(FromLifetimes):
                 "needed. Add the dates of installation or replacement with --maintenance."
             )
         if spec.horizon and not is_plain(spec.horizon) and not self._found.is_dated:
-            raise InputError("The times are not dates, so give --horizon as a plain number.")
+            raise InputError(
+                "The times are not dates, so give --horizon as a plain number.", option="horizon"
+            )
         table = self._table(lives, failed, lives["entry"].to_numpy())
         return replace(table, findings=[*survey.findings, *self._found.findings])
 

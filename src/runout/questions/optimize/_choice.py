@@ -150,7 +150,9 @@ class SettingsSearch:
         settings = self.data.settings
         rows = sample_rows(self.rows[self.allowed.holds(settings[self.rows])], _MOST_PARTS)
         if not len(rows):
-            raise InputError("Too few parts were made within --bounds. Widen them.")
+            raise InputError(
+                "Too few parts were made within --bounds. Widen them.", option="bounds"
+            )
         good, chance = self.adjusted_outcomes(rows)
         window = window_of_parts(
             self.data.region, settings[rows], (good + chance) / 2, self.probability

@@ -159,7 +159,9 @@ def _recommend(
     ]
     *chosen, (best, window) = parallel_map(SettingsSearch.choose, [*folds, search], "Searching")
     if data.region.remoteness(best[None])[0] > 1 + 1e-9:
-        raise InputError("No settings within --bounds are near any that were tried. Widen them.")
+        raise InputError(
+            "No settings within --bounds are near any that were tried. Widen them.", option="bounds"
+        )
     clusters, share = [each.clusters for each in performances], None
     if window is None:
         window, window_chance = search.window(best)

@@ -110,7 +110,9 @@ def goal_texts(targets: Sequence[str], entries: Sequence[str]) -> list[str]:
         elif target := match_names([name], targets).get(name):
             named[target] = text
         else:
-            raise InputError(f"--goal names '{name}', which is not in --target. Add it there.")
+            raise InputError(
+                f"--goal names '{name}', which is not in --target. Add it there.", option="goal"
+            )
     rest = [target for target in targets if target not in named]
     if len(bare) != len(rest) and not (len(bare) == 1 and rest):
         raise InputError(

@@ -38,14 +38,16 @@ def first_design(spec: OptimizeSpec) -> pl.DataFrame:
     """A run sheet in random order, with a blank column for each outcome."""
     limits, factors = spec.limits, []
     if lacking := [name for name in spec.factors if not match_names([name], limits)]:
-        raise InputError(f"A first design needs --bounds for {listed(lacking)}.")
+        raise InputError(f"A first design needs --bounds for {listed(lacking)}.", option="bounds")
     for name, own in limits.items():
         if isinstance(own, list) and len(own) > 1:
             factors.append(DesignFactor(name, 0, len(own) - 1, tuple(own)))
         elif isinstance(own, tuple) and own[0] is not None and own[1] is not None:
             factors.append(DesignFactor(name, own[0], own[1]))
         else:
-            raise InputError(f"--bounds for '{name}' needs both limits, or two labels or more.")
+            raise InputError(
+                f"--bounds for '{name}' needs both limits, or two labels or more.", option="bounds"
+            )
     settings = starting_design(factors, spec.suggest or 0, spec.seed)
     settings = np.column_stack([*map(np.round, settings.T, (f.decimals for f in factors))])
     blank = (pl.lit(None, pl.Float64).alias(name) for name in spec.target if name not in limits)

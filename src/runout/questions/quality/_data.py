@@ -126,7 +126,8 @@ def read_data(spec: QualitySpec) -> QualityData:
             "Give --target folder if the files lie in a folder per class, --target prefix if their "
             "names begin with it, or a table of outcomes."
             if by_files
-            else "Name the column that holds the outcome with --target."
+            else "Name the column that holds the outcome with --target.",
+            option="target",
         )
     builder = _Builder(spec)
     delay = _delay(spec, builder.units)
@@ -189,7 +190,10 @@ def _target_spec(spec: QualitySpec, column: pl.Series) -> tuple[TargetSpec, list
             "--bad-below and --bad-above need a numeric target; for classes use --positive."
         )
     if spec.imbalance and not target.classes:
-        raise InputError(f"--imbalance needs classes, and the target '{target.name}' is a number.")
+        raise InputError(
+            f"--imbalance needs classes, and the target '{target.name}' is a number.",
+            option="imbalance",
+        )
     findings, name = target.assumptions(column, spec.positive, kind), target.name
     if not (target.bad or has_limits) and (spec.costs or spec.demands != PolicyConstraints()):
         why = f"'{name}' is a number, and neither --bad-below nor --bad-above says"

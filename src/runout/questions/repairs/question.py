@@ -53,7 +53,10 @@ class Repairs(Question[RepairsSpec, RepairHistory]):
             return YEAR if is_long else round_duration(quarter * unit, log.is_dated) / unit
         length = length_along(self.spec.horizon, log.is_dated, str(log.columns.time), "--horizon")
         if not 0 < length / unit <= 8 * quarter:
-            raise InputError("--horizon must be above zero, and at most twice as long as the log.")
+            raise InputError(
+                "--horizon must be above zero, and at most twice as long as the log.",
+                option="horizon",
+            )
         return length / unit
 
     def plan(self, data: RepairHistory) -> Splitter:

@@ -42,7 +42,8 @@ def learn_attributes(
         raise InputError(
             f"{table.name} names neither machines nor anything in a log: its columns are "
             f"{listed(frame.columns)}. Add the machine's id, or a column such as the operator "
-            "that a log in --events has too."
+            "that a log in --events has too.",
+            file=table.name,
         )
     rest = [column for column in frame if column.name not in key]
     unfit = [

@@ -66,12 +66,14 @@ def check_same_clock(ours: pl.Series, theirs: pl.Series, first: str, second: str
     if ours.dtype == pl.Datetime and theirs.dtype == pl.Datetime:
         raise InputError(
             f"Of {first} and {second}, one states the UTC offset of its times and the other does "
-            "not. Give --timezone, the zone of the times without an offset."
+            "not. Give --timezone, the zone of the times without an offset.",
+            option="timezone",
         )
     dated, counted = (first, second) if ours.dtype == pl.Datetime else (second, first)
     raise InputError(
         f"The times of {dated} are dates, but those of {counted} are running numbers. "
-        "Write both the same way."
+        "Write both the same way.",
+        column=ours.name,
     )
 
 

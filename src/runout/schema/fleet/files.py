@@ -112,13 +112,16 @@ def _selected_machines(files: FleetFiles, table: Table, selector: Selector) -> F
     if not ids or not set(ids) <= set(table.frame.columns):
         raise InputError(
             f"--where cannot select by {table.name}, which has no row per machine. "
-            "Select by a column of the readings or of a log."
+            "Select by a column of the readings or of a log.",
+            option="where",
         )
     known = table.frame.select(ids).unique()
     inside = np.zeros(int(fleet.rows.max()) + 1, bool)
     inside[fleet.rows] = (lookup_rows(known, fleet.ids) >= 0)[fleet.machines]
     if selector.inputs and not inside.any():
-        raise InputError(f"--where leaves no machine of {table.name} that has readings.")
+        raise InputError(
+            f"--where leaves no machine of {table.name} that has readings.", option="where"
+        )
     inside = selector.keep(inside)
     machines = np.unique(fleet.machines[inside[fleet.rows]])
     samples, offsets = fleet.traces.samples_of(machines)
@@ -225,7 +228,8 @@ def note_unmatched(log: FleetLog, findings: list[Finding], *, must_match: bool) 
     if must_match and strangers.all():
         raise InputError(
             f"{log.name} names {listed(names, 3)}, and none of them has readings. Check that the "
-            "files belong together, and --id."
+            "files belong together, and --id.",
+            option="id",
         )
     message = (
         f"{log.name}: left out {strangers.sum():,} of {len(log):,} entries, about machines "

@@ -45,7 +45,8 @@ def read_log(
     raw = _load(source, fleet, options, learned)
     if fleet.time is None:
         raise InputError(
-            f"{raw.name} cannot be placed among readings that have no time. Give --time."
+            f"{raw.name} cannot be placed among readings that have no time. Give --time.",
+            option="time",
         )
     ids = find_ids(raw, fleet.ids)
     if needs_id and not ids and len(fleet) > 1:
@@ -54,7 +55,8 @@ def read_log(
     if named and not fleet.roles.id:
         raise InputError(
             f"{raw.name} is about several machines ('{named[0]}'), but the readings were taken as "
-            "those of one. Give --id, or keep only that machine's entries."
+            "those of one. Give --id, or keep only that machine's entries.",
+            option="id",
         )
     time = _find_time(raw, fleet, ids)
     demands: dict[str, Demand] = {**dict.fromkeys(ids, "id"), time: "time"}
@@ -166,7 +168,8 @@ def _find_time(raw: RawTable, fleet: Fleet, ids: Sequence[str]) -> str:
     if name is None:
         raise InputError(
             f"{raw.name} has no column of times: its columns are {listed(raw.frame.columns)}. "
-            f"Add one, named '{fleet.roles.time}' as in the readings."
+            f"Add one, named '{fleet.roles.time}' as in the readings.",
+            file=raw.name,
         )
     return name
 
@@ -174,5 +177,6 @@ def _find_time(raw: RawTable, fleet: Fleet, ids: Sequence[str]) -> str:
 def _no_machine_error(raw: RawTable, ids: Sequence[str]) -> InputError:
     return InputError(
         f"{raw.name} does not say which machine a row is about: its columns are "
-        f"{listed(raw.frame.columns)}. Add {listed(ids)}, as in the readings."
+        f"{listed(raw.frame.columns)}. Add {listed(ids)}, as in the readings.",
+        file=raw.name,
     )

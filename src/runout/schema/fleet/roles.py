@@ -74,7 +74,8 @@ def dated_column(raw: RawTable, free: Sequence[str]) -> str | None:
     if counts[first] < 2 * counts[second]:
         raise InputError(
             f"{raw.name}: it is not clear which of {listed(dated)} says when a row was written. "
-            "Give --time, and that column the same name in every file."
+            "Give --time, and that column the same name in every file.",
+            option="time",
         )
     return first
 

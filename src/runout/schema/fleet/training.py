@@ -66,7 +66,8 @@ def read_plant(
     base, place, fleet, reading = _read_base(sources, roles, options)
     if fleet.time is None:
         raise InputError(
-            "The readings have no column of times to place the failures by. Give --time."
+            "The readings have no column of times to place the failures by. Give --time.",
+            option="time",
         )
     step, delay = None, length_on(fleet, known_after, "--known-after")
     if base != "readings" or not fleet.traces.sensors:

@@ -82,7 +82,9 @@ class LifeClock:
         if text is None or is_plain(text):
             return None if text is None else float(text)
         if self.divisor == 1:
-            raise InputError(f"The times are not dates, so give {option} as a plain number.")
+            raise InputError(
+                f"The times are not dates, so give {option} as a plain number.", option=option
+            )
         return size_of(text) / self.divisor
 
     def cut(self, fleet: Fleet, logged: dict[int, list[LifeEvent]], all_failed: bool) -> LifeSpans:

@@ -95,7 +95,8 @@ def infer_map_roles(
     if not (found["x"] and found["y"]):
         raise InputError(
             f"{where} does not say where each die lies. Name two of its columns with --x and "
-            f"--y: they are {listed(columns, 20)}."
+            f"--y: they are {listed(columns, 20)}.",
+            option="y" if found["x"] else "x",
         )
     return replace(roles, id=ids, value=tuple(values), x=found["x"], y=found["y"], bin=found["bin"])
 

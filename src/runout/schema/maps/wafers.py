@@ -102,7 +102,8 @@ def _from_table(raw: RawTable, roles: MapRoles, options: ReadOptions, scoring: b
     ):
         raise InputError(
             f"{raw.name} has no column named like a bin. Name one with --bin, or a measurement "
-            f"with --value: the columns are {listed(raw.frame.columns, 20)}."
+            f"with --value: the columns are {listed(raw.frame.columns, 20)}.",
+            option="bin",
         )
     raw.require_rows()
     is_unnamed = not roles.id
@@ -136,7 +137,8 @@ def _from_table(raw: RawTable, roles: MapRoles, options: ReadOptions, scoring: b
     if places <= frame.height / 2:
         raise InputError(
             f"{raw.name} repeats most positions, so it holds several wafers. Name what tells them "
-            f"apart with --id: the columns are {listed(frame.drop(roles.id).columns, 20)}."
+            f"apart with --id: the columns are {listed(frame.drop(roles.id).columns, 20)}.",
+            option="id",
         )
     return replace(wafers, findings=(*findings, *table.findings, *wafers.findings))
 
@@ -176,7 +178,8 @@ def _passing_bins(
     if not passing and not scoring and roles.bin:
         raise InputError(
             f"{name}: no die is in bin {listed(roles.pass_bin or usual[:1])}. Name the passing "
-            f"ones with --pass-bin: the bins are {listed(sorted(bins, key=natural_order), 20)}."
+            f"ones with --pass-bin: the bins are {listed(sorted(bins, key=natural_order), 20)}.",
+            option="pass_bin",
         )
     if not passing and scoring:
         message = f"{name}: no die is in a passing bin. Are the bins numbered as in training?"

@@ -150,7 +150,8 @@ class Selector:
             if taken := match_names([name], raw.frame.columns):
                 if self.inputs and formula not in self._applied:
                     raise InputError(
-                        f"{raw.name} has a column '{name}'. --derive needs a new name."
+                        f"{raw.name} has a column '{name}'. --derive needs a new name.",
+                        option="derive",
                     )
                 raw.frame = raw.frame.drop(taken[name])
             values = formula.column(self.cells.readings(raw, formula, options))

@@ -113,7 +113,8 @@ class TimeGrid:
         if not self.is_dated:
             raise InputError(
                 f"{option} {length} is a time, and '{self.name}' holds plain numbers. "
-                "Give a number of steps."
+                "Give a number of steps.",
+                option=option,
             )
         steps = self._steps(size_of(length))
         return round(steps) if self.kind == "months" else steps
@@ -181,7 +182,9 @@ def learn_time_grid(time: pl.Series, series: Sequence[np.ndarray], every: str | 
     is_dated, zone = time.dtype == pl.Datetime, getattr(time.dtype, "time_zone", None)
     if every and is_plain(every) == is_dated:
         remedy = "a time, such as 15min or 1d" if is_dated else "a plain number, in its unit"
-        raise InputError(f"--every {every} does not suit '{time.name}'. Give {remedy}.")
+        raise InputError(
+            f"--every {every} does not suit '{time.name}'. Give {remedy}.", option="every"
+        )
     grid = TimeGrid(time.name, "absolute" if is_dated else "number", 1.0, zone)
     real = grid.axis(time)
     spacing = _spacings(real, series)
@@ -193,7 +196,8 @@ def learn_time_grid(time: pl.Series, series: Sequence[np.ndarray], every: str | 
     step = size_of(every) if every else _usual_step(spacing, is_dated)
     if np.abs(real).max() / step > 2**50:
         raise InputError(
-            f"A step of {step:g} is too fine for '{time.name}'. Give a longer --every."
+            f"A step of {step:g} is too fine for '{time.name}'. Give a longer --every.",
+            option="every",
         )
     if every and is_dated and (months := step * 12 / YEAR) > 0.5 and abs(_wrapped(months)) < 1e-9:
         grid = TimeGrid(time.name, "months", float(round(months)), zone, is_binned=True)

@@ -73,7 +73,8 @@ class StackedTraces:
             raise InputError(
                 f"{self.table.name}: no column of numbers varies within a unit "
                 f"({listed(roles.id)}), so there are no traces. Check --id and --layout, or give "
-                "the file as a table."
+                "the file as a table.",
+                option="traces",
             )
         carried = [n for n in names if n in per_unit or (n not in varying and n != along)]
         if timed_elsewhere and roles.time in varying:

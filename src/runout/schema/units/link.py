@@ -138,7 +138,9 @@ def _adopt_id(
 ) -> tuple[Roles, str]:
     """Make the traces' id column the id, under the name that the table has for it."""
     if len(roles.id) > 1:
-        raise InputError(f"{raw.name} has none of the --id columns {listed(roles.id)}. Add them.")
+        raise InputError(
+            f"{raw.name} has none of the --id columns {listed(roles.id)}. Add them.", option="id"
+        )
     holder = column_holding(table, raw.frame[own], replace(roles, id=())) if table else None
     name = roles.id[0] if roles.id else holder or own
     if table and not roles.id and not holder and (theirs := named_id(table, roles)):
@@ -169,7 +171,8 @@ def _check_join_by_position(first: RawTable, other: RawTable, roles: Roles) -> N
     if ours and theirs:
         raise InputError(
             f"{first.name} names its units by {listed(ours)} and {other.name} by {listed(theirs)}. "
-            "Say which columns mean the same with --link COL=COL."
+            "Say which columns mean the same with --link COL=COL.",
+            option="link",
         )
 
 

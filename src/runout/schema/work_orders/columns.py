@@ -106,7 +106,8 @@ def find_keys(raw: RawTable, given: OrderColumns) -> OrderColumns:
         if not time:
             raise InputError(
                 f"{raw.name} has no column of dates or ages among {listed(frame.columns)}. "
-                "Give --time."
+                "Give --time.",
+                option="time",
             )
         found = replace(found, time=time)
         raw.findings.append(inferred_role(raw.name, "--time", [time], "for when the work arose"))
@@ -118,7 +119,8 @@ def find_keys(raw: RawTable, given: OrderColumns) -> OrderColumns:
         if not (name := name or next(iter(repeating), None)):
             raise InputError(
                 f"{raw.name}: it is not clear which of {listed(frame.columns)} names the machine. "
-                "Give --id. For a single machine, add a column with its name."
+                "Give --id. For a single machine, add a column with its name.",
+                option="id",
             )
         found = replace(found, id=(name,))
         raw.findings.append(inferred_role(raw.name, "--id", [name], "for the machine"))

@@ -1,6 +1,8 @@
 """A question's form from its spec, and a spec from a filled form."""
 
 import re
+from collections.abc import Iterable
+from contextlib import suppress
 from functools import cache
 from pathlib import PurePath
 from typing import Any
@@ -8,7 +10,7 @@ from typing import Any
 from runout.data.errors import InputError
 from runout.pipeline.calls import as_word
 from runout.pipeline.registry import QUESTIONS, module_of
-from runout.pipeline.spec import Option, Spec, flag
+from runout.pipeline.spec import Option, Spec, as_texts, flag
 from runout.web.app._numbers import with_plain_numbers
 from runout.web.app._workspace import INPUTS, StudyFolder
 
@@ -122,11 +124,26 @@ def options_from_form(study: StudyFolder, question: str, filled: dict[str, Any])
 
 def spec_from_form(study: StudyFolder, question: str, filled: dict[str, Any]) -> Spec:
     options = options_from_form(study, question, filled)
-    spec = spec_of(question).checked(options)
+    try:
+        spec = spec_of(question).checked(options)
+    except InputError as refusal:
+        refusal.option = refusal.option or _mending_field(question, options)
+        raise
     for name, sources in spec.sources_by_field.items():
         if sources and name not in options:  # a path that was typed into another field
             raise InputError(_FROM_THE_STUDY.format(flag(name)), option=name)
     return spec
+
+
+def _mending_field(question: str, options: dict[str, Any]) -> str | None:
+    """Of options that do not go together, one that is enough to fill or clear, found by trial."""
+    fields = fields_of(question)
+    for name in sorted(fields, key=lambda n: (fields[n]["control"] == "files", n in options)):
+        others = {other: value for other, value in options.items() if other != name}
+        with suppress(InputError):
+            spec_of(question).checked(others if name in options else options | {name: "1"})
+            return name
+    return None
 
 
 def without(
@@ -165,13 +182,27 @@ def _entry(source: str) -> str:
     return parts[parts.index(INPUTS) - 1]
 
 
-def place_of(refusal: InputError, question: str, filled: dict[str, Any]) -> dict[str, str | None]:
+def place_of(
+    refusal: InputError, question: str, filled: dict[str, Any], inputs: Iterable[str]
+) -> dict[str, str | None]:
     """The field and the file that a refusal is about, where it says so."""
     fields = fields_of(question)
-    given = {name: v if isinstance(v, list) else [v] for name, v in filled.items() if v}
-    roles = [name for name in given.keys() & fields if refusal.column in given[name]]
+    given = {n: v if isinstance(v, list) else [v] for n, v in filled.items() if v and n in fields}
+    roles = [name for name in given if refusal.column in given[name]]
+    rules = [
+        name
+        for name, items in given.items()
+        if "=" in (fields[name]["pattern"] or "")
+        and refusal.column in (pair.split("=")[0] for item in items for pair in as_texts(item))
+    ]
+    users = {*roles, *rules}
     # Where a column has two roles, either may be the wrong one.
-    field = None if len(roles) > 1 else refusal.option or next(iter(roles), None)
-    field = field if field in fields else None
-    is_own = not field and INPUTS in PurePath(refusal.file or "").parts
-    return {"field": field, "file": _entry(str(refusal.file)) if is_own else None}
+    field = None if len(roles) > 1 else refusal.option or (users.pop() if len(users) == 1 else None)
+    if field not in fields:
+        is_own = INPUTS in PurePath(refusal.file or "").parts
+        return {"field": None, "file": _entry(str(refusal.file)) if is_own else None}
+    # Files have no field of their own: one of them is marked, or one that could take the part.
+    used = [file for name in spec_of(question).source_fields() for file in given.get(name, ())]
+    files = given.get(field) or [name for name in inputs if name not in used]
+    is_files = fields[field]["control"] == "files"
+    return {"field": field, "file": files[0] if is_files and files else None}

@@ -119,7 +119,7 @@ class Workbench:
             elif "error" in outcome:
                 error = {"message": words(outcome["error"]), "details": outcome.get("details")}
                 if "refusal" in outcome:
-                    error |= place_of(outcome["refusal"], question, filled)
+                    error |= place_of(outcome["refusal"], question, filled, study.inputs)
                 study.note(state="draft", error=error)
             else:
                 study.note(state="draft", error={"message": "Cancelled."})
