@@ -1,7 +1,5 @@
 """What each command does once its options are parsed."""
 
-import atexit
-import gc
 from datetime import datetime
 from itertools import count
 from pathlib import Path
@@ -19,9 +17,6 @@ from runout.pipeline.spec import Spec
 
 def run_command(command: str, options: dict[str, Any]) -> None:
     """Run a command with the options that were given."""
-    # Collecting numba's objects on the way out would take a quarter of a short run.
-    atexit.register(gc.freeze)
-    gc.set_threshold(100_000)  # and by default each import is interrupted to walk them all again
     given = options.pop("out", None)
     if command == "score":
         _score(given or str(_new_folder("score") / "scores.csv"), **options)

@@ -1,7 +1,5 @@
 """The entry point and its exit codes."""
 
-import ctypes
-import gc
 import io
 import os
 import sys
@@ -11,10 +9,10 @@ from pathlib import Path
 
 from runout.cli._parser import SERVICES, parse
 from runout.data.errors import InputError
+from runout.data.memory import reuse_memory
 
 REFUSED = 2
 INTERRUPTED = 130
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # as in glibc's malloc.h
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -32,7 +30,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if command in SERVICES:
             import_module(f"runout.cli._{command}").run_command(options)
         else:
-            _reuse_memory()
+            reuse_memory()
             import_module("runout.cli._commands").run_command(command, options)
     except InputError as error:
         print(f"runout: {error}", file=sys.stderr)
@@ -41,18 +39,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print("runout: interrupted.", file=sys.stderr)
         return INTERRUPTED
     return 0
-
-
-def _reuse_memory() -> None:
-    """Keep freed memory for the next fold, and collect cycles seldom.
-
-    Fetching the same pages from the system again and again takes a twentieth of a study's time.
-    A command ends soon; a service, or a program that imports Runout, keeps the usual settings.
-    """
-    gc.set_threshold(50_000)
-    if sys.platform == "linux" and (tune := getattr(ctypes.CDLL(None), "mallopt", None)):
-        tune(_M_MMAP_THRESHOLD, 2**25)  # the most that glibc allows
-        tune(_M_TRIM_THRESHOLD, 2**27)
 
 
 def _with_home(word: str) -> str:

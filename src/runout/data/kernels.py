@@ -43,3 +43,10 @@ def read_only(array: np.ndarray, dtype: type) -> np.ndarray:
     view: np.ndarray = np.ascontiguousarray(array, dtype=dtype).view()
     view.flags.writeable = False
     return view
+
+
+@kernel
+def copy_into(target: np.ndarray, source: np.ndarray) -> None:
+    """``target[:] = source`` for kernels, where that spelling takes seconds more to compile."""
+    for k in range(len(target)):
+        target[k] = source[k]

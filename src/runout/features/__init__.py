@@ -5,7 +5,7 @@ from runout.features._history import OutcomeHistory
 from runout.features._perturbation import FeaturePerturber
 from runout.features._sources import STRETCHES, SourceRegion, SourceShares, describe_interval
 from runout.features._summaries import summarise_traces
-from runout.features._text import quoted, strongest_phrases
+from runout.features._text import in_quotes, strongest_phrases
 from runout.features._trace_layout import segment_samples
 
 __all__ = [
@@ -17,8 +17,8 @@ __all__ = [
     "SourceRegion",
     "SourceShares",
     "describe_interval",
+    "in_quotes",
     "learn_features",
-    "quoted",
     "segment_samples",
     "strongest_phrases",
     "summarise_traces",

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import groupby, repeat
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,34 +39,34 @@ class Feature:
 
 @dataclass(frozen=True)
 class SourceShares:
-    """The shares of all features as a sparse matrix, sorted by source region."""
+    """The shares of all features as a sparse matrix, sorted by source region.
 
-    places: tuple[
-        SourceRegion, ...
-    ]  # those of one source stand together, in the order of the trace
+    Thousands of patterns come in runs that share one description, so a run has one set of entries.
+    """
+
+    places: tuple[SourceRegion, ...]  # those of one source stand together, in the trace's order
+    first_feature: NDArray[np.int64]  # per run
     first_entry: NDArray[np.int64]  # per place
-    feature: NDArray[np.int64]
+    run: NDArray[np.int64]
     share: NDArray[np.float64]
 
     @classmethod
     def of(cls, features: Sequence[Feature], order: Sequence[SourceRegion]) -> "SourceShares":
         """Collect the features' shares; ``order`` lists every region."""
         entries: dict[SourceRegion, list[tuple[int, float]]] = {place: [] for place in order}
-        # Thousands of patterns come in runs that share one description.
-        for _, run in groupby(range(len(features)), lambda index: id(features[index])):
-            indices = list(run)
-            for place, share in features[indices[0]].places.items():
-                entries[place] += zip(indices, repeat(share))
+        firsts = np.flatnonzero(np.diff(list(map(id, features)), prepend=0))
+        for run, first in enumerate(firsts.tolist()):
+            for place, share in features[first].places.items():
+                entries[place].append((run, share))
         # Unused places stay, with a zero share, so that stretches remain neighbours.
         filled = [pairs or [(0, 0.0)] for pairs in entries.values()]
-        flat = np.array([pair for pairs in filled for pair in pairs]).reshape(-1, 2)
-        first_entry = np.cumsum([0, *map(len, filled)])[:-1]
-        return cls(tuple(entries), first_entry, flat[:, 0].astype(np.int64), flat[:, 1])
+        runs, shares = map(np.array, zip(*chain(*filled), strict=True))
+        return cls(tuple(entries), firsts, np.cumsum([0, *map(len, filled)])[:-1], runs, shares)
 
     def by_place(self, contributions: np.ndarray) -> NDArray[np.float64]:
         """Contributions from rows x features to rows x regions. Each row keeps its sum."""
-        shared = contributions.take(self.feature, axis=1) * self.share
-        return np.add.reduceat(shared, self.first_entry, axis=1)
+        by_run = np.add.reduceat(contributions, self.first_feature, axis=1, dtype=np.float64)
+        return np.add.reduceat(by_run.take(self.run, axis=1) * self.share, self.first_entry, axis=1)
 
 
 def describe_interval(first: SourceRegion, last: SourceRegion | None = None) -> str:

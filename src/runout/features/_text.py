@@ -73,7 +73,7 @@ class TextEncoder:
                 said.append(f"{self.name} has no telling word")
             else:
                 named = strongest_phrases([words[at] for at in own], pushes)
-                said.append(f"{self.name} says {quoted(named)}")
+                said.append(f"{self.name} says {in_quotes(named)}")
         return said
 
     def wording(self, text: TextColumn) -> pl.Series:
@@ -126,5 +126,5 @@ def strongest_phrases(phrases: list[str], effects: np.ndarray) -> list[str]:
     return named
 
 
-def quoted(phrases: list[str]) -> str:
+def in_quotes(phrases: list[str]) -> str:
     return ", ".join(f'"{phrase}"' for phrase in phrases)

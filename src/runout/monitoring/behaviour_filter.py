@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from runout.data.kernels import kernel
+from runout.data.kernels import copy_into, kernel
 from runout.monitoring.basis import advance_means, fill_terms
 
 _SMOOTHING = 0.25
@@ -86,8 +86,10 @@ def _replace(
                 for j in range(len(expected)):
                     expected[j] += change * weights[k, j]
         fill_terms(terms, lags[0], lags[1], basis)
-        _weigh(terms - before, weights, expected)
-        before[:] = terms
+        for k in range(len(terms)):
+            before[k] = terms[k] - before[k]
+        _weigh(before, weights, expected)
+        copy_into(before, terms)
 
 
 @kernel
@@ -102,7 +104,7 @@ def _noise(
     """The standard deviation of each regression here, with the share of doubtful terms."""
     bounds, pairs = basis[:2]
     first, factors = bounds.shape[1], model.noise_factors[machine]
-    sizes[:] = model.noise
+    copy_into(sizes, model.noise)
     _weigh(terms[first : first + len(model.noise_weights)], model.noise_weights, sizes)
     for j in range(len(sizes)):
         sizes[j] = (factors[j] * max(sizes[j], model.lowest_noise[j])) ** 2
@@ -191,7 +193,7 @@ def judge_rows(
     for row in range(len(rows.values)):
         state, x = states[rows.campaigns[row]], rows.values[row]
         if rows.is_old[row]:
-            state[:] = notes[row]
+            copy_into(state, notes[row])
             continue
         offsets, smooth = state[2 : 2 + 2 * count], state[2 + 2 * count : 2 + 4 * count]
         held, lags = state[2 + 4 * count : 2 + 5 * count], state[2 + 5 * count :]
@@ -204,15 +206,17 @@ def judge_rows(
             doubts[len(doubts) - lag_count + k] = 2 * unknown[k] * model.lag_sizes[k]
         if rows.starts[row]:
             smooth[:], held[:] = 0.0, 0.0
+        has_blank = False
         for k in range(count):
             terms[k], sources[k] = (held[k], count + k) if np.isnan(x[k]) else (x[k], -1)
+            has_blank |= np.isnan(x[k])
             doubts[k], floors[k] = rows.steps[row, k] / 2, max(model.floors[k], rows.steps[row, k])
         fill_terms(terms, means, kept, basis)
-        expected[:] = offsets
+        copy_into(expected, offsets)
         _weigh(terms, model.weights, expected)
         is_settling = state[0] < model.settling
         for turn in range(_MOST_REPLACED + 1):
-            if sources.max() >= 0:
+            if turn or has_blank:
                 _replace(terms, expected, sources, model.weights, (means, kept), basis)
             _noise(terms, doubts, basis, model, rows.machines[row], sizes)
             for first in (0, count):
@@ -234,17 +238,19 @@ def judge_rows(
             for j in range(out[4].shape[2]):
                 out[4][row, chart, j] = np.nan if is_settling else work[2 + chart, j]
         if is_settling:
-            offsets += z * sizes / (state[0] + 1)
-            if state[0] + 1 == model.settling:  # a start far from all known levels is a fault
-                low, high = model.usual_offsets - model.reach, model.usual_offsets + model.reach
-                offsets[:] = np.minimum(np.maximum(offsets, low), high)
+            for j in range(2 * count):
+                offsets[j] += z[j] * sizes[j] / (state[0] + 1)
+                if state[0] + 1 == model.settling:  # a start far from all known levels is a fault
+                    usual, reach = model.usual_offsets[j], model.reach[j]
+                    offsets[j] = min(max(offsets[j], usual - reach), usual + reach)
         else:
-            smooth[:] = trend
+            copy_into(smooth, trend)
         for k in range(lag_count):  # a lag that took in a replaced value is in doubt
             term = basis[3][k]
             if sources[term if term < count else basis[1][term - count, 0]] >= 0:
                 unknown[k] = min(unknown[k] + 1 - kept[k], 1.0)
         advance_means(terms, means, basis[3])
-        state[0], state[1], held[:] = state[0] + 1, rows.along[row], terms[:count]
+        state[0], state[1] = state[0] + 1, rows.along[row]
+        copy_into(held, terms)
         if len(notes):
-            notes[row] = state
+            copy_into(notes[row], state)

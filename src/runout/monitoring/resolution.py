@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from runout.data.kernels import kernel, read_only
+from runout.data.kernels import copy_into, kernel, read_only
 from runout.data.tags import saved
 from runout.monitoring.sensor_data import SensorData
 
@@ -97,7 +97,8 @@ def _follow_steps(
     last, level, run_level, run = state[0], state[1], state[2], state[3]
     for row in range(len(values)):
         if is_old[row]:
-            state[:] = notes[row]
+            for part in range(len(state)):
+                copy_into(state[part], notes[row, part])
             continue
         if is_first[row]:
             last[:], level[:], run_level[:], run[:] = np.nan, -1, len(STEPS) - 1, 0
@@ -120,5 +121,5 @@ def _follow_steps(
                 steps[row, k] = STEPS[int(run_level[k])]
             elif 2 * rounded > changed > 1 and of_row >= finest[k] and run_level[k]:
                 steps[row, k] = STEPS[of_row]
-        if len(notes):
-            notes[row] = state
+        for part in range(len(state) if len(notes) else 0):
+            copy_into(notes[row, part], state[part])

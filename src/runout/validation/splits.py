@@ -168,7 +168,7 @@ def _training_flag(split: pl.Series) -> str | None:
     return str(values[int(ones_train)])
 
 
-def parts_of(split: pl.Series) -> dict[str, np.ndarray]:
+def split_parts(split: pl.Series) -> dict[str, np.ndarray]:
     """Which rows a ``--split`` column puts in train, validation and test, by their first word."""
     cells = split.str.to_lowercase()
     if flag := _training_flag(split):
@@ -196,7 +196,7 @@ class GivenSplit:
     @classmethod
     def of(cls, split: pl.Series, labelled: np.ndarray, findings: list[Finding]) -> Self:
         words = split.gather(labelled)
-        train, validation, test = (labelled[inside] for inside in parts_of(words).values())
+        train, validation, test = (labelled[inside] for inside in split_parts(words).values())
         if flag := _training_flag(words):
             message = f"In '{split.name}', {flag} marks the units to train on, and the rest test."
             findings.append(Assumption("inferred_role", message, (split.name,)))

@@ -10,7 +10,7 @@ from runout.data.roles import ReadOptions, Roles
 from runout.pipeline.spec import Spec
 from runout.read import read_table
 from runout.schema.units import read_units, reread_units
-from runout.validation.splits import parts_of
+from runout.validation.splits import split_parts
 
 
 def times(cells, **options):
@@ -56,7 +56,7 @@ def test_an_ordered_id_is_a_time_and_keeps_its_spelling():
 )
 def test_a_split_of_zeros_and_ones(name, trains):
     cells = ["1", "1", "1", "0"] if name in ("fold", "Validation") else ["0", "0", "0", "1"]
-    parts = parts_of(pl.Series(name, [*cells, None]))
+    parts = split_parts(pl.Series(name, [*cells, None]))
     assert parts["train"].tolist() == [*(cell == trains for cell in cells), False]
     assert parts["test"].tolist() == [*(cell != trains for cell in cells), False]
 

@@ -23,7 +23,7 @@ from runout.questions.anomaly.spec import AnomalySpec
 from runout.read.names import find_columns
 from runout.schema.periods import label_periods, read_periods
 from runout.schema.target import abnormal_flags, as_labels
-from runout.validation.splits import parts_of
+from runout.validation.splits import split_parts
 
 _PARTS_OF_A_BANK = 5
 _CELLS_TO_FIT, _ROWS_TO_FIT, _STRETCH = 5_000_000, 30_000, 300
@@ -143,7 +143,7 @@ def _with_oddness(
 
 def _learning(spec: AnomalySpec, data: SensorData) -> np.ndarray:
     if spec.split:
-        parts = parts_of(data.roles["split"].alias(spec.split))
+        parts = split_parts(data.roles["split"].alias(spec.split))
         return parts["train"] | parts["validation"]
     if (lead := spec.normal_first) is None:
         return np.ones(len(data), dtype=bool)

@@ -133,7 +133,7 @@ def _found_split(data: CaseData, given: Dependence, count: int, seed: int) -> Sp
 
 
 def _given_split(split: pl.Series, classes: np.ndarray) -> Splitter:
-    train, tuning, test = map(np.flatnonzero, splits.parts_of(split).values())
+    train, tuning, test = map(np.flatnonzero, splits.split_parts(split).values())
     fold = Fold(np.union1d(train, tuning), test) if len(test) else Fold(train, tuning)
     if len(_known(fold.train, classes)) < _FEWEST_TO_TRAIN or not len(_known(fold.test, classes)):
         raise InputError(

@@ -8,7 +8,7 @@ from runout.data.content import Block, Cell, ReportTable
 from runout.data.examples import outputs_of
 from runout.data.formatting import number, percent
 from runout.explain import Driver
-from runout.features import quoted, strongest_phrases
+from runout.features import in_quotes, strongest_phrases
 from runout.questions.quality._evaluation import BlendValidation
 
 _WORDS_LISTED = 12
@@ -50,7 +50,7 @@ def with_words(validation: BlendValidation, driver: Driver) -> Driver:
     if driver.source not in validation.data.texts:
         return driver
     words = TellingWords.of(validation, driver.source)
-    named = quoted([each for each in strongest_phrases(words.phrases, words.sizes) if each])
+    named = in_quotes([each for each in strongest_phrases(words.phrases, words.sizes) if each])
     return replace(driver, description=f"{driver.source} ({named})") if named else driver
 
 

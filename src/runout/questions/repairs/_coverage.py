@@ -9,7 +9,7 @@ from runout.data.findings import Assumption
 from runout.data.formatting import counted
 from runout.schema.work_orders import WorkOrders
 from runout.schema.work_orders.breakdowns import observed_spans, silences
-from runout.schema.work_orders.reader import log_gaps, span_findings
+from runout.schema.work_orders.reader import log_gaps, observation_findings
 
 
 def within_coverage(log: WorkOrders) -> WorkOrders:
@@ -37,6 +37,6 @@ def within_coverage(log: WorkOrders) -> WorkOrders:
         log = replace(log, **moved, gaps=(*log.gaps, (end, end - start)))
     every = log.spans.select(machine=pl.int_range(pl.len()), stop=pl.lit(None, pl.Float64))
     spans = observed_spans(log.orders.filter(time.is_between(first, last)), every, is_dated=True)
-    findings += span_findings(log.name, log.ids, spans, is_dated=True)
+    findings += observation_findings(log.name, log.ids, spans, is_dated=True)
     others = [finding for finding in log.findings if finding.kind != "observed_span"]
     return replace(log, spans=spans, findings=others + findings)

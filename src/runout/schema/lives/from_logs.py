@@ -18,7 +18,7 @@ from runout.schema.join import spelled_like
 from runout.schema.lives.log_rule import LifeLogRule
 from runout.schema.work_orders import OrderColumns, WorkOrders, read_work_orders
 from runout.schema.work_orders.breakdowns import observed_spans
-from runout.schema.work_orders.reader import log_gaps, span_findings
+from runout.schema.work_orders.reader import log_gaps, observation_findings
 from runout.schema.work_types import is_inspection
 
 AGE = "age"
@@ -80,7 +80,7 @@ def _lives(log: WorkOrders, repairs: list[WorkOrders], rule: LifeLogRule) -> Log
             rows = rows.filter(rule.is_own(rows["system"]).fill_null(True))
         events.append(rows.select("machine", "time", failed=False, restart="time"))
     opens, spans = _observed(log, pl.concat(entries))
-    findings += span_findings(log.name, ids, spans, log.is_dated)
+    findings += observation_findings(log.name, ids, spans, log.is_dated)
 
     time, failed, start = pl.col("time"), pl.col("failed"), pl.col("start")
     if not log.is_dated:

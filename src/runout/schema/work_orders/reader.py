@@ -154,7 +154,7 @@ def read_work_orders(
         findings.append(Finding("merged_orders", message))
     entries = pl.concat(f["machine", "time"] for f in (breakdowns, orders.filter("preventive")))
     spans = observed_spans(entries, stops, is_dated=is_dated)
-    findings += span_findings(name, ids, spans, is_dated)
+    findings += observation_findings(name, ids, spans, is_dated)
     zone = getattr(clock, "time_zone", None)
     return WorkOrders(
         name, columns, types, is_dated, zone, ids, spans, orders, breakdowns, findings, table.form
@@ -264,7 +264,7 @@ def log_gaps(log: WorkOrders, days: np.ndarray) -> tuple[list[list[float]], list
     return gaps.tolist(), [Assumption("log_coverage", message)] * bool(said)
 
 
-def span_findings(
+def observation_findings(
     name: str, ids: pl.DataFrame, spans: pl.DataFrame, is_dated: bool
 ) -> list[Finding]:
     stopped = "observed only up to the last order, which overstates the rate of repairs. "

@@ -15,6 +15,7 @@ from threading import Lock, Thread
 from typing import Any
 
 from runout.data.errors import InputError
+from runout.data.memory import reuse_memory
 from runout.data.parallel import send_progress_to
 
 Outcome = dict[str, Any]  # what the task returned, or "error" with a message, or "cancelled"
@@ -94,6 +95,7 @@ class JobRunner:
 def _work(folder: Path, task: Callable[[], Outcome], pipe: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the workbench, which cancels
     Thread(target=_end_with_the_workbench, daemon=True).start()
+    reuse_memory()
     os.chdir(folder)
     sending = Lock()
 
