@@ -157,7 +157,9 @@ def test_no_signal_comes_with_no_advice(study, capsys, tmp_path):
     lists = ("actions", "bands", "work_list", "settings", "next_check", "repair_order")
     assert not any((result.decision or {}).get(name) for name in lists)
     for table in result.tables.values():
-        assert not {*table.get_column("action", default=[])} & {"pass", "scrap", "run", "visit"}
+        facts = {None, "check data", "failed", "replaced", "down"}
+        assert {*table.get_column("action", default=[])} <= facts
+        assert {*table.get_column("replace_in", default=[])} <= {None}
 
 
 def test_a_saved_model_with_no_signal_gives_no_action(tmp_path):
@@ -165,6 +167,13 @@ def test_a_saved_model_with_no_signal_gives_no_action(tmp_path):
     scores, _ = model.score_with_findings(noise(20).with_columns(col("heat").shift(1)))
     assert scores["probability"].null_count() == 0
     assert scores["action"].to_list() == ["check data", *[None] * 19]
+
+
+def test_a_saved_life_model_with_no_signal_gives_facts_but_no_plan(tmp_path):
+    units = pl.DataFrame({"heat": 0.1, "hours": [10, 110, 90, None], "failed": [0, 0, 1, 0]})
+    scores, _ = runout.load(blind_lifetimes().save(tmp_path)).score_with_findings(units)
+    assert scores["action"].to_list() == [None, None, "failed", "check data"]
+    assert (scores["replace_in"].count(), scores["prediction"][:2].count()) == (0, 2)
 
 
 def test_lives_that_no_sensor_foretells_are_still_replaced_by_age():

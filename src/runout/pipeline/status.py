@@ -25,11 +25,12 @@ class StatusRule:
     cleared: tuple[str, ...] = ()  # the flags that are 0 there
     allows: tuple[int, ...] = ()  # the kinds of fault that the model is made for
     advice: tuple[str, ...] = ()  # the actions that only a model with signal may give
+    plans: tuple[str, ...] = ()  # the other columns that say what to do, and need signal too
     cites_faults: bool = False  # a faulty reading may be a reason, if the model looks for those
 
 
 UNIT_RULE = StatusRule(
-    ACTIONS[INSPECT:], withheld=("prediction",), cleared=("skip_test",), advice=ACTIONS
+    ACTIONS[INSPECT:], (), ("prediction",), ("skip_test",), advice=ACTIONS, plans=("skip_test",)
 )
 
 
@@ -37,7 +38,8 @@ def without_advice(scores: pl.DataFrame, rule: StatusRule) -> pl.DataFrame:
     """The scores of a model that showed no signal. Facts and ``check data`` stay."""
     if not rule.advice or "action" not in scores.columns:
         return scores
-    return scores.with_columns(pl.col("action").replace(dict.fromkeys(rule.advice)))
+    plans = (scores[name].clear(scores.height) for name in rule.plans if name in scores)
+    return scores.with_columns(pl.col("action").replace(dict.fromkeys(rule.advice)), *plans)
 
 
 def with_status(

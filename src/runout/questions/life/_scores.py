@@ -27,6 +27,8 @@ LIFE_RULE = StatusRule(
         "similar_to",
     ),
     ("alarm",),
+    advice=(REPLACE_NOW, PLAN, RUN_ON, SPARE, BEYOND),
+    plans=("replace_in",),
 )
 
 
