@@ -10,7 +10,7 @@ from functools import partial
 from common import run_chosen
 from honesty_dependence import no_link, planted_cause
 from honesty_intervals import row_intervals
-from honesty_status import row_faulty_inputs, row_faulty_units
+from honesty_status import row_faulty_inputs, row_faulty_units, row_parted_inputs
 from honesty_values import spoiled_values
 
 ROWS = {
@@ -19,6 +19,7 @@ ROWS = {
     "spoiled_values": spoiled_values,
     "faulty_inputs": row_faulty_inputs,
     "faulty_units": row_faulty_units,
+    "parted_inputs": row_parted_inputs,
     "intervals": row_intervals,
 }
 

@@ -9,6 +9,7 @@ from functools import cache
 
 import numpy as np
 import polars as pl
+from scipy.signal import lfilter
 
 import runout
 
@@ -155,4 +156,54 @@ def row_faulty_units(seeds: range) -> dict:
     return {
         "mean_unflagged_of_100": {name: float(np.mean(own)) for name, own in unflagged.items()},
         "share_flagged": flagged / (200 * len(seeds)),
+    }
+
+
+GAPS = ("normal", "long tails", "skewed", "lots", "drift")
+
+
+def coupled_units(rng: np.random.Generator, gap: str, count: int) -> pl.DataFrame:
+    """Two thermocouples of one zone. The size follows the true heat, which both measure."""
+    heat, speed, noise, first, second = rng.normal(size=(5, count))
+    if gap == "long tails":
+        second = rng.standard_t(3, count) / 3**0.5
+    elif gap == "lots":
+        second = 0.45 * second + 0.9 * rng.normal(size=count)[np.arange(count) // 40]
+    elif gap == "drift":
+        second = 0.45 * second + 0.9 * lfilter([0.14], [1, -0.99], rng.normal(size=count))
+    read = heat + 0.1 * np.array([first, second])
+    left, right = np.exp(0.7 * read) if gap == "skewed" else 200 + 5 * read
+    size = heat + 0.3 * speed + 0.3 * noise
+    return pl.DataFrame({"left": left, "right": right, "speed": speed, "size": size})
+
+
+def row_parted_inputs(seeds: range) -> dict:
+    """After 400 units of training, ``right`` gets the readings of other units, all in range."""
+    sound, parted = [], []
+    for seed in seeds:
+        units = coupled_units(np.random.default_rng(seed), GAPS[seed % len(GAPS)], 2400)
+        model = runout.quality(units[:400], target="size", models="linear,boosting").model
+        later = units[400:]
+        for found, new in (
+            (sound, later),
+            (parted, later.with_columns(pl.col("right").shuffle(seed))),
+        ):
+            scores = model.score_with_findings(new.drop("size"))[0]
+            found.append(
+                scores.select(
+                    apart=pl.col("status").str.contains("out of step"),
+                    ok=pl.col("status") == "ok",
+                    covered=new["size"].is_between(scores["lower"], scores["upper"]),
+                )
+            )
+    usual, broken = pl.concat(sound), pl.concat(parted)
+    return {
+        "sound_flagged": usual["apart"].mean(),
+        "parted_flagged": broken["apart"].mean(),
+        "coverage": {
+            "sound": usual["covered"].mean(),
+            "parted": broken["covered"].mean(),
+            "parted_and_flagged": broken.filter("apart")["covered"].mean(),
+            "parted_and_ok": broken.filter("ok")["covered"].mean(),
+        },
     }

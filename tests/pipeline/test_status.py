@@ -6,7 +6,7 @@ from contextlib import closing
 import numpy as np
 import polars as pl
 import pytest
-from honesty_status import SIMULATORS, fitted, row_faulty_inputs, with_fault
+from honesty_status import SIMULATORS, coupled_units, fitted, row_faulty_inputs, with_fault
 from locations import SAVED
 from plants import command
 
@@ -173,3 +173,32 @@ def test_a_line_of_empty_cells_gets_its_row_and_the_prior(tmp_path):
     scores = runout.diagnose(tmp_path / "net.bif").model.score(tmp_path / "cases.csv")
     assert scores["status"].to_list() == ["ok", "nothing is observed", "ok"]
     assert scores["probability_C=hi"][1] == pytest.approx(0.2)
+
+
+def test_a_unit_whose_inputs_have_parted_is_not_passed(tmp_path):
+    units = coupled_units(np.random.default_rng(0), "normal", 300)
+    units = units.with_columns(
+        size=pl.when(pl.col("size") > 1).then(pl.lit("bad")).otherwise(pl.lit("good"))
+    )
+    model = runout.load(runout.quality(units, target="size", models="linear").save(tmp_path))
+    new = pl.DataFrame(
+        {"left": [194.0, 190, 211], "right": [194.5, 200, 205], "speed": [0.0, -1, 2]}
+    )
+    scores = model.score(new)
+    assert scores["action"].to_list() == ["pass", "check data", "scrap"]
+    assert scores["status"].str.contains("is out of step with").to_list() == [False, True, True]
+    assert [model.score(new[k])["status"][0] for k in range(3)] == scores["status"].to_list()
+
+
+def test_a_stream_finds_parted_sensors_as_a_batch_does():
+    rng = np.random.default_rng(0)
+    case = SIMULATORS["life"](rng)
+    readings = case.inputs["readings"]
+    readings = readings.with_columns(twin=pl.col("main") + rng.normal(0, 0.1, len(readings)))
+    model = runout.life(readings, **case.options, models="similarity", generate="never").model
+    new = readings.head(12).with_columns(pl.col("twin") + 2 * (ROW >= 8))
+    scorer = StreamScorer(model)
+    live = pl.concat(scorer.score(part)["action", "status"] for part in new.iter_slices(5))
+    assert live.equals(model.score(new, all_rows=True)["action", "status"])
+    assert live["status"].str.contains("out of step").to_list() == [False] * 8 + [True] * 4
+    assert set(live["action"][8:]) == {"check data"}

@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
+from honesty_status import GAPS, coupled_units
 
 import runout
 from runout.schema.drift.reference import DriftReference
@@ -185,3 +186,47 @@ def test_a_grid_of_made_up_rows_is_not_stuck():
     assert set(statuses(checks, InputSample({"x": x, "y": y, "z": 0 * x}))) == {"ok"}
     frozen = InputSample({"x": np.ones(12), "y": np.linspace(1, 2, 12), "z": np.ones(12)})
     assert statuses(checks, frozen)[-1] == "x is stuck"
+
+
+def learned_and_later(table, count=400):
+    return InputChecks.learn(InputSample.of_table(table[:count])), table[count:]
+
+
+def apart(checks, table):
+    return np.array(["out of step" in s for s in statuses(checks, InputSample.of_table(table))])
+
+
+@pytest.mark.parametrize("gap", GAPS)
+def test_inputs_that_part_are_flagged_and_sound_ones_are_not(gap):
+    sound, parted = [], []
+    for seed in range(5):
+        units = coupled_units(np.random.default_rng(seed), gap, 1400).drop("size")
+        checks, later = learned_and_later(units)
+        sound += [apart(checks, later)]
+        parted += [apart(checks, later.with_columns(pl.col("right").shuffle(seed)))]
+    assert np.mean(sound) < 0.002  # long tails may take about 0.001
+    assert np.mean(parted) > 0.4
+
+
+def test_a_sum_is_checked_even_after_a_fault_in_training():
+    a, b, noise = np.random.default_rng(0).normal(size=(3, 400))
+    total = np.r_[2.5 - a[0] - b[0] + 4, (a + b + 0.05 * noise)[1:]]
+    checks = InputChecks.learn(InputSample({"total": total, "a": a, "b": b}))
+    rows = [[2, 1, 1], [0, 1.1, 1.1], [0.1, np.nan, 1.2], [0.2, 1.3, 900]]
+    new = InputSample(dict(zip(checks.names, np.array(rows).T, strict=True)))
+    sound, parted, blank, wild = statuses(checks, new)
+    assert (sound, blank) == ("ok", "a is blank")
+    assert parted in ("total is out of step with a and b", "total is out of step with b and a")
+    assert wild.startswith("b is far above") and "step" not in wild
+
+
+def test_inputs_may_part_if_they_hardly_matter_or_are_expected_to():
+    units = coupled_units(np.random.default_rng(0), "normal", 400)
+    sample = InputSample.of_table(units)
+    new = InputSample.of_table(units[:1].with_columns(left=195.0, right=205.0))
+    assert not InputChecks.learn(sample, {"speed": 1, "left": 0.01, "right": 0.01}).faults(
+        Evidence(new)
+    )
+    checks = InputChecks.learn(sample, {"left": 1, "right": 0.01})
+    assert statuses(checks, new) == ["left is out of step with right"]
+    assert not checks.faults(Evidence(new, expected={"left": (0, 300)}))

@@ -5,7 +5,7 @@ Arrays have a column per input. ``weights`` are their shares of the model's reas
 
 import numpy as np
 
-from runout.schema.drift.tallies import DECILES, margins_of
+from runout.schema.drift.tallies import DECILES, bounds_of, deciles_of, margins_of
 
 _HARDLY_USED = 0.1  # of the strongest driver
 RARE = 0.003  # the share of sound rows that blanks may flag, and likewise long tails
@@ -95,3 +95,15 @@ def flags_blanks(blank_shares: np.ndarray, weights: np.ndarray, rows: int) -> np
     spent[order] = np.cumsum((np.where(is_never, unseen, blank_shares) * is_rare)[order])
     is_main = (weights > MAIN_SHARE) & (blank_shares <= SELDOM)
     return is_main | (is_rare & ((spent <= RARE) | (is_never & (weights > 0.2))))
+
+
+def residual_limits(stretches: list[np.ndarray], rate: float) -> np.ndarray:
+    """The low and high limit of a residual, from its values in stretches of adjacent rows."""
+    residuals = np.concatenate(stretches)
+    bounds, deciles = np.array(bounds_of(residuals))[:, None], deciles_of(residuals)[:, None]
+    # Neighbours that are alike, as in a lot or under drift, count as fewer rows.
+    rows = min(2 * np.count_nonzero(np.diff(residuals > np.median(residuals))) + 2, len(residuals))
+    # The next lot or machine may lie further out than any of these did.
+    margins = margins_of(bounds, deciles, rows) + 2 * np.std([own.mean() for own in stretches])
+    tails = _tail_limits(bounds, deciles, rows, np.array([rate / 2]))
+    return _widest(bounds + margins * [[-1], [1]], tails)[:, 0]

@@ -16,6 +16,7 @@ from runout.data.fleet import UnscoredRows
 from runout.data.formatting import distinct_numbers
 from runout.data.parallel import slices
 from runout.data.tags import saved
+from runout.schema.couplings import Couplings
 from runout.schema.drift.reference import DriftReference
 from runout.schema.drift.sample import InputSample
 from runout.schema.drift.tallies import (
@@ -31,8 +32,8 @@ from runout.schema.repeats import count_repeats, usual_runs
 from runout.schema.unit_runs import RunLimits
 
 OK = "ok"
-# A FAR value may be a true reading. A WILD one is too far out for that.
-SOUND, FAR, BLANK, CODE, STUCK, WILD, DEAD = range(7)
+# A value that is FAR, or APART from its partners, may be a true reading. A WILD one is too far out.
+SOUND, APART, FAR, BLANK, CODE, STUCK, WILD, DEAD = range(8)
 _WORDS = {BLANK: "blank", CODE: "an error code", STUCK: "stuck", DEAD: "dead or scaled down"}
 
 _WILD_SHARE = 0.005  # below it not even a wild value moves a score, since models clip their inputs
@@ -89,6 +90,7 @@ class InputChecks:
     most_repeats: np.ndarray  # likewise of a machine's reading; 0 for a trace that is never flat
     most_idle: np.ndarray  # of a trace, at its mean: the shares of blanks and of repeats that pass
     runs: RunLimits | None = None  # of units
+    couplings: Couplings | None = None
 
     @classmethod
     def learn(
@@ -128,6 +130,7 @@ class InputChecks:
             shares,
             wears or bool(runs),
         )
+        checks = replace(checks, couplings=checks._couplings_in(sample))
         if runs:
             most_blanks, most_repeats = np.array(runs).T
             return replace(checks, most_blanks=most_blanks, most_repeats=most_repeats)
@@ -195,6 +198,14 @@ class InputChecks:
             most_repeats=np.full(len(sources), np.inf),
             most_idle=np.ones((2, len(sources))),
         )
+
+    def _couplings_in(self, sample: InputSample) -> Couplings | None:
+        rows = subsample(np.arange(len(sample)), max(_CELLS_AT_ONCE // len(self.names), 2000))
+        if sample.times is not None and sample.machines is None:
+            rows = rows[np.argsort(sample.times[rows], kind="stable")]
+        main = np.argsort(-self.weights, kind="stable")[: sum(self.weights >= self.least_weight)]
+        values = np.where(np.isnan(self.bounds[0]), np.nan, self._coder.matrix(sample, rows))
+        return Couplings.learn(values, self.bounds, np.array(self.sources), main)
 
     @cached_property
     def _traces(self) -> list[tuple[int, int]]:
@@ -286,6 +297,8 @@ class InputChecks:
         is_odd = ((values < self.far[0]) | (values > self.far[1]) | np.isnan(values)).any(axis=1)
         for low, high in self._traces:
             is_odd |= values[:, low] == values[:, high]
+        if self.couplings:
+            is_odd |= self.couplings.broken(values, self.bounds).any(axis=1)
         coded = (evidence.codes[name] for name in evidence.codes.keys() & set(self.names))
         for own in (*of_units.values(), *coded):
             is_odd |= own[rows] > 0
@@ -326,6 +339,11 @@ class InputChecks:
             kinds[is_blank & (is_empty & (chance <= RARE))[:, None]] = BLANK
         for name in evidence.codes.keys() & set(self.names):
             kinds[evidence.codes[name][rows], self.names.index(name)] = CODE
+        if self.couplings:  # unless the fault of one of them, or its expected course, explains it
+            places = self.couplings.places
+            explains = (kinds != SOUND) | [name in evidence.expected for name in self.names]
+            is_apart = self.couplings.broken(values, self.bounds) & ~explains[:, places].any(axis=2)
+            kinds[:, places[:, 0]] += is_apart * np.int8(APART)
         return kinds
 
     def _worded(self, kinds: np.ndarray, rows: Sequence[int]) -> RowFaults:
@@ -334,7 +352,7 @@ class InputChecks:
         gravest: dict[str, int] = {}
         for place in places:
             gravest.setdefault(self.sources[place], int(place))
-        broken = {source: k for source, k in gravest.items() if abs(kinds[k]) != FAR}
+        broken = {source: k for source, k in gravest.items() if abs(kinds[k]) > FAR}
         is_wild = self.weights[np.abs(kinds) == WILD].sum() >= _WILD_SHARE
         if not is_wild and self.weights[[*gravest.values()]].sum() < self.least_weight:
             return RowFaults(np.array(rows), OK, tuple(broken))
@@ -346,6 +364,9 @@ class InputChecks:
     def _words(self, place: int, kind: int) -> str:
         if words := _WORDS.get(kind):
             return f"{self.sources[place]} is {words}"
+        if kind == APART and self.couplings:
+            partners = dict.fromkeys(self.sources[k] for k in self.couplings.partners_of(place))
+            return f"{self.sources[place]} is out of step with {' and '.join(partners)}"
         if self.labels[place]:
             return f"{self.sources[place]} has a value that training never had"
         side, seen = "below" if kind < 0 else "above", distinct_numbers(self.bounds[:, place])

@@ -24,7 +24,7 @@ from runout.questions.anomaly._events import events_table, find_events
 from runout.questions.anomaly._inputs import AnomalySchema
 from runout.questions.anomaly._scored import ScoredData, in_input_order, scoring_findings
 from runout.schema.partition import PartitionSpec
-from runout.schema.status import FAR
+from runout.schema.status import APART, FAR
 
 
 @saved("anomaly.model")
@@ -33,7 +33,7 @@ class AnomalyModel(FittedModel):
     schema: AnomalySchema
     monitor: Monitor
 
-    status_rule = StatusRule(allows=(FAR,), cites_faults=True)
+    status_rule = StatusRule(allows=(APART, FAR), cites_faults=True)
 
     @property
     def needs(self) -> list[InputTable]:

@@ -22,7 +22,7 @@ from runout.questions.forecast._notes import MODEL_MESSAGES, cautions
 from runout.schema.error_codes import fleet_without_codes
 from runout.schema.fleet import FleetSchema, reread_fleet
 from runout.schema.partition import PartitionSpec
-from runout.schema.status import FAR
+from runout.schema.status import APART, FAR
 from runout.schema.steps.history import Floats, RecentHistory, SeriesHistory
 from runout.schema.steps.notes import SeriesNotes
 from runout.schema.steps.series_schema import SeriesSchema, read_future
@@ -64,7 +64,7 @@ class ForecastModel(FittedModel):
     limit: CrossingLimit | None
     verdict: str | None
 
-    status_rule = StatusRule(allows=(FAR,))
+    status_rule = StatusRule(allows=(APART, FAR))
 
     @property
     def needs(self) -> list[InputTable]:
