@@ -29,6 +29,7 @@ class FormHints:
     """How the workbench fills a form. Without hints it only places files and names id and time."""
 
     target_rules: tuple[TargetRule, ...] = ()  # tried in order
+    joins: Literal["units", "fleet", "maps", "survey", None] = "units"  # how its tables are read
     splits_by_lot: bool = False  # a column of lots becomes the group
     main_is_largest: bool = False  # the largest table is the main input, whatever its name
     main_is_of_units: bool = False  # so a table with many rows per id holds traces

@@ -3,6 +3,7 @@
 import json
 import shlex
 import shutil
+import tomllib
 from datetime import datetime
 from pathlib import Path
 
@@ -205,7 +206,14 @@ def test_one_sensor_export_to_its_faults(page, tmp_path):
     remaining(page, len(export) // 3)
     pick(page, "settings", "flow_m3h")
     field(page, "normal_first").fill("14d")
-    events = pl.read_csv(run(page) / "events.csv", try_parse_dates=True)
+    page.get_by_text("More options").click()
+    sensors = [name for name in export.columns if name not in ("pump", "time", "flow_m3h")]
+    pick(page, "inputs", *sensors)
+    rule(page, "deadband", sensors[0], Size="0,001")
+    folder = run(page)
+    study = tomllib.loads((folder / "study.toml").read_text("utf-8"))
+    assert (study["inputs"], study["deadband"]) == (sensors, [f"{sensors[0]}=0.001"])
+    events = pl.read_csv(folder / "events.csv", try_parse_dates=True)
     leak = pumps.faults.row(by_predicate=pl.col("pump") == "P2", named=True)
     assert events["start"].is_between(leak["start"], leak["end"]).any()
     assert len(events) < 10

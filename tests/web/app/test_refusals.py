@@ -120,6 +120,17 @@ def test_a_refusal_names_the_control_that_mends_it(client, study):
         assert (error["file"] or error["field"]) == place, (question, error)
 
 
+def test_results_name_files_as_the_user_does(client, study):
+    options = {"file": ["a.csv", "t.csv"], "where": "heat > 0"}
+    client.patch(f"studies/{study}", json={"question": "describe", "options": options})
+    command = client.post(f"studies/{study}/run").json()["command"].removesuffix(" --out again")
+    findings = client.get(f"studies/{study}/results/result.json").json()["findings"]
+    assert "a.csv" in str(findings)
+    assert "inputs/" not in str(findings)
+    report = client.get(f"studies/{study}/results/report.html").text
+    assert report.count("inputs/") == command.count("inputs/") == 2
+
+
 def test_a_report_names_fields_and_keeps_the_command(run):
     report = run("anomaly", {"normal": ["a.csv"], "id": ["unit"]}).frame_locator("iframe")
     expect(report.locator("body")).to_contain_text("“Data to check”", timeout=90_000)
@@ -132,6 +143,8 @@ def test_a_report_names_fields_and_keeps_the_command(run):
     [
         ("Give --time COL, or --cost-miss.", "Give “Time”, or “Cost of a miss”."),
         ("'inputs/a --id.csv' is empty.", "'a --id.csv' is empty."),
+        ("See 'inputs\\a --id.csv and 2 more'.", "See 'a --id.csv and 2 more'."),
+        ("inputs/b.xlsx, sheet 'Lots' is empty.", "b.xlsx, sheet 'Lots' is empty."),
         ("The model's '--id' isn't --id's.", "The model's '--id' isn't “Id”'s."),
         ("Lower heat --time, or use --time.", "Lower heat --time, or use “Time”."),
         ("--rows-at-once sets it.", "--rows-at-once (on the command line) sets it."),
@@ -141,7 +154,8 @@ def test_a_report_names_fields_and_keeps_the_command(run):
     ],
 )
 def test_advice_is_reworded_and_the_users_text_is_not(message, shown):
-    assert Wording("quality", ["inputs/a --id.csv"], ["heat --time"])(message) == shown
+    files = ["inputs/a --id.csv", "inputs/b.xlsx#Lots"]
+    assert Wording("quality", files, ["heat --time"])(message) == shown
 
 
 def test_cells_and_titles_of_a_report_stay():

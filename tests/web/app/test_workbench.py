@@ -1,4 +1,6 @@
+import io
 import time
+import zipfile
 
 import pytest
 from plants import line
@@ -107,6 +109,65 @@ def test_a_preview_names_what_is_ambiguous_and_follows_the_reading_options(clien
     assert "“Date order”" in finding
     client.patch(path, json={"options": {"date_order": "day-first"}})
     assert client.get(f"{path}/previews/days.csv").json()["sample"]["rows"][1][0] == "2026-06-01"
+
+
+def test_every_question_counts_the_rows_that_remain_and_match(client):
+    path = draft(client)
+    rows = (
+        f"P{k % 4},2026-01-{k // 4 + 1:02},{k * 7 % 11},{k // 8},{k // 4 % 2},{k % 3}"
+        for k in range(40)
+    )
+    for name, text in {
+        "a": "\n".join(["pump,date,flow,x,y,bin", *rows]),
+        "log": "pump,date\nP0,2026-01-05\nP1,2026-01-07\nP9,2026-01-08",
+        "pumps": "pump,make\nP0,old\nP1,old\nP2,new",
+        "tests": "pump,head\nP0,3\nP1,5\nP2,4\nP3,8",
+    }.items():
+        client.put(f"{path}/inputs/{name}.csv", content=text)
+    a, failures, pumps = ["a.csv"], {"failures": ["log.csv"]}, ["pumps.csv"]
+    both, logged, joined = ["tests.csv", *pumps], "log.csv: matched 2 of 3", "matched 3 of 4"
+    fleet = {"readings": a, "attributes": pumps, **failures}
+    cases = [
+        ("failure", fleet, 40, joined),
+        ("failure", {**fleet, "where": "make = 'old'"}, 20, "log.csv: matched 2 of 2"),
+        ("life", {"readings": a, **failures}, 40, logged),
+        ("anomaly", {"normal": a, **failures}, 40, logged),
+        ("forecast", {"series": [*a, *pumps], "time": "date"}, 40, "matched 30 of 40"),
+        ("repairs", {"log": ["log.csv"], "where": "pump <> 'P9'"}, 2, "selected 2 of 3"),
+        ("wafers", {"maps": [*a, *pumps]}, 4, joined),
+        ("curves", {"traces": a, "table": pumps, "along": "date"}, 4, "pumps.csv"),
+        ("describe", {"file": [*a, *pumps]}, 40, joined),
+        ("evaluate", {"file": both, "where": "make = 'old' and head > 3"}, 1, joined),
+        *(
+            (name, {"table": both}, 4, joined)
+            for name in ("quality", "diagnose", "compare", "optimize")
+        ),
+    ]
+    assert {question for question, *_ in cases} >= set(QUESTIONS)
+    for question, options, count, note in cases:
+        form = {"question": question, "options": {"id": ["pump"], **options}}
+        found = client.post(f"{path}/rows", json=form).json()
+        assert (found.get("rows"), note in str(found)) == (count, True), (question, found)
+
+
+def test_a_zip_is_divided_as_a_folder_is(client):
+    def added(name, files, cut=None):
+        with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+            for member, text in files.items():
+                archive.writestr(member, text)
+        path = f"studies/{client.post('studies', json={}).json()['id']}"
+        client.put(f"{path}/inputs/{name}", content=packed.getvalue()[:cut]).raise_for_status()
+        study = client.get(path).json()
+        assert not study["uploads"]
+        return {own["name"]: own["files"] for own in study["inputs"]}
+
+    traces = {f"u{k}.csv": f"t,force\n0,{k}\n1,2\n" for k in range(3)}
+    related = {"plant/line.csv": UNITS, "__MACOSX/plant/._line.csv": "x", **traces}
+    assert added("plant.zip", related) == {"line.csv": 1, "u": 3}
+    assert added("cut.zip", related, cut=200) == {"cut.zip": 1}
+    assert added("up.zip", related | {"../x.csv": "a\n1"}) == {"up.zip": 1}
+    assert added("traces.zip", traces | {"README.txt": "From press 4."}) == {"traces.zip": 1}
+    assert added("photos.zip", {"good/1.png": "", "bad/2.png": ""}) == {"photos.zip": 1}
 
 
 def suggested_for(question, folder, **files):

@@ -85,7 +85,7 @@ class AnomalySpec(PrepareOptions, SignalOptions, ImageOptions):
         ("normal", "traces"),
         not_learned_from=("check", "periods", "failures", "judgements"),
     )
-    form_hints = FormHints(target_rules=("anomaly_label",), skips_side_tables=True)
+    form_hints = FormHints(target_rules=("anomaly_label",), joins="fleet", skips_side_tables=True)
     scoring_switches: ClassVar[Mapping[str, str]] = {
         "per_event": "Of an anomaly model: write a row per alarm event, not per reading."
     }

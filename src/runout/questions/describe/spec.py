@@ -33,7 +33,7 @@ class DescribeSpec(ClassOptions):
 
     question = "describe"
     positional = "file"
-    form_hints = FormHints(target_rules=("outcome_name",), splits_by_lot=True)
+    form_hints = FormHints(target_rules=("outcome_name",), joins="survey", splits_by_lot=True)
 
     file: Sources = option("Tables: files, folders, zips or globs.", "inputs", ())
     limits_file: Sources = option(

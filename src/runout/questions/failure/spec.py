@@ -62,7 +62,7 @@ class FailureSpec(CostOptions):
         bytes_per_cell=200,
     )
     form_hints = FormHints(
-        main_is_largest=True, skips_side_tables=True, timeless_tables="attributes"
+        joins="fleet", main_is_largest=True, skips_side_tables=True, timeless_tables="attributes"
     )
     scoring_switches: ClassVar = {
         "all_rows": "Score every reading, and not only each machine's latest."

@@ -58,6 +58,7 @@ class ForecastSpec(Spec):
     large_inputs = LargeInputs("machine", ("series",), shared=("future",), can_sample=False)
     form_hints = FormHints(
         target_rules=("outcome_name", "only_measurement"),
+        joins="fleet",
         main_is_largest=True,
         skips_side_tables=True,
     )

@@ -83,7 +83,9 @@ class LifeSpec(SignalOptions):
     positional = "readings"
     sure_files = ("model.runout", "predictions.csv")
     large_inputs = LargeInputs("machine", ("readings",), beside=("failures", "maintenance"))
-    form_hints = FormHints(main_is_largest=True, skips_side_tables=True, takes_lifetimes=True)
+    form_hints = FormHints(
+        joins="fleet", main_is_largest=True, skips_side_tables=True, takes_lifetimes=True
+    )
     scoring_switches: ClassVar = {
         "all_rows": "Score every reading, and not only each machine's latest."
     }

@@ -24,7 +24,7 @@ class RepairsSpec(Spec):
     question = "repairs"
     positional = "log"
     sure_files = ("assets.csv", "mcf.csv")
-    form_hints = FormHints(reads_work_orders=True)
+    form_hints = FormHints(joins=None, reads_work_orders=True)
 
     log: Sources = option("The maintenance log, with a row per work order.", "inputs", ())
 

@@ -29,7 +29,7 @@ class WafersSpec(ClassOptions, DecisionOptions, MapOptions):
     question = "wafers"
     positional = "maps"
     large_inputs = LargeInputs("wafer", ("maps",), can_sample=False)
-    form_hints = FormHints(target_rules=("outcome_name",), splits_by_lot=True)
+    form_hints = FormHints(target_rules=("outcome_name",), joins="maps", splits_by_lot=True)
     scoring_switches: ClassVar[Mapping[str, str]] = {
         "dies": "Of wafer maps: write a row per failed die, with its part in the call."
     }

@@ -30,8 +30,9 @@ INSTRUMENT_ENDINGS = "tdms|lvm|mf4|mdf|uff(58b?)?|unv|df[qdx]|klarf|klf|krf"
 _DATA_FILE = re.compile(rf"(({_TABLE}|\.({INSTRUMENT_ENDINGS}))(\.gz)?|\.gz|\.zip)$", re.IGNORECASE)
 _NOTES = re.compile(r"(readme|licen[cs]e|notes?)\b", re.IGNORECASE)
 _WORKBOOK_MEMBERS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
+HIDDEN = re.compile(r"(^|/)(\.[^./]|~\$|__MACOSX)")
 _MAX_NESTING = 3
-_DAMAGED = (OSError, EOFError, zlib.error, zipfile.BadZipFile, RuntimeError, NotImplementedError)
+DAMAGED = (OSError, EOFError, zlib.error, zipfile.BadZipFile, RuntimeError, NotImplementedError)
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,7 @@ def _data_files(
     holder: str, names: list[str], findings: list[Finding], kind: FileKind
 ) -> list[str]:
     """Choose the data files of a folder or archive, without hidden and system files."""
-    visible = [name for name in names if not re.search(r"(^|/)(\.[^./]|~\$|__MACOSX)", name)]
+    visible = [name for name in names if not HIDDEN.search(name)]
     data = [name for name in visible if not _NOTES.match(stem(name))]
     wanted = list(filter(kind.pattern.search, data)) or data
     if not wanted:
@@ -140,7 +141,7 @@ def _unpack(file: File, findings: list[Finding], kind: FileKind, depth: int = 0)
             for name in _data_files(file.name, names, findings, kind):
                 member = File(f"{file.name}/{name}", archive.read(name))
                 yield from _unpack(member, findings, kind, depth + 1)
-    except _DAMAGED as error:
+    except DAMAGED as error:
         raise InputError(
             f"{file.name} cannot be unpacked ({error}). Copy it again, or unpack it yourself."
         ) from None

@@ -4,17 +4,42 @@ import os
 import re
 from collections import defaultdict
 from pathlib import Path
+from shutil import copyfileobj
+from tempfile import mkdtemp
+from zipfile import ZipFile
 
 from runout.data.errors import InputError
 from runout.data.roles import ReadOptions
+from runout.read.limits import check_unpacked
 from runout.read.load import load
 from runout.read.raw import RawTable, ReadHints, group_alike
-from runout.read.sources.files import INSTRUMENT_ENDINGS, TABLES
+from runout.read.sources.files import DAMAGED, HIDDEN, INSTRUMENT_ENDINGS, TABLES
 from runout.web.app._preview import kind_of
-from runout.web.app._workspace import files_under
+from runout.web.app._workspace import StudyFolder, files_under
 
+_README = re.compile(r"(readme|licen[cs]e)\b", re.IGNORECASE)
 _MOST_PARTS = 12  # more files than this, named alike but for their digits, are one series
 _MOST_BYTES = 200_000_000  # a larger file is grouped by its name, unread
+
+
+def unpacked(study: StudyFolder, path: Path) -> Path:
+    """A zip as a folder beside it. Anything else stays, as does a zip whose reader will refuse."""
+    if path.suffix.lower() != ".zip":
+        return path
+    holder = Path(mkdtemp(dir=path.parent)).relative_to(study.folder).as_posix()
+    try:
+        with ZipFile(path) as archive:
+            members = archive.infolist()
+            check_unpacked(path.name, sum(one.file_size for one in members), path.stat().st_size)
+            for member in members:
+                if not member.is_dir() and not HIDDEN.search(member.filename):
+                    file = study.place(holder, path.stem, member.filename)
+                    file.parent.mkdir(parents=True, exist_ok=True)
+                    with archive.open(member) as packed, file.open("xb") as plain:
+                        copyfileobj(packed, plain)
+    except (InputError, *DAMAGED):
+        return path
+    return study.place(holder, path.stem)
 
 
 def parts_of(folder: Path) -> list[list[Path]]:
@@ -25,7 +50,7 @@ def parts_of(folder: Path) -> list[list[Path]]:
             kinds[kind].append(file)
         elif re.fullmatch(INSTRUMENT_ENDINGS, file.suffix[1:], re.IGNORECASE):
             kinds["instrument"].append(file)  # some come in pairs, which must stay together
-        elif TABLES.pattern.search(file.name):
+        elif TABLES.pattern.search(file.name) and not _README.match(file.name):
             named[re.sub(r"\d+", "", str(file))].append(file)
     tables: dict[int, tuple[RawTable, list[Path]]] = {}
     unreadable: list[list[Path]] = []

@@ -19,7 +19,8 @@ _OUTSIDE = {"ADDRESS", "DIR", "NAME|DIR", "URL"}
 _FROM_THE_STUDY = "{} must be chosen from this study's files."
 _FOR_SCRIPTS = {"rows_at_once"}
 _ITEM = re.compile(r"""(?:'[^']*'|"[^"]*"|[^;])+""")  # in a field, a semicolon parts expressions
-_CONTROLS = {"FILE": "files", "MODEL": "files", "COL": "column", "COL,...": "columns"}
+_CONTROLS = {"FILE": "files", "MODEL": "files", "COL": "column"}
+_CONTROLS |= dict.fromkeys(("COL,...", "PATTERN,..."), "columns")
 # Roles mean the same in every question, so one list says which a newcomer sees first.
 _FIRST = {
     *("target", "id", "time", "along", "group", "failed", "all_failed", "age", "truth", "score"),
@@ -48,6 +49,8 @@ _HELP = {
     "where": "A row must meet every condition.",
     "derive": "Computed from the other columns of a row, also in new data.",
     "link": "Needed only where the two columns have different names.",
+    "inputs": "Use only these columns. Under “Another name…”, * and ? are wildcards.",
+    "deadband": "No deviation of a sensor within this size, in its own units, is an alarm.",
     "goal": "What each outcome should be.",
     "bounds": "What a factor may be set to (default: what has been tried).",
 }
@@ -188,7 +191,7 @@ def place_of(
     """The field and the file that a refusal is about, where it says so."""
     fields = fields_of(question)
     given = {n: v if isinstance(v, list) else [v] for n, v in filled.items() if v and n in fields}
-    roles = [name for name in given if refusal.column in given[name]]
+    roles = [name for name in given if refusal.column in given[name] and name != "inputs"]
     rules = [
         name
         for name, items in given.items()

@@ -128,20 +128,19 @@ def _preview(
         ):
             variables = zip(own.network.names, own.network.states, strict=True)
             return Preview(kind, variables=[*variables])
-        if kind != "table":
-            return Preview(kind)
         size = sum(file.stat().st_size for file in paths)
+        if kind != "table":
+            return Preview(kind, is_large=kind == "maps" and size > _MOST_BYTES)
         if size > _MOST_BYTES or parquet_size([str(path)])[1] > _MOST_CELLS:
             return Preview(is_large=True)
         inputs = read_inputs([str(path)], Roles(), Spec.checked(dict(reading)).read_options, {})
     except InputError as error:
-        return Preview(kind, _briefly(str(error), path))
+        return Preview(kind, str(error))
     sheet = inputs.tables[0]
-    noticed = (one.message for one in inputs.findings if one.kind != "inferred_role")
     return Preview(
         sample=first_rows(sheet.frame[sheet.rows.argsort()[:6]], 6) | {"height": len(sheet)},
         grades=grade_columns(sheet, {}),
-        findings=[_briefly(message, path) for message in noticed],
+        findings=[one.message for one in inputs.findings if one.kind != "inferred_role"],
         id=sheet.id,
         time=sheet.time,
         lot=_lot(sheet),
@@ -167,8 +166,3 @@ def kind_of(files: list[Path]) -> str:
 def _lot(sheet: SurveyTable) -> str | None:
     free = (column for column in sheet.frame if column.name not in (*sheet.id, sheet.time))
     return next((column.name for column in free if is_lot_like(column)), None)
-
-
-def _briefly(message: str, path: Path) -> str:
-    """A message that names files as the user does, without the study's folder."""
-    return message.replace(str(path), path.name)

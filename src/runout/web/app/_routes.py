@@ -204,7 +204,7 @@ def look(study: TheStudy, name: str) -> Any:
     if name not in study.inputs:
         raise NotFoundError(f"This study has no file '{name}'.")
     path = study.folder / INPUTS / name
-    preview, words = preview_in(study, path), Wording(study.card["question"], [name])
+    preview, words = preview_in(study, path), Wording(study.card["question"], [str(path)])
     findings, problem = [*map(words, preview.findings)], preview.problem and words(preview.problem)
     return plain(replace(preview, findings=findings, problem=problem))
 

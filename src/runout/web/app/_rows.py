@@ -1,20 +1,30 @@
 """What a form's selection and joins make of the files, found by the code that a run uses."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import polars as pl
 
-from runout.data.errors import InputError
+from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
+from runout.data.formatting import counted
+from runout.data.maps import MapRoles
 from runout.data.roles import Roles
 from runout.pipeline.selection import selected_values
 from runout.pipeline.spec import Spec, as_list
 from runout.read.raw import stack_alike
 from runout.read.shaping import load_shaped
 from runout.read.table import hints_from
+from runout.schema.fleet import read_fleet
+from runout.schema.fleet.attributes import learn_attributes
+from runout.schema.fleet.files import read_fleet_files
+from runout.schema.fleet.plant import with_attributes
+from runout.schema.maps import read_wafers
 from runout.schema.selection import Selector
 from runout.schema.selection.inputs import InputChoice
 from runout.schema.units import read_units
+from runout.survey.inputs import read_inputs
+from runout.survey.links import link_files
 from runout.web.app._forms import options_from_form, spec_of
 from runout.web.app._wording import Wording
 from runout.web.app._workspace import INPUTS, StudyFolder
@@ -30,28 +40,65 @@ def count_rows(study: StudyFolder, question: str, filled: dict[str, Any]) -> dic
     """The rows of the main input that remain, with a line for each condition and each join."""
     words = _wording(study, question)
     try:
-        rows, findings = _read(_unfinished_spec(study, question, filled), _roles(filled))
+        spec = _unfinished_spec(study, question, filled)
+        selector = Selector.for_training(spec.where, spec.derive, spec.valid, InputChoice())
+        with selector.active():
+            rows, noun, findings = _read(spec, filled)
+        selector.check_applied()
     except InputError as error:  # usual while a form is being filled
         return {"refusal": words(str(error))}
-    notes = (words(finding.message) for finding in findings if finding.kind in _SHOWN)
-    return {"rows": rows, "notes": [*dict.fromkeys(notes)]}
+    notes = (words(one.message) for one in (*findings, *selector.noticed) if one.kind in _SHOWN)
+    return {"rows": rows, "noun": noun, "notes": [*dict.fromkeys(notes)]}
 
 
-def _read(spec: Spec, roles: Roles) -> tuple[int, list[Finding]]:
-    sources, options, findings = spec.sources_by_field, spec.read_options, list[Finding]()
-    selector = Selector.for_training(spec.where, spec.derive, spec.valid, InputChoice())
-    with selector.active():
-        if spec.form_hints.main_is_of_units:
-            tables, traces = sources[spec.positional], sources.get("traces", ())
-            units, _ = read_units(tables, traces, roles, options)
-            rows, findings = len(units), [*units.findings]
-        else:
-            main = load_shaped(sources.pop(spec.positional), options, hints_from([]))
-            rows = max((raw.frame.height for raw in stack_alike(main)), default=0)
-            for others in sources.values():
-                load_shaped(others, options, hints_from([]))
-    selector.check_applied()
-    return rows, [*findings, *selector.noticed]
+def _read(spec: Spec, filled: dict[str, Any]) -> tuple[int, str, Sequence[Finding]]:
+    """A count, what it counts, and the findings of the joins."""
+    sources, options, hints = spec.sources_by_field, spec.read_options, spec.form_hints
+    main, traces, roles = sources[spec.positional], sources.get("traces", ()), _roles(filled)
+    joins = hints.joins if len(main) > 1 else None
+    if hints.joins == "maps":
+        named = {name: filled.get(name) or None for name in ("x", "y", "bin", "target")}
+        dies = MapRoles(roles.id, value=as_list(filled.get("value")), **named)
+        wafers = read_wafers(main, dies, options)
+        return len(wafers), "wafer", wafers.findings
+    if joins == "survey":
+        found = read_inputs(main, roles, options, {})
+        others = enumerate(found.tables[1:], 1)
+        links = (link_files(one, found.tables, found.plan.related.get(k)) for k, one in others)
+        notes = [_matched(one.file, one.shared, one.main_ids, "id", one.on) for one in links]
+        return len(found.tables[0]), "row", notes
+    if main and not traces and (sources.get("failures") or (joins == "fleet" and roles.time)):
+        return _read_fleet(spec, Roles(roles.id, time=roles.time))
+    if traces or joins or hints.main_is_of_units:
+        units, _ = read_units(sources[hints.unit_tables or spec.positional], traces, roles, options)
+        return len(units), "unit" if traces else "row", units.findings
+    given = filter(None, [sources.pop(spec.positional), *sources.values()])
+    tables = [stack_alike(load_shaped(own, options, hints_from([]))) for own in given]
+    return max((raw.frame.height for own in tables[:1] for raw in own), default=0), "row", ()
+
+
+def _read_fleet(spec: Spec, roles: Roles) -> tuple[int, str, Sequence[Finding]]:
+    sources, options = spec.sources_by_field, spec.read_options
+    fleet, schema = read_fleet(sources[spec.positional], roles, options, needs_sensors=False)
+    if not sources.get("failures"):
+        return len(fleet.rows), "row", fleet.findings
+    files = read_fleet_files(fleet, schema, sources, options)
+    logged = [name for own in (fleet, *files.events) for name in own.columns.columns]
+    keyed = [learn_attributes("", own, fleet.roles.id, logged, (), []) for own in files.attributes]
+    fleet = with_attributes(files, keyed)[0].fleet
+    notes = [
+        _matched(log.name, (log.machines >= 0).sum(), len(log), "row", log.ids.columns)
+        for log in files.logs
+        if log.ids.width
+    ]
+    return len(fleet.rows), "row", [*notes, *fleet.findings]
+
+
+def _matched(name: str, matched: int, of: int, noun: str, key: Sequence[str]) -> Finding:
+    words = (
+        f"matched {matched:,} of {counted(of, noun)} by {listed(key)}" if key else "no shared id"
+    )
+    return Finding("matched_rows", f"{name}: {words}.")
 
 
 def column_values(

@@ -50,11 +50,10 @@ def _reworded(result: Result) -> Result:
         *(name for table in result.tables.values() for name in table.columns),
         *result.segments,
     ]
-    page = Wording(result.question, result.spec.sources, own).report(result.page)
-    for source in result.spec.sources:
-        page = replace(page, title=page.title.replace(source, Path(source).name))
+    words = Wording(result.question, result.spec.sources, own)
+    page, findings = words.report(result.page), words.report(result.findings)
     segments = {label: _reworded(segment) for label, segment in result.segments.items()}
-    return replace(result, page=page, segments=segments)
+    return replace(result, page=page, findings=findings, segments=segments)
 
 
 def score(inputs: dict[str, Any], destination: Path) -> Outcome:

@@ -10,7 +10,7 @@ from threading import Lock
 from typing import Any
 
 from runout.data.errors import InputError, listed
-from runout.web.app._folders import parts_of, set_apart
+from runout.web.app._folders import parts_of, set_apart, unpacked
 from runout.web.app._workspace import INPUTS, UPLOADS, StudyFolder, files_under, remove
 
 UPLOAD_NAME = r"^\d{1,9}-[0-9a-f]{8}$"  # the number of files to come, and a random part
@@ -52,9 +52,10 @@ def finish(study: StudyFolder, upload: Path) -> list[str]:
         raise InputError(f"Only {arrived:,} of {_total(upload):,} files arrived. Add them again.")
     notices, paths = list[str | None](), study.listing(UPLOADS, upload.name)
     for path in paths:
-        parts = parts_of(path) if path.is_dir() else []
-        apart = [set_apart(files, path, Path(mkdtemp(dir=upload))) for files in parts]
-        if apart and (rest := [file.name for file in files_under(path)]):
+        folder = unpacked(study, path)
+        parts = parts_of(folder) if folder.is_dir() else []
+        apart = [set_apart(files, folder, Path(mkdtemp(dir=upload))) for files in parts]
+        if apart and (rest := [file.name for file in files_under(folder)]):
             notices.append(f"Not added from {path.name}, as not data files: {listed(rest)}.")
         notices += [_admit(study, part) for part in apart or [path]]
     remove(upload)

@@ -3,9 +3,11 @@
 import re
 from collections.abc import Iterable
 from dataclasses import fields, is_dataclass, replace
+from pathlib import PurePath
 from typing import Any
 
 from runout.pipeline.registry import QUESTIONS
+from runout.read.sources.sheets import split_sheet
 from runout.web.app._forms import fields_of, label_of, scoring_fields
 
 _FLAG = r"--[a-z][a-z-]*[a-z](?![\w-])|--[xy]\b"
@@ -17,7 +19,9 @@ _ADVICE = (
 )
 # The parts of a report that Runout words. Titles, labels and cells are the user's.
 _PROSE = {"answer", "verdict_note", "action", "assumptions", "caption", "note", "message"}
-_HOLDERS = {"figures", "sections", "blocks", "charts"}
+_PROSE |= {"blocks"}  # a block of plain text is a paragraph
+_UNTOUCHED = {"command", "units", "series"}  # the last two are long, and name no files
+_SLASH = r"[/\\]"
 _ELSEWHERE = "{} (on the command line)"
 
 
@@ -32,38 +36,44 @@ class Wording:
     ) -> None:
         forms = [question] if question else QUESTIONS
         self.offered = {name for q in forms for name in fields_of(q) | scoring_fields(q)}
-        self.kept = {text: text for text in map(str, own) if re.search("--|runout ", text)}
-        for path in files:
-            name = path.rpartition("/")[2]
-            self.kept |= {name: name, path: name, f"'{path}'": f"'{name}'"}
-        kept = "|".join(map(re.escape, sorted(self.kept, key=len, reverse=True))) or "(?!)"
+        texts = {text for text in map(str, own) if re.search("--|runout ", text)}
+        paths = {PurePath(split_sheet(path)[0]) for path in files}
+        self.folders = re.compile("|".join(map(_folder_pattern, paths)) or "(?!)")
+        texts |= {path.name for path in paths}
+        kept = "|".join(map(re.escape, sorted(texts, key=len, reverse=True))) or "(?!)"
         self.pattern = re.compile(rf"(?<![\w-])(?P<kept>{kept})(?![\w-])|{_ADVICE}")
 
     def __call__(self, message: str) -> str:
-        return self.pattern.sub(self._reworded, message)
+        return self.pattern.sub(self._reworded, self.folders.sub("", message))
 
-    def report(self, part: Any) -> Any:
-        """A page, or any part of it, with its prose reworded."""
+    def report(self, part: Any, is_prose: bool = True) -> Any:
+        """A page, or any part of it, with its prose reworded and files named without folders."""
         if isinstance(part, str):
-            return self(part)
+            return self(part) if is_prose else self.folders.sub("", part)
         if isinstance(part, list | tuple):
-            return [self.report(item) for item in part]
+            return type(part)(self.report(item, is_prose) for item in part)
         if not is_dataclass(part) or isinstance(part, type):
             return part
-        names = (_PROSE | _HOLDERS).intersection(field.name for field in fields(part))
-        return replace(part, **{name: self.report(getattr(part, name)) for name in names})
+        names = (field.name for field in fields(part) if field.name not in _UNTOUCHED)
+        return replace(part, **{n: self.report(getattr(part, n), n in _PROSE) for n in names})
 
     def _reworded(self, found: re.Match[str]) -> str:
         if flag := found["flag"]:
             return _quoted(flag) if _option(flag) in self.offered else _ELSEWHERE.format(found[0])
         if not (command := found["command"]):
-            return self.kept.get(found[0], found[0])
+            return found[0]
         switch = f" with {_quoted(found['switch'])}" if found["switch"] else ""
         if command == "score":
             return f"“Score new data”{switch}"
         if command in list(QUESTIONS):
             return f"the question “{QUESTIONS[command]}”{switch}"
         return _ELSEWHERE.format(found[0]) if command in ("run", "serve", "watch") else found[0]
+
+
+def _folder_pattern(path: PurePath) -> str:
+    """Matches a file's folders, with either system's slashes, where its name follows."""
+    folders = re.escape(path.parent.as_posix()).replace("/", _SLASH)
+    return rf"(?<![\w/\\-]){folders}{_SLASH}(?={re.escape(path.name)})"
 
 
 def _option(flag: str) -> str:

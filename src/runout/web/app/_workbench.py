@@ -108,10 +108,7 @@ class Workbench:
         self.check_draft(study)
         question, filled = study.card["question"], study.card["options"]
         spec_of(question)
-        files = [
-            f"{INPUTS}/{name}" for name, path in study.inputs.items() for name in (name, path.name)
-        ]
-        words = Wording(question, files, filled.values())
+        words = Wording(question, [f"{INPUTS}/{name}" for name in study.inputs], filled.values())
 
         def record(outcome: Outcome) -> None:
             if "answer" in outcome:

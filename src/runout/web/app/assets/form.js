@@ -7,6 +7,7 @@ const HEADINGS = {
 };
 const ENDS = 1000; // columns offered from each end of a very wide table
 const isSet = (value) => value != null && value !== "" && value !== false && value.length !== 0;
+const namesIn = (text) => text.split(",").map((name) => name.trim()).filter(Boolean);
 const choice = (value, selected, text = value) => h("option", { value, selected }, text);
 
 function select(id, values, current, blank, set) {
@@ -57,7 +58,7 @@ function several(id, columns, current, set) {
     });
     fill(holder, names.map(chip), list);
   };
-  draw([current || []].flat());
+  draw(Array.isArray(current) ? current : namesIn(current ?? ""));
   return holder;
 }
 
@@ -69,7 +70,7 @@ export function control(field, value, columns, set) {
   if (field.control === "choice") return select(id, field.choices, value, "Default", set);
   if (field.control === "column" && columns.length) return columnList(id, columns, value, "Not set", set);
   if (field.control === "columns" && columns.length) return several(id, columns, value, set);
-  const typed = (text) => (field.control === "columns" ? text.split(",").map((name) => name.trim()).filter(Boolean) : text.trim());
+  const typed = (text) => (field.control === "columns" ? namesIn(text) : text.trim());
   return h("input", { id, type: "text", value: String(value ?? ""), placeholder: field.pattern, autocomplete: "off", oninput: (event) => set(typed(event.target.value)) });
 }
 

@@ -4,7 +4,7 @@ import { goals, rules } from "./rules.js";
 
 const PAUSE = 250; // milliseconds without a change, before the files are read again
 const SHAPING = ["where", "derive", "valid", "link"];
-const JOINING = ["id", "target", "time", "along", "step", "layout"];
+const JOINING = ["id", "target", "time", "along", "step", "layout", "x", "y", "bin", "value"];
 
 // `state()` gives the form as it is now: {question, options, fields, columns, previews}.
 export function pointingAt(path, state, redraw) {
@@ -20,8 +20,8 @@ export function pointingAt(path, state, redraw) {
     }));
   };
   const form = (names) => {
-    const { question, options, fields } = state();
-    const small = tables().map(({ name }) => name);
+    const { question, options, fields, previews } = state();
+    const small = Object.keys(previews).filter((name) => previews[name].sample || (previews[name].kind === "maps" && !previews[name].is_large));
     const sent = fields.filter(({ name, group, control }) => names.includes(name) || group === "reading" || control === "files");
     const value = ({ name, control }) => (control === "files" ? options[name]?.filter((file) => small.includes(file)) : options[name]);
     return { question, options: Object.fromEntries(sent.map((field) => [field.name, value(field)])) };
@@ -39,12 +39,13 @@ export function pointingAt(path, state, redraw) {
     const { options, fields, previews } = state();
     const asked = form([...SHAPING, ...JOINING]);
     const isPartial = fields.some(({ name, control }) => control === "files" && options[name]?.some((file) => previews[file]?.is_large));
-    const isWanted = !isPartial && tables().length > (SHAPING.some((name) => asked.options[name]?.length) ? 0 : 1) && "where" in asked.options;
+    const isJoined = fields.flatMap(({ name, control }) => (control === "files" && asked.options[name]) || []).length > 1;
+    const isWanted = !isPartial && tables().length > 0 && (isJoined || SHAPING.some((name) => asked.options[name]?.length)) && "where" in asked.options;
     if (JSON.stringify(asked) === countedFor && isWanted) return;
     countedFor = isWanted ? JSON.stringify(asked) : "";
     if (!isWanted) return fill(count);
     const found = await call("POST", `${path}/rows`, asked).catch(({ message }) => ({ refusal: message }));
-    fill(count, found.refusal ? h("p", { class: "refused" }, found.refusal) : [h("strong", {}, `${counted(found.rows, "row")} to study`), notes(found.notes)]);
+    fill(count, found.refusal ? h("p", { class: "refused" }, found.refusal) : [h("strong", {}, `${counted(found.rows, found.noun)} to study`), notes(found.notes)]);
   }
 
   async function drawGoals() {

@@ -83,12 +83,17 @@ async function range(column, { look }) {
   return [controls, () => text() && `${column}=${text()}`];
 }
 
+function amount(column) {
+  const size = entry("Size", "number", "Size");
+  return [[size], () => read(size) && `${column}=${literal("number", read(size))}`];
+}
+
 function typed() {
   const sql = entry("SQL", "text");
   return [[sql], () => sql.value.trim()];
 }
 
-const BUILDERS = { SQL: condition, "NAME=SQL": formula, "COL=COL": link, "COL=LOW:HIGH": range, "COL=LOW:HIGH,...": range };
+const BUILDERS = { SQL: condition, "NAME=SQL": formula, "COL=COL": link, "COL=X,...": amount, "COL=LOW:HIGH": range, "COL=LOW:HIGH,...": range };
 const itemsOf = (value, separator) => (Array.isArray(value) ? value
   : String(value ?? "").match(new RegExp(`(?:'[^']*'|"[^"]*"|[^${separator}])+`, "g")) ?? []).map((item) => item.trim());
 
