@@ -83,6 +83,27 @@ def test_a_rare_limit_is_sized_in_points_of_risk():
     assert change.high - change.low < 10
 
 
+def test_bystanders_of_a_sharp_limit_get_no_points_of_risk():
+    rng = np.random.default_rng(0)
+    cause, noise, other = rng.normal(size=(3, 3000))
+    columns = {"cause": cause, "square": cause**2 + noise / 2, "follower": cause + other}
+    credits = [6 * cause, 0.2 * columns["square"], 0.2 * columns["follower"]]
+    failed = 100.0 * (rng.random(3000) < expit(6 * cause - 4))
+    found, *rest = effects(columns, credits, failed, 100 * expit(sum(credits) - 4), True)
+    assert found.size == pytest.approx(100 * np.ptp(expit(6 * np.array(found.levels) - 4)), rel=0.1)
+    assert max(abs(each.size) for each in rest) < 5
+
+
+def test_a_risk_that_another_input_reverses_has_its_full_size_on_both_sides():
+    rng = np.random.default_rng(0)
+    heat, tool = rng.normal(size=4000), rng.choice([*"AB"], 4000)
+    odds = np.where(tool == "A", 1.5, -1) * heat
+    failed, credits = 100.0 * (rng.random(4000) < expit(odds)), [odds / 2 + heat, odds / 2 - heat]
+    found, _ = effects({"heat": heat, "tool": tool}, credits, failed, 100 * expit(odds), True)
+    planted = 100 * np.diff(expit(np.outer([1.5, -1], found.levels))).ravel()
+    assert [each.value for each in found.changes] == pytest.approx(planted, rel=0.2)
+
+
 def test_one_unit_past_a_pile_of_equal_readings_gets_no_bin_of_its_own():
     bins = Bins.of(pl.Series(np.r_[np.linspace(800, 930, 1400), np.full(50, 937.7), 943]))
     assert bins.sums().min() >= 15

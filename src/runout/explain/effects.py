@@ -7,18 +7,23 @@ once what the other inputs contribute is taken out of them: these are partial re
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 from itertools import pairwise
+from math import isqrt
 
 import numpy as np
 import polars as pl
-from scipy.special import expit, logit
+from scipy.special import expit
+from sklearn.tree import DecisionTreeRegressor
 
+from runout.data.examples import sample_rows
 from runout.data.formatting import distinct_numbers, number
 from runout.explain.bins import FEWEST_OF_A_LEVEL, MISSING, Bins, mean_difference
 from runout.validation.resampling import Estimate
+from runout.validation.resemblance import residuals
 
 _LEAST_TURN = 0.2  # of the main change
 _SURE = 2.33  # standard errors
 _SLOPE_SPREAD = 0.5  # a prior deviation of each input's slope, as a share of the common one
+_NEWTON_STEPS = 15
 _CROSSED = 6  # the strongest inputs, which may reverse another's direction
 
 
@@ -102,16 +107,32 @@ def measure_effects(
     for k, (each, bins) in enumerate(zip(inputs, binned, strict=True)):
         if each and bins and bins.levels and is_column[k]:
             curves[:, k] = bins.curve(each[1], contributions[:, k])
-    parts, slope, vifs = _fitted_parts(curves - curves.mean(axis=0), outcome - outcome.mean())
-    total, most, effects = parts.sum(axis=1), 100 if is_risk else np.inf, list[Effect | None]()
+            if is_risk and bins.ranges:  # a sharp step, as at a limit, must keep its height
+                x = each[1].rank().fill_null(0).to_numpy()[:, None]
+                tree = DecisionTreeRegressor(min_samples_leaf=isqrt(len(x)), max_leaf_nodes=24)
+                curves[:, k] = tree.fit(x, contributions[:, k]).predict(x)
+    centred, most = curves - curves.mean(axis=0), 100 if is_risk else np.inf
+    if is_risk:
+        # What inputs do only together. Any part that follows one of them is that input's.
+        crossed = residuals(
+            (contributions - curves).sum(axis=1), np.c_[np.ones(len(curves)), centred]
+        )
+        parts, slope, margins, total = _fitted_odds(np.c_[centred, crossed], outcome / 100)
+        vifs = np.ones(len(inputs))
+    else:
+        parts, slope, vifs = _fitted_parts(centred, outcome - outcome.mean())
+        total = parts.sum(axis=1)
+    effects = list[Effect | None]()
     sides = [_sides(a[0], b) if a and b else {} for a, b in zip(inputs, binned, strict=True)]
     for k, (each, bins) in enumerate(zip(inputs, binned, strict=True)):
         own, others = np.sign(slope) * contributions[:, k], total - parts[:, k]
-        seen, guessed = (
-            _risk_without(values, others, bins) if is_risk and bins else values - others
-            for values in (outcome, expected)
-        )
-        partial = _PartialResiduals(seen, guessed, own, clusters, most, vifs[k], sides[:_CROSSED])
+        additive, doubt = others, np.zeros(len(own))
+        if is_risk:
+            risk = _mean_risk(others, parts[:, k])
+            doubt = _mean_risk(others, parts[:, k] + margins[:, k]) - risk
+            others, additive = (100 * expit(odds) - risk for odds in (total, total - parts[:, -1]))
+        left = outcome - others, outcome - additive, expected - others
+        partial = _PartialResiduals(*left, own, doubt, clusters, most, vifs[k], sides[:_CROSSED])
         effects.append(partial.effect(*each, bins) if each and bins else None)
     return effects
 
@@ -143,13 +164,33 @@ def _fitted_parts(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, float, np.n
     return x * (common + inverse @ (x.T @ left)), common, (inverse * ridge).diagonal().clip(1)
 
 
-def _risk_without(risk: np.ndarray, others: np.ndarray, bins: Bins) -> np.ndarray:
-    """Each bin's rate moves in log-odds, so that a bin without bad units stays without them."""
-    counts, overall = bins.sums(), risk.mean() / 100
-    rates, shifts = bins.sums(risk) / counts / 100, bins.sums(others) / counts / 100
-    slopes = np.maximum(rates * (1 - rates), max(overall * (1 - overall), 1e-9))
-    moved = expit(logit(rates.clip(0, 1)) - shifts / slopes)
-    return risk - others + 100 * np.r_[moved - rates + shifts, 0][bins.codes]
+def _fitted_odds(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, float, np.ndarray, np.ndarray]:
+    """The same in log-odds: the parts, their common slope, their 95% margins and their total.
+
+    On the scale of risk the parts do not add up, and bystanders would get what is left over.
+    """
+    terms = np.c_[np.ones(len(x)), x.sum(axis=1)]
+    (_, common), _ = _logistic(terms, y, np.array([0.01, 0.01]))
+    penalties = np.r_[0.01, 0.01, np.full(x.shape[1], (_SLOPE_SPREAD * common or 1) ** -2)]
+    fit, covariance = _logistic(terms := np.c_[terms, x], y, penalties)
+    variances = covariance[1, 1] + 2 * covariance[1, 2:] + covariance.diagonal()[2:]
+    return x * (fit[1] + fit[2:]), common, 1.96 * x * np.sqrt(variances), terms @ fit
+
+
+def _logistic(x: np.ndarray, y: np.ndarray, penalties: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Ridge coefficients by Newton's method, and their covariance."""
+    fit = np.zeros(x.shape[1])
+    for _ in range(_NEWTON_STEPS):
+        risk = expit(x @ fit)
+        covariance = np.linalg.inv((x.T * risk * (1 - risk)) @ x + np.diag(penalties))
+        fit += covariance @ (x.T @ (y - risk) - penalties * fit)
+    return fit, covariance
+
+
+def _mean_risk(others: np.ndarray, own: np.ndarray) -> np.ndarray:
+    """For each unit, the mean risk in percent if all units had its ``own`` log-odds."""
+    grid = np.linspace(own.min(), own.max(), 50)
+    return np.interp(own, grid, 100 * expit(grid[:, None] + sample_rows(others, 5000)).mean(axis=1))
 
 
 @dataclass(frozen=True)
@@ -157,8 +198,10 @@ class _PartialResiduals:
     """Per unit, for one input."""
 
     seen: np.ndarray  # the outcome without the other inputs' part
-    expected: np.ndarray  # likewise the model's guess
+    crossed: np.ndarray  # the same, but with all that two inputs do together
+    expected: np.ndarray  # the model's guess without the other inputs' part
     own: np.ndarray  # the input's contribution
+    doubt: np.ndarray  # of a risk: how far the error of the input's slope could move it
     clusters: np.ndarray
     most: float  # that the outcome can change
     vif: float  # the variance inflation: inputs that move together are hard to tell apart
@@ -199,7 +242,9 @@ class _PartialResiduals:
 
     def _difference(self, values: np.ndarray, start: np.ndarray, end: np.ndarray) -> Estimate:
         found = np.array(astuple(mean_difference(values, self.clusters, end, start)))
-        widened = found[0] + self.vif**0.5 * (found - found[0])
+        doubt = (self.doubt[end].mean() - self.doubt[start].mean()) * (values is not self.own)
+        margin = max(self.vif**0.5 * (found[2] - found[0]), abs(doubt))
+        widened = found[0] + np.array([0, -margin, margin])
         return Estimate(*widened.clip(-self.most, self.most).tolist())
 
     def _reversal(self, column: pl.Series, bins: Bins, ends: list[range]) -> dict[str, Estimate]:
@@ -207,7 +252,7 @@ class _PartialResiduals:
         start, end = map(bins.mask, ends)
         # The input's own curve becomes one step, as a side may hold only part of each end.
         step = end * (self.seen[end].mean() - self.seen[start].mean())
-        values = self.seen - bins.curve(column, self.seen) + step
+        values = self.crossed - bins.curve(column, self.crossed) + step
         for sides in self.sides:
             full = {w: s for w, s in sides.items() if min(s[start].sum(), s[end].sum()) >= 10}
             found = {w: self._difference(values, start & s, end & s) for w, s in full.items()}
