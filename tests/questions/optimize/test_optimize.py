@@ -53,6 +53,17 @@ def test_a_window_holds_on_fresh_parts_and_keeps_to_the_bounds():
     assert window["speed"]["low"] >= 4.5
 
 
+def test_the_expected_share_in_specification_is_todays_plus_the_gain():
+    rng = np.random.default_rng(0)
+    heat, noise = rng.uniform(-1, 1, 200), rng.standard_t(2, 200) / 3  # far from a bell curve
+    table = pl.DataFrame({"heat": heat, "y": 2 * heat + noise})
+    decision = runout.optimize(table, target="y", factors="heat", goal="-0.4:0.4").decision
+    today = table["y"].is_between(-0.4, 0.4).mean()
+    assert decision["probability"] == pytest.approx(today + decision["gain"]["value"])
+    fresh = 2 * decision["settings"]["heat"] + rng.standard_t(2, 20_000) / 3
+    assert decision["probability"] == pytest.approx(np.mean(np.abs(fresh) < 0.4), abs=0.12)
+
+
 def test_a_class_and_a_factor_of_labels():
     is_good = (pl.col("flow") > 120) & (pl.col("substrate") == "steel")
     table = HISTORY.select("flow", "substrate", grade=pl.when(is_good).then(3).otherwise(1))

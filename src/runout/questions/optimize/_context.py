@@ -63,8 +63,8 @@ def choose_context(
     else:
         left_out = [column for column in doubted if _follows(_coded(column), terms, given)]
         text = (
-            "Taken as a result of the factors, and not adjusted for: {}. If it is the other way "
-            "round, and the factors were set according to it, name it with --trust."
+            "Taken as a result of the factors, and not adjusted for: {}. If the factors were set "
+            "according to such a column, name it with --trust."
         )
         note(Assumption, "consequence", left_out, text)
     gone = {column.name for column in left_out}
@@ -76,8 +76,8 @@ def choose_context(
     note(Finding, "left_out", [column for column in ranked if column.name not in gone], text)
     tied = [c for c in held if c.name not in trusted and _goes_with(_coded(c), terms, terms[:, :1])]
     text = (
-        "The settings went together with {}, which is adjusted for. If it is a result of the "
-        "factors, add --ignore. For settings that depend on it, add --by."
+        "Adjusted for {}, with which the settings went together. If such a column is a result of "
+        "the factors, add --ignore. For settings that depend on it, add --by."
     )
     note(Assumption, "confounder", tied, text)
     return held

@@ -1,7 +1,7 @@
 """From the held-out outputs to the verdict, the settings, the window and what they gain."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -46,7 +46,7 @@ class Recommendation:
     expected: list[Estimate]
     gains: list[Estimate]  # in the goal's worth, so more is better
     lead: int  # the first goal that the factors affect
-    chance: float | None  # of meeting all specifications, at the best settings
+    chance: Estimate | None  # of meeting all specifications, at the best settings
     chance_today: float | None
     window_chance: float | None
     held_out_share: Estimate | None  # of good parts in a window of parts, with a 95% interval
@@ -168,7 +168,8 @@ def _recommend(
     else:
         share = _held_out_share(folds, [own for _, own in chosen], held_out.splitter, clusters[0])
         window_chance = share.value if share else None
-    changes, gains = estimate_changes(data, held_out, [own for own, _ in chosen], best, clusters)
+    tried = [own for own, _ in chosen]
+    changes, gains, shares = estimate_changes(data, held_out, tried, best, clusters)
 
     today, expected = data.y[data.today], []
     for k, (goal, y) in enumerate(zip(data.goals, today.T, strict=True)):
@@ -186,13 +187,13 @@ def _recommend(
         expected.append(Estimate(*(float(y.mean() + own) for own in vars(change).values())))
     chance = chance_today = None
     if process.has_specification:
-        at_best = process.in_contexts(data.x, len(best), 4 * _CONTEXTS).over_context(best[None])
-        chance = float(1 - at_best.average(process.miss(at_best))[0])
-        if search.by_parts:
-            chance = min(
-                chance, *(e.value for e, g in zip(expected, data.goals, strict=True) if g.labels)
-            )
+        # The model's own share assumes a bell curve, and so cannot stand beside a measured one.
         chance_today = float(meets_all(data, data.today).mean())
+        limited = [k for k, goal in enumerate(data.goals) if goal.is_specification]
+        hardest = min(limited, key=lambda k: data.goals[k].worth(today[:, k]).mean())
+        chance = _clipped(Estimate(*np.add(astuple(shares[hardest]), chance_today)), 0, 1)
+        if share is None and window_chance is not None:
+            window_chance = min(window_chance, chance.high)
     lead = int(search.weights.argmax())
     goal = data.goals[lead]
     noise = 0.25 if goal.is_specification else process.outcomes[lead].noise
@@ -256,7 +257,7 @@ def _decision(data: ProcessData, found: Recommendation | None) -> dict[str, Any]
         "settings": run_sheet(data.factors, found.best[None]).row(0, named=True),
         "window": window,
         "window_probability": found.window_chance,
-        "probability": found.chance,
+        "probability": found.chance and found.chance.value,
         "today": dict(zip(names, found.today, strict=True)),
         "expected": dict(zip(names, found.expected, strict=True)),
         "gain": found.gains[found.lead],

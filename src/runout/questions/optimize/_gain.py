@@ -14,6 +14,7 @@ from scipy.special import stdtrit
 
 from runout.data.examples import sample_rows
 from runout.doe import indicators
+from runout.questions.optimize._choice import meets_all
 from runout.questions.optimize._data import ProcessData
 from runout.questions.optimize._process import ProcessModel
 from runout.questions.optimize._validation import design_effect, held_out_forecast
@@ -30,10 +31,11 @@ def estimate_changes(
     chosen: Sequence[np.ndarray],
     best: np.ndarray,
     clusters: Sequence[np.ndarray],
-) -> tuple[list[Estimate], list[Estimate]]:
-    """Per goal, the change of the outcome and that of its worth, with 90% intervals.
+) -> list[list[Estimate]]:
+    """The change of the outcome, of its worth, and of the share that meets all specifications.
 
-    ``chosen`` has each fold's settings, and ``best`` those of all rows.
+    Each has a 90% interval per goal, from that goal's errors. ``chosen`` has each fold's settings,
+    and ``best`` those of all rows.
     """
     final, splitter = held_out.saved.process, held_out.splitter
     rows, today = splitter.test_rows, data.x[sample_rows(data.today, _MOST_ROWS)]
@@ -43,12 +45,12 @@ def estimate_changes(
     def figures(process: ProcessModel, x: np.ndarray) -> np.ndarray:
         distinct, places = np.unique(x, axis=0, return_inverse=True)
         found = process.predict(distinct, doubts=False)
-        return np.array([found.mean, process.worth(found)])[:, places.ravel()]
+        return _stacked(found.mean, process.worth(found), process.miss(found))[:, places.ravel()]
 
     processes = [fit.process for fit in held_out.models]
     changes = np.array(
         [figures(own, x) - figures(own, today) for own, x in zip(processes, moved, strict=True)]
-    )  # models x (outcome, worth) x rows of today x goals
+    )  # models x (outcome, worth, share) x rows of today x goals
     # The settings of all rows may differ from those of the folds, by as much as its model says.
     at_best = figures(final, moved[-1][::10])
     leads = np.mean(
@@ -58,10 +60,11 @@ def estimate_changes(
     found = held_out_forecast(held_out)
     found = replace(found, doubt=0 * found.doubt)
     worth = np.column_stack([g.worth(y) for g, y in zip(data.goals, data.y[rows].T, strict=True)])
-    errors = np.array([data.y[rows] - found.mean, worth - final.worth(found)])
+    missed = 1 - meets_all(data, rows) - final.miss(found)
+    errors = _stacked(data.y[rows] - found.mean, worth - final.worth(found), missed)
     fold_of = np.repeat(np.arange(len(chosen)), [len(fold.test) for fold in splitter.folds])
 
-    estimates: tuple[list[Estimate], list[Estimate]] = ([], [])
+    estimates: list[list[Estimate]] = [[], [], []]
     for k, own in enumerate(clusters):
         weights = _error_weights(final, k, data.x[rows], moved, today)
         _, cluster = np.unique(own, return_inverse=True)
@@ -88,6 +91,10 @@ def estimate_changes(
                 value += lead  # the folds may have traded this goal for another
             estimates[kind].append(Estimate(float(value), float(low), float(high)))
     return estimates
+
+
+def _stacked(outcome: np.ndarray, worth: np.ndarray, miss: np.ndarray) -> np.ndarray:
+    return np.array(np.broadcast_arrays(outcome, worth, -miss[:, None]))
 
 
 def _error_weights(

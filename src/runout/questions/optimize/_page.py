@@ -1,7 +1,7 @@
 """The report: what to set, what that gains, and the evidence."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import astuple, replace
 
 import numpy as np
 import polars as pl
@@ -107,7 +107,7 @@ def _answer(evaluation: OptimizeEvaluation, found: Recommendation) -> str:
         settings += f", and {rest} more as listed"
     what, word = _gain_words(evaluation.data.goals[found.lead])
     interval = f"90% sure: {word(gain.low)} to {word(gain.high)}"
-    if found.chance is not None and found.chance < _HOPELESS:
+    if found.chance is not None and found.chance.value < _HOPELESS:
         return f"No settings near the data meet the specification. The nearest are {settings}."
     if _is_better(found):
         expected = f"expect {word(gain.value)} {what} ({interval})"
@@ -157,8 +157,9 @@ def _figures(
         figures.append(KeyFigure(label, word(own.value), note))
     is_one_class = len(data.goals) == 1 and data.goals[0].labels
     if found.chance is not None and found.chance_today is not None and not is_one_class:
-        note = f"by the model; {percent(found.chance_today)} measured {usual}"
-        figures.append(KeyFigure("Parts in specification", _share(found.chance), note))
+        value, low, high = map(_share, astuple(found.chance))
+        note = f"{low} to {high}; {percent(found.chance_today)} {usual}"
+        figures.append(KeyFigure("Expected parts in specification", value, note))
     if found.window and found.window_chance is not None:
         note = f"{percent(promise)} was asked for" + ", and is not reached" * (
             found.window_chance < promise
@@ -192,7 +193,7 @@ def _setup_blocks(
             [factor.name, factor.words(found.best[k]), window, factor.words(float(usual)), tried]
         )
     if found.window is None:
-        caption = "Most parts would miss a specification in any window."
+        caption = "In no window can the model promise that even half of the parts are good."
     elif share := found.held_out_share:
         caption = (
             f"Of the unseen parts made inside such a window, {with_interval(share, percent)} met "
@@ -210,7 +211,7 @@ def _setup_blocks(
             f"In the window, the model keeps about {percent(KEPT_GAIN)} of the gain or more. For "
             "a window with a probability, give limits as the goal."
         )
-    if found.window_chance is not None and found.window_chance < promise:
+    if found.window and found.window_chance is not None and found.window_chance < promise:
         caption = f"No window reaches {percent(promise)}. {caption}"
     if not _is_better(found):
         caption = f"Only for a trial: these are not shown to beat {_usual(evaluation)}. {caption}"
