@@ -67,8 +67,10 @@ def individuals(values: ArrayLike) -> ControlChart:
     [10]
     """
     readings = np.asarray(values, dtype=np.float64)
-    low, middle, high = np.quantile(readings, [0.1, 0.5, 0.9])
+    low, lower, middle, upper, high = np.quantile(readings, [0.1, 0.25, 0.5, 0.75, 0.9])
     reach = _WILD * (high - low) / (2 * special.ndtri(0.9))
+    # A great shift of over a tenth of the readings widens that, but not the quartiles.
+    reach = min(reach, 4 * _WILD * (upper - lower) / (2 * special.ndtri(0.75)) or reach)
     usual = readings[np.abs(readings - middle) <= reach] if reach else readings
     independent = autocorrelation(usual) <= max(_MOST_AUTOCORRELATION, 3 / math.sqrt(len(usual)))
     sigma = short_term_sigma(np.diff(usual)) if independent else usual.std(ddof=1)

@@ -19,6 +19,7 @@ _LONGEST = 100_000
 _MOST_CHARTS = 3_000
 _FAR, _OFTEN = 4.0, 8  # so many separate spikes beyond so many sigmas show a long tail
 _FEWEST_BLOCKS = 12
+_NORMAL_TAIL = 0.15  # Hill's tail index of normal readings; no chart is taken to have a lighter one
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class ControlAlert:
     extreme: float
     centre: float
     strength: float  # in sigmas
+    rarity: float  # of a clear alert, given the rest of its chart: see ``_rarity``
     clear: bool  # too strong for chance, given how many points were charted
     routine: bool  # too strong for a stable process, but this chart often does as much
     places: tuple[int, int, int]  # of its start, peak and end, to compare with other columns
@@ -140,6 +142,7 @@ def chart_alerts(
     peaks = np.array([z[one.peak] for one in found])
     rare = {side: max(spike[side], _rare_peak(side * peaks, len(z), bar)) for side in (1, -1)}
     wander = cache(partial(_wander, z))
+    offsets = z - np.median(z)
 
     def alert(episode: spc.Episode) -> ControlAlert:
         first, peak, last, side = episode.first, episode.peak, episode.last, episode.side
@@ -150,6 +153,10 @@ def chart_alerts(
         lasting = episode.strength > max(height, run_bar)
         strong = bool(lasting or height > spike[side])
         clear = height > rare[side]
+        if not (clear or chart.independent) and points > len(z) / _FEWEST_BLOCKS:
+            # So long a stretch passes for the chart's skew, unless it is left out of it.
+            rest = side * np.delete(z, slice(first, last + 1))
+            clear = np.median(stretch) > _spike_threshold(rest, bar)
         if strong and chart.independent and not clear:
             # Capped, so that a few routine spikes do not pass for a shift.
             shift = np.minimum(stretch, max(_FAR, np.median(stretch))).sum() / np.sqrt(points)
@@ -165,12 +172,27 @@ def chart_alerts(
             extreme=float(chart.values[peak]),
             centre=chart.centre,
             strength=episode.strength,
+            rarity=_rarity(side * offsets, first, last + 1) if clear else 0.0,
             clear=bool(clear),
             routine=strong and not clear,
             places=(int(order[first]), int(order[peak]), int(order[last])),
         )
 
     return tuple(map(alert, found))
+
+
+def _rarity(distances: Floats, start: int, stop: int) -> float:
+    """Minus the log chance of each point under a Pareto tail, fitted to the rest of the chart.
+
+    Sigmas cannot compare charts: a long-tailed one often goes a thousand out. Neighbours repeat
+    each other, so they add up in squares.
+    """
+    rest = np.delete(distances, slice(start, stop))
+    count = int(np.sqrt(len(rest)))
+    top = np.partition(rest, -count)[-count:] if count else np.zeros(1)
+    edge = max(top[0], 2.0)
+    own, others = (np.log(np.maximum(each / edge, 1)) for each in (distances[start:stop], top))
+    return float(np.linalg.norm(own) / max(others.mean(), _NORMAL_TAIL))
 
 
 def _wander(z: Floats, width: int) -> float:

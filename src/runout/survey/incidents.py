@@ -1,5 +1,6 @@
 """Clear alerts, merged so that one upset is counted once."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -12,31 +13,31 @@ class Incident:
 
     lead: ControlAlert
     columns: list[str]  # that moved at the same time, the lead's first
-    strength: float  # in sigmas, summed over those columns
+    rarity: float  # of those columns, added up in squares since they repeat each other
     repeats: int = 0  # later or earlier alerts of these columns
 
 
 def merge_alerts(alerts: Iterable[ControlAlert], target: str | None) -> list[Incident]:
-    """The incidents: the target's first, then the strongest."""
+    """The incidents: the target's first, then the rarest."""
     incidents: dict[tuple[str, str], list[Incident]] = {}
     homes: dict[tuple[str, str, str], Incident] = {}
     clear = (alert for alert in alerts if alert.clear)
-    for alert in sorted(clear, key=lambda one: (one.column != target, -one.strength)):
+    for alert in sorted(clear, key=lambda one: (one.column != target, -one.rarity, -one.strength)):
         chart = alert.file, alert.scope, alert.column
         peers = incidents.setdefault(chart[:2], [])
         if same := next((one for one in peers if _coincide(one.lead, alert)), None):
             if alert.column not in same.columns:
                 same.columns.append(alert.column)
-                same.strength += alert.strength
+                same.rarity = math.hypot(same.rarity, alert.rarity)
             homes.setdefault(chart, same)
         elif chart in homes:
             homes[chart].repeats += 1
         else:
-            homes[chart] = Incident(alert, [alert.column], alert.strength)
+            homes[chart] = Incident(alert, [alert.column], alert.rarity)
             peers.append(homes[chart])
     return sorted(
         (one for peers in incidents.values() for one in peers),
-        key=lambda one: (one.lead.column != target, -one.strength),
+        key=lambda one: (one.lead.column != target, -one.rarity),
     )
 
 

@@ -155,6 +155,15 @@ def test_a_great_shift_of_one_column_leads_a_small_blip_of_two():
     assert (shift["columns"], len(blip["columns"])) == (["column_3"], 2)
 
 
+def test_a_shift_of_a_steady_column_leads_the_greater_spikes_of_long_tailed_ones():
+    rng = np.random.default_rng(2)
+    values = np.c_[np.exp(3 * rng.normal(size=(600, 12))), np.sin(np.arange(600) / 9)]
+    values[300:400, -1] += 60  # long enough to widen the limits, if it counted for them
+    first, *others = runout.describe(pl.DataFrame(values)).summary["incidents"]
+    assert first["lead"]["column"] == "column_12"
+    assert sum(one["lead"]["strength"] > first["lead"]["strength"] for one in others) >= 5
+
+
 def test_every_incident_is_in_the_report():
     values = np.random.default_rng(2).normal(size=(600, 7))
     values[np.arange(7) * 80, np.arange(7)] += 12

@@ -31,11 +31,11 @@ def incidents(survey: Survey, *, rest: bool = False) -> list[Block]:
         rows.append(
             [_source(lead), when, what, listed(others, 2) if others else "", incident.repeats]
         )
-    caption = "By how far they moved all measurements, each against its own usual scatter."
+    caption = "The most unusual first: far beyond what the measurements do at other times."
     if len(survey.incidents) > len(rows):
         caption += f" These are {len(rows):,} of {len(survey.incidents):,}."
     header = ["Measurement", "When", "What happened", "At the same time", "Other times"]
-    title = "The smaller incidents" if rest else "The largest incidents"
+    title = "The other incidents" if rest else "The main incidents"
     return [ReportTable(title, caption, header, rows)] if rows else []
 
 
