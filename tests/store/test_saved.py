@@ -12,6 +12,7 @@ import polars as pl
 import pytest
 from fastapi.testclient import TestClient
 from locations import SAVED
+from PIL import Image, ImageOps
 from plants import command
 from polars.testing import assert_frame_equal
 from saved_files import assert_as_saved
@@ -22,6 +23,8 @@ from runout.pipeline.registry import QUESTIONS, module_of
 from runout.pipeline.study_file import read_study, study_text
 from runout.store.migrations import FORMAT_VERSION
 from runout.web.app import Workspace, workbench
+
+PATCH_BANK = "format-1/anomaly-images"
 
 
 def cases_with(name):
@@ -56,7 +59,7 @@ def test_every_option_that_a_study_may_hold_is_still_known():
         assert not set(options) - module_of(question, "spec").SPEC.model_fields.keys(), question
 
 
-@pytest.mark.parametrize("case", cases_with("scored.json"))
+@pytest.mark.parametrize("case", [own for own in cases_with("scored.json") if own != PATCH_BANK])
 def test_a_saved_model_gives_its_saved_scores(case, saved_inputs):
     model, inputs = runout.load(SAVED / case), saved_inputs(case)
     scores, findings = model.score_with_findings(**inputs)
@@ -64,6 +67,24 @@ def test_a_saved_model_gives_its_saved_scores(case, saved_inputs):
     assert not {"drift", "out_of_range"} & {finding.kind for finding in findings}
     if (reasons := SAVED / case / "explained.parquet").exists():
         assert_frame_equal(model.explain(**inputs), pl.read_parquet(reasons), abs_tol=1e-5)
+
+
+def test_a_saved_patch_bank_gives_its_saved_scores(tmp_path):
+    """The bank holds every patch of its own pictures, so their distances are only rounding.
+
+    That differs between processors. Upside down, the pictures have real distances.
+    """
+    model, pictures = runout.load(folder := SAVED / PATCH_BANK), folder / "pictures"
+    scores, findings = model.score_with_findings(images=pictures)
+    saved = pl.read_csv(folder / "scores.csv", columns=["file", "score", "alarm"])
+    assert_frame_equal(scores[saved.columns], saved, abs_tol=1e-3, check_dtypes=False)
+    assert not {"drift", "out_of_range"} & {finding.kind for finding in findings}
+    reasons = pl.read_parquet(folder / "explained.parquet")
+    assert_frame_equal(model.explain(images=pictures), reasons, abs_tol=1e-3)
+
+    for picture in pictures.iterdir():
+        ImageOps.flip(Image.open(picture)).save(tmp_path / picture.name)
+    assert_as_saved(model.score(images=tmp_path), folder / "scores-flipped.csv", abs_tol=1e-5)
 
 
 @pytest.mark.parametrize("case", cases_with("model.runout"))
