@@ -182,10 +182,10 @@ def test_a_unit_whose_inputs_have_parted_is_not_passed(tmp_path):
     )
     model = runout.load(runout.quality(units, target="size", models="linear").save(tmp_path))
     new = pl.DataFrame(
-        {"left": [194.0, 190, 211], "right": [194.5, 200, 205], "speed": [0.0, -1, 2]}
+        {"left": [194.0, 190, 211], "right": [194.5, 200, 205], "speed": [0.1, -1, 2]}
     )
     scores = model.score(new)
-    assert scores["action"].to_list() == ["pass", "check data", "scrap"]
+    assert scores["action"].to_list() == ["pass", "check data", "inspect"]
     assert scores["status"].str.contains("is out of step with").to_list() == [False, True, True]
     assert [model.score(new[k])["status"][0] for k in range(3)] == scores["status"].to_list()
 

@@ -102,7 +102,8 @@ def residual_limits(stretches: list[np.ndarray], rate: float) -> np.ndarray:
     residuals = np.concatenate(stretches)
     bounds, deciles = np.array(bounds_of(residuals))[:, None], deciles_of(residuals)[:, None]
     # Neighbours that are alike, as in a lot or under drift, count as fewer rows.
-    rows = min(2 * np.count_nonzero(np.diff(residuals > np.median(residuals))) + 2, len(residuals))
+    crossings = int(np.diff(residuals > np.median(residuals)).sum())
+    rows = min(2 * crossings + 2, len(residuals))
     # The next lot or machine may lie further out than any of these did.
     margins = margins_of(bounds, deciles, rows) + 2 * np.std([own.mean() for own in stretches])
     tails = _tail_limits(bounds, deciles, rows, np.array([rate / 2]))

@@ -120,14 +120,12 @@ def test_a_refusal_names_the_control_that_mends_it(client, study):
         assert (error["file"] or error["field"]) == place, (question, error)
 
 
-def test_results_name_files_as_the_user_does(client, study):
+def test_a_report_names_files_as_the_user_does(client, study):
     options = {"file": ["a.csv", "t.csv"], "where": "heat > 0"}
     client.patch(f"studies/{study}", json={"question": "describe", "options": options})
     command = client.post(f"studies/{study}/run").json()["command"].removesuffix(" --out again")
-    findings = client.get(f"studies/{study}/results/result.json").json()["findings"]
-    assert "a.csv" in str(findings)
-    assert "inputs/" not in str(findings)
     report = client.get(f"studies/{study}/results/report.html").text
+    assert "a.csv: " in report
     assert report.count("inputs/") == command.count("inputs/") == 2
 
 

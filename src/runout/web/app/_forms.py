@@ -196,7 +196,7 @@ def place_of(
         name
         for name, items in given.items()
         if "=" in (fields[name]["pattern"] or "")
-        and refusal.column in (pair.split("=")[0] for item in items for pair in as_texts(item))
+        and refusal.column in [pair.split("=")[0] for item in items for pair in as_texts(item)]
     ]
     users = {*roles, *rules}
     # Where a column has two roles, either may be the wrong one.

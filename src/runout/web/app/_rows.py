@@ -57,7 +57,7 @@ def _read(spec: Spec, filled: dict[str, Any]) -> tuple[int, str, Sequence[Findin
     main, traces, roles = sources[spec.positional], sources.get("traces", ()), _roles(filled)
     joins = hints.joins if len(main) > 1 else None
     if hints.joins == "maps":
-        named = {name: filled.get(name) or None for name in ("x", "y", "bin", "target")}
+        named: dict[str, Any] = {n: filled.get(n) or None for n in ("x", "y", "bin", "target")}
         dies = MapRoles(roles.id, value=as_list(filled.get("value")), **named)
         wafers = read_wafers(main, dies, options)
         return len(wafers), "wafer", wafers.findings
@@ -83,7 +83,7 @@ def _read_fleet(spec: Spec, roles: Roles) -> tuple[int, str, Sequence[Finding]]:
     if not sources.get("failures"):
         return len(fleet.rows), "row", fleet.findings
     files = read_fleet_files(fleet, schema, sources, options)
-    logged = [name for own in (fleet, *files.events) for name in own.columns.columns]
+    logged = [*fleet.columns.columns, *(n for own in files.events for n in own.columns.columns)]
     keyed = [learn_attributes("", own, fleet.roles.id, logged, (), []) for own in files.attributes]
     fleet = with_attributes(files, keyed)[0].fleet
     notes = [

@@ -50,10 +50,9 @@ def _reworded(result: Result) -> Result:
         *(name for table in result.tables.values() for name in table.columns),
         *result.segments,
     ]
-    words = Wording(result.question, result.spec.sources, own)
-    page, findings = words.report(result.page), words.report(result.findings)
+    page = Wording(result.question, result.spec.sources, own).report(result.page)
     segments = {label: _reworded(segment) for label, segment in result.segments.items()}
-    return replace(result, page=page, findings=findings, segments=segments)
+    return replace(result, page=page, segments=segments)
 
 
 def score(inputs: dict[str, Any], destination: Path) -> Outcome:

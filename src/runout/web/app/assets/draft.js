@@ -116,7 +116,10 @@ export function draftPage(study, questions, reload) {
 
   const names = () => study.inputs.map(({ name }) => name);
   const hasRole = (file) => sources().some((source) => options[source]?.includes(file));
-  const changeInputs = async (change) => {
+  // One at a time: a file that is being removed must not be previewed or given a role.
+  let changing = Promise.resolve();
+  const changeInputs = (change) => (changing = Promise.allSettled([changing, ready]).then(() => applyChange(change)));
+  const applyChange = async (change) => {
     const earlier = names();
     await save();
     await change().finally(async () => {
@@ -148,7 +151,7 @@ export function draftPage(study, questions, reload) {
 
   let choosing = Promise.resolve();
   const start = once(() => busy("Starting…", async () => {
-    await choosing.catch(() => {});
+    await Promise.allSettled([choosing, changing]);
     if (await save()) {
       error = { message: "This study was changed in another tab. Check the form, and press Run again." };
     } else {
