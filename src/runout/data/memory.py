@@ -1,4 +1,4 @@
-"""Memory settings for a process that does one job and then ends."""
+"""Memory settings for a process that only runs studies."""
 
 import atexit
 import ctypes

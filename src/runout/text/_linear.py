@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runout.data.examples import sample_rows
-from runout.data.kernels import kernel
+from runout.data.kernels import copy_into, kernel
 from runout.data.tags import saved
 from runout.text._terms import TextTerms
 
@@ -138,7 +138,7 @@ def _solve(
                 lengths[row, k] += values[at] ** 2 * variances[terms[at], k]
     for order in orders:
         for row in order:
-            step[:] = base
+            copy_into(step, base)
             for at in range(starts[row], starts[row + 1]):
                 value, own = values[at], weights[terms[at]]
                 for k in range(outputs):

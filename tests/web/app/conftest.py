@@ -36,3 +36,9 @@ def serving():
 def client(tmp_path):
     with _serving(tmp_path / "studies") as client:
         yield client
+
+
+@pytest.fixture
+def slow_start(monkeypatch):
+    """The next job gets a new process, whose imports leave time to cancel it."""
+    monkeypatch.setattr("runout.web.app._jobs._idle", [])

@@ -255,7 +255,7 @@ def test_roles_go_with_their_file_in_every_question(page, study, tmp_path):
     expect(field(page, "line.csv")).to_have_value("table")
 
 
-def test_run_acts_once_and_space_does_not_cancel(page, study):
+def test_run_acts_once_and_space_does_not_cancel(page, study, slow_start):
     posts = []
     page.on("request", lambda sent: sent.method == "POST" and posts.append(sent.url.split("/")[-1]))
     button(page, "Run").dblclick()

@@ -141,7 +141,7 @@ def test_life_with_a_refusal_from_the_data_beside_its_field(page, tmp_path):
     assert scored(page, file)["pump"].equals(pumps["pump"])
 
 
-def test_anomaly_after_a_cancel_and_on_a_phone(page, tmp_path):
+def test_anomaly_after_a_cancel_and_on_a_phone(page, tmp_path, slow_start):
     pumps = simulate_pumps(seed=1)
     healthy = pumps.healthy.filter(pl.col("pump") == "P2").tail(1500)
     later = saved(pumps.later.filter(pl.col("pump") == "P2"), tmp_path / "later.csv")

@@ -8,6 +8,7 @@ from plants import line
 from runout.pipeline.registry import QUESTIONS, has_demo, module_of
 from runout.web.app import Workspace
 from runout.web.app._forms import fields_of, spec_from_form
+from runout.web.app._jobs import _idle
 from runout.web.app._preview import preview, preview_in
 from runout.web.app._suggest import suggest
 from runout.web.app._workbench import Workbench
@@ -31,7 +32,21 @@ def finished(client, path):
     return study
 
 
-def test_studies_survive_a_restart_and_a_finished_one_stays_whole(serving, tmp_path):
+def test_a_job_takes_over_the_last_ones_process_and_none_of_its_data(client):
+    def rows_described(text):
+        path = draft(client, question="describe", options={"file": ["a.csv"]})
+        client.put(f"{path}/inputs/a.csv", content=text).raise_for_status()
+        answer = finished(client, path)["answer"]
+        return int(answer.split()[0]), *_idle
+
+    rows, worker = rows_described("x\n1\n2\n4")
+    assert (rows, rows_described("x\n1\n2\n4\n8")) == (3, (4, worker))
+    worker.process.kill()
+    worker.process.join()
+    assert rows_described("x\n1\n2")[0] == 2
+
+
+def test_studies_survive_a_restart_and_a_finished_one_stays_whole(serving, tmp_path, slow_start):
     with serving(tmp_path) as client:
         key = client.base_url.path
         done = draft(client, question="describe", options={"file": ["line.csv"]}, title="Monday")
