@@ -230,3 +230,12 @@ def test_inputs_may_part_if_they_hardly_matter_or_are_expected_to():
     checks = InputChecks.learn(sample, {"left": 1, "right": 0.01})
     assert statuses(checks, new) == ["left is out of step with right"]
     assert not checks.faults(Evidence(new, expected={"left": (0, 300)}))
+
+
+def test_inputs_that_lined_up_over_a_few_lots_or_by_counting_may_part():
+    rng = np.random.default_rng(0)
+    lots = rng.normal(size=(30, 20)).repeat(60, axis=0) + rng.normal(0, 0.1, (1800, 20))
+    assert not apart(*learned_and_later(pl.DataFrame(lots), 360)).any()
+    hours = np.tile(np.arange(200.0), 6)
+    counters = pl.DataFrame({"hours": hours, "energy": hours * np.repeat([1, 0.6], 600)})
+    assert not apart(*learned_and_later(counters, 600)).any()

@@ -14,6 +14,7 @@ from runout.schema.input_limits import residual_limits
 
 _FEWEST_ROWS, _FEWEST_LEVELS = 50, 10  # with fewer levels, a number is a flag or a set point
 _MOST_CHECKED, _MOST_PARTNERS, _STRETCHES = 10, 3, 5
+_FEWEST_SWINGS = 12
 _TIGHT = 0.2  # the share of an input's variance that its partners may leave
 _HELPS = 0.5  # of what is left, a further partner must explain this share
 _RARE = 0.001  # the share of sound rows that long tails may flag, over all couplings
@@ -47,8 +48,8 @@ class Couplings:
         tame /= np.fmax(np.linalg.norm(tame, axis=0), 1e-300)
         groups: dict[frozenset[int], list[int]] = {}
         for place in checked[np.isin(checked, usable)][:_MOST_CHECKED]:
-            others = sources[usable] != sources[place]
-            if partners := _partners(tame, int(usable.searchsorted(place)), others):
+            column, others = int(usable.searchsorted(place)), sources[usable] != sources[place]
+            if _swings(tame[:, column]) and (partners := _partners(tame, column, others)):
                 groups.setdefault(frozenset(own := [place, *usable[partners]]), own)
         found = []
         for own in groups.values():
@@ -70,6 +71,12 @@ class Couplings:
     def partners_of(self, place: int) -> list[int]:
         """The places of the inputs that foretell this one."""
         return [k for k in self.places[self.places[:, 0] == place][0] if k != place]
+
+
+def _swings(centred: np.ndarray) -> bool:
+    """Whether it often went up and down. Counters, drifts and a few lots line up by chance."""
+    is_high = centred[np.abs(centred) > centred.std() / 2] > 0
+    return bool(np.diff(is_high).sum() >= _FEWEST_SWINGS)
 
 
 def _partners(columns: np.ndarray, place: int, allowed: np.ndarray) -> list[int]:
