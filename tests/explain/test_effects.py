@@ -94,6 +94,15 @@ def test_bystanders_of_a_sharp_limit_get_no_points_of_risk():
     assert max(abs(each.size) for each in rest) < 5
 
 
+def test_a_tool_that_makes_every_bad_unit_has_a_clear_effect():
+    rng = np.random.default_rng(0)
+    tool = rng.choice([*"ABC"], 1500)
+    failed, odds = 100.0 * ((tool == "C") & (rng.random(1500) < 0.06)), 3.0 * (tool == "C")
+    (found,) = effects({"tool": tool}, [odds], failed, 100 * expit(odds - 6), True)
+    assert found.direction == "differs"
+    assert 2 < found.changes[0].low < 6 < found.changes[0].high < 10
+
+
 def test_a_risk_that_another_input_reverses_has_its_full_size_on_both_sides():
     rng = np.random.default_rng(0)
     heat, tool = rng.normal(size=4000), rng.choice([*"AB"], 4000)

@@ -129,7 +129,7 @@ def measure_effects(
         additive, doubt = others, np.zeros(len(own))
         if is_risk:
             risk = _mean_risk(others, parts[:, k])
-            doubt = _mean_risk(others, parts[:, k] + margins[:, k]) - risk
+            doubt = _mean_risk(others + margins[0, :, k], parts[:, k] + margins[1, :, k]) - risk
             others, additive = (100 * expit(odds) - risk for odds in (total, total - parts[:, -1]))
         left = outcome - others, outcome - additive, expected - others
         partial = _PartialResiduals(*left, own, doubt, clusters, most, vifs[k], sides[:_CROSSED])
@@ -167,14 +167,18 @@ def _fitted_parts(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, float, np.n
 def _fitted_odds(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, float, np.ndarray, np.ndarray]:
     """The same in log-odds: the parts, their common slope, their 95% margins and their total.
 
+    The margins of a part are those of all the others and its own: 2 x units x parts.
     On the scale of risk the parts do not add up, and bystanders would get what is left over.
     """
     terms = np.c_[np.ones(len(x)), x.sum(axis=1)]
     (_, common), _ = _logistic(terms, y, np.array([0.01, 0.01]))
     penalties = np.r_[0.01, 0.01, np.full(x.shape[1], (_SLOPE_SPREAD * common or 1) ** -2)]
     fit, covariance = _logistic(terms := np.c_[terms, x], y, penalties)
-    variances = covariance[1, 1] + 2 * covariance[1, 2:] + covariance.diagonal()[2:]
-    return x * (fit[1] + fit[2:]), common, 1.96 * x * np.sqrt(variances), terms @ fit
+    # As a slope goes to the end of its interval, the other terms make up for what they can.
+    moves = covariance[:, [1]] + covariance[:, 2:]
+    errors = np.sqrt(moves[1] + moves[2:].diagonal())
+    margins = 1.96 * np.array([terms @ moves / errors - x * errors, x * errors])
+    return x * (fit[1] + fit[2:]), common, margins, terms @ fit
 
 
 def _logistic(x: np.ndarray, y: np.ndarray, penalties: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
