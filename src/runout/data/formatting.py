@@ -37,6 +37,12 @@ def counted(count: int, noun: str, plural: str = "") -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
+def verb(count: int, plural: str) -> str:
+    """The form that goes with a count: for one, ``are`` is ``is`` and ``fall`` is ``falls``."""
+    irregular = {"are": "is", "were": "was", "have": "has", "match": "matches"}
+    return irregular.get(plural, plural + "s") if count == 1 else plural
+
+
 def duration(seconds: float) -> str:
     """``45 s``, ``36 h``, ``12.5 days``."""
     for size, unit in ((86400, "days"), (3600, "h"), (60, "min")):

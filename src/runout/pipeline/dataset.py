@@ -10,7 +10,7 @@ from runout.data.codes import group_codes
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.fleet import time_as_numbers
-from runout.data.formatting import counted, number
+from runout.data.formatting import counted, number, verb
 from runout.data.units import Units
 from runout.decide import TargetSpec
 from runout.schema.duplicates import connected_groups, duplicate_codes
@@ -182,8 +182,8 @@ class DatasetBuilder:
         if not shared or found.group_name == given.group_name:
             return given
         message = (
-            f"{counted(shared, 'test unit')} share their '{found.group_name}' with a training "
-            "unit, which flatters any model. Without --split, validation keeps them together."
+            f"The training units hold the '{found.group_name}' of {counted(shared, 'test unit')}, "
+            "which flatters any model. Without --split, validation keeps them together."
         )
         return replace(given, findings=(Finding("shared_lots", message, (split.name,)),))
 
@@ -216,11 +216,12 @@ class DatasetBuilder:
             )
             findings.append(Finding("absurd_target", message, (name,)))
         if repeats := int(np.sum(duplicates != np.arange(len(y)))):
-            message = f"Duplicate units: {repeats:,} repeat the id or all inputs of another. "
+            message = f"Duplicate units: {repeats:,} with the id or all inputs of another. "
             if given := outcomes.given:
                 crossing = np.isin(duplicates[given.test], duplicates[given.learning]).sum()
                 message += (
-                    f"{crossing:,} test units repeat a training unit, which flatters any model."
+                    f"{counted(crossing, 'test unit')} {verb(crossing, 'repeat')} a training unit, "
+                    "which flatters any model."
                 )
             else:
                 message += "Repeats stay on one side of every split."

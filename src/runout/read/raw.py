@@ -8,6 +8,7 @@ import polars as pl
 
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding, condense_findings
+from runout.data.formatting import counted
 from runout.data.roles import Bounds, DecimalMark
 from runout.read.cells.labels import id_text
 from runout.read.cells.numbers import FRAGILE
@@ -171,7 +172,7 @@ def stack_tables(raws: Sequence[RawTable]) -> RawTable:
     whole.note_empty([raw.name for raw in raws if not raw.frame.height])
     if short := [raw for raw in filled if raw.frame.width < len(names) and raw.header]:
         lacking = [name for name in names if name not in short[0].frame.columns]
-        message = f"{len(short):,} files lack columns, which count as missing there"
+        message = f"{counted(len(short), 'file')} lacked columns, which count as missing there"
         whole.note("uneven_files", f"{message}: {short[0].name} has no {listed(lacking)}.", lacking)
     for raw in raws:
         raw.frame = raw.frame.clear()

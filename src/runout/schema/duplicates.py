@@ -5,7 +5,7 @@ import polars as pl
 
 from runout.data.codes import rank_codes
 from runout.data.findings import Finding
-from runout.data.formatting import counted
+from runout.data.formatting import counted, verb
 from runout.data.units import Units
 
 _MOST_REPEATS = 20
@@ -51,7 +51,8 @@ def duplicate_map_codes(features: np.ndarray, findings: list[Finding]) -> np.nda
     codes = np.array([first.setdefault(row.tobytes(), index) for index, row in enumerate(x)])
     codes = np.where(np.bincount(codes)[codes] <= _MOST_REPEATS, codes, np.arange(len(codes)))
     if repeats := len(codes) - len(np.unique(codes)):
-        message = f"{counted(repeats, 'map')} repeat another. Folds keep repeats on one side."
+        message = f"{counted(repeats, 'map')} {verb(repeats, 'repeat')} another. "
+        message += "Folds keep repeats on one side."
         findings.append(Finding("duplicate_maps", message))
     return codes
 

@@ -7,6 +7,7 @@ import polars as pl
 
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
+from runout.data.formatting import counted, verb
 from runout.data.roles import ReadOptions
 from runout.read.cells.labels import id_text, label_key, respellings
 from runout.read.names import find_column, match_names, unused_name
@@ -141,8 +142,8 @@ def _align_by_id(
         if changes := respellings(theirs[name], ours[name], one_to_one=True):
             theirs = theirs.with_columns(theirs[name].replace(changes))
             old, new = min(changes.items())
-            message = f"{right.name}: matched {len(changes):,} ids such as '{old}' to '{new}'."
-            findings.append(Finding("id_spellings", message, (name,)))
+            message = f"{right.name}: matched {counted(len(changes), 'id')} such as '{old}'"
+            findings.append(Finding("id_spellings", f"{message} to '{new}'.", (name,)))
     remedy = (
         "Keep a row per unit, add the column that tells them apart to --id, or, "
         "if the rows are samples, give the file as --traces."
@@ -155,7 +156,7 @@ def _align_by_id(
     every = pl.int_range(theirs.height, dtype=pl.UInt32, eager=True)
     spare = every.filter(~every.is_in(rows.drop_nulls().implode()))
     if len(spare) and append:
-        message = f"{len(spare):,} units of {right.name} are not in {left.name}"
+        message = f"{left.name} lacks {counted(len(spare), 'unit')} of {right.name}"
         findings.append(
             Finding("unmatched_ids", f"{message}: {_examples(theirs[spare][on])}.", (*on,))
         )
@@ -184,8 +185,8 @@ def look_up(
     if is_training:
         _require_a_match(table.name, ours, theirs.select(on), rows)
         spare = theirs.height - rows.drop_nulls().n_unique()
-        unused = f" Its other {spare:,} of {theirs.height:,} rows match none." * bool(spare)
-        findings.append(_matches(table.name, ours, rows, noun, unused))
+        unused = f" Its other {spare:,} of {theirs.height:,} rows {verb(spare, 'match')} none."
+        findings.append(_matches(table.name, ours, rows, noun, unused * bool(spare)))
     elif rows.has_nulls():
         findings.append(_matches(table.name, ours, rows, noun))
     return theirs.select(pl.all().gather(rows))
@@ -225,8 +226,8 @@ def _one_row_per_key(
 ) -> pl.DataFrame:
     named = frame.drop_nulls(on)
     if named.height < frame.height:
-        message = f"{name}: left out {frame.height - named.height:,} rows with no {listed(on)}."
-        findings.append(Finding("missing_ids", message, (*on,)))
+        message = f"{name}: left out {counted(frame.height - named.height, 'row')}"
+        findings.append(Finding("missing_ids", f"{message} with no {listed(on)}.", (*on,)))
     if not named.select(on).is_duplicated().any():
         return named
     distinct = named.unique(maintain_order=True)
@@ -240,7 +241,7 @@ def _one_row_per_key(
             f"{name} has differing rows for one {listed(on)}: {_examples(clashes[on])} "
             f"{'differs' if keys == 1 else 'differ'} in {listed(unlike, 3)}. {remedy}"
         )
-    message = f"{name}: merged {named.height - distinct.height:,} rows that repeat others exactly."
+    message = f"{name}: merged {counted(named.height - distinct.height, 'exactly repeated row')}."
     findings.append(Finding("repeated_rows", message, (*on,)))
     return distinct
 

@@ -114,8 +114,8 @@ def pair_files(
     used = [(f, r, places.get(view, 0)) for f, r, view in hits if view in places or not views[1:]]
     files, rows, which = np.array(sorted(used), np.int64).reshape(-1, 3).T
     if len(spare := np.setdiff1d(np.arange(len(listing)), files)):
-        message = f"{counted(len(spare), listing.noun)} of {len(listing):,} belong to no row or "
-        message += f"view and were left out: {listed([listing.labels[k] for k in spare], 3)}."
+        message = f"Left out {counted(len(spare), listing.noun)} of {len(listing):,} with no row "
+        message += f"or view: {listed([listing.labels[k] for k in spare], 3)}."
         findings.append(Finding("unmatched_files", message))
     pairing = known or Pairing(tuple(link for link, _ in found), views)
     return PairedFiles(pairing, files, rows, which, (*listing.findings, *findings))

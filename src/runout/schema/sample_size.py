@@ -49,7 +49,7 @@ def check_enough_maps(
 def _require_rows(count: int, rows: str, having: str, advice: str = "") -> None:
     if count < _FEWEST_ROWS:
         raise InputError(
-            f"Too few {rows}: {count} have {having}, and at least {_FEWEST_ROWS} {_NEEDED}{advice}"
+            f"Too few {rows}: {count} with {having}, and at least {_FEWEST_ROWS} {_NEEDED}{advice}"
         )
 
 

@@ -246,7 +246,7 @@ def screen_absences(
         telling = outcomes if kind not in trust else []
         if present[rows].sum() < _FEWEST_WITH_A_FILE:
             raise InputError(
-                f"Only {counted(int(present[rows].sum()), 'unit')} with a known outcome have a "
+                f"Only {counted(int(present[rows].sum()), 'unit')} with a known outcome had a "
                 f"{name}, too few to learn from. Add more, or leave out --{kind}."
             )
         if any(flag_marks_outcome(present[rows], outcome, len(presence)) for outcome in telling):

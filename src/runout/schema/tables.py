@@ -9,6 +9,7 @@ import polars as pl
 
 from runout.data.errors import InputError
 from runout.data.findings import Finding
+from runout.data.formatting import counted
 from runout.data.roles import ReadOptions, Roles
 from runout.read.cells.columns import ColumnType, Demand
 from runout.read.cells.numbers import decimal_mark
@@ -136,7 +137,8 @@ def _without_huge_values(table: Table) -> Table:
             name, huge = column.name, column.abs() > _LARGEST
             count = int(huge.sum())
             message = (
-                f"{table.name}, column '{name}': {count:,} absurdly large values count as missing."
+                f"{table.name}, column '{name}': took {counted(count, 'absurdly large value')} "
+                "as missing."
             )
             table = replace(
                 table,

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from runout.data.errors import InputError, listed
 from runout.data.findings import Assumption, Finding
-from runout.data.formatting import counted
+from runout.data.formatting import counted, verb
 from runout.data.tags import saved
 from runout.schema.hints import is_whole
 from runout.schema.meaning import (
@@ -220,7 +220,7 @@ def taken_as_bad(
         return Assumption("no_bad_class", message, (name,))
     is_guess = len(classes) == 2 and len({*class_meanings(name, list(classes))}) == 1
     message = (
-        f"In '{name}', {listed(bad)} {'is' if len(bad) == 1 else 'are'} taken as {word}"
+        f"In '{name}', {listed(bad)} {verb(len(bad), 'are')} taken as {word}"
         f"{', as the rarer class' * is_guess}. Change that with --positive."
     )
     return Assumption("inferred_role", message, (name,))

@@ -103,14 +103,14 @@ def link_findings(
         if one.strays:
             message = (
                 f"'{one.file}' has {counted(one.ids, 'id')} and '{main.name}' has "
-                f"{one.main_ids:,}; {one.shared:,} are in both. Examples of the rest: "
+                f"{one.main_ids:,}; both have {one.shared:,}. Examples of the rest: "
                 f"{listed(one.strays)}."
             )
             findings.append(Finding("unmatched_ids", message, one.on))
     for log in logs:
         if log.is_failures and log.covered is not None and log.covered < log.events:
             message = (
-                f"Of {counted(log.events, 'failure')} in '{log.file}', {log.covered:,} fall within "
+                f"Of {counted(log.events, 'failure')} in '{log.file}', {log.covered:,} fell within "
                 f"their machine's readings in '{main.name}'. A model can learn only from those."
             )
             findings.append(Finding("failures_without_readings", message))

@@ -138,7 +138,7 @@ def gather_outcomes(
     modes = [f for f in factors if target.bad and records_failure(f.name, f.codes, values)]
     modes = [mode for mode in modes if mode.name not in trust]
     if later := steps_after_leak(inputs, [mode.name for mode in modes]):
-        message = f"{listed(later, 4)} are known only after the outcome, and are no suspects."
+        message = f"Known only after the outcome, and so not suspected: {listed(later, 4)}."
         findings.append(Finding("leak", message, tuple(later)))
     if names := tuple(dict.fromkeys(mode.name for mode in modes)):
         message = (

@@ -10,7 +10,7 @@ import polars as pl
 
 from runout.data.errors import InputError
 from runout.data.findings import Finding
-from runout.data.formatting import counted
+from runout.data.formatting import counted, verb
 from runout.pipeline.model import Model
 from runout.pipeline.refit.losses import PairedLosses, class_losses, number_losses
 from runout.pipeline.refit.record import LearnedRows, RowKeys, StudyRecord, digests
@@ -65,16 +65,16 @@ class Refit:
         if 2 * shared.sum() > among.sum():  # they recur, as tools or operators do
             message = (
                 f"The old model knows the lots or lives of {counted(int(shared.sum()), noun)} "
-                "that are compared. This favours it."
+                "in the comparison. This favours it."
             )
             self.findings.append(Finding("shared_lots", message))
         else:
             among &= ~shared
         if (left := int(among.sum())) < FEWEST_ROWS:
             raise NothingToCompare(
-                f"Only {left:,} of {counted(count, f'held-out {noun}')} are new to the old model, "
-                f"and a comparison takes {FEWEST_ROWS}. Give more data that is later than its "
-                "own, or that has other ids." + _FORMAT_1 * bool(old.fingerprint)
+                f"Only {left:,} of {counted(count, f'held-out {noun}')} {verb(left, 'are')} new to "
+                f"the old model, and a comparison takes {FEWEST_ROWS}. Give more data that is "
+                "later than its own, or that has other ids." + _FORMAT_1 * bool(old.fingerprint)
             )
         if left < count:
             message = (

@@ -6,7 +6,7 @@ import numpy as np
 
 from runout.data.errors import listed
 from runout.data.findings import Assumption, Finding
-from runout.data.formatting import counted, number, percent
+from runout.data.formatting import counted, number, percent, verb
 from runout.monitoring.faults import Fault, rows_of
 from runout.monitoring.fitting import ModeFit, MonitorFit, effective_size
 from runout.monitoring.modes import FEWEST_ROWS, UNKNOWN
@@ -85,8 +85,8 @@ def _modes(learned: MonitorFit) -> list[Finding]:
         findings.append(Finding("modes", message))
     if rare := int(np.sum(modes.of(learned.data) == UNKNOWN)):
         message = (
-            f"{counted(rare, learned.data.noun)} belong to modes with fewer than {FEWEST_ROWS} "
-            "normal ones, which were not learned. Such a mode raises its own alarm."
+            f"Modes with fewer than {FEWEST_ROWS} normal {learned.data.noun}s were not learned: "
+            f"{counted(rare, learned.data.noun)} in all. Such a mode raises its own alarm."
         )
         findings.append(Finding("rare_mode", message))
     return findings
@@ -177,7 +177,8 @@ def _unsteady(fit: ModeFit, where: str) -> list[Finding]:
     if lift > max(chance, 0.25):
         why = f"part {worst + 1} of {_BLOCKS} in time is unlike the others"
     elif stream and 3 * len(_drifting(fit)) >= len(stream.live):
-        why = f"{len(stream.drift.sensors)} of its {counted(len(stream.live), 'sensor')} drift"
+        count = len(stream.drift.sensors)
+        why = f"{count} of its {counted(len(stream.live), 'sensor')} {verb(count, 'drift')}"
     else:
         return []
     message = (

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from runout.data.content import Block, Cell, Chart, KeyFigure, Page, ReportTable, Section, Series
-from runout.data.formatting import counted, distinct_numbers, number, percent
+from runout.data.formatting import counted, distinct_numbers, number, percent, verb
 from runout.monitoring.sensor_data import SensorData
 from runout.questions.anomaly._analysis import AlarmAnalysis
 from runout.questions.anomaly._events import AlarmEvent, length_words, subject_words, time_words
@@ -102,7 +102,8 @@ def _answer(analysis: AlarmAnalysis, is_abnormal: bool) -> str:
         worst = analysis.ranked_events[0]
         lead = f"{alarms} in {rows}."
         if analysis.found is not None and not analysis.has_new_data:
-            lead = f"{analysis.found.sum():,} of {rows} are clearly abnormal."
+            count = analysis.found.sum()
+            lead = f"{count:,} of {rows} {verb(count, 'are')} clearly abnormal."
         is_telling = worst.reasons and len(analysis.shown.blame.sources) > 1
         blamed = f"; most to blame: {worst.reasons[0]}" if is_telling else ""
         blamed = f": {own}" if (own := event_words(analysis, worst)) else blamed

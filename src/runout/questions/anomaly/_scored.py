@@ -145,8 +145,8 @@ def scoring_findings(scored: ScoredData) -> list[Finding]:
     if (is_new := scored.output.mode == UNKNOWN).any():
         labels = data.roles["mode"].filter(is_new).fill_null("").unique().sort()
         message = (
-            f"{counted(int(is_new.sum()), data.noun)} are in alarm because the normal data has "
-            f"too little or nothing of their mode: {listed(labels)}. Add normal data of it."
+            f"{counted(int(is_new.sum()), data.noun)} raised an alarm because the normal data has "
+            f"too little or nothing of the mode: {listed(labels)}. Add normal data of it."
         )
         findings.append(Finding("new_mode", message))
     if unseen := int(np.sum(scored.output.mode == UNSEEN)):

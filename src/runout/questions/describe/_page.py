@@ -6,7 +6,7 @@ import numpy as np
 
 from runout.data.content import Block, KeyFigure, Page, Section
 from runout.data.errors import listed
-from runout.data.formatting import counted, number, percent
+from runout.data.formatting import counted, number, percent, verb
 from runout.questions.describe import _page_data, _page_outcome, _page_process
 from runout.questions.describe._evaluation import Survey, contrast
 from runout.report.sections.common import findings_section, ranking_chart
@@ -59,7 +59,8 @@ def _answer(survey: Survey) -> str:
     main, total = survey.files[0], len(survey.columns)
     usable = sum(grade.grade != "poor" for grade in survey.columns)
     owners = f" in {len(main.starts):,} series, one per {', '.join(main.id)}" * main.has_histories
-    share = "every column is" if usable == total else f"{usable:,} of {total:,} columns are"
+    share = f"{usable:,} of {counted(total, 'column')} {verb(usable, 'are')}"
+    share = "every column is" if usable == total else share
     sentences = [f"{counted(len(main), 'row')}{owners}; {share} usable."]
     if log := survey.maintenance:
         (name, most), whole = log.totals.row(0), log.totals["total"].sum()
@@ -92,7 +93,7 @@ def _what_happened(outcomes: UnitOutcomes) -> str:
         low, middle, high = (number(q, 4) for q in np.quantile(outcomes.values, [0.05, 0.5, 0.95]))
         return f"{target.name} has a median of {middle} over {units}, 90% from {low} to {high}."
     rate = percent(outcomes.values.mean())
-    return f"{outcomes.bad:,} of {units} ({rate}) {'is' if outcomes.bad == 1 else 'are'} bad."
+    return f"{outcomes.bad:,} of {units} ({rate}) {verb(outcomes.bad, 'are')} bad."
 
 
 def _where(survey: Survey, outcomes: UnitOutcomes) -> str:

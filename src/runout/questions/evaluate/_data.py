@@ -90,7 +90,7 @@ def read_predictions(
         findings.append(Finding("check_data", message))
     rows = np.flatnonzero(is_whole & is_judged)
     if len(rows) < _FEWEST_ROWS:
-        raise InputError(f"Only {counted(len(rows), 'row')} have both an outcome and a prediction.")
+        raise InputError(f"Only {counted(len(rows), 'row')} had both an outcome and a prediction.")
     if left_out := len(units) - unjudged - len(rows):
         columns = tuple(column.name for column in given)
         message = f"Left out {counted(left_out, 'row')} with a blank among {listed(columns)}."

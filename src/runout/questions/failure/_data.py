@@ -282,8 +282,8 @@ def _label_findings(data: FailureData, down: int) -> list[Finding]:
     if unknown := int(np.sum(np.isnan(data.y) & ~labels.is_too_late)):
         note(
             "unknown_outcomes",
-            f"For {counted(unknown, 'moment')} the horizon passes the end of the records. They "
-            "count as unknown, not as healthy.",
+            f"For {counted(unknown, 'moment')} the horizon passes the end of the records. That "
+            "counts as unknown, not as healthy.",
         )
     for edge, side in zip(labels.covered, ("before", "after"), strict=True):
         if np.isfinite(edge):

@@ -194,8 +194,8 @@ def _cautions(backtest: LifeBacktest) -> list[Finding]:
         findings.append(Finding("low_coverage", message))
     if running := int((~backtest.lives.failed).sum()):
         message = (
-            f"{counted(running, 'life', 'lives')} did not end in failure. Those inform the model, "
-            "but errors and costs can be measured only on those that did, which run shorter."
+            f"{counted(running, 'life', 'lives')} did not end in failure. Such lives inform the "
+            "model, but errors and costs can be measured only on those that did, which run shorter."
         )
         findings.append(Finding("censored", message))
     return findings

@@ -217,7 +217,7 @@ class DegradationForecaster:
         if not (blank := int(np.isnan(lives.conditions).any(axis=1).sum())):
             return []
         kind = "temperature or covariate" if self.path.course.effects else "temperature"
-        message = f"{counted(blank, 'reading')} lack a {kind}; the last one known is used."
+        message = f"No {kind} in {counted(blank, 'reading')}; the last one known is used."
         return [Finding("missing_temperature", message)]
 
 

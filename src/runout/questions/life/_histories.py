@@ -171,9 +171,9 @@ def _check_failures(lives: LifeHistories) -> None:
     if (count := int(is_followed.sum())) < FEWEST_FAILURES:
         raise InputError(
             f"Learning from histories needs {FEWEST_FAILURES} that end in failure after a few "
-            f"readings, and of these {counted(len(lives), 'life', 'lives')} {count} do. Check --id "
-            "and what marks a failure. Without failures, give --indicator and --fails-at; for a "
-            "table with a row per unit, give --age."
+            f"readings, and of these {counted(len(lives), 'life', 'lives')} {count} did. Check "
+            "--id and what marks a failure. Without failures, give --indicator and --fails-at; for "
+            "a table with a row per unit, give --age."
         )
 
 

@@ -58,8 +58,8 @@ class LifeModel(FittedModel):
         findings = [*records.findings, *self.forecaster.cautions(records.lives)]
         if short := int(table[:, table.columns.index("short_history")].sum()):
             message = (
-                f"{counted(short, 'row')} have too little history, or none from the start of the "
-                "life, and are marked in short_history. Score each unit with its whole record."
+                f"short_history marks {counted(short, 'row')} with too little history, or none "
+                "from the start of the life. Score each unit with its whole record."
             )
             findings.append(Finding("short_history", message))
         has_logs = bool(inputs["failures"] or inputs["maintenance"])

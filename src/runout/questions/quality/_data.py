@@ -8,7 +8,7 @@ import polars as pl
 from runout.data.durations import length_along
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
-from runout.data.formatting import counted
+from runout.data.formatting import counted, verb
 from runout.data.traces import Traces
 from runout.data.units import Units
 from runout.decide import PolicyConstraints, TargetSpec
@@ -155,10 +155,11 @@ def _with_copies_together(data: QualityData, name: str) -> QualityData:
         or largest > max(before, _LARGEST_GROUP * len(data.labelled))
     ):
         return data
-    message = f"{counted(repeats, 'unit')} repeat the '{name}' of another. "
+    message = f"{counted(repeats, 'unit')} {verb(repeats, 'repeat')} the '{name}' of another. "
     if given := data.given:
         crossing = np.isin(codes[given.test], codes[given.learning]).sum()
-        message += f"{crossing:,} test units repeat a training unit's, which may flatter the model."
+        message += f"{counted(crossing, 'test unit')} {verb(crossing, 'repeat')} a training unit's"
+        message += ", which may flatter the model."
     else:
         message += "Identical texts stay on one side of every split."
     findings = (*data.findings, Finding("duplicate_texts", message, (name,)))

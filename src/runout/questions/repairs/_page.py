@@ -8,7 +8,7 @@ import polars as pl
 
 from runout.data.content import Block, Chart, KeyFigure, Page, ReportTable, Section, Series
 from runout.data.errors import listed
-from runout.data.formatting import counted, number, percent
+from runout.data.formatting import counted, number, percent, verb
 from runout.pipeline.question import Evaluation
 from runout.questions.repairs._data import YEAR, RepairHistory
 from runout.questions.repairs.model import TOO_FEW, WITH_FLEET, WORSENING, RepairsModel
@@ -131,7 +131,7 @@ def _trends(found: RepairsEvaluation) -> str:
     if found.most_rise:
         return "Breakdowns rise on most machines at once: by wear, or a change in logging or use."
     if count := (names := found.worsening["name"]).len():
-        return f"{listed(names, 3)} {'is' if count == 1 else 'are'} getting worse."
+        return f"{listed(names, 3)} {verb(count, 'are')} getting worse."
     if (found.machines["trend"] == TOO_FEW).all():
         return "No machine has enough repairs to show a trend of its own."
     return "No machine in service is clearly getting worse."
@@ -152,8 +152,8 @@ def _action(found: RepairsEvaluation) -> str:
         ):
             share = percent(amount / (worst[found.size] or np.nan))
             steps.append(
-                f"On {worst['name']}, look into '{label}': {count:,} repairs, and {share} of its "
-                f"{found.size}."
+                f"On {worst['name']}, look into '{label}': {counted(count, 'repair')}, and {share} "
+                f"of its {found.size}."
             )
     plan = found.decision
     cost = f" and about {_rounded(plan['cost'])} for them" if "cost" in plan else ""

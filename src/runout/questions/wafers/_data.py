@@ -88,7 +88,7 @@ def labelled_data(spec: WafersSpec, survey: WaferSurvey) -> WaferData:
         wafer, usable = dies.wafer, dies.passed
         if sorted_out := int(np.sum(~usable & ~np.isnan(y))):
             message = (
-                f"{counted(sorted_out, 'die')} that failed at sort are not learned from or judged."
+                f"Not learned from or judged: {counted(sorted_out, 'die')} that failed at sort."
             )
             findings.append(Finding("failed_at_sort", message, (name,)))
     labelled = np.flatnonzero(usable & ~np.isnan(y))

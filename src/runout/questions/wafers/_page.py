@@ -67,7 +67,7 @@ def _yield_opening(survey: WaferSurvey) -> tuple[str, str, list[KeyFigure]]:
             return answer, "Export the file with its test plan to judge yield and pattern.", figures
         figures.append(KeyFigure("Dies without a defect", fine_percent(summary["yield"]), note))
     elif summary["retests"]:
-        note = f"{summary['parts']:,} parts, {summary['retests']:,} of them retests"
+        note = f"{counted(summary['parts'], 'part')}, with {counted(summary['retests'], 'retest')}"
         figures.append(
             KeyFigure("First-pass yield", fine_percent(summary["first_pass_yield"]), note)
         )

@@ -11,7 +11,7 @@ from runout.data.codes import group_codes
 from runout.data.errors import InputError
 from runout.data.findings import Finding
 from runout.data.fleet import time_as_numbers
-from runout.data.formatting import counted
+from runout.data.formatting import counted, verb
 from runout.questions.wafers._data import WaferData
 from runout.schema.duplicates import connected_groups, duplicate_map_codes
 from runout.schema.hints import is_time_like
@@ -98,8 +98,8 @@ def _split_wafers(
         splitter = plan(dependence, given=given)
         if shared := int(np.isin(groups[given.test], groups[given.learning]).sum()):
             message = (
-                f"{counted(shared, 'test wafer')} share a lot or a whole map with a training "
-                "wafer, which flatters any model."
+                f"{counted(shared, 'test wafer')} {verb(shared, 'share')} a lot or a whole map "
+                "with a training wafer, which flatters any model."
             )
             findings.append(Finding("shared_lots", message, (split.name,)))
         if is_slow or len(given.learning) > _LARGE:

@@ -9,6 +9,7 @@ import polars as pl
 
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding, GarbledCells
+from runout.data.formatting import counted, verb
 from runout.data.roles import DateOrder, DecimalMark, ReadOptions
 from runout.data.tags import saved
 from runout.read.cells import numbers as _numbers
@@ -195,7 +196,7 @@ class ColumnReader:
             self._note("number_format", f"read cells such as '{formatted[0]}' as {example:g}.")
         if unit and len(others := units.filter(units != unit)):
             numbers = convert(numbers, units, unit)
-            cells = f"{len(others):,} cells in {listed(_by_count(others))}"
+            cells = f"{counted(len(others), 'cell')} in {listed(_by_count(others))}"
             self._note("mixed_units", f"converted {cells} to '{unit}'.")
         self._note_unreadable(text, sound, "numbers (a spreadsheet moved their decimal point)")
         numbers = self._note_unreadable(sound, _numbers.past_bounds(text, numbers), "numbers")
@@ -221,7 +222,7 @@ class ColumnReader:
         numbers, infinite = _numbers.finite(numbers)
         if infinite:
             self.invalid += infinite
-            self._note("invalid_values", f"{infinite:,} infinite values count as missing.")
+            self._note("invalid_values", f"took {counted(infinite, 'infinite value')} as missing.")
         dated = self.learned.kind == "time" if self.learned else self.demand == "time"
         if not dated:
             return numbers, form
@@ -295,7 +296,8 @@ class ColumnReader:
             words = text.filter(lost)
             self.invalid += len(words)
             message = (
-                f"{self.where}: {len(words):,} cells are not {what} and count as missing: "
+                f"{self.where}: {counted(len(words), 'cell')} cannot be read as {what} and "
+                f"{verb(len(words), 'count')} as missing: "
                 f"{listed(words.unique(maintain_order=True).head(100).str.head(40), 4)} "
                 f"(first in {self._describe_row(lost.arg_true()[0])})."
             )

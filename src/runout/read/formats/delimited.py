@@ -12,6 +12,7 @@ from pathlib import Path
 import polars as pl
 
 from runout.data.errors import InputError, listed
+from runout.data.formatting import counted, verb
 from runout.read.cells.numbers import EXACT_INTEGERS, FRAGILE
 from runout.read.formats.encoding import HEAD_BYTES
 from runout.read.formats.header import HEAD_ROWS, TableHeader, cell_kind, find_header
@@ -75,8 +76,8 @@ def read_delimited(file: File, head: str, hints: ReadHints, *, typed: bool) -> R
     raw = name_table(file.name, body, shape.header, shape.top, hints, keeps_blank=rows is not None)
     raw.decimal = "point" if separator == "," and '"' not in head else None
     if short := [line for line in short if line <= shape.skip_lines + raw.frame.height]:
-        message = f"{len(short):,} lines end early (first: line {short[0]:,})"
-        raw.note("short_rows", f"{message}; their last columns count as missing.")
+        message = f"{counted(len(short), 'line')} {verb(len(short), 'end')} early"
+        raw.note("short_rows", f"{message} (first: line {short[0]:,}); the rest is missing.")
     return raw
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from runout.data.errors import listed
+from runout.data.formatting import counted
 from runout.read.formats.header import TableHeader, cell_kind, join_cells
 from runout.read.formats.settings import (
     apply_start_and_step,
@@ -52,7 +53,7 @@ def name_table(
         end = max(keep[-1] + 1, min(hints.width, body.width))
         keep = list(range(keep[0] if body.width > hints.width else 0, end))
     if any(empty[: max(keep, default=0)]) and len(keep) < body.width and not side:
-        raw.note("empty_columns", f"passed over {body.width - len(keep):,} empty columns.")
+        raw.note("empty_columns", f"passed over {counted(body.width - len(keep), 'empty column')}.")
 
     def kept(row: Sequence[str]) -> list[str]:
         return [row[place] if place < len(row) else "" for place in keep]

@@ -16,6 +16,7 @@ import numpy as np
 import polars as pl
 
 from runout.data.errors import listed
+from runout.data.formatting import counted
 from runout.read.cells.numbers import decimal_mark, numbers_among
 from runout.read.formats.header import Rows, cell_kind
 from runout.read.formats.row_labels import TOTAL, RowRole, role_of
@@ -81,8 +82,8 @@ def _report(raw: RawTable, stated: list[_Suspect], totals: list[_Suspect], heigh
     if totals and totals[0].place == height - len(totals):
         raw.note("footer_rows", f"set aside the statistics below the table: {labels(totals)}.")
     elif totals:
-        message = f"set aside {len(totals):,} rows of totals or statistics: {labels(totals)}."
-        raw.note("summary_rows", message)
+        message = f"set aside {counted(len(totals), 'row')} of totals or statistics"
+        raw.note("summary_rows", f"{message}: {labels(totals)}.")
 
 
 def _text(row: Sequence[object]) -> list[str]:

@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from runout.data.errors import InputError, listed
+from runout.data.formatting import counted
 from runout.read.cells.numbers import FRAGILE
 from runout.read.formats.header import HEAD_ROWS, find_header
 from runout.read.formats.margins import name_table
@@ -52,7 +53,7 @@ def read_workbook(file: File, sheet: str | None, hints: ReadHints) -> RawTable:
         )
     raw = sheets[tables[0]]
     if errors := _error_cells(xml[tables[0]]):
-        message = f"{len(errors):,} cells with errors such as #N/A count as missing"
+        message = f"took {counted(len(errors), 'cell')} with errors such as #N/A as missing"
         raw.note("invalid_values", f"{message}: {listed(errors, 4)}.")
     if others := [name for name in filled if name != tables[0]]:
         raw.note("other_sheets", f"read '{tables[0]}', not {listed(others)}. --sheet chooses.")

@@ -6,6 +6,7 @@ from dataclasses import replace
 from runout.data.content import Page, Section
 from runout.data.errors import listed
 from runout.data.findings import Assumption, Finding, LengthLeak, PossibleCause, leading_findings
+from runout.data.formatting import verb
 from runout.data.shell import quoted
 from runout.report.sections.skill import BASELINE_WORDS
 from runout.schema.screening import DURATION
@@ -25,7 +26,7 @@ def too_few_words(judgement: Judgement, size: SampleSize | None) -> str:
     needed = float(f"{growth * max(size.count, 1):.2g}")
     return (
         f"There are too few {size.noun}s {whether}: about {needed:,.0f} would do, and there "
-        f"{'is' if size.count == 1 else 'are'} {size.count:,}."
+        f"{verb(size.count, 'are')} {size.count:,}."
     )
 
 
@@ -57,21 +58,17 @@ def with_leaks(page: Page, findings: Sequence[Finding], has_signal: bool) -> Pag
     asked = [leak for leak in leaks if not has_signal or isinstance(leak, PossibleCause)]
     if names := _names([leak for leak in leaks if leak not in asked]):
         assumed = (
-            f"{_subject(names)} {'is' if len(names) == 1 else 'are'} known only after the outcome, "
+            f"{_subject(names)} {verb(len(names), 'are')} known only after the outcome, "
             f"and left out. If not, add {_option(names)}."
         )
         page = replace(page, assumptions=(*page.assumptions, assumed))
     if not (names := _names(asked)):
         return page
     subject, option = _subject(names), _option(names)
-    verb, was, asks, them = (
-        ("predicts", "was", "Is it", "it")
-        if len(names) == 1
-        else ("predict", "were", "Are they", "them")
-    )
+    was, asks, them = ("was", "Is it", "it") if len(names) == 1 else ("were", "Are they", "them")
     question = (
-        f"{subject} {verb} the outcome so well that {asks.split()[1]} {was} left out as a possible "
-        f"leak. {asks} known before the outcome? If so, add {option}."
+        f"{subject} {verb(len(names), 'predict')} the outcome so well that {asks.split()[1]} {was} "
+        f"left out as a possible leak. {asks} known before the outcome? If so, add {option}."
     )
     if has_signal:
         return replace(page, answer=f"{question} Without {them}: {page.answer}")

@@ -9,6 +9,7 @@ import polars as pl
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.fleet import Fleet, UnscoredRows, whole_times_as_int
+from runout.data.formatting import counted
 from runout.data.roles import Roles
 from runout.data.traces import Traces
 from runout.read.names import unused_name
@@ -69,9 +70,9 @@ def check_same_clock(ours: pl.Series, theirs: pl.Series, first: str, second: str
             "not. Give --timezone, the zone of the times without an offset.",
             option="timezone",
         )
-    dated, counted = (first, second) if ours.dtype == pl.Datetime else (second, first)
+    dated, numbered = (first, second) if ours.dtype == pl.Datetime else (second, first)
     raise InputError(
-        f"The times of {dated} are dates, but those of {counted} are running numbers. "
+        f"The times of {dated} are dates, but those of {numbered} are running numbers. "
         "Write both the same way.",
         column=ours.name,
     )
@@ -93,7 +94,7 @@ def build_fleet(
         known = frame.select(pl.all_horizontal(pl.col(names).is_not_null()))[:, 0]
         if not known.any():
             raise InputError(f"{table.name}: no row has a {listed(names)}. Fill it in.")
-        note(kind, f"left out {(~known).sum():,} rows with no {listed(names)}.", names)
+        note(kind, f"left out {counted((~known).sum(), 'row')} with no {listed(names)}.", names)
         frame, rows = frame.filter(known), rows[known.to_numpy()]
 
     samples = SampleIndex.of(frame, ids) if ids else SampleIndex(np.array([0, frame.height]))
@@ -106,7 +107,7 @@ def build_fleet(
             along = along[order]
         if count := np.count_nonzero(samples.ties(along)):
             hint = "" if ids else " If they are of several machines, give --id."
-            message = f"{count:,} rows repeat the '{time}' of another; all are kept.{hint}"
+            message = f"kept {counted(count, 'row')} with the same '{time}' as another.{hint}"
             note("repeated_stamps", message, [time])
     else:
         along = samples.positions()

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.fleet import Fleet, FleetLog, time_as_numbers
+from runout.data.formatting import counted
 from runout.data.roles import ReadOptions
 from runout.read.cells.columns import ColumnType, Demand
 from runout.read.names import hints_at_axis, names_a_machine, names_an_axis, names_an_id
@@ -73,7 +74,7 @@ def read_log(
 
     known = frame.drop_nulls([*ids, time])
     if lost := frame.height - known.height:
-        message = f"{raw.name}: left out {lost:,} rows with no {listed([*ids, time])}."
+        message = f"{raw.name}: left out {counted(lost, 'row')} with no {listed([*ids, time])}."
         findings.append(Finding("missing_ids", message, (*ids, time)))
     if known.height:
         check_same_clock(fleet.time, known[time], "the readings", raw.name)

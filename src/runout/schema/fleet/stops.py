@@ -11,6 +11,7 @@ from runout.data.as_of import entries_up_to, just_before, last_entry, values_at,
 from runout.data.errors import listed
 from runout.data.findings import Assumption, Finding
 from runout.data.fleet import Fleet, Plant, Timeline
+from runout.data.formatting import counted, verb
 from runout.schema.fleet.failures import FailureLabels
 
 # Shares of a sensor's level on a running machine.
@@ -34,8 +35,9 @@ def with_stops(
     ):
         if late := np.count_nonzero(stops < logged):
             message = (
-                f"{late:,} of {len(logged):,} failures were logged only after {sign}. The machine "
-                "had already stopped, so each counts from then, and a later alarm is no warning."
+                f"{late:,} of {counted(len(logged), 'failure')} {verb(late, 'were')} logged only "
+                f"after {sign}. The machine had already stopped, so each counts from then, and a "
+                "later alarm is no warning."
             )
             findings.append(Assumption("late_failures", message + advice, tuple(columns)))
     failures = replace(labels.failures, stops=np.minimum(by_sensors, by_repairs))

@@ -8,7 +8,7 @@ import polars as pl
 
 from runout.data.errors import InputError
 from runout.data.findings import Finding
-from runout.data.formatting import counted, percent
+from runout.data.formatting import counted, percent, verb
 from runout.data.maps import FAILED, PASSED, Dies, MapRoles, Maps, Sites, Wafers
 from runout.read.cells.runs import run_starts
 from runout.read.maps.stdf import NO_COORDINATE
@@ -50,7 +50,7 @@ def _categorical_as_text(frame: pl.DataFrame) -> pl.DataFrame:
 def measured_wafers(name: str, frame: pl.DataFrame, roles: MapRoles) -> Wafers:
     """Wafers of measured sites. Repeated readings of one site are all kept."""
     places = [str(roles.x), str(roles.y)]
-    frame, findings = _drop_blank_rows(frame, places, name, "have no position")
+    frame, findings = _drop_blank_rows(frame, places, name, "position")
     wafer, keys = wafer_codes(frame, roles.id)
     positions, values = frame[places].to_numpy(), frame[roles.value].to_numpy()
     order = np.lexsort((*positions.T, wafer))
@@ -64,7 +64,7 @@ def measured_wafers(name: str, frame: pl.DataFrame, roles: MapRoles) -> Wafers:
         )
     repeats = (np.diff(np.c_[wafer, positions][order], axis=0) == 0).all(axis=1)
     if repeats.any():
-        message = f"{name}: {counted(int(repeats.sum()), 'reading')} repeat a site; all count."
+        message = f"{name}: kept {counted(int(repeats.sum()), 'reading')} of a site read before."
         findings.append(Finding("repeated_sites", message))
     return Wafers(roles, keys, sites, facts, findings=tuple(findings))
 
@@ -73,7 +73,7 @@ def tested_wafers(
     name: str, frame: pl.DataFrame, roles: MapRoles, passing: Sequence[str], part: str | None = None
 ) -> Wafers:
     """Wafers of tested dies. Of several rows for one die or ``part``, the last counts."""
-    frame, findings = _drop_blank_rows(frame, [roles.bin] if roles.bin else [], name, "have no bin")
+    frame, findings = _drop_blank_rows(frame, [roles.bin] if roles.bin else [], name, "bin")
     places = frame.select(pl.col(str(roles.x), str(roles.y)).replace(NO_COORDINATE, None))
     wafer, keys = wafer_codes(frame, roles.id)
     cell, shapes = _locate_cells(name, places, wafer, keys)
@@ -118,15 +118,15 @@ def _drop_blank_rows(
 ) -> tuple[pl.DataFrame, list[Finding]]:
     kept = frame.drop_nulls(needed) if needed else frame
     if kept.is_empty():
-        raise InputError(f"All rows of {name} {lack}. Check the file and the roles.")
-    message = f"{name}: {counted(frame.height - kept.height, 'row')} that {lack} are left out."
+        raise InputError(f"All rows of {name} have no {lack}. Check the file and the roles.")
+    message = f"{name}: left out {counted(frame.height - kept.height, 'row')} with no {lack}."
     return kept, [Finding("blank_rows", message, tuple(needed))] * (kept.height < frame.height)
 
 
 def _retests_finding(name: str, retests: int, dies: int) -> Finding:
     message = (
-        f"{name}: {retests:,} of {retests + dies:,} records repeat a die and are read as retests. "
-        "The last one counts; the first gives the first-pass yield."
+        f"{name}: {retests:,} of {retests + dies:,} records {verb(retests, 'repeat')} a die, as a "
+        "retest does. The last one counts; the first gives the first-pass yield."
     )
     if retests < dies / 2:
         return Finding("retests", message)

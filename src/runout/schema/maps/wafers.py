@@ -9,7 +9,7 @@ import polars as pl
 
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
-from runout.data.formatting import percent
+from runout.data.formatting import counted, percent
 from runout.data.maps import MapRoles, Wafers
 from runout.data.roles import ReadOptions
 from runout.read.cells.columns import Demand
@@ -118,7 +118,7 @@ def _from_table(raw: RawTable, roles: MapRoles, options: ReadOptions, scoring: b
     if frame.is_empty():
         raise InputError(f"{raw.name}: {listed(roles.id)} is blank in every row. Check --id.")
     if blank := table.frame.height - frame.height:
-        message = f"{raw.name}: {blank:,} rows without {listed(roles.id)} are left out."
+        message = f"{raw.name}: left out {counted(blank, 'row')} without {listed(roles.id)}."
         findings.append(Finding("blank_ids", message, roles.id))
     roles = with_lot_in_id(frame, roles, raw.name, findings)
     if roles.value:

@@ -8,6 +8,7 @@ import polars as pl
 
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
+from runout.data.formatting import counted
 from runout.data.units import LotInputs, RelatedInputs
 from runout.read.cells.labels import id_text
 from runout.read.table import Table
@@ -117,7 +118,7 @@ class RelatedTables:
         keys.columns = list(link.theirs)
         own, owners = table.frame, match_rows(table.frame.select(link.theirs), keys)
         if spare := owners.null_count():
-            message = f"{table.name}: {spare:,} of {len(own):,} rows belong to none of the units."
+            message = f"{table.name}: no unit has {spare:,} of its {counted(len(own), 'row')}."
             self.findings += [Finding("unmatched_rows", message, link.theirs)] * self.is_training
             own, owners = own.filter(owners.is_not_null()), owners.drop_nulls()
         own, lots = self._joined(own, place, f"rows of {link.name}")

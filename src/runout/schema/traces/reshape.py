@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from runout.data.errors import InputError, listed
+from runout.data.formatting import counted
 from runout.data.roles import Roles
 from runout.read.cells.labels import id_text, spell_as_learned, unify_case
 from runout.read.cells.numbers import decimal_mark
@@ -161,7 +162,7 @@ def name_tags(raw: RawTable, tag: str, learned: Sequence[str]) -> None:
     raw.decimal = raw.decimal or decimal_mark(raw.frame)  # a column that is left out may show it
     frame = raw.frame.with_columns(tag_names(raw.frame[tag], learned).alias(tag))
     if blank := frame[tag].null_count():
-        raw.note("missing_tags", f"left out {blank:,} rows with no '{tag}'.", [tag])
+        raw.note("missing_tags", f"left out {counted(blank, 'row')} with no '{tag}'.", [tag])
         frame = frame.drop_nulls(tag)
     if own := sorted(n for n in frame[tag].unique() if n.startswith("$") and n.endswith("$")):
         raw.note("skipped_rows", f"left out the logger's own entries {listed(own)}.", [tag])

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
+from runout.data.formatting import counted
 from runout.data.roles import Roles
 from runout.data.traces import Traces
 from runout.read.cells.runs import count_distinct
@@ -106,7 +107,7 @@ class StackedTraces:
         in_seconds = plan.along and self.table.form.types[plan.along].kind in ("time", "clock")
         tied = samples.ties(along, *([] if steps is None else [steps]))
         if count := np.count_nonzero(tied):
-            message = f"{count:,} samples repeat the '{plan.along}' of another; all are kept."
+            message = f"kept {counted(count, 'sample')} with the same '{plan.along}' as another."
             self._note("repeated_stamps", message, [plan.along or ""])
 
         columns = [frame[name] for name in reversed(list(plan.sensors))]
@@ -145,7 +146,7 @@ class StackedTraces:
         if not kept.height:
             raise InputError(f"{self.table.name}: no row has a {listed(names)}. Fill it in.")
         if lost := frame.height - kept.height:
-            self._note(kind, f"left out {lost:,} rows with no {listed(names)}.", names)
+            self._note(kind, f"left out {counted(lost, 'row')} with no {listed(names)}.", names)
         return kept
 
     def _infer_axis(self, names: Sequence[str]) -> str | None:

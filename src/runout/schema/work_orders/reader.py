@@ -105,7 +105,7 @@ def read_work_orders(
     if columns.number and (
         twice := frame.height - (frame := frame.unique(maintain_order=True)).height
     ):
-        message = f"{name}: left out {counted(twice, 'row')} that repeat an order in every cell."
+        message = f"{name}: left out {counted(twice, 'row')} repeating an order in every cell."
         findings.append(Finding("duplicate_rows", message))
     clock = frame[roles["time"]].dtype
     is_dated = clock == pl.Datetime
