@@ -67,7 +67,8 @@ def test_function_and_fitting_without_a_report(units, monkeypatch):
     assert plane.slopes[plane.names.index("speed")] == pytest.approx(3, abs=0.2)
 
 
-def test_workbench(units, tmp_path):
+def test_workbench(units, tmp_path, monkeypatch):
+    monkeypatch.setattr("runout.web.app._jobs._idle", [])  # an earlier worker lacks the plug-in
     (form,) = (each for each in question_forms() if each["name"] == "slope")
     assert {"table", "target", "group"} <= {field["name"] for field in form["fields"]}
 

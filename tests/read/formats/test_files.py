@@ -292,7 +292,7 @@ def test_where_the_table_starts(save, text, names, height):
 def test_a_line_that_was_cut_off_is_reported(save):
     table = read_table(save("a,b,c\n1,2,3\n4,5,\n6,7"))
     assert table.frame["c"].to_list() == [3, None, None]
-    assert "1 lines end early (first: line 4)" in table.findings[0].message
+    assert "1 line ends early (first: line 4)" in table.findings[0].message
 
 
 def test_sheets(save):
@@ -321,7 +321,7 @@ def test_failed_formulas_are_reported(save):
         sheet.write_formula("B3", "=1/0", None, "#DIV/0!")
     table = read_table(save(buffer.getvalue()))
     assert table.frame.rows() == [(1, 3), (2, None)]
-    assert table.findings[0].message.endswith("count as missing: 'B3'.")
+    assert table.findings[0].message.endswith("as missing: 'B3'.")
 
 
 def test_excel_keeps_every_digit_beside_words(save):

@@ -71,7 +71,7 @@ def test_labels_beside_maps(tmp_path):
     assert read_wafers([frame]).facts.rows() == [("Loc", "a"), (None, None), ("None", "b")]
     wafers = read_wafers([pl.DataFrame({"Wafer": ["C", "A", "Z"], "label": ["x", "y", "z"]}), DIES])
     assert wafers.facts["label"].to_list() == ["y", None, "x"]
-    assert "1 of 3 rows match none" in wafers.findings[-1].message
+    assert "1 of 3 rows matches none" in wafers.findings[-1].message
 
 
 def test_a_repeated_die_is_a_retest_and_outcomes_join_by_position():
