@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection
+from typing import SupportsInt
 
 
 def number(value: float, digits: int = 3) -> str:
@@ -32,12 +33,12 @@ def percent(share: float) -> str:
     return f"{number(100 * share, 2)}%"
 
 
-def counted(count: int, noun: str, plural: str = "") -> str:
+def counted(count: SupportsInt, noun: str, plural: str = "") -> str:
     """``1 unit``, ``1,200 units``."""
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
-def verb(count: int, plural: str) -> str:
+def verb(count: SupportsInt, plural: str) -> str:
     """The form that goes with a count: for one, ``are`` is ``is`` and ``fall`` is ``falls``."""
     irregular = {"are": "is", "were": "was", "have": "has", "match": "matches"}
     return irregular.get(plural, plural + "s") if count == 1 else plural

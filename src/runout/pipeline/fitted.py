@@ -14,6 +14,7 @@ from runout.schema.partition import CannotPartition
 if TYPE_CHECKING:
     from collections.abc import Mapping
 
+    import numpy as np
     import polars as pl
 
     from runout.pipeline.needs import InputTable
@@ -86,6 +87,12 @@ class FittedModel(ABC):
     def check_groups(self, summaries: pl.DataFrame) -> list[Finding]:
         """The findings that no single group can make, from the summaries of all groups."""
         return []
+
+    def lacks_among_groups(
+        self, scores: pl.DataFrame, summaries: pl.DataFrame
+    ) -> dict[str, np.ndarray]:
+        """Likewise, the statuses that no single group can give, each with a mask of the scores."""
+        return {}
 
     def follower_class(self) -> type[Follower] | None:
         """What follows a live stream for this model. Import it here, so that scoring does not."""

@@ -1,6 +1,6 @@
 """The ``status`` of each scored row, and the action ``check data``."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
@@ -73,6 +73,16 @@ def with_status(
     scores = scores.insert_column(place, status)
     unscored = evidence.unscored if evidence else None
     return _with_unscored(scores, rule, unscored) if unscored and unscored.faults else scores
+
+
+def with_lacks(
+    scores: pl.DataFrame, rule: StatusRule, lacks: Mapping[str, np.ndarray]
+) -> pl.DataFrame:
+    """Scores that have a status, with what turned out later to be lacking."""
+    for words, mask in lacks.items():
+        status = pl.when(pl.Series(mask)).then(pl.lit(words)).otherwise(STATUS).alias(STATUS)
+        scores = _with_check_data(scores.with_columns(status), rule, mask, mask)
+    return scores
 
 
 def _with_unscored(scores: pl.DataFrame, rule: StatusRule, unscored: UnscoredRows) -> pl.DataFrame:

@@ -92,6 +92,10 @@ def test_untidy_files_keep_their_order_and_their_findings(plant, groups, tmp_pat
     for words in ("No recent readings of", "machines without readings"):
         assert sum(words in message for message in findings) == 1
     assert any("No recent" in message and "'P12'" in message for message in findings)
+    scores = runout.score(model, tmp_path, rows_at_once=600, **logs)
+    silent = scores.filter(pl.col("time") < pl.col("time").max() - pl.duration(hours=48))
+    assert_frame_equal(silent, scores.filter(status="no recent readings"))
+    assert ("P12", "check data", None) in silent["machine", "action", "probability"].rows()
 
 
 def test_anomaly_streams_and_their_events(plant, groups):

@@ -12,6 +12,7 @@ from runout.data.errors import InputError
 from runout.data.findings import Finding
 from runout.data.parallel import cluster_imap
 from runout.pipeline.model import Model
+from runout.pipeline.status import with_lacks
 from runout.schema.drift.reference import BatchSummary
 from runout.schema.partition import KEY, ROW, Partition, Partitioner, PartitionSpec, keys_of
 from runout.store.spool import Spool
@@ -55,18 +56,22 @@ def score_groups(
         for (block,), rows in blocks.partition_by(KEY, as_dict=True, include_key=False).items():
             spool.add(block, rows)
 
+    fleet = pl.concat(summaries, how="vertical_relaxed") if summaries else None
+
     def in_order() -> Iterator[pl.DataFrame]:
         yield shape.drop(ROW)
         for block in range(partitioner.rows // _ROWS_PER_BLOCK + 1):
             if frames := spool.take(block):
                 rows = pl.concat([shape, *frames], how="diagonal_relaxed")
-                yield rows.sort(ROW, maintain_order=True).drop(ROW)
+                rows = rows.sort(ROW, maintain_order=True).drop(ROW)
+                lacks = {} if fleet is None else model.state.lacks_among_groups(rows, fleet)
+                yield with_lacks(rows, model.state.status_rule, lacks)
 
     findings = [*partitioner.findings, *merge_findings(noticed)]
     if model.drift_reference and digests:
         findings += model.drift_reference.findings_of_parts(digests)
-    if summaries:
-        findings += model.state.check_groups(pl.concat(summaries, how="vertical_relaxed"))
+    if fleet is not None:
+        findings += model.state.check_groups(fleet)
     return ScoreBlocks(shape.drop(ROW).schema, in_order(), findings)
 
 

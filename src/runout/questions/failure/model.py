@@ -104,8 +104,10 @@ class FailureModel(FittedModel):
         if not inputs.get("all_rows"):
             work = self._latest(plant)
             evidence = self.evidence(plant, plant.fleet.readings.lasts)
-            inputs.evidence = replace(evidence, unscored=plant.fleet.unscored())
-            return work, [*findings, *self.check_groups(work[:, : plant.fleet.ids.width + 1])]
+            latest = work[:, : plant.fleet.ids.width + 1]
+            lacks = {**evidence.lacks, **self.lacks_among_groups(work, latest)}
+            inputs.evidence = replace(evidence, lacks=lacks, unscored=plant.fleet.unscored())
+            return work, [*findings, *self.check_groups(latest)]
         at, width = plant.fleet.readings, len(self.encoder.measures(plant))
         pieces = slices(len(at), _CELLS_AT_ONCE // width)
         frames = []
@@ -149,14 +151,17 @@ class FailureModel(FittedModel):
 
     def check_groups(self, summaries: pl.DataFrame) -> list[Finding]:
         """Name the machines without recent readings."""
-        if not (is_stale := self.is_stale(summaries)).any():
+        if not (is_stale := self.is_stale(summaries[:, -1], summaries[:, -1])).any():
             return []
         names = map(", ".join, summaries[:, :-1].filter(is_stale).iter_rows())
-        message = (
-            f"No recent readings of {listed(names)}: each is scored as of its last one, which the "
-            "time column gives."
-        )
+        message = f"No recent readings of {listed(names)}. The time column gives the last one."
         return [Finding("stale_readings", message)]
+
+    def lacks_among_groups(
+        self, scores: pl.DataFrame, summaries: pl.DataFrame
+    ) -> dict[str, np.ndarray]:
+        is_stale = self.is_stale(scores[:, summaries.width - 1], summaries[:, -1])
+        return {"no recent readings": is_stale & scores["action"].ne_missing(DOWN).to_numpy()}
 
     def follower_class(self) -> type[Follower]:
         from runout.questions.failure.stream import FailureFollower
@@ -187,14 +192,11 @@ class FailureModel(FittedModel):
         scores = self.scored(plant, at, explain=True)
         return prepend_keys(plant.fleet.keys(at.machines, at.times), scores)
 
-    def is_stale(self, latest: pl.DataFrame) -> np.ndarray:
-        """Per machine, whether its last reading is over a horizon older than the fleet's.
-
-        ``latest`` holds each machine's id and then the time of that reading.
-        """
-        time, grace = latest[:, -1], max(self.target.horizons[0], 2 * self.encoder.spans.interval)
-        times = time_as_numbers(time)
-        return (times < np.nanmax(times) - grace) & (time.dtype == pl.Datetime)
+    def is_stale(self, last: pl.Series, fleet: pl.Series) -> np.ndarray:
+        """Per machine, whether its ``last`` reading is over a horizon older than the fleet's."""
+        grace = max(self.target.horizons[0], 2 * self.encoder.spans.interval)
+        is_early = time_as_numbers(last) < np.nanmax(time_as_numbers(fleet)) - grace
+        return is_early & (last.dtype == pl.Datetime)
 
     def with_failures(self, inputs: Inputs) -> tuple[SourcesByOption, list[Finding]]:
         """The inputs, with the failure log of training if they have none."""

@@ -79,7 +79,8 @@ class FailureQuestion(Question[FailureSpec, FailureData]):
         inputs = large.inputs if large else InputSample.of_fleet(data.fleet, sensors)
         checks = InputChecks.learn(inputs, {driver.source: driver.share for driver in ranking})
         work = large.work_list(model, checks) if large else model.work_list(data.plant, checks)
-        work = work.filter(~model.is_stale(work[:, : data.fleet.ids.width + 1]))
+        last = work[:, data.fleet.ids.width]
+        work = work.filter(~model.is_stale(last, last))
         work = work.sort("probability", descending=True, nulls_last=True, maintain_order=True)
         visits = work.filter(action=VISIT)
         policies, baselines = run.policies, run.performance.baselines
