@@ -1,6 +1,7 @@
 """What every question says of leaks that may be causes, of too little data, and of no signal."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -10,7 +11,8 @@ from polars import col
 
 import runout
 from runout.cli._terminal import show_result
-from runout.data.content import ReportTable
+from runout.data.content import Page, ReportTable
+from runout.report.sections.first_screen import with_file_names
 from runout.simulate.callouts import simulate_callouts
 from runout.simulate.curing import simulate_curing
 from runout.simulate.fleet import simulate_fleet
@@ -189,3 +191,14 @@ def test_lives_that_no_sensor_foretells_are_still_replaced_by_age():
     result = runout.life(table, all_failed=True, models="boosting", generate="never")
     assert result.verdict == "no signal"
     assert "Replace each unit before it fails" in result.page.action
+
+
+def test_the_first_screen_names_files_without_their_common_folder():
+    files = [Path("plant", "2026", name) for name in ("log.csv", "pumps.csv")]
+    page = Page(f"Repairs in {files[0]}", "", assumptions=[f"{files[1]}: took 'kg/h' as a unit."])
+    short = with_file_names(page, files)
+    assert (short.title, *short.assumptions) == (
+        "Repairs in log.csv",
+        "pumps.csv: took 'kg/h' as a unit.",
+    )
+    assert with_file_names(page, [*files, Path("plant", "2025", "log.csv")]) == page

@@ -19,6 +19,7 @@ from runout.pipeline.status import StatusRule, without_advice
 from runout.pipeline.study_file import read_study
 from runout.report.sections.first_screen import (
     with_assumptions,
+    with_file_names,
     with_leading_findings,
     with_leaks,
     with_too_few,
@@ -86,7 +87,7 @@ def _finished(page: Page, spec: Spec, evaluation: Evaluation) -> Page:
     page = with_leading_findings(with_assumptions(page, evaluation.findings), evaluation.findings)
     sections = [*page.sections, terms_section(page, evaluation.judgement)]
     return replace(
-        page,
+        with_file_names(page, spec.sources),
         verdict=evaluation.verdict,
         sections=[section for section in sections if section.blocks],
         command=as_command(spec),

@@ -220,7 +220,7 @@ def taken_as_bad(
         return Assumption("no_bad_class", message, (name,))
     is_guess = len(classes) == 2 and len({*class_meanings(name, list(classes))}) == 1
     message = (
-        f"In '{name}', {listed(bad)} {verb(len(bad), 'are')} taken as {word}"
+        f"In the column '{name}', {listed(bad)} {verb(len(bad), 'are')} taken as {word}"
         f"{', as the rarer class' * is_guess}. Change that with --positive."
     )
     return Assumption("inferred_role", message, (name,))

@@ -86,7 +86,7 @@ def test_the_first_screen_gives_the_error_against_true_lives():
     whole, capped = (number(result.metrics[name]["value"]) for name in ("rmse_uncapped", "rmse"))
     assert f"typical error of {whole} days" in result.page.answer
     figures = {figure.label: figure.value for figure in result.page.figures}
-    assert (figures["Typical error"], figures["Typical error, lives capped at 30"]) == (
+    assert (figures["Typical error"], figures["Typical error, counting up to 30"]) == (
         whole,
         capped,
     )

@@ -174,7 +174,7 @@ def _change(cost: float, usual: float) -> str:
 def _figures(evaluation: LifeEvaluation) -> list[KeyFigure]:
     lives, figures = evaluation.data.lives, []
     if backtest := evaluation.backtest:
-        capped = f", lives capped at {number(backtest.cap)}" if backtest.cap else ""
+        capped = f", counting up to {number(backtest.cap)}" if backtest.cap else ""
         labels = {_whole_error(backtest): "Typical error", "rmse": f"Typical error{capped}"}
         labels |= {"coverage": "Inside the 90% range", "alpha_lambda": f"Within 20%{capped}"}
         for name, label in labels.items():

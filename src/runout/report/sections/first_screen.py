@@ -1,7 +1,10 @@
 """What the first screen of any question says where the data cannot settle the answer."""
 
+import os
+import re
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import PurePath
 
 from runout.data.content import Page, Section
 from runout.data.errors import listed
@@ -40,6 +43,16 @@ def with_too_few(page: Page, words: str) -> Page:
 def with_assumptions(page: Page, findings: Sequence[Finding]) -> Page:
     assumed = (each.message for each in findings if isinstance(each, Assumption))
     return replace(page, assumptions=tuple(dict.fromkeys([*page.assumptions, *assumed])))
+
+
+def with_file_names(page: Page, sources: Sequence[object]) -> Page:
+    """The page, whose title and assumptions lack the folder that all input files share."""
+    folders = {PurePath(source).parent for source in sources if isinstance(source, str | PurePath)}
+    if len(folders) != 1:
+        return page
+    folder = re.compile(rf"(?<!\S){re.escape(f'{folders.pop()}{os.sep}')}")
+    assumptions = tuple(folder.sub("", each) for each in page.assumptions)
+    return replace(page, title=folder.sub("", page.title), assumptions=assumptions)
 
 
 def with_leading_findings(page: Page, findings: Sequence[Finding]) -> Page:
