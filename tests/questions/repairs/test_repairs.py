@@ -47,6 +47,16 @@ def test_the_saved_model_repeats_the_study(result, tmp_path):
     assert_frame_equal(scores.drop("status"), own)
 
 
+def test_exports_that_overlap_count_each_order_once(tmp_path):
+    log = PLAIN["machine", "start", "cost"].sort("start")
+    log = pl.concat([log[:101], log[100:]])  # two real orders that look alike
+    log[:150].write_csv(tmp_path / "earlier.csv")
+    log[50:].write_csv(tmp_path / "later.csv")
+    found = runout.repairs(tmp_path)
+    assert_frame_equal(found.tables["assets"], runout.repairs(log).tables["assets"])
+    assert any("left out 100 rows" in each.message for each in found.findings)
+
+
 def test_a_new_machine_gets_about_the_fleets_rate(result):
     (new,) = result.model.score(ORDERS.filter(type="corrective").head(1)).to_dicts()
     assert new["trend"] == "too few repairs"

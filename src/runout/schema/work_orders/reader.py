@@ -15,7 +15,7 @@ from runout.data.roles import ReadOptions
 from runout.read import Source, Table, TableSchema, id_text
 from runout.read.cells.columns import Demand
 from runout.read.names import match_names, natural_order
-from runout.read.raw import stack_alike
+from runout.read.raw import RawTable, stack_alike
 from runout.read.shaping import load_shaped
 from runout.read.table import hints_from, type_columns
 from runout.schema.fleet.log_columns import require_trained_columns
@@ -184,7 +184,23 @@ def _read(
     demands = {name: _DEMANDS[role] for role, name in keys.roles.items() if role in _DEMANDS}
     demands |= dict.fromkeys(keys.other_costs, "number")
     table = as_text(type_columns(raw, options, demands | dict.fromkeys(keys.id, "id"), {}))
-    return replace(table, frame=with_time_of_day(table, keys.time)), keys
+    table = replace(table, frame=with_time_of_day(table, keys.time))
+    return _without_overlap(table, raw), keys
+
+
+def _without_overlap(table: Table, raw: RawTable) -> Table:
+    """Exports of overlapping periods hold some orders twice. One file's own repeats all stay."""
+    if len(raw.files) == 1:
+        return table
+    row, file = table.frame.to_struct("row"), raw.per_file([name for name, _ in raw.files], "file")
+    nth = pl.int_range(pl.len()).over("row", "file")
+    is_new = pl.DataFrame([row, file]).select(pl.struct("row", nth=nth).is_first_distinct())
+    frame = table.frame.filter(is_new.to_series())
+    if not (twice := table.frame.height - frame.height):
+        return table
+    message = f"{table.name}: left out {counted(twice, 'row')} that an earlier file has too."
+    findings = (*table.findings, Finding("duplicate_rows", message))
+    return replace(table, frame=frame, findings=findings)
 
 
 def _with_times(
