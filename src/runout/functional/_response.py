@@ -10,6 +10,7 @@ from runout.functional._decomposition import CurveDecomposition
 from runout.functional._measures import root_mean_square
 
 _BAND_CELLS = 15_000  # of covariances, per sensor of the profiler
+_STRETCHES, _WANDERS = 30, 0.5  # residuals wander if the means of stretches persist this much
 
 
 @dataclass(frozen=True)
@@ -86,18 +87,33 @@ def _persistence(centred: np.ndarray) -> float:
 def explained_share(design: np.ndarray, scores: np.ndarray) -> tuple[float, float]:
     """The adjusted share of the scores' variance that a design explains, and its p-value.
 
+    Two things that wander line up by chance. So where the design leaves a slow drift, the test is
+    of the steps from row to row.
+    """
+    if len(scores) < 4:
+        return 0.0, 1.0
+    share, chance, left = _f_test(design, scores)
+    stretches = np.array_split(left, min(_STRETCHES, len(left)))
+    means = np.array([each.mean(axis=0) for each in stretches])
+    if _persistence(means - means.mean(axis=0)) > _WANDERS:
+        steps = np.c_[np.ones(len(design) - 1), np.diff(design, axis=0)]
+        _, chance, _ = _f_test(steps, np.diff(scores, axis=0))
+    return share, chance
+
+
+def _f_test(design: np.ndarray, scores: np.ndarray) -> tuple[float, float, np.ndarray]:
+    """The adjusted share, its p-value and the residuals.
+
     Rows count as fewer where both the design and what it leaves drift along them (Bartlett).
     """
     from scipy.special import fdtrc
 
-    if len(scores) < 4:
-        return 0.0, 1.0
     centred = scores - scores.mean(axis=0)
     solution, _, rank, _ = np.linalg.lstsq(design, centred)
     scatter = centred.T @ centred
     used, left = rank - 1, len(scores) - rank
     if min(used, left) < 1 or not scatter.any():
-        return 0.0, 1.0
+        return 0.0, 1.0, centred
     fitted = design @ solution
     unexplained = max(((centred - fitted) ** 2).sum() / scatter.trace(), 1e-15)
     # Scores of unequal variance count as fewer scores of equal variance.
@@ -106,4 +122,4 @@ def explained_share(design: np.ndarray, scores: np.ndarray) -> tuple[float, floa
     alike = _persistence(fitted) * _persistence(centred - fitted)
     worth = (1 - alike) / (1 + alike)
     chance = fdtrc(used * effective, left * effective * worth, ratio * worth)
-    return max(float(1 - unexplained * (used + left) / left), 0.0), float(chance)
+    return max(float(1 - unexplained * (used + left) / left), 0.0), float(chance), centred - fitted

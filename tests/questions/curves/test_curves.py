@@ -232,4 +232,7 @@ def test_a_column_that_only_drifts_beside_the_curves_is_no_clear_cause():
     assert (
         sum(is_clear(x.cumsum(), other.cumsum()) for x, other, _ in steps) < 15
     )  # 74 by a plain F test
+    long = np.random.default_rng(1).normal(size=(100, 3, 300))
+    assert sum(is_clear(x.cumsum() + noise, other.cumsum()) for x, other, noise in long) < 6
+    assert sum(is_clear(x.cumsum(), (x + other).cumsum()) for x, other, _ in long) >= 95
     assert sum(is_clear(x := np.sort(own), x + noise) for own, _, noise in steps) >= 95
