@@ -94,6 +94,24 @@ def test_bystanders_of_a_sharp_limit_get_no_points_of_risk():
     assert max(abs(each.size) for each in rest) < 5
 
 
+def test_a_risk_that_needs_two_inputs_has_its_full_size_for_each():
+    rng = np.random.default_rng(0)
+    heat, damp = rng.normal(size=(2, 4000))
+    hot, wet = heat > 0.8, damp > 0.8
+    failed, odds = 100.0 * (rng.random(4000) < 0.005 + 0.8 * hot * wet), 6.0 * hot * wet
+    credits = [(odds + 1.3 * sign * (1.0 * hot - wet)) / 2 for sign in (1, -1)]
+    found = effects({"heat": heat, "damp": damp}, credits, failed, 100 * expit(odds - 5), True)
+    assert [each.size for each in found] == pytest.approx([80 * hot.mean()] * 2, rel=0.2)
+
+
+def test_a_limit_that_one_unit_in_a_hundred_passes_has_its_full_size():
+    heat = np.random.default_rng(0).normal(size=1500)
+    is_over = heat >= np.sort(heat)[-15]
+    odds = 9.0 * is_over
+    (found,) = effects({"heat": heat}, [odds], 100.0 * is_over, 100 * expit(odds - 6), True)
+    assert found.size > 90
+
+
 def test_a_tool_that_makes_every_bad_unit_has_a_clear_effect():
     rng = np.random.default_rng(0)
     tool = rng.choice([*"ABC"], 1500)

@@ -7,18 +7,15 @@ once what the other inputs contribute is taken out of them: these are partial re
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 from itertools import pairwise
-from math import isqrt
 
 import numpy as np
 import polars as pl
 from scipy.special import expit
-from sklearn.tree import DecisionTreeRegressor
 
 from runout.data.examples import sample_rows
 from runout.data.formatting import distinct_numbers, number
 from runout.explain.bins import FEWEST_OF_A_LEVEL, MISSING, Bins, mean_difference
 from runout.validation.resampling import Estimate
-from runout.validation.resemblance import residuals
 
 _LEAST_TURN = 0.2  # of the main change
 _SURE = 2.33  # standard errors
@@ -107,17 +104,9 @@ def measure_effects(
     for k, (each, bins) in enumerate(zip(inputs, binned, strict=True)):
         if each and bins and bins.levels and is_column[k]:
             curves[:, k] = bins.curve(each[1], contributions[:, k])
-            if is_risk and bins.ranges:  # a sharp step, as at a limit, must keep its height
-                x = each[1].rank().fill_null(0).to_numpy()[:, None]
-                tree = DecisionTreeRegressor(min_samples_leaf=isqrt(len(x)), max_leaf_nodes=24)
-                curves[:, k] = tree.fit(x, contributions[:, k]).predict(x)
     centred, most = curves - curves.mean(axis=0), 100 if is_risk else np.inf
     if is_risk:
-        # What inputs do only together. Any part that follows one of them is that input's.
-        crossed = residuals(
-            (contributions - curves).sum(axis=1), np.c_[np.ones(len(curves)), centred]
-        )
-        parts, slope, margins, total = _fitted_odds(np.c_[centred, crossed], outcome / 100)
+        parts, slope, margins, total = _fitted_odds(centred, outcome / 100)
         vifs = np.ones(len(inputs))
     else:
         parts, slope, vifs = _fitted_parts(centred, outcome - outcome.mean())
@@ -126,12 +115,12 @@ def measure_effects(
     sides = [_sides(a[0], b) if a and b else {} for a, b in zip(inputs, binned, strict=True)]
     for k, (each, bins) in enumerate(zip(inputs, binned, strict=True)):
         own, others = np.sign(slope) * contributions[:, k], total - parts[:, k]
-        additive, doubt = others, np.zeros(len(own))
+        doubt = np.zeros(len(own))
         if is_risk:
             risk = _mean_risk(others, parts[:, k])
             doubt = _mean_risk(others + margins[0, :, k], parts[:, k] + margins[1, :, k]) - risk
-            others, additive = (100 * expit(odds) - risk for odds in (total, total - parts[:, -1]))
-        left = outcome - others, outcome - additive, expected - others
+            others = 100 * expit(total) - risk
+        left = outcome - others, expected - others
         partial = _PartialResiduals(*left, own, doubt, clusters, most, vifs[k], sides[:_CROSSED])
         effects.append(partial.effect(*each, bins) if each and bins else None)
     return effects
@@ -202,8 +191,7 @@ class _PartialResiduals:
     """Per unit, for one input."""
 
     seen: np.ndarray  # the outcome without the other inputs' part
-    crossed: np.ndarray  # the same, but with all that two inputs do together
-    expected: np.ndarray  # the model's guess without the other inputs' part
+    expected: np.ndarray  # likewise the model's guess
     own: np.ndarray  # the input's contribution
     doubt: np.ndarray  # of a risk: how far the error of the input's slope could move it
     clusters: np.ndarray
@@ -256,7 +244,7 @@ class _PartialResiduals:
         start, end = map(bins.mask, ends)
         # The input's own curve becomes one step, as a side may hold only part of each end.
         step = end * (self.seen[end].mean() - self.seen[start].mean())
-        values = self.crossed - bins.curve(column, self.crossed) + step
+        values = self.seen - bins.curve(column, self.seen) + step
         for sides in self.sides:
             full = {w: s for w, s in sides.items() if min(s[start].sum(), s[end].sum()) >= 10}
             found = {w: self._difference(values, start & s, end & s) for w, s in full.items()}
