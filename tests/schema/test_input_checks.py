@@ -220,6 +220,14 @@ def test_a_sum_is_checked_even_after_a_fault_in_training():
     assert wild.startswith("b is far above") and "step" not in wild
 
 
+def test_a_sum_that_holds_just_past_the_range_of_training_is_in_step():
+    a, b = np.random.default_rng(0).uniform(-1, 1, (2, 80))
+    sample = InputSample({"total": a + b, "a": a, "b": b})
+    couplings = (checks := InputChecks.learn(sample)).couplings
+    rows = np.array([[0.6, -1.1, 1.7], [0, 0, 1.7]])
+    assert couplings.broken(rows, checks.bounds).any(axis=1).tolist() == [False, True]
+
+
 def test_inputs_may_part_if_they_hardly_matter_or_are_expected_to():
     units = coupled_units(np.random.default_rng(0), "normal", 400)
     sample = InputSample.of_table(units)

@@ -62,11 +62,14 @@ class Couplings:
         return cls(*map(np.array, zip(*found, strict=True))) if found else None
 
     def broken(self, values: np.ndarray, bounds: np.ndarray) -> np.ndarray:
-        """Rows x couplings. Values are held to the ``bounds`` of training, as a line may bend."""
-        held = values[:, self.places].clip(*bounds[:, self.places])
-        np.log(held, out=held, where=self.in_logs[:, None])
-        residuals = (held * self.slopes).sum(axis=2)
-        return np.asarray((residuals < self.limits[:, 0]) | (residuals > self.limits[:, 1]))
+        """Rows x couplings. Past the ``bounds`` of training, a line may go on or level off."""
+        own = values[:, self.places]
+        both = np.array([own.clip(*bounds[:, self.places]), own])
+        with np.errstate(all="ignore"):
+            np.log(both, out=both, where=self.in_logs[:, None])
+            residuals = np.einsum("brcp,cp->brc", both, self.slopes)
+        low, high = self.limits.T
+        return np.asarray((np.fmax(*residuals) < low) | (np.fmin(*residuals) > high))
 
     def partners_of(self, place: int) -> list[int]:
         """The places of the inputs that foretell this one."""
