@@ -1,5 +1,6 @@
 """``runout optimize`` on simulated processes whose truth is known."""
 
+import re
 from itertools import product
 
 import numpy as np
@@ -62,6 +63,29 @@ def test_the_expected_share_in_specification_is_todays_plus_the_gain():
     assert decision["probability"] == pytest.approx(today + decision["gain"]["value"])
     fresh = 2 * decision["settings"]["heat"] + rng.standard_t(2, 20_000) / 3
     assert decision["probability"] == pytest.approx(np.mean(np.abs(fresh) < 0.4), abs=0.12)
+
+
+def test_a_specification_that_no_part_has_met_yet_gets_a_wide_interval():
+    rng = np.random.default_rng(0)
+    heat, speed = rng.uniform(-1, 1, (2, 20))
+    y, z = 2 * np.array([heat, speed]) + rng.normal(0, 0.15, (2, 20))
+    table = pl.DataFrame({"heat": heat, "speed": speed, "y": y, "z": z})
+    goals = ["y=-0.15:0.15", "z=-0.15:0.15"]
+    result = runout.optimize(table, target="y,z", factors="heat,speed", goal=goals)
+    (figure,) = (one for one in result.page.figures if "in specification" in one.label)
+    low, high = map(float, re.findall(r"([\d.]+)%", figure.note)[:2])
+    assert low < 40 and high > 52  # at the very best settings, 47% are good
+
+
+def test_a_share_that_overshoots_is_neither_certain_nor_hopeless():
+    for seed in (3, 18):
+        rng = np.random.default_rng(seed)
+        table = pl.DataFrame(rng.uniform(-1, 1, (20, 2)), ["heat", "speed"], orient="row")
+        table = table.with_columns(y=table.sum_horizontal() + 0.2 * rng.normal(size=20))
+        result = runout.optimize(table, target="y", factors="heat,speed", goal="1.6:3")
+        assert result.decision["probability"] in (0, 1)
+        assert "No settings near" not in result.page.answer
+        assert "over 99.9%" not in [figure.value for figure in result.page.figures]
 
 
 def test_a_class_and_a_factor_of_labels():

@@ -78,7 +78,12 @@ def estimate_changes(
                 value, lead = value + lead, 0
             sums = np.bincount(cluster, weights[:, -1] * error)
             # Few rows may lie near the settings, and by luck have small errors.
-            usual = (weights[:, -1] ** 2).sum() * np.mean(error**2) * design_effect(error, own)
+            scatter = np.mean(error**2)
+            if kind == 2 or (kind == 1 and data.goals[k].is_specification):
+                # Parts far from the limits miss them surely, so their errors say nothing.
+                chance = np.abs(at_best[kind, :, k])
+                scatter = max(scatter, np.mean(chance * (1 - chance)))
+            usual = (weights[:, -1] ** 2).sum() * scatter * design_effect(error, own)
             variance = max(sums @ sums, usual)
             if not data.is_design:  # today's settings are a sample too
                 variance += change[-1].var() / len(today)

@@ -107,7 +107,7 @@ def _answer(evaluation: OptimizeEvaluation, found: Recommendation) -> str:
         settings += f", and {rest} more as listed"
     what, word = _gain_words(evaluation.data.goals[found.lead])
     interval = f"90% sure: {word(gain.low)} to {word(gain.high)}"
-    if found.chance is not None and found.chance.value < _HOPELESS:
+    if found.chance is not None and found.chance.high < _HOPELESS:
         return f"No settings near the data meet the specification. The nearest are {settings}."
     if _is_better(found):
         expected = f"expect {word(gain.value)} {what} ({interval})"
@@ -159,6 +159,8 @@ def _figures(
     if found.chance is not None and found.chance_today is not None and not is_one_class:
         value, low, high = map(_share, astuple(found.chance))
         note = f"{low} to {high}; {percent(found.chance_today)} {usual}"
+        if value == high != low:  # an estimate that was cut off at 100% is no certainty
+            value = f"{low} to 100%"
         figures.append(KeyFigure("Expected parts in specification", value, note))
     if found.window and found.window_chance is not None:
         note = f"{percent(promise)} was asked for" + ", and is not reached" * (
