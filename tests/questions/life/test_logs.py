@@ -1,13 +1,16 @@
 """Lives from logs: each component has its own, and preventive work is no failure."""
 
 from datetime import datetime, timedelta
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
 import pytest
 
 import runout
+from runout.data.content import Page
 from runout.data.errors import InputError
+from runout.questions.life._components import _reword
 from runout.questions.life._data import read_training_lives
 from runout.questions.life.spec import LifeSpec
 
@@ -52,6 +55,14 @@ def test_each_component_gets_its_planted_weibull_and_is_scored_from_the_log(tmp_
     assert scores["age"].to_list() == pytest.approx(ages.to_list(), abs=1e-3)
     expected = result.tables["predictions"].sort(keys)["probability"]
     assert scores["probability"].to_list() == pytest.approx(expected.to_list())
+
+
+def test_components_with_no_signal_are_not_called_safe():
+    blind = SimpleNamespace(
+        verdict="no signal", tables={"predictions": {"action": pl.Series([""])}}
+    )
+    page = _reword({"seal": 9}, Page(title="", answer="", sections=[]), {"seal": blind})
+    assert page.action == "Do not act on the forecasts for 'seal'."
 
 
 def test_lives_are_cut_censored_and_entered_late():

@@ -64,4 +64,7 @@ def _reword(failures: Mapping[str, int], page: Page, results: Mapping[str, "Resu
     action = "No component with a forecast is due for replacement now."
     if due := [f"{name} in {counted(count, 'machine')}" for name, count in counts.items() if count]:
         action = f"Replace now: {', '.join(due)}. predictions.csv names them."
+    if blind := [name for name, one in results.items() if one.verdict == "no signal"]:
+        action = f"{action} " * (len(blind) < len(results))
+        action += f"Do not act on the forecasts for {listed(blind)}."
     return replace(page, answer=answer, action=action)
