@@ -2,7 +2,7 @@ import pytest
 
 from runout.data.content import Page, Section
 from runout.data.findings import Finding
-from runout.data.formatting import percent
+from runout.data.formatting import number, percent
 from runout.report.sections.common import findings_section
 from runout.report.sections.first_screen import with_leading_findings
 from runout.report.sections.skill import gain_words
@@ -37,6 +37,10 @@ def test_a_second_leak_is_named():
     findings = [Finding("possible_leak", f"'{name}' leaks.", (name,)) for name in "ab"]
     (leading,) = with_leading_findings(Page("", ""), findings).sections
     assert leading.blocks[0].message == "'a' leaks. Likewise 'b'."
+
+
+def test_zero_has_no_sign():
+    assert (number(-0.0), percent(-0.0)) == ("0", "0%")
 
 
 def test_only_a_certainty_is_100_percent():

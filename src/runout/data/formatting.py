@@ -12,7 +12,7 @@ def number(value: float, digits: int = 3) -> str:
     if value != 0 and not 1e-5 <= abs(value) < 1e15:
         return f"{value:.{digits}g}"
     decimals = max(digits - 1 - math.floor(math.log10(abs(value) or 1)), 0)
-    text = f"{value:,.{decimals}f}"
+    text = f"{value or 0:,.{decimals}f}"  # never -0
     return text.rstrip("0").rstrip(".") if "." in text else text
 
 
