@@ -75,6 +75,11 @@ class Watcher:
     def _use(self, scorer: StreamScorer, is_new_model: bool) -> None:
         """Score with this model from now on. A refusal changes nothing."""
         state, follower, model = self.state, scorer.follower, scorer.model
+        if model.state.status_rule.advice and not model.gives_advice:
+            raise InputError(
+                "This model showed no signal in validation, so its alarms would come by chance. "
+                "Train it on more failures, or watch with a model of anomaly."
+            )
         family = {*state.get("lineage", ()), state.get("model", model.identity)}
         if state.get("model", model.identity) != model.identity:
             if is_new_model:
