@@ -245,11 +245,18 @@ def test_numbers_in_each_spelling():
 def test_roles_go_with_their_file_in_every_question(page, study, tmp_path):
     ask(page, DESCRIBE)
     expect(button(page, "Remove unit")).to_be_visible()
+    page.locator("#field-where").select_option("humidity")
+    value = page.locator(".rules").get_by_label("Value", exact=True)
+    expect(value).to_be_visible()
     button(page, "Remove line.csv").click()
     expect(page.locator("h1")).to_have_text("New study")
-    assert study.card["options"] == study.card["drafts"][QUALITY]["options"] == {}
-    add(page, written(tmp_path, line=UNITS.rename({"result": "outcome"})) / "line.csv")
+    assert not any(study.card["options"].values())
+    assert study.card["drafts"][QUALITY]["options"] == {}
+    newer = UNITS.rename({"result": "outcome"}).with_columns(humidity=pl.lit("damp"))
+    add(page, written(tmp_path, line=newer) / "line.csv")
     expect(field(page, "line.csv")).to_have_value("file")
+    page.locator("#field-where").select_option("humidity")
+    expect(value).to_contain_text("damp")
     ask(page, QUALITY)
     expect(field(page, "Target")).to_have_value("outcome")
     expect(field(page, "line.csv")).to_have_value("table")

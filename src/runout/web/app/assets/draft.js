@@ -25,6 +25,7 @@ export function draftPage(study, questions, reload) {
     if (!study.story) document.querySelector(".story")?.remove();
     drawNotices();
     await (ready = drawInputs());
+    pointing.forget();
     redrawForm();
   }
   const drawNotices = () => fill(notices, uploadNotices(study, () => draft.refresh().then(catchUp)));

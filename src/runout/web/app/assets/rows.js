@@ -78,5 +78,7 @@ export function pointingAt(path, state, redraw) {
 
   // Called before the form is drawn anew.
   const begin = () => (setGoals = null);
-  return { begin, columns, control, count, refresh };
+  // A new file may have the name of one that was removed.
+  const forget = () => (looked.clear(), (countedFor = ""));
+  return { begin, columns, control, count, forget, refresh };
 }
