@@ -137,6 +137,7 @@ def test_every_question_counts_the_rows_that_remain_and_match(client):
         "log": "pump,date\nP0,2026-01-05\nP1,2026-01-07\nP9,2026-01-08",
         "pumps": "pump,make\nP0,old\nP1,old\nP2,new",
         "tests": "pump,head\nP0,3\nP1,5\nP2,4\nP3,8",
+        "gaps": "pump,head,risk\nP0,,1\nP1,5,\nP2,4,\nP3,8,2",
     }.items():
         client.put(f"{path}/inputs/{name}.csv", content=text)
     a, failures, pumps = ["a.csv"], {"failures": ["log.csv"]}, ["pumps.csv"]
@@ -153,6 +154,8 @@ def test_every_question_counts_the_rows_that_remain_and_match(client):
         ("curves", {"traces": a, "table": pumps, "along": "date"}, 4, "pumps.csv"),
         ("describe", {"file": [*a, *pumps]}, 40, joined),
         ("evaluate", {"file": both, "where": "make = 'old' and head > 3"}, 1, joined),
+        ("evaluate", {"file": ["gaps.csv"], "truth": "head", "score": ["risk"]}, 4, "blank in 2"),
+        ("compare", {"table": ["gaps.csv"], "target": ["head"]}, 4, "'head' is blank in 1"),
         *(
             (name, {"table": both}, 4, joined)
             for name in ("quality", "diagnose", "compare", "optimize")

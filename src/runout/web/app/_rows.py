@@ -10,6 +10,7 @@ from runout.data.findings import Finding
 from runout.data.formatting import counted
 from runout.data.maps import MapRoles
 from runout.data.roles import Roles
+from runout.data.units import Units
 from runout.pipeline.selection import selected_values
 from runout.pipeline.spec import Spec, as_list
 from runout.read.raw import stack_alike
@@ -32,7 +33,7 @@ from runout.web.app._workspace import INPUTS, StudyFolder
 _MOST_VALUES = 300
 _SHOWN = {
     *("selection", "outside_valid_range", "matched_rows", "unmatched_ids", "unmatched_rows"),
-    *("joined_by_position", "history", "blend"),
+    *("joined_by_position", "history", "blend", "blank_role"),
 }
 
 
@@ -69,12 +70,23 @@ def _read(spec: Spec, filled: dict[str, Any]) -> tuple[int, str, Sequence[Findin
         return len(found.tables[0]), "row", notes
     if main and not traces and (sources.get("failures") or (joins == "fleet" and roles.time)):
         return _read_fleet(spec, Roles(roles.id, time=roles.time))
-    if traces or joins or hints.main_is_of_units:
+    if traces or joins or hints.main_is_of_units or filled.get("truth"):
         units, _ = read_units(sources[hints.unit_tables or spec.positional], traces, roles, options)
-        return len(units), "unit" if traces else "row", units.findings
+        return len(units), "unit" if traces else "row", [*_blanks(units, filled), *units.findings]
     given = filter(None, [sources.pop(spec.positional), *sources.values()])
     tables = [stack_alike(load_shaped(own, options, hints_from([]))) for own in given]
     return max((raw.frame.height for own in tables[:1] for raw in own), default=0), "row", ()
+
+
+def _blanks(units: Units, filled: dict[str, Any]) -> list[Finding]:
+    """Such rows are counted, but a study learns nothing from them."""
+    roles = ("target", "truth", "score", "between", "factors")
+    named = {name for role in roles for name in as_list(filled.get(role))}
+    return [
+        Finding("blank_role", f"'{column.name}' is blank in {column.null_count():,} of them.")
+        for column in (units.target, *units.facts)
+        if column is not None and column.name in named and column.null_count()
+    ]
 
 
 def _read_fleet(spec: Spec, roles: Roles) -> tuple[int, str, Sequence[Finding]]:
@@ -131,7 +143,7 @@ def _unfinished_spec(study: StudyFolder, question: str, filled: dict[str, Any]) 
 
 def _roles(filled: dict[str, Any]) -> Roles:
     """Those that decide which table holds the units, and how the others join it."""
-    targets = filled.get("target") or None
+    targets = filled.get("target") or filled.get("truth") or None
     target = targets[0] if isinstance(targets, list) else targets
     names = ("time", "along", "step", "layout")
     named: dict[str, Any] = {name: filled.get(name) or None for name in names}

@@ -5,6 +5,7 @@ import { goals, rules } from "./rules.js";
 const PAUSE = 250; // milliseconds without a change, before the files are read again
 const SHAPING = ["where", "derive", "valid", "link"];
 const JOINING = ["id", "target", "time", "along", "step", "layout", "x", "y", "bin", "value"];
+const NEEDED = ["truth", "score", "between", "factors"]; // their blanks are counted
 
 // `state()` gives the form as it is now: {question, options, fields, columns, previews}.
 export function pointingAt(path, state, redraw) {
@@ -37,7 +38,7 @@ export function pointingAt(path, state, redraw) {
 
   async function recount() {
     const { options, fields, previews } = state();
-    const asked = form([...SHAPING, ...JOINING]);
+    const asked = form([...SHAPING, ...JOINING, ...NEEDED]);
     const isPartial = fields.some(({ name, control }) => control === "files" && options[name]?.some((file) => previews[file]?.is_large));
     const isJoined = fields.flatMap(({ name, control }) => (control === "files" && asked.options[name]) || []).length > 1;
     const isWanted = !isPartial && tables().length > 0 && (isJoined || SHAPING.some((name) => asked.options[name]?.length)) && "where" in asked.options;
