@@ -243,6 +243,10 @@ def test_a_refit_of_a_finished_study(page, tmp_path, monkeypatch):
     assert command(*shlex.split(page.locator("code").nth(1).inner_text())[1:]) == 0
     assert result_in(folder / "again")["summary"] == result_in(folder)["summary"]
 
+    page.get_by_role("button", name="Change and run again").press("Enter")
+    expect(page.locator("h1")).to_have_text("spring.csv")
+    expect(field(page, "target")).to_have_value("result")
+
 
 def test_a_study_of_format_1_opens_and_offers_a_refit(page, bench):
     (saved,) = (Path(__file__).parents[2] / "saved/format-1/workbench/studies").glob("2*")

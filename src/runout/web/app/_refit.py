@@ -36,7 +36,11 @@ def start_refit(workspace: Workspace, earlier: StudyFolder, title: str) -> Study
     files = [name for name in spec_of(question).source_fields() if name not in hook.not_repeated]
     study, fields = workspace.copy(earlier), [*files, *ReadOptions.__dataclass_fields__]
     about = {"of": earlier.folder.name, "title": title, "fields": fields}
-    study.note(title=f"Refit of {title.removeprefix('Refit of ')}", story=None, refit=about)
+    # A part that the form does not show would stay with a file that is given another.
+    hidden = {*spec_of(question).source_fields()} - {*files}
+    options = {name: value for name, value in study.card["options"].items() if name not in hidden}
+    title = f"Refit of {title.removeprefix('Refit of ')}"
+    study.note(title=title, story=None, refit=about, options=options)
     return study
 
 

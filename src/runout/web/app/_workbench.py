@@ -100,6 +100,8 @@ class Workbench:
         columns = {column for own in before.values() for column in own.columns}
         for own in after.values():  # a table without a preview may have any column
             columns -= columns if own.is_large else own.columns
+        if "refit" in study.card:  # its roles are those of the earlier study
+            columns.clear()
         inputs = {path.name, *before} - after.keys()
         study.revise(partial(without, inputs=inputs, columns=columns))
         study.note(error=None, notices=[])

@@ -182,7 +182,9 @@ class Workspace:
         study = self.start()
         shutil.copytree(original.folder / INPUTS, study.folder / INPUTS, dirs_exist_ok=True)
         with suppress(DamagedStudyError):  # then only its inputs can be saved
-            kept = ("title", "story", "question", "options", "drafts")
+            kept = {"story", "question", "options", "drafts"}
+            if "refit" not in original.card:  # the copy of a refit is an ordinary study
+                kept.add("title")
             study.note(**{name: value for name, value in original.card.items() if name in kept})
         return study
 
