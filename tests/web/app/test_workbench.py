@@ -182,6 +182,10 @@ def test_a_zip_is_divided_as_a_folder_is(client):
     traces = {f"u{k}.csv": f"t,force\n0,{k}\n1,2\n" for k in range(3)}
     related = {"plant/line.csv": UNITS, "__MACOSX/plant/._line.csv": "x", **traces}
     assert added("plant.zip", related) == {"line.csv": 1, "u": 3}
+    odd = {"./": "", "./at 10:00.csv": UNITS, "test.csv": "a\n1", "train.csv": "a\n2"}
+    assert added("odd.zip", odd) == {"at 10_00.csv": 1, "odd": 2}
+    windows = {name.replace("/", "\\"): text for name, text in related.items()}
+    assert added("windows.zip", windows) == {"line.csv": 1, "u": 3}
     assert added("cut.zip", related, cut=200) == {"cut.zip": 1}
     assert added("up.zip", related | {"../x.csv": "a\n1"}) == {"up.zip": 1}
     assert added("traces.zip", traces | {"README.txt": "From press 4."}) == {"traces.zip": 1}

@@ -15,7 +15,7 @@ from runout.read.load import load
 from runout.read.raw import RawTable, ReadHints, group_alike
 from runout.read.sources.files import DAMAGED, HIDDEN, INSTRUMENT_ENDINGS, TABLES
 from runout.web.app._preview import kind_of
-from runout.web.app._workspace import StudyFolder, files_under
+from runout.web.app._workspace import UNFIT_IN_NAMES, StudyFolder, files_under
 
 _README = re.compile(r"(readme|licen[cs]e)\b", re.IGNORECASE)
 _MOST_PARTS = 12  # more files than this, named alike but for their digits, are one series
@@ -32,8 +32,9 @@ def unpacked(study: StudyFolder, path: Path) -> Path:
             members = archive.infolist()
             check_unpacked(path.name, sum(one.file_size for one in members), path.stat().st_size)
             for member in members:
-                if not member.is_dir() and not HIDDEN.search(member.filename):
-                    file = study.place(holder, path.stem, member.filename)
+                name = member.filename.replace("\\", "/").removeprefix("./")
+                if name and not name.endswith("/") and not HIDDEN.search(name):
+                    file = study.place(holder, path.stem, UNFIT_IN_NAMES.sub("_", name))
                     file.parent.mkdir(parents=True, exist_ok=True)
                     with archive.open(member) as packed, file.open("xb") as plain:
                         copyfileobj(packed, plain)
@@ -83,6 +84,8 @@ def set_apart(files: list[Path], folder: Path, holder: Path) -> Path:
         return files[0].rename(holder / files[0].name)
     top = Path(os.path.commonpath(files))
     start = os.path.commonprefix([file.name for file in files])  # noqa: RUF071
+    if all(file.name[len(start) :][:1].isalpha() for file in files):
+        start = re.sub(r"[^\W\d_]+$", "", start)  # of "train" and "test", "t" is no name
     start = start.rstrip("0123456789_-. ")
     part = holder / (start if top == folder and start else top.name)
     for file in files:

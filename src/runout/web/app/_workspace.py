@@ -24,7 +24,7 @@ from runout.store.files import check_closed, check_writable, staged, write_json
 INPUTS, NEW_INPUTS, SCORES, UPLOADS = "inputs", "new", "scores", "uploads"
 _CARD, _KEY, _SERVER = "workbench.json", ".key", ".server"
 _STUDY_NAME = re.compile(r"\d{8}-\d{6}-[0-9a-f]{6}")
-_UNFIT_IN_NAMES = re.compile(r'[\x00-\x1f\\:*?"<>|]')
+UNFIT_IN_NAMES = re.compile(r'[\x00-\x1f\\:*?"<>|]')
 _MOST_NAME_BYTES = 200
 _cards = RLock()  # Windows cannot replace a file while it is read, nor the reverse
 
@@ -99,7 +99,7 @@ class StudyFolder:
         """The path for a name from the browser. Names that lead out of the study are refused."""
         names = [name for part in parts for name in part.split("/")]
         for name in names:
-            unfit = not name or name[0] == "." or name[-1] in ". " or _UNFIT_IN_NAMES.search(name)
+            unfit = not name or name[0] == "." or name[-1] in ". " or UNFIT_IN_NAMES.search(name)
             if unfit or len(name.encode()) > _MOST_NAME_BYTES or _names_a_device(name):
                 raise InputError(
                     f"A file cannot be called '{name}'. Give it a name of up to "
