@@ -143,6 +143,7 @@ def test_a_report_names_fields_and_keeps_the_command(run):
         ("'inputs/a --id.csv' is empty.", "'a --id.csv' is empty."),
         ("See 'inputs\\a --id.csv and 2 more'.", "See 'a --id.csv and 2 more'."),
         ("inputs/b.xlsx, sheet 'Lots' is empty.", "b.xlsx, sheet 'Lots' is empty."),
+        ("See 'inputs (2 files)'.", "See '2 files'."),
         ("The model's '--id' isn't --id's.", "The model's '--id' isn't “Id”'s."),
         ("Lower heat --time, or use --time.", "Lower heat --time, or use “Time”."),
         ("--rows-at-once sets it.", "--rows-at-once (on the command line) sets it."),

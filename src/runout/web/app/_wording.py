@@ -9,6 +9,7 @@ from typing import Any
 from runout.pipeline.registry import QUESTIONS
 from runout.read.sources.sheets import split_sheet
 from runout.web.app._forms import fields_of, label_of, scoring_fields
+from runout.web.app._workspace import INPUTS
 
 _FLAG = r"--[a-z][a-z-]*[a-z](?![\w-])|--[xy]\b"
 _ADVICE = (
@@ -22,6 +23,7 @@ _PROSE = {"answer", "verdict_note", "action", "assumptions", "caption", "note", 
 _PROSE |= {"blocks"}  # a block of plain text is a paragraph
 _UNTOUCHED = {"command", "units", "series"}  # the last two are long, and name no files
 _SLASH = r"[/\\]"
+_STACKED = re.compile(rf"(?<![\w-]){INPUTS} \(([\d,]+ files)\)")  # named after their folder
 _ELSEWHERE = "{} (on the command line)"
 
 
@@ -44,12 +46,15 @@ class Wording:
         self.pattern = re.compile(rf"(?<![\w-])(?P<kept>{kept})(?![\w-])|{_ADVICE}")
 
     def __call__(self, message: str) -> str:
-        return self.pattern.sub(self._reworded, self.folders.sub("", message))
+        return self.pattern.sub(self._reworded, self._without_folders(message))
+
+    def _without_folders(self, text: str) -> str:
+        return _STACKED.sub(r"\1", self.folders.sub("", text))
 
     def report(self, part: Any, is_prose: bool = True) -> Any:
         """A page, or any part of it, with its prose reworded and files named without folders."""
         if isinstance(part, str):
-            return self(part) if is_prose else self.folders.sub("", part)
+            return self(part) if is_prose else self._without_folders(part)
         if isinstance(part, list | tuple):
             return type(part)(self.report(item, is_prose) for item in part)
         if not is_dataclass(part) or isinstance(part, type):
