@@ -215,6 +215,11 @@ def test_a_list_of_machines_is_not_taken_for_readings(tmp_path):
     rows = "".join(f"P{k % 2},2026-01-{k // 2 + 1:02},{k * 7 % 11}\n" for k in range(40))
     files = {"pumps": "pump,make\nP0,a\nP1,b\n", "readings": f"pump,date,flow\n{rows}"}
     assert suggested_for("anomaly", tmp_path, **files)["normal"] == ["readings.csv"]
+    log = "".join(
+        f"P{k % 2},2026-01-{k + 1:02},{'seal' if k % 3 else 'motor'}\n" for k in range(12)
+    )
+    files["log"] = f"pump,date,failure\n{log}"
+    assert "target" not in suggested_for("describe", tmp_path, **files)
 
 
 @pytest.mark.parametrize("question", QUESTIONS)
