@@ -209,6 +209,10 @@ def test_one_sensor_export_to_its_faults(page, tmp_path):
     page.get_by_text("More options").click()
     sensors = [name for name in export.columns if name not in ("pump", "time", "flow_m3h")]
     pick(page, "inputs", *sensors)
+    rule(page, "deadband", sensors[1], Size="1").get_by_label("Size").press("Enter")
+    page.get_by_text("More options").click()
+    page.get_by_role("button", name=f"Remove {sensors[1]}=1").press("Enter")
+    expect(field(page, "deadband")).to_be_focused()
     rule(page, "deadband", sensors[0], Size="0,001")
     folder = run(page)
     study = tomllib.loads((folder / "study.toml").read_text("utf-8"))

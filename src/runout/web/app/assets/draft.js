@@ -64,7 +64,10 @@ export function draftPage(study, questions, reload) {
     drawForm();
     if (isOpen) form.querySelector("details").open = true;
     const entry = document.getElementById(id);
-    entry?.focus({ preventScroll: true });
+    const fold = entry?.closest("details"); // a field that was emptied goes back under "More options"
+    const isFolded = fold && !fold.open;
+    if (isFolded) fold.open = true;
+    entry?.focus({ preventScroll: !isFolded });
     if (selectionStart != null) entry?.setSelectionRange(selectionStart, selectionStart);
   }
 
