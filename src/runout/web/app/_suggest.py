@@ -80,8 +80,9 @@ def _roles(question: str, parts: Mapping[str, Mapping[str, Preview]]) -> dict[st
 
     def target_by(rule: TargetRule) -> str | None:
         if rule == "outcome_name":
-            # In a log beside the main table, "failure" names a kind of event.
-            own = (one for one in files.values() if one in (table, traces) or not one.has_histories)
+            # In a log beside a fleet's readings, "failure" names a kind of event.
+            is_fleet = table and table.is_dated and table.has_histories
+            own = (one for one in files.values() if one is table or not (is_fleet and one.is_dated))
             return _named_by(_TARGET_WORDS, (grade.name for grade in free(own)))
         if rule == "anomaly_label":
             labels = (grade.name for grade in free(files.values()) if grade.distinct == 2)
