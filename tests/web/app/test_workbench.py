@@ -155,6 +155,7 @@ def test_every_question_counts_the_rows_that_remain_and_match(client):
         ("describe", {"file": [*a, *pumps]}, 40, joined),
         ("evaluate", {"file": both, "where": "make = 'old' and head > 3"}, 1, joined),
         ("evaluate", {"file": ["gaps.csv"], "truth": "head", "score": ["risk"]}, 4, "blank in 2"),
+        ("evaluate", {"file": ["gaps.csv"], "truth": "pump"}, None, "both “Truth” and “Id”"),
         ("compare", {"table": ["gaps.csv"], "target": ["head"]}, 4, "'head' is blank in 1"),
         *(
             (name, {"table": both}, 4, joined)

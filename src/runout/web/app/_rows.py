@@ -37,6 +37,10 @@ _SHOWN = {
 }
 
 
+class _TruthRoles(Roles):
+    target_option = "--truth"
+
+
 def count_rows(study: StudyFolder, question: str, filled: dict[str, Any]) -> dict[str, Any]:
     """The rows of the main input that remain, with a line for each condition and each join."""
     words = _wording(study, question)
@@ -147,7 +151,8 @@ def _roles(filled: dict[str, Any]) -> Roles:
     target = targets[0] if isinstance(targets, list) else targets
     names = ("time", "along", "step", "layout")
     named: dict[str, Any] = {name: filled.get(name) or None for name in names}
-    return Roles(as_list(filled.get("id")), target, **named)
+    kind = _TruthRoles if filled.get("truth") else Roles
+    return kind(as_list(filled.get("id")), target, **named)
 
 
 def _wording(study: StudyFolder, question: str) -> Wording:
