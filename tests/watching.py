@@ -57,9 +57,8 @@ def watcher(state: Path, source, *destinations, **options) -> Iterator[Watcher]:
     """Its messages collect in ``told``."""
     told: list[str] = []
     with closing(WatchState(state)) as opened:
-        scorer = StreamScorer(
-            options.pop("model", None) or model(), notice=options.pop("notice", None)
-        )
+        given = {"notice": options.pop("notice", None), **options.pop("logs", {})}
+        scorer = StreamScorer(options.pop("model", None) or model(), **given)
         result = Watcher(scorer, opened, source, destinations, notify=told.append, **options)
         result.told = told
         yield result

@@ -10,9 +10,10 @@ import polars as pl
 import pytest
 from locations import SAVED
 from polars.testing import assert_frame_equal
+from watching import watcher
 
 import runout
-from runout.live import StreamScorer, WatchState
+from runout.live import FileSource, StreamScorer, WatchState
 from runout.models.networks import NetworkOptions
 from runout.simulate.fleet import simulate_fleet
 from runout.simulate.pumps import simulate_pumps, simulate_stationary
@@ -123,6 +124,12 @@ def test_failures_with_logs_attributes_downtime_and_text_that_holds(tmp_path):
     }
     options = {"horizon": "2d", "known_after": "1h", "models": "linear", "threads": 1}
     model = runout.failure(readings, **logs, **options).model
+    readings.head().write_csv(tmp_path / "live.csv")
+    with (
+        pytest.raises(runout.InputError, match="no signal"),
+        watcher(tmp_path / "state", FileSource(tmp_path / "live.csv"), model=model, logs=logs),
+    ):
+        pass
     model = replace(model, gives_advice=True)  # so few machines show no signal
     live, scorer = streamed(model, readings, tmp_path, batches=14, **logs)
     assert {"down", "visit"} <= set(live["action"])

@@ -12,6 +12,7 @@ import runout
 from runout.data.errors import InputError
 from runout.monitoring.basis import envelopes, siblings
 from runout.monitoring.regressions import RegressionFit
+from runout.questions.anomaly.spec import AnomalySpec
 from runout.simulate.gearboxes import simulate_gearboxes
 
 ROW = pl.int_range(pl.len()).over("machine")
@@ -179,3 +180,9 @@ def test_a_table_of_rows_takes_settings_and_an_unexplained_sensor_is_named():
     assert found(
         runout.anomaly(stream, settings="load_kw", time="time", models="expected"), "unwatched"
     ) == {"level"}
+
+
+@pytest.mark.parametrize("given", ["Wear, top=2, b=.5", ["Wear, top=2", "b=.5"]])
+def test_a_deadband_may_name_a_sensor_with_a_comma(given):
+    spec = AnomalySpec.checked({"normal": "a.csv", "deadband": given})
+    assert spec.deadband == ("Wear, top=2", "b=.5")

@@ -218,3 +218,10 @@ def test_a_week_is_not_taken_for_the_number_of_a_row():
     with pytest.raises(runout.InputError, match="is a value of 'week'"):
         run(table, change_at=6, time=None)
     assert run(table, change_at=6, time=None, ignore="week").summary["groups"][0]["units"] == 5
+
+
+def test_rows_that_were_exported_twice_do_not_narrow_the_interval():
+    rng = np.random.default_rng(1)
+    once = pl.DataFrame({"part": range(400), "tool": [*"AB"] * 200, "y": rng.normal(size=400)})
+    clean, twice = (first(own, id="part") for own in (once, pl.concat([once, once[:120]])))
+    assert twice["high"] - twice["low"] >= 0.99 * (clean["high"] - clean["low"])

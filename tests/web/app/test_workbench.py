@@ -1,6 +1,7 @@
 import io
 import time
 import zipfile
+from multiprocessing.connection import wait
 
 import pytest
 from plants import line
@@ -32,7 +33,7 @@ def finished(client, path):
     return study
 
 
-def test_a_job_takes_over_the_last_ones_process_and_none_of_its_data(client):
+def test_a_job_takes_over_the_last_ones_process_and_none_of_its_data(client, monkeypatch):
     def rows_described(text):
         path = draft(client, question="describe", options={"file": ["a.csv"]})
         client.put(f"{path}/inputs/a.csv", content=text).raise_for_status()
@@ -43,7 +44,11 @@ def test_a_job_takes_over_the_last_ones_process_and_none_of_its_data(client):
     assert (rows, rows_described("x\n1\n2\n4\n8")) == (3, (4, worker))
     worker.process.kill()
     worker.process.join()
-    assert rows_described("x\n1\n2")[0] == 2
+    rows, worker = rows_described("x\n1\n2")
+    assert rows == 2
+    monkeypatch.setattr("runout.web.app._jobs._LONGEST_WAIT", 0)
+    rows_described("x\n1\n2")
+    assert wait([worker.process.sentinel], 30)  # it has given its memory back
 
 
 def test_studies_survive_a_restart_and_a_finished_one_stays_whole(serving, tmp_path, slow_start):

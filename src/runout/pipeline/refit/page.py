@@ -12,10 +12,12 @@ from runout.pipeline.refit.losses import RefitVerdict
 from runout.pipeline.result import Result
 from runout.report.sections.common import estimate_series, findings_section
 from runout.report.sections.first_screen import with_leading_findings
+from runout.report.sections.skill import BASELINE_WORDS
 from runout.report.sections.terms import terms_section
 from runout.store.files import plain
 
 _DRIVERS = 8  # of each model
+_IN_OWN_UNITS = ("cost", "absolute error")
 _OPENINGS = {"new": "The new model wins", "old": "The old model wins", "tie": "The old model stays"}
 
 
@@ -58,12 +60,15 @@ def refit_result(study: Result, parts: Sequence[RefitPart], kept: Path | None) -
         where = f" for {by} {lead.label}"
         sections = [Section(f"Each {by}", [_segment_table(by, parts)], "answer")]
         sections += [Section(f"{by} {part.label}", list(_changes(part))) for part, _ in judged]
+    elif lead.has_won:
+        advice = list[Block](filter(None, [study.page.answer, study.page.action]))
+        sections.append(Section("With the new model", advice, "answer"))
     action = "Keep the old model. Its file is unchanged."
     if kept:
         action = f"The model file is replaced. To go back, copy {kept.name} over it."
     elif lead.has_won:
         action = "Run this again with --replace to put the new model into service."
-    loss, gain, losses = _loss_word(verdict), verdict.gain, verdict.losses
+    loss, gain = _loss_word(verdict), verdict.gain
     page = Page(
         title=f"Refit: {study.page.title}",
         answer=f"{_OPENINGS[verdict.winner]}{where}: {verdict.reason}.",
@@ -75,12 +80,7 @@ def refit_result(study: Result, parts: Sequence[RefitPart], kept: Path | None) -
                 f"95% sure: {-gain.high:+,.0%} to {-gain.low:+,.0%}, on "
                 f"{counted(verdict.rows, verdict.noun)} that neither learned from",
             ),
-            KeyFigure(
-                f"{loss.capitalize()} of the new model",
-                number(losses["new"].value),
-                f"old model {number(losses['old'].value)}, {verdict.baseline} "
-                f"{number(losses['baseline'].value)}",
-            ),
+            _standing(verdict),
             *(
                 KeyFigure(
                     name.replace("_", " ").capitalize(), percent(b), f"old model {percent(a)}"
@@ -100,17 +100,33 @@ def _loss_word(verdict: RefitVerdict) -> str:
     return "cost" if verdict.loss == "cost" else "error"  # result.json has its exact name
 
 
+def _baseline_words(verdict: RefitVerdict) -> str:
+    return BASELINE_WORDS.get(verdict.baseline.replace(" ", "_"), verdict.baseline)
+
+
+def _standing(verdict: RefitVerdict) -> KeyFigure:
+    """Both models beside the baseline. A loss with no unit becomes a score, as in other reports."""
+    old, new, trivial = (verdict.losses[name].value for name in ("old", "new", "baseline"))
+    rival = _baseline_words(verdict)
+    if verdict.loss in _IN_OWN_UNITS or trivial <= 0:
+        note = f"old model {number(old)}; {rival} {number(trivial)}"
+        return KeyFigure(f"{_loss_word(verdict).capitalize()} of the new model", number(new), note)
+    was, now = (max(round(100 * (1 - own / trivial)), 0) for own in (old, new))
+    note = f"old model {was}; {rival} scores 0"
+    return KeyFigure("Score of the new model", f"{now} out of 100", note)
+
+
 def _changes(part: RefitPart) -> Iterator[Block]:
     verdict = part.verdict
     assert verdict
-    summary, labels = part.summary(), ["old model", "new model", verdict.baseline]
+    summary, labels = part.summary(), ["old model", "new model", _baseline_words(verdict)]
     loss = _loss_word(verdict).capitalize()
     bars = estimate_series(loss, labels, list(verdict.losses.values()), "hbars")
     caption = f"Lower is better. On {counted(verdict.rows, verdict.noun)}, with 95% ranges."
     yield Chart("Both models on the same rows", caption, loss, "", [bars])
     old, new = summary["threshold"].values()
     if None not in (old, new) and old != new:
-        yield f"The threshold moves from {number(old)} to {number(new)}."
+        yield f"The old model flags from a score of {number(old)}, the new one from {number(new)}."
     if drivers := summary["drivers"]:
         rows = [
             [own["source"], *("" if own[k] is None else percent(own[k]) for k in ("old", "new"))]

@@ -47,10 +47,11 @@ Lead = Annotated[
 
 
 def _as_deadbands(value: object) -> tuple[str, ...]:
-    pairs = (
-        [f"{k}={v}" for k, v in value.items()] if isinstance(value, Mapping) else as_texts(value)
-    )
-    pairs = as_texts(",".join(pairs))
+    if isinstance(value, Mapping):
+        value = [f"{k}={v}" for k, v in value.items()]
+    text = value if isinstance(value, str) else ",".join(as_texts(value))
+    # Only a comma after a size ends a pair, since a name may hold one.
+    pairs = tuple(filter(None, map(str.strip, re.findall(r"([^=]*=?[^,]*),?", text))))
     if not all(re.fullmatch(r".+=\s*(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", pair) for pair in pairs):
         raise ValueError("write a sensor and a size of at least 0, as in bearing_c=2")
     return pairs

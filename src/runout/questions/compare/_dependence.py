@@ -60,7 +60,7 @@ def find_lots(
         if not is_named:  # nor is what is coarser than all named lots, such as a year
             counts = (own.max() + 1 for _, own, by_name in candidates.values() if by_name)
             fewest = max(fewest, min(counts, default=0))
-        if fewest <= lots.max() + 1 <= len(rows) / 1.5:
+        if fewest <= lots.max() + 1 <= len(rows) / 1.05:
             firsts = np.unique(lots, return_index=True)[1][lots]
             candidates.setdefault(firsts.tobytes(), (labels, lots, is_named))
     lefts = [residuals(y, design) for _, y, design in probes]

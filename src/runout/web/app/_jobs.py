@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
 from pathlib import Path
-from threading import Lock, Thread
+from threading import Lock, Thread, Timer
 from typing import Any
 
 from runout.data.errors import InputError
@@ -22,6 +22,7 @@ Outcome = dict[str, Any]  # what the task returned, or "error" with a message, o
 Task = Callable[[], Outcome]
 _DIED = "The work stopped without an answer, perhaps for lack of memory. Try less data."
 _SHORT_JOB = 30  # seconds; a longer one may leave much memory behind
+_LONGEST_WAIT = 600  # seconds; then a waiting worker gives its memory back
 
 
 class _Worker:
@@ -112,9 +113,17 @@ class JobRunner:
             with self._lock:
                 if is_sound and is_short and not (job.cancelled or _idle):
                     _idle.append(job.worker)
+                    timer = Timer(_LONGEST_WAIT, self._release, [job.worker])
+                    timer.daemon = True
+                    timer.start()
                 else:
                     job.worker.end()
                 del self._running[folder]
+
+    def _release(self, worker: _Worker) -> None:
+        with self._lock:
+            if worker in _idle:
+                _idle.pop().end()
 
 
 def _work(pipe: Connection) -> None:
