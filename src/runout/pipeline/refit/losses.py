@@ -74,9 +74,9 @@ def decide_winner(
     elif not (is_material and gain.low * paired.old.mean() > paired.margin):
         reason = "the new one is not clearly better"
     elif not has_skill:
-        reason = "the new one does better, but does not beat a trivial baseline"
+        reason = "the new one does better, but does not beat a simple guess"
     else:
-        winner, reason = "new", "it is clearly better, and beats a trivial baseline"
+        winner, reason = "new", "it is clearly better, and beats a simple guess"
     about = (paired.name, paired.noun, len(clusters))
     losses = estimate([each], clusters, seed)
     return RefitVerdict(winner, reason, *about, gain, losses, skill.baseline, paired.figures)

@@ -126,7 +126,7 @@ def _changes(part: RefitPart) -> Iterator[Block]:
     yield Chart("Both models on the same rows", caption, loss, "", [bars])
     old, new = summary["threshold"].values()
     if None not in (old, new) and old != new:
-        yield f"The old model flags from a score of {number(old)}, the new one from {number(new)}."
+        yield f"The old model flags a risk from {percent(old)}, the new one from {percent(new)}."
     if drivers := summary["drivers"]:
         rows = [
             [own["source"], *("" if own[k] is None else percent(own[k]) for k in ("old", "new"))]
