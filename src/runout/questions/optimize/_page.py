@@ -158,9 +158,11 @@ def _figures(
     is_one_class = len(data.goals) == 1 and data.goals[0].labels
     if found.chance is not None and found.chance_today is not None and not is_one_class:
         value, low, high = map(_share, astuple(found.chance))
-        note = f"{low} to {high}; {percent(found.chance_today)} {usual}"
+        note = f"{percent(found.chance_today)} {usual}"
         if value == high != low:  # an estimate that was cut off at 100% is no certainty
             value = f"{low} to 100%"
+        else:
+            note = f"{low} to {high}; {note}"
         figures.append(KeyFigure("Expected parts in specification", value, note))
     if found.window and found.window_chance is not None:
         note = f"{percent(promise)} was asked for" + ", and is not reached" * (
