@@ -67,3 +67,9 @@ class CensoringRoles(Roles):
     """Roles in which the target is the status the other way round: 1 has not failed."""
 
     target_option = "--censored"
+
+
+class TruthRoles(Roles):
+    """Roles in which the target is the outcome that another model's predictions are judged by."""
+
+    target_option = "--truth"

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, model_validator
 
-from runout.data.roles import Roles
+from runout.data.roles import Roles, TruthRoles
 from runout.pipeline.options import CORRECTIVE, ClassOptions, Corrective, DecisionOptions
 from runout.pipeline.spec import (
     Accepts,
@@ -24,10 +24,6 @@ from runout.pipeline.traits import FormHints
 def _as_absolute(path: Any) -> Any:
     """So that a saved study finds the model from anywhere."""
     return str(Path(path).expanduser().absolute()) if isinstance(path, str | os.PathLike) else path
-
-
-class _EvaluateRoles(Roles):
-    target_option = "--truth"
 
 
 class EvaluateSpec(ClassOptions, DecisionOptions):
@@ -92,7 +88,7 @@ class EvaluateSpec(ClassOptions, DecisionOptions):
 
     @property
     def roles(self) -> Roles:
-        return _EvaluateRoles(id=self.id, target=self.truth, time=self.time, group=self.group)
+        return TruthRoles(id=self.id, target=self.truth, time=self.time, group=self.group)
 
 
 SPEC = EvaluateSpec

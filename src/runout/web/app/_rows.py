@@ -9,7 +9,7 @@ from runout.data.errors import InputError, listed
 from runout.data.findings import Finding
 from runout.data.formatting import counted
 from runout.data.maps import MapRoles
-from runout.data.roles import Roles
+from runout.data.roles import Roles, TruthRoles
 from runout.data.units import Units
 from runout.pipeline.selection import selected_values
 from runout.pipeline.spec import Spec, as_list
@@ -35,10 +35,6 @@ _SHOWN = {
     *("selection", "outside_valid_range", "matched_rows", "unmatched_ids", "unmatched_rows"),
     *("joined_by_position", "history", "blend", "blank_role"),
 }
-
-
-class _TruthRoles(Roles):
-    target_option = "--truth"
 
 
 def count_rows(study: StudyFolder, question: str, filled: dict[str, Any]) -> dict[str, Any]:
@@ -151,7 +147,7 @@ def _roles(filled: dict[str, Any]) -> Roles:
     target = targets[0] if isinstance(targets, list) else targets
     names = ("time", "along", "step", "layout")
     named: dict[str, Any] = {name: filled.get(name) or None for name in names}
-    kind = _TruthRoles if filled.get("truth") else Roles
+    kind = TruthRoles if filled.get("truth") else Roles
     return kind(as_list(filled.get("id")), target, **named)
 
 
